@@ -1,0 +1,56 @@
+//! From the names on a command line to suites and subjects.
+
+use std::collections::HashSet;
+
+use crate::error::{Error, Result};
+use crate::suites::{ALL, AnySubject, AnySuite};
+
+fn names(suites: &[&dyn AnySuite]) -> String {
+    suites.iter().map(|suite| suite.name()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn suite(name: &str) -> Result<&'static dyn AnySuite> {
+    ALL.iter()
+        .copied()
+        .find(|suite| suite.name() == name)
+        .ok_or_else(|| Error::new(format!("unknown suite `{name}`; the suites are {}", names(ALL))))
+}
+
+/// The subjects of these suites that the specs select, each once. Empty lists mean all.
+pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn AnySubject>>> {
+    let suites = if suite_names.is_empty() {
+        ALL.to_vec()
+    } else {
+        suite_names.iter().map(|name| suite(name)).collect::<Result<_>>()?
+    };
+    if let Some(unknown) = specs.iter().find(|spec| !suites.iter().any(|suite| suite.knows(spec))) {
+        let offers: Vec<String> = suites
+            .iter()
+            .map(|suite| format!("suite {} has {}", suite.name(), suite.subject_names().join(", ")))
+            .collect();
+        return Err(Error::new(format!("unknown subject `{unknown}`; {}; or use exec:COMMAND", offers.join("; "))));
+    }
+    if suite_names.is_empty() && suites.len() > 1 && specs.iter().any(|spec| spec.starts_with("exec:")) {
+        return Err(Error::new(format!(
+            "an exec: subject needs its suite named, as in `check {} --subject exec:…`; the suites are {}",
+            suites[0].name(),
+            names(&suites)
+        )));
+    }
+    let (mut chosen, mut seen) = (Vec::new(), HashSet::new());
+    for suite in suites {
+        let mut own = if specs.is_empty() { suite.defaults() } else { Vec::new() };
+        for spec in specs.iter().filter(|spec| suite.knows(spec)) {
+            own.extend(suite.select(spec)?);
+        }
+        if own.is_empty() && !suite_names.is_empty() {
+            return Err(Error::new(format!(
+                "none of the subjects belongs to suite {}, which has {}",
+                suite.name(),
+                suite.subject_names().join(", ")
+            )));
+        }
+        chosen.extend(own.into_iter().filter(|subject| seen.insert((suite.name(), subject.spec()))));
+    }
+    Ok(chosen)
+}

@@ -1,0 +1,136 @@
+//! Argument parsing and printing.
+
+mod arguments;
+mod catalogue;
+mod choose;
+
+use std::io::{ErrorKind, Write};
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use annotate_snippets::Renderer;
+use arguments::{Arguments, Command, Common, Format, Output};
+use clap::Parser;
+use serde::Serialize;
+
+use crate::engine::{Baseline, SavedCase, Settings, save_findings};
+use crate::error::{Context, Error, Result};
+use crate::files::{json_files, write_atomically};
+use crate::report::{Outcome, Report, printable, render};
+
+const CLEAN: u8 = 0;
+const FINDINGS: u8 = 1;
+const BAD_INPUT: u8 = 2;
+const INCOMPLETE: u8 = 3;
+
+/// The `understudy` command.
+pub fn main() -> ExitCode {
+    ExitCode::from(execute(Arguments::parse().command).unwrap_or_else(|error| complain(&error)))
+}
+
+fn complain(error: &Error) -> u8 {
+    let _ = writeln!(std::io::stderr(), "error: {}", printable(&error.to_string()));
+    if error.is_not_ready() { INCOMPLETE } else { BAD_INPUT }
+}
+
+fn execute(command: Command) -> Result<u8> {
+    match command {
+        Command::Check { suites, subjects, seed, cases, common } => report(&common, |settings| {
+            let settings = Settings { seed, cases: cases.map(NonZeroU64::get), ..settings.clone() };
+            let runs = choose::subjects(&suites, &subjects.specs)?.into_iter().map(|subject| subject.search(&settings));
+            Ok(Report::new(runs.collect::<Result<_>>()?))
+        }),
+        Command::List { output } => catalogue::list(&output).map(|()| CLEAN),
+        Command::Explain { rule, output } => catalogue::explain(&rule, &output).map(|()| CLEAN),
+        Command::Setup { subjects, mirror } => set_up(&subjects, mirror.as_deref()),
+        Command::Replay { files, subject, common } => {
+            report(&common, |settings| replay(&files, subject.as_deref(), settings))
+        }
+        #[cfg(feature = "bitfield")]
+        Command::Bitfield(arguments::BitfieldCommand::Scan { files, base, subjects, common }) => {
+            report(&common, |settings| crate::bitfield::scan::scan(&files, base.as_deref(), &subjects.specs, settings))
+        }
+        #[cfg(feature = "patch")]
+        Command::Patch(arguments::PatchCommand::Verify { file, common }) => {
+            report(&common, |settings| crate::patch::vectors::verify(&file, settings))
+        }
+    }
+}
+
+/// Goes on after a failure, so that one missing tool does not hold back the other subjects.
+fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
+    let mut status = CLEAN;
+    for subject in choose::subjects(&[], specs)? {
+        match subject.set_up(mirror) {
+            Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
+            Err(error) => {
+                status = complain(&error.about(&subject.spec())).min(if status == CLEAN { INCOMPLETE } else { status })
+            }
+        }
+    }
+    Ok(status)
+}
+
+fn replay(paths: &[PathBuf], spec: Option<&str>, settings: &Settings) -> Result<Report> {
+    let mut cases = Vec::new();
+    for path in paths {
+        let files = Some(json_files(path)?)
+            .filter(|files| !files.is_empty())
+            .ok_or("the folder has no saved cases")
+            .in_file(path)?;
+        for file in files {
+            let saved = SavedCase::read(&file)?;
+            cases.push((choose::suite(&saved.suite).in_file(&file)?, saved, file));
+        }
+    }
+    // A folder may hold cases of suites that the subject has no part in.
+    if let Some(spec) = spec.filter(|spec| cases.iter().any(|(suite, ..)| suite.knows(spec))) {
+        cases.retain(|(suite, _, file)| suite.knows(spec) || paths.contains(file));
+    }
+    let mut runs = Vec::new();
+    for (suite, saved, file) in &cases {
+        runs.extend(suite.replay(settings, saved, file, spec)?);
+    }
+    Ok(Report::new(runs))
+}
+
+fn report(common: &Common, make: impl FnOnce(&Settings) -> Result<Report>) -> Result<u8> {
+    let defaults = Settings::default();
+    let mut report = make(&Settings {
+        jobs: common.jobs.unwrap_or(defaults.jobs),
+        timeout: common.timeout.unwrap_or(defaults.timeout),
+        baseline: common.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default(),
+        show_progress: true,
+        ..defaults
+    })?;
+    // The findings are worth having even if their cases cannot be saved.
+    let saved = save_findings(&mut report, &common.save, |_| true);
+    let renderer = if common.output.file.is_some() { Renderer::plain() } else { Renderer::styled() };
+    emit(&common.output, &report, || render(&report, &renderer))?;
+    saved.map(|()| match report.outcome {
+        Outcome::Clean => CLEAN,
+        Outcome::Findings => FINDINGS,
+        Outcome::Incomplete => INCOMPLETE,
+    })
+}
+
+fn emit(output: &Output, data: &impl Serialize, human: impl FnOnce() -> String) -> Result<()> {
+    let text = match output.format {
+        Format::Human => human(),
+        Format::Json => serde_json::to_string_pretty(data).context("cannot encode the result")? + "\n",
+    };
+    match &output.file {
+        // Rather than lose the result, print it.
+        Some(path) => write_atomically(path, text.as_bytes()).or_else(|error| print(&text).and(Err(error))),
+        None => print(&text),
+    }
+}
+
+/// Colours reach a terminal only, and a reader that has left is no error.
+fn print(text: &str) -> Result<()> {
+    match anstream::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}

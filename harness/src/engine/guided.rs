@@ -1,0 +1,67 @@
+//! Lets a coverage-guided fuzzer make the generator's choices.
+
+use std::collections::BTreeMap;
+
+use super::check::fail;
+use super::choices::Choices;
+use super::conclude::finding;
+use super::examiner::Examiner;
+use super::plan::generate;
+use super::shrink::shrink;
+use super::tally::{Example, Group};
+use super::{DEFAULT_SAVE_FOLDER, Settings, Subject, Suite};
+use crate::error::Result;
+use crate::report::{Report, Run};
+
+/// The body of a libFuzzer target. Make one, and give it every input.
+///
+/// A closure is called in the fuzzer's own process, so that its coverage guides the search.
+pub struct Fuzzer<S: Suite> {
+    examiners: Vec<Examiner<'static, S>>,
+}
+
+impl<S: Suite> Fuzzer<S> {
+    /// Keeps the subjects for the rest of the process's life.
+    pub fn new(subjects: impl IntoIterator<Item = Subject<S>>) -> Result<Self> {
+        let subjects: &[Subject<S>] = Vec::from_iter(subjects).leak();
+        subjects.iter().try_for_each(Subject::check_defects)?;
+        let timeout = Settings::default().timeout;
+        Ok(Self {
+            examiners: subjects.iter().map(|subject| Examiner::new(subject, timeout).without_forking()).collect(),
+        })
+    }
+
+    /// Turns the bytes into a case, and gives it to every subject.
+    ///
+    /// # Panics
+    ///
+    /// On a violation that is no known defect, having shrunk it and saved it in
+    /// `understudy-findings`.
+    pub fn test(&mut self, bytes: &[u8]) {
+        match self.first_new_finding(bytes) {
+            Ok(None) => {}
+            Ok(Some(run)) => fail(Report::new(vec![run]), DEFAULT_SAVE_FOLDER.as_ref()),
+            Err(error) => panic!("understudy: {error}"),
+        }
+    }
+
+    fn first_new_finding(&mut self, bytes: &[u8]) -> Result<Option<Run>> {
+        let (case, rank) = generate::<S>(Choices::from_bytes(bytes));
+        for examiner in &mut self.examiners {
+            let response = examiner.ask_one(&case)?;
+            for violation in examiner.judge(&case, &response)?.violations {
+                let identity = examiner.identify(&case, &response, &violation);
+                if identity.defect.is_none() {
+                    let simplest = shrink(examiner, &identity, Example { rank, case, response, violation })?;
+                    let counts = BTreeMap::from([(S::remark(&simplest.case), 1)]);
+                    let subject = examiner.subject;
+                    let mut run = Run::new(S::NAME, &subject.name, &subject.version, subject.spec.clone());
+                    run.cases = 1;
+                    run.findings.push(finding(examiner, &identity, Group { simplest, counts, locations: Vec::new() })?);
+                    return Ok(Some(run));
+                }
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,29 @@
+//! Search, isolation, shrinking and replay. Nothing here knows a suite.
+
+mod baseline;
+mod check;
+mod choices;
+mod conclude;
+mod examiner;
+mod guided;
+mod isolation;
+mod plan;
+pub mod probe;
+pub mod rules;
+mod saved;
+mod search;
+mod shrink;
+mod subject;
+mod suite;
+mod tally;
+
+pub use baseline::Baseline;
+pub use check::{Check, DEFAULT_SAVE_FOLDER, Settings};
+pub use choices::Choices;
+pub use conclude::Tolerance;
+pub use examiner::Response;
+pub use guided::Fuzzer;
+pub use isolation::{Adapter, Launch};
+pub use saved::{SavedCase, save_findings};
+pub use subject::{Driver, Evidence, Implementation, Reply, Subject};
+pub use suite::{Description, Suite, Verdict};

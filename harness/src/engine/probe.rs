@@ -1,0 +1,59 @@
+//! The engine's parts one at a time, for the tests that compare twins and for benchmarks.
+
+use std::time::{Duration, Instant};
+
+use super::examiner::{Examiner, Response};
+use super::isolation::Worker;
+use super::plan::Plan;
+use super::{Driver, Settings, Subject, Suite};
+use crate::error::{Error, Result};
+
+/// The cases of a check with this seed and size.
+pub fn cases<S: Suite>(seed: u64, count: Option<u64>) -> impl Iterator<Item = S::Case> {
+    let plan = Plan::<S>::generated(seed, count);
+    (0..plan.len()).map(move |index| plan.case(index).0)
+}
+
+/// Whether a subject takes a case.
+pub fn in_scope<S: Suite>(subject: &Subject<S>, case: &S::Case) -> bool {
+    (subject.out_of_scope)(case).is_none()
+}
+
+/// A subject's answer to each case, or `None` for a refusal. Anything else is an error.
+pub fn answers<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Vec<Option<S::Answer>>> {
+    let mut examiner = Examiner::new(subject, Settings::default().timeout);
+    let mut answers = Vec::with_capacity(cases.len());
+    while answers.len() < cases.len() {
+        for response in examiner.ask(&cases[answers.len()..cases.len().min(answers.len() + 256)])? {
+            answers.push(match response {
+                Response::Answer(answer) => Some(answer),
+                Response::Refused(_) => None,
+                Response::Skipped(why) | Response::Crashed(why) | Response::Died(why) | Response::Hung(why) => {
+                    return Err(Error::new(why));
+                }
+            });
+        }
+    }
+    Ok(answers)
+}
+
+/// How long a subject's process takes over requests that are encoded beforehand, with its replies
+/// thrown away.
+pub fn time_alone<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Duration> {
+    let Driver::Adapter(adapter) = &subject.driver else {
+        return Err(Error::new("the subject has no process of its own"));
+    };
+    let mut requests = Vec::new();
+    cases.iter().for_each(|case| (adapter.encode)(case, &mut requests));
+    let mut worker = Worker::start(&adapter.launch)?;
+    let started = Instant::now();
+    match worker.exchange(&requests, cases.len(), Settings::default().timeout, |_| Ok(()))? {
+        None => Ok(started.elapsed()),
+        Some(_) => Err(Error::new("the subject failed")),
+    }
+}
+
+/// A subject's name and version.
+pub fn title<S: Suite>(subject: &Subject<S>) -> String {
+    crate::report::Run::title_of(&subject.name, &subject.version)
+}

@@ -1,0 +1,82 @@
+//! Cases as files.
+
+use std::path::Path;
+
+use serde::{Deserialize, Serialize};
+
+use super::Suite;
+use crate::error::{Context, Result};
+use crate::files::{FORMAT, digest, quoted, read_json, write_atomically};
+use crate::report::{Finding, Report};
+
+/// The variable that makes a Rust test replay one file in place of its search.
+pub const REPLAY_VARIABLE: &str = "UNDERSTUDY_REPLAY";
+
+/// A failing case. It holds the decoded input, so it outlives the generator.
+#[derive(Serialize, Deserialize)]
+pub struct SavedCase {
+    format: u64,
+    pub suite: String,
+    /// The subject's name.
+    pub subject: String,
+    /// What to give `--subject`; absent for a subject that exists only in a Rust program.
+    pub spec: Option<String>,
+    pub rule: String,
+    pub defect: Option<String>,
+    #[serde(default)]
+    summary: String,
+    case: serde_json::Value,
+}
+
+impl SavedCase {
+    pub fn read(path: &Path) -> Result<Self> {
+        read_json(path, "a saved case")
+    }
+
+    pub fn case<S: Suite>(&self, path: &Path) -> Result<S::Case> {
+        let invalid = format!("{} holds an invalid {} case", path.display(), S::NAME);
+        let case = serde_path_to_error::deserialize(&self.case).context(&invalid)?;
+        S::validate(&case).context(&invalid)?;
+        Ok(case)
+    }
+}
+
+/// Saves the case of each wanted finding, and notes in the finding how to replay it.
+pub fn save_findings(report: &mut Report, folder: &Path, wanted: impl Fn(&Finding) -> bool) -> Result<()> {
+    for run in &mut report.runs {
+        for finding in run.findings.iter_mut().filter(|finding| finding.replay.is_none() && wanted(finding)) {
+            let saved = SavedCase {
+                format: FORMAT,
+                suite: run.suite.clone(),
+                subject: run.subject.clone(),
+                spec: run.spec.clone(),
+                rule: finding.rule.clone(),
+                defect: finding.defect.clone(),
+                summary: finding.summary.clone(),
+                case: finding.case.clone(),
+            };
+            let text = serde_json::to_string_pretty(&saved).context("cannot encode a case")? + "\n";
+            let path =
+                folder.join(format!("{}-{}-{:010x}.json", run.suite, finding.rule, digest(text.as_bytes()) >> 24));
+            write_atomically(&path, text.as_bytes())?;
+            note_replay(finding, &path, run.spec.is_some());
+        }
+    }
+    Ok(())
+}
+
+/// Records the file of a finding, and the command that runs it again.
+pub fn note_replay(finding: &mut Finding, path: &Path, command_can_run_it: bool) {
+    // A leading dash would be taken for an option.
+    let path = if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.to_owned() };
+    let file = quoted(&path.to_string_lossy());
+    finding.replay_command = Some(if command_can_run_it {
+        format!("understudy replay {file}")
+    } else {
+        // Rust's test runner names each thread after its test.
+        let test =
+            std::thread::current().name().filter(|name| *name != "main").map(|name| format!(" {}", quoted(name)));
+        format!("{REPLAY_VARIABLE}={file} cargo test{}", test.unwrap_or_default())
+    });
+    finding.replay = Some(path);
+}

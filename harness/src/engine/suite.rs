@@ -1,0 +1,90 @@
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use understudy_model::{Rule, Violation};
+
+use super::{Choices, Subject};
+use crate::error::Result;
+use crate::report::Picture;
+use crate::setup::Builtin;
+
+/// One field of testing: a case type, a generator and an oracle.
+pub trait Suite: Sized + 'static {
+    /// The name on the command line and in files.
+    const NAME: &str;
+    /// One line for `list`.
+    const ABOUT: &str;
+
+    /// The generator's decisions. It is cheap, because enumerating draws every one up front.
+    type Recipe;
+    /// One input, as plain data.
+    type Case: Clone + Serialize + DeserializeOwned + Send + Sync;
+    /// What a subject makes of a case.
+    type Answer: Clone + Serialize + DeserializeOwned + Send;
+    /// What judging keeps between cases, one for each thread. It must not affect a verdict.
+    type Oracle: Default;
+
+    /// The suite's own rules. Every suite also has `crash` and `hang`.
+    fn rules() -> &'static [&'static Rule];
+
+    /// The real implementations that `setup` knows.
+    fn builtins() -> &'static [Builtin<Self>];
+
+    /// The model's own implementation.
+    fn reference(case: &Self::Case) -> Option<Self::Answer>;
+
+    /// Makes the decisions for one case. Smaller choices must mean a simpler case, and earlier
+    /// choices are simplified first.
+    fn draw(choices: &mut Choices) -> Self::Recipe;
+
+    /// Makes the case.
+    fn build(recipe: Self::Recipe) -> Self::Case;
+
+    /// Says what is wrong with a case from a file.
+    fn validate(_case: &Self::Case) -> Result<(), String> {
+        Ok(())
+    }
+
+    /// The fields of an `exec:` request besides `suite` and `case`.
+    fn request_extras(_case: &Self::Case) -> impl Serialize {}
+
+    /// Judges an answer. `None` is a refusal.
+    fn judge(oracle: &mut Self::Oracle, case: &Self::Case, answer: Option<&Self::Answer>) -> Result<Verdict>;
+
+    /// Explains one violation that [`Self::judge`] returned. This may be slow.
+    fn describe(
+        oracle: &mut Self::Oracle,
+        case: &Self::Case,
+        answer: Option<&Self::Answer>,
+        violation: &Violation,
+    ) -> Result<Description>;
+
+    /// Shows a case that got no answer.
+    fn illustrate(case: &Self::Case) -> Vec<Picture>;
+
+    /// The case's place, for `locations`.
+    fn location(case: &Self::Case) -> String;
+
+    /// A fact by which the cases of one finding are counted.
+    fn remark(case: &Self::Case) -> &'static str;
+
+    /// The subject for a case that carries its own answer, such as a patch vector.
+    fn own_answer(_case: &Self::Case) -> Option<Subject<Self>> {
+        None
+    }
+}
+
+/// What an oracle makes of one answer.
+#[derive(Default)]
+pub struct Verdict {
+    pub violations: Vec<Violation>,
+    /// Why some rule could not be checked.
+    pub incomplete: Option<String>,
+}
+
+/// The words and pictures of a finding.
+pub struct Description {
+    /// What the subject does, to follow its name: "misreads `s.f`".
+    pub summary: String,
+    pub pictures: Vec<Picture>,
+    pub notes: Vec<String>,
+}

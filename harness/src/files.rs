@@ -1,0 +1,87 @@
+//! Reading the files that users give, and writing those that they keep.
+
+use std::fs::{self, File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+
+use crate::error::{Context, Result};
+
+/// The most bytes in a JSON file.
+const JSON_LEN_MAX: u64 = 64 << 20;
+
+/// The version of vector files, saved cases and results.
+pub const FORMAT: u64 = 1;
+
+/// Reads to the end, unless there are more than `limit` bytes.
+pub fn read_limited(reader: impl Read, limit: u64) -> Result<Vec<u8>, String> {
+    let mut bytes = Vec::new();
+    reader.take(limit + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    match bytes.len() as u64 {
+        0 => Err("the file is empty".into()),
+        len if len > limit => Err(format!("the file is over the limit of {} MiB", limit >> 20)),
+        _ => Ok(bytes),
+    }
+}
+
+/// Reads a JSON file of the current [`FORMAT`]. `kind` says what it should be.
+pub fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T> {
+    #[derive(Deserialize)]
+    #[serde(expecting = "an object with a `format`")]
+    struct Versioned {
+        format: u64,
+    }
+
+    let bytes = read_limited(File::open(path).in_file(path)?, JSON_LEN_MAX).in_file(path)?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let invalid = format!("{} is not {kind}", path.display());
+    let Versioned { format } = serde_json::from_str(&text).context(&invalid)?;
+    if format != FORMAT {
+        return Err(format!("it has format {format}, and this release reads format {FORMAT}")).in_file(path);
+    }
+    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).context(&invalid)
+}
+
+/// A file, or the JSON files under a folder in order.
+pub fn json_files(path: &Path) -> Result<Vec<PathBuf>> {
+    if !path.is_dir() {
+        return Ok(vec![path.to_owned()]);
+    }
+    let entries: Vec<_> =
+        walkdir::WalkDir::new(path).sort_by_file_name().into_iter().collect::<Result<_, _>>().in_file(path)?;
+    Ok(entries
+        .into_iter()
+        .map(walkdir::DirEntry::into_path)
+        .filter(|file| file.extension().is_some_and(|ending| ending == "json"))
+        .collect())
+}
+
+/// Replaces a file in one step, making its folder if need be.
+pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
+    let write = || {
+        // Renaming over a device or a pipe would replace it, and over a link would break it.
+        if fs::metadata(path).is_ok_and(|existing| !existing.is_file()) {
+            return fs::write(path, contents);
+        }
+        let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+        let folder = path.parent().unwrap_or(&path);
+        fs::create_dir_all(folder)?;
+        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        file.write_all(contents)?;
+        file.persist(&path).map(drop).map_err(|error| error.error)
+    };
+    write().context(format_args!("cannot write {}", path.display()))
+}
+
+/// A short, stable name for some bytes.
+pub fn digest(bytes: &[u8]) -> u64 {
+    twox_hash::XxHash64::oneshot(0, bytes)
+}
+
+/// A word as a shell would need it.
+pub fn quoted(word: &str) -> String {
+    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
+}

@@ -1,0 +1,55 @@
+//! Tests low-level systems code against pure models, without root, a foreign CPU or a GPU.
+//!
+//! A [`Subject`] is an implementation under test, and a [`Check`] searches for the smallest case in
+//! which it breaks a rule. This one catches a BPF loader that trusts a bitfield's declared type:
+//!
+//! ```
+//! # #[cfg(feature = "bitfield")] {
+//! use understudy::ByteOrder;
+//! use understudy::bitfield::{self, Load};
+//!
+//! let loader = bitfield::subject("mine", |case| {
+//!     let field = case.field();
+//!     let byte_offset = field.bit_offset / 8 / field.type_size * field.type_size;
+//!     let before = field.bit_offset - 8 * byte_offset;
+//!     let left_shift = match field.byte_order {
+//!         ByteOrder::Little => 64 - before - field.bit_width,
+//!         ByteOrder::Big => 64 - 8 * field.type_size + before,
+//!     };
+//!     let right_shift = 64 - field.bit_width;
+//!     Some(Load { byte_offset, byte_size: field.type_size, left_shift, right_shift, signed: field.signed })
+//! });
+//! let report = loader.check().cases(2000).run()?;
+//! assert!(report.runs[0].findings.iter().any(|finding| finding.rule == "wrong-value"));
+//! # }
+//! # Ok::<(), understudy::Error>(())
+//! ```
+//!
+//! In a test, end with [`Check::assert_clean`] instead. A clean check says that no generated case
+//! broke a rule, not that none can.
+#![cfg_attr(not(all(feature = "bitfield", feature = "patch")), allow(dead_code, unused))]
+
+mod cli;
+mod engine;
+mod error;
+mod files;
+mod report;
+mod setup;
+mod suites;
+
+pub use engine::{Check, Evidence, Fuzzer, Implementation, Reply, Subject};
+pub use error::Error;
+pub use report::{Finding, Outcome, Report, Run};
+#[cfg(feature = "bitfield")]
+pub use suites::bitfield;
+#[cfg(feature = "patch")]
+pub use suites::patch;
+pub use understudy_model::ByteOrder;
+
+/// For this package's own binary, tests and benchmarks. Any release may change it.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::cli::main;
+    pub use crate::engine::probe::*;
+    pub use crate::setup::{DebianSuite, Workshop, find_program, run};
+}

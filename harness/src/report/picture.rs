@@ -1,0 +1,41 @@
+use serde::Serialize;
+
+/// A finding's illustration, in a shape that every format can draw.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(tag = "kind", rename_all = "lowercase")]
+pub enum Picture {
+    /// Rows of bits under a ruler of bytes.
+    Bits { first_byte: i64, rows: Vec<BitRow> },
+    /// Source or disassembly, with some lines pointed at.
+    Listing { lines: Vec<Line> },
+    /// Columns. The first row is their heading.
+    Table { rows: Vec<Vec<String>> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct BitRow {
+    pub label: String,
+    /// One ASCII character for each bit, eight to a byte.
+    pub cells: String,
+    pub note: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Line {
+    pub text: String,
+    /// What to say about this line, if it is pointed at.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+}
+
+impl Line {
+    pub fn new(text: impl Into<String>) -> Self {
+        Self { text: text.into(), label: None }
+    }
+}
+
+impl Picture {
+    pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
+        Self::Table { rows: [heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect() }
+    }
+}

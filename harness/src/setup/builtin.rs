@@ -1,0 +1,40 @@
+use std::path::Path;
+
+use super::{DebianSuite, Workshop};
+use crate::engine::{Subject, Suite};
+use crate::error::Result;
+
+/// A real implementation that `--subject` knows by name.
+pub struct Builtin<S: Suite> {
+    pub name: &'static str,
+    /// What PATH is in `NAME=PATH`.
+    pub own_build: &'static str,
+    pub releases: &'static [Release],
+    /// The embedded sources that `build` compiles. Changing one outdates what is in the cache.
+    pub glue: &'static [&'static str],
+    /// The endings of the files under PATH whose change outdates a user's build.
+    pub source_extensions: &'static [&'static str],
+    /// Builds into an empty folder, and returns the upstream version as far as it is known.
+    pub build: fn(&Workshop, Origin, &Path) -> Result<String>,
+    /// The subject that was built in a folder, with that version. `None` is the linked release.
+    pub open: fn(Option<&Path>, &str) -> Result<Subject<S>>,
+}
+
+/// One version of a [`Builtin`].
+#[derive(Clone, Copy)]
+pub enum Release {
+    /// It is a crate in this program, and needs no set-up.
+    Linked(&'static str),
+    /// This version, from a stable Debian suite.
+    Pinned(&'static str, DebianSuite),
+    /// Whatever Debian unstable has. It is tested only on request.
+    Sid,
+}
+
+/// Where the code to build comes from.
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    Debian(DebianSuite),
+    /// A user's own source or build. It is never written to.
+    Path(&'a Path),
+}

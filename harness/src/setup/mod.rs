@@ -1,0 +1,13 @@
+//! Fetches and builds the real implementations, in a cache and without root.
+
+mod builtin;
+mod debian;
+mod selection;
+mod tools;
+mod workshop;
+
+pub use builtin::{Builtin, Origin, Release};
+pub use debian::DebianSuite;
+pub use selection::{Selected, defaults, knows, on_request, select, subject_names};
+pub use tools::{find_program, run};
+pub use workshop::Workshop;

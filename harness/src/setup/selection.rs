@@ -1,0 +1,229 @@
+//! What `--subject` means, and getting from there to a subject.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::workshop::{Stamp, cache_folder};
+use super::{Builtin, DebianSuite, Origin, Release, Workshop};
+use crate::engine::{Adapter, Driver, Subject, Suite};
+use crate::error::{Context, Error, Result};
+use crate::files::{digest, quoted};
+
+const REFERENCE: &str = "reference";
+const EXEC: &str = "exec:";
+
+/// One subject that has been asked for. It may not be set up.
+pub enum Selected<S: Suite> {
+    Reference,
+    Exec(String),
+    Release(&'static Builtin<S>, Release),
+    OwnBuild(&'static Builtin<S>, PathBuf),
+}
+
+fn name_in(spec: &str) -> &str {
+    spec.split(['@', '=']).next().unwrap_or_default()
+}
+
+pub fn subject_names<S: Suite>() -> Vec<&'static str> {
+    [REFERENCE].into_iter().chain(S::builtins().iter().map(|builtin| builtin.name)).collect()
+}
+
+/// Whether a spec could mean a subject of this suite.
+pub fn knows<S: Suite>(spec: &str) -> bool {
+    spec.starts_with(EXEC) || subject_names::<S>().contains(&name_in(spec))
+}
+
+/// The subjects that are tested when none is named.
+pub fn defaults<S: Suite>() -> Vec<Selected<S>> {
+    [Selected::Reference].into_iter().chain(S::builtins().iter().flat_map(stable_releases)).collect()
+}
+
+/// The releases that are tested only when named.
+pub fn on_request<S: Suite>() -> Vec<Selected<S>> {
+    let has_sid = |builtin: &&Builtin<S>| builtin.releases.iter().any(|release| matches!(release, Release::Sid));
+    S::builtins().iter().filter(has_sid).map(|builtin| Selected::Release(builtin, Release::Sid)).collect()
+}
+
+fn stable_releases<S: Suite>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Selected<S>> {
+    let stable = builtin.releases.iter().filter(|release| !matches!(release, Release::Sid));
+    stable.map(|release| Selected::Release(builtin, *release))
+}
+
+/// Whether `wanted` is a version or its first parts, as `0.11` is of `0.11.0`.
+fn is_version(wanted: &str, version: &str) -> bool {
+    version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+}
+
+pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
+    if let Some(command) = spec.strip_prefix(EXEC) {
+        return if command.trim().is_empty() {
+            Err(Error::new("`exec:` needs a command after it"))
+        } else {
+            Ok(vec![Selected::Exec(command.to_owned())])
+        };
+    }
+    let name = name_in(spec);
+    let Some(builtin) = S::builtins().iter().find(|builtin| builtin.name == name) else {
+        return match (name, spec) {
+            (_, REFERENCE) => Ok(vec![Selected::Reference]),
+            (REFERENCE, _) => Err(Error::new("`reference` is the model's own, and takes no version or path")),
+            _ => Err(Error::new(format!(
+                "unknown subject `{name}`; suite {} has {}, or use exec:COMMAND",
+                S::NAME,
+                subject_names::<S>().join(", ")
+            ))),
+        };
+    };
+    match spec[name.len()..].split_at_checked(1) {
+        None => Ok(stable_releases(builtin).collect()),
+        Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
+        Some((_, path)) => {
+            // A shell does not expand the tilde after `NAME=` in an argument.
+            let path = path
+                .strip_prefix("~/")
+                .zip(dirs::home_dir())
+                .map_or_else(|| path.into(), |(rest, home)| home.join(rest));
+            let path = fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", builtin.own_build))?;
+            Ok(vec![Selected::OwnBuild(builtin, path)])
+        }
+    }
+}
+
+fn release<S: Suite>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
+    let selected = |release: &Release| Selected::Release(builtin, *release);
+    let named = builtin.releases.iter().find(|release| match release {
+        Release::Linked(version) => is_version(wanted, version),
+        Release::Pinned(version, suite) => is_version(wanted, version) || wanted == suite.name(),
+        Release::Sid => {
+            wanted == DebianSuite::Sid.name()
+                || selected(release).stamp().is_some_and(|stamp| is_version(wanted, &stamp.version))
+        }
+    });
+    named.map(selected).ok_or_else(|| {
+        let known: Vec<String> = builtin.releases.iter().map(|release| selected(release).spec()).collect();
+        Error::new(format!("unknown version `{wanted}` of {}; there are {}", builtin.name, known.join(", ")))
+    })
+}
+
+impl<S: Suite> Selected<S> {
+    pub fn name(&self) -> String {
+        match self {
+            Self::Release(builtin, ..) | Self::OwnBuild(builtin, _) => builtin.name.to_owned(),
+            Self::Reference | Self::Exec(_) => self.spec(),
+        }
+    }
+
+    pub fn version(&self) -> String {
+        match self {
+            Self::Reference | Self::Exec(_) => String::new(),
+            Self::Release(_, Release::Linked(version) | Release::Pinned(version, _)) => (*version).to_owned(),
+            Self::Release(_, Release::Sid) => {
+                self.stamp().map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version)
+            }
+            Self::OwnBuild(_, path) => path.display().to_string(),
+        }
+    }
+
+    /// What selects exactly this one.
+    pub fn spec(&self) -> String {
+        match self {
+            Self::Reference => REFERENCE.to_owned(),
+            Self::Exec(command) => format!("{EXEC}{command}"),
+            Self::Release(builtin, Release::Sid) => format!("{}@{}", builtin.name, DebianSuite::Sid.name()),
+            Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.version()),
+            Self::OwnBuild(builtin, path) => format!("{}={}", builtin.name, path.display()),
+        }
+    }
+
+    /// What to build, from where, and the build's place in the cache. `None` needs no build.
+    fn recipe(&self) -> Option<(&'static Builtin<S>, Origin<'_>, PathBuf)> {
+        let (builtin, origin) = match self {
+            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Linked(_)) => return None,
+            Self::Release(builtin, Release::Pinned(_, suite)) => (*builtin, Origin::Debian(*suite)),
+            Self::Release(builtin, Release::Sid) => (*builtin, Origin::Debian(DebianSuite::Sid)),
+            Self::OwnBuild(builtin, path) => (*builtin, Origin::Path(path)),
+        };
+        let place = match origin {
+            Origin::Debian(suite) => suite.name().to_owned(),
+            Origin::Path(path) => format!("own-{:016x}", digest(path.as_os_str().as_encoded_bytes())),
+        };
+        let glue = digest(builtin.glue.concat().as_bytes());
+        Some((builtin, origin, cache_folder().join("subjects").join(format!("{}-{place}-{glue:016x}", builtin.name))))
+    }
+
+    fn stamp(&self) -> Option<Stamp> {
+        Stamp::read(&self.recipe()?.2)
+    }
+
+    pub fn is_ready(&self) -> bool {
+        self.recipe().is_none() || self.stamp().is_some()
+    }
+
+    /// The subject, if it is set up. A user's own build is brought up to date first.
+    pub fn open(&self) -> Result<Subject<S>> {
+        if !self.is_ready() && matches!(self, Self::Release(..)) {
+            return Err(Error::not_ready(format!("not set up; run `understudy setup {}`", quoted(&self.spec()))));
+        }
+        self.set_up(None)
+    }
+
+    /// The subject, fetched and built if it is not in the cache.
+    pub fn set_up(&self, mirror: Option<&str>) -> Result<Subject<S>> {
+        let subject = match (self, self.recipe()) {
+            (Self::Exec(command), _) => Subject::driven("", Driver::Adapter(Adapter::exec(command))),
+            (Self::Release(builtin, ..), None) => (builtin.open)(None, &self.version())?,
+            (_, None) => Subject::pure(REFERENCE, S::reference),
+            (_, Some((builtin, origin, folder))) => {
+                let sources =
+                    if let Origin::Path(path) = origin { fingerprint(path, builtin.source_extensions)? } else { 0 };
+                let current = || Stamp::read(&folder).filter(|stamp| stamp.sources == sources);
+                let stamp = match current() {
+                    Some(stamp) => stamp,
+                    None => {
+                        let workshop = Workshop::enter(mirror)?;
+                        // Another process may have built it while this one waited for the lock.
+                        current().map_or_else(
+                            || workshop.produce(&folder, sources, |out| self.build(builtin, &workshop, origin, out)),
+                            Ok,
+                        )?
+                    }
+                };
+                (builtin.open)(Some(&folder), &stamp.version)?
+            }
+        };
+        Ok(Subject { name: self.name(), version: self.version(), spec: Some(self.spec()), ..subject })
+    }
+
+    fn build(&self, builtin: &Builtin<S>, workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+        eprintln!("building {}", self.spec());
+        let version = (builtin.build)(workshop, origin, out)?;
+        match self {
+            Self::Release(_, Release::Pinned(pinned, suite)) if *pinned != version => Err(Error::not_ready(format!(
+                "Debian {} now has {} {version}, not {pinned}; test it as {}=PATH",
+                suite.name(),
+                builtin.name,
+                builtin.name
+            ))),
+            _ => Ok(version),
+        }
+    }
+}
+
+/// Changes whenever the file does, or a source file under the folder.
+fn fingerprint(path: &Path, extensions: &[&str]) -> Result<u64> {
+    let is_source = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0
+            || entry.path().extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
+    };
+    let is_kept = |entry: &walkdir::DirEntry| {
+        entry.depth() == 0 || !(entry.file_name() == ".git" || entry.file_name() == "target")
+    };
+    let mut digests = Vec::new();
+    for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_kept) {
+        let entry = entry.in_file(path)?;
+        if is_source(&entry) && entry.path().is_file() {
+            digests.extend(digest(&fs::read(entry.path()).in_file(entry.path())?).to_le_bytes());
+        }
+    }
+    Ok(digest(&digests))
+}

@@ -1,0 +1,36 @@
+//! The programs that set-up runs.
+
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use crate::error::{Error, Result};
+
+/// How many of a failed program's last lines an error shows.
+const LINES_SHOWN: usize = 15;
+
+/// Finds `NAME`, or else the newest `NAME-VERSION`, as Debian names its LLVM tools.
+pub fn find_program(name: &str, debian_package: &str) -> Result<PathBuf> {
+    let mut names = [name.to_owned()].into_iter().chain((14..40).rev().map(|version| format!("{name}-{version}")));
+    names
+        .find_map(|name| which::which(name).ok())
+        .ok_or_else(|| Error::not_ready(format!("`{name}` is missing; on Debian, install {debian_package}")))
+}
+
+/// Runs a program to its end, and returns its standard output.
+pub fn run(command: &mut Command) -> Result<String> {
+    let program = command.get_program().to_string_lossy().into_owned();
+    let output = command
+        .stdin(Stdio::null())
+        .output()
+        .map_err(|error| Error::not_ready(format!("cannot run `{program}`: {error}")))?;
+    if output.status.success() {
+        return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
+    }
+    let log = String::from_utf8_lossy(&output.stderr);
+    let lines: Vec<&str> = log.lines().collect();
+    Err(Error::new(format!(
+        "`{program}` failed with {}:\n{}",
+        output.status,
+        lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n")
+    )))
+}

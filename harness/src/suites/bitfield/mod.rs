@@ -1,0 +1,98 @@
+//! Suite `bitfield`: does a BPF loader relocate a bitfield read correctly?
+//!
+//! A subject is given a [`Case`], and answers with the [`Load`] that a program would make.
+
+mod describe;
+mod generate;
+mod program;
+pub(crate) mod scan;
+mod subjects;
+
+pub use program::program_object;
+use serde::Serialize;
+pub use understudy_model::bitfield::{Case, Field, Load};
+use understudy_model::bitfield::{algorithms, oracle, rules};
+use understudy_model::{Rule, Violation};
+
+use crate::engine::{Choices, Description, Reply, Subject, Suite, Verdict};
+use crate::error::Result;
+use crate::report::Picture;
+use crate::setup::Builtin;
+
+/// The suite, as a type parameter.
+#[non_exhaustive]
+pub struct Bitfield;
+
+/// A subject from a closure that returns an `Option<Load>`, a `Result<Load, _>` or a [`Reply`].
+///
+/// It runs in forked processes, each with a copy of it and without the caller's open files.
+pub fn subject<R: Into<Reply<Load>>>(
+    name: &str,
+    relocate: impl FnMut(&Case) -> R + Send + 'static,
+) -> Subject<Bitfield> {
+    Subject::closure(name, relocate)
+}
+
+impl Suite for Bitfield {
+    const NAME: &str = "bitfield";
+    const ABOUT: &str = "CO-RE relocations of bitfield reads in BPF loaders";
+
+    type Recipe = generate::Recipe;
+    type Case = Case;
+    type Answer = Load;
+    type Oracle = ();
+
+    fn rules() -> &'static [&'static Rule] {
+        rules::ALL
+    }
+
+    fn builtins() -> &'static [Builtin<Self>] {
+        subjects::ALL
+    }
+
+    fn reference(case: &Case) -> Option<Load> {
+        algorithms::reference(case.field())
+    }
+
+    fn draw(choices: &mut Choices) -> Self::Recipe {
+        generate::draw(choices)
+    }
+
+    fn build(recipe: Self::Recipe) -> Case {
+        generate::build(&recipe)
+    }
+
+    fn request_extras(case: &Case) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Extras<'a> {
+            field: &'a Field,
+            target_btf: String,
+            program_object: String,
+        }
+        Extras {
+            field: case.field(),
+            target_btf: hex::encode(case.target_btf()),
+            program_object: hex::encode(program_object(case)),
+        }
+    }
+
+    fn judge((): &mut (), case: &Case, answer: Option<&Load>) -> Result<Verdict> {
+        Ok(Verdict { violations: oracle::judge(case.field(), answer), incomplete: None })
+    }
+
+    fn describe((): &mut (), case: &Case, answer: Option<&Load>, violation: &Violation) -> Result<Description> {
+        Ok(describe::violation(case, answer, violation))
+    }
+
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        describe::declarations(case)
+    }
+
+    fn location(case: &Case) -> String {
+        case.location()
+    }
+
+    fn remark(case: &Case) -> &'static str {
+        if oracle::correct_window(case.field()).is_some() { "a correct load exists" } else { "no correct load exists" }
+    }
+}

@@ -1,0 +1,126 @@
+//! cilium/ebpf, built into a small Go program with a Go toolchain from Debian.
+
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::Path;
+use std::process::Command;
+
+use understudy_model::bitfield::{Load, oracle, twins};
+
+use super::{ADAPTER, Bitfield, adapter_in, loader, object_and_target, with_declared_size_defects};
+use crate::engine::{Evidence, Subject};
+use crate::error::{Context, Result};
+use crate::setup::DebianSuite::{Bookworm, Sid, Trixie};
+use crate::setup::{Builtin, Origin, Release, Workshop, run};
+
+const GLUE: &str = include_str!("../../../../adapters/cilium-ebpf/adapter.go");
+const IMPORT_PATH: &str = "github.com/cilium/ebpf";
+const GOPATH: &str = "usr/share/gocode";
+
+/// The Go of trixie is 1.24. Newer code is built with that of sid.
+const TRIXIE_GO: u32 = 24;
+/// Releases up to 0.9 ask for Go 1.17, and a checkout tells its version in no other way.
+const LAST_GO_OF_0_9: u32 = 17;
+
+pub const BUILTIN: Builtin<Bitfield> = Builtin {
+    name: "cilium-ebpf",
+    own_build: "a checkout of github.com/cilium/ebpf",
+    releases: &[Release::Pinned("0.9.1", Bookworm), Release::Pinned("0.11.0", Trixie), Release::Sid],
+    glue: &[GLUE],
+    source_extensions: &["go", "mod"],
+    build,
+    open,
+};
+
+/// The minor version in the `go` line of a tree's `go.mod`.
+fn go_needed(tree: &Path) -> Result<u32> {
+    let module = fs::read_to_string(tree.join("go.mod")).ok().filter(|_| tree.join("btf/core.go").is_file());
+    let minor = module.and_then(|text| {
+        text.lines().find_map(|line| line.strip_prefix("go 1.")?.split('.').next()?.trim().parse().ok())
+    });
+    minor.ok_or(format!("this is not {}: it needs a go.mod and btf/core.go", BUILTIN.own_build)).in_file(tree)
+}
+
+fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+    let (tree, version) = match origin {
+        Origin::Debian(suite) => {
+            let package = workshop.debian_packages(suite, &["golang-github-cilium-ebpf-dev"])?;
+            (package.root.join(GOPATH).join("src").join(IMPORT_PATH), package.version)
+        }
+        Origin::Path(tree) => {
+            (tree.to_owned(), if go_needed(tree)? <= LAST_GO_OF_0_9 { "0.9.x" } else { "" }.to_owned())
+        }
+    };
+    let suite = if go_needed(&tree)? <= TRIXIE_GO { Trixie } else { Sid };
+    let go_version = workshop.debian_packages(suite, &["golang-go"])?.version;
+    let go =
+        workshop.debian_packages(suite, &[&format!("golang-{go_version}-go"), &format!("golang-{go_version}-src")])?;
+    let libraries = workshop
+        .debian_packages(suite, &["golang-golang-x-sys-dev", "golang-golang-x-exp-dev", "golang-golang-x-sync-dev"])?;
+
+    let gopath = workshop.scratch()?;
+    let (link, package) = (gopath.path().join("src").join(IMPORT_PATH), gopath.path().join("src/adapter"));
+    let lay_out = || {
+        fs::create_dir_all(link.parent().unwrap_or(&link))?;
+        symlink(&tree, &link)?;
+        fs::create_dir(&package)?;
+        fs::write(package.join("adapter.go"), GLUE)
+    };
+    lay_out().in_file(gopath.path())?;
+    let goroot = go.root.join(format!("usr/lib/go-{go_version}"));
+    run(Command::new(goroot.join("bin/go"))
+        .args(["build", "-trimpath", "-buildvcs=false", "-o"])
+        .arg(out.join(ADAPTER))
+        .current_dir(&package)
+        .env_clear()
+        .envs([("GO111MODULE", "off"), ("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "local"), ("GOENV", "off")])
+        .env("GOROOT", &goroot)
+        .env("GOCACHE", workshop.cache.join("go-build"))
+        .env("GOTMPDIR", gopath.path())
+        .env("GOPATH", std::env::join_paths([gopath.path(), &libraries.root.join(GOPATH)]).in_file(&workshop.cache)?))?;
+    Ok(version)
+}
+
+/// Whether the load is the unit of the declared type, counted from the field's named parent.
+fn is_declared_unit(seen: &Evidence<Bitfield>) -> bool {
+    let window = |load: &Load| (load.byte_offset, load.byte_size);
+    seen.answer.is_some() && seen.answer.map(window) == twins::cilium_ebpf(seen.case).as_ref().map(window)
+}
+
+fn open(folder: Option<&Path>, version: &str) -> Result<Subject<Bitfield>> {
+    let subject = with_declared_size_defects(loader(adapter_in(folder.unwrap_or(Path::new(""))), object_and_target))
+        .known_defect(
+            "straddled-unit",
+            "wrong-value",
+            "it assumes that the declared type's unit holds the whole field, which packing breaks",
+            |seen| seen.cause == oracle::MISSES_BITS && is_declared_unit(seen),
+        )
+        .known_defect(
+            "aligned-to-parent",
+            "misaligned",
+            "it aligns the load to the innermost named struct, which packing can put at any byte",
+            |seen| seen.answer.is_some_and(|load| (load.byte_offset - seen.case.field().parent_offset) % load.byte_size == 0),
+        )
+        .known_defect(
+            "negative-shift",
+            "refused",
+            "the declared type's unit, counted from the innermost named struct, gives a negative shift, which it rejects",
+            |seen| twins::cilium_ebpf(seen.case).is_none(),
+        );
+    if !version.starts_with("0.9.") {
+        return Ok(subject);
+    }
+    Ok(subject
+        .known_defect(
+            "never-signed",
+            "wrong-value",
+            "it looks for the sign in the struct, not in the field, and so never finds one",
+            |seen| seen.cause == oracle::WRONG_SIGN && seen.case.field().signed,
+        )
+        .known_defect(
+            "no-enum64",
+            "refused",
+            "it predates BTF_KIND_ENUM64, and cannot parse BTF that has one",
+            |seen| twins::has_64_bit_enum(seen.case),
+        ))
+}

@@ -1,0 +1,91 @@
+//! libbpf, linked into a small C program that calls its relocation functions.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use understudy_model::bitfield::{Case, btf};
+
+use super::{ADAPTER, Bitfield, adapter_in, foreign_byte_order, frame, loader, with_declared_size_defects};
+use crate::engine::Subject;
+use crate::error::{Context, Error, Result};
+use crate::setup::DebianSuite::{Bookworm, Trixie};
+use crate::setup::{Builtin, Origin, Release, Workshop, find_program, run};
+use crate::suites::bitfield::program::immediates;
+
+const GLUE: &str = include_str!("../../../../adapters/libbpf/adapter.c");
+
+pub const BUILTIN: Builtin<Bitfield> = Builtin {
+    name: "libbpf",
+    own_build: "a libbpf source tree, or a libbpf.a",
+    releases: &[Release::Pinned("1.1.2", Bookworm), Release::Pinned("1.5.0", Trixie), Release::Sid],
+    glue: &[GLUE],
+    source_extensions: &["c", "h"],
+    build,
+    open,
+};
+
+fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+    let cc = find_program("cc", "gcc")?;
+    let libraries = ["-lelf", "-lz"];
+    run(Command::new(&cc).args(["-shared", "-o"]).arg(workshop.scratch()?.path().join("probe")).args(libraries))
+        .map_err(|_| {
+            Error::not_ready("libbpf needs libelf and zlib to link; on Debian, install libelf-dev and zlib1g-dev")
+        })?;
+    let mut compile = Command::new(cc);
+    let glue = out.join("adapter.c");
+    fs::write(&glue, GLUE).in_file(&glue)?;
+    compile.args(["-O2", "-w", "-o"]).arg(out.join(ADAPTER)).arg(glue);
+    let mut version = String::new();
+    match origin {
+        Origin::Debian(suite) => {
+            let package = workshop.debian_packages(suite, &["libbpf-dev"])?;
+            let mut files = walkdir::WalkDir::new(&package.root).into_iter().flatten();
+            compile.arg(
+                files
+                    .find(|file| file.file_name() == "libbpf.a")
+                    .ok_or_else(|| Error::not_ready("libbpf-dev has no libbpf.a"))?
+                    .path(),
+            );
+            version = package.version;
+        }
+        Origin::Path(tree) if tree.is_dir() => add_sources(&mut compile, tree)?,
+        Origin::Path(archive) if archive.extension().is_some_and(|ending| ending == "a") => drop(compile.arg(archive)),
+        Origin::Path(other) => return Err(format!("this is not {}", BUILTIN.own_build)).in_file(other),
+    }
+    run(compile.args(libraries))?;
+    Ok(version)
+}
+
+/// Takes the top of a checkout, its `src`, or `tools/lib/bpf` of a kernel.
+fn add_sources(compile: &mut Command, tree: &Path) -> Result<()> {
+    let sources = [tree.join("src"), tree.to_owned()].into_iter().find(|folder| folder.join("relo_core.c").is_file());
+    let sources = sources.ok_or("this is not a libbpf source tree: it has no src/relo_core.c").in_file(tree)?;
+    let top = if sources.ends_with("tools/lib/bpf") { sources.join("../..") } else { sources.join("..") };
+    for folder in [sources.clone(), top.join("include"), top.join("include/uapi")] {
+        compile.arg("-I").arg(folder);
+    }
+    let mut files: Vec<PathBuf> =
+        fs::read_dir(&sources).in_file(&sources)?.flatten().map(|entry| entry.path()).collect();
+    files.retain(|file| file.extension().is_some_and(|ending| ending == "c"));
+    files.sort();
+    // A maintainer rebuilds after every edit, and this halves the wait.
+    compile.args(["-Og", "-D_LARGEFILE64_SOURCE", "-D_FILE_OFFSET_BITS=64"]).args(files);
+    Ok(())
+}
+
+fn open(folder: Option<&Path>, _version: &str) -> Result<Subject<Bitfield>> {
+    let subject = loader(adapter_in(folder.unwrap_or(Path::new(""))), encode);
+    Ok(with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..subject }))
+}
+
+fn encode(case: &Case, out: &mut Vec<u8>) {
+    let mut program = btf::encode(case.program(), case.field().byte_order);
+    let access = program.string(&case.access());
+    let [offset, size, left, right, signed] = immediates(case);
+    frame(
+        &[case.type_id(), access, offset, size, left, right, signed],
+        [&program.into_bytes(), &case.target_btf()],
+        out,
+    );
+}

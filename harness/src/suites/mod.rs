@@ -1,0 +1,16 @@
+//! The suites, and the one list through which the command reaches them.
+
+#[cfg(feature = "bitfield")]
+pub mod bitfield;
+#[cfg(feature = "patch")]
+pub mod patch;
+mod registry;
+
+pub(crate) use registry::{AnySubject, AnySuite, with_subject};
+
+pub(crate) static ALL: &[&dyn AnySuite] = &[
+    #[cfg(feature = "bitfield")]
+    &bitfield::Bitfield,
+    #[cfg(feature = "patch")]
+    &patch::Patching,
+];

@@ -1,0 +1,109 @@
+//! The words and pictures of a finding.
+
+use understudy_model::Violation;
+use understudy_model::cpu::{Register, Span, Stop};
+use understudy_model::patch::{Case, Patch, Scene};
+use understudy_sim::patch::Caller;
+
+use super::judge::{self, Call};
+use super::listing::listing;
+use crate::engine::Description;
+use crate::error::{Error, Result};
+use crate::report::Picture;
+
+/// The most instructions that are stepped through to find the one that changed a register.
+const BLAME_STEPS_MAX: usize = 256;
+
+pub fn violation(caller: &mut Caller, case: &Case, patch: &Patch, violation: &Violation) -> Result<Description> {
+    let mut breaches = judge::examine(caller, case, patch)?.breaches.into_iter();
+    let (breach, call) = breaches
+        .find(|(breach, _)| breach.violation.rule == violation.rule)
+        .ok_or_else(|| Error::new("the patch behaves differently each time that it runs"))?;
+    let scene = Scene::new(case, patch);
+    let mut tracer = Tracer { caller, scene: &scene, call: call.or(scene.entries().next().map(|entry| (entry, 0))) };
+    let (steps, _) = tracer.run(judge::effort(case).1, None)?;
+    let blamed = match breach.register {
+        Some(register) => tracer.last_change(register, &steps)?,
+        None => breach.at,
+    };
+
+    let mut pictures = Vec::from_iter(listing(&scene, &steps, blamed, &breach.text));
+    if !breach.values.is_empty() {
+        let rows = breach
+            .values
+            .iter()
+            .map(|(name, right, actual)| [name.clone(), format!("{right:#x}"), format!("{actual:#x}")]);
+        pictures.push(Picture::table(["", "should be", "is"], rows));
+    }
+    pictures.push(situation(case));
+    let summary = if case.name.is_empty() {
+        format!("on {}: {}", case.abi, breach.text)
+    } else {
+        format!("`{}`: {}", case.name, breach.text)
+    };
+    Ok(Description { summary, pictures, notes: Vec::new() })
+}
+
+/// Repeats one call.
+struct Tracer<'a> {
+    caller: &'a mut Caller,
+    scene: &'a Scene<'a>,
+    call: Option<Call>,
+}
+
+impl Tracer<'_> {
+    /// The instructions that ran, unless they ended in a fault, and a register's value after them.
+    fn run(&mut self, steps_max: usize, register: Option<Register>) -> Result<(Vec<Span>, Option<u128>)> {
+        let mut seen = (Vec::new(), None);
+        let Some((entry, state)) = self.call else { return Ok(seen) };
+        let called = self.caller.call(self.scene, state..state + 1, steps_max, |run| {
+            if run.entry == entry && matches!(run.stop, Stop::Left(_) | Stop::Endless) {
+                seen = (run.steps.to_vec(), register.map(|register| run.after[register]));
+            }
+            true
+        });
+        called.map(|()| seen).map_err(Error::new)
+    }
+
+    /// The address of the last instruction that changed a register.
+    fn last_change(&mut self, register: Register, steps: &[Span]) -> Result<Option<u64>> {
+        let (_, last) = self.run(steps.len(), Some(register))?;
+        for (count, step) in
+            steps.iter().enumerate().rev().take(BLAME_STEPS_MAX).filter(|_| steps.len() <= BLAME_STEPS_MAX)
+        {
+            if self.run(count, Some(register))?.1 != last {
+                return Ok(Some(step.address));
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// What the subject was told.
+pub fn situation(case: &Case) -> Picture {
+    let context = &case.context;
+    let facts = |facts: Vec<Option<String>>| facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let local_entry = |offset: u64| (offset > 0).then(|| format!("local entry at +{offset}"));
+    let toc = |toc: Option<u64>| toc.map(|toc| format!("TOC {toc:#x}"));
+    let function = facts(vec![
+        context.site_len.map(|len| format!("{len} bytes")),
+        local_entry(context.site_local_entry),
+        toc(context.site_toc),
+    ]);
+    let hook = facts(vec![
+        super::listing::first_instruction(case.abi.cpu(), case.hook, &context.hook_prologue)
+            .map(|text| format!("starts with `{text}`")),
+        local_entry(context.hook_local_entry),
+        toc(context.hook_toc),
+    ]);
+    let process = facts(vec![
+        context.cet.then(|| "CET enforced".to_owned()),
+        context.bti.then(|| "BTI enforced".to_owned()),
+        context.allocations.map(|count| format!("allocation {} fails", u64::from(count) + 1)),
+    ]);
+    let rows = [
+        ["function".into(), format!("{:#x}", case.site), function],
+        ["hook".into(), format!("{:#x}", case.hook), hook],
+    ];
+    Picture::table(["ABI", case.abi.into(), &process], rows)
+}

@@ -1,0 +1,141 @@
+//! Functions and hooks at the addresses where encoders go wrong.
+//!
+//! The enumeration takes three aspects in turn, each with and without CET or BTI: the two
+//! addresses, the function's length, and the entry points and faults. Random cases mix them.
+
+use understudy_model::cpu::Cpu;
+use understudy_model::patch::isa::{aarch64, ppc, x86};
+use understudy_model::patch::{Abi, Case, PATCHER_TOC};
+
+use crate::engine::Choices;
+
+/// Plain; across a page; across 2 GiB; high in 32 bits; across 4 GiB; a library; an executable;
+/// the top of user space. Each is cut to the CPU's addresses.
+const SITES: [u64; 8] =
+    [0x40_1000, 0x40_1ffc, 0x7fff_fff8, 0xf7d4_a6b0, 0xffff_fff8, 0x7f3a_5c71_e8a0, 0x5555_5555_8ff8, u64::MAX];
+
+/// Half-words at which a sign is extended or a carry is lost.
+const HALVES: [u64; 4] = [0, 0x7fff, 0x8000, 0xffff];
+const HALVES_COUNT: u16 = 4 * 4 * 4;
+
+/// The powers of two at which some branch or address instruction runs out of range.
+const REACHES: [u32; 8] = [12, 7, 15, 20, 25, 27, 31, 32];
+/// Instructions by which a hook is moved around such a limit. A branch is seldom the patch's first.
+const NUDGES: [i64; 17] = [0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, -1, -2, -3, -4];
+const DISTANCES_COUNT: u16 = 8 * 2 * 17;
+
+/// The most bytes in a function after its prologue.
+const BODY_LEN: u64 = 64;
+/// The function and the hook are at least this far from each other and from the ends of memory.
+const CLEARANCE: u64 = 96;
+/// Five no-ops, which Open MPI asks of every hook on 64-bit PowerPC.
+const SLED_LEN: u64 = 20;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Aspect {
+    Addresses,
+    Length,
+    Entries,
+}
+
+/// The addresses that a Linux program can have.
+fn user_space_mask(cpu: Cpu) -> u64 {
+    match cpu {
+        Cpu::Aarch64 => (1 << 48) - 1,
+        _ => cpu.address_max().min((1 << 47) - 1),
+    }
+}
+
+fn in_user_space(cpu: Cpu, address: u64) -> u64 {
+    let mask = user_space_mask(cpu);
+    (address & mask).clamp(0x1_0000, mask - 0x1000 - CLEARANCE) & !(cpu.instruction_alignment() - 1)
+}
+
+fn hook_address(cpu: Cpu, site: u64, choice: u64) -> u64 {
+    let Some(halves) = choice.checked_sub(DISTANCES_COUNT.into()) else {
+        let (reach, backward, nudge) =
+            (REACHES[choice as usize / 34], choice / 17 % 2 == 1, NUDGES[choice as usize % 17]);
+        let distance = if backward { -1_i64 << reach } else { 1 << reach };
+        return site.wrapping_add_signed(distance + nudge * cpu.instruction_alignment() as i64);
+    };
+    (0..3).map(|half| HALVES[(halves >> (2 * half)) as usize % 4] << (16 * half)).sum()
+}
+
+/// Every choice is drawn whether or not it is used, so that shrinking one does not move the rest.
+pub fn draw(choices: &mut Choices) -> Case {
+    let (site_noise, hook_noise) = (choices.sometimes(1 << 48), choices.sometimes(1 << 48));
+    let page_offset_noise = choices.sometimes(1 << 12);
+    let aspect = choices.each_of(&[Aspect::Entries, Aspect::Length, Aspect::Addresses]);
+    let abi = choices.each_of(Abi::ALL);
+    let cpu = abi.cpu();
+    let (alignment, has_toc, is_v2) =
+        (cpu.instruction_alignment(), matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le), abi == Abi::Ppc64ElfV2);
+    let protected = choices.each(if abi.convention().protection.is_some() { 2 } else { 1 }) == 1;
+
+    let entries = aspect == Aspect::Entries;
+    let allocations = [None, None, None, Some(1), Some(0)][choices.each_if(entries, 5) as usize];
+    let hook_pad = aarch64::FUNCTION_PADS[choices.each_if(entries && protected && cpu == Cpu::Aarch64, 4) as usize];
+    let module = choices.each_if(entries && has_toc, 3);
+    let site_local_entry = [8, 0, 16][choices.each_if(entries && is_v2, 3) as usize];
+    let hook_local_entry = [8, 0][choices.each_if(entries && is_v2, 2) as usize];
+    let shortened_by = choices.each_if(aspect == Aspect::Length, (BODY_LEN / alignment) as u16) * alignment;
+
+    let addresses = aspect == Aspect::Addresses;
+    let site = SITES[choices.each_if(addresses, SITES.len() as u16) as usize];
+    let site = in_user_space(cpu, site ^ site_noise ^ page_offset_noise);
+    // The other aspects get a hook that is near, and one that no short branch reaches.
+    let placement = choices.each(if addresses { DISTANCES_COUNT + HALVES_COUNT } else { 2 });
+    let hook = if addresses || placement == 0 { hook_address(cpu, site, placement) } else { 0x7e12_3456_789c };
+    let mut hook = in_user_space(cpu, hook ^ hook_noise);
+    let in_the_patchers_module = has_toc && module == 1;
+    if in_the_patchers_module {
+        hook = PATCHER_TOC - 0x100_0000 + hook % 0x1_0000;
+    }
+    if hook.abs_diff(site) < CLEARANCE {
+        hook = site ^ 0x10_0000;
+    }
+
+    let mut case = Case::new(abi, site, hook);
+    let context = &mut case.context;
+    context.allocations = allocations;
+    match cpu {
+        Cpu::I386 | Cpu::X86_64 if protected => {
+            let pad = if cpu == Cpu::I386 { x86::ENDBR32 } else { x86::ENDBR64 };
+            (context.cet, context.site_prologue, context.hook_prologue) = (true, pad.into(), pad.into());
+        }
+        Cpu::Aarch64 if protected => {
+            (context.bti, context.site_prologue, context.hook_prologue) =
+                (true, aarch64::BTI_C.to_le_bytes().into(), hook_pad.to_le_bytes().into());
+        }
+        Cpu::Ppc64 | Cpu::Ppc64Le => {
+            let own_toc = |function: u64| (function & !0xffff) + 0x2_7f00;
+            let hook_toc = match module {
+                _ if in_the_patchers_module => PATCHER_TOC,
+                2 if hook.abs_diff(site) < 1 << 30 => own_toc(site),
+                _ => own_toc(hook) + 0x1_0000,
+            };
+            let (site_entry, hook_entry) = if is_v2 { (site_local_entry, hook_local_entry) } else { (0, 0) };
+            add_tocs(&mut case, (own_toc(site), site_entry), (hook_toc, hook_entry));
+        }
+        _ => {}
+    }
+    case.context.site_len = Some(case.context.site_prologue.len() as u64 + BODY_LEN - shortened_by);
+    case
+}
+
+/// Gives the function and the hook each a TOC and a local entry point. Under ELFv2, one with a
+/// single entry point uses no TOC.
+fn add_tocs(case: &mut Case, (site_toc, site_entry): (u64, u64), (hook_toc, hook_entry): (u64, u64)) {
+    let (order, is_v1) = (case.abi.cpu().byte_order(), case.abi == Abi::Ppc64ElfV1);
+    let context = &mut case.context;
+    context.site_local_entry = site_entry;
+    context.site_toc = (is_v1 || site_entry > 0).then_some(site_toc);
+    context.site_prologue = order.words(&ppc::toc_setup(case.site, site_toc, site_entry));
+    context.hook_local_entry = hook_entry;
+    context.hook_toc = (is_v1 || hook_entry > 0).then_some(hook_toc);
+    context.hook_global_entry = hook_entry > 0;
+    context.hook_sled = SLED_LEN;
+    let mut prologue = ppc::toc_setup(case.hook, hook_toc, hook_entry);
+    prologue.resize((hook_entry + SLED_LEN) as usize / 4, ppc::NOP);
+    context.hook_prologue = order.words(&prologue);
+}

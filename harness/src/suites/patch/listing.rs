@@ -1,0 +1,80 @@
+//! Disassembly for readers. No verdict depends on it.
+
+use std::collections::HashSet;
+
+use capstone::{Arch, Capstone, Endian, Mode, NO_EXTRA_MODE};
+use understudy_model::ByteOrder;
+use understudy_model::cpu::{Cpu, Span};
+use understudy_model::patch::Scene;
+
+use crate::report::{Line, Picture};
+
+/// The most lines on each side of the one that is pointed at.
+const REACH: usize = 16;
+
+fn disassembler(cpu: Cpu) -> Option<Capstone> {
+    let (arch, mode) = match cpu {
+        Cpu::I386 => (Arch::X86, Mode::Mode32),
+        Cpu::X86_64 => (Arch::X86, Mode::Mode64),
+        Cpu::Aarch64 => (Arch::ARM64, Mode::Arm),
+        Cpu::Ppc32 => (Arch::PPC, Mode::Mode32),
+        Cpu::Ppc64 | Cpu::Ppc64Le => (Arch::PPC, Mode::Mode64),
+    };
+    let endian = if cpu.byte_order() == ByteOrder::Big { Endian::Big } else { Endian::Little };
+    Capstone::new_raw(arch, mode, NO_EXTRA_MODE, Some(endian)).ok()
+}
+
+/// The length and text of the instruction that starts these bytes.
+fn decode(disassembler: &Capstone, address: u64, bytes: &[u8]) -> Option<(usize, String)> {
+    let decoded = disassembler.disasm_count(bytes, address, 1).ok()?;
+    let instruction = decoded.first()?;
+    Some((instruction.len(), format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().to_owned()))
+}
+
+pub fn first_instruction(cpu: Cpu, address: u64, bytes: &[u8]) -> Option<String> {
+    decode(&disassembler(cpu)?, address, bytes).map(|(_, text)| text)
+}
+
+/// The scene's code, with `label` at the address `blamed`. Bytes after the last one that ran are
+/// shown as data, since that is where a patch keeps its literals.
+pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) -> Option<Picture> {
+    let (case, cpu) = (scene.case, scene.case.abi.cpu());
+    let disassembler = disassembler(cpu)?;
+    let executed: HashSet<u64> = steps.iter().map(|step| step.address).collect();
+    let mut rows = Vec::new();
+    for span in &scene.code {
+        let bytes = scene.bytes(*span);
+        let data_from = executed.iter().filter(|address| span.contains(**address)).max();
+        let mut offset = 0;
+        while offset < bytes.len() {
+            let (address, rest) = (span.address + offset as u64, &bytes[offset..]);
+            let (len, text) = match data_from {
+                Some(last) if address > *last => (rest.len().min(8), "(not run)".to_owned()),
+                _ => decode(&disassembler, address, rest)
+                    .unwrap_or((rest.len().min(cpu.instruction_alignment() as usize), "(unknown)".to_owned())),
+            };
+            let (name, origin) = if scene.patched_hook.is_some_and(|hook| hook.contains(address)) {
+                ("hook", case.hook)
+            } else {
+                ("function", case.site)
+            };
+            let place = format!("{name}{:+}", address.wrapping_sub(origin) as i64);
+            rows.push((Span::new(address, len as u64), place, hex::encode(&rest[..len]), text));
+            offset += len;
+        }
+    }
+    // The function runs first, wherever the hook is.
+    rows.sort_by_key(|(_, place, ..)| place.starts_with("hook"));
+    let focus = blamed.and_then(|blamed| rows.iter().position(|(span, ..)| span.contains(blamed)));
+    let shown = focus.unwrap_or(0).saturating_sub(REACH)..rows.len().min(focus.unwrap_or(REACH) + REACH);
+    let place_width = rows[shown.clone()].iter().map(|row| row.1.len()).max()?;
+    let bytes_width = rows[shown.clone()].iter().map(|row| row.2.len()).max()?;
+    let line = |index: usize| {
+        let (_, place, bytes, text) = &rows[index];
+        Line {
+            text: format!("{place:place_width$}  {bytes:bytes_width$}  {text}"),
+            label: (focus == Some(index)).then(|| label.to_owned()),
+        }
+    };
+    Some(Picture::Listing { lines: shown.map(line).collect() })
+}

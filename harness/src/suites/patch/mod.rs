@@ -1,0 +1,102 @@
+//! Suite `patch`: does the jump that a hooking library writes over a function reach the hook with
+//! the ABI intact?
+//!
+//! A subject is given a [`Case`], and answers with the [`Patch`] that it would write.
+
+mod describe;
+mod generate;
+mod judge;
+mod listing;
+mod openmpi;
+pub(crate) mod vectors;
+
+pub use understudy_model::patch::{Abi, Case, Context, PATCHER_TOC, Patch, Write};
+use understudy_model::patch::{reference, rules};
+use understudy_model::{Rule, Violation};
+use understudy_sim::patch::Caller;
+
+use crate::engine::{Choices, Description, Reply, Subject, Suite, Verdict};
+use crate::error::Result;
+use crate::report::Picture;
+use crate::setup::Builtin;
+
+/// The suite, as a type parameter.
+#[non_exhaustive]
+pub struct Patching;
+
+/// A subject from a closure that returns an `Option<Patch>`, a `Result<Patch, _>` or a [`Reply`].
+///
+/// It runs in forked processes, each with a copy of it and without the caller's open files.
+pub fn subject<R: Into<Reply<Patch>>>(name: &str, patch: impl FnMut(&Case) -> R + Send + 'static) -> Subject<Patching> {
+    Subject::closure(name, patch)
+}
+
+impl Suite for Patching {
+    const NAME: &str = "patch";
+    const ABOUT: &str = "the jump that a hooking library writes over a function's entry";
+
+    type Recipe = Case;
+    type Case = Case;
+    type Answer = Patch;
+    type Oracle = Caller;
+
+    fn rules() -> &'static [&'static Rule] {
+        rules::ALL
+    }
+
+    fn builtins() -> &'static [Builtin<Self>] {
+        &[openmpi::BUILTIN]
+    }
+
+    fn reference(case: &Case) -> Option<Patch> {
+        reference(case)
+    }
+
+    fn draw(choices: &mut Choices) -> Case {
+        generate::draw(choices)
+    }
+
+    fn build(case: Case) -> Case {
+        case
+    }
+
+    fn validate(case: &Case) -> Result<(), String> {
+        case.check()
+    }
+
+    fn judge(caller: &mut Caller, case: &Case, answer: Option<&Patch>) -> Result<Verdict> {
+        let Some(patch) = answer else { return Ok(Verdict::default()) };
+        let examination = judge::examine(caller, case, patch)?;
+        Ok(Verdict {
+            violations: examination.breaches.iter().map(|(breach, _)| judge::violation(case, breach)).collect(),
+            incomplete: examination.unsupported.map(|kind| {
+                format!("the patch for `{}` has {kind}, which the emulator cannot run", Self::location(case))
+            }),
+        })
+    }
+
+    fn describe(
+        caller: &mut Caller,
+        case: &Case,
+        answer: Option<&Patch>,
+        violation: &Violation,
+    ) -> Result<Description> {
+        describe::violation(caller, case, answer.unwrap_or(&Patch::default()), violation)
+    }
+
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        vec![describe::situation(case)]
+    }
+
+    fn location(case: &Case) -> String {
+        if case.name.is_empty() { case.abi.to_string() } else { case.name.clone() }
+    }
+
+    fn remark(case: &Case) -> &'static str {
+        case.abi.into()
+    }
+
+    fn own_answer(case: &Case) -> Option<Subject<Self>> {
+        (!case.patch.is_empty()).then(vectors::subject)
+    }
+}

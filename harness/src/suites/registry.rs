@@ -1,0 +1,125 @@
+//! Suites and subjects without their types.
+
+use std::path::Path;
+
+use understudy_model::Rule;
+
+use crate::engine::{SavedCase, Settings, Subject, Suite, rules};
+use crate::error::{Error, Result};
+use crate::report::Run;
+use crate::setup::{self, Selected};
+
+pub trait AnySuite: Sync {
+    fn name(&self) -> &'static str;
+    fn about(&self) -> &'static str;
+    fn all_rules(&self) -> Vec<&'static Rule>;
+    fn subject_names(&self) -> Vec<&'static str>;
+    /// Each built-in subject's name, with what PATH is in `NAME=PATH`.
+    fn own_builds(&self) -> Vec<(&'static str, &'static str)>;
+    fn knows(&self, spec: &str) -> bool;
+    fn select(&self, spec: &str) -> Result<Vec<Box<dyn AnySubject>>>;
+    fn defaults(&self) -> Vec<Box<dyn AnySubject>>;
+    /// The releases that are tested only when asked for.
+    fn on_request(&self) -> Vec<Box<dyn AnySubject>>;
+    /// Runs a saved case on the subjects of `spec`, or on the one that it came from.
+    fn replay(&self, settings: &Settings, saved: &SavedCase, path: &Path, spec: Option<&str>) -> Result<Vec<Run>>;
+}
+
+pub trait AnySubject {
+    fn name(&self) -> String;
+    fn spec(&self) -> String;
+    fn is_ready(&self) -> bool;
+    /// Returns its name and version.
+    fn set_up(&self, mirror: Option<&str>) -> Result<String>;
+    fn search(&self, settings: &Settings) -> Result<Run>;
+}
+
+/// Makes a run with a subject, or an incomplete one if this machine cannot provide the subject.
+pub fn with_subject<S: Suite>(selected: &Selected<S>, run: impl FnOnce(&Subject<S>) -> Result<Run>) -> Result<Run> {
+    match selected.open() {
+        Err(error) if error.is_not_ready() => {
+            Ok(Run::not_ready(S::NAME, &selected.name(), &selected.version(), error.to_string()))
+        }
+        opened => run(&opened?),
+    }
+}
+
+fn erased<S: Suite>(selected: Vec<Selected<S>>) -> Vec<Box<dyn AnySubject>> {
+    selected.into_iter().map(|one| Box::new(one) as _).collect()
+}
+
+impl<S: Suite + Sync> AnySuite for S {
+    fn name(&self) -> &'static str {
+        S::NAME
+    }
+
+    fn about(&self) -> &'static str {
+        S::ABOUT
+    }
+
+    fn all_rules(&self) -> Vec<&'static Rule> {
+        rules::of::<S>()
+    }
+
+    fn subject_names(&self) -> Vec<&'static str> {
+        setup::subject_names::<S>()
+    }
+
+    fn own_builds(&self) -> Vec<(&'static str, &'static str)> {
+        S::builtins().iter().map(|builtin| (builtin.name, builtin.own_build)).collect()
+    }
+
+    fn knows(&self, spec: &str) -> bool {
+        setup::knows::<S>(spec)
+    }
+
+    fn select(&self, spec: &str) -> Result<Vec<Box<dyn AnySubject>>> {
+        setup::select::<S>(spec).map(erased)
+    }
+
+    fn defaults(&self) -> Vec<Box<dyn AnySubject>> {
+        erased(setup::defaults::<S>())
+    }
+
+    fn on_request(&self) -> Vec<Box<dyn AnySubject>> {
+        erased(setup::on_request::<S>())
+    }
+
+    fn replay(&self, settings: &Settings, saved: &SavedCase, path: &Path, spec: Option<&str>) -> Result<Vec<Run>> {
+        let case = saved.case::<S>(path)?;
+        if let Some(subject) = S::own_answer(&case) {
+            return Ok(vec![settings.replay(&subject, saved, path)?]);
+        }
+        let spec = spec.or(saved.spec.as_deref()).ok_or_else(|| {
+            Error::new(format!(
+                "{0} is from `{1}`, a subject in a Rust program: run its test with UNDERSTUDY_REPLAY={0}, or name another subject with --subject",
+                path.display(),
+                saved.subject
+            ))
+        })?;
+        let selected = setup::select::<S>(spec)?;
+        selected.iter().map(|one| with_subject(one, |subject| settings.replay(subject, saved, path))).collect()
+    }
+}
+
+impl<S: Suite> AnySubject for Selected<S> {
+    fn name(&self) -> String {
+        self.name()
+    }
+
+    fn spec(&self) -> String {
+        self.spec()
+    }
+
+    fn is_ready(&self) -> bool {
+        self.is_ready()
+    }
+
+    fn set_up(&self, mirror: Option<&str>) -> Result<String> {
+        self.set_up(mirror).map(|subject| Run::title_of(&subject.name, &subject.version))
+    }
+
+    fn search(&self, settings: &Settings) -> Result<Run> {
+        with_subject(self, |subject| settings.search(subject))
+    }
+}

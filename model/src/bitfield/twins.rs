@@ -1,0 +1,37 @@
+//! What the real loaders answer, defects included. `None` is a refusal.
+//!
+//! These are rewrites, not subjects. Tests compare each with its loader on every enumerated case.
+
+use super::layout::Type;
+use super::{Case, Field, Load, algorithms};
+
+/// libbpf and aya. Both also compute a load for the program's own layout, and fail without one.
+pub fn libbpf(case: &Case) -> Option<Load> {
+    algorithms::doubling(case.program_field())?;
+    algorithms::doubling(case.field())
+}
+
+/// cilium/ebpf from 0.11 on.
+pub fn cilium_ebpf(case: &Case) -> Option<Load> {
+    let field = case.field();
+    // It aligns to the innermost named parent, not to the outermost struct.
+    let in_parent = Field { bit_offset: field.bit_offset - field.parent_offset * 8, ..*field };
+    let mut load = algorithms::declared_size(&in_parent);
+    load.byte_offset += field.parent_offset;
+    // A negative shift wraps to a number that does not fit the instruction.
+    (load.left_shift >= 0 && load.right_shift >= 0).then_some(load)
+}
+
+/// cilium/ebpf 0.9, which knows neither signed fields nor 64-bit enums.
+pub fn cilium_ebpf_0_9(case: &Case) -> Option<Load> {
+    if has_64_bit_enum(case) {
+        return None;
+    }
+    cilium_ebpf(case).map(|load| Load { signed: false, ..load })
+}
+
+/// Whether either layout needs `BTF_KIND_ENUM64`.
+pub fn has_64_bit_enum(case: &Case) -> bool {
+    let mut types = case.target().types.iter().chain(&case.program().types);
+    types.any(|ty| matches!(ty, Type::Enum { size: 8, .. }))
+}

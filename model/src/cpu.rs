@@ -1,0 +1,213 @@
+//! Names for CPUs and their registers, shared by the models and the emulator.
+
+use serde::{Deserialize, Serialize};
+
+/// The order of a number's bytes in memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum ByteOrder {
+    /// Least significant byte first.
+    Little,
+    /// Most significant byte first.
+    Big,
+}
+
+impl ByteOrder {
+    /// The number that up to eight bytes spell.
+    pub fn number(self, bytes: &[u8]) -> u64 {
+        let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+        match self {
+            Self::Little => bytes.iter().rev().fold(0, push),
+            Self::Big => bytes.iter().fold(0, push),
+        }
+    }
+
+    /// A 32-bit word as it lies in memory.
+    pub fn word(self, value: u32) -> [u8; 4] {
+        match self {
+            Self::Little => value.to_le_bytes(),
+            Self::Big => value.to_be_bytes(),
+        }
+    }
+
+    /// 32-bit words as they lie in memory.
+    pub fn words(self, values: &[u32]) -> Vec<u8> {
+        values.iter().flat_map(|value| self.word(*value)).collect()
+    }
+}
+
+/// An instruction set in one mode.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Cpu {
+    /// 32-bit x86.
+    I386,
+    /// 64-bit x86.
+    X86_64,
+    /// 64-bit Arm.
+    Aarch64,
+    /// 32-bit big-endian PowerPC.
+    Ppc32,
+    /// 64-bit big-endian PowerPC.
+    Ppc64,
+    /// 64-bit little-endian PowerPC.
+    Ppc64Le,
+}
+
+impl Cpu {
+    /// Bytes in an address.
+    pub fn word_size(self) -> u64 {
+        if matches!(self, Self::I386 | Self::Ppc32) { 4 } else { 8 }
+    }
+
+    /// The highest address.
+    pub fn address_max(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.word_size())
+    }
+
+    /// The order of data and of instruction words.
+    pub fn byte_order(self) -> ByteOrder {
+        if matches!(self, Self::Ppc32 | Self::Ppc64) { ByteOrder::Big } else { ByteOrder::Little }
+    }
+
+    /// Every instruction starts at a multiple of this.
+    pub fn instruction_alignment(self) -> u64 {
+        if matches!(self, Self::I386 | Self::X86_64) { 1 } else { 4 }
+    }
+
+    /// The stack pointer.
+    pub fn stack_pointer(self) -> Register {
+        Register::General(match self {
+            Self::I386 | Self::X86_64 => 4,
+            Self::Aarch64 => 31,
+            Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le => 1,
+        })
+    }
+
+    /// Where a call leaves the return address; `None` if it goes on the stack.
+    pub fn link_register(self) -> Option<Register> {
+        match self {
+            Self::I386 | Self::X86_64 => None,
+            Self::Aarch64 => Some(Register::General(30)),
+            Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le => Some(Register::Link),
+        }
+    }
+}
+
+/// A register that a user program can see, numbered as instructions encode it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Register {
+    /// An integer register. On AArch64, 31 is `sp`.
+    General(u8),
+    /// A PowerPC `f` register or an x86 `mm` register.
+    Float(u8),
+    /// A 128-bit `xmm` or `v` register.
+    Vector(u8),
+    /// The condition codes: `eflags`, `nzcv` or `cr`.
+    Flags,
+    /// PowerPC's `lr`.
+    Link,
+    /// PowerPC's `ctr`.
+    Count,
+}
+
+/// A value for every [`Register`]; those that a CPU lacks stay zero.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Registers(Box<[u128; 99]>);
+
+impl Default for Registers {
+    fn default() -> Self {
+        Self(Box::new([0; 99]))
+    }
+}
+
+impl Register {
+    fn slot(self) -> usize {
+        match self {
+            Self::General(number) => usize::from(number),
+            Self::Float(number) => 32 + usize::from(number),
+            Self::Vector(number) => 64 + usize::from(number),
+            Self::Flags => 96,
+            Self::Link => 97,
+            Self::Count => 98,
+        }
+    }
+}
+
+impl std::ops::Index<Register> for Registers {
+    type Output = u128;
+
+    fn index(&self, register: Register) -> &u128 {
+        &self.0[register.slot()]
+    }
+}
+
+impl std::ops::IndexMut<Register> for Registers {
+    fn index_mut(&mut self, register: Register) -> &mut u128 {
+        &mut self.0[register.slot()]
+    }
+}
+
+/// Some bytes of memory: an instruction, a store or a stretch of code.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The first byte.
+    pub address: u64,
+    /// How many bytes.
+    pub len: u64,
+}
+
+impl Span {
+    /// `len` bytes from `address`.
+    pub fn new(address: u64, len: u64) -> Self {
+        Self { address, len }
+    }
+
+    /// One past the last byte, or the highest address if there is no such place.
+    pub fn end(self) -> u64 {
+        self.address.saturating_add(self.len)
+    }
+
+    /// Whether this byte is inside.
+    pub fn contains(self, address: u64) -> bool {
+        address.wrapping_sub(self.address) < self.len
+    }
+
+    /// Whether all of `other` is inside.
+    pub fn covers(self, other: Self) -> bool {
+        self.contains(other.address) && other.end() <= self.end()
+    }
+
+    /// Whether the two share a byte.
+    pub fn overlaps(self, other: Self) -> bool {
+        self.address.max(other.address) < self.end().min(other.end())
+    }
+
+    /// The same bytes as the fewest spans, in address order.
+    pub fn merged(spans: impl IntoIterator<Item = Self>) -> Vec<Self> {
+        let mut spans: Vec<Self> = spans.into_iter().filter(|span| span.len > 0).collect();
+        spans.sort_by_key(|span| span.address);
+        spans.dedup_by(|next, kept| {
+            let touches = next.address <= kept.end();
+            if touches {
+                kept.len = kept.end().max(next.end()) - kept.address;
+            }
+            touches
+        });
+        spans
+    }
+}
+
+/// Why a stretch of code stopped running.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stop {
+    /// Control went to this address, outside the code; nothing there has run.
+    Left(u64),
+    /// The last instruction read or wrote this address, which it may not.
+    BadAccess(u64),
+    /// The last instruction is invalid, privileged or a trap.
+    Exception,
+    /// The limit on steps was reached.
+    Endless,
+    /// The emulator cannot run the last instruction, which is of this kind.
+    Unsupported(&'static str),
+}

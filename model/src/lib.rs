@@ -1,0 +1,28 @@
+//! The pure half of understudy: rules, reference implementations, twins and oracles.
+//!
+//! Nothing here does I/O, reads a clock or starts a thread. Programs should depend on the
+//! `understudy` crate, which re-exports the part of this one that is a stable interface.
+//!
+//! ```
+//! # #[cfg(feature = "bitfield")] {
+//! use understudy_model::ByteOrder;
+//! use understudy_model::bitfield::{Field, algorithms, oracle};
+//!
+//! // struct { s8 idx; u16 count:5, flags:11; } __packed;
+//! let flags = Field::new(ByteOrder::Little, 3, 2, 13, 11);
+//! let load = algorithms::declared_size(&flags);
+//! assert_eq!(oracle::judge(&flags, Some(&load))[0].rule.name, "wrong-value");
+//! # }
+//! ```
+#![forbid(unsafe_code)]
+
+#[cfg(feature = "bitfield")]
+pub mod bitfield;
+pub mod cpu;
+pub mod notation;
+#[cfg(feature = "patch")]
+pub mod patch;
+mod rule;
+
+pub use cpu::ByteOrder;
+pub use rule::{Rule, Violation};

@@ -1,0 +1,133 @@
+use serde::{Deserialize, Serialize};
+
+use super::{Abi, WRITE_LEN_MAX};
+use crate::cpu::{Cpu, Span};
+use crate::notation;
+
+/// On 64-bit PowerPC, the `r2` of the module that contains the patcher.
+pub const PATCHER_TOC: u64 = 0x6a08_8000;
+
+/// The most bytes in a prologue, before a local entry point, or in a sled.
+const PROLOGUE_LEN_MAX: u64 = 4096;
+
+/// A function to patch, and the hook that its callers must reach.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Case {
+    /// A vector's name; empty in a generated case.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub name: String,
+    /// The CPU and calling convention.
+    pub abi: Abi,
+    /// The function's first instruction.
+    #[serde(with = "notation::address")]
+    pub site: u64,
+    /// The hook's first instruction; never a descriptor.
+    #[serde(with = "notation::address")]
+    pub hook: u64,
+    /// What else is known about the two.
+    #[serde(default)]
+    pub context: Context,
+    /// A vector's bytes; empty in a generated case, where the subject makes them.
+    #[serde(default, with = "notation::bytes", skip_serializing_if = "Vec::is_empty")]
+    pub patch: Vec<u8>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The circumstances of a [`Case`]. JSON leaves out what has its default value.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+#[non_exhaustive]
+pub struct Context {
+    /// Bytes in the function; `None` for no limit.
+    #[serde(skip_serializing_if = "is_default")]
+    pub site_len: Option<u64>,
+    /// x86: indirect branch tracking and the shadow stack are enforced.
+    #[serde(skip_serializing_if = "is_default")]
+    pub cet: bool,
+    /// AArch64: the function and the hook are on guarded pages.
+    #[serde(skip_serializing_if = "is_default")]
+    pub bti: bool,
+    /// The function's landing pad or TOC set-up, which may run before the patch does.
+    #[serde(with = "notation::bytes", skip_serializing_if = "is_default")]
+    pub site_prologue: Vec<u8>,
+    /// ELFv2: bytes from the function's global entry point to its local one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub site_local_entry: u64,
+    /// 64-bit PowerPC: the `r2` with which the function's local entry point is called.
+    #[serde(with = "notation::optional_address", skip_serializing_if = "is_default")]
+    pub site_toc: Option<u64>,
+    /// The hook's first bytes.
+    #[serde(with = "notation::bytes", skip_serializing_if = "is_default")]
+    pub hook_prologue: Vec<u8>,
+    /// 64-bit PowerPC: the `r2` that the hook needs.
+    #[serde(with = "notation::optional_address", skip_serializing_if = "is_default")]
+    pub hook_toc: Option<u64>,
+    /// ELFv2: the hook computes its `r2` from `r12`, which must hold its address.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hook_global_entry: bool,
+    /// ELFv2: bytes from the hook's global entry point to its local one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hook_local_entry: u64,
+    /// Bytes of no-ops at the hook's local entry point that the patcher may overwrite.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hook_sled: u64,
+    /// Memory runs out after this many allocations. A patcher that makes none can ignore it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub allocations: Option<u32>,
+}
+
+impl Case {
+    #[doc(hidden)]
+    pub fn new(abi: Abi, site: u64, hook: u64) -> Self {
+        Self { name: String::new(), abi, site, hook, context: Context::default(), patch: Vec::new() }
+    }
+
+    /// Says what is wrong with a case that no process could be in.
+    #[doc(hidden)]
+    pub fn check(&self) -> Result<(), String> {
+        let (cpu, context, abi) = (self.abi.cpu(), &self.context, self.abi);
+        let has_toc = matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le);
+        let settings = [
+            ("cet", context.cet, matches!(cpu, Cpu::I386 | Cpu::X86_64)),
+            ("bti", context.bti, cpu == Cpu::Aarch64),
+            ("site_toc", context.site_toc.is_some(), has_toc),
+            ("hook_toc", context.hook_toc.is_some(), has_toc),
+            ("hook_global_entry", context.hook_global_entry, has_toc),
+            ("site_local_entry", context.site_local_entry > 0, abi == Abi::Ppc64ElfV2),
+            ("hook_local_entry", context.hook_local_entry > 0, abi == Abi::Ppc64ElfV2),
+        ];
+        if let Some((name, ..)) = settings.iter().find(|(_, set, applies)| *set && !applies) {
+            return Err(format!("`{name}` has no meaning under {abi}"));
+        }
+        let lengths = [
+            ("patch", self.patch.len() as u64, WRITE_LEN_MAX as u64),
+            ("site_prologue", context.site_prologue.len() as u64, PROLOGUE_LEN_MAX),
+            ("site_local_entry", context.site_local_entry, PROLOGUE_LEN_MAX),
+            ("hook_prologue", context.hook_prologue.len() as u64, PROLOGUE_LEN_MAX),
+            ("hook_local_entry", context.hook_local_entry, PROLOGUE_LEN_MAX),
+            ("hook_sled", context.hook_sled, PROLOGUE_LEN_MAX),
+        ];
+        if let Some((name, _, limit)) = lengths.iter().find(|(_, len, limit)| len > limit) {
+            return Err(format!("`{name}` is over the limit of {limit} bytes"));
+        }
+        let site_len = (self.patch.len().max(context.site_prologue.len()) as u64).max(context.site_local_entry);
+        let hook_len = (context.hook_prologue.len() as u64).max(context.hook_local_entry + context.hook_sled);
+        for (name, address, len) in [("site", self.site, site_len), ("hook", self.hook, hook_len)] {
+            if address.checked_add(len.saturating_sub(1)).is_none_or(|last| last > cpu.address_max()) {
+                return Err(format!("`{name}` {address:#x} and its code do not fit the address space of {abi}"));
+            }
+            if !address.is_multiple_of(cpu.instruction_alignment()) {
+                return Err(format!("`{name}` {address:#x} is not aligned as an instruction of {abi} must be"));
+            }
+        }
+        if Span::new(self.site, site_len).contains(self.hook) {
+            return Err(format!("`hook` {:#x} lies inside the patch", self.hook));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,27 @@
+//! Overwriting a function's entry with a jump to a hook.
+//!
+//! A [`Case`] says where the function and the hook are, and a patcher answers with a [`Patch`].
+//! The two make a [`Scene`], which something else executes for the [`oracle`] to judge.
+
+mod abi;
+mod case;
+pub mod isa;
+pub mod openmpi_twin;
+pub mod oracle;
+pub mod rules;
+mod scene;
+mod writes;
+
+pub use abi::{Abi, Convention, Guarded};
+pub use case::{Case, Context, PATCHER_TOC};
+pub use scene::{Entry, Scene};
+pub use writes::{Patch, WRITE_LEN_MAX, WRITES_MAX, Write};
+
+/// The reference patcher: the shortest jump that keeps every rule, or `None` if none fits.
+pub fn reference(case: &Case) -> Option<Patch> {
+    // It keeps the code that sets up the TOC, so that the global entry runs into the patch.
+    let offset = case.context.site_local_entry;
+    let bytes = (case.abi.convention().reference)(case, case.site + offset)?;
+    let fits = case.context.site_len.is_none_or(|len| offset + bytes.len() as u64 <= len);
+    fits.then(|| Patch::new(case.site + offset, bytes))
+}

@@ -1,0 +1,301 @@
+//! Judges a patch by what was written, and by what happened when it ran.
+
+use super::isa::Flow;
+use super::rules::*;
+use super::scene::{R2, R12, sled};
+use super::{Entry, Guarded, Scene};
+use crate::cpu::{Register, Registers, Span, Stop};
+use crate::{Rule, Violation};
+
+/// What one call of the patched function did.
+pub struct Execution<'a> {
+    /// How it was called.
+    pub entry: Entry,
+    /// Which entry state it was called in.
+    pub state: usize,
+    /// The registers at the call.
+    pub before: &'a Registers,
+    /// The registers when it stopped.
+    pub after: &'a Registers,
+    /// The word at the entry's stack pointer, before and after.
+    pub top_of_stack: (u64, u64),
+    /// The instructions that ran.
+    pub steps: &'a [Span],
+    /// What was stored to, each with the address of its instruction.
+    pub stores: &'a [(u64, Span)],
+    /// Why it stopped.
+    pub stop: Stop,
+}
+
+/// A violation with its evidence.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Breach {
+    /// The rule, and the part of the cause that does not name the ABI.
+    pub violation: Violation,
+    /// What went wrong, as a clause.
+    pub text: String,
+    /// The address of the instruction to blame, if one is.
+    pub at: Option<u64>,
+    /// Names, with the right and the actual values.
+    pub values: Vec<(String, u128, u128)>,
+    /// The register whose last change is to blame, if one is.
+    pub register: Option<Register>,
+}
+
+fn breach(rule: &'static Rule, cause: &'static str, at: Option<u64>, text: String) -> Breach {
+    Breach { violation: rule.broken(cause), text, at, values: Vec::new(), register: None }
+}
+
+impl Breach {
+    fn blaming(self, register: Option<Register>) -> Self {
+        Self { register, ..self }
+    }
+
+    fn showing(mut self, name: &str, right: impl Into<u128>, actual: impl Into<u128>) -> Self {
+        self.values.push((name.to_owned(), right.into(), actual.into()));
+        self
+    }
+}
+
+/// Cause of `overrun`: the patch starts in the function and runs past its end.
+pub const PAST_THE_END: &str = "past-the-end";
+
+/// The breach of a patcher that answered with nothing to run.
+pub fn false_success(scene: &Scene) -> Option<Breach> {
+    let untouched =
+        scene.patch.writes().iter().all(|write| write.bytes.is_empty() || sled(scene.case).covers(write.span()));
+    untouched.then(|| {
+        breach(&FALSE_SUCCESS, "nothing-written", None, "success is reported, but the function is not patched".into())
+    })
+}
+
+/// The breaches that show without running anything.
+pub fn inspect(scene: &Scene) -> Vec<Breach> {
+    let case = scene.case;
+    let mut breaches = Vec::new();
+    let function = Span::new(case.site, case.context.site_len.unwrap_or(u64::MAX - case.site));
+    let written =
+        Span::merged(scene.patch.writes().iter().map(|write| write.span()).filter(|span| !sled(case).covers(*span)));
+    if let Some(stray) = written.into_iter().find(|span| !function.covers(*span)) {
+        let has_start = Span::new(case.site, function.len.max(case.context.site_local_entry).saturating_add(16))
+            .contains(stray.address);
+        breaches.push(if has_start {
+            let text = format!("the patch ends {} bytes into a function of {}", stray.end() - case.site, function.len);
+            breach(&OVERRUN, PAST_THE_END, Some(function.end().max(stray.address)), text)
+        } else {
+            breach(
+                &OVERRUN,
+                "elsewhere",
+                Some(stray.address),
+                format!("{} bytes are written at {:#x}, outside the function", stray.len, stray.address),
+            )
+        });
+    }
+    if let Some(protection) = scene.protection()
+        && !protection.accepts_call(&scene.bytes(Span::new(case.site, 4)))
+    {
+        breaches.push(breach(
+            &LANDING_PAD_SITE,
+            "no-pad",
+            Some(case.site),
+            "the function no longer starts with a landing pad".into(),
+        ));
+    }
+    breaches
+}
+
+/// The breaches of one call. `wrong-target` comes alone.
+pub fn judge(scene: &Scene, run: &Execution) -> Vec<Breach> {
+    let arrival = match arrival(scene, run) {
+        Ok(arrival) => arrival,
+        Err(miss) => return vec![miss],
+    };
+    let convention = scene.case.abi.convention();
+    [
+        clobbered(&ARGUMENT_CLOBBER, &convention.arguments, run),
+        clobbered(&CALLEE_SAVED_CLOBBER, &convention.callee_saved, run),
+        stack_pointer(scene, run),
+        return_address(scene, run),
+        caller_stack_write(scene, run),
+        landing_pad(scene, &arrival),
+        shadow_stack(scene, &arrival),
+        toc(scene, run, &arrival),
+        global_entry(scene, run, &arrival),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
+}
+
+/// Where the hook was entered, and the instructions that led there.
+struct Arrival<'a> {
+    address: u64,
+    steps: &'a [Span],
+}
+
+impl Arrival<'_> {
+    fn branch(&self) -> Option<u64> {
+        self.steps.last().map(|step| step.address)
+    }
+}
+
+fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach> {
+    let case = scene.case;
+    let last = run.steps.last().map(|step| step.address);
+    let caller = if run.entry.address == case.site { "" } else { "from the local entry point, " };
+    let miss = |cause, at, text: &str| breach(&WRONG_TARGET, cause, at, format!("{caller}{text}"));
+    let left_for = match run.stop {
+        Stop::Left(address) => address,
+        Stop::BadAccess(address) => {
+            return Err(miss("fault", last, &format!("the patch faults on an access to {address:#x}")));
+        }
+        Stop::Endless => return Err(miss("loop", last, "the patch loops for ever")),
+        Stop::Exception | Stop::Unsupported(_) => {
+            return Err(miss(
+                "invalid-instruction",
+                last,
+                "the patch meets an invalid, privileged or trapping instruction",
+            ));
+        }
+    };
+    let in_hook = scene.patched_hook.and_then(|hook| run.steps.iter().position(|step| hook.contains(step.address)));
+    let arrival = match in_hook {
+        Some(first) => Arrival { address: run.steps[first].address, steps: &run.steps[..first] },
+        None => Arrival { address: left_for, steps: run.steps },
+    };
+    if arrival.address != case.hook && arrival.address != case.hook + case.context.hook_local_entry {
+        let (cause, text) = match arrival.steps.last() {
+            Some(step) if step.end() != arrival.address => {
+                let distance = i128::from(arrival.address) - i128::from(case.hook);
+                let near = if distance.abs() < 0x2_0000 { format!(" (hook{distance:+})") } else { String::new() };
+                ("other-address", format!("the patch jumps to {:#x}{near}, not to the hook", arrival.address))
+            }
+            _ => (
+                "runs-unpatched-code",
+                format!("control runs into bytes at {:#x} that are not part of the patch", arrival.address),
+            ),
+        };
+        return Err(miss(cause, arrival.branch(), &text).showing("pc", case.hook, arrival.address));
+    }
+    match scene.patched_hook {
+        Some(hook) if left_for != hook.end() => {
+            Err(miss("leaves-the-sled", last, &format!("the hook's sled jumps to {left_for:#x}")))
+        }
+        _ => Ok(arrival),
+    }
+}
+
+fn clobbered(rule: &'static Rule, registers: &[Guarded], run: &Execution) -> Option<Breach> {
+    let bits = |state: &Registers, guarded: &Guarded| state[guarded.register] & guarded.mask;
+    let changed: Vec<&Guarded> =
+        registers.iter().filter(|guarded| bits(run.before, guarded) != bits(run.after, guarded)).collect();
+    let first = changed.first()?;
+    let names: Vec<&str> = changed.iter().map(|guarded| guarded.name.as_str()).collect();
+    Some(Breach {
+        violation: rule.broken(first.name.clone()),
+        text: format!("the patch changes {}", names.join(", ")),
+        at: None,
+        values: changed
+            .iter()
+            .map(|guarded| (guarded.name.clone(), bits(run.before, guarded), bits(run.after, guarded)))
+            .collect(),
+        register: Some(first.register),
+    })
+}
+
+fn changed(run: &Execution, register: Register) -> Option<(u128, u128)> {
+    Some((run.before[register], run.after[register])).filter(|(before, after)| before != after)
+}
+
+fn stack_pointer(scene: &Scene, run: &Execution) -> Option<Breach> {
+    let sp = scene.case.abi.cpu().stack_pointer();
+    let (before, after) = changed(run, sp)?;
+    let text = format!("the stack pointer moves by {} bytes", after as i128 - before as i128);
+    Some(breach(&STACK_POINTER, "moved", None, text).showing("sp", before, after).blaming(Some(sp)))
+}
+
+fn return_address(scene: &Scene, run: &Execution) -> Option<Breach> {
+    let cpu = scene.case.abi.cpu();
+    let found = |name, at| breach(&RETURN_ADDRESS, "changed", at, format!("the patch changes the {name}"));
+    if let Some(link) = cpu.link_register() {
+        let (before, after) = changed(run, link)?;
+        return Some(found("link register", None).showing("link register", before, after).blaming(Some(link)));
+    }
+    let (before, after) = Some(run.top_of_stack).filter(|(before, after)| before != after)?;
+    let slot = Span::new(run.before[cpu.stack_pointer()] as u64, cpu.word_size());
+    let writer = run.stores.iter().rfind(|(_, store)| store.overlaps(slot)).map(|(at, _)| *at);
+    Some(found("return slot", writer).showing("[sp]", before, after))
+}
+
+fn caller_stack_write(scene: &Scene, run: &Execution) -> Option<Breach> {
+    let cpu = scene.case.abi.cpu();
+    let sp = run.before[cpu.stack_pointer()] as u64;
+    let return_slot = if cpu.link_register().is_none() { cpu.word_size() } else { 0 };
+    let (at, store) = run.stores.iter().find(|(_, store)| store.end() > sp + return_slot)?;
+    let text = format!(
+        "{} bytes are stored at sp{:+}, in the caller's frame",
+        store.len,
+        store.address.wrapping_sub(sp) as i64
+    );
+    Some(breach(&CALLER_STACK_WRITE, "above-sp", Some(*at), text))
+}
+
+fn landing_pad(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
+    let protection = scene.protection()?;
+    let branch = scene.bytes(*arrival.steps.last()?);
+    let refused = !protection.accepts(&branch, &scene.bytes(Span::new(arrival.address, 4)));
+    refused.then(|| {
+        breach(
+            &LANDING_PAD_HOOK,
+            "refused",
+            arrival.branch(),
+            "the hook's first instruction does not accept the patch's branch".into(),
+        )
+    })
+}
+
+fn shadow_stack(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
+    let protection = scene.protection()?;
+    let destinations = arrival.steps.iter().skip(1).map(|step| step.address).chain([arrival.address]);
+    let mut shadow = Vec::new();
+    for (step, destination) in arrival.steps.iter().zip(destinations) {
+        match protection.shadow_flow(&scene.bytes(*step)) {
+            Flow::Call => shadow.push(step.end()),
+            Flow::Return if shadow.pop() != Some(destination) => {
+                return Some(breach(
+                    &SHADOW_STACK,
+                    "unmatched-return",
+                    Some(step.address),
+                    format!("ret goes to {destination:#x}, which no call pushed"),
+                ));
+            }
+            Flow::Return | Flow::Other => {}
+        }
+    }
+    None
+}
+
+fn toc(scene: &Scene, run: &Execution, arrival: &Arrival) -> Option<Breach> {
+    let context = &scene.case.context;
+    // The global entry point has yet to compute its own r2.
+    if context.hook_local_entry > 0 && arrival.address == scene.case.hook && scene.patched_hook.is_none() {
+        return None;
+    }
+    let needed = context.hook_toc.filter(|toc| u128::from(*toc) != run.after[R2])?;
+    let cause = if run.after[R2] == run.before[R2] { "not-set" } else { "wrong-value" };
+    Some(
+        breach(&TOC, cause, None, "the hook runs with another module's TOC pointer".into())
+            .showing("r2", needed, run.after[R2])
+            .blaming(Some(R2)),
+    )
+}
+
+fn global_entry(scene: &Scene, run: &Execution, arrival: &Arrival) -> Option<Breach> {
+    let hook = scene.case.hook;
+    // Where the hook's start has run, `toc` judges what it computed.
+    let needed = scene.case.context.hook_global_entry && arrival.address == hook && scene.patched_hook.is_none();
+    (needed && run.after[R12] != hook.into()).then(|| {
+        let text = "the hook's global entry point is reached without its address in r12".into();
+        breach(&R12_GLOBAL_ENTRY, "r12", arrival.branch(), text).showing("r12", hook, run.after[R12])
+    })
+}

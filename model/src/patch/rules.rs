@@ -1,0 +1,128 @@
+//! The rules of the `patch` suite.
+
+use crate::Rule;
+
+const CONVENTIONS: &str = "the System V psABIs for i386, x86-64 and PowerPC, AAPCS64, and the 64-bit PowerPC ELF ABIs";
+const PADS: &str = "Intel SDM volume 1, Control-flow Enforcement Technology; Arm ARM, Branch Target Identification";
+const PURPOSE: &str = "what a patcher promises its caller";
+
+/// Every rule, in the order of the manual.
+pub static ALL: &[&Rule] = &[
+    &WRONG_TARGET,
+    &ARGUMENT_CLOBBER,
+    &CALLEE_SAVED_CLOBBER,
+    &STACK_POINTER,
+    &RETURN_ADDRESS,
+    &CALLER_STACK_WRITE,
+    &OVERRUN,
+    &LANDING_PAD_SITE,
+    &LANDING_PAD_HOOK,
+    &SHADOW_STACK,
+    &TOC,
+    &R12_GLOBAL_ENTRY,
+    &FALSE_SUCCESS,
+];
+
+/// Control reaches the hook.
+pub static WRONG_TARGET: Rule = Rule {
+    name: "wrong-target",
+    summary: "a call does not reach the hook",
+    explanation: "From every entry point of the function and every register state, the patch must transfer control to an entry point of the hook. It must not go anywhere else, run on into the function's old code, fault, or loop for ever. The usual causes are a displacement that is out of range, a lost carry and an unwanted sign extension. When this rule is broken there is no arrival to examine, so only overrun and landing-pad-site are reported beside it.",
+    source: PURPOSE,
+};
+
+/// The arguments arrive.
+pub static ARGUMENT_CLOBBER: Rule = Rule {
+    name: "argument-clobber",
+    summary: "an argument register differs on arrival at the hook",
+    explanation: "The hook must receive what the caller passed, in every register that can carry an argument. That includes the less obvious ones: al, which counts the vector arguments of a variadic call on x86-64, x8, which points to the result on AArch64, and CR bit 6 on 32-bit PowerPC. A register that is borrowed and restored is fine.",
+    source: CONVENTIONS,
+};
+
+/// The caller's registers survive.
+pub static CALLEE_SAVED_CLOBBER: Rule = Rule {
+    name: "callee-saved-clobber",
+    summary: "a callee-saved or reserved register differs on arrival at the hook",
+    explanation: "The hook preserves the values that it receives in callee-saved registers, so whatever the patch changed in one is what the caller finds there after the call. A register that is borrowed and restored is fine.",
+    source: CONVENTIONS,
+};
+
+/// The stack pointer survives.
+pub static STACK_POINTER: Rule = Rule {
+    name: "stack-pointer",
+    summary: "the stack pointer differs on arrival at the hook",
+    explanation: "The hook finds its stack arguments, and on x86 its return address, through the stack pointer, and relies on its alignment. A call in place of a jump on x86 breaks this rule.",
+    source: CONVENTIONS,
+};
+
+/// The hook returns to the caller.
+pub static RETURN_ADDRESS: Rule = Rule {
+    name: "return-address",
+    summary: "the return address differs on arrival at the hook",
+    explanation: "The hook must return to the function's caller. The link register, or on x86 the word at the stack pointer on entry, must hold what the caller put there. Signing the link register without authenticating it again changes it too.",
+    source: CONVENTIONS,
+};
+
+/// The caller's frame is not written.
+pub static CALLER_STACK_WRITE: Rule = Rule {
+    name: "caller-stack-write",
+    summary: "the patch writes to the caller's part of the stack",
+    explanation: "Memory at and above the stack pointer on entry holds stack arguments, the back chain and the caller's variables, so the patch may write only below it. The return slot of x86 is judged by return-address instead.",
+    source: CONVENTIONS,
+};
+
+/// The patch fits.
+pub static OVERRUN: Rule = Rule {
+    name: "overrun",
+    summary: "the patch is written outside the function",
+    explanation: "Every written byte must lie inside the function, or inside a sled that the hook reserves for the patcher. A patch that is longer than the function overwrites whatever follows, which is often the next function. An exact fit is fine, and a patcher may refuse a function that is too short.",
+    source: PURPOSE,
+};
+
+/// The function can still be called indirectly.
+pub static LANDING_PAD_SITE: Rule = Rule {
+    name: "landing-pad-site",
+    summary: "the patched function does not start with a landing pad",
+    explanation: "Where CET or BTI is enforced, a call through a pointer or a PLT faults unless it lands on a pad. After patching, the function must still start with endbr32 or endbr64, or with bti c, bti jc, paciasp or pacibsp.",
+    source: PADS,
+};
+
+/// The hook accepts the jump.
+pub static LANDING_PAD_HOOK: Rule = Rule {
+    name: "landing-pad-hook",
+    summary: "the hook's first instruction refuses the patch's last branch",
+    explanation: "Direct branches and returns need no pad. Under CET, an indirect jump or call without notrack needs the endbr of its mode. Under BTI, blr needs bti c, bti jc, paciasp or pacibsp; br through x16 or x17 takes those or bti j; and br through any other register needs bti j or bti jc, which compilers do not put at the start of a function.",
+    source: PADS,
+};
+
+/// Returns match calls.
+pub static SHADOW_STACK: Rule = Rule {
+    name: "shadow-stack",
+    summary: "a ret takes an address that no call pushed",
+    explanation: "Under CET the CPU keeps its own copy of each return address and faults when a ret disagrees with it, so pushing the hook's address and returning to it does not work.",
+    source: "Intel SDM volume 1, Control-flow Enforcement Technology",
+};
+
+/// The hook can find its data.
+pub static TOC: Rule = Rule {
+    name: "toc",
+    summary: "the hook runs with the wrong TOC pointer in r2",
+    explanation: "On 64-bit PowerPC a function reaches its globals and its PLT through r2, and each module has its own value. A hook that is entered at its local entry point, or under ELFv1, needs r2 to be set for it. The caller's r2 belongs to another module.",
+    source: "the 64-bit PowerPC ELF ABIs, versions 1.9 and 2",
+};
+
+/// The hook can compute its TOC.
+pub static R12_GLOBAL_ENTRY: Rule = Rule {
+    name: "r12-global-entry",
+    summary: "the hook's global entry point is reached without its address in r12",
+    explanation: "Under ELFv2 the first instructions of a function compute r2 from r12, which every caller of the global entry point must set to that entry point's address.",
+    source: "the 64-bit PowerPC ELF ABI, version 2",
+};
+
+/// Success means that the function is patched.
+pub static FALSE_SUCCESS: Rule = Rule {
+    name: "false-success",
+    summary: "the patcher reports success and has not patched the function",
+    explanation: "A patcher that cannot do its job must say so. Otherwise its caller relies on a hook that never runs: for a memory hook, that means stale registrations and corrupt transfers, with nothing in any log.",
+    source: PURPOSE,
+};

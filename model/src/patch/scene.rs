@@ -1,0 +1,77 @@
+use super::isa::BranchProtection;
+use super::{Case, Patch};
+use crate::cpu::{Register, Span};
+
+pub(super) const R2: Register = Register::General(2);
+pub(super) const R12: Register = Register::General(12);
+
+/// A process after patching: what its memory holds, and how the function can be called.
+pub struct Scene<'a> {
+    /// The situation before.
+    pub case: &'a Case,
+    /// What the patcher did.
+    pub patch: &'a Patch,
+    /// Read-only contents by address. Later ones lie on top.
+    pub memory: Vec<(u64, &'a [u8])>,
+    /// What may run between the call and the arrival at the hook.
+    pub code: Vec<Span>,
+    /// The hook from its start to the end of its sled, if the patcher wrote into the sled.
+    pub patched_hook: Option<Span>,
+}
+
+/// One way to call the function.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Entry {
+    /// Where the caller branches to.
+    pub address: u64,
+    /// A register that the ABI obliges this caller to set. All others are arbitrary.
+    pub preset: Option<(Register, u64)>,
+}
+
+impl<'a> Scene<'a> {
+    /// Applies a patch.
+    pub fn new(case: &'a Case, patch: &'a Patch) -> Self {
+        let context = &case.context;
+        let mut memory = vec![(case.hook, &context.hook_prologue[..]), (case.site, &context.site_prologue[..])];
+        memory.extend(patch.writes().iter().map(|write| (write.address, &write.bytes[..])));
+        let highest = case.abi.cpu().address_max();
+        memory.retain(|(address, bytes)| {
+            !bytes.is_empty() && address.checked_add(bytes.len() as u64 - 1).is_some_and(|last| last <= highest)
+        });
+
+        let written = || patch.writes().iter().map(|write| write.span());
+        let patched_hook = written()
+            .any(|span| sled(case).covers(span))
+            .then(|| Span::new(case.hook, context.hook_local_entry + context.hook_sled));
+        let prologue = Span::new(case.site, context.site_prologue.len() as u64);
+        let code = Span::merged(written().chain([prologue]).chain(patched_hook));
+        Self { case, patch, memory, code, patched_hook }
+    }
+
+    /// The function's entry points.
+    pub fn entries(&self) -> impl Iterator<Item = Entry> + use<> {
+        let Case { site, context, .. } = self.case;
+        let global = (context.site_local_entry > 0).then_some(Entry { address: *site, preset: Some((R12, *site)) });
+        let local = Entry { address: site + context.site_local_entry, preset: context.site_toc.map(|toc| (R2, toc)) };
+        global.into_iter().chain([local])
+    }
+
+    /// The landing-pad rules, if the case enforces them.
+    pub(super) fn protection(&self) -> Option<&'static dyn BranchProtection> {
+        self.case.abi.convention().protection.filter(|_| self.case.context.cet || self.case.context.bti)
+    }
+
+    /// The bytes of a span, as far as they are known.
+    pub fn bytes(&self, span: Span) -> Vec<u8> {
+        let byte = |address: u64| {
+            let mut layers = self.memory.iter().rev();
+            layers.find_map(|(start, bytes)| bytes.get(address.wrapping_sub(*start) as usize).copied())
+        };
+        (0..span.len).map_while(|offset| byte(span.address.wrapping_add(offset))).collect()
+    }
+}
+
+/// The bytes of the hook that a patcher may overwrite.
+pub(super) fn sled(case: &Case) -> Span {
+    Span::new(case.hook + case.context.hook_local_entry, case.context.hook_sled)
+}

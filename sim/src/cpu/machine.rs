@@ -1,0 +1,311 @@
+use understudy_model::cpu::{ByteOrder, Cpu, Register, Registers, Span, Stop};
+use unicorn_engine::{Context, HookType, MemType, Prot, TlbEntry, TlbType, Unicorn};
+
+use super::memory::{PAGE, PHYSICAL_LEN, Space, pages};
+use super::{Access, Error, Family, family, ffi};
+
+/// Where the machine's own two pages are, unless the caller chooses.
+const HOME: u64 = 0x7000_0000;
+
+/// The longest instruction of any CPU.
+const INSTRUCTION_LEN_MAX: usize = 16;
+
+/// What the hooks share with the machine.
+#[derive(Default)]
+pub(super) struct Watch {
+    space: Space,
+    fence: Vec<Span>,
+    steps_max: usize,
+    steps: Vec<Span>,
+    stores: Vec<(u64, Span)>,
+    stop: Option<Stop>,
+    /// Off while the machine runs its own code.
+    recording: bool,
+}
+
+/// The state of every register, visible or not.
+pub struct Snapshot(Context);
+
+/// One CPU in user mode, with an address space that is cheap to rearrange.
+pub struct Machine {
+    pub(super) engine: Unicorn<'static, Watch>,
+    cpu: Cpu,
+    family: &'static dyn Family,
+    numbers: Vec<(Register, i32)>,
+    home: u64,
+    kept_regions: usize,
+    invalidations: u32,
+}
+
+impl Machine {
+    /// Bytes that a machine keeps for itself: a page of code, and one of data.
+    pub const HOME_LEN: u64 = 2 * PAGE;
+
+    /// A machine with nothing mapped but its own pages.
+    pub fn new(cpu: Cpu) -> Result<Self, Error> {
+        Self::with_home(cpu, HOME)
+    }
+
+    /// A machine whose own pages are at `home`, which must be below 2 GiB.
+    pub fn with_home(cpu: Cpu, home: u64) -> Result<Self, Error> {
+        let family = family(cpu);
+        let (arch, mode) = family.engine();
+        let mut engine = Unicorn::new_with_data(arch, mode, Watch::default())?;
+        if let Some(model) = family.model() {
+            engine.ctl_set_cpu_model(model)?;
+        }
+        engine.ctl_set_tlb_type(TlbType::VIRTUAL)?;
+        // With exits on and none set, the fence is the only thing that ends a run.
+        engine.ctl_exits_enable()?;
+        engine.mem_map(0, PHYSICAL_LEN, Prot::ALL)?;
+        engine.add_tlb_hook(1, 0, on_tlb_miss)?;
+        engine.add_code_hook(1, 0, on_instruction)?;
+        engine.add_mem_hook(HookType::MEM_WRITE, 1, 0, on_store)?;
+        engine.add_intr_hook(|engine, _| halt(engine, Stop::Exception))?;
+        let mut machine =
+            Self { engine, cpu, family, numbers: family.registers(), home, kept_regions: 0, invalidations: 0 };
+        machine.map(Span::new(home, PAGE), Access::Execute)?;
+        machine.map(Span::new(home + PAGE, PAGE), Access::Write)?;
+        machine.keep_mappings();
+        family.boot(&mut machine)?;
+        Ok(machine)
+    }
+
+    /// The CPU that it emulates.
+    pub fn cpu(&self) -> Cpu {
+        self.cpu
+    }
+
+    /// Whether it is time for a new machine. unicorn never frees the code that it has discarded.
+    pub fn is_worn(&self) -> bool {
+        self.invalidations > 4096
+    }
+
+    /// Maps the pages of a span that are not mapped yet. They hold an instruction that traps.
+    pub fn map(&mut self, span: Span, access: Access) -> Result<(), Error> {
+        let (all, blank) = (pages(span), [self.family.trap_byte(); PAGE as usize]);
+        for page in (0..all.len).step_by(PAGE as usize).map(|offset| all.address + offset) {
+            if self.engine.get_data().space.translate(page).is_none() {
+                let region = self.engine.get_data_mut().space.add(Span::new(page, PAGE), access)?;
+                self.engine.mem_write(region.physical, &blank)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Maps a large span of zeros for good, at no cost until it is used. It must come before any
+    /// call of [`Self::unmap`].
+    pub fn reserve(&mut self, span: Span, access: Access) -> Result<(), Error> {
+        self.engine.get_data_mut().space.add(pages(span), access)?;
+        self.keep_mappings();
+        Ok(())
+    }
+
+    fn keep_mappings(&mut self) {
+        self.kept_regions = self.engine.get_data().space.regions.len();
+    }
+
+    /// Takes back every [`Self::map`] since the last [`Self::reserve`].
+    pub fn unmap(&mut self) -> Result<(), Error> {
+        for index in self.kept_regions..self.engine.get_data().space.regions.len() {
+            let region = self.engine.get_data().space.regions[index];
+            if region.access != Access::Write {
+                // Writing memory does not discard what was translated from it.
+                self.engine.ctl_remove_cache(region.pages.address, region.pages.end())?;
+                self.invalidations += 1;
+            }
+        }
+        self.engine.get_data_mut().space.regions.truncate(self.kept_regions);
+        Ok(self.engine.ctl_flush_tlb()?)
+    }
+
+    /// The physical address of a byte, and how many of the next `len` follow it there.
+    fn locate(&self, address: u64, len: usize) -> Result<(u64, usize), Error> {
+        let (physical, region) = self.engine.get_data().space.translate(address).ok_or(Error::Unmapped(address))?;
+        Ok((physical, len.min((region.pages.len - (address - region.pages.address)) as usize)))
+    }
+
+    /// Writes mapped memory, whatever its access. It must not be code that has run.
+    pub fn write(&mut self, mut address: u64, mut bytes: &[u8]) -> Result<(), Error> {
+        while !bytes.is_empty() {
+            let (physical, len) = self.locate(address, bytes.len())?;
+            self.engine.mem_write(physical, &bytes[..len])?;
+            (address, bytes) = (address.wrapping_add(len as u64), &bytes[len..]);
+        }
+        Ok(())
+    }
+
+    /// Writes eight bytes in the CPU's byte order.
+    pub fn write_u64(&mut self, address: u64, value: u64) -> Result<(), Error> {
+        self.write(
+            address,
+            &if self.cpu.byte_order() == ByteOrder::Big { value.to_be_bytes() } else { value.to_le_bytes() },
+        )
+    }
+
+    /// Reads mapped memory.
+    pub fn read(&self, mut address: u64, mut bytes: &mut [u8]) -> Result<(), Error> {
+        while !bytes.is_empty() {
+            let (physical, len) = self.locate(address, bytes.len())?;
+            self.engine.mem_read(physical, &mut bytes[..len])?;
+            (address, bytes) = (address.wrapping_add(len as u64), &mut bytes[len..]);
+        }
+        Ok(())
+    }
+
+    /// Reads a number of `len` bytes, at most eight, in the CPU's byte order.
+    pub fn read_number(&self, address: u64, len: u64) -> Result<u64, Error> {
+        let bytes = &mut [0; 8][..len as usize];
+        self.read(address, bytes)?;
+        Ok(self.cpu.byte_order().number(bytes))
+    }
+
+    fn number(&self, register: Register) -> Result<i32, Error> {
+        let found = self.numbers.iter().find(|(known, _)| *known == register);
+        found.map(|(_, number)| *number).ok_or(Error::Unicorn(unicorn_engine::uc_error::ARG))
+    }
+
+    /// Reads an integer register.
+    pub fn get(&self, register: Register) -> Result<u64, Error> {
+        Ok(ffi::get(&self.engine, self.number(register)?)? as u64)
+    }
+
+    /// Writes an integer register.
+    pub fn set(&mut self, register: Register, value: u64) -> Result<(), Error> {
+        let number = self.number(register)?;
+        Ok(ffi::set(&mut self.engine, number, value.into())?)
+    }
+
+    /// Reads every register that the CPU has.
+    pub fn get_all(&mut self, values: &mut Registers) -> Result<(), Error> {
+        for (register, number) in &self.numbers {
+            let value = ffi::get(&self.engine, *number)?;
+            // An `mm` register comes with the exponent of the x87 register that it is part of.
+            values[*register] = if matches!(register, Register::Float(_)) { u128::from(value as u64) } else { value };
+        }
+        self.family.get_hidden(self, values)
+    }
+
+    /// Writes every register that the CPU has, each with the bits that it can hold.
+    pub fn set_all(&mut self, values: &Registers) -> Result<(), Error> {
+        for (register, number) in &self.numbers {
+            let mask = if *register == Register::Flags { self.family.condition_codes() } else { u128::MAX };
+            ffi::set(&mut self.engine, *number, values[*register] & mask)?;
+        }
+        self.family.set_hidden(self, values)
+    }
+
+    /// Saves the registers. A snapshot belongs to the machine that made it.
+    pub fn save(&self) -> Result<Snapshot, Error> {
+        Ok(Snapshot(self.engine.context_init()?))
+    }
+
+    /// Restores the registers, and forgets any exception.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        Ok(self.engine.context_restore(&snapshot.0)?)
+    }
+
+    /// Runs from `start` while whole instructions lie inside one span of `fence`.
+    pub fn run(&mut self, start: u64, fence: &[Span], steps_max: usize) -> Result<Stop, Error> {
+        let watch = self.engine.get_data_mut();
+        watch.fence.clear();
+        watch.fence.extend_from_slice(fence);
+        watch.steps.clear();
+        watch.stores.clear();
+        watch.steps_max = steps_max;
+        let mut stop = self.resume(start, true)?;
+        while let (Stop::Exception, Some(&last)) = (stop, self.steps().last())
+            && let Some(whole) = self.family.emulate(self, last.address)?
+            && fence.iter().any(|span| span.covers(whole))
+        {
+            let steps = &mut self.engine.get_data_mut().steps;
+            steps.pop();
+            steps.push(whole);
+            stop = self.resume(whole.end(), true)?;
+        }
+        Ok(stop)
+    }
+
+    /// The instructions of the last run.
+    pub fn steps(&self) -> &[Span] {
+        &self.engine.get_data().steps
+    }
+
+    /// The stores of the last run, each with the address of its instruction.
+    pub fn stores(&self) -> &[(u64, Span)] {
+        &self.engine.get_data().stores
+    }
+
+    /// The kind of instruction that starts these bytes, if running it here proves nothing.
+    pub fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
+        self.family.unsupported(&code[..code.len().min(INSTRUCTION_LEN_MAX)])
+    }
+
+    fn resume(&mut self, start: u64, recording: bool) -> Result<Stop, Error> {
+        let watch = self.engine.get_data_mut();
+        (watch.stop, watch.recording) = (None, recording);
+        // Every way to fail is a fault of the emulated code, which the hooks or the next lines name.
+        let _ = self.engine.emu_start(start, 0, 0, 0);
+        let watch = self.engine.get_data();
+        let pc = ffi::get(&self.engine, self.family.program_counter())? as u64;
+        Ok(match watch.stop {
+            Some(stop) => stop,
+            None if recording && !watch.fence.iter().any(|span| span.contains(pc)) => Stop::Left(pc),
+            None => Stop::Exception,
+        })
+    }
+
+    /// The address of the machine's own code page. Its data page follows.
+    pub(super) fn home(&self) -> u64 {
+        self.home
+    }
+
+    /// Runs the machine's own code up to the trap after it, without recording it.
+    pub(super) fn run_own(&mut self, code: Span) -> Result<(), Error> {
+        let fence = std::mem::replace(&mut self.engine.get_data_mut().fence, vec![code]);
+        let stop = self.resume(code.address, false)?;
+        self.engine.get_data_mut().fence = fence;
+        if stop == Stop::Left(code.end()) { Ok(()) } else { Err(Error::Helper(stop)) }
+    }
+}
+
+fn halt(engine: &mut Unicorn<Watch>, stop: Stop) {
+    engine.get_data_mut().stop.get_or_insert(stop);
+    let _ = engine.emu_stop();
+}
+
+fn on_tlb_miss(engine: &mut Unicorn<Watch>, page: u64, kind: MemType) -> Option<TlbEntry> {
+    let watch = engine.get_data_mut();
+    let entry = watch.space.translate(page).filter(|(_, region)| match kind {
+        MemType::FETCH => region.access != Access::Write,
+        MemType::WRITE => region.access != Access::Execute,
+        _ => true,
+    });
+    if entry.is_none() && kind != MemType::FETCH {
+        watch.stop.get_or_insert(Stop::BadAccess(page));
+    }
+    entry.map(|(paddr, region)| TlbEntry { paddr, perms: region.access.protection() })
+}
+
+fn on_instruction(engine: &mut Unicorn<Watch>, address: u64, len: u32) {
+    let watch = engine.get_data_mut();
+    // unicorn gives an invalid instruction a length that is no length.
+    let instruction = Span::new(address, if len as usize > INSTRUCTION_LEN_MAX { 1 } else { len.into() });
+    if !watch.fence.iter().any(|span| span.covers(instruction)) {
+        halt(engine, Stop::Left(address));
+    } else if watch.recording && watch.steps.len() >= watch.steps_max {
+        halt(engine, Stop::Endless);
+    } else if watch.recording {
+        watch.steps.push(instruction);
+    }
+}
+
+fn on_store(engine: &mut Unicorn<Watch>, _: MemType, physical: u64, len: usize, _: i64) -> bool {
+    let watch = engine.get_data_mut();
+    let region =
+        watch.space.regions.iter().find(|region| Span::new(region.physical, region.pages.len).contains(physical));
+    if let (true, Some(region), Some(step)) = (watch.recording, region, watch.steps.last()) {
+        watch.stores.push((step.address, Span::new(region.pages.address + (physical - region.physical), len as u64)));
+    }
+    true
+}

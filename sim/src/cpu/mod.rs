@@ -1,0 +1,114 @@
+//! Emulated CPUs in user mode, on unicorn.
+//!
+//! ```
+//! use understudy_model::cpu::{Cpu, Register, Span, Stop};
+//! use understudy_sim::cpu::{Access, Machine};
+//!
+//! let mut machine = Machine::new(Cpu::X86_64)?;
+//! let code = Span::new(0x1000, 5);
+//! machine.map(code, Access::Execute)?;
+//! machine.write(code.address, &[0xb8, 42, 0, 0, 0])?; // mov eax, 42
+//! assert_eq!(machine.run(code.address, &[code], 10)?, Stop::Left(0x1005));
+//! assert_eq!(machine.get(Register::General(0))?, 42);
+//! # Ok::<(), understudy_sim::cpu::Error>(())
+//! ```
+
+mod aarch64;
+mod ffi;
+mod machine;
+mod memory;
+mod ppc;
+mod program;
+mod x86;
+
+pub use machine::{Machine, Snapshot};
+pub use memory::Access;
+pub use program::Program;
+use understudy_model::cpu::{Cpu, Register, Registers, Span, Stop};
+use unicorn_engine::{Arch, Mode, uc_error};
+
+/// A failure of the emulator itself. What the emulated code does wrong is a [`Stop`].
+#[derive(Debug, thiserror::Error)]
+pub enum Error {
+    /// unicorn refused a call.
+    #[error("the emulator failed: {0:?}")]
+    Unicorn(uc_error),
+    /// More was mapped than a machine has memory.
+    #[error("the emulator is out of memory")]
+    OutOfMemory,
+    /// The harness used an address that it had not mapped.
+    #[error("the emulator has nothing mapped at {0:#x}")]
+    Unmapped(u64),
+    /// Code that the machine runs for its own purposes did not reach its end.
+    #[error("the emulator's own code stopped early: {0:?}")]
+    Helper(Stop),
+    /// A program cannot be loaded.
+    #[error("the program cannot be loaded: {0}")]
+    Program(String),
+}
+
+impl From<uc_error> for Error {
+    fn from(error: uc_error) -> Self {
+        Self::Unicorn(error)
+    }
+}
+
+/// What differs between CPUs. Each has one file.
+trait Family: Sync {
+    fn engine(&self) -> (Arch, Mode);
+
+    /// unicorn's number for the CPU model, where its default will not do.
+    fn model(&self) -> Option<i32> {
+        None
+    }
+
+    /// What unused bytes of code pages hold. Translation stops at it, which keeps runs cheap.
+    fn trap_byte(&self) -> u8 {
+        0
+    }
+
+    /// Enables what a Linux program can use, and drops to user mode.
+    fn boot(&self, machine: &mut Machine) -> Result<(), Error>;
+
+    /// The registers that unicorn reads and writes, with its numbers for them.
+    fn registers(&self) -> Vec<(Register, i32)>;
+
+    /// The bits of [`Register::Flags`] that may have any value.
+    fn condition_codes(&self) -> u128;
+
+    fn program_counter(&self) -> i32;
+
+    /// Sets the registers that unicorn has no numbers for.
+    fn set_hidden(&self, _machine: &mut Machine, _values: &Registers) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Reads the registers that unicorn has no numbers for.
+    fn get_hidden(&self, _machine: &mut Machine, _values: &mut Registers) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// The kind of an instruction that is valid on real CPUs, and that unicorn skips or misreads.
+    fn unsupported(&self, code: &[u8]) -> Option<&'static str>;
+
+    /// Runs an instruction that unicorn took for invalid, and returns all of its bytes.
+    fn emulate(&self, _machine: &mut Machine, _address: u64) -> Result<Option<Span>, Error> {
+        Ok(None)
+    }
+}
+
+fn family(cpu: Cpu) -> &'static dyn Family {
+    match cpu {
+        Cpu::I386 => &x86::X86 { long_mode: false },
+        Cpu::X86_64 => &x86::X86 { long_mode: true },
+        Cpu::Aarch64 => &aarch64::Aarch64,
+        Cpu::Ppc32 => &ppc::Ppc(Cpu::Ppc32),
+        Cpu::Ppc64 => &ppc::Ppc(Cpu::Ppc64),
+        Cpu::Ppc64Le => &ppc::Ppc(Cpu::Ppc64Le),
+    }
+}
+
+/// A bank whose registers unicorn numbers in a row.
+fn bank(register: fn(u8) -> Register, count: u8, first: impl Into<i32>) -> impl Iterator<Item = (Register, i32)> {
+    (0..count).map(register).zip(first.into()..)
+}

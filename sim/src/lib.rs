@@ -1,0 +1,8 @@
+//! The stand-ins of understudy: environments that real code runs in.
+//!
+//! Programs should depend on the `understudy` crate. Nothing here is a stable interface.
+
+#[cfg(feature = "cpu")]
+pub mod cpu;
+#[cfg(feature = "patch")]
+pub mod patch;

@@ -1,0 +1,208 @@
+//! Calls a patched function on an emulated CPU, from many register states.
+
+use std::collections::BTreeMap;
+
+use understudy_model::cpu::{Cpu, Register, Registers, Span, Stop};
+use understudy_model::patch::oracle::Execution;
+use understudy_model::patch::{Entry, Scene};
+
+use crate::cpu::{Access, Error, Machine, Snapshot};
+
+/// How many entry states there are. Each odd one is the complement of the one before it.
+pub const STATES: usize = 32;
+
+/// The states after these hold extreme values, which a conditional branch is likely to test for.
+const RANDOM_STATES: usize = 24;
+
+/// The stack reaches this far on each side of the stack pointer.
+const STACK_REACH: u64 = 1 << 20;
+/// This much on each side holds noise, and the rest zeros.
+const NOISE_REACH: u64 = 4096;
+const TERRITORY_LEN: u64 = Machine::HOME_LEN + 2 * STACK_REACH;
+
+/// One machine for each CPU, made when first needed.
+#[derive(Default)]
+pub struct Caller {
+    rigs: BTreeMap<Cpu, Rig>,
+}
+
+struct Rig {
+    /// Declared before the machine, because snapshots must be dropped first.
+    states: Vec<Option<(Snapshot, Registers)>>,
+    booted: Snapshot,
+    machine: Machine,
+    /// The machine's own pages, and then the stack.
+    territory: Span,
+    before: Registers,
+    after: Registers,
+}
+
+impl Caller {
+    /// Calls each entry point of the scene from each state, until `observe` returns false.
+    pub fn call(
+        &mut self,
+        scene: &Scene,
+        states: std::ops::Range<usize>,
+        steps_max: usize,
+        mut observe: impl FnMut(&Execution) -> bool,
+    ) -> Result<(), Error> {
+        let cpu = scene.case.abi.cpu();
+        let territory = free_territory(scene);
+        if self.rigs.get(&cpu).is_some_and(|rig| rig.territory != territory || rig.machine.is_worn()) {
+            self.rigs.remove(&cpu);
+        }
+        let rig = match self.rigs.entry(cpu) {
+            std::collections::btree_map::Entry::Occupied(rig) => rig.into_mut(),
+            std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Rig::new(cpu, territory)?),
+        };
+        rig.load(scene)?;
+        for entry in scene.entries() {
+            for state in states.clone() {
+                if !rig.call(scene, entry, state, steps_max, &mut observe)? {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// A place for the stack that depends on the scene alone, so that a case replays exactly.
+fn free_territory(scene: &Scene) -> Span {
+    let used = || {
+        scene
+            .memory
+            .iter()
+            .map(|(address, bytes)| Span::new(*address, bytes.len() as u64 + 16))
+            .chain([Span::new(scene.case.hook, 1)])
+    };
+    let mut territory = Span::new(0x5b00_0000, TERRITORY_LEN);
+    while used().any(|span| span.overlaps(territory)) {
+        territory.address += 2 * TERRITORY_LEN;
+    }
+    territory
+}
+
+impl Rig {
+    fn new(cpu: Cpu, territory: Span) -> Result<Self, Error> {
+        let mut machine = Machine::with_home(cpu, territory.address)?;
+        machine.reserve(Span::new(territory.address + Machine::HOME_LEN, 2 * STACK_REACH), Access::Write)?;
+        let booted = machine.save()?;
+        let states = (0..STATES).map(|_| None).collect();
+        let mut rig =
+            Self { states, booted, machine, territory, before: Registers::default(), after: Registers::default() };
+        rig.reset_stack(Span::new(rig.stack_middle() - NOISE_REACH, 2 * NOISE_REACH))?;
+        Ok(rig)
+    }
+
+    fn stack_middle(&self) -> u64 {
+        self.territory.end() - STACK_REACH
+    }
+
+    fn reset_stack(&mut self, span: Span) -> Result<(), Error> {
+        let middle = self.stack_middle();
+        let byte = |address: u64| {
+            if address.abs_diff(middle) < NOISE_REACH { fastrand::Rng::with_seed(address).u8(1..) } else { 0 }
+        };
+        let bytes: Vec<u8> = (span.address..span.end().min(self.territory.end())).map(byte).collect();
+        self.machine.write(span.address, &bytes)
+    }
+
+    fn load(&mut self, scene: &Scene) -> Result<(), Error> {
+        self.machine.unmap()?;
+        let cpu = self.machine.cpu();
+        // The emulator reads ahead of an x86 instruction that it has yet to run.
+        let slack = if cpu.instruction_alignment() == 1 { 16 } else { 0 };
+        for (address, bytes) in &scene.memory {
+            let span = Span::new(*address, bytes.len() as u64);
+            // A hook that is not mapped ends the run without being translated.
+            if scene.code.iter().any(|code| code.overlaps(span)) {
+                self.machine.map(
+                    Span::new(*address, (span.len + slack).min((cpu.address_max() - address).saturating_add(1))),
+                    Access::Execute,
+                )?;
+                self.machine.write(*address, bytes)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the machine in an entry state, and `before` in step with it.
+    fn enter(&mut self, state: usize) -> Result<(), Error> {
+        if let Some((snapshot, registers)) = &self.states[state] {
+            self.before.clone_from(registers);
+            return self.machine.restore(snapshot);
+        }
+        self.machine.restore(&self.booted)?;
+        self.machine.set_all(&entry_state(self.machine.cpu(), state, self.stack_middle()))?;
+        self.machine.get_all(&mut self.before)?;
+        self.states[state] = Some((self.machine.save()?, self.before.clone()));
+        Ok(())
+    }
+
+    fn call(
+        &mut self,
+        scene: &Scene,
+        entry: Entry,
+        state: usize,
+        steps_max: usize,
+        observe: &mut impl FnMut(&Execution) -> bool,
+    ) -> Result<bool, Error> {
+        self.enter(state)?;
+        if let Some((register, value)) = entry.preset {
+            self.machine.set(register, value)?;
+            self.before[register] = value.into();
+        }
+        let cpu = self.machine.cpu();
+        let sp = self.before[cpu.stack_pointer()] as u64;
+        let top_before = self.machine.read_number(sp, cpu.word_size())?;
+        let mut stop = self.machine.run(entry.address, &scene.code, steps_max)?;
+        let code_at = |step: &Span| scene.bytes(Span::new(step.address, 8));
+        if let Some(kind) = self.machine.steps().iter().find_map(|step| self.machine.unsupported(&code_at(step))) {
+            stop = Stop::Unsupported(kind);
+        }
+        if matches!(stop, Stop::Left(_) | Stop::Endless) {
+            self.machine.get_all(&mut self.after)?;
+        }
+        let top_of_stack = (top_before, self.machine.read_number(sp, cpu.word_size())?);
+        let (steps, stores) = (self.machine.steps(), self.machine.stores());
+        let go_on = observe(&Execution {
+            entry,
+            state,
+            before: &self.before,
+            after: &self.after,
+            top_of_stack,
+            steps,
+            stores,
+            stop,
+        });
+        for span in Span::merged(stores.iter().map(|(_, span)| *span)) {
+            self.reset_stack(span)?;
+        }
+        Ok(go_on)
+    }
+}
+
+/// Arbitrary registers, but for a stack pointer and a return address that a caller could have.
+fn entry_state(cpu: Cpu, state: usize, stack_middle: u64) -> Registers {
+    const EXTREMES: [u128; 6] = [0, 1, u128::MAX, 1 << 31, 1 << 63, 0xff];
+    let mut rng = fastrand::Rng::with_seed(state as u64 / 2);
+    let mut registers = Registers::default();
+    let banks = [Register::General, Register::Float, Register::Vector];
+    for register in
+        banks.into_iter().flat_map(|bank| (0..32).map(bank)).chain([Register::Flags, Register::Link, Register::Count])
+    {
+        let value = match state.checked_sub(RANDOM_STATES) {
+            Some(0 | 1) => 0,
+            Some(_) if register != Register::Flags => EXTREMES[rng.usize(..EXTREMES.len())],
+            _ => rng.u128(..),
+        };
+        registers[register] = if state % 2 == 1 { !value } else { value };
+    }
+    let pushed = if cpu.link_register().is_none() { cpu.word_size() } else { 0 };
+    registers[cpu.stack_pointer()] = (stack_middle + 16 * state as u64 - pushed).into();
+    if let Some(link) = cpu.link_register() {
+        registers[link] &= 0x7fff_ffff_fffc;
+    }
+    registers
+}
