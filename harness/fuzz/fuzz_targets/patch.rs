@@ -1,2 +1,6 @@
-//! x
-fn main() {}
+//! Guided search in the `patch` suite. `UNDERSTUDY_SUBJECT` takes what `--subject` does.
+#![no_main]
+
+use understudy::patch::Patching;
+
+understudy_fuzz::target!(Patching, "openmpi");

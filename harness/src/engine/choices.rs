@@ -76,9 +76,10 @@ impl<'a> Choices<'a> {
         self.choose(count, false)
     }
 
-    /// Like [`Self::any`], but zero about half of the time.
+    /// Like [`Self::any`], but random search leaves it at zero half of the time.
     pub fn sometimes(&mut self, count: u64) -> u64 {
-        self.any(2 * count - 1).saturating_sub(count - 1)
+        let left_alone = if let Source::Random(rng) = &mut self.source { rng.bool() } else { false };
+        self.any(if left_alone { 1 } else { count })
     }
 
     /// [`Self::each`] if `enumerated`, and otherwise [`Self::sometimes`].

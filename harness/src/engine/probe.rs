@@ -1,12 +1,14 @@
 //! The engine's parts one at a time, for the tests that compare twins and for benchmarks.
 
+use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
 use super::examiner::{Examiner, Response};
 use super::isolation::Worker;
 use super::plan::Plan;
-use super::{Driver, Settings, Subject, Suite};
+use super::{Driver, Settings, Subject, Suite, Tolerance};
 use crate::error::{Error, Result};
+use crate::report::Run;
 
 /// The cases of a check with this seed and size.
 pub fn cases<S: Suite>(seed: u64, count: Option<u64>) -> impl Iterator<Item = S::Case> {
@@ -53,7 +55,12 @@ pub fn time_alone<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<D
     }
 }
 
+/// Judges these cases on one thread.
+pub fn judge<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Run> {
+    Settings { jobs: NonZeroUsize::MIN, ..Settings::default() }.judge(subject, cases, Tolerance::KnownDefects)
+}
+
 /// A subject's name and version.
 pub fn title<S: Suite>(subject: &Subject<S>) -> String {
-    crate::report::Run::title_of(&subject.name, &subject.version)
+    Run::title_of(&subject.name, &subject.version)
 }

@@ -5,8 +5,13 @@
 use super::layout::Type;
 use super::{Case, Field, Load, algorithms};
 
-/// libbpf and aya. Both also compute a load for the program's own layout, and fail without one.
+/// libbpf: as [`aya`], but it checks the program's right shift, and a negative one never matches.
 pub fn libbpf(case: &Case) -> Option<Load> {
+    aya(case).filter(|_| case.program_field().bit_width <= 64)
+}
+
+/// aya. It also computes a load for the program's own layout, and fails without one.
+pub fn aya(case: &Case) -> Option<Load> {
     algorithms::doubling(case.program_field())?;
     algorithms::doubling(case.field())
 }

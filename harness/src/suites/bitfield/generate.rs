@@ -172,12 +172,12 @@ fn field_type(builder: &mut Builder, shape: &Shape) -> TypeIndex {
 }
 
 fn layout(shape: &Shape) -> Layout {
-    /// For each wrapper: the tag of what it holds, and its own members. Anonymous levels share a
-    /// scope, so all differ.
-    const NAMES: [[&str; 4]; 2] = [["inner", "before", "in", "after"], ["middle", "first", "mid", "last"]];
+    /// For each wrapper: the tag of what it holds, and its fillers. Anonymous levels share a scope.
+    const NAMES: [[&str; 3]; 2] = [["inner", "before", "after"], ["part", "first", "last"]];
     let mut builder = Builder::default();
-    let mut wrappers = shape.wrappers.iter().flatten().zip(NAMES).peekable();
-    let tag = |wrapper: Option<&(&Wrapper, [&'static str; 4])>| match wrapper {
+    let mut wrappers =
+        shape.wrappers.iter().zip(NAMES).filter_map(|(wrapper, names)| Some((wrapper.as_ref()?, names))).peekable();
+    let tag = |wrapper: Option<&(&Wrapper, [&'static str; 3])>| match wrapper {
         None => "s",
         Some((wrapper, _)) if wrapper.holds == Holding::Anonymous => "",
         Some((_, [tag, ..])) => tag,
@@ -197,7 +197,7 @@ fn layout(shape: &Shape) -> Layout {
         [lead, pad, Some(field), tail].into_iter().flatten(),
     );
 
-    while let Some((wrapper, [_, before, name, after])) = wrappers.next() {
+    while let Some((wrapper, [_, before, after])) = wrappers.next() {
         if let Holding::Element(index) = wrapper.holds {
             held = builder.add(Type::Array { of: held, len: 3 });
             path.push(index);
@@ -205,7 +205,7 @@ fn layout(shape: &Shape) -> Layout {
         let lead = filler(&mut builder, before, wrapper.lead_bytes);
         path.push(lead.is_some().into());
         let member =
-            Declared { name: if wrapper.holds == Holding::Anonymous { "" } else { name }, of: held, bit_width: None };
+            Declared { name: if wrapper.holds == Holding::Anonymous { "" } else { "in" }, of: held, bit_width: None };
         let tail = filler(&mut builder, after, wrapper.tail_bytes);
         held = builder.record(
             tag(wrappers.peek()),

@@ -1,0 +1,61 @@
+//! The figures of `docs/performance.md`, each beside its baseline: `cargo bench [-- NAME…]`.
+
+mod bitfield;
+#[path = "../../tests/support/kernel.rs"]
+mod kernel;
+mod patch;
+#[path = "../../tests/support/qemu.rs"]
+mod qemu;
+
+use std::process::{Command, Stdio};
+use std::time::Instant;
+
+const ROUNDS: usize = 5;
+
+fn seconds(work: impl FnOnce()) -> f64 {
+    let started = Instant::now();
+    work();
+    started.elapsed().as_secs_f64()
+}
+
+/// The median of each measurement. They take turns, so that a busy moment hits all alike.
+fn medians<const N: usize>(mut measure: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(|_| measure.each_mut().map(|one| one())).collect();
+    std::array::from_fn(|index| {
+        let mut values: Vec<f64> = rounds.iter().map(|round| round[index]).collect();
+        values.sort_by(f64::total_cmp);
+        values[ROUNDS / 2]
+    })
+}
+
+fn verdict(met: bool) -> &'static str {
+    if met { "met" } else { "MISSED" }
+}
+
+fn understudy(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_understudy"));
+    command.args(arguments).current_dir(env!("CARGO_TARGET_TMPDIR")).stdout(Stdio::null());
+    command
+}
+
+fn default_check() {
+    let time = seconds(|| assert!(understudy(&["check"]).status().unwrap().success()));
+    println!("default check: {time:.1} s (under 60: {})", verdict(time < 60.0));
+}
+
+fn main() {
+    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    assert!(understudy(&["setup"]).status().unwrap().success());
+    let benchmarks: [(&str, fn()); 5] = [
+        ("patch-rate", patch::rate),
+        ("patch-memory", patch::memory),
+        ("bitfield-rate", bitfield::rate),
+        ("scan", bitfield::scan),
+        ("check", default_check),
+    ];
+    for (_, benchmark) in
+        benchmarks.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name))
+    {
+        benchmark();
+    }
+}
