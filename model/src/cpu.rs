@@ -112,11 +112,11 @@ pub enum Register {
 
 /// A value for every [`Register`]; those that a CPU lacks stay zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Registers(Box<[u128; 99]>);
+pub struct Registers([u128; 99]);
 
 impl Default for Registers {
     fn default() -> Self {
-        Self(Box::new([0; 99]))
+        Self([0; 99])
     }
 }
 

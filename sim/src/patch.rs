@@ -6,7 +6,7 @@ use understudy_model::cpu::{Cpu, Register, Registers, Span, Stop};
 use understudy_model::patch::oracle::Execution;
 use understudy_model::patch::{Entry, Scene};
 
-use crate::cpu::{Access, Error, Machine, Snapshot};
+use crate::cpu::{Access, Error, Machine, Reach, Snapshot};
 
 /// How many entry states there are. Each odd one is the complement of the one before it.
 pub const STATES: usize = 32;
@@ -18,6 +18,8 @@ const RANDOM_STATES: usize = 24;
 const STACK_REACH: u64 = 1 << 20;
 /// This much on each side holds noise, and the rest zeros.
 const NOISE_REACH: u64 = 4096;
+/// How far the emulator reads past an x86 instruction that it has yet to run.
+const READ_AHEAD: u64 = 16;
 const TERRITORY_LEN: u64 = Machine::HOME_LEN + 2 * STACK_REACH;
 
 /// One machine for each CPU, made when first needed.
@@ -33,6 +35,8 @@ struct Rig {
     machine: Machine,
     /// The machine's own pages, and then the stack.
     territory: Span,
+    /// What the current or last call can have changed.
+    disturbed: Reach,
     before: Registers,
     after: Registers,
 }
@@ -56,9 +60,10 @@ impl Caller {
             std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Rig::new(cpu, territory)?),
         };
         rig.load(scene)?;
+        let reach = rig.reach(scene);
         for entry in scene.entries() {
             for state in states.clone() {
-                if !rig.call(scene, entry, state, steps_max, &mut observe)? {
+                if !rig.enter(state, reach).and_then(|()| rig.call(scene, entry, state, steps_max, &mut observe))? {
                     return Ok(());
                 }
             }
@@ -69,15 +74,10 @@ impl Caller {
 
 /// A place for the stack that depends on the scene alone, so that a case replays exactly.
 fn free_territory(scene: &Scene) -> Span {
-    let used = || {
-        scene
-            .memory
-            .iter()
-            .map(|(address, bytes)| Span::new(*address, bytes.len() as u64 + 16))
-            .chain([Span::new(scene.case.hook, 1)])
-    };
+    let used = || scene.memory.iter().map(|(span, _)| *span).chain([Span::new(scene.case.hook, 1)]);
     let mut territory = Span::new(0x5b00_0000, TERRITORY_LEN);
-    while used().any(|span| span.overlaps(territory)) {
+    let with_margin = |territory: Span| Span::new(territory.address - READ_AHEAD, territory.len + READ_AHEAD);
+    while used().any(|span| span.overlaps(with_margin(territory))) {
         territory.address += 2 * TERRITORY_LEN;
     }
     territory
@@ -89,8 +89,15 @@ impl Rig {
         machine.reserve(Span::new(territory.address + Machine::HOME_LEN, 2 * STACK_REACH), Access::Write)?;
         let booted = machine.save()?;
         let states = (0..STATES).map(|_| None).collect();
-        let mut rig =
-            Self { states, booted, machine, territory, before: Registers::default(), after: Registers::default() };
+        let mut rig = Self {
+            states,
+            booted,
+            machine,
+            territory,
+            disturbed: Reach::All,
+            before: Registers::default(),
+            after: Registers::default(),
+        };
         rig.reset_stack(Span::new(rig.stack_middle() - NOISE_REACH, 2 * NOISE_REACH))?;
         Ok(rig)
     }
@@ -111,31 +118,38 @@ impl Rig {
     fn load(&mut self, scene: &Scene) -> Result<(), Error> {
         self.machine.unmap()?;
         let cpu = self.machine.cpu();
-        // The emulator reads ahead of an x86 instruction that it has yet to run.
-        let slack = if cpu.instruction_alignment() == 1 { 16 } else { 0 };
-        for (address, bytes) in &scene.memory {
-            let span = Span::new(*address, bytes.len() as u64);
-            // A hook that is not mapped ends the run without being translated.
-            if scene.code.iter().any(|code| code.overlaps(span)) {
-                self.machine.map(
-                    Span::new(*address, (span.len + slack).min((cpu.address_max() - address).saturating_add(1))),
-                    Access::Execute,
-                )?;
-                self.machine.write(*address, bytes)?;
-            }
+        let slack = if cpu.instruction_alignment() == 1 { READ_AHEAD } else { 0 };
+        // A hook that is not mapped ends the run without being translated.
+        for (span, bytes) in scene.memory.iter().filter(|(span, _)| scene.code.iter().any(|code| code.overlaps(*span)))
+        {
+            let room = (cpu.address_max() - span.address).saturating_add(1);
+            self.machine.map(Span::new(span.address, room.min(span.len + slack)), Access::Execute)?;
+            self.machine.write(span.address, bytes)?;
         }
         Ok(())
     }
 
+    /// The registers that the scene's code could touch.
+    fn reach(&self, scene: &Scene) -> Reach {
+        let alignment = self.machine.cpu().instruction_alignment() as usize;
+        let mut instructions = scene.code.iter().flat_map(|span| scene.bytes(*span).chunks(alignment));
+        if instructions.all(|code| self.machine.is_integer_only(code)) { Reach::Integers } else { Reach::All }
+    }
+
     /// Puts the machine in an entry state, and `before` in step with it.
-    fn enter(&mut self, state: usize) -> Result<(), Error> {
+    fn enter(&mut self, state: usize, reach: Reach) -> Result<(), Error> {
+        let disturbed = std::mem::replace(&mut self.disturbed, reach);
         if let Some((snapshot, registers)) = &self.states[state] {
             self.before.clone_from(registers);
-            return self.machine.restore(snapshot);
+            // A PowerPC snapshot is large enough to take most of the time of a call.
+            return match (disturbed, reach) {
+                (Reach::Integers, Reach::Integers) => self.machine.set_all(reach, registers),
+                _ => self.machine.restore(snapshot),
+            };
         }
         self.machine.restore(&self.booted)?;
-        self.machine.set_all(&entry_state(self.machine.cpu(), state, self.stack_middle()))?;
-        self.machine.get_all(&mut self.before)?;
+        self.machine.set_all(Reach::All, &entry_state(self.machine.cpu(), state, self.stack_middle()))?;
+        self.machine.get_all(Reach::All, &mut self.before)?;
         self.states[state] = Some((self.machine.save()?, self.before.clone()));
         Ok(())
     }
@@ -148,7 +162,6 @@ impl Rig {
         steps_max: usize,
         observe: &mut impl FnMut(&Execution) -> bool,
     ) -> Result<bool, Error> {
-        self.enter(state)?;
         if let Some((register, value)) = entry.preset {
             self.machine.set(register, value)?;
             self.before[register] = value.into();
@@ -157,12 +170,14 @@ impl Rig {
         let sp = self.before[cpu.stack_pointer()] as u64;
         let top_before = self.machine.read_number(sp, cpu.word_size())?;
         let mut stop = self.machine.run(entry.address, &scene.code, steps_max)?;
-        let code_at = |step: &Span| scene.bytes(Span::new(step.address, 8));
-        if let Some(kind) = self.machine.steps().iter().find_map(|step| self.machine.unsupported(&code_at(step))) {
+        let mut executed = self.machine.steps().iter().map(|step| scene.bytes(Span::new(step.address, READ_AHEAD)));
+        if let Some(kind) = executed.find_map(|code| self.machine.unsupported(code)) {
             stop = Stop::Unsupported(kind);
         }
-        if matches!(stop, Stop::Left(_) | Stop::Endless) {
-            self.machine.get_all(&mut self.after)?;
+        self.after.clone_from(&self.before);
+        match stop {
+            Stop::Left(_) | Stop::Endless => self.machine.get_all(self.disturbed, &mut self.after)?,
+            _ => self.disturbed = Reach::All,
         }
         let top_of_stack = (top_before, self.machine.read_number(sp, cpu.word_size())?);
         let (steps, stores) = (self.machine.steps(), self.machine.stores());

@@ -142,7 +142,7 @@ pub struct Output {
     #[arg(long, value_enum, default_value_t = Format::Human)]
     pub format: Format,
     /// Write the result to this file, not to standard output
-    #[arg(long = "output", value_name = "FILE")]
+    #[arg(id = "output", long, value_name = "FILE")]
     pub file: Option<PathBuf>,
 }
 
@@ -150,4 +150,12 @@ pub struct Output {
 pub enum Format {
     Human,
     Json,
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn no_two_arguments_clash() {
+        <super::Arguments as clap::CommandFactory>::command().debug_assert();
+    }
 }

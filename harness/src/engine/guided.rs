@@ -1,6 +1,7 @@
 //! Lets a coverage-guided fuzzer make the generator's choices.
 
 use std::collections::BTreeMap;
+use std::path::PathBuf;
 
 use super::check::fail;
 use super::choices::Choices;
@@ -18,6 +19,7 @@ use crate::report::{Report, Run};
 /// A closure is called in the fuzzer's own process, so that its coverage guides the search.
 pub struct Fuzzer<S: Suite> {
     examiners: Vec<Examiner<'static, S>>,
+    save: PathBuf,
 }
 
 impl<S: Suite> Fuzzer<S> {
@@ -26,21 +28,25 @@ impl<S: Suite> Fuzzer<S> {
         let subjects: &[Subject<S>] = Vec::from_iter(subjects).leak();
         subjects.iter().try_for_each(Subject::check_defects)?;
         let timeout = Settings::default().timeout;
-        Ok(Self {
-            examiners: subjects.iter().map(|subject| Examiner::new(subject, timeout).without_forking()).collect(),
-        })
+        let examiners = subjects.iter().map(|subject| Examiner::new(subject, timeout).without_forking()).collect();
+        Ok(Self { examiners, save: DEFAULT_SAVE_FOLDER.into() })
+    }
+
+    /// Sets where cases are saved. The default is `understudy-findings`.
+    #[must_use]
+    pub fn save(self, folder: impl Into<PathBuf>) -> Self {
+        Self { save: folder.into(), ..self }
     }
 
     /// Turns the bytes into a case, and gives it to every subject.
     ///
     /// # Panics
     ///
-    /// On a violation that is no known defect, having shrunk it and saved it in
-    /// `understudy-findings`.
+    /// On a violation that is no known defect, having shrunk it and saved it.
     pub fn test(&mut self, bytes: &[u8]) {
         match self.first_new_finding(bytes) {
             Ok(None) => {}
-            Ok(Some(run)) => fail(Report::new(vec![run]), DEFAULT_SAVE_FOLDER.as_ref()),
+            Ok(Some(run)) => fail(Report::new(vec![run]), &self.save),
             Err(error) => panic!("understudy: {error}"),
         }
     }

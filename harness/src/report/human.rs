@@ -89,7 +89,7 @@ fn diagnostic<'a>(finding: &Finding, run: &Run, shown_for: Option<&Run>) -> Grou
 
 /// How many cases show a finding, and where they are.
 fn spread(finding: &Finding, run: &Run) -> Vec<String> {
-    let part = |remark: &Remark| format!("{} in {}", remark.text, HumanCount(remark.count));
+    let part = |remark: &Remark| format!("{} ({})", remark.text, HumanCount(remark.count));
     match (finding.count, run.seed) {
         (1, None) => Vec::new(),
         (count, Some(_)) => vec![format!(

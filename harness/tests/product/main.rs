@@ -1,1 +1,21 @@
-//! x
+//! The product as its users meet it: the command, the library and the real subjects.
+//!
+//! Subjects are fetched and built on first use. One that cannot be is a failure, never a skip.
+
+mod bad_input;
+mod command;
+mod emulator;
+mod engine;
+mod exec;
+#[path = "../support/kernel.rs"]
+mod kernel;
+mod layouts;
+mod own_builds;
+mod planted;
+#[path = "../support/qemu.rs"]
+mod qemu;
+mod reports;
+mod sandbox;
+mod scan;
+mod twins;
+mod vectors;

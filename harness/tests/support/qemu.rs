@@ -68,8 +68,8 @@ fn program(scene: &Scene) -> Vec<u8> {
     let mut parts: Vec<(u32, u64, Vec<u8>)> = Vec::from_iter(note.map(|note| (elf::PT_GNU_PROPERTY, 0, note)));
     for segment in segments {
         let mut contents = vec![trap; segment.len as usize];
-        for (address, layer) in scene.memory.iter().filter(|(address, _)| segment.contains(*address)) {
-            contents[(address - segment.address) as usize..][..layer.len()].copy_from_slice(layer);
+        for (span, known) in scene.memory.iter().filter(|(span, _)| segment.covers(*span)) {
+            contents[(span.address - segment.address) as usize..][..known.len()].copy_from_slice(known);
         }
         parts.push((elf::PT_LOAD, segment.address, contents));
     }

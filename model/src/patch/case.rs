@@ -118,7 +118,7 @@ impl Case {
         let site_len = (self.patch.len().max(context.site_prologue.len()) as u64).max(context.site_local_entry);
         let hook_len = (context.hook_prologue.len() as u64).max(context.hook_local_entry + context.hook_sled);
         for (name, address, len) in [("site", self.site, site_len), ("hook", self.hook, hook_len)] {
-            if address.checked_add(len.saturating_sub(1)).is_none_or(|last| last > cpu.address_max()) {
+            if address.checked_add(len.max(1)).is_none_or(|end| end - 1 > cpu.address_max()) {
                 return Err(format!("`{name}` {address:#x} and its code do not fit the address space of {abi}"));
             }
             if !address.is_multiple_of(cpu.instruction_alignment()) {

@@ -92,7 +92,7 @@ pub fn inspect(scene: &Scene) -> Vec<Breach> {
         });
     }
     if let Some(protection) = scene.protection()
-        && !protection.accepts_call(&scene.bytes(Span::new(case.site, 4)))
+        && !protection.accepts_call(scene.bytes(Span::new(case.site, 4)))
     {
         breaches.push(breach(
             &LANDING_PAD_SITE,
@@ -243,7 +243,7 @@ fn caller_stack_write(scene: &Scene, run: &Execution) -> Option<Breach> {
 fn landing_pad(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
     let protection = scene.protection()?;
     let branch = scene.bytes(*arrival.steps.last()?);
-    let refused = !protection.accepts(&branch, &scene.bytes(Span::new(arrival.address, 4)));
+    let refused = !protection.accepts(branch, scene.bytes(Span::new(arrival.address, 4)));
     refused.then(|| {
         breach(
             &LANDING_PAD_HOOK,
@@ -259,7 +259,7 @@ fn shadow_stack(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
     let destinations = arrival.steps.iter().skip(1).map(|step| step.address).chain([arrival.address]);
     let mut shadow = Vec::new();
     for (step, destination) in arrival.steps.iter().zip(destinations) {
-        match protection.shadow_flow(&scene.bytes(*step)) {
+        match protection.shadow_flow(scene.bytes(*step)) {
             Flow::Call => shadow.push(step.end()),
             Flow::Return if shadow.pop() != Some(destination) => {
                 return Some(breach(

@@ -11,8 +11,8 @@ pub struct Scene<'a> {
     pub case: &'a Case,
     /// What the patcher did.
     pub patch: &'a Patch,
-    /// Read-only contents by address. Later ones lie on top.
-    pub memory: Vec<(u64, &'a [u8])>,
+    /// Read-only contents, as stretches that do not touch.
+    pub memory: Vec<(Span, Vec<u8>)>,
     /// What may run between the call and the arrival at the hook.
     pub code: Vec<Span>,
     /// The hook from its start to the end of its sled, if the patcher wrote into the sled.
@@ -32,19 +32,17 @@ impl<'a> Scene<'a> {
     /// Applies a patch.
     pub fn new(case: &'a Case, patch: &'a Patch) -> Self {
         let context = &case.context;
-        let mut memory = vec![(case.hook, &context.hook_prologue[..]), (case.site, &context.site_prologue[..])];
-        memory.extend(patch.writes().iter().map(|write| (write.address, &write.bytes[..])));
-        let highest = case.abi.cpu().address_max();
-        memory.retain(|(address, bytes)| {
-            !bytes.is_empty() && address.checked_add(bytes.len() as u64 - 1).is_some_and(|last| last <= highest)
-        });
+        let prologues = [(case.hook, &context.hook_prologue), (case.site, &context.site_prologue)];
+        let layers = prologues.into_iter().chain(patch.writes().iter().map(|write| (write.address, &write.bytes)));
+        let layers = layers.map(|(address, bytes)| (Span::new(address, bytes.len() as u64), bytes));
+        let memory = flatten(layers.filter(|(span, _)| exists(case, *span)));
 
         let written = || patch.writes().iter().map(|write| write.span());
         let patched_hook = written()
             .any(|span| sled(case).covers(span))
             .then(|| Span::new(case.hook, context.hook_local_entry + context.hook_sled));
         let prologue = Span::new(case.site, context.site_prologue.len() as u64);
-        let code = Span::merged(written().chain([prologue]).chain(patched_hook));
+        let code = Span::merged(written().chain([prologue]).chain(patched_hook).filter(|span| exists(case, *span)));
         Self { case, patch, memory, code, patched_hook }
     }
 
@@ -62,13 +60,28 @@ impl<'a> Scene<'a> {
     }
 
     /// The bytes of a span, as far as they are known.
-    pub fn bytes(&self, span: Span) -> Vec<u8> {
-        let byte = |address: u64| {
-            let mut layers = self.memory.iter().rev();
-            layers.find_map(|(start, bytes)| bytes.get(address.wrapping_sub(*start) as usize).copied())
-        };
-        (0..span.len).map_while(|offset| byte(span.address.wrapping_add(offset))).collect()
+    pub fn bytes(&self, span: Span) -> &[u8] {
+        let stretch = self.memory.iter().find(|(stretch, _)| stretch.contains(span.address));
+        let rest = stretch.map_or(&[][..], |(stretch, bytes)| &bytes[(span.address - stretch.address) as usize..]);
+        &rest[..rest.len().min(span.len as usize)]
     }
+}
+
+/// Whether every byte of a span has an address.
+fn exists(case: &Case, span: Span) -> bool {
+    span.address.checked_add(span.len).is_some_and(|end| span.len > 0 && end - 1 <= case.abi.cpu().address_max())
+}
+
+/// Later layers lie on top.
+fn flatten<'a>(layers: impl Iterator<Item = (Span, &'a Vec<u8>)> + Clone) -> Vec<(Span, Vec<u8>)> {
+    let fill = |stretch: Span| {
+        let mut contents = vec![0; stretch.len as usize];
+        for (span, bytes) in layers.clone().filter(|(span, _)| stretch.covers(*span)) {
+            contents[(span.address - stretch.address) as usize..][..bytes.len()].copy_from_slice(bytes);
+        }
+        (stretch, contents)
+    };
+    Span::merged(layers.clone().map(|(span, _)| span)).into_iter().map(fill).collect()
 }
 
 /// The bytes of the hook that a patcher may overwrite.

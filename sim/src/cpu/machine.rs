@@ -23,6 +23,21 @@ pub(super) struct Watch {
     recording: bool,
 }
 
+/// Which registers to read or write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Reach {
+    /// Every [`Register`] but the floating-point and vector ones.
+    Integers,
+    /// Every one.
+    All,
+}
+
+impl Reach {
+    fn has(self, register: Register) -> bool {
+        self == Self::All || !matches!(register, Register::Float(_) | Register::Vector(_))
+    }
+}
+
 /// The state of every register, visible or not.
 pub struct Snapshot(Context);
 
@@ -176,23 +191,23 @@ impl Machine {
         Ok(ffi::set(&mut self.engine, number, value.into())?)
     }
 
-    /// Reads every register that the CPU has.
-    pub fn get_all(&mut self, values: &mut Registers) -> Result<(), Error> {
-        for (register, number) in &self.numbers {
+    /// Reads these registers, as far as the CPU has them.
+    pub fn get_all(&mut self, reach: Reach, values: &mut Registers) -> Result<(), Error> {
+        for (register, number) in self.numbers.iter().filter(|(register, _)| reach.has(*register)) {
             let value = ffi::get(&self.engine, *number)?;
             // An `mm` register comes with the exponent of the x87 register that it is part of.
             values[*register] = if matches!(register, Register::Float(_)) { u128::from(value as u64) } else { value };
         }
-        self.family.get_hidden(self, values)
+        if reach == Reach::All { self.family.get_hidden(self, values) } else { Ok(()) }
     }
 
-    /// Writes every register that the CPU has, each with the bits that it can hold.
-    pub fn set_all(&mut self, values: &Registers) -> Result<(), Error> {
-        for (register, number) in &self.numbers {
+    /// Writes these registers, as far as the CPU has them, each with the bits that it can hold.
+    pub fn set_all(&mut self, reach: Reach, values: &Registers) -> Result<(), Error> {
+        for (register, number) in self.numbers.iter().filter(|(register, _)| reach.has(*register)) {
             let mask = if *register == Register::Flags { self.family.condition_codes() } else { u128::MAX };
             ffi::set(&mut self.engine, *number, values[*register] & mask)?;
         }
-        self.family.set_hidden(self, values)
+        if reach == Reach::All { self.family.set_hidden(self, values) } else { Ok(()) }
     }
 
     /// Saves the registers. A snapshot belongs to the machine that made it.
@@ -239,6 +254,12 @@ impl Machine {
     /// The kind of instruction that starts these bytes, if running it here proves nothing.
     pub fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
         self.family.unsupported(&code[..code.len().min(INSTRUCTION_LEN_MAX)])
+    }
+
+    /// True only if the instruction that starts these bytes neither reads nor changes any state
+    /// beyond [`Reach::Integers`].
+    pub fn is_integer_only(&self, code: &[u8]) -> bool {
+        self.family.is_integer_only(code)
     }
 
     fn resume(&mut self, start: u64, recording: bool) -> Result<Stop, Error> {

@@ -21,7 +21,7 @@ mod ppc;
 mod program;
 mod x86;
 
-pub use machine::{Machine, Snapshot};
+pub use machine::{Machine, Reach, Snapshot};
 pub use memory::Access;
 pub use program::Program;
 use understudy_model::cpu::{Cpu, Register, Registers, Span, Stop};
@@ -86,6 +86,11 @@ trait Family: Sync {
     /// Reads the registers that unicorn has no numbers for.
     fn get_hidden(&self, _machine: &mut Machine, _values: &mut Registers) -> Result<(), Error> {
         Ok(())
+    }
+
+    /// Lets a caller skip reading the other registers. It is worth having where that is slow.
+    fn is_integer_only(&self, _code: &[u8]) -> bool {
+        false
     }
 
     /// The kind of an instruction that is valid on real CPUs, and that unicorn skips or misreads.

@@ -89,6 +89,14 @@ impl Family for Ppc {
         Ok(())
     }
 
+    /// Branches, addition and logic with an immediate, rotations, and moves of `lr` and `ctr`.
+    fn is_integer_only(&self, code: &[u8]) -> bool {
+        let word = code.get(..4).map_or(0, |bytes| self.0.byte_order().number(bytes));
+        let (opcode, extended, special) = (word >> 26, word >> 1 & 0x3ff, word >> 11 & 0x3ff);
+        // A form that sets the condition register copies a bit of `xer` into it, which stays zero.
+        matches!((opcode, extended, special), (14..=16 | 18 | 20 | 21 | 24..=30, ..) | (19, 16 | 528, _) | (31, 339 | 467, 0x100 | 0x120))
+    }
+
     fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
         let word = |at: usize| code.get(at..at + 4).map(|bytes| self.0.byte_order().number(bytes) as u32);
         let first = word(0)?;

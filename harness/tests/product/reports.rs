@@ -1,0 +1,62 @@
+//! What each subject does today, as snapshots in `reports/` and as cases in `corpora/`.
+
+use std::collections::BTreeSet;
+use std::fs;
+
+use serde_json::Value;
+use understudy::bitfield::Bitfield;
+use understudy::patch::Patching;
+use understudy::{Outcome, Report, Subject};
+
+use crate::sandbox::{Sandbox, items, repository, text};
+
+fn compare(report: &Report) {
+    let run = &report.runs[0];
+    let mut settings = insta::Settings::new();
+    settings.set_snapshot_path(repository().join("reports"));
+    settings.set_prepend_module_to_snapshot(false);
+    settings.set_omit_expression(true);
+    let name = format!("{} {} {}", run.suite, run.subject, run.version).trim_end().replace(' ', "-");
+    settings.bind(|| insta::assert_snapshot!(name, report));
+    assert_eq!(report.outcome, Outcome::Clean);
+    assert!(run.exhaustive);
+    assert_eq!(run.absent_defects, [""; 0], "a pinned version must have every defect that it declares");
+}
+
+macro_rules! snapshots {
+    ($($test:ident: $suite:ty, $spec:literal;)*) => {$(
+        #[test]
+        fn $test() {
+            compare(&Subject::<$suite>::named($spec).unwrap().remove(0).check().run().unwrap());
+        }
+    )*};
+}
+
+snapshots! {
+    bitfield_reference: Bitfield, "reference";
+    libbpf_of_bookworm: Bitfield, "libbpf@bookworm";
+    libbpf_of_trixie: Bitfield, "libbpf@trixie";
+    aya: Bitfield, "aya";
+    cilium_ebpf_of_bookworm: Bitfield, "cilium-ebpf@bookworm";
+    cilium_ebpf_of_trixie: Bitfield, "cilium-ebpf@trixie";
+    patch_reference: Patching, "reference";
+    openmpi_of_bookworm: Patching, "openmpi@bookworm";
+    openmpi_of_trixie: Patching, "openmpi@trixie";
+}
+
+#[test]
+fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
+    let (sandbox, corpora) = (Sandbox::set_up(), repository().join("corpora"));
+    let mut suites = BTreeSet::new();
+    for entry in
+        walkdir::WalkDir::new(&corpora).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file())
+    {
+        let saved: Value = serde_json::from_slice(&fs::read(entry.path()).unwrap()).unwrap();
+        let result = sandbox.json(1, &["replay", entry.path().to_str().unwrap()]);
+        let same = |finding: &Value| ["rule", "defect"].iter().all(|field| finding[field] == saved[field]);
+        assert!(items(&result["runs"][0]["findings"]).iter().any(same), "{}", entry.path().display());
+        suites.insert(text(&saved["suite"]).to_owned());
+    }
+    assert_eq!(Vec::from_iter(suites), ["bitfield", "patch"]);
+    sandbox.run(&["replay", corpora.to_str().unwrap(), "--subject", "reference"]).exits(0);
+}

@@ -1,0 +1,110 @@
+//! Runs the command in a folder of its own.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use serde_json::Value;
+
+pub fn repository() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
+}
+
+pub fn fixture(name: &str) -> String {
+    format!("{}/tests/fixtures/{name}", env!("CARGO_MANIFEST_DIR"))
+}
+
+pub struct Sandbox {
+    folder: tempfile::TempDir,
+    environment: Vec<(&'static str, PathBuf)>,
+}
+
+pub struct Finished {
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    pub fn new() -> Self {
+        Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new() }
+    }
+
+    /// One in which every pinned subject is ready.
+    pub fn set_up() -> Self {
+        let sandbox = Self::new();
+        sandbox.run(&["setup"]).exits(0);
+        sandbox
+    }
+
+    /// One in which nothing is.
+    pub fn with_empty_cache() -> Self {
+        let mut sandbox = Self::new();
+        sandbox.environment.push(("UNDERSTUDY_CACHE", sandbox.path("cache")));
+        sandbox
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    pub fn write<'a>(&self, name: &'a str, contents: impl AsRef<[u8]>) -> &'a str {
+        fs::write(self.path(name), contents).unwrap();
+        name
+    }
+
+    pub fn run(&self, arguments: &[&str]) -> Finished {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_understudy"));
+        let output =
+            command.args(arguments).envs(self.environment.clone()).current_dir(self.path("")).output().unwrap();
+        let text = |bytes| String::from_utf8(bytes).unwrap();
+        Finished { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+    }
+
+    /// Runs a command that reports, and returns its result.
+    #[track_caller]
+    pub fn json(&self, status: i32, arguments: &[&str]) -> Value {
+        serde_json::from_str(&self.run(&[arguments, &["--format", "json"]].concat()).exits(status).stdout).unwrap()
+    }
+
+    /// Requires status 2, and one message that names the cause.
+    #[track_caller]
+    pub fn refuses(&self, arguments: &[&str], cause: &str) {
+        let Finished { stdout, stderr, .. } = self.run(arguments).exits(2);
+        assert!(
+            stderr.contains(cause) && stderr.matches("error:").count() == 1,
+            "{arguments:?} should name {cause:?}:\n{stderr}"
+        );
+        assert_eq!(stdout, "");
+    }
+}
+
+impl Finished {
+    #[track_caller]
+    pub fn exits(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "\n{:.6000}{}", self.stdout, self.stderr);
+        self
+    }
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().unwrap()
+}
+
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap()
+}
+
+/// One text field of each finding of a run.
+pub fn each<'a>(run: &'a Value, field: &str) -> Vec<&'a str> {
+    items(&run["findings"]).iter().map(|finding| finding[field].as_str().unwrap_or("-")).collect()
+}
+
+/// The sorted places at which a run broke a rule.
+pub fn locations<'a>(run: &'a Value, rule: &str) -> Vec<&'a str> {
+    let findings = items(&run["findings"]).iter().filter(|finding| finding["rule"] == rule);
+    let mut all: Vec<&str> = findings.flat_map(|finding| items(&finding["locations"]).iter().map(text)).collect();
+    all.sort();
+    all.dedup();
+    all
+}
