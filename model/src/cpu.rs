@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 /// The order of a number's bytes in memory.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum ByteOrder {
     /// Least significant byte first.

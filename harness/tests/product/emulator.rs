@@ -39,7 +39,10 @@ impl Debugger {
         let connect =
             |_| UnixStream::connect(&socket).inspect_err(|_| std::thread::sleep(Duration::from_millis(5))).ok();
         let stream = (0..6000).find_map(connect).unwrap_or_else(|| panic!("qemu did not start on {:x?}", scene.case));
-        Self { child, stream: BufReader::new(stream), cpu: scene.case.abi.cpu() }
+        let mut debugger = Self { child, stream: BufReader::new(stream), cpu: scene.case.abi.cpu() };
+        // qemu serves single registers only to a debugger that has asked for their description.
+        debugger.ask("qXfer:features:read:target.xml:0,10");
+        debugger
     }
 
     fn ask(&mut self, packet: &str) -> String {
@@ -52,48 +55,38 @@ impl Debugger {
         String::from_utf8(reply).unwrap()
     }
 
-    /// The integer registers with their byte offsets in a `g` packet. `None` is the program counter.
-    fn slots(&self) -> Vec<(Option<Register>, usize)> {
-        let word = self.cpu.word_size() as usize;
+    /// The integer registers with gdb's numbers for them. `None` is the program counter.
+    fn numbers(&self) -> Vec<(Option<Register>, u32)> {
         let general = |numbers: Vec<u8>| numbers.into_iter().map(|number| Some(Register::General(number)));
-        let in_a_row = |numbers| general(numbers).chain([None]).zip((0..).step_by(word)).collect();
+        let in_a_row = |numbers| general(numbers).chain([None]).zip(0..).collect();
         match self.cpu {
             Cpu::I386 => in_a_row((0..8).collect()),
             Cpu::X86_64 => in_a_row([0, 3, 1, 2, 6, 7, 5, 4].into_iter().chain(8..16).collect()),
             Cpu::Aarch64 => in_a_row((0..32).collect()),
-            _ => {
-                // After 32 floating-point registers come pc, msr, a 4-byte cr, lr and ctr.
-                let pc = 32 * word + 32 * 8;
-                let special =
-                    [(None, pc), (Some(Register::Link), pc + 2 * word + 4), (Some(Register::Count), pc + 3 * word + 4)];
-                general((0..32).collect()).zip((0..).step_by(word)).chain(special).collect()
-            }
+            _ => general((0..32).collect())
+                .zip(0..)
+                .chain([(None, 64), (Some(Register::Link), 67), (Some(Register::Count), 68)])
+                .collect(),
         }
     }
 
     /// Sets everything but the stack pointer, which must stay on qemu's own stack.
     fn set(&mut self, pc: u64, registers: &Registers) {
-        let (word, mut bytes) = (self.cpu.word_size() as usize, hex::decode(self.ask("g")).unwrap());
-        for (register, at) in
-            self.slots().into_iter().filter(|(register, _)| *register != Some(self.cpu.stack_pointer()))
-        {
-            bytes[at..][..word]
-                .copy_from_slice(&register.map_or(pc.into(), |register| registers[register]).to_le_bytes()[..word]);
+        let sp = Some(self.cpu.stack_pointer());
+        for (register, number) in self.numbers().into_iter().filter(|(register, _)| *register != sp) {
+            let bytes = &mut register.map_or(pc.into(), |register| registers[register]).to_le_bytes()
+                [..self.cpu.word_size() as usize];
             if self.cpu.byte_order() == ByteOrder::Big {
-                bytes[at..][..word].reverse();
+                bytes.reverse();
             }
+            assert_eq!(self.ask(&format!("P{number:x}={}", hex::encode(bytes))), "OK");
         }
-        assert_eq!(self.ask(&format!("G{}", hex::encode(bytes))), "OK");
     }
 
-    fn get(&mut self) -> Vec<(Option<Register>, u64)> {
-        let bytes = hex::decode(self.ask("g")).unwrap();
-        self.slots()
-            .into_iter()
-            .map(|(register, at)| {
-                (register, self.cpu.byte_order().number(&bytes[at..][..self.cpu.word_size() as usize]))
-            })
-            .collect()
+    fn get(&mut self, wanted: Option<Register>) -> u64 {
+        let (_, number) = self.numbers().into_iter().find(|(register, _)| *register == wanted).unwrap();
+        let bytes = hex::decode(self.ask(&format!("p{number:x}"))).unwrap();
+        self.cpu.byte_order().number(&bytes)
     }
 
     /// Runs one instruction, and says whether it ran without a fault.
@@ -109,15 +102,12 @@ fn compare(caller: &mut Caller, scene: &Scene) -> usize {
         let Stop::Left(end) = run.stop else { panic!("{:?} in {:x?}", run.stop, scene.case) };
         let mut debugger = Debugger::start(scene);
         debugger.set(run.entry.address, run.before);
-        let value = |registers: &[(Option<Register>, u64)], wanted| {
-            registers.iter().find(|(register, _)| *register == wanted).unwrap().1
-        };
-        let first_sp = value(&debugger.get(), Some(sp));
+        let first_sp = debugger.get(Some(sp));
         for step in run.steps {
-            assert_eq!(value(&debugger.get(), None), step.address, "{:x?}", scene.case);
+            assert_eq!(debugger.get(None), step.address, "{:x?}", scene.case);
             assert!(debugger.step(), "{:x?}", scene.case);
         }
-        for (register, real) in debugger.get() {
+        for (register, _) in debugger.numbers() {
             let emulated = match register {
                 None => end,
                 Some(register) if register == sp => {
@@ -125,7 +115,7 @@ fn compare(caller: &mut Caller, scene: &Scene) -> usize {
                 }
                 Some(register) => run.after[register] as u64,
             };
-            assert_eq!(emulated, real, "{register:?} in {:x?}", scene.case);
+            assert_eq!(emulated, debugger.get(register), "{register:?} in {:x?}", scene.case);
         }
         compared += 1;
         true

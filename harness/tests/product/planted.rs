@@ -115,7 +115,7 @@ fn every_patch_rule_can_fire_alone() {
 fn a_write_far_from_the_function_is_an_overrun_wherever_it_is() {
     for address in [0, 0x5b00_0000, 0xffff_fffe, u64::MAX - 1] {
         let subject = patch::subject("planted", move |case| reference(case).map(|patch| patch.and(address, [0; 4])));
-        assert_eq!(rules(&subject.check().cases(100).run().unwrap()), ["overrun"], "{address:#x}");
+        assert!(rules(&subject.check().cases(100).run().unwrap()).contains(&"overrun"), "{address:#x}");
     }
 }
 

@@ -72,7 +72,7 @@ fn a_known_defect_fails_a_scan_unless_the_baseline_lists_that_field() {
 }
 
 #[test]
-fn debians_kernel_has_five_fields_that_cilium_ebpf_misreads() {
+fn debians_kernel_has_six_fields_that_cilium_ebpf_misreads() {
     let sandbox = Sandbox::set_up();
     let (vmlinux, modules) = crate::kernel::fetch(&sandbox.path(""));
     let vmlinux = vmlinux.to_str().unwrap();
@@ -81,6 +81,7 @@ fn debians_kernel_has_five_fields_that_cilium_ebpf_misreads() {
 
     let result = sandbox.json(1, &[&["bitfield", "scan", "--base", vmlinux, vmlinux], &modules[..]].concat());
     let misread = [
+        "dmub_cmd_PLAT_54186_wa.flip_params.vmid",
         "gct_r10_timing_info.hblank_lo",
         "gct_r10_timing_info.vblank_lo",
         "gct_r10_timing_info.vsync_pulse_width_lo",

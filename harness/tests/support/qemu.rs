@@ -37,6 +37,9 @@ pub fn command(scene: &Scene, options: &[&str], path: &Path) -> Command {
     let limit = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
     rustix::process::setrlimit(rustix::process::Resource::Core, limit).unwrap();
     let mut command = Command::new(find_program(name, "qemu-user").unwrap());
+    if scene.case.abi.cpu() == Cpu::Ppc64Le {
+        command.args(["-cpu", "power10"]);
+    }
     command.args(options).arg(path).stdin(Stdio::null()).stderr(Stdio::null());
     command
 }

@@ -5,7 +5,7 @@ use super::{Field, btf};
 use crate::ByteOrder;
 
 /// One read of one field: the types that a program was built against, and those it runs on.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(try_from = "Stored")]
 pub struct Case {
     byte_order: ByteOrder,

@@ -5,7 +5,7 @@ use crate::ByteOrder;
 /// Where a field lies in the outermost struct.
 ///
 /// The numbers are signed, so that arithmetic on them needs no casts and cannot underflow.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[non_exhaustive]
 pub struct Field {
     /// The target's byte order.

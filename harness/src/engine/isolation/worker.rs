@@ -92,9 +92,9 @@ impl Worker {
             let open = drain(&mut self.replies, &mut self.unread);
             let complete = self.unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
             for line in self.unread[..complete].split_inclusive(|byte| *byte == b'\n') {
-                on_line(line)?;
                 count =
                     count.checked_sub(1).ok_or_else(|| Error::new("printed more replies than it was sent requests"))?;
+                on_line(line)?;
             }
             self.unread.drain(..complete);
             if complete > 0 {

@@ -1,5 +1,6 @@
 //! `bitfield scan`: the bitfields of real BTF, through each loader.
 
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -54,15 +55,17 @@ fn read_cases(files: &[PathBuf], base: Option<&Path>) -> Result<Vec<Case>> {
         .as_ref()
         .map(|(blobs, path)| Btf::parse(&blobs.types, None).context(format_args!("--base {}", path.display())))
         .transpose()?;
-    let mut cases = Vec::new();
+    let (mut cases, mut in_earlier_files) = (Vec::new(), HashSet::new());
     for path in files {
         let blobs = Blobs::read(path)?;
         let own_base = blobs.own_base.as_ref().map(|bytes| Btf::parse(bytes, None)).transpose().in_file(path)?;
-        cases.extend(
-            Btf::parse(&blobs.types, own_base.as_ref().or(base.as_ref()))
-                .and_then(|btf| btf.bitfields())
-                .in_file(path)?,
-        );
+        let mut found = Btf::parse(&blobs.types, own_base.as_ref().or(base.as_ref()))
+            .and_then(|btf| btf.bitfields())
+            .in_file(path)?;
+        // Many modules of one kernel repeat the same types.
+        found.retain(|case| !in_earlier_files.contains(case));
+        in_earlier_files.extend(found.iter().filter(|_| files.len() > 1).cloned());
+        cases.extend(found);
     }
     Ok(cases)
 }

@@ -22,7 +22,7 @@ pub type TypeIndex = usize;
 pub const TYPES_MAX: usize = 2048;
 
 /// A struct or union, the types that it needs, and one field in it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Layout {
     /// Each type refers to earlier ones only. The last is the outermost struct or union.
@@ -32,7 +32,7 @@ pub struct Layout {
 }
 
 /// A C type.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 #[expect(missing_docs, reason = "the variants are C's own, and sizes are in bytes")]
 pub enum Type {
@@ -47,7 +47,7 @@ pub enum Type {
 }
 
 /// A struct or union.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Record {
     /// Its tag.
@@ -63,7 +63,7 @@ pub struct Record {
 }
 
 /// Where a record's offsets come from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Placement {
     /// The System V rules.
@@ -75,7 +75,7 @@ pub enum Placement {
 }
 
 /// A member of a record.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Member {
     /// Empty for an anonymous struct or union.

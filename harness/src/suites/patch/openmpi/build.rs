@@ -101,7 +101,7 @@ fn stage(patcher: &Path, own_module: Option<&Path>, work: &Path) -> Result<()> {
     // The TOC pointer is 0x8000 past the start of the GOT.
     let (text, got) = (PATCHER_MEMORY.address, PATCHER_TOC - 0x8000);
     let script = format!(
-        "ENTRY(patch_once) SECTIONS {{ .text {text:#x} : {{ *(.text*) }} .got {got:#x} : {{ *(.got .toc) }} .data : {{ *(.data* .sdata*) }} }}"
+        "ENTRY(patch_once) SECTIONS {{ .text {text:#x} : {{ *(.text*) }} .got {got:#x} : {{ *(.got) *(.toc) }} .data : {{ *(.data* .sdata*) }} }}"
     );
     [("standin.h", STANDIN), ("driver.c", DRIVER), ("layout.ld", &script)]
         .into_iter()
