@@ -60,16 +60,15 @@ fn execute(command: Command) -> Result<u8> {
 
 /// Goes on after a failure, so that one missing tool does not hold back the other subjects.
 fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
-    let mut status = CLEAN;
+    let mut failures = Vec::new();
     for subject in choose::subjects(&[], specs)? {
         match subject.set_up(mirror) {
+            Ok(_) if subject.spec() == "reference" && specs.is_empty() => {}
             Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
-            Err(error) => {
-                status = complain(&error.about(&subject.spec())).min(if status == CLEAN { INCOMPLETE } else { status })
-            }
+            Err(error) => failures.push(complain(&error.about(&subject.spec()))),
         }
     }
-    Ok(status)
+    Ok(failures.into_iter().min().unwrap_or(CLEAN))
 }
 
 fn replay(paths: &[PathBuf], spec: Option<&str>, settings: &Settings) -> Result<Report> {

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::Suite;
+use super::{Suite, rules};
 use crate::error::{Context, Result};
 use crate::files::{FORMAT, digest, quoted, read_json, write_atomically};
 use crate::report::{Finding, Report};
@@ -35,6 +35,9 @@ impl SavedCase {
 
     pub fn case<S: Suite>(&self, path: &Path) -> Result<S::Case> {
         let invalid = format!("{} holds an invalid {} case", path.display(), S::NAME);
+        if rules::of::<S>().iter().all(|rule| rule.name != self.rule) {
+            return Err(format!("unknown rule `{}`", self.rule)).context(invalid);
+        }
         let case = serde_path_to_error::deserialize(&self.case).context(&invalid)?;
         S::validate(&case).context(&invalid)?;
         Ok(case)

@@ -1,15 +1,13 @@
 use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
-use serde::{Deserialize, Serialize};
-
 use super::examiner::Response;
 use super::{Adapter, Check, Suite, rules};
 use crate::error::{Error, Result};
 use crate::setup;
 
 /// What a subject says about one case.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reply<A> {
     /// Its answer.
@@ -49,11 +47,13 @@ pub struct Evidence<'a, S: Suite> {
     pub cause: &'a str,
 }
 
+type Predicate<S> = Box<dyn Fn(&Evidence<S>) -> bool + Send + Sync>;
+
 pub struct Defect<S: Suite> {
     pub name: String,
     pub rule: String,
     pub reason: String,
-    pub matches: Box<dyn Fn(&Evidence<S>) -> bool + Send + Sync>,
+    pub matches: Predicate<S>,
 }
 
 pub type Closure<S> = Arc<Mutex<dyn FnMut(&<S as Suite>::Case) -> Reply<<S as Suite>::Answer> + Send>>;

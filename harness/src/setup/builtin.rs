@@ -9,22 +9,21 @@ pub struct Builtin<S: Suite> {
     pub name: &'static str,
     /// What PATH is in `NAME=PATH`.
     pub own_build: &'static str,
-    pub releases: &'static [Release],
+    pub releases: &'static [Release<S>],
     /// The embedded sources that `build` compiles. Changing one outdates what is in the cache.
     pub glue: &'static [&'static str],
     /// The endings of the files under PATH whose change outdates a user's build.
     pub source_extensions: &'static [&'static str],
     /// Builds into an empty folder, and returns the upstream version as far as it is known.
     pub build: fn(&Workshop, Origin, &Path) -> Result<String>,
-    /// The subject that was built in a folder, with that version. `None` is the linked release.
-    pub open: fn(Option<&Path>, &str) -> Result<Subject<S>>,
+    /// The subject that was built in a folder, with that version.
+    pub open: fn(&Path, &str) -> Result<Subject<S>>,
 }
 
 /// One version of a [`Builtin`].
-#[derive(Clone, Copy)]
-pub enum Release {
+pub enum Release<S: Suite> {
     /// It is a crate in this program, and needs no set-up.
-    Linked(&'static str),
+    Linked(&'static str, fn() -> Subject<S>),
     /// This version, from a stable Debian suite.
     Pinned(&'static str, DebianSuite),
     /// Whatever Debian unstable has. It is tested only on request.

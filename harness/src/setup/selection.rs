@@ -16,7 +16,7 @@ const EXEC: &str = "exec:";
 pub enum Selected<S: Suite> {
     Reference,
     Exec(String),
-    Release(&'static Builtin<S>, Release),
+    Release(&'static Builtin<S>, &'static Release<S>),
     OwnBuild(&'static Builtin<S>, PathBuf),
 }
 
@@ -35,18 +35,20 @@ pub fn knows<S: Suite>(spec: &str) -> bool {
 
 /// The subjects that are tested when none is named.
 pub fn defaults<S: Suite>() -> Vec<Selected<S>> {
-    [Selected::Reference].into_iter().chain(S::builtins().iter().flat_map(stable_releases)).collect()
+    [Selected::Reference].into_iter().chain(releases_of_all().filter(|one| !one.is_on_request())).collect()
 }
 
 /// The releases that are tested only when named.
 pub fn on_request<S: Suite>() -> Vec<Selected<S>> {
-    let has_sid = |builtin: &&Builtin<S>| builtin.releases.iter().any(|release| matches!(release, Release::Sid));
-    S::builtins().iter().filter(has_sid).map(|builtin| Selected::Release(builtin, Release::Sid)).collect()
+    releases_of_all::<S>().filter(Selected::is_on_request).collect()
 }
 
-fn stable_releases<S: Suite>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Selected<S>> {
-    let stable = builtin.releases.iter().filter(|release| !matches!(release, Release::Sid));
-    stable.map(|release| Selected::Release(builtin, *release))
+fn releases_of_all<S: Suite>() -> impl Iterator<Item = Selected<S>> {
+    S::builtins().iter().flat_map(releases)
+}
+
+fn releases<S: Suite>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Selected<S>> {
+    builtin.releases.iter().map(|release| Selected::Release(builtin, release))
 }
 
 /// Whether `wanted` is a version or its first parts, as `0.11` is of `0.11.0`.
@@ -75,7 +77,7 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
         };
     };
     match spec[name.len()..].split_at_checked(1) {
-        None => Ok(stable_releases(builtin).collect()),
+        None => Ok(releases(builtin).filter(|one| !one.is_on_request()).collect()),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
         Some((_, path)) => {
             // A shell does not expand the tilde after `NAME=` in an argument.
@@ -90,17 +92,12 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
 }
 
 fn release<S: Suite>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
-    let selected = |release: &Release| Selected::Release(builtin, *release);
-    let named = builtin.releases.iter().find(|release| match release {
-        Release::Linked(version) => is_version(wanted, version),
-        Release::Pinned(version, suite) => is_version(wanted, version) || wanted == suite.name(),
-        Release::Sid => {
-            wanted == DebianSuite::Sid.name()
-                || selected(release).stamp().is_some_and(|stamp| is_version(wanted, &stamp.version))
-        }
-    });
-    named.map(selected).ok_or_else(|| {
-        let known: Vec<String> = builtin.releases.iter().map(|release| selected(release).spec()).collect();
+    let is_wanted = |one: &Selected<S>| {
+        is_version(wanted, &one.version())
+            || matches!(one.recipe(), Some((_, Origin::Debian(suite), _)) if wanted == suite.name())
+    };
+    releases(builtin).find(is_wanted).ok_or_else(|| {
+        let known: Vec<String> = releases(builtin).map(|one| one.spec()).collect();
         Error::new(format!("unknown version `{wanted}` of {}; there are {}", builtin.name, known.join(", ")))
     })
 }
@@ -116,7 +113,7 @@ impl<S: Suite> Selected<S> {
     pub fn version(&self) -> String {
         match self {
             Self::Reference | Self::Exec(_) => String::new(),
-            Self::Release(_, Release::Linked(version) | Release::Pinned(version, _)) => (*version).to_owned(),
+            Self::Release(_, Release::Linked(version, _) | Release::Pinned(version, _)) => (*version).to_owned(),
             Self::Release(_, Release::Sid) => {
                 self.stamp().map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version)
             }
@@ -138,7 +135,7 @@ impl<S: Suite> Selected<S> {
     /// What to build, from where, and the build's place in the cache. `None` needs no build.
     fn recipe(&self) -> Option<(&'static Builtin<S>, Origin<'_>, PathBuf)> {
         let (builtin, origin) = match self {
-            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Linked(_)) => return None,
+            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Linked(..)) => return None,
             Self::Release(builtin, Release::Pinned(_, suite)) => (*builtin, Origin::Debian(*suite)),
             Self::Release(builtin, Release::Sid) => (*builtin, Origin::Debian(DebianSuite::Sid)),
             Self::OwnBuild(builtin, path) => (*builtin, Origin::Path(path)),
@@ -153,6 +150,10 @@ impl<S: Suite> Selected<S> {
 
     fn stamp(&self) -> Option<Stamp> {
         Stamp::read(&self.recipe()?.2)
+    }
+
+    fn is_on_request(&self) -> bool {
+        matches!(self, Self::Release(_, Release::Sid))
     }
 
     pub fn is_ready(&self) -> bool {
@@ -171,7 +172,7 @@ impl<S: Suite> Selected<S> {
     pub fn set_up(&self, mirror: Option<&str>) -> Result<Subject<S>> {
         let subject = match (self, self.recipe()) {
             (Self::Exec(command), _) => Subject::driven("", Driver::Adapter(Adapter::exec(command))),
-            (Self::Release(builtin, ..), None) => (builtin.open)(None, &self.version())?,
+            (Self::Release(_, Release::Linked(_, open)), _) => open(),
             (_, None) => Subject::pure(REFERENCE, S::reference),
             (_, Some((builtin, origin, folder))) => {
                 let sources =
@@ -188,7 +189,7 @@ impl<S: Suite> Selected<S> {
                         )?
                     }
                 };
-                (builtin.open)(Some(&folder), &stamp.version)?
+                (builtin.open)(&folder, &stamp.version)?
             }
         };
         Ok(Subject { name: self.name(), version: self.version(), spec: Some(self.spec()), ..subject })

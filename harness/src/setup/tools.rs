@@ -8,9 +8,9 @@ use crate::error::{Error, Result};
 /// How many of a failed program's last lines an error shows.
 const LINES_SHOWN: usize = 15;
 
-/// Finds `NAME`, or else the newest `NAME-VERSION`, as Debian names its LLVM tools.
+/// Finds the newest recent `NAME-VERSION`, as Debian names its LLVM tools, or else `NAME`.
 pub fn find_program(name: &str, debian_package: &str) -> Result<PathBuf> {
-    let mut names = [name.to_owned()].into_iter().chain((14..40).rev().map(|version| format!("{name}-{version}")));
+    let mut names = (16..40).rev().map(|version| format!("{name}-{version}")).chain([name.to_owned()]);
     names
         .find_map(|name| which::which(name).ok())
         .ok_or_else(|| Error::not_ready(format!("`{name}` is missing; on Debian, install {debian_package}")))

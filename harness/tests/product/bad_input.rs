@@ -94,6 +94,7 @@ fn saved_cases_that_were_edited_badly() {
             .unwrap();
     for (place, value, cause) in [
         ("/suite", json!("frames"), "unknown suite `frames`"),
+        ("/rule", json!("overread"), "unknown rule `overread`"),
         ("/spec", json!("nobody"), "unknown subject `nobody`"),
         ("/case/target/types", json!([]), "must be a named struct"),
         ("/case/target/types/1/record/members/0/of", json!(1), "not before it"),

@@ -82,8 +82,8 @@ fn panics_aborts_and_hangs_are_findings_and_the_run_goes_on() {
     // The eighth case is the only one that hangs.
     let unlucky = understudy::internal::cases::<Bitfield>(0, Some(600)).nth(7).unwrap();
     let subject = bitfield::subject("stuck", move |case| {
-        while *case == unlucky {
-            std::thread::park();
+        if *case == unlucky {
+            std::thread::sleep(Duration::MAX);
         }
         algorithms::reference(case.field())
     });

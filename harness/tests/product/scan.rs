@@ -24,7 +24,8 @@ fn clangs_objects_in_both_byte_orders() {
     let sandbox = Sandbox::set_up();
     compile(&sandbox, "bpfel", &fixture("bitfields.c"));
     let result = sandbox.json(1, &["bitfield", "scan", "input.o"]);
-    assert_eq!(items(&result["runs"]).len(), 5);
+    let versions: Vec<&str> = items(&result["runs"]).iter().map(|run| text(&run["version"])).collect();
+    assert_eq!(versions[..5], ["1.1.2", "1.5.0", "0.3.0", "0.9.1", "0.11.0"]);
     let (libbpf, cilium) = (run_of(&result, "1.5.0"), run_of(&result, "0.11.0"));
     assert_eq!(locations(libbpf, "wrong-value"), [""; 0]);
     assert_eq!(locations(libbpf, "too-wide"), ["int128.low", "int128.negative", "int128.top"]);

@@ -1,27 +1,12 @@
 use understudy_model::cpu::{ByteOrder, Cpu, Register, Registers, Span, Stop};
-use unicorn_engine::{Context, HookType, MemType, Prot, TlbEntry, TlbType, Unicorn};
+use unicorn_engine::{Context, Prot, TlbType, Unicorn};
 
-use super::memory::{PAGE, PHYSICAL_LEN, Space, pages};
+use super::memory::{PAGE, PHYSICAL_LEN, pages};
+use super::watch::{self, INSTRUCTION_LEN_MAX, Watch};
 use super::{Access, Error, Family, family, ffi};
 
 /// Where the machine's own two pages are, unless the caller chooses.
 const HOME: u64 = 0x7000_0000;
-
-/// The longest instruction of any CPU.
-const INSTRUCTION_LEN_MAX: usize = 16;
-
-/// What the hooks share with the machine.
-#[derive(Default)]
-pub(super) struct Watch {
-    space: Space,
-    fence: Vec<Span>,
-    steps_max: usize,
-    steps: Vec<Span>,
-    stores: Vec<(u64, Span)>,
-    stop: Option<Stop>,
-    /// Off while the machine runs its own code.
-    recording: bool,
-}
 
 /// Which registers to read or write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -73,10 +58,7 @@ impl Machine {
         // With exits on and none set, the fence is the only thing that ends a run.
         engine.ctl_exits_enable()?;
         engine.mem_map(0, PHYSICAL_LEN, Prot::ALL)?;
-        engine.add_tlb_hook(1, 0, on_tlb_miss)?;
-        engine.add_code_hook(1, 0, on_instruction)?;
-        engine.add_mem_hook(HookType::MEM_WRITE, 1, 0, on_store)?;
-        engine.add_intr_hook(|engine, _| halt(engine, Stop::Exception))?;
+        watch::install(&mut engine)?;
         let mut machine =
             Self { engine, cpu, family, numbers: family.registers(), home, kept_regions: 0, invalidations: 0 };
         machine.map(Span::new(home, PAGE), Access::Execute)?;
@@ -288,45 +270,4 @@ impl Machine {
         self.engine.get_data_mut().fence = fence;
         if stop == Stop::Left(code.end()) { Ok(()) } else { Err(Error::Helper(stop)) }
     }
-}
-
-fn halt(engine: &mut Unicorn<Watch>, stop: Stop) {
-    engine.get_data_mut().stop.get_or_insert(stop);
-    let _ = engine.emu_stop();
-}
-
-fn on_tlb_miss(engine: &mut Unicorn<Watch>, page: u64, kind: MemType) -> Option<TlbEntry> {
-    let watch = engine.get_data_mut();
-    let entry = watch.space.translate(page).filter(|(_, region)| match kind {
-        MemType::FETCH => region.access != Access::Write,
-        MemType::WRITE => region.access != Access::Execute,
-        _ => true,
-    });
-    if entry.is_none() && kind != MemType::FETCH {
-        watch.stop.get_or_insert(Stop::BadAccess(page));
-    }
-    entry.map(|(paddr, region)| TlbEntry { paddr, perms: region.access.protection() })
-}
-
-fn on_instruction(engine: &mut Unicorn<Watch>, address: u64, len: u32) {
-    let watch = engine.get_data_mut();
-    // unicorn gives an invalid instruction a length that is no length.
-    let instruction = Span::new(address, if len as usize > INSTRUCTION_LEN_MAX { 1 } else { len.into() });
-    if !watch.fence.iter().any(|span| span.covers(instruction)) {
-        halt(engine, Stop::Left(address));
-    } else if watch.recording && watch.steps.len() >= watch.steps_max {
-        halt(engine, Stop::Endless);
-    } else if watch.recording {
-        watch.steps.push(instruction);
-    }
-}
-
-fn on_store(engine: &mut Unicorn<Watch>, _: MemType, physical: u64, len: usize, _: i64) -> bool {
-    let watch = engine.get_data_mut();
-    let region =
-        watch.space.regions.iter().find(|region| Span::new(region.physical, region.pages.len).contains(physical));
-    if let (true, Some(region), Some(step)) = (watch.recording, region, watch.steps.last()) {
-        watch.stores.push((step.address, Span::new(region.pages.address + (physical - region.physical), len as u64)));
-    }
-    true
 }

@@ -19,6 +19,7 @@ mod machine;
 mod memory;
 mod ppc;
 mod program;
+mod watch;
 mod x86;
 
 pub use machine::{Machine, Reach, Snapshot};

@@ -41,6 +41,7 @@ pub fn scan(files: &[PathBuf], base: Option<&Path>, specs: &[String], settings: 
             missing.iter().map(Selected::spec).collect(),
         );
         loaders = ready;
+        loaders.extend(setup::on_request().into_iter().filter(Selected::is_ready));
     }
     let runs =
         loaders.iter().map(|loader| with_subject(loader, |subject| settings.judge(subject, &cases, Tolerance::None)));

@@ -67,10 +67,11 @@ impl Tracer<'_> {
 
     /// The address of the last instruction that changed a register.
     fn last_change(&mut self, register: Register, steps: &[Span]) -> Result<Option<u64>> {
+        if steps.len() > BLAME_STEPS_MAX {
+            return Ok(None);
+        }
         let (_, last) = self.run(steps.len(), Some(register))?;
-        for (count, step) in
-            steps.iter().enumerate().rev().take(BLAME_STEPS_MAX).filter(|_| steps.len() <= BLAME_STEPS_MAX)
-        {
+        for (count, step) in steps.iter().enumerate().rev() {
             if self.run(count, Some(register))?.1 != last {
                 return Ok(Some(step.address));
             }

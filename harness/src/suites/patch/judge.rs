@@ -33,7 +33,7 @@ pub fn effort(case: &Case) -> (Range<usize>, usize) {
     if !case.patch.is_empty() {
         return (0..STATES, VECTOR_STEPS_MAX);
     }
-    let first = digest(&(case.site ^ case.hook.rotate_left(32)).to_le_bytes()) as usize % STATES & !1;
+    let first = digest(&(case.site ^ case.hook.rotate_left(32)).to_le_bytes()) as usize % (STATES / 2) * 2;
     (first..first + 2, SEARCH_STEPS_MAX)
 }
 

@@ -13,6 +13,9 @@ pub const FIELDS_MAX: u64 = 500_000;
 /// The deepest chain of members, arrays, typedefs and qualifiers. A kernel stays under 30.
 pub const NESTING_MAX: u16 = 256;
 
+/// The most memory that one file's cases may take. Those of a kernel take about 1 MiB.
+const FOOTPRINT_MAX: usize = 256 << 20;
+
 /// How many members before and after a field are kept, to make its excerpt recognisable.
 const NEIGHBOURS: usize = 2;
 
@@ -53,9 +56,18 @@ impl Btf<'_> {
         if total > FIELDS_MAX {
             return Err(Error::Limit(FIELDS_MAX, "bitfields"));
         }
-        let mut cases = Vec::new();
+        let (mut cases, mut footprint) = (Vec::new(), 0);
+        let mut keep = |case: Case| {
+            footprint += case.target().footprint();
+            cases.push(case);
+            if footprint > FOOTPRINT_MAX {
+                Err(Error::Limit(FOOTPRINT_MAX as u64 >> 20, "MiB of types around its bitfields"))
+            } else {
+                Ok(())
+            }
+        };
         for (id, name) in &roots {
-            finder.collect(name, &mut Vec::new(), *id, &mut cases)?;
+            finder.collect(name, &mut Vec::new(), *id, &mut keep)?;
         }
         Ok(cases)
     }
@@ -166,21 +178,21 @@ impl Finder<'_> {
         Ok(roots)
     }
 
-    /// Adds the cases under record `id`. `trail` holds the records and members that led to it.
+    /// Hands over the cases under record `id`. `trail` holds the records and members that led to it.
     fn collect(
         &self,
         root_name: &str,
         trail: &mut Vec<(u32, usize)>,
         id: u32,
-        cases: &mut Vec<Case>,
+        keep: &mut impl FnMut(Case) -> Result<(), Error>,
     ) -> Result<(), Error> {
         let record = self.btf.entry(id)?;
         for &index in self.leads.get(&id).into_iter().flatten() {
             let member = record.member(index);
             trail.push((id, index));
             match self.placed(record, member)? {
-                (_, Some(_)) => cases.push(self.excerpt(root_name, trail)?),
-                (_, None) => self.collect(root_name, trail, self.unwrapped(member.ty)?, cases)?,
+                (_, Some(_)) => keep(self.excerpt(root_name, trail)?)?,
+                (_, None) => self.collect(root_name, trail, self.unwrapped(member.ty)?, keep)?,
             }
             trail.pop();
         }

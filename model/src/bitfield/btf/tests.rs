@@ -95,6 +95,16 @@ fn sharing_that_multiplies_fields_is_refused_without_visiting_them() {
 }
 
 #[test]
+fn so_is_sharing_that_multiplies_long_names() {
+    let name = "n".repeat(NAME_MAX);
+    let bytes = btf(|encoder| {
+        record(encoder, "", 4, &[("f", 1, 0, 1)]);
+        (2..20).for_each(|of| record(encoder, "", 4, &[(&name, of, 0, 0), (&name, of, 0, 0)]));
+    });
+    assert_eq!(scan(&bytes), Err(Error::Limit(256, "MiB of types around its bitfields")));
+}
+
+#[test]
 fn impossible_fields_are_named() {
     let error = |member| scan(&btf(|encoder| record(encoder, "s", 4, &[member]))).unwrap_err().to_string();
     assert!(error(("f", 1, 30, 5)).contains("`s.f` lies outside its 4-byte struct"));

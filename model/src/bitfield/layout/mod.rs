@@ -149,10 +149,17 @@ impl Layout {
                 Type::Typedef { of, .. } | Type::Const { of } | Type::Volatile { of } | Type::Array { of, .. } => {
                     *of < index
                 }
-                Type::Record(record) => record.members.iter().all(|member| member.of < index),
+                Type::Record(Record { members, .. }) => {
+                    // BTF has 24 bits for each offset in a record with a bitfield.
+                    let offset_max =
+                        if members.iter().any(|member| member.bit_width.is_some()) { 0xff_ffff } else { u32::MAX };
+                    members.iter().all(|member| member.of < index && member.bit_offset <= offset_max)
+                }
             };
             if !sound {
-                return Err(format!("type {index} has an impossible size, or refers to a type that is not before it"));
+                return Err(format!(
+                    "type {index} has an impossible size or offset, or refers to a type that is not before it"
+                ));
             }
         }
         Ok(())
@@ -193,6 +200,23 @@ impl Layout {
         }
         let is_bitfield = member.bit_width.is_some();
         Ok(Field { byte_order, struct_size, type_size, bit_offset, bit_width, signed, parent_offset, is_bitfield })
+    }
+
+    /// Roughly how many bytes it takes in memory.
+    pub fn footprint(&self) -> usize {
+        let of_type = |ty: &Type| match ty {
+            Type::Int { name, .. } | Type::Enum { name, .. } | Type::Typedef { name, .. } => name.len(),
+            Type::Record(record) => {
+                record.name.len()
+                    + record
+                        .members
+                        .iter()
+                        .map(|member| std::mem::size_of::<Member>() + member.name.len())
+                        .sum::<usize>()
+            }
+            _ => 0,
+        };
+        self.types.iter().map(|ty| std::mem::size_of::<Type>() + of_type(ty)).sum()
     }
 
     /// The field as a C designator, such as `.rate[1].flags`.

@@ -19,11 +19,11 @@ const MAIN: &str = "mod adapter;\nfn main() { let _ = adapter::serve(std::io::st
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "aya",
     own_build: "an aya checkout, or its aya-obj crate",
-    releases: &[Release::Linked("0.3.0")],
+    releases: &[Release::Linked("0.3.0", linked)],
     glue: &[GLUE, MAIN],
     source_extensions: &["rs", "toml"],
     build,
-    open,
+    open: |folder, _| Ok(subject(adapter_in(folder))),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
@@ -52,8 +52,10 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     Ok(String::new())
 }
 
-fn open(folder: Option<&Path>, _version: &str) -> Result<Subject<Bitfield>> {
-    let linked = || Launch::Fork(Arc::new(|requests, replies| drop(adapter::serve(requests, replies))));
-    let subject = loader(folder.map_or_else(linked, adapter_in), object_and_target);
-    Ok(with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..subject }))
+fn linked() -> Subject<Bitfield> {
+    subject(Launch::Fork(Arc::new(|requests, replies| drop(adapter::serve(requests, replies)))))
+}
+
+fn subject(launch: Launch) -> Subject<Bitfield> {
+    with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..loader(launch, object_and_target) })
 }

@@ -87,8 +87,8 @@ fn is_declared_unit(seen: &Evidence<Bitfield>) -> bool {
     seen.answer.is_some() && seen.answer.map(window) == twins::cilium_ebpf(seen.case).as_ref().map(window)
 }
 
-fn open(folder: Option<&Path>, version: &str) -> Result<Subject<Bitfield>> {
-    let subject = with_declared_size_defects(loader(adapter_in(folder.unwrap_or(Path::new(""))), object_and_target))
+fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {
+    let subject = with_declared_size_defects(loader(adapter_in(folder), object_and_target))
         .known_defect(
             "straddled-unit",
             "wrong-value",

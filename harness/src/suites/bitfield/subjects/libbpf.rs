@@ -74,8 +74,8 @@ fn add_sources(compile: &mut Command, tree: &Path) -> Result<()> {
     Ok(())
 }
 
-fn open(folder: Option<&Path>, _version: &str) -> Result<Subject<Bitfield>> {
-    let subject = loader(adapter_in(folder.unwrap_or(Path::new(""))), encode);
+fn open(folder: &Path, _version: &str) -> Result<Subject<Bitfield>> {
+    let subject = loader(adapter_in(folder), encode);
     Ok(with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..subject }))
 }
 

@@ -28,17 +28,17 @@ const MARGIN: u64 = 256;
 pub const BUILTIN: Builtin<Patching> = Builtin {
     name: "openmpi",
     own_build: "an Open MPI source tree, or a patcher_overwrite_module.c",
-    releases: &[Release::Pinned("4.1.4", Bookworm), Release::Pinned("5.0.7", Trixie), Release::Sid],
+    releases: &[Release::Pinned("4.1.4", Bookworm), Release::Pinned("5.0.7", Trixie)],
     glue: build::GLUE,
     source_extensions: &["c", "h"],
     build: build::build,
     open,
 };
 
-fn open(folder: Option<&Path>, _version: &str) -> Result<Subject<Patching>> {
+fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {
     let mut images = BTreeMap::new();
     for target in &build::TARGETS {
-        let path = folder.unwrap_or(Path::new("")).join(target.triple);
+        let path = folder.join(target.triple);
         images.insert(target.cpu, fs::read(&path).in_file(&path)?);
     }
     let images = Arc::new(images);
