@@ -38,11 +38,18 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T> {
     let bytes = read_limited(File::open(path).in_file(path)?, JSON_LEN_MAX).in_file(path)?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let invalid = format!("{} is not {kind}", path.display());
-    let Versioned { format } = serde_json::from_str(&text).context(&invalid)?;
+    let Versioned { format } = parse(&text).context(&invalid)?;
     if format != FORMAT {
         return Err(format!("it has format {format}, and this release reads format {FORMAT}")).in_file(path);
     }
-    serde_path_to_error::deserialize(&mut serde_json::Deserializer::from_str(&text)).context(&invalid)
+    parse(&text).context(&invalid)
+}
+
+/// An error names the field that it is in.
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Box<dyn std::error::Error>> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let value = serde_path_to_error::deserialize(&mut reader)?;
+    Ok(reader.end().map(|()| value)?)
 }
 
 /// A file, or the JSON files under a folder in order.

@@ -25,17 +25,18 @@ pub fn serve(requests: impl Read, replies: impl Write) -> io::Result<()> {
         }
         requests.read_exact(&mut object)?;
         requests.read_exact(&mut target)?;
-        match relocate(&object, &target) {
-            Ok([offset, size, left, right, signed]) => writeln!(
+        let quote = |text: &str| text.replace(|c: char| c.is_control() || c == '"' || c == '\\', "'");
+        match std::panic::catch_unwind(|| relocate(&object, &target)) {
+            Ok(Ok([offset, size, left, right, signed])) => writeln!(
                 replies,
                 r#"{{"answer":{{"byte_offset":{offset},"byte_size":{size},"left_shift":{left},"right_shift":{right},"signed":{}}}}}"#,
                 signed != 0
             ),
-            Err(reason) => writeln!(
-                replies,
-                r#"{{"refused":"{}"}}"#,
-                reason.replace(|c: char| c.is_control() || c == '"' || c == '\\', "'")
-            ),
+            Ok(Err(reason)) => writeln!(replies, r#"{{"refused":"{}"}}"#, quote(&reason)),
+            Err(panic) => {
+                let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
+                writeln!(replies, r#"{{"crashed":"panic: {}"}}"#, quote(message.unwrap_or_default()))
+            }
         }?;
     }
 }

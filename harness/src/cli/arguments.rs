@@ -1,5 +1,6 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
@@ -32,7 +33,7 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 0)]
         seed: u64,
         /// Cases for each subject [default: the whole enumeration, and a third more at random]
-        #[arg(long, value_name = "N")]
+        #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
         cases: Option<NonZeroU64>,
         #[command(flatten)]
         common: Common,
@@ -71,14 +72,35 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
-    /// Commands of the bitfield suite
+    /// `bitfield scan`: check the bitfields of real BTF
     #[cfg(feature = "bitfield")]
     #[command(subcommand)]
     Bitfield(BitfieldCommand),
-    /// Commands of the patch suite
+    /// `patch verify`: execute the patches in a file
     #[cfg(feature = "patch")]
     #[command(subcommand)]
     Patch(PatchCommand),
+}
+
+impl Command {
+    /// For a command that reports: its options, and the files that it is about.
+    pub fn inputs(&self) -> Option<(&Common, Vec<&PathBuf>)> {
+        match self {
+            Self::Check { common, .. } => Some((common, Vec::new())),
+            Self::Replay { files, common, .. } => Some((common, files.iter().collect())),
+            #[cfg(feature = "bitfield")]
+            Self::Bitfield(BitfieldCommand::Scan { files, base, common, .. }) => {
+                Some((common, files.iter().chain(base).collect()))
+            }
+            #[cfg(feature = "patch")]
+            Self::Patch(PatchCommand::Verify { file, common }) => Some((common, vec![file])),
+            Self::List { .. } | Self::Explain { .. } | Self::Setup { .. } => None,
+        }
+    }
+}
+
+fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
+    text.parse().map_err(|_| "it must be a whole number, 1 or more")
 }
 
 #[derive(Subcommand)]
@@ -121,7 +143,7 @@ pub struct Subjects {
 #[derive(Args)]
 pub struct Common {
     /// Threads [default: one for each core]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     pub jobs: Option<NonZeroUsize>,
     /// How long one answer may take before it is a hang [default: 3s]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]

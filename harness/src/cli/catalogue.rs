@@ -68,8 +68,11 @@ pub fn explain(name: &str, output: &Output) -> Result<()> {
     let rules = || ALL.iter().flat_map(|suite| suite.all_rules().into_iter().map(|rule| (suite.name(), rule)));
     let (suites, found): (Vec<&str>, Vec<&Rule>) =
         rules().filter(|(_, rule)| rule.name.eq_ignore_ascii_case(name)).unzip();
-    let rule =
-        found.first().ok_or_else(|| Error::new(format!("unknown rule `{name}`; `understudy list` shows the rules")))?;
+    let rule = found.first().ok_or_else(|| {
+        Error::new(format!(
+            "unknown rule `{name}`; it is the name in brackets in a finding, and `understudy list` shows them all"
+        ))
+    })?;
     emit(output, &json!({"format": FORMAT, "rule": rule_json(rule), "suites": suites}), || {
         let paragraph = |text: &str| textwrap::fill(text, 80);
         format!(

@@ -24,6 +24,13 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
         suite_names.iter().map(|name| suite(name)).collect::<Result<_>>()?
     };
     if let Some(unknown) = specs.iter().find(|spec| !suites.iter().any(|suite| suite.knows(spec))) {
+        if let Some(owner) = ALL.iter().find(|suite| suite.knows(unknown)) {
+            return Err(Error::new(format!(
+                "subject `{unknown}` belongs to suite {}, not to {}",
+                owner.name(),
+                names(&suites)
+            )));
+        }
         let offers: Vec<String> = suites
             .iter()
             .map(|suite| format!("suite {} has {}", suite.name(), suite.subject_names().join(", ")))

@@ -35,6 +35,7 @@ fn complain(error: &Error) -> u8 {
 }
 
 fn execute(command: Command) -> Result<u8> {
+    protect_inputs(&command)?;
     match command {
         Command::Check { suites, subjects, seed, cases, common } => report(&common, |settings| {
             let settings = Settings { seed, cases: cases.map(NonZeroU64::get), ..settings.clone() };
@@ -55,6 +56,18 @@ fn execute(command: Command) -> Result<u8> {
         Command::Patch(arguments::PatchCommand::Verify { file, common }) => {
             report(&common, |settings| crate::patch::vectors::verify(&file, settings))
         }
+    }
+}
+
+/// Refuses to write the result over a file that the command reads.
+fn protect_inputs(command: &Command) -> Result<()> {
+    let Some((common, mut inputs)) = command.inputs() else { return Ok(()) };
+    // A JSON result over its own baseline is how a baseline is updated.
+    inputs.extend(common.baseline.as_ref().filter(|_| !matches!(common.output.format, Format::Json)));
+    let Some(output) = common.output.file.as_ref().and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
+    match inputs.into_iter().find(|input| input.is_file() && input.canonicalize().is_ok_and(|input| input == output)) {
+        Some(input) => Err("--output would overwrite this input").in_file(input),
+        None => Ok(()),
     }
 }
 

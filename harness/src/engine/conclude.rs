@@ -40,10 +40,9 @@ pub fn conclude<S: Suite>(
         run.seed = Some(settings.seed);
         run.exhaustive = plan.is_exhaustive() && run.incomplete.is_empty();
         let seen = |index| tally.groups.keys().any(|(identity, _)| identity.defect == Some(index));
-        run.absent_defects = (0..subject.defects.len())
-            .filter(|index| !seen(*index))
-            .map(|index| subject.defects[index].name.clone())
-            .collect();
+        let absent =
+            subject.defects.iter().enumerate().filter(|(index, defect)| defect.in_every_build && !seen(*index));
+        run.absent_defects = absent.map(|(_, defect)| defect.name.clone()).collect();
     }
     run.complete = run.incomplete.is_empty();
 

@@ -30,7 +30,7 @@ pub struct SavedCase {
 
 impl SavedCase {
     pub fn read(path: &Path) -> Result<Self> {
-        read_json(path, "a saved case")
+        read_json(path, "a saved case, as a finding's `replay` names")
     }
 
     pub fn case<S: Suite>(&self, path: &Path) -> Result<S::Case> {

@@ -54,6 +54,8 @@ pub struct Defect<S: Suite> {
     pub rule: String,
     pub reason: String,
     pub matches: Predicate<S>,
+    /// Whether its absence is worth a mention.
+    pub in_every_build: bool,
 }
 
 pub type Closure<S> = Arc<Mutex<dyn FnMut(&<S as Suite>::Case) -> Reply<<S as Suite>::Answer> + Send>>;
@@ -141,7 +143,16 @@ impl<S: Suite> Subject<S> {
             rule: rule.into(),
             reason: reason.into(),
             matches: Box::new(matches),
+            in_every_build: true,
         });
+        self
+    }
+
+    /// Says that the defect declared last depends on the compiler's options.
+    pub(crate) fn only_in_some_builds(mut self) -> Self {
+        if let Some(defect) = self.defects.last_mut() {
+            defect.in_every_build = false;
+        }
         self
     }
 

@@ -98,7 +98,8 @@ fn spread(finding: &Finding, run: &Run) -> Vec<String> {
             finding.remarks.iter().map(part).collect::<Vec<_>>().join(", ")
         )],
         (_, None) => {
-            finding.remarks.iter().map(|remark| format!("{}: {}", part(remark), places(&remark.locations))).collect()
+            let listed = |remark: &Remark| format!("affected, where {}: {}", part(remark), places(&remark.locations));
+            finding.remarks.iter().map(listed).collect()
         }
     }
 }
@@ -175,6 +176,9 @@ fn summary(run: &Run) -> String {
     parts.push(counted(run.findings.len() as u64, "finding"));
     let mut lines = vec![format!("{} {}: {}", run.suite, Run::title_of(&run.subject, &run.version), parts.join(", "))];
     lines.extend(run.skipped.iter().map(|(reason, count)| format!("  skipped {}: {reason}", counted(*count, "case"))));
+    if run.cases == 0 && run.complete {
+        lines.push("  warning: no case was judged, so this says nothing about the subject".to_owned());
+    }
     lines.extend(run.absent_defects.iter().map(|name| format!("  known, but did not appear: {name}")));
     let mut text: String = lines.iter().map(|line| one_line(line) + "\n").collect();
     for reason in &run.incomplete {

@@ -87,7 +87,7 @@ impl<S: Suite + Sync> AnySuite for S {
 
     fn replay(&self, settings: &Settings, saved: &SavedCase, path: &Path, spec: Option<&str>) -> Result<Vec<Run>> {
         let case = saved.case::<S>(path)?;
-        if let Some(subject) = S::own_answer(&case) {
+        if let Some(subject) = S::own_answer(&case).filter(|_| spec.is_none()) {
             return Ok(vec![settings.replay(&subject, saved, path)?]);
         }
         let spec = spec.or(saved.spec.as_deref()).ok_or_else(|| {

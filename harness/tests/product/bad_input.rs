@@ -16,7 +16,7 @@ fn unknown_names() {
     let sandbox = Sandbox::new();
     sandbox.refuses(&["check", "bitfields"], "unknown suite `bitfields`");
     sandbox.refuses(&["check", "--subject", "libbfp"], "unknown subject `libbfp`");
-    sandbox.refuses(&["check", "patch", "--subject", "libbpf"], "suite patch has reference, openmpi");
+    sandbox.refuses(&["check", "patch", "--subject", "libbpf"], "belongs to suite bitfield, not to patch");
     sandbox.refuses(&["check", "patch", "bitfield", "--subject", "aya"], "none of the subjects belongs to suite patch");
     sandbox.refuses(&["check", "--subject", "libbpf@0.1"], "unknown version `0.1`");
     sandbox.refuses(&["check", "--subject", "reference@1"], "takes no version");
@@ -44,6 +44,7 @@ fn files_that_are_not_json_of_the_right_kind() {
             ("{\"format\": 1, \"vec", "EOF"),
             ("\x7fELF", "line 1"),
             ("{\"format\": 2}", "has format 2"),
+            ("{\"format\": 1} {}", "trailing characters"),
             ("{\"format\": 1}", "missing field"),
             (&deep, "is not a"),
         ] {
@@ -52,6 +53,16 @@ fn files_that_are_not_json_of_the_right_kind() {
         sandbox.refuses(&[command, &["missing"]].concat(), "missing: No such file");
         sandbox.refuses(&[command, &["/dev/zero"]].concat(), "over the limit of 64 MiB");
     }
+}
+
+#[test]
+fn an_output_that_is_also_an_input() {
+    let sandbox = Sandbox::new();
+    let input = sandbox.write("input", "precious");
+    for command in [&["patch", "verify"][..], &["replay"], &["bitfield", "scan"], &["check", "--baseline"]] {
+        sandbox.refuses(&[command, &[input, "--output", "./input"]].concat(), "would overwrite this input");
+    }
+    assert_eq!(std::fs::read(sandbox.path(input)).unwrap(), b"precious");
 }
 
 #[test]

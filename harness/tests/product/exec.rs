@@ -59,6 +59,12 @@ fn a_byte_order_mark_crlf_and_a_noisy_standard_error_are_ordinary() {
 }
 
 #[test]
+fn skipping_everything_keeps_the_status_and_is_pointed_out() {
+    let command = r#"exec:while read -r line; do echo '{"skipped": "x"}'; done"#;
+    assert!(Sandbox::new().run(&check("patch", command, "5")).exits(0).stdout.contains("warning: no case was judged"));
+}
+
+#[test]
 fn a_subject_that_never_answers_is_a_finding_and_leaves_no_process() {
     let sandbox = Sandbox::new();
     let run = &sandbox.json(1, &check("bitfield", "exec:echo last words >&2; kill -SEGV $$", "100000"))["runs"][0];

@@ -76,6 +76,21 @@ fn an_instruction_that_cannot_be_emulated_is_no_pass_and_no_finding() {
 }
 
 #[test]
+fn a_diagnostic_names_what_the_vector_lacks_and_its_case_can_go_to_a_patcher() {
+    let sandbox = Sandbox::new();
+    for (patch, cet, words) in
+        [("e9fb0f00", false, "past the end of the patch"), ("f30f1efa 41bb00200000 41ffe3", true, "no `hook_prologue`")]
+    {
+        let vector = json!({"name": "v", "abi": "x86_64-sysv", "site": 0x1000, "hook": 0x2000, "patch": patch, "context": {"cet": cet}});
+        let file = sandbox.write("v.json", json!({"format": 1, "vectors": [vector]}).to_string());
+        let finding = &sandbox.json(1, &["patch", "verify", file])["runs"][0]["findings"][0];
+        assert!(text(&finding["summary"]).contains(words), "{finding}");
+        sandbox.run(&["replay", text(&finding["replay"]), "--subject", "reference"]).exits(0);
+        sandbox.refuses(&["replay", text(&finding["replay"]), "--subject", "nobody"], "unknown subject");
+    }
+}
+
+#[test]
 fn an_expected_finding_that_is_gone_is_mentioned() {
     let sandbox = Sandbox::new();
     let file = json!({"format": 1, "vectors": [{"name": "v", "abi": "i386-sysv", "site": "0x1000", "hook": "0x2000", "patch": "e9fb0f0000", "expected": ["overrun"]}]});

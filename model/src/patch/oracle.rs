@@ -142,7 +142,10 @@ impl Arrival<'_> {
 fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach> {
     let case = scene.case;
     let last = run.steps.last().map(|step| step.address);
-    let caller = if run.entry.address == case.site { "" } else { "from the local entry point, " };
+    let caller = match run.entry.address - case.site {
+        0 => String::new(),
+        offset => format!("from the local entry point at function+{offset}, "),
+    };
     let miss = |cause, at, text: &str| breach(&WRONG_TARGET, cause, at, format!("{caller}{text}"));
     let left_for = match run.stop {
         Stop::Left(address) => address,
@@ -158,6 +161,9 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
             ));
         }
     };
+    if scene.code.iter().any(|code| code.contains(left_for)) {
+        return Err(miss("cut-short", Some(left_for), "an instruction runs past the end of the patch"));
+    }
     let in_hook = scene.patched_hook.and_then(|hook| run.steps.iter().position(|step| hook.contains(step.address)));
     let arrival = match in_hook {
         Some(first) => Arrival { address: run.steps[first].address, steps: &run.steps[..first] },
@@ -243,15 +249,12 @@ fn caller_stack_write(scene: &Scene, run: &Execution) -> Option<Breach> {
 fn landing_pad(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
     let protection = scene.protection()?;
     let branch = scene.bytes(*arrival.steps.last()?);
-    let refused = !protection.accepts(branch, scene.bytes(Span::new(arrival.address, 4)));
-    refused.then(|| {
-        breach(
-            &LANDING_PAD_HOOK,
-            "refused",
-            arrival.branch(),
-            "the hook's first instruction does not accept the patch's branch".into(),
-        )
-    })
+    let target = scene.bytes(Span::new(arrival.address, 4));
+    let text = match target {
+        [] => "the patch's branch needs a landing pad, and no `hook_prologue` says that the hook has one",
+        _ => "the hook's first instruction does not accept the patch's branch",
+    };
+    (!protection.accepts(branch, target)).then(|| breach(&LANDING_PAD_HOOK, "refused", arrival.branch(), text.into()))
 }
 
 fn shadow_stack(scene: &Scene, arrival: &Arrival) -> Option<Breach> {

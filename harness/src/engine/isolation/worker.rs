@@ -107,11 +107,13 @@ impl Worker {
             } else if !open {
                 return self.died().map(Some);
             } else if remaining.is_zero() {
-                return Ok(Some(Fault::Hung(format!(
-                    "no answer within {}{}",
-                    humantime::format_duration(allowed),
-                    self.log_text()
-                ))));
+                let hint = if self.has_replied {
+                    ""
+                } else {
+                    "; if this is an exec: subject, does it flush after each reply?"
+                };
+                let allowed = humantime::format_duration(allowed);
+                return Ok(Some(Fault::Hung(format!("no answer within {allowed}{hint}{}", self.log_text()))));
             }
         }
         Ok(None)

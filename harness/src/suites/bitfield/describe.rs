@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use understudy_model::bitfield::layout::Layout;
 use understudy_model::bitfield::rules::{MISALIGNED, OVER_READ, TOO_WIDE};
-use understudy_model::bitfield::{Case, Field, Load, oracle};
+use understudy_model::bitfield::{Case, Field, Load, algorithms, oracle};
 use understudy_model::{ByteOrder, Violation};
 
 use crate::engine::Description;
@@ -21,6 +21,23 @@ fn span(window: &Range<i64>) -> String {
     format!("{} at offset {}", bytes(window.end.saturating_sub(window.start)), window.start)
 }
 
+fn steps(load: &Load) -> String {
+    let count = |count: i64| {
+        if (0..64).contains(&count) {
+            count.to_string()
+        } else {
+            format!("{count} (which BPF takes as {})", count & 63)
+        }
+    };
+    let extension = if load.signed { "signed" } else { "unsigned" };
+    format!(
+        "{}, << {}, {extension} >> {}",
+        span(&oracle::window(load)),
+        count(load.left_shift),
+        count(load.right_shift)
+    )
+}
+
 pub fn violation(case: &Case, answer: Option<&Load>, violation: &Violation) -> Description {
     let (field, name) = (case.field(), case.location());
     let correct = oracle::correct_window(field);
@@ -28,19 +45,13 @@ pub fn violation(case: &Case, answer: Option<&Load>, violation: &Violation) -> D
     let (summary, complaint) = match answer {
         None => (format!("refuses to relocate `{name}`"), String::new()),
         Some(load) => {
-            let shift = if load.signed { "an arithmetic" } else { "a logical" };
-            notes.push(format!(
-                "the program loads {}, shifts left by {}, and makes {shift} shift right by {}",
-                span(&oracle::window(load)),
-                load.left_shift,
-                load.right_shift
-            ));
+            notes.push(format!("the program loads {}", steps(load)));
             let (verb, complaint) = complain(field, load, violation, &mut notes);
             (format!("{verb} `{name}`"), complaint)
         }
     };
-    notes.push(match &correct {
-        Some(window) => format!("a correct load exists: {}", span(window)),
+    notes.push(match algorithms::reference(field) {
+        Some(load) => format!("a correct load exists: {}", steps(&load)),
         None => {
             "no aligned load of up to 8 bytes inside the struct holds this field, so refusing is the only right answer"
                 .into()
@@ -90,10 +101,8 @@ pub fn declarations(case: &Case) -> Vec<Picture> {
     };
     let field = case.field();
     let order = if field.byte_order == ByteOrder::Little { "little" } else { "big" };
-    let mut lines = listing(
-        case.target(),
-        format!("at bit {} of a {}-byte, {order}-endian struct", field.bit_offset, field.struct_size),
-    );
+    let mut lines =
+        listing(case.target(), format!("at bit {} of {}, {order}-endian", field.bit_offset, bytes(field.struct_size)));
     if case.program() != case.target() {
         lines.extend(["", "/* The program was built against: */"].map(Line::new));
         lines.extend(listing(case.program(), format!("at bit {}", case.program_field().bit_offset)));

@@ -41,6 +41,8 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
     let (case, cpu) = (scene.case, scene.case.abi.cpu());
     let disassembler = disassembler(cpu)?;
     let executed: HashSet<u64> = steps.iter().map(|step| step.address).collect();
+    // After an unknown x86 instruction there is no telling where the next one starts.
+    let unknown_len = if cpu.instruction_alignment() == 1 { 8 } else { 4 };
     let mut rows = Vec::new();
     for span in &scene.code {
         let bytes = scene.bytes(*span);
@@ -51,7 +53,7 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
             let (len, text) = match data_from {
                 Some(last) if address > *last => (rest.len().min(8), "(not run)".to_owned()),
                 _ => decode(&disassembler, address, rest)
-                    .unwrap_or((rest.len().min(cpu.instruction_alignment() as usize), "(unknown)".to_owned())),
+                    .unwrap_or((rest.len().min(unknown_len), "(unknown)".to_owned())),
             };
             let (name, origin) = if scene.patched_hook.is_some_and(|hook| hook.contains(address)) {
                 ("hook", case.hook)

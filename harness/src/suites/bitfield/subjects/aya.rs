@@ -5,6 +5,8 @@ use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 
+use understudy_model::bitfield::algorithms;
+
 use super::{ADAPTER, Bitfield, adapter_in, foreign_byte_order, loader, object_and_target, with_declared_size_defects};
 use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
@@ -58,4 +60,16 @@ fn linked() -> Subject<Bitfield> {
 
 fn subject(launch: Launch) -> Subject<Bitfield> {
     with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..loader(launch, object_and_target) })
+        .known_defect(
+            "shift-overflow",
+            "crash",
+            "built with overflow checks, it panics where a shift is negative",
+            |seen| {
+                let fields = [seen.case.field(), seen.case.program_field()];
+                let is_negative =
+                    |field| algorithms::doubling(field).is_some_and(|load| load.left_shift.min(load.right_shift) < 0);
+                seen.cause.contains("subtract with overflow") && fields.into_iter().any(is_negative)
+            },
+        )
+        .only_in_some_builds()
 }
