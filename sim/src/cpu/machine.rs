@@ -75,7 +75,7 @@ impl Machine {
 
     /// Whether it is time for a new machine. unicorn never frees the code that it has discarded.
     pub fn is_worn(&self) -> bool {
-        self.invalidations > 8192
+        self.invalidations > 4096
     }
 
     /// Maps the pages of a span that are not mapped yet. They hold an instruction that traps.
