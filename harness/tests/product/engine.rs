@@ -146,6 +146,21 @@ fn a_closures_saved_case_runs_again_as_a_corpus() {
 }
 
 #[test]
+fn the_printed_variable_makes_a_test_run_its_saved_case_alone() {
+    let picky = || refusing(|case| case.field().bit_width == 7).check().cases(3000);
+    if std::env::var_os("UNDERSTUDY_REPLAY").is_some() {
+        return picky().assert_clean();
+    }
+    let sandbox = Sandbox::new();
+    let message = panic_message(|| picky().save(sandbox.path("saved")).assert_clean());
+    let (file, test) = message.split_once("UNDERSTUDY_REPLAY=").unwrap().1.split_once(" cargo test ").unwrap();
+    let mut again = std::process::Command::new(std::env::current_exe().unwrap());
+    let output = again.arg(test.lines().next().unwrap()).env("UNDERSTUDY_REPLAY", file).output().unwrap();
+    let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+    assert!(!output.status.success() && printed.contains("bitfield picky: 1 case, 1 refused, 1 finding"), "{printed}");
+}
+
+#[test]
 fn a_trait_implementation_may_keep_state_and_skip_cases() {
     struct LittleEndianOnly {
         answered: u64,
