@@ -27,7 +27,7 @@
 //!
 //! In a test, end with [`Check::assert_clean`] instead. A clean check says that no generated case
 //! broke a rule, not that none can.
-#![cfg_attr(not(all(feature = "bitfield", feature = "patch")), allow(dead_code, unused))]
+#![cfg_attr(not(all(feature = "bitfield", feature = "cgroup", feature = "patch")), allow(dead_code, unused))]
 
 mod cli;
 mod engine;
@@ -39,9 +39,11 @@ mod suites;
 
 pub use engine::{Check, Evidence, Fuzzer, Implementation, Reply, Subject};
 pub use error::Error;
-pub use report::{Finding, Outcome, Report, Run};
+pub use report::{Finding, Outcome, Reach, Report, Run};
 #[cfg(feature = "bitfield")]
 pub use suites::bitfield;
+#[cfg(feature = "cgroup")]
+pub use suites::cgroup;
 #[cfg(feature = "patch")]
 pub use suites::patch;
 pub use understudy_model::ByteOrder;
@@ -49,6 +51,8 @@ pub use understudy_model::ByteOrder;
 /// For this package's own binary, tests and benchmarks. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
+    #[cfg(feature = "cgroup")]
+    pub use crate::cgroup::conform::{RealKernel, kernels, with_disks};
     pub use crate::cli::main;
     pub use crate::engine::probe::*;
     pub use crate::setup::{DebianSuite, Workshop, find_program, run};

@@ -18,6 +18,8 @@
 
 #[cfg(feature = "bitfield")]
 pub mod bitfield;
+#[cfg(feature = "cgroup")]
+pub mod cgroup;
 pub mod cpu;
 pub mod notation;
 #[cfg(feature = "patch")]

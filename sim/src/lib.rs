@@ -4,5 +4,7 @@
 
 #[cfg(feature = "cpu")]
 pub mod cpu;
+#[cfg(feature = "guest")]
+pub mod guest;
 #[cfg(feature = "patch")]
 pub mod patch;

@@ -50,10 +50,10 @@ pub enum Command {
         #[command(flatten)]
         output: Output,
     },
-    /// Fetch and build subjects in the cache; this needs no root
+    /// Fetch and build subjects and kernels in the cache; this needs no root
     #[command(after_help = "Example: understudy setup libbpf cilium-ebpf@sid")]
     Setup {
-        /// NAME, NAME@VERSION or NAME=PATH [default: every pinned version]
+        /// NAME, NAME@VERSION or NAME=PATH; `linux` for the kernels [default: every pinned version]
         #[arg(value_name = "SUBJECT")]
         subjects: Vec<String>,
         /// A Debian mirror [default: the one that apt uses]
@@ -76,6 +76,10 @@ pub enum Command {
     #[cfg(feature = "bitfield")]
     #[command(subcommand)]
     Bitfield(BitfieldCommand),
+    /// `cgroup conform`: compare the cgroup model with a real kernel
+    #[cfg(feature = "cgroup")]
+    #[command(subcommand)]
+    Cgroup(super::cgroup::CgroupCommand),
     /// `patch verify`: execute the patches in a file
     #[cfg(feature = "patch")]
     #[command(subcommand)]
@@ -92,6 +96,8 @@ impl Command {
             Self::Bitfield(BitfieldCommand::Scan { files, base, common, .. }) => {
                 Some((common, files.iter().chain(base).collect()))
             }
+            #[cfg(feature = "cgroup")]
+            Self::Cgroup(super::cgroup::CgroupCommand::Conform(conform)) => Some((&conform.common, Vec::new())),
             #[cfg(feature = "patch")]
             Self::Patch(PatchCommand::Verify { file, common }) => Some((common, vec![file])),
             Self::List { .. } | Self::Explain { .. } | Self::Setup { .. } => None,
@@ -99,7 +105,7 @@ impl Command {
     }
 }
 
-fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
+pub fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse().map_err(|_| "it must be a whole number, 1 or more")
 }
 

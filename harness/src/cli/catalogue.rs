@@ -32,11 +32,13 @@ pub fn list(output: &Output) -> Result<()> {
         let subjects = subjects(*suite).into_iter().map(|(subject, default)| {
             json!({"name": subject.name(), "spec": subject.spec(), "ready": subject.is_ready(), "default": default})
         });
+        let equipment = suite.equipment().into_iter().map(|piece| json!({"spec": piece.spec, "ready": piece.is_ready}));
         json!({
             "name": suite.name(),
             "about": suite.about(),
             "rules": suite.all_rules().into_iter().map(rule_json).collect::<Vec<_>>(),
             "subjects": subjects.collect::<Vec<_>>(),
+            "equipment": equipment.collect::<Vec<_>>(),
         })
     };
     let data = json!({"format": FORMAT, "suites": ALL.iter().map(suite_json).collect::<Vec<_>>()});
@@ -50,18 +52,24 @@ fn suite_text(suite: &dyn AnySuite) -> String {
     }
     text += "  subjects\n";
     for (subject, default) in subjects(suite) {
-        let state = if subject.is_ready() {
-            "ready".to_owned()
-        } else {
-            format!("not set up: run `understudy setup {}`", subject.spec())
-        };
+        let state = state(&subject.spec(), subject.is_ready());
         let _ = writeln!(text, "    {:22}{}{state}", subject.spec(), if default { "" } else { "on request; " });
     }
     text += "  your own\n";
-    for (name, path) in suite.own_builds() {
-        let _ = writeln!(text, "    {:22}{path}", format!("{name}=PATH"));
+    for (spec, meaning) in suite.own_subjects() {
+        let _ = writeln!(text, "    {spec:22}{meaning}");
     }
-    text + &format!("    {:22}a program that answers lines of JSON\n", "exec:COMMAND")
+    for pieces in suite.equipment().chunk_by(|a, b| a.purpose == b.purpose) {
+        let _ = writeln!(text, "  {}", pieces[0].purpose);
+        for piece in pieces {
+            let _ = writeln!(text, "    {:22}{}", piece.spec, state(&piece.spec, piece.is_ready));
+        }
+    }
+    text
+}
+
+fn state(spec: &str, is_ready: bool) -> String {
+    if is_ready { "ready".to_owned() } else { format!("not set up: run `understudy setup {spec}`") }
 }
 
 pub fn explain(name: &str, output: &Output) -> Result<()> {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use crate::error::{Error, Result};
+use crate::setup::{Equipment, name_in};
 use crate::suites::{ALL, AnySubject, AnySuite};
 
 fn names(suites: &[&dyn AnySuite]) -> String {
@@ -60,4 +61,18 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
         chosen.extend(own.into_iter().filter(|subject| seen.insert((suite.name(), subject.spec()))));
     }
     Ok(chosen)
+}
+
+/// The equipment that the specs select, and the specs that are left. An empty list means all.
+pub fn equipment(specs: &[String]) -> Result<(Vec<Equipment>, Vec<String>)> {
+    let mut all = Vec::from_iter(ALL.iter().flat_map(|suite| suite.equipment()));
+    let (own, left): (Vec<_>, Vec<_>) =
+        specs.iter().cloned().partition(|spec| all.iter().any(|piece| name_in(&piece.spec) == name_in(spec)));
+    let selects = |spec: &str, piece: &Equipment| spec == piece.spec || spec == name_in(&piece.spec);
+    if let Some(unknown) = own.iter().find(|spec| !all.iter().any(|piece| selects(spec, piece))) {
+        let known = Vec::from_iter(all.iter().map(|piece| piece.spec.as_str()));
+        return Err(Error::new(format!("unknown version in `{unknown}`; there are {}", known.join(", "))));
+    }
+    all.retain(|piece| specs.is_empty() || own.iter().any(|spec| selects(spec, piece)));
+    Ok((all, left))
 }

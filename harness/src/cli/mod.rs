@@ -2,6 +2,8 @@
 
 mod arguments;
 mod catalogue;
+#[cfg(feature = "cgroup")]
+mod cgroup;
 mod choose;
 
 use std::io::{ErrorKind, Write};
@@ -52,6 +54,10 @@ fn execute(command: Command) -> Result<u8> {
         Command::Bitfield(arguments::BitfieldCommand::Scan { files, base, subjects, common }) => {
             report(&common, |settings| crate::bitfield::scan::scan(&files, base.as_deref(), &subjects.specs, settings))
         }
+        #[cfg(feature = "cgroup")]
+        Command::Cgroup(cgroup::CgroupCommand::Conform(conform)) => {
+            report(&conform.common, |settings| conform.run(settings))
+        }
         #[cfg(feature = "patch")]
         Command::Patch(arguments::PatchCommand::Verify { file, common }) => {
             report(&common, |settings| crate::patch::vectors::verify(&file, settings))
@@ -73,12 +79,15 @@ fn protect_inputs(command: &Command) -> Result<()> {
 
 /// Goes on after a failure, so that one missing tool does not hold back the other subjects.
 fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
+    let (equipment, rest) = choose::equipment(specs)?;
+    let subjects = if rest.is_empty() && !specs.is_empty() { Vec::new() } else { choose::subjects(&[], &rest)? };
+    let subjects = subjects.iter().map(|subject| (subject.spec(), subject.set_up(mirror)));
     let mut failures = Vec::new();
-    for subject in choose::subjects(&[], specs)? {
-        match subject.set_up(mirror) {
-            Ok(_) if subject.spec() == "reference" && specs.is_empty() => {}
+    for (spec, result) in subjects.chain(equipment.into_iter().map(|piece| (piece.spec, (piece.set_up)(mirror)))) {
+        match result {
+            Ok(_) if spec == "reference" && specs.is_empty() => {}
             Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
-            Err(error) => failures.push(complain(&error.about(&subject.spec()))),
+            Err(error) => failures.push(complain(&error.about(&spec))),
         }
     }
     Ok(failures.into_iter().min().unwrap_or(CLEAN))

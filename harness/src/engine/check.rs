@@ -64,12 +64,12 @@ impl Settings {
         subject.check_defects()?;
         let started = Instant::now();
         let mut run = conclude(subject, plan, search(subject, plan, self)?, self, tolerance)?;
-        run.seconds = (started.elapsed().as_secs_f64() * 1000.0).round() / 1000.0;
+        run.seconds = Run::seconds_since(started);
         Ok(run)
     }
 
     /// It draws only on a terminal.
-    pub(super) fn progress_bar(&self, len: u64, label: String) -> ProgressBar {
+    pub fn progress_bar(&self, len: u64, label: String) -> ProgressBar {
         match ProgressStyle::with_template("{msg:30!} {wide_bar} {human_pos}/{human_len} {eta:>4}") {
             Ok(style) if self.show_progress => ProgressBar::new(len).with_style(style).with_message(label),
             _ => ProgressBar::hidden(),

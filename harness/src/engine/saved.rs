@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Suite, rules};
+use super::{Subject, Suite, rules};
 use crate::error::{Context, Result};
 use crate::files::{FORMAT, digest, quoted, read_json, write_atomically};
 use crate::report::{Finding, Report};
@@ -29,6 +29,20 @@ pub struct SavedCase {
 }
 
 impl SavedCase {
+    /// A case that is kept although it does not fail.
+    pub fn new<S: Suite>(subject: &Subject<S>, rule: &str, case: &S::Case) -> Result<Self> {
+        Ok(Self {
+            format: FORMAT,
+            suite: S::NAME.into(),
+            subject: subject.name.clone(),
+            spec: subject.spec.clone(),
+            rule: rule.into(),
+            defect: None,
+            summary: String::new(),
+            case: serde_json::to_value(case).context("cannot encode a case")?,
+        })
+    }
+
     pub fn read(path: &Path) -> Result<Self> {
         read_json(path, "a saved case, as a finding's `replay` names")
     }

@@ -5,7 +5,7 @@ use understudy_model::{Rule, Violation};
 use super::{Choices, Subject};
 use crate::error::Result;
 use crate::report::Picture;
-use crate::setup::Builtin;
+use crate::setup::{Builtin, Equipment};
 
 /// One field of testing: a case type, a generator and an oracle.
 pub trait Suite: Sized + 'static {
@@ -13,6 +13,8 @@ pub trait Suite: Sized + 'static {
     const NAME: &str;
     /// One line for `list`.
     const ABOUT: &str;
+    /// Why a subject cannot be a program that answers each case with one line.
+    const NO_EXEC: Option<&str> = None;
 
     /// The generator's decisions. It is cheap, because enumerating draws every one up front.
     type Recipe;
@@ -28,6 +30,11 @@ pub trait Suite: Sized + 'static {
 
     /// The real implementations that `setup` knows.
     fn builtins() -> &'static [Builtin<Self>];
+
+    /// What else `setup` fetches for the suite.
+    fn equipment() -> Vec<Equipment> {
+        Vec::new()
+    }
 
     /// The model's own implementation.
     fn reference(case: &Self::Case) -> Option<Self::Answer>;

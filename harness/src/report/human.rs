@@ -5,7 +5,7 @@ use std::fmt::Write;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Padding, Renderer, Snippet};
 use indicatif::HumanCount;
 
-use super::{BitRow, Finding, Line, Outcome, Picture, Remark, Report, Run};
+use super::{BitRow, Finding, Line, Outcome, Picture, Reach, Remark, Report, Run};
 
 const PROSE_WIDTH: usize = 88;
 
@@ -176,6 +176,10 @@ fn summary(run: &Run) -> String {
     parts.push(counted(run.findings.len() as u64, "finding"));
     let mut lines = vec![format!("{} {}: {}", run.suite, Run::title_of(&run.subject, &run.version), parts.join(", "))];
     lines.extend(run.skipped.iter().map(|(reason, count)| format!("  skipped {}: {reason}", counted(*count, "case"))));
+    lines.extend(run.reach.iter().map(|Reach { of, reached, missed }| {
+        let rest = if missed.is_empty() { String::new() } else { format!("; not {}", places(missed)) };
+        format!("  reached {} of {} {of}{rest}", reached.len(), reached.len() + missed.len())
+    }));
     if run.cases == 0 && run.complete {
         lines.push("  warning: no case was judged, so this says nothing about the subject".to_owned());
     }

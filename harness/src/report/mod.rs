@@ -70,8 +70,23 @@ pub struct Run {
     pub incomplete: Vec<String>,
     /// Known defects that did not appear.
     pub absent_defects: Vec<String>,
+    /// What the cases touched, where a command measures that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub reach: Vec<Reach>,
     /// One for each cause.
     pub findings: Vec<Finding>,
+}
+
+/// Which things of one kind a run came to.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Reach {
+    /// The kind, such as `files`.
+    pub of: String,
+    /// Their names.
+    pub reached: Vec<String>,
+    /// The names of the others.
+    pub missed: Vec<String>,
 }
 
 /// A rule that a subject broke, with the smallest case that shows it.
@@ -147,6 +162,10 @@ impl Run {
     /// A run that could not start.
     pub(crate) fn not_ready(suite: &str, subject: &str, version: &str, reason: String) -> Self {
         Self { complete: false, incomplete: vec![reason], ..Self::new(suite, subject, version, None) }
+    }
+
+    pub(crate) fn seconds_since(start: std::time::Instant) -> f64 {
+        (start.elapsed().as_secs_f64() * 1000.0).round() / 1000.0
     }
 
     pub(crate) fn title_of(subject: &str, version: &str) -> String {

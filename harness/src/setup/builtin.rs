@@ -4,12 +4,18 @@ use super::{DebianSuite, Workshop};
 use crate::engine::{Subject, Suite};
 use crate::error::Result;
 
-/// A real implementation that `--subject` knows by name.
+/// An implementation that `--subject` knows by name.
 pub struct Builtin<S: Suite> {
     pub name: &'static str,
+    pub releases: &'static [Release<S>],
+    /// A twin has none.
+    pub recipe: Option<Recipe<S>>,
+}
+
+/// How a [`Builtin`] is made from a package or from a user's path.
+pub struct Recipe<S: Suite> {
     /// What PATH is in `NAME=PATH`.
     pub own_build: &'static str,
-    pub releases: &'static [Release<S>],
     /// The embedded sources that `build` compiles. Changing one outdates what is in the cache.
     pub glue: &'static [&'static str],
     /// The endings of the files under PATH whose change outdates a user's build.
@@ -36,4 +42,16 @@ pub enum Origin<'a> {
     Debian(DebianSuite),
     /// A user's own source or build. It is never written to.
     Path(&'a Path),
+}
+
+/// Takes a mirror, and returns the name and version of what it has set up.
+type SetUp = Box<dyn Fn(Option<&str>) -> Result<String>>;
+
+/// Something that `setup` fetches for a command, and that is no subject.
+pub struct Equipment {
+    /// `NAME@VERSION`.
+    pub spec: String,
+    pub purpose: &'static str,
+    pub is_ready: bool,
+    pub set_up: SetUp,
 }

@@ -13,8 +13,12 @@ const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 /// A Debian suite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum DebianSuite {
+    /// Debian 11.
+    Bullseye,
     /// Debian 12.
     Bookworm,
+    /// Its security updates.
+    BookwormSecurity,
     /// Debian 13.
     Trixie,
     /// Debian unstable.
@@ -25,7 +29,9 @@ impl DebianSuite {
     /// Its code name.
     pub fn name(self) -> &'static str {
         match self {
+            Self::Bullseye => "bullseye",
             Self::Bookworm => "bookworm",
+            Self::BookwormSecurity => "bookworm-security",
             Self::Trixie => "trixie",
             Self::Sid => "sid",
         }
@@ -76,6 +82,24 @@ impl Workshop {
         })
     }
 
+    /// Unpacks the files of a suite's x86-64 kernel that match the patterns, without their folders.
+    pub(crate) fn debian_kernel(&self, suite: DebianSuite, patterns: &[&str], out: &Path) -> Result<String> {
+        eprintln!("fetching the kernel of Debian {}", suite.name());
+        let fetch = || {
+            let dependencies = self.debian_dependencies(suite, "linux-image-amd64")?;
+            let name = dependencies.iter().find(|name| name.starts_with("linux-image-"));
+            let name = name.ok_or_else(|| Error::new("linux-image-amd64 depends on no kernel"))?;
+            let downloads = self.scratch()?;
+            self.apt(suite, "deb", downloads.path(), &["download", name])?;
+            let package = downloaded(downloads.path(), |_| true)?;
+            let script =
+                r#"dpkg-deb --fsys-tarfile "$0" | tar -x --no-same-owner --transform 's,.*/,,' --wildcards "$@""#;
+            run(Command::new("sh").args(["-c", script]).arg(&package).args(patterns).current_dir(out))?;
+            Ok(upstream_version(&run(Command::new("dpkg-deb").arg("-f").arg(package).arg("Version"))?))
+        };
+        fetch().map_err(|error: Error| Error::not_ready(error))
+    }
+
     /// The packages that a package depends on.
     pub fn debian_dependencies(&self, suite: DebianSuite, name: &str) -> Result<Vec<String>> {
         let downloads = self.scratch()?;
@@ -118,6 +142,9 @@ impl Workshop {
                 return Err(Error::not_ready("Debian's signing keys are missing; install debian-archive-keyring"));
             }
             let mirror = self.mirror.clone().map_or_else(|| configured_mirror(&apt_get), Ok)?;
+            // Security updates are an archive of their own, beside the main one.
+            let archive = if suite == DebianSuite::BookwormSecurity { "-security" } else { "" };
+            let mirror = format!("{}{archive}", mirror.trim_end_matches('/'));
             let source = format!("{index} [signed-by={KEYRING}] {mirror} {} main\n", suite.name());
             ["lists/partial", "cache"]
                 .iter()

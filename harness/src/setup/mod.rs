@@ -6,8 +6,8 @@ mod selection;
 mod tools;
 mod workshop;
 
-pub use builtin::{Builtin, Origin, Release};
+pub use builtin::{Builtin, Equipment, Origin, Recipe, Release};
 pub use debian::DebianSuite;
-pub use selection::{Selected, defaults, knows, on_request, select, subject_names};
+pub use selection::{Selected, defaults, knows, name_in, on_request, select, subject_names};
 pub use tools::{find_program, run};
-pub use workshop::Workshop;
+pub use workshop::{Stamp, Workshop, cache_folder};

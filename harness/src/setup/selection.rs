@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::workshop::{Stamp, cache_folder};
-use super::{Builtin, DebianSuite, Origin, Release, Workshop};
+use super::{Builtin, DebianSuite, Origin, Recipe, Release, Workshop};
 use crate::engine::{Adapter, Driver, Subject, Suite};
 use crate::error::{Context, Error, Result};
 use crate::files::{digest, quoted};
@@ -20,7 +20,7 @@ pub enum Selected<S: Suite> {
     OwnBuild(&'static Builtin<S>, PathBuf),
 }
 
-fn name_in(spec: &str) -> &str {
+pub fn name_in(spec: &str) -> &str {
     spec.split(['@', '=']).next().unwrap_or_default()
 }
 
@@ -58,7 +58,9 @@ fn is_version(wanted: &str, version: &str) -> bool {
 
 pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
     if let Some(command) = spec.strip_prefix(EXEC) {
-        return if command.trim().is_empty() {
+        return if let Some(reason) = S::NO_EXEC {
+            Err(Error::new(format!("suite {} takes no `exec:` subject: {reason}", S::NAME)))
+        } else if command.trim().is_empty() {
             Err(Error::new("`exec:` needs a command after it"))
         } else {
             Ok(vec![Selected::Exec(command.to_owned())])
@@ -80,12 +82,14 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
         None => Ok(releases(builtin).filter(|one| !one.is_on_request()).collect()),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
         Some((_, path)) => {
+            let recipe = builtin.recipe.as_ref();
+            let recipe = recipe.ok_or_else(|| Error::new(format!("`{name}` is a model, and takes no path")))?;
             // A shell does not expand the tilde after `NAME=` in an argument.
             let path = path
                 .strip_prefix("~/")
                 .zip(dirs::home_dir())
                 .map_or_else(|| path.into(), |(rest, home)| home.join(rest));
-            let path = fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", builtin.own_build))?;
+            let path = fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", recipe.own_build))?;
             Ok(vec![Selected::OwnBuild(builtin, path)])
         }
     }
@@ -133,7 +137,7 @@ impl<S: Suite> Selected<S> {
     }
 
     /// What to build, from where, and the build's place in the cache. `None` needs no build.
-    fn recipe(&self) -> Option<(&'static Builtin<S>, Origin<'_>, PathBuf)> {
+    fn recipe(&self) -> Option<(&'static Recipe<S>, Origin<'_>, PathBuf)> {
         let (builtin, origin) = match self {
             Self::Reference | Self::Exec(_) | Self::Release(_, Release::Linked(..)) => return None,
             Self::Release(builtin, Release::Pinned(_, suite)) => (*builtin, Origin::Debian(*suite)),
@@ -144,8 +148,9 @@ impl<S: Suite> Selected<S> {
             Origin::Debian(suite) => suite.name().to_owned(),
             Origin::Path(path) => format!("own-{:016x}", digest(path.as_os_str().as_encoded_bytes())),
         };
-        let glue = digest(builtin.glue.concat().as_bytes());
-        Some((builtin, origin, cache_folder().join("subjects").join(format!("{}-{place}-{glue:016x}", builtin.name))))
+        let recipe = builtin.recipe.as_ref()?;
+        let glue = digest(recipe.glue.concat().as_bytes());
+        Some((recipe, origin, cache_folder().join("subjects").join(format!("{}-{place}-{glue:016x}", builtin.name))))
     }
 
     fn stamp(&self) -> Option<Stamp> {
@@ -174,9 +179,9 @@ impl<S: Suite> Selected<S> {
             (Self::Exec(command), _) => Subject::driven("", Driver::Adapter(Adapter::exec(command))),
             (Self::Release(_, Release::Linked(_, open)), _) => open(),
             (_, None) => Subject::pure(REFERENCE, S::reference),
-            (_, Some((builtin, origin, folder))) => {
+            (_, Some((recipe, origin, folder))) => {
                 let sources =
-                    if let Origin::Path(path) = origin { fingerprint(path, builtin.source_extensions)? } else { 0 };
+                    if let Origin::Path(path) = origin { fingerprint(path, recipe.source_extensions)? } else { 0 };
                 let current = || Stamp::read(&folder).filter(|stamp| stamp.sources == sources);
                 let stamp = match current() {
                     Some(stamp) => stamp,
@@ -184,27 +189,29 @@ impl<S: Suite> Selected<S> {
                         let workshop = Workshop::enter(mirror)?;
                         // Another process may have built it while this one waited for the lock.
                         current().map_or_else(
-                            || workshop.produce(&folder, sources, |out| self.build(builtin, &workshop, origin, out)),
+                            || workshop.produce(&folder, sources, |out| self.build(recipe, &workshop, origin, out)),
                             Ok,
                         )?
                     }
                 };
-                (builtin.open)(&folder, &stamp.version)?
+                (recipe.open)(&folder, &stamp.version)?
             }
         };
         Ok(Subject { name: self.name(), version: self.version(), spec: Some(self.spec()), ..subject })
     }
 
-    fn build(&self, builtin: &Builtin<S>, workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+    fn build(&self, recipe: &Recipe<S>, workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         eprintln!("building {}", self.spec());
-        let version = (builtin.build)(workshop, origin, out)?;
+        let version = (recipe.build)(workshop, origin, out)?;
         match self {
-            Self::Release(_, Release::Pinned(pinned, suite)) if *pinned != version => Err(Error::not_ready(format!(
-                "Debian {} now has {} {version}, not {pinned}; test it as {}=PATH",
-                suite.name(),
-                builtin.name,
-                builtin.name
-            ))),
+            Self::Release(builtin, Release::Pinned(pinned, suite)) if *pinned != version => {
+                Err(Error::not_ready(format!(
+                    "Debian {} now has {} {version}, not {pinned}; test it as {}=PATH",
+                    suite.name(),
+                    builtin.name,
+                    builtin.name
+                )))
+            }
             _ => Ok(version),
         }
     }

@@ -65,7 +65,7 @@ impl Workshop {
     }
 
     /// Fills a new folder, and moves it into place. `fill` returns the version.
-    pub(super) fn produce(
+    pub(crate) fn produce(
         &self,
         folder: &Path,
         sources: u64,

@@ -2,6 +2,8 @@
 
 #[cfg(feature = "bitfield")]
 pub mod bitfield;
+#[cfg(feature = "cgroup")]
+pub mod cgroup;
 #[cfg(feature = "patch")]
 pub mod patch;
 mod registry;
@@ -11,6 +13,8 @@ pub(crate) use registry::{AnySubject, AnySuite, with_subject};
 pub(crate) static ALL: &[&dyn AnySuite] = &[
     #[cfg(feature = "bitfield")]
     &bitfield::Bitfield,
+    #[cfg(feature = "cgroup")]
+    &cgroup::Cgroups,
     #[cfg(feature = "patch")]
     &patch::Patching,
 ];

@@ -7,15 +7,16 @@ use understudy_model::Rule;
 use crate::engine::{SavedCase, Settings, Subject, Suite, rules};
 use crate::error::{Error, Result};
 use crate::report::Run;
-use crate::setup::{self, Selected};
+use crate::setup::{self, Equipment, Selected};
 
 pub trait AnySuite: Sync {
     fn name(&self) -> &'static str;
     fn about(&self) -> &'static str;
     fn all_rules(&self) -> Vec<&'static Rule>;
     fn subject_names(&self) -> Vec<&'static str>;
-    /// Each built-in subject's name, with what PATH is in `NAME=PATH`.
-    fn own_builds(&self) -> Vec<(&'static str, &'static str)>;
+    /// Each way to name a user's own code, and what it stands for.
+    fn own_subjects(&self) -> Vec<(String, &'static str)>;
+    fn equipment(&self) -> Vec<Equipment>;
     fn knows(&self, spec: &str) -> bool;
     fn select(&self, spec: &str) -> Result<Vec<Box<dyn AnySubject>>>;
     fn defaults(&self) -> Vec<Box<dyn AnySubject>>;
@@ -65,8 +66,19 @@ impl<S: Suite + Sync> AnySuite for S {
         setup::subject_names::<S>()
     }
 
-    fn own_builds(&self) -> Vec<(&'static str, &'static str)> {
-        S::builtins().iter().map(|builtin| (builtin.name, builtin.own_build)).collect()
+    fn own_subjects(&self) -> Vec<(String, &'static str)> {
+        let builds = S::builtins()
+            .iter()
+            .filter_map(|builtin| Some((format!("{}=PATH", builtin.name), builtin.recipe.as_ref()?.own_build)));
+        let other = match S::NO_EXEC {
+            None => ("exec:COMMAND".into(), "a program that answers lines of JSON"),
+            Some(_) => ("a closure".into(), "in a Rust test"),
+        };
+        builds.chain([other]).collect()
+    }
+
+    fn equipment(&self) -> Vec<Equipment> {
+        S::equipment()
     }
 
     fn knows(&self, spec: &str) -> bool {

@@ -10,7 +10,7 @@ use understudy_model::bitfield::algorithms;
 use super::{ADAPTER, Bitfield, adapter_in, foreign_byte_order, loader, object_and_target, with_declared_size_defects};
 use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
-use crate::setup::{Builtin, Origin, Release, Workshop, find_program, run};
+use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_program, run};
 
 #[path = "../../../../adapters/aya/adapter.rs"]
 mod adapter;
@@ -20,12 +20,14 @@ const MAIN: &str = "mod adapter;\nfn main() { let _ = adapter::serve(std::io::st
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "aya",
-    own_build: "an aya checkout, or its aya-obj crate",
     releases: &[Release::Linked("0.3.0", linked)],
-    glue: &[GLUE, MAIN],
-    source_extensions: &["rs", "toml"],
-    build,
-    open: |folder, _| Ok(subject(adapter_in(folder))),
+    recipe: Some(Recipe {
+        own_build: "an aya checkout, or its aya-obj crate",
+        glue: &[GLUE, MAIN],
+        source_extensions: &["rs", "toml"],
+        build,
+        open: |folder, _| Ok(subject(adapter_in(folder))),
+    }),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {

@@ -11,7 +11,7 @@ use super::{ADAPTER, Bitfield, adapter_in, loader, object_and_target, with_decla
 use crate::engine::{Evidence, Subject};
 use crate::error::{Context, Result};
 use crate::setup::DebianSuite::{Bookworm, Sid, Trixie};
-use crate::setup::{Builtin, Origin, Release, Workshop, run};
+use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, run};
 
 const GLUE: &str = include_str!("../../../../adapters/cilium-ebpf/adapter.go");
 const IMPORT_PATH: &str = "github.com/cilium/ebpf";
@@ -24,12 +24,14 @@ const LAST_GO_OF_0_9: u32 = 17;
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "cilium-ebpf",
-    own_build: "a checkout of github.com/cilium/ebpf",
     releases: &[Release::Pinned("0.9.1", Bookworm), Release::Pinned("0.11.0", Trixie), Release::Sid],
-    glue: &[GLUE],
-    source_extensions: &["go", "mod"],
-    build,
-    open,
+    recipe: Some(Recipe {
+        own_build: "a checkout of github.com/cilium/ebpf",
+        glue: &[GLUE],
+        source_extensions: &["go", "mod"],
+        build,
+        open,
+    }),
 };
 
 /// The minor version in the `go` line of a tree's `go.mod`.

@@ -10,19 +10,21 @@ use super::{ADAPTER, Bitfield, adapter_in, foreign_byte_order, frame, loader, wi
 use crate::engine::Subject;
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
-use crate::setup::{Builtin, Origin, Release, Workshop, find_program, run};
+use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_program, run};
 use crate::suites::bitfield::program::immediates;
 
 const GLUE: &str = include_str!("../../../../adapters/libbpf/adapter.c");
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "libbpf",
-    own_build: "a libbpf source tree, or a libbpf.a",
     releases: &[Release::Pinned("1.1.2", Bookworm), Release::Pinned("1.5.0", Trixie), Release::Sid],
-    glue: &[GLUE],
-    source_extensions: &["c", "h"],
-    build,
-    open,
+    recipe: Some(Recipe {
+        own_build: "a libbpf source tree, or a libbpf.a",
+        glue: &[GLUE],
+        source_extensions: &["c", "h"],
+        build,
+        open,
+    }),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {

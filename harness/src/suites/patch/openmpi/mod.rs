@@ -17,7 +17,7 @@ use super::Patching;
 use crate::engine::{Driver, Response, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
-use crate::setup::{Builtin, Release};
+use crate::setup::{Builtin, Recipe, Release};
 
 /// Instructions after which the patcher is taken to hang. It needs a few hundred.
 const STEPS_MAX: usize = 200_000;
@@ -27,12 +27,14 @@ const MARGIN: u64 = 256;
 
 pub const BUILTIN: Builtin<Patching> = Builtin {
     name: "openmpi",
-    own_build: "an Open MPI source tree, or a patcher_overwrite_module.c",
     releases: &[Release::Pinned("4.1.4", Bookworm), Release::Pinned("5.0.7", Trixie)],
-    glue: build::GLUE,
-    source_extensions: &["c", "h"],
-    build: build::build,
-    open,
+    recipe: Some(Recipe {
+        own_build: "an Open MPI source tree, or a patcher_overwrite_module.c",
+        glue: build::GLUE,
+        source_extensions: &["c", "h"],
+        build: build::build,
+        open,
+    }),
 };
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {

@@ -1,0 +1,77 @@
+//! The suite has two kinds of case: races for any subject, and a real kernel's traces for the model.
+
+use serde::{Deserialize, Serialize};
+use understudy_model::cgroup::race::{Attempt, Ending, Race};
+use understudy_model::cgroup::script::{Exchange, Op, Prediction, Trace};
+
+use super::{Duty, Stage};
+
+pub const TRACE_IS_FOR_MODEL: &str = "a kernel's trace is for the model, which is `reference`";
+const EVENTS_MAX: usize = 1000;
+const STEPS_MAX: usize = 100_000;
+
+/// One situation, and what others do in it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Case(pub(crate) Input);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Input {
+    Race(Race),
+    Trace(Trace),
+}
+
+/// The calls that a subject made, and what it returned.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Answer(pub(crate) Evidence);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Evidence {
+    Attempt(Attempt),
+    Predictions(Vec<(Op, Prediction)>),
+}
+
+impl Case {
+    /// What is asked of a protocol. A recorded trace of a kernel has no duty.
+    pub fn duty(&self) -> Option<Duty> {
+        if let Input::Race(race) = &self.0 { Some(race.duty) } else { None }
+    }
+
+    pub(super) fn attempt(&self, protocol: impl FnOnce(&mut Stage) -> Ending) -> Option<Answer> {
+        if let Input::Race(race) = &self.0 { Some(Answer(Evidence::Attempt(race.run(protocol)))) } else { None }
+    }
+
+    pub(super) fn check(&self) -> Result<(), String> {
+        match &self.0 {
+            Input::Race(race) if race.schedule.len() > EVENTS_MAX => {
+                Err(format!("a race has at most {EVENTS_MAX} events"))
+            }
+            Input::Trace(trace) if !(1..=STEPS_MAX).contains(&trace.steps.len()) => {
+                Err(format!("a trace has 1 to {STEPS_MAX} steps"))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// The first step that the model answers differently, or would not take.
+pub fn first_difference(trace: &Trace, predicted: &[(Op, Prediction)]) -> Option<usize> {
+    trace.steps.iter().enumerate().position(|(index, Exchange { op, kernel })| {
+        predicted.get(index).is_none_or(|(own, model)| own != op || model.mask.apply(kernel.clone()) != model.outcome)
+    })
+}
+
+/// The kind of the last operation, and the name of its file.
+pub fn topic(steps: &[Exchange]) -> String {
+    let Some(last) = steps.last().map(|step| &step.op) else { return String::new() };
+    let opened =
+        steps.iter().rev().map(|step| &step.op).find(|op| matches!(op, Op::Open(..)) && op.slot() == last.slot());
+    let kind = format!("{last:?}").split('(').next().unwrap_or_default().to_lowercase();
+    match opened.unwrap_or(last) {
+        Op::Read(path) | Op::Write(path, _) | Op::Open(_, path, _) => {
+            format!("{kind} {}", path.0.rsplit(|byte| *byte == b'/').next().unwrap_or_default().escape_ascii())
+        }
+        _ => kind,
+    }
+}

@@ -1,0 +1,143 @@
+//! Suite `cgroup`: a kernel's cgroups as a value, and protocols that race with others on them.
+//!
+//! [`Cgroupfs`] answers as a real kernel does, with no process and no privileges:
+//!
+//! ```
+//! use understudy::cgroup::{Cgroupfs, Errno, INIT};
+//!
+//! let mut fs = Cgroupfs::default();
+//! fs.write("cgroup.subtree_control", "+memory")?;
+//! fs.mkdir("job")?;
+//! fs.write("job/memory.max", "1000000")?;
+//! assert_eq!(fs.read_to_string("job/memory.max")?, "999424\n");
+//!
+//! let pid = fs.fork(INIT)?;
+//! fs.write("job/cgroup.procs", pid.to_string())?;
+//! assert_eq!(fs.rmdir("job").unwrap_err().errno, Errno::EBUSY);
+//! # Ok::<(), understudy::cgroup::Refusal>(())
+//! ```
+//!
+//! A [`subject`] is a protocol that makes its calls on a [`Stage`].
+
+mod case;
+#[allow(missing_docs)]
+pub(crate) mod conform;
+mod describe;
+mod generate;
+mod slurm;
+
+pub use case::{Answer, Case};
+use case::{Evidence, Input};
+use understudy_model::cgroup::race::{self, Ending};
+pub use understudy_model::cgroup::race::{Duty, Stage};
+pub use understudy_model::cgroup::{
+    Access, CgroupId, Cgroupfs, Entry, Errno, Handle, INIT, Kernel, Layout, Metadata, Pid, Refusal, Step, TaskState,
+    World,
+};
+use understudy_model::cgroup::{rules, script};
+use understudy_model::{Rule, Violation};
+
+use crate::engine::rules::CRASH;
+use crate::engine::{Choices, Description, Reply, Subject, Suite, Verdict};
+use crate::error::Result;
+use crate::report::Picture;
+use crate::setup::{Builtin, Equipment};
+
+/// The suite, as a type parameter.
+#[non_exhaustive]
+pub struct Cgroups;
+
+/// A subject from a protocol for one duty, which returns whether it has done it.
+///
+/// It runs in forked processes, each with a copy of it and without the caller's open files.
+pub fn subject(
+    name: &str,
+    duty: Duty,
+    mut protocol: impl FnMut(&mut Stage) -> bool + Send + 'static,
+) -> Subject<Cgroups> {
+    Subject::closure(name, move |case: &Case| match &case.0 {
+        Input::Race(race) if race.duty == duty => Reply::from(case.attempt(|stage| Ending::Returns(protocol(stage)))),
+        Input::Race(race) => Reply::Skipped(format!("the duty is {}", race.duty.name())),
+        Input::Trace(_) => Reply::Skipped(case::TRACE_IS_FOR_MODEL.into()),
+    })
+}
+
+impl Suite for Cgroups {
+    const NAME: &str = "cgroup";
+    const ABOUT: &str = "deleting a cgroup and moving a process, while others change both";
+    const NO_EXEC: Option<&str> = Some("its subjects make one call after another; write a closure in Rust");
+
+    type Recipe = race::Race;
+    type Case = Case;
+    type Answer = Answer;
+    type Oracle = ();
+
+    fn rules() -> &'static [&'static Rule] {
+        rules::ALL
+    }
+
+    fn builtins() -> &'static [Builtin<Self>] {
+        &[slurm::TWIN]
+    }
+
+    fn equipment() -> Vec<Equipment> {
+        conform::kernels::equipment()
+    }
+
+    fn reference(case: &Case) -> Option<Answer> {
+        let Input::Trace(trace) = &case.0 else { return case.attempt(race::reference) };
+        let (steps, _) = script::predict(&trace.world, trace.steps.iter().map(|step| step.op.clone()));
+        Some(Answer(Evidence::Predictions(steps)))
+    }
+
+    fn draw(choices: &mut Choices) -> race::Race {
+        generate::draw(choices)
+    }
+
+    fn build(race: race::Race) -> Case {
+        Case(Input::Race(race))
+    }
+
+    fn validate(case: &Case) -> Result<(), String> {
+        case.check()
+    }
+
+    fn judge((): &mut (), case: &Case, answer: Option<&Answer>) -> Result<Verdict> {
+        let violation = match (&case.0, answer.map(|answer| &answer.0)) {
+            (Input::Race(race), Some(Evidence::Attempt(attempt))) => match attempt.ending {
+                Ending::Returns(says_done) => race::oracle::judge(race, &race.replay(&attempt.calls), says_done),
+                Ending::NullRead => Some(CRASH.broken("null-read")),
+            },
+            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => case::first_difference(trace, steps)
+                .map(|at| rules::MODEL_DIFFERS.broken(case::topic(&trace.steps[..=at]))),
+            _ => None,
+        };
+        Ok(Verdict { violations: Vec::from_iter(violation), incomplete: None })
+    }
+
+    fn describe((): &mut (), case: &Case, answer: Option<&Answer>, violation: &Violation) -> Result<Description> {
+        Ok(match (&case.0, answer.map(|answer| &answer.0)) {
+            (Input::Race(race), Some(Evidence::Attempt(attempt))) => describe::race(race, attempt, violation),
+            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => describe::difference(trace, steps),
+            _ => unreachable!("nothing else breaks a rule"),
+        })
+    }
+
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        if let Input::Race(race) = &case.0 { vec![describe::schedule(race)] } else { Vec::new() }
+    }
+
+    fn location(case: &Case) -> String {
+        match &case.0 {
+            Input::Race(race) => race.duty.name().into(),
+            Input::Trace(trace) => format!("{}: {}", conform::title(&trace.world), case::topic(&trace.steps)),
+        }
+    }
+
+    fn remark(case: &Case) -> &'static str {
+        match &case.0 {
+            Input::Race(race) => race.duty.name(),
+            Input::Trace(_) => "a kernel's trace",
+        }
+    }
+}

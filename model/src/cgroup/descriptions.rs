@@ -1,0 +1,216 @@
+//! Open files.
+
+use std::path::Path;
+use std::sync::Arc;
+
+use super::errno::*;
+use super::files::{FileId, Private, Write};
+use super::late::Step;
+use super::listing::Cursor;
+use super::paths::{Node, READ_ONLY};
+use super::permissions::{READ, User, WRITE};
+use super::reading::Buffer;
+use super::state::{Cgroupfs, Id};
+
+pub const REVOKED: Refusal = ENODEV.because("the file was removed after it was opened");
+pub const IS_CGROUP: Refusal = EISDIR.because("that is a cgroup, not a file");
+
+/// An open file description. A closed one's number is used again, as a descriptor's is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Handle(pub(crate) u32);
+
+/// How a file is opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Access {
+    /// `O_RDONLY`.
+    Read,
+    /// `O_WRONLY`.
+    Write,
+    /// `O_RDWR`.
+    ReadWrite,
+    /// `O_WRONLY | O_CREAT`, as a shell's `>` and `std::fs::write` open. A missing file gives `EACCES`.
+    Create,
+}
+
+impl Access {
+    fn needs(self) -> u16 {
+        match self {
+            Self::Read => READ,
+            Self::Write | Self::Create => WRITE,
+            Self::ReadWrite => READ | WRITE,
+        }
+    }
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Description {
+    /// Nothing once the file has been removed, and for a directory.
+    pub file: Option<(Id, FileId)>,
+    pub is_dir: bool,
+    pub len_max: usize,
+    pub access: Access,
+    pub opener: User,
+    pub position: u64,
+    pub buffer: Buffer,
+    pub cursor: Cursor,
+    /// Whether it has news that nobody has read.
+    pub notified: bool,
+    pub private: Private,
+}
+
+impl Cgroupfs {
+    /// Opens a file, or a directory to read.
+    pub fn open(&mut self, path: impl AsRef<Path>, access: Access) -> Result<Handle> {
+        let handle = Handle(self.descriptions.get_max().map_or(0, |(last, _)| last.0 + 1));
+        self.open_as(handle, path.as_ref(), access).map(|()| handle)
+    }
+
+    /// Closes a file.
+    pub fn close(&mut self, handle: Handle) -> Result<()> {
+        if let Some((id, _)) = self.description(handle)?.file {
+            self.drop_handle(id, handle);
+        }
+        self.descriptions.remove(&handle);
+        Ok(())
+    }
+
+    /// Opens a file that exists, writes the bytes in one call, and closes it.
+    pub fn write(&mut self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let Node::File(id, file) = self.may_open(path.as_ref(), Access::Write)? else { return Err(IS_CGROUP) };
+        let mut private = Private::default();
+        self.deliver(Some((id, file)), file.len_max, bytes.as_ref(), self.user(), &mut private)
+    }
+
+    /// As `write`. A file takes all of the bytes or none.
+    pub fn write_to(&mut self, handle: Handle, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let Description { file, len_max, access, opener, mut private, .. } = *self.description(handle)?;
+        EBADF.when(access == Access::Read, "the file is not open for writing")?;
+        self.deliver(file, len_max, bytes.as_ref(), opener, &mut private)?;
+        let description = self.description_mut(handle);
+        description.private = private;
+        description.position = description.position.saturating_add(bytes.as_ref().len() as u64);
+        Ok(())
+    }
+
+    /// As `lseek` from the start. Reading from 0 makes the file's text anew.
+    pub fn seek(&mut self, handle: Handle, position: u64) -> Result<()> {
+        let description = self.description(handle)?;
+        if description.file.is_none() && !description.is_dir && self.profile().seek_notices_removal {
+            return Err(REVOKED);
+        }
+        EINVAL.when(position > i32::MAX as u64, "a position is at most 2,147,483,647")?;
+        self.description_mut(handle).position = position;
+        Ok(())
+    }
+
+    /// Whether `poll` would give `POLLPRI`: the file has not been read since it was opened or since
+    /// the kernel announced a change, or it has been removed.
+    pub fn poll(&self, handle: Handle) -> Result<bool> {
+        let description = self.description(handle)?;
+        Ok(match description.file {
+            None => !description.is_dir,
+            Some((_, file)) if file.is_pressure => !description.private.has_trigger,
+            Some(_) => description.notified,
+        })
+    }
+
+    pub(crate) fn may_open(&self, path: &Path, access: Access) -> Result<Node> {
+        let place = self.place(path)?;
+        if access == Access::Create && place.is_plain() {
+            if place.ends_in_slash {
+                return Err(IS_CGROUP);
+            }
+            if self.occupant(&place)?.is_none() {
+                EROFS.when(place.directory == Node::Top, READ_ONLY)?;
+                return Err(EACCES.because("there is no such interface file, and none can be made"));
+            }
+        }
+        let node = self.find(&place)?;
+        if node.is_dir() && access != Access::Read {
+            return Err(IS_CGROUP);
+        }
+        ENOTDIR.when(place.ends_in_slash && !node.is_dir(), "a file's path cannot end in a slash")?;
+        self.require(node, access.needs(), "the file's mode does not let the caller open it so").map(|()| node)
+    }
+
+    pub(crate) fn open_as(&mut self, handle: Handle, path: &Path, access: Access) -> Result<()> {
+        let file = if let Node::File(id, file) = self.may_open(path, access)? { Some((id, file)) } else { None };
+        _ = self.close(handle);
+        if let Some((id, _)) = file {
+            self[id].handles.insert(handle);
+        }
+        let description = Description {
+            file,
+            is_dir: file.is_none(),
+            len_max: file.map_or(0, |(_, file)| file.len_max),
+            access,
+            opener: self.user(),
+            position: 0,
+            buffer: Buffer::default(),
+            cursor: Cursor::default(),
+            notified: true,
+            private: Private::default(),
+        };
+        self.descriptions.insert(handle, Arc::new(description));
+        Ok(())
+    }
+
+    pub(crate) fn description(&self, handle: Handle) -> Result<&Description> {
+        self.descriptions.get(&handle).map(|description| &**description).ok_or(EBADF.because("the file is not open"))
+    }
+
+    pub(crate) fn description_mut(&mut self, handle: Handle) -> &mut Description {
+        Arc::make_mut(&mut self.descriptions[&handle])
+    }
+
+    fn deliver(
+        &mut self,
+        file: Option<(Id, FileId)>,
+        len_max: usize,
+        bytes: &[u8],
+        opener: User,
+        private: &mut Private,
+    ) -> Result<()> {
+        E2BIG.when(bytes.len() > len_max, "that is more than the file takes in one write")?;
+        let (id, file) = file.ok_or(REVOKED)?;
+        if bytes.is_empty() {
+            return Ok(());
+        }
+        let accept = file.write.ok_or(EINVAL.because("the file cannot be written"))?;
+        let text = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
+        let result = accept(self, &mut Write { id, file, text, opener, private });
+        self.catch_up();
+        result
+    }
+
+    /// Changes each description that is open on one of a cgroup's files.
+    pub(crate) fn change_descriptions(&mut self, id: Id, name: &str, change: impl Fn(&mut Description)) {
+        for handle in &self.cgroups[&id].handles {
+            if self.descriptions[handle].file.is_some_and(|(_, file)| file.name == name) {
+                change(Arc::make_mut(&mut self.descriptions[handle]));
+            }
+        }
+    }
+
+    pub(crate) fn notify(&mut self, id: Id, name: &str) {
+        self.change_descriptions(id, name, |description| description.notified = true);
+    }
+
+    pub(crate) fn revoke_handles(&mut self, id: Id, goes: impl Fn(FileId) -> bool) {
+        for handle in self[id].handles.clone() {
+            if self.descriptions[&handle].file.is_some_and(|(_, file)| goes(file)) {
+                self.description_mut(handle).file = None;
+                self.drop_handle(id, handle);
+            }
+        }
+    }
+
+    fn drop_handle(&mut self, id: Id, handle: Handle) {
+        self[id].handles.remove(&handle);
+        if self[id].handles.is_empty() && self.pending.remove(&Step::ForgetLists(id)).is_some() {
+            self[id].members.copies = Default::default();
+        }
+    }
+}

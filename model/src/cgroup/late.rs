@@ -1,0 +1,108 @@
+//! What the kernel does after the call that asked for it has returned.
+
+use super::errno::{EINVAL, Result};
+use super::state::{CgroupId, Cgroupfs};
+use super::tasks::{Phase, Pid};
+
+/// One thing that the kernel has yet to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Step {
+    /// A thread in a freezing cgroup stops.
+    Freeze(Pid),
+    /// A thread that v2 had frozen runs again.
+    Thaw(Pid),
+    /// A killed thread begins to exit. From now on a move succeeds, and leaves it where it is.
+    BeginExit(Pid),
+    /// It leaves its cgroups. Until then they are busy, even if `cgroup.procs` no longer lists its process.
+    FinishExit(Pid),
+    /// The controllers let go of a removed cgroup. Until then its exclusive CPUs stay taken.
+    Offline(CgroupId),
+    /// A removed cgroup stops counting as dying, and its v1 CPU quota stops binding its parent.
+    Release(CgroupId),
+    /// v1 drops the copy of a list of pids from which it has been serving open files.
+    ForgetLists(CgroupId),
+}
+
+impl Cgroupfs {
+    /// Whether late steps wait for [`Self::step`]. If not, which is the default, each call takes them all before it returns.
+    pub fn set_lagging(&mut self, lagging: bool) {
+        self.lagging = lagging;
+        self.catch_up();
+    }
+
+    /// The steps that could come next, in any order.
+    pub fn pending(&self) -> Vec<Step> {
+        self.pending.iter().copied().collect()
+    }
+
+    /// Takes one of the pending steps, which may lead to another.
+    pub fn step(&mut self, step: Step) -> Result<()> {
+        EINVAL.when(!self.pending.contains(&step), "that step is not pending")?;
+        self.take(step);
+        Ok(())
+    }
+
+    /// Takes steps until none is pending.
+    pub fn settle(&mut self) {
+        self.settle_while(|_| true);
+    }
+
+    pub(crate) fn settle_while(&mut self, wanted: impl Fn(&Step) -> bool) {
+        while let Some(step) = self.pending.get_min().copied().filter(&wanted) {
+            self.take(step);
+        }
+    }
+
+    pub(crate) fn catch_up(&mut self) {
+        if !self.lagging {
+            self.settle();
+        }
+    }
+
+    fn take(&mut self, step: Step) {
+        self.pending.remove(&step);
+        match step {
+            Step::Freeze(pid) if self.is_freezing_in_v1(&self.tasks[&pid]) => self.task_mut(pid).frozen_by_v1 = true,
+            Step::Freeze(pid) => self.set_frozen_by_v2(pid, true),
+            Step::Thaw(pid) => self.set_frozen_by_v2(pid, false),
+            Step::BeginExit(pid) => self.begin_exit(pid),
+            Step::FinishExit(pid) => self.finish_exit(pid),
+            Step::Offline(id) => self.take_offline(id),
+            Step::Release(id) => self.release(id),
+            Step::ForgetLists(id) => self[id].members.copies = Default::default(),
+        }
+        if let Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) = step
+            && self.tasks.contains_key(&pid)
+        {
+            self.task_mut(pid).step = None;
+            self.review(pid);
+        }
+    }
+
+    /// Brings a task's pending step up to date with its state and its cgroups.
+    pub(crate) fn review(&mut self, pid: Pid) {
+        let task = &self.tasks[&pid];
+        let step = match task.phase {
+            Phase::Zombie => None,
+            Phase::Exiting => Some(Step::FinishExit(pid)),
+            // v1 holds a task even against SIGKILL.
+            _ if self.is_freezing_in_v1(task) => (!task.frozen_by_v1).then_some(Step::Freeze(pid)),
+            Phase::Doomed => Some(Step::BeginExit(pid)),
+            Phase::Running => match (task.frozen_by_v2, self.is_freezing_in_v2(task)) {
+                (false, true) => Some(Step::Freeze(pid)),
+                (true, false) => Some(Step::Thaw(pid)),
+                _ => None,
+            },
+        };
+        if task.frozen_by_v1 && !self.is_freezing_in_v1(task) {
+            self.task_mut(pid).frozen_by_v1 = false;
+        }
+        if self.tasks[&pid].step != step {
+            if let Some(outdated) = std::mem::replace(&mut self.task_mut(pid).step, step) {
+                self.pending.remove(&outdated);
+            }
+            self.pending.extend(step);
+        }
+    }
+}

@@ -1,0 +1,224 @@
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Duty, Event, Race, Start};
+use crate::cgroup::errno::{EMFILE, Result};
+use crate::cgroup::script::{Bytes, Op};
+use crate::cgroup::{Access, Cgroupfs, Entry, Handle, INIT, Layout, MOUNT_POINT, Metadata, Pid, Step, World};
+
+/// The process that a race is about.
+pub const PID: Pid = 2;
+const CALLS_MAX: usize = 10_000;
+
+/// One system call of a protocol.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Call {
+    /// On the cgroups.
+    Op(Op),
+    /// Long enough for the kernel to catch up.
+    Sleep,
+}
+
+/// A call, with what went before it and what came of it.
+#[derive(Clone, Debug)]
+pub struct Moment {
+    /// Those that had an effect since the last call, each with the state that it left.
+    pub events: Vec<(Event, Cgroupfs)>,
+    /// The call.
+    pub call: Call,
+    /// Its result.
+    pub result: Result<Vec<u8>>,
+    /// The state after it.
+    pub after: Cgroupfs,
+    /// Whether the next `open` will fail.
+    pub lacks_descriptor: bool,
+}
+
+/// What a protocol makes its calls on. Each method that takes `&mut self` is one system call, and
+/// others may act before it.
+///
+/// # Panics
+///
+/// After 10,000 calls, which ends a protocol that never gives up.
+pub struct Stage {
+    race: Race,
+    fs: Cgroupfs,
+    lacks_descriptor: bool,
+    history: Vec<Moment>,
+}
+
+impl Race {
+    pub(super) fn root(&self) -> PathBuf {
+        Path::new(MOUNT_POINT).join(match self.layout {
+            Layout::V2 => "",
+            Layout::V1 => "freezer",
+            Layout::Hybrid => "unified",
+        })
+    }
+
+    pub(super) fn cgroup(&self) -> PathBuf {
+        self.root().join("job")
+    }
+
+    pub(super) fn initial_state(&self) -> Cgroupfs {
+        let mut fs = Cgroupfs::new(World::default().kernel(self.kernel).layout(self.layout));
+        let mut prepare = || {
+            fs.mkdir(self.cgroup())?;
+            fs.fork(INIT)?;
+            if self.start != Start::Outside {
+                fs.write(self.cgroup().join("cgroup.procs"), PID.to_string())?;
+            }
+            fs.set_lagging(true);
+            if self.start == Start::Draining {
+                let last = fs.spawn_thread(PID)?;
+                fs.kill(PID)?;
+                [Step::BeginExit(last), Step::BeginExit(PID), Step::FinishExit(PID)]
+                    .into_iter()
+                    .try_for_each(|step| fs.step(step))?;
+            }
+            Result::<()>::Ok(())
+        };
+        prepare().expect("a new hierarchy allows it");
+        fs
+    }
+}
+
+impl Stage {
+    pub(super) fn new(race: &Race) -> Self {
+        Self { fs: race.initial_state(), race: race.clone(), lacks_descriptor: false, history: Vec::new() }
+    }
+
+    pub(super) fn into_history(self) -> Vec<Moment> {
+        self.history
+    }
+
+    /// What is asked.
+    pub fn duty(&self) -> Duty {
+        self.race.duty
+    }
+
+    /// The cgroup's absolute path.
+    pub fn cgroup(&self) -> PathBuf {
+        self.race.cgroup()
+    }
+
+    /// The process.
+    pub fn pid(&self) -> Pid {
+        PID
+    }
+
+    /// As [`Cgroupfs::metadata`].
+    pub fn metadata(&mut self, path: impl AsRef<Path>) -> Result<Metadata> {
+        self.call(Call::Op(Op::Stat(bytes(&path)))).and_then(|_| self.fs.metadata(path))
+    }
+
+    /// As [`Cgroupfs::read_dir`].
+    pub fn read_dir(&mut self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
+        self.call(Call::Op(Op::List(bytes(&path)))).and_then(|_| self.fs.read_dir(path))
+    }
+
+    /// As [`Cgroupfs::mkdir`].
+    pub fn mkdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.call(Call::Op(Op::Mkdir(bytes(&path), 0o755))).map(drop)
+    }
+
+    /// As [`Cgroupfs::rmdir`].
+    pub fn rmdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
+        self.call(Call::Op(Op::Rmdir(bytes(&path)))).map(drop)
+    }
+
+    /// As [`Cgroupfs::open`], for at most 256 files at a time.
+    pub fn open(&mut self, path: impl AsRef<Path>, access: Access) -> Result<Handle> {
+        let slot = (0..=u8::MAX).find(|slot| self.fs.description(Handle((*slot).into())).is_err());
+        let slot = slot.ok_or(EMFILE.because("256 files are open"))?;
+        self.call(Call::Op(Op::Open(slot, bytes(&path), access))).map(|_| Handle(slot.into()))
+    }
+
+    /// As [`Cgroupfs::read_from`].
+    pub fn read_from(&mut self, handle: Handle, len: usize) -> Result<Vec<u8>> {
+        self.call(Call::Op(Op::ReadFrom(handle.0 as u8, len.try_into().unwrap_or(u16::MAX))))
+    }
+
+    /// As [`Cgroupfs::write_to`].
+    pub fn write_to(&mut self, handle: Handle, bytes: impl AsRef<[u8]>) -> Result<()> {
+        self.call(Call::Op(Op::WriteTo(handle.0 as u8, bytes.as_ref().into()))).map(drop)
+    }
+
+    /// As [`Cgroupfs::close`].
+    pub fn close(&mut self, handle: Handle) -> Result<()> {
+        self.call(Call::Op(Op::Close(handle.0 as u8))).map(drop)
+    }
+
+    /// As [`Cgroupfs::proc_pid_cgroup`].
+    pub fn proc_pid_cgroup(&mut self, pid: Pid) -> Result<Vec<u8>> {
+        self.call(Call::Op(Op::CgroupsOf(pid)))
+    }
+
+    /// Waits, while the kernel takes all of its late steps.
+    pub fn sleep(&mut self) {
+        _ = self.call(Call::Sleep);
+    }
+
+    /// Opens a file, reads to its end and closes it. These are several calls.
+    pub fn read_to_string(&mut self, path: impl AsRef<Path>) -> Result<String> {
+        let (handle, mut text) = (self.open(path, Access::Read)?, Vec::new());
+        let read = loop {
+            match self.read_from(handle, 4096) {
+                Ok(chunk) if !chunk.is_empty() => text.extend(chunk),
+                end => break end,
+            }
+        };
+        self.close(handle).and(read).map(|_| String::from_utf8_lossy(&text).into_owned())
+    }
+
+    /// Opens a file, writes once and closes it. These are three calls.
+    pub fn write(&mut self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
+        let handle = self.open(path, Access::Write)?;
+        let written = self.write_to(handle, bytes);
+        self.close(handle).and(written)
+    }
+
+    pub(super) fn call(&mut self, call: Call) -> Result<Vec<u8>> {
+        assert!(self.history.len() < CALLS_MAX, "the protocol has made {CALLS_MAX} calls without giving up");
+        let due = self.race.schedule.iter().filter(|(calls, _)| usize::from(*calls) == self.history.len());
+        let due = Vec::from_iter(due.map(|(_, event)| *event));
+        let events = due.into_iter().filter_map(|event| self.befall(event).then(|| (event, self.fs.clone()))).collect();
+        let result = match &call {
+            Call::Op(Op::Open(..) | Op::List(_) | Op::CgroupsOf(_)) if std::mem::take(&mut self.lacks_descriptor) => {
+                Err(EMFILE.because("the process has no descriptor to spare"))
+            }
+            Call::Op(op) => self.fs.perform(op),
+            Call::Sleep => {
+                self.fs.settle();
+                Ok(Vec::new())
+            }
+        };
+        let (after, lacks_descriptor) = (self.fs.clone(), self.lacks_descriptor);
+        self.history.push(Moment { events, call, result: result.clone(), after, lacks_descriptor });
+        result
+    }
+
+    /// Says whether it had an effect.
+    fn befall(&mut self, event: Event) -> bool {
+        let (fs, cgroup) = (&mut self.fs, self.race.cgroup());
+        let before = fs.clone();
+        _ = match event {
+            Event::MoveOut => fs.write(self.race.root().join("cgroup.procs"), PID.to_string()),
+            Event::MoveIn => fs.write(cgroup.join("cgroup.procs"), PID.to_string()),
+            Event::Remove => fs.rmdir(cgroup),
+            Event::Recreate => fs.mkdir(cgroup),
+            Event::ToggleChild => fs.mkdir(cgroup.join("step")).or_else(|_| fs.rmdir(cgroup.join("step"))),
+            Event::Kill => fs.kill(PID),
+            Event::Reap => fs.reap(PID),
+            Event::KernelStep => fs.pending().first().map_or(Ok(()), |step| fs.step(*step)),
+            Event::NoDescriptor => return !std::mem::replace(&mut self.lacks_descriptor, true),
+        };
+        *fs != before
+    }
+}
+
+fn bytes(path: &impl AsRef<Path>) -> Bytes {
+    path.as_ref().as_os_str().as_encoded_bytes().into()
+}

@@ -1,0 +1,58 @@
+//! What tasks that have exited hold on to. Nothing moves them, so they keep the state that each
+//! controller had for them, even after their cgroup has lost it.
+
+use super::controller::{Controller, Controllers};
+use super::state::{Cgroupfs, Id};
+use super::tasks::Pid;
+
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Remains {
+    /// Each state that the cgroup has lost, with the tasks that keep it.
+    own: Vec<(Controller, Vec<Pid>)>,
+    /// For each controller, how many there are here and below.
+    pub in_subtree: [u32; Controller::ALL.len()],
+}
+
+impl Cgroupfs {
+    /// When a task begins to exit.
+    pub(crate) fn hold_controllers(&mut self, pid: Pid) {
+        let task = &self.tasks[&pid];
+        let home = |controller| self.governing(self.cgroup_for(task, controller)?, controller);
+        let homes = Controllers::ALL.iter().filter_map(|controller| Some((controller, home(controller)?)));
+        self.task_mut(pid).holds = homes.filter(|(_, home)| !self[*home].is_root()).collect();
+    }
+
+    /// When a cgroup loses a controller. What was held there is now held through the parent.
+    pub(crate) fn leave_remains(&mut self, id: Id, controllers: Controllers) {
+        let members = self.subtree(id, |_| true).into_iter().flat_map(|below| self[below].members.all());
+        let exited: Vec<Pid> = members.filter(|pid| self.tasks[pid].is_exiting()).collect();
+        let parent = self[id].parent.filter(|parent| !self[*parent].is_root());
+        for controller in controllers.iter() {
+            let holders = exited.iter().copied().filter(|pid| self.tasks[pid].holds.contains(&(controller, id)));
+            let holders: Vec<Pid> = holders.collect();
+            for pid in holders.iter().copied() {
+                let task = self.task_mut(pid);
+                task.holds.retain(|(held, _)| *held != controller);
+                task.holds.extend(parent.map(|parent| (controller, parent)));
+                if controller == Controller::Pids {
+                    task.charged = parent;
+                }
+            }
+            if !holders.is_empty() {
+                self[id].remains.own.push((controller, holders));
+                self.change_upwards(Some(id), |cgroup| cgroup.remains.in_subtree[controller as usize] += 1);
+            }
+        }
+    }
+
+    /// When a task is reaped.
+    pub(crate) fn drop_remains(&mut self, pid: Pid, home: Id) {
+        for id in Vec::from_iter(self.lineage(home).filter(|id| !self[*id].remains.own.is_empty())) {
+            let own = &mut self[id].remains.own;
+            own.iter_mut().for_each(|(_, holders)| holders.retain(|holder| *holder != pid));
+            for (controller, _) in Vec::from_iter(own.extract_if(.., |(_, holders)| holders.is_empty())) {
+                self.change_upwards(Some(id), |cgroup| cgroup.remains.in_subtree[controller as usize] -= 1);
+            }
+        }
+    }
+}

@@ -1,0 +1,239 @@
+//! What is fixed about a machine: its kernel, its mounts and its hardware.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::controller::Controller::{Cpu, Cpuacct, Cpuset, Devices, Freezer, Memory, Pids};
+use super::controller::{Controller, Controllers};
+use super::profile::{self, Profile};
+
+/// Where the hierarchies are mounted.
+pub const MOUNT_POINT: &str = "/sys/fs/cgroup";
+/// The most CPUs in a world.
+pub const CPUS_MAX: u16 = 512;
+/// The most hierarchies in a layout.
+pub const MOUNTS_MAX: usize = 8;
+
+/// A kernel version, as Debian builds it. It parses from and displays as `6.1`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+#[non_exhaustive]
+pub enum Kernel {
+    /// Debian 11.
+    V5_10,
+    /// Debian 12.
+    #[default]
+    V6_1,
+    /// Debian 13.
+    V6_12,
+}
+
+impl Kernel {
+    /// Oldest first.
+    pub const ALL: &[Self] = &[Self::V5_10, Self::V6_1, Self::V6_12];
+
+    /// The point release that the model follows, such as `6.1.195`.
+    pub fn release(self) -> &'static str {
+        self.profile().release
+    }
+
+    pub(crate) fn profile(self) -> &'static Profile {
+        match self {
+            Self::V5_10 => &profile::V5_10,
+            Self::V6_1 => &profile::V6_1,
+            Self::V6_12 => &profile::V6_12,
+        }
+    }
+
+    fn name(self) -> &'static str {
+        self.profile().version
+    }
+}
+
+/// What is mounted at `/sys/fs/cgroup`. It parses from and displays as `v2`, `v1` or `hybrid`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+#[non_exhaustive]
+pub enum Layout {
+    /// The unified hierarchy.
+    #[default]
+    V2,
+    /// A read-only folder of hierarchies: `memory`, `cpuset`, `freezer`, `pids`, `cpu,cpuacct` and `devices`.
+    V1,
+    /// Those of v1, a named one in `systemd`, and v2 in `unified`.
+    Hybrid,
+}
+
+impl Layout {
+    /// Every layout.
+    pub const ALL: &[Self] = &[Self::V2, Self::V1, Self::Hybrid];
+
+    fn name(self) -> &'static str {
+        match self {
+            Self::V2 => "v2",
+            Self::V1 => "v1",
+            Self::Hybrid => "hybrid",
+        }
+    }
+}
+
+macro_rules! named {
+    ($($type:ident $noun:literal),*) => {$(
+        impl fmt::Display for $type {
+            fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+                formatter.pad(self.name())
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = String;
+            fn from_str(text: &str) -> Result<Self, String> {
+                Self::ALL.iter().copied().find(|one| one.name().eq_ignore_ascii_case(text.trim())).ok_or_else(|| {
+                    let names: Vec<_> = Self::ALL.iter().map(|one| one.name()).collect();
+                    format!("unknown {} `{text:.40}`; there are {}", $noun, names.join(", "))
+                })
+            }
+        }
+
+        impl TryFrom<String> for $type {
+            type Error = String;
+            fn try_from(text: String) -> Result<Self, String> {
+                text.parse()
+            }
+        }
+
+        impl From<$type> for String {
+            fn from(value: $type) -> Self {
+                value.name().into()
+            }
+        }
+    )*};
+}
+
+named!(Kernel "kernel", Layout "layout");
+
+/// A machine. The default has kernel 6.1, layout v2, four CPUs, one memory node and no disks.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[must_use]
+pub struct World {
+    pub(crate) kernel: Kernel,
+    pub(crate) layout: Layout,
+    #[serde(deserialize_with = "cpu_count")]
+    pub(crate) cpus: u16,
+    pub(crate) disks: Vec<(u32, u32)>,
+}
+
+fn cpu_count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
+    let count = Some(u16::deserialize(deserializer)?).filter(|count| (1..=CPUS_MAX).contains(count));
+    count.ok_or_else(|| serde::de::Error::custom(format!("a world has 1 to {CPUS_MAX} CPUs")))
+}
+
+impl Default for World {
+    fn default() -> Self {
+        Self { kernel: Kernel::default(), layout: Layout::default(), cpus: 4, disks: Vec::new() }
+    }
+}
+
+impl World {
+    /// Sets the kernel.
+    pub fn kernel(self, kernel: Kernel) -> Self {
+        Self { kernel, ..self }
+    }
+
+    /// Sets the layout.
+    pub fn layout(self, layout: Layout) -> Self {
+        Self { layout, ..self }
+    }
+
+    /// Sets the number of CPUs.
+    ///
+    /// # Panics
+    ///
+    /// Unless it is 1 to 512.
+    #[track_caller]
+    pub fn cpus(self, cpus: u16) -> Self {
+        assert!((1..=CPUS_MAX).contains(&cpus), "a world has 1 to {CPUS_MAX} CPUs, not {cpus}");
+        Self { cpus, ..self }
+    }
+
+    /// Adds a solid-state disk, for the files of the `io` controller to name.
+    pub fn disk(mut self, major: u32, minor: u32) -> Self {
+        if !self.disks.contains(&(major, minor)) {
+            self.disks.push((major, minor));
+        }
+        self
+    }
+
+    /// Its kernel.
+    pub fn kernel_version(&self) -> Kernel {
+        self.kernel
+    }
+
+    /// Its layout.
+    pub fn layout_kind(&self) -> Layout {
+        self.layout
+    }
+
+    /// How many CPUs it has.
+    pub fn cpu_count(&self) -> u16 {
+        self.cpus
+    }
+}
+
+/// One hierarchy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Mount {
+    /// Under the mount point; empty for the mount point itself.
+    pub folder: &'static str,
+    /// Its number in `/proc`, which is 0 for v2.
+    pub number: u8,
+    pub controllers: Controllers,
+}
+
+impl Mount {
+    pub fn is_v2(&self) -> bool {
+        self.number == 0
+    }
+
+    /// What selects it when mounting, and names it in `/proc/PID/cgroup`.
+    pub fn selector(&self) -> String {
+        match (self.is_v2(), self.controllers.any()) {
+            (true, _) => String::new(),
+            (false, true) => self.controllers.joined(","),
+            (false, false) => format!("name={}", self.folder),
+        }
+    }
+
+    /// The symbolic links to it, beside it.
+    pub fn links(&self) -> impl Iterator<Item = &'static str> {
+        self.folder.split(',').filter(|link| *link != self.folder)
+    }
+}
+
+/// In the order of mounting.
+pub fn mounts(world: &World) -> Vec<Mount> {
+    const V1: [(&str, &[Controller]); 6] = [
+        ("memory", &[Memory]),
+        ("cpuset", &[Cpuset]),
+        ("freezer", &[Freezer]),
+        ("pids", &[Pids]),
+        ("cpu,cpuacct", &[Cpu, Cpuacct]),
+        ("devices", &[Devices]),
+    ];
+    let profile = world.kernel.profile();
+    let v1 = V1.iter().map(|(folder, controllers)| (*folder, Controllers::of(controllers)));
+    let mut mounts: Vec<Mount> = v1
+        .filter(|(_, controllers)| world.layout != Layout::V2 && !(*controllers & profile.not_built_for_v1).any())
+        .chain((world.layout == Layout::Hybrid).then_some(("systemd", Controllers::NONE)))
+        .zip(1..)
+        .map(|((folder, controllers), number)| Mount { folder, number, controllers })
+        .collect();
+    if world.layout != Layout::V1 {
+        let possible = Controllers::ALL - profile.not_built - Controllers::ONLY_IN_V1;
+        let controllers = mounts.iter().fold(possible, |left, mount| left - mount.controllers);
+        mounts.push(Mount { folder: if mounts.is_empty() { "" } else { "unified" }, number: 0, controllers });
+    }
+    mounts
+}
