@@ -1,6 +1,7 @@
 //! The figures of `docs/performance.md`, each beside its baseline: `cargo bench [-- NAME…]`.
 
 mod bitfield;
+mod cgroup;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
 mod patch;
@@ -46,11 +47,14 @@ fn default_check() {
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 5] = [
+    let benchmarks: [(&str, fn()); 8] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("bitfield-rate", bitfield::rate),
         ("scan", bitfield::scan),
+        ("cgroup-rate", cgroup::rate),
+        ("cgroup-memory", cgroup::memory),
+        ("cgroup-scale", cgroup::scale),
         ("check", default_check),
     ];
     for (_, benchmark) in

@@ -4,6 +4,7 @@
 
 mod bad_input;
 mod command;
+mod conform;
 mod emulator;
 mod engine;
 mod exec;
@@ -17,5 +18,6 @@ mod qemu;
 mod reports;
 mod sandbox;
 mod scan;
+mod slurm;
 mod twins;
 mod vectors;

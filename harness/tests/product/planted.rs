@@ -1,9 +1,11 @@
 //! Each rule has a deliberately wrong subject here, which the search must catch by that rule.
 
 use understudy::bitfield::{self, Load};
+use understudy::cgroup::{self, Access, Duty, Errno, Stage};
 use understudy::patch::{self, Abi, Patch};
 use understudy::{Reply, Report};
 use understudy_model::bitfield::algorithms;
+use understudy_model::cgroup::race::{self, Ending};
 use understudy_model::patch::isa::{aarch64, ppc, x86};
 use understudy_model::patch::reference;
 
@@ -126,5 +128,30 @@ fn the_reference_patcher_refuses_only_a_function_that_is_too_short() {
         let unlimited = reference(&case).unwrap();
         assert_eq!(answer.is_some(), unlimited.writes()[0].span().end() <= case.site + len, "{case:x?}");
         assert_eq!(case.check(), Ok(()));
+    }
+}
+
+#[test]
+fn every_rule_for_cgroup_protocols_can_fire_alone() {
+    type Protocol = fn(&mut Stage) -> bool;
+    let planted: [(&str, Duty, Protocol); 4] = [
+        // An empty list is taken to mean that rmdir will work.
+        ("false-deleted", Duty::Delete, |stage| {
+            let is_empty = stage.read_to_string(stage.cgroup().join("cgroup.procs")).is_ok_and(|list| list.is_empty());
+            race::reference(stage) == Ending::Returns(true) || is_empty
+        }),
+        ("false-moved", Duty::Move, |stage| {
+            let opened = stage.open(stage.cgroup().join("cgroup.procs"), Access::Write);
+            opened.map(|procs| stage.write_to(procs, stage.pid().to_string())).is_ok()
+        }),
+        ("needless-failure", Duty::Delete, |stage| stage.rmdir(stage.cgroup()).is_ok()),
+        ("crash", Duty::Delete, |stage| {
+            while stage.rmdir(stage.cgroup()).is_err_and(|refusal| refusal.errno == Errno::EBUSY) {}
+            true
+        }),
+    ];
+    for (rule, duty, protocol) in planted {
+        let cases = if rule == "crash" { 60 } else { 4000 };
+        assert_eq!(rules(&cgroup::subject("planted", duty, protocol).check().cases(cases).run().unwrap()), [rule]);
     }
 }

@@ -5,6 +5,7 @@ use std::fs;
 
 use serde_json::Value;
 use understudy::bitfield::Bitfield;
+use understudy::cgroup::Cgroups;
 use understudy::patch::Patching;
 use understudy::{Outcome, Report, Subject};
 
@@ -39,6 +40,8 @@ snapshots! {
     aya: Bitfield, "aya";
     cilium_ebpf_of_bookworm: Bitfield, "cilium-ebpf@bookworm";
     cilium_ebpf_of_trixie: Bitfield, "cilium-ebpf@trixie";
+    cgroup_reference: Cgroups, "reference";
+    slurm_twin: Cgroups, "slurm-twin";
     patch_reference: Patching, "reference";
     openmpi_of_bookworm: Patching, "openmpi@bookworm";
     openmpi_of_trixie: Patching, "openmpi@trixie";
@@ -52,11 +55,15 @@ fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
         walkdir::WalkDir::new(&corpora).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file())
     {
         let saved: Value = serde_json::from_slice(&fs::read(entry.path()).unwrap()).unwrap();
+        // A kernel's trace shows no defect, and is only for the reference.
+        if saved["rule"] == "model-differs" {
+            continue;
+        }
         let result = sandbox.json(1, &["replay", entry.path().to_str().unwrap()]);
         let same = |finding: &Value| ["rule", "defect"].iter().all(|field| finding[field] == saved[field]);
         assert!(items(&result["runs"][0]["findings"]).iter().any(same), "{}", entry.path().display());
         suites.insert(text(&saved["suite"]).to_owned());
     }
-    assert_eq!(Vec::from_iter(suites), ["bitfield", "patch"]);
+    assert_eq!(Vec::from_iter(suites), ["bitfield", "cgroup", "patch"]);
     sandbox.run(&["replay", corpora.to_str().unwrap(), "--subject", "reference"]).exits(0);
 }

@@ -34,7 +34,9 @@ impl Cgroupfs {
     }
 
     pub(crate) fn controllers_to_attach(&self, id: Id) -> Controllers {
-        let offered = self.offered(id) | Controllers::IMPLICIT;
+        let implicit =
+            if self.withholds_implicit && !self[id].is_root() { Controllers::NONE } else { Controllers::IMPLICIT };
+        let offered = self.offered(id) | implicit;
         // Writeback is charged to both, so `io` needs `memory`.
         let needed = if offered.has(Controller::Io) { offered | Controller::Memory } else { offered };
         needed & self.mount_of(id).controllers
@@ -72,6 +74,9 @@ impl Cgroupfs {
             self.may_enable(id, enable)?;
         } else if !disable.any() {
             return Ok(());
+        }
+        if std::mem::take(&mut self.withholds_implicit) {
+            self.live_subtree(id).into_iter().skip(1).for_each(|below| self.attach(below, Controllers::IMPLICIT));
         }
         self[id].subtree_control = (before | enable) - disable;
         self.refit(&Vec::from_iter(self.live_children(id))).inspect_err(|_| self[id].subtree_control = before)

@@ -80,14 +80,14 @@ impl Cgroupfs {
     pub fn write(&mut self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
         let Node::File(id, file) = self.may_open(path.as_ref(), Access::Write)? else { return Err(IS_CGROUP) };
         let mut private = Private::default();
-        self.deliver(Some((id, file)), file.len_max, bytes.as_ref(), self.user(), &mut private)
+        self.deliver(Some((id, file)), file.len_max, (0, bytes.as_ref()), self.user(), &mut private)
     }
 
     /// As `write`. A file takes all of the bytes or none.
     pub fn write_to(&mut self, handle: Handle, bytes: impl AsRef<[u8]>) -> Result<()> {
-        let Description { file, len_max, access, opener, mut private, .. } = *self.description(handle)?;
+        let Description { file, len_max, access, opener, position, mut private, .. } = *self.description(handle)?;
         EBADF.when(access == Access::Read, "the file is not open for writing")?;
-        self.deliver(file, len_max, bytes.as_ref(), opener, &mut private)?;
+        self.deliver(file, len_max, (position, bytes.as_ref()), opener, &mut private)?;
         let description = self.description_mut(handle);
         description.private = private;
         description.position = description.position.saturating_add(bytes.as_ref().len() as u64);
@@ -169,7 +169,7 @@ impl Cgroupfs {
         &mut self,
         file: Option<(Id, FileId)>,
         len_max: usize,
-        bytes: &[u8],
+        (position, bytes): (u64, &[u8]),
         opener: User,
         private: &mut Private,
     ) -> Result<()> {
@@ -180,7 +180,7 @@ impl Cgroupfs {
         }
         let accept = file.write.ok_or(EINVAL.because("the file cannot be written"))?;
         let text = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
-        let result = accept(self, &mut Write { id, file, text, opener, private });
+        let result = accept(self, &mut Write { id, file, text, position, opener, private });
         self.catch_up();
         result
     }

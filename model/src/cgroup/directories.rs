@@ -85,6 +85,7 @@ impl Cgroupfs {
     /// Removes a cgroup.
     pub fn rmdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
+        EACCES.when(place.name.is_empty() && !self.user().is_root(), MAY_NOT_CHANGE)?;
         EBUSY.when(place.name.is_empty(), "that is a mount point")?;
         EINVAL.when(place.name == b".", "a path to remove cannot end in a dot")?;
         ENOTEMPTY.when(place.name == b"..", "a path to remove cannot end in two dots")?;
@@ -102,6 +103,7 @@ impl Cgroupfs {
     /// As `unlink`, which no file of a cgroup allows.
     pub fn unlink(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
+        EACCES.when(place.name.is_empty() && !place.ends_in_slash && !self.user().is_root(), MAY_NOT_CHANGE)?;
         if !place.is_plain() {
             return Err(IS_CGROUP);
         }
@@ -123,6 +125,11 @@ impl Cgroupfs {
     /// As `rename`, which only v1 allows, and only within one parent.
     pub fn rename(&mut self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
         let (from, to) = (self.place(from.as_ref())?, self.place(to.as_ref())?);
+        EXDEV
+            .when(from.name.is_empty() != to.name.is_empty(), "the mount point's own name is in another file system")?;
+        if from.name.is_empty() {
+            return Ok(());
+        }
         let mount = |place: &Place| if let Node::Cgroup(id) = place.directory { Some(self[id].mount) } else { None };
         EXDEV.when(mount(&from) != mount(&to), "the paths are in different hierarchies")?;
         EBUSY.when(!from.is_plain() || !to.is_plain(), "a path to rename must end in a name")?;

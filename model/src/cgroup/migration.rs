@@ -35,22 +35,25 @@ impl Cgroupfs {
             movers.iter().any(|pid| self.governing(self.tasks[pid].cgroups[mount], controller) != target)
         };
         let recharges = changes(Controller::Pids);
-        if changes(Controller::Cpuset) {
-            self.cpuset_admits(to, &movers)?;
-        }
+        let admitted = if changes(Controller::Cpuset) { self.cpuset_admits(to, &movers) } else { Ok(()) };
         for pid in movers {
             let (from, seat) = (self.tasks[&pid].cgroups[mount], self.tasks[&pid].seats[mount]);
+            // A thread that is turned away comes back as the newest member.
+            let to = if admitted.is_ok() { to } else { from };
             // Joining comes first, so that a common ancestor is never empty.
             let new_seat = self.seat(to, pid);
             self.unseat(from, seat, true);
             let task = self.task_mut(pid);
             (task.cgroups[mount], task.seats[mount]) = (to, new_seat);
+            if admitted.is_err() {
+                continue;
+            }
             if recharges {
                 self.recharge(pid);
             }
             self.follow_freezers(pid, from, to);
         }
-        Ok(())
+        admitted
     }
 
     /// Threads arrive in groups, by where they come from.

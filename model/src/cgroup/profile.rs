@@ -41,8 +41,6 @@ pub struct Profile {
     pub fork_checks_cpuset: bool,
     /// Only a move that changes a task's CPUs needs the right to set them.
     pub same_cpus_need_no_right: bool,
-    /// The scheduler's own deadline reservation keeps an exclusive cpuset from being emptied.
-    pub scheduler_reserves_cpu: bool,
 
     pub cpu_times: &'static str,
     pub cpu_throttling: &'static str,
@@ -62,6 +60,9 @@ pub struct Profile {
     pub v1_keeps_soft_and_kernel_limits: bool,
     pub v1_swappiness_max: u64,
 
+    pub io_max_takes_low_keys: bool,
+    /// `enable=` then takes a variable that was never set. The model has it be 0.
+    pub io_cost_ignores_overflow: bool,
     pub io_stat_lists_idle_disks: bool,
     pub fractions_are_read_by_digit: bool,
     /// A refused fork counts where the limit is, and above; before, where the fork was.
@@ -86,7 +87,6 @@ pub const V5_10: Profile = Profile {
     v2_cpuset_contains_children: true,
     fork_checks_cpuset: false,
     same_cpus_need_no_right: false,
-    scheduler_reserves_cpu: false,
     cpu_times: "usage_usec user_usec system_usec",
     cpu_throttling: "nr_periods nr_throttled throttled_usec",
     v1_cpu_throttling: "nr_periods nr_throttled throttled_time",
@@ -110,6 +110,8 @@ pub const V5_10: Profile = Profile {
     v1_hierarchy_is_optional: true,
     v1_keeps_soft_and_kernel_limits: true,
     v1_swappiness_max: 100,
+    io_max_takes_low_keys: true,
+    io_cost_ignores_overflow: true,
     io_stat_lists_idle_disks: false,
     fractions_are_read_by_digit: false,
     pids_events_follow_limit: false,
@@ -166,7 +168,6 @@ pub const V6_12: Profile = Profile {
     partitions: Partitions::Exclusive,
     strides_are_checked: false,
     same_cpus_need_no_right: true,
-    scheduler_reserves_cpu: true,
     cpu_times: "usage_usec user_usec system_usec nice_usec",
     cpu_weight_min: 1,
     pressure_window_min_us: 1,
@@ -185,6 +186,8 @@ pub const V6_12: Profile = Profile {
         workingset_activate_anon workingset_activate_file workingset_restore_anon workingset_restore_file \
         workingset_nodereclaim pgdemote_kswapd pgdemote_direct pgdemote_khugepaged pgpromote_success",
     reclaim_takes_options: true,
+    io_max_takes_low_keys: false,
+    io_cost_ignores_overflow: false,
     fractions_are_read_by_digit: false,
     pids_events_follow_limit: true,
     ..V6_1

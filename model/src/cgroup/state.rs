@@ -18,7 +18,7 @@ use super::permissions::Attributes;
 use super::profile::Profile;
 use super::remains::Remains;
 use super::tasks::{INIT, Pid, Task};
-use super::world::{self, Mount, World};
+use super::world::{self, Layout, Mount, World};
 
 /// Tells one cgroup from the others that exist with it, removed ones included.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -116,6 +116,8 @@ pub struct Cgroupfs {
     pub(crate) descriptions: OrdMap<Handle, Arc<Description>>,
     pub(crate) pending: OrdSet<Step>,
     pub(crate) lagging: bool,
+    /// After a boot, the root keeps the implicit controllers to itself until its controllers first change.
+    pub(crate) withholds_implicit: bool,
     pub(crate) caller: Pid,
     pub(crate) last_pid: Pid,
 }
@@ -130,6 +132,8 @@ impl Cgroupfs {
     /// Empty hierarchies, with process 1 in the root of each.
     pub fn new(world: World) -> Self {
         let mut fs = Self {
+            // Nothing else shows it.
+            withholds_implicit: world.layout == Layout::V2 && world.kernel.profile().stat_counts_controllers,
             machine: Arc::new(Machine { mounts: world::mounts(&world), world }),
             cgroups: OrdMap::new(),
             tasks: OrdMap::new(),

@@ -35,8 +35,10 @@ pub enum Phase {
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Task {
     pub process: Pid,
-    /// For a process's first thread, the others.
-    pub siblings: OrdSet<Pid>,
+    /// For a process's first thread, the others, each after its `rank`.
+    pub siblings: OrdSet<(u32, Pid)>,
+    /// Grows with the order in which a process's threads were made.
+    pub rank: u32,
     pub user: User,
     pub phase: Phase,
     /// One for each mount.
@@ -166,7 +168,7 @@ impl Cgroupfs {
     }
 
     pub(crate) fn threads_of(&self, process: Pid) -> impl Iterator<Item = Pid> {
-        [process].into_iter().chain(self.tasks[&process].siblings.iter().copied())
+        [process].into_iter().chain(self.tasks[&process].siblings.iter().map(|(_, pid)| *pid))
     }
 
     /// A task's cgroup in the first hierarchy of this kind.
@@ -203,7 +205,9 @@ impl Cgroupfs {
         }
         self.charge_for_birth(&mut task)?;
         if is_thread {
-            self.task_mut(task.process).siblings.insert(child);
+            let siblings = &mut self.task_mut(task.process).siblings;
+            task.rank = siblings.get_max().map_or(0, |(last, _)| last + 1);
+            siblings.insert((task.rank, child));
         }
         self.last_pid = self.last_pid.max(child);
         self.admit(child, task);
@@ -250,7 +254,7 @@ impl Cgroupfs {
     }
 
     pub(crate) fn finish_exit(&mut self, pid: Pid) {
-        let Task { cgroups, seats, process, .. } = *self.tasks[&pid];
+        let Task { cgroups, seats, process, rank, .. } = *self.tasks[&pid];
         for mount in 0..self.machine.mounts.len() {
             self.unseat(cgroups[mount], seats[mount], false);
             self.task_mut(pid).seats[mount] = self[cgroups[mount]].members.bury(pid);
@@ -260,7 +264,7 @@ impl Cgroupfs {
         }
         self.task_mut(pid).phase = Phase::Zombie;
         if process != pid {
-            self.task_mut(process).siblings.remove(&pid);
+            self.task_mut(process).siblings.remove(&(rank, pid));
             self.forget(pid);
         }
     }

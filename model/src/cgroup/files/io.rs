@@ -118,12 +118,17 @@ fn stat(fs: &Cgroupfs, id: Id) -> String {
 fn set_limits(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let malformed = EINVAL.because("the limits are rbps, wbps, riops and wiops, each `max` or 2 or more");
     let (disk, rest) = named_disk(fs, write.text)?;
+    // The kernel takes the position in the file for the kind of file, and 0 for `io.low`.
+    let takes_low_keys = fs.profile().io_max_takes_low_keys && write.position == 0;
     let link = link(fs, write.id, disk);
     let (mut limits, mut scanner) = (link.limits, Scanner(rest));
     while let word @ [_, ..] = scanner.word(26) {
         let (key, value) = split_once(word, b'=').ok_or(malformed)?;
         let value = Scanner(value).number().or((value == b"max").then_some(u64::MAX)).ok_or(malformed)?;
         ERANGE.when(value == 0, "a limit cannot be 0")?;
+        if takes_low_keys && matches!(key, b"idle" | b"latency") {
+            continue;
+        }
         let index = LIMITS.iter().position(|(known, _)| known.as_bytes() == key && value > 1).ok_or(malformed)?;
         limits[index] = Some(value).filter(|value| *value < LIMITS[index].1);
     }

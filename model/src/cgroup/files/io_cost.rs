@@ -82,7 +82,11 @@ fn count(text: &[u8]) -> Option<u64> {
 
 fn set_qos(cost: Cost, pairs: &Pairs, profile: &Profile) -> Option<Cost> {
     let mut enabled = cost.enabled;
-    let enable = |key: &[u8], value: &[u8]| count(value).filter(|_| key == b"enable").map(|value| enabled = value != 0);
+    let enable = |key: &[u8], value: &[u8]| {
+        let digits = text::c_digits(value).filter(|digits| key == b"enable" && digits.rest.is_empty())?;
+        enabled = !digits.overflowed && digits.value != 0;
+        (!digits.overflowed || profile.io_cost_ignores_overflow).then_some(())
+    };
     let read = |key: &str, value: &[u8]| {
         let percent = || u64::try_from(percentage(value, profile).filter(|_| value.len() < 32)?).ok();
         match key {

@@ -45,7 +45,11 @@ pub const V1: &[File] = accounts![
     }),
     everywhere("memory.move_charge_at_immigrate")
         .shows(|fs, id| line(fs[id].settings.memory.move_charge))
-        .takes(|fs, w| at_most(w, 3).map(|value| fs[w.id].settings.memory.move_charge = value)),
+        .takes(|fs, w| {
+            // The kernel's mask of unknown bits has only 32.
+            let value = text::unsigned(w.text)?;
+            EINVAL.when(value as u32 > 3, "the file takes 0 to 3").map(|()| fs[w.id].settings.memory.move_charge = value)
+        }),
     everywhere(OOM_CONTROL).counts(|_, _| "under_oom oom_kill".into()).shows(oom_control).takes(disable_oom_kill),
     everywhere("cgroup.event_control").mode(0o222).takes(event_control),
 ];

@@ -27,6 +27,7 @@ pub struct Write<'a> {
     pub file: FileId,
     /// Up to the first NUL byte.
     pub text: &'a [u8],
+    pub position: u64,
     pub opener: User,
     pub private: &'a mut Private,
 }

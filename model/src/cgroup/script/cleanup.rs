@@ -2,6 +2,7 @@
 //! consists of ordinary operations, which are compared like any others.
 
 use super::{Bytes, Op, Prediction};
+use crate::cgroup::World;
 use crate::cgroup::files::{FileId, Read};
 use crate::cgroup::paths::Node;
 use crate::cgroup::state::{Cgroupfs, Id};
@@ -16,6 +17,13 @@ pub enum Leftovers {
     OnDisks,
     /// It needs a new boot.
     InKernel,
+}
+
+/// Operations after which a kernel that has just booted is like one that has been cleaned up. A
+/// script that does not start with them needs a boot of its own.
+pub fn warm_up(world: &World) -> Vec<Op> {
+    let changes = ["+pids", "-pids"].map(|change| Op::Write("cgroup.subtree_control".into(), change.into()));
+    if Cgroupfs::new(world.clone()).withholds_implicit { changes.into() } else { Vec::new() }
 }
 
 impl Cgroupfs {
@@ -47,7 +55,7 @@ impl Cgroupfs {
             }
         }
         run(self, self.ops_to_inspect());
-        let mut compared = Self { last_pid: INIT, ..self.clone() };
+        let mut compared = Self { last_pid: INIT, withholds_implicit: fresh.withholds_implicit, ..self.clone() };
         let is_fresh = compared == fresh;
         self.roots().for_each(|root| compared[root].settings.io = fresh[root].settings.io.clone());
         let leftovers = match compared == fresh {

@@ -4,7 +4,7 @@
 use fastrand::Rng;
 
 use super::values::{self, pick};
-use super::{Bytes, Coverage, Op, SLOTS};
+use super::{Bytes, Coverage, Op, SLOTS, warm_up};
 use crate::cgroup::controller::{Controller, Controllers};
 use crate::cgroup::files::{self, FileId, Read};
 use crate::cgroup::state::{Cgroupfs, Id};
@@ -120,6 +120,9 @@ impl Generator {
     /// A few cgroups with the controller in focus, and a few processes.
     fn prepare(&mut self) {
         let (controller, root) = self.focus;
+        if !self.one_in(50) {
+            warm_up(self.fs.world()).into_iter().for_each(|op| self.take(op));
+        }
         for _ in 0..self.rng.u8(..6) {
             let parent = pick(&mut self.rng, &self.fs.live_subtree(root));
             let folder = self.fs.script_path(parent);

@@ -8,7 +8,7 @@ mod op;
 mod perform;
 mod values;
 
-pub use cleanup::Leftovers;
+pub use cleanup::{Leftovers, warm_up};
 pub use coverage::{Coverage, Reach};
 pub use generate::generate;
 pub use masks::Mask;

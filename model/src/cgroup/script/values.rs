@@ -142,9 +142,9 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
                 + pick(rng, &["", "", " swappiness=0", " swappiness=201", "swappiness=0x10", " swappiness=", " x"])
         }
         "devices.allow" | "devices.deny" => device_rule(rng),
-        "io.max" => {
-            per_disk(rng, fs, |rng| setting(rng, "rbps wbps riops wiops rbps wiops idle", "max max 2 1000 1048576 5x"))
-        }
+        "io.max" => per_disk(rng, fs, |rng| {
+            setting(rng, "rbps wbps riops wiops rbps wiops idle latency", "max max 2 1000 1048576 5x")
+        }),
         "io.weight" => match rng.u8(..4) {
             0 => usually(rng, "1 50 100 10000"),
             1 => format!("default {}", usually(rng, "1 50 100 10000")),

@@ -17,12 +17,13 @@ mod adapter;
 
 const GLUE: &str = include_str!("../../../../adapters/aya/adapter.rs");
 const MAIN: &str = "mod adapter;\nfn main() { let _ = adapter::serve(std::io::stdin(), std::io::stdout()); }\n";
+const OWN_BUILD: &str = "an aya checkout, or its aya-obj crate";
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "aya",
     releases: &[Release::Linked("0.3.0", linked)],
     recipe: Some(Recipe {
-        own_build: "an aya checkout, or its aya-obj crate",
+        own_build: OWN_BUILD,
         glue: &[GLUE, MAIN],
         source_extensions: &["rs", "toml"],
         build,
@@ -35,8 +36,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let source = [tree.join("aya-obj"), tree.to_owned()]
         .into_iter()
         .find(|folder| folder.join("src/btf/relocation.rs").is_file());
-    let source =
-        source.ok_or(format!("this is not {}: it has no src/btf/relocation.rs", BUILTIN.own_build)).in_file(tree)?;
+    let source = source.ok_or(format!("this is not {OWN_BUILD}: it has no src/btf/relocation.rs")).in_file(tree)?;
     let manifest = format!(
         "[workspace]\n[package]\nname = \"{ADAPTER}\"\nedition = \"2021\"\n[[bin]]\nname = \"{ADAPTER}\"\npath = \"main.rs\"\n\
          [dependencies]\naya-obj.path = {}\n[profile.release]\nopt-level = 1\n",

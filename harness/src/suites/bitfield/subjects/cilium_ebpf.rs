@@ -21,17 +21,12 @@ const GOPATH: &str = "usr/share/gocode";
 const TRIXIE_GO: u32 = 24;
 /// Releases up to 0.9 ask for Go 1.17, and a checkout tells its version in no other way.
 const LAST_GO_OF_0_9: u32 = 17;
+const OWN_BUILD: &str = "a checkout of github.com/cilium/ebpf";
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "cilium-ebpf",
     releases: &[Release::Pinned("0.9.1", Bookworm), Release::Pinned("0.11.0", Trixie), Release::Sid],
-    recipe: Some(Recipe {
-        own_build: "a checkout of github.com/cilium/ebpf",
-        glue: &[GLUE],
-        source_extensions: &["go", "mod"],
-        build,
-        open,
-    }),
+    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["go", "mod"], build, open }),
 };
 
 /// The minor version in the `go` line of a tree's `go.mod`.
@@ -40,7 +35,7 @@ fn go_needed(tree: &Path) -> Result<u32> {
     let minor = module.and_then(|text| {
         text.lines().find_map(|line| line.strip_prefix("go 1.")?.split('.').next()?.trim().parse().ok())
     });
-    minor.ok_or(format!("this is not {}: it needs a go.mod and btf/core.go", BUILTIN.own_build)).in_file(tree)
+    minor.ok_or(format!("this is not {OWN_BUILD}: it needs a go.mod and btf/core.go")).in_file(tree)
 }
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {

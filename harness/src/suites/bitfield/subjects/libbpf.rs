@@ -14,17 +14,12 @@ use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_program, run
 use crate::suites::bitfield::program::immediates;
 
 const GLUE: &str = include_str!("../../../../adapters/libbpf/adapter.c");
+const OWN_BUILD: &str = "a libbpf source tree, or a libbpf.a";
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "libbpf",
     releases: &[Release::Pinned("1.1.2", Bookworm), Release::Pinned("1.5.0", Trixie), Release::Sid],
-    recipe: Some(Recipe {
-        own_build: "a libbpf source tree, or a libbpf.a",
-        glue: &[GLUE],
-        source_extensions: &["c", "h"],
-        build,
-        open,
-    }),
+    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["c", "h"], build, open }),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
@@ -53,7 +48,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         }
         Origin::Path(tree) if tree.is_dir() => add_sources(&mut compile, tree)?,
         Origin::Path(archive) if archive.extension().is_some_and(|ending| ending == "a") => drop(compile.arg(archive)),
-        Origin::Path(other) => return Err(format!("this is not {}", BUILTIN.own_build)).in_file(other),
+        Origin::Path(other) => return Err(format!("this is not {OWN_BUILD}")).in_file(other),
     }
     run(compile.args(libraries))?;
     Ok(version)

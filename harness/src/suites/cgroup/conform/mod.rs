@@ -12,6 +12,7 @@ use std::time::Instant;
 use indicatif::ProgressBar;
 use kernels::Image;
 pub use real::RealKernel;
+pub use shrink::{failing_part, shrink_difference};
 use understudy_model::cgroup::script::{self, Coverage, Op, Trace};
 use understudy_model::cgroup::{World, rules};
 
@@ -81,7 +82,7 @@ impl Conformance {
             for trial in share_out(&mut kernels, scripts.collect(), &progress)? {
                 run.cases += trial.difference.map_or(trial.trace.steps.len(), |at| at + 1) as u64;
                 self.record.as_deref().map(|folder| record(folder, &trial.trace)).transpose()?;
-                if let Some(trace) = shrink::failing_part(trial) {
+                if let Some(trace) = failing_part(trial) {
                     let (count, shortest) =
                         differences.entry(topic(&trace.steps)).or_insert_with(|| (0, trace.clone()));
                     *count += 1;
@@ -101,7 +102,8 @@ impl Conformance {
         ];
         for (index, (topic, (count, trace))) in differences.into_iter().enumerate() {
             progress.set_message(format!("shrinking {topic}"));
-            let shrunk = (index < FINDINGS_MAX).then(|| shrink::shrink(&mut kernels[0], trace.clone())).transpose()?;
+            let shrunk =
+                (index < FINDINGS_MAX).then(|| shrink_difference(&mut kernels[0], trace.clone())).transpose()?;
             let (trace, repeats) = shrunk.unwrap_or((trace, true));
             for mut finding in settings.judge(&model(), &[Case(Input::Trace(trace))], Tolerance::None)?.findings {
                 finding.notes.extend((!repeats).then(|| "a kernel that has just booted does not repeat this".into()));

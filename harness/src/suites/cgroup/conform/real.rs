@@ -1,6 +1,6 @@
 //! A real kernel that carries out scripts, one after another.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use understudy_model::cgroup::script::{self, Exchange, Leftovers, Op, Trace};
 use understudy_model::cgroup::{Errno, INIT, Layout, MOUNT_POINT, World, mounts};
@@ -31,6 +31,8 @@ pub struct Trial {
     pub trace: Trace,
     /// The first step that the model answers differently.
     pub difference: Option<usize>,
+    /// How long the kernel took, without its boot.
+    pub in_guest: Duration,
 }
 
 impl<'a> RealKernel<'a> {
@@ -43,7 +45,10 @@ impl<'a> RealKernel<'a> {
     }
 
     /// Runs those of the operations that can be compared, and boots first if it must.
-    pub fn run(&mut self, ops: impl IntoIterator<Item = Op>) -> Result<Trial> {
+    pub fn run(&mut self, ops: Vec<Op>) -> Result<Trial> {
+        if !ops.starts_with(&script::warm_up(self.world)) {
+            self.shut_down();
+        }
         let (mut steps, mut model) = script::predict(self.world, ops);
         let (own_len, (undoing, leftovers)) = (steps.len(), model.clean_up());
         steps.extend(undoing);
@@ -51,7 +56,9 @@ impl<'a> RealKernel<'a> {
         let mut guest = self.guest.take().map_or_else(|| self.boot(), Ok)?;
         let mut batch = Batch::new(true, INIT);
         steps.iter().for_each(|(op, _)| batch.add(op));
+        let started = Instant::now();
         let mut replies = exchange(&mut guest, batch)?.into_iter();
+        let in_guest = started.elapsed();
         let mut trace = Trace { world: self.world.clone(), release: self.image.release.clone(), steps: Vec::new() };
         let mut differences = Vec::new();
         for (op, model) in steps {
@@ -68,7 +75,7 @@ impl<'a> RealKernel<'a> {
             }
             self.guest = Some(guest);
         }
-        Ok(Trial { trace, difference: differences.first().copied() })
+        Ok(Trial { trace, difference: differences.first().copied(), in_guest })
     }
 
     fn boot(&mut self) -> Result<Guest> {

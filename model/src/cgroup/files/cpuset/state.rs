@@ -218,16 +218,9 @@ impl Cgroupfs {
         if profile.partitions == Partitions::Strict {
             clash?;
         }
-        let loses_cpus = old.cpus.any() && wish.cpus.is_empty();
-        let is_emptied = loses_cpus || (old.node && !wish.node);
+        let is_emptied = (old.cpus.any() && wish.cpus.is_empty()) || (old.node && !wish.node);
         ENOSPC.when(is_emptied && self[id].is_populated(), "a cpuset with processes cannot be emptied")?;
-        let is_reserved = profile.scheduler_reserves_cpu && old.has(Flag::CpuExclusive) && self.reserves_time(id);
-        EBUSY.when(loses_cpus && is_reserved, "the scheduler has reserved time on the partition's CPUs")?;
         clash
-    }
-
-    fn reserves_time(&self, _id: Id) -> bool {
-        true
     }
 
     /// Whether a partition has tasks, apart from those of the partitions that it has lent CPUs to.
@@ -241,8 +234,10 @@ impl Cgroupfs {
         if self[id].has_tasks() || (apart_from.is_none() && !lends) {
             return self[id].is_populated();
         }
-        let counts = |child: &Id| Some(*child) != apart_from && !self.cpuset(*child).role.is_valid();
-        self.child_cpusets(id).into_iter().filter(counts).any(|child| self[child].is_populated())
+        // The kernel passes over the one that is set apart, but not over its children.
+        let mut candidates = [Some(id), apart_from].into_iter().flatten().flat_map(|id| self.child_cpusets(id));
+        candidates
+            .any(|child| Some(child) != apart_from && !self.cpuset(child).role.is_valid() && self[child].is_populated())
     }
 
     /// After a cpuset's role may have changed.

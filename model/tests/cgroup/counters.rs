@@ -1,0 +1,78 @@
+use understudy_model::cgroup::{Access, Cgroupfs, Errno, Kernel, Layout, TaskState, World};
+
+use crate::{make, process_in, shows};
+
+#[test]
+fn usage_adds_up_and_peaks_stay() {
+    let mut fs = Cgroupfs::default();
+    for (cgroup, bytes) in [("job/a", 8192), ("job/b", 4096), ("job/a", 0)] {
+        make(&mut fs, cgroup);
+        fs.set_counter(format!("{cgroup}/memory.current"), "", bytes).unwrap();
+    }
+    shows(&mut fs, "job/memory.current", "4096");
+    shows(&mut fs, "job/memory.peak", "12288");
+    shows(&mut fs, "job/a/memory.peak", "8192");
+}
+
+#[test]
+fn keyed_counters_appear_in_their_files() {
+    let mut fs = Cgroupfs::new(World::default().disk(8, 0));
+    make(&mut fs, "job/step");
+    for (file, key, value, line) in [
+        ("cpu.stat", "nr_throttled", 7, "nr_throttled 7"),
+        ("memory.stat", "anon", 4096, "anon 4096"),
+        ("io.stat", "8:0.wios", 3, "8:0 rbytes=0 wbytes=0 rios=0 wios=3 dbytes=0 dios=0"),
+        ("io.pressure", "full.avg60", 1250, "full avg10=0.00 avg60=12.50 avg300=0.00 total=0"),
+    ] {
+        fs.set_counter(format!("job/step/{file}"), key, value).unwrap();
+        shows(&mut fs, &format!("job/step/{file}"), line);
+    }
+    shows(&mut fs, "job/memory.numa_stat", "anon N0=4096");
+    for (file, key) in [("memory.stat", "anonymous"), ("memory.max", ""), ("pids.current", ""), ("", "")] {
+        assert_eq!(fs.set_counter(format!("job/{file}"), key, 1).unwrap_err().errno, Errno::EINVAL);
+    }
+}
+
+#[test]
+fn an_oom_kill_is_counted_and_announced() {
+    let mut fs = Cgroupfs::default();
+    let [victim, neighbour] = [(); 2].map(|()| process_in(&mut fs, "job/step"));
+    let events = fs.open("job/memory.events", Access::Read).unwrap();
+    fs.read_from(events, 4096).unwrap();
+    assert_eq!(fs.poll(events), Ok(false));
+    let mut grouped = fs.clone();
+
+    fs.oom_kill(victim).unwrap();
+    assert_eq!([victim, neighbour].map(|pid| fs.task_state(pid).unwrap()), [TaskState::Zombie, TaskState::Running]);
+    assert_eq!(fs.poll(events), Ok(true));
+    shows(&mut fs, "job/memory.events", "oom_kill 1");
+    shows(&mut fs, "job/memory.events.local", "oom_kill 0");
+
+    grouped.write("job/memory.oom.group", "1").unwrap();
+    grouped.oom_kill(victim).unwrap();
+    assert_eq!(grouped.task_state(neighbour), Some(TaskState::Zombie));
+    shows(&mut grouped, "job/memory.events", "oom_kill 2\noom_group_kill 1");
+}
+
+#[test]
+fn a_v1_limit_cannot_go_below_the_usage() {
+    let mut fs = Cgroupfs::new(World::default().layout(Layout::V1));
+    make(&mut fs, "memory/job");
+    fs.set_counter("memory/job/memory.usage_in_bytes", "", 1 << 20).unwrap();
+    assert_eq!(fs.write("memory/job/memory.limit_in_bytes", "512K").unwrap_err().errno, Errno::EBUSY);
+    fs.write("memory/job/memory.limit_in_bytes", "1M").unwrap();
+}
+
+#[test]
+fn a_peak_is_reset_for_one_open_file_only() {
+    let mut fs = Cgroupfs::new(World::default().kernel(Kernel::V6_12));
+    make(&mut fs, "job");
+    let set = |fs: &mut Cgroupfs, bytes| fs.set_counter("job/memory.current", "", bytes).unwrap();
+    [16384, 4096].into_iter().for_each(|bytes| set(&mut fs, bytes));
+    let peak = fs.open("job/memory.peak", Access::ReadWrite).unwrap();
+    fs.write_to(peak, "reset").unwrap();
+    [8192, 0].into_iter().for_each(|bytes| set(&mut fs, bytes));
+    fs.seek(peak, 0).unwrap();
+    assert_eq!(fs.read_from(peak, 100).unwrap(), b"8192\n");
+    shows(&mut fs, "job/memory.peak", "16384");
+}
