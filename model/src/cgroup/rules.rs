@@ -27,7 +27,7 @@ pub static FALSE_DELETED: Rule = Rule {
 pub static NEEDLESS_FAILURE: Rule = Rule {
     name: "needless-failure",
     summary: "failure is reported, although the job was done or nothing was in its way",
-    explanation: "A protocol may give up when others interfere, or when it has run out of descriptors. It may not when nobody else acts and it has only to wait for the kernel, nor when its job has been done ever since the last path that it looked up: a cgroup that somebody else has deleted is deleted.",
+    explanation: "A protocol may give up when others interfere, or when it has run out of descriptors. It may not when nobody else acts and it has only to wait for a cgroup that lists no process, nor when its job has been done ever since the last path that it looked up: a cgroup that somebody else has deleted is deleted.",
     source: KERNEL,
 };
 

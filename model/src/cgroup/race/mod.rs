@@ -49,7 +49,7 @@ pub enum Start {
     Outside,
     /// In the cgroup.
     Inside,
-    /// In the cgroup, with its last thread on the way out. `cgroup.procs` is empty, and the cgroup busy.
+    /// In the cgroup, with its last thread on the way out. The cgroup is busy, although v2 lists no process.
     Draining,
 }
 

@@ -3,6 +3,7 @@
 use super::stage::PID;
 use super::{Call, Duty, Moment, Race, Start};
 use crate::Violation;
+use crate::cgroup::Layout;
 use crate::cgroup::errno::EMFILE;
 use crate::cgroup::paths::Node;
 use crate::cgroup::rules::{FALSE_DELETED, FALSE_MOVED, NEEDLESS_FAILURE};
@@ -63,7 +64,12 @@ pub fn judge(race: &Race, history: &[Moment], says_done: bool) -> Option<Violati
         let cause = format!("{duty}-{}", if has_failed_call { "after-error" } else { "unfounded" });
         return (best_progress(race, history) == Progress::Undone).then(|| rule.broken(cause));
     }
-    let is_possible = if race.duty == Duty::Move { race.start != Start::Draining } else { race.start != Start::Inside };
+    let is_possible = match (race.duty, race.start) {
+        (Duty::Move, start) => start != Start::Draining,
+        // v1 lists a process until its last thread has gone, so nobody can tell that waiting would help.
+        (_, Start::Draining) => race.layout != Layout::V1,
+        (_, start) => start == Start::Outside,
+    };
     if history.iter().any(|moment| moment.result.as_ref().is_err_and(|refusal| refusal.errno == EMFILE)) {
         None
     } else if is_possible && history.iter().all(|moment| moment.events.is_empty()) {
