@@ -41,6 +41,7 @@ pub struct Profile {
     pub fork_checks_cpuset: bool,
     /// Only a move that changes a task's CPUs needs the right to set them.
     pub same_cpus_need_no_right: bool,
+    pub scheduler_reserves_time: bool,
 
     pub cpu_times: &'static str,
     pub cpu_throttling: &'static str,
@@ -87,6 +88,7 @@ pub const V5_10: Profile = Profile {
     v2_cpuset_contains_children: true,
     fork_checks_cpuset: false,
     same_cpus_need_no_right: false,
+    scheduler_reserves_time: false,
     cpu_times: "usage_usec user_usec system_usec",
     cpu_throttling: "nr_periods nr_throttled throttled_usec",
     v1_cpu_throttling: "nr_periods nr_throttled throttled_time",
@@ -168,6 +170,7 @@ pub const V6_12: Profile = Profile {
     partitions: Partitions::Exclusive,
     strides_are_checked: false,
     same_cpus_need_no_right: true,
+    scheduler_reserves_time: true,
     cpu_times: "usage_usec user_usec system_usec nice_usec",
     cpu_weight_min: 1,
     pressure_window_min_us: 1,

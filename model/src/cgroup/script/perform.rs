@@ -113,12 +113,15 @@ impl Cgroupfs {
             // A part of a text cannot be masked.
             Op::ReadFrom(..) => mask == Mask::None && description.is_none_or(|open| !open.cursor.restarted),
             Op::Poll(_) => description.is_none_or(|open| !open.private.has_trigger),
-            // What the root can reclaim depends on the rest of the guest.
-            Op::Write(_, bytes) | Op::WriteTo(_, bytes) => {
-                let reclaims_all = file.is_some_and(|(id, file)| file.name == "memory.reclaim" && self[id].is_root());
+            Op::Write(_, bytes) | Op::WriteTo(_, bytes) => file.is_none_or(|(id, file)| {
                 let text = bytes.0.split(|byte| *byte == 0).next().map(text::strip).unwrap_or_default();
-                !reclaims_all || (!text.is_empty() && text::size(text).0 < text::PAGE)
-            }
+                match file.name {
+                    // What the root can reclaim depends on the rest of the guest.
+                    "memory.reclaim" if self[id].is_root() => !text.is_empty() && text::size(text).0 < text::PAGE,
+                    "cpuset.cpus" => !self.scheduler_may_refuse(id, text),
+                    _ => true,
+                }
+            }),
             _ => true,
         }
     }

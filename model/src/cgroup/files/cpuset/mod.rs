@@ -149,6 +149,16 @@ impl Cgroupfs {
         }
     }
 
+    /// Whether the scheduler may answer `EBUSY` to this list of CPUs. It reserves time on each CPU
+    /// that has ever run an ordinary task, and forgets that at its next rebuild but one.
+    pub(crate) fn scheduler_may_refuse(&self, id: Id, text: &[u8]) -> bool {
+        let (wish, isolated) = (self.cpuset(id).wish, self.cpuset(self.root_of(id)).isolated);
+        self.profile().scheduler_reserves_time
+            && wish.has(Flag::CpuExclusive)
+            && !wish.cpus.is_within(isolated)
+            && cpu_list(self, text).is_ok_and(Mask::is_empty)
+    }
+
     /// Whether tasks could run in the cpuset that governs a cgroup.
     pub(crate) fn cpuset_has_room(&self, id: Id) -> Result<()> {
         let Some(cpuset) = self.governing(id, Controller::Cpuset).map(|id| self.cpuset(id)) else { return Ok(()) };
