@@ -4,7 +4,7 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
-use understudy_model::cgroup::{CPUS_MAX, Kernel, Layout, World};
+use understudy_model::cgroup::{Kernel, Layout, World};
 
 use super::arguments::{Common, at_least_one};
 use crate::cgroup::conform::Conformance;
@@ -15,7 +15,9 @@ use crate::report::Report;
 #[derive(Subcommand)]
 pub enum CgroupCommand {
     /// Run generated operations on the model and on a real kernel under QEMU, and compare every result
-    #[command(after_help = "Example: understudy cgroup conform --kernel 5.10,6.1,6.12 --cases 100000")]
+    #[command(
+        after_help = "--jobs is the number of guests, and --timeout does not apply to them.\nExample: understudy cgroup conform --kernel 5.10,6.1,6.12 --cases 100000"
+    )]
     Conform(Conform),
 }
 
@@ -27,8 +29,8 @@ pub struct Conform {
     /// v2, v1 or hybrid, or a list of them
     #[arg(long, value_delimiter = ',', default_value = "v2")]
     layout: Vec<Layout>,
-    /// The machine's CPUs
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..=i64::from(CPUS_MAX)))]
+    /// The machine's CPUs, up to QEMU's limit of 255
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..=255))]
     cpus: u16,
     /// The machine's memory; a guest takes from the host only what it uses
     #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = mebibytes)]

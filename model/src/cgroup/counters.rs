@@ -10,7 +10,7 @@ use super::files::{FileId, Private, Read};
 use super::paths::Node;
 use super::state::{Cgroupfs, Id};
 use super::tasks::Pid;
-use super::text::line;
+use super::text::{PAGES_MAX, line};
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Count {
@@ -69,7 +69,30 @@ pub fn keyed(keys: &str, mut value: impl FnMut(&str) -> u64) -> String {
     })
 }
 
+/// Throttling belongs to one cgroup's quota, and averages of overlapping times have no sum.
+fn adds_up(file: &str, key: &str) -> bool {
+    if file == "cpu.stat" {
+        ["usage_usec", "user_usec", "system_usec", "nice_usec"].contains(&key)
+    } else {
+        !key.contains(".avg")
+    }
+}
+
+/// Whether it measures what is held now, and not what has happened so far.
+fn is_gauge(file: &str, key: &str) -> bool {
+    let counts_events =
+        ["pg", "workingset_", "thp_", "numa_", "swp", "zswp"].iter().any(|start| key.starts_with(start));
+    file.ends_with("current") || file.ends_with("usage_in_bytes") || (file == "memory.stat" && !counts_events)
+}
+
 impl Cgroupfs {
+    /// Frees what a cgroup holds in some of its files, for those above it too.
+    pub(crate) fn release_usage(&mut self, id: Id, goes: impl Fn(&str) -> bool) {
+        for (file, keys) in self[id].counters.clone().0.into_iter().filter(|(file, _)| goes(file)) {
+            keys.keys().filter(|key| is_gauge(file, key)).for_each(|key| self.change_counter(id, file, key, |_| 0));
+        }
+    }
+
     /// Sets a cgroup's own share of a usage counter. The cgroups above include it where the kernel
     /// would, peaks follow, and a file of events is notified.
     ///
@@ -77,16 +100,22 @@ impl Cgroupfs {
     /// number: `oom_kill` in `memory.events`, `8:0.rbytes` in `io.stat`, or `some.avg10` in
     /// `cpu.pressure`, whose averages are in hundredths of a percent.
     pub fn set_counter(&mut self, path: impl AsRef<Path>, key: &str, value: u64) -> Result<()> {
-        let no_counter = EINVAL.because("the file has no counter to set; it may follow from another file's");
+        let no_counter =
+            EINVAL.because("the file has no counter; peaks, `.local` files and `pids.current` follow from others");
         let Node::File(id, file) = self.resolve(path.as_ref())? else { return Err(no_counter) };
         let keys = file.keys.ok_or(no_counter)?(self, id);
-        EINVAL.when(!keys.split(' ').any(|known| known == key), "the file has no counter with that key")?;
+        EINVAL.when(
+            !keys.split(' ').any(|known| known == key),
+            "the file has no counter with that key, or the world no such disk",
+        )?;
+        EINVAL.when(key.contains(".avg") && value > 10_000, "an average is at most 10,000 hundredths of a percent")?;
         self.change_counter(id, file.row().name, key, |_| value);
         Ok(())
     }
 
     /// Kills a process for want of memory, with the events that this counts, and with the rest of
-    /// its cgroup where `memory.oom.group` says so.
+    /// its cgroup where `memory.oom.group` says so. The tightest `memory.max` above it is taken to
+    /// be the cause, and with none, the machine's memory.
     pub fn oom_kill(&mut self, pid: Pid) -> Result<()> {
         let task = self.task(pid)?;
         EINVAL.when(task.process == super::INIT || task.is_exiting(), "the OOM killer passes over that process")?;
@@ -102,8 +131,13 @@ impl Cgroupfs {
     }
 
     fn oom_kill_in_v2(&mut self, id: Id) {
-        ["max", "oom", "oom_kill"].into_iter().for_each(|key| self.count_event(id, "memory.events", key));
-        let Some(group) = self.lineage(id).filter(|id| self[*id].settings.memory.oom_group).last() else { return };
+        let limited = self.lineage(id).filter(|id| self[*id].settings.memory.max < PAGES_MAX);
+        let at_limit = limited.min_by_key(|id| self[*id].settings.memory.max);
+        at_limit.inspect(|id| ["max", "oom"].into_iter().for_each(|key| self.count_event(*id, "memory.events", key)));
+        self.count_event(id, "memory.events", "oom_kill");
+        let beyond = at_limit.and_then(|id| self[id].parent);
+        let affected = self.lineage(id).take_while(|id| Some(*id) != beyond);
+        let Some(group) = affected.filter(|id| self[*id].settings.memory.oom_group).last() else { return };
         self.count_event(group, "memory.events", "oom_group_kill");
         for (cgroup, process) in self.processes_below(group) {
             if self.tasks[&process].phase == super::tasks::Phase::Running && process != super::INIT {
@@ -135,7 +169,7 @@ impl Cgroupfs {
         if announces {
             self.notify(id, &format!("{file}.local"));
         }
-        for above in Vec::from_iter(self.lineage(id)) {
+        for above in Vec::from_iter(self.lineage(id).take(if adds_up(file, key) { usize::MAX } else { 1 })) {
             let count = self[above].counters.get_mut(file, key);
             count.total = count.total.saturating_sub(old).saturating_add(new);
             count.peak = count.peak.max(count.total);

@@ -57,6 +57,7 @@ impl Cgroupfs {
 
     pub(crate) fn remove(&mut self, id: Id) {
         self.revoke_handles(id, |_| true);
+        self.release_usage(id, |_| true);
         self.cpuset_is_doomed(id);
         self.detach(id, self[id].attached & Controller::Pids.into());
         let cgroup = &mut self[id];

@@ -34,6 +34,6 @@ pub use late::Step;
 pub use permissions::Metadata;
 pub use state::{CgroupId, Cgroupfs};
 pub use tasks::{INIT, Pid, TaskState};
-#[doc(hidden)]
-pub use world::mounts;
 pub use world::{CPUS_MAX, Kernel, Layout, MOUNT_POINT, World};
+#[doc(hidden)]
+pub use {tasks::Birth, world::mounts};

@@ -12,7 +12,7 @@ pub const PATH_MAX: usize = 4096;
 pub const READ_ONLY: &str = "the folder that holds the hierarchies is read-only";
 pub const MISSING: Refusal = ENOENT.because("there is no such cgroup or file");
 pub const NO_DIRECTORY: Refusal = ENOTDIR.because("that is an interface file, not a cgroup");
-pub const OUTSIDE: Refusal = ENOENT.because("the model has nothing above /sys/fs/cgroup");
+pub const OUTSIDE: Refusal = ENOENT.because("the model has nothing outside /sys/fs/cgroup");
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
@@ -49,10 +49,14 @@ impl Cgroupfs {
         let whole = path.as_os_str().as_encoded_bytes();
         EINVAL.when(whole.contains(&0), "a path cannot hold a NUL byte")?;
         ENAMETOOLONG.when(whole.len() >= PATH_MAX, "a path has at most 4,095 bytes")?;
-        let below = whole.strip_prefix(MOUNT_POINT.as_bytes()).filter(|rest| matches!(rest, [] | [b'/', ..]));
+        let mut names = whole.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
+        let mut mount_point = MOUNT_POINT.split('/').skip(1);
+        if path.is_absolute() && !mount_point.all(|own| names.find(|name| *name != b".") == Some(own.as_bytes())) {
+            return Err(OUTSIDE);
+        }
         let top = if self.world().layout == Layout::V2 { Node::Cgroup(Id(0)) } else { Node::Top };
         let mut place = Place { directory: top, name: b"", ends_in_slash: whole.ends_with(b"/") };
-        for name in below.unwrap_or(whole).split(|byte| *byte == b'/').filter(|name| !name.is_empty()) {
+        for name in names {
             place.directory = Some(self.find(&place)?).filter(|node| node.is_dir()).ok_or(NO_DIRECTORY)?;
             self.require(place.directory, SEARCH, "the caller may not enter a cgroup on the path")?;
             place.name = name;

@@ -105,7 +105,7 @@ pub struct Machine {
 
 /// A kernel's cgroups, and the processes in them, as a value.
 ///
-/// A path may start with `/sys/fs/cgroup`, and is taken from there if it does not. Calls are made
+/// A relative path starts at `/sys/fs/cgroup`, and an absolute one must lead there. Calls are made
 /// by process 1, which is root, until [`Self::set_caller`] says otherwise. A clone takes constant
 /// time, and shares memory with the original until one of them changes.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -148,7 +148,8 @@ impl Cgroupfs {
         fs
     }
 
-    pub(crate) fn world(&self) -> &World {
+    /// Its machine.
+    pub fn world(&self) -> &World {
         &self.machine.world
     }
 

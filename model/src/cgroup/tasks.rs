@@ -76,6 +76,7 @@ pub enum TaskState {
 }
 
 /// What `clone` is asked for.
+#[allow(missing_docs)]
 pub struct Birth<'a> {
     pub parent: Pid,
     pub child: Pid,
@@ -108,7 +109,7 @@ impl Cgroupfs {
 
     /// Ends one thread. The first thread of a process stays as a zombie.
     pub fn exit_thread(&mut self, thread: Pid) -> Result<()> {
-        self.living(thread)?;
+        self.running(thread)?;
         EPERM.when(thread == INIT, "process 1 cannot end")?;
         self.task_mut(thread).phase = Phase::Doomed;
         self.review(thread);
@@ -133,7 +134,7 @@ impl Cgroupfs {
         Ok(())
     }
 
-    /// Makes the following calls in this thread's name: with its user, and with `0` meaning it.
+    /// Makes the following calls on files in this thread's name: with its user, and with `0` meaning it.
     /// Once it has been reaped, process 1 is the caller again.
     pub fn set_caller(&mut self, thread: Pid) -> Result<()> {
         self.living(thread)?;
@@ -151,12 +152,31 @@ impl Cgroupfs {
         })
     }
 
+    /// Each thread's id, in order.
+    pub fn threads(&self) -> impl Iterator<Item = Pid> {
+        self.tasks.keys().copied()
+    }
+
+    /// The process that a thread belongs to.
+    pub fn process_of(&self, thread: Pid) -> Option<Pid> {
+        self.tasks.get(&thread).map(|task| task.process)
+    }
+
     pub(crate) fn task(&self, pid: Pid) -> Result<&Task> {
         self.tasks.get(&pid).map(|task| &**task).ok_or(ESRCH.because("there is no such process or thread"))
     }
 
     fn living(&self, pid: Pid) -> Result<&Task> {
         self.task(pid).and_then(|task| ESRCH.when(task.is_exiting(), "the thread has ended").map(|()| task))
+    }
+
+    fn running(&self, pid: Pid) -> Result<&Task> {
+        let task = self.living(pid)?;
+        ESRCH.when(
+            self.task_state(pid) != Some(TaskState::Running),
+            "a thread that is frozen or killed makes no calls",
+        )?;
+        Ok(task)
     }
 
     pub(crate) fn task_mut(&mut self, pid: Pid) -> &mut Task {
@@ -185,12 +205,13 @@ impl Cgroupfs {
         self.admit(INIT, Task { process: INIT, cgroups, ..Task::default() });
     }
 
-    pub(crate) fn give_birth(&mut self, Birth { parent, child, is_thread, into }: Birth) -> Result<Pid> {
-        let model = self.living(parent)?;
+    /// As [`Self::fork`] and its kin, with a pid of the caller's choice.
+    #[doc(hidden)]
+    pub fn give_birth(&mut self, Birth { parent, child, is_thread, into }: Birth) -> Result<Pid> {
+        let model = self.running(parent)?;
         let mut task = Task {
             process: if is_thread { model.process } else { child },
             user: model.user,
-            phase: if is_thread { model.phase } else { Phase::Running },
             cgroups: model.cgroups,
             ..Task::default()
         };

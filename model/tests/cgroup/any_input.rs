@@ -112,3 +112,13 @@ fn the_deepest_tree_that_a_path_can_name_needs_no_deep_stack() {
     fs.write("a/cgroup.freeze", "1").unwrap();
     crate::shows(&mut fs, "cgroup.stat", "nr_descendants 2048");
 }
+
+#[test]
+fn an_absolute_path_must_lead_to_the_mount_point() {
+    let mut fs = Cgroupfs::default();
+    for path in ["/job", "/", "/sys/fs", "/sys/fs/cgroups/job"] {
+        assert_eq!(fs.mkdir(path).unwrap_err().errno, Errno::ENOENT, "{path}");
+    }
+    fs.mkdir("/sys//fs/./cgroup/job").unwrap();
+    assert!(fs.metadata("job").unwrap().is_dir);
+}

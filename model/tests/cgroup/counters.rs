@@ -76,3 +76,46 @@ fn a_peak_is_reset_for_one_open_file_only() {
     assert_eq!(fs.read_from(peak, 100).unwrap(), b"8192\n");
     shows(&mut fs, "job/memory.peak", "16384");
 }
+
+#[test]
+fn throttling_and_averages_stay_where_they_are_set() {
+    let mut fs = Cgroupfs::default();
+    make(&mut fs, "job/step");
+    for (file, key) in [("cpu.stat", "nr_throttled"), ("cpu.stat", "usage_usec"), ("cpu.pressure", "some.avg10")] {
+        fs.set_counter(format!("job/step/{file}"), key, 3).unwrap();
+    }
+    shows(&mut fs, "job/cpu.stat", "usage_usec 3");
+    shows(&mut fs, "job/cpu.stat", "nr_throttled 0");
+    shows(&mut fs, "job/cpu.pressure", "some avg10=0.00 avg60=0.00 avg300=0.00 total=0");
+    assert!(fs.set_counter("job/cpu.pressure", "some.avg10", 10_001).is_err());
+}
+
+#[test]
+fn what_a_cgroup_holds_goes_with_it_and_what_it_has_done_stays() {
+    type Loss = fn(&mut Cgroupfs);
+    let losses: [Loss; 2] =
+        [|fs| fs.rmdir("job/step").unwrap(), |fs| fs.write("job/cgroup.subtree_control", "-memory -io").unwrap()];
+    for lose in losses {
+        let mut fs = Cgroupfs::default();
+        make(&mut fs, "job/step");
+        for (file, key) in [("current", ""), ("stat", "anon"), ("stat", "pgfault")] {
+            fs.set_counter(format!("job/step/memory.{file}"), key, 4096).unwrap();
+        }
+        lose(&mut fs);
+        for (file, line) in [("current", "0"), ("peak", "4096"), ("stat", "anon 0"), ("stat", "pgfault 4096")] {
+            shows(&mut fs, &format!("job/memory.{file}"), line);
+        }
+    }
+}
+
+#[test]
+fn an_oom_is_counted_at_the_limit_and_the_kill_at_the_victim() {
+    let mut fs = Cgroupfs::default();
+    let [victim, neighbour] = ["all/job/step", "all/other"].map(|path| process_in(&mut fs, path));
+    fs.write("all/job/memory.max", "1M").unwrap();
+    fs.write("all/memory.oom.group", "1").unwrap();
+    fs.oom_kill(victim).unwrap();
+    shows(&mut fs, "all/job/memory.events.local", "max 1\noom 1\noom_kill 0");
+    shows(&mut fs, "all/job/step/memory.events.local", "max 0\noom 0\noom_kill 1");
+    assert_eq!(fs.task_state(neighbour), Some(TaskState::Running));
+}

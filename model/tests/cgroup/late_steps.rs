@@ -50,3 +50,14 @@ fn freezing_waits_for_the_last_thread() {
         }
     }
 }
+
+#[test]
+fn no_fork_escapes_a_kill_or_a_freeze() {
+    for (file, is_lagging) in [("job/cgroup.kill", true), ("job/cgroup.freeze", false)] {
+        let mut fs = Cgroupfs::default();
+        let pid = process_in(&mut fs, "job");
+        fs.set_lagging(is_lagging);
+        fs.write(file, "1").unwrap();
+        assert_eq!([fs.fork(pid), fs.spawn_thread(pid)].map(|born| born.unwrap_err().errno), [Errno::ESRCH; 2]);
+    }
+}

@@ -29,7 +29,7 @@ pub struct Answer(pub(crate) Evidence);
 #[serde(rename_all = "lowercase")]
 pub enum Evidence {
     Attempt(Attempt),
-    Predictions(Vec<(Op, Prediction)>),
+    Predictions(Vec<Prediction>),
 }
 
 impl Case {
@@ -50,16 +50,19 @@ impl Case {
             Input::Trace(trace) if !(1..=STEPS_MAX).contains(&trace.steps.len()) => {
                 Err(format!("a trace has 1 to {STEPS_MAX} steps"))
             }
+            Input::Trace(Trace { world, release, .. })
+                if !release.starts_with(&format!("{}.", world.kernel_version())) =>
+            {
+                Err(format!("its release is not one of kernel {}", world.kernel_version()))
+            }
             _ => Ok(()),
         }
     }
 }
 
-/// The first step that the model answers differently, or would not take.
-pub fn first_difference(trace: &Trace, predicted: &[(Op, Prediction)]) -> Option<usize> {
-    trace.steps.iter().enumerate().position(|(index, Exchange { op, kernel })| {
-        predicted.get(index).is_none_or(|(own, model)| own != op || model.mask.apply(kernel.clone()) != model.outcome)
-    })
+/// The first step that the model answers differently.
+pub fn first_difference(trace: &Trace, predicted: &[Prediction]) -> Option<usize> {
+    trace.steps.iter().zip(predicted).position(|(step, model)| model.mask.apply(step.kernel.clone()) != model.outcome)
 }
 
 /// The kind of the last operation, and the name of its file.
@@ -67,7 +70,7 @@ pub fn topic(steps: &[Exchange]) -> String {
     let Some(last) = steps.last().map(|step| &step.op) else { return String::new() };
     let opened =
         steps.iter().rev().map(|step| &step.op).find(|op| matches!(op, Op::Open(..)) && op.slot() == last.slot());
-    let kind = format!("{last:?}").split('(').next().unwrap_or_default().to_lowercase();
+    let kind = serde_json::json!(last).to_string().split('"').nth(1).unwrap_or_default().to_owned();
     match opened.unwrap_or(last) {
         Op::Read(path) | Op::Write(path, _) | Op::Open(_, path, _) => {
             format!("{kind} {}", path.0.rsplit(|byte| *byte == b'/').next().unwrap_or_default().escape_ascii())

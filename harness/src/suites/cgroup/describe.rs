@@ -72,7 +72,7 @@ pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Descriptio
     }
 }
 
-pub fn difference(trace: &Trace, predicted: &[(Op, Prediction)]) -> Description {
+pub fn difference(trace: &Trace, predicted: &[Prediction]) -> Description {
     let at = case::first_difference(trace, predicted).unwrap_or_default();
     let (last, first) = (&trace.steps[at], at.saturating_sub(STEPS_SHOWN));
     let mut lines = Vec::from_iter((first > 0).then(|| Line::new(format!("({first} earlier operations)"))));
@@ -80,15 +80,13 @@ pub fn difference(trace: &Trace, predicted: &[(Op, Prediction)]) -> Description 
         Outcome::Ok(bytes) if bytes.0.is_empty() => Line::new(step.op.to_string()),
         outcome => Line::new(format!("{} -> {outcome}", step.op)),
     }));
-    let label = match predicted.get(at).filter(|(op, _)| *op == last.op) {
-        Some((_, model)) => contrast(&model.mask.apply(last.kernel.clone()), &model.outcome),
-        None => "in the model, a guest could not do this".into(),
-    };
+    let label = contrast(&predicted[at].mask.apply(last.kernel.clone()), &predicted[at].outcome);
+    let followed = trace.world.kernel_version().release();
     lines.push(Line { text: last.op.to_string(), label: Some(label) });
     Description {
         summary: format!("differs from Linux {} on `{}`", trace.release, case::topic(&trace.steps[..=at])),
         pictures: vec![Picture::Listing { lines }],
-        notes: Vec::new(),
+        notes: Vec::from_iter((trace.release != followed).then(|| format!("the model follows {followed}"))),
     }
 }
 

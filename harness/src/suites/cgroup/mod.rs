@@ -30,11 +30,11 @@ pub use case::{Answer, Case};
 use case::{Evidence, Input};
 use understudy_model::cgroup::race::{self, Ending};
 pub use understudy_model::cgroup::race::{Duty, Stage};
+use understudy_model::cgroup::rules;
 pub use understudy_model::cgroup::{
     Access, CgroupId, Cgroupfs, Entry, Errno, Handle, INIT, Kernel, Layout, Metadata, Pid, Refusal, Step, TaskState,
     World,
 };
-use understudy_model::cgroup::{rules, script};
 use understudy_model::{Rule, Violation};
 
 use crate::engine::rules::CRASH;
@@ -86,8 +86,7 @@ impl Suite for Cgroups {
 
     fn reference(case: &Case) -> Option<Answer> {
         let Input::Trace(trace) = &case.0 else { return case.attempt(race::reference) };
-        let (steps, _) = script::predict(&trace.world, trace.steps.iter().map(|step| step.op.clone()));
-        Some(Answer(Evidence::Predictions(steps)))
+        Some(Answer(Evidence::Predictions(trace.predictions())))
     }
 
     fn draw(choices: &mut Choices) -> race::Race {

@@ -91,7 +91,7 @@ fn set_qos(cost: Cost, pairs: &Pairs, profile: &Profile) -> Option<Cost> {
         let percent = || u64::try_from(percentage(value, profile).filter(|_| value.len() < 32)?).ok();
         match key {
             "rlat" | "wlat" => count(value).map(|latency| u64::from(latency as u32)),
-            "rpct" | "wpct" => percent().filter(|percent| *percent <= 100_00),
+            "rpct" | "wpct" => percent().filter(|percent| *percent <= 10_000),
             _ => percent().map(|percent| (percent as i64).wrapping_mul(100).clamp(10_000, 100_000_000) as u64 / 100),
         }
     };

@@ -164,6 +164,7 @@ impl Cgroupfs {
         }
         let its = |file: &FileId| file.controller == Some(controller) && self.could_have(id, *file);
         let names: Vec<_> = all().filter(its).map(|file| file.row().name).collect();
+        self.release_usage(id, |name| names.contains(&name));
         let cgroup = &mut self[id];
         cgroup.counters.forget(|name| names.contains(&name));
         match controller {

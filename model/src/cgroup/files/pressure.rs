@@ -35,7 +35,7 @@ fn kinds(fs: &Cgroupfs, name: &str) -> &'static [&'static str] {
 fn show(fs: &Cgroupfs, id: Id, name: &str) -> String {
     let line = |kind: &&str| {
         let value = |key: &str| fs[id].counters.get(name, &format!("{kind}.{key}")).total;
-        let [short, middle, long] = ["avg10", "avg60", "avg300"].map(|key| text::hundredths(value(key).min(100_00)));
+        let [short, middle, long] = ["avg10", "avg60", "avg300"].map(|key| text::hundredths(value(key)));
         format!("{kind} avg10={short} avg60={middle} avg300={long} total={}\n", value("total"))
     };
     kinds(fs, name).iter().map(line).collect()

@@ -104,6 +104,11 @@ impl Stage {
         self.race.cgroup()
     }
 
+    /// The kernel and the layout. Under v1, the cgroup is in the `freezer` hierarchy.
+    pub fn world(&self) -> &World {
+        self.fs.world()
+    }
+
     /// The process.
     pub fn pid(&self) -> Pid {
         PID
@@ -146,6 +151,21 @@ impl Stage {
         self.call(Call::Op(Op::WriteTo(handle.0 as u8, bytes.as_ref().into()))).map(drop)
     }
 
+    /// As [`Cgroupfs::seek`].
+    pub fn seek(&mut self, handle: Handle, position: u32) -> Result<()> {
+        self.call(Call::Op(Op::Seek(handle.0 as u8, position))).map(drop)
+    }
+
+    /// As [`Cgroupfs::poll`], which does not wait.
+    pub fn poll(&mut self, handle: Handle) -> Result<bool> {
+        self.call(Call::Op(Op::Poll(handle.0 as u8))).map(|events| !events.is_empty())
+    }
+
+    /// As [`Cgroupfs::kill`].
+    pub fn kill(&mut self, pid: Pid) -> Result<()> {
+        self.call(Call::Op(Op::Kill(pid))).map(drop)
+    }
+
     /// As [`Cgroupfs::close`].
     pub fn close(&mut self, handle: Handle) -> Result<()> {
         self.call(Call::Op(Op::Close(handle.0 as u8))).map(drop)
@@ -181,7 +201,10 @@ impl Stage {
     }
 
     pub(super) fn call(&mut self, call: Call) -> Result<Vec<u8>> {
-        assert!(self.history.len() < CALLS_MAX, "the protocol has made {CALLS_MAX} calls without giving up");
+        if let Some(Moment { call, result, .. }) = self.history.get(CALLS_MAX - 1) {
+            let result = result.as_ref().map_or_else(ToString::to_string, |_| "ok".into());
+            panic!("the protocol has not given up after {CALLS_MAX} calls; the last was {call:?}, which gave {result}");
+        }
         let due = self.race.schedule.iter().filter(|(calls, _)| usize::from(*calls) == self.history.len());
         let due = Vec::from_iter(due.map(|(_, event)| *event));
         let events = due.into_iter().filter_map(|event| self.befall(event).then(|| (event, self.fs.clone()))).collect();

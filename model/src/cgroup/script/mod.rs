@@ -54,3 +54,11 @@ pub fn predict(world: &World, ops: impl IntoIterator<Item = Op>) -> (Vec<(Op, Pr
     let steps = ops.into_iter().filter_map(|op| fs.perform_if_comparable(&op).map(|(prediction, _)| (op, prediction)));
     (steps.collect(), fs)
 }
+
+impl Trace {
+    /// The model's answer to each step.
+    pub fn predictions(&self) -> Vec<Prediction> {
+        let mut fs = Cgroupfs::new(self.world.clone());
+        self.steps.iter().map(|step| fs.perform_masked(&step.op).0).collect()
+    }
+}

@@ -130,16 +130,22 @@ impl Cgroupfs {
     /// whoever makes a call must return from it.
     pub(super) fn perform_if_comparable(&mut self, op: &Op) -> Option<(Prediction, Contact)> {
         let file = self.file_of(op);
-        let mask = Mask::of(self, op, file);
-        let mut after = self.is_comparable(op, file, mask).then(|| self.clone())?;
-        let result = after.perform(op);
+        let mut after = self.is_comparable(op, file, Mask::of(self, op, file)).then(|| self.clone())?;
+        let answer = after.perform_masked(op);
         if !after.runs(self.caller) || after.tasks[&INIT].cgroups != self.tasks[&INIT].cgroups {
             return None;
         }
         *self = after;
+        Some(answer)
+    }
+
+    pub(super) fn perform_masked(&mut self, op: &Op) -> (Prediction, Contact) {
+        let file = self.file_of(op);
+        let mask = Mask::of(self, op, file);
+        let result = self.perform(op);
         let contact =
             Contact { file: file.map(|(_, file)| file), reason: result.as_ref().err().map(|refusal| refusal.reason) };
         let outcome = result.map_or_else(|refusal| Outcome::Errno(refusal.errno), |bytes| Outcome::Ok(Bytes(bytes)));
-        Some((Prediction { outcome: mask.apply(outcome), mask }, contact))
+        (Prediction { outcome: mask.apply(outcome), mask }, contact)
     }
 }

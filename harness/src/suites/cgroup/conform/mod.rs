@@ -19,7 +19,7 @@ use understudy_model::cgroup::{World, rules};
 use super::case::{Input, topic};
 use super::{Case, Cgroups};
 use crate::engine::{SavedCase, Settings, Subject, Suite, Tolerance};
-use crate::error::Result;
+use crate::error::{Context, Result};
 use crate::report::{Reach, Run};
 
 const DEFAULT_OPERATIONS: u64 = 10_000;
@@ -53,6 +53,7 @@ fn model() -> Subject<Cgroups> {
 impl Conformance {
     pub fn run(&self, settings: &Settings) -> Result<Run> {
         let (started, world) = (Instant::now(), with_disks(self.world.clone()));
+        self.record.as_deref().map(|folder| std::fs::create_dir_all(folder).in_file(folder)).transpose()?;
         let mut run = Run::new(Cgroups::NAME, "reference", &title(&world), Some("reference".into()));
         let result =
             kernels::open(world.kernel_version()).and_then(|image| self.compare(&image, &world, settings, &mut run));
@@ -107,9 +108,6 @@ impl Conformance {
             let (trace, repeats) = shrunk.unwrap_or((trace, true));
             for mut finding in settings.judge(&model(), &[Case(Input::Trace(trace))], Tolerance::None)?.findings {
                 finding.notes.extend((!repeats).then(|| "a kernel that has just booted does not repeat this".into()));
-                if image.release != world.kernel_version().release() {
-                    finding.notes.push(format!("the model follows {}", world.kernel_version().release()));
-                }
                 finding.count = count;
                 finding.remarks.iter_mut().for_each(|remark| remark.count = count);
                 run.findings.push(finding);
