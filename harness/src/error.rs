@@ -6,7 +6,14 @@ use std::path::Path;
 #[error("{message}")]
 pub struct Error {
     message: String,
-    not_ready: bool,
+    kind: Kind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Input,
+    NotReady,
+    CannotStart,
 }
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -14,12 +21,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// Wrong usage or unreadable input.
     pub(crate) fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), not_ready: false }
+        Self { message: message.to_string(), kind: Kind::Input }
     }
 
     /// The machine lacks something, which makes a run incomplete. The message gives the remedy.
     pub(crate) fn not_ready(message: impl Display) -> Self {
-        Self { not_ready: true, ..Self::new(message) }
+        Self { kind: Kind::NotReady, ..Self::new(message) }
+    }
+
+    /// The user's program cannot be executed.
+    pub(crate) fn cannot_start(message: impl Display) -> Self {
+        Self { kind: Kind::CannotStart, ..Self::new(message) }
+    }
+
+    pub(crate) fn is_cannot_start(&self) -> bool {
+        self.kind == Kind::CannotStart
     }
 
     pub(crate) fn about(self, place: &str) -> Self {
@@ -29,7 +45,7 @@ impl Error {
     /// Whether the cause is something that this machine lacks, such as a compiler or a mirror,
     /// and not the input.
     pub fn is_not_ready(&self) -> bool {
-        self.not_ready
+        self.kind == Kind::NotReady
     }
 }
 

@@ -2,9 +2,15 @@
 //!
 //! Programs should depend on the `understudy` crate. Nothing here is a stable interface.
 
+#[cfg(feature = "cgroup")]
+pub mod cgroup;
+#[cfg(feature = "process")]
+pub mod choices;
 #[cfg(feature = "cpu")]
 pub mod cpu;
 #[cfg(feature = "guest")]
 pub mod guest;
 #[cfg(feature = "patch")]
 pub mod patch;
+#[cfg(feature = "process")]
+pub mod process;

@@ -76,7 +76,7 @@ pub enum Command {
     #[cfg(feature = "bitfield")]
     #[command(subcommand)]
     Bitfield(BitfieldCommand),
-    /// `cgroup conform`: compare the cgroup model with a real kernel
+    /// `cgroup run`, `explore` and `conform`: programs on a simulated cgroupfs
     #[cfg(feature = "cgroup")]
     #[command(subcommand)]
     Cgroup(super::cgroup::CgroupCommand),
@@ -97,7 +97,7 @@ impl Command {
                 Some((common, files.iter().chain(base).collect()))
             }
             #[cfg(feature = "cgroup")]
-            Self::Cgroup(super::cgroup::CgroupCommand::Conform(conform)) => Some((&conform.common, Vec::new())),
+            Self::Cgroup(command) => command.common().map(|common| (common, Vec::new())),
             #[cfg(feature = "patch")]
             Self::Patch(PatchCommand::Verify { file, common }) => Some((common, vec![file])),
             Self::List { .. } | Self::Explain { .. } | Self::Setup { .. } => None,
@@ -151,7 +151,7 @@ pub struct Common {
     /// Threads [default: one for each core]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     pub jobs: Option<NonZeroUsize>,
-    /// How long one answer may take before it is a hang [default: 3s]
+    /// How long one answer may take before it is a hang [default: 3s; for a run under `explore`, 10s]
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     pub timeout: Option<Duration>,
     /// Where failing cases go

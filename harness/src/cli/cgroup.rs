@@ -7,6 +7,7 @@ use clap::{Args, Subcommand, value_parser};
 use understudy_model::cgroup::{Kernel, Layout, World};
 
 use super::arguments::{Common, at_least_one};
+use super::cgroup_programs::{Explore, Run, bytes};
 use crate::cgroup::conform::Conformance;
 use crate::engine::Settings;
 use crate::error::Result;
@@ -14,11 +15,27 @@ use crate::report::Report;
 
 #[derive(Subcommand)]
 pub enum CgroupCommand {
+    /// Run a program that finds a simulated hierarchy at /sys/fs/cgroup
+    #[command(after_help = "Example: understudy cgroup run --trace -- sh -c 'mkdir /sys/fs/cgroup/job'")]
+    Run(Run),
+    /// Run a program again and again, with each fault and race that a real system could give it
+    #[command(after_help = "Example: understudy cgroup explore --check 'test ! -e /sys/fs/cgroup/job' -- ./cleanup")]
+    Explore(Box<Explore>),
     /// Run generated operations on the model and on a real kernel under QEMU, and compare every result
     #[command(
         after_help = "--jobs is the number of guests, and --timeout does not apply to them.\nExample: understudy cgroup conform --kernel 5.10,6.1,6.12 --cases 100000"
     )]
     Conform(Conform),
+}
+
+impl CgroupCommand {
+    pub fn common(&self) -> Option<&Common> {
+        match self {
+            Self::Run(_) => None,
+            Self::Explore(explore) => Some(&explore.common),
+            Self::Conform(conform) => Some(&conform.common),
+        }
+    }
 }
 
 #[derive(Args)]
@@ -63,6 +80,5 @@ impl Conform {
 }
 
 fn mebibytes(text: &str) -> Result<u64, &'static str> {
-    let bytes = parse_size::Config::new().with_binary().parse_size(text.trim()).or(Err("a size is like 512M or 8G"))?;
-    Some(bytes >> 20).filter(|size| (256..=1 << 20).contains(size)).ok_or("a guest has from 256M to 1T")
+    Some(bytes(text)? >> 20).filter(|size| (256..=1 << 20).contains(size)).ok_or("a guest has from 256M to 1T")
 }

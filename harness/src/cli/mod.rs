@@ -4,6 +4,8 @@ mod arguments;
 mod catalogue;
 #[cfg(feature = "cgroup")]
 mod cgroup;
+#[cfg(feature = "cgroup")]
+mod cgroup_programs;
 mod choose;
 
 use std::io::{ErrorKind, Write};
@@ -57,6 +59,12 @@ fn execute(command: Command) -> Result<u8> {
         #[cfg(feature = "cgroup")]
         Command::Cgroup(cgroup::CgroupCommand::Conform(conform)) => {
             report(&conform.common, |settings| conform.run(settings))
+        }
+        #[cfg(feature = "cgroup")]
+        Command::Cgroup(cgroup::CgroupCommand::Run(run)) => run.run(),
+        #[cfg(feature = "cgroup")]
+        Command::Cgroup(cgroup::CgroupCommand::Explore(explore)) => {
+            report(&explore.common, |settings| explore.run(settings))
         }
         #[cfg(feature = "patch")]
         Command::Patch(arguments::PatchCommand::Verify { file, common }) => {

@@ -181,11 +181,17 @@ impl<S: Suite> Check<S> {
     #[track_caller]
     pub fn assert_clean(self) {
         let folder = self.save.clone();
-        match self.run() {
-            Ok(report) if report.outcome == Outcome::Clean => print!("{report}"),
-            Ok(report) => fail(report, &folder),
-            Err(error) => panic!("understudy: {error}"),
-        }
+        conclude_test(self.run(), &folder);
+    }
+}
+
+/// Prints a clean report, and panics with anything else.
+#[track_caller]
+pub fn conclude_test(result: Result<Report>, folder: &Path) {
+    match result {
+        Ok(report) if report.outcome == Outcome::Clean => print!("{report}"),
+        Ok(report) => fail(report, folder),
+        Err(error) => panic!("understudy: {error}"),
     }
 }
 

@@ -5,6 +5,8 @@ mod check;
 mod choices;
 mod conclude;
 mod examiner;
+#[cfg(feature = "cgroup")]
+pub mod explore;
 mod guided;
 mod isolation;
 mod plan;
@@ -18,7 +20,7 @@ mod suite;
 mod tally;
 
 pub use baseline::Baseline;
-pub use check::{Check, DEFAULT_SAVE_FOLDER, Settings};
+pub use check::{Check, DEFAULT_SAVE_FOLDER, Settings, conclude_test};
 pub use choices::Choices;
 pub use conclude::Tolerance;
 pub use examiner::Response;

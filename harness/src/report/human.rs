@@ -5,7 +5,7 @@ use std::fmt::Write;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Padding, Renderer, Snippet};
 use indicatif::HumanCount;
 
-use super::{BitRow, Finding, Line, Outcome, Picture, Reach, Remark, Report, Run};
+use super::{BitRow, Finding, Line, Moment, Outcome, Picture, Reach, Remark, Report, Run};
 
 const PROSE_WIDTH: usize = 88;
 
@@ -124,7 +124,16 @@ fn draw<'a>(picture: &Picture) -> Vec<Element<'a>> {
         Picture::Listing { lines } => vec![listing(lines)],
         Picture::Bits { first_byte, rows } => block(bits(*first_byte, rows)),
         Picture::Table { rows } => block(columns(rows)),
+        Picture::Timeline { moments } => block(timeline(moments)),
     }
+}
+
+fn timeline(moments: &[Moment]) -> Vec<String> {
+    let row = |Moment { seconds, actor, text, result }: &Moment| {
+        let outcome = if result.is_empty() { String::new() } else { format!(" -> {result}") };
+        vec![format!("{seconds:.1} s"), actor.clone().unwrap_or(">>>".into()), format!("{text}{outcome}")]
+    };
+    columns(&Vec::from_iter(moments.iter().map(row)))
 }
 
 fn listing<'a>(lines: &[Line]) -> Element<'a> {
@@ -183,6 +192,7 @@ fn summary(run: &Run) -> String {
     if run.cases == 0 && run.complete {
         lines.push("  warning: no case was judged, so this says nothing about the subject".to_owned());
     }
+    lines.extend(run.warnings.iter().map(|warning| format!("  warning: {warning}")));
     lines.extend(run.absent_defects.iter().map(|name| format!("  known, but did not appear: {name}")));
     let mut text: String = lines.iter().map(|line| one_line(line) + "\n").collect();
     for reason in &run.incomplete {

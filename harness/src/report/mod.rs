@@ -8,7 +8,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 pub use human::{printable, render};
-pub use picture::{BitRow, Line, Picture};
+pub use picture::{BitRow, Line, Moment, Picture};
 use serde::Serialize;
 
 use crate::files::FORMAT;
@@ -70,6 +70,9 @@ pub struct Run {
     pub incomplete: Vec<String>,
     /// Known defects that did not appear.
     pub absent_defects: Vec<String>,
+    /// What is worth knowing, and is no finding.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<String>,
     /// What the cases touched, where a command measures that.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reach: Vec<Reach>,
@@ -126,6 +129,15 @@ pub struct Remark {
     pub text: String,
     pub count: u64,
     pub locations: Vec<String>,
+}
+
+impl Finding {
+    /// For a finding that was made from one case, and stands for several.
+    pub(crate) fn seen_in(mut self, count: u64) -> Self {
+        self.count = count;
+        self.remarks.iter_mut().for_each(|remark| remark.count = count);
+        self
+    }
 }
 
 impl Report {

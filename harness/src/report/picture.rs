@@ -1,4 +1,4 @@
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// A finding's illustration, in a shape that every format can draw.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -10,6 +10,18 @@ pub enum Picture {
     Listing { lines: Vec<Line> },
     /// Columns. The first row is their heading.
     Table { rows: Vec<Vec<String>> },
+    /// What happened, in order.
+    Timeline { moments: Vec<Moment> },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Moment {
+    /// Of virtual time.
+    pub seconds: f64,
+    /// Nobody stands for the environment.
+    pub actor: Option<String>,
+    pub text: String,
+    pub result: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]

@@ -1,5 +1,6 @@
 //! A kernel's cgroups as a pure state machine: [`Cgroupfs`].
 
+pub mod contract;
 mod control;
 mod controller;
 mod counters;
@@ -13,6 +14,7 @@ mod late;
 mod lifecycle;
 mod listing;
 mod migration;
+mod outside;
 mod paths;
 mod permissions;
 mod proc;

@@ -8,7 +8,7 @@ use super::errno::{EBADF, EINVAL, Result};
 use super::files::{FileId, Private, Read};
 use super::paths::Node;
 use super::state::{Cgroupfs, Id};
-use super::text::{PAGE, line};
+use super::text::PAGE;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Buffer {
@@ -26,7 +26,7 @@ impl Cgroupfs {
         let Read::List(list) = file.read else { return self.show(id, file, &Private::default()) };
         let pids = self.list(id, list)?;
         self.catch_up();
-        Ok(pids.into_iter().map(line).collect::<String>().into_bytes())
+        Ok(pids.into_iter().map(|pid| self.list_line(pid)).collect::<String>().into_bytes())
     }
 
     /// [`Self::read`], as text. Only `release_agent` can hold bytes that are not UTF-8; they are replaced.
@@ -97,7 +97,9 @@ impl Cgroupfs {
         let (id, file) = description.file.ok_or(REVOKED)?;
         let Description { buffer, cursor, private, notified, .. } = description;
         let record = match file.read {
-            Read::List(list) => self.start_list(id, list, cursor, &mut buffer.index)?.map(|pid| line(pid).into_bytes()),
+            Read::List(list) => {
+                self.start_list(id, list, cursor, &mut buffer.index)?.map(|pid| self.list_line(pid).into_bytes())
+            }
             _ if buffer.index > 0 => None,
             _ => {
                 *notified = false;
@@ -114,7 +116,7 @@ impl Cgroupfs {
             buffer.index += 1;
             return None;
         };
-        self.continue_list(id, list, cursor, &mut buffer.index).map(|pid| line(pid).into_bytes())
+        self.continue_list(id, list, cursor, &mut buffer.index).map(|pid| self.list_line(pid).into_bytes())
     }
 
     fn show(&self, id: Id, file: FileId, private: &Private) -> Result<Vec<u8>> {

@@ -49,6 +49,7 @@ pub struct Task {
     pub charged: Option<Id>,
     /// Once it exits: where each controller had its state for it, unless in a root.
     pub holds: Vec<(Controller, Id)>,
+    pub shown_as: Option<Pid>,
     pub frozen_by_v2: bool,
     pub frozen_by_v1: bool,
     /// Its entry in the pending steps.

@@ -1,12 +1,15 @@
-//! The suite has two kinds of case: races for any subject, and a real kernel's traces for the model.
+//! The suite has four kinds of case: races for a protocol, scripts for a library of helpers, schedules
+//! for a program, and a real kernel's traces for the model.
 
 use serde::{Deserialize, Serialize};
 use understudy_model::cgroup::race::{Attempt, Ending, Race};
 use understudy_model::cgroup::script::{Exchange, Op, Prediction, Trace};
 
+use super::helpers::{Performance, Script};
+use super::programs::explore::{Observation, Schedule, fault_named};
 use super::{Duty, Stage};
 
-pub const TRACE_IS_FOR_MODEL: &str = "a kernel's trace is for the model, which is `reference`";
+pub const NO_RACE: &str = "the case is no race";
 const EVENTS_MAX: usize = 1000;
 const STEPS_MAX: usize = 100_000;
 
@@ -18,22 +21,26 @@ pub struct Case(pub(crate) Input);
 #[serde(rename_all = "lowercase")]
 pub enum Input {
     Race(Race),
+    Script(Script),
+    Schedule(Schedule),
     Trace(Trace),
 }
 
 /// The calls that a subject made, and what it returned.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Answer(pub(crate) Evidence);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Evidence {
     Attempt(Attempt),
+    Performance(Performance),
+    Observation(Observation),
     Predictions(Vec<Prediction>),
 }
 
 impl Case {
-    /// What is asked of a protocol. A recorded trace of a kernel has no duty.
+    /// What is asked of a protocol. A case that is no race has no duty.
     pub fn duty(&self) -> Option<Duty> {
         if let Input::Race(race) = &self.0 { Some(race.duty) } else { None }
     }
@@ -54,6 +61,10 @@ impl Case {
                 if !release.starts_with(&format!("{}.", world.kernel_version())) =>
             {
                 Err(format!("its release is not one of kernel {}", world.kernel_version()))
+            }
+            Input::Script(script) => script.check(),
+            Input::Schedule(schedule) => {
+                schedule.faults.iter().try_for_each(|choice| fault_named(&choice.fault).map(drop))
             }
             _ => Ok(()),
         }

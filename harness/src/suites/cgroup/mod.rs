@@ -17,17 +17,21 @@
 //! # Ok::<(), understudy::cgroup::Refusal>(())
 //! ```
 //!
-//! A [`subject`] is a protocol that makes its calls on a [`Stage`].
+//! A [`Command`] serves it to a real program. A [`subject`] is a protocol that makes its calls on a [`Stage`].
 
 mod case;
 #[allow(missing_docs)]
 pub(crate) mod conform;
 mod describe;
 mod generate;
-mod slurm;
+mod helpers;
+pub(crate) mod programs;
+mod slurm_twin;
 
 pub use case::{Answer, Case};
 use case::{Evidence, Input};
+pub use programs::command::{Command, Output};
+pub use programs::explore::Explore;
 use understudy_model::cgroup::race::{self, Ending};
 pub use understudy_model::cgroup::race::{Duty, Stage};
 use understudy_model::cgroup::rules;
@@ -58,16 +62,17 @@ pub fn subject(
     Subject::closure(name, move |case: &Case| match &case.0 {
         Input::Race(race) if race.duty == duty => Reply::from(case.attempt(|stage| Ending::Returns(protocol(stage)))),
         Input::Race(race) => Reply::Skipped(format!("the duty is {}", race.duty.name())),
-        Input::Trace(_) => Reply::Skipped(case::TRACE_IS_FOR_MODEL.into()),
+        _ => Reply::Skipped(case::NO_RACE.into()),
     })
 }
 
 impl Suite for Cgroups {
     const NAME: &str = "cgroup";
-    const ABOUT: &str = "deleting a cgroup and moving a process, while others change both";
-    const NO_EXEC: Option<&str> = Some("its subjects make one call after another; write a closure in Rust");
+    const ABOUT: &str = "helpers that manage cgroups, while others change them";
+    const NO_EXEC: Option<&str> =
+        Some("its subjects make one call after another; write a closure in Rust, or use `cgroup explore`");
 
-    type Recipe = race::Race;
+    type Recipe = Input;
     type Case = Case;
     type Answer = Answer;
     type Oracle = ();
@@ -77,7 +82,7 @@ impl Suite for Cgroups {
     }
 
     fn builtins() -> &'static [Builtin<Self>] {
-        &[slurm::TWIN]
+        &[helpers::slurm::BUILTIN, slurm_twin::TWIN]
     }
 
     fn equipment() -> Vec<Equipment> {
@@ -85,16 +90,19 @@ impl Suite for Cgroups {
     }
 
     fn reference(case: &Case) -> Option<Answer> {
-        let Input::Trace(trace) = &case.0 else { return case.attempt(race::reference) };
-        Some(Answer(Evidence::Predictions(trace.predictions())))
+        match &case.0 {
+            Input::Trace(trace) => Some(Answer(Evidence::Predictions(trace.predictions()))),
+            Input::Script(script) => Some(Answer(Evidence::Performance(helpers::reference::perform(script)))),
+            _ => case.attempt(race::reference),
+        }
     }
 
-    fn draw(choices: &mut Choices) -> race::Race {
+    fn draw(choices: &mut Choices) -> Input {
         generate::draw(choices)
     }
 
-    fn build(race: race::Race) -> Case {
-        Case(Input::Race(race))
+    fn build(input: Input) -> Case {
+        Case(input)
     }
 
     fn validate(case: &Case) -> Result<(), String> {
@@ -109,6 +117,17 @@ impl Suite for Cgroups {
             },
             (Input::Trace(trace), Some(Evidence::Predictions(steps))) => case::first_difference(trace, steps)
                 .map(|at| rules::MODEL_DIFFERS.broken(case::topic(&trace.steps[..=at]))),
+            (Input::Script(script), Some(Evidence::Performance(performance))) => {
+                let mut violations =
+                    Vec::from_iter(script.judge(performance).into_iter().map(|(_, violation)| violation));
+                violations.dedup();
+                return Ok(Verdict { violations, incomplete: None });
+            }
+            (Input::Schedule(_), Some(Evidence::Observation(seen))) if !seen.went_as_planned => {
+                let reason = "the program no longer comes to the faults of this schedule; explore it again";
+                return Ok(Verdict { violations: Vec::new(), incomplete: Some(reason.into()) });
+            }
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.judge(seen),
             _ => None,
         };
         Ok(Verdict { violations: Vec::from_iter(violation), incomplete: None })
@@ -118,6 +137,10 @@ impl Suite for Cgroups {
         Ok(match (&case.0, answer.map(|answer| &answer.0)) {
             (Input::Race(race), Some(Evidence::Attempt(attempt))) => describe::race(race, attempt, violation),
             (Input::Trace(trace), Some(Evidence::Predictions(steps))) => describe::difference(trace, steps),
+            (Input::Script(script), Some(Evidence::Performance(performance))) => {
+                script.describe(performance, violation)
+            }
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.describe(seen),
             _ => unreachable!("nothing else breaks a rule"),
         })
     }
@@ -129,6 +152,8 @@ impl Suite for Cgroups {
     fn location(case: &Case) -> String {
         match &case.0 {
             Input::Race(race) => race.duty.name().into(),
+            Input::Script(script) => Vec::from_iter(script.calls.iter().map(|call| call.name())).join(", "),
+            Input::Schedule(schedule) => schedule.location(),
             Input::Trace(trace) => format!("{}: {}", conform::title(&trace.world), case::topic(&trace.steps)),
         }
     }
@@ -136,7 +161,13 @@ impl Suite for Cgroups {
     fn remark(case: &Case) -> &'static str {
         match &case.0 {
             Input::Race(race) => race.duty.name(),
+            Input::Script(_) => "a script of calls",
+            Input::Schedule(_) => "the schedule has these faults",
             Input::Trace(_) => "a kernel's trace",
         }
+    }
+
+    fn own_answer(case: &Case) -> Option<Subject<Self>> {
+        if let Input::Schedule(schedule) = &case.0 { Some(programs::explore::subject(schedule)) } else { None }
     }
 }

@@ -203,6 +203,7 @@ impl Generator {
             1 => path.join("."),
             2 if !self.fs[id].is_root() && !path.0.is_empty() && path.0.contains(&b'/') => path.join(".."),
             3 => path.join("a"),
+            4 if self.one_in(4) => path.join("./".repeat(2048)),
             _ => path,
         }
     }

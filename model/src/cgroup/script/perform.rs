@@ -118,6 +118,14 @@ impl Cgroupfs {
                 match file.name {
                     // What the root can reclaim depends on the rest of the guest.
                     "memory.reclaim" if self[id].is_root() => !text.is_empty() && text::size(text).0 < text::PAGE,
+                    // The kernel then uses a variable that it has not set.
+                    "io.cost.qos" if self.profile().io_cost_ignores_overflow => {
+                        !text.split(u8::is_ascii_whitespace).any(|word| {
+                            word.strip_prefix(b"enable=")
+                                .and_then(text::c_digits)
+                                .is_some_and(|digits| digits.overflowed)
+                        })
+                    }
                     "cpuset.cpus" => !self.scheduler_may_refuse(id, text),
                     _ => true,
                 }

@@ -108,9 +108,7 @@ impl Conformance {
             let (trace, repeats) = shrunk.unwrap_or((trace, true));
             for mut finding in settings.judge(&model(), &[Case(Input::Trace(trace))], Tolerance::None)?.findings {
                 finding.notes.extend((!repeats).then(|| "a kernel that has just booted does not repeat this".into()));
-                finding.count = count;
-                finding.remarks.iter_mut().for_each(|remark| remark.count = count);
-                run.findings.push(finding);
+                run.findings.push(finding.seen_in(count));
             }
         }
         progress.finish_and_clear();

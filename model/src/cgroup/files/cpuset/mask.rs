@@ -26,7 +26,7 @@ impl Mask {
         self.0[cpu as usize / 64] |= 1 << (cpu % 64);
     }
 
-    fn has(self, cpu: usize) -> bool {
+    pub fn has(self, cpu: usize) -> bool {
         self.0.get(cpu / 64).is_some_and(|word| word >> (cpu % 64) & 1 == 1)
     }
 

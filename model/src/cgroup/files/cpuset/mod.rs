@@ -159,6 +159,17 @@ impl Cgroupfs {
             && cpu_list(self, text).is_ok_and(Mask::is_empty)
     }
 
+    /// The CPUs that a thread's cpuset allows it.
+    pub fn cpus_of(&self, thread: Pid) -> Vec<u16> {
+        let cpuset = self
+            .tasks
+            .get(&thread)
+            .and_then(|task| self.governing(self.cgroup_for(task, Controller::Cpuset)?, Controller::Cpuset));
+        (0..self.world().cpus)
+            .filter(|cpu| cpuset.is_none_or(|id| self.cpuset(id).effective.has((*cpu).into())))
+            .collect()
+    }
+
     /// Whether tasks could run in the cpuset that governs a cgroup.
     pub(crate) fn cpuset_has_room(&self, id: Id) -> Result<()> {
         let Some(cpuset) = self.governing(id, Controller::Cpuset).map(|id| self.cpuset(id)) else { return Ok(()) };

@@ -12,7 +12,7 @@ pub const TWIN: Builtin<Cgroups> = Builtin { name: NAME, releases: &[Release::Li
 
 fn subject() -> Subject<Cgroups> {
     let twin = Subject::pure(NAME, |case: &Case| case.attempt(slurm_twin));
-    Subject { out_of_scope: |case: &Case| case.duty().is_none().then_some(case::TRACE_IS_FOR_MODEL), ..twin }
+    Subject { out_of_scope: |case: &Case| case.duty().is_none().then_some(case::NO_RACE), ..twin }
         .known_defect(
             "stale-count",
             "crash",

@@ -1,0 +1,99 @@
+/* Calls the common_* functions of a Slurm cgroup plugin: driver LIBSLURMFULL PLUGIN.
+ *
+ * Standard input has the cgroup's path, and then a line for each call: its name, the number of its
+ * arguments, and those. What each returns goes to the simulator as "note STATUS VALUE...". With no
+ * input, it prints whether the plugin can wait for a move. */
+#include <dlfcn.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* The plugins refer to slurmd's configuration, and these functions do not use it. */
+void *conf;
+
+typedef struct { void *ns; char *name, *path; uid_t uid; gid_t gid; int fd; } cgroup_t;
+
+enum { ARGUMENTS_MAX = 16, SECONDS_MAX = 600 };
+static void *plugin;
+static char note[1 << 16];
+
+static void *find(const char *name)
+{
+    void *function = dlsym(plugin, name);
+    if (!function) {
+        printf("%s\n", dlerror());
+        exit(2);
+    }
+    return function;
+}
+#define CALL(name, types, ...) ((int(*) types)find("common_" name))(__VA_ARGS__)
+
+/* Returns the status, and appends the values to the note. */
+static int call(const char *name, cgroup_t *cgroup, char words[][32], int count, FILE *values)
+{
+    pid_t named[ARGUMENTS_MAX], *pids = NULL;
+    uint64_t *numbers = NULL;
+    char path[4096], *text = NULL;
+    size_t len = 0;
+    int status, found = 0;
+    for (int index = 0; index < count; index++)
+        named[index] = atoi(words[index]);
+    snprintf(path, sizeof path, "%s/pids.max", cgroup->path);
+
+    if (!strcmp(name, "instantiate")) return CALL("cgroup_instantiate", (cgroup_t *), cgroup);
+    if (!strcmp(name, "delete")) return CALL("cgroup_delete", (cgroup_t *), cgroup);
+    if (!strcmp(name, "lock")) return CALL("cgroup_lock", (cgroup_t *), cgroup);
+    if (!strcmp(name, "unlock")) return CALL("cgroup_unlock", (cgroup_t *), cgroup);
+    if (!strcmp(name, "move")) return CALL("cgroup_move_process", (cgroup_t *, pid_t), cgroup, named[0]);
+    if (!strcmp(name, "add-pids")) return CALL("cgroup_add_pids", (cgroup_t *, pid_t *, int), cgroup, named, count);
+    if (!strcmp(name, "set-text")) return CALL("cgroup_set_param", (cgroup_t *, char *, char *), cgroup, "pids.max", words[0]);
+    if (!strcmp(name, "set-number"))
+        return CALL("cgroup_set_uint64_param", (cgroup_t *, char *, uint64_t), cgroup, "pids.max", strtoull(words[0], NULL, 10));
+    if (!strcmp(name, "wait-moved"))
+        return ((bool (*)(cgroup_t *, pid_t, const char *))find("common_cgroup_wait_pid_moved"))(cgroup, named[0], "job") - 1;
+
+    if (!strcmp(name, "get-pids"))
+        status = CALL("cgroup_get_pids", (cgroup_t *, pid_t **, int *), cgroup, &pids, &found);
+    else if (!strcmp(name, "get-text"))
+        status = CALL("cgroup_get_param", (cgroup_t *, char *, char **, size_t *), cgroup, "pids.max", &text, &len);
+    else if (dlsym(plugin, "common_file_read_uints"))
+        status = CALL("file_read_uints", (char *, uint64_t **, int *, int), path, &numbers, &found, 64);
+    else
+        status = CALL("file_read_uint64s", (char *, uint64_t **, int *), path, &numbers, &found);
+    for (size_t index = 0; status == 0 && index < len + (size_t)found; index++)
+        fprintf(values, " %lu", text ? (uint8_t)text[index] : pids ? (uint64_t)pids[index] : numbers[index]);
+    return status;
+}
+
+int main(int count, char **arguments)
+{
+    static char path[4096], name[32], words[ARGUMENTS_MAX][32];
+    if (count != 3 || !dlopen(arguments[1], RTLD_LAZY | RTLD_GLOBAL) || !(plugin = dlopen(arguments[2], RTLD_LAZY))) {
+        printf("%s\n", count == 3 ? dlerror() : "usage: driver LIBSLURMFULL PLUGIN");
+        return 2;
+    }
+    find("common_cgroup_delete");
+    if (scanf("%4095s", path) != 1)
+        return puts(dlsym(plugin, "common_cgroup_wait_pid_moved") ? "waits" : "") < 0;
+    cgroup_t cgroup = {.name = "job", .path = path, .fd = -1};
+    int simulator = open("/dev/understudy", O_WRONLY);
+    /* Time is virtual, so a call that never returns is found at once. */
+    alarm(SECONDS_MAX);
+    while (scanf("%31s %d", name, &count) == 2 && count <= ARGUMENTS_MAX) {
+        char *values;
+        size_t len;
+        FILE *stream = open_memstream(&values, &len);
+        for (int index = 0; index < count; index++)
+            if (scanf("%31s", words[index]) != 1)
+                return 2;
+        int status = call(name, &cgroup, words, count, stream);
+        fclose(stream);
+        snprintf(note, sizeof note, "note %d%s", status, values);
+        if (write(simulator, note, strlen(note)) < 0)
+            return 2;
+    }
+}

@@ -1,0 +1,158 @@
+//! Runs a real program again and again, over the faults that it could meet, fewest first.
+//!
+//! A run with some faults says which others could come after them. Those make the schedules of the
+//! next depth, so no schedule is run twice, and none has a fault at a point that is never reached.
+
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+
+use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use understudy_sim::choices::{Choice, Chooser};
+
+use super::Settings;
+use crate::error::Result;
+
+/// A run that hangs may take the whole timeout.
+const HANGS_MAX: usize = 6;
+const SCHEDULES_MAX: usize = 1_000_000;
+
+pub const DOES_NOT_REPEAT: &str = "the program does not repeat itself: with the same faults it did something else. \
+    Runs share the real file system, so keep their files in $TMPDIR, or give --jobs 1";
+
+/// How one run went.
+pub struct Trial {
+    pub chooser: Chooser,
+    /// The rule that it broke, and how.
+    pub failure: Option<(&'static str, String)>,
+}
+
+/// Failures that look alike, with the first schedule that shows them.
+pub struct Failure {
+    pub rule: &'static str,
+    how: String,
+    pub schedule: Vec<Choice>,
+    pub count: u64,
+}
+
+#[derive(Default)]
+pub struct Exploration {
+    pub runs: u64,
+    pub failures: Vec<Failure>,
+    pub incomplete: Vec<String>,
+    /// Whether every schedule up to the depth was run.
+    pub is_exhaustive: bool,
+}
+
+pub struct Explorer<'a, Start> {
+    /// Makes what runs the program, on the thread that will use it.
+    pub start: Start,
+    pub faults: &'a [&'static str],
+    pub depth: usize,
+    pub settings: &'a Settings,
+}
+
+impl<Start, Rerun> Explorer<'_, Start>
+where
+    Start: Fn() -> Result<Rerun> + Sync,
+    Rerun: FnMut(Chooser) -> Result<Trial>,
+{
+    pub fn explore(&self) -> Result<Exploration> {
+        let (mut found, hangs) = (Exploration::default(), AtomicUsize::new(0));
+        let asked = self.settings.cases.map_or(usize::MAX, |cases| cases as usize);
+        let (mut schedules, mut is_cut) = (vec![Vec::new()], false);
+        for depth in 0..=self.depth {
+            let (trials, mut next) = (self.run_all(&schedules, depth, &hangs)?, Vec::new());
+            if trials.len() < schedules.len() {
+                found.incomplete.push(format!("stopped after {HANGS_MAX} hangs"));
+            }
+            found.runs += trials.len() as u64;
+            let room = asked.min(SCHEDULES_MAX).saturating_sub(found.runs as usize);
+            for Trial { chooser, failure } in trials {
+                match failure {
+                    _ if !chooser.went_as_planned() => found.note_straying(),
+                    Some((rule, how)) => found.note_failure(rule, how, chooser.taken),
+                    None if depth == 0 && !self.repeats(&chooser)? => found.note_straying(),
+                    None => {
+                        is_cut |= next.len() + chooser.offers.len() > room;
+                        let longer = chooser.offers.into_iter().map(|offer| [&chooser.taken[..], &[offer]].concat());
+                        next.extend(longer.take(room - next.len()));
+                    }
+                }
+            }
+            if next.is_empty() || hangs.load(Relaxed) >= HANGS_MAX {
+                is_cut |= !next.is_empty();
+                break;
+            }
+            schedules = next;
+        }
+        if is_cut && found.runs < asked as u64 && found.incomplete.is_empty() {
+            found.incomplete.push(format!("stopped at the limit of {SCHEDULES_MAX} schedules or {HANGS_MAX} hangs; give fewer --faults, or a lower --depth"));
+        }
+        found.is_exhaustive = !is_cut && found.incomplete.is_empty();
+        Ok(found)
+    }
+
+    fn repeats(&self, first: &Chooser) -> Result<bool> {
+        let again = self.run_all(&[Vec::new()], 0, &AtomicUsize::new(0))?;
+        Ok(again.iter().all(|trial| trial.failure.is_none() && trial.chooser.offers == first.offers))
+    }
+
+    /// In the order of the schedules.
+    fn run_all(&self, schedules: &[Vec<Choice>], depth: usize, hangs: &AtomicUsize) -> Result<Vec<Trial>> {
+        let wanted = if depth < self.depth { self.faults } else { &[] };
+        let progress = self.settings.progress_bar(schedules.len() as u64, format!("schedules of depth {depth}"));
+        let (taken, first_core) = (AtomicUsize::new(0), sched_getcpu());
+        let work = |worker: usize| {
+            keep_to_one_core(first_core, worker);
+            let (mut rerun, mut trials) = ((self.start)()?, Vec::new());
+            while let Some(index) = (hangs.load(Relaxed) < HANGS_MAX)
+                .then(|| taken.fetch_add(1, Relaxed))
+                .filter(|index| *index < schedules.len())
+            {
+                let trial = rerun(Chooser::new(schedules[index].clone(), wanted.into()))?;
+                hangs.fetch_add(usize::from(matches!(trial.failure, Some(("hang", _)))), Relaxed);
+                trials.push((index, trial));
+                progress.inc(1);
+            }
+            Ok(trials)
+        };
+        let shares: Result<Vec<_>> = std::thread::scope(|scope| {
+            let workers =
+                (0..self.settings.jobs.get().min(schedules.len())).map(|worker| scope.spawn(move || work(worker)));
+            Vec::from_iter(workers).into_iter().map(|worker| worker.join().expect("a worker does not panic")).collect()
+        });
+        progress.finish_and_clear();
+        let mut trials = Vec::from_iter(shares?.into_iter().flatten());
+        trials.sort_by_key(|(index, _)| *index);
+        Ok(trials.into_iter().map(|(_, trial)| trial).collect())
+    }
+}
+
+impl Exploration {
+    pub fn note_straying(&mut self) {
+        if !self.incomplete.iter().any(|reason| reason == DOES_NOT_REPEAT) {
+            self.incomplete.push(DOES_NOT_REPEAT.into());
+        }
+    }
+
+    /// A schedule that fails as an earlier one did, and has all of its faults, shows nothing new.
+    fn note_failure(&mut self, rule: &'static str, how: String, schedule: Vec<Choice>) {
+        let has = |known: &Choice| schedule.iter().any(|own| own.fault == known.fault);
+        match self
+            .failures
+            .iter_mut()
+            .find(|known| known.rule == rule && known.how == how && known.schedule.iter().all(has))
+        {
+            Some(known) => known.count += 1,
+            None => self.failures.push(Failure { rule, how, schedule, count: 1 }),
+        }
+    }
+}
+
+/// A supervisor and its program answer each other several times faster on one core.
+pub fn keep_to_one_core(first: usize, worker: usize) {
+    let Ok(allowed) = sched_getaffinity(None) else { return };
+    let cores = (first..CpuSet::MAX_CPU).chain(0..first).filter(|core| allowed.is_set(*core));
+    let mut own = CpuSet::new();
+    cores.cycle().nth(worker).inspect(|core| own.set(*core));
+    _ = sched_setaffinity(None, &own);
+}

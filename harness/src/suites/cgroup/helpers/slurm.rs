@@ -1,0 +1,253 @@
+//! The `common_*` functions of Slurm's cgroup plugins, in a driver that runs on the simulator.
+
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::process::ExitStatusExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use understudy_model::cgroup::MOUNT_POINT;
+use understudy_model::cgroup::contract::Function;
+use understudy_sim::cgroup::{Keeping, Simulator};
+
+use super::{Outcome, Performance, Script, Target, arguments};
+use crate::cgroup::case::{Evidence, Input};
+use crate::cgroup::programs::Capture;
+use crate::cgroup::programs::job::{Job, Limits, Part};
+use crate::cgroup::{Answer, Case, Cgroups};
+use crate::engine::explore::keep_to_one_core;
+use crate::engine::{Driver, Response, Subject};
+use crate::error::{Context, Error, Result};
+use crate::setup::DebianSuite::{Bookworm, Trixie};
+use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_program, run};
+
+const GLUE: &str = include_str!("../../../../adapters/slurm/driver.c");
+const OWN_BUILD: &str = "a cgroup_v2.so or cgroup_v1.so, or a build or installation that has one";
+const LIBRARY: &str = "libslurmfull.so";
+const TIMEOUT: Duration = Duration::from_secs(10);
+
+pub const BUILTIN: Builtin<Cgroups> = Builtin {
+    name: "slurm",
+    releases: &[Release::Pinned("22.05.8", Bookworm), Release::Pinned("24.11.5", Trixie)],
+    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["so"], build, open }),
+};
+
+fn find(tree: &Path, name: &str) -> Option<PathBuf> {
+    let mut files = walkdir::WalkDir::new(tree).sort_by_file_name().into_iter().flatten();
+    files.find(|file| file.file_name() == name && file.path().is_file()).map(walkdir::DirEntry::into_path)
+}
+
+fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+    let suite = if let Origin::Debian(suite) = origin { suite } else { Trixie };
+    let package = workshop.debian_packages(suite, &["slurm-wlm-basic-plugins", "libc6"])?;
+    let tree = if let Origin::Path(tree) = origin { tree } else { &package.root };
+    // Both plugins have the same helpers, and that of v1 needs no D-Bus.
+    let plugin = Some(tree.to_owned())
+        .filter(|file| file.is_file())
+        .or_else(|| find(tree, "cgroup_v1.so"))
+        .or_else(|| find(tree, "cgroup_v2.so"));
+    let plugin = plugin.ok_or(format!("this is not {OWN_BUILD}")).in_file(tree)?;
+    let beside = Some(plugin.with_file_name(LIBRARY)).filter(|library| library.is_file());
+    let library = beside.or_else(|| find(tree, LIBRARY)).or_else(|| find(&package.root, LIBRARY));
+    // A plugin needs a C library that is as new as its own.
+    let runtime = ["ld-linux-x86-64.so.2", "libc.so.6", "libm.so.6", "libresolv.so.2"]
+        .map(|name| (find(&package.root, name), name));
+    for (file, name) in runtime.into_iter().chain([(Some(plugin), "plugin.so"), (library, LIBRARY)]) {
+        let file = file.ok_or_else(|| Error::not_ready(format!("Debian has no {name} for this machine")))?;
+        fs::copy(&file, out.join(name)).in_file(&file)?;
+    }
+    fs::write(out.join("driver.c"), GLUE).in_file(out)?;
+    run(Command::new(find_program("cc", "gcc")?)
+        .args(["-O1", "-rdynamic", "-o", "driver", "driver.c"])
+        .current_dir(out))?;
+    can_wait(out).map_err(|error| error.about(&tree.display().to_string()))?;
+    Ok(if matches!(origin, Origin::Debian(_)) { package.version } else { String::new() })
+}
+
+fn command(folder: &Path) -> Vec<OsString> {
+    let mut words = ["ld-linux-x86-64.so.2", "", "driver", LIBRARY, "plugin.so"]
+        .map(|name| folder.join(name).into_os_string())
+        .to_vec();
+    words.insert(1, "--library-path".into());
+    words
+}
+
+/// Loads the plugin, and calls nothing.
+fn can_wait(folder: &Path) -> Result<bool> {
+    let words = command(folder);
+    let output =
+        Command::new(&words[0]).args(&words[1..]).stdin(std::process::Stdio::null()).output().in_file(folder)?;
+    let said = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).trim().to_owned();
+    if output.status.success() {
+        Ok(said == "waits")
+    } else {
+        Err(Error::new(format!("cannot load the plugin: {said}")))
+    }
+}
+
+/// Answers scripts until their sender goes.
+fn serve(
+    folder: &Path,
+    scripts: mpsc::Receiver<Script>,
+    performances: &mpsc::Sender<Result<Performance>>,
+) -> Result<()> {
+    keep_to_one_core(0, NEXT_CORE.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+    let (job, input, output) = (Job::new(command(folder)), Capture::new()?, Capture::new()?);
+    let programs = job.programs([input.stream()?, output.stream()?, output.stream()?], None)?;
+    let mut simulator = Simulator::start(&programs, true).map_err(Error::not_ready)?;
+    for script in scripts {
+        let line = |function: &Function| {
+            format!("{} {} {}\n", function.name(), arguments(function).len(), arguments(function).join(" "))
+        };
+        input.refill(
+            format!("{MOUNT_POINT}/{}\n{}", script.path().display(), String::from_iter(script.calls.iter().map(line)))
+                .as_bytes(),
+        )?;
+        output.refill(b"")?;
+        let mut server =
+            simulator.boot(&job.setting(Some(script.initial_state()), true), script.chooser(), Keeping::States);
+        server.tree.allow_faults(true);
+        let limits = Limits { timeout: TIMEOUT, captures: &[&output], endless: Some((Duration::MAX, 10_000)) };
+        let otherwise = match job
+            .run(Part::Main, &mut simulator, &mut server, &limits)?
+            .map(|status| (status.code(), status.signal()))
+        {
+            Ok((Some(2), _)) => {
+                return Err(Error::not_ready(format!(
+                    "the plugin cannot be driven: {}",
+                    String::from_utf8_lossy(&output.tail(300))
+                )));
+            }
+            Ok((_, Some(libc::SIGALRM))) | Err(_) => Outcome::Hung,
+            Ok((_, signal)) => Outcome::Crashed(signal.unwrap_or(0)),
+        };
+        _ = performances.send(Ok(script.performance(server.tree.entries(), otherwise)));
+    }
+    Ok(())
+}
+
+static NEXT_CORE: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
+
+fn open(folder: &Path, _version: &str) -> Result<Subject<Cgroups>> {
+    // Otherwise every case would report it.
+    crate::cgroup::programs::job::on_own_thread(|| Simulator::start(&[], true).map(drop)).map_err(Error::not_ready)?;
+    let (folder, is_recent) = (folder.to_owned(), can_wait(folder)?);
+    let driver = Driver::Contained(Box::new(move || {
+        let (folder, (requests, scripts), (replies, performances)) = (folder.clone(), mpsc::channel(), mpsc::channel());
+        std::thread::spawn(move || serve(&folder, scripts, &replies).map_err(|error| replies.send(Err(error))).is_ok());
+        Box::new(move |case: &Case| match &case.0 {
+            Input::Script(script)
+                if is_recent || !script.calls.iter().any(|call| matches!(call, Function::WaitMoved(_))) =>
+            {
+                _ = requests.send(script.clone());
+                Ok(Response::Answer(Answer(Evidence::Performance(
+                    performances.recv().context("the driver's thread has ended")??,
+                ))))
+            }
+            _ => Ok(Response::Skipped("this version cannot wait for a move".into())),
+        })
+    }));
+    let out_of_scope = |case: &Case| (!matches!(case.0, Input::Script(_))).then_some("the case is no script of calls");
+    Ok(with_defects(Subject { out_of_scope, ..Subject::driven("slurm", driver) }, is_recent))
+}
+
+type Narrowing = fn(&Script) -> bool;
+
+fn with_defects(subject: Subject<Cgroups>, is_recent: bool) -> Subject<Cgroups> {
+    let any: Narrowing = |_| true;
+    // The name, the rule, the causes, what else the script must have, whether it is in 22.05 and in 24.11, and the reason.
+    let defects: &[(&str, &str, &[&str], Narrowing, [bool; 2], &str)] = &[
+        (
+            "stale-count",
+            "crash",
+            &["wait-moved-after-error"],
+            any,
+            [false, true],
+            "wait_pid_moved frees its list and keeps the count, so when the next read fails it walks a null pointer",
+        ),
+        (
+            "failed-read",
+            "false-moved",
+            &["wait-moved-after-error"],
+            any,
+            [false, true],
+            "wait_pid_moved ignores the result of reading the list, and takes a failure for an empty cgroup",
+        ),
+        (
+            "one-read",
+            "wrong-contents",
+            &["get-pids-missing"],
+            |script| script.target == Target::Cgroup(super::MEMBERS_MAX) || has(script, "short-read"),
+            [true, false],
+            "the list is fetched with one read, which gives at most a page",
+        ),
+        (
+            "listed-twice",
+            "wrong-contents",
+            &["get-pids-twice"],
+            |script| has(script, "churn"),
+            [false, true],
+            "a list that is read in several chunks can hold a pid twice, and get_pids passes both on",
+        ),
+        (
+            "null-path",
+            "null-path",
+            &["add-pids"],
+            any,
+            [true, true],
+            "add_pids opens the path that it got for cgroup.procs, which is null if the file is missing",
+        ),
+        (
+            "errno-as-status",
+            "stray-status",
+            &["move", "add-pids", "set-number"],
+            any,
+            [false, true],
+            "write_uints returns -1 if it cannot open the file, and the errno if it cannot write",
+        ),
+        (
+            "max-as-number",
+            "wrong-contents",
+            &["get-number-of-max"],
+            any,
+            [true, true],
+            "read_uints does not look at whether sscanf has read a number, and returns a variable that was never set",
+        ),
+        (
+            "gone-cgroup",
+            "needless-failure",
+            &["delete-already-done"],
+            any,
+            [true, true],
+            "after EBUSY, delete reads the list of pids, and fails if the cgroup has gone in the meantime",
+        ),
+        (
+            "locks-against-itself",
+            "hang",
+            &["lock"],
+            |script| script.calls.iter().filter(|call| **call == Function::Lock).count() > 1,
+            [true, true],
+            "lock opens the cgroup anew each time, so a second call waits for the first one's lock",
+        ),
+        (
+            "file-as-cgroup",
+            "false-created",
+            &["instantiate"],
+            |script| script.target == Target::File,
+            [true, true],
+            "instantiate takes EEXIST for success, without looking at what exists",
+        ),
+    ];
+    let own = defects.iter().filter(|(.., versions, _)| versions[usize::from(is_recent)]);
+    own.fold(subject, |subject, &(name, rule, causes, narrowing, _, reason)| {
+        subject.known_defect(name, rule, reason, move |seen| {
+            causes.contains(&seen.cause) && matches!(&seen.case.0, Input::Script(script) if narrowing(script))
+        })
+    })
+}
+
+fn has(script: &Script, fault: &str) -> bool {
+    script.faults.iter().any(|choice| choice.fault == fault)
+}

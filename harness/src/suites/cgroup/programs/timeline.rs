@@ -1,0 +1,48 @@
+//! A run's journal as a picture.
+
+use understudy_sim::cgroup::Entry;
+
+use crate::report::Moment;
+
+/// How many entries are shown before and after each fault, and at the end.
+const CONTEXT: usize = 10;
+/// The most entries in a loop that is folded.
+const LOOP_LEN_MAX: usize = 8;
+
+fn moment(entry: &Entry) -> Moment {
+    Moment {
+        // Finer steps would show how often a runtime has looked at the clock.
+        seconds: (entry.time.as_secs_f64() * 10.0).floor() / 10.0,
+        actor: entry.actor.clone(),
+        text: entry.what.clone(),
+        result: entry.result.clone(),
+    }
+}
+
+fn gap(before: &Moment, text: String) -> Moment {
+    Moment { seconds: before.seconds, actor: Some("…".into()), text, result: String::new() }
+}
+
+pub fn of(entries: &[Entry]) -> Vec<Moment> {
+    let (mut folded, mut rest) = (Vec::new(), entries);
+    while let Some(first) = rest.first() {
+        let same = |(a, b): &(&Entry, &Entry)| (&a.what, &a.result) == (&b.what, &b.result);
+        let rounds = |len: usize| rest.iter().zip(rest.iter().skip(len)).take_while(same).count() / len;
+        let (len, repeats) =
+            (1..=LOOP_LEN_MAX).map(|len| (len, rounds(len))).find(|(_, repeats)| *repeats > 1).unwrap_or((1, 0));
+        folded.extend(rest[..len].iter().map(moment));
+        folded.extend((repeats > 0).then(|| gap(&moment(first), format!("the last {len} again, {repeats} times"))));
+        rest = &rest[len * (repeats + 1)..];
+    }
+    let is_near_fault = |index: usize| {
+        folded[index.saturating_sub(CONTEXT)..].iter().take(2 * CONTEXT).any(|near| near.actor.is_none())
+    };
+    let marked = Vec::from_iter(
+        folded.iter().enumerate().map(|(index, one)| (index + CONTEXT >= folded.len() || is_near_fault(index), one)),
+    );
+    let stretches = marked.chunk_by(|a, b| a.0 == b.0).flat_map(|stretch| match stretch {
+        [(false, first), _, ..] => vec![gap(first, format!("{} more lines", stretch.len()))],
+        _ => stretch.iter().map(|(_, one)| (*one).clone()).collect(),
+    });
+    stretches.collect()
+}
