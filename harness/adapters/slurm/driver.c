@@ -1,4 +1,4 @@
-/* Calls the common_* functions of a Slurm cgroup plugin: driver LIBSLURMFULL PLUGIN.
+/* Calls the common_* functions of a Slurm cgroup plugin: driver PLUGIN, with libslurmfull preloaded.
  *
  * Standard input has the cgroup's path, and then a line for each call: its name, the number of its
  * arguments, and those. What each returns goes to the simulator as "note STATUS VALUE...". With no
@@ -17,7 +17,7 @@ void *conf;
 
 typedef struct { void *ns; char *name, *path; uid_t uid; gid_t gid; int fd; } cgroup_t;
 
-enum { ARGUMENTS_MAX = 16, SECONDS_MAX = 600 };
+enum { ARGUMENTS_MAX = 16, SECONDS_MAX = 3600 };
 static void *plugin;
 static char note[1 << 16];
 
@@ -72,8 +72,8 @@ static int call(const char *name, cgroup_t *cgroup, char words[][32], int count,
 int main(int count, char **arguments)
 {
     static char path[4096], name[32], words[ARGUMENTS_MAX][32];
-    if (count != 3 || !dlopen(arguments[1], RTLD_LAZY | RTLD_GLOBAL) || !(plugin = dlopen(arguments[2], RTLD_LAZY))) {
-        printf("%s\n", count == 3 ? dlerror() : "usage: driver LIBSLURMFULL PLUGIN");
+    if (count != 2 || !(plugin = dlopen(arguments[1], RTLD_LAZY))) {
+        printf("%s\n", count == 2 ? dlerror() : "usage: driver PLUGIN");
         return 2;
     }
     find("common_cgroup_delete");

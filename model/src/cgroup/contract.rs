@@ -106,8 +106,13 @@ const ENOMEM: i32 = 12;
 const EFAULT: i32 = 14;
 const EMFILE: i32 = 24;
 
-/// The rule that a function has broken. The cause starts with its name.
-pub fn judge(function: &Function, returned: &Returned, around: &Circumstances) -> Option<Violation> {
+/// The rules that a function has broken. Each cause starts with its name.
+pub fn judge(function: &Function, returned: &Returned, around: &Circumstances) -> Vec<Violation> {
+    let stray = (!matches!(returned.status, 0 | -1)).then(|| STRAY_STATUS.broken(function.name()));
+    judge_effect(function, returned, around).into_iter().chain(stray).collect()
+}
+
+fn judge_effect(function: &Function, returned: &Returned, around: &Circumstances) -> Option<Violation> {
     let broken = |rule: &'static crate::Rule, how: &str| Some(rule.broken(format!("{}{how}", function.name())));
     let (first, last) = (around.truths.first()?, around.truths.last()?);
     let ever = |holds: &dyn Fn(&Truth) -> bool| around.truths.iter().any(holds);
@@ -149,20 +154,19 @@ pub fn judge(function: &Function, returned: &Returned, around: &Circumstances) -
             _ => broken(&WRONG_CONTENTS, if shows("max\n".into()) { "-of-max" } else { after }),
         },
         (0, _) => None,
-        (-1, _) if ran_out => None,
-        (-1, Function::Delete) if first.exists && around.truths.iter().rev().take(2).all(|truth| !truth.exists) => {
+        _ if ran_out => None,
+        (_, Function::Delete) if first.exists && around.truths.iter().rev().take(2).all(|truth| !truth.exists) => {
             broken(&NEEDLESS_FAILURE, "-already-done")
         }
-        (-1, _) if !around.is_disturbed && is_possible(function, first) => {
+        _ if !around.is_disturbed && is_possible(function, first) => {
             broken(&NEEDLESS_FAILURE, &format!("{after}-undisturbed"))
         }
-        (-1, Function::AddPids(pids))
+        (_, Function::AddPids(pids))
             if last.exists && pids.iter().any(|pid| last.alive.contains(pid) && !was_moved(pid)) =>
         {
             broken(&UNMOVED_REST, "")
         }
-        (-1, _) => None,
-        _ => broken(&STRAY_STATUS, ""),
+        _ => None,
     }
 }
 

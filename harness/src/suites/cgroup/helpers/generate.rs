@@ -8,8 +8,14 @@ use super::{FIRST_MEMBER, GONE, MEMBERS_MAX, OUTSIDE, Script, Target};
 use crate::cgroup::{Kernel, Layout};
 use crate::engine::Choices;
 
-const TARGETS: [Target; 5] =
-    [Target::Cgroup(0), Target::Cgroup(2), Target::Cgroup(MEMBERS_MAX), Target::Nothing, Target::File];
+const TARGETS: [Target; 6] = [
+    Target::Cgroup(0),
+    Target::Cgroup(1),
+    Target::Cgroup(2),
+    Target::Cgroup(MEMBERS_MAX),
+    Target::Nothing,
+    Target::File,
+];
 /// In the enumeration, a fault comes at one of its first opportunities.
 const OPPORTUNITIES: u16 = 2;
 
@@ -39,26 +45,24 @@ fn functions() -> Vec<Function> {
 }
 
 pub fn draw(choices: &mut Choices, kernel: Kernel, layout: Layout) -> Script {
-    let functions = functions();
-    let first = choices.each(functions.len() as u16) as usize;
+    let (functions, [more_calls, more_faults]) = (functions(), [(); 2].map(|()| choices.sometimes(3) as usize));
+    let first = &functions[choices.each(functions.len() as u16) as usize];
     let target = choices.each_of(&TARGETS);
-    // A crowd is slow, and matters only to a call that lists it.
-    let lists = matches!(functions[first], Delete | GetPids | WaitMoved(_));
-    let has_faults = matches!(target, Target::Cgroup(members) if members < MEMBERS_MAX || lists);
+    // Who is in the cgroup matters most to a call that lists it.
+    let lists = matches!(first, Delete | GetPids | WaitMoved(_));
+    let has_faults = target == Target::Cgroup(0) || (lists && matches!(target, Target::Cgroup(_)));
     let variation = choices.each(if has_faults { 2 + FAULTS.len() as u16 * OPPORTUNITIES } else { 2 }) as usize;
-    let mut calls = vec![functions[first].clone(); if variation == 1 { 2 } else { 1 }];
-    let choice =
-        |index: usize, nth: u64| Choice { fault: FAULTS[index].into(), nth: nth as u32 + 1, at: String::new() };
+    let then_vanishes = choices.each_if(target == Target::Cgroup(1) && variation > 1, 2) == 1;
+
+    let mut calls = vec![first.clone(); if variation == 1 { 2 } else { 1 }];
+    let choice = |fault: &str, index: usize| Choice { fault: fault.into(), nth: index as u32 + 1, at: String::new() };
     let opportunities = usize::from(OPPORTUNITIES);
-    let mut faults = Vec::from_iter(
-        variation.checked_sub(2).map(|index| choice(index / opportunities, (index % opportunities) as u64)),
-    );
-    for _ in 0..2 {
-        let [call, fault] =
-            [functions.len(), FAULTS.len()].map(|count| (choices.sometimes(count as u64 + 1) as usize).checked_sub(1));
-        let nth = choices.any(4);
-        calls.extend(call.map(|index| functions[index].clone()));
-        faults.extend(fault.map(|index| choice(index, nth)));
+    let early = variation.checked_sub(2).map(|index| choice(FAULTS[index / opportunities], index % opportunities));
+    let mut faults = Vec::from_iter(early.into_iter().chain(then_vanishes.then(|| choice("vanish", 0))));
+    for extra in 0..2 {
+        let [call, fault, index] = [functions.len(), FAULTS.len(), 4].map(|count| choices.any(count as u64) as usize);
+        calls.extend((extra < more_calls).then(|| functions[call].clone()));
+        faults.extend((extra < more_faults).then(|| choice(FAULTS[fault], index)));
     }
     Script { kernel, layout, target, calls, faults }
 }

@@ -24,7 +24,7 @@ pub const OUTSIDE: [Pid; 2] = [4_100_001, 4_100_002];
 pub const GONE: Pid = 4_100_003;
 pub const FIRST_MEMBER: Pid = 4_101_000;
 /// Enough for a list of more than a page.
-pub const MEMBERS_MAX: u16 = 1000;
+pub const MEMBERS_MAX: u16 = 600;
 const CALLS_MAX: usize = 100;
 
 /// What the path that the helpers are given leads to.
@@ -148,7 +148,9 @@ impl Script {
                     limit: fs.clone().read_to_string(path.join("pids.max")).ok(),
                 }
             };
-            let states = [state].into_iter().chain(during.iter().flat_map(|entry| &entry.after));
+            // A library that reads a byte at a time makes thousands of calls that change nothing.
+            let steps = during.chunk_by(|a, b| a.what.starts_with("read ") && (&a.what, a.errno) == (&b.what, b.errno));
+            let states = [state].into_iter().chain(steps.flat_map(|run| run.last()?.after.as_ref()));
             let can_be_retried = |entry: &Entry| {
                 entry.actor.is_some() || entry.what.starts_with("eintr:") || entry.what.starts_with("short-read:")
             };
@@ -180,18 +182,17 @@ impl Script {
         Performance { calls, timeline: timeline::of(&shown) }
     }
 
-    /// One for each call that breaks a rule, with the call's position.
+    /// Each with the position of its call.
     pub fn judge(&self, performance: &Performance) -> Vec<(usize, Violation)> {
-        let verdicts = self.calls.iter().zip(&performance.calls).map(|(function, (outcome, around))| match outcome {
-            Outcome::Returned(returned) => contract::judge(function, returned, around),
-            Outcome::Crashed(_) => Some(CRASH.broken(format!(
-                "{}{}",
-                function.name(),
-                if around.errnos.is_empty() { "" } else { "-after-error" }
-            ))),
-            Outcome::Hung => Some(HANG.broken(function.name())),
+        let verdicts = self.calls.iter().zip(&performance.calls).map(|(function, (outcome, around))| {
+            let after = if around.errnos.is_empty() { "" } else { "-after-error" };
+            match outcome {
+                Outcome::Returned(returned) => contract::judge(function, returned, around),
+                Outcome::Crashed(_) => vec![CRASH.broken(format!("{}{after}", function.name()))],
+                Outcome::Hung => vec![HANG.broken(function.name())],
+            }
         });
-        verdicts.enumerate().filter_map(|(index, verdict)| Some((index, verdict?))).collect()
+        verdicts.enumerate().flat_map(|(index, all)| all.into_iter().map(move |one| (index, one))).collect()
     }
 
     pub fn listing(&self, label: Option<(usize, String)>) -> Picture {
@@ -219,6 +220,7 @@ impl Script {
     pub fn describe(&self, performance: &Performance, violation: &Violation) -> Description {
         let at = self.judge(performance).iter().find(|(_, other)| other == violation).map_or(0, |(at, _)| *at);
         let label = match (&performance.calls[at], &self.calls[at]) {
+            ((Outcome::Crashed(0), _), _) => "ends the process".into(),
             ((Outcome::Crashed(signal), _), _) => {
                 format!("is killed by {}", signal_hook::low_level::signal_name(*signal).unwrap_or("a signal"))
             }
@@ -229,7 +231,11 @@ impl Script {
             ((Outcome::Returned(returned), _), _) => format!("returns {}", returned.status),
         };
         Description {
-            summary: format!("in `{}`: {}", self.calls[at].name(), violation.rule.summary),
+            summary: match performance.calls[at].0 {
+                Outcome::Crashed(_) => format!("crashes in `{}`", self.calls[at].name()),
+                Outcome::Hung => format!("hangs in `{}`", self.calls[at].name()),
+                Outcome::Returned(_) => format!("in `{}`: {}", self.calls[at].name(), violation.rule.summary),
+            },
             pictures: vec![
                 self.listing(Some((at, label))),
                 Picture::Timeline { moments: performance.timeline.clone() },

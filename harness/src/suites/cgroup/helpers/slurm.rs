@@ -66,12 +66,10 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     Ok(if matches!(origin, Origin::Debian(_)) { package.version } else { String::new() })
 }
 
+/// Slurm's library must come before the C library, which has an `error` too.
 fn command(folder: &Path) -> Vec<OsString> {
-    let mut words = ["ld-linux-x86-64.so.2", "", "driver", LIBRARY, "plugin.so"]
-        .map(|name| folder.join(name).into_os_string())
-        .to_vec();
-    words.insert(1, "--library-path".into());
-    words
+    let [loader, driver, plugin] = ["ld-linux-x86-64.so.2", "driver", "plugin.so"].map(|name| folder.join(name).into());
+    vec![loader, "--library-path".into(), folder.into(), "--preload".into(), LIBRARY.into(), driver, plugin]
 }
 
 /// Loads the plugin, and calls nothing.
@@ -109,7 +107,7 @@ fn serve(
         let mut server =
             simulator.boot(&job.setting(Some(script.initial_state()), true), script.chooser(), Keeping::States);
         server.tree.allow_faults(true);
-        let limits = Limits { timeout: TIMEOUT, captures: &[&output], endless: Some((Duration::MAX, 10_000)) };
+        let limits = Limits { timeout: TIMEOUT, captures: &[&output], endless: Some((Duration::MAX, 100_000)) };
         let otherwise = match job
             .run(Part::Main, &mut simulator, &mut server, &limits)?
             .map(|status| (status.code(), status.signal()))
@@ -204,8 +202,16 @@ fn with_defects(subject: Subject<Cgroups>, is_recent: bool) -> Subject<Cgroups> 
             "stray-status",
             &["move", "add-pids", "set-number"],
             any,
-            [false, true],
+            [true, true],
             "write_uints returns -1 if it cannot open the file, and the errno if it cannot write",
+        ),
+        (
+            "first-dead-pid",
+            "unmoved-rest",
+            &["add-pids"],
+            any,
+            [true, true],
+            "add_pids stops at the first write that fails, also if that process has only ended",
         ),
         (
             "max-as-number",
