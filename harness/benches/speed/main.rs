@@ -5,6 +5,7 @@ mod cgroup;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
 mod patch;
+mod programs;
 #[path = "../../tests/support/qemu.rs"]
 mod qemu;
 
@@ -47,7 +48,7 @@ fn default_check() {
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 8] = [
+    let benchmarks: [(&str, fn()); 11] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("bitfield-rate", bitfield::rate),
@@ -55,6 +56,9 @@ fn main() {
         ("cgroup-rate", cgroup::rate),
         ("cgroup-memory", cgroup::memory),
         ("cgroup-scale", cgroup::scale),
+        ("run", programs::against_guest),
+        ("explore", programs::explore),
+        ("compile", programs::compile),
         ("check", default_check),
     ];
     for (_, benchmark) in

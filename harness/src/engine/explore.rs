@@ -69,7 +69,10 @@ where
             for Trial { chooser, failure } in trials {
                 match failure {
                     _ if !chooser.went_as_planned() => found.note_straying(),
-                    Some((rule, how)) => found.note_failure(rule, how, chooser.taken),
+                    Some((rule, how)) => {
+                        is_cut |= depth == 0 && self.depth > 0 && !self.faults.is_empty();
+                        found.note_failure(rule, how, chooser.taken);
+                    }
                     None if depth == 0 && !self.repeats(&chooser)? => found.note_straying(),
                     None => {
                         is_cut |= next.len() + chooser.offers.len() > room;
@@ -84,7 +87,7 @@ where
             }
             schedules = next;
         }
-        if is_cut && found.runs < asked as u64 && found.incomplete.is_empty() {
+        if is_cut && found.runs > 1 && found.runs < asked as u64 && found.incomplete.is_empty() {
             found.incomplete.push(format!("stopped at the limit of {SCHEDULES_MAX} schedules or {HANGS_MAX} hangs; give fewer --faults, or a lower --depth"));
         }
         found.is_exhaustive = !is_cut && found.incomplete.is_empty();

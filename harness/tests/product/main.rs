@@ -3,11 +3,14 @@
 //! Subjects are fetched and built on first use. One that cannot be is a failure, never a skip.
 
 mod bad_input;
+mod clients;
 mod command;
 mod conform;
 mod emulator;
 mod engine;
 mod exec;
+mod explore;
+mod guard;
 #[path = "../support/kernel.rs"]
 mod kernel;
 mod layouts;
@@ -16,6 +19,7 @@ mod planted;
 #[path = "../support/qemu.rs"]
 mod qemu;
 mod reports;
+mod run;
 mod sandbox;
 mod scan;
 mod slurm;

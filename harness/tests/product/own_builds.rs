@@ -113,3 +113,16 @@ fn openmpi_as_a_tree_and_as_one_file() {
     edit(&tree.join(module), "gr = 16;", "gr = 8;");
     assert!(each(&check(1, "openmpi", &tree), "cause").contains(&"aapcs64: x8"));
 }
+
+#[test]
+fn a_slurm_plugin_of_ones_own_keeps_the_known_defects() {
+    let sandbox = Sandbox::set_up();
+    let package =
+        Workshop::enter(None).unwrap().debian_packages(Trixie, &["slurm-wlm-basic-plugins", "libc6"]).unwrap();
+    let result = sandbox.json(0, &["check", "--subject", &format!("slurm={}", package.root.display())]);
+    assert!(each(&result["runs"][0], "defect").contains(&"stale-count"));
+    sandbox.refuses(
+        &["check", "--subject", &format!("slurm={}", sandbox.write("cgroup_v2.so", "text"))],
+        "cannot load the plugin",
+    );
+}

@@ -41,6 +41,8 @@ snapshots! {
     cilium_ebpf_of_bookworm: Bitfield, "cilium-ebpf@bookworm";
     cilium_ebpf_of_trixie: Bitfield, "cilium-ebpf@trixie";
     cgroup_reference: Cgroups, "reference";
+    slurm_of_bookworm: Cgroups, "slurm@bookworm";
+    slurm_of_trixie: Cgroups, "slurm@trixie";
     slurm_twin: Cgroups, "slurm-twin";
     patch_reference: Patching, "reference";
     openmpi_of_bookworm: Patching, "openmpi@bookworm";

@@ -53,6 +53,14 @@ impl Sandbox {
         name
     }
 
+    /// Compiles a C program from `fixtures/cgroup`, and returns its path.
+    pub fn compile(&self, name: &str, options: &[&str]) -> String {
+        let (source, program) = (fixture(&format!("cgroup/{name}.c")), self.path(name));
+        understudy::internal::run(Command::new("cc").args(options).args(["-pthread", &source, "-o"]).arg(&program))
+            .unwrap();
+        program.display().to_string()
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Finished {
         let mut command = Command::new(env!("CARGO_BIN_EXE_understudy"));
         let output =

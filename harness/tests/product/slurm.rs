@@ -57,7 +57,7 @@ fn serve(driver: &mut Child, stage: &mut Stage) -> Ending {
 fn the_twin_makes_the_same_calls_and_ends_alike() {
     let sandbox = Sandbox::new();
     let (mut driver, mut endings) = (start(&sandbox), Vec::new());
-    for case in cases::<Cgroups>(1, None) {
+    for case in cases::<Cgroups>(1, None).filter(|case| case.duty().is_some()) {
         let race: Race = serde_json::from_value(serde_json::json!(case)["race"].take()).unwrap();
         let real = race.run(|stage| serve(&mut driver, stage));
         assert_eq!(race.run(slurm_twin), real, "{race:?}");

@@ -290,8 +290,9 @@ impl Hierarchy {
         }
         let chunk = self.fs.clone().read_from(handle, len).unwrap_or_default();
         let first = chunk.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
-        if let Some(pid) = str::from_utf8(first).ok().and_then(|line| line.strip_suffix('\n')?.parse().ok()) {
-            self.weather.first_listed.entry(handle).or_insert(pid);
+        if !self.weather.first_listed.contains_key(&handle) {
+            let start = String::from_utf8(self.fs.clone().read_from(handle, 8).unwrap_or_default()).unwrap_or_default();
+            self.weather.first_listed.extend(start.lines().next().and_then(|line| Some((handle, line.parse().ok()?))));
         }
         if first.len() < chunk.len() && self.chooser.offer(SHORT_READ, &at) {
             self.remark(format!("{SHORT_READ}: the next read gives one line"));

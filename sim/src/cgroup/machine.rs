@@ -1,7 +1,7 @@
 //! What `/proc`, `/sys` and a few calls say about cgroups, CPUs and memory.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use understudy_model::cgroup::INIT;
 
@@ -19,6 +19,8 @@ pub enum Text {
     CgroupsOf(Tid),
     MountInfo(Tid),
     Mounts(Tid),
+    /// Runtimes leave out some of their work if they find themselves in a user namespace.
+    IdMap(Tid),
     Controllers,
     Memory,
     Cpus,
@@ -31,6 +33,7 @@ impl Text {
             (Some((tid, "cgroup")), _) => Self::CgroupsOf(tid),
             (Some((tid, "mountinfo")), _) => Self::MountInfo(tid),
             (Some((tid, "mounts")), _) => Self::Mounts(tid),
+            (Some((tid, "uid_map" | "gid_map")), _) => Self::IdMap(tid),
             (_, "/proc/cgroups") => Self::Controllers,
             (_, "/proc/meminfo") => Self::Memory,
             (_, path) => matches!(path.strip_prefix("/sys/devices/system/cpu/")?, "online" | "possible" | "present")
@@ -39,9 +42,15 @@ impl Text {
     }
 }
 
+pub fn user_namespace(tid: Tid) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{tid}/ns/user")).ok()
+}
+
 impl Server {
     pub(super) fn open_text(&mut self, call: &mut Call, text: Text, flags: i32) -> Handled {
-        if flags & libc::O_ACCMODE != libc::O_RDONLY {
+        if matches!(text, Text::IdMap(tid) if user_namespace(tid) != self.user_namespace) {
+            return Ok(Verdict::Pass);
+        } else if flags & libc::O_ACCMODE != libc::O_RDONLY {
             return Err(Halt::Errno(libc::EACCES));
         }
         if matches!(text, Text::CgroupsOf(_) | Text::Controllers) {
@@ -71,6 +80,7 @@ impl Server {
                 fs::metadata(format!("/proc/{tid}")).and(Ok(model.proc_pid_cgroup(INIT)?))?
             }
             Text::CgroupsOf(tid) => model.proc_pid_cgroup(tid)?,
+            Text::IdMap(_) => format!("{:10} {:10} {}\n", 0, 0, u32::MAX).into(),
             Text::Controllers => model.proc_cgroups().into(),
             Text::Mounts(tid) => [others(&table(tid, "mounts")?), model.proc_mounts()].concat(),
             Text::MountInfo(tid) => {

@@ -36,6 +36,7 @@ impl Server {
         if has(libc::CLONE_UNTRACED) {
             return Err(self.refuse("`CLONE_UNTRACED`", libc::EPERM));
         }
+        self.check_namespaces(flags)?;
         let into = if flags & CLONE_INTO_CGROUP != 0 {
             let file = self
                 .file_at(call.tid, call.words::<11>(call.arguments[0])?[10] as i32)
@@ -77,6 +78,13 @@ impl Server {
             _ = self.tree.conclude(what, Ok(child), |journal, child| journal.name(*child));
         }
         Ok(Verdict::Pass)
+    }
+
+    pub(super) fn check_namespaces(&mut self, flags: u64) -> Handled<()> {
+        match flags & (libc::CLONE_NEWCGROUP | libc::CLONE_NEWPID) as u64 {
+            0 => Ok(()),
+            _ => Err(self.refuse("a new cgroup or pid namespace", libc::EPERM)),
+        }
     }
 
     pub(super) fn admit(&mut self, birth: Birth, member: Member) -> std::io::Result<()> {

@@ -44,8 +44,15 @@ const PROBES: &[Sysno] = &[io_uring_setup, statmount, listmount];
 pub const DELEGATED: &str = "delegated";
 
 pub fn trapped() -> Vec<Sysno> {
-    [by_path::TRAPPED, identity::TRAPPED, machine::TRAPPED, members::TRAPPED, REFUSED, &[bpf, connect, prctl, recvmsg]]
-        .concat()
+    [
+        by_path::TRAPPED,
+        identity::TRAPPED,
+        machine::TRAPPED,
+        members::TRAPPED,
+        REFUSED,
+        &[bpf, connect, prctl, recvmsg, unshare],
+    ]
+    .concat()
 }
 
 pub fn trapped_later() -> Vec<Sysno> {
@@ -80,6 +87,8 @@ pub struct Server {
     pub(super) orders: Vec<Order>,
     pub(super) real_mounts: Vec<PathBuf>,
     pub(super) has_changed_root: bool,
+    /// That in which programs start.
+    pub(super) user_namespace: Option<PathBuf>,
     pub(super) memory: u64,
     /// The time that every file has.
     pub(super) born: u64,
@@ -107,6 +116,7 @@ impl Server {
             orders: Vec::new(),
             real_mounts,
             has_changed_root: false,
+            user_namespace: None,
             memory: setting.memory,
             born: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |span| span.as_secs()),
             starts_armed: setting.virtual_time,
@@ -235,6 +245,7 @@ impl Service for Server {
                 self.on_exit(call.tid);
                 Ok(Verdict::Pass)
             }
+            unshare => self.check_namespaces(call.arguments[0]).map(|()| Verdict::Pass),
             bpf => self.on_bpf(call),
             connect => self.on_connect(call),
             // A process that cannot be dumped cannot be read either.
@@ -257,6 +268,7 @@ impl Service for Server {
 
     fn started(&mut self, pid: Tid) -> io::Result<()> {
         let user = self.user.take();
+        self.user_namespace = machine::user_namespace(pid);
         let member = Member {
             process: pid,
             is_armed: self.starts_armed,

@@ -16,7 +16,6 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use tempfile::TempDir;
 
 /// The size of the shared memory.
 pub const SHARED_LEN: u64 = 32 << 20;
@@ -48,7 +47,8 @@ pub struct Guest {
     _tether: tether::Tether,
     shared: File,
     patience: Duration,
-    folder: TempDir,
+    /// The console, and QEMU's own messages.
+    log: File,
 }
 
 impl Guest {
@@ -58,6 +58,7 @@ impl Guest {
         fs::write(folder.path().join("initramfs"), initramfs::pack(machine.files)?)?;
         let shared = File::create_new(folder.path().join("shared"))?;
         shared.set_len(SHARED_LEN)?;
+        let log = File::options().read(true).append(true).create(true).open(folder.path().join("log"))?;
         let mut command = Command::new(machine.qemu);
         command
             .current_dir(&folder)
@@ -66,19 +67,18 @@ impl Guest {
             .args(["-smp", &format!("{0},sockets=1,cores={0}", machine.cpus), "-m", &format!("{}M", machine.memory)])
             .args(["-object", &format!("memory-backend-file,id=shared,share=on,mem-path=shared,size={SHARED_LEN}")])
             .args(["-device", "ivshmem-plain,memdev=shared,addr=5"])
-            .args(["-chardev", "stdio,id=bell,signal=off", "-serial", "file:console", "-serial", "chardev:bell"])
+            .args(["-chardev", "file,id=console,path=log,append=on", "-serial", "chardev:console"])
+            .args(["-chardev", "stdio,id=bell,signal=off", "-serial", "chardev:bell"])
             .args(["-append", &format!("console=ttyS0 quiet panic=-1 {}", machine.parameters)])
             .arg("-kernel")
             .arg(machine.kernel)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
-            .stderr(File::create(folder.path().join("errors"))?);
+            .stderr(log.try_clone()?);
         let (qemu, _tether) = tether::spawn(command)?;
-        let mut guest = Self { qemu, _tether, shared, patience: machine.patience, folder };
-        guest.wait()?;
-        // QEMU has them open, and a host that is killed now leaves only two short logs behind.
-        ["initramfs", "shared"].iter().try_for_each(|name| fs::remove_file(guest.folder.path().join(name)))?;
-        Ok(guest)
+        let mut guest = Self { qemu, _tether, shared, patience: machine.patience, log };
+        // QEMU then has its files open, and their folder goes.
+        guest.wait().map(|()| guest)
     }
 
     /// Puts bytes at the start of the shared memory, and gives the guest a turn.
@@ -103,8 +103,8 @@ impl Guest {
             _ if bell.read(&mut [0])? == 1 => return Ok(()),
             _ => "the guest ended".to_owned(),
         };
-        let logs =
-            ["console", "errors"].map(|name| fs::read(self.folder.path().join(name)).unwrap_or_default()).concat();
+        let mut logs = vec![0; self.log.metadata()?.len() as usize];
+        self.log.read_exact_at(&mut logs, 0)?;
         let log = String::from_utf8_lossy(&logs);
         let lines: Vec<&str> = log.lines().collect();
         let last = &lines[lines.len().saturating_sub(LINES_SHOWN)..];

@@ -28,10 +28,16 @@ pub const TRAPPED: &[Sysno] = &[
     rt_sigtimedwait,
     alarm,
     setitimer,
+    timer_create,
+    timer_settime,
+    timer_delete,
 ];
 
 /// So that a loop which watches the clock gets somewhere.
 const COST_OF_A_LOOK: Duration = Duration::from_micros(20);
+
+/// A POSIX timer that only sends `SIGALRM`, as that of `timeout` does, is taken for the alarm.
+const ALARM_TIMER: i32 = 0x3fff_0000;
 
 /// A call that waits until a deadline.
 #[derive(Clone, Copy)]
@@ -96,12 +102,13 @@ pub struct Clock {
     pub now: Duration,
     /// The real clocks at the start: the calendar's, and the monotonic one.
     origins: [Duration; 2],
+    timer_clock: i32,
 }
 
 impl Clock {
     pub fn new() -> Self {
         let origin = |id| Duration::try_from(rustix::time::clock_gettime(id)).unwrap_or_default();
-        Self { now: Duration::ZERO, origins: [ClockId::Realtime, ClockId::Monotonic].map(origin) }
+        Self { now: Duration::ZERO, origins: [ClockId::Realtime, ClockId::Monotonic].map(origin), timer_clock: 0 }
     }
 
     /// Clocks of CPU time stay real.
@@ -138,6 +145,23 @@ impl Clock {
                 }
                 new
             }
+            timer_create
+                if (b == 0 || call.words(b + 8)? == [libc::SIGALRM as u64]) && self.origin(call.int(0)).is_some() =>
+            {
+                self.timer_clock = call.int(0);
+                return call.write(c, &ALARM_TIMER.to_le_bytes()).map(|()| Timing::Return(0));
+            }
+            timer_settime if call.int(0) == ALARM_TIMER => {
+                let (first, origin) = (decode(call, c + 16, NANO)?, self.origin(self.timer_clock).unwrap_or_default());
+                let is_absolute = call.int(1) & libc::TIMER_ABSTIME != 0 && !first.is_zero();
+                let first = if is_absolute {
+                    first.saturating_sub(origin + self.now).max(Duration::from_nanos(1))
+                } else {
+                    first
+                };
+                (decode(call, c, NANO)?, first, 0)
+            }
+            timer_delete if call.int(0) == ALARM_TIMER => (Duration::ZERO, Duration::ZERO, 0),
             _ => return Ok(self.wait(call)?.map_or(Timing::None, Timing::Wait)),
         };
         *own_alarm = (!first.is_zero()).then(|| Alarm { deadline: self.now.saturating_add(first), interval });

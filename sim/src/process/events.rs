@@ -166,7 +166,9 @@ impl Supervisor {
             (Err(Halt::Errno(errno)), _) => finish(tid, registers.returning((-errno).into())),
             (Err(Halt::Repeat), _) => finish(tid, registers.repeating()),
         }
-        if let (Sysno::alarm | Sysno::setitimer, Some(leader)) = (number, self.tasks.get_mut(&process)) {
+        if let (Sysno::alarm | Sysno::setitimer | Sysno::timer_settime | Sysno::timer_delete, Some(leader)) =
+            (number, self.tasks.get_mut(&process))
+        {
             leader.alarm = alarm;
             self.alarms.insert(process);
         }

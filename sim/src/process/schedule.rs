@@ -109,7 +109,7 @@ impl Supervisor {
         if next.is_none_or(|next| next > now)
             && let Some((_, tid)) = self.deferred.pop_first()
         {
-            self.tasks.entry(tid).and_modify(|task| task.is_inert = false);
+            self.tasks.entry(tid).and_modify(|task| (task.is_inert, task.asleep_at) = (false, None));
             return self.handle_call(tid, true, service);
         }
         let (Some(clock), Some(next)) = (&mut self.clock, next) else { return };

@@ -85,7 +85,7 @@ impl std::fmt::Display for Stop {
             Self::Timeout(limit) => {
                 write!(formatter, "has not ended within the timeout of {}", humantime::format_duration(*limit))
             }
-            Self::Endless(sign) => write!(formatter, "has not ended after {sign}"),
+            Self::Endless(sign) => write!(formatter, "has not ended in {sign}"),
             Self::Flood => write!(formatter, "has written more than the limit of {} MiB", OUTPUT_LEN_MAX >> 20),
             Self::TooManyTasks => write!(formatter, "has reached the limit of {TASKS_MAX} processes and threads"),
             Self::Interrupted(signal) => write!(formatter, "was interrupted by signal {signal}"),
@@ -207,7 +207,7 @@ impl Job {
             }
             match limits.endless {
                 Some((time, _)) if supervisor.now() - virtual_start > time => {
-                    Some(Stop::Endless(format!("{} of virtual time", humantime::format_duration(time))))
+                    Some(Stop::Endless(format!("{} hours of virtual time", time.as_secs() / 3600)))
                 }
                 Some((_, calls)) if server.tree.calls - first_call > calls => {
                     Some(Stop::Endless(format!("{calls} calls on cgroups")))

@@ -1,0 +1,126 @@
+//! `cgroup explore`.
+
+use serde_json::Value;
+use understudy::Outcome;
+use understudy::cgroup::Command;
+
+use crate::sandbox::{Sandbox, each, items, text};
+
+const IS_GONE: &str = "test ! -e /sys/fs/cgroup/job";
+
+fn explore(sandbox: &Sandbox, status: i32, options: &[&str], command: &[&str]) -> Value {
+    let arguments = [&["cgroup", "explore", "--format", "json"], options, &["--"], command].concat();
+    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0].take()
+}
+
+fn places(run: &Value) -> Vec<String> {
+    items(&run["findings"])
+        .iter()
+        .map(|one| format!("{}: {}", text(&one["rule"]), text(&one["locations"][0])))
+        .collect()
+}
+
+#[test]
+fn a_careful_program_comes_out_clean_whatever_the_jobs() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cleanup", &[]);
+    let [one, two] = ["1", "2"].map(|jobs| explore(&sandbox, 0, &["--check", IS_GONE, "--jobs", jobs], &[&program]));
+    assert!(one["exhaustive"] == true && one["cases"].as_u64() > Some(300));
+    assert_eq!(one["cases"], two["cases"]);
+}
+
+#[test]
+fn each_mistake_is_found_with_the_fewest_faults() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cleanup", &[]);
+    for (mistake, faults, expected) in [
+        ("no-retry-on-eintr", "all", &["exit-status: eintr at write cgroup.procs"][..]),
+        ("no-retry-on-enoent", "all", &["exit-status: vanish at open cgroup.procs"]),
+        (
+            "one-read",
+            "all",
+            &["exit-status: exit at write cgroup.procs", "exit-status: short-read at read cgroup.procs"],
+        ),
+        ("no-retry-on-ebusy", "all", &["exit-status: lag at write cgroup.kill", "exit-status: busy at rmdir"]),
+        ("ignore-ebusy", "busy,eintr", &["check-failed: busy at rmdir"]),
+        ("abort", "all", &["crash: no-memory at open cgroup.procs", "crash: no-descriptors at open cgroup.procs"]),
+        ("wait-for-ever", "no-descriptors", &["hang: no-descriptors at open cgroup.kill"]),
+    ] {
+        let run = explore(&sandbox, 1, &["--check", IS_GONE, "--faults", faults], &[&program, mistake]);
+        assert_eq!(places(&run), expected, "{mistake}");
+    }
+}
+
+#[test]
+fn a_long_list_can_repeat_a_pid_and_a_move_can_linger() {
+    let sandbox = Sandbox::new();
+    let crowd = "cd /sys/fs/cgroup; mkdir job; for i in 1 2 3; do sleep 999 & echo $! >job/cgroup.procs; done";
+    let by_byte = "while read -r pid; do echo $pid; done </sys/fs/cgroup/job/cgroup.procs | sort | uniq -d | grep . && exit 1 || exit 0";
+    assert_eq!(
+        places(&explore(&sandbox, 1, &["--setup", crowd, "--faults", "churn"], &["sh", "-c", by_byte])),
+        ["exit-status: churn at read cgroup.procs"]
+    );
+    let empty = "cd /sys/fs/cgroup; for pid in $(cat job/cgroup.procs); do echo $pid >cgroup.procs; done; rmdir job";
+    assert_eq!(
+        places(&explore(&sandbox, 1, &["--setup", crowd, "--faults", "lag"], &["sh", "-c", empty])),
+        ["exit-status: lag at write cgroup.procs"]
+    );
+}
+
+#[test]
+fn a_finding_replays_the_same_a_hundred_times_and_passes_once_it_is_fixed() {
+    let sandbox = Sandbox::new();
+    let script =
+        "cd /sys/fs/cgroup; mkdir job; sleep 999 & echo $! >job/cgroup.procs; echo 1 >job/cgroup.kill; sleep 0.1";
+    let run =
+        explore(&sandbox, 1, &["--faults", "lag"], &["sh", sandbox.write("stop.sh", format!("{script}; rmdir job"))]);
+    let replay = ["replay", each(&run, "replay")[0]];
+    let first = sandbox.run(&replay).exits(1).stdout;
+    assert!(first.contains("lag: the next call takes effect late") && first.contains("rmdir /job -> EBUSY"), "{first}");
+    (1..100).for_each(|_| assert_eq!(sandbox.run(&replay).exits(1).stdout, first));
+
+    sandbox.write("baseline.json", serde_json::json!({"format": 1, "runs": [run]}).to_string());
+    explore(&sandbox, 0, &["--faults", "lag", "--baseline", "baseline.json"], &["sh", "stop.sh"]);
+    sandbox.write("stop.sh", format!("{script}; wait; rmdir job"));
+    sandbox.run(&replay).exits(0);
+    sandbox.write("stop.sh", "true");
+    assert!(sandbox.run(&replay).exits(3).stdout.contains("no longer comes to the faults"));
+}
+
+#[test]
+fn time_is_virtual() {
+    let script = "start=$(date +%s); sleep 3600; timeout 60 sleep 3600; echo $? $((($(date +%s) - start + 5) / 10 * 10)); exit 9";
+    let run = explore(&Sandbox::new(), 1, &[], &["sh", "-c", script]);
+    assert_eq!(run["findings"][0]["notes"][0], "its last output:\n124 3660");
+    explore(&Sandbox::new(), 0, &["--allow-exit", "0,9"], &["sh", "-c", script]);
+}
+
+#[test]
+fn a_program_that_does_not_repeat_itself_is_told_so() {
+    let script = "cd /sys/fs/cgroup; test -e $OLDPWD/ran && mkdir job; touch $OLDPWD/ran";
+    let run = explore(&Sandbox::new(), 3, &[], &["sh", "-c", script]);
+    assert!(text(&run["incomplete"][0]).contains("does not repeat itself"));
+}
+
+#[test]
+fn limits_and_wrong_options_are_named() {
+    let sandbox = Sandbox::new();
+    for (script, limit) in
+        [("while :; do :; done", "timeout of 500ms"), ("sleep 999999", "24 hours"), ("head -c 70M /dev/zero", "64 MiB")]
+    {
+        let timeout = if limit.starts_with("timeout") { "500ms" } else { "1m" };
+        let run = explore(&sandbox, 1, &["--timeout", timeout], &["sh", "-c", script]);
+        assert!(each(&run, "rule") == ["hang"] && each(&run, "summary")[0].contains(limit), "{run}");
+    }
+    sandbox.refuses(&["cgroup", "explore", "--faults", "vanish,flood", "--", "true"], "unknown fault `flood`");
+    sandbox.refuses(&["cgroup", "explore", "--", "no-such-program"], "not on the PATH");
+    sandbox.refuses(&["cgroup", "explore", "--setup", "echo why; false", "--", "true"], "why");
+}
+
+#[test]
+fn a_test_explores_through_the_builder() {
+    let search = || Command::new("rmdir").arg("/sys/fs/cgroup/job").setup("mkdir /sys/fs/cgroup/job").explore();
+    search().faults(["eintr", "no-memory"]).check(IS_GONE).assert_clean();
+    let report = search().faults(["busy"]).run().unwrap();
+    assert_eq!((report.outcome, &report.runs[0].findings[0].locations[0][..]), (Outcome::Findings, "busy at rmdir"));
+}
