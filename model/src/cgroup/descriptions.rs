@@ -73,6 +73,7 @@ impl Cgroupfs {
             self.drop_handle(id, handle);
         }
         self.descriptions.remove(&handle);
+        self.catch_up();
         Ok(())
     }
 
@@ -209,6 +210,7 @@ impl Cgroupfs {
 
     fn drop_handle(&mut self, id: Id, handle: Handle) {
         self[id].handles.remove(&handle);
+        self.unpin(handle);
         if self[id].handles.is_empty() && self.pending.remove(&Step::ForgetLists(id)).is_some() {
             self[id].members.copies = Default::default();
         }

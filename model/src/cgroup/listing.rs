@@ -76,6 +76,8 @@ pub struct Cursor {
     has_copy: bool,
     /// A change of controllers has sent it back to the start.
     pub restarted: bool,
+    /// v2, during a read: whether it has let go of the last task that it came to, and for which other.
+    pub came_to: Option<Option<Pid>>,
 }
 
 impl Cgroupfs {
@@ -106,7 +108,7 @@ impl Cgroupfs {
         let threaded = list == List::Processes && self[id].is_threaded();
         EOPNOTSUPP.when(threaded, "the processes of a threaded cgroup are listed at the top of its subtree")?;
         if *index == 0 {
-            *cursor = Cursor { ahead: Some((id, 0)), ..Cursor::default() };
+            *cursor = Cursor { ahead: Some((id, 0)), came_to: Some(None), ..Cursor::default() };
             self.advance(id, list, cursor);
         }
         Ok(cursor.current.map(|pid| if self.tasks.contains_key(&pid) { pid } else { 0 }))
@@ -140,6 +142,7 @@ impl Cgroupfs {
         let found = cursor.ahead.and_then(|from| self.first_listed(top, list, from));
         cursor.current = found.map(|(.., pid)| pid);
         let following = found.and_then(|(id, seat, _)| self.first_listed(top, list, (id, seat + 1)));
+        cursor.came_to = following.or(found).map(|(.., pid)| Some(pid)).or(cursor.came_to);
         cursor.ahead = following.map(|(id, seat, _)| (id, seat));
         cursor.current
     }

@@ -45,7 +45,12 @@ impl Cgroupfs {
         description.position += bytes.as_ref().map_or(0, |bytes| bytes.len() as u64);
         description.buffer.position =
             if bytes.is_ok() && len > 0 { description.position } else { description.buffer.position };
+        let came_to = description.cursor.came_to.take();
         *self.description_mut(handle) = description;
+        if let Some(task) = came_to {
+            self.unpin(handle);
+            task.inspect(|task| self.pin(handle, *task));
+        }
         self.catch_up();
         bytes
     }

@@ -1,9 +1,11 @@
 //! What tasks that have exited hold on to. Nothing moves them, so they keep the state that each
-//! controller had for them, even after their cgroup has lost it.
+//! controller had for them, even after their cgroup has lost it. An open v2 list does the same for
+//! the last task that it has come to.
 
 use super::controller::{Controller, Controllers};
+use super::descriptions::Handle;
 use super::state::{Cgroupfs, Id};
-use super::tasks::Pid;
+use super::tasks::{Phase, Pid, Task};
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Remains {
@@ -13,6 +15,11 @@ pub struct Remains {
     pub in_subtree: [u32; Controller::ALL.len()],
 }
 
+/// Far above any pid.
+fn pin_of(handle: Handle) -> Pid {
+    Pid::MAX - handle.0
+}
+
 impl Cgroupfs {
     /// When a task begins to exit.
     pub(crate) fn hold_controllers(&mut self, pid: Pid) {
@@ -20,6 +27,21 @@ impl Cgroupfs {
         let home = |controller| self.governing(self.cgroup_for(task, controller)?, controller);
         let homes = Controllers::ALL.iter().filter_map(|controller| Some((controller, home(controller)?)));
         self.task_mut(pid).holds = homes.filter(|(_, home)| !self[*home].is_root()).collect();
+    }
+
+    /// Leaves a zombie that nobody can see in a task's cgroups, until [`Self::unpin`].
+    pub(crate) fn pin(&mut self, handle: Handle, like: Pid) {
+        let (pin, cgroups) = (pin_of(handle), self.tasks[&like].cgroups);
+        let mut task = Task { process: pin, phase: Phase::Zombie, cgroups, ..Task::default() };
+        (0..self.machine.mounts.len()).for_each(|mount| task.seats[mount] = self[cgroups[mount]].members.bury(pin));
+        self.tasks.insert(pin, task.into());
+        self.hold_controllers(pin);
+    }
+
+    pub(crate) fn unpin(&mut self, handle: Handle) {
+        if self.tasks.contains_key(&pin_of(handle)) {
+            self.forget(pin_of(handle));
+        }
     }
 
     /// When a cgroup loses a controller. What was held there is now held through the parent.
@@ -34,7 +56,7 @@ impl Cgroupfs {
                 let task = self.task_mut(pid);
                 task.holds.retain(|(held, _)| *held != controller);
                 task.holds.extend(parent.map(|parent| (controller, parent)));
-                if controller == Controller::Pids {
+                if controller == Controller::Pids && task.charged.is_some() {
                     task.charged = parent;
                 }
             }

@@ -155,7 +155,7 @@ impl Cgroupfs {
 
     /// Each thread's id, in order.
     pub fn threads(&self) -> impl Iterator<Item = Pid> {
-        self.tasks.keys().copied()
+        self.tasks.keys().copied().take_while(|pid| *pid < PID_LIMIT)
     }
 
     /// The process that a thread belongs to.
@@ -291,7 +291,7 @@ impl Cgroupfs {
         }
     }
 
-    fn forget(&mut self, pid: Pid) {
+    pub(crate) fn forget(&mut self, pid: Pid) {
         self.discharge(pid);
         let Task { cgroups, seats, .. } = *self.tasks[&pid];
         for mount in 0..self.machine.mounts.len() {

@@ -137,8 +137,8 @@ fn confine(confinement: &Confinement, [user_map, group_map]: &[String; 2]) -> io
         |path: &CStr, text: &str| rustix::io::write(open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes());
     rustix::thread::set_no_new_privs(true)?;
     match confinement {
-        // SAFETY: it takes no pointer.
         Confinement::Ruleset(rules) => {
+            // SAFETY: it takes no pointer.
             checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) })
         }
         Confinement::Covers { folders, as_user } => {

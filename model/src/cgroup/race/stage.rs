@@ -207,7 +207,10 @@ impl Stage {
         }
         let due = self.race.schedule.iter().filter(|(calls, _)| usize::from(*calls) == self.history.len());
         let due = Vec::from_iter(due.map(|(_, event)| *event));
-        let events = due.into_iter().filter_map(|event| self.befall(event).then(|| (event, self.fs.clone()))).collect();
+        let mut events = Vec::new();
+        for event in due {
+            events.extend(self.befall(event).then(|| (event, self.fs.clone())));
+        }
         let result = match &call {
             Call::Op(Op::Open(..) | Op::List(_) | Op::CgroupsOf(_)) if std::mem::take(&mut self.lacks_descriptor) => {
                 Err(EMFILE.because("the process has no descriptor to spare"))

@@ -69,8 +69,7 @@ impl Cgroupfs {
     fn ops_to_empty(&self) -> Vec<Op> {
         let cgroups = Vec::from_iter(self.roots().flat_map(|root| self.live_subtree(root).into_iter().skip(1)));
         let held = cgroups.iter().filter(|id| self[**id].freezer.requested && !self.is_v2(**id));
-        let processes =
-            || self.tasks.iter().filter(|(pid, task)| task.process == **pid && **pid != INIT).map(|(pid, _)| *pid);
+        let processes = || self.threads().filter(|pid| self.process_of(*pid) == Some(*pid) && *pid != INIT);
         let mut ops = Vec::from_iter((self.caller != INIT).then_some(Op::Become(INIT)));
         ops.extend(self.descriptions.keys().map(|handle| Op::Close(handle.0 as u8)));
         ops.extend(held.map(|id| Op::Write(self.script_path(*id).join("freezer.state"), "THAWED".into())));

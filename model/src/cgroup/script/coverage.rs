@@ -1,7 +1,7 @@
 //! What generated operations have reached.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::mem::discriminant;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::mem::{Discriminant, discriminant};
 
 use super::perform::Contact;
 use super::{Op, Outcome};
@@ -12,7 +12,7 @@ use crate::cgroup::{Cgroupfs, World};
 /// Counts each kind of operation, on each file, for each rule that refused it.
 #[derive(Clone, Default)]
 pub struct Coverage {
-    counts: std::collections::HashMap<(std::mem::Discriminant<Op>, Option<files::FileId>, Option<&'static str>), u64>,
+    counts: HashMap<(Discriminant<Op>, Contact), u64>,
     /// For each file, whether it has been read and whether a write has been taken or refused for its text.
     files: BTreeMap<files::FileId, (bool, bool)>,
     errnos: BTreeSet<Errno>,
@@ -33,11 +33,11 @@ pub struct Reach {
 
 impl Coverage {
     pub(super) fn count_of(&self, op: &Op, contact: Contact) -> u64 {
-        self.counts.get(&(discriminant(op), contact.file, contact.reason)).copied().unwrap_or(0)
+        self.counts.get(&(discriminant(op), contact)).copied().unwrap_or(0)
     }
 
     pub(super) fn record(&mut self, op: &Op, contact: Contact, outcome: &Outcome) {
-        *self.counts.entry((discriminant(op), contact.file, contact.reason)).or_default() += 1;
+        *self.counts.entry((discriminant(op), contact)).or_default() += 1;
         let errno = if let Outcome::Errno(errno) = outcome { Some(*errno) } else { None };
         self.errnos.extend(errno);
         if let Some((read, written)) = contact.file.map(|file| self.files.entry(file).or_default()) {

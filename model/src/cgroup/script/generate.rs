@@ -167,11 +167,7 @@ impl Generator {
     }
 
     fn pid(&mut self) -> Pid {
-        if self.one_in(20) {
-            self.rng.u32(1..20)
-        } else {
-            pick(&mut self.rng, &Vec::from_iter(self.fs.tasks.keys().copied()))
-        }
+        if self.one_in(20) { self.rng.u32(1..20) } else { pick(&mut self.rng, &Vec::from_iter(self.fs.threads())) }
     }
 
     fn name(&mut self) -> Vec<u8> {

@@ -11,7 +11,7 @@ use crate::cgroup::tasks::{Birth, INIT, PID_LIMIT, Pid, TaskState};
 use crate::cgroup::text;
 
 /// What an operation was about, and the rule that refused it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Contact {
     pub file: Option<FileId>,
     pub reason: Option<&'static str>,

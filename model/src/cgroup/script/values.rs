@@ -103,7 +103,7 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
     const PERCENTAGES: &str = "0 1 50 95.5 99.995 100 100.01 .5 1.-5 1.0000001 -1 -0.5 150 10000 20000 5x";
     match name {
         "cgroup.procs" | "cgroup.threads" | "tasks" if rng.u8(..10) > 0 => {
-            rng.choice(Vec::from_iter(fs.tasks.keys().skip(1))).filter(|_| rng.u8(..12) > 0).unwrap_or(&0).to_string()
+            rng.choice(Vec::from_iter(fs.threads().skip(1))).filter(|_| rng.u8(..12) > 0).unwrap_or(0).to_string()
         }
         "cgroup.subtree_control" => controllers(rng, fs),
         "cgroup.type" => word(rng, "threaded threaded threaded domain").into(),
@@ -187,7 +187,7 @@ fn damage(rng: &mut Rng, text: &mut Vec<u8>) {
         11 | 12 => text.truncate(at),
         13 => _ = text.drain(at..text.len().min(at + 1)),
         14 => text.make_ascii_uppercase(),
-        _ => text.resize(pick(rng, &[4095, 4096, 4097, 6244, 6245, 49_252, 49_253]), pick(rng, b"  \n\00")),
+        _ => text.resize(pick(rng, &[4095, 4096, 4097, 6244, 6245, 49_252, 49_253]), pick(rng, b"  \n\x000")),
     }
 }
 

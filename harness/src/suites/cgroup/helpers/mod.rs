@@ -3,6 +3,7 @@
 pub mod generate;
 pub mod reference;
 pub mod slurm;
+mod slurm_defects;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;

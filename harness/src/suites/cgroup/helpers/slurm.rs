@@ -5,6 +5,7 @@ use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Duration;
 
@@ -12,10 +13,10 @@ use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::contract::Function;
 use understudy_sim::cgroup::{Keeping, Simulator};
 
-use super::{Outcome, Performance, Script, Target, arguments};
+use super::{Outcome, Performance, Script, arguments, slurm_defects};
 use crate::cgroup::case::{Evidence, Input};
 use crate::cgroup::programs::Capture;
-use crate::cgroup::programs::job::{Job, Limits, Part};
+use crate::cgroup::programs::job::{Job, Limits, Part, on_own_thread};
 use crate::cgroup::{Answer, Case, Cgroups};
 use crate::engine::explore::keep_to_one_core;
 use crate::engine::{Driver, Response, Subject};
@@ -91,7 +92,8 @@ fn serve(
     scripts: mpsc::Receiver<Script>,
     performances: &mpsc::Sender<Result<Performance>>,
 ) -> Result<()> {
-    keep_to_one_core(0, NEXT_CORE.fetch_add(1, std::sync::atomic::Ordering::Relaxed));
+    static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
+    keep_to_one_core(0, NEXT_CORE.fetch_add(1, Ordering::Relaxed));
     let (job, input, output) = (Job::new(command(folder)), Capture::new()?, Capture::new()?);
     let programs = job.programs([input.stream()?, output.stream()?, output.stream()?], None)?;
     let mut simulator = Simulator::start(&programs, true).map_err(Error::not_ready)?;
@@ -126,11 +128,9 @@ fn serve(
     Ok(())
 }
 
-static NEXT_CORE: std::sync::atomic::AtomicUsize = std::sync::atomic::AtomicUsize::new(0);
-
 fn open(folder: &Path, _version: &str) -> Result<Subject<Cgroups>> {
     // Otherwise every case would report it.
-    crate::cgroup::programs::job::on_own_thread(|| Simulator::start(&[], true).map(drop)).map_err(Error::not_ready)?;
+    on_own_thread(|| Simulator::start(&[], true).map(drop)).map_err(Error::not_ready)?;
     let (folder, is_recent) = (folder.to_owned(), can_wait(folder)?);
     let driver = Driver::Contained(Box::new(move || {
         let (folder, (requests, scripts), (replies, performances)) = (folder.clone(), mpsc::channel(), mpsc::channel());
@@ -148,112 +148,5 @@ fn open(folder: &Path, _version: &str) -> Result<Subject<Cgroups>> {
         })
     }));
     let out_of_scope = |case: &Case| (!matches!(case.0, Input::Script(_))).then_some("the case is no script of calls");
-    Ok(with_defects(Subject { out_of_scope, ..Subject::driven("slurm", driver) }, is_recent))
-}
-
-type Narrowing = fn(&Script) -> bool;
-
-fn with_defects(subject: Subject<Cgroups>, is_recent: bool) -> Subject<Cgroups> {
-    let any: Narrowing = |_| true;
-    // The name, the rule, the causes, what else the script must have, whether it is in 22.05 and in 24.11, and the reason.
-    let defects: &[(&str, &str, &[&str], Narrowing, [bool; 2], &str)] = &[
-        (
-            "stale-count",
-            "crash",
-            &["wait-moved-after-error"],
-            any,
-            [false, true],
-            "wait_pid_moved frees its list and keeps the count, so when the next read fails it walks a null pointer",
-        ),
-        (
-            "failed-read",
-            "false-moved",
-            &["wait-moved-after-error"],
-            any,
-            [false, true],
-            "wait_pid_moved ignores the result of reading the list, and takes a failure for an empty cgroup",
-        ),
-        (
-            "one-read",
-            "wrong-contents",
-            &["get-pids-missing"],
-            |script| script.target == Target::Cgroup(super::MEMBERS_MAX) || has(script, "short-read"),
-            [true, false],
-            "the list is fetched with one read, which gives at most a page",
-        ),
-        (
-            "listed-twice",
-            "wrong-contents",
-            &["get-pids-twice"],
-            |script| has(script, "churn"),
-            [false, true],
-            "a list that is read in several chunks can hold a pid twice, and get_pids passes both on",
-        ),
-        (
-            "null-path",
-            "null-path",
-            &["add-pids"],
-            any,
-            [true, true],
-            "add_pids opens the path that it got for cgroup.procs, which is null if the file is missing",
-        ),
-        (
-            "errno-as-status",
-            "stray-status",
-            &["move", "add-pids", "set-number"],
-            any,
-            [true, true],
-            "write_uints returns -1 if it cannot open the file, and the errno if it cannot write",
-        ),
-        (
-            "first-dead-pid",
-            "unmoved-rest",
-            &["add-pids"],
-            any,
-            [true, true],
-            "add_pids stops at the first write that fails, also if that process has only ended",
-        ),
-        (
-            "max-as-number",
-            "wrong-contents",
-            &["get-number-of-max"],
-            any,
-            [true, true],
-            "read_uints does not look at whether sscanf has read a number, and returns a variable that was never set",
-        ),
-        (
-            "gone-cgroup",
-            "needless-failure",
-            &["delete-already-done"],
-            any,
-            [true, true],
-            "after EBUSY, delete reads the list of pids, and fails if the cgroup has gone in the meantime",
-        ),
-        (
-            "locks-against-itself",
-            "hang",
-            &["lock"],
-            |script| script.calls.iter().filter(|call| **call == Function::Lock).count() > 1,
-            [true, true],
-            "lock opens the cgroup anew each time, so a second call waits for the first one's lock",
-        ),
-        (
-            "file-as-cgroup",
-            "false-created",
-            &["instantiate"],
-            |script| script.target == Target::File,
-            [true, true],
-            "instantiate takes EEXIST for success, without looking at what exists",
-        ),
-    ];
-    let own = defects.iter().filter(|(.., versions, _)| versions[usize::from(is_recent)]);
-    own.fold(subject, |subject, &(name, rule, causes, narrowing, _, reason)| {
-        subject.known_defect(name, rule, reason, move |seen| {
-            causes.contains(&seen.cause) && matches!(&seen.case.0, Input::Script(script) if narrowing(script))
-        })
-    })
-}
-
-fn has(script: &Script, fault: &str) -> bool {
-    script.faults.iter().any(|choice| choice.fault == fault)
+    Ok(slurm_defects::declare(Subject { out_of_scope, ..Subject::driven("slurm", driver) }, is_recent))
 }
