@@ -13,9 +13,10 @@ use understudy_sim::cgroup::{FAULTS, Instruction, Keeping};
 
 use super::arguments::{Common, at_least_one};
 use crate::cgroup::Command;
-use crate::cgroup::programs::explore::{DEFAULT_DEPTH, fault_named};
+use crate::cgroup::programs::explore::DEFAULT_DEPTH;
 use crate::cgroup::programs::interrupt;
 use crate::cgroup::programs::job::{Job, Stop};
+use crate::cgroup::programs::schedule::fault_named;
 use crate::engine::Settings;
 use crate::error::Result;
 use crate::report::{Report, printable};

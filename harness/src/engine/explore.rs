@@ -16,7 +16,7 @@ const HANGS_MAX: usize = 6;
 const SCHEDULES_MAX: usize = 1_000_000;
 
 pub const DOES_NOT_REPEAT: &str = "the program does not repeat itself: with the same faults it did something else. \
-    Runs share the real file system, so keep their files in $TMPDIR, or give --jobs 1";
+    Runs share the real file system, so keep their files in $TMPDIR";
 
 /// How one run went.
 pub struct Trial {

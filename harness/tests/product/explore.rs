@@ -96,8 +96,23 @@ fn time_is_virtual() {
 }
 
 #[test]
+fn a_job_that_computes_holds_nobody_up() {
+    for job in ["while :; do :; done", "while :; do test -e /; done"] {
+        let moves = "for i in $(seq 200); do echo $! >/sys/fs/cgroup/cgroup.procs; done";
+        let time = if job.contains("test") { "0.1" } else { "600" };
+        let script = format!("{job} & {moves}; sleep {time}");
+        explore(&Sandbox::new(), 0, &["--faults", "none", "--timeout", "2m"], &["sh", "-c", &script]);
+    }
+}
+
+#[test]
+fn a_program_that_never_touches_a_cgroup_gets_a_warning() {
+    assert!(text(&explore(&Sandbox::new(), 0, &[], &["true"])["warnings"][0]).contains("no call on a cgroup"));
+}
+
+#[test]
 fn a_program_that_does_not_repeat_itself_is_told_so() {
-    let script = "cd /sys/fs/cgroup; test -e $OLDPWD/ran && mkdir job; touch $OLDPWD/ran";
+    let script = "cd /sys/fs/cgroup; echo >>$OLDPWD/runs; mkdir $(seq $(wc -l <$OLDPWD/runs))";
     let run = explore(&Sandbox::new(), 3, &[], &["sh", "-c", script]);
     assert!(text(&run["incomplete"][0]).contains("does not repeat itself"));
 }
@@ -123,4 +138,17 @@ fn a_test_explores_through_the_builder() {
     search().faults(["eintr", "no-memory"]).check(IS_GONE).assert_clean();
     let report = search().faults(["busy"]).run().unwrap();
     assert_eq!((report.outcome, &report.runs[0].findings[0].locations[0][..]), (Outcome::Findings, "busy at rmdir"));
+}
+
+#[test]
+fn runs_that_share_a_file_are_made_one_at_a_time() {
+    let sandbox = Sandbox::new();
+    let script = "echo $$ >shared; for i in 1 2 3 4 5 6; do mkdir /sys/fs/cgroup/$i; done; test $(cat shared) = $$";
+    let run = explore(
+        &sandbox,
+        0,
+        &["--faults", "vanish,no-memory", "--jobs", "2", "--check", "test -s shared"],
+        &["sh", "-c", script],
+    );
+    assert_eq!(run["exhaustive"], true);
 }

@@ -43,6 +43,16 @@ fn streams_and_statuses_pass_through() {
 }
 
 #[test]
+fn a_process_that_freezes_or_kills_itself_gets_no_further() {
+    for _ in 0..10 {
+        let script =
+            |file| format!("test -e /dev/understudy && mkdir job; echo 0 >job/cgroup.procs; echo 1 >job/{file}");
+        shell(&["--timeout", "200ms"], &script("cgroup.freeze")).exits(124);
+        shell(&[], &script("cgroup.kill")).exits(137);
+    }
+}
+
+#[test]
 fn a_trace_gives_the_rule_behind_a_refusal() {
     let script = "echo +memory >cgroup.subtree_control; mkdir job; echo $$ >job/cgroup.procs; echo +memory >job/cgroup.subtree_control";
     let trace = shell(&["--trace"], script).exits(1).stderr;

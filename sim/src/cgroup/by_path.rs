@@ -229,7 +229,9 @@ impl Server {
             }
             ((_, Target::Text(text)), Action::Open(flags)) => self.open_text(call, text, flags),
             ((_, Target::Control), Action::Open(flags)) => self.open_control(call, flags),
-            ((_, Target::Control), Action::Check(_)) => Ok(Verdict::Return(0)),
+            ((index, Target::Control), Action::Check(_) | Action::Status(_)) => {
+                detour(call, &[(index, &Target::Detour("/dev/null".into()))])
+            }
             ((index, target), Action::Chdir) if self.members[&call.tid].folder.get().is_some() => {
                 // Whether the kernel agrees must be known here.
                 let arguments =

@@ -18,6 +18,17 @@ pub enum Instruction {
     OomKill(PathBuf),
 }
 
+impl std::fmt::Display for Instruction {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Set(file, key, _) => {
+                write!(formatter, "setting {}{}{key}", file.display(), if key.is_empty() { "" } else { ":" })
+            }
+            Self::OomKill(victim) => write!(formatter, "the OOM kill in {}", victim.display()),
+        }
+    }
+}
+
 impl Instruction {
     /// From `FILE=VALUE` or `FILE:KEY=VALUE`. The value may end in `K`, `M`, `G` or `T`.
     pub fn setting(text: &str) -> Result<Self, String> {
@@ -99,8 +110,7 @@ impl Server {
             match self.tree.as_root(|fs| instruction.carry_out(fs)) {
                 None => self.instructions.push(instruction),
                 Some(result) => {
-                    _ = result
-                        .map_err(|refusal| self.complain_once(format!("{instruction:?} fails: {}", refusal.reason)))
+                    _ = result.map_err(|refusal| self.complain_once(format!("{instruction} fails: {}", refusal.reason)))
                 }
             }
         }

@@ -268,6 +268,7 @@ impl Hierarchy {
 
     /// As `write`, to the file that was opened at this path.
     pub fn write(&mut self, handle: Handle, path: &Path, bytes: &[u8]) -> Answer<()> {
+        self.journal.name(self.caller);
         let what = format!("write {} {}", shown(path), self.journal.contents(path, bytes));
         let mover = self.pid_in(path, bytes);
         let result = self.disturb(Operation::Write(mover), path).and_then(|()| {

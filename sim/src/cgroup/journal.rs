@@ -1,5 +1,6 @@
 //! What has happened in a run, in words.
 
+use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::fmt;
 use std::io::Write;
@@ -45,7 +46,7 @@ pub enum Keeping {
     Printed,
     /// They are kept.
     Words,
-    /// They are kept, with each pid named by the order of births, so that two runs read the same.
+    /// They are kept, with each pid named by the order of appearance, so that two runs read the same.
     Timeline,
     /// The same, with their states.
     States,
@@ -58,29 +59,32 @@ const ENTRIES_MAX: usize = 200_000;
 pub struct Journal {
     pub keeping: Keeping,
     pub entries: Vec<Entry>,
-    names: HashMap<Pid, String>,
-    births: u32,
+    names: HashMap<Pid, OnceCell<String>>,
+    mentioned: Cell<u32>,
 }
 
 impl Journal {
     pub fn christen(&mut self, pid: Pid, is_outsider: bool) {
         if matches!(self.keeping, Keeping::Timeline | Keeping::States) {
-            self.births += u32::from(!is_outsider);
-            self.names.insert(pid, if is_outsider { "outsider".into() } else { format!("P{}", self.births) });
+            self.names.insert(pid, if is_outsider { String::from("outsider").into() } else { OnceCell::new() });
         }
     }
 
+    /// A task gets its number when it is first mentioned, since a runtime's own threads come in any order.
     pub fn name(&self, pid: Pid) -> String {
-        self.names.get(&pid).cloned().unwrap_or_else(|| pid.to_string())
+        let next = || {
+            self.mentioned.set(self.mentioned.get() + 1);
+            format!("P{}", self.mentioned.get())
+        };
+        self.names.get(&pid).map_or_else(|| pid.to_string(), |name| name.get_or_init(next).clone())
     }
 
     /// What was read from a file, or written to it.
     pub fn contents(&self, path: &Path, bytes: &[u8]) -> String {
-        let rename = |word: &[u8]| match str::from_utf8(word).ok().and_then(|word| self.names.get(&word.parse().ok()?))
-        {
-            Some(name) if is_list(path) => name.clone().into_bytes(),
-            _ => word.to_vec(),
+        let pid_in = |word: &[u8]| {
+            str::from_utf8(word).ok()?.parse().ok().filter(|pid| is_list(path) && self.names.contains_key(pid))
         };
+        let rename = |word: &[u8]| pid_in(word).map_or_else(|| word.to_vec(), |pid| self.name(pid).into_bytes());
         format!(
             "{:?}",
             Bytes(bytes.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).flat_map(rename).collect())

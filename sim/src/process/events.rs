@@ -1,6 +1,7 @@
 //! What is done at each stop of a thread.
 
 use std::io;
+use std::time::Instant;
 
 use super::clock::{Timing, hide_vdso};
 use super::tracee::{self, Event, Registers, Tid};
@@ -31,6 +32,7 @@ impl Supervisor {
             return Ok(());
         };
         (task.asleep_at, task.is_inert) = (None, false);
+        task.busy_since = task.busy_since.map(|_| Instant::now());
         match event {
             Event::End(status) => self.bury(tid, status, service),
             _ if task.is_held && event != Event::Exec => (task.held_at, task.is_inert) = (Some(event), true),
@@ -162,7 +164,12 @@ impl Supervisor {
             (Ok(Verdict::Rewrite(arguments)), _) => replace(number, &arguments),
             (Ok(Verdict::Block), _) => replace(Sysno::pause, &[]),
             (Ok(Verdict::Pass), _) => tracee::resume(tid, 0),
-            (Ok(Verdict::Return(result)), _) => finish(tid, registers.returning(result)),
+            (Ok(Verdict::Return(result)), _) => {
+                // A call that freezes or kills its own caller must not return to it.
+                registers.returning(result).give_to(tid);
+                self.follow(service);
+                tracee::resume(tid, 0);
+            }
             (Err(Halt::Errno(errno)), _) => finish(tid, registers.returning((-errno).into())),
             (Err(Halt::Repeat), _) => finish(tid, registers.repeating()),
         }

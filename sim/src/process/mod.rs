@@ -105,6 +105,8 @@ struct Task {
     lent_to: Option<Tid>,
     /// It was seen in a sleep, and no signal has been sent since.
     asleep_at: Option<u64>,
+    /// The others have stopped waiting for it, and this is when it was last heard of.
+    busy_since: Option<Instant>,
     alarm: Option<Alarm>,
 }
 
@@ -120,6 +122,8 @@ pub struct Supervisor {
     alarms: BTreeSet<Tid>,
     clock: Option<Clock>,
     started: Instant,
+    /// Since when some thread or deadline has been waiting for the rest to block.
+    stalled_since: Option<Instant>,
     births: u64,
     /// Counts whatever may have sent a signal.
     epoch: u64,
@@ -158,6 +162,7 @@ impl Supervisor {
             alarms: BTreeSet::new(),
             clock: virtual_time.then(Clock::new),
             started: Instant::now(),
+            stalled_since: None,
             births: 0,
             epoch: 0,
             awaited: Awaited::default(),
@@ -219,7 +224,7 @@ impl Supervisor {
                 Err(_) => self.tasks.clear(),
             }
         }
-        (self.deferred, self.deadlines, self.alarms, self.births) = Default::default();
+        (self.deferred, self.deadlines, self.alarms, self.births, self.stalled_since) = Default::default();
         self.clock = self.clock.take().map(|_| Clock::new());
     }
 }

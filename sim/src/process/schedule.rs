@@ -6,8 +6,13 @@ use std::time::{Duration, Instant};
 use super::tracee::{self, Event, Tid};
 use super::{Service, Supervisor, Task};
 
-/// After so long without an event, a thread that computes no longer holds up the others.
-const PATIENCE: Duration = Duration::from_millis(50);
+/// A thread no longer holds up the others once it has computed for so many hundredths of a second
+/// without a trapped call, or has kept them waiting for [`PATIENCE`].
+const SILENT_TICKS: u64 = 5;
+/// Also how long the clock keeps to real time for a thread that computes in silence.
+const PATIENCE: Duration = Duration::from_secs(1);
+/// The most that the clock moves at once while it does.
+const STRIDE: Duration = Duration::from_millis(1);
 /// An answer that finds the supervisor awake is several times faster.
 const ALERTNESS: Duration = Duration::from_micros(150);
 
@@ -16,6 +21,7 @@ impl Supervisor {
         let is_waited_for = self.clock.is_some()
             && self.awaited.pid.is_some()
             && (!self.deferred.is_empty() || self.next_deadline(service).is_some());
+        self.stalled_since = self.stalled_since.filter(|_| is_waited_for);
         if !self.backlog.is_empty() || !is_waited_for {
             self.collect(self.backlog.is_empty())?;
         } else {
@@ -29,13 +35,18 @@ impl Supervisor {
             }
             self.handle(tid, event, service)?;
         }
+        self.follow(service);
+        Ok(())
+    }
+
+    /// Does what the service has come to want.
+    pub(super) fn follow(&mut self, service: &mut impl Service) {
         let mut orders = Vec::new();
         let cost = service.catch_up(self.now(), &mut orders);
         orders.into_iter().for_each(|order| self.obey(order));
         if let Some(clock) = &mut self.clock {
             clock.now += cost;
         }
-        Ok(())
     }
 
     /// Moves every event that there is to the backlog.
@@ -59,42 +70,59 @@ impl Supervisor {
     }
 
     fn wait_for_calm(&mut self, service: &mut impl Service) -> io::Result<()> {
-        let (started, mut calm_looks) = (Instant::now(), 0);
+        let (started, mut calm_looks, mut watched) = (Instant::now(), 0, None);
+        let stalled = *self.stalled_since.get_or_insert(started);
         loop {
             self.collect(false)?;
-            let launcher = self.launcher.pid;
-            if self.backlog.iter().any(|(tid, _)| *tid != launcher) {
+            if self.backlog.iter().any(|(tid, _)| {
+                *tid != self.launcher.pid && self.tasks.get(tid).is_none_or(|task| task.busy_since.is_none())
+            }) {
                 return Ok(());
             }
             // One thread can wake another between two glances, so it takes two looks at all.
-            if calm_looks == 2.min(self.tasks.len()) || started.elapsed() > PATIENCE {
-                self.go_on(service, (calm_looks == 0).then_some(PATIENCE));
+            if calm_looks == 2.min(self.tasks.len()) {
+                self.stalled_since = None;
+                self.go_on(service);
                 return Ok(());
             }
-            calm_looks = if self.is_calm() { calm_looks + 1 } else { 0 };
-            match started.elapsed() {
-                _ if calm_looks > 0 => {}
-                waited if waited < Duration::from_millis(2) => std::thread::yield_now(),
-                waited => std::thread::sleep(waited / 16),
+            let Some(restless) = self.first_restless() else {
+                calm_looks += 1;
+                continue;
+            };
+            calm_looks = 0;
+            let waited = started.elapsed();
+            if waited < Duration::from_millis(2) && stalled.elapsed() < PATIENCE {
+                std::thread::yield_now();
+                continue;
+            }
+            // CPU time, since on a busy host a thread may only be waiting for its core.
+            let used = status_of(restless).map_or(0, |(_, ticks)| ticks);
+            let (_, before) = *watched.insert(watched.filter(|(tid, _)| *tid == restless).unwrap_or((restless, used)));
+            if used >= before + SILENT_TICKS || stalled.elapsed() > PATIENCE {
+                self.tasks.entry(restless).and_modify(|task| task.busy_since = Some(Instant::now()));
+                // It shares a core with the others.
+                _ = rustix::process::setpriority_process(rustix::process::Pid::from_raw(restless as i32), 19);
+            } else {
+                std::thread::sleep(waited / 16);
             }
         }
     }
 
-    fn is_calm(&mut self) -> bool {
-        let (epoch, lenders) = (self.epoch, Vec::from_iter(self.tasks.values().filter_map(|task| task.lent_to)));
-        let lenders = Vec::from_iter(lenders.into_iter().filter(|child| self.tasks.contains_key(child)));
-        self.tasks.iter_mut().all(|(tid, task)| {
-            if task.asleep_at == Some(epoch) {
-                return true;
-            }
-            let is_calm = match state_of(*tid) {
-                Some(b'S') => true,
-                Some(b't' | b'Z') => task.is_inert,
-                Some(b'D') => task.lent_to.is_some_and(|child| lenders.contains(&child)),
+    /// A thread that can still do something, and is not known to be busy for long.
+    fn first_restless(&mut self) -> Option<Tid> {
+        let (epoch, borrowers) = (self.epoch, self.tasks.values().filter_map(|task| task.lent_to));
+        let borrowers = Vec::from_iter(borrowers.filter(|child| self.tasks.contains_key(child)));
+        self.tasks.iter_mut().filter(|(_, task)| task.asleep_at != Some(epoch)).find_map(|(tid, task)| {
+            let state = status_of(*tid).map(|(state, _)| state);
+            let is_calm = match state {
+                Some('S') => true,
+                Some('t' | 'Z') => task.is_inert,
+                Some('D') => task.lent_to.is_some_and(|child| borrowers.contains(&child)),
                 _ => false,
             };
             task.asleep_at = (is_calm && only_a_signal_wakes(task)).then_some(epoch);
-            is_calm
+            task.busy_since = task.busy_since.filter(|_| !is_calm && matches!(state, Some('R' | 'D' | 't')));
+            (!is_calm && task.busy_since.is_none()).then_some(*tid)
         })
     }
 
@@ -103,17 +131,23 @@ impl Supervisor {
         alarms.chain(self.deadlines.first().map(|(deadline, ..)| *deadline)).chain(service.deadline()).min()
     }
 
-    /// Ends a wait that is due, or else gives a turn, or else moves the clock, by at most `stride`.
-    fn go_on(&mut self, service: &mut impl Service, stride: Option<Duration>) {
+    /// Ends a wait that is due, or else gives a turn, or else moves the clock.
+    fn go_on(&mut self, service: &mut impl Service) {
         let (now, next) = (self.now(), self.next_deadline(service));
         if next.is_none_or(|next| next > now)
             && let Some((_, tid)) = self.deferred.pop_first()
         {
-            self.tasks.entry(tid).and_modify(|task| (task.is_inert, task.asleep_at) = (false, None));
+            self.tasks
+                .entry(tid)
+                .and_modify(|task| (task.is_inert, task.asleep_at, task.busy_since) = (false, None, None));
             return self.handle_call(tid, true, service);
         }
         let (Some(clock), Some(next)) = (&mut self.clock, next) else { return };
-        clock.now = now.max(stride.map_or(next, |stride| next.min(now + stride)));
+        let may_finish = self.tasks.values().filter_map(|task| task.busy_since).any(|since| since.elapsed() < PATIENCE);
+        clock.now = now.max(if may_finish { next.min(now + STRIDE) } else { next });
+        if may_finish {
+            std::thread::sleep(clock.now - now);
+        }
         let now = clock.now;
         if let Some(&(deadline, rank, tid)) = self.deadlines.first().filter(|(deadline, ..)| *deadline <= now) {
             self.deadlines.remove(&(deadline, rank, tid));
@@ -136,9 +170,12 @@ fn only_a_signal_wakes(task: &Task) -> bool {
     task.is_inert || task.replaced.is_some_and(|(_, wait)| wait.is_some_and(|wait| wait.is_sleep()))
 }
 
-fn state_of(tid: Tid) -> Option<u8> {
+/// Its state, and the hundredths of a second that it has run.
+fn status_of(tid: Tid) -> Option<(char, u64)> {
     use std::io::Read;
-    let mut start = [0; 64];
+    let mut start = [0; 256];
     let len = std::fs::File::open(format!("/proc/{tid}/task/{tid}/stat")).ok()?.read(&mut start).ok()?;
-    start.get(start[..len].iter().rposition(|byte| *byte == b')')? + 2).copied()
+    let after_name = start.get(start[..len].iter().rposition(|byte| *byte == b')')? + 2..len)?;
+    let fields = str::from_utf8(after_name).ok()?;
+    Some((fields.chars().next()?, fields.split(' ').skip(11).take(2).flat_map(str::parse::<u64>).sum()))
 }

@@ -6,7 +6,7 @@ use understudy_model::cgroup::race::{Attempt, Ending, Race};
 use understudy_model::cgroup::script::{Exchange, Op, Prediction, Trace};
 
 use super::helpers::{Performance, Script};
-use super::programs::explore::{Observation, Schedule, fault_named};
+use super::programs::schedule::{Observation, Schedule, fault_named};
 use super::{Duty, Stage};
 
 pub const NO_RACE: &str = "the case is no race";

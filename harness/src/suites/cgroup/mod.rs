@@ -124,7 +124,7 @@ impl Suite for Cgroups {
                 return Ok(Verdict { violations, incomplete: None });
             }
             (Input::Schedule(_), Some(Evidence::Observation(seen))) if !seen.went_as_planned => {
-                let reason = "the program no longer comes to the faults of this schedule; explore it again";
+                let reason = "the program no longer comes to the faults of this schedule; run it in the same folder and environment, or explore it again";
                 return Ok(Verdict { violations: Vec::new(), incomplete: Some(reason.into()) });
             }
             (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.judge(seen),
@@ -168,6 +168,6 @@ impl Suite for Cgroups {
     }
 
     fn own_answer(case: &Case) -> Option<Subject<Self>> {
-        if let Input::Schedule(schedule) = &case.0 { Some(programs::explore::subject(schedule)) } else { None }
+        if let Input::Schedule(schedule) = &case.0 { Some(programs::runner::subject(schedule)) } else { None }
     }
 }

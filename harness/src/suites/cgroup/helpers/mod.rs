@@ -81,7 +81,7 @@ impl Script {
                 OUTSIDE[0]
             ));
         }
-        self.faults.iter().try_for_each(|choice| super::programs::explore::fault_named(&choice.fault).map(drop))
+        self.faults.iter().try_for_each(|choice| super::programs::schedule::fault_named(&choice.fault).map(drop))
     }
 
     /// From the mount point.

@@ -51,7 +51,7 @@ pub struct Output {
     pub stderr: Vec<u8>,
     /// As it was when the first process ended, before the others were killed.
     pub cgroupfs: Cgroupfs,
-    /// A line for each operation on cgroups, with the rule behind each refusal.
+    /// A line for each of the first 200,000 operations on cgroups, with the rule behind each refusal.
     pub trace: Vec<String>,
     /// The calls that failed because they are not modelled, and the counters that could not be set.
     pub warnings: Vec<String>,

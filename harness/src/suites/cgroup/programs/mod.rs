@@ -5,6 +5,8 @@ pub mod command;
 pub mod explore;
 pub mod interrupt;
 pub mod job;
+pub mod runner;
+pub mod schedule;
 pub mod timeline;
 
 pub use capture::Capture;
