@@ -11,7 +11,11 @@ use crate::{medians, seconds, understudy, verdict};
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cgroup");
 
+/// cargo sets it, and every program would search dozens of folders for each library.
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
 fn time(command: &mut Command) -> f64 {
+    command.env_remove(LIBRARY_PATH);
     seconds(|| assert!(command.stdout(Stdio::null()).status().unwrap().success()))
 }
 
@@ -36,32 +40,50 @@ pub fn explore() {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cleanup");
     run(Command::new("cc").arg(format!("{FIXTURES}/cleanup.c")).arg("-o").arg(&program)).unwrap();
     let mut rate = || {
-        let run = &understudy::cgroup::Command::new(&program).explore().depth(3).jobs(1).run().unwrap().runs[0];
+        let run = &understudy::cgroup::Command::new(&program)
+            .env_remove(LIBRARY_PATH)
+            .explore()
+            .depth(3)
+            .jobs(1)
+            .run()
+            .unwrap()
+            .runs[0];
         run.cases as f64 / run.seconds
     };
-    // Slurm gives up on a move after ten sleeps of a tenth of a second.
-    let script = serde_json::json!({"script": {"kernel": "6.1", "layout": "v2", "target": {"cgroup": 1},
-        "calls": [{"wait-moved": 4_101_000}], "faults": []}});
-    let (slurm, cases) = (
-        Subject::<Cgroups>::named("slurm@24.11").unwrap().remove(0),
-        vec![serde_json::from_value(script).unwrap(); 200],
-    );
-    let [rate, speed] =
-        medians([&mut rate, &mut || cases.len() as f64 / seconds(|| drop(answers(&slurm, &cases).unwrap()))]);
+    let [rate] = medians([&mut rate]);
     println!("explore: {rate:.0} schedules/s on one core (at least 200: {})", verdict(rate >= 200.0));
-    println!("Slurm's wait of 1 s: {speed:.0} times real time (at least 300: {})", verdict(speed >= 300.0));
+    let slurm = Subject::<Cgroups>::named("slurm@24.11").unwrap().remove(0);
+    // Slurm gives up on a move after ten sleeps of a tenth of a second.
+    for waits in [1, 10] {
+        let calls = vec![serde_json::json!({"wait-moved": 4_101_000}); waits];
+        let script =
+            serde_json::json!({"kernel": "6.1", "layout": "v2", "target": {"cgroup": 1}, "calls": calls, "faults": []});
+        let cases = vec![serde_json::from_value(serde_json::json!({"script": script})).unwrap(); 200 / waits];
+        let [speed] = medians([&mut || 200.0 / seconds(|| drop(answers(&slurm, &cases).unwrap()))]);
+        println!(
+            "Slurm, {waits} s of retries for each process: {speed:.0} times real time (at least 300: {})",
+            verdict(speed >= 300.0)
+        );
+    }
 }
 
 pub fn compile() {
-    let source = format!("{FIXTURES}/ways_in.c");
-    let words = ["cc", "-O2", "-pthread", &source, "-o", "ways_in"];
-    let mut alone = Command::new(words[0]);
-    alone.args(&words[1..]).current_dir(env!("CARGO_TARGET_TMPDIR"));
-    let mut supervised = understudy(&[&["cgroup", "run", "--"], &words[..]].concat());
-    let [own, plain] = medians([&mut || time(&mut supervised), &mut || time(&mut alone)]);
-    println!(
-        "a compile of {plain:.3} s: {:.2} times as long (at most 1.3: {})",
-        own / plain,
-        verdict(own / plain <= 1.3)
-    );
+    let large = format!("{}/large.cc", env!("CARGO_TARGET_TMPDIR"));
+    std::fs::write(
+        &large,
+        "#include <regex>\nint main(int, char **words) { return std::regex_match(*words, std::regex(\"a+\")); }",
+    )
+    .unwrap();
+    for (compiler, source) in [("cc", format!("{FIXTURES}/ways_in.c")), ("c++", large)] {
+        let words = [compiler, "-O2", "-pthread", &source, "-o", "compiled"];
+        let mut alone = Command::new(compiler);
+        alone.args(&words[1..]).current_dir(env!("CARGO_TARGET_TMPDIR"));
+        let mut supervised = understudy(&[&["cgroup", "run", "--"], &words[..]].concat());
+        let [own, plain] = medians([&mut || time(&mut supervised), &mut || time(&mut alone)]);
+        println!(
+            "{compiler} for {plain:.2} s: {:.2} times as long (at most 1.3: {})",
+            own / plain,
+            verdict(own / plain <= 1.3)
+        );
+    }
 }

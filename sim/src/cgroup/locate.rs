@@ -4,8 +4,9 @@ use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
+use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use understudy_model::cgroup::MOUNT_POINT;
 
 use super::guard::is_on_real_cgroupfs;
@@ -70,12 +71,33 @@ impl Server {
         Some(path.map(|path| Path::new(MOUNT_POINT).join(path).components().collect()).ok_or(Halt::Errno(libc::ENOENT)))
     }
 
+    /// Most paths are absolute, have no link, and lead nowhere special. That takes one call to tell.
+    fn is_plainly_on_host(&self, path: &[u8], follows: bool) -> bool {
+        let path = Path::new(OsStr::from_bytes(path));
+        let mut special =
+            ["/sys", "/proc", "/dev"].map(Path::new).into_iter().chain(self.real_mounts.iter().map(PathBuf::as_path));
+        if !path.is_absolute()
+            || path.components().any(|part| part == Component::ParentDir)
+            || special.any(|top| path.starts_with(top))
+        {
+            return false;
+        }
+        let flags = OFlags::PATH | OFlags::CLOEXEC | if follows { OFlags::empty() } else { OFlags::NOFOLLOW };
+        matches!(
+            openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
+            Ok(_) | Err(rustix::io::Errno::NOENT)
+        )
+    }
+
     pub(super) fn locate(
         &mut self,
         call: &Call,
         path: &[u8],
         Lookup { folder, follows, resolve }: Lookup,
     ) -> Handled<Target> {
+        if resolve == 0 && !self.has_changed_root && self.is_plainly_on_host(path, follows) {
+            return Ok(Target::Host);
+        }
         let is_rooted = resolve & libc::RESOLVE_IN_ROOT != 0;
         let mut rest = VecDeque::from_iter(names(path));
         while is_rooted && let Some(position) = way_out(&rest) {

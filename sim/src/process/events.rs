@@ -117,6 +117,7 @@ impl Supervisor {
         let Ok(registers) = Registers::of(tid) else { return };
         let Some(number) = Sysno::new(registers.number() as usize) else { return tracee::resume(tid, 0) };
         let (now, process) = (self.now(), self.tasks[&tid].process);
+        let (is_alone, next_deadline) = (self.tasks.len() == 1, self.next_deadline(service));
         let mut alarm = self.tasks.get(&process).and_then(|leader| leader.alarm);
         let task = self.tasks.get_mut(&tid).expect("it has just been looked up");
         (task.last_call, task.is_woken, task.has_expired, task.lent_to) = (registers.number(), false, false, None);
@@ -128,6 +129,14 @@ impl Supervisor {
             match clock.handle(&call, &mut alarm) {
                 Ok(Timing::None) => {}
                 Ok(Timing::Return(result)) => verdict = Ok(Verdict::Return(result)),
+                // With nobody else, nothing can end a sleep early.
+                Ok(Timing::Wait(own))
+                    if is_alone && own.is_sleep() && next_deadline.is_none_or(|next| own.deadline < next) =>
+                {
+                    clock.now = clock.now.max(own.deadline);
+                    own.finish(tid, clock.now, true);
+                    verdict = Ok(Verdict::Return(own.result));
+                }
                 Ok(Timing::Wait(own)) => wait = Some(own),
                 Err(halt) => verdict = Err(halt),
             }

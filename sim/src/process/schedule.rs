@@ -62,7 +62,8 @@ impl Supervisor {
                 }
                 None => return Ok(()),
             }
-            if blocks && self.tasks.len() == 1 {
+            // One thread has no second event, and the launcher's can wait.
+            if self.tasks.len() == 1 && self.backlog.back().is_some_and(|(tid, _)| *tid != self.launcher.pid) {
                 return Ok(());
             }
             blocks = false;
@@ -126,7 +127,7 @@ impl Supervisor {
         })
     }
 
-    fn next_deadline(&self, service: &impl Service) -> Option<Duration> {
+    pub(super) fn next_deadline(&self, service: &impl Service) -> Option<Duration> {
         let alarms = self.alarms.iter().filter_map(|process| Some(self.tasks.get(process)?.alarm?.deadline));
         alarms.chain(self.deadlines.first().map(|(deadline, ..)| *deadline)).chain(service.deadline()).min()
     }
