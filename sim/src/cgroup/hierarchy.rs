@@ -159,22 +159,16 @@ impl Hierarchy {
 
     /// Writes down something that is no call.
     pub fn remark(&mut self, what: String) {
-        self.write_down(None, || what, String::new, None);
+        self.write_down(None, what, String::new(), None);
     }
 
-    fn write_down(
-        &mut self,
-        actor: Option<Pid>,
-        what: impl FnOnce() -> String,
-        result: impl FnOnce() -> String,
-        errno: Option<i32>,
-    ) {
+    fn write_down(&mut self, actor: Option<Pid>, what: String, result: String, errno: Option<i32>) {
         if self.journal.keeping != Keeping::None {
             let (actor, after) = (
                 actor.map(|pid| self.journal.name(pid)),
                 (self.journal.keeping == Keeping::States).then(|| self.fs.clone()),
             );
-            self.journal.add(Entry { time: self.now, actor, what: what(), result: result(), errno, after });
+            self.journal.add(Entry { time: self.now, actor, what, result, errno, after });
         }
     }
 
@@ -203,7 +197,7 @@ impl Hierarchy {
         // A loop that has long seen nothing new is waiting for time to pass.
         self.cost += COST_OF_A_CALL * (1 << (*repeats / 32).min(10));
         self.calls += 1;
-        self.write_down(Some(self.caller), || what, || text, errno);
+        self.write_down(Some(self.caller), what, text, errno);
         result.map_err(|(errno, _)| errno)
     }
 

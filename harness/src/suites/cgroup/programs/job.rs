@@ -100,6 +100,12 @@ pub struct Limits<'a> {
     pub endless: Option<(Duration, u64)>,
 }
 
+impl Limits<'_> {
+    fn is_flooded(&self) -> bool {
+        self.captures.iter().map(|capture| capture.len()).sum::<u64>() > OUTPUT_LEN_MAX
+    }
+}
+
 impl Job {
     pub fn new(command: impl IntoIterator<Item = OsString>) -> Self {
         Self {
@@ -201,7 +207,7 @@ impl Job {
             }
             if now - measured > Duration::from_millis(5) {
                 measured = now;
-                if limits.captures.iter().map(|capture| capture.len()).sum::<u64>() > OUTPUT_LEN_MAX {
+                if limits.is_flooded() {
                     return Some(Stop::Flood);
                 }
             }
@@ -216,9 +222,7 @@ impl Job {
             }
         });
         match ending.map_err(Error::not_ready)? {
-            Ending::Exited(_) if limits.captures.iter().map(|capture| capture.len()).sum::<u64>() > OUTPUT_LEN_MAX => {
-                Ok(Err(Stop::Flood))
-            }
+            Ending::Exited(_) if limits.is_flooded() => Ok(Err(Stop::Flood)),
             Ending::Exited(status) => Ok(Ok(status)),
             Ending::Stopped(stop) => Ok(Err(stop)),
             Ending::TooManyTasks => Ok(Err(Stop::TooManyTasks)),
