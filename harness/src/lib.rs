@@ -27,9 +27,14 @@
 //!
 //! In a test, end with [`Check::assert_clean`] instead. A clean check says that no generated case
 //! broke a rule, not that none can.
-#![cfg_attr(not(all(feature = "bitfield", feature = "cgroup", feature = "patch")), allow(dead_code, unused))]
+#![cfg_attr(
+    not(all(feature = "bitfield", feature = "cgroup", feature = "frames", feature = "patch")),
+    allow(dead_code, unused)
+)]
 
 mod cli;
+#[cfg(any(feature = "frames", feature = "patch"))]
+mod disassembly;
 mod engine;
 mod error;
 mod files;
@@ -39,11 +44,13 @@ mod suites;
 
 pub use engine::{Check, Evidence, Fuzzer, Implementation, Reply, Subject};
 pub use error::Error;
-pub use report::{Finding, Outcome, Reach, Report, Run};
+pub use report::{Finding, Measure, Outcome, Reach, Report, Run, Share};
 #[cfg(feature = "bitfield")]
 pub use suites::bitfield;
 #[cfg(feature = "cgroup")]
 pub use suites::cgroup;
+#[cfg(feature = "frames")]
+pub use suites::frames;
 #[cfg(feature = "patch")]
 pub use suites::patch;
 pub use understudy_model::ByteOrder;
@@ -55,5 +62,7 @@ pub mod internal {
     pub use crate::cgroup::conform::{RealKernel, failing_part, kernels, shrink_difference, with_disks};
     pub use crate::cli::main;
     pub use crate::engine::probe::*;
+    #[cfg(feature = "frames")]
+    pub use crate::frames::subjects::gator::records as gator_records;
     pub use crate::setup::{DebianSuite, Workshop, find_program, run};
 }

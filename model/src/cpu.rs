@@ -45,6 +45,8 @@ pub enum Cpu {
     X86_64,
     /// 64-bit Arm.
     Aarch64,
+    /// 32-bit Arm, in ARM or Thumb state.
+    Arm,
     /// 32-bit big-endian PowerPC.
     Ppc32,
     /// 64-bit big-endian PowerPC.
@@ -56,7 +58,7 @@ pub enum Cpu {
 impl Cpu {
     /// Bytes in an address.
     pub fn word_size(self) -> u64 {
-        if matches!(self, Self::I386 | Self::Ppc32) { 4 } else { 8 }
+        if matches!(self, Self::I386 | Self::Arm | Self::Ppc32) { 4 } else { 8 }
     }
 
     /// The highest address.
@@ -71,7 +73,11 @@ impl Cpu {
 
     /// Every instruction starts at a multiple of this.
     pub fn instruction_alignment(self) -> u64 {
-        if matches!(self, Self::I386 | Self::X86_64) { 1 } else { 4 }
+        match self {
+            Self::I386 | Self::X86_64 => 1,
+            Self::Arm => 2,
+            _ => 4,
+        }
     }
 
     /// The stack pointer.
@@ -79,6 +85,7 @@ impl Cpu {
         Register::General(match self {
             Self::I386 | Self::X86_64 => 4,
             Self::Aarch64 => 31,
+            Self::Arm => 13,
             Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le => 1,
         })
     }
@@ -88,6 +95,7 @@ impl Cpu {
         match self {
             Self::I386 | Self::X86_64 => None,
             Self::Aarch64 => Some(Register::General(30)),
+            Self::Arm => Some(Register::General(14)),
             Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le => Some(Register::Link),
         }
     }
@@ -98,7 +106,7 @@ impl Cpu {
 pub enum Register {
     /// An integer register. On AArch64, 31 is `sp`.
     General(u8),
-    /// A PowerPC `f` register or an x86 `mm` register.
+    /// A PowerPC `f` register, an ARM `d` register or an x86 `mm` register.
     Float(u8),
     /// A 128-bit `xmm` or `v` register.
     Vector(u8),

@@ -21,6 +21,8 @@ pub mod bitfield;
 #[cfg(feature = "cgroup")]
 pub mod cgroup;
 pub mod cpu;
+#[cfg(feature = "frames")]
+pub mod frames;
 pub mod notation;
 #[cfg(feature = "patch")]
 pub mod patch;

@@ -8,7 +8,8 @@ fn without_prefix(text: &str) -> Option<&str> {
 }
 
 /// Written as a `0x` string, because many JSON readers round large numbers.
-struct Address(u64);
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Address(pub u64);
 
 impl Serialize for Address {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
@@ -55,6 +56,21 @@ pub mod address {
     /// Reads `"0x…"` in either case, or a JSON number.
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
         Ok(Address::deserialize(deserializer)?.0)
+    }
+}
+
+/// A list of [`address`]es.
+pub mod addresses {
+    use super::*;
+
+    /// Writes `["0x…"]`.
+    pub fn serialize<S: Serializer>(values: &[u64], serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(values.iter().copied().map(Address))
+    }
+
+    /// Reads a list of addresses.
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
+        Ok(Vec::<Address>::deserialize(deserializer)?.into_iter().map(|address| address.0).collect())
     }
 }
 

@@ -8,6 +8,8 @@ pub mod cgroup;
 pub mod choices;
 #[cfg(feature = "cpu")]
 pub mod cpu;
+#[cfg(feature = "frames")]
+pub mod frames;
 #[cfg(feature = "guest")]
 pub mod guest;
 #[cfg(feature = "patch")]

@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
+
+#include "wire.h"
 
 struct btf;
 struct relocation { uint32_t instruction_offset, type_id, access_offset, kind; };
@@ -104,29 +105,6 @@ static void relocate(const struct request *request, const struct btf *program, c
     else
         printf("{\"answer\":{\"byte_offset\":%d,\"byte_size\":%d,\"left_shift\":%d,\"right_shift\":%d,\"signed\":%s}}\n",
                values[0], values[1], values[2], values[3], values[4] ? "true" : "false");
-}
-
-/* Replies go out only when there is nothing left to work on. */
-static void receive(void *destination, size_t len)
-{
-    static char buffer[1 << 16];
-    static size_t start, end;
-
-    for (char *to = destination; len > 0;) {
-        if (start == end) {
-            fflush(stdout);
-            ssize_t got = read(STDIN_FILENO, buffer, sizeof buffer);
-            if (got <= 0)
-                exit(got < 0);
-            start = 0;
-            end = got;
-        }
-        size_t part = len < end - start ? len : end - start;
-        memcpy(to, buffer + start, part);
-        to += part;
-        start += part;
-        len -= part;
-    }
 }
 
 static struct btf *receive_btf(uint32_t len)

@@ -2,6 +2,9 @@
 
 mod bitfield;
 mod cgroup;
+#[path = "../../tests/support/compilers.rs"]
+mod compilers;
+mod frames;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
 mod patch;
@@ -10,7 +13,7 @@ mod programs;
 mod qemu;
 
 use std::process::{Command, Stdio};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 const ROUNDS: usize = 5;
 
@@ -28,6 +31,22 @@ fn medians<const N: usize>(mut measure: [&mut dyn FnMut() -> f64; N]) -> [f64; N
         values.sort_by(f64::total_cmp);
         values[ROUNDS / 2]
     })
+}
+
+/// The seconds that a command takes to succeed, and its most resident megabytes.
+fn peak(command: &mut Command) -> (f64, f64) {
+    let (mut child, mut peak_kib) = (command.spawn().unwrap(), 0.0);
+    let time = seconds(|| {
+        while child.try_wait().unwrap().is_none() {
+            let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
+            let peak =
+                status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+            peak_kib = peak.unwrap_or(peak_kib);
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    });
+    assert!(child.wait().unwrap().success());
+    (time, peak_kib * 1024.0 / 1e6)
 }
 
 fn verdict(met: bool) -> &'static str {
@@ -48,7 +67,7 @@ fn default_check() {
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 11] = [
+    let benchmarks: [(&str, fn()); 14] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("bitfield-rate", bitfield::rate),
@@ -59,6 +78,9 @@ fn main() {
         ("run", programs::against_guest),
         ("explore", programs::explore),
         ("compile", programs::compile),
+        ("frames-rate", frames::rate),
+        ("frames-memory", frames::memory),
+        ("frames-depth", frames::depth),
         ("check", default_check),
     ];
     for (_, benchmark) in

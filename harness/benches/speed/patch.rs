@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use understudy::Subject;
 use understudy::internal::judge;
 use understudy::patch::{Abi, Case, Patching};
@@ -7,7 +5,7 @@ use understudy_model::cpu::Cpu;
 use understudy_model::patch::{Scene, reference};
 use unicorn_engine::{Arch, Mode, Prot, RegisterPPC, TlbType, Unicorn};
 
-use crate::{medians, qemu, seconds, understudy, verdict};
+use crate::{medians, peak, qemu, seconds, understudy, verdict};
 
 const SITE: u64 = 0x40_0000;
 /// Far enough for a long jump where the CPU has a short one.
@@ -76,20 +74,7 @@ fn run_bare(cpu: Cpu, scenes: &[Scene]) {
 
 pub fn memory() {
     for subject in ["reference", "openmpi@trixie"] {
-        let mut child = understudy(&["check", "patch", "--cases", "1000000", "--subject", subject]).spawn().unwrap();
-        let mut peak_kib = 0.0;
-        let time = seconds(|| {
-            while child.try_wait().unwrap().is_none() {
-                let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-                let peak = status
-                    .lines()
-                    .find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
-                peak_kib = peak.unwrap_or(peak_kib);
-                std::thread::sleep(Duration::from_millis(20));
-            }
-        });
-        assert!(child.wait().unwrap().success());
-        let megabytes: f64 = peak_kib * 1024.0 / 1e6;
+        let (time, megabytes) = peak(&mut understudy(&["check", "patch", "--cases", "1000000", "--subject", subject]));
         println!(
             "a million cases of {subject} on every core: {time:.0} s, peak {megabytes:.0} MB (under 200: {})",
             verdict(megabytes < 200.0)

@@ -80,6 +80,10 @@ pub enum Command {
     #[cfg(feature = "cgroup")]
     #[command(subcommand)]
     Cgroup(super::cgroup::CgroupCommand),
+    /// `frames check`: unwind a real program at every instruction
+    #[cfg(feature = "frames")]
+    #[command(subcommand)]
+    Frames(super::frames::FramesCommand),
     /// `patch verify`: execute the patches in a file
     #[cfg(feature = "patch")]
     #[command(subcommand)]
@@ -98,6 +102,8 @@ impl Command {
             }
             #[cfg(feature = "cgroup")]
             Self::Cgroup(command) => command.common().map(|common| (common, Vec::new())),
+            #[cfg(feature = "frames")]
+            Self::Frames(super::frames::FramesCommand::Check(check)) => Some((&check.common, vec![&check.program])),
             #[cfg(feature = "patch")]
             Self::Patch(PatchCommand::Verify { file, common }) => Some((common, vec![file])),
             Self::List { .. } | Self::Explain { .. } | Self::Setup { .. } => None,

@@ -52,8 +52,8 @@ fn suite_text(suite: &dyn AnySuite) -> String {
     }
     text += "  subjects\n";
     for (subject, default) in subjects(suite) {
-        let state = state(&subject.spec(), subject.is_ready());
-        let _ = writeln!(text, "    {:22}{}{state}", subject.spec(), if default { "" } else { "on request; " });
+        let state = state(subject.is_ready(), &subject.remedy());
+        let _ = writeln!(text, "    {:21} {}{state}", subject.spec(), if default { "" } else { "on request; " });
     }
     text += "  your own\n";
     for (spec, meaning) in suite.own_subjects() {
@@ -62,14 +62,19 @@ fn suite_text(suite: &dyn AnySuite) -> String {
     for pieces in suite.equipment().chunk_by(|a, b| a.purpose == b.purpose) {
         let _ = writeln!(text, "  {}", pieces[0].purpose);
         for piece in pieces {
-            let _ = writeln!(text, "    {:22}{}", piece.spec, state(&piece.spec, piece.is_ready));
+            let _ = writeln!(
+                text,
+                "    {:22}{}",
+                piece.spec,
+                state(piece.is_ready, &format!("run `understudy setup {}`", piece.spec))
+            );
         }
     }
     text
 }
 
-fn state(spec: &str, is_ready: bool) -> String {
-    if is_ready { "ready".to_owned() } else { format!("not set up: run `understudy setup {spec}`") }
+fn state(is_ready: bool, remedy: &str) -> String {
+    if is_ready { "ready".to_owned() } else { format!("not set up: {remedy}") }
 }
 
 pub fn explain(name: &str, output: &Output) -> Result<()> {

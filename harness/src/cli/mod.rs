@@ -7,6 +7,8 @@ mod cgroup;
 #[cfg(feature = "cgroup")]
 mod cgroup_programs;
 mod choose;
+#[cfg(feature = "frames")]
+mod frames;
 
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU64;
@@ -66,6 +68,8 @@ fn execute(command: Command) -> Result<u8> {
         Command::Cgroup(cgroup::CgroupCommand::Explore(explore)) => {
             report(&explore.common, |settings| explore.run(settings))
         }
+        #[cfg(feature = "frames")]
+        Command::Frames(frames::FramesCommand::Check(check)) => report(&check.common, |settings| check.run(settings)),
         #[cfg(feature = "patch")]
         Command::Patch(arguments::PatchCommand::Verify { file, common }) => {
             report(&common, |settings| crate::patch::vectors::verify(&file, settings))

@@ -53,11 +53,28 @@ impl Settings {
 
     /// Runs the case of a file again.
     pub fn replay<S: Suite>(&self, subject: &Subject<S>, saved: &SavedCase, path: &Path) -> Result<Run> {
-        let mut run = self.judge(subject, &[saved.case::<S>(path)?], Tolerance::KnownDefectsBesides(&saved.rule))?;
+        let tolerance = Tolerance::KnownDefectsBesides(&saved.rule);
+        let mut run = match S::rerun(&saved.case, subject, self, tolerance) {
+            Some(run) => run.map_err(|error| error.about(&path.to_string_lossy()))?,
+            None => self.judge(subject, &[saved.case::<S>(path)?], tolerance)?,
+        };
         for finding in run.findings.iter_mut().filter(|_| subject.spec == saved.spec) {
             note_replay(finding, path, subject.spec.is_some());
         }
         Ok(run)
+    }
+
+    /// Runs saved cases: those that name a whole input one by one, and the rest together.
+    fn corpus<S: Suite>(&self, subject: &Subject<S>, saved: &[(SavedCase, PathBuf)]) -> Result<Vec<Run>> {
+        let (mut runs, mut cases) = (Vec::new(), Vec::new());
+        for (saved, path) in saved {
+            match S::rerun(&saved.case, subject, self, Tolerance::KnownDefects) {
+                Some(run) => runs.push(run?),
+                None => cases.push(saved.case::<S>(path)?),
+            }
+        }
+        runs.insert(0, self.judge(subject, &cases, Tolerance::KnownDefects)?);
+        Ok(runs)
     }
 
     fn run<S: Suite>(&self, subject: &Subject<S>, plan: &Plan<S>, tolerance: Tolerance) -> Result<Run> {
@@ -72,6 +89,14 @@ impl Settings {
     pub fn progress_bar(&self, len: u64, label: String) -> ProgressBar {
         match ProgressStyle::with_template("{msg:30!} {wide_bar} {human_pos}/{human_len} {eta:>4}") {
             Ok(style) if self.show_progress => ProgressBar::new(len).with_style(style).with_message(label),
+            _ => ProgressBar::hidden(),
+        }
+    }
+
+    /// The same, for work of unknown length.
+    pub fn counter(&self, unit: &str) -> ProgressBar {
+        match ProgressStyle::with_template("{spinner} {human_pos} {msg}") {
+            Ok(style) if self.show_progress => ProgressBar::no_length().with_style(style).with_message(unit.to_owned()),
             _ => ProgressBar::hidden(),
         }
     }
@@ -161,12 +186,9 @@ impl<S: Suite> Check<S> {
                 runs.push(self.settings.replay(subject, saved, path.as_ref())?);
                 continue;
             }
-            runs.extend(
-                corpus
-                    .as_ref()
-                    .map(|cases| self.settings.judge(subject, cases, Tolerance::KnownDefects))
-                    .transpose()?,
-            );
+            if let Some(saved) = &corpus {
+                runs.extend(self.settings.corpus(subject, saved)?);
+            }
             runs.push(self.settings.search(subject)?);
         }
         Ok(Report::new(runs))
@@ -208,11 +230,11 @@ pub(super) fn fail(mut report: Report, folder: &Path) -> ! {
     }
 }
 
-fn read_corpus<S: Suite>(folder: &Path) -> Result<Vec<S::Case>> {
+fn read_corpus<S: Suite>(folder: &Path) -> Result<Vec<(SavedCase, PathBuf)>> {
     let mut cases = Vec::new();
     for path in json_files(folder)? {
         let saved = SavedCase::read(&path)?;
-        cases.extend((saved.suite == S::NAME).then(|| saved.case::<S>(&path)).transpose()?);
+        cases.extend((saved.suite == S::NAME).then_some((saved, path)));
     }
     Ok(cases)
 }

@@ -39,10 +39,11 @@ pub fn conclude<S: Suite>(
         }
         run.seed = Some(settings.seed);
         run.exhaustive = plan.is_exhaustive() && run.incomplete.is_empty();
-        let seen = |index| tally.groups.keys().any(|(identity, _)| identity.defect == Some(index));
-        let absent =
-            subject.defects.iter().enumerate().filter(|(index, defect)| defect.in_every_build && !seen(*index));
-        run.absent_defects = absent.map(|(_, defect)| defect.name.clone()).collect();
+        // One defect may be declared for several rules.
+        let seen = tally.groups.keys().filter_map(|(identity, _)| identity.defect);
+        let mut named = HashSet::<&str>::from_iter(seen.map(|index| subject.defects[index].name.as_str()));
+        let absent = subject.defects.iter().filter(|defect| defect.in_every_build && named.insert(&defect.name));
+        run.absent_defects = absent.map(|defect| defect.name.clone()).collect();
     }
     run.complete = run.incomplete.is_empty();
 
@@ -65,7 +66,8 @@ pub fn conclude<S: Suite>(
     Ok(run)
 }
 
-fn settle(finding: &mut Finding, listed: bool, tolerance: Tolerance) {
+/// Decides whether a finding fails. `listed` says that the baseline has it.
+pub fn settle(finding: &mut Finding, listed: bool, tolerance: Tolerance) {
     let tolerated = match tolerance {
         Tolerance::KnownDefects => finding.known,
         Tolerance::None => false,
@@ -92,11 +94,7 @@ pub fn finding<S: Suite>(examiner: &mut Examiner<S>, identity: &Identity, group:
         Response::Hung(text) => fault("hangs", text),
         _ => S::describe(&mut examiner.oracle, &case, response.answer(), &violation)?,
     };
-    if let Response::Refused(reason) = &response
-        && !reason.is_empty()
-    {
-        description.notes.push(format!("it said: {reason}"));
-    }
+    description.notes.extend(response.refusal());
     let places = |wanted: Option<&str>| {
         let mut seen = HashSet::new();
         let matching = group

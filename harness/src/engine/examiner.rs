@@ -42,6 +42,14 @@ impl<A> Response<A> {
     pub fn answer(&self) -> Option<&A> {
         if let Self::Answer(answer) = self { Some(answer) } else { None }
     }
+
+    /// A note with the subject's reason for refusing.
+    pub fn refusal(&self) -> Option<String> {
+        match self {
+            Self::Refused(reason) if !reason.is_empty() => Some(format!("it said: {reason}")),
+            _ => None,
+        }
+    }
 }
 
 /// What makes two violations one finding.

@@ -25,7 +25,7 @@ pub struct SavedCase {
     pub defect: Option<String>,
     #[serde(default)]
     summary: String,
-    case: serde_json::Value,
+    pub(super) case: serde_json::Value,
 }
 
 impl SavedCase {

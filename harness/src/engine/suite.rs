@@ -2,9 +2,9 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use understudy_model::{Rule, Violation};
 
-use super::{Choices, Subject};
+use super::{Choices, Settings, Subject, Tolerance};
 use crate::error::Result;
-use crate::report::Picture;
+use crate::report::{Picture, Run};
 use crate::setup::{Builtin, Equipment};
 
 /// One field of testing: a case type, a generator and an oracle.
@@ -76,6 +76,11 @@ pub trait Suite: Sized + 'static {
 
     /// The subject for a case that carries its own answer, such as a patch vector.
     fn own_answer(_case: &Self::Case) -> Option<Subject<Self>> {
+        None
+    }
+
+    /// Makes the run of a saved case that names a whole input, such as a program, and so is no [`Self::Case`].
+    fn rerun(_saved: &serde_json::Value, _: &Subject<Self>, _: &Settings, _: Tolerance) -> Option<Result<Run>> {
         None
     }
 }

@@ -5,12 +5,13 @@ use std::fmt::Write;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Padding, Renderer, Snippet};
 use indicatif::HumanCount;
 
-use super::{BitRow, Finding, Line, Moment, Outcome, Picture, Reach, Remark, Report, Run};
+use super::{BitRow, Finding, Line, Measure, Moment, Outcome, Picture, Reach, Remark, Report, Run};
 
 const PROSE_WIDTH: usize = 88;
 
 /// The most places that one note names. JSON has them all.
 const LOCATIONS_SHOWN: usize = 24;
+const SHARES_SHOWN: usize = 6;
 
 /// Text from a subject or a file, with nothing left in it that a terminal would obey.
 pub fn printable(text: &str) -> String {
@@ -33,11 +34,12 @@ pub fn render(report: &Report, renderer: &Renderer) -> String {
     let mut text = String::new();
     let mut emit = |group: Group| text.extend([&renderer.render(&[group]), "\n\n"]);
     for (index, run) in report.runs.iter().enumerate() {
-        for finding in &run.findings {
+        for (position, finding) in run.findings.iter().enumerate() {
+            let is_drawn = run.findings[..position].last().is_some_and(|last| is_drawn_by(finding, last));
             let twin = report.runs[..index].iter().find(|earlier| {
                 earlier.subject == run.subject && earlier.findings.iter().any(|other| repeats(finding, other))
             });
-            emit(diagnostic(finding, run, twin));
+            emit(diagnostic(finding, run, twin, is_drawn));
         }
     }
     for remark in &report.information {
@@ -69,7 +71,12 @@ fn repeats(finding: &Finding, earlier: &Finding) -> bool {
         && finding.locations == earlier.locations
 }
 
-fn diagnostic<'a>(finding: &Finding, run: &Run, shown_for: Option<&Run>) -> Group<'a> {
+/// Whether the finding before it shows the same mistake, under another rule.
+fn is_drawn_by(finding: &Finding, last: &Finding) -> bool {
+    !finding.pictures.is_empty() && finding.pictures == last.pictures && finding.notes == last.notes
+}
+
+fn diagnostic<'a>(finding: &Finding, run: &Run, shown_for: Option<&Run>, is_drawn: bool) -> Group<'a> {
     let level = if finding.fails { Level::ERROR } else { Level::WARNING };
     let mut group = Group::with_title(level.primary_title(one_line(&finding.summary)).id(finding.rule.clone()));
     let defect = finding.defect.as_ref().map_or("known".to_owned(), |name| format!("known defect `{name}`"));
@@ -77,8 +84,12 @@ fn diagnostic<'a>(finding: &Finding, run: &Run, shown_for: Option<&Run>) -> Grou
         group = group
             .element(note(&format!("{defect}, as shown for {}", Run::title_of(&earlier.subject, &earlier.version))));
     } else {
-        group = group.elements(finding.pictures.iter().flat_map(draw));
-        group = group.elements(finding.notes.iter().map(|text| note(text)));
+        if is_drawn {
+            group = group.element(note("as shown above"));
+        } else {
+            group = group.elements(finding.pictures.iter().flat_map(draw));
+            group = group.elements(finding.notes.iter().map(|text| note(text)));
+        }
         group = group.elements(spread(finding, run).iter().map(|text| note(text)));
         group = group.elements(finding.reason.iter().map(|reason| note(&format!("{defect}: {reason}"))));
     }
@@ -105,8 +116,12 @@ fn spread(finding: &Finding, run: &Run) -> Vec<String> {
 }
 
 fn places(locations: &[String]) -> String {
-    let shown: Vec<String> = locations.iter().take(LOCATIONS_SHOWN).map(|location| one_line(location)).collect();
-    match locations.len() - shown.len() {
+    first_of(locations, LOCATIONS_SHOWN)
+}
+
+fn first_of(items: &[String], count: usize) -> String {
+    let shown: Vec<String> = items.iter().take(count).map(|item| one_line(item)).collect();
+    match items.len() - shown.len() {
         0 => shown.join(", "),
         more => format!("{} and {more} more, which --format json lists", shown.join(", ")),
     }
@@ -177,6 +192,18 @@ fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
+/// Rounded down, so that only everything is 100%.
+fn percent(part: u64, whole: u64) -> String {
+    format!("{}%", (1000 * u128::from(part) / u128::from(whole.max(1))) as f64 / 10.0)
+}
+
+fn measure(Measure { name, unit, shares }: &Measure) -> String {
+    let (part, whole) = shares.iter().fold((0, 0), |(part, whole), share| (part + share.part, whole + share.whole));
+    let counted = shares.iter().filter(|share| share.whole > 0);
+    let each = Vec::from_iter(counted.map(|share| format!("{} {}", share.of, percent(share.part, share.whole))));
+    format!("  {name}: {} of {} {unit}; {}", percent(part, whole), HumanCount(whole), first_of(&each, SHARES_SHOWN))
+}
+
 fn summary(run: &Run) -> String {
     let mut parts = vec![counted(run.cases, "case")];
     parts.extend(run.exhaustive.then(|| "whole enumeration".to_owned()));
@@ -189,6 +216,7 @@ fn summary(run: &Run) -> String {
         let rest = if missed.is_empty() { String::new() } else { format!("; not {}", places(missed)) };
         format!("  reached {} of {} {of}{rest}", reached.len(), reached.len() + missed.len())
     }));
+    lines.extend(run.measures.iter().map(measure));
     if run.cases == 0 && run.complete {
         lines.push("  warning: no case was judged, so this says nothing about the subject".to_owned());
     }

@@ -76,6 +76,9 @@ pub struct Run {
     /// What the cases touched, where a command measures that.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub reach: Vec<Reach>,
+    /// How much of something went right, where a command measures that.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub measures: Vec<Measure>,
     /// One for each cause.
     pub findings: Vec<Finding>,
 }
@@ -90,6 +93,42 @@ pub struct Reach {
     pub reached: Vec<String>,
     /// The names of the others.
     pub missed: Vec<String>,
+}
+
+/// One fraction for each of some things.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Measure {
+    /// What the parts are, such as `exact`.
+    pub name: String,
+    /// What is counted, such as `instructions`.
+    pub unit: String,
+    /// The most telling first.
+    pub shares: Vec<Share>,
+}
+
+/// A fraction.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Share {
+    /// What it is about.
+    pub of: String,
+    /// The numerator.
+    pub part: u64,
+    /// The denominator, which may be zero.
+    pub whole: u64,
+}
+
+impl Measure {
+    pub(crate) fn new(name: &str, unit: &str, shares: Vec<Share>) -> Self {
+        Self { name: name.into(), unit: unit.into(), shares }
+    }
+}
+
+impl Share {
+    pub(crate) fn new(of: &str, part: u64, whole: u64) -> Self {
+        Self { of: of.into(), part, whole }
+    }
 }
 
 /// A rule that a subject broke, with the smallest case that shows it.

@@ -8,7 +8,7 @@ use crate::error::Result;
 pub struct Builtin<S: Suite> {
     pub name: &'static str,
     pub releases: &'static [Release<S>],
-    /// A twin has none.
+    /// What is only a model has none.
     pub recipe: Option<Recipe<S>>,
 }
 
@@ -34,6 +34,8 @@ pub enum Release<S: Suite> {
     Pinned(&'static str, DebianSuite),
     /// Whatever Debian unstable has. It is tested only on request.
     Sid,
+    /// It has no package, and is this file in the folder `UNDERSTUDY_SOURCES`. Without it, it is tested only on request.
+    Supplied(&'static str),
 }
 
 /// Where the code to build comes from.

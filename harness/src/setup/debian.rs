@@ -47,11 +47,15 @@ pub struct Unpacked {
 }
 
 impl Workshop {
-    /// Unpacks binary packages into one folder. The version is that of the first.
+    /// Unpacks binary packages into one folder. The version is that of the first. All may end in one
+    /// foreign architecture, as in `libc6:arm64`.
     pub fn debian_packages(&self, suite: DebianSuite, names: &[&str]) -> Result<Unpacked> {
-        self.unpack(suite, names[0], |downloads, out| {
-            self.apt(suite, "deb", downloads, &[&["download"], names].concat())?;
-            for name in names {
+        self.unpack(suite, &names[0].replace(':', "-"), |downloads, out| {
+            let index =
+                names[0].split_once(':').map_or("deb".into(), |(_, architecture)| format!("deb:{architecture}"));
+            self.apt(suite, &index, downloads, &[&["download"], names].concat())?;
+            let names = Vec::from_iter(names.iter().filter_map(|name| name.split(':').next()));
+            for name in &names {
                 run(Command::new("dpkg-deb")
                     .arg("-x")
                     .arg(downloaded(downloads, |file| file.starts_with(&format!("{name}_")))?)
@@ -126,15 +130,21 @@ impl Workshop {
         Ok(Unpacked { root, version: stamp.version })
     }
 
-    /// Runs `apt-get` in `folder`, on the binary (`deb`) or source (`deb-src`) index of a suite.
+    /// Runs `apt-get` in `folder`, on the binary (`deb` or `deb:ARCHITECTURE`) or source (`deb-src`) index of a suite.
     fn apt(&self, suite: DebianSuite, index: &str, folder: &Path, arguments: &[&str]) -> Result<()> {
         let apt_get = find_program("apt-get", "apt")?;
-        let state = self.cache.join("apt").join(format!("{}-{index}", suite.name()));
+        let state = self.cache.join("apt").join(format!("{}-{}", suite.name(), index.replace(':', "-")));
+        let (index, architecture) = index.split_once(':').map_or((index, None), |(index, name)| (index, Some(name)));
         let apt = |arguments: &[&str]| {
             let mut command = Command::new(&apt_get);
             command.arg("-c").arg(state.join("apt.conf")).arg("-q").current_dir(folder);
             let places = [("State", ""), ("Cache", "cache"), ("Etc::sourcelist", "sources.list")];
             command.args(places.map(|(name, place)| format!("-oDir::{name}={}", state.join(place).display())));
+            command.args(
+                architecture
+                    .iter()
+                    .flat_map(|name| ["Architecture", "Architectures"].map(|key| format!("-oAPT::{key}={name}"))),
+            );
             run(command.args(arguments)).map(drop)
         };
         if !self.updated.borrow().contains(&state) {

@@ -1,11 +1,13 @@
 //! Fetches and builds the real implementations, in a cache and without root.
 
+mod adapter;
 mod builtin;
 mod debian;
 mod selection;
 mod tools;
 mod workshop;
 
+pub use adapter::{ADAPTER, WIRE, write_sources};
 pub use builtin::{Builtin, Equipment, Origin, Recipe, Release};
 pub use debian::DebianSuite;
 pub use selection::{Selected, defaults, knows, name_in, on_request, select, subject_names};

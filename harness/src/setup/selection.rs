@@ -8,9 +8,11 @@ use super::{Builtin, DebianSuite, Origin, Recipe, Release, Workshop};
 use crate::engine::{Adapter, Driver, Subject, Suite};
 use crate::error::{Context, Error, Result};
 use crate::files::{digest, quoted};
+use crate::report::Run;
 
 const REFERENCE: &str = "reference";
 const EXEC: &str = "exec:";
+const SOURCES: &str = "UNDERSTUDY_SOURCES";
 
 /// One subject that has been asked for. It may not be set up.
 pub enum Selected<S: Suite> {
@@ -48,7 +50,11 @@ fn releases_of_all<S: Suite>() -> impl Iterator<Item = Selected<S>> {
 }
 
 fn releases<S: Suite>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Selected<S>> {
-    builtin.releases.iter().map(|release| Selected::Release(builtin, release))
+    builtin.releases.iter().map(move |release| {
+        let supplied = |file| fs::canonicalize(Path::new(&std::env::var_os(SOURCES)?).join(file)).ok();
+        let found = if let Release::Supplied(file) = release { supplied(file) } else { None };
+        found.map_or(Selected::Release(builtin, release), |path| Selected::OwnBuild(builtin, path))
+    })
 }
 
 /// Whether `wanted` is a version or its first parts, as `0.11` is of `0.11.0`.
@@ -79,11 +85,12 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
         };
     };
     match spec[name.len()..].split_at_checked(1) {
-        None => Ok(releases(builtin).filter(|one| !one.is_on_request()).collect()),
+        None => Ok(releases(builtin).filter(|one| !matches!(one, Selected::Release(_, Release::Sid))).collect()),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
         Some((_, path)) => {
             let recipe = builtin.recipe.as_ref();
-            let recipe = recipe.ok_or_else(|| Error::new(format!("`{name}` is a model, and takes no path")))?;
+            let recipe =
+                recipe.ok_or_else(|| Error::new(format!("`{name}` is part of understudy, and takes no path")))?;
             // A shell does not expand the tilde after `NAME=` in an argument.
             let path = path
                 .strip_prefix("~/")
@@ -116,7 +123,7 @@ impl<S: Suite> Selected<S> {
 
     pub fn version(&self) -> String {
         match self {
-            Self::Reference | Self::Exec(_) => String::new(),
+            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Supplied(_)) => String::new(),
             Self::Release(_, Release::Linked(version, _) | Release::Pinned(version, _)) => (*version).to_owned(),
             Self::Release(_, Release::Sid) => {
                 self.stamp().map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version)
@@ -131,6 +138,7 @@ impl<S: Suite> Selected<S> {
             Self::Reference => REFERENCE.to_owned(),
             Self::Exec(command) => format!("{EXEC}{command}"),
             Self::Release(builtin, Release::Sid) => format!("{}@{}", builtin.name, DebianSuite::Sid.name()),
+            Self::Release(builtin, ..) if self.version().is_empty() => builtin.name.to_owned(),
             Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.version()),
             Self::OwnBuild(builtin, path) => format!("{}={}", builtin.name, path.display()),
         }
@@ -139,7 +147,9 @@ impl<S: Suite> Selected<S> {
     /// What to build, from where, and the build's place in the cache. `None` needs no build.
     fn recipe(&self) -> Option<(&'static Recipe<S>, Origin<'_>, PathBuf)> {
         let (builtin, origin) = match self {
-            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Linked(..)) => return None,
+            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Linked(..) | Release::Supplied(_)) => {
+                return None;
+            }
             Self::Release(builtin, Release::Pinned(_, suite)) => (*builtin, Origin::Debian(*suite)),
             Self::Release(builtin, Release::Sid) => (*builtin, Origin::Debian(DebianSuite::Sid)),
             Self::OwnBuild(builtin, path) => (*builtin, Origin::Path(path)),
@@ -158,19 +168,39 @@ impl<S: Suite> Selected<S> {
     }
 
     fn is_on_request(&self) -> bool {
-        matches!(self, Self::Release(_, Release::Sid))
+        matches!(self, Self::Release(_, Release::Sid | Release::Supplied(_)))
     }
 
     pub fn is_ready(&self) -> bool {
-        self.recipe().is_none() || self.stamp().is_some()
+        match self {
+            Self::Release(_, Release::Pinned(..) | Release::Sid) => self.stamp().is_some(),
+            Self::Release(_, Release::Supplied(_)) => false,
+            _ => true,
+        }
+    }
+
+    /// What makes it ready.
+    pub fn remedy(&self) -> String {
+        match self {
+            Self::Release(builtin, Release::Supplied(file)) => {
+                format!("give {}=PATH, or set {SOURCES} to a folder that has {file}", builtin.name)
+            }
+            _ => format!("run `understudy setup {}`", quoted(&self.spec())),
+        }
+    }
+
+    fn missing(&self) -> Error {
+        Error::not_ready(format!("not set up; {}", self.remedy()))
+    }
+
+    /// The run of a subject that could not be opened.
+    pub fn not_ready(&self, error: &Error) -> Run {
+        Run::not_ready(S::NAME, &self.name(), &self.version(), error.to_string())
     }
 
     /// The subject, if it is set up. A user's own build is brought up to date first.
     pub fn open(&self) -> Result<Subject<S>> {
-        if !self.is_ready() && matches!(self, Self::Release(..)) {
-            return Err(Error::not_ready(format!("not set up; run `understudy setup {}`", quoted(&self.spec()))));
-        }
-        self.set_up(None)
+        if self.is_ready() { self.set_up(None) } else { Err(self.missing()) }
     }
 
     /// The subject, fetched and built if it is not in the cache.
@@ -178,6 +208,7 @@ impl<S: Suite> Selected<S> {
         let subject = match (self, self.recipe()) {
             (Self::Exec(command), _) => Subject::driven("", Driver::Adapter(Adapter::exec(command))),
             (Self::Release(_, Release::Linked(_, open)), _) => open(),
+            (Self::Release(_, Release::Supplied(_)), _) => return Err(self.missing()),
             (_, None) => Subject::pure(REFERENCE, S::reference),
             (_, Some((recipe, origin, folder))) => {
                 let sources =

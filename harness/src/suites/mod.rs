@@ -4,6 +4,8 @@
 pub mod bitfield;
 #[cfg(feature = "cgroup")]
 pub mod cgroup;
+#[cfg(feature = "frames")]
+pub mod frames;
 #[cfg(feature = "patch")]
 pub mod patch;
 mod registry;
@@ -15,6 +17,8 @@ pub(crate) static ALL: &[&dyn AnySuite] = &[
     &bitfield::Bitfield,
     #[cfg(feature = "cgroup")]
     &cgroup::Cgroups,
+    #[cfg(feature = "frames")]
+    &frames::Frames,
     #[cfg(feature = "patch")]
     &patch::Patching,
 ];

@@ -30,6 +30,8 @@ pub trait AnySubject {
     fn name(&self) -> String;
     fn spec(&self) -> String;
     fn is_ready(&self) -> bool;
+    /// What makes it ready.
+    fn remedy(&self) -> String;
     /// Returns its name and version.
     fn set_up(&self, mirror: Option<&str>) -> Result<String>;
     fn search(&self, settings: &Settings) -> Result<Run>;
@@ -38,9 +40,7 @@ pub trait AnySubject {
 /// Makes a run with a subject, or an incomplete one if this machine cannot provide the subject.
 pub fn with_subject<S: Suite>(selected: &Selected<S>, run: impl FnOnce(&Subject<S>) -> Result<Run>) -> Result<Run> {
     match selected.open() {
-        Err(error) if error.is_not_ready() => {
-            Ok(Run::not_ready(S::NAME, &selected.name(), &selected.version(), error.to_string()))
-        }
+        Err(error) if error.is_not_ready() => Ok(selected.not_ready(&error)),
         opened => run(&opened?),
     }
 }
@@ -98,8 +98,8 @@ impl<S: Suite + Sync> AnySuite for S {
     }
 
     fn replay(&self, settings: &Settings, saved: &SavedCase, path: &Path, spec: Option<&str>) -> Result<Vec<Run>> {
-        let case = saved.case::<S>(path)?;
-        if let Some(subject) = S::own_answer(&case).filter(|_| spec.is_none()) {
+        let own_answer = saved.case::<S>(path).ok().and_then(|case| S::own_answer(&case));
+        if let Some(subject) = own_answer.filter(|_| spec.is_none()) {
             return Ok(vec![settings.replay(&subject, saved, path)?]);
         }
         let spec = spec.or(saved.spec.as_deref()).ok_or_else(|| {
@@ -125,6 +125,10 @@ impl<S: Suite> AnySubject for Selected<S> {
 
     fn is_ready(&self) -> bool {
         self.is_ready()
+    }
+
+    fn remedy(&self) -> String {
+        self.remedy()
     }
 
     fn set_up(&self, mirror: Option<&str>) -> Result<String> {

@@ -103,7 +103,7 @@ fn a_subject_chooses_its_suites_and_a_version_its_release() {
     };
     assert_eq!(chosen(&["cilium-ebpf"]), ["bitfield 0.9.1", "bitfield 0.11.0"]);
     assert_eq!(chosen(&["openmpi@5", "libbpf@bookworm", "libbpf@1.1.2"]), ["bitfield 1.1.2", "patch 5.0.7"]);
-    assert_eq!(chosen(&["reference"]), ["bitfield ", "cgroup ", "patch "]);
+    assert_eq!(chosen(&["reference"]), ["bitfield ", "cgroup ", "frames ", "patch "]);
 }
 
 #[test]

@@ -5,11 +5,14 @@
 mod bad_input;
 mod clients;
 mod command;
+#[path = "../support/compilers.rs"]
+mod compilers;
 mod conform;
 mod emulator;
 mod engine;
 mod exec;
 mod explore;
+mod frames;
 mod guard;
 #[path = "../support/kernel.rs"]
 mod kernel;
@@ -23,5 +26,6 @@ mod run;
 mod sandbox;
 mod scan;
 mod slurm;
+mod supplied;
 mod twins;
 mod vectors;

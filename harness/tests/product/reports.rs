@@ -6,6 +6,7 @@ use std::fs;
 use serde_json::Value;
 use understudy::bitfield::Bitfield;
 use understudy::cgroup::Cgroups;
+use understudy::frames::Frames;
 use understudy::patch::Patching;
 use understudy::{Outcome, Report, Subject};
 
@@ -13,15 +14,18 @@ use crate::sandbox::{Sandbox, items, repository, text};
 
 fn compare(report: &Report) {
     let run = &report.runs[0];
+    snapshot(format!("{} {} {}", run.suite, run.subject, run.version).trim_end(), report);
+    assert_eq!(report.outcome, Outcome::Clean);
+    assert!(run.exhaustive);
+    assert_eq!(run.absent_defects, [""; 0], "a pinned version must have every defect that it declares");
+}
+
+pub fn snapshot(name: &str, text: &impl std::fmt::Display) {
     let mut settings = insta::Settings::new();
     settings.set_snapshot_path(repository().join("reports"));
     settings.set_prepend_module_to_snapshot(false);
     settings.set_omit_expression(true);
-    let name = format!("{} {} {}", run.suite, run.subject, run.version).trim_end().replace(' ', "-");
-    settings.bind(|| insta::assert_snapshot!(name, report));
-    assert_eq!(report.outcome, Outcome::Clean);
-    assert!(run.exhaustive);
-    assert_eq!(run.absent_defects, [""; 0], "a pinned version must have every defect that it declares");
+    settings.bind(|| insta::assert_snapshot!(name.replace(' ', "-"), text));
 }
 
 macro_rules! snapshots {
@@ -44,6 +48,12 @@ snapshots! {
     slurm_of_bookworm: Cgroups, "slurm@bookworm";
     slurm_of_trixie: Cgroups, "slurm@trixie";
     slurm_twin: Cgroups, "slurm-twin";
+    frames_reference: Frames, "reference";
+    cfi: Frames, "cfi";
+    gator_twin: Frames, "gator-twin";
+    libdw_of_bookworm: Frames, "libdw@bookworm";
+    libdw_of_trixie: Frames, "libdw@trixie";
+    framehop: Frames, "framehop";
     patch_reference: Patching, "reference";
     openmpi_of_bookworm: Patching, "openmpi@bookworm";
     openmpi_of_trixie: Patching, "openmpi@trixie";
@@ -66,6 +76,6 @@ fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
         assert!(items(&result["runs"][0]["findings"]).iter().any(same), "{}", entry.path().display());
         suites.insert(text(&saved["suite"]).to_owned());
     }
-    assert_eq!(Vec::from_iter(suites), ["bitfield", "cgroup", "patch"]);
+    assert_eq!(Vec::from_iter(suites), ["bitfield", "cgroup", "frames", "patch"]);
     sandbox.run(&["replay", corpora.to_str().unwrap(), "--subject", "reference"]).exits(0);
 }

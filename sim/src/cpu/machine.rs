@@ -24,7 +24,20 @@ impl Reach {
 }
 
 /// The state of every register, visible or not.
-pub struct Snapshot(Context);
+pub struct Snapshot(pub(super) Context);
+
+/// An engine with no memory, whose hooks translate addresses and end its runs.
+pub(super) fn engine<'a, D: 'a>(family: &dyn Family, data: D) -> Result<Unicorn<'a, D>, Error> {
+    let (arch, mode) = family.engine();
+    let mut engine = Unicorn::new_with_data(arch, mode, data)?;
+    if let Some(model) = family.model() {
+        engine.ctl_set_cpu_model(model)?;
+    }
+    engine.ctl_set_tlb_type(TlbType::VIRTUAL)?;
+    // With exits on and none set, no address ends a run.
+    engine.ctl_exits_enable()?;
+    Ok(engine)
+}
 
 /// One CPU in user mode, with an address space that is cheap to rearrange.
 pub struct Machine {
@@ -49,14 +62,7 @@ impl Machine {
     /// A machine whose own pages are at `home`, which must be below 2 GiB.
     pub fn with_home(cpu: Cpu, home: u64) -> Result<Self, Error> {
         let family = family(cpu);
-        let (arch, mode) = family.engine();
-        let mut engine = Unicorn::new_with_data(arch, mode, Watch::default())?;
-        if let Some(model) = family.model() {
-            engine.ctl_set_cpu_model(model)?;
-        }
-        engine.ctl_set_tlb_type(TlbType::VIRTUAL)?;
-        // With exits on and none set, the fence is the only thing that ends a run.
-        engine.ctl_exits_enable()?;
+        let mut engine = engine(family, Watch::default())?;
         engine.mem_map(0, PHYSICAL_LEN, Prot::ALL)?;
         watch::install(&mut engine)?;
         let mut machine =

@@ -14,7 +14,10 @@
 //! ```
 
 mod aarch64;
+mod arm;
 mod ffi;
+#[cfg(feature = "frames")]
+pub mod linux;
 mod machine;
 mod memory;
 mod ppc;
@@ -108,6 +111,7 @@ fn family(cpu: Cpu) -> &'static dyn Family {
         Cpu::I386 => &x86::X86 { long_mode: false },
         Cpu::X86_64 => &x86::X86 { long_mode: true },
         Cpu::Aarch64 => &aarch64::Aarch64,
+        Cpu::Arm => &arm::Arm,
         Cpu::Ppc32 => &ppc::Ppc(Cpu::Ppc32),
         Cpu::Ppc64 => &ppc::Ppc(Cpu::Ppc64),
         Cpu::Ppc64Le => &ppc::Ppc(Cpu::Ppc64Le),

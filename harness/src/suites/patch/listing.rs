@@ -2,44 +2,24 @@
 
 use std::collections::HashSet;
 
-use capstone::{Arch, Capstone, Endian, Mode, NO_EXTRA_MODE};
-use understudy_model::ByteOrder;
 use understudy_model::cpu::{Cpu, Span};
 use understudy_model::patch::Scene;
 
+use crate::disassembly::Disassembler;
 use crate::report::{Line, Picture};
 
 /// The most lines on each side of the one that is pointed at.
 const REACH: usize = 16;
 
-fn disassembler(cpu: Cpu) -> Option<Capstone> {
-    let (arch, mode) = match cpu {
-        Cpu::I386 => (Arch::X86, Mode::Mode32),
-        Cpu::X86_64 => (Arch::X86, Mode::Mode64),
-        Cpu::Aarch64 => (Arch::ARM64, Mode::Arm),
-        Cpu::Ppc32 => (Arch::PPC, Mode::Mode32),
-        Cpu::Ppc64 | Cpu::Ppc64Le => (Arch::PPC, Mode::Mode64),
-    };
-    let endian = if cpu.byte_order() == ByteOrder::Big { Endian::Big } else { Endian::Little };
-    Capstone::new_raw(arch, mode, NO_EXTRA_MODE, Some(endian)).ok()
-}
-
-/// The length and text of the instruction that starts these bytes.
-fn decode(disassembler: &Capstone, address: u64, bytes: &[u8]) -> Option<(usize, String)> {
-    let decoded = disassembler.disasm_count(bytes, address, 1).ok()?;
-    let instruction = decoded.first()?;
-    Some((instruction.len(), format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().to_owned()))
-}
-
 pub fn first_instruction(cpu: Cpu, address: u64, bytes: &[u8]) -> Option<String> {
-    decode(&disassembler(cpu)?, address, bytes).map(|(_, text)| text)
+    Disassembler::new(cpu).decode(address, bytes).map(|(_, text)| text)
 }
 
 /// The scene's code, with `label` at the address `blamed`. Bytes after the last one that ran are
 /// shown as data, since that is where a patch keeps its literals.
 pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) -> Option<Picture> {
     let (case, cpu) = (scene.case, scene.case.abi.cpu());
-    let disassembler = disassembler(cpu)?;
+    let disassembler = Disassembler::new(cpu);
     let executed: HashSet<u64> = steps.iter().map(|step| step.address).collect();
     // After an unknown x86 instruction there is no telling where the next one starts.
     let unknown_len = if cpu.instruction_alignment() == 1 { 8 } else { 4 };
@@ -52,8 +32,9 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
             let (address, rest) = (span.address + offset as u64, &bytes[offset..]);
             let (len, text) = match data_from {
                 Some(last) if address > *last => (rest.len().min(8), "(not run)".to_owned()),
-                _ => decode(&disassembler, address, rest)
-                    .unwrap_or((rest.len().min(unknown_len), "(unknown)".to_owned())),
+                _ => {
+                    disassembler.decode(address, rest).unwrap_or((rest.len().min(unknown_len), "(unknown)".to_owned()))
+                }
             };
             let (name, origin) = if scene.patched_hook.is_some_and(|hook| hook.contains(address)) {
                 ("hook", case.hook)

@@ -7,11 +7,11 @@ use std::process::Command;
 
 use understudy_model::bitfield::{Load, oracle, twins};
 
-use super::{ADAPTER, Bitfield, adapter_in, loader, object_and_target, with_declared_size_defects};
-use crate::engine::{Evidence, Subject};
+use super::{Bitfield, loader, object_and_target, with_declared_size_defects};
+use crate::engine::{Evidence, Launch, Subject};
 use crate::error::{Context, Result};
 use crate::setup::DebianSuite::{Bookworm, Sid, Trixie};
-use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, run};
+use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, Workshop, run};
 
 const GLUE: &str = include_str!("../../../../adapters/cilium-ebpf/adapter.go");
 const IMPORT_PATH: &str = "github.com/cilium/ebpf";
@@ -85,7 +85,7 @@ fn is_declared_unit(seen: &Evidence<Bitfield>) -> bool {
 }
 
 fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {
-    let subject = with_declared_size_defects(loader(adapter_in(folder), object_and_target))
+    let subject = with_declared_size_defects(loader(Launch::adapter_in(folder), object_and_target))
         .known_defect(
             "straddled-unit",
             "wrong-value",

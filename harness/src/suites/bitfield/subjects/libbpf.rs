@@ -6,11 +6,11 @@ use std::process::Command;
 
 use understudy_model::bitfield::{Case, btf};
 
-use super::{ADAPTER, Bitfield, adapter_in, foreign_byte_order, frame, loader, with_declared_size_defects};
-use crate::engine::Subject;
+use super::{Bitfield, foreign_byte_order, frame, loader, with_declared_size_defects};
+use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
-use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_program, run};
+use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_program, run, write_sources};
 use crate::suites::bitfield::program::immediates;
 
 const GLUE: &str = include_str!("../../../../adapters/libbpf/adapter.c");
@@ -19,7 +19,7 @@ const OWN_BUILD: &str = "a libbpf source tree, or a libbpf.a";
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "libbpf",
     releases: &[Release::Pinned("1.1.2", Bookworm), Release::Pinned("1.5.0", Trixie), Release::Sid],
-    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["c", "h"], build, open }),
+    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE, WIRE.1], source_extensions: &["c", "h"], build, open }),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
@@ -30,9 +30,8 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
             Error::not_ready("libbpf needs libelf and zlib to link; on Debian, install libelf-dev and zlib1g-dev")
         })?;
     let mut compile = Command::new(cc);
-    let glue = out.join("adapter.c");
-    fs::write(&glue, GLUE).in_file(&glue)?;
-    compile.args(["-O2", "-w", "-o"]).arg(out.join(ADAPTER)).arg(glue);
+    write_sources(out, [("adapter.c", GLUE), WIRE])?;
+    compile.args(["-O2", "-w", "-o"]).arg(out.join(ADAPTER)).arg(out.join("adapter.c"));
     let mut version = String::new();
     match origin {
         Origin::Debian(suite) => {
@@ -72,7 +71,7 @@ fn add_sources(compile: &mut Command, tree: &Path) -> Result<()> {
 }
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Bitfield>> {
-    let subject = loader(adapter_in(folder), encode);
+    let subject = loader(Launch::adapter_in(folder), encode);
     Ok(with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..subject }))
 }
 

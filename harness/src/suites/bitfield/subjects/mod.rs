@@ -4,8 +4,6 @@ mod aya;
 mod cilium_ebpf;
 mod libbpf;
 
-use std::path::Path;
-
 use understudy_model::ByteOrder;
 use understudy_model::bitfield::{Case, algorithms, oracle};
 
@@ -15,15 +13,8 @@ use crate::setup::Builtin;
 
 pub static ALL: &[Builtin<Bitfield>] = &[libbpf::BUILTIN, aya::BUILTIN, cilium_ebpf::BUILTIN];
 
-/// The name of the program in a loader's folder of the cache.
-const ADAPTER: &str = "adapter";
-
 fn loader(launch: Launch, encode: fn(&Case, &mut Vec<u8>)) -> Subject<Bitfield> {
     Subject::driven("", Driver::Adapter(Adapter { launch, encode, buffers: true }))
-}
-
-fn adapter_in(folder: &Path) -> Launch {
-    Launch::Program(vec![folder.join(ADAPTER).into()])
 }
 
 /// A request of the adapters: some little-endian words, the lengths of two blobs, and the blobs.

@@ -1,0 +1,6 @@
+//! Guided search in the `frames` suite. `UNDERSTUDY_SUBJECT` takes what `--subject` does.
+#![no_main]
+
+use understudy::frames::Frames;
+
+understudy_fuzz::target!(Frames, "gator-twin");

@@ -1,0 +1,67 @@
+//! The arguments of `frames check`.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+
+use super::arguments::{Common, at_least_one};
+use crate::engine::Settings;
+use crate::error::Result;
+use crate::frames::Program;
+use crate::report::Report;
+
+const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+
+#[derive(Subcommand)]
+pub enum FramesCommand {
+    /// Run a Linux program for AArch64, ARM or x86-64, and unwind it at every instruction
+    #[command(
+        after_help = "Example: understudy frames check ./driver --sysroot /usr/aarch64-linux-gnu --function f -- 42"
+    )]
+    Check(Check),
+}
+
+#[derive(Args)]
+pub struct Check {
+    /// The program
+    #[arg(value_name = "ELF")]
+    pub program: PathBuf,
+    /// cfi, gator, libdw, framehop, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: cfi]
+    #[arg(long = "subject", value_name = "SUBJECT")]
+    specs: Vec<String>,
+    /// Check only the instructions of this function; may be repeated
+    #[arg(long = "function", value_name = "NAME")]
+    functions: Vec<String>,
+    /// The folder under which the loader and the libraries are looked for first
+    #[arg(long, value_name = "DIR")]
+    sysroot: Option<PathBuf>,
+    /// A variable for the program, which inherits only LD_LIBRARY_PATH; may be repeated
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    env: Vec<(String, String)>,
+    /// The most instructions to run [default: 100000000, or 10000000 with a walker]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+    budget: Option<NonZeroU64>,
+    #[command(flatten)]
+    pub common: Common,
+    /// The program's arguments
+    #[arg(value_name = "ARG", last = true)]
+    arguments: Vec<String>,
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("a variable is like NAME=VALUE")
+}
+
+impl Check {
+    pub fn run(&self, settings: &Settings) -> Result<Report> {
+        let mut program = Program::new(&self.program).args(&self.arguments);
+        let inherited = std::env::var(LIBRARY_PATH).ok().map(|value| (LIBRARY_PATH.to_owned(), value));
+        for (name, value) in inherited.iter().chain(&self.env) {
+            program = program.env(name, value);
+        }
+        program = self.functions.iter().fold(program, |program, name| program.function(name));
+        program = self.sysroot.iter().fold(program, Program::sysroot);
+        self.budget.into_iter().map(NonZeroU64::get).fold(program, Program::budget).check(&self.specs, settings)
+    }
+}

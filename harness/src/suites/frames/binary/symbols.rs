@@ -1,0 +1,136 @@
+//! The names of a file's functions, and which of its code the toolchain supplies.
+
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use understudy_model::ByteOrder::Little;
+use understudy_model::cpu::Span;
+use understudy_model::frames::Arch;
+
+use super::around;
+
+/// The functions of `crt1.o`, `crti.o` and `crtbegin.o` that often have no unwind table.
+const START_UP: [&str; 9] = [
+    "_init",
+    "_fini",
+    "call_weak_fn",
+    "frame_dummy",
+    "register_tm_clones",
+    "deregister_tm_clones",
+    "__do_global_dtors_aux",
+    "__do_init",
+    "__do_fini",
+];
+/// How linkers name their stubs for far branches, for interworking, and for a Cortex-A53's errata.
+const STUB_ENDINGS: [&str; 3] = ["_veneer", "_from_thumb", "_from_arm"];
+const STUB_BEGINNINGS: [&str; 7] = ["__AArch64", "__ARMv", "__ARMV", "__Thumbv", "__CortexA53", "e843419", "e835769"];
+
+pub struct Symbol {
+    pub span: Span,
+    /// The plainest first.
+    pub names: Vec<String>,
+}
+
+/// Code that no programmer could give an unwind table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Glue {
+    Stub,
+    StartUp,
+}
+
+pub struct Symbols {
+    /// In order, and apart.
+    functions: Vec<Symbol>,
+    sections: Vec<(Span, String)>,
+    /// The functions of `.init_array` and `.fini_array`, among which are `crtbegin.o`'s.
+    initialisers: Vec<u64>,
+}
+
+impl Symbols {
+    pub fn read(arch: Arch, files: &[object::File]) -> Self {
+        let code = files[0].sections().filter(|section| section.kind() == SectionKind::Text);
+        let sections =
+            code.map(|one| (Span::new(one.address(), one.size()), one.name().unwrap_or_default().to_owned()));
+        let arrays = [".init_array", ".fini_array"].into_iter().filter_map(|name| files[0].section_by_name(name));
+        let initialisers = arrays.flat_map(|array| {
+            let span = Span::new(array.address(), array.size());
+            let stored =
+                array.data().unwrap_or_default().chunks(arch.word_size() as usize).map(|word| Little.number(word));
+            let relocations =
+                files[0].dynamic_relocations().into_iter().flatten().filter(move |(place, _)| span.contains(*place));
+            stored
+                .chain(relocations.map(|(_, relocation)| relocation.addend() as u64))
+                .map(|address| arch.code_address(address))
+        });
+        let mut symbols =
+            Self { functions: Vec::new(), sections: sections.collect(), initialisers: initialisers.collect() };
+
+        let mut found = Vec::new();
+        for symbol in files.iter().flat_map(|file| file.symbols().chain(file.dynamic_symbols())) {
+            let name = symbol.name().unwrap_or_default().split('@').next().unwrap_or_default();
+            let address = arch.code_address(symbol.address());
+            let is_label = symbol.kind() == SymbolKind::Unknown && !name.starts_with(['$', '.']);
+            let is_code = symbol.kind() == SymbolKind::Text || is_label;
+            if is_code && symbol.section_index().is_some() && !name.is_empty() && symbols.section(address).is_some() {
+                let plainness =
+                    (is_label, name.len() - name.trim_start_matches('_').len(), symbol.is_local(), name.len());
+                found.push((address, plainness, name, symbol.size()));
+            }
+        }
+        found.sort_unstable();
+        let mut sized_until = 0;
+        for aliases in found.chunk_by(|a, b| a.0 == b.0) {
+            let (address, size) = (aliases[0].0, aliases.iter().map(|alias| alias.3).max().unwrap_or(0));
+            // A label inside a function is no function.
+            if size == 0 && address < sized_until {
+                continue;
+            }
+            if let Some(last) = symbols.functions.last_mut() {
+                last.span.len = last.span.len.min(address - last.span.address);
+            }
+            let section_end = symbols.section(address).map_or(address, |(span, _)| span.end());
+            sized_until = sized_until.max(address.saturating_add(size));
+            let mut names = Vec::from_iter(aliases.iter().map(|alias| alias.2.to_owned()));
+            names.dedup();
+            symbols.functions.push(Symbol {
+                span: Span::new(address, if size == 0 { section_end } else { sized_until } - address),
+                names,
+            });
+        }
+        symbols
+    }
+
+    pub fn at(&self, address: u64) -> Option<&Symbol> {
+        around(&self.functions, |symbol| symbol.span, address).1.map(|index| &self.functions[index])
+    }
+
+    /// The space between the symbols on each side of an address.
+    pub fn gap(&self, address: u64) -> Span {
+        around(&self.functions, |symbol| symbol.span, address).0
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.functions.iter().flat_map(|symbol| &symbol.names)
+    }
+
+    /// The section of code around an address.
+    pub fn section(&self, address: u64) -> Option<(Span, &str)> {
+        self.sections.iter().find(|(span, _)| span.contains(address)).map(|(span, name)| (*span, name.as_str()))
+    }
+
+    /// What the file itself says of an address.
+    pub fn glue(&self, address: u64) -> Option<Glue> {
+        let is_stub = |name: &str| {
+            STUB_ENDINGS.iter().any(|end| name.ends_with(end))
+                || STUB_BEGINNINGS.iter().any(|start| name.starts_with(start))
+        };
+        match (
+            self.section(address).map_or("", |(_, name)| name),
+            self.at(address).map(|symbol| symbol.names[0].as_str()),
+        ) {
+            (section, _) if section.starts_with(".plt") || section == ".iplt" => Some(Glue::Stub),
+            (".init" | ".fini", _) => Some(Glue::StartUp),
+            (_, Some(name)) if is_stub(name) => Some(Glue::Stub),
+            (_, Some(name)) => START_UP.contains(&name).then_some(Glue::StartUp),
+            (_, None) => self.initialisers.contains(&address).then_some(Glue::StartUp),
+        }
+    }
+}

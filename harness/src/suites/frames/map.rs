@@ -1,0 +1,134 @@
+//! The modules of a process: from its addresses to their files.
+
+use std::cell::RefCell;
+use std::path::Path;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use understudy_model::cpu::Span;
+use understudy_model::frames::exidx::Entry;
+use understudy_model::frames::reference::Code;
+use understudy_model::frames::row::Row;
+use understudy_model::frames::{Module, Sample};
+use understudy_sim::cpu::linux::Space;
+
+use super::binary::Binary;
+use crate::error::{Context, Result};
+
+/// A function in memory.
+#[derive(Clone)]
+pub struct Function {
+    pub span: Span,
+    /// A symbol, or an address.
+    pub name: String,
+    /// Every symbol that it has.
+    pub symbols: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct Map {
+    pub modules: Arc<[Module]>,
+    binaries: Vec<Rc<Binary>>,
+}
+
+impl Map {
+    /// Lends the map of a sample. Samples in a row mostly have the same one.
+    pub fn with<T>(sample: &Sample, using: impl FnOnce(&Self) -> T) -> Result<T> {
+        thread_local!(static LAST: RefCell<Rc<Map>> = RefCell::default());
+        let mut map = LAST.with_borrow(Rc::clone);
+        let is_generated = || sample.modules.iter().all(|module| module.path.is_empty());
+        // A file may have changed since another run, whose list is another allocation.
+        if !Arc::ptr_eq(&map.modules, &sample.modules) && !(is_generated() && map.modules == sample.modules) {
+            let open = |module: &Module| match &module.path[..] {
+                "" => Binary::new("", module.image.clone(), None).context("the generated program"),
+                path => Binary::open(path.as_ref(), None),
+            };
+            let binaries = sample.modules.iter().map(|module| open(module).map(Rc::new)).collect::<Result<_>>()?;
+            map = Rc::new(Self { modules: sample.modules.clone(), binaries });
+            LAST.set(map.clone());
+        }
+        Ok(using(&map))
+    }
+
+    /// Adds the module from which an address was mapped, unless it is known or there is none.
+    pub fn discover(&mut self, address: u64, space: &Space, program: &Path, sysroot: Option<&Path>) -> Result<()> {
+        let Some((path, offset)) = space.origin(address) else { return Ok(()) };
+        if self
+            .find(address)
+            .is_some_and(|(binary, at)| binary.path == path && binary.headers.address_of(offset) == Some(at))
+        {
+            return Ok(());
+        }
+        let binary = match self.binaries.iter().find(|binary| binary.path == path) {
+            Some(known) => known.clone(),
+            None => Rc::new(Binary { is_program: path == program, ..Binary::open(path, sysroot)? }),
+        };
+        let Some(in_file) = binary.headers.address_of(offset) else { return Ok(()) };
+        let (mut module, extent) = (Module::default(), binary.headers.extent());
+        (module.path, module.bias) = (path.to_string_lossy().into_owned(), address.wrapping_sub(in_file));
+        (module.start, module.end) = (extent.address.wrapping_add(module.bias), extent.end().wrapping_add(module.bias));
+        // One that was unloaded gives way.
+        let stays = |(old, _): &(Module, _)| old.end <= module.start || module.end <= old.start;
+        let kept = Vec::from_iter(self.modules.iter().cloned().zip(self.binaries.drain(..)).filter(stays));
+        let modules: Vec<Module>;
+        (modules, self.binaries) = kept.into_iter().chain([(module, binary)]).unzip();
+        self.modules = modules.into();
+        Ok(())
+    }
+
+    pub fn binaries(&self) -> impl Iterator<Item = &Binary> {
+        self.binaries.iter().map(|binary| &**binary)
+    }
+
+    /// The file that holds an address, and the address in its terms.
+    pub fn find(&self, address: u64) -> Option<(&Binary, u64)> {
+        let index = self.modules.iter().position(|module| (module.start..module.end).contains(&address))?;
+        Some((&self.binaries[index], address.wrapping_sub(self.modules[index].bias)))
+    }
+
+    /// The function around an address. Code from no file is taken a page at a time.
+    pub fn function(&self, address: u64) -> Function {
+        let Some((binary, at)) = self.find(address) else {
+            let span = Span::new(address & !0xfff, 0x1000);
+            return Function { span, name: format!("{:#x}", span.address), symbols: Vec::new() };
+        };
+        let (span, symbols) = binary.function(at);
+        let name = symbols.first().cloned().unwrap_or_else(|| binary.address_name(span.address));
+        Function { span: Span::new(address - (at - span.address), span.len), name, symbols: symbols.to_vec() }
+    }
+
+    /// Where that function starts.
+    pub fn start_of_function(&self, address: u64) -> u64 {
+        Code::function(self, address).unwrap_or(address & !0xfff)
+    }
+
+    /// `symbol+0x28`, or else an address as the file's disassembly has it.
+    pub fn location(&self, address: u64) -> String {
+        let Some((binary, at)) = self.find(address) else { return format!("{address:#x}") };
+        match binary.function(at) {
+            (span, [symbol, ..]) => format!("{symbol}+{:#x}", at - span.address),
+            _ => binary.address_name(at),
+        }
+    }
+}
+
+impl Code for Map {
+    fn row(&self, address: u64) -> Option<Rc<Row>> {
+        let (binary, at) = self.find(address)?;
+        binary.dwarf.row(at).ok()?.map(|(row, _)| row)
+    }
+
+    fn entry(&self, address: u64) -> Option<Entry> {
+        let (binary, at) = self.find(address)?;
+        binary.exidx.at(at)?.cloned()
+    }
+
+    fn function(&self, address: u64) -> Option<u64> {
+        self.find(address).map(|(binary, at)| address - (at - binary.function(at).0.address))
+    }
+
+    fn before(&self, address: u64, len: u64) -> &[u8] {
+        let code = |(binary, at)| Binary::code(binary, at).get(..len as usize);
+        self.find(address.wrapping_sub(len)).and_then(code).unwrap_or_default()
+    }
+}

@@ -1,0 +1,65 @@
+//! elfutils' libdw, linked into a small C program that calls `dwfl_thread_getframes`.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use super::{BOGUS, DUPLICATE, Frames, MISSING, declare_each, is_corrupt, met_signing, table_walker};
+use crate::engine::{Launch, Subject};
+use crate::error::{Error, Result};
+use crate::setup::DebianSuite::{Bookworm, Trixie};
+use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_program, run, write_sources};
+
+const GLUE: &str = include_str!("../../../../adapters/libdw/adapter.c");
+const OWN_BUILD: &str = "an elfutils build or installation that has libdw.a and libelf.a";
+
+pub const BUILTIN: Builtin<Frames> = Builtin {
+    name: "libdw",
+    releases: &[Release::Pinned("0.188", Bookworm), Release::Pinned("0.192", Trixie)],
+    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE, WIRE.1], source_extensions: &["a"], build, open }),
+};
+
+fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+    let cc = find_program("cc", "gcc")?;
+    let (tree, version) = match origin {
+        Origin::Debian(suite) => {
+            workshop.debian_packages(suite, &["libdw-dev", "libelf-dev"]).map(|found| (found.root, found.version))?
+        }
+        Origin::Path(tree) => (tree.to_owned(), String::new()),
+    };
+    let find = |name: &str| -> Option<PathBuf> {
+        let mut files = walkdir::WalkDir::new(&tree).sort_by_file_name().into_iter().flatten();
+        files.find(|file| file.file_name() == name).map(walkdir::DirEntry::into_path)
+    };
+    write_sources(out, [("adapter.c", GLUE), WIRE])?;
+    let mut compile = Command::new(cc);
+    compile.args(["-O2", "-w", "-no-pie", "-o"]).arg(out.join(ADAPTER)).arg(out.join("adapter.c"));
+    for name in ["libdw.a", "libelf.a"] {
+        compile.arg(find(name).ok_or_else(|| Error::new(format!("{} is not {OWN_BUILD}", tree.display())))?);
+    }
+    for header in ["libdwfl.h", "libdw.h", "libelf.h"].into_iter().filter_map(find) {
+        compile.arg("-I").arg(header.parent().unwrap_or(&tree));
+    }
+    // Unwinding calls none of the other libraries and newer C functions that the archives mention.
+    run(compile.args(["-lz", "-Wl,--unresolved-symbols=ignore-all"]))?;
+    Ok(version)
+}
+
+fn open(folder: &Path, _version: &str) -> Result<Subject<Frames>> {
+    Ok(declare_each(
+        table_walker(Launch::adapter_in(folder)),
+        &[
+            (
+                "no-pointer-authentication",
+                &["wrong-return-address", MISSING, DUPLICATE],
+                "it neither strips a signed return address nor follows a table that describes one",
+                met_signing,
+            ),
+            (
+                "trusts-stack",
+                &[BOGUS, DUPLICATE],
+                "it follows a corrupt frame pointer anywhere, and round a cycle for ever",
+                is_corrupt,
+            ),
+        ],
+    ))
+}

@@ -1,0 +1,20 @@
+//! Stack frames: the true call stack, the rules that claim to recover it, and the oracle.
+
+mod arch;
+pub mod exidx;
+pub mod flow;
+pub mod gator_twin;
+mod layout;
+pub mod oracle;
+pub mod phase;
+pub mod program;
+pub mod reference;
+pub mod row;
+pub mod rules;
+mod sample;
+pub mod shadow;
+
+pub use arch::{Arch, Memory, Registers, slot};
+pub use layout::Layout;
+pub use phase::Phase;
+pub use sample::{BELOW_SP, Backtrace, Caller, Corruption, DEPTH_MAX, Module, Sample, Stack, Truth};

@@ -1,0 +1,230 @@
+//! A program's address space. A page gets physical memory when it is first touched.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::rc::Rc;
+
+use understudy_model::ByteOrder::Little;
+use understudy_model::cpu::Span;
+use understudy_model::frames::Memory;
+use unicorn_engine::Prot;
+
+use super::pool::{POOL_LEN, Pool};
+use crate::cpu::memory::PAGE;
+
+/// As Linux's usual limit.
+pub const STACK_LEN: u64 = 8 << 20;
+
+#[derive(Clone)]
+pub struct Area {
+    end: u64,
+    pub protection: Prot,
+    /// The file that it shows, and the offset of its first byte there.
+    file: Option<(Rc<Path>, u64)>,
+}
+
+#[derive(Clone, Copy)]
+struct Frame {
+    physical: usize,
+    has_run: bool,
+}
+
+/// The memory of an emulated program.
+pub struct Space {
+    pub(super) pool: Pool,
+    /// By their first addresses.
+    areas: BTreeMap<u64, Area>,
+    frames: BTreeMap<u64, Frame>,
+    /// The stack has the first frames of the pool, in order, so that reading it takes no search.
+    stack: Span,
+    next_frame: usize,
+    free_frames: Vec<usize>,
+    /// The pages whose code may have changed.
+    pub(super) stale_code: Vec<u64>,
+    pub(super) is_exhausted: bool,
+}
+
+impl Space {
+    pub(super) fn new(stack_top: u64) -> Self {
+        let stack = Span::new(stack_top - STACK_LEN, STACK_LEN);
+        let area = Area { end: stack_top, protection: Prot::READ | Prot::WRITE, file: None };
+        Self {
+            pool: Pool::new(),
+            areas: [(stack.address, area)].into(),
+            frames: BTreeMap::new(),
+            stack,
+            next_frame: STACK_LEN as usize,
+            free_frames: Vec::new(),
+            stale_code: Vec::new(),
+            is_exhausted: false,
+        }
+    }
+
+    pub(super) fn area(&self, address: u64) -> Option<(u64, &Area)> {
+        let (start, area) = self.areas.range(..=address).next_back()?;
+        (address < area.end).then_some((*start, area))
+    }
+
+    /// The mapping around an address.
+    pub fn mapping(&self, address: u64) -> Option<Span> {
+        let area = self.area(address).map(|(start, area)| Span::new(start, area.end - start));
+        if self.stack.contains(address) { Some(self.stack) } else { area }
+    }
+
+    /// The file from which a byte was mapped, and its offset there.
+    pub fn origin(&self, address: u64) -> Option<(&Path, u64)> {
+        let (start, area) = self.area(address)?;
+        area.file.as_ref().map(|(path, offset)| (&**path, offset + (address - start)))
+    }
+
+    fn split_at(&mut self, address: u64) {
+        if let Some((start, area)) = self.area(address).filter(|(start, _)| *start < address) {
+            let file = area.file.clone().map(|(path, offset)| (path, offset + (address - start)));
+            let upper = Area { file, ..*area };
+            self.areas.entry(start).and_modify(|lower| lower.end = address);
+            self.areas.insert(address, upper);
+        }
+    }
+
+    /// The first addresses of the areas in some pages, which no area overhangs afterwards.
+    fn isolate(&mut self, pages: Span) -> Vec<u64> {
+        self.split_at(pages.address);
+        self.split_at(pages.end());
+        let ran = self.frames.range(pages.address..pages.end()).filter(|(_, frame)| frame.has_run);
+        self.stale_code.extend(ran.map(|(page, _)| *page));
+        self.areas.range(pages.address..pages.end()).map(|(start, _)| *start).collect()
+    }
+
+    pub(super) fn is_free(&self, pages: Span) -> bool {
+        self.areas.range(..pages.end()).next_back().is_none_or(|(_, area)| area.end <= pages.address)
+    }
+
+    /// The highest free pages below an address.
+    pub(super) fn find_room(&self, len: u64, mut below: u64) -> Option<u64> {
+        for (start, area) in self.areas.range(..below).rev() {
+            if below.saturating_sub(area.end) >= len {
+                break;
+            }
+            below = *start;
+        }
+        below.checked_sub(len).filter(|address| *address >= 16 * PAGE)
+    }
+
+    /// Maps whole pages of zeros in place of whatever was there.
+    pub(super) fn map(&mut self, pages: Span, protection: Prot, file: Option<(Rc<Path>, u64)>) {
+        self.unmap(pages);
+        let is_plain = |area: &Area| area.file.is_none() && file.is_none() && area.protection == protection;
+        match self.areas.range_mut(..pages.address).next_back() {
+            _ if pages.len == 0 => {}
+            Some((_, below)) if below.end == pages.address && is_plain(below) => below.end = pages.end(),
+            _ => drop(self.areas.insert(pages.address, Area { end: pages.end(), protection, file })),
+        }
+    }
+
+    pub(super) fn unmap(&mut self, pages: Span) {
+        for start in self.isolate(pages) {
+            self.areas.remove(&start);
+        }
+        self.discard(pages);
+    }
+
+    /// Turns pages back into zeros.
+    pub(super) fn discard(&mut self, pages: Span) {
+        for page in Vec::from_iter(self.frames.range(pages.address..pages.end()).map(|(page, _)| *page)) {
+            // unicorn keeps what it has translated from a frame, so one that has run is never used again.
+            if let Some(Frame { physical, has_run: false }) = self.frames.remove(&page) {
+                self.pool.bytes_mut()[physical..][..PAGE as usize].fill(0);
+                self.free_frames.push(physical);
+            }
+        }
+    }
+
+    /// It is false if a page is not mapped.
+    pub(super) fn protect(&mut self, pages: Span, protection: Prot) -> bool {
+        let mut covered = 0;
+        for start in self.isolate(pages) {
+            self.areas.entry(start).and_modify(|area| {
+                area.protection = protection;
+                covered += area.end - start;
+            });
+        }
+        covered == pages.len
+    }
+
+    fn physical(&self, page: u64) -> Option<usize> {
+        let in_stack = self.stack.contains(page).then(|| (page - self.stack.address) as usize);
+        in_stack.or_else(|| self.frames.get(&page).map(|frame| frame.physical))
+    }
+
+    /// The physical address of a mapped page, unless memory has run out.
+    pub(super) fn touch(&mut self, page: u64, may_run: bool) -> Option<usize> {
+        if self.physical(page).is_none() {
+            let physical = self.free_frames.pop().unwrap_or_else(|| {
+                self.next_frame += PAGE as usize;
+                self.next_frame - PAGE as usize
+            });
+            self.is_exhausted = physical >= POOL_LEN;
+            self.frames.extend((!self.is_exhausted).then_some((page, Frame { physical, has_run: false })));
+        }
+        self.frames.entry(page).and_modify(|frame| frame.has_run |= may_run);
+        self.physical(page)
+    }
+
+    /// Reads memory that the program could read.
+    pub fn read(&self, mut address: u64, mut bytes: &mut [u8]) -> Option<()> {
+        while !bytes.is_empty() {
+            self.area(address).filter(|(_, area)| area.protection != Prot::NONE)?;
+            let offset = (address % PAGE) as usize;
+            let (part, rest) = bytes.split_at_mut(bytes.len().min(PAGE as usize - offset));
+            match self.physical(address - offset as u64) {
+                Some(physical) => part.copy_from_slice(&self.pool.bytes()[physical + offset..][..part.len()]),
+                None => part.fill(0),
+            }
+            (address, bytes) = (address + part.len() as u64, rest);
+        }
+        Some(())
+    }
+
+    /// The same, into a new vector.
+    pub fn bytes(&self, span: Span) -> Option<Vec<u8>> {
+        if self.stack.covers(span) {
+            return Some(
+                self.pool.bytes()[(span.address - self.stack.address) as usize..][..span.len as usize].to_vec(),
+            );
+        }
+        let mut bytes = vec![0; Some(span.len as usize).filter(|len| *len <= POOL_LEN)?];
+        self.read(span.address, &mut bytes).map(|()| bytes)
+    }
+
+    /// Writes mapped memory, whatever its protection.
+    pub(super) fn write(&mut self, mut address: u64, mut bytes: &[u8]) -> Option<()> {
+        while !bytes.is_empty() {
+            self.area(address)?;
+            let offset = (address % PAGE) as usize;
+            let (part, rest) = bytes.split_at(bytes.len().min(PAGE as usize - offset));
+            let physical = self.touch(address - offset as u64, false)?;
+            self.pool.bytes_mut()[physical + offset..][..part.len()].copy_from_slice(part);
+            (address, bytes) = (address + part.len() as u64, rest);
+        }
+        Some(())
+    }
+
+    #[cold]
+    fn number_elsewhere(&self, address: u64, len: u64) -> Option<u64> {
+        let bytes = &mut [0; 8][..len as usize];
+        self.read(address, bytes).map(|()| Little.number(bytes))
+    }
+}
+
+impl Memory for Space {
+    #[inline]
+    fn number(&self, address: u64, len: u64) -> Option<u64> {
+        match address.wrapping_sub(self.stack.address) {
+            offset if offset <= STACK_LEN - 8 && len > 0 => {
+                let word = u64::from_le_bytes(*self.pool.bytes()[offset as usize..].first_chunk()?);
+                Some(word & u64::MAX >> (64 - 8 * len))
+            }
+            _ => self.number_elsewhere(address, len),
+        }
+    }
+}
