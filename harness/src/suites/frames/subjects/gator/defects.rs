@@ -38,7 +38,7 @@ fn lacks_record(seen: &Evidence<Frames>) -> bool {
 /// The truth does not have the outermost function's record, but the saved pc gives it away.
 fn met_apcs(seen: &Evidence<Frames>) -> bool {
     let follows_push = |pc: u64| {
-        let pushes_pc = |map: &Map| matches!(map.before(pc, 8), [_, 0xd8.., 0x2d, 0xe9, ..]);
+        let pushes_pc = |map: &Map| matches!(map.before(pc, 8), [_, 0xd8..=0xdf, 0x2d, 0xe9, ..]);
         seen.case.arch() == Arch::Arm && Map::with(seen.case, pushes_pc).unwrap_or(false)
     };
     met(seen, Layout::Apcs) || seen.answer.and_then(|answer| answer.callers.last().copied()).is_some_and(follows_push)
