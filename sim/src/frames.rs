@@ -7,7 +7,7 @@ use understudy_model::cpu::Span;
 use understudy_model::frames::flow::{self, Flow};
 use understudy_model::frames::phase::{self, Height};
 use understudy_model::frames::shadow::{Call, Landing, Move, Shadow};
-use understudy_model::frames::{Arch, Phase, Registers, slot};
+use understudy_model::frames::{Arch, Memory, Phase, Registers, slot};
 
 use crate::cpu::Error;
 use crate::cpu::linux::{Bank, Ending, Executable, Finished, Launch, Observer, Space, View, misread};
@@ -145,9 +145,12 @@ impl<W: Witness> Tracer<'_, W> {
     }
 
     /// Lets the shadow stack follow the branch from one site to another.
-    fn follow(&mut self, from: usize, to: usize) -> ControlFlow<Ending> {
+    fn follow(&mut self, from: usize, to: usize, space: &Space) -> ControlFlow<Ending> {
         let (branch, target) = (&self.sites[from], &self.sites[to]);
-        let landing = Landing { starts_function: target.interest.starts_function, resumed_with: target.resumed_with };
+        let starts_function = target.interest.starts_function;
+        let top_of_stack =
+            (starts_function && self.registers.lr().is_none()).then(|| space.number(self.registers.sp(), 8)).flatten();
+        let landing = Landing { starts_function, resumed_with: target.resumed_with, top_of_stack };
         match self.shadow.follow(branch.flow, branch.span.end() | u64::from(branch.thumb), &self.registers, landing) {
             Move::Called if self.shadow.calls().len() > CALLS_MAX => {
                 return Break(Ending::Unsupported(format!("more than {CALLS_MAX} nested calls")));
@@ -175,8 +178,9 @@ impl<W: Witness> Observer for Tracer<'_, W> {
             Some((number, site)) if site.span.address == span.address && site.is_current => (number, false),
             _ => self.find(view, span)?,
         };
-        let branch = self.previous.replace(number).filter(|previous| self.sites[*previous].flow != Flow::Plain);
         let Site { interest, thumb, may_change_floats, .. } = self.sites[number];
+        let may_matter = |previous: &usize| interest.starts_function || self.sites[*previous].flow != Flow::Plain;
+        let branch = self.previous.replace(number).filter(may_matter);
         if interest.is_watched || branch.is_some() {
             (self.registers.pc, self.registers.thumb) = (span.address, thumb);
             view.read(Bank::Saved, &mut self.registers);
@@ -186,7 +190,7 @@ impl<W: Witness> Observer for Tracer<'_, W> {
         }
         self.floats_are_stale |= may_change_floats;
         if let Some(branch) = branch {
-            self.follow(branch, number)?;
+            self.follow(branch, number, view.space)?;
         }
         if !interest.is_watched {
             return Continue(());

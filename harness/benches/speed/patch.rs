@@ -53,6 +53,7 @@ fn run_bare(cpu: Cpu, scenes: &[Scene]) {
         Cpu::I386 => (Arch::X86, Mode::MODE_32),
         Cpu::X86_64 => (Arch::X86, Mode::MODE_64),
         Cpu::Aarch64 => (Arch::ARM64, Mode::LITTLE_ENDIAN),
+        Cpu::Arm => (Arch::ARM, Mode::ARM),
         Cpu::Ppc32 => (Arch::PPC, Mode::PPC32 | Mode::BIG_ENDIAN),
         Cpu::Ppc64 | Cpu::Ppc64Le => (Arch::PPC, Mode::PPC64 | Mode::BIG_ENDIAN),
     };

@@ -27,7 +27,7 @@ pub struct Check {
     /// The program
     #[arg(value_name = "ELF")]
     pub program: PathBuf,
-    /// cfi, gator, libdw, framehop, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: cfi]
+    /// cfi, reference, gator, gator-twin, libdw, framehop, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: cfi]
     #[arg(long = "subject", value_name = "SUBJECT")]
     specs: Vec<String>,
     /// Check only the instructions of this function; may be repeated

@@ -43,6 +43,8 @@ pub struct Landing {
     pub starts_function: bool,
     /// The stack pointer with which a call last returned there, or 0.
     pub resumed_with: u64,
+    /// On x86, the word at the stack pointer if a function starts there.
+    pub top_of_stack: Option<u64>,
 }
 
 /// What a branch did.
@@ -95,7 +97,10 @@ impl Shadow {
         let arch = now.arch;
         let has_branched = now.pc != arch.code_address(next);
         let has_linked = now.lr().is_none_or(|link| link == next);
+        // A jump is a call if the address after it is where a return address goes, as with `mov lr, pc`.
+        let is_linked_by_hand = has_branched && now.lr().or(landing.top_of_stack) == Some(next);
         match flow {
+            Flow::Plain if is_linked_by_hand => self.call(next, now),
             Flow::Plain => Move::Stayed,
             // A call of the next instruction only fetches the pc, unless a function happens to start there.
             Flow::Call if has_linked && (has_branched || landing.starts_function) => self.call(next, now),
@@ -109,8 +114,7 @@ impl Shadow {
                 Move::Returned
             }
             _ if !has_branched && flow == Flow::Indirect => Move::Stayed,
-            // ARM before version 5 calls with `mov lr, pc` and a jump.
-            _ if has_branched && now.lr() == Some(next) => self.call(next, now),
+            _ if is_linked_by_hand => self.call(next, now),
             _ if !has_branched && now.lr().is_some() => Move::Stayed,
             _ => self.jump(flow, now, landing),
         }

@@ -89,9 +89,10 @@ fn what_cannot_be_run_to_its_end_is_incomplete_and_named() {
         (X86_64, r#"__asm__("vzeroupper");"#, &[], "an AVX instruction, which the program needs at main+"),
         (AARCH64, r#"__asm__("udf #7");"#, &[], "`udf #7`"),
         (AARCH64, "return *(volatile int *)0x5008;", &[], "cannot use the page at 0x5000"),
-        (X86_64, "return main();", &[], "the program crashed at main+"),
+        (X86_64, "return main();", &[], "overflowed its stack at main+"),
         (ARM, "abort();", &[], "ended itself with signal 6"),
         (X86_64, "signal(10, unused); raise(10);", &[], "the delivery of signal 10"),
+        (X86_64, "", &["--function", "memcpy"], "`memcpy` is an indirect function"),
         (X86_64, "", &["--function", "unused"], "`unused` never ran"),
     ] {
         let source = sandbox.path(sandbox.write("main.c", format!("{headers}int main(void) {{ {body} }}")));

@@ -121,7 +121,7 @@ fn broken(compiler: &str, body: &str) -> Value {
     let sandbox = Sandbox::new();
     sandbox.write("main.c", "void f(void); void g(void) {} int main(void) { f(); return 0; }");
     let source = format!(
-        ".globl f\n.type f, %function\n{}\n.size f, . - f\n.section .note.GNU-stack, \"\", %progbits\n",
+        ".globl f\n.type f, %function\n{}\n.section .note.GNU-stack, \"\", %progbits\n",
         body.replace("; ", "\n")
     );
     let files = [sandbox.path("main.c"), sandbox.path(sandbox.write("f.S", source))];
@@ -176,4 +176,18 @@ fn exidx_is_judged_at_calls_only() {
         assert_eq!(function(".save {r4, lr}")["wrong-return-address"], "f+0x10");
         assert!(function(".cantunwind")["no-unwind-info"].is_string());
     }
+}
+
+#[test]
+fn a_jump_with_its_own_return_address_is_a_call() {
+    let callee = |body: &str| {
+        format!(".cfi_endproc; .type f.callee, %function; f.callee:; .cfi_startproc; {body}; .cfi_endproc")
+    };
+    let (push, pop) = (".cfi_adjust_cfa_offset 8", ".cfi_adjust_cfa_offset -8");
+    let x86 = format!("f:; .cfi_startproc; push $1f; {push}; jmp f.callee; 1:; {pop}; ret; {}", callee("nop; ret"));
+    assert_eq!(broken(X86_64, &x86), json!({}));
+    let wrong = callee("sub sp, sp, #16; add sp, sp, #16; ret");
+    let arm =
+        format!("f:; .cfi_startproc; mov x9, x30; .cfi_register x30, x9; adr x30, 1f; b f.callee; 1:; ret x9; {wrong}");
+    assert_eq!(broken(AARCH64, &arm), json!({"wrong-stack-pointer": "f.callee+0x4"}));
 }

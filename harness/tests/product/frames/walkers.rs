@@ -92,3 +92,9 @@ fn without_its_source_gator_is_not_set_up() {
     assert_eq!(output(&["list"]), (Some(0), true));
     assert_eq!(output(&["check", "--subject", "gator"]), (Some(3), true));
 }
+
+#[test]
+fn the_reference_walks_a_whole_program_with_its_c_library() {
+    let sandbox = Sandbox::new();
+    sandbox.frames(0, &[&sandbox.assembly("cfi_good", "-static"), "--subject", "reference"]);
+}

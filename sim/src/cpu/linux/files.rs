@@ -165,6 +165,13 @@ impl Files {
         Ok(0)
     }
 
+    pub fn rename(&mut self, old: &Path, new: &Path) -> Result<u64, Errno> {
+        let Contents::Written(contents) = self.contents(old, libc::O_RDWR)? else { return Err(EISDIR) };
+        self.remove(old)?;
+        self.written.insert(self.on_host(new), Some(contents));
+        Ok(0)
+    }
+
     pub fn open(&mut self, path: &Path, flags: i32) -> Result<u64, Errno> {
         let contents = match path.to_str().unwrap_or_default() {
             "/dev/null" => Contents::Null,

@@ -44,6 +44,8 @@ impl Kernel {
             "readlinkat" => self.read_link(a, b, c, d),
             "unlink" => Ok(self.files.remove(&self.path(CWD, a)?)?),
             "unlinkat" => Ok(self.files.remove(&self.path(a, b)?)?),
+            "rename" => Ok(self.files.rename(&self.path(CWD, a)?, &self.path(CWD, b)?)?),
+            "renameat" | "renameat2" => Ok(self.files.rename(&self.path(a, b)?, &self.path(c, d)?)?),
             "getcwd" => match [self.files.folder().as_os_str().as_bytes(), &[0]].concat() {
                 path if path.len() as u64 <= b => self.put(a, &path).map(|_| path.len() as u64),
                 _ => Err(libc::ERANGE.into()),

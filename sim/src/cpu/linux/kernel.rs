@@ -121,6 +121,9 @@ impl Kernel {
             | "getuid32" | "geteuid32" | "getgid32" | "getegid32" => Ok(PID),
             "madvise" | "mlock" | "munlock" | "mlockall" | "munlockall" | "msync" | "cacheflush"
             | "set_robust_list" | "sched_yield" | "setrlimit" | "umask" => Ok(0),
+            // A watchdog never fires: the budget does its job.
+            "alarm" => Ok(0),
+            "setitimer" if a == 0 => self.put_numbers(c, word, &[0; 4]),
             "futex" | "futex_time64" => match b & 0x7f {
                 1 | 10 => Ok(0),
                 0 | 9 if self.number(a, 4)? != c & 0xffff_ffff => Err(libc::EAGAIN.into()),

@@ -58,6 +58,8 @@ pub enum Ending {
     Signalled(i32),
     /// It touched this page, which it may not.
     Fault(u64),
+    /// It touched memory just below its stack.
+    Overflow,
     /// The last instruction is invalid, a trap, or newer than the emulator.
     Invalid,
     /// It needs this, which is not emulated.
@@ -240,7 +242,11 @@ impl<O: Observer> Process<'_, O> {
             (perms & needed != Prot::NONE).then(|| space.touch(page, perms & Prot::EXEC != Prot::NONE)).flatten();
         if physical.is_none() {
             let memory = || Ending::Unsupported(format!("more than {} GiB of memory", pool::POOL_LEN >> 30));
-            self.ending.get_or_insert(if space.is_exhausted { memory() } else { Ending::Fault(page) });
+            self.ending.get_or_insert(match space.is_exhausted {
+                true => memory(),
+                false if space.is_below_stack(page) => Ending::Overflow,
+                false => Ending::Fault(page),
+            });
         }
         physical.map(|physical| TlbEntry { paddr: physical as u64 + address % PAGE, perms: perms | Prot::READ })
     }

@@ -71,6 +71,10 @@ impl Space {
         if self.stack.contains(address) { Some(self.stack) } else { area }
     }
 
+    pub(super) fn is_below_stack(&self, address: u64) -> bool {
+        Span::new(self.stack.address - STACK_LEN, STACK_LEN).contains(address)
+    }
+
     /// The file from which a byte was mapped, and its offset there.
     pub fn origin(&self, address: u64) -> Option<(&Path, u64)> {
         let (start, area) = self.area(address)?;

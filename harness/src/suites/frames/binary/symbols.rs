@@ -1,6 +1,6 @@
 //! The names of a file's functions, and which of its code the toolchain supplies.
 
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind, elf::STT_GNU_IFUNC};
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::Arch;
@@ -42,6 +42,8 @@ pub struct Symbols {
     sections: Vec<(Span, String)>,
     /// The functions of `.init_array` and `.fini_array`, among which are `crtbegin.o`'s.
     initialisers: Vec<u64>,
+    /// The names whose code only chooses an implementation.
+    pub indirect: Vec<String>,
 }
 
 impl Symbols {
@@ -60,8 +62,12 @@ impl Symbols {
                 .chain(relocations.map(|(_, relocation)| relocation.addend() as u64))
                 .map(|address| arch.code_address(address))
         });
-        let mut symbols =
-            Self { functions: Vec::new(), sections: sections.collect(), initialisers: initialisers.collect() };
+        let mut symbols = Self {
+            functions: Vec::new(),
+            sections: sections.collect(),
+            initialisers: initialisers.collect(),
+            indirect: Vec::new(),
+        };
 
         let mut found = Vec::new();
         for symbol in files.iter().flat_map(|file| file.symbols().chain(file.dynamic_symbols())) {
@@ -70,6 +76,9 @@ impl Symbols {
             let is_label = symbol.kind() == SymbolKind::Unknown && !name.starts_with(['$', '.']);
             let is_code = symbol.kind() == SymbolKind::Text || is_label;
             if is_code && symbol.section_index().is_some() && !name.is_empty() && symbols.section(address).is_some() {
+                if matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info & 15 == STT_GNU_IFUNC) {
+                    symbols.indirect.push(name.to_owned());
+                }
                 let plainness =
                     (is_label, name.len() - name.trim_start_matches('_').len(), symbol.is_local(), name.len());
                 found.push((address, plainness, name, symbol.size()));

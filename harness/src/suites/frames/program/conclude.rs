@@ -67,9 +67,35 @@ impl<'a> Outcome<'a> {
         for wanted in job.functions.iter().filter(|wanted| !survey.functions.iter().any(|one| is_named(one, wanted))) {
             let mut symbols = survey.map.binaries().flat_map(|binary| binary.symbols.names());
             if incomplete.is_empty() && !symbols.any(|symbol| is_part_of(symbol, wanted)) {
-                return Err(format!("neither it nor its libraries have a function `{wanted}`")).in_file(&job.program);
+                let stem = wanted.split('(').next().unwrap_or_default().rsplit("::").next().unwrap_or_default();
+                let mangled = format!("{}{stem}", stem.len());
+                let mut symbols = survey.map.binaries().flat_map(|binary| binary.symbols.names());
+                let hint = symbols
+                    .find(|symbol| symbol.contains(&mangled))
+                    .map_or(String::new(), |symbol| format!("; is it `{symbol}`?"));
+                return Err(format!("neither it nor its libraries have a function `{wanted}`{hint}"))
+                    .in_file(&job.program);
             }
             incomplete.push(format!("`{wanted}` never ran"));
+        }
+        for wanted in job
+            .functions
+            .iter()
+            .filter(|wanted| survey.map.binaries().any(|binary| binary.symbols.indirect.contains(wanted)))
+        {
+            incomplete.push(format!(
+                "`{wanted}` is an indirect function, whose code only chooses an implementation; name that one"
+            ));
+        }
+        for binary in survey
+            .map
+            .binaries()
+            .filter(|binary| binary.symbols.section(binary.headers.entry).is_none() && binary.is_program)
+        {
+            warnings.push(format!(
+                "{} has no section headers, so tables and start-up code may go unrecognised",
+                binary.path.display()
+            ));
         }
         Ok(Self { job, survey, trace, phases: trace.phases(), order, escaping, endless, incomplete, warnings })
     }
@@ -103,6 +129,9 @@ impl<'a> Outcome<'a> {
             run.incomplete.push("no instruction could be judged".into());
         }
         run.complete = run.incomplete.is_empty();
+        if run.cases > 0 && groups.is_empty() && accuracy.iter().all(|share| share.part == 0) {
+            run.warnings.push("every answer was unsure, and none was whole".into());
+        }
 
         let rules = rules::of::<Frames>();
         let mut groups = Vec::from_iter(groups);
@@ -263,6 +292,7 @@ fn interruption(survey: &Survey, trace: &Trace, arch: Arch, ending: &Ending, bud
         Ending::Budget => format!(
             "the program was still running, at {place}, after its budget of {budget} instructions; --budget sets another"
         ),
+        Ending::Overflow => format!("the program overflowed its stack at {place}"),
         Ending::Fault(page) => format!("the program crashed at {place}:{instruction} cannot use the page at {page:#x}"),
         Ending::Signalled(signal) => format!("the program ended itself with signal {signal}, at {place}"),
         Ending::Unsupported(what) => {

@@ -11,7 +11,7 @@ use understudy_model::frames::{Arch, Registers, oracle, reference, rules, slot};
 use understudy_sim::frames::{Moment, Site};
 
 use super::ledger::{Cause, Ledger};
-use super::witness::{OUTERMOST, Survey};
+use super::witness::Survey;
 use crate::engine::Description;
 use crate::error::{Context, Result};
 use crate::frames::binary::Glue;
@@ -79,10 +79,7 @@ impl<'a> TableJudge<'a> {
         let return_address = site.span.end() | u64::from(site.thumb);
         let entry = entry.map(|entry| Box::new(AtCall { entry: entry.clone(), return_address }));
         let needs_scratch = entry.is_some() || row.as_ref().is_some_and(|(row, _)| row.reads_scratch());
-        let is_entry = binary.function(at).0.contains(binary.headers.entry);
         self.duties.push(match (exidx, glue) {
-            // AArch64's `_start` holds the stub through which `main` is called.
-            _ if is_entry && row.as_ref().is_some_and(|(row, _)| row.is_outermost()) => Duty::Skip(OUTERMOST),
             _ if row.is_some() || entry.is_some() => Duty::Judge { row, entry },
             (_, Some(Glue::Stub)) => Duty::Skip("the linker's stubs have no unwind table"),
             (_, Some(Glue::StartUp)) => Duty::Skip("the start-up files have no unwind table"),
@@ -159,11 +156,26 @@ impl Claim<'_> {
                 let description = Description {
                     summary: format!("gives the caller of `{}` a wrong {}", function.name, names(arch, slots)),
                     pictures: vec![self.comparison(survey, moment, truth, wrong)],
-                    notes: vec![format!("the rule in {}: {}", self.table, (self.rule)())],
+                    notes: [format!("the rule in {}: {}", self.table, (self.rule)())]
+                        .into_iter()
+                        .chain(self.inheritance(survey, moment))
+                        .collect(),
                 };
                 (description, format!("wrong before this runs: {}", names(arch, wrong)))
             });
         }
+    }
+
+    /// Says so if an `.ARM.exidx` entry starts in an earlier function.
+    fn inheritance(&self, survey: &Survey, moment: &Moment) -> Option<String> {
+        let (binary, at) = survey.map.find(moment.registers.pc).filter(|_| self.table == EXIDX)?;
+        let start = moment.registers.pc - (at - binary.exidx.around(at).address);
+        (start < survey.function_of(moment.site).span.address).then(|| {
+            format!(
+                "that entry is `{}`'s, and also covers what follows without a .fnstart",
+                survey.map.function(start).name
+            )
+        })
     }
 
     /// The wrong registers, and then the two stacks.

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use indicatif::ProgressBar;
+use understudy_model::frames::reference::Code;
 use understudy_sim::cpu::linux::Space;
 use understudy_sim::frames::{Interest, Moment, Site, Witness};
 
@@ -18,7 +19,7 @@ use crate::frames::map::{Function, Map};
 use crate::frames::subjects::TABLES;
 use crate::report::printable;
 
-pub const OUTERMOST: &str = "the outermost function of a stack has no caller";
+const OUTERMOST: &str = "the outermost function of a stack has no caller";
 /// How much of the end of the program's output is kept.
 const OUTPUT_LEN_MAX: usize = 1000;
 const PROGRESS_STEP: u64 = 1 << 16;
@@ -29,6 +30,9 @@ pub struct Place {
     pub function: usize,
     /// Empty unless it is watched.
     pub location: String,
+    /// Whether it is in the entry point's function, and its table says that nothing calls it. AArch64's `_start`
+    /// holds the stub through which `main` is called.
+    is_outermost: bool,
 }
 
 /// The code that has run.
@@ -120,9 +124,14 @@ impl<'a> Checker<'a> {
             survey.functions.push(function);
             survey.functions.len() - 1
         });
-        survey
-            .places
-            .push(Place { function, location: if is_watched { survey.map.location(address) } else { String::new() } });
+        let is_entry =
+            survey.map.find(address).is_some_and(|(binary, at)| binary.function(at).0.contains(binary.headers.entry));
+        let is_outermost = is_entry && survey.map.row(address).is_some_and(|row| row.is_outermost());
+        survey.places.push(Place {
+            function,
+            is_outermost,
+            location: if is_watched { survey.map.location(address) } else { String::new() },
+        });
         let mut needs_scratch = !self.walkers.is_empty();
         if let Some((_, judge)) = &mut self.tables {
             needs_scratch |= judge.meet(survey, site, previous, is_watched, is_named)?;
@@ -148,7 +157,7 @@ impl Witness for Checker<'_> {
         if self.seen.is_multiple_of(PROGRESS_STEP) {
             self.progress.set_position(self.seen);
         }
-        let Some(call) = moment.shadow.calls().last() else {
+        let Some(call) = moment.shadow.calls().last().filter(|_| !self.survey.places[moment.site].is_outermost) else {
             self.ledgers().for_each(|ledger| ledger.skip(moment.site, OUTERMOST));
             return Continue(());
         };
