@@ -1,6 +1,6 @@
 //! Instructions as text, for readers.
 
-use capstone::{Arch, Capstone, Endian, Mode, NO_EXTRA_MODE};
+use capstone::{Arch, Capstone, Endian, ExtraMode, Mode, NO_EXTRA_MODE};
 use understudy_model::ByteOrder;
 use understudy_model::cpu::Cpu;
 
@@ -15,9 +15,11 @@ impl Disassembler {
             Cpu::Arm => (Arch::ARM, Mode::Arm),
             Cpu::Ppc32 => (Arch::PPC, Mode::Mode32),
             Cpu::Ppc64 | Cpu::Ppc64Le => (Arch::PPC, Mode::Mode64),
+            Cpu::Riscv64 => (Arch::RISCV, Mode::RiscV64),
         };
         let endian = if cpu.byte_order() == ByteOrder::Big { Endian::Big } else { Endian::Little };
-        Self(Capstone::new_raw(arch, mode, NO_EXTRA_MODE, Some(endian)).ok())
+        let compressed = (cpu == Cpu::Riscv64).then_some(ExtraMode::RiscVC);
+        Self(Capstone::new_raw(arch, mode, compressed.into_iter(), Some(endian)).ok())
     }
 
     pub fn thumb() -> Self {

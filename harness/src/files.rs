@@ -27,6 +27,16 @@ pub fn read_limited(reader: impl Read, limit: u64) -> Result<Vec<u8>, String> {
     }
 }
 
+/// Reads a library, of at most 1 GiB.
+pub fn read_binary(path: &Path) -> Result<Vec<u8>> {
+    const LEN_MAX: u64 = 1 << 30;
+    match fs::metadata(path).in_file(path)? {
+        metadata if !metadata.is_file() => Err("this is not a regular file").in_file(path),
+        metadata if metadata.len() > LEN_MAX => Err("the file is over the limit of 1 GiB").in_file(path),
+        _ => read_limited(File::open(path).in_file(path)?, LEN_MAX).in_file(path),
+    }
+}
+
 /// Reads a JSON file of the current [`FORMAT`]. `kind` says what it should be.
 pub fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T> {
     #[derive(Deserialize)]

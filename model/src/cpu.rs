@@ -53,12 +53,40 @@ pub enum Cpu {
     Ppc64,
     /// 64-bit little-endian PowerPC.
     Ppc64Le,
+    /// 64-bit RISC-V.
+    Riscv64,
+}
+
+/// What is known of a CPU.
+struct Facts {
+    word_size: u64,
+    byte_order: ByteOrder,
+    instruction_alignment: u64,
+    stack_pointer: u8,
+    link_register: Option<Register>,
+    elf_machine: u16,
 }
 
 impl Cpu {
+    fn facts(self) -> Facts {
+        use ByteOrder::{Big, Little};
+        use Register::{General, Link};
+        let (word_size, byte_order, instruction_alignment, stack_pointer, link_register, elf_machine) = match self {
+            Self::I386 => (4, Little, 1, 4, None, 3),
+            Self::X86_64 => (8, Little, 1, 4, None, 62),
+            Self::Aarch64 => (8, Little, 4, 31, Some(General(30)), 183),
+            Self::Arm => (4, Little, 2, 13, Some(General(14)), 40),
+            Self::Ppc32 => (4, Big, 4, 1, Some(Link), 20),
+            Self::Ppc64 => (8, Big, 4, 1, Some(Link), 21),
+            Self::Ppc64Le => (8, Little, 4, 1, Some(Link), 21),
+            Self::Riscv64 => (8, Little, 2, 2, Some(General(1)), 243),
+        };
+        Facts { word_size, byte_order, instruction_alignment, stack_pointer, link_register, elf_machine }
+    }
+
     /// Bytes in an address.
     pub fn word_size(self) -> u64 {
-        if matches!(self, Self::I386 | Self::Arm | Self::Ppc32) { 4 } else { 8 }
+        self.facts().word_size
     }
 
     /// The highest address.
@@ -68,36 +96,32 @@ impl Cpu {
 
     /// The order of data and of instruction words.
     pub fn byte_order(self) -> ByteOrder {
-        if matches!(self, Self::Ppc32 | Self::Ppc64) { ByteOrder::Big } else { ByteOrder::Little }
+        self.facts().byte_order
     }
 
     /// Every instruction starts at a multiple of this.
     pub fn instruction_alignment(self) -> u64 {
-        match self {
-            Self::I386 | Self::X86_64 => 1,
-            Self::Arm => 2,
-            _ => 4,
-        }
+        self.facts().instruction_alignment
     }
 
     /// The stack pointer.
     pub fn stack_pointer(self) -> Register {
-        Register::General(match self {
-            Self::I386 | Self::X86_64 => 4,
-            Self::Aarch64 => 31,
-            Self::Arm => 13,
-            Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le => 1,
-        })
+        Register::General(self.facts().stack_pointer)
     }
 
     /// Where a call leaves the return address; `None` if it goes on the stack.
     pub fn link_register(self) -> Option<Register> {
-        match self {
-            Self::I386 | Self::X86_64 => None,
-            Self::Aarch64 => Some(Register::General(30)),
-            Self::Arm => Some(Register::General(14)),
-            Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le => Some(Register::Link),
-        }
+        self.facts().link_register
+    }
+
+    /// `e_machine` in its ELF files.
+    pub fn elf_machine(self) -> u16 {
+        self.facts().elf_machine
+    }
+
+    /// Whether a store to code reaches instruction fetch without cache maintenance.
+    pub fn fetches_coherently(self) -> bool {
+        matches!(self, Self::I386 | Self::X86_64)
     }
 }
 
@@ -106,7 +130,7 @@ impl Cpu {
 pub enum Register {
     /// An integer register. On AArch64, 31 is `sp`.
     General(u8),
-    /// A PowerPC `f` register, an ARM `d` register or an x86 `mm` register.
+    /// An `f` register, an ARM `d` register or an x86 `mm` register.
     Float(u8),
     /// A 128-bit `xmm` or `v` register.
     Vector(u8),

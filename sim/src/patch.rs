@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use understudy_model::cpu::{Cpu, Register, Registers, Span, Stop};
-use understudy_model::patch::oracle::Execution;
+use understudy_model::patch::oracle::{Ending, Execution};
 use understudy_model::patch::{Entry, Scene};
 
 use crate::cpu::{Access, Error, Machine, Reach, Snapshot};
@@ -50,16 +50,8 @@ impl Caller {
         steps_max: usize,
         mut observe: impl FnMut(&Execution) -> bool,
     ) -> Result<(), Error> {
-        let cpu = scene.case.abi.cpu();
-        let territory = free_territory(scene);
-        if self.rigs.get(&cpu).is_some_and(|rig| rig.territory != territory || rig.machine.is_worn()) {
-            self.rigs.remove(&cpu);
-        }
-        let rig = match self.rigs.entry(cpu) {
-            std::collections::btree_map::Entry::Occupied(rig) => rig.into_mut(),
-            std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Rig::new(cpu, territory)?),
-        };
-        rig.load(scene)?;
+        let rig = self.rig(scene)?;
+        rig.load(&scene.memory, &scene.code)?;
         let reach = rig.reach(scene);
         for entry in scene.entries() {
             for state in states.clone() {
@@ -69,6 +61,66 @@ impl Caller {
             }
         }
         Ok(())
+    }
+
+    fn rig(&mut self, scene: &Scene) -> Result<&mut Rig, Error> {
+        let (cpu, territory) = (scene.case.abi.cpu(), free_territory(scene));
+        if self.rigs.get(&cpu).is_some_and(|rig| rig.territory != territory || rig.machine.is_worn()) {
+            self.rigs.remove(&cpu);
+        }
+        Ok(match self.rigs.entry(cpu) {
+            std::collections::btree_map::Entry::Occupied(rig) => rig.into_mut(),
+            std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Rig::new(cpu, territory)?),
+        })
+    }
+
+    /// Starts a thread at an entry point, in one of the states.
+    pub fn thread<'a>(&'a mut self, scene: &'a Scene, entry: Entry, state: usize) -> Result<Thread<'a>, Error> {
+        let rig = self.rig(scene)?;
+        rig.enter(state, Reach::All)?;
+        if let Some((register, value)) = entry.preset {
+            rig.machine.set(register, value)?;
+        }
+        Ok(Thread { rig, scene, fence: scene.whole_code(), pc: entry.address, steps: Vec::new(), stored: Vec::new() })
+    }
+}
+
+/// One call, which can be paused while the code changes under it.
+pub struct Thread<'a> {
+    rig: &'a mut Rig,
+    scene: &'a Scene<'a>,
+    fence: Vec<Span>,
+    /// Where it goes on.
+    pub pc: u64,
+    /// The instructions that have run.
+    pub steps: Vec<Span>,
+    stored: Vec<Span>,
+}
+
+impl Thread<'_> {
+    /// Runs at most so many instructions of this code. After a trap, it would go on with the trap.
+    pub fn run(&mut self, memory: &[(Span, Vec<u8>)], steps_max: usize) -> Result<Stop, Error> {
+        self.rig.load(memory, &self.fence)?;
+        let machine = &mut self.rig.machine;
+        let stop = machine.run(self.pc, &self.fence, steps_max)?;
+        self.steps.extend_from_slice(machine.steps());
+        self.stored.extend(machine.stores().iter().map(|(_, span)| *span));
+        self.pc = match (stop, machine.steps().last()) {
+            (Stop::Exception, Some(trap)) => trap.address,
+            _ => machine.pc()?,
+        };
+        Ok(stop)
+    }
+
+    /// Says how it has ended, and leaves the machine as it found it.
+    pub fn end(self, stop: Stop) -> Result<(Ending, Vec<Span>), Error> {
+        if matches!(stop, Stop::Left(_)) {
+            self.rig.machine.get_all(Reach::All, &mut self.rig.after)?;
+        }
+        for span in Span::merged(self.stored) {
+            self.rig.reset_stack(span)?;
+        }
+        Ok((Ending::new(self.scene, stop, &self.rig.after), self.steps))
     }
 }
 
@@ -115,13 +167,12 @@ impl Rig {
         self.machine.write(span.address, &bytes)
     }
 
-    fn load(&mut self, scene: &Scene) -> Result<(), Error> {
+    fn load(&mut self, memory: &[(Span, Vec<u8>)], code: &[Span]) -> Result<(), Error> {
         self.machine.unmap()?;
         let cpu = self.machine.cpu();
         let slack = if cpu.instruction_alignment() == 1 { READ_AHEAD } else { 0 };
         // A hook that is not mapped ends the run without being translated.
-        for (span, bytes) in scene.memory.iter().filter(|(span, _)| scene.code.iter().any(|code| code.overlaps(*span)))
-        {
+        for (span, bytes) in memory.iter().filter(|(span, _)| code.iter().any(|code| code.overlaps(*span))) {
             let room = (cpu.address_max() - span.address).saturating_add(1);
             self.machine.map(Span::new(span.address, room.min(span.len + slack)), Access::Execute)?;
             self.machine.write(span.address, bytes)?;

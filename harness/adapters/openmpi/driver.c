@@ -1,65 +1,34 @@
-/* Calls Open MPI's patcher once. It is linked with the patcher and run on an emulated CPU. */
+/* Calls Open MPI's patcher. */
 #include "opal/mca/patcher/base/base.h"
 #include "opal/mca/patcher/overwrite/patcher_overwrite.h"
 
-/* The harness fills this in before each call. */
-struct {
-    uint64_t site, site_toc, hook, hook_toc;
-    /* How many more allocations succeed. */
-    uint64_t allocations;
-    int64_t status;
-} request;
+static mca_patcher_base_patch_t *patches[8];
+static size_t patch_count;
 
-static _Alignas(16) unsigned char heap[4096];
-static size_t heap_used;
-
-void *standin_allocate(size_t size)
+void standin_append(void *patch)
 {
-    if (request.allocations == 0 || size > sizeof heap - heap_used)
-        return NULL;
-    request.allocations--;
-    void *object = heap + heap_used;
-    heap_used += (size + 15) & ~(size_t)15;
-    return object;
+    patches[patch_count++] = patch;
 }
 
-void *memcpy(void *to, const void *from, size_t len)
+/* It never offers the original, and says so by leaving it null. */
+int driver_patch(uintptr_t function, uintptr_t hook, uintptr_t *original)
 {
-    for (size_t at = 0; at < len; at++)
-        ((unsigned char *)to)[at] = ((const unsigned char *)from)[at];
-    return to;
+    (void)original;
+    return mca_patcher_overwrite_module.patch_address(function, hook);
 }
 
-void *memset(void *to, int byte, size_t len)
+int driver_patch_by_name(const char *name, uintptr_t hook)
 {
-    for (size_t at = 0; at < len; at++)
-        ((unsigned char *)to)[at] = byte;
-    return to;
+    return mca_patcher_overwrite_module.patch_symbol(name, hook, NULL);
 }
 
-int memcmp(const void *left, const void *right, size_t len)
+/* Closing the framework undoes the list, the latest first. */
+int driver_restore(void)
 {
-    int difference = 0;
+    while (patch_count > 0) {
+        mca_patcher_base_patch_t *patch = patches[--patch_count];
 
-    for (size_t at = 0; at < len && !difference; at++)
-        difference = ((const unsigned char *)left)[at] - ((const unsigned char *)right)[at];
-    return difference;
-}
-
-void __clear_cache(void *start, void *end)
-{
-    (void)start;
-    (void)end;
-}
-
-void patch_once(void)
-{
-#if defined(__powerpc64__) && _CALL_ELF != 2
-    /* Under ELFv1, a function pointer is the address of the code's address and its TOC. */
-    uintptr_t site = (uintptr_t)&request.site, hook = (uintptr_t)&request.hook;
-#else
-    uintptr_t site = request.site, hook = request.hook;
-#endif
-    heap_used = 0;
-    request.status = mca_patcher_overwrite_module.patch_address(site, hook);
+        patch->patch_restore(patch);
+    }
+    return 0;
 }

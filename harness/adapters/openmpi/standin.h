@@ -2,8 +2,8 @@
  *
  * It is included before every file, and the headers that it replaces are empty. */
 #include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
+
+#include "runtime.h"
 
 /* Open MPI 4 names the CPU in one way, and Open MPI 5 in another. */
 #define OPAL_IA32 1
@@ -54,13 +54,13 @@ enum {
 typedef struct { int unused; } mca_base_module_t, mca_base_component_t, mca_base_component_data_t,
     mca_base_framework_t, opal_list_t, opal_list_item_t, opal_mutex_t;
 
-void *standin_allocate(size_t size);
+void standin_append(void *patch);
 
 #define OBJ_CLASS_DECLARATION(type) type *type##_new(void)
 #define OBJ_CLASS_INSTANCE(type, parent, construct, destruct) \
     type *type##_new(void)                                    \
     {                                                         \
-        type *object = standin_allocate(sizeof(type));        \
+        type *object = malloc(sizeof(type));                  \
         if (object)                                           \
             construct(object);                                \
         return object;                                        \
@@ -69,23 +69,17 @@ void *standin_allocate(size_t size);
 #define OBJ_NEW(type) type##_new()
 #define OBJ_RELEASE(object) ((void)(object))
 
-/* One thread patches one function, and nothing reads the list or the log. */
-#define opal_list_append(list, item) ((void)(list), (void)(item))
+/* One thread patches, and nothing reads the log. */
+#define opal_list_append(list, item) ((void)(list), standin_append(item))
 #define opal_mutex_lock(mutex) ((void)(mutex))
 #define opal_mutex_unlock(mutex) ((void)(mutex))
 #define opal_output(...) ((void)0)
 #define opal_output_verbose(...) ((void)0)
 #define opal_getpagesize() 4096
 #define perror(text) ((void)(text))
-#define free(pointer) ((void)(pointer))
 #define assert(condition) ((condition) ? (void)0 : __builtin_trap())
 
-/* The function and the hook are always writable, and are given by address. */
+/* The function and the hook are given by address. */
 enum { PROT_READ = 1, PROT_WRITE = 2, PROT_EXEC = 4 };
-#define mprotect(address, len, protection) ((void)(address), (void)(len), (void)(protection), 0)
 #define dlsym(handle, name) ((void)(name), (void *)0)
 #define dlerror() "no symbol is known"
-
-void *memcpy(void *to, const void *from, size_t len);
-void *memset(void *to, int byte, size_t len);
-int memcmp(const void *left, const void *right, size_t len);

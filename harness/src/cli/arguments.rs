@@ -84,10 +84,10 @@ pub enum Command {
     #[cfg(feature = "frames")]
     #[command(subcommand)]
     Frames(super::frames::FramesCommand),
-    /// `patch verify`: execute the patches in a file
+    /// `patch verify`, `scan` and `model`: patches in a file, on a library, and among threads
     #[cfg(feature = "patch")]
     #[command(subcommand)]
-    Patch(PatchCommand),
+    Patch(super::patch::PatchCommand),
 }
 
 impl Command {
@@ -105,7 +105,7 @@ impl Command {
             #[cfg(feature = "frames")]
             Self::Frames(super::frames::FramesCommand::Check(check)) => Some((&check.common, vec![&check.program])),
             #[cfg(feature = "patch")]
-            Self::Patch(PatchCommand::Verify { file, common }) => Some((common, vec![file])),
+            Self::Patch(command) => Some(command.inputs()),
             Self::List { .. } | Self::Explain { .. } | Self::Setup { .. } => None,
         }
     }
@@ -128,17 +128,6 @@ pub enum BitfieldCommand {
         base: Option<PathBuf>,
         #[command(flatten)]
         subjects: Subjects,
-        #[command(flatten)]
-        common: Common,
-    },
-}
-
-#[derive(Subcommand)]
-pub enum PatchCommand {
-    /// Execute the patches in a JSON file of vectors, and report the rules that each breaks
-    #[command(after_help = "Example: understudy patch verify vectors.json")]
-    Verify {
-        file: PathBuf,
         #[command(flatten)]
         common: Common,
     },

@@ -9,6 +9,8 @@ mod cgroup_programs;
 mod choose;
 #[cfg(feature = "frames")]
 mod frames;
+#[cfg(feature = "patch")]
+mod patch;
 
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU64;
@@ -71,9 +73,7 @@ fn execute(command: Command) -> Result<u8> {
         #[cfg(feature = "frames")]
         Command::Frames(frames::FramesCommand::Check(check)) => report(&check.common, |settings| check.run(settings)),
         #[cfg(feature = "patch")]
-        Command::Patch(arguments::PatchCommand::Verify { file, common }) => {
-            report(&common, |settings| crate::patch::vectors::verify(&file, settings))
-        }
+        Command::Patch(command) => report(command.inputs().0, |settings| command.run(settings)),
     }
 }
 

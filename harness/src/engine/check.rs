@@ -43,7 +43,8 @@ impl Default for Settings {
 impl Settings {
     /// Searches generated cases.
     pub fn search<S: Suite>(&self, subject: &Subject<S>) -> Result<Run> {
-        self.run(subject, &Plan::generated(self.seed, self.cases), Tolerance::KnownDefects)
+        let generated = || self.run(subject, &Plan::generated(self.seed, self.cases), Tolerance::KnownDefects);
+        S::own_search(subject, self).unwrap_or_else(generated)
     }
 
     /// Judges the given cases as they are.

@@ -79,6 +79,11 @@ pub trait Suite: Sized + 'static {
         None
     }
 
+    /// The run of a subject that searches a space of its own, and takes no cases.
+    fn own_search(_: &Subject<Self>, _: &Settings) -> Option<Result<Run>> {
+        None
+    }
+
     /// Makes the run of a saved case that names a whole input, such as a program, and so is no [`Self::Case`].
     fn rerun(_saved: &serde_json::Value, _: &Subject<Self>, _: &Settings, _: Tolerance) -> Option<Result<Run>> {
         None

@@ -1,12 +1,12 @@
 //! The programs that put a library behind a pipe.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Workshop, find_program, run};
 use crate::engine::Launch;
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 /// The name of the program in a subject's folder of the cache.
 pub const ADAPTER: &str = "adapter";
@@ -31,6 +31,24 @@ pub fn write_sources<'a>(folder: &Path, sources: impl IntoIterator<Item = (&'a s
 }
 
 impl Workshop {
+    /// Has cargo fetch one version of a crate, and returns the folder of its source.
+    pub(super) fn crate_source(&self, name: &str, version: &str) -> Result<PathBuf> {
+        let scratch = self.scratch()?;
+        let manifest = format!(
+            "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[dependencies]\n{name} = \"={version}\"\n"
+        );
+        write_sources(scratch.path(), [("Cargo.toml", manifest.as_str()), ("src/lib.rs", "")])?;
+        let mut cargo = Command::new(find_program("cargo", "cargo")?);
+        let listed = run(cargo.args(["metadata", "--format-version=1"]).current_dir(scratch.path()))
+            .map_err(Error::not_ready)?;
+        let listed: serde_json::Value = serde_json::from_str(&listed).context("cargo's list of packages")?;
+        let package =
+            listed["packages"].as_array().and_then(|packages| packages.iter().find(|package| package["name"] == name));
+        let manifest =
+            package.and_then(|package| Some(Path::new(package["manifest_path"].as_str()?).parent()?.to_owned()));
+        manifest.ok_or_else(|| Error::not_ready(format!("cargo did not fetch {name}")))
+    }
+
     /// Builds a module with a function `serve` against a user's crate. `more` is further lines of dependencies.
     pub(crate) fn rust_adapter(
         &self,
@@ -40,7 +58,7 @@ impl Workshop {
         out: &Path,
     ) -> Result<()> {
         let manifest = format!(
-            "[workspace]\n[package]\nname = \"{ADAPTER}\"\nedition = \"2021\"\n[[bin]]\nname = \"{ADAPTER}\"\npath = \"main.rs\"\n\
+            "[workspace]\n[package]\nname = \"{ADAPTER}\"\nedition = \"2024\"\n[[bin]]\nname = \"{ADAPTER}\"\npath = \"main.rs\"\n\
              [dependencies]\n{name}.path = {}\n{more}\n[profile.release]\nopt-level = 1\n",
             serde_json::Value::from(source.to_string_lossy())
         );

@@ -32,6 +32,8 @@ pub enum Release<S: Suite> {
     Linked(&'static str, fn() -> Subject<S>),
     /// This version, from a stable Debian suite.
     Pinned(&'static str, DebianSuite),
+    /// This version of the crate of that name, which is built as a user's checkout would be.
+    Crate(&'static str),
     /// Whatever Debian unstable has. It is tested only on request.
     Sid,
     /// It has no package, and is this file in the folder `UNDERSTUDY_SOURCES`. Without it, it is tested only on request.

@@ -59,7 +59,7 @@ fn releases<S: Suite>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Sele
 
 /// Whether `wanted` is a version or its first parts, as `0.11` is of `0.11.0`.
 fn is_version(wanted: &str, version: &str) -> bool {
-    version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
 }
 
 pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
@@ -104,8 +104,7 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
 
 fn release<S: Suite>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
     let is_wanted = |one: &Selected<S>| {
-        is_version(wanted, &one.version())
-            || matches!(one.recipe(), Some((_, Origin::Debian(suite), _)) if wanted == suite.name())
+        is_version(wanted, &one.version()) || one.debian_suite().is_some_and(|suite| wanted == suite.name())
     };
     releases(builtin).find(is_wanted).ok_or_else(|| {
         let known: Vec<String> = releases(builtin).map(|one| one.spec()).collect();
@@ -124,7 +123,9 @@ impl<S: Suite> Selected<S> {
     pub fn version(&self) -> String {
         match self {
             Self::Reference | Self::Exec(_) | Self::Release(_, Release::Supplied(_)) => String::new(),
-            Self::Release(_, Release::Linked(version, _) | Release::Pinned(version, _)) => (*version).to_owned(),
+            Self::Release(_, Release::Linked(version, _) | Release::Pinned(version, _) | Release::Crate(version)) => {
+                (*version).to_owned()
+            }
             Self::Release(_, Release::Sid) => {
                 self.stamp().map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version)
             }
@@ -144,27 +145,31 @@ impl<S: Suite> Selected<S> {
         }
     }
 
-    /// What to build, from where, and the build's place in the cache. `None` needs no build.
-    fn recipe(&self) -> Option<(&'static Recipe<S>, Origin<'_>, PathBuf)> {
-        let (builtin, origin) = match self {
-            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Linked(..) | Release::Supplied(_)) => {
-                return None;
+    fn debian_suite(&self) -> Option<DebianSuite> {
+        match self {
+            Self::Release(_, Release::Pinned(_, suite)) => Some(*suite),
+            Self::Release(_, Release::Sid) => Some(DebianSuite::Sid),
+            _ => None,
+        }
+    }
+
+    /// What to build, and the build's place in the cache. `None` needs no build.
+    fn recipe(&self) -> Option<(&'static Recipe<S>, PathBuf)> {
+        let (builtin, place) = match self {
+            Self::Reference | Self::Exec(_) => return None,
+            Self::Release(builtin, Release::Crate(version)) => (builtin, (*version).to_owned()),
+            Self::Release(builtin, _) => (builtin, self.debian_suite()?.name().to_owned()),
+            Self::OwnBuild(builtin, path) => {
+                (builtin, format!("own-{:016x}", digest(path.as_os_str().as_encoded_bytes())))
             }
-            Self::Release(builtin, Release::Pinned(_, suite)) => (*builtin, Origin::Debian(*suite)),
-            Self::Release(builtin, Release::Sid) => (*builtin, Origin::Debian(DebianSuite::Sid)),
-            Self::OwnBuild(builtin, path) => (*builtin, Origin::Path(path)),
-        };
-        let place = match origin {
-            Origin::Debian(suite) => suite.name().to_owned(),
-            Origin::Path(path) => format!("own-{:016x}", digest(path.as_os_str().as_encoded_bytes())),
         };
         let recipe = builtin.recipe.as_ref()?;
         let glue = digest(recipe.glue.concat().as_bytes());
-        Some((recipe, origin, cache_folder().join("subjects").join(format!("{}-{place}-{glue:016x}", builtin.name))))
+        Some((recipe, cache_folder().join("subjects").join(format!("{}-{place}-{glue:016x}", builtin.name))))
     }
 
     fn stamp(&self) -> Option<Stamp> {
-        Stamp::read(&self.recipe()?.2)
+        Stamp::read(&self.recipe()?.1)
     }
 
     fn is_on_request(&self) -> bool {
@@ -173,7 +178,7 @@ impl<S: Suite> Selected<S> {
 
     pub fn is_ready(&self) -> bool {
         match self {
-            Self::Release(_, Release::Pinned(..) | Release::Sid) => self.stamp().is_some(),
+            Self::Release(_, Release::Pinned(..) | Release::Crate(_) | Release::Sid) => self.stamp().is_some(),
             Self::Release(_, Release::Supplied(_)) => false,
             _ => true,
         }
@@ -210,9 +215,9 @@ impl<S: Suite> Selected<S> {
             (Self::Release(_, Release::Linked(_, open)), _) => open(),
             (Self::Release(_, Release::Supplied(_)), _) => return Err(self.missing()),
             (_, None) => Subject::pure(REFERENCE, S::reference),
-            (_, Some((recipe, origin, folder))) => {
+            (_, Some((recipe, folder))) => {
                 let sources =
-                    if let Origin::Path(path) = origin { fingerprint(path, recipe.source_extensions)? } else { 0 };
+                    if let Self::OwnBuild(_, path) = self { fingerprint(path, recipe.source_extensions)? } else { 0 };
                 let current = || Stamp::read(&folder).filter(|stamp| stamp.sources == sources);
                 let stamp = match current() {
                     Some(stamp) => stamp,
@@ -220,7 +225,7 @@ impl<S: Suite> Selected<S> {
                         let workshop = Workshop::enter(mirror)?;
                         // Another process may have built it while this one waited for the lock.
                         current().map_or_else(
-                            || workshop.produce(&folder, sources, |out| self.build(recipe, &workshop, origin, out)),
+                            || workshop.produce(&folder, sources, |out| self.build(recipe, &workshop, out)),
                             Ok,
                         )?
                     }
@@ -231,9 +236,14 @@ impl<S: Suite> Selected<S> {
         Ok(Subject { name: self.name(), version: self.version(), spec: Some(self.spec()), ..subject })
     }
 
-    fn build(&self, recipe: &Recipe<S>, workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+    fn build(&self, recipe: &Recipe<S>, workshop: &Workshop, out: &Path) -> Result<String> {
         eprintln!("building {}", self.spec());
-        let version = (recipe.build)(workshop, origin, out)?;
+        let source = match self {
+            Self::OwnBuild(_, path) => path.clone(),
+            Self::Release(builtin, Release::Crate(version)) => workshop.crate_source(builtin.name, version)?,
+            _ => PathBuf::new(),
+        };
+        let version = (recipe.build)(workshop, self.debian_suite().map_or(Origin::Path(&source), Origin::Debian), out)?;
         match self {
             Self::Release(builtin, Release::Pinned(pinned, suite)) if *pinned != version => {
                 Err(Error::not_ready(format!(

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Case;
-use super::isa::{self, BranchProtection};
+use super::isa::{self, BranchProtection, InstructionSet};
 use crate::cpu::{Cpu, Register};
 
 /// A CPU with a calling convention.
@@ -25,6 +25,8 @@ pub enum Abi {
     Ppc64ElfV1,
     /// `ppc64-elfv2`, little-endian
     Ppc64ElfV2,
+    /// `riscv64-lp64d`
+    Riscv64,
 }
 
 /// Everything that differs between ABIs.
@@ -39,6 +41,8 @@ pub struct Convention {
     pub callee_saved: Vec<Guarded>,
     /// The CPU's landing pads, if it has any.
     pub protection: Option<&'static dyn BranchProtection>,
+    /// How its code is read and written.
+    pub instructions: &'static dyn InstructionSet,
     /// The reference's jump to the hook, for writing at the given address.
     pub(super) reference: fn(&Case, u64) -> Option<Vec<u8>>,
 }
@@ -73,8 +77,16 @@ impl Guarded {
 
 impl Abi {
     /// Every ABI.
-    pub const ALL: &[Self] =
-        &[Self::I386, Self::I386Regparm3, Self::X86_64, Self::Aarch64, Self::Ppc32, Self::Ppc64ElfV1, Self::Ppc64ElfV2];
+    pub const ALL: &[Self] = &[
+        Self::I386,
+        Self::I386Regparm3,
+        Self::X86_64,
+        Self::Aarch64,
+        Self::Ppc32,
+        Self::Ppc64ElfV1,
+        Self::Ppc64ElfV2,
+        Self::Riscv64,
+    ];
 
     #[doc(hidden)]
     pub fn convention(self) -> &'static Convention {
@@ -86,6 +98,7 @@ impl Abi {
             Self::Ppc32 => &isa::ppc::PPC32,
             Self::Ppc64ElfV1 => &isa::ppc::ELF_V1,
             Self::Ppc64ElfV2 => &isa::ppc::ELF_V2,
+            Self::Riscv64 => &isa::riscv::LP64D,
         }
     }
 

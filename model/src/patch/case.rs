@@ -1,6 +1,7 @@
 use serde::{Deserialize, Serialize};
 
-use super::{Abi, WRITE_LEN_MAX};
+use super::library::Surroundings;
+use super::{Abi, Task, WRITE_LEN_MAX};
 use crate::cpu::{Cpu, Span};
 use crate::notation;
 
@@ -15,7 +16,7 @@ const PROLOGUE_LEN_MAX: u64 = 4096;
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Case {
-    /// A vector's name; empty in a generated case.
+    /// A vector's name, a scanned function's symbol, or the pieces that a generated function starts with.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub name: String,
     /// The CPU and calling convention.
@@ -79,6 +80,19 @@ pub struct Context {
     /// Memory runs out after this many allocations. A patcher that makes none can ignore it.
     #[serde(skip_serializing_if = "is_default")]
     pub allocations: Option<u32>,
+    /// Memory from the function's first byte on, where it matters. [`Case::site_code`] always has some.
+    #[serde(with = "notation::bytes", skip_serializing_if = "is_default")]
+    pub site_code: Vec<u8>,
+    /// Whether the original should stay callable. A patcher that never offers that can ignore it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub keep_original: bool,
+    /// What to do while other threads run. A patcher that does not report its steps can ignore it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub live: Option<Task>,
+    /// Under `patch scan`, the rest of the library.
+    #[doc(hidden)]
+    #[serde(skip_serializing_if = "is_default")]
+    pub library: Option<Surroundings>,
 }
 
 impl Case {
@@ -104,9 +118,15 @@ impl Case {
         if let Some((name, ..)) = settings.iter().find(|(_, set, applies)| *set && !applies) {
             return Err(format!("`{name}` has no meaning under {abi}"));
         }
+        if (context.keep_original || context.live.is_some())
+            && context.site_code.len() as u64 <= context.site_local_entry
+        {
+            return Err("`keep_original` and `live` need the function's `site_code`".into());
+        }
         let lengths = [
             ("patch", self.patch.len() as u64, WRITE_LEN_MAX as u64),
             ("site_prologue", context.site_prologue.len() as u64, PROLOGUE_LEN_MAX),
+            ("site_code", context.site_code.len() as u64, PROLOGUE_LEN_MAX),
             ("site_local_entry", context.site_local_entry, PROLOGUE_LEN_MAX),
             ("hook_prologue", context.hook_prologue.len() as u64, PROLOGUE_LEN_MAX),
             ("hook_local_entry", context.hook_local_entry, PROLOGUE_LEN_MAX),
@@ -115,7 +135,8 @@ impl Case {
         if let Some((name, _, limit)) = lengths.iter().find(|(_, len, limit)| len > limit) {
             return Err(format!("`{name}` is over the limit of {limit} bytes"));
         }
-        let site_len = (self.patch.len().max(context.site_prologue.len()) as u64).max(context.site_local_entry);
+        let site_len = (self.patch.len().max(context.site_prologue.len()).max(context.site_code.len()) as u64)
+            .max(context.site_local_entry);
         let hook_len = (context.hook_prologue.len() as u64).max(context.hook_local_entry + context.hook_sled);
         for (name, address, len) in [("site", self.site, site_len), ("hook", self.hook, hook_len)] {
             if address.checked_add(len.max(1)).is_none_or(|end| end - 1 > cpu.address_max()) {

@@ -5,15 +5,20 @@
 
 mod abi;
 mod case;
+pub mod function;
 pub mod isa;
+pub mod library;
+pub mod live;
 pub mod openmpi_twin;
 pub mod oracle;
+pub mod protocol;
 pub mod rules;
 mod scene;
 mod writes;
 
 pub use abi::{Abi, Convention, Guarded};
 pub use case::{Case, Context, PATCHER_TOC};
+pub use live::{Step, Task};
 pub use scene::{Entry, Scene};
 pub use writes::{Patch, WRITE_LEN_MAX, WRITES_MAX, Write};
 
@@ -23,5 +28,12 @@ pub fn reference(case: &Case) -> Option<Patch> {
     let offset = case.context.site_local_entry;
     let bytes = (case.abi.convention().reference)(case, case.site + offset)?;
     let fits = case.context.site_len.is_none_or(|len| offset + bytes.len() as u64 <= len);
-    fits.then(|| Patch::new(case.site + offset, bytes))
+    let write = fits.then_some(Write { address: case.site + offset, bytes })?;
+    let patch = match case.context.live {
+        Some(task) => Patch::by_steps(live::reference(case, task, &write)),
+        None => Patch::new(write.address, write.bytes),
+    };
+    // In a real library it also refuses a function that a thread could enter in the middle.
+    let is_safe = case.context.library.is_none() || oracle::inspect(&Scene::new(case, &patch)).is_empty();
+    is_safe.then_some(patch)
 }

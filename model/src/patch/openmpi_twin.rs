@@ -39,6 +39,6 @@ pub fn jump(case: &Case) -> Vec<u8> {
         Cpu::X86_64 => x86::jump_through_r11(hook),
         Cpu::Aarch64 => cpu.byte_order().words(&aarch64::jump_through(15, hook)),
         Cpu::Ppc32 | Cpu::Ppc64 | Cpu::Ppc64Le => cpu.byte_order().words(&ppc::jump_through(cpu, 11, hook)),
-        Cpu::Arm => Vec::new(),
+        _ => Vec::new(),
     }
 }

@@ -3,7 +3,7 @@
 use super::isa::Flow;
 use super::rules::*;
 use super::scene::{R2, R12, sled};
-use super::{Entry, Guarded, Scene};
+use super::{Entry, Guarded, Scene, library};
 use crate::cpu::{Register, Registers, Span, Stop};
 use crate::{Rule, Violation};
 
@@ -40,10 +40,13 @@ pub struct Breach {
     pub values: Vec<(String, u128, u128)>,
     /// The register whose last change is to blame, if one is.
     pub register: Option<Register>,
+    /// The position of the patcher's step that is to blame, if one is.
+    pub step: Option<usize>,
 }
 
-fn breach(rule: &'static Rule, cause: &'static str, at: Option<u64>, text: String) -> Breach {
-    Breach { violation: rule.broken(cause), text, at, values: Vec::new(), register: None }
+/// A breach with no values to show.
+pub fn breach(rule: &'static Rule, cause: &'static str, at: Option<u64>, text: String) -> Breach {
+    Breach { violation: rule.broken(cause), text, at, values: Vec::new(), register: None, step: None }
 }
 
 impl Breach {
@@ -76,21 +79,27 @@ pub fn inspect(scene: &Scene) -> Vec<Breach> {
     let function = Span::new(case.site, case.context.site_len.unwrap_or(u64::MAX - case.site));
     let written =
         Span::merged(scene.patch.writes().iter().map(|write| write.span()).filter(|span| !sled(case).covers(*span)));
-    if let Some(stray) = written.into_iter().find(|span| !function.covers(*span)) {
+    if let Some(stray) = written.iter().copied().find(|span| !function.covers(*span)) {
         let has_start = Span::new(case.site, function.len.max(case.context.site_local_entry).saturating_add(16))
             .contains(stray.address);
-        breaches.push(if has_start {
-            let text = format!("the patch ends {} bytes into a function of {}", stray.end() - case.site, function.len);
-            breach(&OVERRUN, PAST_THE_END, Some(function.end().max(stray.address)), text)
-        } else {
-            breach(
-                &OVERRUN,
-                "elsewhere",
-                Some(stray.address),
-                format!("{} bytes are written at {:#x}, outside the function", stray.len, stray.address),
-            )
-        });
+        breaches.push(
+            if let Some(around) = case.context.library.as_ref().filter(|_| has_start && stray.end() > function.end()) {
+                library::overrun(function, stray.end(), around)
+            } else if has_start {
+                let text =
+                    format!("the patch ends {} bytes into a function of {}", stray.end() - case.site, function.len);
+                breach(&OVERRUN, PAST_THE_END, Some(function.end().max(stray.address)), text)
+            } else {
+                breach(
+                    &OVERRUN,
+                    "elsewhere",
+                    Some(stray.address),
+                    format!("{} bytes are written at {:#x}, outside the function", stray.len, stray.address),
+                )
+            },
+        );
     }
+    breaches.extend(case.context.library.iter().flat_map(|around| library::inspect(scene, &written, around)));
     if let Some(protection) = scene.protection()
         && !protection.accepts_call(scene.bytes(Span::new(case.site, 4)))
     {
@@ -206,6 +215,7 @@ fn clobbered(rule: &'static Rule, registers: &[Guarded], run: &Execution) -> Opt
             .map(|guarded| (guarded.name.clone(), bits(run.before, guarded), bits(run.after, guarded)))
             .collect(),
         register: Some(first.register),
+        step: None,
     })
 }
 
@@ -301,4 +311,49 @@ fn global_entry(scene: &Scene, run: &Execution, arrival: &Arrival) -> Option<Bre
         let text = "the hook's global entry point is reached without its address in r12".into();
         breach(&R12_GLOBAL_ENTRY, "r12", arrival.branch(), text).showing("r12", hook, run.after[R12])
     })
+}
+
+/// How a call ended, as far as its caller or the hook can tell.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Ending {
+    /// Where control went, or what kept it from going on.
+    pub stop: Stop,
+    /// The stack pointer, and every register that the ABI names.
+    values: Vec<u128>,
+}
+
+impl Ending {
+    /// Takes what matters from the registers. They mean nothing after a fault.
+    pub fn new(scene: &Scene, stop: Stop, registers: &Registers) -> Self {
+        let values = Self::named(scene).map(|(_, register, mask)| registers[register] & mask);
+        Self { stop, values: if matches!(stop, Stop::Left(_)) { values.collect() } else { Vec::new() } }
+    }
+
+    fn named(scene: &Scene) -> impl Iterator<Item = (&'static str, Register, u128)> + use<> {
+        let convention = scene.case.abi.convention();
+        let guarded = convention.arguments.iter().chain(&convention.callee_saved);
+        [("sp", convention.cpu.stack_pointer(), u128::MAX)]
+            .into_iter()
+            .chain(guarded.map(|one| (one.name.as_str(), one.register, one.mask)))
+    }
+
+    /// A breach whose text goes on to say how this differs from the nearest of the right endings.
+    pub fn blame(&self, scene: &Scene, right: &[Self], mut breach: Breach) -> Breach {
+        let text = match (self.stop, right.iter().find(|right| right.stop == self.stop)) {
+            (Stop::Left(_), Some(right)) => {
+                let pairs = Self::named(scene).zip(right.values.iter().zip(&self.values));
+                let wrong = pairs.filter(|(_, (right, actual))| right != actual);
+                breach.values = wrong.map(|((name, ..), (right, actual))| (name.to_owned(), *right, *actual)).collect();
+                format!(
+                    "ends with a wrong {}",
+                    Vec::from_iter(breach.values.iter().map(|(name, ..)| name.as_str())).join(", ")
+                )
+            }
+            (Stop::Left(address), None) => format!("goes to {address:#x}"),
+            (Stop::BadAccess(address), _) => format!("faults on the page at {address:#x}"),
+            (Stop::Endless, _) => "never gets out".to_owned(),
+            _ => "meets an invalid instruction".to_owned(),
+        };
+        Breach { text: format!("{} {text}", breach.text), ..breach }
+    }
 }

@@ -21,6 +21,11 @@ pub static ALL: &[&Rule] = &[
     &TOC,
     &R12_GLOBAL_ENTRY,
     &FALSE_SUCCESS,
+    &BRANCH_INTO_PATCH,
+    &TORN_PATCH,
+    &WRONG_ORIGINAL,
+    &PAGE_PROTECTION,
+    &NOT_RESTORED,
 ];
 
 /// Control reaches the hook.
@@ -124,5 +129,45 @@ pub static FALSE_SUCCESS: Rule = Rule {
     name: "false-success",
     summary: "the patcher reports success and has not patched the function",
     explanation: "A patcher that cannot do its job must say so. Otherwise its caller relies on a hook that never runs: for a memory hook, that means stale registrations and corrupt transfers, with nothing in any log.",
+    source: PURPOSE,
+};
+
+/// Nothing enters the patch in the middle.
+pub static BRANCH_INTO_PATCH: Rule = Rule {
+    name: "branch-into-patch",
+    summary: "a branch in the library lands in the middle of the patch",
+    explanation: "Code elsewhere may share a function's tail, and a loop may start a few bytes into it. A thread that takes such a branch runs half of the patch. A branch from the function itself is taken by a thread that was already in it, or that came through a trampoline.",
+    source: PURPOSE,
+};
+
+/// Other threads see the old function or the new one.
+pub static TORN_PATCH: Rule = Rule {
+    name: "torn-patch",
+    summary: "another thread can run a mixture of the old code and the new",
+    explanation: "A thread may call the function between two of the patcher's stores, be paused inside the bytes that change, or wait in a system call or a call that returns into them. Whatever the timing, it must either run the old function or reach the hook.",
+    source: "Intel SDM volume 3, cross-modifying code; Arm ARM, concurrent modification and execution of instructions; Power ISA, instruction storage; RISC-V, Zifencei",
+};
+
+/// The original stays the original.
+pub static WRONG_ORIGINAL: Rule = Rule {
+    name: "wrong-original",
+    summary: "the trampoline does not do what the unpatched function did",
+    explanation: "A library that keeps the original callable moves its first instructions elsewhere. Operands and branches that count from the pc must then be rewritten, and nothing may lead back into the patch. A function that cannot be moved must be refused.",
+    source: PURPOSE,
+};
+
+/// Code is writable only while it is written.
+pub static PAGE_PROTECTION: Rule = Rule {
+    name: "page-protection",
+    summary: "a store meets a read-only page, or the code is left writable in silence",
+    explanation: "A patch may lie across two pages, mprotect fails under some security policies, and another patcher may protect the same page again. A store to a page that is not writable kills the process.",
+    source: "mprotect(2)",
+};
+
+/// Undoing leaves nothing behind.
+pub static NOT_RESTORED: Rule = Rule {
+    name: "not-restored",
+    summary: "after an error or a restore, the code is not what it was",
+    explanation: "A caller that gets an error, or removes its hook, may unload the hook's code. A jump that is still there then leads nowhere. A patch that is missing from the patcher's list is never removed either.",
     source: PURPOSE,
 };

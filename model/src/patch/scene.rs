@@ -1,5 +1,6 @@
 use super::isa::BranchProtection;
-use super::{Case, Patch};
+use super::writes::flatten;
+use super::{Case, Patch, Write};
 use crate::cpu::{Register, Span};
 
 pub(super) const R2: Register = Register::General(2);
@@ -32,18 +33,29 @@ impl<'a> Scene<'a> {
     /// Applies a patch.
     pub fn new(case: &'a Case, patch: &'a Patch) -> Self {
         let context = &case.context;
-        let prologues = [(case.hook, &context.hook_prologue), (case.site, &context.site_prologue)];
-        let layers = prologues.into_iter().chain(patch.writes().iter().map(|write| (write.address, &write.bytes)));
-        let layers = layers.map(|(address, bytes)| (Span::new(address, bytes.len() as u64), bytes));
-        let memory = flatten(layers.filter(|(span, _)| exists(case, *span)));
+        let memory = memory(case, patch, patch.writes());
 
         let written = || patch.writes().iter().map(|write| write.span());
         let patched_hook = written()
             .any(|span| sled(case).covers(span))
             .then(|| Span::new(case.hook, context.hook_local_entry + context.hook_sled));
         let prologue = Span::new(case.site, context.site_prologue.len() as u64);
-        let code = Span::merged(written().chain([prologue]).chain(patched_hook).filter(|span| exists(case, *span)));
+        let own = patch.allocated().iter().map(Write::span);
+        let code =
+            Span::merged(written().chain(own).chain([prologue]).chain(patched_hook).filter(|span| exists(case, *span)));
         Self { case, patch, memory, code, patched_hook }
+    }
+
+    /// What memory holds after some of the patcher's stores.
+    pub fn memory_after(&self, writes: &[Write]) -> Vec<(Span, Vec<u8>)> {
+        memory(self.case, self.patch, writes)
+    }
+
+    /// What may run between a call and its return or its arrival at the hook.
+    pub fn whole_code(&self) -> Vec<Span> {
+        Span::merged(
+            self.code.iter().copied().chain([Span::new(self.case.site, self.case.context.site_code.len() as u64)]),
+        )
     }
 
     /// The function's entry points.
@@ -67,21 +79,19 @@ impl<'a> Scene<'a> {
     }
 }
 
+fn memory(case: &Case, patch: &Patch, writes: &[Write]) -> Vec<(Span, Vec<u8>)> {
+    let context = &case.context;
+    let before =
+        [(case.hook, &context.hook_prologue), (case.site, &context.site_code), (case.site, &context.site_prologue)];
+    let layers =
+        before.into_iter().chain(patch.allocated().iter().chain(writes).map(|write| (write.address, &write.bytes)));
+    let layers = layers.map(|(address, bytes)| (Span::new(address, bytes.len() as u64), bytes));
+    flatten(layers.filter(|(span, _)| exists(case, *span)))
+}
+
 /// Whether every byte of a span has an address.
 fn exists(case: &Case, span: Span) -> bool {
     span.address.checked_add(span.len).is_some_and(|end| span.len > 0 && end - 1 <= case.abi.cpu().address_max())
-}
-
-/// Later layers lie on top.
-fn flatten<'a>(layers: impl Iterator<Item = (Span, &'a Vec<u8>)> + Clone) -> Vec<(Span, Vec<u8>)> {
-    let fill = |stretch: Span| {
-        let mut contents = vec![0; stretch.len as usize];
-        for (span, bytes) in layers.clone().filter(|(span, _)| stretch.covers(*span)) {
-            contents[(span.address - stretch.address) as usize..][..bytes.len()].copy_from_slice(bytes);
-        }
-        (stretch, contents)
-    };
-    Span::merged(layers.clone().map(|(span, _)| span)).into_iter().map(fill).collect()
 }
 
 /// The bytes of the hook that a patcher may overwrite.

@@ -1,5 +1,8 @@
-use serde::{Deserialize, Serialize};
+use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
+use serde::de::{Error, MapAccess, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
 
+use super::live::{STEPS_MAX, Step};
 use crate::cpu::Span;
 use crate::notation;
 
@@ -9,10 +12,20 @@ pub const WRITES_MAX: usize = 16;
 /// The most bytes in one write.
 pub const WRITE_LEN_MAX: usize = 65_536;
 
-/// What a patcher wrote, in order.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(try_from = "Vec<Write>", into = "Vec<Write>")]
-pub struct Patch(Vec<Write>);
+/// The most bytes in one store instruction.
+const STORE_LEN_MAX: usize = 64;
+
+/// What a patcher did. In JSON it is an object, or just the list of its writes.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Patch {
+    writes: Vec<Write>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    allocated: Vec<Write>,
+    #[serde(with = "notation::optional_address", skip_serializing_if = "Option::is_none")]
+    original: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    steps: Option<Vec<Step>>,
+}
 
 /// Bytes written at one address.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,29 +56,111 @@ impl Patch {
     /// Adds a write.
     #[must_use]
     pub fn and(mut self, address: u64, bytes: impl Into<Vec<u8>>) -> Self {
-        self.0.push(Write { address, bytes: bytes.into() });
+        self.writes.push(Write { address, bytes: bytes.into() });
         self
+    }
+
+    /// Adds code that it put in memory of its own, such as a relay or a trampoline.
+    #[must_use]
+    pub fn allocating(mut self, address: u64, bytes: impl Into<Vec<u8>>) -> Self {
+        self.allocated.push(Write { address, bytes: bytes.into() });
+        self
+    }
+
+    /// Says where the original function can now be called.
+    #[must_use]
+    pub fn with_original(self, address: u64) -> Self {
+        Self { original: Some(address), ..self }
+    }
+
+    /// The answer to a live task. Its writes are what the stores come to.
+    pub fn by_steps(steps: impl IntoIterator<Item = Step>) -> Self {
+        let steps = Vec::from_iter(steps);
+        let stores = steps.iter().filter_map(|step| if let Step::Store(write) = step { Some(write) } else { None });
+        let stores = stores.filter(|write| write.address.checked_add(write.bytes.len() as u64).is_some());
+        let writes = flatten(stores.map(|write| (write.span(), &write.bytes)));
+        let writes = writes.into_iter().map(|(span, bytes)| Write { address: span.address, bytes }).collect();
+        Self { writes, steps: Some(steps), ..Self::default() }
     }
 
     /// The writes, in order.
     pub fn writes(&self) -> &[Write] {
-        &self.0
+        &self.writes
+    }
+
+    /// The code in memory of its own.
+    pub fn allocated(&self) -> &[Write] {
+        &self.allocated
+    }
+
+    /// Where the original function can be called.
+    pub fn original(&self) -> Option<u64> {
+        self.original
+    }
+
+    /// What it did for a live task.
+    pub fn steps(&self) -> Option<&[Step]> {
+        self.steps.as_deref()
     }
 }
 
-impl From<Patch> for Vec<Write> {
-    fn from(patch: Patch) -> Self {
-        patch.0
-    }
-}
-
-impl TryFrom<Vec<Write>> for Patch {
-    type Error = String;
-
-    fn try_from(writes: Vec<Write>) -> Result<Self, String> {
-        if writes.len() > WRITES_MAX || writes.iter().any(|write| write.bytes.len() > WRITE_LEN_MAX) {
-            return Err(format!("a patch may have at most {WRITES_MAX} writes of at most {WRITE_LEN_MAX} bytes"));
+/// Later layers lie on top.
+pub(super) fn flatten<'a>(layers: impl Iterator<Item = (Span, &'a Vec<u8>)> + Clone) -> Vec<(Span, Vec<u8>)> {
+    let fill = |stretch: Span| {
+        let mut contents = vec![0; stretch.len as usize];
+        for (span, bytes) in layers.clone().filter(|(span, _)| stretch.covers(*span)) {
+            contents[(span.address - stretch.address) as usize..][..bytes.len()].copy_from_slice(bytes);
         }
-        Ok(Self(writes))
+        (stretch, contents)
+    };
+    Span::merged(layers.clone().map(|(span, _)| span)).into_iter().map(fill).collect()
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+struct Fields {
+    writes: Vec<Write>,
+    allocated: Vec<Write>,
+    #[serde(with = "notation::optional_address")]
+    original: Option<u64>,
+    steps: Option<Vec<Step>>,
+}
+
+struct EitherForm;
+
+impl<'de> Visitor<'de> for EitherForm {
+    type Value = Fields;
+
+    fn expecting(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("a list of writes, or an object with `writes` or `steps`")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Fields, A::Error> {
+        Ok(Fields { writes: Deserialize::deserialize(SeqAccessDeserializer::new(list))?, ..Fields::default() })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Fields, A::Error> {
+        Fields::deserialize(MapAccessDeserializer::new(map))
+    }
+}
+
+impl<'de> Deserialize<'de> for Patch {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let Fields { writes, allocated, original, steps } = deserializer.deserialize_any(EitherForm)?;
+        let is_long = |step: &Step| matches!(step, Step::Store(write) if write.bytes.len() > STORE_LEN_MAX);
+        if steps.as_ref().is_some_and(|steps| steps.len() > STEPS_MAX || steps.iter().any(is_long)) {
+            return Err(D::Error::custom(format!(
+                "a patch may have at most {STEPS_MAX} steps, and a store {STORE_LEN_MAX} bytes"
+            )));
+        }
+        let patch = Self { allocated, original, ..steps.map_or(Self { writes, ..Self::default() }, Self::by_steps) };
+        let is_large =
+            |list: &[Write]| list.len() > WRITES_MAX || list.iter().any(|write| write.bytes.len() > WRITE_LEN_MAX);
+        if is_large(&patch.writes) || is_large(&patch.allocated) {
+            return Err(D::Error::custom(format!(
+                "a patch may have at most {WRITES_MAX} writes of at most {WRITE_LEN_MAX} bytes"
+            )));
+        }
+        Ok(patch)
     }
 }

@@ -215,6 +215,7 @@ impl Machine {
         watch.fence.extend_from_slice(fence);
         watch.steps.clear();
         watch.stores.clear();
+        watch.values.clear();
         watch.steps_max = steps_max;
         let mut stop = self.resume(start, true)?;
         while let (Stop::Exception, Some(&last)) = (stop, self.steps().last())
@@ -239,6 +240,27 @@ impl Machine {
         &self.engine.get_data().stores
     }
 
+    /// The same stores, each with its bytes. A wider instruction makes several of at most eight.
+    pub fn stored(&self) -> impl Iterator<Item = (u64, Vec<u8>)> {
+        self.stores().iter().zip(&self.engine.get_data().values).map(|((_, span), value)| {
+            let mut bytes = value.to_le_bytes()[..span.len.min(8) as usize].to_vec();
+            if self.cpu.byte_order() == ByteOrder::Big {
+                bytes.reverse();
+            }
+            (span.address, bytes)
+        })
+    }
+
+    /// Where the last run would go on.
+    pub fn pc(&self) -> Result<u64, Error> {
+        Ok(ffi::get(&self.engine, self.family.program_counter())? as u64)
+    }
+
+    /// Gives compiled code a thread's block, in which it looks for its stack canary.
+    pub(super) fn set_thread_pointer(&mut self, address: u64) -> Result<(), Error> {
+        Ok(self.family.thread_pointer().map_or(Ok(()), |number| ffi::set(&mut self.engine, number, address.into()))?)
+    }
+
     /// The kind of instruction that starts these bytes, if running it here proves nothing.
     pub fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
         self.family.unsupported(&code[..code.len().min(INSTRUCTION_LEN_MAX)])
@@ -255,8 +277,7 @@ impl Machine {
         (watch.stop, watch.recording) = (None, recording);
         // Every way to fail is a fault of the emulated code, which the hooks or the next lines name.
         let _ = self.engine.emu_start(start, 0, 0, 0);
-        let watch = self.engine.get_data();
-        let pc = ffi::get(&self.engine, self.family.program_counter())? as u64;
+        let (watch, pc) = (self.engine.get_data(), self.pc()?);
         Ok(match watch.stop {
             Some(stop) => stop,
             None if recording && !watch.fence.iter().any(|span| span.contains(pc)) => Stop::Left(pc),

@@ -22,6 +22,7 @@ mod machine;
 mod memory;
 mod ppc;
 mod program;
+mod riscv;
 mod watch;
 mod x86;
 
@@ -82,6 +83,11 @@ trait Family: Sync {
 
     fn program_counter(&self) -> i32;
 
+    /// The register through which compiled code finds its stack canary, if there is one.
+    fn thread_pointer(&self) -> Option<i32> {
+        None
+    }
+
     /// Sets the registers that unicorn has no numbers for.
     fn set_hidden(&self, _machine: &mut Machine, _values: &Registers) -> Result<(), Error> {
         Ok(())
@@ -115,6 +121,7 @@ fn family(cpu: Cpu) -> &'static dyn Family {
         Cpu::Ppc32 => &ppc::Ppc(Cpu::Ppc32),
         Cpu::Ppc64 => &ppc::Ppc(Cpu::Ppc64),
         Cpu::Ppc64Le => &ppc::Ppc(Cpu::Ppc64Le),
+        Cpu::Riscv64 => &riscv::Riscv,
     }
 }
 

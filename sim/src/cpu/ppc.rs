@@ -69,6 +69,10 @@ impl Family for Ppc {
         u32::MAX.into()
     }
 
+    fn thread_pointer(&self) -> Option<i32> {
+        Some(P::R13.into())
+    }
+
     fn program_counter(&self) -> i32 {
         P::PC.into()
     }

@@ -1,6 +1,6 @@
 //! Loads a static ELF program, and calls its entry point as a function.
 
-use object::{Object, ObjectSegment, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol, SectionKind};
 use understudy_model::cpu::{Cpu, Register, Span, Stop};
 
 use super::{Access, Error, Machine, Snapshot};
@@ -16,6 +16,8 @@ pub struct Program {
     entry: u64,
     at_entry: Snapshot,
     symbols: Vec<(String, u64)>,
+    /// What its variables hold at first.
+    data: Vec<(u64, Vec<u8>)>,
 }
 
 impl Program {
@@ -31,6 +33,15 @@ impl Program {
         for segment in file.segments() {
             machine.write(segment.address(), segment.data().map_err(invalid)?)?;
         }
+        let mut data = Vec::new();
+        for section in
+            file.sections().filter(|one| matches!(one.kind(), SectionKind::Data | SectionKind::UninitializedData))
+        {
+            let mut bytes = section.data().map_err(invalid)?.to_vec();
+            bytes.resize(section.size() as usize, 0);
+            data.push((section.address(), bytes));
+        }
+        machine.set_thread_pointer(extent.end() - STACK_LEN / 2)?;
         let symbols: Vec<_> =
             file.symbols().filter_map(|symbol| Some((symbol.name().ok()?.to_owned(), symbol.address()))).collect();
 
@@ -48,13 +59,19 @@ impl Program {
             _ => {}
         }
         let at_entry = machine.save()?;
-        Ok(Self { machine, extent: Span::new(start, extent.len + Machine::HOME_LEN), entry, at_entry, symbols })
+        Ok(Self { machine, extent: Span::new(start, extent.len + Machine::HOME_LEN), entry, at_entry, symbols, data })
     }
 
     /// The address of a symbol.
     pub fn symbol(&self, name: &str) -> Result<u64, Error> {
         let found = self.symbols.iter().find(|(known, _)| known == name);
         found.map(|(_, address)| *address).ok_or_else(|| Error::Program(format!("it has no symbol `{name}`")))
+    }
+
+    /// Forgets the earlier calls: unmaps what was mapped for them, and gives the variables their first values.
+    pub fn reset(&mut self) -> Result<(), Error> {
+        self.machine.unmap()?;
+        self.data.iter().try_for_each(|(address, bytes)| self.machine.write(*address, bytes))
     }
 
     /// Calls the entry point with no arguments. Returns why it stopped, unless it returned.

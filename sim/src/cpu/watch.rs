@@ -17,6 +17,8 @@ pub struct Watch {
     pub steps_max: usize,
     pub steps: Vec<Span>,
     pub stores: Vec<(u64, Span)>,
+    /// What each of them stored.
+    pub values: Vec<u64>,
     pub stop: Option<Stop>,
     /// Off while the machine runs its own code.
     pub recording: bool,
@@ -62,12 +64,13 @@ fn on_instruction(engine: &mut Unicorn<Watch>, address: u64, len: u32) {
     }
 }
 
-fn on_store(engine: &mut Unicorn<Watch>, _: MemType, physical: u64, len: usize, _: i64) -> bool {
+fn on_store(engine: &mut Unicorn<Watch>, _: MemType, physical: u64, len: usize, value: i64) -> bool {
     let watch = engine.get_data_mut();
     let region =
         watch.space.regions.iter().find(|region| Span::new(region.physical, region.pages.len).contains(physical));
     if let (true, Some(region), Some(step)) = (watch.recording, region, watch.steps.last()) {
         watch.stores.push((step.address, Span::new(region.pages.address + (physical - region.physical), len as u64)));
+        watch.values.push(value as u64);
     }
     true
 }

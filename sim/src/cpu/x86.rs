@@ -72,6 +72,10 @@ impl Family for X86 {
         if self.long_mode { X::RIP } else { X::EIP }.into()
     }
 
+    fn thread_pointer(&self) -> Option<i32> {
+        self.long_mode.then_some(X::FS_BASE.into())
+    }
+
     fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
         let is_prefix = |byte: &&u8| {
             matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x66 | 0x67 | 0xf0 | 0xf2 | 0xf3)

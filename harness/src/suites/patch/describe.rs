@@ -5,8 +5,9 @@ use understudy_model::cpu::{Register, Span, Stop};
 use understudy_model::patch::{Case, Patch, Scene};
 use understudy_sim::patch::Caller;
 
-use super::judge::{self, Call};
+use super::judge::{self, Call, Witness};
 use super::listing::listing;
+use super::story;
 use crate::engine::Description;
 use crate::error::{Error, Result};
 use crate::report::Picture;
@@ -16,18 +17,33 @@ const BLAME_STEPS_MAX: usize = 256;
 
 pub fn violation(caller: &mut Caller, case: &Case, patch: &Patch, violation: &Violation) -> Result<Description> {
     let mut breaches = judge::examine(caller, case, patch)?.breaches.into_iter();
-    let (breach, call) = breaches
-        .find(|(breach, _)| breach.violation.rule == violation.rule)
+    let (breach, witness) = breaches
+        .find(|(breach, _)| judge::violation(case, breach) == *violation)
         .ok_or_else(|| Error::new("the patch behaves differently each time that it runs"))?;
     let scene = Scene::new(case, patch);
-    let mut tracer = Tracer { caller, scene: &scene, call: call.or(scene.entries().next().map(|entry| (entry, 0))) };
-    let (steps, _) = tracer.run(judge::effort(case).1, None)?;
-    let blamed = match breach.register {
-        Some(register) => tracer.last_change(register, &steps)?,
-        None => breach.at,
+    let mut notes = Vec::new();
+    let mut pictures = match (&witness, patch.steps().filter(|_| story::is_about_steps(&breach))) {
+        _ if case.context.library.is_some() => {
+            notes.extend(story::confirmation(caller, &scene, &breach).map_err(Error::new)?);
+            vec![story::overwritten(&scene, &breach)]
+        }
+        (Witness::Path(_), Some(steps)) => {
+            vec![story::steps(case, steps, &breach), story::overwritten(&scene, &breach)]
+        }
+        (_, Some(steps)) => vec![story::steps(case, steps, &breach)],
+        (Witness::Path(path), None) => vec![story::overwritten(&scene, &breach), story::path(&scene, path)],
+        (_, None) => {
+            let call = if let Witness::Call(call) = witness {
+                Some(call)
+            } else {
+                scene.entries().next().map(|entry| (entry, 0))
+            };
+            let mut tracer = Tracer { caller, scene: &scene, call };
+            let (steps, _) = tracer.run(judge::effort(case).1, None)?;
+            let blamed = breach.register.map_or(Ok(breach.at), |register| tracer.last_change(register, &steps))?;
+            Vec::from_iter(listing(&scene, &steps, blamed, &breach.text))
+        }
     };
-
-    let mut pictures = Vec::from_iter(listing(&scene, &steps, blamed, &breach.text));
     if !breach.values.is_empty() {
         let rows = breach
             .values
@@ -35,13 +51,13 @@ pub fn violation(caller: &mut Caller, case: &Case, patch: &Patch, violation: &Vi
             .map(|(name, right, actual)| [name.clone(), format!("{right:#x}"), format!("{actual:#x}")]);
         pictures.push(Picture::table(["", "should be", "is"], rows));
     }
-    pictures.push(situation(case));
-    let summary = if case.name.is_empty() {
+    pictures.extend(case.context.library.is_none().then(|| situation(case)));
+    let summary = if case.patch.is_empty() && case.context.library.is_none() {
         format!("on {}: {}", case.abi, breach.text)
     } else {
         format!("`{}`: {}", case.name, breach.text)
     };
-    Ok(Description { summary, pictures, notes: Vec::new() })
+    Ok(Description { summary, pictures, notes })
 }
 
 /// Repeats one call.
@@ -101,6 +117,7 @@ pub fn situation(case: &Case) -> Picture {
         context.cet.then(|| "CET enforced".to_owned()),
         context.bti.then(|| "BTI enforced".to_owned()),
         context.allocations.map(|count| format!("allocation {} fails", u64::from(count) + 1)),
+        context.live.map(|task| format!("task {}", serde_json::json!(task).as_str().unwrap_or_default())),
     ]);
     let rows = [
         ["function".into(), format!("{:#x}", case.site), function],

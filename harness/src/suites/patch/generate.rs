@@ -1,11 +1,13 @@
 //! Functions and hooks at the addresses where encoders go wrong.
 //!
-//! The enumeration takes three aspects in turn, each with and without CET or BTI: the two
-//! addresses, the function's length, and the entry points and faults. Random cases mix them.
+//! The enumeration takes five aspects in turn, each with and without CET or BTI: the two addresses, the function's
+//! length, the entry points and faults, the instructions that a trampoline must move, and tasks among threads.
+//! Random cases mix them.
 
 use understudy_model::cpu::Cpu;
+use understudy_model::patch::function::{self, PIECES_MAX};
 use understudy_model::patch::isa::{aarch64, ppc, x86};
-use understudy_model::patch::{Abi, Case, PATCHER_TOC};
+use understudy_model::patch::{Abi, Case, PATCHER_TOC, Task};
 
 use crate::engine::Choices;
 
@@ -36,6 +38,8 @@ enum Aspect {
     Addresses,
     Length,
     Entries,
+    Original,
+    Live,
 }
 
 /// The addresses that a Linux program can have.
@@ -65,7 +69,9 @@ fn hook_address(cpu: Cpu, site: u64, choice: u64) -> u64 {
 pub fn draw(choices: &mut Choices) -> Case {
     let (site_noise, hook_noise) = (choices.sometimes(1 << 48), choices.sometimes(1 << 48));
     let page_offset_noise = choices.sometimes(1 << 12);
-    let aspect = choices.each_of(&[Aspect::Entries, Aspect::Length, Aspect::Addresses]);
+    let aspect = choices.each_of(&[Aspect::Entries, Aspect::Length, Aspect::Addresses, Aspect::Original, Aspect::Live]);
+    // A live task costs as much as a hundred other cases.
+    let is_live = choices.any(16) == 0 && aspect == Aspect::Live;
     let abi = choices.each_of(Abi::ALL);
     let cpu = abi.cpu();
     let (alignment, has_toc, is_v2) =
@@ -81,23 +87,28 @@ pub fn draw(choices: &mut Choices) -> Case {
     let shortened_by = choices.each_if(aspect == Aspect::Length, (BODY_LEN / alignment) as u16) * alignment;
 
     let addresses = aspect == Aspect::Addresses;
-    let site = SITES[choices.each_if(addresses, SITES.len() as u16) as usize];
+    let site = SITES[if is_live || aspect == Aspect::Original { choices.each(2) } else { choices.each_if(addresses, SITES.len() as u16) } as usize];
     let site = in_user_space(cpu, site ^ site_noise ^ page_offset_noise);
     // The other aspects get a hook that is near, and one that no short branch reaches.
     let placement = choices.each(if addresses { DISTANCES_COUNT + HALVES_COUNT } else { 2 });
-    let hook = if addresses || placement == 0 { hook_address(cpu, site, placement) } else { 0x7e12_3456_789c };
+    let hook = if addresses || placement == 0 { hook_address(cpu, site, placement) } else { 0x3e12_3456_789c };
     let mut hook = in_user_space(cpu, hook ^ hook_noise);
     let in_the_patchers_module = has_toc && module == 1;
     if in_the_patchers_module {
         hook = PATCHER_TOC - 0x100_0000 + hook % 0x1_0000;
     }
-    if hook.abs_diff(site) < CLEARANCE {
+    let task = Task::ALL[choices.each_if(is_live, Task::ALL.len() as u16) as usize];
+    let known = abi.convention().instructions.pieces();
+    let keeps_original = aspect == Aspect::Original && !known.is_empty();
+    let picks = (0..PIECES_MAX).map(|index| choices.each_if(keeps_original && index < 2, known.len() as u16 + 1));
+    let pieces = Vec::from_iter(picks.filter_map(|pick| known.get((pick as usize).checked_sub(1)?)));
+    if hook.abs_diff(site) < if is_live || keeps_original { 2 * CLEARANCE } else { CLEARANCE } {
         hook = site ^ 0x10_0000;
     }
 
     let mut case = Case::new(abi, site, hook);
     let context = &mut case.context;
-    context.allocations = allocations;
+    context.allocations = allocations.filter(|_| !is_live && !keeps_original);
     match cpu {
         Cpu::I386 | Cpu::X86_64 if protected => {
             let pad = if cpu == Cpu::I386 { x86::ENDBR32 } else { x86::ENDBR64 };
@@ -120,12 +131,19 @@ pub fn draw(choices: &mut Choices) -> Case {
         _ => {}
     }
     case.context.site_len = Some(case.context.site_prologue.len() as u64 + BODY_LEN - shortened_by);
+    if is_live || keeps_original {
+        let pieces = if is_live { &[][..] } else { &pieces };
+        case.name = Vec::from_iter(pieces.iter().map(|piece| piece.name)).join(", ");
+        case.context.site_code = function::generate(&case, pieces);
+        case.context.site_len = Some(case.context.site_code.len() as u64);
+        (case.context.live, case.context.keep_original) = (is_live.then_some(task), keeps_original);
+    }
     case
 }
 
 /// Gives the function and the hook each a TOC and a local entry point. Under ELFv2, one with a
 /// single entry point uses no TOC.
-fn add_tocs(case: &mut Case, (site_toc, site_entry): (u64, u64), (hook_toc, hook_entry): (u64, u64)) {
+pub fn add_tocs(case: &mut Case, (site_toc, site_entry): (u64, u64), (hook_toc, hook_entry): (u64, u64)) {
     let (order, is_v1) = (case.abi.cpu().byte_order(), case.abi == Abi::Ppc64ElfV1);
     let context = &mut case.context;
     context.site_local_entry = site_entry;

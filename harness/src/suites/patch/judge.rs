@@ -3,12 +3,13 @@
 use std::ops::Range;
 
 use understudy_model::Violation;
-use understudy_model::cpu::Stop;
+use understudy_model::cpu::{Span, Stop};
 use understudy_model::patch::oracle::{self, Breach};
-use understudy_model::patch::rules::WRONG_TARGET;
-use understudy_model::patch::{Case, Entry, Patch, Scene};
+use understudy_model::patch::rules::{PAGE_PROTECTION, WRONG_TARGET};
+use understudy_model::patch::{Case, Entry, Patch, Scene, library, live};
 use understudy_sim::patch::{Caller, STATES};
 
+use super::threads;
 use crate::error::{Error, Result};
 use crate::files::digest;
 
@@ -20,9 +21,19 @@ const SEARCH_STEPS_MAX: usize = 4096;
 /// The call in which a breach showed.
 pub type Call = (Entry, usize);
 
+/// Where a breach showed.
+pub enum Witness {
+    /// It needs no execution.
+    None,
+    /// In this call of the finished patch.
+    Call(Call),
+    /// On this path through the whole function.
+    Path(Vec<Span>),
+}
+
+#[derive(Default)]
 pub struct Examination {
-    /// At most one for each rule. Those that need no execution have no call.
-    pub breaches: Vec<(Breach, Option<Call>)>,
+    pub breaches: Vec<(Breach, Witness)>,
     /// The kind of instruction that kept the patch from being run.
     pub unsupported: Option<&'static str>,
 }
@@ -38,35 +49,60 @@ pub fn effort(case: &Case) -> (Range<usize>, usize) {
 }
 
 pub fn examine(caller: &mut Caller, case: &Case, patch: &Patch) -> Result<Examination> {
-    let scene = Scene::new(case, patch);
-    if let Some(breach) = oracle::false_success(&scene) {
-        return Ok(Examination { breaches: vec![(breach, None)], unsupported: None });
+    let (scene, mut found) = (Scene::new(case, patch), Examination::default());
+    let on_paths = |(breach, path)| (breach, Witness::Path(path));
+    if let Some((task, steps)) = case.context.live.zip(patch.steps()) {
+        found.breaches.extend(live::inspect(case, task, steps).into_iter().map(|breach| (breach, Witness::None)));
+        // A patcher that has crashed gets no further.
+        if found.breaches.iter().any(|(breach, _)| *breach.violation.rule == PAGE_PROTECTION && breach.step.is_some()) {
+            return Ok(found);
+        }
+        found.breaches.extend(threads::race(caller, &scene, steps).map_err(Error::new)?.into_iter().map(on_paths));
+        if !live::ends_patched(task, steps) {
+            return Ok(found);
+        }
     }
-    let mut found = Examination { breaches: Vec::new(), unsupported: None };
-    let (states, steps_max) = effort(case);
-    let called = caller.call(&scene, states, steps_max, |run| {
+    if let Some(breach) = oracle::false_success(&scene) {
+        found.breaches.push((breach, Witness::None));
+        return Ok(found);
+    }
+    let calls = call(caller, &scene, &mut found.unsupported)?;
+    found.breaches.extend(calls.into_iter().map(|(breach, call)| (breach, Witness::Call(call))));
+    found.breaches.extend(oracle::inspect(&scene).into_iter().map(|breach| (breach, Witness::None)));
+    found.breaches.extend(threads::original(caller, &scene).map_err(Error::new)?.map(on_paths));
+    if case.context.library.is_some() {
+        found.breaches = found
+            .breaches
+            .into_iter()
+            .filter_map(|(breach, at)| Some((library::at_the_site(&scene, breach)?, at)))
+            .collect();
+    }
+    Ok(found)
+}
+
+/// Calls the finished patch, and returns at most one breach for each rule.
+fn call(caller: &mut Caller, scene: &Scene, unsupported: &mut Option<&'static str>) -> Result<Vec<(Breach, Call)>> {
+    let ((states, steps_max), mut found) = (effort(scene.case), Vec::<(Breach, Call)>::new());
+    let called = caller.call(scene, states, steps_max, |run| {
         if let Stop::Unsupported(kind) = run.stop {
-            found.unsupported = Some(kind);
+            *unsupported = Some(kind);
             return false;
         }
-        for breach in oracle::judge(&scene, run) {
-            let call = Some((run.entry, run.state));
+        for breach in oracle::judge(scene, run) {
             if *breach.violation.rule == WRONG_TARGET {
-                found.breaches = vec![(breach, call)];
+                found = vec![(breach, (run.entry, run.state))];
                 return false;
-            } else if found.breaches.iter().all(|(known, _)| known.violation.rule != breach.violation.rule) {
-                found.breaches.push((breach, call));
+            } else if found.iter().all(|(known, _)| known.violation.rule != breach.violation.rule) {
+                found.push((breach, (run.entry, run.state)));
             }
         }
         true
     });
-    called.map_err(Error::new)?;
-    found.breaches.extend(oracle::inspect(&scene).into_iter().map(|breach| (breach, None)));
-    Ok(found)
+    called.map(|()| found).map_err(Error::new)
 }
 
 /// Each ABI has its own encoder and each vector its own author, so neither shares a finding.
 pub fn violation(case: &Case, breach: &Breach) -> Violation {
-    let place = if case.name.is_empty() { case.abi.into() } else { case.name.as_str() };
+    let place = if case.patch.is_empty() { case.abi.into() } else { case.name.as_str() };
     breach.violation.rule.broken(format!("{place}: {}", breach.violation.cause))
 }

@@ -27,10 +27,16 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
     for span in &scene.code {
         let bytes = scene.bytes(*span);
         let data_from = executed.iter().filter(|address| span.contains(**address)).max();
+        let is_own = scene.patch.allocated().iter().any(|write| write.span().overlaps(*span));
         let mut offset = 0;
         while offset < bytes.len() {
             let (address, rest) = (span.address + offset as u64, &bytes[offset..]);
             let (len, text) = match data_from {
+                // A trampoline that the call does not reach says nothing about it.
+                _ if is_own && !executed.contains(&address) => {
+                    offset += 1;
+                    continue;
+                }
                 Some(last) if address > *last => (rest.len().min(8), "(not run)".to_owned()),
                 _ => {
                     disassembler.decode(address, rest).unwrap_or((rest.len().min(unknown_len), "(unknown)".to_owned()))
@@ -38,6 +44,8 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
             };
             let (name, origin) = if scene.patched_hook.is_some_and(|hook| hook.contains(address)) {
                 ("hook", case.hook)
+            } else if is_own {
+                ("allocated", span.address)
             } else {
                 ("function", case.site)
             };
@@ -47,7 +55,7 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
         }
     }
     // The function runs first, wherever the hook is.
-    rows.sort_by_key(|(_, place, ..)| place.starts_with("hook"));
+    rows.sort_by_key(|(_, place, ..)| !place.starts_with("function"));
     let focus = blamed.and_then(|blamed| rows.iter().position(|(span, ..)| span.contains(blamed)));
     let shown = focus.unwrap_or(0).saturating_sub(REACH)..rows.len().min(focus.unwrap_or(REACH) + REACH);
     let place_width = rows[shown.clone()].iter().map(|row| row.1.len()).max()?;

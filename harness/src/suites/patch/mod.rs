@@ -3,21 +3,30 @@
 //!
 //! A subject is given a [`Case`], and answers with the [`Patch`] that it would write.
 
+mod defects;
 mod describe;
+mod emulated;
 mod generate;
 mod judge;
 mod listing;
 mod openmpi;
+pub(crate) mod protocols;
+mod retour;
+pub(crate) mod scan;
+mod story;
+mod threads;
+mod ucx;
 pub(crate) mod vectors;
 
-pub use understudy_model::patch::{Abi, Case, Context, PATCHER_TOC, Patch, Write};
+use serde_json::Value;
+pub use understudy_model::patch::{Abi, Case, Context, PATCHER_TOC, Patch, Step, Task, Write};
 use understudy_model::patch::{reference, rules};
 use understudy_model::{Rule, Violation};
 use understudy_sim::patch::Caller;
 
-use crate::engine::{Choices, Description, Reply, Subject, Suite, Verdict};
+use crate::engine::{Choices, Description, Reply, Settings, Subject, Suite, Tolerance, Verdict};
 use crate::error::Result;
-use crate::report::Picture;
+use crate::report::{Picture, Run};
 use crate::setup::Builtin;
 
 /// The suite, as a type parameter.
@@ -45,7 +54,7 @@ impl Suite for Patching {
     }
 
     fn builtins() -> &'static [Builtin<Self>] {
-        &[openmpi::BUILTIN]
+        &[openmpi::BUILTIN, ucx::BUILTIN, retour::BUILTIN, protocols::BUILTIN]
     }
 
     fn reference(case: &Case) -> Option<Patch> {
@@ -89,11 +98,19 @@ impl Suite for Patching {
     }
 
     fn location(case: &Case) -> String {
-        if case.name.is_empty() { case.abi.to_string() } else { case.name.clone() }
+        if case.patch.is_empty() && case.context.library.is_none() { case.abi.to_string() } else { case.name.clone() }
     }
 
     fn remark(case: &Case) -> &'static str {
         case.abi.into()
+    }
+
+    fn own_search(subject: &Subject<Self>, settings: &Settings) -> Option<Result<Run>> {
+        protocols::own_search(subject, settings)
+    }
+
+    fn rerun(saved: &Value, subject: &Subject<Self>, settings: &Settings, tolerance: Tolerance) -> Option<Result<Run>> {
+        protocols::rerun(saved, subject, settings, tolerance)
     }
 
     fn own_answer(case: &Case) -> Option<Subject<Self>> {

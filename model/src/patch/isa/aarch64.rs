@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use super::{BranchProtection, displacement};
+use super::{BranchProtection, Decoded, Effect, InstructionSet, Labels, Piece, displacement, signed};
 use crate::ByteOrder::Little;
 use crate::cpu::Cpu;
 use crate::cpu::Register::{General, Vector};
@@ -22,6 +22,7 @@ pub(in crate::patch) static AAPCS64: LazyLock<Convention> = LazyLock::new(|| Con
         .chain(Guarded::numbered("d", Vector, 8..=15).map(|whole| Guarded { mask: u64::MAX.into(), ..whole }))
         .collect(),
     protection: Some(&Bti),
+    instructions: &Aarch64,
     reference,
 });
 
@@ -64,6 +65,66 @@ fn reference(case: &Case, at: u64) -> Option<Vec<u8>> {
         code.extend(jump_through(X16, case.hook));
     }
     Some(Little.words(&code))
+}
+
+struct Aarch64;
+
+const NOP: u32 = 0xd503_201f;
+
+/// An instruction with a distance of 19 bits in its middle.
+fn near(opcode: u32, distance: i64) -> u32 {
+    opcode | ((distance >> 2) as u32 & 0x7_ffff) << 5
+}
+
+impl InstructionSet for Aarch64 {
+    fn decode(&self, code: &[u8], address: u64) -> Decoded {
+        let word = Little.number(&code[..code.len().min(4)]) as u32;
+        let target = |shift: u32, bits| address.wrapping_add_signed(4 * signed(word >> shift, bits));
+        let effect = match word {
+            0 | NOP => Effect::Padding,
+            _ if word >> 26 == 0b00_0101 => Effect::Branch(target(0, 26)),
+            _ if word >> 26 == 0b10_0101 => Effect::Call(Some(target(0, 26))),
+            _ if word >> 24 == 0x54 || word >> 25 & 0x3f == 0b01_1010 => Effect::Branch(target(5, 19)),
+            _ if word >> 25 & 0x3f == 0b01_1011 => Effect::Branch(target(5, 14)),
+            _ if word >> 25 == 0b110_1011 && word >> 21 & 7 == 1 => Effect::Call(None),
+            _ if word & 0xffe0_001f == 0xd400_0001 => Effect::SystemCall,
+            _ => Effect::Plain,
+        };
+        Decoded { len: 4, effect }
+    }
+
+    fn nop(&self) -> Vec<u8> {
+        Little.words(&[NOP])
+    }
+
+    fn ret(&self) -> Vec<u8> {
+        Little.words(&[0xd65f_03c0])
+    }
+
+    fn count(&self, amount: u8) -> Vec<u8> {
+        Little.words(&[add(0, amount.into())])
+    }
+
+    /// They use `x1` to `x3`.
+    fn pieces(&self) -> &'static [Piece] {
+        const PUSH: u32 = 0xa9bf_7bfd;
+        const POP: u32 = 0xa8c1_7bfd;
+        &[
+            Piece { name: "frame", code: |_| Little.words(&[PUSH, 0x9100_03fd, 0xaa1d_03e1, POP]) },
+            Piece { name: "moves", code: |_| Little.words(&[0xaa03_03e1, 0xaa02_03e3, 0xaa01_03e2]) },
+            Piece { name: "address", code: |to: Labels| Little.words(&[near(0x1000_0001, to.data)]) },
+            Piece { name: "page", code: |_| Little.words(&[adrp(2, 0x3000)]) },
+            Piece { name: "page-below", code: |_| Little.words(&[adrp(2, -0x5000)]) },
+            Piece { name: "load", code: |to| Little.words(&[near(0x5800_0003, to.data)]) },
+            Piece { name: "branch", code: |to| Little.words(&[near(0x5400_0004, to.exit)]) },
+            Piece { name: "branch-on-zero", code: |to| Little.words(&[near(0xb400_0001, to.exit)]) },
+            Piece { name: "branch-on-bit", code: |to| Little.words(&[near(0x3600_0001, to.exit)]) },
+            Piece { name: "skip", code: |_| Little.words(&[near(0x5400_0004, 8), add(0, 3)]) },
+            Piece { name: "loop", code: |_| Little.words(&[0xd350_fc21, near(0xb500_0001, -4)]) },
+            Piece { name: "jump", code: |to| Little.words(&[b(to.exit)]) },
+            Piece { name: "call", code: |to| Little.words(&[PUSH, 1 << 31 | b(to.helper - 4), POP]) },
+        ]
+    }
 }
 
 /// Branch Target Identification, with `SCTLR_EL1.BT0` set as Linux does.

@@ -1,10 +1,11 @@
-//! One file for each instruction set: its ABIs, its encoders and the reference's jump.
+//! One file for each instruction set: its ABIs, its encoders, the reference's jump, and what `scan` reads.
 //!
 //! Each also decodes branches for the oracle, because the emulator does not enforce landing pads.
 //! That part calls nothing that the reference does.
 
 pub mod aarch64;
 pub mod ppc;
+pub mod riscv;
 pub mod x86;
 
 /// What an instruction does to the shadow stack.
@@ -30,6 +31,74 @@ pub trait BranchProtection: Sync {
     fn shadow_flow(&self, _instruction: &[u8]) -> Flow {
         Flow::Other
     }
+}
+
+/// What an instruction means for a patch near it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// Nothing.
+    Plain,
+    /// It is what a toolchain puts between functions.
+    Padding,
+    /// It may go to this address.
+    Branch(u64),
+    /// It calls this address, or one that it does not say.
+    Call(Option<u64>),
+    /// It enters the kernel.
+    SystemCall,
+}
+
+/// An instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Decoded {
+    /// Its bytes, which are never none.
+    pub len: u64,
+    /// What it does.
+    pub effect: Effect,
+}
+
+/// How far from a [`Piece`] the other parts of its function are.
+#[derive(Clone, Copy)]
+pub struct Labels {
+    /// A second way out of the function.
+    pub exit: i64,
+    /// A function to call.
+    pub helper: i64,
+    /// Eight bytes of data, and then the address of that way out.
+    pub data: i64,
+}
+
+/// A few instructions for the start of a function. They change only registers that the ABI names.
+pub struct Piece {
+    /// What they are.
+    pub name: &'static str,
+    /// At most sixteen bytes.
+    pub code: fn(Labels) -> Vec<u8>,
+}
+
+/// Reads real code, and writes functions to patch.
+pub trait InstructionSet: Sync {
+    /// The instruction that starts these bytes, or a few of them if they are none.
+    fn decode(&self, code: &[u8], address: u64) -> Decoded;
+
+    /// The shortest instruction that does nothing.
+    fn nop(&self) -> Vec<u8>;
+
+    /// A return.
+    fn ret(&self) -> Vec<u8>;
+
+    /// Adds a small number to a register that the ABI names.
+    fn count(&self, amount: u8) -> Vec<u8>;
+
+    /// What is hard to move into a trampoline.
+    fn pieces(&self) -> &'static [Piece] {
+        &[]
+    }
+}
+
+/// The number in the low bits of a word, with its sign.
+fn signed(word: u32, bits: u32) -> i64 {
+    ((word << (32 - bits)) as i32 >> (32 - bits)).into()
 }
 
 /// The distance between two addresses, if it fits a signed field of this many bits.

@@ -2,7 +2,8 @@
 
 use std::sync::LazyLock;
 
-use super::displacement;
+use super::{Decoded, Effect, InstructionSet, displacement, signed};
+use crate::ByteOrder;
 use crate::cpu::Cpu;
 use crate::cpu::Register::{Flags, Float, General, Vector};
 use crate::patch::{Abi, Case, Convention, Guarded};
@@ -26,6 +27,7 @@ fn convention(name: &'static str, cpu: Cpu, last_float_argument: u8) -> Conventi
             .chain(fields)
             .collect(),
         protection: None,
+        instructions: if cpu == Cpu::Ppc64Le { &Ppc(ByteOrder::Little) } else { &Ppc(ByteOrder::Big) },
         reference,
     }
 }
@@ -85,4 +87,40 @@ fn reference(case: &Case, at: u64) -> Option<Vec<u8>> {
         _ => code.extend(jump_through(cpu, 12, case.hook)),
     }
     Some(cpu.byte_order().words(&code))
+}
+
+struct Ppc(ByteOrder);
+
+impl InstructionSet for Ppc {
+    fn decode(&self, code: &[u8], address: u64) -> Decoded {
+        let word = self.0.number(&code[..code.len().min(4)]) as u32;
+        let (links, is_relative) = (word & 1 == 1, word & 2 == 0);
+        let target = |bits| address.wrapping_add_signed(signed(word & !3, bits));
+        let effect = match word >> 26 {
+            // `ori 2,2,0` ends a dispatch group.
+            _ if matches!(word, 0 | NOP | 0x6042_0000) => Effect::Padding,
+            // `bcl 20,31` only fetches the pc.
+            16 if word == 0x429f_0005 => Effect::Plain,
+            opcode @ (16 | 18) if is_relative => match target(if opcode == 16 { 16 } else { 26 }) {
+                target if links => Effect::Call(Some(target)),
+                target => Effect::Branch(target),
+            },
+            17 => Effect::SystemCall,
+            19 if links && matches!(word >> 1 & 0x3ff, 16 | 528) => Effect::Call(None),
+            _ => Effect::Plain,
+        };
+        Decoded { len: 4, effect }
+    }
+
+    fn nop(&self) -> Vec<u8> {
+        self.0.words(&[NOP])
+    }
+
+    fn ret(&self) -> Vec<u8> {
+        self.0.words(&[0x4e80_0020])
+    }
+
+    fn count(&self, amount: u8) -> Vec<u8> {
+        self.0.words(&[d_form(14, 3, 3, amount.into())])
+    }
 }

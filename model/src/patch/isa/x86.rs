@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::{BranchProtection, Flow, displacement};
+use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+
+use super::{BranchProtection, Decoded, Effect, Flow, InstructionSet, Labels, Piece, displacement};
 use crate::cpu::Cpu;
 use crate::cpu::Register::{Float, General, Vector};
 use crate::patch::{Case, Convention, Guarded};
@@ -26,6 +28,7 @@ fn i386(name: &'static str, in_registers: &[(&str, u8)]) -> Convention {
             .collect(),
         callee_saved: named(&[("ebx", 3), ("esi", 6), ("edi", 7), ("ebp", 5)]).collect(),
         protection: Some(&Cet { long_mode: false }),
+        instructions: &X86 { bits: 32 },
         reference: reference_32,
     }
 }
@@ -44,6 +47,7 @@ pub(in crate::patch) static X86_64: LazyLock<Convention> = LazyLock::new(|| Conv
         .collect(),
     callee_saved: named(&[("rbx", 3), ("rbp", 5)]).chain(Guarded::numbered("r", General, 12..=15)).collect(),
     protection: Some(&Cet { long_mode: true }),
+    instructions: &X86 { bits: 64 },
     reference: reference_64,
 });
 
@@ -71,6 +75,92 @@ fn reference_64(case: &Case, at: u64) -> Option<Vec<u8>> {
         None => return None,
     };
     Some([pad, &jump].concat())
+}
+
+struct X86 {
+    bits: u32,
+}
+
+/// An instruction with 32 bits in its middle that count from its end.
+fn relative(before: &[u8], distance: i64, after: &[u8]) -> Vec<u8> {
+    let len = before.len() + 4 + after.len();
+    [before, &(distance as i32 - len as i32).to_le_bytes(), after].concat()
+}
+
+/// Some instructions, and then a branch with eight bits.
+fn then_short(before: Vec<u8>, opcode: &[u8], distance: i64) -> Vec<u8> {
+    let len = before.len() + opcode.len() + 1;
+    [&before, opcode, &[(distance - len as i64) as u8]].concat()
+}
+
+impl InstructionSet for X86 {
+    fn decode(&self, code: &[u8], address: u64) -> Decoded {
+        let instruction = Decoder::with_ip(self.bits, code, address, DecoderOptions::NONE).decode();
+        let (len, target) = (instruction.len(), Some(instruction.near_branch_target()).filter(|target| *target != 0));
+        // For 32 bits, assemblers pad with `lea esi, [esi+0]` too.
+        let moves_nothing = instruction.memory_base() == instruction.op0_register()
+            && instruction.memory_index() == iced_x86::Register::None
+            && instruction.memory_displacement64() == 0;
+        let effect = match instruction.mnemonic() {
+            _ if code.first() == Some(&0) && code.iter().take(2).all(|byte| *byte == 0) => {
+                return Decoded { len: 1, effect: Effect::Padding };
+            }
+            Mnemonic::INVALID => return Decoded { len: 1, effect: Effect::Plain },
+            Mnemonic::Nop | Mnemonic::Int3 => Effect::Padding,
+            Mnemonic::Lea if moves_nothing => Effect::Padding,
+            Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int => Effect::SystemCall,
+            // 32-bit glibc enters the kernel through a pointer in the thread's block.
+            Mnemonic::Call if code.starts_with(&[0x65, 0xff, 0x15]) => Effect::SystemCall,
+            Mnemonic::Call => Effect::Call(target),
+            _ => target.map_or(Effect::Plain, Effect::Branch),
+        };
+        Decoded { len: len as u64, effect }
+    }
+
+    fn nop(&self) -> Vec<u8> {
+        vec![0x90]
+    }
+
+    fn ret(&self) -> Vec<u8> {
+        vec![0xc3]
+    }
+
+    /// To `ebx`, which every ABI names.
+    fn count(&self, amount: u8) -> Vec<u8> {
+        vec![0x83, 0xc3, amount]
+    }
+
+    /// They use `rcx`, `rdx` and `xmm1`.
+    fn pieces(&self) -> &'static [Piece] {
+        const PIECES: &[Piece] = &[
+            Piece { name: "constant", code: |_| vec![0xb9, 7, 0, 0, 0] },
+            Piece {
+                name: "frame",
+                code: |_| vec![0x55, 0x48, 0x89, 0xe5, 0x53, 0xba, 9, 0, 0, 0, 0x41, 0x54, 0x41, 0x5c, 0x5b, 0x5d],
+            },
+            Piece { name: "address", code: |to: Labels| relative(&[0x48, 0x8d, 0x15], to.data, &[]) },
+            Piece { name: "load", code: |to| relative(&[0x48, 0x8b, 0x0d], to.data, &[]) },
+            Piece { name: "shuffle", code: |to| relative(&[0x66, 0x0f, 0x70, 0x0d], to.data, &[0x1b]) },
+            Piece {
+                name: "compare",
+                code: |to| then_short(relative(&[0x81, 0x3d], to.data, &[5, 0, 0, 0]), &[0x75], to.exit),
+            },
+            Piece {
+                name: "compare-byte",
+                code: |to| then_short(relative(&[0x80, 0x3d], to.data, &[5]), &[0x74], to.exit),
+            },
+            Piece { name: "branch", code: |to| then_short(Vec::new(), &[0x78], to.exit) },
+            Piece { name: "long-branch", code: |to| relative(&[0x0f, 0x88], to.exit, &[]) },
+            Piece { name: "prefixed-branch", code: |to| then_short(Vec::new(), &[0x3e, 0x78], to.exit) },
+            Piece { name: "branch-on-zero", code: |to| then_short(Vec::new(), &[0xe3], to.exit) },
+            Piece { name: "skip", code: |_| vec![0x78, 2, 0xff, 0xc3] },
+            Piece { name: "loop", code: |_| then_short(vec![0x48, 0xc1, 0xe9, 16], &[0x75], 0) },
+            Piece { name: "jump", code: |to| then_short(Vec::new(), &[0xeb], to.exit) },
+            Piece { name: "jump-through", code: |to| relative(&[0xff, 0x25], to.data + 8, &[]) },
+            Piece { name: "call", code: |to| relative(&[0xe8], to.helper, &[]) },
+        ];
+        if self.bits == 64 { PIECES } else { &[] }
+    }
 }
 
 /// Control-flow Enforcement Technology, with `notrack` honoured as it is for Linux programs.

@@ -6,12 +6,8 @@ use understudy_model::patch::{Abi, PATCHER_TOC, Write, openmpi_twin as twin};
 
 use super::Patching;
 use crate::engine::{Evidence, Subject};
-
-/// The write that starts in or just after the function's prologue.
-fn jump<'a>(seen: &Evidence<'a, Patching>) -> Option<&'a Write> {
-    let furthest = twin::entry_offset(seen.case.abi).max(seen.case.context.site_prologue.len() as u64);
-    seen.answer?.writes().iter().find(|write| write.address.wrapping_sub(seen.case.site) <= furthest)
-}
+use crate::patch::defects::{jump, needs_a_second_sled};
+use crate::patch::threads::{HALF_WRITTEN, PAUSED_INSIDE};
 
 fn is_usual_length(seen: &Evidence<Patching>) -> bool {
     jump(seen).is_some_and(|write| {
@@ -78,4 +74,11 @@ pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {
                 matches!(seen.case.abi, Abi::Ppc64ElfV1 | Abi::Ppc64ElfV2) && seen.case.context.allocations == Some(1)
             },
         )
+        .known_defect("plain-copy", "torn-patch", "it copies the bytes while other threads run them", |seen| {
+            seen.cause.ends_with(HALF_WRITTEN) || seen.cause.ends_with(PAUSED_INSIDE)
+        })
+        .known_defect("ignores-mprotect", "page-protection", "when mprotect fails, it prints a message and goes on", |seen| {
+            seen.cause.ends_with("ignores-failure") || seen.cause.ends_with("hides-failure")
+        })
+        .known_defect("searches-for-sled", "crash", "on 64-bit PowerPC it looks for five no-ops in the hook until it finds some, and the first patch has used them", needs_a_second_sled)
 }

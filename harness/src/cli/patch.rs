@@ -1,0 +1,87 @@
+//! The arguments of the `patch` commands.
+
+use std::path::PathBuf;
+
+use clap::Subcommand;
+use understudy_model::patch::protocol::{Fetch, Protocol};
+
+use super::arguments::Common;
+use crate::engine::{Settings, Tolerance};
+use crate::error::{Error, Result};
+use crate::patch::protocols::{self, Model};
+use crate::patch::{scan, vectors};
+use crate::report::Report;
+
+#[derive(Subcommand)]
+pub enum PatchCommand {
+    /// Execute the patches in a JSON file of vectors, and report the rules that each breaks
+    #[command(after_help = "Example: understudy patch verify vectors.json")]
+    Verify {
+        file: PathBuf,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Find the functions of an ELF library that a subject cannot patch safely
+    #[command(after_help = "Example: understudy patch scan /lib/x86_64-linux-gnu/libc.so.6 --symbol munmap")]
+    Scan {
+        library: PathBuf,
+        /// NAME, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: openmpi]
+        #[arg(long = "subject", value_name = "SUBJECT")]
+        specs: Vec<String>,
+        /// Scan only this function; may be repeated
+        #[arg(long = "symbol", value_name = "NAME")]
+        symbols: Vec<String>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Try every interleaving of a way to patch running code
+    #[command(after_help = "Example: understudy patch model breakpoint --without 4")]
+    Model {
+        /// plain-copy, self-loop, breakpoint, sled, stop-threads, two-patchers or two-libraries
+        #[arg(value_parser = protocol)]
+        protocol: Protocol,
+        /// Take a CPU whose instruction cache needs flushing, as AArch64, PowerPC and RISC-V do, and not x86
+        #[arg(long)]
+        incoherent: bool,
+        /// Leave out this step, counting from 1
+        #[arg(long, value_name = "STEP")]
+        without: Option<usize>,
+        #[command(flatten)]
+        common: Common,
+    },
+}
+
+fn protocol(name: &str) -> Result<Protocol, String> {
+    let found = Protocol::ALL.iter().find(|(_, known)| *known == name.trim());
+    found
+        .map(|(protocol, _)| *protocol)
+        .ok_or_else(|| format!("the protocols are {}", Protocol::ALL.map(|(_, name)| name).join(", ")))
+}
+
+impl PatchCommand {
+    /// Its options, and the file that it is about.
+    pub fn inputs(&self) -> (&Common, Vec<&PathBuf>) {
+        match self {
+            Self::Verify { file, common } | Self::Scan { library: file, common, .. } => (common, vec![file]),
+            Self::Model { common, .. } => (common, Vec::new()),
+        }
+    }
+
+    pub fn run(&self, settings: &Settings) -> Result<Report> {
+        match self {
+            Self::Verify { file, .. } => vectors::verify(file, settings),
+            Self::Scan { library, specs, symbols, .. } => scan::scan(library, specs, symbols, settings),
+            &Self::Model { protocol, incoherent, without, .. } => {
+                let fetch = if incoherent { Fetch::Incoherent } else { Fetch::Coherent };
+                if !protocol.fetches().contains(&fetch) {
+                    return Err(Error::new(format!("{} has no model for --incoherent", protocol.name())));
+                }
+                Ok(Report::new(vec![protocols::check(
+                    &[Model { protocol, fetch, without }],
+                    settings,
+                    Tolerance::None,
+                )?]))
+            }
+        }
+    }
+}

@@ -1,0 +1,86 @@
+//! retour, in a small program that lets it patch a copy of each function. It needs an x86-64 host.
+
+use std::path::Path;
+
+use understudy_model::patch::{Abi, Case, Task};
+
+use super::Patching;
+use super::defects::{jump, starts_with};
+use super::threads::{HALF_WRITTEN, PAUSED_INSIDE};
+use crate::engine::{Adapter, Driver, Launch, Subject};
+use crate::error::{Context, Error, Result};
+use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
+
+const GLUE: &str = include_str!("../../../adapters/retour/adapter.rs");
+const OWN_BUILD: &str = "a retour checkout";
+/// From here up, Linux may put the adapter's own code and memory.
+const ADAPTER_MEMORY: u64 = 0x5000_0000_0000;
+/// Below this, it may refuse to map anything.
+const LOWEST_ADDRESS: u64 = 0x2_0000;
+
+pub const BUILTIN: Builtin<Patching> = Builtin {
+    name: "retour",
+    releases: &[Release::Crate("0.4.0-alpha.4")],
+    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["rs", "toml"], build, open }),
+};
+
+fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
+    let Origin::Path(tree) = origin else { return Err(Error::new("retour does not come from Debian")) };
+    if !cfg!(target_arch = "x86_64") {
+        return Err(Error::not_ready("retour runs only on an x86-64 host"));
+    }
+    if !tree.join("src/detours/raw.rs").is_file() {
+        return Err(format!("this is not {OWN_BUILD}: it has no src/detours/raw.rs")).in_file(tree);
+    }
+    workshop.rust_adapter(GLUE, ("retour", tree), "libc = \"0.2\"", out).map(|()| String::new())
+}
+
+fn out_of_scope(case: &Case) -> Option<&'static str> {
+    if case.abi != Abi::X86_64 {
+        Some("it is tested only on x86-64")
+    } else if [case.site, case.hook].iter().any(|address| !(LOWEST_ADDRESS..ADAPTER_MEMORY).contains(address)) {
+        Some("its process cannot have code at that address")
+    } else {
+        (case.context.live == Some(Task::UnknownSymbol)).then_some("it patches only by address")
+    }
+}
+
+fn encode(case: &Case, out: &mut Vec<u8>) {
+    let (live, code) = (case.context.live, case.site_code());
+    let task = match live {
+        None => 0,
+        Some(Task::Twice) => 2,
+        Some(Task::Restore) => 3,
+        Some(_) => 1,
+    };
+    let failing = live.and_then(Task::failing_protect).map_or(0, u64::from);
+    let words = [case.site, case.hook, task, failing, case.context.keep_original.into(), code.len() as u64];
+    out.extend(words.into_iter().flat_map(u64::to_le_bytes).chain(code));
+}
+
+fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {
+    let adapter = Adapter { launch: Launch::adapter_in(folder), encode, buffers: false };
+    Ok(declare(Subject { out_of_scope, ..Subject::driven("", Driver::Adapter(adapter)) }))
+}
+
+fn declare(subject: Subject<Patching>) -> Subject<Patching> {
+    subject
+        .known_defect("overwrites-endbr", "landing-pad-site", "it writes its jump over the function's endbr64", |seen| {
+            jump(seen).is_some_and(|write| write.address == seen.case.site && write.bytes.len() == 5)
+        })
+        .known_defect("plain-copy", "torn-patch", "it copies the bytes while other threads run them, as its manual says", |seen| {
+            seen.cause.ends_with(HALF_WRITTEN) || seen.cause.ends_with(PAUSED_INSIDE)
+        })
+        .known_defect("ignores-reprotect", "page-protection", "it protects the page again in a destructor, which drops the error", |seen| {
+            seen.cause.ends_with("hides-failure")
+        })
+        .known_defect("prefix-for-condition", "wrong-original", "it takes a branch's condition from its first byte, even if that is a prefix", |seen| {
+            starts_with(seen, &["prefixed-branch"])
+        })
+        .known_defect("loop-into-patch", "wrong-original", "it does not see a branch from beyond the moved instructions back into them", |seen| {
+            starts_with(seen, &["loop"])
+        })
+        .known_defect("reach-off-by-five", "crash", "it measures a hook's distance from the jump's start and in the wrong direction, and then asserts", |seen| {
+            seen.case.hook.abs_diff(seen.case.site).abs_diff(1 << 31) <= 5 && seen.cause.contains("is_within_range")
+        })
+}
