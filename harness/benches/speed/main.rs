@@ -67,9 +67,10 @@ fn default_check() {
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 14] = [
+    let benchmarks: [(&str, fn()); 15] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
+        ("patch-scan", patch::scan),
         ("bitfield-rate", bitfield::rate),
         ("scan", bitfield::scan),
         ("cgroup-rate", cgroup::rate),

@@ -1,5 +1,9 @@
+use std::fmt::Write;
+use std::path::Path;
+use std::process::{Command, Stdio};
+
 use understudy::Subject;
-use understudy::internal::judge;
+use understudy::internal::{DebianSuite, Workshop, judge, run};
 use understudy::patch::{Abi, Case, Patching};
 use understudy_model::cpu::Cpu;
 use understudy_model::patch::{Scene, reference};
@@ -17,7 +21,7 @@ const QEMU_COUNT: usize = 20;
 pub fn rate() {
     let subject = Subject::<Patching>::named("reference").unwrap().remove(0);
     let folder = tempfile::tempdir().unwrap();
-    for abi in [Abi::I386, Abi::X86_64, Abi::Aarch64, Abi::Ppc32, Abi::Ppc64ElfV1, Abi::Ppc64ElfV2] {
+    for abi in [Abi::I386, Abi::X86_64, Abi::Aarch64, Abi::Ppc32, Abi::Ppc64ElfV1, Abi::Ppc64ElfV2, Abi::Riscv64] {
         let cases: Vec<Case> = (0..COUNT as u64).map(|index| Case::new(abi, SITE, HOOKS + 4 * index)).collect();
         let patches: Vec<_> = cases.iter().map(|case| reference(case).unwrap()).collect();
         let scenes: Vec<Scene> = cases.iter().zip(&patches).map(|(case, patch)| Scene::new(case, patch)).collect();
@@ -54,6 +58,7 @@ fn run_bare(cpu: Cpu, scenes: &[Scene]) {
         Cpu::X86_64 => (Arch::X86, Mode::MODE_64),
         Cpu::Aarch64 => (Arch::ARM64, Mode::LITTLE_ENDIAN),
         Cpu::Arm => (Arch::ARM, Mode::ARM),
+        Cpu::Riscv64 => (Arch::RISCV, Mode::RISCV64),
         Cpu::Ppc32 => (Arch::PPC, Mode::PPC32 | Mode::BIG_ENDIAN),
         Cpu::Ppc64 | Cpu::Ppc64Le => (Arch::PPC, Mode::PPC64 | Mode::BIG_ENDIAN),
     };
@@ -81,4 +86,42 @@ pub fn memory() {
             verdict(megabytes < 200.0)
         );
     }
+}
+
+fn scan_seconds(library: &Path) -> f64 {
+    let mut command = understudy(&["patch", "scan", "--subject", "openmpi@trixie"]);
+    seconds(|| assert_eq!(command.arg(library).status().unwrap().code(), Some(1)))
+}
+
+pub fn scan() {
+    let package = Workshop::enter(None).unwrap().debian_packages(DebianSuite::Bookworm, &["libc6:amd64"]).unwrap();
+    let glibc = package.root.join("lib/x86_64-linux-gnu/libc.so.6");
+    let mut objdump = Command::new("objdump");
+    objdump.arg("-d").arg(&glibc).stdout(Stdio::null());
+    let [ours, theirs] =
+        medians([&mut || scan_seconds(&glibc), &mut || seconds(|| assert!(objdump.status().unwrap().success()))]);
+    println!("scanning glibc: {ours:.3} s, {:.2} of objdump -d (under 1: {})", ours / theirs, verdict(ours < theirs));
+
+    let folder = tempfile::tempdir().unwrap();
+    let [small, large] = [10_000, 100_000].map(|count| {
+        let (source, library) = (folder.path().join("many.s"), folder.path().join(format!("{count}.so")));
+        let mut text = String::new();
+        for index in 0..count {
+            let body = "add $1, %eax\n".repeat(index % 100);
+            writeln!(
+                text,
+                ".globl f{index}\n.type f{index}, @function\nf{index}:\n{body}ret\n.size f{index}, . - f{index}"
+            )
+            .unwrap();
+        }
+        std::fs::write(&source, text).unwrap();
+        run(Command::new("cc").args(["-shared", "-nostdlib", "-o"]).args([&library, &source])).unwrap();
+        library
+    });
+    let [small, large] = medians([&mut || scan_seconds(&small), &mut || scan_seconds(&large)]);
+    let growth = large / small;
+    println!(
+        "ten times the functions: {small:.2} s to {large:.2} s, {growth:.1}x (under 12: {})",
+        verdict(growth < 12.0)
+    );
 }

@@ -63,6 +63,8 @@ impl Debugger {
             Cpu::I386 => in_a_row((0..8).collect()),
             Cpu::X86_64 => in_a_row([0, 3, 1, 2, 6, 7, 5, 4].into_iter().chain(8..16).collect()),
             Cpu::Aarch64 => in_a_row((0..32).collect()),
+            // x0 is always zero.
+            Cpu::Riscv64 => general((1..32).collect()).chain([None]).zip(1..).collect(),
             _ => general((0..32).collect())
                 .zip(0..)
                 .chain([(None, 64), (Some(Register::Link), 67), (Some(Register::Count), 68)])
@@ -127,15 +129,16 @@ fn compare(caller: &mut Caller, scene: &Scene) -> usize {
 #[test]
 fn both_run_the_same_patches_alike_on_every_cpu() {
     let mut caller = Caller::default();
-    let cases: Vec<Case> = understudy::internal::cases::<Patching>(3, Some(4000)).collect();
+    let cases: Vec<Case> = understudy::internal::cases::<Patching>(3, Some(8000)).collect();
     for abi in Abi::ALL {
         let mut compared = 0;
         // Under BTI, qemu stops where unicorn goes on; the next test is about that.
         let sample =
             cases.iter().filter(|case| case.abi == *abi && !case.context.bti && case.context.allocations.is_none());
-        for case in sample.clone().filter(|case| qemu::fits(&Scene::new(case, &Patch::default()))).step_by(12).take(10)
-        {
-            for patch in [reference(case), openmpi_twin::patch(case)].into_iter().flatten() {
+        let sample = sample.filter(|case| case.context.site_code.is_empty());
+        for case in sample.filter(|case| qemu::fits(&Scene::new(case, &Patch::default()))).step_by(12).take(14) {
+            let twin = (*abi != Abi::Riscv64).then(|| openmpi_twin::patch(case)).flatten();
+            for patch in [reference(case), twin].into_iter().flatten() {
                 compared += compare(&mut caller, &Scene::new(case, &patch));
             }
         }

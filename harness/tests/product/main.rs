@@ -14,6 +14,7 @@ mod exec;
 mod explore;
 mod frames;
 mod guard;
+mod hooks;
 #[path = "../support/kernel.rs"]
 mod kernel;
 mod layouts;

@@ -126,3 +126,10 @@ fn a_slurm_plugin_of_ones_own_keeps_the_known_defects() {
         "cannot load the plugin",
     );
 }
+
+#[test]
+fn ucx_as_an_installation() {
+    let package = Workshop::enter(None).unwrap().debian_packages(Trixie, &["libucx-dev:arm64"]).unwrap();
+    let run = check(0, "ucx", &package.root);
+    assert!(each(&run, "defect").contains(&"adrp-keeps-offset") && absent(&run).contains(&"clobbers-al"));
+}

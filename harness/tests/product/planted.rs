@@ -110,7 +110,9 @@ fn every_patch_rule_can_fire_alone() {
         });
         assert_eq!(rules(&subject.check().cases(8000).run().unwrap()), [rule], "{abi}");
     }
-    assert!(understudy_model::patch::rules::ALL.iter().all(|rule| planted.iter().any(|(name, ..)| *name == rule.name)));
+    let in_hooks = ["branch-into-patch", "torn-patch", "wrong-original", "page-protection", "not-restored"];
+    let covered = Vec::from_iter(planted.iter().map(|(name, ..)| *name).chain(in_hooks));
+    assert!(understudy_model::patch::rules::ALL.iter().all(|rule| covered.contains(&rule.name)));
 }
 
 #[test]
@@ -123,7 +125,7 @@ fn a_write_far_from_the_function_is_an_overrun_wherever_it_is() {
 
 #[test]
 fn the_reference_patcher_refuses_only_a_function_that_is_too_short() {
-    for mut case in understudy::internal::cases::<patch::Patching>(0, None) {
+    for mut case in understudy::internal::cases::<patch::Patching>(0, None).filter(|case| case.context.live.is_none()) {
         let (answer, len) = (reference(&case), case.context.site_len.take().unwrap());
         let unlimited = reference(&case).unwrap();
         assert_eq!(answer.is_some(), unlimited.writes()[0].span().end() <= case.site + len, "{case:x?}");

@@ -57,6 +57,10 @@ snapshots! {
     patch_reference: Patching, "reference";
     openmpi_of_bookworm: Patching, "openmpi@bookworm";
     openmpi_of_trixie: Patching, "openmpi@trixie";
+    ucx_of_bookworm: Patching, "ucx@bookworm";
+    ucx_of_trixie: Patching, "ucx@trixie";
+    retour: Patching, "retour";
+    protocols: Patching, "protocols";
 }
 
 #[test]

@@ -45,8 +45,16 @@ fn openmpi_byte_for_byte() {
         Some(writes)
     };
     for subject in Subject::<Patching>::named("openmpi").unwrap() {
-        let cases: Vec<_> = cases::<Patching>(1, None).filter(|case| in_scope(&subject, case)).collect();
-        assert!(Abi::ALL.iter().all(|abi| cases.iter().filter(|case| case.abi == *abi).count() > 1000));
+        // The twin knows the bytes, and not the steps.
+        let cases: Vec<_> =
+            cases::<Patching>(1, None).filter(|case| in_scope(&subject, case) && case.context.live.is_none() && case.abi != Abi::Riscv64).collect();
+        assert!(
+            Abi::ALL.iter().filter(|abi| **abi != Abi::Riscv64).all(|abi| cases
+                .iter()
+                .filter(|case| case.abi == *abi)
+                .count()
+                > 1000)
+        );
         for (case, real) in cases.iter().zip(answers(&subject, &cases).unwrap()) {
             assert_eq!(by_address(openmpi_twin::patch(case)), by_address(real), "{case:#x?}");
         }

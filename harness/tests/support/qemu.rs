@@ -30,6 +30,7 @@ pub fn command(scene: &Scene, options: &[&str], path: &Path) -> Command {
         Cpu::X86_64 => "qemu-x86_64",
         Cpu::Aarch64 => "qemu-aarch64",
         Cpu::Arm => "qemu-arm",
+        Cpu::Riscv64 => "qemu-riscv64",
         Cpu::Ppc32 => "qemu-ppc",
         Cpu::Ppc64 => "qemu-ppc64",
         Cpu::Ppc64Le => "qemu-ppc64le",
@@ -52,6 +53,7 @@ fn program(scene: &Scene) -> Vec<u8> {
         Cpu::X86_64 => (elf::EM_X86_64, 0, 0xcc),
         Cpu::Aarch64 => (elf::EM_AARCH64, 0, 0),
         Cpu::Arm => (elf::EM_ARM, 0, 0),
+        Cpu::Riscv64 => (elf::EM_RISCV, 0, 0),
         Cpu::Ppc32 => (elf::EM_PPC, 0, 0),
         // Marked as ELFv2, the entry point is code and not a descriptor. The CPU is the same.
         Cpu::Ppc64 | Cpu::Ppc64Le => (elf::EM_PPC64, 2, 0),

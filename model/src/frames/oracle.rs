@@ -92,9 +92,9 @@ pub fn align(sample: &Sample, backtrace: &Backtrace) -> Vec<Pair> {
         }
         let repeats = due(depth) != Some(address) && depth.checked_sub(1).and_then(due) == Some(address);
         let found = (depth..truth.len()).find(|later| due(*later) == Some(address)).filter(|_| !repeats);
-        for skipped in depth..found.unwrap_or(0) {
+        for skipped in truth.iter().take(found.unwrap_or(0)).skip(depth) {
             let fault = Some(Fault { rule: &MISSING_FRAME, kind: SKIPS, depth });
-            pairs.push(Pair { truth: Some(truth[skipped].pc), claimed: None, fault });
+            pairs.push(Pair { truth: Some(skipped.pc), claimed: None, fault });
         }
         depth = found.unwrap_or(depth);
         let is_link = index == 0 && sample.registers.lr().map(|link| arch.code_address(link)) == Some(address);

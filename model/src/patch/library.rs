@@ -95,9 +95,10 @@ pub(super) fn inspect(scene: &Scene, written: &[Span], around: &Surroundings) ->
             Effect::SystemCall if is_inside(next) => {
                 ("system-call", "a thread that is blocked in this system call goes on in the middle of the patch")
             }
-            Effect::SystemCall if is_inside(at) => {
-                ("restarted-call", "a signal makes a thread that is blocked here run this again, in the middle of the patch")
-            }
+            Effect::SystemCall if is_inside(at) => (
+                "restarted-call",
+                "a signal makes a thread that is blocked here run this again, in the middle of the patch",
+            ),
             Effect::Call(_) if is_inside(next) && own.contains(next) => {
                 ("call", "this call returns into the middle of the patch")
             }

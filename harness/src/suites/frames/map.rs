@@ -38,7 +38,7 @@ impl Map {
         let mut map = LAST.with_borrow(Rc::clone);
         let is_generated = || sample.modules.iter().all(|module| module.path.is_empty());
         // A file may have changed since another run, whose list is another allocation.
-        if !Arc::ptr_eq(&map.modules, &sample.modules) && !(is_generated() && map.modules == sample.modules) {
+        if !(Arc::ptr_eq(&map.modules, &sample.modules) || is_generated() && map.modules == sample.modules) {
             let open = |module: &Module| match &module.path[..] {
                 "" => Binary::new("", module.image.clone(), None).context("the generated program"),
                 path => Binary::open(path.as_ref(), None),

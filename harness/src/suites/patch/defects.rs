@@ -7,7 +7,8 @@ use crate::engine::Evidence;
 
 /// The write that starts in or just after the function's prologue.
 pub fn jump<'a>(seen: &Evidence<'a, Patching>) -> Option<&'a Write> {
-    let furthest = (seen.case.context.site_prologue.len() as u64).max(if seen.case.abi == Abi::Ppc64ElfV2 { 8 } else { 0 });
+    let furthest =
+        (seen.case.context.site_prologue.len() as u64).max(if seen.case.abi == Abi::Ppc64ElfV2 { 8 } else { 0 });
     seen.answer?.writes().iter().find(|write| write.address.wrapping_sub(seen.case.site) <= furthest)
 }
 
@@ -18,5 +19,7 @@ pub fn starts_with(seen: &Evidence<Patching>, pieces: &[&str]) -> bool {
 
 /// Whether one hook is patched a second time on 64-bit PowerPC.
 pub fn needs_a_second_sled(seen: &Evidence<Patching>) -> bool {
-    seen.case.context.live == Some(Task::Twice) && seen.case.context.hook_sled > 0 && seen.cause.starts_with("it faults")
+    seen.case.context.live == Some(Task::Twice)
+        && seen.case.context.hook_sled > 0
+        && seen.cause.starts_with("it faults")
 }

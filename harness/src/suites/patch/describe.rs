@@ -52,7 +52,9 @@ pub fn violation(caller: &mut Caller, case: &Case, patch: &Patch, violation: &Vi
         pictures.push(Picture::table(["", "should be", "is"], rows));
     }
     pictures.extend(case.context.library.is_none().then(|| situation(case)));
-    let summary = if case.patch.is_empty() && case.context.library.is_none() {
+    let summary = if case.context.library.is_some() {
+        format!("on `{}`: {}", case.name, breach.text)
+    } else if case.patch.is_empty() {
         format!("on {}: {}", case.abi, breach.text)
     } else {
         format!("`{}`: {}", case.name, breach.text)

@@ -182,7 +182,9 @@ fn patch(program: &mut Program, case: &Case) -> Result<Response<Patch>, cpu::Err
 /// The stores of the last call. RISC-V swaps only aligned words, so one may put back the zeros before the function.
 fn stores(program: &Program, case: &Case) -> impl Iterator<Item = (u64, Vec<u8>)> {
     program.machine.stored().map(|(address, bytes)| match bytes[..] {
-        [0, 0, first, second] if case.abi.cpu() == Cpu::Riscv64 && address + 2 == case.site => (case.site, vec![first, second]),
+        [0, 0, first, second] if case.abi.cpu() == Cpu::Riscv64 && address + 2 == case.site => {
+            (case.site, vec![first, second])
+        }
         _ => (address, bytes),
     })
 }
@@ -191,7 +193,9 @@ fn stores(program: &Program, case: &Case) -> impl Iterator<Item = (u64, Vec<u8>)
 fn answer(program: &Program, case: &Case, original: u64) -> Result<Response<Patch>, cpu::Error> {
     let (machine, is_live) = (&program.machine, case.context.live.is_some());
     let written = Span::merged(
-        stores(program, case).map(|(address, bytes)| Span::new(address, bytes.len() as u64)).filter(|span| !program.extent.contains(span.address)),
+        stores(program, case)
+            .map(|(address, bytes)| Span::new(address, bytes.len() as u64))
+            .filter(|span| !program.extent.contains(span.address)),
     );
     let steps = is_live.then(|| steps(program, case)).transpose()?;
     if written.len() > WRITES_MAX || steps.as_ref().is_some_and(|steps| steps.len() > STEPS_MAX) {

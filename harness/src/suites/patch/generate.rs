@@ -87,7 +87,11 @@ pub fn draw(choices: &mut Choices) -> Case {
     let shortened_by = choices.each_if(aspect == Aspect::Length, (BODY_LEN / alignment) as u16) * alignment;
 
     let addresses = aspect == Aspect::Addresses;
-    let site = SITES[if is_live || aspect == Aspect::Original { choices.each(2) } else { choices.each_if(addresses, SITES.len() as u16) } as usize];
+    let site = SITES[if is_live || aspect == Aspect::Original {
+        choices.each(2)
+    } else {
+        choices.each_if(addresses, SITES.len() as u16)
+    } as usize];
     let site = in_user_space(cpu, site ^ site_noise ^ page_offset_noise);
     // The other aspects get a hook that is near, and one that no short branch reaches.
     let placement = choices.each(if addresses { DISTANCES_COUNT + HALVES_COUNT } else { 2 });

@@ -65,22 +65,48 @@ fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {
 
 fn declare(subject: Subject<Patching>) -> Subject<Patching> {
     subject
-        .known_defect("overwrites-endbr", "landing-pad-site", "it writes its jump over the function's endbr64", |seen| {
-            jump(seen).is_some_and(|write| write.address == seen.case.site && write.bytes.len() == 5)
-        })
-        .known_defect("plain-copy", "torn-patch", "it copies the bytes while other threads run them, as its manual says", |seen| {
-            seen.cause.ends_with(HALF_WRITTEN) || seen.cause.ends_with(PAUSED_INSIDE)
-        })
-        .known_defect("ignores-reprotect", "page-protection", "it protects the page again in a destructor, which drops the error", |seen| {
-            seen.cause.ends_with("hides-failure")
-        })
-        .known_defect("prefix-for-condition", "wrong-original", "it takes a branch's condition from its first byte, even if that is a prefix", |seen| {
-            starts_with(seen, &["prefixed-branch"])
-        })
-        .known_defect("loop-into-patch", "wrong-original", "it does not see a branch from beyond the moved instructions back into them", |seen| {
-            starts_with(seen, &["loop"])
-        })
-        .known_defect("reach-off-by-five", "crash", "it measures a hook's distance from the jump's start and in the wrong direction, and then asserts", |seen| {
-            seen.case.hook.abs_diff(seen.case.site).abs_diff(1 << 31) <= 5 && seen.cause.contains("is_within_range")
-        })
+        .known_defect(
+            "overwrites-endbr",
+            "landing-pad-site",
+            "it writes its jump over the function's endbr64",
+            |seen| jump(seen).is_some_and(|write| write.address == seen.case.site && write.bytes.len() == 5),
+        )
+        .known_defect(
+            "plain-copy",
+            "torn-patch",
+            "it copies the bytes while other threads run them, as its manual says",
+            |seen| seen.cause.ends_with(HALF_WRITTEN) || seen.cause.ends_with(PAUSED_INSIDE),
+        )
+        .known_defect(
+            "ignores-reprotect",
+            "page-protection",
+            "it protects the page again in a destructor, which drops the error",
+            |seen| seen.cause.ends_with("hides-failure"),
+        )
+        .known_defect(
+            "prefix-for-condition",
+            "wrong-original",
+            "it takes a branch's condition from its first byte, even if that is a prefix",
+            |seen| starts_with(seen, &["prefixed-branch"]),
+        )
+        .known_defect(
+            "jrcxz-as-jae",
+            "wrong-original",
+            "it takes jrcxz for an ordinary branch, and moves it as jae",
+            |seen| starts_with(seen, &["branch-on-zero"]),
+        )
+        .known_defect(
+            "loop-into-patch",
+            "wrong-original",
+            "it does not see a branch from beyond the moved instructions back into them",
+            |seen| starts_with(seen, &["loop"]),
+        )
+        .known_defect(
+            "reach-off-by-five",
+            "crash",
+            "it measures a hook's distance from the jump's start and in the wrong direction, and then asserts",
+            |seen| {
+                seen.case.hook.abs_diff(seen.case.site).abs_diff(1 << 31) <= 5 && seen.cause.contains("is_within_range")
+            },
+        )
 }

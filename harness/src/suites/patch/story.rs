@@ -57,7 +57,10 @@ pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
         let text = disassembler.decode(offset as u64, &rest[..len]).map_or("(data)".to_owned(), |(_, text)| text);
         let beyond =
             if case.context.site_len.is_some_and(|len| offset as u64 == len) { "  <- past the end" } else { "" };
-        let label = breach.at.filter(|at| span.contains(*at)).map(|_| if breach.step.is_some() { "paused before this".into() } else { breach.text.clone() });
+        let label = breach
+            .at
+            .filter(|at| span.contains(*at))
+            .map(|_| if breach.step.is_some() { "paused before this".into() } else { breach.text.clone() });
         if label.is_some() || marked.iter().any(|(is_written, _)| *is_written) {
             shown = rows.len() + 1;
         }
@@ -102,8 +105,9 @@ pub fn path(scene: &Scene, path: &[Span]) -> Picture {
         let bytes = scene.bytes(*step);
         let text = disassembler.decode(step.address, bytes).map_or("(invalid)".to_owned(), |(_, text)| text);
         let own = scene.patch.allocated().iter().find(|write| write.span().contains(step.address));
-let place = own.map_or_else(|| place(scene.case, step.address), |own| format!("allocated+{}", step.address - own.address));
-[place, hex::encode(bytes), text]
+        let place = own
+            .map_or_else(|| place(scene.case, step.address), |own| format!("allocated+{}", step.address - own.address));
+        [place, hex::encode(bytes), text]
     });
     Picture::table(["the call runs", "", ""], rows)
 }
@@ -113,7 +117,7 @@ pub fn confirmation(caller: &mut Caller, scene: &Scene, breach: &Breach) -> Resu
     let (case, rule) = (scene.case, breach.violation.rule);
     let address = match breach.at.filter(|at| at.wrapping_sub(case.site) < case.context.site_code.len() as u64) {
         Some(at) if breach.violation.cause == "restarted-call" => at,
-Some(at) if *rule == TORN_PATCH => {
+        Some(at) if *rule == TORN_PATCH => {
             at + case.abi.convention().instructions.decode(&case.context.site_code[(at - case.site) as usize..], at).len
         }
         Some(at) if *rule == BRANCH_INTO_PATCH || (*rule == OVERRUN && breach.violation.cause != "into-padding") => at,

@@ -43,8 +43,7 @@ pub fn original(caller: &mut Caller, scene: &Scene) -> Result<Option<(Breach, Ve
         let (actual, path) = call(caller, scene, &scene.memory, Entry { address, ..entry }, state)?;
         if actual != right {
             let cause = if actual.stop == right.stop { "other-result" } else { "goes-astray" };
-            let found =
-                breach(&WRONG_ORIGINAL, cause, None, "a call of the original".into());
+            let found = breach(&WRONG_ORIGINAL, cause, None, "a call of the original".into());
             return Ok(Some((actual.blame(scene, &[right], found), path)));
         }
     }

@@ -148,7 +148,8 @@ impl<'a> Run<'a> {
 
     fn corrupt(&mut self, Damage { kind, link }: Damage) {
         let (word, end) = (self.registers.arch.word_size(), self.stack.address + self.stack.bytes.len() as u64);
-        let place = link.checked_sub(1).and_then(|outward| self.links.iter().rev().take(outward + 1).last().copied());
+        let place =
+            link.checked_sub(1).and_then(|outward| self.links.iter().rev().take(outward + 1).next_back().copied());
         let old = place.and_then(|place| self.stack.number(place, word)).unwrap_or(self.registers.fp());
         let value = match kind {
             Corruption::Cycle => self.registers.fp(),

@@ -11,7 +11,8 @@ use crate::setup::{DebianSuite, Origin, Workshop, write_sources};
 
 const STANDIN: &str = include_str!("../../../../adapters/openmpi/standin.h");
 const DRIVER: &str = include_str!("../../../../adapters/openmpi/driver.c");
-pub const GLUE: &[&str] = &[STANDIN, DRIVER, emulated::HEADER, emulated::RUNTIME, emulated::LAYOUT, include_str!("build.rs")];
+pub const GLUE: &[&str] =
+    &[STANDIN, DRIVER, emulated::HEADER, emulated::RUNTIME, emulated::LAYOUT, include_str!("build.rs")];
 
 const FOLDER: &str = "opal/mca/patcher";
 const MODULE: &str = "overwrite/patcher_overwrite_module.c";

@@ -36,8 +36,13 @@ pub fn scan(path: &Path, specs: &[String], symbols: &[String], settings: &Settin
         opened => settings.judge(&Subject { defects: Vec::new(), ..opened? }, &cases, Tolerance::None),
     });
     let mut runs: Vec<Run> = runs.collect::<Result<_>>()?;
-    for run in runs.iter_mut().filter(|_| cases.is_empty()) {
-        (run.complete, run.incomplete) = (false, vec!["there is no function whose code is known".into()]);
+    // A scan that has judged nothing must not read as a library that is safe.
+    for run in runs.iter_mut().filter(|run| run.cases == 0 && run.complete) {
+        let reason = match cases.is_empty() {
+            true => "there is no function whose code is known".into(),
+            false => format!("it patches nothing under {}; choose another --subject", library.abi),
+        };
+        (run.complete, run.incomplete) = (false, vec![reason]);
     }
     let mut report = Report::new(runs);
     report.information = information;
