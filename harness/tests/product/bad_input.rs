@@ -104,7 +104,7 @@ fn saved_cases_that_were_edited_badly() {
         serde_json::from_slice(&std::fs::read(repository().join("corpora/bitfield/aya-unit-past-end.json")).unwrap())
             .unwrap();
     for (place, value, cause) in [
-        ("/suite", json!("frames"), "unknown suite `frames`"),
+        ("/suite", json!("bitfields"), "unknown suite `bitfields`"),
         ("/rule", json!("overread"), "unknown rule `overread`"),
         ("/spec", json!("nobody"), "unknown subject `nobody`"),
         ("/case/target/types", json!([]), "must be a named struct"),

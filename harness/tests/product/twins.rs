@@ -46,8 +46,9 @@ fn openmpi_byte_for_byte() {
     };
     for subject in Subject::<Patching>::named("openmpi").unwrap() {
         // The twin knows the bytes, and not the steps.
-        let cases: Vec<_> =
-            cases::<Patching>(1, None).filter(|case| in_scope(&subject, case) && case.context.live.is_none() && case.abi != Abi::Riscv64).collect();
+        let cases: Vec<_> = cases::<Patching>(1, None)
+            .filter(|case| in_scope(&subject, case) && case.context.live.is_none() && case.abi != Abi::Riscv64)
+            .collect();
         assert!(
             Abi::ALL.iter().filter(|abi| **abi != Abi::Riscv64).all(|abi| cases
                 .iter()

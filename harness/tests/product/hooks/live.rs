@@ -45,7 +45,8 @@ fn each_fault_in_the_references_steps_is_caught_by_its_own_rule() {
     ];
     for (abi, task, fault, expected) in planted {
         let found = findings(move |case| {
-            let is_wanted = (case.abi, case.context.live) == (abi, Some(task)) && case.site % 64 == 0 && !case.context.cet;
+            let is_wanted =
+                (case.abi, case.context.live) == (abi, Some(task)) && case.site % 64 == 0 && !case.context.cet;
             let mut steps = reference(case).filter(|_| is_wanted)?.steps()?.to_vec();
             fault(&mut steps);
             Some(Patch::by_steps(steps))
