@@ -74,7 +74,10 @@ impl PatchCommand {
             &Self::Model { protocol, incoherent, without, .. } => {
                 let fetch = if incoherent { Fetch::Incoherent } else { Fetch::Coherent };
                 if !protocol.fetches().contains(&fetch) {
-                    return Err(Error::new(format!("{} has no model for --incoherent", protocol.name())));
+                    return Err(Error::new(format!(
+                        "{} is modelled only on x86; leave out --incoherent",
+                        protocol.name()
+                    )));
                 }
                 Ok(Report::new(vec![protocols::check(
                     &[Model { protocol, fetch, without }],

@@ -65,6 +65,11 @@ pub trait Suite: Sized + 'static {
         violation: &Violation,
     ) -> Result<Description>;
 
+    /// Whether an answer only says how the subject came to refuse.
+    fn is_refusal(_answer: &Self::Answer) -> bool {
+        false
+    }
+
     /// Shows a case that got no answer.
     fn illustrate(case: &Self::Case) -> Vec<Picture>;
 

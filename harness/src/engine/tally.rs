@@ -69,6 +69,7 @@ impl<S: Suite> Tally<S> {
         match response {
             Response::Skipped(reason) => return self.skip(reason, 1),
             Response::Refused(_) => self.refused += 1,
+            Response::Answer(answer) if S::is_refusal(answer) => self.refused += 1,
             Response::Died(_) => self.deaths += 1,
             Response::Hung(_) => self.hangs += 1,
             Response::Answer(_) | Response::Crashed(_) => {}

@@ -15,7 +15,7 @@ use crate::cpu::Span;
 pub struct Surroundings {
     /// Bytes of padding after it.
     pub padding: u64,
-    /// What follows those.
+    /// What follows those; empty if it is not code.
     pub next: String,
     /// The direct branches that land near its start.
     pub entrances: Vec<Entrance>,
@@ -61,9 +61,11 @@ pub(super) fn overrun(function: Span, end: u64, around: &Surroundings) -> Breach
     let beyond = end - function.end();
     let (cause, place) = match beyond <= around.padding {
         true => ("into-padding", "the padding after it".to_owned()),
+        false if around.next.is_empty() => ("past-the-section", "whatever follows its section".to_owned()),
         false => ("into-next-function", format!("the next function, {}", around.next)),
     };
-    let text = format!("the patch ends {beyond} bytes past this function of {}, in {place}", function.len);
+    let text =
+        format!("the patch ends at +{}, past this {}-byte function, in {place}", end - function.address, function.len);
     breach(&OVERRUN, cause, Some(function.end() + if beyond > around.padding { around.padding } else { 0 }), text)
 }
 

@@ -110,6 +110,8 @@ pub struct State {
     pub catches_traps: bool,
     /// Whether every thread was outside the changing bytes on the way here.
     pub follows_a_stop: bool,
+    /// Whether an `mprotect` fails next, after which a finished patch may be taken back.
+    pub precedes_a_failure: bool,
 }
 
 /// The parts in which another CPU can see a store.
@@ -124,7 +126,14 @@ fn atomic_parts(write: &Write) -> Vec<Write> {
 
 /// Every state that a running thread can meet, from the one before the first step.
 pub fn states(steps: &[Step]) -> Vec<State> {
-    let mut now = State { steps: 0, writes: Vec::new(), is_settled: true, catches_traps: false, follows_a_stop: false };
+    let mut now = State {
+        steps: 0,
+        writes: Vec::new(),
+        is_settled: true,
+        catches_traps: false,
+        follows_a_stop: false,
+        precedes_a_failure: false,
+    };
     let (mut all, mut is_stopped) = (vec![now.clone()], false);
     now.is_settled = false;
     for step in steps {
@@ -136,6 +145,7 @@ pub fn states(steps: &[Step]) -> Vec<State> {
                     all.extend((!is_stopped).then(|| now.clone()));
                 }
             }
+            Step::ProtectFails => all.last_mut().into_iter().for_each(|last| last.precedes_a_failure = true),
             Step::CatchTraps => now.catches_traps = true,
             Step::StopThreads => is_stopped = true,
             Step::ResumeThreads if std::mem::take(&mut is_stopped) => {
@@ -163,6 +173,18 @@ fn is_unchanged(case: &Case, writes: &[Write]) -> bool {
 /// Whether a task that went well leaves the function patched.
 pub fn ends_patched(task: Task, steps: &[Step]) -> bool {
     !matches!(task, Task::Restore | Task::UnknownSymbol) && steps.contains(&Step::Succeeds)
+}
+
+/// Why these steps cannot be an attempt at the task.
+pub fn misses_the_task(task: Task, steps: &[Step]) -> Option<&'static str> {
+    let mut protects = steps.iter().filter(|step| matches!(step, Step::Protect { .. } | Step::ProtectFails));
+    let due = task.failing_protect().and_then(|number| protects.nth(number as usize - 1));
+    if matches!(due, Some(Step::Protect { .. })) {
+        Some("its steps show a success of the `mprotect` that the task makes fail")
+    } else {
+        let returns = steps.iter().any(|step| matches!(step, Step::Succeeds | Step::Fails));
+        (!returns).then_some("its steps have neither `succeeds` nor `fails`")
+    }
 }
 
 /// The breaches that show in the steps themselves.
@@ -209,7 +231,9 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
         breaches.push(at_step(breach(&TORN_PATCH, "not-executable", None, text), after - 1));
     }
     let is_flushed = |index: usize, write: &Write| {
-        let flushed = steps[index..].iter().filter_map(|step| {
+        // Threads that were stopped for the store must not go on before its flush.
+        let in_time = steps[index..].iter().take_while(|step| **step != Step::ResumeThreads);
+        let flushed = in_time.filter_map(|step| {
             if let Step::Flush { address, len } = *step { Some(Span::new(address, len)) } else { None }
         });
         Span::merged(flushed).iter().any(|span| span.covers(write.span()))
@@ -217,8 +241,17 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
     if let Some((index, _)) =
         stores().rfind(|(index, write)| !is_flushed(*index, write)).filter(|_| !case.abi.cpu().fetches_coherently())
     {
-        let text = "no flush follows this store, so a CPU may go on fetching the old bytes among the new".into();
+        let text =
+            "no flush follows this store in time, so a CPU may go on fetching the old bytes among the new".into();
         breaches.push(at_step(breach(&TORN_PATCH, "stale-cache", None, text), index));
+    }
+    if is_stopped(steps.len()) {
+        breaches.push(breach(
+            &NOT_RESTORED,
+            "threads-stopped",
+            None,
+            "it returns with the threads still stopped".into(),
+        ));
     }
     let is_unchanged = is_unchanged(case, &Vec::from_iter(stores().map(|(_, write)| write.clone())));
     let (rule, cause, text) = match (task, steps.contains(&Step::Succeeds)) {

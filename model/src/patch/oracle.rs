@@ -337,6 +337,13 @@ impl Ending {
             .chain(guarded.map(|one| (one.name.as_str(), one.register, one.mask)))
     }
 
+    /// Whether control went to an entry point of the hook, or to the end of its sled.
+    pub fn reaches_hook(&self, scene: &Scene) -> bool {
+        let context = &scene.case.context;
+        let offsets = [0, context.hook_local_entry, context.hook_local_entry + context.hook_sled];
+        offsets.iter().any(|offset| self.stop == Stop::Left(scene.case.hook.wrapping_add(*offset)))
+    }
+
     /// A breach whose text goes on to say how this differs from the nearest of the right endings.
     pub fn blame(&self, scene: &Scene, right: &[Self], mut breach: Breach) -> Breach {
         let text = match (self.stop, right.iter().find(|right| right.stop == self.stop)) {
@@ -349,6 +356,7 @@ impl Ending {
                     Vec::from_iter(breach.values.iter().map(|(name, ..)| name.as_str())).join(", ")
                 )
             }
+            (_, None) if self.reaches_hook(scene) => "reaches the hook".to_owned(),
             (Stop::Left(address), None) => format!("goes to {address:#x}"),
             (Stop::BadAccess(address), _) => format!("faults on the page at {address:#x}"),
             (Stop::Endless, _) => "never gets out".to_owned(),

@@ -110,8 +110,8 @@ impl Action {
             Self::Stop => "stops the threads",
             Self::MoveThreads => "moves the threads out of the site",
             Self::Resume => "resumes the threads",
-            Self::Lock => "takes the lock",
-            Self::Unlock => "releases the lock",
+            Self::Lock => "takes its library's lock",
+            Self::Unlock => "releases that lock",
             Self::Append => "appends to the list",
         }
         .to_owned()

@@ -147,11 +147,15 @@ impl<'de> Visitor<'de> for EitherForm {
 impl<'de> Deserialize<'de> for Patch {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let Fields { writes, allocated, original, steps } = deserializer.deserialize_any(EitherForm)?;
-        let is_long = |step: &Step| matches!(step, Step::Store(write) if write.bytes.len() > STORE_LEN_MAX);
-        if steps.as_ref().is_some_and(|steps| steps.len() > STEPS_MAX || steps.iter().any(is_long)) {
-            return Err(D::Error::custom(format!(
-                "a patch may have at most {STEPS_MAX} steps, and a store {STORE_LEN_MAX} bytes"
-            )));
+        if let Some(steps) = &steps {
+            let is_long = |step: &Step| matches!(step, Step::Store(write) if write.bytes.len() > STORE_LEN_MAX);
+            if steps.len() > STEPS_MAX {
+                return Err(D::Error::custom(format!("a patch may have at most {STEPS_MAX} steps")));
+            } else if let Some(index) = steps.iter().position(is_long) {
+                return Err(D::Error::custom(format!("step {} stores more than {STORE_LEN_MAX} bytes", index + 1)));
+            } else if !writes.is_empty() && writes != Self::by_steps(steps.clone()).writes {
+                return Err(D::Error::custom("`writes` is not what the stores in `steps` come to; leave it out"));
+            }
         }
         let patch = Self { allocated, original, ..steps.map_or(Self { writes, ..Self::default() }, Self::by_steps) };
         let is_large =

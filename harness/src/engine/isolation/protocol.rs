@@ -22,10 +22,11 @@ fn write_line(value: &impl Serialize, out: &mut Vec<u8>) {
 pub fn decode<A: DeserializeOwned>(line: &[u8]) -> Result<Response<A>> {
     serde_json::from_slice(line.strip_prefix("\u{feff}".as_bytes()).unwrap_or(line)).map_err(|error| {
         let line = String::from_utf8_lossy(line);
-        Error::new(format!(
-            "printed `{:.200}`, which is not a reply ({error}); a reply is one line of JSON with one key: `answer`, `refused`, `skipped` or `crashed`",
-            line.trim_end()
-        ))
+        let advice = match error.is_data() && line.contains("\"answer\"") {
+            true => "the suite's page says what an `answer` holds",
+            false => "a reply is one line of JSON with one key: `answer`, `refused`, `skipped` or `crashed`",
+        };
+        Error::new(format!("printed `{:.200}`, which is not a reply ({error}); {advice}", line.trim_end()))
     })
 }
 

@@ -31,6 +31,7 @@ pub fn violation(caller: &mut Caller, case: &Case, patch: &Patch, violation: &Vi
             vec![story::steps(case, steps, &breach), story::overwritten(&scene, &breach)]
         }
         (_, Some(steps)) => vec![story::steps(case, steps, &breach)],
+        (Witness::Path(path), None) if path.is_empty() => vec![story::overwritten(&scene, &breach)],
         (Witness::Path(path), None) => vec![story::overwritten(&scene, &breach), story::path(&scene, path)],
         (_, None) => {
             let call = if let Witness::Call(call) = witness {

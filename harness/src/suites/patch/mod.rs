@@ -20,7 +20,7 @@ pub(crate) mod vectors;
 
 use serde_json::Value;
 pub use understudy_model::patch::{Abi, Case, Context, PATCHER_TOC, Patch, Step, Task, Write};
-use understudy_model::patch::{reference, rules};
+use understudy_model::patch::{live, reference, rules};
 use understudy_model::{Rule, Violation};
 use understudy_sim::patch::Caller;
 
@@ -75,6 +75,11 @@ impl Suite for Patching {
 
     fn judge(caller: &mut Caller, case: &Case, answer: Option<&Patch>) -> Result<Verdict> {
         let Some(patch) = answer else { return Ok(Verdict::default()) };
+        if let Some(reason) =
+            case.context.live.zip(patch.steps()).and_then(|(task, steps)| live::misses_the_task(task, steps))
+        {
+            return Ok(Verdict { incomplete: Some(reason.into()), ..Verdict::default() });
+        }
         let examination = judge::examine(caller, case, patch)?;
         Ok(Verdict {
             violations: examination.breaches.iter().map(|(breach, _)| judge::violation(case, breach)).collect(),
@@ -91,6 +96,10 @@ impl Suite for Patching {
         violation: &Violation,
     ) -> Result<Description> {
         describe::violation(caller, case, answer.unwrap_or(&Patch::default()), violation)
+    }
+
+    fn is_refusal(patch: &Patch) -> bool {
+        patch.steps().is_some_and(|steps| steps.contains(&Step::Fails) && !steps.contains(&Step::Succeeds))
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {

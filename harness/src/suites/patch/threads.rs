@@ -97,9 +97,11 @@ impl Race<'_> {
         let whole = (0..count)
             .map(|state| self.finish(caller.thread(scene, entry, 0)?, state))
             .collect::<Result<Vec<_>, _>>()?;
-        let right = Vec::from_iter(
-            (0..count).filter(|state| self.states[*state].is_settled).map(|state| whole[state].0.clone()),
-        );
+        let right =
+            self.states.iter().zip(&whole).filter(|(state, (ending, _))| {
+                state.is_settled || state.precedes_a_failure && ending.reaches_hook(scene)
+            });
+        let right = Vec::from_iter(right.map(|(_, (ending, _))| ending.clone()));
         let torn = |cause, at, text, state: usize, (ending, path): &(Ending, Vec<Span>)| {
             let found =
                 Breach { step: self.states[state].steps.checked_sub(1), ..breach(&TORN_PATCH, cause, at, text) };

@@ -76,6 +76,7 @@ fn each_hazard_is_found_in_its_own_function_and_confirmed() {
         let expected = [
             ("into-padding", "old_name"),
             ("into-next-function", "into_next"),
+            ("past-the-section", "last"),
             ("from-elsewhere", "shares_its_tail"),
             ("from-itself", "loops_early"),
             ("system-call", "blocks"),
@@ -85,7 +86,11 @@ fn each_hazard_is_found_in_its_own_function_and_confirmed() {
         for (cause, function) in expected {
             assert_eq!(names(&run, cause), [function]);
             let notes = with_cause(&run, cause).next().unwrap()["notes"].to_string();
-            assert!(cause == "into-padding" || notes.contains("on the emulator, the patched code"), "{cause}: {notes}");
+            assert!(
+                ["into-padding", "past-the-section"].contains(&cause)
+                    || notes.contains("on the emulator, the patched code"),
+                "{cause}: {notes}"
+            );
         }
     }
     let marked = scan(&sandbox, 1, hazards(&sandbox, &["-Wl,-z,ibt"]), "openmpi@trixie");

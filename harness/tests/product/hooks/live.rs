@@ -18,7 +18,9 @@ fn findings(answer: impl Fn(&Case) -> Option<Patch> + Send + 'static) -> Vec<Str
 #[test]
 fn each_fault_in_the_references_steps_is_caught_by_its_own_rule() {
     type Fault = fn(&mut Vec<Step>);
-    let planted: [(Abi, Task, Fault, &str); 8] = [
+    let planted: [(Abi, Task, Fault, &str); 10] = [
+        (Abi::Aarch64, Task::Patch, |steps| steps[3..6].rotate_left(1), "torn-patch aapcs64: stale-cache"),
+        (Abi::Aarch64, Task::Patch, |steps| drop(steps.remove(5)), "not-restored aapcs64: threads-stopped"),
         (
             Abi::Aarch64,
             Task::Patch,
@@ -85,5 +87,42 @@ fn a_trampoline_is_executed_and_must_rewrite_what_counts_from_the_pc() {
     for piece in ["address", "jump", "loop"] {
         let found = findings(move |case| copy_and_return(case, &[piece]));
         assert!(!found.is_empty() && found.iter().all(|one| one.starts_with("wrong-original")), "{piece}: {found:?}");
+    }
+}
+
+#[test]
+fn one_atomic_store_may_be_taken_back_while_threads_run() {
+    let found = findings(|case| {
+        let patch = reference(case).filter(|patch| {
+            case.abi == Abi::Aarch64 && patch.writes().first().is_some_and(|write| write.bytes.len() == 4)
+        })?;
+        let steps = patch.steps()?.iter().filter(|step| !matches!(step, Step::StopThreads | Step::ResumeThreads));
+        Some(Patch::by_steps(steps.cloned()))
+    });
+    assert_eq!(found, [""; 0]);
+}
+
+#[test]
+fn steps_that_do_not_attempt_the_task_are_incomplete() {
+    type Answer = fn(&Case) -> Option<Patch>;
+    let planted: [(Answer, &str); 3] = [
+        (|_| Some(Patch::by_steps([Step::Fails])), "refused every case"),
+        (|_| Some(Patch::by_steps([])), "neither `succeeds` nor `fails`"),
+        (
+            |case| {
+                let mut easier = case.clone();
+                easier.context.live = Some(Task::Patch);
+                reference(&easier)
+            },
+            "the task makes fail",
+        ),
+    ];
+    for (answer, reason) in planted {
+        let subject = patch::subject("planted", move |case| match case.context.live {
+            Some(Task::ReprotectFails) => answer(case).into(),
+            _ => Reply::Skipped("other".into()),
+        });
+        let run = subject.check().run().unwrap().runs.remove(0);
+        assert!(run.findings.is_empty() && run.incomplete.concat().contains(reason), "{:?}", run.incomplete);
     }
 }

@@ -38,7 +38,9 @@ fn abi_of(file: &object::File, data: &[u8]) -> Result<Abi, String> {
     let abi = Abi::ALL.iter().copied().find(|abi| fits(abi.cpu()) && !(*abi == Abi::Ppc64ElfV1 && is_v2));
     abi.ok_or_else(|| {
         let known = Vec::from_iter(Abi::ALL.iter().map(Abi::to_string));
-        format!("it is for another CPU or ABI, {:?}; the ABIs are {}", file.architecture(), known.join(", "))
+        let (cpu, endian) = (file.architecture(), if file.is_little_endian() { "little" } else { "big" });
+        let version = if is_v2 && machine == u64::from(Cpu::Ppc64.elf_machine()) { " under ELFv2" } else { "" };
+        format!("it is for another CPU or ABI, {endian}-endian {cpu:?}{version}; the ABIs are {}", known.join(", "))
     })
 }
 

@@ -117,7 +117,9 @@ fn case(library: &Library, function: &Function, name: &str, entrances: Vec<Entra
             _ => break,
         }
     }
-    (around.next, around.entrances) = (library.place(span.end() + around.padding), entrances);
+    let next = span.end() + around.padding;
+    around.next = if library.code(next).is_empty() { String::new() } else { library.place(next) };
+    around.entrances = entrances;
     (context.site_len, context.site_code, context.library) = (Some(span.len), code.to_vec(), Some(around));
     case.name = name.to_owned();
     case
