@@ -16,6 +16,9 @@ use crate::engine::Choices;
 const SITES: [u64; 8] =
     [0x40_1000, 0x40_1ffc, 0x7fff_fff8, 0xf7d4_a6b0, 0xffff_fff8, 0x7f3a_5c71_e8a0, 0x5555_5555_8ff8, u64::MAX];
 
+/// Where not even two bytes can be stored at once.
+const END_OF_A_CACHE_LINE: u64 = 0x40_103f;
+
 /// Half-words at which a sign is extended or a carry is lost.
 const HALVES: [u64; 4] = [0, 0x7fff, 0x8000, 0xffff];
 const HALVES_COUNT: u16 = 4 * 4 * 4;
@@ -87,11 +90,11 @@ pub fn draw(choices: &mut Choices) -> Case {
     let shortened_by = choices.each_if(aspect == Aspect::Length, (BODY_LEN / alignment) as u16) * alignment;
 
     let addresses = aspect == Aspect::Addresses;
-    let site = SITES[if is_live || aspect == Aspect::Original {
-        choices.each(2)
-    } else {
-        choices.each_if(addresses, SITES.len() as u16)
-    } as usize];
+    let site = match aspect {
+        _ if is_live => choices.each_of(&[SITES[0], SITES[1], END_OF_A_CACHE_LINE]),
+        Aspect::Original => choices.each_of(&SITES[..2]),
+        _ => SITES[choices.each_if(addresses, SITES.len() as u16) as usize],
+    };
     let site = in_user_space(cpu, site ^ site_noise ^ page_offset_noise);
     // The other aspects get a hook that is near, and one that no short branch reaches.
     let placement = choices.each(if addresses { DISTANCES_COUNT + HALVES_COUNT } else { 2 });
