@@ -118,7 +118,9 @@ fn every_patch_rule_can_fire_alone() {
 #[test]
 fn a_write_far_from_the_function_is_an_overrun_wherever_it_is() {
     for address in [0, 0x5b00_0000, 0xffff_fffe, u64::MAX - 1] {
-        let subject = patch::subject("planted", move |case| reference(case).map(|patch| patch.and(address, [0; 4])));
+        let subject = patch::subject("planted", move |case| {
+            reference(case).filter(|patch| patch.steps().is_none()).map(|patch| patch.and(address, [0; 4]))
+        });
         assert!(rules(&subject.check().cases(100).run().unwrap()).contains(&"overrun"), "{address:#x}");
     }
 }
