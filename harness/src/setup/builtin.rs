@@ -2,7 +2,7 @@ use std::path::Path;
 
 use super::{DebianSuite, Workshop};
 use crate::engine::{Subject, Suite};
-use crate::error::Result;
+use crate::error::{Error, Result};
 
 /// An implementation that `--subject` knows by name.
 pub struct Builtin<S: Suite> {
@@ -46,6 +46,16 @@ pub enum Origin<'a> {
     Debian(DebianSuite),
     /// A user's own source or build. It is never written to.
     Path(&'a Path),
+}
+
+impl<'a> Origin<'a> {
+    /// The source of a subject that Debian does not have.
+    pub(crate) fn path(self, subject: &str) -> Result<&'a Path> {
+        match self {
+            Self::Path(path) => Ok(path),
+            Self::Debian(_) => Err(Error::new(format!("{subject} does not come from Debian"))),
+        }
+    }
 }
 
 /// Takes a mirror, and returns the name and version of what it has set up.

@@ -38,10 +38,10 @@ pub trait AnySubject {
 }
 
 /// Makes a run with a subject, or an incomplete one if this machine cannot provide the subject.
-pub fn with_subject<S: Suite>(selected: &Selected<S>, run: impl FnOnce(&Subject<S>) -> Result<Run>) -> Result<Run> {
+pub fn with_subject<S: Suite>(selected: &Selected<S>, run: impl FnOnce(Subject<S>) -> Result<Run>) -> Result<Run> {
     match selected.open() {
         Err(error) if error.is_not_ready() => Ok(selected.not_ready(&error)),
-        opened => run(&opened?),
+        opened => run(opened?),
     }
 }
 
@@ -110,7 +110,7 @@ impl<S: Suite + Sync> AnySuite for S {
             ))
         })?;
         let selected = setup::select::<S>(spec)?;
-        selected.iter().map(|one| with_subject(one, |subject| settings.replay(subject, saved, path))).collect()
+        selected.iter().map(|one| with_subject(one, |subject| settings.replay(&subject, saved, path))).collect()
     }
 }
 
@@ -136,6 +136,6 @@ impl<S: Suite> AnySubject for Selected<S> {
     }
 
     fn search(&self, settings: &Settings) -> Result<Run> {
-        with_subject(self, |subject| settings.search(subject))
+        with_subject(self, |subject| settings.search(&subject))
     }
 }

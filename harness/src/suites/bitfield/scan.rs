@@ -44,7 +44,7 @@ pub fn scan(files: &[PathBuf], base: Option<&Path>, specs: &[String], settings: 
         loaders.extend(setup::on_request().into_iter().filter(Selected::is_ready));
     }
     let runs =
-        loaders.iter().map(|loader| with_subject(loader, |subject| settings.judge(subject, &cases, Tolerance::None)));
+        loaders.iter().map(|loader| with_subject(loader, |subject| settings.judge(&subject, &cases, Tolerance::None)));
     let mut report = Report::new(runs.collect::<Result<_>>()?);
     report.information = information;
     Ok(report)

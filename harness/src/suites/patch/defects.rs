@@ -3,6 +3,7 @@
 use understudy_model::patch::{Abi, Task, Write};
 
 use super::Patching;
+use super::threads::{HALF_WRITTEN, PAUSED_INSIDE};
 use crate::engine::Evidence;
 
 /// The write that starts in or just after the function's prologue.
@@ -22,4 +23,9 @@ pub fn needs_a_second_sled(seen: &Evidence<Patching>) -> bool {
     seen.case.context.live == Some(Task::Twice)
         && seen.case.context.hook_sled > 0
         && seen.cause.starts_with("it faults")
+}
+
+/// Whether a thread meets either of the tears that a plain copy makes.
+pub fn is_torn_by_copying(seen: &Evidence<Patching>) -> bool {
+    seen.cause.ends_with(HALF_WRITTEN) || seen.cause.ends_with(PAUSED_INSIDE)
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 use understudy_model::patch::{Abi, Case, Task};
 
 use super::Patching;
-use super::defects::{jump, starts_with};
-use super::threads::{HALF_WRITTEN, PAUSED_INSIDE};
+use super::defects::{is_torn_by_copying, jump, starts_with};
 use crate::engine::{Adapter, Driver, Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
@@ -25,7 +24,7 @@ pub const BUILTIN: Builtin<Patching> = Builtin {
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
-    let Origin::Path(tree) = origin else { return Err(Error::new("retour does not come from Debian")) };
+    let tree = origin.path(BUILTIN.name)?;
     if !cfg!(target_arch = "x86_64") {
         return Err(Error::not_ready("retour runs only on an x86-64 host"));
     }
@@ -75,7 +74,7 @@ fn declare(subject: Subject<Patching>) -> Subject<Patching> {
             "plain-copy",
             "torn-patch",
             "it copies the bytes while other threads run them, as its manual says",
-            |seen| seen.cause.ends_with(HALF_WRITTEN) || seen.cause.ends_with(PAUSED_INSIDE),
+            is_torn_by_copying,
         )
         .known_defect(
             "ignores-reprotect",

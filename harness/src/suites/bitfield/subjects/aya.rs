@@ -7,7 +7,7 @@ use understudy_model::bitfield::algorithms;
 
 use super::{Bitfield, foreign_byte_order, loader, object_and_target, with_declared_size_defects};
 use crate::engine::{Launch, Subject};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
 
 #[path = "../../../../adapters/aya/adapter.rs"]
@@ -29,7 +29,7 @@ pub const BUILTIN: Builtin<Bitfield> = Builtin {
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
-    let Origin::Path(tree) = origin else { return Err(Error::new("aya does not come from Debian")) };
+    let tree = origin.path(BUILTIN.name)?;
     let source = [tree.join("aya-obj"), tree.to_owned()]
         .into_iter()
         .find(|folder| folder.join("src/btf/relocation.rs").is_file());

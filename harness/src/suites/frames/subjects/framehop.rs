@@ -8,7 +8,7 @@ use understudy_model::frames::{Arch, Sample};
 
 use super::{BOGUS, DUPLICATE, Frames, MISSING, declare_each, fault, is_corrupt, met_signing, passed, table_walker};
 use crate::engine::{Evidence, Launch, Subject};
-use crate::error::{Context, Error, Result};
+use crate::error::{Context, Result};
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
 
 #[path = "../../../../adapters/framehop/adapter.rs"]
@@ -30,7 +30,7 @@ pub const BUILTIN: Builtin<Frames> = Builtin {
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
-    let Origin::Path(tree) = origin else { return Err(Error::new("framehop does not come from Debian")) };
+    let tree = origin.path(BUILTIN.name)?;
     if !tree.join("src/unwinder.rs").is_file() {
         return Err(format!("this is not {OWN_BUILD}: it has no src/unwinder.rs")).in_file(tree);
     }

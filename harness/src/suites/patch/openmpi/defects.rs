@@ -6,8 +6,7 @@ use understudy_model::patch::{Abi, PATCHER_TOC, Write, openmpi_twin as twin};
 
 use super::Patching;
 use crate::engine::{Evidence, Subject};
-use crate::patch::defects::{jump, needs_a_second_sled};
-use crate::patch::threads::{HALF_WRITTEN, PAUSED_INSIDE};
+use crate::patch::defects::{is_torn_by_copying, jump, needs_a_second_sled};
 
 fn is_usual_length(seen: &Evidence<Patching>) -> bool {
     jump(seen).is_some_and(|write| {
@@ -74,9 +73,7 @@ pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {
                 matches!(seen.case.abi, Abi::Ppc64ElfV1 | Abi::Ppc64ElfV2) && seen.case.context.allocations == Some(1)
             },
         )
-        .known_defect("plain-copy", "torn-patch", "it copies the bytes while other threads run them", |seen| {
-            seen.cause.ends_with(HALF_WRITTEN) || seen.cause.ends_with(PAUSED_INSIDE)
-        })
+        .known_defect("plain-copy", "torn-patch", "it copies the bytes while other threads run them", is_torn_by_copying)
         .known_defect("ignores-mprotect", "page-protection", "when mprotect fails, it prints a message and goes on", |seen| {
             seen.cause.ends_with("ignores-failure") || seen.cause.ends_with("hides-failure")
         })

@@ -15,6 +15,7 @@ use crate::engine::{Settings, Subject, Tolerance};
 use crate::error::{Context, Result};
 use crate::report::{Remark, Report, Run};
 use crate::setup;
+use crate::suites::with_subject;
 use library::{Function, Library};
 
 const DEFAULT_SUBJECT: &str = "openmpi";
@@ -30,11 +31,9 @@ pub fn scan(path: &Path, specs: &[String], symbols: &[String], settings: &Settin
     let data = crate::files::read_binary(path)?;
     let library = Library::read(&data).in_file(path)?;
     let (cases, information) = cases(&library, symbols).in_file(path)?;
-    let runs = selected.iter().map(|one| match one.open() {
-        Err(error) if error.is_not_ready() => Ok(one.not_ready(&error)),
-        // A known defect would make one finding of an overrun into padding and one into the next function.
-        opened => settings.judge(&Subject { defects: Vec::new(), ..opened? }, &cases, Tolerance::None),
-    });
+    // A known defect would make one finding of an overrun into padding and one into the next function.
+    let judge = |subject| settings.judge(&Subject { defects: Vec::new(), ..subject }, &cases, Tolerance::None);
+    let runs = selected.iter().map(|one| with_subject(one, judge));
     let mut runs: Vec<Run> = runs.collect::<Result<_>>()?;
     // A scan that has judged nothing must not read as a library that is safe.
     for run in runs.iter_mut().filter(|run| run.cases == 0 && run.complete) {

@@ -50,7 +50,7 @@ fn declared(subject: Subject<Frames>) -> Subject<Frames> {
 }
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
-    let Origin::Path(path) = origin else { return Err(Error::new("gator does not come from Debian")) };
+    let path = origin.path("gator")?;
     let source =
         [path.to_owned(), path.join(FILE), path.join("driver").join(FILE)].into_iter().find(|file| file.is_file());
     let source = source.ok_or(format!("this folder has no {FILE}")).in_file(path)?;
