@@ -28,7 +28,7 @@
 //! In a test, end with [`Check::assert_clean`] instead. A clean check says that no generated case
 //! broke a rule, not that none can.
 #![cfg_attr(
-    not(all(feature = "bitfield", feature = "cgroup", feature = "frames", feature = "patch")),
+    not(all(feature = "bitfield", feature = "cgroup", feature = "frames", feature = "gds", feature = "patch")),
     allow(dead_code, unused)
 )]
 
@@ -42,6 +42,8 @@ mod report;
 mod setup;
 mod suites;
 
+#[cfg(any(feature = "cgroup", feature = "gds"))]
+pub use engine::program::{Command, Explore};
 pub use engine::{Check, Evidence, Fuzzer, Implementation, Reply, Subject};
 pub use error::Error;
 pub use report::{Finding, Measure, Outcome, Reach, Report, Run, Share};
@@ -51,6 +53,8 @@ pub use suites::bitfield;
 pub use suites::cgroup;
 #[cfg(feature = "frames")]
 pub use suites::frames;
+#[cfg(feature = "gds")]
+pub use suites::gds;
 #[cfg(feature = "patch")]
 pub use suites::patch;
 pub use understudy_model::ByteOrder;

@@ -23,10 +23,12 @@ pub mod cgroup;
 pub mod cpu;
 #[cfg(feature = "frames")]
 pub mod frames;
+#[cfg(feature = "gds")]
+pub mod gds;
 pub mod notation;
 #[cfg(feature = "patch")]
 pub mod patch;
-mod rule;
+pub mod rule;
 
 pub use cpu::ByteOrder;
 pub use rule::{Rule, Violation};

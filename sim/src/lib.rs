@@ -10,8 +10,12 @@ pub mod choices;
 pub mod cpu;
 #[cfg(feature = "frames")]
 pub mod frames;
+#[cfg(feature = "gds")]
+pub mod gds;
 #[cfg(feature = "guest")]
 pub mod guest;
+#[cfg(feature = "process")]
+pub mod journal;
 #[cfg(feature = "patch")]
 pub mod patch;
 #[cfg(feature = "process")]

@@ -84,6 +84,10 @@ pub enum Command {
     #[cfg(feature = "frames")]
     #[command(subcommand)]
     Frames(super::frames::FramesCommand),
+    /// `gds run`, `explore`, `conform` and `sdk`: programs on a simulated GPU
+    #[cfg(feature = "gds")]
+    #[command(subcommand)]
+    Gds(super::gds::GdsCommand),
     /// `patch verify`, `scan` and `model`: patches in a file, on a library, and among threads
     #[cfg(feature = "patch")]
     #[command(subcommand)]
@@ -104,6 +108,8 @@ impl Command {
             Self::Cgroup(command) => command.common().map(|common| (common, Vec::new())),
             #[cfg(feature = "frames")]
             Self::Frames(super::frames::FramesCommand::Check(check)) => Some((&check.common, vec![&check.program])),
+            #[cfg(feature = "gds")]
+            Self::Gds(command) => command.inputs(),
             #[cfg(feature = "patch")]
             Self::Patch(command) => Some(command.inputs()),
             Self::List { .. } | Self::Explain { .. } | Self::Setup { .. } => None,

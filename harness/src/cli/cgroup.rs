@@ -4,10 +4,12 @@ use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand, value_parser};
-use understudy_model::cgroup::{Kernel, Layout, World};
+use understudy_model::cgroup::{CPUS_MAX, Kernel, Layout, World};
+use understudy_sim::cgroup::Instruction;
 
 use super::arguments::{Common, at_least_one};
-use super::cgroup_programs::{Explore, Run, bytes};
+use super::programs::{Explore, Run, WorldOptions, bytes, explore_help};
+use crate::cgroup::Machine;
 use crate::cgroup::conform::Conformance;
 use crate::engine::Settings;
 use crate::error::Result;
@@ -17,10 +19,10 @@ use crate::report::Report;
 pub enum CgroupCommand {
     /// Run a program that finds a simulated hierarchy at /sys/fs/cgroup
     #[command(after_help = "Example: understudy cgroup run --trace -- sh -c 'mkdir /sys/fs/cgroup/job'")]
-    Run(Run),
+    Run(Run<MachineOptions>),
     /// Run a program again and again, with each fault and race that a real system could give it
-    #[command(after_help = "Example: understudy cgroup explore --check 'test ! -e /sys/fs/cgroup/job' -- ./cleanup")]
-    Explore(Box<Explore>),
+    #[command(after_help = explore_help::<Machine>("understudy cgroup explore --check 'test ! -e /sys/fs/cgroup/job' -- ./cleanup"))]
+    Explore(Box<Explore<MachineOptions>>),
     /// Run generated operations on the model and on a real kernel under QEMU, and compare every result
     #[command(
         after_help = "--jobs is the number of guests, and --timeout does not apply to them.\nExample: understudy cgroup conform --kernel 5.10,6.1,6.12 --cases 100000"
@@ -34,6 +36,59 @@ impl CgroupCommand {
             Self::Run(_) => None,
             Self::Explore(explore) => Some(&explore.common),
             Self::Conform(conform) => Some(&conform.common),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct MachineOptions {
+    /// 5.10, 6.1 or 6.12
+    #[arg(long, value_name = "VERSION", default_value_t)]
+    kernel: Kernel,
+    /// v2, v1 or hybrid
+    #[arg(long, default_value_t)]
+    layout: Layout,
+    /// The machine's CPUs
+    #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..=i64::from(CPUS_MAX)))]
+    cpus: u16,
+    /// The machine's memory
+    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = bytes)]
+    memory: u64,
+    /// A disk for the io controller's files to name; may be repeated
+    #[arg(long, value_name = "MAJOR:MINOR", value_parser = disk)]
+    disk: Vec<(u32, u32)>,
+    /// Start as this user, in the cgroup /delegated, which the user owns
+    #[arg(long, value_name = "UID")]
+    user: Option<u32>,
+    /// Set a usage counter as soon as its file exists; may be repeated
+    #[arg(long, value_name = "FILE[:KEY]=VALUE", value_parser = Instruction::setting)]
+    set: Vec<Instruction>,
+    /// Kill a process for want of memory as soon as this cgroup has one; may be repeated
+    #[arg(long, value_name = "CGROUP")]
+    oom_kill: Vec<PathBuf>,
+}
+
+fn disk(text: &str) -> Result<(u32, u32), &'static str> {
+    let numbers = text.trim().split_once(':').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+    numbers.ok_or("a disk is like 8:0")
+}
+
+impl WorldOptions for MachineOptions {
+    type Surroundings = Machine;
+
+    fn surroundings(&self) -> Machine {
+        let world = World::default().kernel(self.kernel).layout(self.layout).cpus(self.cpus);
+        Machine {
+            world: self.disk.iter().fold(world, |world, (major, minor)| world.disk(*major, *minor)),
+            memory: self.memory,
+            user: self.user,
+            instructions: self
+                .set
+                .iter()
+                .cloned()
+                .chain(self.oom_kill.iter().cloned().map(Instruction::OomKill))
+                .collect(),
+            prepared: None,
         }
     }
 }

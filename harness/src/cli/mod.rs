@@ -4,13 +4,15 @@ mod arguments;
 mod catalogue;
 #[cfg(feature = "cgroup")]
 mod cgroup;
-#[cfg(feature = "cgroup")]
-mod cgroup_programs;
 mod choose;
 #[cfg(feature = "frames")]
 mod frames;
+#[cfg(feature = "gds")]
+mod gds;
 #[cfg(feature = "patch")]
 mod patch;
+#[cfg(any(feature = "cgroup", feature = "gds"))]
+mod programs;
 
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU64;
@@ -72,6 +74,14 @@ fn execute(command: Command) -> Result<u8> {
         }
         #[cfg(feature = "frames")]
         Command::Frames(frames::FramesCommand::Check(check)) => report(&check.common, |settings| check.run(settings)),
+        #[cfg(feature = "gds")]
+        Command::Gds(gds::GdsCommand::Run(run)) => run.run(),
+        #[cfg(feature = "gds")]
+        Command::Gds(gds::GdsCommand::Explore(explore)) => report(&explore.common, |settings| explore.run(settings)),
+        #[cfg(feature = "gds")]
+        Command::Gds(gds::GdsCommand::Conform(conform)) => report(&conform.common, |settings| conform.run(settings)),
+        #[cfg(feature = "gds")]
+        Command::Gds(gds::GdsCommand::Sdk { folder }) => crate::gds::write_sdk(folder).map(|()| CLEAN),
         #[cfg(feature = "patch")]
         Command::Patch(command) => report(command.inputs().0, |settings| command.run(settings)),
     }

@@ -6,9 +6,9 @@ use clap::Subcommand;
 use understudy_model::patch::protocol::{Fetch, Protocol};
 
 use super::arguments::Common;
-use crate::engine::{Settings, Tolerance};
+use crate::engine::{Settings, Tolerance, interleavings};
 use crate::error::{Error, Result};
-use crate::patch::protocols::{self, Model};
+use crate::patch::protocols::Model;
 use crate::patch::{scan, vectors};
 use crate::report::Report;
 
@@ -79,7 +79,7 @@ impl PatchCommand {
                         protocol.name()
                     )));
                 }
-                Ok(Report::new(vec![protocols::check(
+                Ok(Report::new(vec![interleavings::check(
                     &[Model { protocol, fetch, without }],
                     settings,
                     Tolerance::None,

@@ -6,9 +6,11 @@
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use understudy_model::Violation;
 use understudy_sim::choices::{Choice, Chooser};
 
 use super::Settings;
+use super::rules::HANG;
 use crate::error::Result;
 
 /// A run that hangs may take the whole timeout.
@@ -21,14 +23,14 @@ pub const DOES_NOT_REPEAT: &str = "the program does not repeat itself: with the 
 /// How one run went.
 pub struct Trial {
     pub chooser: Chooser,
-    /// The rule that it broke, and how.
-    pub failure: Option<(&'static str, String)>,
+    pub violations: Vec<Violation>,
+    /// Whether it ended as it should, so that further faults can show something new.
+    pub goes_on: bool,
 }
 
 /// Failures that look alike, with the first schedule that shows them.
 pub struct Failure {
-    pub rule: &'static str,
-    how: String,
+    pub violation: Violation,
     pub schedule: Vec<Choice>,
     pub count: u64,
 }
@@ -66,19 +68,17 @@ where
             }
             found.runs += trials.len() as u64;
             let room = asked.min(SCHEDULES_MAX).saturating_sub(found.runs as usize);
-            for Trial { chooser, failure } in trials {
-                match failure {
-                    _ if !chooser.went_as_planned() => found.note_straying(),
-                    Some((rule, how)) => {
-                        is_cut |= depth == 0 && self.depth > 0 && !self.faults.is_empty();
-                        found.note_failure(rule, how, chooser.taken);
-                    }
-                    None if depth == 0 && !self.repeats(&chooser)? => found.note_straying(),
-                    None => {
-                        is_cut |= next.len() + chooser.offers.len() > room;
-                        let longer = chooser.offers.into_iter().map(|offer| [&chooser.taken[..], &[offer]].concat());
-                        next.extend(longer.take(room - next.len()));
-                    }
+            for Trial { chooser, violations, goes_on } in trials {
+                let violations = violations.into_iter().filter(|_| chooser.went_as_planned());
+                violations.for_each(|violation| found.note_failure(violation, &chooser.taken));
+                if !chooser.went_as_planned() || (depth == 0 && goes_on && !self.repeats(&chooser)?) {
+                    found.note_straying();
+                } else if goes_on {
+                    is_cut |= next.len() + chooser.offers.len() > room;
+                    let longer = chooser.offers.into_iter().map(|offer| [&chooser.taken[..], &[offer]].concat());
+                    next.extend(longer.take(room - next.len()));
+                } else {
+                    is_cut |= depth == 0 && self.depth > 0 && !self.faults.is_empty();
                 }
             }
             if next.is_empty() || hangs.load(Relaxed) >= HANGS_MAX {
@@ -96,7 +96,7 @@ where
 
     fn repeats(&self, first: &Chooser) -> Result<bool> {
         let again = self.run_all(&[Vec::new()], 0, &AtomicUsize::new(0))?;
-        Ok(again.iter().all(|trial| trial.failure.is_none() && trial.chooser.offers == first.offers))
+        Ok(again.iter().all(|trial| trial.goes_on && trial.chooser.offers == first.offers))
     }
 
     /// In the order of the schedules.
@@ -112,7 +112,7 @@ where
                 .filter(|index| *index < schedules.len())
             {
                 let trial = rerun(Chooser::new(schedules[index].clone(), wanted.into()))?;
-                hangs.fetch_add(usize::from(matches!(trial.failure, Some(("hang", _)))), Relaxed);
+                hangs.fetch_add(usize::from(trial.violations.iter().any(|violation| *violation.rule == HANG)), Relaxed);
                 trials.push((index, trial));
                 progress.inc(1);
             }
@@ -138,15 +138,11 @@ impl Exploration {
     }
 
     /// A schedule that fails as an earlier one did, and has all of its faults, shows nothing new.
-    fn note_failure(&mut self, rule: &'static str, how: String, schedule: Vec<Choice>) {
+    fn note_failure(&mut self, violation: Violation, schedule: &[Choice]) {
         let has = |known: &Choice| schedule.iter().any(|own| own.fault == known.fault);
-        match self
-            .failures
-            .iter_mut()
-            .find(|known| known.rule == rule && known.how == how && known.schedule.iter().all(has))
-        {
+        match self.failures.iter_mut().find(|known| known.violation == violation && known.schedule.iter().all(has)) {
             Some(known) => known.count += 1,
-            None => self.failures.push(Failure { rule, how, schedule, count: 1 }),
+            None => self.failures.push(Failure { violation, schedule: schedule.into(), count: 1 }),
         }
     }
 }

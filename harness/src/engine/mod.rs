@@ -5,12 +5,16 @@ mod check;
 mod choices;
 mod conclude;
 mod examiner;
-#[cfg(feature = "cgroup")]
+#[cfg(any(feature = "cgroup", feature = "gds"))]
 pub mod explore;
 mod guided;
+#[cfg(any(feature = "gds", feature = "patch"))]
+pub mod interleavings;
 mod isolation;
 mod plan;
 pub mod probe;
+#[cfg(any(feature = "cgroup", feature = "gds"))]
+pub mod program;
 pub mod rules;
 mod saved;
 mod search;

@@ -27,16 +27,29 @@ pub fn answers<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Vec<
     let mut answers = Vec::with_capacity(cases.len());
     while answers.len() < cases.len() {
         for response in examiner.ask(&cases[answers.len()..cases.len().min(answers.len() + 256)])? {
-            answers.push(match response {
-                Response::Answer(answer) => Some(answer),
-                Response::Refused(_) => None,
-                Response::Skipped(why) | Response::Crashed(why) | Response::Died(why) | Response::Hung(why) => {
-                    return Err(Error::new(why));
-                }
-            });
+            answers.push(settled(response)?.ok());
         }
     }
     Ok(answers)
+}
+
+/// A subject's answer to one case, or its reason for refusing. Anything else is an error.
+pub(crate) fn answer<S: Suite>(
+    subject: &Subject<S>,
+    case: &S::Case,
+    timeout: Duration,
+) -> Result<Result<S::Answer, String>> {
+    settled(Examiner::new(subject, timeout).ask_one(case)?)
+}
+
+fn settled<A>(response: Response<A>) -> Result<Result<A, String>> {
+    match response {
+        Response::Answer(answer) => Ok(Ok(answer)),
+        Response::Refused(reason) => Ok(Err(reason)),
+        Response::Skipped(why) | Response::Crashed(why) | Response::Died(why) | Response::Hung(why) => {
+            Err(Error::new(why))
+        }
+    }
 }
 
 /// How long a subject's process takes over requests that are encoded beforehand, with its replies

@@ -6,6 +6,8 @@ pub mod bitfield;
 pub mod cgroup;
 #[cfg(feature = "frames")]
 pub mod frames;
+#[cfg(feature = "gds")]
+pub mod gds;
 #[cfg(feature = "patch")]
 pub mod patch;
 mod registry;
@@ -19,6 +21,8 @@ pub(crate) static ALL: &[&dyn AnySuite] = &[
     &cgroup::Cgroups,
     #[cfg(feature = "frames")]
     &frames::Frames,
+    #[cfg(feature = "gds")]
+    &gds::Gds,
     #[cfg(feature = "patch")]
     &patch::Patching,
 ];

@@ -1,6 +1,7 @@
 //! The rules of the `cgroup` suite.
 
 use crate::Rule;
+pub use crate::rule::{CHECK_FAILED, EXIT_STATUS, MODEL_DIFFERS};
 
 const KERNEL: &str = "Documentation/admin-guide/cgroup-v2.rst in Linux, under \"Organizing Processes and Threads\"";
 
@@ -81,28 +82,4 @@ pub static NULL_PATH: Rule = Rule {
     summary: "a system call is given a null pointer for a path",
     explanation: "The kernel answers EFAULT, but the C library declares the argument as never null, so the compiler may remove later checks of it, and the error message prints it.",
     source: "open(2), under EFAULT",
-};
-
-/// A program survives what can be survived.
-pub static EXIT_STATUS: Rule = Rule {
-    name: "exit-status",
-    summary: "the program fails after faults that it could have survived",
-    explanation: "Under `cgroup explore`, a program must exit with a status that --allow-exit lists. After no-memory or no-descriptors it may give up with any status, but it may never crash or hang.",
-    source: "the faults in the manual of `cgroup explore`",
-};
-
-/// A program that claims success has done its job.
-pub static CHECK_FAILED: Rule = Rule {
-    name: "check-failed",
-    summary: "the program claims success, and --check disagrees",
-    explanation: "Under `cgroup explore`, the command of --check runs after each success, in the same world and with no faults. It must exit with 0, whatever faults the program has met.",
-    source: "the faults in the manual of `cgroup explore`",
-};
-
-/// The model is faithful.
-pub static MODEL_DIFFERS: Rule = Rule {
-    name: "model-differs",
-    summary: "the model and a real kernel answer an operation differently",
-    explanation: "After the same operations, the model must give the same bytes or the same errno as the kernel, apart from the masks that the manual lists. A difference is a bug in the model, or a change in a point release that the model does not follow yet. The saved case holds the kernel's answers, so it replays without a guest.",
-    source: "the Debian kernel that `understudy cgroup conform` boots",
 };

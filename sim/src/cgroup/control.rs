@@ -6,7 +6,7 @@ use understudy_model::cgroup::{Cgroupfs, Errno, INIT, MOUNT_POINT, Refusal, Task
 
 use super::files::Role;
 use super::server::Server;
-use crate::process::{Call, Halt, Handled, Verdict};
+use crate::process::{Call, Halt, Handled, Service, Verdict};
 
 /// What a test does to the machine.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -97,7 +97,7 @@ impl Server {
                     .map_err(|refusal| refusal.reason.into())
             });
             if let Err(why) = outcome {
-                self.complain_once(format!("`{}`: {why}", line.escape_debug()));
+                self.complain(format!("`{}`: {why}", line.escape_debug()));
                 return Err(Halt::Errno(libc::EINVAL));
             }
         }
@@ -110,7 +110,7 @@ impl Server {
             match self.tree.as_root(|fs| instruction.carry_out(fs)) {
                 None => self.instructions.push(instruction),
                 Some(result) => {
-                    _ = result.map_err(|refusal| self.complain_once(format!("{instruction} fails: {}", refusal.reason)))
+                    _ = result.map_err(|refusal| self.complain(format!("{instruction} fails: {}", refusal.reason)))
                 }
             }
         }

@@ -11,8 +11,9 @@ use understudy_model::cgroup::{
 };
 
 use super::faults::{Operation, Weather};
-use super::journal::{Entry, Journal, Keeping, shown};
+use super::journal::{Entry, Journal, shown};
 use crate::choices::Chooser;
+use crate::journal::Keeping;
 
 /// What the kernel refuses with.
 pub type Answer<T> = Result<T, i32>;

@@ -1,59 +1,16 @@
-//! What has happened in a run, in words.
+//! The words for processes and files in a journal.
 
 use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
-use std::fmt;
-use std::io::Write;
 use std::path::Path;
-use std::time::Duration;
 
 use understudy_model::cgroup::script::Bytes;
 use understudy_model::cgroup::{Cgroupfs, Pid};
 
-/// One operation, or one fault.
-#[derive(Clone, Debug)]
-pub struct Entry {
-    /// Since the start.
-    pub time: Duration,
-    /// Who made the call. A fault has nobody.
-    pub actor: Option<String>,
-    /// The call, or what the fault does.
-    pub what: String,
-    /// What the call gave, with the rule behind a refusal.
-    pub result: String,
-    /// The errno of a call that failed.
-    pub errno: Option<i32>,
-    /// The state after it.
-    pub after: Option<Cgroupfs>,
-}
+use crate::journal::Keeping;
 
-impl fmt::Display for Entry {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        match &self.actor {
-            Some(actor) => write!(formatter, "[{actor}] {} -> {}", self.what, self.result),
-            None => write!(formatter, "[meanwhile] {}", self.what),
-        }
-    }
-}
-
-/// What becomes of the entries.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Keeping {
-    /// Nothing.
-    #[default]
-    None,
-    /// They go to standard error.
-    Printed,
-    /// They are kept.
-    Words,
-    /// They are kept, with each pid named by the order of appearance, so that two runs read the same.
-    Timeline,
-    /// The same, with their states.
-    States,
-}
-
-/// The most entries that are kept.
-const ENTRIES_MAX: usize = 200_000;
+/// A line of a journal, and the cgroups after it.
+pub type Entry = crate::journal::Entry<Cgroupfs>;
 
 #[derive(Default)]
 pub struct Journal {
@@ -92,11 +49,7 @@ impl Journal {
     }
 
     pub fn add(&mut self, entry: Entry) {
-        match self.keeping {
-            Keeping::Printed => _ = std::io::stderr().write_all(format!("understudy: {entry}\n").as_bytes()),
-            _ if self.entries.len() < ENTRIES_MAX => self.entries.push(entry),
-            _ => {}
-        }
+        self.keeping.add(&mut self.entries, entry);
     }
 }
 

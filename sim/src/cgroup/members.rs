@@ -9,7 +9,7 @@ use super::hierarchy::explained;
 use super::identity::Identity;
 use super::server::{Server, done};
 use crate::process::Sysno::{self, *};
-use crate::process::{Call, Halt, Handled, Order, Tid, Verdict, birth_flags, is_unreaped};
+use crate::process::{Call, Halt, Handled, Order, Service, Tid, Verdict, birth_flags, is_unreaped};
 
 pub const TRAPPED: &[Sysno] = &[kill, tkill, tgkill, pidfd_open];
 
@@ -72,7 +72,7 @@ impl Server {
             self.waiting.inherit(call.process, child);
         }
         if let Err(error) = self.admit(birth(child), member) {
-            self.complain_once(error.to_string());
+            self.complain(error.to_string());
             self.orders.push(Order::Kill(child));
         } else if into.is_some() {
             _ = self.tree.conclude(what, Ok(child), |journal, child| journal.name(*child));

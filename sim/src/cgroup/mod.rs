@@ -24,11 +24,12 @@ use std::path::PathBuf;
 pub use control::Instruction;
 pub use faults::{FAULTS, GRAVE_FAULTS};
 pub use hierarchy::Hierarchy;
-pub use journal::{Entry, Keeping};
+pub use journal::Entry;
 pub use server::Server;
 use understudy_model::cgroup::Cgroupfs;
 
 use crate::choices::Chooser;
+use crate::journal::Keeping;
 use crate::process::{Program, Supervisor};
 
 /// The machine at the start of a run.

@@ -1,8 +1,9 @@
 //! Sends each trapped call to the part that answers it.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io::{self, Write};
+use std::io;
 use std::path::PathBuf;
+use std::process::ExitStatus;
 use std::time::{Duration, SystemTime};
 
 use understudy_model::cgroup::{Birth, Cgroupfs, INIT, TaskState, mounts};
@@ -140,7 +141,7 @@ impl Server {
 
     /// Complains of the instructions that never became possible.
     pub fn give_up_instructions(&mut self) {
-        std::mem::take(&mut self.instructions).iter().for_each(|one| self.complain_once(one.why_not()));
+        std::mem::take(&mut self.instructions).iter().for_each(|one| self.complain(one.why_not()));
     }
 
     /// Before anything that depends on the model's state.
@@ -172,17 +173,8 @@ impl Server {
         Err(Halt::Repeat)
     }
 
-    pub(super) fn complain_once(&mut self, what: String) {
-        if !self.complaints.contains(&what) && self.complaints.len() < 100 {
-            if self.prints_complaints {
-                _ = io::stderr().write_all(format!("understudy: {what}\n").as_bytes());
-            }
-            self.complaints.push(what);
-        }
-    }
-
     pub(super) fn refuse(&mut self, what: &str, errno: i32) -> Halt {
-        self.complain_once(format!("{what} is not modelled, and fails"));
+        self.complain(format!("{what} is not modelled, and fails"));
         Halt::Errno(errno)
     }
 
@@ -293,14 +285,12 @@ impl Service for Server {
         }
         self.members.insert(process, Member { identity: member.identity.after_exec(), ..member });
         if self.tree.fs.task_state(process) == Some(TaskState::Zombie) {
-            self.complain_once(
-                "`execve` after the first thread has exited is not modelled, and kills the process".into(),
-            );
+            self.complain("`execve` after the first thread has exited is not modelled, and kills the process".into());
             self.orders.push(Order::Kill(process));
         }
     }
 
-    fn ended(&mut self, tid: Tid) {
+    fn ended(&mut self, tid: Tid, _: ExitStatus) {
         self.bury(tid);
     }
 
@@ -322,6 +312,6 @@ impl Service for Server {
     }
 
     fn complain(&mut self, what: String) {
-        self.complain_once(what);
+        crate::journal::complain(&mut self.complaints, self.prints_complaints, what);
     }
 }

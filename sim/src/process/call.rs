@@ -75,9 +75,13 @@ impl Call<'_> {
     /// Reads the thread's memory.
     pub fn read(&self, address: u64, len: usize) -> Handled<Vec<u8>> {
         let mut bytes = vec![0; len];
-        (len == 0 || tracee::read(self.tid, address, &mut bytes) == len)
-            .then_some(bytes)
-            .ok_or(Halt::Errno(libc::EFAULT))
+        self.read_into(address, &mut bytes).map(|()| bytes)
+    }
+
+    /// The same, into a buffer.
+    pub fn read_into(&self, address: u64, bytes: &mut [u8]) -> Handled<()> {
+        let is_whole = bytes.is_empty() || tracee::read(self.tid, address, bytes) == bytes.len();
+        is_whole.then_some(()).ok_or(Halt::Errno(libc::EFAULT))
     }
 
     /// Reads 64-bit words.

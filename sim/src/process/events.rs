@@ -43,7 +43,12 @@ impl Supervisor {
                 task.is_inert = true;
                 tracee::leave_stopped(tid);
             }
-            Event::Signal(signal) => tracee::resume(tid, signal),
+            Event::Signal(signal) => {
+                if let Some(address) = (signal == libc::SIGSEGV).then(|| tracee::fault_address(tid)).flatten() {
+                    service.faulted(task.process, address);
+                }
+                tracee::resume(tid, signal);
+            }
             Event::Birth => tracee::resume(tid, 0),
         }
         Ok(())
@@ -86,7 +91,7 @@ impl Supervisor {
         self.forget(tid);
         self.alarms.remove(&tid);
         self.epoch += 1;
-        service.ended(tid);
+        service.ended(tid, std::os::unix::process::ExitStatusExt::from_raw(status));
         if self.awaited.pid == Some(tid) {
             self.awaited.status = Some(status);
         }

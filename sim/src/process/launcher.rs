@@ -36,6 +36,8 @@ pub struct Program {
 
 /// A way in which the kernel keeps programs from some of the file system.
 pub enum Confinement {
+    /// There is nothing to keep them from.
+    None,
     /// In a mount namespace, these folders are empty and read-only.
     Covers {
         /// What to cover.
@@ -137,6 +139,7 @@ fn confine(confinement: &Confinement, [user_map, group_map]: &[String; 2]) -> io
         |path: &CStr, text: &str| rustix::io::write(open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes());
     rustix::thread::set_no_new_privs(true)?;
     match confinement {
+        Confinement::None => Ok(()),
         Confinement::Ruleset(rules) => {
             // SAFETY: it takes no pointer.
             checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) })

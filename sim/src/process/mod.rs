@@ -49,7 +49,9 @@ pub trait Service {
     /// A thread has replaced its program, and is now its process's only one.
     fn executed(&mut self, process: Tid, former: Tid);
     /// A thread has ended. A process's first thread ends last.
-    fn ended(&mut self, tid: Tid);
+    fn ended(&mut self, tid: Tid, status: ExitStatus);
+    /// A process is about to get `SIGSEGV` for this address.
+    fn faulted(&mut self, _process: Tid, _address: u64) {}
     /// Does what is due by now. The clock may be moved on by the time that is returned.
     fn catch_up(&mut self, now: Duration, orders: &mut Vec<Order>) -> Duration;
     /// When it next has something to do.

@@ -12,6 +12,7 @@ const GET_REGISTERS: u32 = 12;
 const SET_REGISTERS: u32 = 13;
 const CONTINUE_TO_EXIT: u32 = 24;
 const GET_EVENT_MESSAGE: u32 = 0x4201;
+const GET_SIGNAL_RECORD: u32 = 0x4202;
 const SEIZE: u32 = 0x4206;
 const INTERRUPT: u32 = 0x4207;
 const LISTEN: u32 = 0x4208;
@@ -97,6 +98,14 @@ pub fn event_message(tid: Tid) -> io::Result<Tid> {
     // SAFETY: the kernel writes one word.
     checked(unsafe { libc::syscall(libc::SYS_ptrace, GET_EVENT_MESSAGE, tid, 0usize, &raw mut message) })?;
     Ok(message as Tid)
+}
+
+/// The address behind the signal at which a thread has stopped, if the kernel has sent it.
+pub fn fault_address(tid: Tid) -> Option<u64> {
+    let mut record = [0u64; 16];
+    // SAFETY: the array has the size of the `siginfo_t` that the kernel writes.
+    checked(unsafe { libc::syscall(libc::SYS_ptrace, GET_SIGNAL_RECORD, tid, 0usize, record.as_mut_ptr()) }).ok()?;
+    (record[1] as i32 > 0).then_some(record[2])
 }
 
 /// `user_regs_struct`.

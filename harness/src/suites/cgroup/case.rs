@@ -6,8 +6,8 @@ use understudy_model::cgroup::race::{Attempt, Ending, Race};
 use understudy_model::cgroup::script::{Exchange, Op, Prediction, Trace};
 
 use super::helpers::{Performance, Script};
-use super::programs::schedule::{Observation, Schedule, fault_named};
-use super::{Duty, Stage};
+use super::{Duty, Machine, Stage};
+use crate::engine::program::{Observation, Schedule};
 
 pub const NO_RACE: &str = "the case is no race";
 const EVENTS_MAX: usize = 1000;
@@ -22,7 +22,7 @@ pub struct Case(pub(crate) Input);
 pub enum Input {
     Race(Race),
     Script(Script),
-    Schedule(Schedule),
+    Schedule(Box<Schedule<Machine>>),
     Trace(Trace),
 }
 
@@ -63,9 +63,7 @@ impl Case {
                 Err(format!("its release is not one of kernel {}", world.kernel_version()))
             }
             Input::Script(script) => script.check(),
-            Input::Schedule(schedule) => {
-                schedule.faults.iter().try_for_each(|choice| fault_named(&choice.fault).map(drop))
-            }
+            Input::Schedule(schedule) => schedule.check(),
             _ => Ok(()),
         }
     }

@@ -25,13 +25,12 @@ pub(crate) mod conform;
 mod describe;
 mod generate;
 mod helpers;
-pub(crate) mod programs;
+mod machine;
 mod slurm_twin;
 
 pub use case::{Answer, Case};
 use case::{Evidence, Input};
-pub use programs::command::{Command, Output};
-pub use programs::explore::Explore;
+pub use machine::{Command, Explore, Machine, Output};
 use understudy_model::cgroup::race::{self, Ending};
 pub use understudy_model::cgroup::race::{Duty, Stage};
 use understudy_model::cgroup::rules;
@@ -41,6 +40,7 @@ pub use understudy_model::cgroup::{
 };
 use understudy_model::{Rule, Violation};
 
+use crate::engine::program::{self, Surroundings};
 use crate::engine::rules::CRASH;
 use crate::engine::{Choices, Description, Reply, Subject, Suite, Verdict};
 use crate::error::Result;
@@ -123,11 +123,7 @@ impl Suite for Cgroups {
                 violations.dedup();
                 return Ok(Verdict { violations, incomplete: None });
             }
-            (Input::Schedule(_), Some(Evidence::Observation(seen))) if !seen.went_as_planned => {
-                let reason = "the program no longer comes to the faults of this schedule; run it in the same folder and environment, or explore it again";
-                return Ok(Verdict { violations: Vec::new(), incomplete: Some(reason.into()) });
-            }
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.judge(seen),
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => return Ok(schedule.judge(seen)),
             _ => None,
         };
         Ok(Verdict { violations: Vec::from_iter(violation), incomplete: None })
@@ -140,7 +136,7 @@ impl Suite for Cgroups {
             (Input::Script(script), Some(Evidence::Performance(performance))) => {
                 script.describe(performance, violation)
             }
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.describe(seen),
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.describe(seen, violation),
             _ => unreachable!("nothing else breaks a rule"),
         })
     }
@@ -168,6 +164,6 @@ impl Suite for Cgroups {
     }
 
     fn own_answer(case: &Case) -> Option<Subject<Self>> {
-        if let Input::Schedule(schedule) = &case.0 { Some(programs::runner::subject(schedule)) } else { None }
+        Machine::schedule(case).map(program::subject)
     }
 }

@@ -24,6 +24,7 @@ use understudy_model::patch::{live, reference, rules};
 use understudy_model::{Rule, Violation};
 use understudy_sim::patch::Caller;
 
+use crate::engine::interleavings::{self, Interleaved};
 use crate::engine::{Choices, Description, Reply, Settings, Subject, Suite, Tolerance, Verdict};
 use crate::error::Result;
 use crate::report::{Picture, Run};
@@ -54,7 +55,7 @@ impl Suite for Patching {
     }
 
     fn builtins() -> &'static [Builtin<Self>] {
-        &[openmpi::BUILTIN, ucx::BUILTIN, retour::BUILTIN, protocols::BUILTIN]
+        &[openmpi::BUILTIN, ucx::BUILTIN, retour::BUILTIN, protocols::Model::BUILTIN]
     }
 
     fn reference(case: &Case) -> Option<Patch> {
@@ -115,11 +116,11 @@ impl Suite for Patching {
     }
 
     fn own_search(subject: &Subject<Self>, settings: &Settings) -> Option<Result<Run>> {
-        protocols::own_search(subject, settings)
+        interleavings::own_search::<protocols::Model>(subject, settings)
     }
 
     fn rerun(saved: &Value, subject: &Subject<Self>, settings: &Settings, tolerance: Tolerance) -> Option<Result<Run>> {
-        protocols::rerun(saved, subject, settings, tolerance)
+        interleavings::rerun::<protocols::Model>(saved, subject, settings, tolerance)
     }
 
     fn own_answer(case: &Case) -> Option<Subject<Self>> {

@@ -15,8 +15,8 @@ use understudy_model::cgroup::{Birth, Cgroupfs, INIT, Kernel, Layout, Pid, TaskS
 use understudy_sim::cgroup::Entry;
 use understudy_sim::choices::{Choice, Chooser};
 
-use super::programs::timeline;
 use crate::engine::Description;
+use crate::engine::program::{fault_named, timeline};
 use crate::engine::rules::{CRASH, HANG};
 use crate::report::{Line, Moment, Picture};
 
@@ -81,7 +81,7 @@ impl Script {
                 OUTSIDE[0]
             ));
         }
-        self.faults.iter().try_for_each(|choice| super::programs::schedule::fault_named(&choice.fault).map(drop))
+        self.faults.iter().try_for_each(|choice| fault_named::<super::Machine>(&choice.fault).map(drop))
     }
 
     /// From the mount point.

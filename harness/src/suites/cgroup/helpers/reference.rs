@@ -5,7 +5,8 @@ use std::time::Duration;
 
 use understudy_model::cgroup::Access;
 use understudy_model::cgroup::contract::Function;
-use understudy_sim::cgroup::{Hierarchy, Keeping};
+use understudy_sim::cgroup::Hierarchy;
+use understudy_sim::journal::Keeping;
 
 use super::{Outcome, Performance, Script};
 

@@ -11,14 +11,14 @@ use std::time::Duration;
 
 use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::contract::Function;
-use understudy_sim::cgroup::{Keeping, Simulator};
+use understudy_sim::cgroup::Simulator;
+use understudy_sim::journal::Keeping;
 
 use super::{Outcome, Performance, Script, arguments, slurm_defects};
 use crate::cgroup::case::{Evidence, Input};
-use crate::cgroup::programs::Capture;
-use crate::cgroup::programs::job::{Job, Limits, Part, on_own_thread};
-use crate::cgroup::{Answer, Case, Cgroups};
+use crate::cgroup::{Answer, Case, Cgroups, Machine};
 use crate::engine::explore::keep_to_one_core;
+use crate::engine::program::{Capture, Job, Limits, Manner, Part, on_own_thread};
 use crate::engine::{Driver, Response, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
@@ -94,7 +94,7 @@ fn serve(
 ) -> Result<()> {
     static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
     keep_to_one_core(0, NEXT_CORE.fetch_add(1, Ordering::Relaxed));
-    let (job, input, output) = (Job::new(command(folder)), Capture::new()?, Capture::new()?);
+    let (job, input, output) = (Job::<Machine>::new(command(folder)), Capture::new()?, Capture::new()?);
     let programs = job.programs([input.stream()?, output.stream()?, output.stream()?], None)?;
     let mut simulator = Simulator::start(&programs, true).map_err(Error::not_ready)?;
     for script in scripts {
@@ -106,12 +106,12 @@ fn serve(
                 .as_bytes(),
         )?;
         output.refill(b"")?;
-        let mut server =
-            simulator.boot(&job.setting(Some(script.initial_state()), true), script.chooser(), Keeping::States);
-        server.tree.allow_faults(true);
+        let manner = Manner { virtual_time: true, keeping: Keeping::States, prints: false };
+        let setting = job.surroundings.setting(script.initial_state(), manner);
+        let mut server = simulator.boot(&setting, script.chooser(), manner.keeping);
         let limits = Limits { timeout: TIMEOUT, captures: &[&output], endless: Some((Duration::MAX, 100_000)) };
         let otherwise = match job
-            .run(Part::Main, &mut simulator, &mut server, &limits)?
+            .run(Part::Main, &mut simulator.supervisor, &mut server, &limits)?
             .map(|status| (status.code(), status.signal()))
         {
             Ok((Some(2), _)) => {

@@ -3,7 +3,6 @@
 //! A fetch is a relaxed load, so it may be stale. A CPU holds its lock while it runs an instruction, and a patcher
 //! serialises it by taking that lock: only then must its fetches see what was stored before.
 
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex as Plain};
 
 use loom::sync::Mutex;
@@ -13,6 +12,8 @@ use understudy_model::Rule;
 use understudy_model::patch::protocol::{Action, Cell, Fetch, Protocol};
 use understudy_model::patch::rules::{FALSE_SUCCESS, NOT_RESTORED, PAGE_PROTECTION, TORN_PATCH};
 
+use crate::engine::interleavings::{Failure, Searched};
+
 /// A protocol on one kind of CPU.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub struct Model {
@@ -20,22 +21,6 @@ pub struct Model {
     pub fetch: Fetch,
     /// The step that is left out, counting from 1.
     pub without: Option<usize>,
-}
-
-/// The shortest interleaving that breaks a rule.
-#[derive(Clone, Serialize, Deserialize)]
-pub struct Failure {
-    pub rule: String,
-    pub text: String,
-    /// Who did what: 0 is the first patcher, and 1 the other thread.
-    pub events: Vec<(usize, String)>,
-    pub count: u64,
-}
-
-#[derive(Serialize, Deserialize)]
-pub struct Searched {
-    pub executions: u64,
-    pub failures: Vec<Failure>,
 }
 
 /// A value of which every thread sees the latest, and which orders nothing else.
@@ -211,35 +196,16 @@ impl Model {
         Some(Failure { rule: rule.name.into(), text, events, count: 1 })
     }
 
-    /// Tries every interleaving, with no bound. loom aborts the process if it cannot.
     pub fn search(self) -> Searched {
-        let (executions, failures) = (Arc::new(AtomicU64::new(0)), Arc::new(Plain::new(Vec::<Failure>::new())));
         // A cache may keep a cell until it is flushed, or drop it at any time.
         let caches: &[_] = if self.fetch == Fetch::Coherent {
             &[[false; 2]]
         } else {
             &[[false; 2], [true; 2], [true, false], [false, true]]
         };
-        for is_cached in caches.iter().copied() {
-            let mut builder = loom::model::Builder::new();
-            // loom takes these from the environment.
-            (builder.max_permutations, builder.max_duration, builder.preemption_bound) = (None, None, None);
-            (builder.checkpoint_file, builder.max_branches, builder.log) = (None, 10_000, false);
-            let (executions, failures) = (executions.clone(), failures.clone());
-            builder.check(move || {
-                executions.fetch_add(1, Relaxed);
-                let Some(new) = self.execute(is_cached) else { return };
-                let failures = &mut *failures.lock().expect("no model panics");
-                match failures.iter_mut().find(|known| known.text == new.text) {
-                    Some(known) if new.events.len() < known.events.len() => {
-                        *known = Failure { count: known.count + 1, ..new }
-                    }
-                    Some(known) => known.count += 1,
-                    None => failures.push(new),
-                }
-            });
-        }
-        let failures = std::mem::take(&mut *failures.lock().expect("no model panics"));
-        Searched { executions: executions.load(Relaxed), failures }
+        caches
+            .iter()
+            .copied()
+            .fold(Searched::default(), |so_far, is_cached| so_far.and(move || self.execute(is_cached)))
     }
 }

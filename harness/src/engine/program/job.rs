@@ -9,14 +9,12 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use understudy_model::cgroup::{Cgroupfs, World};
-use understudy_sim::cgroup::{Instruction, Server, Setting, Simulator};
-use understudy_sim::process::{Ending, Program, TASKS_MAX};
+use understudy_sim::process::{Ending, Program, Supervisor, TASKS_MAX};
 
-use super::{Capture, interrupt};
+use super::{Capture, Surroundings, interrupt};
+use crate::engine::Suite;
 use crate::error::{Error, Result};
 
-pub const DEFAULT_MEMORY: u64 = 8 << 30;
 /// The most bytes that are captured from a program.
 pub const OUTPUT_LEN_MAX: u64 = 64 << 20;
 /// How long a program has to end by itself after Ctrl-C.
@@ -54,15 +52,12 @@ impl Word {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Job {
+pub struct Job<W> {
     pub command: Vec<Word>,
     pub setup: Option<String>,
     pub check: Option<String>,
-    pub world: World,
-    pub memory: u64,
-    pub user: Option<u32>,
-    pub instructions: Vec<Instruction>,
+    #[serde(flatten)]
+    pub surroundings: W,
     pub folder: Option<PathBuf>,
     /// Changes to the caller's. No value means that the variable is removed.
     pub environment: Vec<(Word, Option<Word>)>,
@@ -96,7 +91,7 @@ impl std::fmt::Display for Stop {
 pub struct Limits<'a> {
     pub timeout: Duration,
     pub captures: &'a [&'a Capture],
-    /// Under virtual time: the most of it, and the most calls on cgroups.
+    /// Under virtual time: the most of it, and the most calls.
     pub endless: Option<(Duration, u64)>,
 }
 
@@ -106,16 +101,13 @@ impl Limits<'_> {
     }
 }
 
-impl Job {
+impl<W: Surroundings> Job<W> {
     pub fn new(command: impl IntoIterator<Item = OsString>) -> Self {
         Self {
             command: command.into_iter().map(Word::from).collect(),
             setup: None,
             check: None,
-            world: World::default(),
-            memory: DEFAULT_MEMORY,
-            user: None,
-            instructions: Vec::new(),
+            surroundings: W::default(),
             folder: None,
             environment: Vec::new(),
         }
@@ -125,17 +117,6 @@ impl Job {
     pub fn name(&self) -> String {
         let program = self.command.first().map(Word::os_string).unwrap_or_default();
         Path::new(&program).file_name().unwrap_or(&program).to_string_lossy().into_owned()
-    }
-
-    pub fn setting(&self, fs: Option<Cgroupfs>, virtual_time: bool) -> Setting {
-        let fs = fs.unwrap_or_else(|| Cgroupfs::new(self.world.clone()));
-        Setting {
-            fs,
-            memory: self.memory,
-            instructions: self.instructions.clone(),
-            virtual_time,
-            prints_complaints: false,
-        }
     }
 
     /// One for each [`Part`].
@@ -173,30 +154,31 @@ impl Job {
     }
 
     /// Runs the set-up, which must succeed.
-    pub fn prepare(&self, simulator: &mut Simulator, server: &mut Server, limits: &Limits) -> Result<()> {
-        let problem = match self.setup.as_ref().map(|_| self.run(Part::Setup, simulator, server, limits)).transpose()? {
-            Some(Ok(status)) if !status.success() => format!("failed with {status}"),
-            Some(Err(stop)) => stop.to_string(),
-            _ => return Ok(()),
-        };
+    pub fn prepare(&self, supervisor: &mut Supervisor, server: &mut W::Server, limits: &Limits) -> Result<()> {
+        let problem =
+            match self.setup.as_ref().map(|_| self.run(Part::Setup, supervisor, server, limits)).transpose()? {
+                Some(Ok(status)) if !status.success() => format!("failed with {status}"),
+                Some(Err(stop)) => stop.to_string(),
+                _ => return Ok(()),
+            };
         let said = String::from_iter(
             limits.captures.iter().map(|output| String::from_utf8_lossy(&output.tail(2000)).into_owned()),
         );
-        let advice = "to see the rule behind a refusal, give it to `cgroup run --trace`";
+        let advice = format!("to see the rule behind a refusal, give it to `{} run --trace`", W::Suite::NAME);
         Err(Error::new(format!("--setup {problem}; {advice}\n{said}").trim_end()))
     }
 
     pub fn run(
         &self,
         part: Part,
-        simulator: &mut Simulator,
-        server: &mut Server,
+        supervisor: &mut Supervisor,
+        server: &mut W::Server,
         limits: &Limits,
     ) -> Result<Result<ExitStatus, Stop>> {
-        server.user = self.user.filter(|_| part == Part::Main);
-        let (started, virtual_start, first_call) = (Instant::now(), simulator.supervisor.now(), server.tree.calls);
+        self.surroundings.begin(server, part);
+        let (started, virtual_start, first_call) = (Instant::now(), supervisor.now(), W::calls(server));
         let (mut interrupted, mut measured) = (None, started);
-        let ending = simulator.supervisor.run(part as usize, server, |supervisor, server| {
+        let ending = supervisor.run(part as usize, server, |supervisor, server| {
             let now = Instant::now();
             if let Some(signal) = interrupt::received() {
                 let since = *interrupted.get_or_insert_with(|| {
@@ -215,8 +197,8 @@ impl Job {
                 Some((time, _)) if supervisor.now() - virtual_start > time => {
                     Some(Stop::Endless(format!("{} hours of virtual time", time.as_secs() / 3600)))
                 }
-                Some((_, calls)) if server.tree.calls - first_call > calls => {
-                    Some(Stop::Endless(format!("{calls} calls on cgroups")))
+                Some((_, calls)) if W::calls(server) - first_call > calls => {
+                    Some(Stop::Endless(format!("{calls} calls on {}", W::CALLEE)))
                 }
                 _ => (now - started > limits.timeout).then_some(Stop::Timeout(limits.timeout)),
             }

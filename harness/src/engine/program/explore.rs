@@ -1,4 +1,4 @@
-//! The search of `cgroup explore`, as a builder and as a report.
+//! The search of `explore`, as a builder and as a report.
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
@@ -6,14 +6,11 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
-use understudy_sim::cgroup::{FAULTS, Keeping};
+use understudy_sim::journal::Keeping;
 
-use super::job::Job;
-use super::runner::{Runner, subject};
-use super::schedule::{Schedule, fault_named};
-use crate::cgroup::case::Input;
-use crate::cgroup::{Case, Cgroups};
-use crate::engine::explore::{DOES_NOT_REPEAT, Explorer, Trial};
+use super::runner::Runner;
+use super::{Job, Schedule, Surroundings, fault_named, subject};
+use crate::engine::explore::{DOES_NOT_REPEAT, Explorer, Failure, Trial};
 use crate::engine::{Baseline, DEFAULT_SAVE_FOLDER, Settings, Subject, Suite, Tolerance, conclude_test};
 use crate::error::{Error, Result};
 use crate::report::{Report, Run};
@@ -23,31 +20,31 @@ pub const DEFAULT_DEPTH: usize = 2;
 
 /// A search for the faults and races that make a program fail.
 #[must_use = "a search does nothing until `assert_clean` or `run` is called"]
-pub struct Explore {
-    schedule: Schedule,
+pub struct Explore<W> {
+    schedule: Schedule<W>,
     faults: Vec<String>,
     depth: usize,
     pub(crate) settings: Settings,
     baseline: Option<PathBuf>,
     save: PathBuf,
-    cannot_be_saved: bool,
+    has_input: bool,
 }
 
-impl Explore {
-    pub(crate) fn new(job: Job, timeout: Option<Duration>, cannot_be_saved: bool) -> Self {
+impl<W: Surroundings> Explore<W> {
+    pub(crate) fn new(job: Job<W>, timeout: Option<Duration>, has_input: bool) -> Self {
         let timeout_ms = timeout.unwrap_or(DEFAULT_TIMEOUT).as_millis().try_into().unwrap_or(u64::MAX);
         Self {
             schedule: Schedule { job, allowed_exits: vec![0], timeout_ms, faults: Vec::new() },
-            faults: FAULTS.iter().copied().map(String::from).collect(),
+            faults: W::FAULTS.iter().copied().map(String::from).collect(),
             depth: DEFAULT_DEPTH,
             settings: Settings::default(),
             baseline: None,
             save: DEFAULT_SAVE_FOLDER.into(),
-            cannot_be_saved,
+            has_input,
         }
     }
 
-    /// Chooses the faults by name. The default is all of them.
+    /// Chooses the faults by name. The default is all of the suite's.
     pub fn faults(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { faults: names.into_iter().map(Into::into).collect(), ..self }
     }
@@ -98,18 +95,17 @@ impl Explore {
 
     /// Runs the search, and saves nothing.
     pub fn run(mut self) -> Result<Report> {
-        if self.cannot_be_saved {
-            return Err(Error::new(
-                "a saved schedule cannot hold a prepared cgroupfs or an input; use `setup` and a file",
-            ));
+        if self.has_input {
+            return Err(Error::new("a saved schedule cannot hold an input; use a file"));
         }
+        self.schedule.check().map_err(Error::new)?;
         if let Some(path) = &self.baseline {
             self.settings.baseline = Baseline::read(path)?;
         }
         let faults =
-            self.faults.iter().map(|name| fault_named(name)).collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
+            self.faults.iter().map(|name| fault_named::<W>(name)).collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
         let (started, subject) = (Instant::now(), subject(&self.schedule));
-        let mut run = Run::new(Cgroups::NAME, &subject.name, "", subject.spec.clone());
+        let mut run = Run::new(W::Suite::NAME, &subject.name, "", subject.spec.clone());
         let mut searched = self.search(&faults, &subject, &mut run);
         // Runs side by side may have been in each other's way.
         if searched.is_ok()
@@ -127,40 +123,36 @@ impl Explore {
         Ok(Report::new(vec![run]))
     }
 
-    fn search(&self, faults: &[&'static str], subject: &Subject<Cgroups>, run: &mut Run) -> Result<()> {
-        let complaints = Mutex::new(BTreeSet::new());
+    fn search(&self, faults: &[&'static str], subject: &Subject<W::Suite>, run: &mut Run) -> Result<()> {
+        // Warnings, and reasons for which the search is incomplete.
+        let remarks = Mutex::new((BTreeSet::new(), BTreeSet::new()));
         let start = || {
-            let (mut runner, complaints) = (Runner::start(&self.schedule)?, &complaints);
+            let (mut runner, remarks) = (Runner::start(&self.schedule)?, &remarks);
             Ok(move |chooser| {
                 let (seen, chooser) = runner.run(chooser, Keeping::None)?;
-                let violation = Schedule { faults: chooser.taken.clone(), ..self.schedule.clone() }.judge(&seen);
-                complaints
-                    .lock()
-                    .expect("nothing panics with it")
-                    .extend(seen.complaints.into_iter().filter(|_| chooser.taken.is_empty()));
-                Ok(Trial {
-                    chooser,
-                    failure: violation.map(|violation| (violation.rule.name, violation.cause.into_owned())),
-                })
+                let schedule = Schedule { faults: chooser.taken.clone(), ..self.schedule.clone() };
+                let (violations, goes_on) = (schedule.judge(&seen).violations, schedule.judge_ending(&seen).is_none());
+                let (warnings, unsupported) = &mut *remarks.lock().expect("nothing panics with it");
+                warnings.extend(seen.complaints.into_iter().filter(|_| chooser.taken.is_empty()).chain(seen.warnings));
+                unsupported.extend(seen.unsupported);
+                Ok(Trial { chooser, violations, goes_on })
             })
         };
         let mut found = Explorer { start, faults, depth: self.depth, settings: &self.settings }.explore()?;
-        for failure in std::mem::take(&mut found.failures) {
-            let case = Case(Input::Schedule(Schedule { faults: failure.schedule, ..self.schedule.clone() }));
+        for Failure { violation, schedule: faults, count } in std::mem::take(&mut found.failures) {
+            let case = W::case(Schedule { faults, ..self.schedule.clone() });
             let settings = Settings { show_progress: false, ..self.settings.clone() };
-            match settings
-                .judge(subject, &[case], Tolerance::None)?
-                .findings
-                .pop()
-                .filter(|again| again.rule == failure.rule)
-            {
-                Some(finding) => run.findings.push(finding.seen_in(failure.count)),
+            let mut again = settings.judge(subject, &[case], Tolerance::None)?.findings.into_iter();
+            match again.find(|finding| finding.rule == violation.rule.name && finding.cause == violation.cause) {
+                Some(finding) => run.findings.push(finding.seen_in(count)),
                 None => found.note_straying(),
             }
         }
-        run.warnings = complaints.into_inner().expect("nothing panics with it").into_iter().collect();
-        let repeats = !found.incomplete.iter().any(|reason| reason == DOES_NOT_REPEAT);
-        (run.cases, run.exhaustive, run.incomplete) = (found.runs, found.is_exhaustive && repeats, found.incomplete);
+        let (warnings, unsupported) = remarks.into_inner().expect("nothing panics with it");
+        run.warnings = warnings.into_iter().collect();
+        found.incomplete.extend(unsupported);
+        run.exhaustive = found.is_exhaustive && found.incomplete.is_empty();
+        (run.cases, run.incomplete) = (found.runs, found.incomplete);
         Ok(())
     }
 }

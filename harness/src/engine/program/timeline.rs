@@ -1,6 +1,6 @@
 //! A run's journal as a picture.
 
-use understudy_sim::cgroup::Entry;
+use understudy_sim::journal::Entry;
 
 use crate::report::Moment;
 
@@ -9,7 +9,7 @@ const CONTEXT: usize = 10;
 /// The most entries in a loop that is folded.
 const LOOP_LEN_MAX: usize = 8;
 
-fn moment(entry: &Entry) -> Moment {
+fn moment<State>(entry: &Entry<State>) -> Moment {
     Moment {
         // Finer steps would show how often a runtime has looked at the clock.
         seconds: (entry.time.as_secs_f64() * 10.0).floor() / 10.0,
@@ -23,10 +23,10 @@ fn gap(before: &Moment, text: String) -> Moment {
     Moment { seconds: before.seconds, actor: Some("…".into()), text, result: String::new() }
 }
 
-pub fn of(entries: &[Entry]) -> Vec<Moment> {
+pub fn of<State>(entries: &[Entry<State>]) -> Vec<Moment> {
     let (mut folded, mut rest) = (Vec::new(), entries);
     while let Some(first) = rest.first() {
-        let same = |(a, b): &(&Entry, &Entry)| (&a.what, &a.result) == (&b.what, &b.result);
+        let same = |(a, b): &(&Entry<State>, &Entry<State>)| (&a.what, &a.result) == (&b.what, &b.result);
         let rounds = |len: usize| rest.iter().zip(rest.iter().skip(len)).take_while(same).count() / len;
         let (len, repeats) =
             (1..=LOOP_LEN_MAX).map(|len| (len, rounds(len))).find(|(_, repeats)| *repeats > 1).unwrap_or((1, 0));

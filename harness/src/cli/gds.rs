@@ -1,0 +1,100 @@
+//! The arguments of the `gds` commands.
+
+use std::num::NonZeroU64;
+use std::path::PathBuf;
+
+use clap::{Args, Subcommand};
+use understudy_model::gds::gpu::{ErrorForm, Hardware};
+
+use super::arguments::{Common, at_least_one};
+use super::programs::{Explore, Run, WorldOptions, bytes, explore_help};
+use crate::engine::Settings;
+use crate::error::Result;
+use crate::gds::{Machine, conform};
+use crate::report::Report;
+
+#[derive(Subcommand)]
+pub enum GdsCommand {
+    /// Run a program with stand-ins for libcufile, libcudart and libcuda, and report its misuse of them
+    #[command(after_help = "Example: understudy gds run --trace -- ./loader weights.bin")]
+    Run(Run<GpuOptions>),
+    /// Run a program again and again, with each fault that a real GPU or disk could give it
+    #[command(after_help = explore_help::<Machine>("understudy gds explore --check 'cmp in $TMPDIR/out' -- sh -c './copy in $TMPDIR/out'"))]
+    Explore(Explore<GpuOptions>),
+    /// Run generated calls on the model and on a real cuFile, which needs a GPU, and compare every result
+    #[command(
+        after_help = "Example: understudy gds conform --library /usr/local/cuda/lib64/libcufile.so.0 --folder /mnt/nvme"
+    )]
+    Conform(Conform),
+    /// Write headers and the stand-in libraries, to compile against without NVIDIA's toolkit
+    #[command(after_help = "Example: understudy gds sdk sdk && cc loader.c -Isdk/include -Lsdk/lib -lcufile -lcudart")]
+    Sdk {
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+    },
+}
+
+impl GdsCommand {
+    /// For a command that reports: its options, and the files that it is about.
+    pub fn inputs(&self) -> Option<(&Common, Vec<&PathBuf>)> {
+        match self {
+            Self::Run(_) | Self::Sdk { .. } => None,
+            Self::Explore(explore) => Some((&explore.common, Vec::new())),
+            Self::Conform(conform) => Some((&conform.common, vec![&conform.library])),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct GpuOptions {
+    /// The device's memory; the host gives only what is used
+    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = device_memory)]
+    memory: u64,
+    /// How reads and writes report cuFile's errors: `negated` returns -5027, and `errno` returns -1 with errno 5027
+    #[arg(long, value_name = "FORM", default_value = "negated", value_parser = error_form)]
+    errors: ErrorForm,
+}
+
+fn device_memory(text: &str) -> Result<u64, &'static str> {
+    Some(bytes(text)?).filter(|size| *size <= Hardware::MEMORY_MAX).ok_or("a device has at most 128G")
+}
+
+fn error_form(text: &str) -> Result<ErrorForm, &'static str> {
+    serde_json::from_value(text.trim().into()).or(Err("the forms are negated and errno"))
+}
+
+impl WorldOptions for GpuOptions {
+    type Surroundings = Machine;
+
+    fn surroundings(&self) -> Machine {
+        Machine { gpu: Hardware { memory: self.memory, errors: self.errors } }
+    }
+}
+
+#[derive(Args)]
+pub struct Conform {
+    /// The real libcufile.so.0; a bare name is looked for as the loader would
+    #[arg(long, value_name = "PATH")]
+    library: PathBuf,
+    /// Where its temporary files go, which should be the file system that you use it with
+    #[arg(long, value_name = "DIR", default_value = ".")]
+    folder: PathBuf,
+    /// Chooses the operations
+    #[arg(long, value_name = "N", default_value_t = 0)]
+    seed: u64,
+    /// The least number of operations [default: 5000]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+    cases: Option<NonZeroU64>,
+    #[command(flatten)]
+    pub common: Common,
+}
+
+impl Conform {
+    pub fn run(&self, settings: &Settings) -> Result<Report> {
+        let settings = Settings { seed: self.seed, cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
+        // The loader would not look for a bare name in this folder.
+        let library =
+            if self.library.is_file() { std::path::Path::new(".").join(&self.library) } else { self.library.clone() };
+        conform::conform(&library, &self.folder, &settings).map(|run| Report::new(vec![run]))
+    }
+}

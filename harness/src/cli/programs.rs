@@ -1,0 +1,145 @@
+//! The arguments of `run` and `explore`, for any suite.
+
+use std::ffi::OsString;
+use std::io::Write;
+use std::num::NonZeroU64;
+use std::os::unix::process::ExitStatusExt;
+use std::time::Duration;
+
+use clap::Args;
+use understudy_sim::journal::Keeping;
+
+use super::arguments::{Common, at_least_one};
+use crate::engine::Settings;
+use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings, interrupt};
+use crate::error::Result;
+use crate::report::{Report, printable};
+
+/// As `timeout` and a shell have them.
+const TIMED_OUT: u8 = 124;
+const OVER_A_LIMIT: u8 = 125;
+const CANNOT_START: u8 = 127;
+const SIGNALLED: u8 = 128;
+
+/// A suite's options for what it simulates.
+pub trait WorldOptions: Args {
+    type Surroundings: Surroundings;
+
+    fn surroundings(&self) -> Self::Surroundings;
+}
+
+#[derive(Args)]
+pub struct Program<O: WorldOptions> {
+    #[command(flatten)]
+    world: O,
+    /// Runs first, with no faults; the processes that it leaves stay
+    #[arg(long, value_name = "SHELL-COMMAND")]
+    setup: Option<String>,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn bytes(text: &str) -> Result<u64, &'static str> {
+    parse_size::Config::new()
+        .with_binary()
+        .parse_size(text.trim())
+        .ok()
+        .filter(|bytes| *bytes > 0)
+        .ok_or("a size is like 512M or 8G")
+}
+
+impl<O: WorldOptions> Program<O> {
+    fn command(&self, timeout: Option<Duration>) -> Command<O::Surroundings> {
+        let (setup, surroundings) = (self.setup.clone(), self.world.surroundings());
+        let mut command = Command::of(Job { setup, surroundings, ..Job::new(self.command.clone()) });
+        command.timeout = timeout;
+        interrupt::catch();
+        command
+    }
+}
+
+#[derive(Args)]
+pub struct Run<O: WorldOptions> {
+    /// Print each simulated operation, with the rule behind each refusal
+    #[arg(long)]
+    trace: bool,
+    /// End the program after this long, with status 124 [default: 1h]
+    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    timeout: Option<Duration>,
+    #[command(flatten)]
+    program: Program<O>,
+}
+
+impl<O: WorldOptions> Run<O> {
+    pub fn run(&self) -> Result<u8> {
+        let mut command = self.program.command(self.timeout);
+        command.keeping = if self.trace { Keeping::Printed } else { Keeping::None };
+        let name = command.job.name();
+        let (message, status) = match command.run(Default::default(), &[]) {
+            Ok(Ok((status, _))) => {
+                return Ok(status.code().unwrap_or_else(|| i32::from(SIGNALLED) + status.signal().unwrap_or(0)) as u8);
+            }
+            Ok(Err(Stop::Interrupted(signal))) => return Ok(SIGNALLED + signal as u8),
+            Ok(Err(stop @ Stop::Timeout(_))) => (format!("`{name}` {stop}; --timeout sets another"), TIMED_OUT),
+            Ok(Err(stop)) => (format!("`{name}` {stop}"), OVER_A_LIMIT),
+            Err(error) if error.is_cannot_start() => (error.to_string(), CANNOT_START),
+            Err(error) => return Err(error),
+        };
+        _ = writeln!(std::io::stderr(), "error: {}", printable(&message));
+        Ok(status)
+    }
+}
+
+#[derive(Args)]
+pub struct Explore<O: WorldOptions> {
+    /// Any of the faults below, or all, or none
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "all")]
+    faults: Vec<String>,
+    /// The most faults in one run
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_DEPTH)]
+    depth: usize,
+    /// The exit statuses that count as success
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "0")]
+    allow_exit: Vec<u8>,
+    /// Runs after a success, in the same world and with no faults; it must exit with 0
+    #[arg(long, value_name = "SHELL-COMMAND")]
+    check: Option<String>,
+    /// Stop after this many schedules [default: all of them]
+    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+    cases: Option<NonZeroU64>,
+    #[command(flatten)]
+    pub common: Common,
+    #[command(flatten)]
+    program: Program<O>,
+}
+
+impl<O: WorldOptions> Explore<O> {
+    fn faults(&self) -> Vec<&str> {
+        let expand = |name| match name {
+            "all" => <O::Surroundings>::FAULTS.to_vec(),
+            "none" => Vec::new(),
+            _ => vec![name],
+        };
+        self.faults.iter().map(|name| name.trim()).flat_map(expand).collect()
+    }
+
+    pub fn run(&self, settings: &Settings) -> Result<Report> {
+        let mut command = self.program.command(self.common.timeout);
+        command.job.check = self.check.clone();
+        let mut search = command.explore().faults(self.faults()).depth(self.depth).allow_exit(self.allow_exit.clone());
+        search.settings = Settings { cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
+        search.run()
+    }
+}
+
+/// The end of the help of `explore`.
+pub fn explore_help<W: Surroundings>(example: &str) -> String {
+    let (grave, survivable): (Vec<&str>, Vec<&str>) =
+        W::FAULTS.iter().partition(|fault| W::GRAVE_FAULTS.contains(fault));
+    format!(
+        "Faults to survive: {}\nFaults after which to give up: {}\nExample: {example}",
+        survivable.join(", "),
+        grave.join(", ")
+    )
+}

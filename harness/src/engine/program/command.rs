@@ -1,0 +1,126 @@
+//! Runs a program from a Rust test.
+
+use std::ffi::OsStr;
+use std::os::fd::OwnedFd;
+use std::path::Path;
+use std::process::ExitStatus;
+use std::sync::Arc;
+use std::time::Duration;
+
+use understudy_sim::choices::Chooser;
+use understudy_sim::journal::Keeping;
+
+use super::job::OUTPUT_LEN_MAX;
+use super::{Capture, Ended, Explore, Job, Limits, Manner, Part, Stop, Surroundings, on_own_thread};
+use crate::error::{Context, Error, Result};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
+
+/// An unmodified program in simulated surroundings: a `cgroup::Command` or a `gds::Command`.
+#[derive(Clone, Debug)]
+pub struct Command<W> {
+    pub(crate) job: Job<W>,
+    input: Vec<u8>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) keeping: Keeping,
+}
+
+impl<W: Surroundings> Command<W> {
+    /// A program, which is looked for on the `PATH` unless it has a slash.
+    pub fn new(program: impl AsRef<OsStr>) -> Self {
+        Self::of(Job::new([program.as_ref().into()]))
+    }
+
+    pub(crate) fn of(job: Job<W>) -> Self {
+        Self { job, input: Vec::new(), timeout: None, keeping: Keeping::Words }
+    }
+
+    /// Adds an argument.
+    pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
+        self.args([argument])
+    }
+
+    /// Adds arguments.
+    pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
+        self.job.command.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned().into()));
+        self
+    }
+
+    /// Sets a variable of the environment.
+    pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
+        self.job.environment.push((name.as_ref().to_owned().into(), Some(value.as_ref().to_owned().into())));
+        self
+    }
+
+    /// Removes a variable from the environment.
+    pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
+        self.job.environment.push((name.as_ref().to_owned().into(), None));
+        self
+    }
+
+    /// Sets the working directory, which may be a simulated one.
+    pub fn current_dir(&mut self, folder: impl AsRef<Path>) -> &mut Self {
+        self.job.folder = Some(folder.as_ref().into());
+        self
+    }
+
+    /// Sets what the program reads from its standard input under [`Self::output`].
+    pub fn input(&mut self, bytes: impl Into<Vec<u8>>) -> &mut Self {
+        self.input = bytes.into();
+        self
+    }
+
+    /// Runs a shell command first, with no faults. The processes that it leaves behind stay.
+    pub fn setup(&mut self, script: impl Into<String>) -> &mut Self {
+        self.job.setup = Some(script.into());
+        self
+    }
+
+    /// Sets the real time after which a run is ended. The default is an hour, and 10 s when exploring.
+    pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
+        self.timeout = Some(timeout);
+        self
+    }
+
+    /// Runs the program, and captures its output. Reaching a limit is an error.
+    pub fn output(&mut self) -> Result<W::Output> {
+        let [input, stdout, stderr] = [Capture::new()?, Capture::new()?, Capture::new()?];
+        input.refill(&self.input)?;
+        self.finish([input.stream()?, stdout.stream()?, stderr.stream()?], &[&stdout, &stderr])
+    }
+
+    /// Runs the program with the caller's own streams.
+    pub fn status(&mut self) -> Result<W::Output> {
+        self.finish(Default::default(), &[])
+    }
+
+    /// Prepares a search for the faults and races that make the program fail.
+    pub fn explore(&mut self) -> Explore<W> {
+        Explore::new(self.job.clone(), self.timeout, !self.input.is_empty())
+    }
+
+    fn finish(&self, streams: [Option<Arc<OwnedFd>>; 3], captures: &[&Capture]) -> Result<W::Output> {
+        let ended = self.run(streams, captures)?.map(|(_, output)| output);
+        ended.context(format_args!("`{}` was ended", self.job.name()))
+    }
+
+    /// `captures` is standard output and standard error, or nothing.
+    pub(crate) fn run(
+        &self,
+        streams: [Option<Arc<OwnedFd>>; 3],
+        captures: &[&Capture],
+    ) -> Result<Result<(ExitStatus, W::Output), Stop>> {
+        let manner = Manner { virtual_time: false, keeping: self.keeping, prints: captures.is_empty() };
+        let (job, programs) = (&self.job, self.job.programs(streams, None)?);
+        let limits = Limits { timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT), captures, endless: None };
+        on_own_thread(|| {
+            let mut simulator = job.surroundings.start(&programs, false).map_err(Error::not_ready)?;
+            let mut server = job.surroundings.boot(&mut simulator, Chooser::default(), manner);
+            job.prepare(W::supervisor(&mut simulator), &mut server, &limits)?;
+            let ending = job.run(Part::Main, W::supervisor(&mut simulator), &mut server, &limits)?;
+            let [stdout, stderr] =
+                [0, 1].map(|index| captures.get(index).map(|own| own.tail(OUTPUT_LEN_MAX)).unwrap_or_default());
+            Ok(ending.map(|status| (status, W::output(server, Ended { status, stdout, stderr }))))
+        })
+    }
+}

@@ -1,0 +1,87 @@
+use std::fmt::Debug;
+use std::io;
+use std::process::ExitStatus;
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use understudy_sim::choices::Chooser;
+use understudy_sim::journal::Keeping;
+use understudy_sim::process::{Program, Service, Supervisor};
+
+use super::{Mistake, Observation, Part, Schedule};
+use crate::engine::Suite;
+use crate::report::Moment;
+
+/// What a suite simulates around a program. It is saved with each schedule.
+pub trait Surroundings: Clone + Debug + Default + Eq + Serialize + DeserializeOwned + Send + Sync + 'static {
+    type Suite: Suite;
+    /// What lasts from one run to the next.
+    type Simulator;
+    /// What lasts for one run.
+    type Server: Service;
+    /// What [`Command::output`](super::Command::output) gives.
+    type Output: Send;
+
+    const FAULTS: &[&str];
+    /// After one of these, a program may give up.
+    const GRAVE_FAULTS: &[&str];
+    /// What a program makes its calls on.
+    const CALLEE: &str;
+
+    fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Self::Simulator>;
+
+    fn supervisor(simulator: &mut Self::Simulator) -> &mut Supervisor;
+
+    /// Ends the last run, and begins one.
+    fn boot(&self, simulator: &mut Self::Simulator, chooser: Chooser, manner: Manner) -> Self::Server;
+
+    /// Comes before each program. Only the main one meets faults.
+    fn begin(&self, server: &mut Self::Server, part: Part);
+
+    /// How many calls have been answered.
+    fn calls(server: &Self::Server) -> u64;
+
+    /// Ends a run of a search, in which the program's last output was `said`.
+    fn record(server: Self::Server, said: &str) -> Record;
+
+    /// Ends a single run.
+    fn output(server: Self::Server, ended: Ended) -> Self::Output;
+
+    /// Why a schedule with these surroundings cannot be saved or run.
+    fn check(&self) -> Result<(), String>;
+
+    fn case(schedule: Schedule<Self>) -> <Self::Suite as Suite>::Case;
+
+    fn schedule(case: &<Self::Suite as Suite>::Case) -> Option<&Schedule<Self>>;
+
+    fn answer(observation: Observation) -> <Self::Suite as Suite>::Answer;
+}
+
+/// How one run is made.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub virtual_time: bool,
+    pub keeping: Keeping,
+    /// Whether complaints go to standard error as they arise.
+    pub prints: bool,
+}
+
+/// How a program has ended, and what was captured of its streams.
+pub struct Ended {
+    pub status: ExitStatus,
+    pub stdout: Vec<u8>,
+    pub stderr: Vec<u8>,
+}
+
+/// What a server has seen of a run.
+#[derive(Default)]
+pub struct Record {
+    pub chooser: Chooser,
+    pub timeline: Vec<Moment>,
+    pub mistakes: Vec<Mistake>,
+    /// Of these, a search shows only those of the run without faults.
+    pub complaints: Vec<String>,
+    pub warnings: Vec<String>,
+    /// What the program needs and cannot have here, so that its ending says nothing.
+    pub unsupported: Vec<String>,
+}

@@ -1,0 +1,181 @@
+//! What a real program finds around it under `cgroup run` and `cgroup explore`.
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
+use understudy_model::cgroup::{Cgroupfs, World};
+use understudy_sim::cgroup::{FAULTS, GRAVE_FAULTS, Instruction, Server, Setting, Simulator};
+use understudy_sim::choices::Chooser;
+use understudy_sim::process::{Program, Supervisor};
+
+use super::case::{Evidence, Input};
+use super::{Answer, Case, Cgroups};
+use crate::engine::program::{self, Ended, Manner, Observation, Part, Record, Schedule, Surroundings, timeline};
+
+/// An unmodified program that finds a simulated hierarchy at `/sys/fs/cgroup`, and is root there.
+///
+/// ```
+/// use understudy::cgroup::Command;
+///
+/// let mut output = Command::new("sh")
+///     .args(["-c", "cd /sys/fs/cgroup && echo +pids > cgroup.subtree_control && mkdir job"])
+///     .output()?;
+/// assert!(output.status.success());
+/// assert_eq!(output.cgroupfs.read_to_string("job/pids.max").unwrap(), "max\n");
+/// # Ok::<(), understudy::Error>(())
+/// ```
+pub type Command = program::Command<Machine>;
+
+/// A search for the faults and races that make a program fail.
+pub type Explore = program::Explore<Machine>;
+
+/// The simulated machine of a [`Command`], as a type parameter.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    pub(crate) world: World,
+    pub(crate) memory: u64,
+    pub(crate) user: Option<u32>,
+    pub(crate) instructions: Vec<Instruction>,
+    #[serde(skip)]
+    pub(crate) prepared: Option<Cgroupfs>,
+}
+
+impl Default for Machine {
+    fn default() -> Self {
+        Self { world: World::default(), memory: 8 << 30, user: None, instructions: Vec::new(), prepared: None }
+    }
+}
+
+/// What a program has done.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// That of its first process.
+    pub status: ExitStatus,
+    /// With that of the set-up. It is empty after [`Command::status`].
+    pub stdout: Vec<u8>,
+    /// The same.
+    pub stderr: Vec<u8>,
+    /// As it was when the first process ended, before the others were killed.
+    pub cgroupfs: Cgroupfs,
+    /// A line for each of the first 200,000 operations on cgroups, with the rule behind each refusal.
+    pub trace: Vec<String>,
+    /// The calls that failed because they are not modelled, and the counters that could not be set.
+    pub warnings: Vec<String>,
+}
+
+impl Command {
+    /// Starts from empty hierarchies on this machine.
+    pub fn world(&mut self, world: World) -> &mut Self {
+        (self.job.surroundings.world, self.job.surroundings.prepared) = (world, None);
+        self
+    }
+
+    /// Starts from this state, on its machine. Its processes exist only in the model.
+    pub fn cgroupfs(&mut self, prepared: Cgroupfs) -> &mut Self {
+        (self.job.surroundings.world, self.job.surroundings.prepared) = (prepared.world().clone(), Some(prepared));
+        self
+    }
+
+    /// Sets the machine's memory in bytes. The default is 8 GiB.
+    pub fn memory(&mut self, bytes: u64) -> &mut Self {
+        self.job.surroundings.memory = bytes;
+        self
+    }
+
+    /// Starts the program as this user, in the cgroup `/delegated`, which the user owns. The set-up is root's.
+    pub fn user(&mut self, uid: u32) -> &mut Self {
+        self.job.surroundings.user = Some(uid);
+        self
+    }
+
+    /// Does [`Cgroupfs::set_counter`] once, as soon as the file exists.
+    pub fn set_counter(&mut self, path: impl Into<PathBuf>, key: &str, value: u64) -> &mut Self {
+        self.job.surroundings.instructions.push(Instruction::Set(path.into(), key.into(), value));
+        self
+    }
+
+    /// Does [`Cgroupfs::oom_kill`] once, as soon as this cgroup has a process.
+    pub fn oom_kill(&mut self, cgroup: impl Into<PathBuf>) -> &mut Self {
+        self.job.surroundings.instructions.push(Instruction::OomKill(cgroup.into()));
+        self
+    }
+}
+
+impl Machine {
+    pub(super) fn setting(&self, fs: Cgroupfs, Manner { virtual_time, prints, .. }: Manner) -> Setting {
+        Setting {
+            fs,
+            memory: self.memory,
+            instructions: self.instructions.clone(),
+            virtual_time,
+            prints_complaints: prints,
+        }
+    }
+}
+
+impl Surroundings for Machine {
+    type Suite = Cgroups;
+    /// With the state in which each run starts.
+    type Simulator = (Simulator, Cgroupfs);
+    type Server = Server;
+    type Output = Output;
+
+    const FAULTS: &[&str] = FAULTS;
+    const GRAVE_FAULTS: &[&str] = GRAVE_FAULTS;
+    const CALLEE: &str = "a cgroup";
+
+    fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Self::Simulator> {
+        let fs = self.prepared.clone().unwrap_or_else(|| Cgroupfs::new(self.world.clone()));
+        Ok((Simulator::start(programs, virtual_time)?, fs))
+    }
+
+    fn supervisor((simulator, _): &mut Self::Simulator) -> &mut Supervisor {
+        &mut simulator.supervisor
+    }
+
+    fn boot(&self, (simulator, fs): &mut Self::Simulator, chooser: Chooser, manner: Manner) -> Server {
+        simulator.boot(&self.setting(fs.clone(), manner), chooser, manner.keeping)
+    }
+
+    fn begin(&self, server: &mut Server, part: Part) {
+        server.user = self.user.filter(|_| part == Part::Main);
+        server.tree.allow_faults(part == Part::Main);
+    }
+
+    fn calls(server: &Server) -> u64 {
+        server.tree.calls
+    }
+
+    fn record(mut server: Server, _: &str) -> Record {
+        server.give_up_instructions();
+        let timeline = timeline::of(server.tree.entries());
+        Record { chooser: server.tree.chooser, timeline, complaints: server.complaints, ..Record::default() }
+    }
+
+    fn output(mut server: Server, Ended { status, stdout, stderr }: Ended) -> Output {
+        server.give_up_instructions();
+        let (cgroupfs, trace) = (server.state(), server.tree.entries().iter().map(ToString::to_string).collect());
+        Output { status, stdout, stderr, cgroupfs, trace, warnings: server.complaints }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        self.prepared
+            .as_ref()
+            .map_or(Ok(()), |_| Err("a saved schedule cannot hold a prepared cgroupfs; use `setup`".into()))
+    }
+
+    fn case(schedule: Schedule<Self>) -> Case {
+        Case(Input::Schedule(Box::new(schedule)))
+    }
+
+    fn schedule(case: &Case) -> Option<&Schedule<Self>> {
+        if let Input::Schedule(schedule) = &case.0 { Some(schedule) } else { None }
+    }
+
+    fn answer(observation: Observation) -> Answer {
+        Answer(Evidence::Observation(observation))
+    }
+}

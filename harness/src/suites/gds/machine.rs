@@ -1,0 +1,160 @@
+//! What a real program finds around it under `gds run` and `gds explore`.
+
+use std::io;
+use std::process::ExitStatus;
+
+use serde::{Deserialize, Serialize};
+use understudy_model::gds::codes::cufile;
+use understudy_model::gds::gpu::host::{FAULTS, GRAVE_FAULTS};
+use understudy_model::gds::gpu::{self, ErrorForm, Hardware};
+use understudy_sim::choices::Chooser;
+use understudy_sim::gds::{Incident, Server, Simulator};
+use understudy_sim::process::{Program, Supervisor};
+
+use super::case::{Evidence, Input};
+use super::{Case, Gds, Response};
+use crate::engine::program::{
+    self, Ended, Manner, Mistake, Observation, Part, Record, Schedule, Surroundings, timeline,
+};
+
+/// An unmodified program that gets stand-ins for `libcufile`, `libcudart` and `libcuda`.
+///
+/// ```no_run
+/// use understudy::gds::Command;
+///
+/// let output = Command::new("target/loader").arg("weights.bin").output()?;
+/// assert!(output.status.success() && output.misuses.is_empty());
+/// Command::new("target/loader").arg("weights.bin").explore().assert_clean();
+/// # Ok::<(), understudy::Error>(())
+/// ```
+pub type Command = program::Command<Machine>;
+
+/// A search for the faults that make a program fail.
+pub type Explore = program::Explore<Machine>;
+
+/// The simulated machine of a [`Command`], as a type parameter.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Machine {
+    pub(crate) gpu: Hardware,
+}
+
+/// What a program has done.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Output {
+    /// That of its first process.
+    pub status: ExitStatus,
+    /// With that of the set-up. It is empty after [`Command::status`].
+    pub stdout: Vec<u8>,
+    /// The same.
+    pub stderr: Vec<u8>,
+    /// The first for each rule, function and kind of mistake.
+    pub misuses: Vec<Misuse>,
+    /// A line for each of the first 200,000 calls.
+    pub trace: Vec<String>,
+    /// The calls that failed because the stand-in cannot do them.
+    pub warnings: Vec<String>,
+}
+
+/// A rule that a program has broken.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Misuse {
+    /// The rule's name.
+    pub rule: String,
+    /// What the program does.
+    pub summary: String,
+}
+
+impl Command {
+    /// Sets the device's memory in bytes, up to 128 GiB. The default is 8 GiB.
+    pub fn memory(&mut self, bytes: u64) -> &mut Self {
+        self.job.surroundings.gpu.memory = bytes;
+        self
+    }
+
+    /// Sets how reads and writes report cuFile's own errors.
+    pub fn errors(&mut self, form: ErrorForm) -> &mut Self {
+        self.job.surroundings.gpu.errors = form;
+        self
+    }
+}
+
+impl Surroundings for Machine {
+    type Suite = Gds;
+    type Simulator = Simulator;
+    type Server = Server;
+    type Output = Output;
+
+    const FAULTS: &[&str] = FAULTS;
+    const GRAVE_FAULTS: &[&str] = GRAVE_FAULTS;
+    const CALLEE: &str = "cuFile or CUDA";
+
+    fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Simulator> {
+        self.check().map_err(io::Error::other)?;
+        Simulator::start(programs, virtual_time)
+    }
+
+    fn supervisor(simulator: &mut Simulator) -> &mut Supervisor {
+        &mut simulator.supervisor
+    }
+
+    fn boot(&self, simulator: &mut Simulator, chooser: Chooser, manner: Manner) -> Server {
+        simulator.supervisor.clear();
+        Server::new(self.gpu, chooser, manner.keeping, !manner.virtual_time, manner.prints)
+    }
+
+    fn begin(&self, server: &mut Server, part: Part) {
+        server.is_on_trial = part == Part::Main;
+    }
+
+    fn calls(server: &Server) -> u64 {
+        server.calls
+    }
+
+    fn record(server: Server, said: &str) -> Record {
+        let mistake = |Incident { misuse: gpu::Misuse { rule, cause, text }, at_exit }| Mistake {
+            rule: rule.name.into(),
+            cause,
+            text,
+            at_exit,
+        };
+        let is_baffled = [' ', '-']
+            .iter()
+            .any(|before| said.contains("Unknown error") && said.contains(&format!("{before}{}", cufile::INTERNAL)));
+        let advice = "after io-error the program calls a cuFile code an unknown error: a result of -1 can leave one in errno, and strerror does not know it";
+        Record {
+            timeline: timeline::of(&server.entries),
+            chooser: server.chooser,
+            mistakes: server.incidents.into_iter().map(mistake).collect(),
+            warnings: Vec::from_iter(is_baffled.then(|| advice.into())),
+            unsupported: server.complaints,
+            ..Record::default()
+        }
+    }
+
+    fn output(server: Server, Ended { status, stdout, stderr }: Ended) -> Output {
+        let misuses = server
+            .incidents
+            .into_iter()
+            .map(|one| Misuse { rule: one.misuse.rule.name.into(), summary: one.misuse.text });
+        let trace = server.entries.iter().map(ToString::to_string).collect();
+        Output { status, stdout, stderr, misuses: misuses.collect(), trace, warnings: server.complaints }
+    }
+
+    fn check(&self) -> Result<(), String> {
+        if self.gpu.memory <= Hardware::MEMORY_MAX { Ok(()) } else { Err("a device has at most 128G".into()) }
+    }
+
+    fn case(schedule: Schedule<Self>) -> Case {
+        Case(Input::Schedule(schedule))
+    }
+
+    fn schedule(case: &Case) -> Option<&Schedule<Self>> {
+        if let Input::Schedule(schedule) = &case.0 { Some(schedule) } else { None }
+    }
+
+    fn answer(observation: Observation) -> Response {
+        Response(Evidence::Observation(Box::new(observation)))
+    }
+}

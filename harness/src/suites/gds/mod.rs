@@ -1,0 +1,161 @@
+//! Suite `gds`: GPUDirect Storage without a GPU.
+//!
+//! A [`Command`] runs a real program against stand-ins for cuFile and CUDA. A [`subject`] is a set of
+//! helpers that verify transfers. This one forgets that a copy can fail:
+//!
+//! ```
+//! use understudy::Reply;
+//! use understudy::gds::{self, Task};
+//! # use sha2::{Digest, Sha256};
+//!
+//! let helpers = gds::subject("mine", |task| match task {
+//!     Task::DeviceDigest(task) if task.offset == 0 && task.bytes == 0 => Reply::Answer(task.with_device(|device| {
+//!         let mut bytes = vec![0; task.len as usize];
+//!         _ = device.copy(0, &mut bytes);
+//!         Some(Sha256::digest(bytes))
+//!     })),
+//!     _ => Reply::Skipped("it digests whole buffers".into()),
+//! });
+//! assert_eq!(helpers.check().run()?.runs[0].findings[0].rule, "hidden-failure");
+//! # Ok::<(), understudy::Error>(())
+//! ```
+
+mod case;
+pub(crate) mod conform;
+mod describe;
+mod generate;
+mod library_handle;
+mod machine;
+mod samples;
+mod sdk;
+
+pub use case::{Case, Response};
+use case::{Evidence, Input};
+use library_handle::Protocol;
+pub use machine::{Command, Explore, Machine, Misuse, Output};
+pub use sdk::write_sdk;
+use serde_json::Value as Json;
+pub use understudy_model::gds::gpu::ErrorForm;
+pub use understudy_model::gds::helpers::{
+    Answer, Crypto, CryptoFault, Device, DeviceDigest, FileDigest, Library, ReadFault, Release, SimulatedFile, Task,
+    Value,
+};
+use understudy_model::gds::helpers::{oracle, reference};
+use understudy_model::gds::rules;
+use understudy_model::{Rule, Violation};
+
+use crate::engine::interleavings::{self, Interleaved};
+use crate::engine::program::{self, Surroundings};
+use crate::engine::{Choices, Description, Reply, Settings, Subject, Suite, Tolerance, Verdict};
+use crate::error::Result;
+use crate::report::{Picture, Run};
+use crate::setup::Builtin;
+
+/// The suite, as a type parameter.
+#[non_exhaustive]
+pub struct Gds;
+
+/// A subject from a closure that returns an `Option<Answer>`, a `Result<Answer, _>` or a [`Reply`].
+///
+/// It runs in forked processes, each with a copy of it and without the caller's open files.
+pub fn subject<R: Into<Reply<Answer>>>(
+    name: &str,
+    mut perform: impl FnMut(&Task) -> R + Send + 'static,
+) -> Subject<Gds> {
+    Subject::closure(name, move |case: &Case| match case.task().map(|task| perform(task).into()) {
+        Some(Reply::Answer(answer)) => Reply::Answer(answer.into()),
+        Some(Reply::Refused(reason)) => Reply::Refused(reason),
+        Some(Reply::Skipped(reason)) => Reply::Skipped(reason),
+        None => Reply::Skipped(case::NO_TASK.into()),
+    })
+}
+
+impl Suite for Gds {
+    const NAME: &str = "gds";
+    const ABOUT: &str = "GPUDirect Storage: programs on cuFile, and the helpers that verify their transfers";
+
+    type Recipe = Task;
+    type Case = Case;
+    type Answer = Response;
+    type Oracle = ();
+
+    fn rules() -> &'static [&'static Rule] {
+        rules::ALL
+    }
+
+    fn builtins() -> &'static [Builtin<Self>] {
+        &[samples::REAL, samples::TWIN, Protocol::BUILTIN]
+    }
+
+    fn reference(case: &Case) -> Option<Response> {
+        case.task().map(|task| reference::perform(task).into())
+    }
+
+    fn draw(choices: &mut Choices) -> Task {
+        generate::draw(choices)
+    }
+
+    fn build(task: Task) -> Case {
+        Case(Input::Task(task))
+    }
+
+    fn validate(case: &Case) -> Result<(), String> {
+        match &case.0 {
+            Input::Task(task) => task.check(),
+            Input::Schedule(schedule) => schedule.check(),
+        }
+    }
+
+    fn judge((): &mut (), case: &Case, response: Option<&Response>) -> Result<Verdict> {
+        Ok(match (&case.0, response.map(|response| &response.0)) {
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.judge(seen),
+            (Input::Schedule(_), _) => Verdict {
+                incomplete: Some("a schedule runs its own program; leave out --subject".into()),
+                ..Verdict::default()
+            },
+            (Input::Task(task), _) => {
+                Verdict { violations: oracle::judge(task, &Response::answer_in(response)), incomplete: None }
+            }
+        })
+    }
+
+    fn describe((): &mut (), case: &Case, response: Option<&Response>, violation: &Violation) -> Result<Description> {
+        Ok(match (&case.0, response.map(|response| &response.0)) {
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.describe(seen, violation),
+            (Input::Schedule(_), _) => unreachable!("nothing else breaks a rule"),
+            (Input::Task(task), _) => describe::violation(task, &Response::answer_in(response), violation),
+        })
+    }
+
+    fn is_refusal(response: &Response) -> bool {
+        response.answer().is_some_and(|answer| answer.value.is_none())
+    }
+
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        Vec::from_iter(case.task().map(|task| describe::story(task, None)))
+    }
+
+    fn location(case: &Case) -> String {
+        match &case.0 {
+            Input::Task(task) => task.name().into(),
+            Input::Schedule(schedule) => schedule.location(),
+        }
+    }
+
+    fn remark(case: &Case) -> &'static str {
+        case.task().map_or("the schedule has these faults", Task::name)
+    }
+
+    fn own_answer(case: &Case) -> Option<Subject<Self>> {
+        Machine::schedule(case).map(program::subject)
+    }
+
+    fn own_search(subject: &Subject<Self>, settings: &Settings) -> Option<Result<Run>> {
+        interleavings::own_search::<Protocol>(subject, settings)
+    }
+
+    fn rerun(saved: &Json, subject: &Subject<Self>, settings: &Settings, tolerance: Tolerance) -> Option<Result<Run>> {
+        interleavings::rerun::<Protocol>(saved, subject, settings, tolerance)
+            .or_else(|| conform::rerun(saved, settings))
+    }
+}

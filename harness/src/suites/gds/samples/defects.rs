@@ -1,0 +1,100 @@
+//! Each predicate asks for its defect's circumstance, and where it can, for the very result that the twin predicts.
+
+use understudy_model::gds::helpers::samples_twin;
+
+use crate::engine::{Evidence, Subject};
+use crate::gds::case::NO_TASK;
+use crate::gds::{Answer, Crypto, CryptoFault, Gds, Release, Response, Task};
+
+type Predicate = fn(&Task, &Evidence<Gds>) -> bool;
+
+fn is_predicted<T: PartialEq>(task: &Task, seen: &Evidence<Gds>, part: fn(Answer) -> T) -> bool {
+    part(Response::answer_in(seen.answer)) == part(samples_twin::perform(task))
+}
+
+fn has_predicted_value(task: &Task, seen: &Evidence<Gds>) -> bool {
+    is_predicted(task, seen, |answer| answer.value)
+}
+
+fn leaks_as_predicted(task: &Task, seen: &Evidence<Gds>, circumstance: fn(&Crypto) -> bool) -> bool {
+    let at_most = samples_twin::perform(task).libraries_open;
+    task.crypto().is_some_and(circumstance) && Response::answer_in(seen.answer).libraries_open <= at_most
+}
+
+const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
+    (
+        "drops-leading-zeros",
+        "wrong-result",
+        "DumpSHASUM prints a byte below 16 as one digit, so different digests can print alike",
+        |task, seen| matches!(task, Task::PrintDigest(_)) && has_predicted_value(task, seen),
+    ),
+    (
+        "offset-underflow",
+        "out-of-range",
+        "SHASUM256_DEVICEMEM tests an unsigned difference for being negative",
+        |task, _| matches!(task, Task::DeviceDigest(task) if task.offset > task.len),
+    ),
+    (
+        "ignores-failed-copy",
+        "hidden-failure",
+        "SHASUM256_DEVICEMEM hashes whatever a failed cudaMemcpy has left in its buffer",
+        |_, seen| seen.cause == "device-digest: copy",
+    ),
+    (
+        "ignores-failed-read",
+        "hidden-failure",
+        "SHASUM256 returns 0 when the file is truncated or a read fails",
+        |task, seen| {
+            matches!(seen.cause, "file-digest: truncated" | "file-digest: read-error")
+                && has_predicted_value(task, seen)
+        },
+    ),
+    (
+        "ignores-openssl-errors",
+        "hidden-failure",
+        "both digests return 0 with their result untouched when OpenSSL reports errors, so any two match",
+        |task, seen| {
+            seen.cause.ends_with(": library")
+                && task.crypto().is_some_and(|crypto| crypto.library.fault == Some(CryptoFault::Refuses))
+                && has_predicted_value(task, seen)
+        },
+    ),
+    (
+        "stale-version-flag",
+        "spurious-failure",
+        "ssl_lib_v3 stays set after an unload, so an older library is asked for newer symbols",
+        |task, _| {
+            task.crypto().is_some_and(|crypto| {
+                crypto.library.release == Release::V1_0
+                    && crypto.earlier.as_ref().is_some_and(|old| old.release == Release::V3)
+            })
+        },
+    ),
+    ("handle-leak", "leak", "the library stays loaded when no context can be made", |task, seen| {
+        leaks_as_predicted(task, seen, |crypto| {
+            crypto.earlier.iter().chain([&crypto.library]).any(|one| one.fault == Some(CryptoFault::NoContext))
+        })
+    }),
+    (
+        "handle-race",
+        "leak",
+        "all threads share one variable for the handle, with no lock and no count",
+        |task, seen| leaks_as_predicted(task, seen, |crypto| crypto.overlapped),
+    ),
+    ("size-max-on-error", "hidden-failure", "GetFileSize returns -1 as a size_t", |task, seen| {
+        *task == Task::FileSize(None) && has_predicted_value(task, seen)
+    }),
+    ("inclusive-bound", "out-of-range", "Prng includes its upper bound", |task, seen| {
+        matches!(task, Task::RandomOffsets(_)) && has_predicted_value(task, seen)
+    }),
+    ("ignores-errno", "wrong-result", "cuFileGetErrorString takes -1 for error number 1", |task, seen| {
+        matches!(task, Task::DescribeResult { result: -1, .. }) && has_predicted_value(task, seen)
+    }),
+];
+
+pub fn declare(subject: Subject<Gds>) -> Subject<Gds> {
+    let subject = Subject::<Gds> { out_of_scope: |case| case.task().is_none().then_some(NO_TASK), ..subject };
+    DEFECTS.iter().fold(subject, |subject, (name, rule, reason, matches)| {
+        subject.known_defect(name, rule, reason, |seen| seen.case.task().is_some_and(|task| matches(task, seen)))
+    })
+}

@@ -1,0 +1,59 @@
+//! What the GPU needs of the process that calls it.
+
+use std::rc::Rc;
+
+/// Half of a transfer happens. A careful program asks for the rest.
+pub const SHORT_TRANSFER: &str = "short-transfer";
+/// A transfer fails.
+pub const IO_ERROR: &str = "io-error";
+/// An allocation fails.
+pub const NO_MEMORY: &str = "no-memory";
+/// A file or a buffer cannot be registered.
+pub const REGISTER_FAILS: &str = "register-fails";
+/// A CUDA copy fails.
+pub const COPY_FAILS: &str = "copy-fails";
+/// A batch finishes last entry first.
+pub const REORDER: &str = "reorder";
+/// Initialisation fails.
+pub const NO_DRIVER: &str = "no-driver";
+
+/// Every fault, in the order of the manual.
+pub const FAULTS: &[&str] = &[SHORT_TRANSFER, IO_ERROR, NO_MEMORY, REGISTER_FAILS, COPY_FAILS, REORDER, NO_DRIVER];
+/// After one of these, a program may give up.
+pub const GRAVE_FAULTS: &[&str] = &[IO_ERROR, NO_MEMORY, REGISTER_FAILS, COPY_FAILS, NO_DRIVER];
+
+/// A file's device and inode.
+pub type FileId = (u64, u64);
+
+/// An open file. Errors are POSIX numbers.
+pub trait File {
+    /// Returns fewer bytes only at the end of the file.
+    fn read_at(&self, into: &mut [u8], offset: u64) -> Result<usize, i32>;
+    /// Returns fewer bytes only if the rest cannot be written.
+    fn write_at(&self, bytes: &[u8], offset: u64) -> Result<usize, i32>;
+}
+
+/// What a descriptor stands for.
+#[derive(Clone)]
+pub struct Opened {
+    /// Without its folder.
+    pub name: String,
+    /// As `fcntl` would give them.
+    pub flags: i32,
+    /// `None` for anything but a regular file or a block device.
+    pub file: Option<Rc<dyn File>>,
+}
+
+/// A process, and the faults that it is to meet.
+pub trait Host {
+    /// Returns whether all of its memory there could be read.
+    fn read(&self, address: u64, into: &mut [u8]) -> bool;
+    /// Returns whether all of it could be written.
+    fn write(&mut self, address: u64, bytes: &[u8]) -> bool;
+    /// `None` for a descriptor that is closed.
+    fn identify(&self, descriptor: i32) -> Option<FileId>;
+    /// Opens the file of a descriptor again.
+    fn open(&mut self, descriptor: i32) -> Result<Opened, String>;
+    /// Says whether a fault happens at this opportunity.
+    fn strikes(&mut self, fault: &'static str, at: &str) -> bool;
+}

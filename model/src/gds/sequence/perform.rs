@@ -1,0 +1,250 @@
+//! Turns steps into calls, and their results into words that can be compared.
+
+use sha2::{Digest, Sha256};
+
+use super::super::codes::{CUFILE_BASE, file_error};
+use super::super::helpers::contents;
+use super::{Mode, Step, Transfer, Way};
+
+/// How many files, and how many buffers, a sequence has.
+pub const SLOTS: u8 = 2;
+/// The size of each buffer.
+pub const BUFFER_LEN: u64 = 128 << 10;
+/// The size with which each file starts.
+pub const FILE_LEN: u64 = 100_000;
+/// The host memory that calls point into: arguments, and then a buffer's bytes.
+pub const SCRATCH_LEN: usize = BULK + BUFFER_LEN as usize;
+const BULK: usize = 32 << 10;
+
+const COMPLETE: u32 = 0x10;
+const PATIENCE_SECONDS: u64 = 10;
+
+/// A process that has cuFile and CUDA's driver.
+pub trait Process {
+    /// Calls a function by its unversioned name, and gives its result and `errno`.
+    fn call(&mut self, function: &str, arguments: &[u64]) -> Result<(i64, i32), String>;
+    /// The address of [`SCRATCH_LEN`] bytes, and the bytes.
+    fn scratch(&mut self) -> (u64, &mut [u8]);
+    /// Makes a slot's file anew.
+    fn create(&mut self, file: u8, bytes: &[u8]) -> Result<(), String>;
+    /// What it holds now.
+    fn contents(&mut self, file: u8) -> Result<Vec<u8>, String>;
+    /// Opens it, and gives the descriptor.
+    fn open(&mut self, file: u8, mode: Mode) -> Result<i32, String>;
+    /// Closes a descriptor.
+    fn close(&mut self, descriptor: i32);
+}
+
+struct Performer<'a> {
+    process: &'a mut dyn Process,
+    /// The descriptor and the handle.
+    files: [Option<(i32, u64)>; SLOTS as usize],
+    buffers: [u64; SLOTS as usize],
+    is_registered: [bool; SLOTS as usize],
+    stream: u64,
+}
+
+type Done<T = String> = Result<T, String>;
+
+fn error(code: i32) -> String {
+    file_error(code).map_or_else(|| format!("error {code}"), |(name, _)| format!("error {code} {name}"))
+}
+
+fn status(code: i32) -> String {
+    if code == 0 { "ok".into() } else { error(code) }
+}
+
+fn slot(index: u8) -> usize {
+    usize::from(index % SLOTS)
+}
+
+/// The result of each step. An error is something that keeps the sequence from running.
+pub fn perform(process: &mut dyn Process, steps: &[Step]) -> Done<Vec<String>> {
+    let (files, buffers, is_registered, stream) = Default::default();
+    let mut performer = Performer { process, files, buffers, is_registered, stream };
+    performer.prepare()?;
+    let results = steps.iter().map(|step| performer.step(*step)).collect::<Done<_>>()?;
+    performer.tidy().map(|()| results)
+}
+
+impl Performer<'_> {
+    fn code(&mut self, function: &str, arguments: &[u64]) -> Done<i32> {
+        self.process.call(function, arguments).map(|(result, _)| result as i32)
+    }
+
+    fn must(&mut self, function: &str, arguments: &[u64]) -> Done<()> {
+        match self.code(function, arguments)? {
+            0 => Ok(()),
+            code => Err(format!("{function} fails with {code}")),
+        }
+    }
+
+    /// Puts words at the start of the scratch, and gives the address of the first.
+    fn put(&mut self, words: &[u64]) -> u64 {
+        let (address, bytes) = self.process.scratch();
+        bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le_bytes());
+        address
+    }
+
+    fn word(&mut self, index: usize) -> u64 {
+        u64::from_le_bytes(self.process.scratch().1.as_chunks().0[index])
+    }
+
+    fn make(&mut self, function: &str, argument: u64) -> Done<u64> {
+        let out = self.put(&[0]);
+        self.must(function, &[out, argument]).map(|()| self.word(0))
+    }
+
+    fn prepare(&mut self) -> Done<()> {
+        self.must("cuInit", &[0])?;
+        let context = self.make("cuDevicePrimaryCtxRetain", 0)?;
+        self.must("cuCtxSetCurrent", &[context])?;
+        self.stream = self.make("cuStreamCreate", 1)?;
+        for index in 0..SLOTS {
+            let mut bytes = vec![0; FILE_LEN as usize];
+            contents(u64::from(index) << 20, &mut bytes);
+            self.process.create(index, &bytes)?;
+            self.buffers[slot(index)] = self.make("cuMemAlloc", BUFFER_LEN)?;
+            self.must("cuMemsetD8", &[self.buffers[slot(index)], 1 + u64::from(index), BUFFER_LEN])?;
+        }
+        self.must("cuCtxSynchronize", &[])?;
+        self.must("cuFileDriverOpen", &[])
+    }
+
+    fn tidy(&mut self) -> Done<()> {
+        for index in 0..SLOTS {
+            if self.is_registered[slot(index)] {
+                self.step(Step::DeregisterBuffer { buffer: index })?;
+            }
+        }
+        // However a library counts its users, this is enough.
+        (0..64).try_for_each(|_| self.step(Step::CloseDriver).map(drop))?;
+        self.buffers.into_iter().try_for_each(|buffer| self.must("cuMemFree", &[buffer]))?;
+        self.must("cuStreamDestroy", &[self.stream])
+    }
+
+    fn step(&mut self, step: Step) -> Done {
+        let code = match step {
+            Step::OpenDriver => self.code("cuFileDriverOpen", &[])?,
+            Step::CloseDriver => {
+                (0..SLOTS).try_for_each(|file| self.step(Step::DeregisterFile { file }).map(drop))?;
+                self.is_registered = Default::default();
+                self.code("cuFileDriverClose", &[])?
+            }
+            Step::Properties => {
+                let out = self.put(&[0; 8]);
+                let code = self.code("cuFileDriverGetProperties", &[out])?;
+                return Ok(format!("{}; batches of {}", status(code), self.word(6) as u32));
+            }
+            Step::OddLimit => self.code("cuFileDriverSetMaxDirectIOSize", &[3])?,
+            Step::RegisterFile { file, mode } => self.register_file(file, mode)?,
+            Step::DeregisterFile { file } => {
+                if let Some((descriptor, handle)) = self.files[slot(file)].take() {
+                    self.code("cuFileHandleDeregister", &[handle])?;
+                    self.process.close(descriptor);
+                }
+                0
+            }
+            Step::RegisterBuffer { buffer, len } => {
+                let code = self.code("cuFileBufRegister", &[self.buffers[slot(buffer)], len.into(), 0])?;
+                self.is_registered[slot(buffer)] |= code == 0;
+                code
+            }
+            Step::DeregisterBuffer { buffer } => {
+                self.is_registered[slot(buffer)] = false;
+                self.code("cuFileBufDeregister", &[self.buffers[slot(buffer)]])?
+            }
+            Step::SetUpBatch { len } => return self.with_batch(len.into(), |_, _| Ok(status(0))),
+            Step::Transfer(transfer) => return self.transfer(transfer),
+        };
+        Ok(status(code))
+    }
+
+    fn register_file(&mut self, file: u8, mode: Mode) -> Done<i32> {
+        let known = self.files[slot(file)].map(|(descriptor, _)| descriptor);
+        let descriptor = known.map_or_else(|| self.process.open(file % SLOTS, mode), Ok)?;
+        let out = self.put(&[0, 1, descriptor as u64, 0]);
+        let code = self.code("cuFileHandleRegister", &[out, out + 8])?;
+        match (code, known) {
+            (0, None) => self.files[slot(file)] = Some((descriptor, self.word(0))),
+            (_, None) => self.process.close(descriptor),
+            _ => {}
+        }
+        Ok(code)
+    }
+
+    fn with_batch(&mut self, len: u64, work: impl FnOnce(&mut Self, u64) -> Done) -> Done {
+        let out = self.put(&[0]);
+        match (self.code("cuFileBatchIOSetUp", &[out, len])?, self.word(0)) {
+            (0, batch) => {
+                work(self, batch).and_then(|result| self.code("cuFileBatchIODestroy", &[batch]).map(|_| result))
+            }
+            (code, _) => Ok(error(code)),
+        }
+    }
+
+    /// Its result, and a digest of the side that it may have changed.
+    fn transfer(&mut self, transfer: Transfer) -> Done {
+        let Transfer { writes, way, file, buffer, len, file_offset, buffer_offset } = transfer;
+        let (handle, buffer) = (self.files[slot(file)].map_or(0, |(_, handle)| handle), self.buffers[slot(buffer)]);
+        let call = [handle, buffer, len.into(), i64::from(file_offset) as u64, i64::from(buffer_offset) as u64];
+        let function = if writes { "cuFileWrite" } else { "cuFileRead" };
+        let result = match way {
+            Way::Now => match self.process.call(function, &call)? {
+                (-1, errno) => error(errno),
+                (code, _) if code < -i64::from(CUFILE_BASE) => error(code.unsigned_abs() as i32),
+                (count, _) => format!("{count} bytes"),
+            },
+            Way::Stream(flags) => self.on_stream(function, call, flags)?,
+            Way::Batch(parts) => {
+                self.with_batch(parts.into(), |own, batch| own.in_batch(batch, parts.into(), writes, call))?
+            }
+        };
+        let digest = if writes {
+            Sha256::digest(self.process.contents(file % SLOTS)?)
+        } else {
+            let bulk = self.put(&[]) + BULK as u64;
+            self.must("cuMemcpyDtoH", &[bulk, buffer, BUFFER_LEN])?;
+            Sha256::digest(&self.process.scratch().1[BULK..])
+        };
+        Ok(format!("{result}; the {} is {}", if writes { "file" } else { "buffer" }, hex::encode(&digest[..4])))
+    }
+
+    /// The documentation leaves open when and how a queued transfer reports an error.
+    fn on_stream(&mut self, function: &str, [handle, buffer, numbers @ ..]: [u64; 5], flags: Option<u8>) -> Done {
+        flags.map(|flags| self.must("cuFileStreamRegister", &[self.stream, u64::from(flags & 7)])).transpose()?;
+        let at = self.put(&[numbers[0], numbers[1], numbers[2], 0]);
+        let code =
+            self.code(&format!("{function}Async"), &[handle, buffer, at, at + 8, at + 16, at + 24, self.stream])?;
+        self.must("cuStreamSynchronize", &[self.stream])?;
+        flags.map(|_| self.must("cuFileStreamDeregister", &[self.stream])).transpose()?;
+        let count = self.word(3) as i64;
+        Ok(if code != 0 || count < 0 { "fails".into() } else { format!("{count} bytes") })
+    }
+
+    fn in_batch(&mut self, batch: u64, parts: u64, writes: bool, call: [u64; 5]) -> Done {
+        let [handle, buffer, len, file_offset, buffer_offset] = call;
+        let entries = (0..parts).flat_map(|part| {
+            let (start, end) = (len * part / parts, len * (part + 1) / parts);
+            let (in_file, in_buffer) = (file_offset.wrapping_add(start), buffer_offset.wrapping_add(start));
+            [1, buffer, in_file, in_buffer, end - start, handle, writes.into(), part]
+        });
+        let list = self.put(&Vec::from_iter(entries));
+        if self.code("cuFileBatchIOSubmit", &[batch, parts, list, 0])? != 0 {
+            return Ok("fails".into());
+        }
+        let mut events = Vec::new();
+        while let left @ 1.. = parts.saturating_sub(events.len() as u64) {
+            let at = self.put(&[left, PATIENCE_SECONDS, 0]);
+            self.must("cuFileBatchIOGetStatus", &[batch, left, at, at + 24, at + 8])?;
+            let count = (self.word(0) as u32 as usize).min(left as usize);
+            if count == 0 {
+                return Ok("never finishes".into());
+            }
+            events.extend((1..=count).map(|index| [0, 1, 2].map(|field| self.word(3 * index + field))));
+        }
+        events.sort_unstable();
+        let counts = events.iter().map(|[_, status, count]| (*status as u32 == COMPLETE).then(|| count.to_string()));
+        Ok(counts.collect::<Option<Vec<_>>>().map_or("fails".into(), |counts| format!("{} bytes", counts.join("+"))))
+    }
+}

@@ -1,0 +1,84 @@
+//! A real process, as the model's host.
+
+use std::fs::{self, OpenOptions};
+use std::io;
+use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::rc::Rc;
+
+use understudy_model::gds::gpu::host::{File, FileId, Host, Opened};
+
+use crate::choices::Chooser;
+use crate::process::Call;
+
+pub struct Caller<'a, 'b> {
+    pub call: &'a Call<'b>,
+    /// `None` while no fault may strike.
+    pub chooser: Option<&'a mut Chooser>,
+}
+
+/// It is opened without `O_DIRECT`, so any alignment works, as it does with cuFile.
+struct Reopened(fs::File);
+
+/// Repeats a read or a write until it has done `len` bytes or can do no more.
+fn persist(len: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> Result<usize, i32> {
+    let mut done = 0;
+    while done < len {
+        match step(done) {
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) if done == 0 => return Err(error.raw_os_error().unwrap_or(libc::EIO)),
+            Ok(0) | Err(_) => break,
+            Ok(count) => done += count,
+        }
+    }
+    Ok(done)
+}
+
+impl File for Reopened {
+    fn read_at(&self, into: &mut [u8], offset: u64) -> Result<usize, i32> {
+        persist(into.len(), |done| self.0.read_at(&mut into[done..], offset + done as u64))
+    }
+
+    fn write_at(&self, bytes: &[u8], offset: u64) -> Result<usize, i32> {
+        persist(bytes.len(), |done| self.0.write_at(&bytes[done..], offset + done as u64))
+    }
+}
+
+impl Caller<'_, '_> {
+    fn link(&self, descriptor: i32) -> String {
+        format!("/proc/{}/fd/{descriptor}", self.call.tid)
+    }
+
+    fn reopen(&self, descriptor: i32) -> io::Result<Opened> {
+        let (link, facts) =
+            (self.link(descriptor), fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.call.tid))?);
+        let flags = facts.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        let (flags, kind) = (flags.ok_or(io::ErrorKind::InvalidData)?, fs::metadata(&link)?.file_type());
+        let name = fs::read_link(&link)?.file_name().unwrap_or_default().as_encoded_bytes().escape_ascii().to_string();
+        let mode = flags & libc::O_ACCMODE;
+        let file = ((kind.is_file() || kind.is_block_device()) && flags & libc::O_PATH == 0)
+            .then(|| OpenOptions::new().read(mode != libc::O_WRONLY).write(mode != libc::O_RDONLY).open(&link));
+        Ok(Opened { name, flags, file: file.transpose()?.map(|file| Rc::new(Reopened(file)) as _) })
+    }
+}
+
+impl Host for Caller<'_, '_> {
+    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+        self.call.read_into(address, into).is_ok()
+    }
+
+    fn write(&mut self, address: u64, bytes: &[u8]) -> bool {
+        self.call.write(address, bytes).is_ok()
+    }
+
+    fn identify(&self, descriptor: i32) -> Option<FileId> {
+        fs::metadata(self.link(descriptor)).ok().map(|file| (file.dev(), file.ino()))
+    }
+
+    fn open(&mut self, descriptor: i32) -> Result<Opened, String> {
+        self.reopen(descriptor).map_err(|error| format!("the stand-in cannot open the file a second time: {error}"))
+    }
+
+    fn strikes(&mut self, fault: &'static str, at: &str) -> bool {
+        self.chooser.as_mut().is_some_and(|chooser| chooser.offer(fault, at))
+    }
+}

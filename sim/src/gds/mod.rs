@@ -1,0 +1,28 @@
+//! The GPU model, served to real programs through stand-ins for NVIDIA's libraries.
+
+mod caller;
+pub mod kit;
+mod server;
+
+use std::io;
+
+pub use server::{Incident, Server};
+
+use crate::process::{Confinement, Program, Supervisor};
+
+/// Runs the same programs any number of times, on the thread that made it.
+pub struct Simulator {
+    /// Runs them.
+    pub supervisor: Supervisor,
+    _libraries: tempfile::TempDir,
+}
+
+impl Simulator {
+    /// Fails if the libraries cannot be written, or programs cannot be supervised.
+    pub fn start(programs: &[Program], virtual_time: bool) -> io::Result<Self> {
+        let libraries = kit::temporary_libraries()?;
+        let programs = Vec::from_iter(programs.iter().map(|program| kit::preloading(program, libraries.path())));
+        let supervisor = Supervisor::start(&programs, &Confinement::None, &[server::CARRIER], virtual_time);
+        Ok(Self { supervisor: supervisor.map_err(io::Error::other)?, _libraries: libraries })
+    }
+}

@@ -1,0 +1,199 @@
+//! Answers the stand-in libraries of every process of a run.
+
+use std::collections::HashMap;
+use std::io;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use understudy_model::gds::gpu::{ADDRESS_SPACE, ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request};
+
+use super::caller::Caller;
+use crate::choices::Chooser;
+use crate::journal::{self, Entry, Keeping};
+use crate::process::{Call, Halt, Handled, Order, Service, Sysno, Tid, Verdict, birth_flags};
+
+// As `standin/library.c` has them.
+pub const CARRIER: Sysno = Sysno::readahead;
+const SIGNATURE: i32 = -0x67_6473;
+const DONE: i64 = 0;
+const AGAIN: i64 = 1;
+const HOST_FUNCTION: i64 = 2;
+const NAME_WORDS: usize = 5;
+const REQUEST_WORDS: usize = NAME_WORDS + ARGUMENTS_MAX + 3;
+
+const PRIVATE: u64 = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as u64;
+
+/// A rule that a process has broken.
+#[derive(Clone, Debug)]
+pub struct Incident {
+    /// The first with its cause.
+    pub misuse: Misuse,
+    /// The status of the process, if it did this by exiting.
+    pub at_exit: Option<i32>,
+}
+
+/// One simulated machine, on which each process has a GPU of its own.
+pub struct Server {
+    /// Decides on the faults.
+    pub chooser: Chooser,
+    /// Whether faults may strike, and mistakes count. They do not during a set-up or a check.
+    pub is_on_trial: bool,
+    /// How many calls have been answered.
+    pub calls: u64,
+    /// What has happened.
+    pub entries: Vec<Entry>,
+    /// One for each rule and cause.
+    pub incidents: Vec<Incident>,
+    /// What has failed because the stand-in cannot do it.
+    pub complaints: Vec<String>,
+    hardware: Hardware,
+    keeping: Keeping,
+    is_real_time: bool,
+    /// The mistakes that have gone to standard error, if they go there.
+    printed: Option<Vec<String>>,
+    gpus: HashMap<Tid, Gpu>,
+    /// Threads are numbered as they make their first calls.
+    numbers: HashMap<Tid, usize>,
+    now: Duration,
+}
+
+impl Server {
+    /// With `prints`, mistakes and complaints go to standard error as they arise.
+    pub fn new(hardware: Hardware, chooser: Chooser, keeping: Keeping, is_real_time: bool, prints: bool) -> Self {
+        Self {
+            chooser,
+            is_on_trial: true,
+            calls: 0,
+            entries: Vec::new(),
+            incidents: Vec::new(),
+            complaints: Vec::new(),
+            hardware,
+            keeping,
+            is_real_time,
+            printed: prints.then(Vec::new),
+            gpus: HashMap::new(),
+            numbers: HashMap::new(),
+            now: Duration::ZERO,
+        }
+    }
+
+    fn on_request(&mut self, call: &mut Call) -> Handled {
+        if !self.gpus.contains_key(&call.process) {
+            let base = call.inject(Sysno::mmap, &[0, ADDRESS_SPACE, libc::PROT_NONE as u64, PRIVATE, u64::MAX, 0])?;
+            let gpu = Gpu::new(self.hardware, base);
+            self.gpus.insert(call.process, if self.is_real_time { gpu.eager() } else { gpu });
+            return Err(Halt::Repeat);
+        }
+        call.take_turn()?;
+        let words: [u64; REQUEST_WORDS] = call.words(call.arguments[1])?;
+        let [.., per_thread_stream, version, texts] = words;
+        let name = Vec::from_iter(
+            words[..NAME_WORDS].iter().flat_map(|word| word.to_le_bytes()).take_while(|byte| *byte != 0),
+        );
+        let function = str::from_utf8(&name).ok().and_then(Function::named).ok_or(Halt::Errno(libc::ENOSYS))?;
+        let request = Request {
+            thread: call.tid,
+            per_thread_stream: per_thread_stream != 0,
+            version: version as u32,
+            texts,
+            ..Request::new(function, &words[NAME_WORDS..])
+        };
+        let gpu = self.gpus.get_mut(&call.process).expect("it has just been looked up");
+        let returned = gpu.call(&mut Caller { call, chooser: self.is_on_trial.then_some(&mut self.chooser) }, &request);
+        gpu.take_events().into_iter().for_each(|event| self.record(call.tid, event));
+        let Some(returned) = returned else { return Ok(Verdict::Return(AGAIN)) };
+        self.calls += 1;
+        let reply = [returned.value as u64, returned.errno.unwrap_or(0) as u64, returned.host_function.unwrap_or(0)];
+        call.write_words(call.arguments[1] + 8 * REQUEST_WORDS as u64, &reply)?;
+        if let Some((span, is_open)) = returned.remap {
+            let rights = if is_open { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+            call.inject(
+                Sysno::mmap,
+                &[span.address, span.len, rights as u64, PRIVATE | libc::MAP_FIXED as u64, u64::MAX, 0],
+            )?;
+        }
+        Ok(Verdict::Return(if returned.host_function.is_some() { HOST_FUNCTION } else { DONE }))
+    }
+
+    fn record(&mut self, thread: Tid, event: Event) {
+        match event {
+            Event::Call(what, result) if self.keeping != Keeping::None => {
+                let next = self.numbers.len() + 1;
+                let actor = format!("P{}", self.numbers.entry(thread).or_insert(next));
+                self.log(Some(actor), what, result);
+            }
+            Event::Call(..) => {}
+            Event::Work(lane, what, result) => self.log(Some(lane), what, result),
+            Event::Fault(what) => self.log(None, what, String::new()),
+            Event::Misuse(misuse) => self.charge(misuse, None),
+            Event::Unsupported(what) => self.complain(what),
+        }
+    }
+
+    fn log(&mut self, actor: Option<String>, what: String, result: String) {
+        self.keeping.add(&mut self.entries, Entry { time: self.now, actor, what, result, errno: None, after: None });
+    }
+
+    fn charge(&mut self, misuse: Misuse, at_exit: Option<i32>) {
+        let is_alike = |known: &Incident| {
+            (known.misuse.rule, &known.misuse.cause, known.at_exit) == (misuse.rule, &misuse.cause, at_exit)
+        };
+        if !self.is_on_trial || self.incidents.iter().any(is_alike) {
+            return;
+        }
+        match &mut self.printed {
+            Some(printed) => {
+                journal::complain(printed, true, format!("error[{}]: the program {}", misuse.rule.name, misuse.text))
+            }
+            None => self.log(None, format!("{}: it {}", misuse.rule.name, misuse.text), String::new()),
+        }
+        self.incidents.push(Incident { misuse, at_exit });
+    }
+}
+
+impl Service for Server {
+    fn call(&mut self, call: &mut Call) -> Handled {
+        match call.number {
+            CARRIER if call.int(0) == SIGNATURE => self.on_request(call),
+            Sysno::fork | Sysno::vfork | Sysno::clone | Sysno::clone3 => {
+                let is_thread = birth_flags(call) & libc::CLONE_THREAD as u64 != 0;
+                let child = call.give_birth()?;
+                let inherited = self.gpus.get(&call.process).filter(|_| !is_thread).map(Gpu::forked);
+                self.gpus.extend(inherited.map(|gpu| (child, gpu)));
+                Ok(Verdict::Pass)
+            }
+            _ => Ok(Verdict::Pass),
+        }
+    }
+
+    fn started(&mut self, _: Tid) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn executed(&mut self, process: Tid, _: Tid) {
+        self.gpus.remove(&process);
+    }
+
+    fn ended(&mut self, tid: Tid, status: ExitStatus) {
+        let left = self.gpus.remove(&tid).filter(|_| status.code().is_some()).map(|gpu| gpu.left_over());
+        left.into_iter().flatten().for_each(|misuse| self.charge(misuse, status.code()));
+    }
+
+    fn faulted(&mut self, process: Tid, address: u64) {
+        let misuse = self.gpus.get(&process).and_then(|gpu| gpu.touched(address));
+        misuse.into_iter().for_each(|misuse| self.charge(misuse, None));
+    }
+
+    fn catch_up(&mut self, now: Duration, _: &mut Vec<Order>) -> Duration {
+        self.now = now;
+        Duration::ZERO
+    }
+
+    fn deadline(&self) -> Option<Duration> {
+        None
+    }
+
+    fn complain(&mut self, what: String) {
+        journal::complain(&mut self.complaints, self.printed.is_some(), what);
+    }
+}

@@ -1,0 +1,77 @@
+//! What has happened in a run of a real program, in words.
+
+use std::fmt;
+use std::io::Write;
+use std::time::Duration;
+
+/// One operation, or one fault.
+#[derive(Clone, Debug)]
+pub struct Entry<State = ()> {
+    /// Since the start.
+    pub time: Duration,
+    /// Who made the call. A fault has nobody.
+    pub actor: Option<String>,
+    /// The call, or what the fault does.
+    pub what: String,
+    /// What the call gave, with the rule behind a refusal.
+    pub result: String,
+    /// The errno of a call that failed.
+    pub errno: Option<i32>,
+    /// The state after it.
+    pub after: Option<State>,
+}
+
+impl<State> fmt::Display for Entry<State> {
+    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+        match &self.actor {
+            Some(actor) => write!(formatter, "[{actor}] {} -> {}", self.what, self.result),
+            None => write!(formatter, "[meanwhile] {}", self.what),
+        }
+    }
+}
+
+/// What becomes of the entries.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Keeping {
+    /// Nothing.
+    #[default]
+    None,
+    /// They go to standard error.
+    Printed,
+    /// They are kept.
+    Words,
+    /// They are kept, with each pid named by the order of appearance, so that two runs read the same.
+    Timeline,
+    /// The same, with their states.
+    States,
+}
+
+/// The most entries that are kept.
+const ENTRIES_MAX: usize = 200_000;
+
+const COMPLAINTS_MAX: usize = 100;
+
+fn print(text: &impl fmt::Display) {
+    _ = std::io::stderr().write_all(format!("understudy: {text}\n").as_bytes());
+}
+
+impl Keeping {
+    pub(crate) fn add<State>(self, entries: &mut Vec<Entry<State>>, entry: Entry<State>) {
+        match self {
+            Self::None => {}
+            Self::Printed => print(&entry),
+            _ if entries.len() < ENTRIES_MAX => entries.push(entry),
+            _ => {}
+        }
+    }
+}
+
+/// Adds to what the user is told, unless it is there already.
+pub(crate) fn complain(complaints: &mut Vec<String>, is_printed: bool, what: String) {
+    if !complaints.contains(&what) && complaints.len() < COMPLAINTS_MAX {
+        if is_printed {
+            print(&what);
+        }
+        complaints.push(what);
+    }
+}
