@@ -5,6 +5,7 @@ mod cgroup;
 #[path = "../../tests/support/compilers.rs"]
 mod compilers;
 mod frames;
+mod gds;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
 mod patch;
@@ -67,7 +68,7 @@ fn default_check() {
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 15] = [
+    let benchmarks: [(&str, fn()); 17] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
@@ -82,6 +83,8 @@ fn main() {
         ("frames-rate", frames::rate),
         ("frames-memory", frames::memory),
         ("frames-depth", frames::depth),
+        ("gds-reads", gds::reads),
+        ("gds-explore", gds::explore),
         ("check", default_check),
     ];
     for (_, benchmark) in

@@ -82,8 +82,11 @@ fn every_listed_rule_is_explained_and_in_the_manual() {
     let sandbox = Sandbox::new();
     for suite in items(&sandbox.json(0, &["list"])["suites"]) {
         let read = |page: &str| std::fs::read_to_string(repository().join(format!("docs/{page}.md"))).unwrap();
-        let pages =
-            if suite["name"] == "cgroup" { &["cgroup-suite", "cgroup-explore"][..] } else { &[text(&suite["name"])] };
+        let pages = match text(&suite["name"]) {
+            "cgroup" => vec!["cgroup-suite", "cgroup-explore"],
+            "gds" => vec!["gds", "gds-explore", "gds-helpers", "gds-conformance"],
+            name => vec![name],
+        };
         let manual = String::from_iter(pages.iter().chain(&["commands"]).map(|page| read(page)));
         for name in items(&suite["rules"]).iter().map(|rule| text(&rule["name"])) {
             assert!(sandbox.run(&["explain", name]).exits(0).stdout.contains("Source: "));
@@ -103,7 +106,7 @@ fn a_subject_chooses_its_suites_and_a_version_its_release() {
     };
     assert_eq!(chosen(&["cilium-ebpf"]), ["bitfield 0.9.1", "bitfield 0.11.0"]);
     assert_eq!(chosen(&["openmpi@5", "libbpf@bookworm", "libbpf@1.1.2"]), ["bitfield 1.1.2", "patch 5.0.7"]);
-    assert_eq!(chosen(&["reference"]), ["bitfield ", "cgroup ", "frames ", "patch "]);
+    assert_eq!(chosen(&["reference"]), ["bitfield ", "cgroup ", "frames ", "gds ", "patch "]);
 }
 
 #[test]

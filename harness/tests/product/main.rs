@@ -13,6 +13,7 @@ mod engine;
 mod exec;
 mod explore;
 mod frames;
+mod gds;
 mod guard;
 mod hooks;
 #[path = "../support/kernel.rs"]

@@ -7,12 +7,13 @@ use serde_json::Value;
 use understudy::bitfield::Bitfield;
 use understudy::cgroup::Cgroups;
 use understudy::frames::Frames;
+use understudy::gds::Gds;
 use understudy::patch::Patching;
 use understudy::{Outcome, Report, Subject};
 
 use crate::sandbox::{Sandbox, items, repository, text};
 
-fn compare(report: &Report) {
+pub fn compare(report: &Report) {
     let run = &report.runs[0];
     snapshot(format!("{} {} {}", run.suite, run.subject, run.version).trim_end(), report);
     assert_eq!(report.outcome, Outcome::Clean);
@@ -54,6 +55,9 @@ snapshots! {
     libdw_of_bookworm: Frames, "libdw@bookworm";
     libdw_of_trixie: Frames, "libdw@trixie";
     framehop: Frames, "framehop";
+    gds_reference: Gds, "reference";
+    cufile_samples_twin: Gds, "cufile-samples-twin";
+    library_handle: Gds, "library-handle";
     patch_reference: Patching, "reference";
     openmpi_of_bookworm: Patching, "openmpi@bookworm";
     openmpi_of_trixie: Patching, "openmpi@trixie";
@@ -80,6 +84,6 @@ fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
         assert!(items(&result["runs"][0]["findings"]).iter().any(same), "{}", entry.path().display());
         suites.insert(text(&saved["suite"]).to_owned());
     }
-    assert_eq!(Vec::from_iter(suites), ["bitfield", "cgroup", "frames", "patch"]);
+    assert_eq!(Vec::from_iter(suites), ["bitfield", "cgroup", "frames", "gds", "patch"]);
     sandbox.run(&["replay", corpora.to_str().unwrap(), "--subject", "reference"]).exits(0);
 }

@@ -2,9 +2,11 @@
 
 use understudy::Subject;
 use understudy::frames::Frames;
+use understudy::gds::Gds;
 use understudy::internal::{answers, cases, gator_records, in_scope};
 use understudy_model::cpu::Span;
 use understudy_model::frames::gator_twin::{self, Build, Interrupt, Mode, Record};
+use understudy_model::gds::helpers::samples_twin;
 
 use crate::frames::accuracy::{builds, cell, check};
 use crate::sandbox::Sandbox;
@@ -80,4 +82,35 @@ fn a_new_bug_in_gator_does_not_hide_behind_the_known_ones() {
     ] {
         check(1, &source.replacen(old, new, 1));
     }
+}
+
+#[test]
+#[ignore = "needs cufile_sample_utils.h in UNDERSTUDY_SOURCES"]
+fn the_cufile_samples_and_their_twin_agree() {
+    let samples = Subject::<Gds>::named("cufile-samples").unwrap().remove(0).version("");
+    let tasks = Vec::from_iter(cases::<Gds>(1, Some(10_000)));
+    for (case, real) in tasks.iter().zip(answers(&samples, &tasks).unwrap()) {
+        assert_eq!(Some(&samples_twin::perform(case.task().unwrap())), real.unwrap().answer(), "{case:?}");
+    }
+    crate::reports::compare(&samples.check().run().unwrap());
+}
+
+#[test]
+#[ignore = "needs cufile_sample_utils.h in UNDERSTUDY_SOURCES"]
+fn a_new_bug_in_the_samples_is_found_and_a_fixed_one_is_missed() {
+    let (sandbox, folder) = (Sandbox::new(), std::env::var("UNDERSTUDY_SOURCES").unwrap());
+    let source = std::fs::read_to_string(format!("{folder}/cufile_sample_utils.h")).unwrap();
+    let check = |status, old: &str, new: &str| {
+        let subject = format!("cufile-samples={}", sandbox.write("utils.h", source.replacen(old, new, 1)));
+        sandbox.json(status, &["check", "--subject", &subject, "--cases", "2000"])["runs"][0]["absent_defects"].take()
+    };
+    for (old, new) in [
+        ("devbuf += size", ""),
+        ("fp.gcount());\n\t\t}\n\t\tbytes", "size);}bytes"),
+        ("std::hex", "std::oct"),
+        ("dlclose (", "("),
+    ] {
+        check(1, old, new);
+    }
+    assert!(check(0, "(0, rmax_)", "(0, rmax_ - 1)").as_array().unwrap().contains(&"inclusive-bound".into()));
 }

@@ -55,7 +55,9 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         let is_idle = W::calls(&server) == calls_before;
         let claims_success = matches!(main, End::Exit(status) if self.schedule.allows(status));
         let check = (claims_success && job.check.is_some()).then(|| run(Part::Check, &mut server)).transpose()?;
-        let said = String::from_utf8_lossy(&self.output.tail(600)).trim_end().to_owned();
+        let said = String::from_utf8_lossy(&self.output.tail(600))
+            .trim_end()
+            .replace(&*self.temporary.path().to_string_lossy(), "$TMPDIR");
         let Record { chooser, timeline, mistakes, mut complaints, warnings, unsupported } = W::record(server, &said);
         complaints
             .extend(is_idle.then(|| format!("the program made no call on {}, so it could meet no fault", W::CALLEE)));

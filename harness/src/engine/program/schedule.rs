@@ -121,7 +121,7 @@ impl<W: Surroundings> Schedule<W> {
         };
         let mistake = self.mistakes(seen).find(|one| one.rule == violation.rule.name && one.cause == violation.cause);
         let deed = match (mistake, &seen.check) {
-            (Some(mistake), _) => format!("{},", mistake.text),
+            (Some(mistake), _) => mistake.text.clone(),
             (None, Some(check)) => format!("claims success, and the check {}", words(check)),
             (None, None) => words(&seen.main),
         };
@@ -129,7 +129,7 @@ impl<W: Surroundings> Schedule<W> {
             if self.faults.is_empty() { "with no fault at all".into() } else { format!("after {}", self.location()) };
         let said = (!seen.said.is_empty()).then(|| format!("its last output:\n{}", seen.said));
         Description {
-            summary: format!("{deed} {cause}"),
+            summary: if mistake.is_some() { format!("{deed} ({cause})") } else { format!("{deed} {cause}") },
             pictures: Vec::from_iter(
                 (!seen.timeline.is_empty()).then(|| Picture::Timeline { moments: seen.timeline.clone() }),
             ),

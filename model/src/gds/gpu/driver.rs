@@ -10,8 +10,8 @@ use super::host::{NO_DRIVER, REGISTER_FAILS};
 use super::session::{Outcome, Session};
 use super::{Life, memory::Found};
 
-/// 1.14.
-const VERSION: u32 = 1140;
+/// 1.20.
+const VERSION: u32 = 1200;
 const RDMA: u64 = 1;
 const STREAM_FLAGS: u64 = 0xf;
 
@@ -33,6 +33,8 @@ impl Default for Limits {
 #[derive(Default)]
 pub struct Driver {
     life: Life,
+    /// Each open needs a close. A first use counts as one.
+    users: u64,
     limits: Limits,
     pub files: BTreeMap<u64, Registered>,
     /// Handles that closing the driver has ended.
@@ -60,7 +62,9 @@ impl Session<'_> {
             self.gpu.driver.life = if fails { Life::Failed } else { Life::Started };
             self.gpu.has_been_refused |= fails;
         }
-        self.driver_is_open()
+        self.driver_is_open()?;
+        self.gpu.driver.users += u64::from(self.gpu.driver.users == 0 || self.blamed == "cuFileDriverOpen");
+        Ok(())
     }
 
     fn driver_is_open(&mut self) -> Outcome {
@@ -69,6 +73,10 @@ impl Session<'_> {
 
     pub fn close_driver(&mut self) -> Outcome {
         self.driver_is_open()?;
+        if self.gpu.driver.users > 1 {
+            self.gpu.driver.users -= 1;
+            return Ok(());
+        }
         if self.gpu.queue.pending().any(|work| work.transfer().is_some()) {
             self.finish_transfers("the driver", |_| true)?;
             return self.refuse(cufile::CLOSING, "");
@@ -81,7 +89,7 @@ impl Session<'_> {
     }
 
     pub fn use_count(&mut self) -> Outcome {
-        self.returned.value = (self.gpu.driver.life == Life::Started).into();
+        self.returned.value = self.gpu.driver.users as i64;
         Ok(())
     }
 
@@ -108,7 +116,7 @@ impl Session<'_> {
 
     /// An open driver keeps its limits.
     fn change_limits(&mut self, kib: u64, change: impl FnOnce(&mut Limits)) -> Outcome {
-        if kib == 0 || (kib % 4 != 0 && kib != u64::MAX) {
+        if kib % 4 != 0 && kib != u64::MAX {
             return self.refuse(cufile::UNSUPPORTED_LIMIT, "a limit is in KiB, and a multiple of 4");
         }
         if self.gpu.driver.life != Life::Started {

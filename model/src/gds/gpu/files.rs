@@ -8,7 +8,8 @@ use super::session::{Outcome, Session};
 
 const LINUX_DESCRIPTOR: u32 = 1;
 const USER_SPACE_FILE_SYSTEM: u32 = 3;
-const FORBIDDEN_FLAGS: [(i32, &str); 2] = [(0o2000, "O_APPEND"), (0o4000, "O_NONBLOCK")];
+const FORBIDDEN_FLAGS: [(i32, &str); 4] =
+    [(0o2000, "O_APPEND"), (0o4000, "O_NONBLOCK"), (0o40_0000, "O_NOFOLLOW"), (0o2000_0000, "O_TMPFILE")];
 
 #[derive(Clone)]
 pub struct Registered {

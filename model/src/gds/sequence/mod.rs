@@ -2,9 +2,11 @@
 //!
 //! They make only mistakes for which the documentation promises an error.
 
+mod any_calls;
 mod modelled;
 mod perform;
 
+pub use any_calls::any_calls;
 pub use modelled::Modelled;
 pub use perform::{BUFFER_LEN, FILE_LEN, Process, SCRATCH_LEN, SLOTS, perform};
 use serde::{Deserialize, Serialize};

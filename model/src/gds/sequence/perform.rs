@@ -108,17 +108,18 @@ impl Performer<'_> {
             self.must("cuMemsetD8", &[self.buffers[slot(index)], 1 + u64::from(index), BUFFER_LEN])?;
         }
         self.must("cuCtxSynchronize", &[])?;
-        self.must("cuFileDriverOpen", &[])
+        if self.code("cuFileUseCount", &[])? == 0 { self.must("cuFileDriverOpen", &[]) } else { Ok(()) }
     }
 
     fn tidy(&mut self) -> Done<()> {
         for index in 0..SLOTS {
+            self.step(Step::DeregisterFile { file: index })?;
             if self.is_registered[slot(index)] {
                 self.step(Step::DeregisterBuffer { buffer: index })?;
             }
         }
-        // However a library counts its users, this is enough.
-        (0..64).try_for_each(|_| self.step(Step::CloseDriver).map(drop))?;
+        // A real driver is slow to open, so it stays open for the next sequence.
+        (1..self.code("cuFileUseCount", &[])?).try_for_each(|_| self.must("cuFileDriverClose", &[]))?;
         self.buffers.into_iter().try_for_each(|buffer| self.must("cuMemFree", &[buffer]))?;
         self.must("cuStreamDestroy", &[self.stream])
     }
@@ -128,7 +129,6 @@ impl Performer<'_> {
             Step::OpenDriver => self.code("cuFileDriverOpen", &[])?,
             Step::CloseDriver => {
                 (0..SLOTS).try_for_each(|file| self.step(Step::DeregisterFile { file }).map(drop))?;
-                self.is_registered = Default::default();
                 self.code("cuFileDriverClose", &[])?
             }
             Step::Properties => {

@@ -19,7 +19,9 @@ fn step(choices: &mut Choices) -> Option<Step> {
     let mode = MODES[choices.sometimes(MODES.len() as u64) as usize];
     let len = any_of(choices, &[4096, 1, 0, 5000, 65536, buffer_len, buffer_len + 1]) as u32;
     let file_offset = any_of(choices, &[0, 0, 0, 4096, 1, file_len - 1, file_len, file_len + 4096, -1]);
-    let buffer_offset = any_of(choices, &[0, 0, 0, 0, 4096, 1, buffer_len - 4096, -1]);
+    // A real library need not notice a transfer that leaves its allocation.
+    let buffer_offset = any_of(choices, &[0, 0, 0, 4096, 1, buffer_len - 4096]);
+    let within = len.min((buffer_len - buffer_offset) as u32);
     let way = any_of(
         choices,
         &[Way::Now, Way::Now, Way::Now, Way::Stream(None), Way::Stream(Some(7)), Way::Batch(1), Way::Batch(3)],
@@ -28,7 +30,9 @@ fn step(choices: &mut Choices) -> Option<Step> {
     Some(match kind {
         0 => return None,
         1..=5 => Step::RegisterFile { file, mode },
-        6..=15 => Step::Transfer(Transfer { writes: kind > 11, way, file, buffer, len, file_offset, buffer_offset }),
+        6..=15 => {
+            Step::Transfer(Transfer { writes: kind > 11, way, file, buffer, len: within, file_offset, buffer_offset })
+        }
         16 | 17 => Step::RegisterBuffer { buffer, len },
         18 => Step::DeregisterBuffer { buffer },
         19 => Step::DeregisterFile { file },

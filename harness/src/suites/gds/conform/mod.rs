@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use understudy_model::gds::gpu::Hardware;
-use understudy_model::gds::sequence::{Modelled, Step, Way, perform};
+use understudy_model::gds::sequence::{Modelled, Step, Transfer, Way, perform};
 use understudy_model::rule::MODEL_DIFFERS;
 use understudy_model::{Rule, Violation};
 
@@ -136,6 +136,12 @@ impl Suite for Conformance {
 }
 
 fn shown(step: &Step) -> String {
+    if let Step::Transfer(Transfer { file, buffer, len, file_offset, buffer_offset, .. }) = step {
+        return format!(
+            "{}: {len} bytes, file {file} at {file_offset}, buffer {buffer} at {buffer_offset}",
+            topic(step)
+        );
+    }
     json!(step)
         .to_string()
         .replace(['"', '}'], "")

@@ -35,10 +35,10 @@ fn load(path: &Path) -> Result<Library, String> {
 }
 
 fn find(library: &Library, name: &str) -> Result<Function, String> {
+    let has_versions = !name.starts_with("cuFile") || name == "cuFileDriverClose";
+    let newest = if has_versions { format!("{name}_v2") } else { name.into() };
     // SAFETY: the functions that a sequence calls fit `Function`, and no library is unloaded.
-    unsafe { library.get::<Function>(format!("{name}_v2")).or_else(|_| library.get(name)) }
-        .map(|found| *found)
-        .map_err(explained)
+    unsafe { library.get::<Function>(newest).or_else(|_| library.get(name)) }.map(|found| *found).map_err(explained)
 }
 
 impl Real {

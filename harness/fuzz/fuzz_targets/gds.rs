@@ -1,0 +1,6 @@
+//! Guided search in the `gds` suite. `UNDERSTUDY_SUBJECT` takes what `--subject` does.
+#![no_main]
+
+use understudy::gds::Gds;
+
+understudy_fuzz::target!(Gds, "cufile-samples-twin");
