@@ -102,3 +102,10 @@ pub fn digest(bytes: &[u8]) -> u64 {
 pub fn quoted(word: &str) -> String {
     shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
 }
+
+/// A name as it is, if it is short and plain, and otherwise its start and a digest.
+pub fn file_name(name: &str) -> String {
+    let plain =
+        String::from_iter(name.chars().take_while(|own| own.is_ascii_alphanumeric() || "-_".contains(*own)).take(40));
+    if plain == name && !name.is_empty() { plain } else { format!("{plain}_{:08x}", digest(name.as_bytes()) >> 32) }
+}

@@ -28,7 +28,14 @@
 //! In a test, end with [`Check::assert_clean`] instead. A clean check says that no generated case
 //! broke a rule, not that none can.
 #![cfg_attr(
-    not(all(feature = "bitfield", feature = "cgroup", feature = "frames", feature = "gds", feature = "patch")),
+    not(all(
+        feature = "bitfield",
+        feature = "cgroup",
+        feature = "frames",
+        feature = "fuzz",
+        feature = "gds",
+        feature = "patch"
+    )),
     allow(dead_code, unused)
 )]
 
@@ -65,6 +72,7 @@ pub mod internal {
     #[cfg(feature = "cgroup")]
     pub use crate::cgroup::conform::{RealKernel, failing_part, kernels, shrink_difference, with_disks};
     pub use crate::cli::main;
+    pub use crate::engine::Suite;
     pub use crate::engine::probe::*;
     #[cfg(feature = "frames")]
     pub use crate::frames::subjects::gator::records as gator_records;

@@ -6,6 +6,7 @@
 pub mod cgroup;
 #[cfg(feature = "process")]
 pub mod choices;
+pub mod coverage;
 #[cfg(feature = "cpu")]
 pub mod cpu;
 #[cfg(feature = "frames")]

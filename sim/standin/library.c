@@ -1,5 +1,5 @@
 /*
- * Stands in for libcufile, libcudart or libcuda. It has no state: each call goes to the supervisor,
+ * Stands in for libcufile, libcudart or libcuda. Each call goes to the supervisor,
  * inside a system call that every container allows and that fails harmlessly without one.
  *
  * FUNCTIONS is EACH(name) for each of the library's functions.
@@ -15,7 +15,7 @@
 
 /* As sim/src/gds/server.rs has them. */
 #define SIGNATURE -0x676473
-enum { DONE, AGAIN, HOST_FUNCTION };
+enum { DONE, AGAIN, HOST_FUNCTION, EARLY };
 struct message {
     char name[40];
     long arguments[7], per_thread_stream, release, texts;
@@ -49,6 +49,15 @@ static void give_up(const char *name, const char *why)
     _exit(127);
 }
 
+/* Virtual time moves only while every thread sleeps, so one that polls must sleep too. */
+static _Thread_local useconds_t pause_us;
+
+static void pause_longer(void)
+{
+    pause_us = pause_us < 5000 ? 2 * pause_us + 20 : pause_us;
+    usleep(pause_us);
+}
+
 static long ask(const char *name, long per_thread_stream, const long arguments[7])
 {
     static char texts[4096];
@@ -59,7 +68,11 @@ static long ask(const char *name, long per_thread_stream, const long arguments[7
     memcpy(message.name, name, strnlen(name, sizeof message.name - 1));
     memcpy(message.arguments, arguments, sizeof message.arguments);
     while ((state = syscall(SYS_readahead, SIGNATURE, &message, 0)) == AGAIN)
-        usleep(200);
+        pause_longer();
+    if (state == EARLY)
+        pause_longer();
+    else
+        pause_us /= 2;
     if (state < 0)
         give_up(name, errno == ENOMEM ? "cannot reserve the GPU's addresses; raise `ulimit -v`"
                                       : "is a stand-in, and works only under `understudy gds run` or `gds explore`");

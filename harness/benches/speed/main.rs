@@ -1,17 +1,22 @@
 //! The figures of `docs/performance.md`, each beside its baseline: `cargo bench [-- NAME…]`.
 
 mod bitfield;
+#[path = "../../tests/support/bugs/mod.rs"]
+mod bugs;
 mod cgroup;
 #[path = "../../tests/support/compilers.rs"]
 mod compilers;
 mod frames;
 mod gds;
+mod harness;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
 mod patch;
 mod programs;
 #[path = "../../tests/support/qemu.rs"]
 mod qemu;
+#[path = "../../tests/support/trees.rs"]
+mod trees;
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -60,15 +65,10 @@ fn understudy(arguments: &[&str]) -> Command {
     command
 }
 
-fn default_check() {
-    let time = seconds(|| assert!(understudy(&["check"]).status().unwrap().success()));
-    println!("default check: {time:.1} s (under 60: {})", verdict(time < 60.0));
-}
-
 fn main() {
     let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 17] = [
+    let benchmarks: [(&str, fn()); 19] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
@@ -85,7 +85,9 @@ fn main() {
         ("frames-depth", frames::depth),
         ("gds-reads", gds::reads),
         ("gds-explore", gds::explore),
-        ("check", default_check),
+        ("check", harness::default_check),
+        ("cores", harness::cores),
+        ("planted", harness::planted),
     ];
     for (_, benchmark) in
         benchmarks.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name))

@@ -3,4 +3,4 @@
 
 use understudy::bitfield::Bitfield;
 
-understudy_fuzz::target!(Bitfield, "aya");
+understudy_fuzz::target!(Bitfield, "reference", "aya");

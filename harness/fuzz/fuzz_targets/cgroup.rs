@@ -3,4 +3,4 @@
 
 use understudy::cgroup::Cgroups;
 
-understudy_fuzz::target!(Cgroups, "slurm-twin");
+understudy_fuzz::target!(Cgroups, "reference", "slurm-twin");

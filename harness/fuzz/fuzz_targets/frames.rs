@@ -3,4 +3,4 @@
 
 use understudy::frames::Frames;
 
-understudy_fuzz::target!(Frames, "gator-twin");
+understudy_fuzz::target!(Frames, "reference", "gator-twin");

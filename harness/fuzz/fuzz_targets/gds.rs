@@ -3,4 +3,4 @@
 
 use understudy::gds::Gds;
 
-understudy_fuzz::target!(Gds, "cufile-samples-twin");
+understudy_fuzz::target!(Gds, "reference", "cufile-samples-twin");

@@ -3,4 +3,4 @@
 
 use understudy::patch::Patching;
 
-understudy_fuzz::target!(Patching, "openmpi");
+understudy_fuzz::target!(Patching, "reference");

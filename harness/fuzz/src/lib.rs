@@ -1,14 +1,15 @@
 //! What the fuzz targets share.
 
-/// A libFuzzer target for a suite's reference, and for `UNDERSTUDY_SUBJECT` or else `$default`.
+/// A libFuzzer target for `UNDERSTUDY_SUBJECT`, or else for some subjects that need no set-up.
 #[macro_export]
 macro_rules! target {
-    ($suite:ty, $default:literal) => {
+    ($suite:ty, $($default:literal),+) => {
         thread_local! {
             static FUZZER: std::cell::RefCell<understudy::Fuzzer<$suite>> = {
-                let chosen = std::env::var("UNDERSTUDY_SUBJECT").unwrap_or($default.into());
-                let subjects = ["reference", &chosen].map(|spec| understudy::Subject::named(spec).unwrap());
-                understudy::Fuzzer::new(subjects.into_iter().flatten()).unwrap().into()
+                let chosen = std::env::var("UNDERSTUDY_SUBJECT");
+                let specs = chosen.as_deref().map_or(vec![$($default),+], |spec| vec![spec]);
+                let subjects = specs.into_iter().flat_map(|spec| understudy::Subject::named(spec).unwrap());
+                understudy::Fuzzer::new(subjects).unwrap().into()
             };
         }
 

@@ -6,13 +6,14 @@ use std::time::Duration;
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
 use crate::engine::DEFAULT_SAVE_FOLDER;
+use crate::report::Shard;
 
 /// Tests low-level systems code against models, without root, a foreign CPU or a GPU
 #[derive(Parser)]
 #[command(
     name = "understudy",
     version,
-    after_help = "Exit status: 0 nothing new, 1 findings, 2 wrong usage or unreadable input, 3 incomplete"
+    after_help = "Example: understudy setup && understudy check\n\nExit status: 0 nothing new, 1 findings, 2 wrong usage or unreadable input, 3 incomplete"
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -35,10 +36,46 @@ pub enum Command {
         /// Cases for each subject [default: the whole enumeration, and a third more at random]
         #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
         cases: Option<NonZeroU64>,
+        /// Run every Nth case, counting from 1; `report` joins the results
+        #[arg(long, value_name = "I/N")]
+        shard: Option<Shard>,
         #[command(flatten)]
         common: Common,
     },
+    /// Search for a given time, guided by coverage
+    #[cfg(feature = "fuzz")]
+    #[command(after_help = "Example: understudy fuzz patch --time 20m --shard 1/4 --format json --output shard-1.json")]
+    Fuzz(super::campaigns::Fuzz),
+    /// `corpus merge` and `minimise`: look after a campaign's inputs
+    #[cfg(feature = "fuzz")]
+    #[command(subcommand, after_help = "Example: understudy corpus minimise understudy-corpus")]
+    Corpus(super::campaigns::CorpusCommand),
+    /// Merge results and shards, and write them in any format; exits as they did
+    #[command(after_help = "Example: understudy report shard-*.json --baseline main.json --format markdown")]
+    Report {
+        /// Results that were written with --format json
+        #[arg(value_name = "RESULT.json", required = true)]
+        files: Vec<PathBuf>,
+        #[command(flatten)]
+        common: Common,
+    },
+    /// Keep saved cases as regression tests, in a folder for each suite
+    #[command(after_help = "Example: understudy promote understudy-findings/bitfield-wrong-value-d496e2268b.json")]
+    Promote {
+        /// Saved cases, or folders of them
+        #[arg(value_name = "FILE", required = true)]
+        files: Vec<PathBuf>,
+        /// Where they go
+        #[arg(long, value_name = "DIR", default_value = "corpora")]
+        to: PathBuf,
+    },
+    /// Print a script that completes this command in a shell
+    #[command(
+        after_help = "Example: understudy completions bash > ~/.local/share/bash-completion/completions/understudy"
+    )]
+    Completions { shell: clap_complete::Shell },
     /// Show the suites, their rules, and whether each subject is ready
+    #[command(after_help = "Example: understudy list --format json")]
     List {
         #[command(flatten)]
         output: Output,
@@ -74,23 +111,23 @@ pub enum Command {
     },
     /// `bitfield scan`: check the bitfields of real BTF
     #[cfg(feature = "bitfield")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: understudy bitfield scan /sys/kernel/btf/vmlinux")]
     Bitfield(BitfieldCommand),
     /// `cgroup run`, `explore` and `conform`: programs on a simulated cgroupfs
     #[cfg(feature = "cgroup")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: understudy cgroup run -- cat /sys/fs/cgroup/cgroup.controllers")]
     Cgroup(super::cgroup::CgroupCommand),
     /// `frames check`: unwind a real program at every instruction
     #[cfg(feature = "frames")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: understudy frames check ./driver")]
     Frames(super::frames::FramesCommand),
     /// `gds run`, `explore`, `conform` and `sdk`: programs on a simulated GPU
     #[cfg(feature = "gds")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: understudy gds explore -- ./loader weights.bin")]
     Gds(super::gds::GdsCommand),
     /// `patch verify`, `scan` and `model`: patches in a file, on a library, and among threads
     #[cfg(feature = "patch")]
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example: understudy patch scan /lib/x86_64-linux-gnu/libc.so.6")]
     Patch(super::patch::PatchCommand),
 }
 
@@ -99,7 +136,11 @@ impl Command {
     pub fn inputs(&self) -> Option<(&Common, Vec<&PathBuf>)> {
         match self {
             Self::Check { common, .. } => Some((common, Vec::new())),
-            Self::Replay { files, common, .. } => Some((common, files.iter().collect())),
+            #[cfg(feature = "fuzz")]
+            Self::Fuzz(fuzz) => Some((&fuzz.common, Vec::new())),
+            Self::Replay { files, common, .. } | Self::Report { files, common } => {
+                Some((common, files.iter().collect()))
+            }
             #[cfg(feature = "bitfield")]
             Self::Bitfield(BitfieldCommand::Scan { files, base, common, .. }) => {
                 Some((common, files.iter().chain(base).collect()))
@@ -112,13 +153,21 @@ impl Command {
             Self::Gds(command) => command.inputs(),
             #[cfg(feature = "patch")]
             Self::Patch(command) => Some(command.inputs()),
-            Self::List { .. } | Self::Explain { .. } | Self::Setup { .. } => None,
+            _ => None,
         }
     }
 }
 
 pub fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse().map_err(|_| "it must be a whole number, 1 or more")
+}
+
+pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.trim().parse().ok().map(Duration::from_secs);
+    seconds
+        .or_else(|| humantime::parse_duration(text).ok())
+        .filter(|time| !time.is_zero())
+        .ok_or("a duration is like 90s, 20m or 2h, and more than zero")
 }
 
 #[derive(Subcommand)]
@@ -153,7 +202,7 @@ pub struct Common {
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
     pub jobs: Option<NonZeroUsize>,
     /// How long one answer may take before it is a hang [default: 3s; for a run under `explore`, 10s]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     pub timeout: Option<Duration>,
     /// Where failing cases go
     #[arg(long, value_name = "DIR", default_value = DEFAULT_SAVE_FOLDER)]
@@ -161,15 +210,20 @@ pub struct Common {
     /// An earlier result, whose findings count as known
     #[arg(long, value_name = "RESULT.json")]
     pub baseline: Option<PathBuf>,
-    #[command(flatten)]
-    pub output: Output,
-}
-
-#[derive(Args)]
-pub struct Output {
     /// The form of the result
     #[arg(long, value_enum, default_value_t = Format::Human)]
     pub format: Format,
+    /// Write the result to this file, not to standard output
+    #[arg(long, value_name = "FILE")]
+    pub output: Option<PathBuf>,
+}
+
+/// The options of `list` and `explain`.
+#[derive(Args)]
+pub struct Output {
+    /// The form of the result
+    #[arg(long, value_parser = ["human", "json"], default_value = "human")]
+    pub format: String,
     /// Write the result to this file, not to standard output
     #[arg(id = "output", long, value_name = "FILE")]
     pub file: Option<PathBuf>,
@@ -179,6 +233,10 @@ pub struct Output {
 pub enum Format {
     Human,
     Json,
+    Junit,
+    Sarif,
+    Markdown,
+    Html,
 }
 
 #[cfg(test)]
@@ -186,5 +244,20 @@ mod tests {
     #[test]
     fn no_two_arguments_clash() {
         <super::Arguments as clap::CommandFactory>::command().debug_assert();
+    }
+
+    #[test]
+    fn every_command_has_an_example_that_parses() {
+        let mut commands = vec![<super::Arguments as clap::CommandFactory>::command()];
+        while let Some(command) = commands.pop() {
+            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let example = help
+                .lines()
+                .find_map(|line| line.strip_prefix("Example: "))
+                .unwrap_or_else(|| panic!("{}", command.get_name()));
+            let words = shlex::split(example).unwrap().into_iter().take_while(|word| word != "&&" && word != ">");
+            assert!(<super::Arguments as clap::Parser>::try_parse_from(words).is_ok(), "{example}");
+            commands.extend(command.get_subcommands().cloned());
+        }
     }
 }

@@ -5,10 +5,15 @@ use std::fmt::Write;
 use serde_json::json;
 use understudy_model::Rule;
 
-use super::{Output, emit};
+use super::arguments::Output;
+use super::{as_json, deliver};
 use crate::error::{Error, Result};
 use crate::files::FORMAT;
 use crate::suites::{ALL, AnySubject, AnySuite};
+
+fn emit(output: &Output, data: &serde_json::Value, human: impl FnOnce() -> String) -> Result<()> {
+    deliver(output.file.as_deref(), &if output.format == "json" { as_json(data)? } else { human() })
+}
 
 /// Each subject, and whether it is tested by default.
 fn subjects(suite: &dyn AnySuite) -> Vec<(Box<dyn AnySubject>, bool)> {

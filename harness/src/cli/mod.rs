@@ -1,6 +1,9 @@
 //! Argument parsing and printing.
 
 mod arguments;
+#[cfg(feature = "fuzz")]
+mod campaigns;
+mod cases;
 mod catalogue;
 #[cfg(feature = "cgroup")]
 mod cgroup;
@@ -13,21 +16,22 @@ mod gds;
 mod patch;
 #[cfg(any(feature = "cgroup", feature = "gds"))]
 mod programs;
+mod results;
 
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU64;
-use std::path::PathBuf;
+use std::path::Path;
 use std::process::ExitCode;
 
-use annotate_snippets::Renderer;
-use arguments::{Arguments, Command, Common, Format, Output};
-use clap::Parser;
+use arguments::{Arguments, Command, Format};
+use clap::{CommandFactory, Parser};
+use results::report;
 use serde::Serialize;
 
-use crate::engine::{Baseline, SavedCase, Settings, save_findings};
+use crate::engine::Settings;
 use crate::error::{Context, Error, Result};
-use crate::files::{json_files, write_atomically};
-use crate::report::{Outcome, Report, printable, render};
+use crate::files::write_atomically;
+use crate::report::{Report, Shard, printable};
 
 const CLEAN: u8 = 0;
 const FINDINGS: u8 = 1;
@@ -47,16 +51,28 @@ fn complain(error: &Error) -> u8 {
 fn execute(command: Command) -> Result<u8> {
     protect_inputs(&command)?;
     match command {
-        Command::Check { suites, subjects, seed, cases, common } => report(&common, |settings| {
-            let settings = Settings { seed, cases: cases.map(NonZeroU64::get), ..settings.clone() };
+        Command::Check { suites, subjects, seed, cases, shard, common } => report(&common, |settings| {
+            let settings = Settings {
+                seed,
+                cases: cases.map(NonZeroU64::get),
+                shard: shard.unwrap_or(Shard::WHOLE),
+                ..settings.clone()
+            };
             let runs = choose::subjects(&suites, &subjects.specs)?.into_iter().map(|subject| subject.search(&settings));
             Ok(Report::new(runs.collect::<Result<_>>()?))
         }),
+        #[cfg(feature = "fuzz")]
+        Command::Fuzz(fuzz) => report(&fuzz.common, |settings| fuzz.run(settings)),
+        #[cfg(feature = "fuzz")]
+        Command::Corpus(command) => command.run(),
+        Command::Report { files, common } => results::merge(&files, &common),
+        Command::Promote { files, to } => cases::promote(&files, &to).map(|()| CLEAN),
+        Command::Completions { shell } => completions(shell).map(|()| CLEAN),
         Command::List { output } => catalogue::list(&output).map(|()| CLEAN),
         Command::Explain { rule, output } => catalogue::explain(&rule, &output).map(|()| CLEAN),
         Command::Setup { subjects, mirror } => set_up(&subjects, mirror.as_deref()),
         Command::Replay { files, subject, common } => {
-            report(&common, |settings| replay(&files, subject.as_deref(), settings))
+            report(&common, |settings| cases::replay(&files, subject.as_deref(), settings))
         }
         #[cfg(feature = "bitfield")]
         Command::Bitfield(arguments::BitfieldCommand::Scan { files, base, subjects, common }) => {
@@ -91,8 +107,8 @@ fn execute(command: Command) -> Result<u8> {
 fn protect_inputs(command: &Command) -> Result<()> {
     let Some((common, mut inputs)) = command.inputs() else { return Ok(()) };
     // A JSON result over its own baseline is how a baseline is updated.
-    inputs.extend(common.baseline.as_ref().filter(|_| !matches!(common.output.format, Format::Json)));
-    let Some(output) = common.output.file.as_ref().and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
+    inputs.extend(common.baseline.as_ref().filter(|_| !matches!(common.format, Format::Json)));
+    let Some(output) = common.output.as_ref().and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
     match inputs.into_iter().find(|input| input.is_file() && input.canonicalize().is_ok_and(|input| input == output)) {
         Some(input) => Err("--output would overwrite this input").in_file(input),
         None => Ok(()),
@@ -115,59 +131,22 @@ fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
     Ok(failures.into_iter().min().unwrap_or(CLEAN))
 }
 
-fn replay(paths: &[PathBuf], spec: Option<&str>, settings: &Settings) -> Result<Report> {
-    let mut cases = Vec::new();
-    for path in paths {
-        let files = Some(json_files(path)?)
-            .filter(|files| !files.is_empty())
-            .ok_or("the folder has no saved cases")
-            .in_file(path)?;
-        for file in files {
-            let saved = SavedCase::read(&file)?;
-            cases.push((choose::suite(&saved.suite).in_file(&file)?, saved, file));
-        }
-    }
-    // A folder may hold cases of suites that the subject has no part in.
-    if let Some(spec) = spec.filter(|spec| cases.iter().any(|(suite, ..)| suite.knows(spec))) {
-        cases.retain(|(suite, _, file)| suite.knows(spec) || paths.contains(file));
-    }
-    let mut runs = Vec::new();
-    for (suite, saved, file) in &cases {
-        runs.extend(suite.replay(settings, saved, file, spec)?);
-    }
-    Ok(Report::new(runs))
+fn as_json(data: &impl Serialize) -> Result<String> {
+    Ok(serde_json::to_string_pretty(data).context("cannot encode the result")? + "\n")
 }
 
-fn report(common: &Common, make: impl FnOnce(&Settings) -> Result<Report>) -> Result<u8> {
-    let defaults = Settings::default();
-    let mut report = make(&Settings {
-        jobs: common.jobs.unwrap_or(defaults.jobs),
-        timeout: common.timeout.unwrap_or(defaults.timeout),
-        baseline: common.baseline.as_deref().map(Baseline::read).transpose()?.unwrap_or_default(),
-        show_progress: true,
-        ..defaults
-    })?;
-    // The findings are worth having even if their cases cannot be saved.
-    let saved = save_findings(&mut report, &common.save, |_| true);
-    let renderer = if common.output.file.is_some() { Renderer::plain() } else { Renderer::styled() };
-    emit(&common.output, &report, || render(&report, &renderer))?;
-    saved.map(|()| match report.outcome {
-        Outcome::Clean => CLEAN,
-        Outcome::Findings => FINDINGS,
-        Outcome::Incomplete => INCOMPLETE,
-    })
-}
-
-fn emit(output: &Output, data: &impl Serialize, human: impl FnOnce() -> String) -> Result<()> {
-    let text = match output.format {
-        Format::Human => human(),
-        Format::Json => serde_json::to_string_pretty(data).context("cannot encode the result")? + "\n",
-    };
-    match &output.file {
+fn deliver(file: Option<&Path>, text: &str) -> Result<()> {
+    match file {
         // Rather than lose the result, print it.
-        Some(path) => write_atomically(path, text.as_bytes()).or_else(|error| print(&text).and(Err(error))),
-        None => print(&text),
+        Some(path) => write_atomically(path, text.as_bytes()).or_else(|error| print(text).and(Err(error))),
+        None => print(text),
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "understudy", &mut script);
+    print(&String::from_utf8_lossy(&script))
 }
 
 /// Colours reach a terminal only, and a reader that has left is no error.

@@ -9,9 +9,9 @@ use std::time::Duration;
 use clap::Args;
 use understudy_sim::journal::Keeping;
 
-use super::arguments::{Common, at_least_one};
-use crate::engine::Settings;
-use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings, interrupt};
+use super::arguments::{Common, at_least_one, positive_duration};
+use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings};
+use crate::engine::{Settings, interrupt};
 use crate::error::Result;
 use crate::report::{Report, printable};
 
@@ -65,7 +65,7 @@ pub struct Run<O: WorldOptions> {
     #[arg(long)]
     trace: bool,
     /// End the program after this long, with status 124 [default: 1h]
-    #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
     program: Program<O>,
@@ -128,7 +128,7 @@ impl<O: WorldOptions> Explore<O> {
         let mut command = self.program.command(self.common.timeout);
         command.job.check = self.check.clone();
         let mut search = command.explore().faults(self.faults()).depth(self.depth).allow_exit(self.allow_exit.clone());
-        search.settings = Settings { cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
+        search.options.settings = Settings { cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
         search.run()
     }
 }

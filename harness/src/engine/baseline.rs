@@ -1,11 +1,8 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
-use serde::Deserialize;
-
 use crate::error::Result;
-use crate::files::read_json;
-use crate::report::Finding;
+use crate::report::{Finding, Report};
 
 /// Findings of an earlier result that count as known, whatever their seed or version.
 #[derive(Clone, Default)]
@@ -21,40 +18,23 @@ struct Entry {
     causes: HashSet<String>,
 }
 
-#[derive(Deserialize)]
-struct StoredResult {
-    runs: Vec<StoredRun>,
-}
-
-#[derive(Deserialize)]
-struct StoredRun {
-    suite: String,
-    subject: String,
-    findings: Vec<StoredFinding>,
-}
-
-#[derive(Deserialize)]
-struct StoredFinding {
-    rule: String,
-    defect: Option<String>,
-    cause: Option<String>,
-    #[serde(default)]
-    locations: Vec<String>,
-}
-
 impl Baseline {
     pub const REASON: &str = "it is expected, or listed in the baseline";
 
     pub fn read(path: &Path) -> Result<Self> {
+        Report::read(path).map(|report| Self::of(&report))
+    }
+
+    pub fn of(report: &Report) -> Self {
         let mut baseline = Self::default();
-        for run in read_json::<StoredResult>(path, "a result written with --format json")?.runs {
-            for finding in run.findings {
+        for run in &report.runs {
+            for finding in &run.findings {
                 let entry = baseline.entry(&run.suite, &run.subject, &finding.rule);
-                entry.locations.extend(finding.locations);
-                entry.causes.extend(finding.cause.filter(|_| finding.defect.is_none()));
+                entry.locations.extend(finding.locations.iter().cloned());
+                entry.causes.extend(finding.defect.is_none().then(|| finding.cause.clone()));
             }
         }
-        Ok(baseline)
+        baseline
     }
 
     fn entry(&mut self, suite: &str, subject: &str, rule: &str) -> &mut Entry {

@@ -10,6 +10,8 @@ use super::{Baseline, Description, Settings, Subject, Suite, rules};
 use crate::error::{Context, Result};
 use crate::report::{Finding, Remark, Run};
 
+pub const ALL_REFUSED: &str = "the subject refused every case, so there was nothing to judge";
+
 /// Which known defects leave a run clean. What the baseline lists always does.
 #[derive(Clone, Copy)]
 pub enum Tolerance<'a> {
@@ -35,7 +37,7 @@ pub fn conclude<S: Suite>(
     run.incomplete = tally.incomplete.into_iter().collect();
     if plan.is_generated() {
         if tally.cases > 1 && tally.refused == tally.cases && tally.groups.is_empty() {
-            run.incomplete.push("the subject refused every case, so there was nothing to judge".into());
+            run.incomplete.push(ALL_REFUSED.into());
         }
         run.seed = Some(settings.seed);
         run.exhaustive = plan.is_exhaustive() && run.incomplete.is_empty();

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use super::check::fail;
 use super::choices::Choices;
 use super::conclude::finding;
 use super::examiner::Examiner;
 use super::plan::generate;
 use super::shrink::shrink;
 use super::tally::{Example, Group};
+use super::testing::fail;
 use super::{DEFAULT_SAVE_FOLDER, Settings, Subject, Suite};
 use crate::error::Result;
 use crate::report::{Report, Run};

@@ -5,14 +5,14 @@ use std::time::{Duration, Instant};
 
 use super::examiner::{Examiner, Response};
 use super::isolation::Worker;
-use super::plan::Plan;
-use super::{Driver, Settings, Subject, Suite, Tolerance};
+use super::plan::{Plan, generate};
+use super::{Choices, Driver, Settings, Subject, Suite, Tolerance};
 use crate::error::{Error, Result};
-use crate::report::Run;
+use crate::report::{Run, Shard};
 
 /// The cases of a check with this seed and size.
 pub fn cases<S: Suite>(seed: u64, count: Option<u64>) -> impl Iterator<Item = S::Case> {
-    let plan = Plan::<S>::generated(seed, count);
+    let plan = Plan::<S>::generated(seed, count, Shard::WHOLE);
     (0..plan.len()).map(move |index| plan.case(index).0)
 }
 
@@ -76,4 +76,46 @@ pub fn judge<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Run> {
 /// A subject's name and version.
 pub fn title<S: Suite>(subject: &Subject<S>) -> String {
     Run::title_of(&subject.name, &subject.version)
+}
+
+/// A way to look for a bug.
+#[derive(Clone, Copy)]
+pub enum Search {
+    /// The cases of a default check, in order.
+    Check,
+    /// Random cases, with this seed, for at most this long.
+    Random(u64, Duration),
+    /// The same for a campaign that starts with no corpus.
+    #[cfg(feature = "fuzz")]
+    Guided(u64, Duration),
+}
+
+/// How many cases, and seconds, one thread takes to a finding that is no known defect. Shrinking does not count.
+pub fn until_found<S: Suite>(subject: Subject<S>, search: Search) -> Result<Option<(u64, f64)>> {
+    let (mut started, mut count) = (None, 0);
+    let tried: Box<dyn Iterator<Item = S::Case>> = match search {
+        Search::Check => Box::new(cases::<S>(0, None)),
+        Search::Random(seed, time) => {
+            let (mut random, end) = (fastrand::Rng::with_seed(seed), Instant::now() + time);
+            let draw = move || (Instant::now() < end).then(|| generate::<S>(Choices::random(random.u64(..))).0);
+            Box::new(std::iter::from_fn(draw))
+        }
+        #[cfg(feature = "fuzz")]
+        Search::Guided(seed, time) => {
+            let corpus = tempfile::tempdir().map_err(Error::new)?;
+            let run = subject.check().seed(seed).jobs(1).campaign(time, corpus.path(), true)?.runs.remove(0);
+            return Ok(run.findings.iter().any(|finding| finding.fails).then_some((run.cases, run.seconds)));
+        }
+    };
+    let mut examiner = Examiner::new(&subject, Settings::default().timeout);
+    for case in tried {
+        let started = started.get_or_insert_with(Instant::now);
+        let response = examiner.ask_one(&case)?;
+        count += u64::from(!matches!(response, Response::Skipped(_)));
+        let violations = examiner.judge(&case, &response)?.violations;
+        if violations.iter().any(|violation| examiner.identify(&case, &response, violation).defect.is_none()) {
+            return Ok(Some((count, started.elapsed().as_secs_f64())));
+        }
+    }
+    Ok(None)
 }

@@ -1,13 +1,13 @@
 //! Cases as files.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use super::{Subject, Suite, rules};
 use crate::error::{Context, Result};
-use crate::files::{FORMAT, digest, quoted, read_json, write_atomically};
-use crate::report::{Finding, Report};
+use crate::files::{FORMAT, digest, file_name, quoted, read_json, write_atomically};
+use crate::report::{Finding, Run};
 
 /// The variable that makes a Rust test replay one file in place of its search.
 pub const REPLAY_VARIABLE: &str = "UNDERSTUDY_REPLAY";
@@ -47,6 +47,23 @@ impl SavedCase {
         read_json(path, "a saved case, as a finding's `replay` names")
     }
 
+    /// Writes it under a name that ends with a digest, so that no other case is replaced.
+    fn write(&self, folder: &Path, group: &str, name: &str) -> Result<PathBuf> {
+        let text = serde_json::to_string_pretty(self).context("cannot encode a case")? + "\n";
+        let path = folder.join(format!(
+            "{}-{}-{:010x}.json",
+            file_name(group),
+            file_name(name),
+            digest(text.as_bytes()) >> 24
+        ));
+        write_atomically(&path, text.as_bytes()).map(|()| path)
+    }
+
+    /// Keeps it in its suite's folder.
+    pub fn promote(&self, corpora: &Path) -> Result<PathBuf> {
+        self.write(&corpora.join(file_name(&self.suite)), &self.subject, self.defect.as_ref().unwrap_or(&self.rule))
+    }
+
     pub fn case<S: Suite>(&self, path: &Path) -> Result<S::Case> {
         let invalid = format!("{} holds an invalid {} case", path.display(), S::NAME);
         if rules::of::<S>().iter().all(|rule| rule.name != self.rule) {
@@ -59,8 +76,8 @@ impl SavedCase {
 }
 
 /// Saves the case of each wanted finding, and notes in the finding how to replay it.
-pub fn save_findings(report: &mut Report, folder: &Path, wanted: impl Fn(&Finding) -> bool) -> Result<()> {
-    for run in &mut report.runs {
+pub fn save_findings(runs: &mut [Run], folder: &Path, wanted: impl Fn(&Finding) -> bool) -> Result<()> {
+    for run in runs {
         for finding in run.findings.iter_mut().filter(|finding| finding.replay.is_none() && wanted(finding)) {
             let saved = SavedCase {
                 format: FORMAT,
@@ -72,10 +89,7 @@ pub fn save_findings(report: &mut Report, folder: &Path, wanted: impl Fn(&Findin
                 summary: finding.summary.clone(),
                 case: finding.case.clone(),
             };
-            let text = serde_json::to_string_pretty(&saved).context("cannot encode a case")? + "\n";
-            let path =
-                folder.join(format!("{}-{}-{:010x}.json", run.suite, finding.rule, digest(text.as_bytes()) >> 24));
-            write_atomically(&path, text.as_bytes())?;
+            let path = saved.write(folder, &run.suite, &finding.rule)?;
             note_replay(finding, &path, run.spec.is_some());
         }
     }

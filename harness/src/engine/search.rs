@@ -17,7 +17,7 @@ use crate::error::{Context, Result};
 const BATCH_LEN: u64 = 256;
 
 /// A forked closure runs on a copy of this stack, so it is as large as a main thread's.
-const STACK_LEN: usize = 8 << 20;
+pub const STACK_LEN: usize = 8 << 20;
 
 /// Joins batches in the order of the plan, whatever the order in which they finish.
 struct Merger<S: Suite> {

@@ -2,7 +2,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use understudy_model::{Rule, Violation};
 
-use super::{Choices, Settings, Subject, Tolerance};
+use super::{Choices, Features, Settings, Subject, Tolerance};
 use crate::error::Result;
 use crate::report::{Picture, Run};
 use crate::setup::{Builtin, Equipment};
@@ -64,6 +64,9 @@ pub trait Suite: Sized + 'static {
         answer: Option<&Self::Answer>,
         violation: &Violation,
     ) -> Result<Description>;
+
+    /// Notes what a case has made the model do, and what kind of answer it got.
+    fn features(_case: &Self::Case, _answer: Option<&Self::Answer>, _features: &mut Features) {}
 
     /// Whether an answer only says how the subject came to refuse.
     fn is_refusal(_answer: &Self::Answer) -> bool {

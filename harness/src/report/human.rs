@@ -5,30 +5,12 @@ use std::fmt::Write;
 use annotate_snippets::{AnnotationKind, Element, Group, Level, Padding, Renderer, Snippet};
 use indicatif::HumanCount;
 
-use super::{BitRow, Finding, Line, Measure, Moment, Outcome, Picture, Reach, Remark, Report, Run};
+use super::words::{counted, excuse, first_of, known_as, one_line, places, printable, spread, verdict};
+use super::{BitRow, Finding, Line, Measure, Moment, Node, Picture, Reach, Report, Run};
 
 const PROSE_WIDTH: usize = 88;
 
-/// The most places that one note names. JSON has them all.
-const LOCATIONS_SHOWN: usize = 24;
 const SHARES_SHOWN: usize = 6;
-
-/// Text from a subject or a file, with nothing left in it that a terminal would obey.
-pub fn printable(text: &str) -> String {
-    let mut safe = String::with_capacity(text.len());
-    for character in text.chars() {
-        if character.is_control() && character != '\n' {
-            safe.extend(character.escape_default())
-        } else {
-            safe.push(character)
-        }
-    }
-    safe
-}
-
-fn one_line(text: &str) -> String {
-    printable(text).replace('\n', "\\n")
-}
 
 pub fn render(report: &Report, renderer: &Renderer) -> String {
     let mut text = String::new();
@@ -52,15 +34,12 @@ pub fn render(report: &Report, renderer: &Renderer) -> String {
     for run in &report.runs {
         text += &summary(run);
     }
-    let findings = || report.runs.iter().flat_map(|run| &run.findings);
-    let (failing, all) = (findings().filter(|finding| finding.fails).count() as u64, findings().count() as u64);
-    let tolerated = if all > failing { format!(", {} known", all - failing) } else { String::new() };
-    let _ = match report.outcome {
-        Outcome::Clean => writeln!(text, "ok: nothing new{tolerated}"),
-        Outcome::Findings => writeln!(text, "failed: {}{tolerated}", counted(failing, "finding")),
-        Outcome::Incomplete => writeln!(text, "incomplete: nothing new in what ran{tolerated}"),
-    };
-    text
+    text + &verdict(report) + "\n"
+}
+
+/// One finding by itself.
+pub fn plain(run: &Run, finding: &Finding) -> String {
+    Renderer::plain().render(&[diagnostic(finding, run, None, false)])
 }
 
 /// Whether another version of a subject has already been shown to do just this.
@@ -78,11 +57,9 @@ fn is_drawn_by(finding: &Finding, last: &Finding) -> bool {
 
 fn diagnostic<'a>(finding: &Finding, run: &Run, shown_for: Option<&Run>, is_drawn: bool) -> Group<'a> {
     let level = if finding.fails { Level::ERROR } else { Level::WARNING };
-    let mut group = Group::with_title(level.primary_title(one_line(&finding.summary)).id(finding.rule.clone()));
-    let defect = finding.defect.as_ref().map_or("known".to_owned(), |name| format!("known defect `{name}`"));
+    let mut group = Group::with_title(level.primary_title(one_line(&finding.summary)).id(one_line(&finding.rule)));
     if let Some(earlier) = shown_for {
-        group = group
-            .element(note(&format!("{defect}, as shown for {}", Run::title_of(&earlier.subject, &earlier.version))));
+        group = group.element(note(&format!("{}, as shown for {}", known_as(finding), earlier.title())));
     } else {
         if is_drawn {
             group = group.element(note("as shown above"));
@@ -91,40 +68,11 @@ fn diagnostic<'a>(finding: &Finding, run: &Run, shown_for: Option<&Run>, is_draw
             group = group.elements(finding.notes.iter().map(|text| note(text)));
         }
         group = group.elements(spread(finding, run).iter().map(|text| note(text)));
-        group = group.elements(finding.reason.iter().map(|reason| note(&format!("{defect}: {reason}"))));
+        group = group.elements(excuse(finding).map(|text| note(&text)));
     }
     group.elements(
         finding.replay_command.iter().map(|command| Level::HELP.with_name("replay").message(one_line(command))),
     )
-}
-
-/// How many cases show a finding, and where they are.
-fn spread(finding: &Finding, run: &Run) -> Vec<String> {
-    let part = |remark: &Remark| format!("{} ({})", remark.text, HumanCount(remark.count));
-    match (finding.count, run.seed) {
-        (1, None) => Vec::new(),
-        (count, Some(_)) => vec![format!(
-            "seen in {}: {}",
-            counted(count, "case"),
-            finding.remarks.iter().map(part).collect::<Vec<_>>().join(", ")
-        )],
-        (_, None) => {
-            let listed = |remark: &Remark| format!("affected, where {}: {}", part(remark), places(&remark.locations));
-            finding.remarks.iter().map(listed).collect()
-        }
-    }
-}
-
-fn places(locations: &[String]) -> String {
-    first_of(locations, LOCATIONS_SHOWN)
-}
-
-fn first_of(items: &[String], count: usize) -> String {
-    let shown: Vec<String> = items.iter().take(count).map(|item| one_line(item)).collect();
-    match items.len() - shown.len() {
-        0 => shown.join(", "),
-        more => format!("{} and {more} more, which --format json lists", shown.join(", ")),
-    }
 }
 
 fn note<'a>(text: &str) -> Element<'a> {
@@ -139,8 +87,14 @@ fn draw<'a>(picture: &Picture) -> Vec<Element<'a>> {
         Picture::Listing { lines } => vec![listing(lines)],
         Picture::Bits { first_byte, rows } => block(bits(*first_byte, rows)),
         Picture::Table { rows } => block(columns(rows)),
+        Picture::Tree { nodes } => block(tree(nodes)),
         Picture::Timeline { moments } => block(timeline(moments)),
     }
+}
+
+fn tree(nodes: &[Node]) -> Vec<String> {
+    let row = |Node { depth, text, note }: &Node| vec![format!("{}{text}", "  ".repeat((*depth).into())), note.clone()];
+    columns(&Vec::from_iter(nodes.iter().map(row)))
 }
 
 fn timeline(moments: &[Moment]) -> Vec<String> {
@@ -166,7 +120,7 @@ fn listing<'a>(lines: &[Line]) -> Element<'a> {
 
 fn bits(first_byte: i64, rows: &[BitRow]) -> Vec<String> {
     let len = rows.iter().map(|row| row.cells.len() / 8).max().unwrap_or(0);
-    let ruler = (first_byte..).take(len).map(|byte| format!("{byte:<8}")).collect::<Vec<_>>().join(" ");
+    let ruler = (first_byte..=i64::MAX).take(len).map(|byte| format!("{byte:<8}")).collect::<Vec<_>>().join(" ");
     let mut table = vec![vec!["byte".to_owned(), ruler]];
     for row in rows {
         let bytes: Vec<_> = row.cells.as_bytes().chunks(8).map(String::from_utf8_lossy).collect();
@@ -179,17 +133,15 @@ fn columns(rows: &[Vec<String>]) -> Vec<String> {
     let width = |column: usize| {
         rows.iter().filter_map(|row| row.get(column)).map(|cell| one_line(cell).chars().count()).max().unwrap_or(0)
     };
+    let widths = Vec::from_iter((0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width));
     let line = |row: &Vec<String>| {
         row.iter()
-            .enumerate()
-            .map(|(column, cell)| format!("{:1$}  ", one_line(cell), width(column)))
+            .map(|cell| one_line(cell))
+            .zip(&widths)
+            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.chars().count())))
             .collect::<String>()
     };
     rows.iter().map(|row| line(row).trim_end().to_owned()).collect()
-}
-
-fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
 /// Rounded down, so that only everything is 100%.
@@ -198,19 +150,30 @@ fn percent(part: u64, whole: u64) -> String {
 }
 
 fn measure(Measure { name, unit, shares }: &Measure) -> String {
-    let (part, whole) = shares.iter().fold((0, 0), |(part, whole), share| (part + share.part, whole + share.whole));
+    let (part, whole) = shares
+        .iter()
+        .fold((0, 0), |(part, whole), share| (share.part.saturating_add(part), share.whole.saturating_add(whole)));
     let counted = shares.iter().filter(|share| share.whole > 0);
     let each = Vec::from_iter(counted.map(|share| format!("{} {}", share.of, percent(share.part, share.whole))));
     format!("  {name}: {} of {} {unit}; {}", percent(part, whole), HumanCount(whole), first_of(&each, SHARES_SHOWN))
 }
 
-fn summary(run: &Run) -> String {
+pub fn summary(run: &Run) -> String {
     let mut parts = vec![counted(run.cases, "case")];
     parts.extend(run.exhaustive.then(|| "whole enumeration".to_owned()));
+    parts.extend(run.shards.as_ref().map(|shards| shards.title()));
+    parts.extend(
+        run.coverage
+            .iter()
+            .flat_map(|curve| curve.points.last())
+            .map(|point| point.features)
+            .max()
+            .map(|count| counted(count, "feature")),
+    );
     parts.extend(run.seed.map(|seed| format!("seed {seed}")));
     parts.extend((run.refused > 0).then(|| format!("{} refused", HumanCount(run.refused))));
     parts.push(counted(run.findings.len() as u64, "finding"));
-    let mut lines = vec![format!("{} {}: {}", run.suite, Run::title_of(&run.subject, &run.version), parts.join(", "))];
+    let mut lines = vec![format!("{} {}: {}", run.suite, run.title(), parts.join(", "))];
     lines.extend(run.skipped.iter().map(|(reason, count)| format!("  skipped {}: {reason}", counted(*count, "case"))));
     lines.extend(run.reach.iter().map(|Reach { of, reached, missed }| {
         let rest = if missed.is_empty() { String::new() } else { format!("; not {}", places(missed)) };
@@ -221,7 +184,12 @@ fn summary(run: &Run) -> String {
         lines.push("  warning: no case was judged, so this says nothing about the subject".to_owned());
     }
     lines.extend(run.warnings.iter().map(|warning| format!("  warning: {warning}")));
-    lines.extend(run.absent_defects.iter().map(|name| format!("  known, but did not appear: {name}")));
+    lines.extend(
+        run.absent_defects
+            .iter()
+            .filter(|_| run.shards.as_ref().is_none_or(|shards| shards.is_whole()))
+            .map(|name| format!("  known, but did not appear: {name}")),
+    );
     let mut text: String = lines.iter().map(|line| one_line(line) + "\n").collect();
     for reason in &run.incomplete {
         let _ = writeln!(text, "  incomplete: {}", printable(reason).replace('\n', "\n    "));

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 
 /// A finding's illustration, in a shape that every format can draw.
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Picture {
     /// Rows of bits under a ruler of bytes.
@@ -10,6 +10,8 @@ pub enum Picture {
     Listing { lines: Vec<Line> },
     /// Columns. The first row is their heading.
     Table { rows: Vec<Vec<String>> },
+    /// Things inside things, each before what it holds.
+    Tree { nodes: Vec<Node> },
     /// What happened, in order.
     Timeline { moments: Vec<Moment> },
 }
@@ -24,7 +26,14 @@ pub struct Moment {
     pub result: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Node {
+    pub depth: u8,
+    pub text: String,
+    pub note: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BitRow {
     pub label: String,
     /// One ASCII character for each bit, eight to a byte.
@@ -32,7 +41,7 @@ pub struct BitRow {
     pub note: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub text: String,
     /// What to say about this line, if it is pointed at.

@@ -102,6 +102,15 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
     }
 }
 
+/// What some specs select, each once. No spec means the default, if there is one.
+pub fn select_each<S: Suite>(specs: &[String], default: Option<&str>) -> Result<Vec<Selected<S>>> {
+    let (mut selected, mut seen) = (Vec::new(), std::collections::HashSet::new());
+    for spec in specs.iter().map(String::as_str).chain(default.filter(|_| specs.is_empty())) {
+        selected.extend(select::<S>(spec)?.into_iter().filter(|one| seen.insert(one.spec())));
+    }
+    Ok(selected)
+}
+
 fn release<S: Suite>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
     let is_wanted = |one: &Selected<S>| {
         is_version(wanted, &one.version()) || one.debian_suite().is_some_and(|suite| wanted == suite.name())

@@ -4,6 +4,8 @@ use std::path::Path;
 
 use understudy_model::Rule;
 
+#[cfg(feature = "fuzz")]
+use crate::engine::campaign::{Target, corpus::Shelf};
 use crate::engine::{SavedCase, Settings, Subject, Suite, rules};
 use crate::error::{Error, Result};
 use crate::report::Run;
@@ -35,6 +37,11 @@ pub trait AnySubject {
     /// Returns its name and version.
     fn set_up(&self, mirror: Option<&str>) -> Result<String>;
     fn search(&self, settings: &Settings) -> Result<Run>;
+    /// What a campaign runs, or the incomplete run of a subject that this machine cannot provide.
+    #[cfg(feature = "fuzz")]
+    fn target(&self) -> Result<Result<std::sync::Arc<dyn Target>, Box<Run>>>;
+    #[cfg(feature = "fuzz")]
+    fn shelf(&self, corpus: &Path) -> Shelf;
 }
 
 /// Makes a run with a subject, or an incomplete one if this machine cannot provide the subject.
@@ -137,5 +144,18 @@ impl<S: Suite> AnySubject for Selected<S> {
 
     fn search(&self, settings: &Settings) -> Result<Run> {
         with_subject(self, |subject| settings.search(&subject))
+    }
+
+    #[cfg(feature = "fuzz")]
+    fn target(&self) -> Result<Result<std::sync::Arc<dyn Target>, Box<Run>>> {
+        match self.open() {
+            Err(error) if error.is_not_ready() => Ok(Err(self.not_ready(&error).into())),
+            opened => Ok(Ok(std::sync::Arc::new(opened?))),
+        }
+    }
+
+    #[cfg(feature = "fuzz")]
+    fn shelf(&self, corpus: &Path) -> Shelf {
+        Shelf::of(corpus, S::NAME, &self.name())
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::sandbox::{Sandbox, each, fixture, items, repository, text};
 
-const REFUSER: &str = r#"exec:while read -r line; do echo '{"refused": "no"}'; done"#;
+pub const REFUSER: &str = r#"exec:while read -r line; do echo '{"refused": "no"}'; done"#;
 
 #[test]
 fn json_has_every_field_of_the_contract() {
@@ -58,7 +58,7 @@ fn a_result_of_format_1_opens_as_a_baseline() {
     let sandbox = Sandbox::new();
     sandbox.write("one.json", r#"{"format": 1, "vectors": [{"name": "rax", "abi": "x86_64-sysv", "site": "0x1000", "hook": "0x2000", "patch": "b800200000ffe0"}]}"#);
     sandbox.run(&["patch", "verify", "one.json"]).exits(1);
-    sandbox.run(&["patch", "verify", "one.json", "--baseline", &fixture("result-format-1.json")]).exits(0);
+    sandbox.run(&["patch", "verify", "one.json", "--baseline", &fixture("formats/verify-1.json")]).exits(0);
 }
 
 #[test]
@@ -107,6 +107,26 @@ fn a_subject_chooses_its_suites_and_a_version_its_release() {
     assert_eq!(chosen(&["cilium-ebpf"]), ["bitfield 0.9.1", "bitfield 0.11.0"]);
     assert_eq!(chosen(&["openmpi@5", "libbpf@bookworm", "libbpf@1.1.2"]), ["bitfield 1.1.2", "patch 5.0.7"]);
     assert_eq!(chosen(&["reference"]), ["bitfield ", "cgroup ", "frames ", "gds ", "patch "]);
+}
+
+#[test]
+fn it_is_a_good_citizen_of_the_shell() {
+    let sandbox = Sandbox::new();
+    assert_eq!(sandbox.run(&["--version"]).exits(0).stdout, format!("understudy {}\n", env!("CARGO_PKG_VERSION")));
+    let completes = "source <(understudy completions bash); COMP_WORDS=(understudy fu) COMP_CWORD=1; _understudy understudy fu understudy; echo $COMPREPLY";
+    assert_eq!(sandbox.tool("bash", &["-c", completes]).exits(0).stdout, "fuzz\n");
+
+    let check = ["check", "--subject", "aya", "--cases", "900"];
+    for arguments in [&check[..], &["list"], &["completions", "zsh"], &["--help"], &["explain", "crash"]] {
+        let closed = std::io::pipe().unwrap().1;
+        let output = sandbox.command("understudy", arguments).stdout(closed).output().unwrap();
+        assert!(output.status.success() && output.stderr.is_empty(), "{arguments:?}: {output:?}");
+    }
+    let on_a_terminal = |setting: &str| {
+        let script = format!("env -u NO_COLOR TERM=xterm {setting} understudy {} 2>/dev/null", check.join(" "));
+        sandbox.tool("script", &["-qec", &script, "/dev/null"]).exits(0).stdout.contains('\x1b')
+    };
+    assert_eq!(["", "NO_COLOR=1"].map(on_a_terminal), [true, false]);
 }
 
 #[test]

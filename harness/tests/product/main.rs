@@ -3,6 +3,9 @@
 //! Subjects are fetched and built on first use. One that cannot be is a failure, never a skip.
 
 mod bad_input;
+#[path = "../support/bugs/mod.rs"]
+mod bugs;
+mod campaigns;
 mod clients;
 mod command;
 #[path = "../support/compilers.rs"]
@@ -12,6 +15,7 @@ mod emulator;
 mod engine;
 mod exec;
 mod explore;
+mod formats;
 mod frames;
 mod gds;
 mod guard;
@@ -27,7 +31,10 @@ mod reports;
 mod run;
 mod sandbox;
 mod scan;
+mod shards;
 mod slurm;
 mod supplied;
+#[path = "../support/trees.rs"]
+mod trees;
 mod twins;
 mod vectors;

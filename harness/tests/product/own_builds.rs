@@ -1,27 +1,13 @@
 //! `NAME=PATH`: a build with one defect fixed loses that finding and still passes.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
 use understudy::internal::{DebianSuite::Trixie, Workshop, run};
 
 use crate::sandbox::{Sandbox, each, items, repository, text};
-
-/// A copy in a place that stays the same, so that the cache does not grow with every run.
-fn copy(source: &Path, name: &str) -> PathBuf {
-    let tree = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
-    let _ = fs::remove_dir_all(&tree);
-    run(Command::new("cp").arg("-r").arg(source).arg(&tree)).unwrap();
-    tree
-}
-
-fn edit(file: &Path, old: &str, new: &str) {
-    let text = fs::read_to_string(file).unwrap();
-    assert!(text.contains(old), "{} has no {old:?}", file.display());
-    fs::write(file, text.replace(old, new)).unwrap();
-}
+use crate::trees::{copy, edit};
 
 fn check(status: i32, name: &str, path: &Path) -> Value {
     Sandbox::new().json(status, &["check", "--cases", "20000", "--subject", &format!("{name}={}", path.display())])["runs"][0].clone()

@@ -2,6 +2,7 @@
 
 use understudy::bitfield::{self, Load};
 use understudy::cgroup::{self, Access, Duty, Errno, Stage};
+use understudy::internal::Search;
 use understudy::patch::{self, Abi, Patch};
 use understudy::{Reply, Report};
 use understudy_model::bitfield::algorithms;
@@ -13,6 +14,15 @@ fn rules(report: &Report) -> Vec<&str> {
     let mut rules: Vec<&str> = report.runs[0].findings.iter().map(|finding| finding.rule.as_str()).collect();
     rules.dedup();
     rules
+}
+
+#[test]
+fn a_default_check_finds_the_realistic_bugs() {
+    let bugs = crate::bugs::all();
+    assert!(bugs.iter().filter(|bug| bug.name != crate::bugs::NONE).count() >= 50);
+    let surprises = bugs.iter().filter(|bug| (bug.hunt)(Search::Check).is_some() == (bug.name == crate::bugs::NONE));
+    // That one needs two events between two calls of the last of four tries.
+    assert_eq!(Vec::from_iter(surprises.map(|bug| (bug.suite, bug.name))), [("cgroup", "enodev-unhandled")]);
 }
 
 #[test]

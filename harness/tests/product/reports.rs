@@ -68,6 +68,32 @@ snapshots! {
 }
 
 #[test]
+fn the_manual_links_each_defect_of_a_real_subject_to_its_case() {
+    let manual = fs::read_to_string(repository().join("docs/findings.md")).unwrap();
+    let mut linked = BTreeSet::new();
+    for path in
+        manual.split("](../").skip(1).filter_map(|rest| rest.split(')').next()).filter(|path| path.ends_with(".json"))
+    {
+        let saved: Value = serde_json::from_slice(&fs::read(repository().join(path)).unwrap()).unwrap();
+        linked.insert(format!("{} {}", text(&saved["subject"]), text(&saved["defect"])));
+    }
+    let mut declared = BTreeSet::new();
+    for file in fs::read_dir(repository().join("reports")).unwrap().map(|entry| entry.unwrap().path()) {
+        // Models of protocols are no software, and a twin and its subject are listed once.
+        let is_model = ["protocols", "library-handle", "slurm-twin", "cufile-samples.snap"]
+            .map(|name| file.to_string_lossy().contains(name));
+        for finding in
+            fs::read_to_string(&file).unwrap().split("warning[").skip(1).filter(|_| !is_model.contains(&true))
+        {
+            let (subject, defect) =
+                (finding.split(' ').nth(1).unwrap(), finding.split("known defect `").nth(1).unwrap());
+            declared.insert(format!("{subject} {}", defect.split('`').next().unwrap()));
+        }
+    }
+    assert_eq!(declared, linked);
+}
+
+#[test]
 fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
     let (sandbox, corpora) = (Sandbox::set_up(), repository().join("corpora"));
     let mut suites = BTreeSet::new();

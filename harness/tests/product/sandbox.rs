@@ -61,10 +61,25 @@ impl Sandbox {
         program.display().to_string()
     }
 
+    pub fn read(&self, name: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Any program, in this folder and with the command on its `PATH`.
+    pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
+        let folder = Path::new(env!("CARGO_BIN_EXE_understudy")).parent().unwrap();
+        let mut command = Command::new(program);
+        command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
+        command.args(arguments).envs(self.environment.clone()).current_dir(self.path(""));
+        command
+    }
+
     pub fn run(&self, arguments: &[&str]) -> Finished {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_understudy"));
-        let output =
-            command.args(arguments).envs(self.environment.clone()).current_dir(self.path("")).output().unwrap();
+        self.tool(env!("CARGO_BIN_EXE_understudy"), arguments)
+    }
+
+    pub fn tool(&self, program: &str, arguments: &[&str]) -> Finished {
+        let output = self.command(program, arguments).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
         Finished { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
     }

@@ -42,6 +42,7 @@ pub mod cuda {
     pub const NOT_READY: i32 = 600;
     pub const HOST_REGISTERED: i32 = 712;
     pub const HOST_NOT_REGISTERED: i32 = 713;
+    pub const NOT_PERMITTED: i32 = 800;
     pub const NOT_SUPPORTED: i32 = 801;
     pub const UNKNOWN: i32 = 999;
 }
@@ -118,8 +119,10 @@ pub const CUDA: &[(i32, &str, &str, &str)] = &[
     (400, "cudaErrorInvalidResourceHandle", "CUDA_ERROR_INVALID_HANDLE", "the handle is not valid"),
     (500, "cudaErrorSymbolNotFound", "CUDA_ERROR_NOT_FOUND", "there is no such symbol"),
     (600, "cudaErrorNotReady", "CUDA_ERROR_NOT_READY", "the work has not finished"),
+    (700, "cudaErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS", "the device has touched an address that it may not"),
     (712, "cudaErrorHostMemoryAlreadyRegistered", "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", "registered before"),
     (713, "cudaErrorHostMemoryNotRegistered", "CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", "never registered"),
+    (800, "cudaErrorNotPermitted", "CUDA_ERROR_NOT_PERMITTED", "this call is not allowed here"),
     (801, "cudaErrorNotSupported", "CUDA_ERROR_NOT_SUPPORTED", "understudy's stand-in cannot run kernels"),
     (999, "cudaErrorUnknown", "CUDA_ERROR_UNKNOWN", "the device has failed"),
 ];

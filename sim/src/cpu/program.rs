@@ -78,6 +78,7 @@ impl Program {
     pub fn call(&mut self, steps_max: usize) -> Result<Option<Stop>, Error> {
         self.machine.restore(&self.at_entry)?;
         let stop = self.machine.run(self.entry, &[self.extent], steps_max)?;
+        crate::coverage::note(self.machine.steps());
         Ok(Some(stop).filter(|stop| *stop != Stop::Left(0)))
     }
 }

@@ -18,6 +18,7 @@ const SIGNATURE: i32 = -0x67_6473;
 const DONE: i64 = 0;
 const AGAIN: i64 = 1;
 const HOST_FUNCTION: i64 = 2;
+const EARLY: i64 = 3;
 const NAME_WORDS: usize = 5;
 const REQUEST_WORDS: usize = NAME_WORDS + ARGUMENTS_MAX + 3;
 
@@ -40,6 +41,8 @@ pub struct Server {
     pub is_on_trial: bool,
     /// How many calls have been answered.
     pub calls: u64,
+    /// How many of those have failed, or have had nothing to give.
+    pub fruitless_calls: u64,
     /// What has happened.
     pub entries: Vec<Entry>,
     /// One for each rule and cause.
@@ -64,6 +67,7 @@ impl Server {
             chooser,
             is_on_trial: true,
             calls: 0,
+            fruitless_calls: 0,
             entries: Vec::new(),
             incidents: Vec::new(),
             complaints: Vec::new(),
@@ -103,6 +107,7 @@ impl Server {
         gpu.take_events().into_iter().for_each(|event| self.record(call.tid, event));
         let Some(returned) = returned else { return Ok(Verdict::Return(AGAIN)) };
         self.calls += 1;
+        self.fruitless_calls += u64::from(returned.is_fruitless);
         let reply = [returned.value as u64, returned.errno.unwrap_or(0) as u64, returned.host_function.unwrap_or(0)];
         call.write_words(call.arguments[1] + 8 * REQUEST_WORDS as u64, &reply)?;
         if let Some((span, is_open)) = returned.remap {
@@ -112,7 +117,11 @@ impl Server {
                 &[span.address, span.len, rights as u64, PRIVATE | libc::MAP_FIXED as u64, u64::MAX, 0],
             )?;
         }
-        Ok(Verdict::Return(if returned.host_function.is_some() { HOST_FUNCTION } else { DONE }))
+        Ok(Verdict::Return(match returned.host_function {
+            Some(_) => HOST_FUNCTION,
+            None if returned.is_early => EARLY,
+            None => DONE,
+        }))
     }
 
     fn record(&mut self, thread: Tid, event: Event) {

@@ -9,8 +9,7 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-use worker::Fault;
-pub use worker::Worker;
+pub use worker::{Fault, Worker};
 
 use super::Suite;
 use super::examiner::Response;

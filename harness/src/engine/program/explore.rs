@@ -11,7 +11,7 @@ use understudy_sim::journal::Keeping;
 use super::runner::Runner;
 use super::{Job, Schedule, Surroundings, fault_named, subject};
 use crate::engine::explore::{DOES_NOT_REPEAT, Explorer, Failure, Trial};
-use crate::engine::{Baseline, DEFAULT_SAVE_FOLDER, Settings, Subject, Suite, Tolerance, conclude_test};
+use crate::engine::{Settings, Subject, Suite, TestOptions, Tolerance, conclude_test};
 use crate::error::{Error, Result};
 use crate::report::{Report, Run};
 
@@ -24,9 +24,7 @@ pub struct Explore<W> {
     schedule: Schedule<W>,
     faults: Vec<String>,
     depth: usize,
-    pub(crate) settings: Settings,
-    baseline: Option<PathBuf>,
-    save: PathBuf,
+    pub(crate) options: TestOptions,
     has_input: bool,
 }
 
@@ -37,9 +35,7 @@ impl<W: Surroundings> Explore<W> {
             schedule: Schedule { job, allowed_exits: vec![0], timeout_ms, faults: Vec::new() },
             faults: W::FAULTS.iter().copied().map(String::from).collect(),
             depth: DEFAULT_DEPTH,
-            settings: Settings::default(),
-            baseline: None,
-            save: DEFAULT_SAVE_FOLDER.into(),
+            options: TestOptions::default(),
             has_input,
         }
     }
@@ -68,18 +64,20 @@ impl<W: Surroundings> Explore<W> {
 
     /// Sets the number of runs at a time. The default is one for each core.
     pub fn jobs(mut self, jobs: usize) -> Self {
-        self.settings.jobs = jobs.try_into().unwrap_or(NonZeroUsize::MIN);
+        self.options.settings.jobs = jobs.try_into().unwrap_or(NonZeroUsize::MIN);
         self
     }
 
     /// Treats the findings of an earlier JSON result as known.
-    pub fn baseline(self, result: impl Into<PathBuf>) -> Self {
-        Self { baseline: Some(result.into()), ..self }
+    pub fn baseline(mut self, result: impl Into<PathBuf>) -> Self {
+        self.options.baseline = Some(result.into());
+        self
     }
 
     /// Sets where [`Self::assert_clean`] saves cases. The default is `understudy-findings`.
-    pub fn save(self, folder: impl Into<PathBuf>) -> Self {
-        Self { save: folder.into(), ..self }
+    pub fn save(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.save = folder.into();
+        self
     }
 
     /// Runs the search in a test.
@@ -89,7 +87,7 @@ impl<W: Surroundings> Explore<W> {
     /// As [`Check::assert_clean`](crate::Check::assert_clean) does.
     #[track_caller]
     pub fn assert_clean(self) {
-        let folder = self.save.clone();
+        let folder = self.options.save.clone();
         conclude_test(self.run(), &folder);
     }
 
@@ -99,9 +97,7 @@ impl<W: Surroundings> Explore<W> {
             return Err(Error::new("a saved schedule cannot hold an input; use a file"));
         }
         self.schedule.check().map_err(Error::new)?;
-        if let Some(path) = &self.baseline {
-            self.settings.baseline = Baseline::read(path)?;
-        }
+        self.options.load()?;
         let faults =
             self.faults.iter().map(|name| fault_named::<W>(name)).collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
         let (started, subject) = (Instant::now(), subject(&self.schedule));
@@ -109,10 +105,10 @@ impl<W: Surroundings> Explore<W> {
         let mut searched = self.search(&faults, &subject, &mut run);
         // Runs side by side may have been in each other's way.
         if searched.is_ok()
-            && self.settings.jobs.get() > 1
+            && self.options.settings.jobs.get() > 1
             && run.incomplete.iter().any(|reason| reason == DOES_NOT_REPEAT)
         {
-            (self.settings.jobs, run.findings) = (NonZeroUsize::MIN, Vec::new());
+            (self.options.settings.jobs, run.findings) = (NonZeroUsize::MIN, Vec::new());
             searched = self.search(&faults, &subject, &mut run);
         }
         match searched {
@@ -138,10 +134,10 @@ impl<W: Surroundings> Explore<W> {
                 Ok(Trial { chooser, violations, goes_on })
             })
         };
-        let mut found = Explorer { start, faults, depth: self.depth, settings: &self.settings }.explore()?;
+        let mut found = Explorer { start, faults, depth: self.depth, settings: &self.options.settings }.explore()?;
         for Failure { violation, schedule: faults, count } in std::mem::take(&mut found.failures) {
             let case = W::case(Schedule { faults, ..self.schedule.clone() });
-            let settings = Settings { show_progress: false, ..self.settings.clone() };
+            let settings = Settings { show_progress: false, ..self.options.settings.clone() };
             let mut again = settings.judge(subject, &[case], Tolerance::None)?.findings.into_iter();
             match again.find(|finding| finding.rule == violation.rule.name && finding.cause == violation.cause) {
                 Some(finding) => run.findings.push(finding.seen_in(count)),

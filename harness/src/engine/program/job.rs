@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use serde::{Deserialize, Serialize};
 use understudy_sim::process::{Ending, Program, Supervisor, TASKS_MAX};
 
-use super::{Capture, Surroundings, interrupt};
-use crate::engine::Suite;
+use super::{Capture, Surroundings};
+use crate::engine::{Suite, interrupt};
 use crate::error::{Error, Result};
 
 /// The most bytes that are captured from a program.
@@ -176,7 +176,7 @@ impl<W: Surroundings> Job<W> {
         limits: &Limits,
     ) -> Result<Result<ExitStatus, Stop>> {
         self.surroundings.begin(server, part);
-        let (started, virtual_start, first_call) = (Instant::now(), supervisor.now(), W::calls(server));
+        let (started, virtual_start, first_call) = (Instant::now(), supervisor.now(), W::suspect_calls(server));
         let (mut interrupted, mut measured) = (None, started);
         let ending = supervisor.run(part as usize, server, |supervisor, server| {
             let now = Instant::now();
@@ -197,7 +197,7 @@ impl<W: Surroundings> Job<W> {
                 Some((time, _)) if supervisor.now() - virtual_start > time => {
                     Some(Stop::Endless(format!("{} hours of virtual time", time.as_secs() / 3600)))
                 }
-                Some((_, calls)) if W::calls(server) - first_call > calls => {
+                Some((_, calls)) if W::suspect_calls(server) - first_call > calls => {
                     Some(Stop::Endless(format!("{calls} calls on {}", W::CALLEE)))
                 }
                 _ => (now - started > limits.timeout).then_some(Stop::Timeout(limits.timeout)),

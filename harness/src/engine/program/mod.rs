@@ -3,7 +3,6 @@
 mod capture;
 mod command;
 mod explore;
-pub mod interrupt;
 mod job;
 mod runner;
 mod schedule;

@@ -58,13 +58,25 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         let said = String::from_utf8_lossy(&self.output.tail(600))
             .trim_end()
             .replace(&*self.temporary.path().to_string_lossy(), "$TMPDIR");
-        let Record { chooser, timeline, mistakes, mut complaints, warnings, unsupported } = W::record(server, &said);
+        let Record { chooser, timeline, state, mistakes, mut complaints, warnings, unsupported } =
+            W::record(server, &said);
         complaints
             .extend(is_idle.then(|| format!("the program made no call on {}, so it could meet no fault", W::CALLEE)));
         supervisor.clear();
         let went_as_planned = chooser.went_as_planned();
         Ok((
-            Observation { main, check, went_as_planned, timeline, said, mistakes, complaints, warnings, unsupported },
+            Observation {
+                main,
+                check,
+                went_as_planned,
+                timeline,
+                state,
+                said,
+                mistakes,
+                complaints,
+                warnings,
+                unsupported,
+            },
             chooser,
         ))
     }

@@ -46,6 +46,7 @@ pub struct Observation {
     pub check: Option<End>,
     pub went_as_planned: bool,
     pub timeline: Vec<Moment>,
+    pub state: Option<Picture>,
     pub said: String,
     pub mistakes: Vec<Mistake>,
     pub complaints: Vec<String>,
@@ -131,7 +132,10 @@ impl<W: Surroundings> Schedule<W> {
         Description {
             summary: if mistake.is_some() { format!("{deed} ({cause})") } else { format!("{deed} {cause}") },
             pictures: Vec::from_iter(
-                (!seen.timeline.is_empty()).then(|| Picture::Timeline { moments: seen.timeline.clone() }),
+                (!seen.timeline.is_empty())
+                    .then(|| Picture::Timeline { moments: seen.timeline.clone() })
+                    .into_iter()
+                    .chain(seen.state.clone()),
             ),
             notes: said.into_iter().chain(seen.complaints.iter().chain(&seen.warnings).cloned()).collect(),
         }

@@ -10,7 +10,7 @@ use understudy_sim::process::{Program, Service, Supervisor};
 
 use super::{Mistake, Observation, Part, Schedule};
 use crate::engine::Suite;
-use crate::report::Moment;
+use crate::report::{Moment, Picture};
 
 /// What a suite simulates around a program. It is saved with each schedule.
 pub trait Surroundings: Clone + Debug + Default + Eq + Serialize + DeserializeOwned + Send + Sync + 'static {
@@ -40,6 +40,11 @@ pub trait Surroundings: Clone + Debug + Default + Eq + Serialize + DeserializeOw
 
     /// How many calls have been answered.
     fn calls(server: &Self::Server) -> u64;
+
+    /// How many of them count as a sign of an endless loop.
+    fn suspect_calls(server: &Self::Server) -> u64 {
+        Self::calls(server)
+    }
 
     /// Ends a run of a search, in which the program's last output was `said`.
     fn record(server: Self::Server, said: &str) -> Record;
@@ -78,6 +83,8 @@ pub struct Ended {
 pub struct Record {
     pub chooser: Chooser,
     pub timeline: Vec<Moment>,
+    /// What is simulated, at the end.
+    pub state: Option<Picture>,
     pub mistakes: Vec<Mistake>,
     /// Of these, a search shows only those of the run without faults.
     pub complaints: Vec<String>,

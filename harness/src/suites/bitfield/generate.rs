@@ -78,7 +78,9 @@ pub fn draw(choices: &mut Choices) -> Recipe {
     let disguises = choices.sometimes(5);
     let kind = [Kind::Int, Kind::Int, Kind::Enum, Kind::Enum, Kind::Bool][choices.sometimes(5) as usize];
     let (ordinary, wide) = (choices.any(8) == 7, choices.any(16) == 15);
-    let further = choices.sometimes(200) as u32;
+    // Now and then past what a byte or a half-word can count, in bits or in bytes.
+    let far = choices.sometimes(128).checked_sub(116).map_or(0, |power| 256 << power);
+    let further = far + choices.sometimes(200) as u32;
 
     let order = choices.each_of(&[ByteOrder::Little, ByteOrder::Big]);
     let packed = choices.each(2) == 1;

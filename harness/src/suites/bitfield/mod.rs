@@ -14,7 +14,7 @@ pub use understudy_model::bitfield::{Case, Field, Load};
 use understudy_model::bitfield::{algorithms, oracle, rules};
 use understudy_model::{Rule, Violation};
 
-use crate::engine::{Choices, Description, Reply, Subject, Suite, Verdict};
+use crate::engine::{Choices, Description, Features, Reply, Subject, Suite, Verdict};
 use crate::error::Result;
 use crate::report::Picture;
 use crate::setup::Builtin;
@@ -82,6 +82,15 @@ impl Suite for Bitfield {
 
     fn describe((): &mut (), case: &Case, answer: Option<&Load>, violation: &Violation) -> Result<Description> {
         Ok(describe::violation(case, answer, violation))
+    }
+
+    fn features(case: &Case, load: Option<&Load>, features: &mut Features) {
+        let Field { byte_order, struct_size, type_size, bit_offset, bit_width, signed, is_bitfield, .. } =
+            *case.field();
+        let (size, room) = (load.map(|load| load.byte_size), (struct_size - bit_offset / 8).min(17));
+        features.add((byte_order, type_size, bit_offset % 64 / 8, (bit_offset % 8 + bit_width - 1) / 8, size));
+        features.add((type_size, room, size, case.field().parent_offset % 8));
+        features.add((type_size, signed, is_bitfield, case.program_field().signed, case.program_field().type_size));
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {

@@ -18,10 +18,7 @@ use crate::setup::{self, Selected};
 use crate::suites::with_subject;
 
 pub fn scan(files: &[PathBuf], base: Option<&Path>, specs: &[String], settings: &Settings) -> Result<Report> {
-    let mut loaders = Vec::new();
-    for spec in specs {
-        loaders.extend(setup::select::<Bitfield>(spec)?);
-    }
+    let mut loaders = setup::select_each::<Bitfield>(specs, None)?;
     let cases = read_cases(files, base)?;
     let mut information = Vec::new();
     let mut inform = |text: &str, locations: Vec<String>| {

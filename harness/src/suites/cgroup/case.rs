@@ -35,7 +35,7 @@ pub struct Answer(pub(crate) Evidence);
 pub enum Evidence {
     Attempt(Attempt),
     Performance(Performance),
-    Observation(Observation),
+    Observation(Box<Observation>),
     Predictions(Vec<Prediction>),
 }
 

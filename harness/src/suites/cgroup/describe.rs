@@ -5,7 +5,7 @@ use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::race::{Attempt, Call, Ending, Race, Start};
 use understudy_model::cgroup::script::{Bytes, Op, Outcome, Prediction, Trace};
 
-use super::{Duty, case};
+use super::{Duty, case, tree};
 use crate::engine::Description;
 use crate::report::{Line, Picture};
 
@@ -67,7 +67,10 @@ pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Descriptio
     rows.push([ending.into(), String::new(), String::new()]);
     Description {
         summary,
-        pictures: vec![Picture::table(["the protocol", "gets", "meanwhile"], rows)],
+        pictures: [Picture::table(["the protocol", "gets", "meanwhile"], rows)]
+            .into_iter()
+            .chain(history.last().map(|last| tree::picture(&last.after, "at the end")))
+            .collect(),
         notes: vec![situation(race)],
     }
 }

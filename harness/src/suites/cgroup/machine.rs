@@ -11,7 +11,7 @@ use understudy_sim::choices::Chooser;
 use understudy_sim::process::{Program, Supervisor};
 
 use super::case::{Evidence, Input};
-use super::{Answer, Case, Cgroups};
+use super::{Answer, Case, Cgroups, tree};
 use crate::engine::program::{self, Ended, Manner, Observation, Part, Record, Schedule, Surroundings, timeline};
 
 /// An unmodified program that finds a simulated hierarchy at `/sys/fs/cgroup`, and is root there.
@@ -152,7 +152,8 @@ impl Surroundings for Machine {
     fn record(mut server: Server, _: &str) -> Record {
         server.give_up_instructions();
         let timeline = timeline::of(server.tree.entries());
-        Record { chooser: server.tree.chooser, timeline, complaints: server.complaints, ..Record::default() }
+        let state = (!timeline.is_empty()).then(|| tree::picture(&server.state(), "at the end"));
+        Record { chooser: server.tree.chooser, timeline, state, complaints: server.complaints, ..Record::default() }
     }
 
     fn output(mut server: Server, Ended { status, stdout, stderr }: Ended) -> Output {
@@ -176,6 +177,6 @@ impl Surroundings for Machine {
     }
 
     fn answer(observation: Observation) -> Answer {
-        Answer(Evidence::Observation(observation))
+        Answer(Evidence::Observation(Box::new(observation)))
     }
 }

@@ -27,6 +27,7 @@ mod generate;
 mod helpers;
 mod machine;
 mod slurm_twin;
+mod tree;
 
 pub use case::{Answer, Case};
 use case::{Evidence, Input};
@@ -42,7 +43,7 @@ use understudy_model::{Rule, Violation};
 
 use crate::engine::program::{self, Surroundings};
 use crate::engine::rules::CRASH;
-use crate::engine::{Choices, Description, Reply, Subject, Suite, Verdict};
+use crate::engine::{Choices, Description, Features, Reply, Subject, Suite, Verdict};
 use crate::error::Result;
 use crate::report::Picture;
 use crate::setup::{Builtin, Equipment};
@@ -139,6 +140,27 @@ impl Suite for Cgroups {
             (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.describe(seen, violation),
             _ => unreachable!("nothing else breaks a rule"),
         })
+    }
+
+    fn features(case: &Case, answer: Option<&Answer>, features: &mut Features) {
+        match (&case.0, answer.map(|answer| &answer.0)) {
+            (Input::Race(race), Some(Evidence::Attempt(attempt))) => {
+                let steps = race.replay(&attempt.calls).into_iter().map(|moment| {
+                    let op =
+                        if let race::Call::Op(op) = &moment.call { Some(std::mem::discriminant(op)) } else { None };
+                    (
+                        race.duty,
+                        moment.events.last().map(|(event, _)| *event),
+                        op,
+                        moment.result.err().map(|refusal| refusal.errno),
+                    )
+                });
+                features.add_transitions(steps);
+                features.add((race.duty, race.start, race.layout, attempt.ending, attempt.calls.len()));
+            }
+            (Input::Script(script), Some(Evidence::Performance(performance))) => script.features(performance, features),
+            _ => {}
+        }
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {

@@ -39,7 +39,8 @@ pub fn draw(choices: &mut Choices) -> Recipe {
     let (is_special, stack_is_low) = (layout != Layout::X86_64, choices.each_if(is_sound, 2) == 1);
     let special = choices.each_if(is_special, 2) == 1 && is_special;
     let signs = special && layout == Layout::Aarch64;
-    let target = Target { layout, signs, compat: special && !signs, stack_is_low };
+    let target =
+        Target { layout, signs, compat: special && !signs, stack_is_low, code_is_high: choices.sometimes(2) == 1 };
 
     let more_callers = choices.sometimes(CALLERS_MAX as u64 - 1) as usize;
     let mut shapes = Vec::from_iter((0..CALLERS_MAX).map(|index| {
@@ -51,7 +52,9 @@ pub fn draw(choices: &mut Choices) -> Recipe {
     let action = ACTIONS[choices.each(if is_sound { 5 } else { 2 }) as usize];
     let sampled = shape(choices, action, [is_sound; 2]);
     shapes.push(sampled);
-    let program = Program { target, shapes, recursions: 1 + choices.sometimes(4) as u8 };
+    // Now and then past the limits that walkers have, and past the most callers that are judged.
+    let deeper = choices.sometimes(1000).saturating_sub(850);
+    let program = Program { target, shapes, recursions: (1 + deeper + choices.sometimes(4)) as u8 };
     let instruction = choices.each(Program::len_of(target, sampled) as u16) as usize;
     Recipe { program, instruction, damage: (!is_sound).then_some(damage) }
 }

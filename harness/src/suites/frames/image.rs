@@ -9,12 +9,14 @@ use understudy_model::frames::program::{Frame, Image, Routine};
 use understudy_model::frames::{Arch, Module, slot};
 
 /// Where the file's first byte is loaded.
-const BASE: u64 = Image::ENTRY & !0xfff;
+fn base(image: &Image) -> u64 {
+    image.target.entry() & !0xfff
+}
 
 pub fn module(image: &Image) -> Module {
     let mut module = Module::default();
     module.image = executable(image);
-    (module.start, module.end) = (BASE, BASE + module.image.len() as u64);
+    (module.start, module.end) = (base(image), base(image) + module.image.len() as u64);
     module
 }
 
@@ -48,7 +50,7 @@ fn eh_frame(image: &Image) -> Vec<u8> {
     for routine in &image.routines {
         let (start, len) = extent(routine);
         let mut entry = FrameDescriptionEntry::new(Address::Constant(start), len as u32);
-        if start == Image::ENTRY {
+        if start == image.target.entry() {
             entry.add_instruction(0, Cfi::Undefined(return_address));
         }
         for pair in routine.instructions.windows(2) {
@@ -74,7 +76,7 @@ fn executable(image: &Image) -> Vec<u8> {
     let mut writer = Writer::new(Endianness::Little, arch.word_size() == 8, &mut file);
     writer.reserve_file_header();
     writer.reserve_program_headers(1);
-    writer.reserve_until((Image::ENTRY - BASE) as usize);
+    writer.reserve_until((image.target.entry() - base(image)) as usize);
     let places = sections.each_ref().map(|(name, bytes, _)| {
         (
             writer.reserve_section_index(),
@@ -105,7 +107,7 @@ fn executable(image: &Image) -> Vec<u8> {
         abi_version: 0,
         e_type: elf::ET_EXEC,
         e_machine,
-        e_entry: Image::ENTRY | thumb,
+        e_entry: image.target.entry() | thumb,
         e_flags,
     };
     writer.write_file_header(&header).expect("a vector can grow");
@@ -114,8 +116,8 @@ fn executable(image: &Image) -> Vec<u8> {
         p_type: elf::PT_LOAD,
         p_flags: elf::PF_R | elf::PF_X,
         p_offset: 0,
-        p_vaddr: BASE,
-        p_paddr: BASE,
+        p_vaddr: base(image),
+        p_paddr: base(image),
         p_filesz: loaded_len,
         p_memsz: loaded_len,
         p_align: 4096,
@@ -147,7 +149,7 @@ fn executable(image: &Image) -> Vec<u8> {
             name: Some(name),
             sh_type: elf::SHT_PROGBITS,
             sh_flags: (*flags).into(),
-            sh_addr: BASE + offset,
+            sh_addr: base(image) + offset,
             sh_offset: offset,
             sh_size: bytes.len() as u64,
             sh_link: 0,

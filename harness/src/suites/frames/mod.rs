@@ -31,7 +31,7 @@ pub use understudy_model::frames::{
 use understudy_model::frames::{reference, rules};
 use understudy_model::{Rule, Violation};
 
-use crate::engine::{Choices, Description, Reply, Settings, Subject, Suite, Tolerance, Verdict};
+use crate::engine::{Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude};
 use crate::error::{Context, Error, Result};
 use crate::report::{Picture, Run};
 use crate::setup::Builtin;
@@ -130,6 +130,20 @@ impl Suite for Frames {
             description.pictures.splice(..0, Self::illustrate(sample));
             description
         })
+    }
+
+    fn features(sample: &Sample, answer: Option<&Backtrace>, features: &mut Features) {
+        let (truth, cpu) = (&sample.truth, (sample.arch() as u8, sample.registers.thumb, sample.compat));
+        let found = answer.map(|answer| (answer.callers.len().cmp(&truth.callers.len()), answer.unsure));
+        let records = truth.callers.iter().map(|caller| caller.record.map(|layout| layout as u8));
+        features.add((cpu, truth.phase.map(|phase| phase as u8), records.clone().next(), found));
+        features.add((
+            cpu,
+            truth.corruption.as_ref().map(std::mem::discriminant),
+            magnitude(truth.callers.len() as u64),
+            found,
+        ));
+        features.add_transitions(records.map(|record| (cpu, record)));
     }
 
     fn illustrate(sample: &Sample) -> Vec<Picture> {

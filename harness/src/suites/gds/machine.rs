@@ -112,6 +112,10 @@ impl Surroundings for Machine {
         server.calls
     }
 
+    fn suspect_calls(server: &Server) -> u64 {
+        server.fruitless_calls
+    }
+
     fn record(server: Server, said: &str) -> Record {
         let mistake = |Incident { misuse: gpu::Misuse { rule, cause, text }, at_exit }| Mistake {
             rule: rule.name.into(),

@@ -46,7 +46,7 @@ use understudy_model::{Rule, Violation};
 
 use crate::engine::interleavings::{self, Interleaved};
 use crate::engine::program::{self, Surroundings};
-use crate::engine::{Choices, Description, Reply, Settings, Subject, Suite, Tolerance, Verdict};
+use crate::engine::{Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude};
 use crate::error::Result;
 use crate::report::{Picture, Run};
 use crate::setup::Builtin;
@@ -129,6 +129,33 @@ impl Suite for Gds {
 
     fn is_refusal(response: &Response) -> bool {
         response.answer().is_some_and(|answer| answer.value.is_none())
+    }
+
+    fn features(case: &Case, response: Option<&Response>, features: &mut Features) {
+        let (Some(task), answer) = (case.task(), Response::answer_in(response)) else { return };
+        let ending = (task.name(), answer.value.is_some(), answer.reads_outside, answer.libraries_open);
+        let chunks = |len: u64| (magnitude(len >> 16), (len % 65536).min(2));
+        match task {
+            Task::FileDigest(own) => features.add((
+                ending,
+                own.len.map(chunks),
+                chunks(own.bytes),
+                own.fault.as_ref().map(std::mem::discriminant),
+            )),
+            Task::DeviceDigest(own) => features.add((
+                ending,
+                chunks(own.len),
+                own.offset.cmp(&own.len),
+                chunks(own.bytes),
+                own.failing_byte.is_some(),
+            )),
+            _ => features.add(ending),
+        }
+        let kind = |library: &Library| (library.release as u8, library.fault.as_ref().map(std::mem::discriminant));
+        features.add((
+            ending,
+            task.crypto().map(|own| (kind(&own.library), own.earlier.as_ref().map(kind), own.overlapped)),
+        ));
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {

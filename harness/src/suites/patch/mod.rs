@@ -25,7 +25,7 @@ use understudy_model::{Rule, Violation};
 use understudy_sim::patch::Caller;
 
 use crate::engine::interleavings::{self, Interleaved};
-use crate::engine::{Choices, Description, Reply, Settings, Subject, Suite, Tolerance, Verdict};
+use crate::engine::{Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude};
 use crate::error::Result;
 use crate::report::{Picture, Run};
 use crate::setup::Builtin;
@@ -101,6 +101,18 @@ impl Suite for Patching {
 
     fn is_refusal(patch: &Patch) -> bool {
         patch.steps().is_some_and(|steps| steps.contains(&Step::Fails) && !steps.contains(&Step::Succeeds))
+    }
+
+    fn features(case: &Case, patch: Option<&Patch>, features: &mut Features) {
+        let (abi, context) = (<&str>::from(case.abi), &case.context);
+        let task =
+            (context.live.as_ref().map(std::mem::discriminant), context.keep_original, context.cet || context.bti);
+        let lens = |writes: &[Write]| Vec::from_iter(writes.iter().map(|write| write.bytes.len() / 4));
+        features.add((abi, task, patch.map(|patch| (lens(patch.writes()), lens(patch.allocated())))));
+        features.add((abi, magnitude(case.site.abs_diff(case.hook)), case.site < case.hook, patch.is_some()));
+        features.add_transitions(
+            patch.and_then(Patch::steps).into_iter().flatten().map(|step| (abi, std::mem::discriminant(step))),
+        );
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {

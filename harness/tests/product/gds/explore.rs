@@ -31,6 +31,14 @@ fn a_careful_program_comes_out_clean_whatever_the_jobs() {
 }
 
 #[test]
+fn a_program_that_polls_or_works_for_long_is_no_hang() {
+    let sandbox = sandbox();
+    for scene in ["./scenes polls", "./scenes long"] {
+        assert_eq!(explore(&sandbox, 0, &["--faults", "none", "--timeout", "5m"], scene)["cases"], 1);
+    }
+}
+
+#[test]
 fn each_mistake_is_found_with_the_fewest_faults() {
     let sandbox = sandbox();
     for (way, mistake, expected) in [

@@ -69,6 +69,7 @@ const SCENES: &[(&str, &str, &str)] = &[
     ("overflow", "-5022 -5022 1", "out-of-range"),
     ("null", "-5022 -5027 5022 5022 1 5030 5022 5022", "invalid-argument"),
     ("wild", "-5012 1 1 400", "invalid-argument"),
+    ("in-callback", "800", "invalid-argument"),
     ("twice", "5028", "invalid-argument"),
     ("freed", "-5012 1 400", "use-after-free"),
     ("deregistered", "-5027 0 5024", "use-after-deregister"),

@@ -77,11 +77,7 @@ pub struct Image {
     pub target: Target,
     /// `_start` comes first, and each follows the last without a gap.
     pub routines: Vec<Routine>,
-}
-
-impl Image {
-    /// The address of `_start`.
-    pub const ENTRY: u64 = 0x40_0100;
+    pub(super) recursions: u8,
 }
 
 impl Program {
@@ -97,7 +93,7 @@ impl Program {
         let bodies =
             Vec::from_iter([start].into_iter().chain(shapes.map(|(shape, own)| function(self.target, *shape, own))));
         let layout = self.target.layout;
-        let mut entries = vec![Image::ENTRY];
+        let mut entries = vec![self.target.entry()];
         for body in &bodies {
             let len: usize = body.iter().map(|(op, _)| encode(layout, op, 0, |_| 0).len()).sum();
             entries.push(entries[entries.len() - 1] + len as u64);
@@ -114,7 +110,7 @@ impl Program {
             let name = if index == 0 { "_start".to_owned() } else { format!("f{index}") };
             Routine { name, instructions: instructions.collect() }
         });
-        Image { target: self.target, routines: routines.collect() }
+        Image { target: self.target, routines: routines.collect(), recursions: self.recursions }
     }
 }
 

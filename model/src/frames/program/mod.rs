@@ -58,6 +58,15 @@ pub struct Target {
     pub compat: bool,
     /// Whether the stack is at lower addresses than the code.
     pub stack_is_low: bool,
+    /// Whether a 64-bit program lies above 4 GiB, as a position-independent one does.
+    pub code_is_high: bool,
+}
+
+impl Target {
+    /// The address of `_start`.
+    pub fn entry(self) -> u64 {
+        if self.code_is_high && self.layout.arch().word_size() == 8 { 0x5555_5540_0100 } else { 0x40_0100 }
+    }
 }
 
 /// A chain of functions. `_start` calls the first, and the last goes on to an empty one.

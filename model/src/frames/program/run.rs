@@ -7,8 +7,8 @@ use super::{Damage, Image, Instruction};
 use crate::frames::shadow::Call;
 use crate::frames::{BELOW_SP, Corruption, Memory, Module, Registers, Sample, Stack, slot};
 
-/// Enough for the deepest program that the generator makes.
-const STACK_LEN: u64 = 8192;
+/// Enough for a function of any shape.
+const FRAME_LEN_MAX: u64 = 400;
 /// What is above `_start`'s stack pointer, where a kernel would put the arguments.
 const ARGUMENTS_LEN: u64 = 16;
 
@@ -41,9 +41,10 @@ impl<'a> Run<'a> {
             (false, _) => 0x7fff_ffff_0000,
         };
         let mut registers = Registers::new(arch);
-        (registers.pc, registers.thumb) = (Image::ENTRY, layout.is_thumb());
+        (registers.pc, registers.thumb) = (image.target.entry(), layout.is_thumb());
         registers.slots[slot::SP] = top - ARGUMENTS_LEN;
-        let stack = Stack::new(top - STACK_LEN, vec![0; STACK_LEN as usize]);
+        let len = FRAME_LEN_MAX * (image.routines.len() as u64 + u64::from(image.recursions));
+        let stack = Stack::new(top - len, vec![0; len as usize]);
         Self { image, at: (0, 0), registers, stack, calls: Vec::new(), resumes: Vec::new(), links: Vec::new() }
     }
 

@@ -112,6 +112,7 @@ impl Session<'_> {
         let finished = &mut self.batch(cufile::INVALID_VALUE)?.0.finished;
         let bytes = Vec::from_iter(finished.drain(..wanted.min(finished.len())).flatten().flat_map(u64::to_le_bytes));
         self.remark = format!("{} of its events", bytes.len() / EVENT_LEN);
+        self.returned.is_early = bytes.is_empty();
         self.store(events, &bytes)?;
         self.store_int(count, (bytes.len() / EVENT_LEN) as u32)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::super::codes::{self, cuda, cufile};
-use super::super::rules::USE_AFTER_FORK;
+use super::super::rules::{INVALID_ARGUMENT, USE_AFTER_FORK};
 use super::functions::{Api, Needs};
 use super::host::NO_DRIVER;
 use super::objects::Kind;
@@ -36,8 +36,13 @@ impl Session<'_> {
     /// Sees to what the function needs.
     pub fn enter(&mut self) -> Outcome {
         let (api, needs) = (self.request.function.api, self.request.function.needs);
+        let is_in_host_function = self.thread().is_in_host_function;
         match (api, needs) {
             (_, Needs::Nothing) => return Ok(()),
+            (Api::Driver | Api::Runtime, _) if is_in_host_function => {
+                let text = "in a host function, which must make no CUDA call";
+                return self.misuse(&INVALID_ARGUMENT, "host function", text, cuda::NOT_PERMITTED);
+            }
             (Api::Driver, _) if matches!(self.gpu.life, Life::Untouched | Life::Failed) => {
                 return self.refuse(cuda::NOT_INITIALIZED, "cuInit has not succeeded");
             }

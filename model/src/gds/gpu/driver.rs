@@ -116,7 +116,7 @@ impl Session<'_> {
 
     /// An open driver keeps its limits.
     fn change_limits(&mut self, kib: u64, change: impl FnOnce(&mut Limits)) -> Outcome {
-        if kib % 4 != 0 && kib != u64::MAX {
+        if !kib.is_multiple_of(4) && kib != u64::MAX {
             return self.refuse(cufile::UNSUPPORTED_LIMIT, "a limit is in KiB, and a multiple of 4");
         }
         if self.gpu.driver.life != Life::Started {

@@ -105,6 +105,10 @@ pub struct Returned {
     pub host_function: Option<u64>,
     /// Pinned memory that begins, or that ends.
     pub remap: Option<(Span, bool)>,
+    /// Whether the call has failed, or has moved no byte.
+    pub is_fruitless: bool,
+    /// Whether it has asked for news, and there is none until another thread acts.
+    pub is_early: bool,
 }
 
 /// A way in which a program has broken a rule.
@@ -148,6 +152,7 @@ struct Thread {
     contexts: Vec<u64>,
     last_error: i32,
     own_stream: Option<u64>,
+    is_in_host_function: bool,
 }
 
 /// The GPU and the libraries, as one process has them.

@@ -59,6 +59,8 @@ impl<'a> Session<'a> {
     pub fn run(mut self) -> Option<Returned> {
         let (function, title) = (self.request.function, self.title());
         let outcome = self.enter().and_then(|()| (function.run)(&mut self));
+        self.returned.is_early |= matches!(outcome, Err(Stop::Fails(cuda::NOT_READY)));
+        self.returned.is_fruitless |= outcome.is_err() || self.returned.is_early;
         let result = match (outcome, function.gives) {
             (Err(Stop::Again), _) => None,
             (Ok(()), Gives::Count) => Some(self.returned.value.to_string()),

@@ -180,6 +180,7 @@ impl Session<'_> {
 
     pub fn start_host_function(&mut self) -> Outcome {
         let after = self.gpu.queue.get(self.arguments[0]).map(|work| work.after.clone());
+        self.thread().is_in_host_function = true;
         self.wait(&after.unwrap_or_default())
     }
 

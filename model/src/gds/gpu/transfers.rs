@@ -117,6 +117,7 @@ impl Session<'_> {
         let span = self.validate(&transfer)?;
         self.check_races(&[transfer.access(span)], &Clock::default());
         self.returned.value = self.perform(&transfer, span, self.blamed, true)? as i64;
+        self.returned.is_fruitless = self.returned.value == 0;
         Ok(())
     }
 

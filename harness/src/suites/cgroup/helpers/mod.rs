@@ -196,6 +196,13 @@ impl Script {
         verdicts.enumerate().flat_map(|(index, all)| all.into_iter().map(move |one| (index, one))).collect()
     }
 
+    pub fn features(&self, performance: &Performance, features: &mut crate::engine::Features) {
+        features.add_transitions(self.calls.iter().zip(&performance.calls).map(|(function, (outcome, around))| {
+            let succeeds = if let Outcome::Returned(returned) = outcome { Some(returned.status == 0) } else { None };
+            (function.name(), succeeds, around.errnos.last(), around.is_disturbed)
+        }));
+    }
+
     pub fn listing(&self, label: Option<(usize, String)>) -> Picture {
         let start = match self.target {
             Target::Cgroup(members) => format!("a cgroup with {members} of the processes from {FIRST_MEMBER}"),
@@ -239,6 +246,7 @@ impl Script {
             },
             pictures: vec![
                 self.listing(Some((at, label))),
+                super::tree::picture(&self.initial_state(), "at the start"),
                 Picture::Timeline { moments: performance.timeline.clone() },
             ],
             notes: Vec::new(),

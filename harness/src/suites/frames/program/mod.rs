@@ -15,7 +15,7 @@ use understudy_sim::frames::trace;
 
 use super::Frames;
 use super::subjects::TABLES;
-use crate::engine::{Baseline, DEFAULT_SAVE_FOLDER, Settings, Subject, Tolerance, conclude_test};
+use crate::engine::{Settings, Subject, TestOptions, Tolerance, conclude_test};
 use crate::error::{Context, Error, Result};
 use crate::report::{Report, Run};
 use crate::setup;
@@ -50,22 +50,14 @@ struct Job {
 pub struct Program {
     job: Job,
     subjects: Vec<Subject<Frames>>,
-    settings: Settings,
-    baseline: Option<PathBuf>,
-    save: PathBuf,
+    options: TestOptions,
 }
 
 impl Program {
     /// A check of this ELF file's own unwind tables, and of its libraries'.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let job = Job { program: path.into(), ..Job::default() };
-        Self {
-            job,
-            subjects: Vec::new(),
-            settings: Settings::default(),
-            baseline: None,
-            save: DEFAULT_SAVE_FOLDER.into(),
-        }
+        Self { job, subjects: Vec::new(), options: TestOptions::default() }
     }
 
     /// Adds arguments.
@@ -107,29 +99,33 @@ impl Program {
 
     /// Sets how long one backtrace may take. The default is three seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
-        self.settings.timeout = timeout;
+        self.options.settings.timeout = timeout;
         self
     }
 
     /// Treats the findings of an earlier JSON result as known.
-    pub fn baseline(self, result: impl Into<PathBuf>) -> Self {
-        Self { baseline: Some(result.into()), ..self }
+    pub fn baseline(mut self, result: impl Into<PathBuf>) -> Self {
+        self.options.baseline = Some(result.into());
+        self
     }
 
     /// Sets where [`Self::assert_clean`] saves cases. The default is `understudy-findings`.
-    pub fn save(self, folder: impl Into<PathBuf>) -> Self {
-        Self { save: folder.into(), ..self }
+    pub fn save(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.options.save = folder.into();
+        self
     }
 
     /// Runs the check, and saves nothing. A subject's known defects do not fail it.
     pub fn run(mut self) -> Result<Report> {
-        if let Some(path) = &self.baseline {
-            self.settings.baseline = Baseline::read(path)?;
-        }
+        self.options.load()?;
         if self.subjects.is_empty() {
             self.subjects = Subject::named(TABLES)?;
         }
-        Ok(Report::new(self.job.check(&Vec::from_iter(&self.subjects), &self.settings, Tolerance::KnownDefects)?))
+        Ok(Report::new(self.job.check(
+            &Vec::from_iter(&self.subjects),
+            &self.options.settings,
+            Tolerance::KnownDefects,
+        )?))
     }
 
     /// Runs the check in a test.
@@ -139,19 +135,14 @@ impl Program {
     /// As [`Check::assert_clean`](crate::Check::assert_clean) does.
     #[track_caller]
     pub fn assert_clean(self) {
-        let folder = self.save.clone();
+        let folder = self.options.save.clone();
         conclude_test(self.run(), &folder);
     }
 
     /// As the command runs it: a subject that is not set up is incomplete, and known defects fail.
     pub(crate) fn check(self, specs: &[String], settings: &Settings) -> Result<Report> {
-        let (mut selected, mut subjects, mut missing) = (Vec::<setup::Selected<Frames>>::new(), Vec::new(), Vec::new());
-        for spec in specs.iter().map(String::as_str).chain(specs.is_empty().then_some(TABLES)) {
-            let mut more = setup::select(spec)?;
-            more.retain(|one| selected.iter().all(|known| known.spec() != one.spec()));
-            selected.extend(more);
-        }
-        for one in selected {
+        let (mut subjects, mut missing) = (Vec::new(), Vec::new());
+        for one in setup::select_each::<Frames>(specs, Some(TABLES))? {
             match one.open() {
                 Err(error) if error.is_not_ready() => missing.push(one.not_ready(&error)),
                 opened => subjects.push(opened?),

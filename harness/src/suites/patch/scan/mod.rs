@@ -24,10 +24,7 @@ const BASE: u64 = 0x2000_2000_0000;
 const HOOK: u64 = 0x3e12_1456_7890;
 
 pub fn scan(path: &Path, specs: &[String], symbols: &[String], settings: &Settings) -> Result<Report> {
-    let mut selected = Vec::new();
-    for spec in specs.iter().map(String::as_str).chain(specs.is_empty().then_some(DEFAULT_SUBJECT)) {
-        selected.extend(setup::select::<Patching>(spec)?);
-    }
+    let selected = setup::select_each::<Patching>(specs, Some(DEFAULT_SUBJECT))?;
     let data = crate::files::read_binary(path)?;
     let library = Library::read(&data).in_file(path)?;
     let (cases, information) = cases(&library, symbols).in_file(path)?;

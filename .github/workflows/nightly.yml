@@ -1,0 +1,84 @@
+# Fuzzes on several machines, joins their results, and keeps the corpus for the next night.
+name: nightly
+
+on:
+  schedule:
+    - cron: "17 2 * * *"
+  workflow_dispatch:
+
+permissions:
+  contents: read
+
+env:
+  # What to fuzz. In another repository: --subject libbpf=. or bitfield --subject exec:./loader
+  SUBJECTS: ""
+  TIME: 60m
+  UNDERSTUDY_MIRROR: https://deb.debian.org/debian
+
+jobs:
+  fuzz:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 120
+    strategy:
+      fail-fast: false
+      matrix:
+        shard: [1, 2, 3, 4]
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/understudy
+      - uses: actions/cache/restore@v4
+        with:
+          path: understudy-corpus
+          key: corpus-${{ github.run_id }}
+          restore-keys: corpus-
+      - name: Fuzz
+        env:
+          SHARD: ${{ matrix.shard }}
+          SHARDS: ${{ strategy.job-total }}
+        # Findings fail the report, which sees them all.
+        run: |
+          read -ra subjects <<<"$SUBJECTS"
+          understudy fuzz "${subjects[@]}" --time "$TIME" --shard "$SHARD/$SHARDS" --seed "$GITHUB_RUN_NUMBER" \
+            --format json --output result.json || [[ -s result.json ]]
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: shard-${{ matrix.shard }}
+          path: |
+            result.json
+            understudy-corpus
+
+  report:
+    needs: fuzz
+    if: ${{ !cancelled() }}
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - uses: ./.github/actions/understudy
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: shard-*
+          path: shards
+      - name: Merge the corpora
+        run: |
+          shopt -s globstar
+          understudy corpus merge understudy-corpus shards/**/understudy-corpus
+          understudy corpus minimise || (($? == 3))
+      - uses: actions/cache/save@v4
+        with:
+          path: understudy-corpus
+          key: corpus-${{ github.run_id }}
+      - name: Report
+        if: ${{ !cancelled() }}
+        run: |
+          shopt -s globstar
+          understudy report shards/**/result.json --format html --output report.html || (($? != 2))
+          understudy report shards/**/result.json --format markdown >>"$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v4
+        if: ${{ !cancelled() }}
+        with:
+          name: report
+          path: |
+            report.html
+            understudy-findings

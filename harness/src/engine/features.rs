@@ -1,0 +1,27 @@
+use std::hash::{Hash, Hasher};
+
+/// The things that one case has made a model or a subject do. A campaign keeps the cases that do something new.
+#[derive(Default)]
+pub struct Features(pub(super) Vec<u16>);
+
+impl Features {
+    /// `what` must have few enough values that they all come up: no address, and no large number.
+    pub fn add(&mut self, what: impl Hash) {
+        let mut hasher = twox_hash::XxHash64::default();
+        what.hash(&mut hasher);
+        self.0.push(hasher.finish() as u16);
+    }
+
+    /// Adds each step from one thing to the next.
+    pub fn add_transitions<T: Hash>(&mut self, things: impl IntoIterator<Item = T>) {
+        things.into_iter().fold(None, |last, next| {
+            self.add((&last, &next));
+            Some(next)
+        });
+    }
+}
+
+/// Small numbers stay apart, and larger ones are known by their bit length.
+pub fn magnitude(number: u64) -> u32 {
+    if number < 4 { number as u32 } else { number.ilog2() + 2 }
+}

@@ -1,0 +1,194 @@
+//! Joins the parts of a search: the slices of a campaign, and the shards of either.
+
+use std::collections::BTreeSet;
+use std::str::FromStr;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Report, Run};
+
+const SHARDS_MAX: u32 = 100_000;
+const MISSING: &str = "missing ";
+const MISSING_SHOWN: usize = 40;
+
+/// One of the equal parts of a search.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shard {
+    /// From 1.
+    pub index: u32,
+    pub of: u32,
+}
+
+impl Shard {
+    pub const WHOLE: Self = Self { index: 1, of: 1 };
+}
+
+impl FromStr for Shard {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let numbers =
+            text.split_once('/').and_then(|(index, of)| index.trim().parse().ok().zip(of.trim().parse().ok()));
+        let shard = numbers
+            .map(|(index, of)| Self { index, of })
+            .filter(|own| (1..=own.of).contains(&own.index) && own.of <= SHARDS_MAX);
+        shard.ok_or(format!("a shard is I/N, like 2/8: I counts from 1 to N, and N is at most {SHARDS_MAX}"))
+    }
+}
+
+/// The shards that a run is made of.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Shards {
+    pub of: u32,
+    pub ran: BTreeSet<u32>,
+    /// What the whole search was asked for. Shards of different searches do not add up.
+    pub search: String,
+    /// Whether all of them together try the whole enumeration.
+    pub exhaustive: bool,
+}
+
+impl Shards {
+    pub(super) fn is_sound(&self) -> bool {
+        self.of <= SHARDS_MAX && !self.ran.is_empty() && self.ran.iter().all(|index| (1..=self.of).contains(index))
+    }
+
+    pub(super) fn is_whole(&self) -> bool {
+        self.ran.len() == self.of as usize
+    }
+
+    pub(super) fn title(&self) -> String {
+        match self.ran.first() {
+            Some(only) if self.ran.len() == 1 => format!("shard {only}/{}", self.of),
+            _ => format!("{} of {} shards", self.ran.len(), self.of),
+        }
+    }
+
+    fn missing(&self) -> Option<String> {
+        let absent = (1..=self.of).filter(|index| !self.ran.contains(index));
+        let names = Vec::from_iter(absent.take(MISSING_SHOWN).map(|index| format!("{index}/{}", self.of)));
+        let more = match self.of as usize - self.ran.len() - names.len() {
+            0 => String::new(),
+            count => format!(" and {count} more"),
+        };
+        let noun = if names.len() == 1 { "shard" } else { "shards" };
+        (!names.is_empty()).then(|| format!("{MISSING}{noun} {}{more}", names.join(", ")))
+    }
+}
+
+impl Finding {
+    /// What makes two findings of one subject the same. A known defect is its own cause.
+    pub(crate) fn key(&self) -> (&str, Option<&str>, &str) {
+        (&self.rule, self.defect.as_deref(), if self.defect.is_some() { "" } else { &self.cause })
+    }
+
+    /// A finding with no case only counts.
+    fn absorb(&mut self, mut other: Self) {
+        let size = |finding: &Self| (finding.case.is_null(), finding.case.to_string().len());
+        if !other.case.is_null() && size(&other) < size(self) {
+            std::mem::swap(self, &mut other);
+        }
+        (self.count, self.fails) = (self.count.saturating_add(other.count), self.fails || other.fails);
+        for remark in other.remarks {
+            match self.remarks.iter_mut().find(|own| own.text == remark.text) {
+                Some(own) => own.count = own.count.saturating_add(remark.count),
+                None => self.remarks.push(remark),
+            }
+        }
+        self.remarks.sort_by(|a, b| a.text.cmp(&b.text));
+    }
+}
+
+fn unite(own: &mut Vec<String>, other: Vec<String>) {
+    for text in other {
+        if !own.contains(&text) {
+            own.push(text);
+        }
+    }
+}
+
+impl Run {
+    /// Says that this run is one shard of the search that is described.
+    pub(crate) fn into_shard(self, shard: Shard, search: String) -> Self {
+        if shard == Shard::WHOLE {
+            return self;
+        }
+        let shards = Shards { of: shard.of, ran: [shard.index].into(), search, exhaustive: self.exhaustive };
+        Self { shards: Some(shards), exhaustive: false, ..self }
+    }
+
+    /// Adds more cases of the same subject.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        (self.cases, self.refused) =
+            (self.cases.saturating_add(other.cases), self.refused.saturating_add(other.refused));
+        self.seconds = ((self.seconds + other.seconds) * 1000.0).round() / 1000.0;
+        for (reason, count) in other.skipped {
+            self.skipped.entry(reason).and_modify(|own| *own = own.saturating_add(count)).or_insert(count);
+        }
+        unite(&mut self.incomplete, other.incomplete);
+        unite(&mut self.warnings, other.warnings);
+        self.complete &= other.complete;
+        self.absent_defects.retain(|name| other.absent_defects.contains(name));
+        self.coverage.extend(other.coverage);
+        for finding in other.findings {
+            match self.findings.iter_mut().find(|own| own.key() == finding.key()) {
+                Some(own) => own.absorb(finding),
+                None => self.findings.push(finding),
+            }
+        }
+    }
+
+    fn search(&self) -> Option<impl PartialEq> {
+        self.shards.as_ref().map(|shards| (&self.suite, &self.subject, &self.version, shards.of, &shards.search))
+    }
+
+    fn absorb_shards(&mut self, mut other: Self) -> Result<(), String> {
+        let (Some(own), Some(theirs)) = (&mut self.shards, other.shards.take()) else { return Ok(()) };
+        if !own.ran.is_disjoint(&theirs.ran) {
+            // Its cases must not count twice, and no finding may be lost.
+            let warning = format!("{} was given more than once", theirs.title());
+            other.findings.retain(|finding| self.findings.iter().all(|own| own.key() != finding.key()));
+            if !theirs.ran.is_subset(&own.ran) {
+                return Err(format!("two results have some shards of {} in common, and not all", self.title()));
+            }
+            other = Self {
+                warnings: vec![warning],
+                cases: 0,
+                refused: 0,
+                seconds: 0.0,
+                skipped: Default::default(),
+                coverage: Vec::new(),
+                ..other
+            };
+        }
+        own.ran.extend(theirs.ran);
+        own.exhaustive &= theirs.exhaustive;
+        self.absorb(other);
+        Ok(())
+    }
+}
+
+impl Report {
+    /// The shards of one search become one run, which is incomplete if any is missing.
+    pub(crate) fn merge(reports: Vec<Self>) -> Result<Self, String> {
+        let (mut runs, mut information) = (Vec::<Run>::new(), Vec::new());
+        for report in reports {
+            information.extend(report.information);
+            for mut run in report.runs {
+                if run.shards.is_some() && run.incomplete.pop_if(|reason| reason.starts_with(MISSING)).is_some() {
+                    run.complete = run.incomplete.is_empty();
+                }
+                match runs.iter().position(|earlier| run.shards.is_some() && earlier.search() == run.search()) {
+                    Some(position) => runs[position].absorb_shards(run)?,
+                    None => runs.push(run),
+                }
+            }
+        }
+        for run in &mut runs {
+            let Some(shards) = &run.shards else { continue };
+            run.incomplete.extend(shards.missing());
+            run.complete &= shards.is_whole();
+            run.exhaustive = run.complete && shards.exhaustive;
+        }
+        Ok(Self { information, ..Self::new(runs) })
+    }
+}

@@ -1,0 +1,120 @@
+//! `fuzz`, its corpus, and `promote`.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::Duration;
+
+use serde_json::Value;
+use understudy::bitfield;
+use understudy_model::bitfield::algorithms;
+
+use crate::command::REFUSER;
+use crate::sandbox::{Sandbox, each, items, text};
+
+fn files(sandbox: &Sandbox, folder: &str) -> BTreeSet<PathBuf> {
+    let entries = walkdir::WalkDir::new(sandbox.path(folder)).into_iter().flatten();
+    let kept =
+        entries.filter(|entry| entry.file_type().is_file() && !entry.file_name().to_string_lossy().starts_with('.'));
+    kept.map(walkdir::DirEntry::into_path).collect()
+}
+
+fn features(run: &Value) -> u64 {
+    items(&run["coverage"][0]["points"]).last().unwrap()["features"].as_u64().unwrap()
+}
+
+#[test]
+fn every_suite_is_fuzzed_and_known_defects_pass() {
+    let sandbox = Sandbox::set_up();
+    let subjects =
+        ["aya", "slurm-twin", "gator-twin", "cufile-samples-twin", "openmpi@trixie"].map(|name| ["--subject", name]);
+    let finished =
+        sandbox.run(&[&["fuzz", "--time", "10s", "--format", "json"], subjects.as_flattened()].concat()).exits(0);
+    assert!(finished.stderr.contains(" of 10s: "), "{}", finished.stderr);
+    let result: Value = serde_json::from_str(&finished.stdout).unwrap();
+    assert_eq!(items(&result["runs"]).len(), 5);
+    for run in items(&result["runs"]) {
+        assert!(run["cases"].as_u64() > Some(0) && features(run) > 0, "{run}");
+        for finding in items(&run["findings"]) {
+            assert!(finding["known"] == true && finding["count"].as_u64() > Some(0), "{finding}");
+            sandbox.run(&["replay", text(&finding["replay"])]).exits(1);
+        }
+    }
+}
+
+#[test]
+fn a_closure_is_fuzzed_past_its_crash_and_its_finding_is_shrunk() {
+    let subject = bitfield::subject("planted", |case| {
+        assert!(case.field().bit_width != 3 || case.field().signed);
+        algorithms::reference(case.field()).filter(|_| case.field().bit_width < 5)
+    });
+    let report = subject.check().fuzz(Duration::from_secs(3), Sandbox::new().path("corpus")).unwrap();
+    assert_eq!(Vec::from_iter(report.runs[0].findings.iter().map(|finding| &finding.rule)), ["crash", "refused"]);
+    assert!(report.to_string().contains("unsigned char f : 5;"), "{report}");
+}
+
+#[test]
+fn a_killed_campaign_keeps_its_cases_and_resumes() {
+    let sandbox = Sandbox::new();
+    let fuzz = |time| ["fuzz", "bitfield", "--subject", REFUSER, "--time", time];
+    let mut campaign = sandbox.command("understudy", &fuzz("5m")).stderr(Stdio::null()).spawn().unwrap();
+    while files(&sandbox, "understudy-findings").is_empty() && campaign.try_wait().unwrap().is_none() {
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    campaign.kill().and_then(|()| campaign.wait()).unwrap();
+    sandbox.run(&["replay", "understudy-findings"]).exits(1);
+    let kept = files(&sandbox, "understudy-findings");
+    assert_eq!(each(&sandbox.json(1, &fuzz("1ms"))["runs"][0], "rule"), ["refused"]);
+    assert!(files(&sandbox, "understudy-findings").is_superset(&kept));
+
+    let promoted = sandbox.run(&["promote", kept.first().unwrap().to_str().unwrap()]).exits(0).stdout;
+    assert!(promoted.starts_with("corpora/bitfield/"));
+    sandbox.run(&["replay", "corpora"]).exits(1);
+    sandbox.run(&["replay", "corpora", "--subject", "reference"]).exits(0);
+}
+
+#[test]
+fn an_interrupted_campaign_writes_what_it_has() {
+    let sandbox = Sandbox::new();
+    let script = "understudy fuzz --subject aya --time 5m --format json --output out.json & \
+        until ls understudy-findings/*.json; do sleep 0.05; done; kill -TERM $!; wait $!";
+    sandbox.tool("sh", &["-c", script]).exits(3);
+    let run = &sandbox.json(3, &["report", "out.json"])["runs"][0];
+    assert!(!each(run, "rule").is_empty() && text(&run["incomplete"][0]).contains("interrupted"), "{run}");
+}
+
+#[test]
+fn a_campaign_that_cannot_write_loses_nothing_and_says_so() {
+    let sandbox = Sandbox::new();
+    let fuzz = ["fuzz", "--subject", "aya", "--time", "1s", "--format", "json"];
+    sandbox.run(&fuzz).exits(0);
+    let contents = || Vec::from_iter(files(&sandbox, "").into_iter().map(|file| (std::fs::read(&file).unwrap(), file)));
+    let before = contents();
+    let script = format!("trap '' XFSZ; ulimit -f 0; understudy {} --seed 1 --output result.json", fuzz.join(" "));
+    let full = sandbox.tool("sh", &["-c", &script]).exits(2);
+    assert!(full.stderr.contains("cannot write") && full.stdout.contains("unit-past-end"), "{}", full.stderr);
+    let after = contents();
+    assert!(before.iter().all(|file| after.contains(file)));
+    sandbox.run(&fuzz).exits(0);
+}
+
+#[test]
+fn corpora_merge_and_minimise_and_shards_join() {
+    let sandbox = Sandbox::new();
+    let fuzz = |more: &[&str]| {
+        sandbox.run(&[&["fuzz", "--subject", "aya", "--time", "1s", "--format", "json"], more].concat()).exits(0)
+    };
+    fuzz(&["--shard", "1/2", "--corpus", "one", "--output", "1.json"]);
+    fuzz(&["--shard", "2/2", "--corpus", "two", "--output", "2.json"]);
+    assert_eq!(items(&sandbox.json(0, &["report", "1.json", "2.json"])["runs"][0]["coverage"]).len(), 2);
+    assert_eq!(sandbox.json(3, &["report", "2.json"])["runs"][0]["incomplete"][0], "missing shard 1/2");
+
+    sandbox.run(&["corpus", "merge", "all", "one", "two"]).exits(0);
+    assert_eq!(sandbox.run(&["corpus", "merge", "all", "two"]).exits(0).stdout, "added 0 inputs to all\n");
+    let (merged, failing) = (files(&sandbox, "all").len(), files(&sandbox, "all/bitfield/aya/failing"));
+    assert!(merged > files(&sandbox, "one").len());
+    sandbox.run(&["corpus", "minimise", "all"]).exits(0);
+    assert!(files(&sandbox, "all").len() < merged && files(&sandbox, "all").is_superset(&failing));
+    sandbox.refuses(&["corpus", "merge", "all", "understudy-findings"], "no corpus");
+    sandbox.refuses(&["fuzz", "--time", "0s"], "more than zero");
+}
