@@ -10,8 +10,12 @@ permissions:
   contents: read
 
 env:
-  # What to fuzz. In another repository: --subject libbpf=. or bitfield --subject exec:./loader
+  # What to fuzz. In another repository: --subject libbpf=. or bitfield --subject 'exec:python3 loader.py'
   SUBJECTS: ""
+  # What builds an exec: subject, such as make
+  BUILD: ""
+  # A committed result, whose findings are accepted
+  BASELINE: ""
   TIME: 60m
   UNDERSTUDY_MIRROR: https://deb.debian.org/debian
 
@@ -37,8 +41,9 @@ jobs:
           SHARDS: ${{ strategy.job-total }}
         # Findings fail the report, which sees them all.
         run: |
-          read -ra subjects <<<"$SUBJECTS"
-          understudy fuzz "${subjects[@]}" --time "$TIME" --shard "$SHARD/$SHARDS" --seed "$GITHUB_RUN_NUMBER" \
+          eval "set -- $SUBJECTS"
+          bash -ec "$BUILD"
+          understudy fuzz "$@" --time "$TIME" --shard "$SHARD/$SHARDS" --seed "$GITHUB_RUN_NUMBER" \
             --format json --output result.json || [[ -s result.json ]]
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
@@ -64,7 +69,9 @@ jobs:
         run: |
           shopt -s globstar
           understudy corpus merge understudy-corpus shards/**/understudy-corpus
-          understudy corpus minimise || (($? == 3))
+          eval "set -- $SUBJECTS"
+          bash -ec "$BUILD"
+          understudy corpus minimise "$@" || (($? == 3))
       - uses: actions/cache/save@v4
         with:
           path: understudy-corpus
@@ -73,8 +80,9 @@ jobs:
         if: ${{ !cancelled() }}
         run: |
           shopt -s globstar
-          understudy report shards/**/result.json --format html --output report.html || (($? != 2))
-          understudy report shards/**/result.json --format markdown >>"$GITHUB_STEP_SUMMARY"
+          set -- shards/**/result.json ${BASELINE:+--baseline "$BASELINE"}
+          understudy report "$@" --format html --output report.html || (($? != 2))
+          understudy report "$@" --format markdown >>"$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v4
         if: ${{ !cancelled() }}
         with:

@@ -12,8 +12,10 @@ concurrency:
   cancel-in-progress: true
 
 env:
-  # What to check. In another repository: --subject libbpf=. or bitfield --subject exec:./loader
+  # What to check. In another repository: --subject libbpf=. or bitfield --subject 'exec:python3 loader.py'
   SUBJECTS: ""
+  # What builds an exec: subject, such as make
+  BUILD: ""
   UNDERSTUDY_MIRROR: https://deb.debian.org/debian
 
 jobs:
@@ -28,13 +30,17 @@ jobs:
       - uses: ./.github/actions/understudy
       - name: Check the base, and then the change
         run: |
-          read -ra subjects <<<"$SUBJECTS"
+          eval "set -- $SUBJECTS"
           change=$(git rev-parse HEAD) results=$RUNNER_TEMP/results
           git checkout --quiet HEAD^
-          understudy check "${subjects[@]}" --format json --output "$results/base.json" --save "$RUNNER_TEMP/old" ||
-            [[ -s $results/base.json ]]
-          git checkout --quiet "$change"
-          understudy check "${subjects[@]}" --format json --output "$results/change.json" --baseline "$results/base.json"
+          # A base that lacks the subject has no findings.
+          mkdir "$results" && echo '{"format": 1, "runs": []}' >"$results/base.json"
+          if bash -ec "$BUILD"; then
+            understudy check "$@" --format json --output "$results/base.json" --save "$RUNNER_TEMP/old" || true
+          fi
+          git checkout --quiet --force "$change"
+          bash -ec "$BUILD"
+          understudy check "$@" --format json --output "$results/change.json" --baseline "$results/base.json"
       - name: Write the reports
         if: ${{ !cancelled() }}
         run: |

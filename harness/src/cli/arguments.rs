@@ -48,7 +48,7 @@ pub enum Command {
     Fuzz(super::campaigns::Fuzz),
     /// `corpus merge` and `minimise`: look after a campaign's inputs
     #[cfg(feature = "fuzz")]
-    #[command(subcommand, after_help = "Example: understudy corpus minimise understudy-corpus")]
+    #[command(subcommand, after_help = "Example: understudy corpus minimise")]
     Corpus(super::campaigns::CorpusCommand),
     /// Merge results and shards, and write them in any format; exits as they did
     #[command(after_help = "Example: understudy report shard-*.json --baseline main.json --format markdown")]

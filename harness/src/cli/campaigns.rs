@@ -13,22 +13,29 @@ use crate::engine::{Settings, interrupt};
 use crate::error::{Context, Result};
 use crate::report::{Report, Shard};
 
+/// Some subjects, and their corpus.
 #[derive(Args)]
-pub struct Fuzz {
+pub struct Shelves {
     /// The suites to run [default: all that have one of the subjects]
     #[arg(value_name = "SUITE")]
     suites: Vec<String>,
     #[command(flatten)]
     subjects: Subjects,
+    /// Where a campaign keeps its inputs, and resumes from
+    #[arg(long, value_name = "DIR", default_value = DEFAULT_CORPUS)]
+    corpus: PathBuf,
+}
+
+#[derive(Args)]
+pub struct Fuzz {
+    #[command(flatten)]
+    shelves: Shelves,
     /// How long to search, such as 20m; shrinking comes on top
     #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
     time: Duration,
     /// Search as one of N machines, counting from 1; `report` joins their results
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
-    /// Where the campaign keeps its inputs, and resumes from
-    #[arg(long, value_name = "DIR", default_value = DEFAULT_CORPUS)]
-    corpus: PathBuf,
     /// Chooses the mutations
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -40,7 +47,7 @@ impl Fuzz {
     pub fn run(&self, settings: &Settings) -> Result<Report> {
         let settings = &Settings { seed: self.seed, shard: self.shard.unwrap_or(Shard::WHOLE), ..settings.clone() };
         let (mut targets, mut not_ready) = (Vec::new(), Vec::new());
-        for subject in choose::subjects(&self.suites, &self.subjects.specs)? {
+        for subject in choose::subjects(&self.shelves.suites, &self.shelves.subjects.specs)? {
             match subject.target()? {
                 Ok(target) => targets.push(target),
                 Err(run) => not_ready.push(*run),
@@ -49,7 +56,7 @@ impl Fuzz {
         interrupt::catch();
         let campaign = Campaign {
             time: self.time,
-            corpus: &self.corpus,
+            corpus: &self.shelves.corpus,
             save: Some(&self.common.save),
             stops_at_first: false,
             settings,
@@ -71,16 +78,11 @@ pub enum CorpusCommand {
         from: Vec<PathBuf>,
     },
     /// Remove the inputs that add no coverage; failing ones always stay
-    #[command(alias = "minimize", after_help = "Example: understudy corpus minimise understudy-corpus")]
-    Minimise {
-        #[arg(value_name = "DIR", default_value = DEFAULT_CORPUS)]
-        folder: PathBuf,
-        #[command(flatten)]
-        subjects: Subjects,
-        /// The suite of an exec: subject
-        #[arg(long = "suite", value_name = "SUITE")]
-        suites: Vec<String>,
-    },
+    #[command(
+        alias = "minimize",
+        after_help = "Example: understudy corpus minimise bitfield --corpus understudy-corpus"
+    )]
+    Minimise(Shelves),
 }
 
 impl CorpusCommand {
@@ -90,7 +92,7 @@ impl CorpusCommand {
                 let added = from.iter().map(|other| corpus::merge(into, other)).sum::<Result<usize>>()?;
                 print(&format!("added {added} inputs to {}\n", into.display())).map(|()| CLEAN)
             }
-            Self::Minimise { folder, subjects, suites } => minimise(folder, suites, &subjects.specs),
+            Self::Minimise(Shelves { suites, subjects, corpus }) => minimise(corpus, suites, &subjects.specs),
         }
     }
 }
@@ -121,5 +123,7 @@ fn minimise(folder: &Path, suites: &[String], specs: &[String]) -> Result<u8> {
             .try_for_each(|file| std::fs::remove_file(file).in_file(file))?;
         (before, after) = (before + inputs.len(), after + needed.len());
     }
-    print(&format!("kept {after} of {before} inputs\n")).map(|()| status)
+    let others = walkdir::WalkDir::new(folder).min_depth(4).into_iter().flatten().count() - after;
+    print(&format!("kept {after} of {before} inputs, and left {others} alone that fail or are for other subjects\n"))
+        .map(|()| status)
 }

@@ -24,6 +24,13 @@ pub struct Example<S: Suite> {
     pub violation: Violation,
 }
 
+impl<S: Suite> Clone for Example<S> {
+    fn clone(&self) -> Self {
+        let Self { rank, case, response, violation } = self;
+        Self { rank: rank.clone(), case: case.clone(), response: response.clone(), violation: violation.clone() }
+    }
+}
+
 /// The violations that make one finding.
 pub struct Group<S: Suite> {
     pub simplest: Example<S>,
@@ -122,12 +129,18 @@ impl<S: Suite> Tally<S> {
         }
     }
 
+    /// Why to give up on a subject that has answered nothing, once it has had its tries.
+    pub fn silence(&self) -> Option<String> {
+        let is_silent = self.cases == self.deaths + self.hangs && self.skipped.is_empty();
+        (is_silent && (self.hangs > SILENT_HANGS_MAX || self.deaths >= SILENT_DEATHS_MAX))
+            .then(|| format!("stopped after {} cases, because the subject has answered none", self.cases))
+    }
+
     /// The safety limit that has been reached, if any. `from_the_start` says that the tally began
     /// with the run's first case.
     pub fn limit_reached(&self, from_the_start: bool) -> Option<String> {
-        let silent = from_the_start && self.cases == self.deaths + self.hangs && self.skipped.is_empty();
-        if silent && (self.hangs > SILENT_HANGS_MAX || self.deaths >= SILENT_DEATHS_MAX) {
-            Some(format!("stopped after {} cases, because the subject has answered none", self.cases))
+        if let Some(reason) = self.silence().filter(|_| from_the_start) {
+            Some(reason)
         } else if self.hangs >= HANGS_MAX {
             Some(format!(
                 "stopped at the limit of {HANGS_MAX} hangs; fix the hang, or raise --timeout if the subject is only slow"

@@ -13,12 +13,24 @@ pub struct Comparison<'a> {
     pub unchanged: Vec<Located<'a>>,
     /// The baseline's, each with those of its places that are now clean.
     pub fixed: Vec<(Located<'a>, Vec<String>)>,
-    /// The baseline's that did not appear, where their subject has not run to its end.
+    /// The baseline's that did not appear, where their subject has not been tried well enough.
     pub unchecked: Vec<Located<'a>>,
 }
 
 fn is_same_subject(a: &Run, b: &Run) -> bool {
     (&a.suite, &a.subject) == (&b.suite, &b.subject)
+}
+
+/// A search says nothing of a user's own input, nor a replay of a search.
+fn is_like(a: &Run, b: &Run) -> bool {
+    is_same_subject(a, b) && a.seed.is_some() == b.seed.is_some()
+}
+
+/// Whether a run could be expected to find what an earlier one did.
+fn is_thorough(run: &Run, earlier: &Run) -> bool {
+    let is_large =
+        run.seed.is_none() || (run.exhaustive && earlier.coverage.is_empty()) || run.cases >= earlier.cases / 2;
+    run.complete && run.cases > 0 && is_large && run.shards.as_ref().is_none_or(|shards| shards.is_whole())
 }
 
 /// The places of a finding that the other report lacks, or `None` if it has the whole finding.
@@ -45,10 +57,8 @@ impl<'a> Comparison<'a> {
         let mut comparison = Self { new, unchanged, ..Self::default() };
         for old in baseline.into_iter().flat_map(Report::findings) {
             let Some(places) = lacking(report, old) else { continue };
-            let mut runs = report.runs.iter().filter(|run| is_same_subject(run, old.0)).peekable();
-            let is_thorough =
-                |run: &Run| run.complete && run.cases > 0 && run.shards.as_ref().is_none_or(|shards| shards.is_whole());
-            if runs.peek().is_some() && runs.all(is_thorough) {
+            let mut runs = report.runs.iter().filter(|run| is_like(run, old.0)).peekable();
+            if runs.peek().is_some() && runs.all(|run| is_thorough(run, old.0)) {
                 comparison.fixed.push((old, places));
             } else {
                 comparison.unchecked.push(old);

@@ -64,7 +64,8 @@ fn diagnostic<'a>(finding: &Finding, run: &Run, shown_for: Option<&Run>, is_draw
         if is_drawn {
             group = group.element(note("as shown above"));
         } else {
-            group = group.elements(finding.pictures.iter().flat_map(draw));
+            group =
+                group.elements(finding.pictures.chunk_by(|a, b| lines_of(a).and(lines_of(b)).is_some()).flat_map(draw));
             group = group.elements(finding.notes.iter().map(|text| note(text)));
         }
         group = group.elements(spread(finding, run).iter().map(|text| note(text)));
@@ -81,10 +82,17 @@ fn note<'a>(text: &str) -> Element<'a> {
     Level::NOTE.message(textwrap::fill(&printable(text), options)).into()
 }
 
-fn draw<'a>(picture: &Picture) -> Vec<Element<'a>> {
+fn lines_of(picture: &Picture) -> Option<&[Line]> {
+    if let Picture::Listing { lines } = picture { Some(lines) } else { None }
+}
+
+/// One picture, or neighbouring listings, between which the renderer would put an empty file name.
+fn draw<'a>(pictures: &[Picture]) -> Vec<Element<'a>> {
     let block = |lines: Vec<String>| vec![Level::NOTE.no_name().message(lines.join("\n")).into(), Padding.into()];
-    match picture {
-        Picture::Listing { lines } => vec![listing(lines)],
+    match &pictures[0] {
+        Picture::Listing { .. } => {
+            vec![listing(&Vec::from_iter(pictures.iter().filter_map(lines_of)).join(&Line::new("")))]
+        }
         Picture::Bits { first_byte, rows } => block(bits(*first_byte, rows)),
         Picture::Table { rows } => block(columns(rows)),
         Picture::Tree { nodes } => block(tree(nodes)),

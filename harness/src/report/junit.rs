@@ -5,7 +5,7 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::words::{one_line, printable};
+use super::words::{label, one_line, printable};
 use super::{Finding, Report, Run, human};
 
 type Xml<'a> = Writer<&'a mut Vec<u8>>;
@@ -49,7 +49,7 @@ fn finding(xml: &mut Xml, run: &Run, class: &str, finding: &Finding) -> io::Resu
         .filter(|_| run.seed.is_none())
         .map(|place| format!(" at {place}"))
         .unwrap_or_default();
-    let name = format!("{}: {}{place}", finding.rule, finding.defect.as_ref().unwrap_or(&finding.cause));
+    let name = label(finding) + &place;
     let case = element(xml, "testcase", [("name", name), ("classname", class.into())]);
     let (verdict, diagnostic) = (if finding.fails { "failure" } else { "skipped" }, human::plain(run, finding));
     case.write_inner_content(|xml| text(xml, verdict, Some(finding.summary.clone()), &diagnostic)).map(drop)

@@ -25,7 +25,7 @@ fn brief(text: &str) -> String {
 }
 
 fn heading((run, finding): Located) -> Markup {
-    html! { code { (brief(&run.suite)) " " (brief(&finding.rule)) } " " code { (brief(&finding.summary)) } }
+    html! { code { (brief(&run.suite)) " " (brief(&words::label(finding))) } " " code { (brief(&finding.summary)) } }
 }
 
 fn in_full(located @ (run, finding): Located) -> Markup {

@@ -63,6 +63,11 @@ pub fn known_as(finding: &Finding) -> String {
     finding.defect.as_ref().map_or("known".to_owned(), |name| format!("known defect `{name}`"))
 }
 
+/// The rule, and what tells the finding from others of it.
+pub fn label(finding: &Finding) -> String {
+    format!("{}: {}", finding.rule, finding.defect.as_ref().unwrap_or(&finding.cause))
+}
+
 /// Why a finding is known.
 pub fn excuse(finding: &Finding) -> Option<String> {
     finding.reason.as_ref().map(|reason| format!("{}: {reason}", known_as(finding)))

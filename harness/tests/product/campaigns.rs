@@ -54,6 +54,18 @@ fn a_closure_is_fuzzed_past_its_crash_and_its_finding_is_shrunk() {
 }
 
 #[test]
+fn only_a_subject_that_never_answers_drops_out() {
+    let sandbox = Sandbox::new();
+    let fuzz = |subject| {
+        sandbox
+            .json(1, &["fuzz", "bitfield", "--subject", subject, "--time", "3s", "--timeout", "200ms", "--jobs", "1"])
+    };
+    let hangs_in_turn = r#"exec:read -r line; echo '{"skipped": "yes"}'; read -r line; exec sleep 9"#;
+    assert_eq!(fuzz(hangs_in_turn)["runs"][0]["complete"], true);
+    assert!(text(&fuzz("exec:exit 1")["runs"][0]["incomplete"][0]).contains("has answered n"));
+}
+
+#[test]
 fn a_killed_campaign_keeps_its_cases_and_resumes() {
     let sandbox = Sandbox::new();
     let fuzz = |time| ["fuzz", "bitfield", "--subject", REFUSER, "--time", time];
@@ -81,6 +93,42 @@ fn an_interrupted_campaign_writes_what_it_has() {
     sandbox.tool("sh", &["-c", script]).exits(3);
     let run = &sandbox.json(3, &["report", "out.json"])["runs"][0];
     assert!(!each(run, "rule").is_empty() && text(&run["incomplete"][0]).contains("interrupted"), "{run}");
+}
+
+#[test]
+fn a_hang_delays_no_stop_and_outlives_nothing() {
+    // The lock is free once the subject's last process has gone.
+    let subject = r#"exec:read -r line; flock -s lock sh -c 'echo >>hangs; sleep 600'; :"#;
+    for (command, signal, status) in
+        [("fuzz --time 9m", "TERM", 1), ("fuzz --time 9m", "KILL", 137), ("check", "KILL", 137)]
+    {
+        let sandbox = Sandbox::new();
+        let script = format!(
+            "understudy {command} bitfield --subject \"$0\" --jobs 1 --timeout 1s & : >>hangs
+             until [ $(wc -l <hangs) -gt 1 ]; do sleep 0.02; done; kill -{signal} $!; wait $!; status=$?
+             flock -w 60 lock true && exit $status"
+        );
+        let said = sandbox.tool("sh", &["-c", &script, subject]).exits(status).stdout;
+        assert_eq!(said.contains("error[hang]"), signal == "TERM");
+    }
+}
+
+#[test]
+fn a_subject_that_breaks_costs_neither_the_result_nor_the_corpus() {
+    let sandbox = Sandbox::new();
+    let (own, refuses) = (["bitfield", "--subject", "exec:sh subject"], &REFUSER["exec:".len()..]);
+    let fuzz = [&["fuzz", "--time", "2s"], &own[..]].concat();
+    sandbox.write("subject", "echo debug");
+    sandbox.run(&fuzz).exits(2);
+    sandbox.write("subject", refuses.replace("; done", "; [ $((n += 1)) -lt 3000 ] || echo debug; done"));
+    let long = [&["fuzz", "--time", "5m"], &own[..]].concat();
+    let run = &sandbox.json(1, &long)["runs"][0];
+    assert!(each(run, "rule") == ["refused"] && run["complete"] == false, "{run}");
+
+    let before = files(&sandbox, "understudy-corpus");
+    sandbox.write("subject", "exit 1");
+    sandbox.run(&[&["corpus", "minimise"], &own[..]].concat()).exits(3);
+    assert_eq!(files(&sandbox, "understudy-corpus"), before);
 }
 
 #[test]
@@ -113,7 +161,7 @@ fn corpora_merge_and_minimise_and_shards_join() {
     assert_eq!(sandbox.run(&["corpus", "merge", "all", "two"]).exits(0).stdout, "added 0 inputs to all\n");
     let (merged, failing) = (files(&sandbox, "all").len(), files(&sandbox, "all/bitfield/aya/failing"));
     assert!(merged > files(&sandbox, "one").len());
-    sandbox.run(&["corpus", "minimise", "all"]).exits(0);
+    sandbox.run(&["corpus", "minimise", "--corpus", "all"]).exits(0);
     assert!(files(&sandbox, "all").len() < merged && files(&sandbox, "all").is_superset(&failing));
     sandbox.refuses(&["corpus", "merge", "all", "understudy-findings"], "no corpus");
     sandbox.refuses(&["fuzz", "--time", "0s"], "more than zero");

@@ -139,6 +139,21 @@ fn markdown_tells_new_from_fixed_and_unchanged() {
 }
 
 #[test]
+fn only_a_run_that_could_have_found_it_calls_a_finding_fixed() {
+    let sandbox = Sandbox::new();
+    let check = |cases, more: &[&str]| {
+        sandbox.run(&[&["check", "bitfield", "--subject", "exec:sh subject", "--cases", cases], more].concat())
+    };
+    sandbox.write("subject", r#"while read -r line; do echo '{"crashed": "oops"}'; done"#);
+    check("40", &["--format", "json", "--output", "main.json"]).exits(1);
+    sandbox.write("subject", &crate::command::REFUSER["exec:".len()..]);
+    let compare = ["--baseline", "main.json", "--format", "markdown"];
+    let replayed = sandbox.run(&[&["replay", "understudy-findings"], &compare[..]].concat());
+    let comments = [replayed, check("5", &compare), check("40", &compare)];
+    assert_eq!(comments.map(|comment| comment.stdout.contains("### Fixed")), [false, false, true]);
+}
+
+#[test]
 fn the_page_works_in_a_browser() {
     let (sandbox, sample) = (rendered("html"), sample());
     let all = findings(&sample);

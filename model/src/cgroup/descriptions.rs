@@ -188,7 +188,7 @@ impl Cgroupfs {
 
     /// Changes each description that is open on one of a cgroup's files.
     pub(crate) fn change_descriptions(&mut self, id: Id, name: &str, change: impl Fn(&mut Description)) {
-        for handle in &self.cgroups[&id].handles {
+        for handle in &self[id].handles.clone() {
             if self.descriptions[handle].file.is_some_and(|(_, file)| file.name == name) {
                 change(Arc::make_mut(&mut self.descriptions[handle]));
             }

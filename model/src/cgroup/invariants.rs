@@ -9,7 +9,7 @@ impl Cgroupfs {
     /// The first invariant that does not hold. It takes time in the square of the number of cgroups.
     #[doc(hidden)]
     pub fn broken_invariant(&self) -> Option<&'static str> {
-        let mut checks = self.cgroups.keys().flat_map(|id| self.checks_of(*id));
+        let mut checks = self.cgroups.iter().flat_map(|(id, _)| self.checks_of(id));
         let handles_are_known = self.descriptions.iter().all(|(handle, open)| {
             open.file.is_none_or(|(id, _)| self[id].life == Life::Live && self[id].handles.contains(handle))
         });
@@ -24,7 +24,7 @@ impl Cgroupfs {
         let cgroup = &self[id];
         let is_within = |other: Id| self.lineage(other).any(|above| above == id);
         let below = |wanted: &dyn Fn(&Cgroup) -> bool| {
-            self.cgroups.iter().filter(|(other, its)| **other != id && is_within(**other) && wanted(its)).count() as u32
+            self.cgroups.iter().filter(|(other, its)| *other != id && is_within(*other) && wanted(its)).count() as u32
         };
         let homes = || self.tasks.values().map(|task| (task.cgroups[usize::from(cgroup.mount)], task));
         let living = || homes().filter(|(_, task)| task.phase != Phase::Zombie);

@@ -1,7 +1,5 @@
 //! How a cgroup, and each controller's state in it, comes and goes.
 
-use std::sync::Arc;
-
 use super::controller::{Controller, Controllers};
 use super::late::Step;
 use super::paths::Node;
@@ -12,14 +10,14 @@ impl Cgroupfs {
     pub(crate) fn create_root(&mut self, mount: u8) {
         let id = Id(mount.into());
         let attributes = Attributes { mode: 0o555, owner: User::default() };
-        self.cgroups.insert(id, Arc::new(Cgroup { mount, attributes, ..Cgroup::default() }));
+        self.cgroups.set(id, Some(Cgroup { mount, attributes, ..Cgroup::default() }));
         self.attach(id, self.controllers_to_attach(id));
         self[id].shown = self.offered(id);
     }
 
     pub(crate) fn create(&mut self, parent: Id, name: &[u8], mode: u16) {
         // Ids grow with age, and a tree that returns to an earlier shape is equal to it again.
-        let id = Id(self.cgroups.get_max().map_or(0, |(last, _)| last.0 + 1));
+        let id = Id(self.cgroups.iter().next_back().map_or(0, |(last, _)| last.0 + 1));
         let above = &self[parent];
         let cgroup = Cgroup {
             mount: above.mount,
@@ -36,7 +34,7 @@ impl Cgroupfs {
         let frozen = u32::from(cgroup.freezer.frozen);
         self[parent].names.insert(cgroup.name.clone(), id);
         self[parent].children.insert(id);
-        self.cgroups.insert(id, Arc::new(cgroup));
+        self.cgroups.set(id, Some(cgroup));
         self.change_upwards(Some(parent), |above| {
             above.descendants += 1;
             above.freezer.frozen_descendants += frozen;
@@ -89,7 +87,7 @@ impl Cgroupfs {
 
     pub(crate) fn release(&mut self, id: Id) {
         let parent = self[id].parent.expect("a root is never removed");
-        self.cgroups.remove(&id);
+        self.cgroups.set(id, None);
         self[parent].children.remove(&id);
         self.change_upwards(Some(parent), |above| above.dying_descendants -= 1);
         self.release_if_unused(parent);

@@ -156,7 +156,7 @@ impl Cgroupfs {
             }
         };
         loop {
-            let seats = &self.cgroups.get(&id)?.members.seats;
+            let seats = &self.cgroups.get(id)?.members.seats;
             let mut next = seats.get_next(&from);
             while let Some((seat, pid)) = next {
                 if is_listed(*seat, *pid) {
@@ -206,9 +206,12 @@ impl Cgroupfs {
 
     fn change_cursors(&mut self, id: Id, change: impl Fn(&mut Cursor, &Members)) {
         for lister in [Some(id), self[id].domain].into_iter().flatten() {
-            let Some(lister) = self.cgroups.get(&lister) else { continue };
+            let Some(lister) = self.cgroups.get(lister) else { continue };
             for handle in &lister.handles {
-                change(&mut Arc::make_mut(&mut self.descriptions[handle]).cursor, &self.cgroups[&id].members);
+                change(
+                    &mut Arc::make_mut(&mut self.descriptions[handle]).cursor,
+                    &self.cgroups.get(id).expect("its list is changing").members,
+                );
             }
         }
     }

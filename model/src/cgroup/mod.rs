@@ -25,6 +25,7 @@ mod remains;
 pub mod rules;
 pub mod script;
 mod state;
+mod table;
 mod tasks;
 mod text;
 mod world;

@@ -17,6 +17,7 @@ use super::listing::Members;
 use super::permissions::Attributes;
 use super::profile::Profile;
 use super::remains::Remains;
+use super::table::Table;
 use super::tasks::{INIT, Pid, Task};
 use super::world::{self, Layout, Mount, World};
 
@@ -111,7 +112,7 @@ pub struct Machine {
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Cgroupfs {
     pub(crate) machine: Arc<Machine>,
-    pub(crate) cgroups: OrdMap<Id, Arc<Cgroup>>,
+    pub(crate) cgroups: Table,
     pub(crate) tasks: OrdMap<Pid, Arc<Task>>,
     pub(crate) descriptions: OrdMap<Handle, Arc<Description>>,
     pub(crate) pending: OrdSet<Step>,
@@ -135,7 +136,7 @@ impl Cgroupfs {
             // Nothing else shows it.
             withholds_implicit: world.layout == Layout::V2 && world.kernel.profile().stat_counts_controllers,
             machine: Arc::new(Machine { mounts: world::mounts(&world), world }),
-            cgroups: OrdMap::new(),
+            cgroups: Table::default(),
             tasks: OrdMap::new(),
             descriptions: OrdMap::new(),
             pending: OrdSet::new(),
@@ -226,14 +227,14 @@ impl Cgroupfs {
 impl Index<Id> for Cgroupfs {
     type Output = Cgroup;
     fn index(&self, id: Id) -> &Cgroup {
-        &self.cgroups[&id]
+        self.cgroups.get(id).expect("an id outlives no cgroup")
     }
 }
 
 #[doc(hidden)]
 impl IndexMut<Id> for Cgroupfs {
     fn index_mut(&mut self, id: Id) -> &mut Cgroup {
-        Arc::make_mut(&mut self.cgroups[&id])
+        self.cgroups.get_mut(id).expect("an id outlives no cgroup")
     }
 }
 
@@ -242,7 +243,7 @@ impl fmt::Debug for Cgroupfs {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         let live = self.cgroups.iter().filter(|(_, cgroup)| cgroup.life == Life::Live);
         let entries = live.map(|(id, cgroup)| {
-            let path = format!("{}{}", self.mount_of(*id).folder, self.path_of(*id).escape_ascii());
+            let path = format!("{}{}", self.mount_of(id).folder, self.path_of(id).escape_ascii());
             (path, Vec::from_iter(cgroup.members.live_tasks()))
         });
         formatter.debug_map().entries(entries).finish()

@@ -279,7 +279,10 @@ impl Hierarchy {
                 .flatten()
                 .collect::<Vec<u8>>()
         };
-        if let Some(pid) = self.weather.first_listed.get(&handle).copied().filter(|_| self.cares_for(CHURN)) {
+        // Trying it reads the whole list twice, so whoever reads byte by byte meets it once a line.
+        let is_worth_trying =
+            self.cares_for(CHURN) && (len > 1 || self.fs.clone().read_from(handle, 1).is_ok_and(|next| next == b"\n"));
+        if let Some(pid) = self.weather.first_listed.get(&handle).copied().filter(|_| is_worth_trying) {
             let (root, before, mut after) = (self.root_of(path), rest(&self.fs), self.fs.clone());
             let moves = |fs: &mut Cgroupfs| move_to(fs, &root, pid).and_then(|()| move_to(fs, cgroup, pid));
             let is_member = self.fs.members(cgroup).contains(&pid);

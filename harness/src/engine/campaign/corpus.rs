@@ -11,8 +11,8 @@ use super::libfuzzer::INPUT_LEN_MAX;
 use super::tracer::{news, trace};
 use crate::engine::choices::Choices;
 use crate::engine::examiner::Examiner;
-use crate::engine::{Settings, Subject, Suite};
-use crate::error::{Context, Result};
+use crate::engine::{Settings, Subject, Suite, Tally};
+use crate::error::{Context, Error, Result};
 use crate::files::{digest, file_name, write_atomically};
 
 const INPUTS: &str = "inputs";
@@ -82,16 +82,21 @@ pub fn merge(into: &Path, from: &Path) -> Result<usize> {
     Ok(added)
 }
 
-/// The files that give a subject all the features that the shelf gives it. Those with the most are tried first.
+/// The files that give a subject all the features that the shelf gives it, and those that it does not answer.
+/// Those with the most features are tried first.
 pub fn needed<S: Suite>(subject: &Subject<S>, inputs: &[PathBuf], settings: &Settings) -> Result<Vec<PathBuf>> {
     let (mut examiner, mut seen, mut traced) = (Examiner::new(subject, settings.timeout), BTreeSet::new(), Vec::new());
+    let mut tally = Tally::<S>::default();
     for (file, input) in inputs.iter().filter_map(|file| Some((file, read(file)?))) {
-        traced.push((trace(&mut examiner, Choices::from_bytes(&input))?.features, input.len(), file));
+        let trace = trace(&mut examiner, Choices::from_bytes(&input))?;
+        tally.count(&trace.response);
+        tally.limit_reached(true).map_or(Ok(()), |limit| Err(Error::not_ready(limit).about(&subject.name)))?;
+        traced.push((trace.features, input.len(), file));
     }
     traced.sort_by_key(|(features, len, _)| (std::cmp::Reverse(features.len()), *len));
     Ok(traced
         .into_iter()
-        .filter(|(features, ..)| !news(&mut seen, features).is_empty())
+        .filter(|(features, ..)| features.is_empty() || !news(&mut seen, features).is_empty())
         .map(|(.., file)| file.clone())
         .collect())
 }

@@ -10,7 +10,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use corpus::Shelf;
 use progress::Progress;
@@ -21,11 +21,13 @@ use super::search::STACK_LEN;
 use super::{Launch, Settings, Subject, Suite, Tolerance, Worker, interrupt, save_findings, settle};
 use crate::error::{Context, Error, Result};
 use crate::files::digest;
-use crate::report::{Curve, Point, Run};
+use crate::report::{Curve, Finding, Point, Run};
 
 pub const DEFAULT_CORPUS: &str = "understudy-corpus";
 /// Each slice reads the corpus first, which is soon forgotten beside this.
 const SLICE_MAX: Duration = Duration::from_secs(30);
+/// How often a thread looks for a reason to stop.
+const STOP_DELAY: Duration = Duration::from_millis(100);
 const POINTS_MAX: usize = 100;
 
 /// A subject without its type.
@@ -71,6 +73,7 @@ struct Standing {
     features: BTreeSet<u16>,
     points: Vec<Point>,
     is_over: bool,
+    error: Option<String>,
 }
 
 struct Entrant {
@@ -106,10 +109,17 @@ impl Campaign<'_> {
             }
             entrants.push(Entrant {
                 target,
-                standing: Standing { run, features: BTreeSet::new(), points: Vec::new(), is_over }.into(),
+                standing: Standing { run, features: BTreeSet::new(), points: Vec::new(), is_over, error: None }.into(),
             });
         }
         self.share_out(&Vec::from_iter(entrants.iter().filter(|entrant| !entrant.standing().is_over)))?;
+        // A subject that breaks the protocol late must not cost what has been found.
+        if entrants.iter().all(|entrant| entrant.standing().run.cases == 0) {
+            entrants
+                .iter()
+                .find_map(|entrant| entrant.standing().error.take())
+                .map_or(Ok(()), |error| Err(Error::new(error)))?;
+        }
         Ok(entrants.into_iter().map(|entrant| self.conclude(&entrant.standing())).collect())
     }
 
@@ -157,26 +167,38 @@ impl Campaign<'_> {
             Worker::start(&entrant.target.clone().launch(Order { shelf, seed, time, timeout, features, found }))?;
         // Shrinking a hang takes several timeouts.
         let patience = timeout.saturating_mul(50).max(Duration::from_secs(600));
-        loop {
+        let (mut draft, mut request, mut heard): (Option<Finding>, &[u8], _) = (None, b"\n", Instant::now());
+        while !must_stop() {
             let mut update = Update::default();
-            let fault = worker.exchange(b"\n", 1, patience, |line| {
+            let fault = worker.exchange(std::mem::take(&mut request), 1, STOP_DELAY, |line| {
                 serde_json::from_slice(line).map(|sent| update = sent).context("a campaign's update")
             })?;
-            if let Some(Fault::Died(text) | Fault::Hung(text)) = fault {
-                update.run.incomplete.push(format!("the fuzzer's own process failed: {text}"));
-                (update.is_last, update.gives_up) = (true, true);
+            match fault {
+                Some(Fault::Hung(_)) if heard.elapsed() < patience => continue,
+                Some(Fault::Died(text) | Fault::Hung(text)) => {
+                    update.run.incomplete.push(format!("the fuzzer's own process failed: {text}"));
+                    (update.is_last, update.gives_up) = (true, true);
+                }
+                None if update.gives_up => {}
+                None => (draft, request, heard) = (update.draft.take(), b"\n", Instant::now()),
             }
             let is_last = update.is_last;
-            if self.take(entrant, update, progress)? || is_last || must_stop() {
-                return Ok(());
+            if self.take(entrant, update, progress) || is_last {
+                break;
             }
         }
+        if let Some(draft) = draft {
+            let run = Run { findings: vec![draft.seen_in(1)], complete: true, ..Run::default() };
+            self.take(entrant, Update { run, ..Update::default() }, progress);
+        }
+        Ok(())
     }
 
     /// Returns whether the subject's search is over.
-    fn take(&self, entrant: &Entrant, mut update: Update, progress: &Progress) -> Result<bool> {
-        update.error.map_or(Ok(()), |error| Err(Error::new(error)))?;
-        let Standing { run, features, points, is_over } = &mut *entrant.standing();
+    fn take(&self, entrant: &Entrant, mut update: Update, progress: &Progress) -> bool {
+        let Standing { run, features, points, is_over, error } = &mut *entrant.standing();
+        update.run.incomplete.extend(update.error.clone());
+        *error = error.take().or(update.error);
         let is_known = |finding: &_| run.findings.iter().any(|own| slice::key(own) == slice::key(finding));
         // Two cores may have shrunk the same finding.
         update.run.findings.retain(|finding| finding.case.is_null() || !is_known(finding));
@@ -193,13 +215,16 @@ impl Campaign<'_> {
         points.push(Point { seconds: run.seconds, cases: run.cases, features: features.len() as u64 });
         progress.advance(cases, features.len() - known);
         *is_over |= update.gives_up;
-        Ok(*is_over)
+        *is_over
     }
 
-    fn conclude(&self, Standing { run, points, .. }: &Standing) -> Run {
+    fn conclude(&self, Standing { run, points, features, .. }: &Standing) -> Run {
         let mut run = run.clone();
         if run.seed.is_none() {
             return run;
+        }
+        if features.is_empty() && run.incomplete.is_empty() {
+            run.incomplete.push("the subject has answered no case".into());
         }
         if run.cases > 1 && run.refused == run.cases && run.findings.is_empty() {
             run.incomplete.push(super::conclude::ALL_REFUSED.into());

@@ -49,7 +49,9 @@ pub struct Update {
     pub is_last: bool,
     /// Whether the subject should get no further slice.
     pub gives_up: bool,
-    /// Wrong usage, which ends the campaign.
+    /// A finding that is about to be shrunk. It stands if no further update comes.
+    pub draft: Option<Finding>,
+    /// The subject cannot be run, or has broken the protocol.
     pub error: Option<String>,
 }
 
@@ -63,18 +65,22 @@ struct Slice<S: Suite> {
     counts: BTreeMap<(Identity, &'static str), u64>,
     reported: Instant,
     spent: Duration,
+    /// It is false while old findings are tried again.
+    is_searching: bool,
 }
 
 /// Sends an update for each request, and ends the process after the last.
 pub fn run<S: Suite>(subject: &'static Subject<S>, order: Order, requests: File, replies: File) {
     let (examiner, pipes) = (Examiner::new(subject, order.timeout), (requests, replies));
-    let (update, tally, counts, spent) = Default::default();
+    let (update, tally, counts, spent, is_searching) = Default::default();
     let (shelf, is_first) = (order.shelf.clone(), order.features.is_empty());
-    let mut slice = Slice { examiner, order, pipes, update, tally, counts, reported: Instant::now(), spent };
+    let mut slice =
+        Slice { examiner, order, pipes, update, tally, counts, reported: Instant::now(), spent, is_searching };
     // However short the time, a campaign that resumes finds again what it had found.
     for input in corpus::files(&shelf.failing).iter().filter(|_| is_first).filter_map(|file| corpus::read(file)) {
         slice.examine(Choices::from_bytes(&input));
     }
+    slice.is_searching = true;
     let mut unread = corpus::files(&shelf.inputs).len();
     let mut random = fastrand::Rng::with_seed(slice.order.seed ^ unread as u64);
     libfuzzer::drive(&shelf.inputs.clone(), random.u32(..), move |input| {
@@ -102,7 +108,8 @@ impl<S: Suite> Slice<S> {
             self.update.features.extend(new);
             self.record(&trace).map(|()| (trace.features, novel))
         });
-        match (&examined, self.tally.limit_reached(true)) {
+        // The time bounds what other crashes and hangs can cost.
+        match (&examined, self.tally.silence().filter(|_| self.order.features.is_empty() && self.is_searching)) {
             (Err(error), _) if !error.is_not_ready() => self.update.error = Some(error.to_string()),
             (Err(error), _) => self.update.run.incomplete.push(error.to_string()),
             (_, Some(limit)) => self.update.run.incomplete.push(limit),
@@ -120,7 +127,6 @@ impl<S: Suite> Slice<S> {
         (run.cases, run.refused) = (run.cases + self.tally.cases - cases, run.refused + self.tally.refused - refused);
         run.incomplete.extend(trace.incomplete.clone().filter(|_| run.incomplete.is_empty()));
         for (identity, violation) in &trace.violations {
-            *self.counts.entry((identity.clone(), S::remark(&trace.case))).or_default() += 1;
             if self.order.found.insert(key(&self.outline(identity))) {
                 let (case, response) = (trace.case.clone(), trace.response.clone());
                 self.explain(
@@ -128,24 +134,32 @@ impl<S: Suite> Slice<S> {
                     Example { rank: trace.tape.clone(), case, response, violation: violation.clone() },
                 )?;
             }
+            *self.counts.entry((identity.clone(), S::remark(&trace.case))).or_default() += 1;
         }
         Ok(())
     }
 
     /// The input is on disk before it is shrunk, so a kill cannot lose it.
     fn explain(&mut self, identity: &Identity, example: Example<S>) -> Result<()> {
-        let (started, failing) = (Instant::now(), self.order.shelf.failing.clone());
+        let failing = self.order.shelf.failing.clone();
         let first = self.write(&failing, &corpus::input_of(&example.rank));
+        self.update.draft = Some(self.describe(identity, example.clone())?);
+        self.send();
+        let started = Instant::now();
         let simplest = shrink(&mut self.examiner, identity, example)?;
         let last = self.write(&failing, &corpus::input_of(&simplest.rank));
         if let (Some((first, true)), Some((last, _))) = (first, last) {
             _ = (first != last).then(|| std::fs::remove_file(first));
         }
-        let group = Group { simplest, counts: BTreeMap::new(), locations: Vec::new() };
-        self.update.run.findings.push(finding(&mut self.examiner, identity, group)?);
+        let shrunk = self.describe(identity, simplest)?;
+        self.update.run.findings.push(shrunk);
         self.reported += started.elapsed();
         self.send();
         Ok(())
+    }
+
+    fn describe(&mut self, identity: &Identity, simplest: Example<S>) -> Result<Finding> {
+        finding(&mut self.examiner, identity, Group { simplest, counts: BTreeMap::new(), locations: Vec::new() })
     }
 
     /// A full disk does not end the search, whose findings are still reported.

@@ -28,8 +28,11 @@ pub fn trace<S: Suite>(examiner: &mut Examiner<S>, choices: Choices) -> Result<T
     let verdict = examiner.judge(&case, &response)?;
     let violations =
         Vec::from_iter(verdict.violations.into_iter().map(|one| (examiner.identify(&case, &response, &one), one)));
-    features.add(discriminant(&response));
-    if !matches!(response, Response::Skipped(_)) {
+    // An input that ends or hangs the subject gets none, since its mutations would do the same and take all the time.
+    if !matches!(response, Response::Died(_) | Response::Hung(_)) {
+        features.add(discriminant(&response));
+    }
+    if matches!(response, Response::Answer(_) | Response::Refused(_) | Response::Crashed(_)) {
         S::features(&case, response.answer(), &mut features);
         edges.into_iter().for_each(|edge| features.add(edge));
         tape.iter().enumerate().for_each(|(position, choice)| features.add((position, magnitude(*choice))));

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::fs::File;
 use std::io::{self, PipeReader, PipeWriter};
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::process::CommandExt;
 use std::panic::{self, AssertUnwindSafe};
 use std::process::Command;
@@ -14,11 +14,26 @@ use rustix::process::{Pid, Signal, set_parent_process_death_signal, setpgid};
 
 use super::Launch;
 
-/// The process's ends of its three pipes.
+/// The process's ends of its pipes.
 pub struct Streams {
     pub requests: PipeReader,
     pub replies: PipeWriter,
     pub log: PipeWriter,
+    /// Nothing is written to it. See [`die_with`].
+    pub lifeline: PipeReader,
+}
+
+/// Has the kernel kill this process's whole group when a pipe's other end closes, however its owner has ended.
+/// The signal for a parent's death would reach only a shell, and not the command under it.
+fn die_with(lifeline: RawFd) {
+    const F_SETSIG: i32 = 10;
+    let group = -rustix::process::getpid().as_raw_pid();
+    for (what, value) in
+        [(libc::F_SETOWN, group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC), (libc::F_SETFD, 0)]
+    {
+        // SAFETY: each of these takes a number, and touches no memory.
+        unsafe { libc::fcntl(lifeline, what, value) };
+    }
 }
 
 thread_local! {
@@ -40,8 +55,13 @@ pub fn spawn(launch: &Launch, streams: Streams) -> io::Result<Pid> {
                 .stdout(streams.replies)
                 .stderr(streams.log)
                 .process_group(0);
-            // SAFETY: the closure makes one system call, and neither allocates nor locks.
-            unsafe { command.pre_exec(|| Ok(set_parent_process_death_signal(Some(Signal::KILL))?)) };
+            let lifeline = streams.lifeline.as_raw_fd();
+            let tie = move || {
+                die_with(lifeline);
+                Ok(set_parent_process_death_signal(Some(Signal::KILL))?)
+            };
+            // SAFETY: the closure makes only system calls, and neither allocates nor locks.
+            unsafe { command.pre_exec(tie) };
             Ok(Pid::from_child(&command.spawn()?))
         }
         Launch::Fork(serve) => {

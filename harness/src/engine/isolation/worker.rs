@@ -32,6 +32,7 @@ pub struct Worker {
     replies: PipeReader,
     /// `None` once it has been closed.
     log: Option<PipeReader>,
+    _lifeline: PipeWriter,
     unread: Vec<u8>,
     log_tail: Vec<u8>,
     has_replied: bool,
@@ -54,12 +55,15 @@ impl Worker {
             ioctl_fionbio(&requests, true)?;
             ioctl_fionbio(&replies, true)?;
             ioctl_fionbio(&log, true)?;
-            let pid = spawn(launch, Streams { requests: their_requests, replies: their_replies, log: their_log })?;
+            let (lifeline, _lifeline) = io::pipe()?;
+            let pid =
+                spawn(launch, Streams { requests: their_requests, replies: their_replies, log: their_log, lifeline })?;
             Ok(Self {
                 pid: Some(pid),
                 requests,
                 replies,
                 log: Some(log),
+                _lifeline,
                 unread: Vec::new(),
                 log_tail: Vec::new(),
                 has_replied: false,

@@ -136,7 +136,7 @@ pub fn render(report: &Report, context: &Context) -> String {
             (overview(report))
             @if !fixed.is_empty() {
                 h2 { "Fixed since the baseline" }
-                ul { @for ((_, one), places) in &fixed { li { code { (one_line(&one.rule)) } " " (one_line(&one.summary)) " " small { (words::places(places)) } } } }
+                ul { @for ((_, one), places) in &fixed { li { code { (one_line(&words::label(one))) } " " (one_line(&one.summary)) " " small { (words::places(places)) } } } }
             }
             @if !campaigns.is_empty() {
                 h2 { "Coverage over time" }

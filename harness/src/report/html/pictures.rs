@@ -18,7 +18,7 @@ fn bits(first_byte: i64, rows: &[BitRow]) -> Markup {
         tr { th { "byte" } @for offset in 0..len { th { (first_byte.saturating_add(offset as i64)) } } td {} }
         @for row in rows { tr {
             th { (one_line(&row.label)) }
-            @for byte in 0..len { td { @for cell in row.cells.bytes().skip(8 * byte).take(8) { i.(class(cell)) {} } } }
+            @for byte in 0..len { td { @for cell in row.cells.bytes().skip(8 * byte).take(8) { i.(class(cell)) { @if class(cell) == "beyond" { (char::from(cell)) } } } } }
             td.label { (one_line(&row.note)) }
         } }
     } }

@@ -52,8 +52,8 @@ pub fn draw(choices: &mut Choices) -> Recipe {
     let action = ACTIONS[choices.each(if is_sound { 5 } else { 2 }) as usize];
     let sampled = shape(choices, action, [is_sound; 2]);
     shapes.push(sampled);
-    // Now and then past the limits that walkers have, and past the most callers that are judged.
-    let deeper = choices.sometimes(1000).saturating_sub(850);
+    // Now and then past the limits that walkers have. A sample must still know every caller.
+    let deeper = choices.sometimes(1000).saturating_sub(885);
     let program = Program { target, shapes, recursions: (1 + deeper + choices.sometimes(4)) as u8 };
     let instruction = choices.each(Program::len_of(target, sampled) as u16) as usize;
     Recipe { program, instruction, damage: (!is_sound).then_some(damage) }

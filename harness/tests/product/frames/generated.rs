@@ -48,6 +48,12 @@ impl Witness for Seeker<'_> {
 }
 
 #[test]
+fn stacks_get_deep_and_every_caller_is_known() {
+    let depths = cases::<Frames>(1, None).map(|sample| (sample.truth.goes_on, sample.truth.callers.len()));
+    assert!(depths.max().is_some_and(|(goes_on, depth)| !goes_on && depth > 100));
+}
+
+#[test]
 fn the_emulator_reaches_each_sample_and_finds_its_tables_right() {
     use object::{Object, ObjectSymbol};
     let (sandbox, mut layouts) = (Sandbox::new(), Vec::new());

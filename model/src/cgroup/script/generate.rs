@@ -102,7 +102,7 @@ impl Generator {
             for file in Vec::from_iter(self.fs.files_in(id)) {
                 let is_related = touched.is_some_and(|(_, touched)| touched.controller == file.controller);
                 let path = folder.join(file.name);
-                let is_unchanged = || before.cgroups.get(&id) == self.fs.cgroups.get(&id);
+                let is_unchanged = || before.cgroups.get(id) == self.fs.cgroups.get(id);
                 let has_changed =
                     !is_unchanged() && before.read(&path).is_ok_and(|old| self.fs.clone().read(&path) != Ok(old));
                 if has_changed || (is_related && self.one_in(40)) {

@@ -47,15 +47,11 @@ pub fn expected(task: &Task) -> Expected {
         Task::FileDigest(FileDigest { len, bytes, fault, ref crypto }) => {
             let obstacle = |_, end| match fault {
                 Some(ReadFault::Truncated(at)) if at < end => Some("truncated"),
-                Some(ReadFault::Error(at)) if at < end => Some("read-error"),
+                // Wherever it is, since a helper may read ahead.
+                Some(ReadFault::Error(_)) => Some("read-error"),
                 _ => None,
             };
-            let mut expected = digest(len.and_then(|len| range(len, 0, bytes)), obstacle, crypto);
-            // A helper may read ahead.
-            if let Some(ReadFault::Error(_)) = fault {
-                expected.obstacle.get_or_insert("read-error");
-            }
-            expected
+            digest(len.and_then(|len| range(len, 0, bytes)), obstacle, crypto)
         }
         Task::DeviceDigest(DeviceDigest { len, offset, bytes, failing_byte, ref crypto }) => {
             let obstacle = |start, end| failing_byte.filter(|byte| (start..end).contains(byte)).map(|_| "copy");

@@ -114,7 +114,7 @@ pub fn declare(subject: Subject<Patching>, version: &str) -> Subject<Patching> {
             "branch-leaks-stack",
             "wrong-original",
             "a moved branch pushes its target as two halves of eight bytes each",
-            |seen| seen.case.abi == Abi::X86_64 && starts_with(seen, &["branch", "compare"]),
+            |seen| seen.case.abi == Abi::X86_64 && starts_with(seen, &["branch", "compare", "skip"]),
         ),
     };
     match version {
