@@ -13,6 +13,8 @@ enum Source<'a> {
     /// Values for the enumerated choices only.
     Point(std::slice::Iter<'a, u16>),
     Random(fastrand::Rng),
+    /// The same, for the enumerated choices only.
+    RandomPoint(fastrand::Rng),
     Bytes(Unstructured<'a>),
     Tape(std::slice::Iter<'a, u64>),
 }
@@ -38,6 +40,11 @@ impl<'a> Choices<'a> {
         Self::new(Source::Random(fastrand::Rng::with_seed(seed)))
     }
 
+    /// A case of the enumeration, without the cost of listing it.
+    pub(super) fn random_point(seed: u64) -> Self {
+        Self::new(Source::RandomPoint(fastrand::Rng::with_seed(seed)))
+    }
+
     pub(super) fn from_bytes(bytes: &'a [u8]) -> Self {
         Self::new(Source::Bytes(Unstructured::new(bytes)))
     }
@@ -53,7 +60,8 @@ impl<'a> Choices<'a> {
     fn choose(&mut self, count: u64, enumerated: bool) -> u64 {
         let value = match &mut self.source {
             Source::Point(point) if enumerated => point.next().map_or(0, |value| u64::from(*value)),
-            Source::Point(_) => 0,
+            Source::RandomPoint(rng) if enumerated => rng.u64(..count),
+            Source::Point(_) | Source::RandomPoint(_) => 0,
             Source::Random(rng) => rng.u64(..count),
             // Every choice takes the same number of bytes, so a mutation changes one choice only.
             Source::Bytes(bytes) => bytes.arbitrary::<u64>().unwrap_or(0) % count,
@@ -153,7 +161,9 @@ mod tests {
     #[test]
     fn a_tape_repeats_what_any_source_chose() {
         let bytes: Vec<u8> = (0..20).collect();
-        for mut choices in [Choices::random(7), Choices::from_bytes(&bytes), Choices::at_point(&[2, 1])] {
+        for mut choices in
+            [Choices::random(7), Choices::random_point(7), Choices::from_bytes(&bytes), Choices::at_point(&[2, 1])]
+        {
             let first = triangle(&mut choices);
             assert_eq!(triangle(&mut Choices::from_tape(&choices.into_tape())), first);
         }

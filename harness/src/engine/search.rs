@@ -17,7 +17,19 @@ use crate::error::{Context, Result};
 const BATCH_LEN: u64 = 256;
 
 /// A forked closure runs on a copy of this stack, so it is as large as a main thread's.
-pub const STACK_LEN: usize = 8 << 20;
+const STACK_LEN: usize = 8 << 20;
+
+/// Does the same work on several threads.
+pub fn on_threads<T: Send>(count: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
+    std::thread::scope(|scope| {
+        let threads = (0..count).map(|_| std::thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, &work));
+        let threads = threads.collect::<Result<Vec<_>, _>>().context("cannot start a thread; lower --jobs")?;
+        threads
+            .into_iter()
+            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}
 
 /// Joins batches in the order of the plan, whatever the order in which they finish.
 struct Merger<S: Suite> {
@@ -49,12 +61,10 @@ pub fn search<S: Suite>(subject: &Subject<S>, plan: &Plan<S>, settings: &Setting
         progress,
     };
     let threads = plan.len().div_ceil(BATCH_LEN).min(settings.jobs.get() as u64);
-    std::thread::scope(|scope| {
-        (0..threads).try_for_each(|_| {
-            std::thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, || search.work()).map(drop)
-        })
-    })
-    .context("cannot start a thread; lower --jobs")?;
+    on_threads(threads as usize, || {
+        search.work();
+        Ok(())
+    })?;
     search.progress.finish_and_clear();
     search.merger.into_inner().unwrap_or_else(PoisonError::into_inner).total
 }

@@ -199,6 +199,22 @@ mod tests {
     }
 
     #[test]
+    fn each_mistake_has_its_own_cause() {
+        let field = Field { signed: true, ..Field::new(ByteOrder::Little, 8, 4, 16, 16) };
+        let right = algorithms::reference(&field).unwrap();
+        let from_byte_1 = Load { byte_offset: 1, byte_size: 4, left_shift: 40, ..right };
+        for (load, rule, cause) in [
+            (Load { signed: false, ..right }, "wrong-value", WRONG_SIGN),
+            (Load { left_shift: 47, ..right }, "wrong-value", WRONG_SHIFT),
+            (Load { byte_size: 1, ..right }, "wrong-value", MISSES_BITS),
+            (from_byte_1, "misaligned", "offset"),
+        ] {
+            assert_eq!(broken(&field, Some(load)), [(rule, cause.into())]);
+        }
+        assert_eq!((bytes(&field), bits_missed(&field, &Load { byte_size: 1, ..right })), (2..4, 8));
+    }
+
+    #[test]
     fn extreme_answers_are_wrong_and_do_not_overflow() {
         let field = Field::new(ByteOrder::Big, 8, 8, 3, 9);
         for n in [i64::MIN, -1, 0, i64::MAX] {

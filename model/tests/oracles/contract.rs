@@ -40,6 +40,7 @@ fn success_must_have_been_true_at_some_moment() {
     expect(&Move(1), 0, &[], &[(". 1 .", ""), (". a", ""), ("a a", "false-moved "), (". 2", "false-moved ")]);
     expect(&AddPids(vec![1, 2]), 0, &[], &[(". 1 2", ""), (". 1", "false-moved ")]);
     expect(&WaitMoved(1), 0, &[], &[("1 . 1", ""), ("1 12", "false-moved ")]);
+    assert_eq!(Lock.name(), "lock");
     expect(&Lock, 0, &[], &[(".", "")]);
     expect(&Lock, 5, &[], &[(".", "stray-status ")]);
 }

@@ -122,7 +122,8 @@ impl Supervisor {
         let Ok(registers) = Registers::of(tid) else { return };
         let Some(number) = Sysno::new(registers.number() as usize) else { return tracee::resume(tid, 0) };
         let (now, process) = (self.now(), self.tasks[&tid].process);
-        let (is_alone, next_deadline) = (self.tasks.len() == 1, self.next_deadline(service));
+        let (is_alone, next_deadline) =
+            (self.tasks.len() == 1, self.clock.as_ref().and_then(|_| self.next_deadline(service)));
         let mut alarm = self.tasks.get(&process).and_then(|leader| leader.alarm);
         let task = self.tasks.get_mut(&tid).expect("it has just been looked up");
         (task.last_call, task.is_woken, task.has_expired, task.lent_to) = (registers.number(), false, false, None);

@@ -55,7 +55,8 @@ pub fn drive(corpus: &Path, seed: u32, target: impl FnMut(&[u8]) -> Vec<u16> + '
     // The engine watches for hangs and crashes, and memory is the subject's business.
     let options = format!(
         "understudy -seed={} -max_len={INPUT_LEN_MAX} -len_control=0 -verbosity=0 -timeout=0 -rss_limit_mb=0 \
-         -handle_segv=0 -handle_bus=0 -handle_abrt=0 -handle_ill=0 -handle_fpe=0 -handle_xfsz=0",
+         -report_slow_units=1000000000 -handle_segv=0 -handle_bus=0 -handle_abrt=0 -handle_ill=0 -handle_fpe=0 \
+         -handle_xfsz=0",
         seed.max(1)
     );
     let words = options.split(' ').map(OsString::from).chain([Path::new(".").join(corpus).into()]);

@@ -17,7 +17,7 @@ use progress::Progress;
 use slice::{Order, Update};
 
 use super::isolation::Fault;
-use super::search::STACK_LEN;
+use super::search::on_threads;
 use super::{Launch, Settings, Subject, Suite, Tolerance, Worker, interrupt, save_findings, settle};
 use crate::error::{Context, Error, Result};
 use crate::files::digest;
@@ -142,12 +142,7 @@ impl Campaign<'_> {
             }
             Ok(())
         };
-        std::thread::scope(|scope| {
-            let threads =
-                (0..jobs).map(|_| std::thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, work));
-            let threads = threads.collect::<Result<Vec<_>, _>>().context("cannot start a thread; lower --jobs")?;
-            threads.into_iter().try_for_each(|thread| thread.join().expect("a campaign's thread does not panic"))
-        })
+        on_threads(jobs, work).map(drop)
     }
 
     fn slice(

@@ -85,10 +85,11 @@ pub fn run<S: Suite>(subject: &'static Subject<S>, order: Order, requests: File,
     let mut random = fastrand::Rng::with_seed(slice.order.seed ^ unread as u64);
     libfuzzer::drive(&shelf.inputs.clone(), random.u32(..), move |input| {
         let (features, _) = slice.examine(Choices::from_bytes(input));
-        // Mutations stay near what is known, so every other case is drawn afresh. libFuzzer picks it up from the folder.
+        // Mutations stay near what is known, so two cases are drawn afresh for each. libFuzzer gets them from the folder.
         unread = unread.saturating_sub(1);
-        if let Some((_, Some(novel))) = (unread == 0).then(|| slice.examine(Choices::random(random.u64(..)))) {
-            slice.write(&shelf.inputs, &novel);
+        for draw in [Choices::random, Choices::random_point].into_iter().filter(|_| unread == 0) {
+            let (_, novel) = slice.examine(draw(random.u64(..)));
+            _ = novel.map(|novel| slice.write(&shelf.inputs, &novel));
         }
         slice.update.is_last = slice.spent + slice.reported.elapsed() >= slice.order.time && slice.tally.cases > 0
             || slice.spent >= slice.order.time * 2;

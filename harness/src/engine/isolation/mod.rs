@@ -58,13 +58,15 @@ impl<'a, S: Suite> Session<'a, S> {
     pub fn ask(&mut self, cases: &[S::Case]) -> Result<Vec<Response<S::Answer>>> {
         let cases = if self.suspects > 0 { &cases[..1] } else { cases };
         self.suspects = self.suspects.saturating_sub(1);
-        let mut requests = Vec::new();
-        for case in cases {
-            (self.adapter.encode)(case, &mut requests);
-        }
         let mut worker = self.worker.take().map_or_else(|| Worker::start(&self.adapter.launch), Ok)?;
+        // It starts on the first cases while the rest are encoded.
+        let (mut requests, mut sent) = (Vec::new(), 0);
+        for some in cases.chunks(32) {
+            sent += worker.offer(&requests[sent..]);
+            some.iter().for_each(|case| (self.adapter.encode)(case, &mut requests));
+        }
         let mut responses = Vec::with_capacity(cases.len());
-        let exchanged = worker.exchange(&requests, cases.len(), self.timeout, |line| {
+        let exchanged = worker.exchange(&requests[sent..], cases.len(), self.timeout, |line| {
             protocol::decode(line).map(|response| responses.push(response))
         });
         let unanswered = cases.len() - responses.len();

@@ -72,6 +72,11 @@ impl Worker {
         start().context("cannot start the subject's process")
     }
 
+    /// Sends what fits without waiting, and returns how many bytes that was.
+    pub fn offer(&mut self, requests: &[u8]) -> usize {
+        if requests.is_empty() { 0 } else { self.requests.write(requests).unwrap_or(0) }
+    }
+
     /// Sends requests, and hands over `count` lines unless the process fails first. Each line may
     /// take `timeout`, and the first of a process twice that.
     pub fn exchange(
