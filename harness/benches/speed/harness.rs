@@ -53,7 +53,7 @@ pub fn cores() {
         result["runs"].as_array().unwrap().iter().map(|run| run["cases"].as_f64().unwrap()).sum::<f64>() / time
     };
     let subjects = ["libbpf@trixie", "slurm-twin", "gator-twin", "cufile-samples-twin", "openmpi@trixie"];
-    let checks = subjects.map(|subject| vec!["check", "--subject", subject]);
+    let checks = subjects.map(|subject| vec!["check", "--subject", subject, "--cases", "60000"]);
     for arguments in checks.into_iter().chain([vec!["fuzz", "patch", "--subject", "reference", "--time", "3s"]]) {
         let [one, two] = medians([&mut || rate(&arguments, "1"), &mut || rate(&arguments, "2")]);
         let (command, ratio) = (arguments.join(" "), two / one);
