@@ -141,6 +141,7 @@ fn a_campaign_that_cannot_write_loses_nothing_and_says_so() {
     let script = format!("trap '' XFSZ; ulimit -f 0; understudy {} --seed 1 --output result.json", fuzz.join(" "));
     let full = sandbox.tool("sh", &["-c", &script]).exits(2);
     assert!(full.stderr.contains("cannot write") && full.stdout.contains("unit-past-end"), "{}", full.stderr);
+    assert!(items(&serde_json::from_str::<Value>(&full.stdout).unwrap()["runs"][0]["incomplete"]).len() <= 1);
     let after = contents();
     assert!(before.iter().all(|file| after.contains(file)));
     sandbox.run(&fuzz).exits(0);

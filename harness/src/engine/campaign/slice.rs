@@ -165,16 +165,11 @@ impl<S: Suite> Slice<S> {
 
     /// A full disk does not end the search, whose findings are still reported.
     fn write(&mut self, folder: &std::path::Path, input: &[u8]) -> Option<(std::path::PathBuf, bool)> {
-        let kept = corpus::keep(folder, input);
-        if let Err(error) = &kept {
-            let cause = error.to_string().rsplit(": ").next().unwrap_or_default().to_owned();
-            let reason = format!("the corpus could not be written: {cause}");
-            self.update
-                .run
-                .incomplete
-                .extend(Some(reason).filter(|reason| !self.update.run.incomplete.contains(reason)));
+        let (kept, reasons) = (corpus::keep(folder, input).ok(), &mut self.update.run.incomplete);
+        if kept.is_none() && reasons.is_empty() {
+            reasons.push("inputs could not be added to the corpus; its disk is full, or it is read-only".into());
         }
-        kept.ok()
+        kept
     }
 
     /// A finding with no case, which only counts.
