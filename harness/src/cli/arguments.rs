@@ -112,7 +112,7 @@ pub enum Command {
     /// `bitfield scan`: check the bitfields of real BTF
     #[cfg(feature = "bitfield")]
     #[command(subcommand, after_help = "Example: understudy bitfield scan /sys/kernel/btf/vmlinux")]
-    Bitfield(BitfieldCommand),
+    Bitfield(super::bitfield::BitfieldCommand),
     /// `cgroup run`, `explore` and `conform`: programs on a simulated cgroupfs
     #[cfg(feature = "cgroup")]
     #[command(subcommand, after_help = "Example: understudy cgroup run -- cat /sys/fs/cgroup/cgroup.controllers")]
@@ -131,33 +131,6 @@ pub enum Command {
     Patch(super::patch::PatchCommand),
 }
 
-impl Command {
-    /// For a command that reports: its options, and the files that it is about.
-    pub fn inputs(&self) -> Option<(&Common, Vec<&PathBuf>)> {
-        match self {
-            Self::Check { common, .. } => Some((common, Vec::new())),
-            #[cfg(feature = "fuzz")]
-            Self::Fuzz(fuzz) => Some((&fuzz.common, Vec::new())),
-            Self::Replay { files, common, .. } | Self::Report { files, common } => {
-                Some((common, files.iter().collect()))
-            }
-            #[cfg(feature = "bitfield")]
-            Self::Bitfield(BitfieldCommand::Scan { files, base, common, .. }) => {
-                Some((common, files.iter().chain(base).collect()))
-            }
-            #[cfg(feature = "cgroup")]
-            Self::Cgroup(command) => command.common().map(|common| (common, Vec::new())),
-            #[cfg(feature = "frames")]
-            Self::Frames(super::frames::FramesCommand::Check(check)) => Some((&check.common, vec![&check.program])),
-            #[cfg(feature = "gds")]
-            Self::Gds(command) => command.inputs(),
-            #[cfg(feature = "patch")]
-            Self::Patch(command) => Some(command.inputs()),
-            _ => None,
-        }
-    }
-}
-
 pub fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
     text.parse().map_err(|_| "it must be a whole number, 1 or more")
 }
@@ -168,24 +141,6 @@ pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
         .or_else(|| humantime::parse_duration(text).ok())
         .filter(|time| !time.is_zero())
         .ok_or("a duration is like 90s, 20m or 2h, and more than zero")
-}
-
-#[derive(Subcommand)]
-pub enum BitfieldCommand {
-    /// Give every bitfield of real BTF to every loader that is ready
-    #[command(after_help = "Example: understudy bitfield scan /sys/kernel/btf/mac80211 --base /sys/kernel/btf/vmlinux")]
-    Scan {
-        /// Raw BTF, or ELF files with a .BTF section
-        #[arg(value_name = "FILE", required = true)]
-        files: Vec<PathBuf>,
-        /// The BTF that split BTF continues: the kernel's, for a module
-        #[arg(long, value_name = "FILE")]
-        base: Option<PathBuf>,
-        #[command(flatten)]
-        subjects: Subjects,
-        #[command(flatten)]
-        common: Common,
-    },
 }
 
 #[derive(Args)]

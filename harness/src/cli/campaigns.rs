@@ -7,6 +7,7 @@ use std::time::Duration;
 use clap::{Args, Subcommand};
 
 use super::arguments::{Common, Subjects, positive_duration};
+use super::results::report;
 use super::{CLEAN, INCOMPLETE, choose, complain, print};
 use crate::engine::campaign::{Campaign, DEFAULT_CORPUS, corpus};
 use crate::engine::{Settings, interrupt};
@@ -40,11 +41,15 @@ pub struct Fuzz {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     #[command(flatten)]
-    pub common: Common,
+    common: Common,
 }
 
 impl Fuzz {
-    pub fn run(&self, settings: &Settings) -> Result<Report> {
+    pub fn run(&self) -> Result<u8> {
+        report(&self.common, [], |settings| self.search(settings))
+    }
+
+    fn search(&self, settings: &Settings) -> Result<Report> {
         let settings = &Settings { seed: self.seed, shard: self.shard.unwrap_or(Shard::WHOLE), ..settings.clone() };
         let (mut targets, mut not_ready) = (Vec::new(), Vec::new());
         for subject in choose::subjects(&self.shelves.suites, &self.shelves.subjects.specs)? {

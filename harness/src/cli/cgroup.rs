@@ -9,6 +9,7 @@ use understudy_sim::cgroup::Instruction;
 
 use super::arguments::{Common, at_least_one};
 use super::programs::{Explore, Run, WorldOptions, bytes, explore_help};
+use super::results::report;
 use crate::cgroup::Machine;
 use crate::cgroup::conform::Conformance;
 use crate::engine::Settings;
@@ -31,11 +32,11 @@ pub enum CgroupCommand {
 }
 
 impl CgroupCommand {
-    pub fn common(&self) -> Option<&Common> {
+    pub fn run(&self) -> Result<u8> {
         match self {
-            Self::Run(_) => None,
-            Self::Explore(explore) => Some(&explore.common),
-            Self::Conform(conform) => Some(&conform.common),
+            Self::Run(run) => run.run(),
+            Self::Explore(explore) => explore.run(),
+            Self::Conform(conform) => report(&conform.common, [], |settings| conform.run(settings)),
         }
     }
 }
@@ -117,11 +118,11 @@ pub struct Conform {
     #[arg(long, value_name = "DIR")]
     record: Option<PathBuf>,
     #[command(flatten)]
-    pub common: Common,
+    common: Common,
 }
 
 impl Conform {
-    pub fn run(&self, settings: &Settings) -> Result<Report> {
+    fn run(&self, settings: &Settings) -> Result<Report> {
         let settings = Settings { seed: self.seed, cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
         let kernels = Kernel::ALL.iter().filter(|kernel| self.kernel.contains(kernel));
         let worlds = kernels.flat_map(|kernel| {

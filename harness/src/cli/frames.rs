@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::arguments::{Common, at_least_one};
+use super::results::report;
 use crate::engine::Settings;
 use crate::error::Result;
 use crate::frames::Program;
@@ -22,11 +23,18 @@ pub enum FramesCommand {
     Check(Check),
 }
 
+impl FramesCommand {
+    pub fn run(&self) -> Result<u8> {
+        let Self::Check(check) = self;
+        report(&check.common, [&check.program], |settings| check.run(settings))
+    }
+}
+
 #[derive(Args)]
 pub struct Check {
     /// The program
     #[arg(value_name = "ELF")]
-    pub program: PathBuf,
+    program: PathBuf,
     /// cfi, reference, gator, gator-twin, libdw, framehop, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: cfi]
     #[arg(long = "subject", value_name = "SUBJECT")]
     specs: Vec<String>,
@@ -43,7 +51,7 @@ pub struct Check {
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
     budget: Option<NonZeroU64>,
     #[command(flatten)]
-    pub common: Common,
+    common: Common,
     /// The program's arguments
     #[arg(value_name = "ARG", last = true)]
     arguments: Vec<String>,
@@ -54,7 +62,7 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 }
 
 impl Check {
-    pub fn run(&self, settings: &Settings) -> Result<Report> {
+    fn run(&self, settings: &Settings) -> Result<Report> {
         let mut program = Program::new(&self.program).args(&self.arguments);
         let inherited = std::env::var(LIBRARY_PATH).ok().map(|value| (LIBRARY_PATH.to_owned(), value));
         for (name, value) in inherited.iter().chain(&self.env) {

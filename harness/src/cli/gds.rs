@@ -6,11 +6,13 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 use understudy_model::gds::gpu::{ErrorForm, Hardware};
 
+use super::CLEAN;
 use super::arguments::{Common, at_least_one};
 use super::programs::{Explore, Run, WorldOptions, bytes, explore_help};
+use super::results::report;
 use crate::engine::Settings;
 use crate::error::Result;
-use crate::gds::{Machine, conform};
+use crate::gds::{Machine, conform, write_sdk};
 use crate::report::Report;
 
 #[derive(Subcommand)]
@@ -35,12 +37,12 @@ pub enum GdsCommand {
 }
 
 impl GdsCommand {
-    /// For a command that reports: its options, and the files that it is about.
-    pub fn inputs(&self) -> Option<(&Common, Vec<&PathBuf>)> {
+    pub fn run(&self) -> Result<u8> {
         match self {
-            Self::Run(_) | Self::Sdk { .. } => None,
-            Self::Explore(explore) => Some((&explore.common, Vec::new())),
-            Self::Conform(conform) => Some((&conform.common, vec![&conform.library])),
+            Self::Run(run) => run.run(),
+            Self::Explore(explore) => explore.run(),
+            Self::Conform(conform) => report(&conform.common, [&conform.library], |settings| conform.run(settings)),
+            Self::Sdk { folder } => write_sdk(folder).map(|()| CLEAN),
         }
     }
 }
@@ -86,11 +88,11 @@ pub struct Conform {
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
     cases: Option<NonZeroU64>,
     #[command(flatten)]
-    pub common: Common,
+    common: Common,
 }
 
 impl Conform {
-    pub fn run(&self, settings: &Settings) -> Result<Report> {
+    fn run(&self, settings: &Settings) -> Result<Report> {
         let settings = Settings { seed: self.seed, cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
         // The loader would not look for a bare name in this folder.
         let library =

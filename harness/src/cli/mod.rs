@@ -1,6 +1,8 @@
 //! Argument parsing and printing.
 
 mod arguments;
+#[cfg(feature = "bitfield")]
+mod bitfield;
 #[cfg(feature = "fuzz")]
 mod campaigns;
 mod cases;
@@ -23,7 +25,7 @@ use std::num::NonZeroU64;
 use std::path::Path;
 use std::process::ExitCode;
 
-use arguments::{Arguments, Command, Format};
+use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use results::report;
 use serde::Serialize;
@@ -49,9 +51,8 @@ fn complain(error: &Error) -> u8 {
 }
 
 fn execute(command: Command) -> Result<u8> {
-    protect_inputs(&command)?;
     match command {
-        Command::Check { suites, subjects, seed, cases, shard, common } => report(&common, |settings| {
+        Command::Check { suites, subjects, seed, cases, shard, common } => report(&common, [], |settings| {
             let settings = Settings {
                 seed,
                 cases: cases.map(NonZeroU64::get),
@@ -62,7 +63,7 @@ fn execute(command: Command) -> Result<u8> {
             Ok(Report::new(runs.collect::<Result<_>>()?))
         }),
         #[cfg(feature = "fuzz")]
-        Command::Fuzz(fuzz) => report(&fuzz.common, |settings| fuzz.run(settings)),
+        Command::Fuzz(fuzz) => fuzz.run(),
         #[cfg(feature = "fuzz")]
         Command::Corpus(command) => command.run(),
         Command::Report { files, common } => results::merge(&files, &common),
@@ -72,46 +73,18 @@ fn execute(command: Command) -> Result<u8> {
         Command::Explain { rule, output } => catalogue::explain(&rule, &output).map(|()| CLEAN),
         Command::Setup { subjects, mirror } => set_up(&subjects, mirror.as_deref()),
         Command::Replay { files, subject, common } => {
-            report(&common, |settings| cases::replay(&files, subject.as_deref(), settings))
+            report(&common, &files, |settings| cases::replay(&files, subject.as_deref(), settings))
         }
         #[cfg(feature = "bitfield")]
-        Command::Bitfield(arguments::BitfieldCommand::Scan { files, base, subjects, common }) => {
-            report(&common, |settings| crate::bitfield::scan::scan(&files, base.as_deref(), &subjects.specs, settings))
-        }
+        Command::Bitfield(command) => command.run(),
         #[cfg(feature = "cgroup")]
-        Command::Cgroup(cgroup::CgroupCommand::Conform(conform)) => {
-            report(&conform.common, |settings| conform.run(settings))
-        }
-        #[cfg(feature = "cgroup")]
-        Command::Cgroup(cgroup::CgroupCommand::Run(run)) => run.run(),
-        #[cfg(feature = "cgroup")]
-        Command::Cgroup(cgroup::CgroupCommand::Explore(explore)) => {
-            report(&explore.common, |settings| explore.run(settings))
-        }
+        Command::Cgroup(command) => command.run(),
         #[cfg(feature = "frames")]
-        Command::Frames(frames::FramesCommand::Check(check)) => report(&check.common, |settings| check.run(settings)),
+        Command::Frames(command) => command.run(),
         #[cfg(feature = "gds")]
-        Command::Gds(gds::GdsCommand::Run(run)) => run.run(),
-        #[cfg(feature = "gds")]
-        Command::Gds(gds::GdsCommand::Explore(explore)) => report(&explore.common, |settings| explore.run(settings)),
-        #[cfg(feature = "gds")]
-        Command::Gds(gds::GdsCommand::Conform(conform)) => report(&conform.common, |settings| conform.run(settings)),
-        #[cfg(feature = "gds")]
-        Command::Gds(gds::GdsCommand::Sdk { folder }) => crate::gds::write_sdk(folder).map(|()| CLEAN),
+        Command::Gds(command) => command.run(),
         #[cfg(feature = "patch")]
-        Command::Patch(command) => report(command.inputs().0, |settings| command.run(settings)),
-    }
-}
-
-/// Refuses to write the result over a file that the command reads.
-fn protect_inputs(command: &Command) -> Result<()> {
-    let Some((common, mut inputs)) = command.inputs() else { return Ok(()) };
-    // A JSON result over its own baseline is how a baseline is updated.
-    inputs.extend(common.baseline.as_ref().filter(|_| !matches!(common.format, Format::Json)));
-    let Some(output) = common.output.as_ref().and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
-    match inputs.into_iter().find(|input| input.is_file() && input.canonicalize().is_ok_and(|input| input == output)) {
-        Some(input) => Err("--output would overwrite this input").in_file(input),
-        None => Ok(()),
+        Command::Patch(command) => command.run(),
     }
 }
 

@@ -6,6 +6,7 @@ use clap::Subcommand;
 use understudy_model::patch::protocol::{Fetch, Protocol};
 
 use super::arguments::Common;
+use super::results::report;
 use crate::engine::{Settings, Tolerance, interleavings};
 use crate::error::{Error, Result};
 use crate::patch::protocols::Model;
@@ -59,32 +60,23 @@ fn protocol(name: &str) -> Result<Protocol, String> {
 }
 
 impl PatchCommand {
-    /// Its options, and the file that it is about.
-    pub fn inputs(&self) -> (&Common, Vec<&PathBuf>) {
+    pub fn run(&self) -> Result<u8> {
         match self {
-            Self::Verify { file, common } | Self::Scan { library: file, common, .. } => (common, vec![file]),
-            Self::Model { common, .. } => (common, Vec::new()),
-        }
-    }
-
-    pub fn run(&self, settings: &Settings) -> Result<Report> {
-        match self {
-            Self::Verify { file, .. } => vectors::verify(file, settings),
-            Self::Scan { library, specs, symbols, .. } => scan::scan(library, specs, symbols, settings),
-            &Self::Model { protocol, incoherent, without, .. } => {
+            Self::Verify { file, common } => report(common, [file], |settings| vectors::verify(file, settings)),
+            Self::Scan { library, specs, symbols, common } => {
+                report(common, [library], |settings| scan::scan(library, specs, symbols, settings))
+            }
+            &Self::Model { protocol, incoherent, without, ref common } => {
                 let fetch = if incoherent { Fetch::Incoherent } else { Fetch::Coherent };
-                if !protocol.fetches().contains(&fetch) {
-                    return Err(Error::new(format!(
-                        "{} is modelled only on x86; leave out --incoherent",
-                        protocol.name()
-                    )));
-                }
-                Ok(Report::new(vec![interleavings::check(
-                    &[Model { protocol, fetch, without }],
-                    settings,
-                    Tolerance::None,
-                )?]))
+                report(common, [], |settings| search(Model { protocol, fetch, without }, settings))
             }
         }
     }
+}
+
+fn search(model: Model, settings: &Settings) -> Result<Report> {
+    if !model.protocol.fetches().contains(&model.fetch) {
+        return Err(Error::new(format!("{} is modelled only on x86; leave out --incoherent", model.protocol.name())));
+    }
+    Ok(Report::new(vec![interleavings::check(&[model], settings, Tolerance::None)?]))
 }

@@ -10,6 +10,7 @@ use clap::Args;
 use understudy_sim::journal::Keeping;
 
 use super::arguments::{Common, at_least_one, positive_duration};
+use super::results::report;
 use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings};
 use crate::engine::{Settings, interrupt};
 use crate::error::Result;
@@ -109,7 +110,7 @@ pub struct Explore<O: WorldOptions> {
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
     cases: Option<NonZeroU64>,
     #[command(flatten)]
-    pub common: Common,
+    common: Common,
     #[command(flatten)]
     program: Program<O>,
 }
@@ -124,7 +125,11 @@ impl<O: WorldOptions> Explore<O> {
         self.faults.iter().map(|name| name.trim()).flat_map(expand).collect()
     }
 
-    pub fn run(&self, settings: &Settings) -> Result<Report> {
+    pub fn run(&self) -> Result<u8> {
+        report(&self.common, [], |settings| self.search(settings))
+    }
+
+    fn search(&self, settings: &Settings) -> Result<Report> {
         let mut command = self.program.command(self.common.timeout);
         command.job.check = self.check.clone();
         let mut search = command.explore().faults(self.faults()).depth(self.depth).allow_exit(self.allow_exit.clone());

@@ -7,16 +7,33 @@ use annotate_snippets::Renderer;
 use super::arguments::{Common, Format};
 use super::{CLEAN, FINDINGS, INCOMPLETE, as_json, deliver};
 use crate::engine::{Baseline, Settings, save_findings};
-use crate::error::{Error, Result};
+use crate::error::{Context as _, Error, Result};
 use crate::report::{Context, Outcome, Report, html, human, junit, markdown, sarif};
 use crate::suites::ALL;
+
+/// Refuses to write the result over a file that the command reads.
+fn protect<'a>(common: &'a Common, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
+    let Some(output) = common.output.as_ref().and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
+    // A JSON result over its own baseline is how a baseline is updated.
+    let baseline = common.baseline.as_ref().filter(|_| !matches!(common.format, Format::Json));
+    let is_output = |input: &&PathBuf| input.is_file() && input.canonicalize().is_ok_and(|input| input == output);
+    match inputs.into_iter().chain(baseline).find(is_output) {
+        Some(input) => Err("--output would overwrite this input").in_file(input),
+        None => Ok(()),
+    }
+}
 
 fn baseline(common: &Common) -> Result<Option<Report>> {
     common.baseline.as_deref().map(Report::read).transpose()
 }
 
-/// Makes a report, saves its cases and writes it. Returns the exit status.
-pub fn report(common: &Common, make: impl FnOnce(&Settings) -> Result<Report>) -> Result<u8> {
+/// Makes a report on some files, saves its cases and writes it. Returns the exit status.
+pub fn report<'a>(
+    common: &'a Common,
+    inputs: impl IntoIterator<Item = &'a PathBuf>,
+    make: impl FnOnce(&Settings) -> Result<Report>,
+) -> Result<u8> {
+    protect(common, inputs)?;
     let (defaults, baseline) = (Settings::default(), baseline(common)?);
     let report = make(&Settings {
         jobs: common.jobs.unwrap_or(defaults.jobs),
@@ -29,6 +46,7 @@ pub fn report(common: &Common, make: impl FnOnce(&Settings) -> Result<Report>) -
 }
 
 pub fn merge(files: &[PathBuf], common: &Common) -> Result<u8> {
+    protect(common, files)?;
     let reports = files.iter().map(|file| Report::read(file)).collect::<Result<_>>()?;
     let (mut report, baseline) = (Report::merge(reports).map_err(Error::new)?, baseline(common)?);
     if let Some(baseline) = &baseline {
