@@ -1,11 +1,10 @@
 //! Turns a tally into the findings of a run.
 
-use std::collections::{BTreeMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::collections::HashSet;
 
 use super::examiner::{Examiner, Identity, Response};
 use super::plan::Plan;
-use super::search::on_threads;
+use super::threads::share_out;
 use super::shrink::shrink;
 use super::tally::{Example, Group, Tally};
 use super::{Baseline, Description, Settings, Subject, Suite, rules};
@@ -58,22 +57,18 @@ pub fn conclude<S: Suite>(
         (in_input, order.iter().position(|rule| rule.name == identity.rule))
     });
     let threads = if plan.is_generated() { groups.len().min(settings.jobs.get()) } else { groups.len().min(1) };
-    let waiting = Mutex::new(groups.into_iter().enumerate());
-    let shares = on_threads(threads, || {
+    run.findings = share_out(groups.into_iter(), 0..threads, |_| {
         let mut examiner = Examiner::new(subject, settings.timeout);
-        let next = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
-        let explain = |(place, ((identity, listed), mut group)): (usize, ((Identity, bool), Group<S>))| {
+        Ok(move |((identity, listed), mut group): ((Identity, bool), Group<S>)| {
             if plan.is_generated() {
                 group.simplest = shrink(&mut examiner, &identity, group.simplest)?;
             }
             let mut finding = finding(&mut examiner, &identity, group)?;
             let listed = listed || (plan.is_generated() && settings.baseline.has(S::NAME, &subject.name, &finding));
             settle(&mut finding, listed, tolerance);
-            Ok((place, finding))
-        };
-        std::iter::from_fn(next).map(explain).collect::<Result<Vec<_>>>()
+            Ok(finding)
+        })
     })?;
-    run.findings = BTreeMap::from_iter(shares.into_iter().flatten()).into_values().collect();
     Ok(run)
 }
 

@@ -5,12 +5,13 @@
 
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
+use rustix::thread::sched_getcpu;
 use understudy_model::Violation;
 use understudy_sim::choices::{Choice, Chooser};
 
 use super::Settings;
 use super::rules::HANG;
+use super::threads::{keep_to_one_core, share_out};
 use crate::error::Result;
 
 /// A run that hangs may take the whole timeout.
@@ -103,30 +104,20 @@ where
     fn run_all(&self, schedules: &[Vec<Choice>], depth: usize, hangs: &AtomicUsize) -> Result<Vec<Trial>> {
         let wanted = if depth < self.depth { self.faults } else { &[] };
         let progress = self.settings.progress_bar(schedules.len() as u64, format!("schedules of depth {depth}"));
-        let (taken, first_core) = (AtomicUsize::new(0), sched_getcpu());
-        let work = |worker: usize| {
+        let (first_core, progress) = (sched_getcpu(), &progress);
+        let waiting = schedules.iter().take_while(|_| hangs.load(Relaxed) < HANGS_MAX);
+        let trials = share_out(waiting, 0..self.settings.jobs.get().min(schedules.len()), |worker| {
             keep_to_one_core(first_core, worker);
-            let (mut rerun, mut trials) = ((self.start)()?, Vec::new());
-            while let Some(index) = (hangs.load(Relaxed) < HANGS_MAX)
-                .then(|| taken.fetch_add(1, Relaxed))
-                .filter(|index| *index < schedules.len())
-            {
-                let trial = rerun(Chooser::new(schedules[index].clone(), wanted.into()))?;
+            let mut rerun = (self.start)()?;
+            Ok(move |schedule: &Vec<Choice>| {
+                let trial = rerun(Chooser::new(schedule.clone(), wanted.into()))?;
                 hangs.fetch_add(usize::from(trial.violations.iter().any(|violation| *violation.rule == HANG)), Relaxed);
-                trials.push((index, trial));
                 progress.inc(1);
-            }
-            Ok(trials)
-        };
-        let shares: Result<Vec<_>> = std::thread::scope(|scope| {
-            let workers =
-                (0..self.settings.jobs.get().min(schedules.len())).map(|worker| scope.spawn(move || work(worker)));
-            Vec::from_iter(workers).into_iter().map(|worker| worker.join().expect("a worker does not panic")).collect()
+                Ok(trial)
+            })
         });
         progress.finish_and_clear();
-        let mut trials = Vec::from_iter(shares?.into_iter().flatten());
-        trials.sort_by_key(|(index, _)| *index);
-        Ok(trials.into_iter().map(|(_, trial)| trial).collect())
+        trials
     }
 }
 
@@ -145,13 +136,4 @@ impl Exploration {
             None => self.failures.push(Failure { violation, schedule: schedule.into(), count: 1 }),
         }
     }
-}
-
-/// A supervisor and its program answer each other several times faster on one core.
-pub fn keep_to_one_core(first: usize, worker: usize) {
-    let Ok(allowed) = sched_getaffinity(None) else { return };
-    let cores = (first..CpuSet::MAX_CPU).chain(0..first).filter(|core| allowed.is_set(*core));
-    let mut own = CpuSet::new();
-    cores.cycle().nth(worker).inspect(|core| own.set(*core));
-    _ = sched_setaffinity(None, &own);
 }

@@ -28,6 +28,7 @@ mod subject;
 mod suite;
 mod tally;
 mod testing;
+pub mod threads;
 
 pub use baseline::Baseline;
 pub use check::Check;

@@ -10,26 +10,12 @@ use indicatif::ProgressBar;
 use super::examiner::Examiner;
 use super::plan::Plan;
 use super::tally::{Example, Tally};
+use super::threads::on_threads;
 use super::{Settings, Subject, Suite};
-use crate::error::{Context, Result};
+use crate::error::Result;
 
 /// Cases that a thread takes at once, and that are sent to another process together.
 const BATCH_LEN: u64 = 256;
-
-/// A forked closure runs on a copy of this stack, so it is as large as a main thread's.
-const STACK_LEN: usize = 8 << 20;
-
-/// Does the same work on several threads.
-pub fn on_threads<T: Send>(count: usize, work: impl Fn() -> Result<T> + Sync) -> Result<Vec<T>> {
-    std::thread::scope(|scope| {
-        let threads = (0..count).map(|_| std::thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, &work));
-        let threads = threads.collect::<Result<Vec<_>, _>>().context("cannot start a thread; lower --jobs")?;
-        threads
-            .into_iter()
-            .map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
-    })
-}
 
 /// Joins batches in the order of the plan, whatever the order in which they finish.
 struct Merger<S: Suite> {
@@ -61,7 +47,7 @@ pub fn search<S: Suite>(subject: &Subject<S>, plan: &Plan<S>, settings: &Setting
         progress,
     };
     let threads = plan.len().div_ceil(BATCH_LEN).min(settings.jobs.get() as u64);
-    on_threads(threads as usize, || {
+    on_threads(0..threads, |_| {
         search.work();
         Ok(())
     })?;

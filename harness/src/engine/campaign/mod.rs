@@ -17,7 +17,7 @@ use progress::Progress;
 use slice::{Order, Update};
 
 use super::isolation::Fault;
-use super::search::on_threads;
+use super::threads::on_threads;
 use super::{Launch, Settings, Subject, Suite, Tolerance, Worker, interrupt, save_findings, settle};
 use crate::error::{Context, Error, Result};
 use crate::files::digest;
@@ -130,7 +130,7 @@ impl Campaign<'_> {
         let slices = (rounds * count).next_multiple_of(jobs);
         let (time, next) = (Duration::from_secs_f64((core_seconds / slices as f64).min(1e9)), AtomicUsize::new(0));
         let (progress, has_failed) = (Progress::new(self.settings, self.time), AtomicBool::new(false));
-        let work = || {
+        let work = |_| {
             while let Some(index) = Some(next.fetch_add(1, Relaxed)).filter(|index| *index < slices) {
                 let mut in_turn = entrants.iter().cycle().skip(index % count).take(count);
                 let Some(entrant) = in_turn.find(|entrant| !entrant.standing().is_over) else { break };
@@ -142,7 +142,7 @@ impl Campaign<'_> {
             }
             Ok(())
         };
-        on_threads(jobs, work).map(drop)
+        on_threads(0..jobs, work).map(drop)
     }
 
     fn slice(

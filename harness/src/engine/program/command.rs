@@ -11,7 +11,8 @@ use understudy_sim::choices::Chooser;
 use understudy_sim::journal::Keeping;
 
 use super::job::OUTPUT_LEN_MAX;
-use super::{Capture, Ended, Explore, Job, Limits, Manner, Part, Stop, Surroundings, on_own_thread};
+use super::{Capture, Ended, Explore, Job, Limits, Manner, Part, Stop, Surroundings};
+use crate::engine::threads::on_own_thread;
 use crate::error::{Context, Error, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);

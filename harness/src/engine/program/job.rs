@@ -218,8 +218,3 @@ impl<W: Surroundings> Job<W> {
         }
     }
 }
-
-/// A supervisor hears of all its thread's children, so it gets a thread that has no others.
-pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-}

@@ -12,7 +12,7 @@ pub mod timeline;
 pub use capture::Capture;
 pub use command::Command;
 pub use explore::{DEFAULT_DEPTH, Explore};
-pub use job::{Job, Limits, Part, Stop, on_own_thread};
+pub use job::{Job, Limits, Part, Stop};
 pub use runner::subject;
 pub use schedule::{Mistake, Observation, Schedule, fault_named};
 pub use surroundings::{Ended, Manner, Record, Surroundings};

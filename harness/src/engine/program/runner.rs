@@ -7,8 +7,8 @@ use understudy_sim::choices::Chooser;
 use understudy_sim::journal::Keeping;
 
 use super::schedule::End;
-use super::{Capture, Limits, Manner, Observation, Part, Record, Schedule, Stop, Surroundings, on_own_thread};
-use crate::engine::explore::keep_to_one_core;
+use super::{Capture, Limits, Manner, Observation, Part, Record, Schedule, Stop, Surroundings};
+use crate::engine::threads::{keep_to_one_core, on_own_thread};
 use crate::engine::{Driver, Response, Subject, Suite};
 use crate::error::{Context, Error, Result};
 

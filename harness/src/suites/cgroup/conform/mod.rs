@@ -18,6 +18,7 @@ use understudy_model::cgroup::{World, rules};
 
 use super::case::{Input, topic};
 use super::{Case, Cgroups};
+use crate::engine::threads::share_out;
 use crate::engine::{SavedCase, Settings, Subject, Suite, Tolerance};
 use crate::error::{Context, Result};
 use crate::report::{Reach, Run};
@@ -80,7 +81,7 @@ impl Conformance {
             let count = left.div_ceil(SCRIPT_LEN + SCRIPT_LEN / 2).min(ROUND_LEN as u64);
             let scripts = (0..count)
                 .map(|_| script::generate(world, seeds.u64(..), left.min(SCRIPT_LEN) as usize, &mut coverage));
-            for trial in share_out(&mut kernels, scripts.collect(), &progress)? {
+            for trial in run_all(&mut kernels, scripts.collect(), &progress)? {
                 run.cases += trial.difference.map_or(trial.trace.steps.len(), |at| at + 1) as u64;
                 self.record.as_deref().map(|folder| record(folder, &trial.trace)).transpose()?;
                 if let Some(trace) = failing_part(trial) {
@@ -116,28 +117,11 @@ impl Conformance {
     }
 }
 
-/// Gives every guest its share of the scripts, and returns the trials in the scripts' order.
-fn share_out(kernels: &mut [RealKernel], scripts: Vec<Vec<Op>>, progress: &ProgressBar) -> Result<Vec<real::Trial>> {
-    let queue = std::sync::Mutex::new(scripts.into_iter().enumerate());
-    let work = |kernel: &mut RealKernel| {
-        let scripts = std::iter::from_fn(|| queue.lock().ok()?.next());
-        let trials = scripts.map(|(index, ops)| {
-            kernel.run(ops).inspect(|trial| progress.inc(trial.trace.steps.len() as u64)).map(|trial| (index, trial))
-        });
-        trials.collect::<Result<Vec<_>>>()
-    };
-    let mut trials = std::thread::scope(|scope| {
-        let threads = Vec::from_iter(kernels.iter_mut().map(|kernel| scope.spawn(|| work(kernel))));
-        threads
-            .into_iter()
-            .map(|thread| thread.join().expect("a guest's thread does not panic"))
-            .collect::<Result<Vec<_>>>()
-    })?
-    .into_iter()
-    .flatten()
-    .collect::<Vec<_>>();
-    trials.sort_by_key(|(index, _)| *index);
-    Ok(trials.into_iter().map(|(_, trial)| trial).collect())
+/// The trials are in the scripts' order.
+fn run_all(kernels: &mut [RealKernel], scripts: Vec<Vec<Op>>, progress: &ProgressBar) -> Result<Vec<real::Trial>> {
+    share_out(scripts.into_iter(), kernels, |kernel| {
+        Ok(move |ops| kernel.run(ops).inspect(|trial| progress.inc(trial.trace.steps.len() as u64)))
+    })
 }
 
 fn record(folder: &Path, trace: &Trace) -> Result<()> {
