@@ -4,9 +4,9 @@ use std::collections::HashSet;
 
 use super::examiner::{Examiner, Identity, Response};
 use super::plan::Plan;
-use super::threads::share_out;
 use super::shrink::shrink;
 use super::tally::{Example, Group, Tally};
+use super::threads::share_out;
 use super::{Baseline, Description, Settings, Subject, Suite, rules};
 use crate::error::{Context, Result};
 use crate::report::{Finding, Remark, Run};

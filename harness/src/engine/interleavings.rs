@@ -7,8 +7,9 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use understudy_model::Rule;
 
-use super::{Launch, Settings, Subject, Suite, Tolerance, Worker, settle};
+use super::{Launch, Settings, Subject, Suite, Tolerance, Worker, saved_part, settle};
 use crate::error::{Context, Error, Result};
 use crate::report::{Finding, Picture, Run};
 use crate::setup::{Builtin, Release};
@@ -20,11 +21,35 @@ const TIME_MAX: Duration = Duration::from_secs(300);
 /// The shortest interleaving that breaks a rule.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Failure {
-    pub rule: String,
-    pub text: String,
+    rule: String,
+    text: String,
     /// Which of the two threads did what.
-    pub events: Vec<(usize, String)>,
-    pub count: u64,
+    events: Vec<(usize, String)>,
+    count: u64,
+}
+
+/// What has happened in one execution. loom does not see its locks.
+#[derive(Default)]
+pub struct Log {
+    events: Mutex<Vec<(usize, String)>>,
+    failure: Mutex<Option<Failure>>,
+}
+
+impl Log {
+    pub fn add(&self, actor: usize, text: impl Into<String>) {
+        self.events.lock().expect("no model panics").push((actor, text.into()));
+    }
+
+    /// Only the first failure counts, and the execution runs on, since loom ends a search at a panic.
+    pub fn fail(&self, rule: &Rule, text: &str) {
+        let events = || self.events.lock().expect("no model panics").clone();
+        let failure = || Failure { rule: rule.name.into(), text: text.into(), events: events(), count: 1 };
+        self.failure.lock().expect("no model panics").get_or_insert_with(failure);
+    }
+
+    pub fn take_failure(&self) -> Option<Failure> {
+        self.failure.lock().expect("no model panics").take()
+    }
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -110,7 +135,7 @@ pub fn rerun<M: Interleaved>(
     settings: &Settings,
     tolerance: Tolerance,
 ) -> Option<Result<Run>> {
-    let model = serde_path_to_error::deserialize::<_, M>(saved.get(SAVED_KEY)?).context("the saved case is invalid");
+    let model = saved_part::<M>(saved, SAVED_KEY)?;
     if is_subject::<M>(subject) {
         return Some(model.and_then(|model| check(&[model], settings, tolerance)));
     }
@@ -141,9 +166,7 @@ pub fn check<M: Interleaved>(models: &[M], settings: &Settings, tolerance: Toler
             run.findings.push(finding);
         }
     }
-    (run.complete, run.exhaustive, run.seconds) =
-        (run.incomplete.is_empty(), run.incomplete.is_empty(), Run::seconds_since(started));
-    Ok(run)
+    Run { exhaustive: run.incomplete.is_empty(), ..run }.finish(started, Ok(()))
 }
 
 fn finding<M: Interleaved>(model: M, Failure { rule, text, events, count }: Failure) -> Finding {

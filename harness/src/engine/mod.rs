@@ -38,7 +38,7 @@ pub use examiner::{Examiner, Response};
 pub use features::{Features, magnitude};
 pub use guided::Fuzzer;
 pub use isolation::{Adapter, Launch, Worker};
-pub use saved::{SavedCase, save_findings};
+pub use saved::{SavedCase, save_findings, saved_part};
 pub use settings::Settings;
 pub use subject::{Driver, Evidence, Implementation, Reply, Subject};
 pub use suite::{Description, Suite, Verdict};

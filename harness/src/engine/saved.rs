@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::{Subject, Suite, rules};
@@ -73,6 +74,11 @@ impl SavedCase {
         S::validate(&case).context(&invalid)?;
         Ok(case)
     }
+}
+
+/// What a saved case holds under a key, for those that name a whole input and so are no [`Suite::Case`].
+pub fn saved_part<T: DeserializeOwned>(case: &serde_json::Value, key: &str) -> Option<Result<T>> {
+    Some(serde_path_to_error::deserialize(case.get(key)?).context("the saved case is invalid"))
 }
 
 /// Saves the case of each wanted finding, and notes in the finding how to replay it.

@@ -16,7 +16,8 @@ pub fn on_threads<W: Send, T: Send>(
 ) -> Result<Vec<T>> {
     let work = &work;
     std::thread::scope(|scope| {
-        let spawn = |worker| std::thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, move || work(worker));
+        let spawn =
+            |worker| std::thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, move || work(worker));
         let threads = workers.into_iter().map(spawn).collect::<Result<Vec<_>, _>>();
         let threads = threads.context("cannot start a thread; lower --jobs")?.into_iter();
         threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()

@@ -19,7 +19,7 @@ pub use merge::Shard;
 pub use picture::{BitRow, Line, Moment, Node, Picture};
 use serde::{Deserialize, Serialize};
 use understudy_model::Rule;
-pub use words::printable;
+pub use words::{bytes, printable, variant_name};
 
 use crate::files::FORMAT;
 
@@ -224,6 +224,13 @@ pub struct Remark {
     pub locations: Vec<String>,
 }
 
+impl Remark {
+    /// A fact about these places, if there are any.
+    pub fn about(text: &str, locations: Vec<String>) -> Option<Self> {
+        (!locations.is_empty()).then(|| Self { text: text.into(), count: locations.len() as u64, locations })
+    }
+}
+
 impl Finding {
     /// For a finding that was made from one case, and stands for several.
     pub(crate) fn seen_in(mut self, count: u64) -> Self {
@@ -271,6 +278,19 @@ impl Run {
     /// A run that could not start.
     pub(crate) fn not_ready(suite: &str, subject: &str, version: &str, reason: String) -> Self {
         Self { complete: false, incomplete: vec![reason], ..Self::new(suite, subject, version, None) }
+    }
+
+    /// Takes the result of the work that has filled the run in. What this machine lacks makes it incomplete.
+    pub(crate) fn finish(
+        mut self,
+        started: std::time::Instant,
+        work: crate::error::Result<()>,
+    ) -> crate::error::Result<Self> {
+        match work {
+            Err(error) if error.is_not_ready() => self.incomplete.push(error.to_string()),
+            work => work?,
+        }
+        Ok(Self { complete: self.incomplete.is_empty(), seconds: Self::seconds_since(started), ..self })
     }
 
     pub(crate) fn seconds_since(start: std::time::Instant) -> f64 {

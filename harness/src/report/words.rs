@@ -59,6 +59,18 @@ pub fn counted(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
 }
 
+/// With no separator, as in source code.
+pub fn bytes(count: impl Into<i128>) -> String {
+    let count = count.into();
+    format!("{count} byte{}", if count == 1 { "" } else { "s" })
+}
+
+/// What saved cases call this variant of an enum.
+pub fn variant_name(value: &impl serde::Serialize) -> String {
+    let json = serde_json::json!(value);
+    json.as_str().or_else(|| json.as_object()?.keys().next().map(String::as_str)).unwrap_or_default().into()
+}
+
 pub fn known_as(finding: &Finding) -> String {
     finding.defect.as_ref().map_or("known".to_owned(), |name| format!("known defect `{name}`"))
 }

@@ -207,14 +207,20 @@ impl<S: Suite> Selected<S> {
         Error::not_ready(format!("not set up; {}", self.remedy()))
     }
 
-    /// The run of a subject that could not be opened.
-    pub fn not_ready(&self, error: &Error) -> Run {
-        Run::not_ready(S::NAME, &self.name(), &self.version(), error.to_string())
+    /// The subject if it is set up, and otherwise the incomplete run that says what this machine lacks.
+    /// A user's own build is brought up to date first.
+    pub fn open(&self) -> Result<Result<Subject<S>, Box<Run>>> {
+        match if self.is_ready() { self.set_up(None) } else { Err(self.missing()) } {
+            Err(error) if error.is_not_ready() => {
+                Ok(Err(Run::not_ready(S::NAME, &self.name(), &self.version(), error.to_string()).into()))
+            }
+            opened => opened.map(Ok),
+        }
     }
 
-    /// The subject, if it is set up. A user's own build is brought up to date first.
-    pub fn open(&self) -> Result<Subject<S>> {
-        if self.is_ready() { self.set_up(None) } else { Err(self.missing()) }
+    /// Makes a run with the subject, if it can be opened.
+    pub fn run(&self, run: impl FnOnce(Subject<S>) -> Result<Run>) -> Result<Run> {
+        self.open()?.map_or_else(|incomplete| Ok(*incomplete), run)
     }
 
     /// The subject, fetched and built if it is not in the cache.

@@ -1,6 +1,6 @@
-//! The programs that set-up runs.
+//! The programs that set-up runs, and the files that it looks for.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use crate::error::{Error, Result};
@@ -33,4 +33,11 @@ pub fn run(command: &mut Command) -> Result<String> {
         output.status,
         lines[lines.len().saturating_sub(LINES_SHOWN)..].join("\n")
     )))
+}
+
+/// The path itself if it is a file, and otherwise the first file of this name under it.
+pub fn find_file(path: &Path, name: &str) -> Option<PathBuf> {
+    let mut files = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
+    let found = files.find(|file| (file.depth() == 0 || file.file_name() == name) && file.path().is_file());
+    found.map(walkdir::DirEntry::into_path)
 }

@@ -12,7 +12,7 @@ pub mod gds;
 pub mod patch;
 mod registry;
 
-pub(crate) use registry::{AnySubject, AnySuite, with_subject};
+pub(crate) use registry::{AnySubject, AnySuite};
 
 pub(crate) static ALL: &[&dyn AnySuite] = &[
     #[cfg(feature = "bitfield")]

@@ -44,14 +44,6 @@ pub trait AnySubject {
     fn shelf(&self, corpus: &Path) -> Shelf;
 }
 
-/// Makes a run with a subject, or an incomplete one if this machine cannot provide the subject.
-pub fn with_subject<S: Suite>(selected: &Selected<S>, run: impl FnOnce(Subject<S>) -> Result<Run>) -> Result<Run> {
-    match selected.open() {
-        Err(error) if error.is_not_ready() => Ok(selected.not_ready(&error)),
-        opened => run(opened?),
-    }
-}
-
 fn erased<S: Suite>(selected: Vec<Selected<S>>) -> Vec<Box<dyn AnySubject>> {
     selected.into_iter().map(|one| Box::new(one) as _).collect()
 }
@@ -117,7 +109,7 @@ impl<S: Suite + Sync> AnySuite for S {
             ))
         })?;
         let selected = setup::select::<S>(spec)?;
-        selected.iter().map(|one| with_subject(one, |subject| settings.replay(&subject, saved, path))).collect()
+        selected.iter().map(|one| one.run(|subject| settings.replay(&subject, saved, path))).collect()
     }
 }
 
@@ -143,15 +135,12 @@ impl<S: Suite> AnySubject for Selected<S> {
     }
 
     fn search(&self, settings: &Settings) -> Result<Run> {
-        with_subject(self, |subject| settings.search(&subject))
+        self.run(|subject| settings.search(&subject))
     }
 
     #[cfg(feature = "fuzz")]
     fn target(&self) -> Result<Result<std::sync::Arc<dyn Target>, Box<Run>>> {
-        match self.open() {
-            Err(error) if error.is_not_ready() => Ok(Err(self.not_ready(&error).into())),
-            opened => Ok(Ok(std::sync::Arc::new(opened?))),
-        }
+        Ok(self.open()?.map(|subject| std::sync::Arc::new(subject) as _))
     }
 
     #[cfg(feature = "fuzz")]

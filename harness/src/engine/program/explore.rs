@@ -111,12 +111,7 @@ impl<W: Surroundings> Explore<W> {
             (self.options.settings.jobs, run.findings) = (NonZeroUsize::MIN, Vec::new());
             searched = self.search(&faults, &subject, &mut run);
         }
-        match searched {
-            Err(error) if error.is_not_ready() => run.incomplete.push(error.to_string()),
-            result => result?,
-        }
-        (run.complete, run.seconds) = (run.incomplete.is_empty(), Run::seconds_since(started));
-        Ok(Report::new(vec![run]))
+        Ok(Report::new(vec![run.finish(started, searched)?]))
     }
 
     fn search(&self, faults: &[&'static str], subject: &Subject<W::Suite>, run: &mut Run) -> Result<()> {

@@ -8,14 +8,10 @@ use understudy_model::bitfield::{Case, Field, Load, algorithms, oracle};
 use understudy_model::{ByteOrder, Violation};
 
 use crate::engine::Description;
-use crate::report::{BitRow, Line, Picture};
+use crate::report::{BitRow, Line, Picture, bytes};
 
 /// The picture shows this many bytes on each side of the field, at most.
 const REACH: i64 = 8;
-
-fn bytes(count: i64) -> String {
-    format!("{count} byte{}", if count == 1 { "" } else { "s" })
-}
 
 fn span(window: &Range<i64>) -> String {
     format!("{} at offset {}", bytes(window.end.saturating_sub(window.start)), window.start)

@@ -15,19 +15,12 @@ use crate::error::{Context, Error, Result};
 use crate::files::read_limited;
 use crate::report::{Remark, Report};
 use crate::setup::{self, Selected};
-use crate::suites::with_subject;
 
 pub fn scan(files: &[PathBuf], base: Option<&Path>, specs: &[String], settings: &Settings) -> Result<Report> {
     let mut loaders = setup::select_each::<Bitfield>(specs, None)?;
     let cases = read_cases(files, base)?;
     let mut information = Vec::new();
-    let mut inform = |text: &str, locations: Vec<String>| {
-        information.extend((!locations.is_empty()).then(|| Remark {
-            text: text.to_owned(),
-            count: locations.len() as u64,
-            locations,
-        }));
-    };
+    let mut inform = |text: &str, locations: Vec<String>| information.extend(Remark::about(text, locations));
     let unreadable = cases.iter().filter(|case| oracle::correct_window(case.field()).is_none());
     inform("fields that no single load can read", unreadable.map(Case::location).collect());
     if specs.is_empty() {
@@ -40,8 +33,7 @@ pub fn scan(files: &[PathBuf], base: Option<&Path>, specs: &[String], settings: 
         loaders = ready;
         loaders.extend(setup::on_request().into_iter().filter(Selected::is_ready));
     }
-    let runs =
-        loaders.iter().map(|loader| with_subject(loader, |subject| settings.judge(&subject, &cases, Tolerance::None)));
+    let runs = loaders.iter().map(|loader| loader.run(|subject| settings.judge(&subject, &cases, Tolerance::None)));
     let mut report = Report::new(runs.collect::<Result<_>>()?);
     report.information = information;
     Ok(report)

@@ -8,6 +8,7 @@ use understudy_model::cgroup::script::{Exchange, Op, Prediction, Trace};
 use super::helpers::{Performance, Script};
 use super::{Duty, Machine, Stage};
 use crate::engine::program::{Observation, Schedule};
+use crate::report::variant_name;
 
 pub const NO_RACE: &str = "the case is no race";
 const EVENTS_MAX: usize = 1000;
@@ -79,7 +80,7 @@ pub fn topic(steps: &[Exchange]) -> String {
     let Some(last) = steps.last().map(|step| &step.op) else { return String::new() };
     let opened =
         steps.iter().rev().map(|step| &step.op).find(|op| matches!(op, Op::Open(..)) && op.slot() == last.slot());
-    let kind = serde_json::json!(last).to_string().split('"').nth(1).unwrap_or_default().to_owned();
+    let kind = variant_name(last);
     match opened.unwrap_or(last) {
         Op::Read(path) | Op::Write(path, _) | Op::Open(_, path, _) => {
             format!("{kind} {}", path.0.rsplit(|byte| *byte == b'/').next().unwrap_or_default().escape_ascii())

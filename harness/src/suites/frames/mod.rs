@@ -167,6 +167,6 @@ impl Suite for Frames {
     }
 
     fn rerun(case: &Value, subject: &Subject<Self>, settings: &Settings, tolerance: Tolerance) -> Option<Result<Run>> {
-        case.get(program::SAVED_KEY).map(|job| program::rerun(job, subject, settings, tolerance))
+        program::rerun(case, subject, settings, tolerance)
     }
 }

@@ -5,11 +5,7 @@ use understudy_model::gds::helpers::{DRAWS, oracle};
 
 use super::{Answer, Crypto, CryptoFault, DeviceDigest, FileDigest, Library, ReadFault, Release, Task, Value};
 use crate::engine::Description;
-use crate::report::Picture;
-
-fn bytes(count: u64) -> String {
-    format!("{count} byte{}", if count == 1 { "" } else { "s" })
-}
+use crate::report::{Picture, bytes};
 
 fn library(Library { release, fault, .. }: &Library) -> String {
     let name = match release {

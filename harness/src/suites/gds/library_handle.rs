@@ -1,15 +1,15 @@
 //! Subject `library-handle`: two threads that each load a library, digest with it and unload it.
 
-use std::sync::{Arc, Mutex as Plain};
+use std::sync::Arc;
 
 use loom::sync::Mutex;
 use loom::sync::atomic::{AtomicUsize, Ordering::AcqRel};
 use serde::{Deserialize, Serialize};
-use understudy_model::Rule;
 use understudy_model::gds::rules::{LEAK, USE_AFTER_FREE};
 
 use super::Gds;
-use crate::engine::interleavings::{Failure, Interleaved, Searched};
+use crate::engine::interleavings::{Interleaved, Log, Searched};
+use crate::report::variant_name;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -43,55 +43,44 @@ struct World {
     handle: Variable,
     users: Variable,
     lock: Mutex<()>,
-    events: Plain<Vec<(usize, String)>>,
-    failure: Plain<Option<Failure>>,
+    log: Log,
 }
 
 impl World {
-    fn log(&self, actor: usize, text: impl Into<String>) {
-        self.events.lock().expect("no model panics").push((actor, text.into()));
-    }
-
-    fn fail(&self, rule: &Rule, text: &str) {
-        let events = self.events.lock().expect("no model panics").clone();
-        let failure = Failure { rule: rule.name.into(), text: text.into(), events, count: 1 };
-        self.failure.lock().expect("no model panics").get_or_insert(failure);
-    }
-
     fn open(&self, actor: usize) {
         self.references.fetch_add(1, AcqRel);
-        self.log(actor, "opens the library");
+        self.log.add(actor, "opens the library");
         self.handle.set(1);
-        self.log(actor, "stores the handle");
+        self.log.add(actor, "stores the handle");
     }
 
     fn digest(&self, actor: usize) {
         let is_loaded = self.references.fetch_add(0, AcqRel) > 0;
-        self.log(actor, "digests");
+        self.log.add(actor, "digests");
         if !is_loaded {
-            self.fail(&USE_AFTER_FREE, "a thread calls into a library that has been unloaded");
+            self.log.fail(&USE_AFTER_FREE, "a thread calls into a library that has been unloaded");
         }
     }
 
     fn close(&self, actor: usize) {
         if self.handle.get() == 0 {
-            return self.log(actor, "finds no handle, and closes nothing");
+            return self.log.add(actor, "finds no handle, and closes nothing");
         }
         let was_open =
             self.references.fetch_update(AcqRel, std::sync::atomic::Ordering::Acquire, |count| count.checked_sub(1));
-        self.log(actor, "closes the library");
+        self.log.add(actor, "closes the library");
         if was_open.is_err() {
-            self.fail(&USE_AFTER_FREE, "a thread closes a library that has been unloaded");
+            self.log.fail(&USE_AFTER_FREE, "a thread closes a library that has been unloaded");
         }
         self.handle.set(0);
-        self.log(actor, "clears the handle");
+        self.log.add(actor, "clears the handle");
     }
 
     /// Changes the count of users, and gives it.
     fn count(&self, actor: usize, change: isize) -> usize {
         let users = self.users.get().saturating_add_signed(change);
         self.users.set(users);
-        self.log(actor, format!("sets the count of users to {users}"));
+        self.log.add(actor, format!("sets the count of users to {users}"));
         users
     }
 
@@ -123,14 +112,14 @@ impl Interleaved for Protocol {
             world.run(0, self);
             other.join().expect("no model panics");
             if world.references.fetch_add(0, AcqRel) > 0 {
-                world.fail(&LEAK, "the library stays loaded for ever");
+                world.log.fail(&LEAK, "the library stays loaded for ever");
             }
-            world.failure.lock().expect("no model panics").take()
+            world.log.take_failure()
         })
     }
 
     fn location(self) -> String {
-        serde_json::json!(self).as_str().unwrap_or_default().into()
+        variant_name(&self)
     }
 
     fn known_defect(self, rule: &str) -> Option<(&'static str, &'static str)> {

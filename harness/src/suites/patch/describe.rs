@@ -10,7 +10,7 @@ use super::listing::listing;
 use super::story;
 use crate::engine::Description;
 use crate::error::{Error, Result};
-use crate::report::Picture;
+use crate::report::{Picture, variant_name};
 
 /// The most instructions that are stepped through to find the one that changed a register.
 const BLAME_STEPS_MAX: usize = 256;
@@ -120,7 +120,7 @@ pub fn situation(case: &Case) -> Picture {
         context.cet.then(|| "CET enforced".to_owned()),
         context.bti.then(|| "BTI enforced".to_owned()),
         context.allocations.map(|count| format!("allocation {} fails", u64::from(count) + 1)),
-        context.live.map(|task| format!("task {}", serde_json::json!(task).as_str().unwrap_or_default())),
+        context.live.map(|task| format!("task {}", variant_name(&task))),
     ]);
     let rows = [
         ["function".into(), format!("{:#x}", case.site), function],

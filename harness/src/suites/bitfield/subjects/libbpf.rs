@@ -10,7 +10,9 @@ use super::{Bitfield, foreign_byte_order, frame, loader, with_declared_size_defe
 use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
-use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_program, run, write_sources};
+use crate::setup::{
+    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run, write_sources,
+};
 use crate::suites::bitfield::program::immediates;
 
 const GLUE: &str = include_str!("../../../../adapters/libbpf/adapter.c");
@@ -36,13 +38,8 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     match origin {
         Origin::Debian(suite) => {
             let package = workshop.debian_packages(suite, &["libbpf-dev"])?;
-            let mut files = walkdir::WalkDir::new(&package.root).into_iter().flatten();
-            compile.arg(
-                files
-                    .find(|file| file.file_name() == "libbpf.a")
-                    .ok_or_else(|| Error::not_ready("libbpf-dev has no libbpf.a"))?
-                    .path(),
-            );
+            let archive = find_file(&package.root, "libbpf.a");
+            compile.arg(archive.ok_or_else(|| Error::not_ready("libbpf-dev has no libbpf.a"))?);
             version = package.version;
         }
         Origin::Path(tree) if tree.is_dir() => add_sources(&mut compile, tree)?,

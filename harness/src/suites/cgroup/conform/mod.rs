@@ -58,13 +58,7 @@ impl Conformance {
         let mut run = Run::new(Cgroups::NAME, "reference", &title(&world), Some("reference".into()));
         let result =
             kernels::open(world.kernel_version()).and_then(|image| self.compare(&image, &world, settings, &mut run));
-        match result {
-            Err(error) if error.is_not_ready() => run.incomplete.push(error.to_string()),
-            result => result?,
-        }
-        (run.seed, run.complete, run.seconds) =
-            (Some(settings.seed), run.incomplete.is_empty(), Run::seconds_since(started));
-        Ok(run)
+        Run { seed: Some(settings.seed), ..run }.finish(started, result)
     }
 
     fn compare(&self, image: &Image, world: &World, settings: &Settings, run: &mut Run) -> Result<()> {

@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
@@ -17,12 +17,12 @@ use understudy_sim::journal::Keeping;
 use super::{Outcome, Performance, Script, arguments, slurm_defects};
 use crate::cgroup::case::{Evidence, Input};
 use crate::cgroup::{Answer, Case, Cgroups, Machine};
-use crate::engine::threads::{keep_to_one_core, on_own_thread};
 use crate::engine::program::{Capture, Job, Limits, Manner, Part};
+use crate::engine::threads::{keep_to_one_core, on_own_thread};
 use crate::engine::{Driver, Response, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
-use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_program, run};
+use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_file, find_program, run};
 
 const GLUE: &str = include_str!("../../../../adapters/slurm/driver.c");
 const OWN_BUILD: &str = "a cgroup_v2.so or cgroup_v1.so, or a build or installation that has one";
@@ -35,26 +35,20 @@ pub const BUILTIN: Builtin<Cgroups> = Builtin {
     recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["so"], build, open }),
 };
 
-fn find(tree: &Path, name: &str) -> Option<PathBuf> {
-    let mut files = walkdir::WalkDir::new(tree).sort_by_file_name().into_iter().flatten();
-    files.find(|file| file.file_name() == name && file.path().is_file()).map(walkdir::DirEntry::into_path)
-}
-
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let suite = if let Origin::Debian(suite) = origin { suite } else { Trixie };
     let package = workshop.debian_packages(suite, &["slurm-wlm-basic-plugins", "libc6"])?;
     let tree = if let Origin::Path(tree) = origin { tree } else { &package.root };
     // Both plugins have the same helpers, and that of v1 needs no D-Bus.
-    let plugin = Some(tree.to_owned())
-        .filter(|file| file.is_file())
-        .or_else(|| find(tree, "cgroup_v1.so"))
-        .or_else(|| find(tree, "cgroup_v2.so"));
+    let plugin = find_file(tree, "cgroup_v1.so").or_else(|| find_file(tree, "cgroup_v2.so"));
     let plugin = plugin.ok_or(format!("this is not {OWN_BUILD}")).in_file(tree)?;
     let beside = Some(plugin.with_file_name(LIBRARY)).filter(|library| library.is_file());
-    let library = beside.or_else(|| find(tree, LIBRARY)).or_else(|| find(&package.root, LIBRARY));
+    let library = beside
+        .or_else(|| find_file(tree, LIBRARY).filter(|_| tree.is_dir()))
+        .or_else(|| find_file(&package.root, LIBRARY));
     // A plugin needs a C library that is as new as its own.
     let runtime = ["ld-linux-x86-64.so.2", "libc.so.6", "libm.so.6", "libresolv.so.2"]
-        .map(|name| (find(&package.root, name), name));
+        .map(|name| (find_file(&package.root, name), name));
     for (file, name) in runtime.into_iter().chain([(Some(plugin), "plugin.so"), (library, LIBRARY)]) {
         let file = file.ok_or_else(|| Error::not_ready(format!("Debian has no {name} for this machine")))?;
         fs::copy(&file, out.join(name)).in_file(&file)?;

@@ -15,14 +15,14 @@ use understudy_sim::frames::trace;
 
 use super::Frames;
 use super::subjects::TABLES;
-use crate::engine::{Settings, Subject, TestOptions, Tolerance, conclude_test};
+use crate::engine::{Settings, Subject, TestOptions, Tolerance, conclude_test, saved_part};
 use crate::error::{Context, Error, Result};
 use crate::report::{Report, Run};
 use crate::setup;
 use witness::Checker;
 
 /// The key under which a saved case holds a [`Job`].
-pub const SAVED_KEY: &str = "run";
+const SAVED_KEY: &str = "run";
 /// The default budgets: for unwind tables alone, and with a walker, which is much slower.
 const TABLES_BUDGET: u64 = 100_000_000;
 const WALKERS_BUDGET: u64 = 10_000_000;
@@ -143,9 +143,9 @@ impl Program {
     pub(crate) fn check(self, specs: &[String], settings: &Settings) -> Result<Report> {
         let (mut subjects, mut missing) = (Vec::new(), Vec::new());
         for one in setup::select_each::<Frames>(specs, Some(TABLES))? {
-            match one.open() {
-                Err(error) if error.is_not_ready() => missing.push(one.not_ready(&error)),
-                opened => subjects.push(opened?),
+            match one.open()? {
+                Ok(subject) => subjects.push(subject),
+                Err(run) => missing.push(*run),
             }
         }
         let runs = self.job.check(&Vec::from_iter(&subjects), settings, Tolerance::None)?;
@@ -158,9 +158,8 @@ pub fn rerun(
     subject: &Subject<Frames>,
     settings: &Settings,
     tolerance: Tolerance,
-) -> Result<Run> {
-    let job: Job = serde_path_to_error::deserialize(saved).context("the saved case is invalid")?;
-    Ok(job.check(&[subject], settings, tolerance)?.remove(0))
+) -> Option<Result<Run>> {
+    Some(saved_part(saved, SAVED_KEY)?.and_then(|job: Job| Ok(job.check(&[subject], settings, tolerance)?.remove(0))))
 }
 
 impl Job {

@@ -1,13 +1,15 @@
 //! elfutils' libdw, linked into a small C program that calls `dwfl_thread_getframes`.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::Command;
 
 use super::{BOGUS, DUPLICATE, Frames, MISSING, declare_each, is_corrupt, met_signing, table_walker};
 use crate::engine::{Launch, Subject};
 use crate::error::{Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
-use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_program, run, write_sources};
+use crate::setup::{
+    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run, write_sources,
+};
 
 const GLUE: &str = include_str!("../../../../adapters/libdw/adapter.c");
 const OWN_BUILD: &str = "an elfutils build or installation that has libdw.a and libelf.a";
@@ -26,10 +28,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         }
         Origin::Path(tree) => (tree.to_owned(), String::new()),
     };
-    let find = |name: &str| -> Option<PathBuf> {
-        let mut files = walkdir::WalkDir::new(&tree).sort_by_file_name().into_iter().flatten();
-        files.find(|file| file.file_name() == name).map(walkdir::DirEntry::into_path)
-    };
+    let find = |name: &str| find_file(&tree, name).filter(|_| tree.is_dir());
     write_sources(out, [("adapter.c", GLUE), WIRE])?;
     let mut compile = Command::new(cc);
     compile.args(["-O2", "-w", "-no-pie", "-o"]).arg(out.join(ADAPTER)).arg(out.join("adapter.c"));

@@ -14,9 +14,9 @@ use understudy_model::rule::MODEL_DIFFERS;
 use understudy_model::{Rule, Violation};
 
 use super::Gds;
-use crate::engine::{Choices, Description, Settings, Subject, Suite, Tolerance, Verdict, probe};
+use crate::engine::{Choices, Description, Settings, Subject, Suite, Tolerance, Verdict, probe, saved_part};
 use crate::error::{Context, Error, Result};
-use crate::report::{Picture, Run};
+use crate::report::{Picture, Run, variant_name};
 use crate::setup::Builtin;
 
 const DEFAULT_STEPS: u64 = 5000;
@@ -51,7 +51,7 @@ fn topic(step: &Step) -> String {
             };
             format!("{}{way}", if transfer.writes { "write" } else { "read" })
         }
-        _ => json!(step).to_string().split('"').nth(1).unwrap_or_default().into(),
+        _ => variant_name(step),
     }
 }
 
@@ -190,8 +190,7 @@ pub fn conform(library: &Path, folder: &Path, settings: &Settings) -> Result<Run
 
 /// A saved sequence names its library.
 pub fn rerun(saved: &Value, settings: &Settings) -> Option<Result<Run>> {
-    let saved = serde_path_to_error::deserialize(saved.get("sequence")?).context("the saved case is invalid");
-    Some(saved.and_then(|Saved { library, folder, steps }| {
+    Some(saved_part(saved, "sequence")?.and_then(|Saved { library, folder, steps }| {
         let is_oversized = |step: &Step| matches!(step, Step::Transfer(transfer) if transfer.file_offset > 1 << 20);
         if steps.len() > STEPS_MAX || steps.iter().any(is_oversized) {
             return Err(Error::new(format!(

@@ -12,7 +12,9 @@ use understudy_sim::gds::kit;
 use super::{Case, CryptoFault, Gds, Library, ReadFault, Task};
 use crate::engine::{Adapter, Driver, Launch, Subject};
 use crate::error::{Context, Error, Result};
-use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_program, run, write_sources};
+use crate::setup::{
+    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run, write_sources,
+};
 
 const FILE: &str = "cufile_sample_utils.h";
 const GLUE: &str = include_str!("../../../../adapters/cufile-samples/adapter.cc");
@@ -42,13 +44,11 @@ pub const TWIN: Builtin<Gds> = Builtin {
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let path = origin.path("cufile-samples")?;
-    let mut files = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
-    let source = files.find(|file| file.path().is_file() && (file.depth() == 0 || file.file_name() == FILE));
-    let source = source.ok_or(format!("this folder has no {FILE}")).in_file(path)?;
+    let source = find_file(path, FILE).ok_or(format!("this folder has no {FILE}")).in_file(path)?;
     let (compiler, scratch, headers) = (find_program("c++", "g++")?, workshop.scratch()?, kit::headers());
     let own = [("adapter.cc", GLUE), ("probe.cc", "#include <openssl/evp.h>\n"), WIRE];
     write_sources(scratch.path(), headers.iter().map(|(name, text)| (*name, text.as_str())).chain(own))?;
-    std::os::unix::fs::symlink(source.path(), scratch.path().join(FILE)).in_file(scratch.path())?;
+    std::os::unix::fs::symlink(&source, scratch.path().join(FILE)).in_file(scratch.path())?;
     let compile = |arguments: &[&str]| {
         let mut command = Command::new(&compiler);
         command.args(["-w", "-U_FORTIFY_SOURCE", "-I."]).args(arguments).current_dir(scratch.path());
@@ -58,7 +58,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         .map_err(|_| Error::not_ready("OpenSSL's headers are missing; on Debian, install libssl-dev"))?;
     // Without optimisation, the helpers' buffers lie where the adapter has wiped the stack.
     run(compile(&["-O0", "-pthread", "adapter.cc", "-lcrypto", "-ldl", "-o"]).arg(out.join(ADAPTER)))
-        .map_err(|error| error.about(&source.path().to_string_lossy()))?;
+        .map_err(|error| error.about(&source.to_string_lossy()))?;
     Ok(String::new())
 }
 

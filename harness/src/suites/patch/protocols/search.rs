@@ -3,16 +3,15 @@
 //! A fetch is a relaxed load, so it may be stale. A CPU holds its lock while it runs an instruction, and a patcher
 //! serialises it by taking that lock: only then must its fetches see what was stored before.
 
-use std::sync::{Arc, Mutex as Plain};
+use std::sync::Arc;
 
 use loom::sync::Mutex;
 use loom::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use serde::{Deserialize, Serialize};
-use understudy_model::Rule;
 use understudy_model::patch::protocol::{Action, Cell, Fetch, Protocol};
 use understudy_model::patch::rules::{FALSE_SUCCESS, NOT_RESTORED, PAGE_PROTECTION, TORN_PATCH};
 
-use crate::engine::interleavings::{Failure, Searched};
+use crate::engine::interleavings::{Failure, Log, Searched};
 
 /// A protocol on one kind of CPU.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -55,38 +54,15 @@ struct World {
     is_done: Latest,
     locks: [Mutex<()>; 2],
     lists: [Latest; 2],
-    events: Plain<Vec<(usize, String)>>,
-    failure: Plain<Option<(&'static Rule, String, usize)>>,
+    log: Log,
 }
 
 impl World {
     fn new(site: [Cell; 2], is_cached: [bool; 2]) -> Self {
         let cells = || site.map(|cell| AtomicUsize::new(cell as usize));
-        let (is_writable, catches_traps, is_done, lists, events, failure) = Default::default();
+        let (is_writable, catches_traps, is_done, lists, log) = Default::default();
         let (cpu, locks) = Default::default();
-        Self {
-            memory: cells(),
-            cache: cells(),
-            is_cached,
-            cpu,
-            is_writable,
-            catches_traps,
-            is_done,
-            locks,
-            lists,
-            events,
-            failure,
-        }
-    }
-
-    fn log(&self, actor: usize, text: impl Into<String>) {
-        self.events.lock().expect("no model panics").push((actor, text.into()));
-    }
-
-    /// Only the first failure counts, and the execution runs on, since loom ends a search at a panic.
-    fn fail(&self, rule: &'static Rule, text: &str) {
-        let len = self.events.lock().expect("no model panics").len();
-        self.failure.lock().expect("no model panics").get_or_insert((rule, text.to_owned(), len));
+        Self { memory: cells(), cache: cells(), is_cached, cpu, is_writable, catches_traps, is_done, locks, lists, log }
     }
 
     fn patch(&self, actor: usize, library: usize, actions: &[Action], site: [Cell; 2]) {
@@ -95,8 +71,8 @@ impl World {
             match *action {
                 Action::Unprotect | Action::Protect => self.is_writable.set((*action == Action::Unprotect).into()),
                 Action::Store(..) if self.is_writable.get() == 0 => {
-                    self.log(actor, action.text());
-                    self.fail(&PAGE_PROTECTION, "a store meets a page that is not writable");
+                    self.log.add(actor, action.text());
+                    self.log.fail(&PAGE_PROTECTION, "a store meets a page that is not writable");
                     return;
                 }
                 Action::Store(index, cell) => {
@@ -118,21 +94,21 @@ impl World {
                 Action::Unlock => lock = None,
                 Action::Append => {
                     let len = self.lists[library].get();
-                    self.log(actor, format!("reads that the list has {len}"));
+                    self.log.add(actor, format!("reads that the list has {len}"));
                     self.lists[library].set(len + 1);
                 }
             }
-            self.log(actor, action.text());
+            self.log.add(actor, action.text());
         }
         if stopped.is_some() || lock.is_some() {
-            self.fail(&NOT_RESTORED, "the patcher returns, and another thread can never go on");
+            self.log.fail(&NOT_RESTORED, "the patcher returns, and another thread can never go on");
         }
         self.is_done.set(1);
     }
 
     fn fetch(&self, index: usize) -> Cell {
         let cell = Cell::ALL[if self.is_cached[index] { &self.cache } else { &self.memory }[index].load(Relaxed)];
-        self.log(1, format!("fetches {} from cell {index}", cell.text()));
+        self.log.add(1, format!("fetches {} from cell {index}", cell.text()));
         cell
     }
 
@@ -143,9 +119,9 @@ impl World {
         let first = self.fetch(0);
         let is_whole = first.needs().is_none_or(|tail| self.fetch(1) == tail);
         match first {
-            _ if !is_whole => return self.fail(&TORN_PATCH, "a thread runs halves of two instructions as one"),
+            _ if !is_whole => return self.log.fail(&TORN_PATCH, "a thread runs halves of two instructions as one"),
             Cell::Trap if self.catches_traps.get() == 0 => {
-                return self.fail(&TORN_PATCH, "a thread meets a breakpoint that nothing handles");
+                return self.log.fail(&TORN_PATCH, "a thread meets a breakpoint that nothing handles");
             }
             Cell::NewHead | Cell::Trap => return,
             _ => {}
@@ -156,11 +132,12 @@ impl World {
             let thread = self.cpu.lock().expect("no model panics");
             if !thread.is_moved && self.fetch(1) != Cell::Old {
                 return self
+                    .log
                     .fail(&TORN_PATCH, "a thread runs an old instruction, and then the second half of the jump");
             }
         }
         if is_late {
-            self.fail(&FALSE_SUCCESS, "a call that starts after the patcher has returned misses the hook");
+            self.log.fail(&FALSE_SUCCESS, "a call that starts after the patcher has returned misses the hook");
         }
     }
 }
@@ -183,17 +160,15 @@ impl Model {
         world.patch(0, 0, &self.actions(), site);
         other.join().expect("no model panics");
         if world.is_writable.get() == 1 {
-            world.fail(&PAGE_PROTECTION, "the page is left writable");
+            world.log.fail(&PAGE_PROTECTION, "the page is left writable");
         } else if world.catches_traps.get() == 1 {
-            world.fail(&NOT_RESTORED, "the trap handler is left in place");
+            world.log.fail(&NOT_RESTORED, "the trap handler is left in place");
         } else if protocol.is_race() && world.lists.iter().map(Latest::get).sum::<usize>() != 2 {
-            world.fail(&NOT_RESTORED, "a patch is missing from the list, and will never be removed");
+            world.log.fail(&NOT_RESTORED, "a patch is missing from the list, and will never be removed");
         } else if Cell::ALL[world.memory[0].load(Relaxed)] != Cell::NewHead {
-            world.fail(&FALSE_SUCCESS, "the function is not patched");
+            world.log.fail(&FALSE_SUCCESS, "the function is not patched");
         }
-        let (rule, text, len) = world.failure.lock().expect("no model panics").take()?;
-        let events = world.events.lock().expect("no model panics")[..len].to_vec();
-        Some(Failure { rule: rule.name.into(), text, events, count: 1 })
+        world.log.take_failure()
     }
 
     pub fn search(self) -> Searched {

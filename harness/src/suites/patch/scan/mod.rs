@@ -15,7 +15,6 @@ use crate::engine::{Settings, Subject, Tolerance};
 use crate::error::{Context, Result};
 use crate::report::{Remark, Report, Run};
 use crate::setup;
-use crate::suites::with_subject;
 use library::{Function, Library};
 
 const DEFAULT_SUBJECT: &str = "openmpi";
@@ -30,7 +29,7 @@ pub fn scan(path: &Path, specs: &[String], symbols: &[String], settings: &Settin
     let (cases, information) = cases(&library, symbols).in_file(path)?;
     // A known defect would make one finding of an overrun into padding and one into the next function.
     let judge = |subject| settings.judge(&Subject { defects: Vec::new(), ..subject }, &cases, Tolerance::None);
-    let runs = selected.iter().map(|one| with_subject(one, judge));
+    let runs = selected.iter().map(|one| one.run(judge));
     let mut runs: Vec<Run> = runs.collect::<Result<_>>()?;
     // A scan that has judged nothing must not read as a library that is safe.
     for run in runs.iter_mut().filter(|run| run.cases == 0 && run.complete) {
@@ -72,12 +71,10 @@ fn cases(library: &Library, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark
         cases.push(case(library, function, name, entrances.collect()));
     }
     let remarks = [
-        ("indirect functions, left out because their code only chooses an implementation", indirect),
-        ("functions with no size, taken to run up to the next symbol", unsized_),
+        Remark::about("indirect functions, left out because their code only chooses an implementation", indirect),
+        Remark::about("functions with no size, taken to run up to the next symbol", unsized_),
     ];
-    let remark =
-        |(text, locations): (&str, Vec<String>)| Remark { text: text.into(), count: locations.len() as u64, locations };
-    Ok((cases, remarks.into_iter().filter(|(_, names)| !names.is_empty()).map(remark).collect()))
+    Ok((cases, remarks.into_iter().flatten().collect()))
 }
 
 fn case(library: &Library, function: &Function, name: &str, entrances: Vec<Entrance>) -> Case {

@@ -9,7 +9,7 @@ use understudy_model::cpu::Cpu;
 use super::{Patching, emulated};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{self, Bookworm, Trixie};
-use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, write_sources};
+use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_file, write_sources};
 
 const DRIVER: &str = include_str!("../../../../adapters/ucx/driver.c");
 const ARCHIVE: &str = "libucm.a";
@@ -32,9 +32,7 @@ pub const BUILTIN: Builtin<Patching> = Builtin {
 };
 
 fn archive_under(path: &Path) -> Result<PathBuf> {
-    let mut files = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
-    let found = files.find(|file| file.file_type().is_file() && (file.depth() == 0 || file.file_name() == ARCHIVE));
-    found.map(walkdir::DirEntry::into_path).ok_or(format!("this is not {OWN_BUILD}")).in_file(path)
+    find_file(path, ARCHIVE).ok_or(format!("this is not {OWN_BUILD}")).in_file(path)
 }
 
 /// The CPU of an archive's first ELF member.
