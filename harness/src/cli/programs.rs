@@ -14,7 +14,7 @@ use super::results::report;
 use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings};
 use crate::engine::{Settings, interrupt};
 use crate::error::Result;
-use crate::report::{Report, printable};
+use crate::report::{Report, Shard, printable};
 
 /// As `timeout` and a shell have them.
 const TIMED_OUT: u8 = 124;
@@ -109,6 +109,9 @@ pub struct Explore<O: WorldOptions> {
     /// Stop after this many schedules [default: all of them]
     #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
     cases: Option<NonZeroU64>,
+    /// Run every Nth schedule of the last depth, counting from 1; `report` joins the results
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
     #[command(flatten)]
     common: Common,
     #[command(flatten)]
@@ -133,7 +136,8 @@ impl<O: WorldOptions> Explore<O> {
         let mut command = self.program.command(self.common.timeout);
         command.job.check = self.check.clone();
         let mut search = command.explore().faults(self.faults()).depth(self.depth).allow_exit(self.allow_exit.clone());
-        search.options.settings = Settings { cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
+        let (cases, shard) = (self.cases.map(NonZeroU64::get), self.shard.unwrap_or(Shard::WHOLE));
+        search.options.settings = Settings { cases, shard, ..settings.clone() };
         search.run()
     }
 }

@@ -129,7 +129,6 @@ pub fn finding<S: Suite>(examiner: &mut Examiner<S>, identity: &Identity, group:
         case: serde_json::to_value(&case).context("cannot encode a case")?,
         pictures: description.pictures,
         notes: description.notes,
-        replay: None,
-        replay_command: None,
+        ..Finding::default()
     })
 }

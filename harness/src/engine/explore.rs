@@ -9,9 +9,9 @@ use rustix::thread::sched_getcpu;
 use understudy_model::Violation;
 use understudy_sim::choices::{Choice, Chooser};
 
-use super::Settings;
 use super::rules::HANG;
 use super::threads::{keep_to_one_core, share_out};
+use super::{Settings, interrupt};
 use crate::error::Result;
 
 /// A run that hangs may take the whole timeout.
@@ -33,6 +33,8 @@ pub struct Trial {
 pub struct Failure {
     pub violation: Violation,
     pub schedule: Vec<Choice>,
+    /// How many schedules come before it, in all shards.
+    pub place: usize,
     pub count: u64,
 }
 
@@ -43,6 +45,7 @@ pub struct Exploration {
     pub incomplete: Vec<String>,
     /// Whether every schedule up to the depth was run.
     pub is_exhaustive: bool,
+    pub was_interrupted: bool,
 }
 
 pub struct Explorer<'a, Start> {
@@ -59,19 +62,23 @@ where
     Rerun: FnMut(Chooser) -> Result<Trial>,
 {
     pub fn explore(&self) -> Result<Exploration> {
-        let (mut found, hangs) = (Exploration::default(), AtomicUsize::new(0));
+        let (mut found, hangs, shard) = (Exploration::default(), AtomicUsize::new(0), self.settings.shard);
         let asked = self.settings.cases.map_or(usize::MAX, |cases| cases as usize);
-        let (mut schedules, mut is_cut) = (vec![Vec::new()], false);
+        let (mut schedules, mut earlier, mut is_cut) = (vec![Vec::new()], 0, false);
         for depth in 0..=self.depth {
-            let (trials, mut next) = (self.run_all(&schedules, depth, &hangs)?, Vec::new());
-            if trials.len() < schedules.len() {
-                found.incomplete.push(format!("stopped after {HANGS_MAX} hangs"));
-            }
-            found.runs += trials.len() as u64;
-            let room = asked.min(SCHEDULES_MAX).saturating_sub(found.runs as usize);
-            for Trial { chooser, violations, goes_on } in trials {
-                let violations = violations.into_iter().filter(|_| chooser.went_as_planned());
-                violations.for_each(|violation| found.note_failure(violation, &chooser.taken));
+            let room = asked.min(SCHEDULES_MAX).saturating_sub(earlier + schedules.len());
+            // Every shard needs the runs before the last depth, to know its schedules. They count for the first.
+            let is_split = depth > 0 && (depth == self.depth || room == 0);
+            let places = (earlier..).zip(schedules.iter().map(Vec::as_slice));
+            let own = Vec::from_iter(places.filter(|(place, _)| !is_split || shard.takes(*place)));
+            let (trials, mut next) = (self.run_all(&own, depth, &hangs)?, Vec::new());
+            let (is_short, weight) = (trials.len() < own.len(), u64::from(is_split || shard.index == 1));
+            found.runs += weight * trials.len() as u64;
+            earlier += schedules.len();
+            for (place, Trial { chooser, violations, goes_on }) in trials {
+                for violation in violations.into_iter().filter(|_| chooser.went_as_planned()) {
+                    found.note_failure(Failure { violation, schedule: chooser.taken.clone(), place, count: weight });
+                }
                 if !chooser.went_as_planned() || (depth == 0 && goes_on && !self.repeats(&chooser)?) {
                     found.note_straying();
                 } else if goes_on {
@@ -82,42 +89,62 @@ where
                     is_cut |= depth == 0 && self.depth > 0 && !self.faults.is_empty();
                 }
             }
-            if next.is_empty() || hangs.load(Relaxed) >= HANGS_MAX {
-                is_cut |= !next.is_empty();
-                break;
+            // What has been found is run again to be shown, until another signal comes.
+            if let Some(signal) = interrupt::take() {
+                found.incomplete.push(format!("the search was interrupted by signal {signal}"));
+                found.was_interrupted = true;
+            } else if is_short || (hangs.load(Relaxed) >= HANGS_MAX && !next.is_empty()) {
+                found.incomplete.push(format!("stopped after {HANGS_MAX} hangs"));
+            } else if !next.is_empty() {
+                schedules = next;
+                continue;
             }
-            schedules = next;
+            break;
         }
-        if is_cut && found.runs > 1 && found.runs < asked as u64 && found.incomplete.is_empty() {
-            found.incomplete.push(format!("stopped at the limit of {SCHEDULES_MAX} schedules or {HANGS_MAX} hangs; give fewer --faults, or a lower --depth"));
+        if is_cut && earlier == SCHEDULES_MAX && earlier < asked {
+            found.incomplete.push(format!(
+                "stopped at the limit of {SCHEDULES_MAX} schedules; give fewer --faults, or a lower --depth"
+            ));
         }
+        found.failures.retain(|failure| failure.count > 0);
         found.is_exhaustive = !is_cut && found.incomplete.is_empty();
         Ok(found)
     }
 
     fn repeats(&self, first: &Chooser) -> Result<bool> {
-        let again = self.run_all(&[Vec::new()], 0, &AtomicUsize::new(0))?;
-        Ok(again.iter().all(|trial| trial.goes_on && trial.chooser.offers == first.offers))
+        let again = self.run_all(&[(0, &[])], 0, &AtomicUsize::new(0))?;
+        Ok(again.iter().all(|(_, trial)| trial.goes_on && trial.chooser.offers == first.offers))
     }
 
-    /// In the order of the schedules.
-    fn run_all(&self, schedules: &[Vec<Choice>], depth: usize, hangs: &AtomicUsize) -> Result<Vec<Trial>> {
+    /// Each schedule comes with its place in the whole search, and the trials are in that order.
+    fn run_all(
+        &self,
+        schedules: &[(usize, &[Choice])],
+        depth: usize,
+        hangs: &AtomicUsize,
+    ) -> Result<Vec<(usize, Trial)>> {
         let wanted = if depth < self.depth { self.faults } else { &[] };
-        let progress = self.settings.progress_bar(schedules.len() as u64, format!("schedules of depth {depth}"));
-        let (first_core, progress) = (sched_getcpu(), &progress);
-        let waiting = schedules.iter().take_while(|_| hangs.load(Relaxed) < HANGS_MAX);
+        let progress = &self.settings.progress_bar(schedules.len() as u64, format!("schedules of depth {depth}"));
+        let waiting =
+            schedules.iter().take_while(|_| hangs.load(Relaxed) < HANGS_MAX && interrupt::received().is_none());
+        let first_core = sched_getcpu();
         let trials = share_out(waiting, 0..self.settings.jobs.get().min(schedules.len()), |worker| {
             keep_to_one_core(first_core, worker);
             let mut rerun = (self.start)()?;
-            Ok(move |schedule: &Vec<Choice>| {
-                let trial = rerun(Chooser::new(schedule.clone(), wanted.into()))?;
+            Ok(move |(place, schedule): &(usize, &[Choice])| {
+                let trial = rerun(Chooser::new(schedule.to_vec(), wanted.into()));
+                // The signal may have reached the program too.
+                if interrupt::received().is_some() {
+                    return Ok(None);
+                }
+                let trial = trial?;
                 hangs.fetch_add(usize::from(trial.violations.iter().any(|violation| *violation.rule == HANG)), Relaxed);
                 progress.inc(1);
-                Ok(trial)
+                Ok(Some((*place, trial)))
             })
         });
         progress.finish_and_clear();
-        trials
+        Ok(trials?.into_iter().flatten().collect())
     }
 }
 
@@ -129,11 +156,12 @@ impl Exploration {
     }
 
     /// A schedule that fails as an earlier one did, and has all of its faults, shows nothing new.
-    fn note_failure(&mut self, violation: Violation, schedule: &[Choice]) {
-        let has = |known: &Choice| schedule.iter().any(|own| own.fault == known.fault);
-        match self.failures.iter_mut().find(|known| known.violation == violation && known.schedule.iter().all(has)) {
-            Some(known) => known.count += 1,
-            None => self.failures.push(Failure { violation, schedule: schedule.into(), count: 1 }),
+    fn note_failure(&mut self, new: Failure) {
+        let has = |known: &Choice| new.schedule.iter().any(|own| own.fault == known.fault);
+        match self.failures.iter_mut().find(|known| known.violation == new.violation && known.schedule.iter().all(has))
+        {
+            Some(known) => known.count += new.count,
+            None => self.failures.push(new),
         }
     }
 }

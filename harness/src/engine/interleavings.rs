@@ -183,11 +183,9 @@ fn finding<M: Interleaved>(model: M, Failure { rule, text, events, count }: Fail
         cause: text,
         count,
         locations: vec![model.location()],
-        remarks: Vec::new(),
         case: json!({ SAVED_KEY: model }),
         pictures: vec![Picture::table(model.actors(), rows)],
         notes: Vec::from_iter(model.note()),
-        replay: None,
-        replay_command: None,
+        ..Finding::default()
     }
 }

@@ -14,3 +14,8 @@ pub fn catch() {
 pub fn received() -> Option<i32> {
     Some(RECEIVED.load(Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
 }
+
+/// The same, and forgets it.
+pub fn take() -> Option<i32> {
+    Some(RECEIVED.swap(0, Ordering::Relaxed) as i32).filter(|signal| *signal != 0)
+}

@@ -21,6 +21,11 @@ pub struct Shard {
 
 impl Shard {
     pub const WHOLE: Self = Self { index: 1, of: 1 };
+
+    /// Shards take turns.
+    pub fn takes(self, place: usize) -> bool {
+        place % self.of as usize == self.index as usize - 1
+    }
 }
 
 impl FromStr for Shard {
@@ -75,19 +80,35 @@ impl Shards {
     }
 }
 
+/// What tells apart two findings of `explore` that end alike. The earlier stands for the later, if that has all of its faults.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Precedence {
+    /// How many schedules come before its own, in all shards.
+    pub place: usize,
+    pub faults: BTreeSet<String>,
+}
+
 impl Finding {
     /// What makes two findings of one subject the same. A known defect is its own cause.
     pub(crate) fn key(&self) -> (&str, Option<&str>, &str) {
         (&self.rule, self.defect.as_deref(), if self.defect.is_some() { "" } else { &self.cause })
     }
 
-    /// A finding with no case only counts.
+    fn stands_for(&self, later: &Self) -> bool {
+        let both = self.precedence.as_ref().zip(later.precedence.as_ref());
+        self.key() == later.key() && both.is_none_or(|(own, later)| own.faults.is_subset(&later.faults))
+    }
+
+    /// A finding with no case only counts, and so does a later one of `explore`.
     fn absorb(&mut self, mut other: Self) {
         let size = |finding: &Self| (finding.case.is_null(), finding.case.to_string().len());
-        if !other.case.is_null() && size(&other) < size(self) {
-            std::mem::swap(self, &mut other);
+        if self.precedence.is_none() {
+            if !other.case.is_null() && size(&other) < size(self) {
+                std::mem::swap(self, &mut other);
+            }
+            self.fails |= other.fails;
         }
-        (self.count, self.fails) = (self.count.saturating_add(other.count), self.fails || other.fails);
+        self.count = self.count.saturating_add(other.count);
         for remark in other.remarks {
             match self.remarks.iter_mut().find(|own| own.text == remark.text) {
                 Some(own) => own.count = own.count.saturating_add(remark.count),
@@ -129,8 +150,11 @@ impl Run {
         self.complete &= other.complete;
         self.absent_defects.retain(|name| other.absent_defects.contains(name));
         self.coverage.extend(other.coverage);
-        for finding in other.findings {
-            match self.findings.iter_mut().find(|own| own.key() == finding.key()) {
+        let mut all = std::mem::take(&mut self.findings);
+        all.extend(other.findings);
+        all.sort_by_key(|finding| finding.precedence.as_ref().map(|own| own.place));
+        for finding in all {
+            match self.findings.iter_mut().find(|own| own.stands_for(&finding)) {
                 Some(own) => own.absorb(finding),
                 None => self.findings.push(finding),
             }
@@ -146,7 +170,7 @@ impl Run {
         if !own.ran.is_disjoint(&theirs.ran) {
             // Its cases must not count twice, and no finding may be lost.
             let warning = format!("{} was given more than once", theirs.title());
-            other.findings.retain(|finding| self.findings.iter().all(|own| own.key() != finding.key()));
+            other.findings.retain(|finding| self.findings.iter().all(|own| !own.stands_for(finding)));
             if !theirs.ran.is_subset(&own.ran) {
                 return Err(format!("two results have some shards of {} in common, and not all", self.title()));
             }

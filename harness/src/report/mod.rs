@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-pub use merge::Shard;
+pub use merge::{Precedence, Shard};
 pub use picture::{BitRow, Line, Moment, Node, Picture};
 use serde::{Deserialize, Serialize};
 use understudy_model::Rule;
@@ -214,6 +214,8 @@ pub struct Finding {
     /// The saved case.
     pub replay: Option<PathBuf>,
     pub(crate) replay_command: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) precedence: Option<Precedence>,
 }
 
 /// A fact about some cases.

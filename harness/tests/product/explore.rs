@@ -152,3 +152,43 @@ fn runs_that_share_a_file_are_made_one_at_a_time() {
     );
     assert_eq!(run["exhaustive"], true);
 }
+
+#[test]
+fn shards_add_up_to_the_whole_search() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("cleanup", &[]);
+    let outline = |run: &Value| {
+        let count: u64 = items(&run["findings"]).iter().filter_map(|one| one["count"].as_u64()).sum();
+        (places(run), count, run["cases"].clone(), run["exhaustive"].clone())
+    };
+    for (mistake, options) in [
+        ("one-read", &["--depth", "2"][..]),
+        ("no-retry-on-ebusy", &["--depth", "1"]),
+        ("abort", &["--cases", "30"]),
+        ("abort", &["--depth", "0"]),
+    ] {
+        let search = |more: &[&str]| {
+            sandbox
+                .run(&[&["cgroup", "explore", "--format", "json"], options, more, &["--", &program, mistake]].concat())
+        };
+        let run = |result: &str| serde_json::from_str::<Value>(result).unwrap()["runs"][0].take();
+        let files = [("3/3", "c"), ("2/3", "b"), ("1/3", "a")]
+            .map(|(shard, file)| sandbox.write(file, search(&["--shard", shard]).stdout));
+        let (whole, merged) = (search(&[]), sandbox.run(&[&["report", "--format", "json"], &files[..]].concat()));
+        assert_eq!(outline(&run(&merged.stdout)), outline(&run(&whole.stdout)), "{mistake} {options:?}");
+        assert!(sandbox.run(&["report", "a", "c"]).stdout.contains("missing shard 2/3"));
+    }
+}
+
+#[test]
+fn an_interrupted_search_keeps_what_it_has_found() {
+    let sandbox = Sandbox::new();
+    // The first two schedules fail, and the third sends the signal.
+    let script =
+        "cd /sys/fs/cgroup; mkdir a || kill -SEGV $$; mkdir b || kill -SEGV $$; mkdir c || kill -TERM $SEARCH; mkdir d";
+    let search = "SEARCH=$$ exec understudy cgroup explore --faults no-memory --jobs 1 --format json -- sh -c \"$0\"";
+    let result: Value = serde_json::from_str(&sandbox.tool("sh", &["-c", search, script]).exits(1).stdout).unwrap();
+    let run = &result["runs"][0];
+    assert_eq!(places(run), ["crash: no-memory at mkdir"]);
+    assert_eq!((&run["cases"], text(&run["incomplete"][0])), (&3.into(), "the search was interrupted by signal 15"));
+}

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
 use understudy_sim::journal::Keeping;
 
 use super::runner::Runner;
@@ -13,7 +14,8 @@ use super::{Job, Schedule, Surroundings, fault_named, subject};
 use crate::engine::explore::{DOES_NOT_REPEAT, Explorer, Failure, Trial};
 use crate::engine::{Settings, Subject, Suite, TestOptions, Tolerance, conclude_test};
 use crate::error::{Error, Result};
-use crate::report::{Report, Run};
+use crate::files::digest;
+use crate::report::{Finding, Precedence, Report, Run, Shard};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const DEFAULT_DEPTH: usize = 2;
@@ -102,16 +104,12 @@ impl<W: Surroundings> Explore<W> {
             self.faults.iter().map(|name| fault_named::<W>(name)).collect::<Result<Vec<_>, _>>().map_err(Error::new)?;
         let (started, subject) = (Instant::now(), subject(&self.schedule));
         let mut run = Run::new(W::Suite::NAME, &subject.name, "", subject.spec.clone());
-        let mut searched = self.search(&faults, &subject, &mut run);
-        // Runs side by side may have been in each other's way.
-        if searched.is_ok()
-            && self.options.settings.jobs.get() > 1
-            && run.incomplete.iter().any(|reason| reason == DOES_NOT_REPEAT)
-        {
-            (self.options.settings.jobs, run.findings) = (NonZeroUsize::MIN, Vec::new());
-            searched = self.search(&faults, &subject, &mut run);
-        }
-        Ok(Report::new(vec![run.finish(started, searched)?]))
+        let searched = self.search(&faults, &subject, &mut run);
+        let Settings { shard, cases, .. } = self.options.settings;
+        let search = json!([self.schedule, faults, self.depth, cases]).to_string();
+        let run =
+            run.finish(started, searched)?.into_shard(shard, format!("explore {:016x}", digest(search.as_bytes())));
+        Ok(Report::new(vec![run]))
     }
 
     fn search(&self, faults: &[&'static str], subject: &Subject<W::Suite>, run: &mut Run) -> Result<()> {
@@ -129,21 +127,39 @@ impl<W: Surroundings> Explore<W> {
                 Ok(Trial { chooser, violations, goes_on })
             })
         };
-        let mut found = Explorer { start, faults, depth: self.depth, settings: &self.options.settings }.explore()?;
-        for Failure { violation, schedule: faults, count } in std::mem::take(&mut found.failures) {
-            let case = W::case(Schedule { faults, ..self.schedule.clone() });
-            let settings = Settings { show_progress: false, ..self.options.settings.clone() };
-            let mut again = settings.judge(subject, &[case], Tolerance::None)?.findings.into_iter();
-            match again.find(|finding| finding.rule == violation.rule.name && finding.cause == violation.cause) {
-                Some(finding) => run.findings.push(finding.seen_in(count)),
+        let settings = &self.options.settings;
+        let mut found = Explorer { start, faults, depth: self.depth, settings }.explore()?;
+        // Runs side by side may have been in each other's way.
+        if settings.jobs.get() > 1
+            && !found.was_interrupted
+            && found.incomplete.iter().any(|why| why == DOES_NOT_REPEAT)
+        {
+            *remarks.lock().expect("nothing panics with it") = Default::default();
+            let settings = &Settings { jobs: NonZeroUsize::MIN, ..settings.clone() };
+            found = Explorer { start, faults, depth: self.depth, settings }.explore()?;
+        }
+        let (warnings, unsupported) = remarks.into_inner().expect("nothing panics with it");
+        (run.cases, run.warnings) = (found.runs, warnings.into_iter().collect());
+        for failure in std::mem::take(&mut found.failures) {
+            match self.finding(subject, failure)? {
+                Some(finding) => run.findings.push(finding),
                 None => found.note_straying(),
             }
         }
-        let (warnings, unsupported) = remarks.into_inner().expect("nothing panics with it");
-        run.warnings = warnings.into_iter().collect();
-        found.incomplete.extend(unsupported);
-        run.exhaustive = found.is_exhaustive && found.incomplete.is_empty();
-        (run.cases, run.incomplete) = (found.runs, found.incomplete);
+        run.incomplete = found.incomplete.into_iter().chain(unsupported).collect();
+        run.exhaustive = found.is_exhaustive && run.incomplete.is_empty();
         Ok(())
+    }
+
+    /// Runs a failure again, for its timeline. It may not fail in the same way.
+    fn finding(&self, subject: &Subject<W::Suite>, failure: Failure) -> Result<Option<Finding>> {
+        let Failure { violation, schedule: faults, place, count } = failure;
+        let settings = Settings { show_progress: false, ..self.options.settings.clone() };
+        let precedence = (settings.shard != Shard::WHOLE)
+            .then(|| Precedence { place, faults: faults.iter().map(|choice| choice.fault.clone()).collect() });
+        let case = W::case(Schedule { faults, ..self.schedule.clone() });
+        let mut again = settings.judge(subject, &[case], Tolerance::None)?.findings.into_iter();
+        let same = again.find(|finding| finding.rule == violation.rule.name && finding.cause == violation.cause);
+        Ok(same.map(|finding| Finding { precedence, ..finding.seen_in(count) }))
     }
 }

@@ -252,8 +252,7 @@ impl<'a> Outcome<'a> {
             case: serde_json::json!({ SAVED_KEY: serde_json::to_value(job).context("cannot encode a case")? }),
             pictures: listing.into_iter().chain(description.pictures.iter().cloned()).collect(),
             notes: description.notes.clone(),
-            replay: None,
-            replay_command: None,
+            ..Finding::default()
         })
     }
 
