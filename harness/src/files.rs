@@ -93,6 +93,17 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     write().context(format_args!("cannot write {}", path.display()))
 }
 
+/// Says now, and without making anything, if files could not be written into a folder later.
+pub fn check_writable(folder: &Path) -> Result<()> {
+    let check = || {
+        let whole = std::path::absolute(Path::new(".").join(folder))?;
+        // With the dot, a file that stands where a folder should be is an error too.
+        let nearest = whole.ancestors().find(|path| path.exists()).unwrap_or(&whole).join(".");
+        std::io::Result::Ok(rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)?)
+    };
+    check().context(format_args!("cannot write into {}", folder.display()))
+}
+
 /// A short, stable name for some bytes.
 pub fn digest(bytes: &[u8]) -> u64 {
     twox_hash::XxHash64::oneshot(0, bytes)

@@ -12,6 +12,7 @@ use super::{CLEAN, INCOMPLETE, choose, complain, print};
 use crate::engine::campaign::{Campaign, DEFAULT_CORPUS, corpus};
 use crate::engine::{Settings, interrupt};
 use crate::error::{Context, Result};
+use crate::files::check_writable;
 use crate::report::{Report, Shard};
 
 /// Some subjects, and their corpus.
@@ -46,6 +47,15 @@ pub struct Fuzz {
 
 impl Fuzz {
     pub fn run(&self) -> Result<u8> {
+        // A wrong path should not come to light only after hours.
+        check_writable(&self.common.save)?;
+        match self.common.output.as_deref() {
+            Some(file) if file.is_dir() => Err("--output names a folder").in_file(file)?,
+            Some(file) if file.is_file() || !file.exists() => {
+                check_writable(file.canonicalize().as_deref().unwrap_or(file).parent().unwrap_or(file))?
+            }
+            _ => {}
+        }
         report(&self.common, [], |settings| self.search(settings))
     }
 

@@ -167,3 +167,18 @@ fn corpora_merge_and_minimise_and_shards_join() {
     sandbox.refuses(&["corpus", "merge", "all", "understudy-findings"], "no corpus");
     sandbox.refuses(&["fuzz", "--time", "0s"], "more than zero");
 }
+
+#[test]
+fn a_place_that_cannot_be_written_is_refused_before_the_search() {
+    let sandbox = Sandbox::new();
+    sandbox.write("file", "");
+    for (option, place, cause) in [
+        ("--output", "file/deep/result.json", "cannot write into file/deep: Not a directory"),
+        ("--output", ".", "names a folder"),
+        ("--save", "file", "cannot write into file: Not a directory"),
+    ] {
+        sandbox.refuses(&["fuzz", "--subject", "aya", "--time", "1s", option, place], cause);
+    }
+    assert!(!sandbox.path("understudy-corpus").exists());
+    sandbox.run(&["fuzz", "--subject", "aya", "--time", "100ms", "--output", "/dev/null"]).exits(0);
+}
