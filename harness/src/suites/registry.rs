@@ -6,7 +6,7 @@ use understudy_model::Rule;
 
 #[cfg(feature = "fuzz")]
 use crate::engine::campaign::{Target, corpus::Shelf};
-use crate::engine::{SavedCase, Settings, Subject, Suite, rules};
+use crate::engine::{SavedCase, Settings, Suite, rules};
 use crate::error::{Error, Result};
 use crate::report::Run;
 use crate::setup::{self, Equipment, Selected};
