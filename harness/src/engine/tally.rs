@@ -131,9 +131,13 @@ impl<S: Suite> Tally<S> {
 
     /// Why to give up on a subject that has answered nothing, once it has had its tries.
     pub fn silence(&self) -> Option<String> {
-        let is_silent = self.cases == self.deaths + self.hangs && self.skipped.is_empty();
-        (is_silent && (self.hangs > SILENT_HANGS_MAX || self.deaths >= SILENT_DEATHS_MAX))
+        (self.is_silent() && (self.hangs > SILENT_HANGS_MAX || self.deaths >= SILENT_DEATHS_MAX))
             .then(|| format!("stopped after {} cases, because the subject has answered none", self.cases))
+    }
+
+    /// Whether there have been cases, and the subject has died or hung on each.
+    pub fn is_silent(&self) -> bool {
+        self.cases > 0 && self.cases == self.deaths + self.hangs && self.skipped.is_empty()
     }
 
     /// The safety limit that has been reached, if any. `from_the_start` says that the tally began

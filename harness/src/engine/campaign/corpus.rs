@@ -93,6 +93,9 @@ pub fn needed<S: Suite>(subject: &Subject<S>, inputs: &[PathBuf], settings: &Set
         tally.limit_reached(true).map_or(Ok(()), |limit| Err(Error::not_ready(limit).about(&subject.name)))?;
         traced.push((trace.features, input.len(), file));
     }
+    if tally.is_silent() {
+        return Err(Error::not_ready("it has answered no input").about(&subject.name));
+    }
     traced.sort_by_key(|(features, len, _)| (std::cmp::Reverse(features.len()), *len));
     Ok(traced
         .into_iter()
