@@ -2,6 +2,7 @@
 
 use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
@@ -94,14 +95,27 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
 }
 
 /// Says now, and without making anything, if files could not be written into a folder later.
-pub fn check_writable(folder: &Path) -> Result<()> {
+pub fn check_folder_writable(folder: &Path) -> Result<()> {
     let check = || {
         let whole = std::path::absolute(Path::new(".").join(folder))?;
         // With the dot, a file that stands where a folder should be is an error too.
-        let nearest = whole.ancestors().find(|path| path.exists()).unwrap_or(&whole).join(".");
+        let nearest = whole.ancestors().find(|path| path.try_exists().unwrap_or(true)).unwrap_or(&whole).join(".");
         std::io::Result::Ok(rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)?)
     };
     check().context(format_args!("cannot write into {}", folder.display()))
+}
+
+/// The same for [`write_atomically`].
+pub fn check_file_writable(file: &Path) -> Result<()> {
+    let is_spelt_as_folder =
+        file.file_name().is_none_or(|name| !file.as_os_str().as_bytes().ends_with(name.as_bytes()));
+    if is_spelt_as_folder || file.is_dir() {
+        return Err("this names a folder, and not a file").in_file(file);
+    } else if file.exists() && !file.is_file() {
+        return Ok(());
+    }
+    check_folder_writable(file.canonicalize().as_deref().unwrap_or(file).parent().unwrap_or(file))?;
+    file.try_exists().map(drop).context(format_args!("cannot write {}", file.display()))
 }
 
 /// A short, stable name for some bytes.

@@ -1,7 +1,7 @@
 //! `fuzz`, and the commands that look after its corpus.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::{Path, PathBuf, absolute};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -12,7 +12,7 @@ use super::{CLEAN, INCOMPLETE, choose, complain, print};
 use crate::engine::campaign::{Campaign, DEFAULT_CORPUS, corpus};
 use crate::engine::{Settings, interrupt};
 use crate::error::{Context, Result};
-use crate::files::check_writable;
+use crate::files::{check_file_writable, check_folder_writable};
 use crate::report::{Report, Shard};
 
 /// Some subjects, and their corpus.
@@ -48,13 +48,12 @@ pub struct Fuzz {
 impl Fuzz {
     pub fn run(&self) -> Result<u8> {
         // A wrong path should not come to light only after hours.
-        check_writable(&self.common.save)?;
-        match self.common.output.as_deref() {
-            Some(file) if file.is_dir() => Err("--output names a folder").in_file(file)?,
-            Some(file) if file.is_file() || !file.exists() => {
-                check_writable(file.canonicalize().as_deref().unwrap_or(file).parent().unwrap_or(file))?
+        check_folder_writable(&self.common.save)?;
+        if let Some(file) = &self.common.output {
+            check_file_writable(file)?;
+            if absolute(&self.common.save).in_file(&self.common.save)?.starts_with(absolute(file).in_file(file)?) {
+                return Err("--save needs a folder where --output is to go").in_file(file);
             }
-            _ => {}
         }
         report(&self.common, [], |settings| self.search(settings))
     }

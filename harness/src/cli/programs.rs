@@ -13,7 +13,7 @@ use super::arguments::{Common, at_least_one, positive_duration};
 use super::results::report;
 use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings};
 use crate::engine::{Settings, interrupt};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::report::{Report, Shard, printable};
 
 /// As `timeout` and a shell have them.
@@ -129,6 +129,11 @@ impl<O: WorldOptions> Explore<O> {
     }
 
     pub fn run(&self) -> Result<u8> {
+        if self.common.baseline.is_some() && self.shard.is_some_and(|shard| shard != Shard::WHOLE) {
+            return Err(Error::new(
+                "give --baseline to `report`, and not to a shard: its failure may be a known one, by a schedule that another shard has",
+            ));
+        }
         report(&self.common, [], |settings| self.search(settings))
     }
 

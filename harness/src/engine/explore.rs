@@ -3,9 +3,11 @@
 //! A run with some faults says which others could come after them. Those make the schedules of the
 //! next depth, so no schedule is run twice, and none has a fault at a point that is never reached.
 
+use std::hash::{BuildHasher, BuildHasherDefault};
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use rustix::thread::sched_getcpu;
+use twox_hash::XxHash64;
 use understudy_model::Violation;
 use understudy_sim::choices::{Choice, Chooser};
 
@@ -13,6 +15,7 @@ use super::rules::HANG;
 use super::threads::{keep_to_one_core, share_out};
 use super::{Settings, interrupt};
 use crate::error::Result;
+use crate::report::Shard;
 
 /// A run that hangs may take the whole timeout.
 const HANGS_MAX: usize = 6;
@@ -46,6 +49,8 @@ pub struct Exploration {
     /// Whether every schedule up to the depth was run.
     pub is_exhaustive: bool,
     pub was_interrupted: bool,
+    /// A digest of the last depth's schedules, if the search has shards and came so far.
+    pub shared_out: Option<u64>,
 }
 
 pub struct Explorer<'a, Start> {
@@ -71,6 +76,9 @@ where
             let is_split = depth > 0 && (depth == self.depth || room == 0);
             let places = (earlier..).zip(schedules.iter().map(Vec::as_slice));
             let own = Vec::from_iter(places.filter(|(place, _)| !is_split || shard.takes(*place)));
+            if is_split && shard != Shard::WHOLE {
+                found.shared_out = Some(BuildHasherDefault::<XxHash64>::default().hash_one(&schedules));
+            }
             let (trials, mut next) = (self.run_all(&own, depth, &hangs)?, Vec::new());
             let (is_short, weight) = (trials.len() < own.len(), u64::from(is_split || shard.index == 1));
             found.runs += weight * trials.len() as u64;

@@ -189,7 +189,9 @@ pub fn summary(run: &Run) -> String {
     }));
     lines.extend(run.measures.iter().map(measure));
     if run.cases == 0 && run.complete {
-        lines.push("  warning: no case was judged, so this says nothing about the subject".to_owned());
+        let is_part = run.shards.as_ref().is_some_and(|shards| !shards.is_whole()) && run.skipped.is_empty();
+        let what = if is_part { "fell to this shard" } else { "was judged" };
+        lines.push(format!("  warning: no case {what}, so this says nothing about the subject"));
     }
     lines.extend(run.warnings.iter().map(|warning| format!("  warning: {warning}")));
     lines.extend(

@@ -1,5 +1,6 @@
 //! Joins the parts of a search: the slices of a campaign, and the shards of either.
 
+use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::str::FromStr;
 
@@ -9,6 +10,7 @@ use super::{Finding, Report, Run};
 
 const SHARDS_MAX: u32 = 100_000;
 const MISSING: &str = "missing ";
+const STAY_APART: &str = "; the other shards that were given had other options, or another program";
 const MISSING_SHOWN: usize = 40;
 
 /// One of the equal parts of a search.
@@ -48,6 +50,9 @@ pub struct Shards {
     pub ran: BTreeSet<u32>,
     /// What the whole search was asked for. Shards of different searches do not add up.
     pub search: String,
+    /// A digest of the schedules that `explore` has shared out, if it came so far. A changed program has others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub schedules: Option<String>,
     /// Whether all of them together try the whole enumeration.
     pub exhaustive: bool,
 }
@@ -133,7 +138,8 @@ impl Run {
         if shard == Shard::WHOLE {
             return self;
         }
-        let shards = Shards { of: shard.of, ran: [shard.index].into(), search, exhaustive: self.exhaustive };
+        let shards =
+            Shards { of: shard.of, ran: [shard.index].into(), search, schedules: None, exhaustive: self.exhaustive };
         Self { shards: Some(shards), exhaustive: false, ..self }
     }
 
@@ -161,55 +167,80 @@ impl Run {
         }
     }
 
-    fn search(&self) -> Option<impl PartialEq> {
-        self.shards.as_ref().map(|shards| (&self.suite, &self.subject, &self.version, shards.of, &shards.search))
+    fn shards_of_same_subject<'a>(&'a self, other: &'a Self) -> Option<(&'a Shards, &'a Shards)> {
+        let is_same = (&self.suite, &self.subject, &self.version) == (&other.suite, &other.subject, &other.version);
+        self.shards.as_ref().zip(other.shards.as_ref()).filter(|_| is_same)
+    }
+
+    fn is_of_same_search(&self, other: &Self) -> bool {
+        self.shards_of_same_subject(other).is_some_and(|(own, theirs)| {
+            let schedules = own.schedules.as_ref().zip(theirs.schedules.as_ref());
+            (own.of, &own.search) == (theirs.of, &theirs.search) && schedules.is_none_or(|(own, theirs)| own == theirs)
+        })
     }
 
     fn absorb_shards(&mut self, mut other: Self) -> Result<(), String> {
         let (Some(own), Some(theirs)) = (&mut self.shards, other.shards.take()) else { return Ok(()) };
-        if !own.ran.is_disjoint(&theirs.ran) {
-            // Its cases must not count twice, and no finding may be lost.
-            let warning = format!("{} was given more than once", theirs.title());
-            other.findings.retain(|finding| self.findings.iter().all(|own| !own.stands_for(finding)));
-            if !theirs.ran.is_subset(&own.ran) {
-                return Err(format!("two results have some shards of {} in common, and not all", self.title()));
+        match own.ran.intersection(&theirs.ran).next().copied() {
+            None => {
+                own.exhaustive &= theirs.exhaustive;
+                own.ran.extend(theirs.ran);
+                own.schedules = own.schedules.take().or(theirs.schedules);
             }
-            other = Self {
-                warnings: vec![warning],
-                cases: 0,
-                refused: 0,
-                seconds: 0.0,
-                skipped: Default::default(),
-                coverage: Vec::new(),
-                ..other
-            };
+            // Its cases must not count twice, and no finding may be lost.
+            Some(_) if theirs.ran.is_subset(&own.ran) => {
+                other.findings.retain(|finding| self.findings.iter().all(|own| !own.stands_for(finding)));
+                let warnings = vec![format!("{} was given more than once", theirs.title())];
+                let Self { findings, absent_defects, .. } = other;
+                other = Self { findings, absent_defects, warnings, complete: true, ..Self::default() };
+            }
+            Some(index) => {
+                return Err(format!(
+                    "shard {index}/{} of {} is in two merged results, and cannot be taken out of either; give the shards' own results",
+                    theirs.of,
+                    self.title()
+                ));
+            }
         }
-        own.ran.extend(theirs.ran);
-        own.exhaustive &= theirs.exhaustive;
         self.absorb(other);
         Ok(())
+    }
+
+    /// Of two copies of a shard, the better comes first and counts.
+    fn join(mut parts: Vec<Self>) -> Result<Self, String> {
+        parts.sort_by_key(|part| (Reverse(part.shards.as_ref().map(|shards| shards.ran.len())), !part.complete));
+        let mut joined = parts.remove(0);
+        parts.into_iter().try_for_each(|part| joined.absorb_shards(part)).map(|()| joined)
     }
 }
 
 impl Report {
     /// The shards of one search become one run, which is incomplete if any is missing.
     pub(crate) fn merge(reports: Vec<Self>) -> Result<Self, String> {
-        let (mut runs, mut information) = (Vec::<Run>::new(), Vec::new());
+        let (mut searches, mut information) = (Vec::<Vec<Run>>::new(), Vec::new());
         for report in reports {
             information.extend(report.information);
             for mut run in report.runs {
                 if run.shards.is_some() && run.incomplete.pop_if(|reason| reason.starts_with(MISSING)).is_some() {
                     run.complete = run.incomplete.is_empty();
                 }
-                match runs.iter().position(|earlier| run.shards.is_some() && earlier.search() == run.search()) {
-                    Some(position) => runs[position].absorb_shards(run)?,
-                    None => runs.push(run),
+                let has_schedules = |part: &&Run| part.shards.as_ref().is_some_and(|own| own.schedules.is_some());
+                let fits = |parts: &&mut Vec<Run>| {
+                    parts[0].is_of_same_search(&run)
+                        && parts.iter().find(has_schedules).is_none_or(|part| part.is_of_same_search(&run))
+                };
+                match searches.iter_mut().find(fits) {
+                    Some(parts) => parts.push(run),
+                    None => searches.push(vec![run]),
                 }
             }
         }
-        for run in &mut runs {
-            let Some(shards) = &run.shards else { continue };
-            run.incomplete.extend(shards.missing());
+        let mut runs = searches.into_iter().map(Run::join).collect::<Result<Vec<_>, _>>()?;
+        for index in 0..runs.len() {
+            let Some(shards) = runs[index].shards.clone() else { continue };
+            let alike = runs.iter().filter_map(|other| runs[index].shards_of_same_subject(other)).count();
+            let (run, hint) = (&mut runs[index], if alike > 1 { STAY_APART } else { "" });
+            run.incomplete.extend(shards.missing().map(|missing| missing + hint));
             run.complete &= shards.is_whole();
             run.exhaustive = run.complete && shards.exhaustive;
         }

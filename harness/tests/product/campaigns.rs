@@ -120,7 +120,8 @@ fn a_subject_that_breaks_costs_neither_the_result_nor_the_corpus() {
     let fuzz = [&["fuzz", "--time", "2s"], &own[..]].concat();
     sandbox.write("subject", "echo debug");
     sandbox.run(&fuzz).exits(2);
-    sandbox.write("subject", refuses.replace("; done", "; [ $((n += 1)) -lt 3000 ] || echo debug; done"));
+    // It breaks once a finding has been saved, however slow the machine is.
+    sandbox.write("subject", refuses.replace("; done", "; [ ! -d understudy-findings ] || echo debug; done"));
     let long = [&["fuzz", "--time", "5m"], &own[..]].concat();
     let run = &sandbox.json(1, &long)["runs"][0];
     assert!(each(run, "rule") == ["refused"] && run["complete"] == false, "{run}");
@@ -175,6 +176,10 @@ fn a_place_that_cannot_be_written_is_refused_before_the_search() {
     for (option, place, cause) in [
         ("--output", "file/deep/result.json", "cannot write into file/deep: Not a directory"),
         ("--output", ".", "names a folder"),
+        ("--output", "new/", "names a folder"),
+        ("--output", &"n".repeat(300), "File name too long"),
+        ("--save", &"n".repeat(300), "File name too long"),
+        ("--output", "understudy-findings", "--save needs a folder"),
         ("--save", "file", "cannot write into file: Not a directory"),
     ] {
         sandbox.refuses(&["fuzz", "--subject", "aya", "--time", "1s", option, place], cause);

@@ -181,6 +181,22 @@ fn shards_add_up_to_the_whole_search() {
 }
 
 #[test]
+fn shards_of_a_changed_program_stay_apart_and_the_order_of_faults_is_no_change() {
+    let sandbox = Sandbox::new();
+    let shard = |shard: &str, faults: &str, script: &str| {
+        sandbox.write("script", format!("cd /sys/fs/cgroup; {script}; true"));
+        let options = ["--faults", faults, "--depth", "1", "--shard", shard, "--format", "json"];
+        sandbox.run(&[&["cgroup", "explore"], &options[..], &["--", "sh", "script"]].concat()).exits(0).stdout
+    };
+    sandbox.write("first", shard("1/2", "no-memory,no-descriptors", "mkdir a b"));
+    sandbox.write("same", shard("2/2", "no-descriptors,no-memory", "mkdir a b"));
+    sandbox.write("changed", shard("2/2", "no-memory,no-descriptors", "mkdir a b c"));
+    assert_eq!(sandbox.json(0, &["report", "first", "same"])["runs"][0]["exhaustive"], true);
+    assert_eq!(items(&sandbox.json(3, &["report", "first", "changed"])["runs"]).len(), 2);
+    sandbox.refuses(&["cgroup", "explore", "--shard", "2/2", "--baseline", "first", "--", "true"], "to `report`");
+}
+
+#[test]
 fn an_interrupted_search_keeps_what_it_has_found() {
     let sandbox = Sandbox::new();
     // The first two schedules fail, and the third sends the signal.
@@ -191,4 +207,14 @@ fn an_interrupted_search_keeps_what_it_has_found() {
     let run = &result["runs"][0];
     assert_eq!(places(run), ["crash: no-memory at mkdir"]);
     assert_eq!((&run["cases"], text(&run["incomplete"][0])), (&3.into(), "the search was interrupted by signal 15"));
+}
+
+#[test]
+fn a_run_that_the_interrupt_has_reached_is_not_blamed_on_the_program() {
+    let sandbox = Sandbox::new();
+    // As from a terminal, the signal ends one run before the search has noticed it.
+    let script = "cd /sys/fs/cgroup; mkdir a || { mkdir \"$OLDPWD/once\" && kill -TERM $$; }; mkdir b || kill -TERM $SEARCH; true";
+    let search = "SEARCH=$$ exec understudy cgroup explore --faults no-memory --jobs 1 --format json -- sh -c \"$0\"";
+    let result: Value = serde_json::from_str(&sandbox.tool("sh", &["-c", search, script]).exits(3).stdout).unwrap();
+    assert_eq!(result["runs"][0]["incomplete"], serde_json::json!(["the search was interrupted by signal 15"]));
 }

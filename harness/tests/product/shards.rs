@@ -29,7 +29,17 @@ fn shards_add_up_to_the_whole_search() {
     assert_eq!(outline(sandbox.json(0, &["report", &files[0], &files[1], &files[2], &files[1]])), whole);
     // A partial merge can be merged again.
     sandbox.run(&["report", &files[0], &files[1], "--format", "json", "--output", "two.json"]).exits(3);
-    assert_eq!(outline(sandbox.json(0, &["report", "two.json", &files[2]])), whole);
+    assert_eq!(outline(sandbox.json(0, &["report", &files[0], "two.json", &files[2]])), whole);
+    sandbox.run(&["report", &files[1], &files[2], "--format", "json", "--output", "other.json"]).exits(3);
+    sandbox.refuses(&["report", "two.json", "other.json"], "shard 1/3 of aya");
+    // A shard that was cut short gives way to its second run, wherever it stands.
+    let mut cut: Value = serde_json::from_slice(&std::fs::read(sandbox.path(&files[0])).unwrap()).unwrap();
+    let run = &mut cut["runs"][0];
+    (run["cases"], run["complete"], run["incomplete"]) = (json!(1), json!(false), json!(["interrupted"]));
+    run["shards"]["exhaustive"] = json!(false);
+    sandbox.write("cut.json", cut.to_string());
+    assert_eq!(outline(sandbox.json(0, &["report", "cut.json", &files[0], &files[1], &files[2]])), whole);
+    assert_eq!(outline(sandbox.json(0, &["report", &files[0], &files[1], &files[2], "cut.json"])), whole);
 }
 
 #[test]
@@ -46,7 +56,11 @@ fn a_missing_shard_is_named_in_every_format() {
 fn shards_of_different_searches_do_not_complete_each_other() {
     let sandbox = Sandbox::new();
     let files = [shard(&sandbox, "1/2", &["--cases", "100"]), shard(&sandbox, "2/2", &["--cases", "200"])];
-    assert_eq!(items(&sandbox.json(3, &["report", &files[0], &files[1]])["runs"]).len(), 2);
+    let runs = &sandbox.json(3, &["report", &files[0], &files[1]])["runs"];
+    assert_eq!(items(runs).len(), 2);
+    assert!(
+        text(&runs[1]["incomplete"][0]).starts_with("missing shard 1/2; the other shards that were given had other")
+    );
     for bad in ["0/2", "3/2", "1/0", "2", "a/b", "1/4294967296"] {
         sandbox.refuses(&["check", "--shard", bad], "I counts from 1 to N");
     }

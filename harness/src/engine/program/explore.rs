@@ -105,14 +105,19 @@ impl<W: Surroundings> Explore<W> {
         let (started, subject) = (Instant::now(), subject(&self.schedule));
         let mut run = Run::new(W::Suite::NAME, &subject.name, "", subject.spec.clone());
         let searched = self.search(&faults, &subject, &mut run);
-        let Settings { shard, cases, .. } = self.options.settings;
-        let search = json!([self.schedule, faults, self.depth, cases]).to_string();
-        let run =
-            run.finish(started, searched)?.into_shard(shard, format!("explore {:016x}", digest(search.as_bytes())));
+        let (Settings { shard, cases, .. }, shared_out) =
+            (&self.options.settings, searched.as_ref().ok().copied().flatten());
+        let search = json!([self.schedule, BTreeSet::from_iter(faults), self.depth, cases]).to_string();
+        let search = format!("explore {:016x}", digest(search.as_bytes()));
+        let mut run = run.finish(started, searched.map(drop))?.into_shard(*shard, search);
+        if let Some(shards) = &mut run.shards {
+            shards.schedules = shared_out.map(|digest| format!("{digest:016x}"));
+        }
         Ok(Report::new(vec![run]))
     }
 
-    fn search(&self, faults: &[&'static str], subject: &Subject<W::Suite>, run: &mut Run) -> Result<()> {
+    /// Fills in the run, and returns the digest of the schedules that its shards share.
+    fn search(&self, faults: &[&'static str], subject: &Subject<W::Suite>, run: &mut Run) -> Result<Option<u64>> {
         // Warnings, and reasons for which the search is incomplete.
         let remarks = Mutex::new((BTreeSet::new(), BTreeSet::new()));
         let start = || {
@@ -146,9 +151,11 @@ impl<W: Surroundings> Explore<W> {
                 None => found.note_straying(),
             }
         }
+        // A terminal's Ctrl-C reaches the runs under way too, which may end before this process has noticed it.
+        found.incomplete.retain(|why| !found.was_interrupted || why != DOES_NOT_REPEAT);
         run.incomplete = found.incomplete.into_iter().chain(unsupported).collect();
         run.exhaustive = found.is_exhaustive && run.incomplete.is_empty();
-        Ok(())
+        Ok(found.shared_out)
     }
 
     /// Runs a failure again, for its timeline. It may not fail in the same way.
