@@ -126,6 +126,10 @@ fn a_subject_that_breaks_costs_neither_the_result_nor_the_corpus() {
     let run = &sandbox.json(1, &long)["runs"][0];
     assert!(each(run, "rule") == ["refused"] && run["complete"] == false, "{run}");
 
+    // It may have broken before any input was kept, and an empty shelf asks nothing of a subject.
+    let shelf = std::fs::read_dir(sandbox.path("understudy-corpus/bitfield")).unwrap().next().unwrap().unwrap();
+    std::fs::create_dir_all(shelf.path().join("inputs")).unwrap();
+    std::fs::write(shelf.path().join("inputs/one"), "any bytes").unwrap();
     let before = files(&sandbox, "understudy-corpus");
     sandbox.write("subject", "exit 1");
     sandbox.run(&[&["corpus", "minimise"], &own[..]].concat()).exits(3);
