@@ -37,7 +37,7 @@ pub use conclude::{Tolerance, settle};
 pub use examiner::{Examiner, Response};
 pub use features::{Features, magnitude};
 pub use guided::Fuzzer;
-pub use isolation::{Adapter, Launch, Worker};
+pub use isolation::{Adapter, Launch, Variables, Worker};
 pub use saved::{SavedCase, save_findings, saved_part};
 pub use settings::Settings;
 pub use subject::{Driver, Evidence, Implementation, Reply, Subject};

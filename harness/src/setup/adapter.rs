@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::{Workshop, find_program, run};
-use crate::engine::Launch;
+use crate::engine::{Launch, Variables};
 use crate::error::{Context, Error, Result};
 
 /// The name of the program in a subject's folder of the cache.
@@ -18,7 +18,11 @@ const MAIN: &str = "mod adapter;\nfn main() { let _ = adapter::serve(std::io::st
 
 impl Launch {
     pub fn adapter_in(folder: &Path) -> Self {
-        Self::Program(vec![folder.join(ADAPTER).into()])
+        Self::adapter_with(folder, &[])
+    }
+
+    pub fn adapter_with(folder: &Path, variables: Variables) -> Self {
+        Self::Program { words: vec![folder.join(ADAPTER).into()], variables }
     }
 }
 

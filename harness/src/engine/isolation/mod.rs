@@ -15,11 +15,14 @@ use super::Suite;
 use super::examiner::Response;
 use crate::error::{Error, Result};
 
+/// What a program's environment has in place of this process's values.
+pub type Variables = &'static [(&'static str, &'static str)];
+
 /// How to start a subject's process.
 #[derive(Clone)]
 pub enum Launch {
     /// A program and its arguments. It reads standard input, and writes standard output.
-    Program(Vec<OsString>),
+    Program { words: Vec<OsString>, variables: Variables },
     /// A function that is given the requests and the place for replies, in a fork of this process.
     Fork(Arc<dyn Fn(File, File) + Send + Sync>),
 }

@@ -41,7 +41,7 @@ impl<S: Suite> Adapter<S> {
             case: &'a Case,
         }
         Self {
-            launch: Launch::Program(["/bin/sh", "-c", command].map(Into::into).into()),
+            launch: Launch::Program { words: ["/bin/sh", "-c", command].map(Into::into).into(), variables: &[] },
             encode: |case, out| write_line(&Request { suite: S::NAME, extras: S::request_extras(case), case }, out),
             buffers: false,
         }

@@ -47,10 +47,11 @@ pub fn last_panic() -> String {
 
 pub fn spawn(launch: &Launch, streams: Streams) -> io::Result<Pid> {
     match launch {
-        Launch::Program(words) => {
+        Launch::Program { words, variables } => {
             let mut command = Command::new(&words[0]);
             command
                 .args(&words[1..])
+                .envs(variables.iter().copied())
                 .stdin(streams.requests)
                 .stdout(streams.replies)
                 .stderr(streams.log)

@@ -16,6 +16,8 @@ const OWN_BUILD: &str = "a retour checkout";
 const ADAPTER_MEMORY: u64 = 0x5000_0000_0000;
 /// Below this, it may refuse to map anything.
 const LOWEST_ADDRESS: u64 = 0x2_0000;
+/// glibc picks a `memcpy` by the CPU, and they differ in which end they store first. Every x86-64 has the SSE2 one.
+const BASELINE_MEMCPY: (&str, &str) = ("GLIBC_TUNABLES", "glibc.cpu.hwcaps=-AVX512F,-AVX_Fast_Unaligned_Load,-SSSE3");
 
 pub const BUILTIN: Builtin<Patching> = Builtin {
     name: "retour",
@@ -58,7 +60,7 @@ fn encode(case: &Case, out: &mut Vec<u8>) {
 }
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {
-    let adapter = Adapter { launch: Launch::adapter_in(folder), encode, buffers: false };
+    let adapter = Adapter { launch: Launch::adapter_with(folder, &[BASELINE_MEMCPY]), encode, buffers: false };
     Ok(declare(Subject { out_of_scope, ..Subject::driven("", Driver::Adapter(adapter)) }))
 }
 

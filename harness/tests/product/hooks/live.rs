@@ -4,6 +4,8 @@ use understudy::Reply;
 use understudy::patch::{self, Abi, Case, Patch, Step, Task};
 use understudy_model::patch::reference;
 
+use crate::sandbox::{Sandbox, repository};
+
 /// The rule and cause of each finding, where a patcher answers only the cases that it wants.
 fn findings(answer: impl Fn(&Case) -> Option<Patch> + Send + 'static) -> Vec<String> {
     let subject =
@@ -124,5 +126,18 @@ fn steps_that_do_not_attempt_the_task_are_incomplete() {
         });
         let run = subject.check().run().unwrap().runs.remove(0);
         assert!(run.findings.is_empty() && run.incomplete.concat().contains(reason), "{:?}", run.incomplete);
+    }
+}
+
+#[test]
+fn retour_stores_in_one_order_whichever_memcpy_the_host_would_pick() {
+    let (sandbox, case) = (Sandbox::new(), repository().join("corpora/patch/retour-plain-copy.json"));
+    sandbox.run(&["setup", "retour"]).exits(0);
+    // The host's own choice, the AVX2 one, and the SSSE3 one, which stores the first bytes first.
+    for masked in ["", "-AVX512F,-AVX512VL", "-AVX512F,-AVX_Fast_Unaligned_Load,-Fast_Unaligned_Copy"] {
+        let mut replay = sandbox.command("understudy", &["replay", case.to_str().unwrap()]);
+        let output = replay.env("GLIBC_TUNABLES", format!("glibc.cpu.hwcaps={masked}")).output().unwrap();
+        let report = String::from_utf8(output.stdout).unwrap();
+        assert!(report.contains("step 2  store     fb0f0000 at function+1"), "without {masked:?}:\n{report}");
     }
 }
