@@ -17,7 +17,11 @@ impl Disassembler {
             Cpu::Ppc64 | Cpu::Ppc64Le => (Arch::PPC, Mode::Mode64),
             Cpu::Riscv64 => (Arch::RISCV, Mode::RiscV64),
         };
-        let endian = if cpu.byte_order() == ByteOrder::Big { Endian::Big } else { Endian::Little };
+        let endian = if cpu.byte_order() == ByteOrder::Big {
+            Endian::Big
+        } else {
+            Endian::Little
+        };
         let compressed = (cpu == Cpu::Riscv64).then_some(ExtraMode::RiscVC);
         Self(Capstone::new_raw(arch, mode, compressed.into_iter(), Some(endian)).ok())
     }
@@ -32,7 +36,9 @@ impl Disassembler {
         let instruction = decoded.first()?;
         Some((
             instruction.len(),
-            format!("{} {}", instruction.mnemonic()?, instruction.op_str()?).trim_end().to_owned(),
+            format!("{} {}", instruction.mnemonic()?, instruction.op_str()?)
+                .trim_end()
+                .to_owned(),
         ))
     }
 }

@@ -21,17 +21,26 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 impl Error {
     /// Wrong usage or unreadable input.
     pub(crate) fn new(message: impl Display) -> Self {
-        Self { message: message.to_string(), kind: Kind::Input }
+        Self {
+            message: message.to_string(),
+            kind: Kind::Input,
+        }
     }
 
     /// The machine lacks something, which makes a run incomplete. The message gives the remedy.
     pub(crate) fn not_ready(message: impl Display) -> Self {
-        Self { kind: Kind::NotReady, ..Self::new(message) }
+        Self {
+            kind: Kind::NotReady,
+            ..Self::new(message)
+        }
     }
 
     /// The user's program cannot be executed.
     pub(crate) fn cannot_start(message: impl Display) -> Self {
-        Self { kind: Kind::CannotStart, ..Self::new(message) }
+        Self {
+            kind: Kind::CannotStart,
+            ..Self::new(message)
+        }
     }
 
     pub(crate) fn is_cannot_start(&self) -> bool {
@@ -39,7 +48,10 @@ impl Error {
     }
 
     pub(crate) fn about(self, place: &str) -> Self {
-        Self { message: format!("{place}: {}", self.message), ..self }
+        Self {
+            message: format!("{place}: {}", self.message),
+            ..self
+        }
     }
 
     /// Whether the cause is something that this machine lacks, such as a compiler or a mirror,

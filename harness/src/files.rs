@@ -20,7 +20,10 @@ pub const FORMAT: u64 = 1;
 /// Reads to the end, unless there are more than `limit` bytes.
 pub fn read_limited(reader: impl Read, limit: u64) -> Result<Vec<u8>, String> {
     let mut bytes = Vec::new();
-    reader.take(limit + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    reader
+        .take(limit + 1)
+        .read_to_end(&mut bytes)
+        .map_err(|error| error.to_string())?;
     match bytes.len() as u64 {
         0 => Err("the file is empty".into()),
         len if len > limit => Err(format!("the file is over the limit of {} MiB", limit >> 20)),
@@ -33,7 +36,9 @@ pub fn read_binary(path: &Path) -> Result<Vec<u8>> {
     const LEN_MAX: u64 = 1 << 30;
     match fs::metadata(path).in_file(path)? {
         metadata if !metadata.is_file() => Err("this is not a regular file").in_file(path),
-        metadata if metadata.len() > LEN_MAX => Err("the file is over the limit of 1 GiB").in_file(path),
+        metadata if metadata.len() > LEN_MAX => {
+            Err("the file is over the limit of 1 GiB").in_file(path)
+        }
         _ => read_limited(File::open(path).in_file(path)?, LEN_MAX).in_file(path),
     }
 }
@@ -51,7 +56,10 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T> {
     let invalid = format!("{} is not {kind}", path.display());
     let Versioned { format } = parse(&text).context(&invalid)?;
     if format != FORMAT {
-        return Err(format!("it has format {format}, and this release reads format {FORMAT}")).in_file(path);
+        return Err(format!(
+            "it has format {format}, and this release reads format {FORMAT}"
+        ))
+        .in_file(path);
     }
     parse(&text).context(&invalid)
 }
@@ -68,8 +76,11 @@ pub fn json_files(path: &Path) -> Result<Vec<PathBuf>> {
     if !path.is_dir() {
         return Ok(vec![path.to_owned()]);
     }
-    let entries: Vec<_> =
-        walkdir::WalkDir::new(path).sort_by_file_name().into_iter().collect::<Result<_, _>>().in_file(path)?;
+    let entries: Vec<_> = walkdir::WalkDir::new(path)
+        .sort_by_file_name()
+        .into_iter()
+        .collect::<Result<_, _>>()
+        .in_file(path)?;
     Ok(entries
         .into_iter()
         .map(walkdir::DirEntry::into_path)
@@ -87,7 +98,9 @@ pub fn write_atomically(path: &Path, contents: &[u8]) -> Result<()> {
         let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
         let folder = path.parent().unwrap_or(&path);
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(0o666)).tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(0o666))
+            .tempfile_in(folder)?;
         file.write_all(contents)?;
         file.persist(&path).map(drop).map_err(|error| error.error)
     };
@@ -99,7 +112,11 @@ pub fn check_folder_writable(folder: &Path) -> Result<()> {
     let check = || {
         let whole = std::path::absolute(Path::new(".").join(folder))?;
         // With the dot, a file that stands where a folder should be is an error too.
-        let nearest = whole.ancestors().find(|path| path.try_exists().unwrap_or(true)).unwrap_or(&whole).join(".");
+        let nearest = whole
+            .ancestors()
+            .find(|path| path.try_exists().unwrap_or(true))
+            .unwrap_or(&whole)
+            .join(".");
         std::io::Result::Ok(rustix::fs::access(nearest, rustix::fs::Access::WRITE_OK)?)
     };
     check().context(format_args!("cannot write into {}", folder.display()))
@@ -107,15 +124,24 @@ pub fn check_folder_writable(folder: &Path) -> Result<()> {
 
 /// The same for [`write_atomically`].
 pub fn check_file_writable(file: &Path) -> Result<()> {
-    let is_spelt_as_folder =
-        file.file_name().is_none_or(|name| !file.as_os_str().as_bytes().ends_with(name.as_bytes()));
+    let is_spelt_as_folder = file
+        .file_name()
+        .is_none_or(|name| !file.as_os_str().as_bytes().ends_with(name.as_bytes()));
     if is_spelt_as_folder || file.is_dir() {
         return Err("this names a folder, and not a file").in_file(file);
     } else if file.exists() && !file.is_file() {
         return Ok(());
     }
-    check_folder_writable(file.canonicalize().as_deref().unwrap_or(file).parent().unwrap_or(file))?;
-    file.try_exists().map(drop).context(format_args!("cannot write {}", file.display()))
+    check_folder_writable(
+        file.canonicalize()
+            .as_deref()
+            .unwrap_or(file)
+            .parent()
+            .unwrap_or(file),
+    )?;
+    file.try_exists()
+        .map(drop)
+        .context(format_args!("cannot write {}", file.display()))
 }
 
 /// A short, stable name for some bytes.
@@ -130,7 +156,14 @@ pub fn quoted(word: &str) -> String {
 
 /// A name as it is, if it is short and plain, and otherwise its start and a digest.
 pub fn file_name(name: &str) -> String {
-    let plain =
-        String::from_iter(name.chars().take_while(|own| own.is_ascii_alphanumeric() || "-_".contains(*own)).take(40));
-    if plain == name && !name.is_empty() { plain } else { format!("{plain}_{:08x}", digest(name.as_bytes()) >> 32) }
+    let plain = String::from_iter(
+        name.chars()
+            .take_while(|own| own.is_ascii_alphanumeric() || "-_".contains(*own))
+            .take(40),
+    );
+    if plain == name && !name.is_empty() {
+        plain
+    } else {
+        format!("{plain}_{:08x}", digest(name.as_bytes()) >> 32)
+    }
 }

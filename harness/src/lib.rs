@@ -70,7 +70,9 @@ pub use understudy_model::ByteOrder;
 #[doc(hidden)]
 pub mod internal {
     #[cfg(feature = "cgroup")]
-    pub use crate::cgroup::conform::{RealKernel, failing_part, kernels, shrink_difference, with_disks};
+    pub use crate::cgroup::conform::{
+        RealKernel, failing_part, kernels, shrink_difference, with_disks,
+    };
     pub use crate::cli::main;
     pub use crate::engine::Suite;
     pub use crate::engine::probe::*;

@@ -71,7 +71,14 @@ impl Cpu {
     fn facts(self) -> Facts {
         use ByteOrder::{Big, Little};
         use Register::{General, Link};
-        let (word_size, byte_order, instruction_alignment, stack_pointer, link_register, elf_machine) = match self {
+        let (
+            word_size,
+            byte_order,
+            instruction_alignment,
+            stack_pointer,
+            link_register,
+            elf_machine,
+        ) = match self {
             Self::I386 => (4, Little, 1, 4, None, 3),
             Self::X86_64 => (8, Little, 1, 4, None, 62),
             Self::Aarch64 => (8, Little, 4, 31, Some(General(30)), 183),
@@ -81,7 +88,14 @@ impl Cpu {
             Self::Ppc64Le => (8, Little, 4, 1, Some(Link), 21),
             Self::Riscv64 => (8, Little, 2, 2, Some(General(1)), 243),
         };
-        Facts { word_size, byte_order, instruction_alignment, stack_pointer, link_register, elf_machine }
+        Facts {
+            word_size,
+            byte_order,
+            instruction_alignment,
+            stack_pointer,
+            link_register,
+            elf_machine,
+        }
     }
 
     /// Bytes in an address.

@@ -37,10 +37,16 @@ impl Visitor<'_> for AddressVisitor {
     }
 
     fn visit_str<E: Error>(self, text: &str) -> Result<u64, E> {
-        let digits = without_prefix(text.trim())
-            .ok_or_else(|| E::custom(format!("{text:.40?} could be hex or decimal: start hex with 0x")))?;
-        u64::from_str_radix(digits, 16)
-            .map_err(|_| E::custom(format!("{text:.40?} is not a hex number of at most 64 bits")))
+        let digits = without_prefix(text.trim()).ok_or_else(|| {
+            E::custom(format!(
+                "{text:.40?} could be hex or decimal: start hex with 0x"
+            ))
+        })?;
+        u64::from_str_radix(digits, 16).map_err(|_| {
+            E::custom(format!(
+                "{text:.40?} is not a hex number of at most 64 bits"
+            ))
+        })
     }
 }
 
@@ -70,7 +76,10 @@ pub mod addresses {
 
     /// Reads a list of addresses.
     pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<u64>, D::Error> {
-        Ok(Vec::<Address>::deserialize(deserializer)?.into_iter().map(|address| address.0).collect())
+        Ok(Vec::<Address>::deserialize(deserializer)?
+            .into_iter()
+            .map(|address| address.0)
+            .collect())
     }
 }
 
@@ -84,7 +93,9 @@ pub mod optional_address {
     }
 
     /// Reads an address or `null`.
-    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<u64>, D::Error> {
+    pub fn deserialize<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Option<u64>, D::Error> {
         Ok(Option::<Address>::deserialize(deserializer)?.map(|address| address.0))
     }
 }
@@ -119,7 +130,10 @@ pub mod bytes {
             if let Some(stray) = digits.chars().find(|c| !c.is_ascii_hexdigit()) {
                 return Err(format!("{stray:?} is not a hex digit"));
             }
-            bytes.extend(hex::decode(digits).map_err(|_| format!("`{group:.40}` has an odd number of hex digits"))?);
+            bytes.extend(
+                hex::decode(digits)
+                    .map_err(|_| format!("`{group:.40}` has an odd number of hex digits"))?,
+            );
         }
         Ok(bytes)
     }
@@ -138,14 +152,23 @@ mod tests {
 
     #[test]
     fn unclear_bytes_are_refused() {
-        for (text, cause) in [("e90", "odd"), ("e 9", "odd"), ("e9zz", "'z'"), ("0xd503245f", "byte order")] {
+        for (text, cause) in [
+            ("e90", "odd"),
+            ("e 9", "odd"),
+            ("e9zz", "'z'"),
+            ("0xd503245f", "byte order"),
+        ] {
             assert!(bytes::parse(text).unwrap_err().contains(cause), "{text:?}");
         }
     }
 
     #[test]
     fn addresses_need_a_clear_base() {
-        let read = |json| serde_json::from_str::<Address>(json).map(|address| address.0).ok();
+        let read = |json| {
+            serde_json::from_str::<Address>(json)
+                .map(|address| address.0)
+                .ok()
+        };
         assert_eq!(read(r#"" 0XAb ""#), Some(0xab));
         assert_eq!(read("4096"), Some(4096));
         assert_eq!(read(r#""1000""#), None);

@@ -28,7 +28,10 @@ pub struct Violation {
 impl Rule {
     /// A violation of this rule.
     pub fn broken(&'static self, cause: impl Into<Cow<'static, str>>) -> Violation {
-        Violation { rule: self, cause: cause.into() }
+        Violation {
+            rule: self,
+            cause: cause.into(),
+        }
     }
 }
 

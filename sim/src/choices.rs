@@ -33,7 +33,11 @@ pub struct Chooser {
 impl Chooser {
     /// Injects the planned faults, and looks out for the wanted ones after them.
     pub fn new(planned: Vec<Choice>, wanted: Vec<&'static str>) -> Self {
-        Self { planned, wanted, ..Self::default() }
+        Self {
+            planned,
+            wanted,
+            ..Self::default()
+        }
     }
 
     /// Whether it is worth finding out if a fault is possible.
@@ -43,15 +47,28 @@ impl Chooser {
 
     /// Says whether the fault happens here.
     pub fn offer(&mut self, fault: &'static str, at: &str) -> bool {
-        let nth = *self.counts.entry(fault).and_modify(|count| *count += 1).or_insert(1);
-        let choice = || Choice { fault: fault.into(), nth, at: at.into() };
-        let position = self.planned.iter().position(|planned| planned.fault == fault && planned.nth == nth);
+        let nth = *self
+            .counts
+            .entry(fault)
+            .and_modify(|count| *count += 1)
+            .or_insert(1);
+        let choice = || Choice {
+            fault: fault.into(),
+            nth,
+            at: at.into(),
+        };
+        let position = self
+            .planned
+            .iter()
+            .position(|planned| planned.fault == fault && planned.nth == nth);
         match position.map(|position| self.planned.remove(position)) {
             Some(planned) => {
                 self.has_strayed |= !planned.at.is_empty() && planned.at != at;
                 self.taken.push(choice());
             }
-            None if self.planned.is_empty() && self.wanted.contains(&fault) => self.offers.push(choice()),
+            None if self.planned.is_empty() && self.wanted.contains(&fault) => {
+                self.offers.push(choice())
+            }
             None => {}
         }
         position.is_some()

@@ -14,8 +14,12 @@ pub fn with_edges<T>(work: impl FnOnce() -> T) -> (T, Vec<(u64, u64)>) {
 
 #[cfg(feature = "cpu")]
 pub(crate) fn note(steps: &[understudy_model::cpu::Span]) {
-    let jumps = steps.windows(2).filter(|pair| pair[0].end() != pair[1].address);
+    let jumps = steps
+        .windows(2)
+        .filter(|pair| pair[0].end() != pair[1].address);
     EDGES.with_borrow_mut(|edges| {
-        edges.as_mut().map(|edges| edges.extend(jumps.map(|pair| (pair[0].address, pair[1].address))))
+        edges
+            .as_mut()
+            .map(|edges| edges.extend(jumps.map(|pair| (pair[0].address, pair[1].address))))
     });
 }

@@ -10,7 +10,9 @@ use understudy_model::frames::shadow::{Call, Landing, Move, Shadow};
 use understudy_model::frames::{Arch, Memory, Phase, Registers, slot};
 
 use crate::cpu::Error;
-use crate::cpu::linux::{Bank, Ending, Executable, Finished, Launch, Observer, Space, View, misread};
+use crate::cpu::linux::{
+    Bank, Ending, Executable, Finished, Launch, Observer, Space, View, misread,
+};
 
 /// The most calls under way at once. A program that has a frame for each overflows its stack first.
 const CALLS_MAX: usize = 1 << 20;
@@ -63,7 +65,12 @@ pub struct Moment<'a> {
 /// What judges a run. It can end one.
 pub trait Witness {
     /// An instruction is about to run for the first time, after the site `previous`.
-    fn meet(&mut self, site: &Site, previous: Option<usize>, space: &Space) -> ControlFlow<(), Interest>;
+    fn meet(
+        &mut self,
+        site: &Site,
+        previous: Option<usize>,
+        space: &Space,
+    ) -> ControlFlow<(), Interest>;
     /// A watched instruction is about to run.
     fn see(&mut self, moment: &Moment) -> ControlFlow<()>;
     /// The program has written to its standard output or error.
@@ -93,7 +100,11 @@ struct Tracer<'a, W> {
 }
 
 /// Runs a program to its end.
-pub fn trace(executable: Executable, launch: &Launch, witness: &mut impl Witness) -> Result<Trace, Error> {
+pub fn trace(
+    executable: Executable,
+    launch: &Launch,
+    witness: &mut impl Witness,
+) -> Result<Trace, Error> {
     let mut tracer = Tracer {
         witness,
         sites: Vec::new(),
@@ -104,7 +115,12 @@ pub fn trace(executable: Executable, launch: &Launch, witness: &mut impl Witness
         shadow: Shadow::default(),
     };
     let finished = executable.run(launch, &mut tracer)?;
-    Ok(Trace { finished, sites: tracer.sites, last: tracer.previous, unreturned: tracer.shadow.calls().to_vec() })
+    Ok(Trace {
+        finished,
+        sites: tracer.sites,
+        last: tracer.previous,
+        unreturned: tracer.shadow.calls().to_vec(),
+    })
 }
 
 impl<W: Witness> Tracer<'_, W> {
@@ -119,7 +135,10 @@ impl<W: Witness> Tracer<'_, W> {
         }
         if known.is_none() {
             let arch = self.registers.arch;
-            let (thumb, code) = (arch == Arch::Arm && view.is_thumb(), view.space.bytes(span).unwrap_or_default());
+            let (thumb, code) = (
+                arch == Arch::Arm && view.is_thumb(),
+                view.space.bytes(span).unwrap_or_default(),
+            );
             let mut site = Site {
                 span,
                 thumb,
@@ -133,7 +152,10 @@ impl<W: Witness> Tracer<'_, W> {
                 resumed_with: 0,
                 height: Height::default(),
             };
-            site.interest = self.witness.meet(&site, self.previous, view.space).map_break(|()| Ending::Stopped)?;
+            site.interest = self
+                .witness
+                .meet(&site, self.previous, view.space)
+                .map_break(|()| Ending::Stopped)?;
             self.sites.push(site);
             self.by_address.insert(span.address, number);
             if let Some(kind) = misread(arch, &code) {
@@ -148,12 +170,24 @@ impl<W: Witness> Tracer<'_, W> {
     fn follow(&mut self, from: usize, to: usize, space: &Space) -> ControlFlow<Ending> {
         let (branch, target) = (&self.sites[from], &self.sites[to]);
         let starts_function = target.interest.starts_function;
-        let top_of_stack =
-            (starts_function && self.registers.lr().is_none()).then(|| space.number(self.registers.sp(), 8)).flatten();
-        let landing = Landing { starts_function, resumed_with: target.resumed_with, top_of_stack };
-        match self.shadow.follow(branch.flow, branch.span.end() | u64::from(branch.thumb), &self.registers, landing) {
+        let top_of_stack = (starts_function && self.registers.lr().is_none())
+            .then(|| space.number(self.registers.sp(), 8))
+            .flatten();
+        let landing = Landing {
+            starts_function,
+            resumed_with: target.resumed_with,
+            top_of_stack,
+        };
+        match self.shadow.follow(
+            branch.flow,
+            branch.span.end() | u64::from(branch.thumb),
+            &self.registers,
+            landing,
+        ) {
             Move::Called if self.shadow.calls().len() > CALLS_MAX => {
-                return Break(Ending::Unsupported(format!("more than {CALLS_MAX} nested calls")));
+                return Break(Ending::Unsupported(format!(
+                    "more than {CALLS_MAX} nested calls"
+                )));
             }
             Move::Returned => self.sites[to].resumed_with = self.registers.sp(),
             Move::Escaped => self.sites[from].escapes = true,
@@ -165,9 +199,19 @@ impl<W: Witness> Tracer<'_, W> {
 
 fn height(registers: &Registers, call: &Call) -> Height {
     let (sp, fp) = (registers.sp(), registers.fp());
-    let callers_fp = call.0[if registers.thumb { slot::THUMB_FP } else { slot::FP }];
-    let len = call.sp().saturating_sub(sp).saturating_sub(registers.arch.call_len());
-    Height { len, has_pointer: fp != callers_fp && (sp..call.sp()).contains(&fp) }
+    let callers_fp = call.0[if registers.thumb {
+        slot::THUMB_FP
+    } else {
+        slot::FP
+    }];
+    let len = call
+        .sp()
+        .saturating_sub(sp)
+        .saturating_sub(registers.arch.call_len());
+    Height {
+        len,
+        has_pointer: fp != callers_fp && (sp..call.sp()).contains(&fp),
+    }
 }
 
 impl<W: Witness> Observer for Tracer<'_, W> {
@@ -175,11 +219,20 @@ impl<W: Witness> Observer for Tracer<'_, W> {
     fn step(&mut self, view: &mut View, span: Span) -> ControlFlow<Ending> {
         let expected = self.previous.map(|previous| self.sites[previous].successor);
         let (number, is_new) = match expected.map(|number| (number, &self.sites[number])) {
-            Some((number, site)) if site.span.address == span.address && site.is_current => (number, false),
+            Some((number, site)) if site.span.address == span.address && site.is_current => {
+                (number, false)
+            }
             _ => self.find(view, span)?,
         };
-        let Site { interest, thumb, may_change_floats, .. } = self.sites[number];
-        let may_matter = |previous: &usize| interest.starts_function || self.sites[*previous].flow != Flow::Plain;
+        let Site {
+            interest,
+            thumb,
+            may_change_floats,
+            ..
+        } = self.sites[number];
+        let may_matter = |previous: &usize| {
+            interest.starts_function || self.sites[*previous].flow != Flow::Plain
+        };
         let branch = self.previous.replace(number).filter(may_matter);
         if interest.is_watched || branch.is_some() {
             (self.registers.pc, self.registers.thumb) = (span.address, thumb);
@@ -201,12 +254,19 @@ impl<W: Witness> Observer for Tracer<'_, W> {
         if is_new && let Some(call) = self.shadow.calls().last() {
             self.sites[number].height = height(&self.registers, call);
         }
-        let moment = Moment { site: number, registers: &self.registers, space: view.space, shadow: &self.shadow };
+        let moment = Moment {
+            site: number,
+            registers: &self.registers,
+            space: view.space,
+            shadow: &self.shadow,
+        };
         self.witness.see(&moment).map_break(|()| Ending::Stopped)
     }
 
     fn forget(&mut self, code: Span) {
-        for number in (code.address..code.end()).filter_map(|address| self.by_address.remove(&address)) {
+        for number in
+            (code.address..code.end()).filter_map(|address| self.by_address.remove(&address))
+        {
             self.sites[number].is_current = false;
         }
     }
@@ -223,12 +283,16 @@ impl Trace {
         order.sort_by_key(|number| self.sites[*number].span.address);
         let runs_into = |first: &usize, second: &usize| {
             let (first, second) = (&self.sites[*first], &self.sites[*second]);
-            !first.has_branched && first.span.end() == second.span.address && !second.interest.starts_function
+            !first.has_branched
+                && first.span.end() == second.span.address
+                && !second.interest.starts_function
         };
         let mut phases = vec![Phase::Body; self.sites.len()];
         for stretch in order.chunk_by(runs_into) {
             let heights = Vec::from_iter(stretch.iter().map(|number| self.sites[*number].height));
-            let returns = stretch.last().is_some_and(|last| self.sites[*last].flow == Flow::Return);
+            let returns = stretch
+                .last()
+                .is_some_and(|last| self.sites[*last].flow == Flow::Return);
             for (number, phase) in stretch.iter().zip(phase::of_stretch(&heights, returns)) {
                 phases[*number] = phase;
             }

@@ -55,7 +55,10 @@ impl Caller {
         let reach = rig.reach(scene);
         for entry in scene.entries() {
             for state in states.clone() {
-                if !rig.enter(state, reach).and_then(|()| rig.call(scene, entry, state, steps_max, &mut observe))? {
+                if !rig
+                    .enter(state, reach)
+                    .and_then(|()| rig.call(scene, entry, state, steps_max, &mut observe))?
+                {
                     return Ok(());
                 }
             }
@@ -65,23 +68,41 @@ impl Caller {
 
     fn rig(&mut self, scene: &Scene) -> Result<&mut Rig, Error> {
         let (cpu, territory) = (scene.case.abi.cpu(), free_territory(scene));
-        if self.rigs.get(&cpu).is_some_and(|rig| rig.territory != territory || rig.machine.is_worn()) {
+        if self
+            .rigs
+            .get(&cpu)
+            .is_some_and(|rig| rig.territory != territory || rig.machine.is_worn())
+        {
             self.rigs.remove(&cpu);
         }
         Ok(match self.rigs.entry(cpu) {
             std::collections::btree_map::Entry::Occupied(rig) => rig.into_mut(),
-            std::collections::btree_map::Entry::Vacant(slot) => slot.insert(Rig::new(cpu, territory)?),
+            std::collections::btree_map::Entry::Vacant(slot) => {
+                slot.insert(Rig::new(cpu, territory)?)
+            }
         })
     }
 
     /// Starts a thread at an entry point, in one of the states.
-    pub fn thread<'a>(&'a mut self, scene: &'a Scene, entry: Entry, state: usize) -> Result<Thread<'a>, Error> {
+    pub fn thread<'a>(
+        &'a mut self,
+        scene: &'a Scene,
+        entry: Entry,
+        state: usize,
+    ) -> Result<Thread<'a>, Error> {
         let rig = self.rig(scene)?;
         rig.enter(state, Reach::All)?;
         if let Some((register, value)) = entry.preset {
             rig.machine.set(register, value)?;
         }
-        Ok(Thread { rig, scene, fence: scene.whole_code(), pc: entry.address, steps: Vec::new(), stored: Vec::new() })
+        Ok(Thread {
+            rig,
+            scene,
+            fence: scene.whole_code(),
+            pc: entry.address,
+            steps: Vec::new(),
+            stored: Vec::new(),
+        })
     }
 }
 
@@ -104,7 +125,8 @@ impl Thread<'_> {
         let machine = &mut self.rig.machine;
         let stop = machine.run(self.pc, &self.fence, steps_max)?;
         self.steps.extend_from_slice(machine.steps());
-        self.stored.extend(machine.stores().iter().map(|(_, span)| *span));
+        self.stored
+            .extend(machine.stores().iter().map(|(_, span)| *span));
         self.pc = match (stop, machine.steps().last()) {
             (Stop::Exception, Some(trap)) => trap.address,
             _ => machine.pc()?,
@@ -126,9 +148,16 @@ impl Thread<'_> {
 
 /// A place for the stack that depends on the scene alone, so that a case replays exactly.
 fn free_territory(scene: &Scene) -> Span {
-    let used = || scene.memory.iter().map(|(span, _)| *span).chain([Span::new(scene.case.hook, 1)]);
+    let used = || {
+        scene
+            .memory
+            .iter()
+            .map(|(span, _)| *span)
+            .chain([Span::new(scene.case.hook, 1)])
+    };
     let mut territory = Span::new(0x5b00_0000, TERRITORY_LEN);
-    let with_margin = |territory: Span| Span::new(territory.address - READ_AHEAD, territory.len + READ_AHEAD);
+    let with_margin =
+        |territory: Span| Span::new(territory.address - READ_AHEAD, territory.len + READ_AHEAD);
     while used().any(|span| span.overlaps(with_margin(territory))) {
         territory.address += 2 * TERRITORY_LEN;
     }
@@ -138,7 +167,10 @@ fn free_territory(scene: &Scene) -> Span {
 impl Rig {
     fn new(cpu: Cpu, territory: Span) -> Result<Self, Error> {
         let mut machine = Machine::with_home(cpu, territory.address)?;
-        machine.reserve(Span::new(territory.address + Machine::HOME_LEN, 2 * STACK_REACH), Access::Write)?;
+        machine.reserve(
+            Span::new(territory.address + Machine::HOME_LEN, 2 * STACK_REACH),
+            Access::Write,
+        )?;
         let booted = machine.save()?;
         let states = (0..STATES).map(|_| None).collect();
         let mut rig = Self {
@@ -161,20 +193,36 @@ impl Rig {
     fn reset_stack(&mut self, span: Span) -> Result<(), Error> {
         let middle = self.stack_middle();
         let byte = |address: u64| {
-            if address.abs_diff(middle) < NOISE_REACH { fastrand::Rng::with_seed(address).u8(1..) } else { 0 }
+            if address.abs_diff(middle) < NOISE_REACH {
+                fastrand::Rng::with_seed(address).u8(1..)
+            } else {
+                0
+            }
         };
-        let bytes: Vec<u8> = (span.address..span.end().min(self.territory.end())).map(byte).collect();
+        let bytes: Vec<u8> = (span.address..span.end().min(self.territory.end()))
+            .map(byte)
+            .collect();
         self.machine.write(span.address, &bytes)
     }
 
     fn load(&mut self, memory: &[(Span, Vec<u8>)], code: &[Span]) -> Result<(), Error> {
         self.machine.unmap()?;
         let cpu = self.machine.cpu();
-        let slack = if cpu.instruction_alignment() == 1 { READ_AHEAD } else { 0 };
+        let slack = if cpu.instruction_alignment() == 1 {
+            READ_AHEAD
+        } else {
+            0
+        };
         // A hook that is not mapped ends the run without being translated.
-        for (span, bytes) in memory.iter().filter(|(span, _)| code.iter().any(|code| code.overlaps(*span))) {
+        for (span, bytes) in memory
+            .iter()
+            .filter(|(span, _)| code.iter().any(|code| code.overlaps(*span)))
+        {
             let room = (cpu.address_max() - span.address).saturating_add(1);
-            self.machine.map(Span::new(span.address, room.min(span.len + slack)), Access::Execute)?;
+            self.machine.map(
+                Span::new(span.address, room.min(span.len + slack)),
+                Access::Execute,
+            )?;
             self.machine.write(span.address, bytes)?;
         }
         Ok(())
@@ -183,8 +231,15 @@ impl Rig {
     /// The registers that the scene's code could touch.
     fn reach(&self, scene: &Scene) -> Reach {
         let alignment = self.machine.cpu().instruction_alignment() as usize;
-        let mut instructions = scene.code.iter().flat_map(|span| scene.bytes(*span).chunks(alignment));
-        if instructions.all(|code| self.machine.is_integer_only(code)) { Reach::Integers } else { Reach::All }
+        let mut instructions = scene
+            .code
+            .iter()
+            .flat_map(|span| scene.bytes(*span).chunks(alignment));
+        if instructions.all(|code| self.machine.is_integer_only(code)) {
+            Reach::Integers
+        } else {
+            Reach::All
+        }
     }
 
     /// Puts the machine in an entry state, and `before` in step with it.
@@ -199,7 +254,10 @@ impl Rig {
             };
         }
         self.machine.restore(&self.booted)?;
-        self.machine.set_all(Reach::All, &entry_state(self.machine.cpu(), state, self.stack_middle()))?;
+        self.machine.set_all(
+            Reach::All,
+            &entry_state(self.machine.cpu(), state, self.stack_middle()),
+        )?;
         self.machine.get_all(Reach::All, &mut self.before)?;
         self.states[state] = Some((self.machine.save()?, self.before.clone()));
         Ok(())
@@ -221,13 +279,19 @@ impl Rig {
         let sp = self.before[cpu.stack_pointer()] as u64;
         let top_before = self.machine.read_number(sp, cpu.word_size())?;
         let mut stop = self.machine.run(entry.address, &scene.code, steps_max)?;
-        let mut executed = self.machine.steps().iter().map(|step| scene.bytes(Span::new(step.address, READ_AHEAD)));
+        let mut executed = self
+            .machine
+            .steps()
+            .iter()
+            .map(|step| scene.bytes(Span::new(step.address, READ_AHEAD)));
         if let Some(kind) = executed.find_map(|code| self.machine.unsupported(code)) {
             stop = Stop::Unsupported(kind);
         }
         self.after.clone_from(&self.before);
         match stop {
-            Stop::Left(_) | Stop::Endless => self.machine.get_all(self.disturbed, &mut self.after)?,
+            Stop::Left(_) | Stop::Endless => {
+                self.machine.get_all(self.disturbed, &mut self.after)?
+            }
             _ => self.disturbed = Reach::All,
         }
         let top_of_stack = (top_before, self.machine.read_number(sp, cpu.word_size())?);
@@ -255,9 +319,11 @@ fn entry_state(cpu: Cpu, state: usize, stack_middle: u64) -> Registers {
     let mut rng = fastrand::Rng::with_seed(state as u64 / 2);
     let mut registers = Registers::default();
     let banks = [Register::General, Register::Float, Register::Vector];
-    for register in
-        banks.into_iter().flat_map(|bank| (0..32).map(bank)).chain([Register::Flags, Register::Link, Register::Count])
-    {
+    for register in banks.into_iter().flat_map(|bank| (0..32).map(bank)).chain([
+        Register::Flags,
+        Register::Link,
+        Register::Count,
+    ]) {
         let value = match state.checked_sub(RANDOM_STATES) {
             Some(0 | 1) => 0,
             Some(_) if register != Register::Flags => EXTREMES[rng.usize(..EXTREMES.len())],
@@ -265,7 +331,11 @@ fn entry_state(cpu: Cpu, state: usize, stack_middle: u64) -> Registers {
         };
         registers[register] = if state % 2 == 1 { !value } else { value };
     }
-    let pushed = if cpu.link_register().is_none() { cpu.word_size() } else { 0 };
+    let pushed = if cpu.link_register().is_none() {
+        cpu.word_size()
+    } else {
+        0
+    };
     registers[cpu.stack_pointer()] = (stack_middle + 16 * state as u64 - pushed).into();
     if let Some(link) = cpu.link_register() {
         registers[link] &= 0x7fff_ffff_fffc;

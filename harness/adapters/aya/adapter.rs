@@ -25,7 +25,8 @@ pub fn serve(requests: impl Read, replies: impl Write) -> io::Result<()> {
         }
         requests.read_exact(&mut object)?;
         requests.read_exact(&mut target)?;
-        let quote = |text: &str| text.replace(|c: char| c.is_control() || c == '"' || c == '\\', "'");
+        let quote =
+            |text: &str| text.replace(|c: char| c.is_control() || c == '"' || c == '\\', "'");
         match std::panic::catch_unwind(|| relocate(&object, &target)) {
             Ok(Ok([offset, size, left, right, signed])) => writeln!(
                 replies,
@@ -34,8 +35,15 @@ pub fn serve(requests: impl Read, replies: impl Write) -> io::Result<()> {
             ),
             Ok(Err(reason)) => writeln!(replies, r#"{{"refused":"{}"}}"#, quote(&reason)),
             Err(panic) => {
-                let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref().copied());
-                writeln!(replies, r#"{{"crashed":"panic: {}"}}"#, quote(message.unwrap_or_default()))
+                let message = panic
+                    .downcast_ref::<String>()
+                    .map(String::as_str)
+                    .or(panic.downcast_ref().copied());
+                writeln!(
+                    replies,
+                    r#"{{"crashed":"panic: {}"}}"#,
+                    quote(message.unwrap_or_default())
+                )
             }
         }?;
     }
@@ -44,9 +52,19 @@ pub fn serve(requests: impl Read, replies: impl Write) -> io::Result<()> {
 fn relocate(object: &[u8], target: &[u8]) -> Result<[i32; 5], String> {
     let mut object = Object::parse(object).map_err(|error| format!("{error:?}"))?;
     let target = Btf::parse(target, object.endianness).map_err(|error| format!("{error:?}"))?;
-    object.relocate_btf(&target).map_err(|error| format!("{error:?}"))?;
-    let instructions = &object.functions.values().next().ok_or("it found no program")?.instructions[..5];
-    if instructions.iter().any(|instruction| instruction.code != MOV64_IMMEDIATE) {
+    object
+        .relocate_btf(&target)
+        .map_err(|error| format!("{error:?}"))?;
+    let instructions = &object
+        .functions
+        .values()
+        .next()
+        .ok_or("it found no program")?
+        .instructions[..5];
+    if instructions
+        .iter()
+        .any(|instruction| instruction.code != MOV64_IMMEDIATE)
+    {
         return Err("the instruction was poisoned".into());
     }
     Ok(std::array::from_fn(|index| instructions[index].imm))

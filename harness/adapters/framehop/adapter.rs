@@ -11,7 +11,8 @@ use object::{Object, ObjectSection};
 
 fn number(from: &mut impl Read) -> io::Result<u64> {
     let mut bytes = [0; 8];
-    from.read_exact(&mut bytes).map(|()| u64::from_le_bytes(bytes))
+    from.read_exact(&mut bytes)
+        .map(|()| u64::from_le_bytes(bytes))
 }
 
 fn blob(from: &mut impl Read) -> io::Result<Vec<u8>> {
@@ -23,11 +24,28 @@ fn modules(mut list: &[u8]) -> io::Result<Vec<Module<Vec<u8>>>> {
     let mut modules = Vec::new();
     while !list.is_empty() {
         let (bias, start, end) = (number(&mut list)?, number(&mut list)?, number(&mut list)?);
-        let (path, image) = (String::from_utf8_lossy(&blob(&mut list)?).into_owned(), blob(&mut list)?);
-        let data = if path.is_empty() { image } else { std::fs::read(&path)? };
+        let (path, image) = (
+            String::from_utf8_lossy(&blob(&mut list)?).into_owned(),
+            blob(&mut list)?,
+        );
+        let data = if path.is_empty() {
+            image
+        } else {
+            std::fs::read(&path)?
+        };
         let file = object::File::parse(&*data).map_err(io::Error::other)?;
-        let range = |name| file.section_by_name(name).map(|one| one.address()..one.address() + one.size());
-        let bytes = |name| Some(file.section_by_name(name)?.uncompressed_data().ok()?.into_owned());
+        let range = |name| {
+            file.section_by_name(name)
+                .map(|one| one.address()..one.address() + one.size())
+        };
+        let bytes = |name| {
+            Some(
+                file.section_by_name(name)?
+                    .uncompressed_data()
+                    .ok()?
+                    .into_owned(),
+            )
+        };
         let sections = ExplicitModuleSectionInfo {
             base_svma: start.wrapping_sub(bias),
             text_svma: range(".text"),
@@ -59,10 +77,17 @@ fn walk<U: Unwinder>(
     sample: &Sample,
 ) -> (Vec<u64>, bool) {
     let mut read = |address: u64| {
-        let rest = sample.stack.get(address.wrapping_sub(sample.stack_address) as usize..);
-        rest.and_then(<[u8]>::first_chunk).map(|word| u64::from_le_bytes(*word)).ok_or(())
+        let rest = sample
+            .stack
+            .get(address.wrapping_sub(sample.stack_address) as usize..);
+        rest.and_then(<[u8]>::first_chunk)
+            .map(|word| u64::from_le_bytes(*word))
+            .ok_or(())
     };
-    let (mut frames, mut callers) = (unwinder.iter_frames(sample.pc, registers, cache, &mut read), Vec::new());
+    let (mut frames, mut callers) = (
+        unwinder.iter_frames(sample.pc, registers, cache, &mut read),
+        Vec::new(),
+    );
     while callers.len() < sample.depth_max {
         match frames.next() {
             Ok(Some(frame)) => callers.extend(frame.is_return_address().then(|| frame.address())),
@@ -87,24 +112,48 @@ pub fn serve(requests: impl Read, replies: impl Write) -> io::Result<()> {
             *word = number(&mut requests)?;
         }
         let [machine, pc, depth_max, registers @ .., stack_address] = head;
-        let sample = Sample { pc, depth_max: depth_max as usize, stack_address, stack: blob(&mut requests)? };
-        let (list, is_arm) = (blob(&mut requests)?, machine == u64::from(object::elf::EM_AARCH64));
+        let sample = Sample {
+            pc,
+            depth_max: depth_max as usize,
+            stack_address,
+            stack: blob(&mut requests)?,
+        };
+        let (list, is_arm) = (
+            blob(&mut requests)?,
+            machine == u64::from(object::elf::EM_AARCH64),
+        );
         if list != loaded {
             (arm, x86) = (UnwinderAarch64::new(), UnwinderX86_64::new());
             (arm_cache, x86_cache) = (CacheAarch64::new(), CacheX86_64::new());
-            modules(&list)?
-                .into_iter()
-                .for_each(|module| if is_arm { arm.add_module(module) } else { x86.add_module(module) });
+            modules(&list)?.into_iter().for_each(|module| {
+                if is_arm {
+                    arm.add_module(module)
+                } else {
+                    x86.add_module(module)
+                }
+            });
             loaded = list;
         }
         let (callers, unsure) = if is_arm {
             let mask = PtrAuthMask::from_max_known_address(arm.max_known_code_address());
-            let registers =
-                UnwindRegsAarch64::new_with_ptr_auth_mask(mask, registers[30], registers[31], registers[29]);
+            let registers = UnwindRegsAarch64::new_with_ptr_auth_mask(
+                mask,
+                registers[30],
+                registers[31],
+                registers[29],
+            );
             walk(&arm, &mut arm_cache, registers, &sample)
         } else {
-            walk(&x86, &mut x86_cache, UnwindRegsX86_64::new(pc, registers[7], registers[6]), &sample)
+            walk(
+                &x86,
+                &mut x86_cache,
+                UnwindRegsX86_64::new(pc, registers[7], registers[6]),
+                &sample,
+            )
         };
-        writeln!(replies, r#"{{"answer":{{"callers":{callers:?},"unsure":{unsure}}}}}"#)?;
+        writeln!(
+            replies,
+            r#"{{"answer":{{"callers":{callers:?},"unsure":{unsure}}}}}"#
+        )?;
     }
 }

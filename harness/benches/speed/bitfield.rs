@@ -8,14 +8,24 @@ use crate::{kernel, medians, seconds, understudy, verdict};
 
 /// A whole check on one job, against the loader's process on the same requests, ready made.
 pub fn rate() {
-    for (spec, count) in [("libbpf@trixie", None), ("aya", None), ("cilium-ebpf@trixie", Some(40_000))] {
+    for (spec, count) in [
+        ("libbpf@trixie", None),
+        ("aya", None),
+        ("cilium-ebpf@trixie", Some(40_000)),
+    ] {
         let subject = || Subject::<Bitfield>::named(spec).unwrap().remove(0);
         let loader = subject();
-        let requests: Vec<_> = cases::<Bitfield>(0, count).filter(|case| in_scope(&loader, case)).collect();
+        let requests: Vec<_> = cases::<Bitfield>(0, count)
+            .filter(|case| in_scope(&loader, case))
+            .collect();
         let [check, alone] = medians([
             &mut || {
                 let check = subject().check().jobs(1);
-                let check = if let Some(count) = count { check.cases(count) } else { check };
+                let check = if let Some(count) = count {
+                    check.cases(count)
+                } else {
+                    check
+                };
                 seconds(|| assert_eq!(check.run().unwrap().runs[0].cases, requests.len() as u64))
             },
             &mut || time_alone(&loader, &requests).unwrap().as_secs_f64(),
@@ -38,7 +48,11 @@ pub fn scan() {
         &mut || {
             seconds(|| {
                 assert!(
-                    understudy(&["bitfield", "scan", "--subject", "libbpf"]).arg(&vmlinux).status().unwrap().code()
+                    understudy(&["bitfield", "scan", "--subject", "libbpf"])
+                        .arg(&vmlinux)
+                        .status()
+                        .unwrap()
+                        .code()
                         <= Some(1)
                 )
             })

@@ -13,7 +13,10 @@ const ROUNDS: &str = "300";
 
 fn busy(compiler: &str) -> String {
     let name = format!("busy-{}", compiler.split('-').next().unwrap());
-    compile(&format!("{compiler} -O2 -g -static busy.c"), &Path::new(env!("CARGO_TARGET_TMPDIR")).join(name))
+    compile(
+        &format!("{compiler} -O2 -g -static busy.c"),
+        &Path::new(env!("CARGO_TARGET_TMPDIR")).join(name),
+    )
 }
 
 /// Instructions judged a second, loading and reporting included.
@@ -26,7 +29,15 @@ fn checked(program: Program) -> f64 {
 fn gdb(program: &str) -> f64 {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/benches/gdb/gdb_baseline.sh");
     let report = run(Command::new(script).args([program, "1500"])).unwrap();
-    report.lines().last().unwrap().split(' ').next().unwrap().parse().unwrap()
+    report
+        .lines()
+        .last()
+        .unwrap()
+        .split(' ')
+        .next()
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 /// The samples of one round, each asking for one caller.
@@ -53,35 +64,54 @@ fn samples(program: &str) -> Vec<Sample> {
 
 pub fn rate() {
     let program = busy(AARCH64);
-    let (samples, libdw) = (samples(&program), Subject::<Frames>::named("libdw@0.188").unwrap().remove(0));
-    let [ours, gdb, libdw] =
-        medians([&mut || checked(Program::new(&program).args([ROUNDS])), &mut || gdb(&program), &mut || {
-            samples.len() as f64 / time_alone(&libdw, &samples).unwrap().as_secs_f64()
-        }]);
+    let (samples, libdw) = (
+        samples(&program),
+        Subject::<Frames>::named("libdw@0.188").unwrap().remove(0),
+    );
+    let [ours, gdb, libdw] = medians([
+        &mut || checked(Program::new(&program).args([ROUNDS])),
+        &mut || gdb(&program),
+        &mut || samples.len() as f64 / time_alone(&libdw, &samples).unwrap().as_secs_f64(),
+    ]);
     println!("cfi on AArch64: {ours:.0} instructions a second");
-    println!("  {:.0} times gdb's {gdb:.0} (at least 10000: {})", ours / gdb, verdict(ours / gdb >= 10_000.0));
+    println!(
+        "  {:.0} times gdb's {gdb:.0} (at least 10000: {})",
+        ours / gdb,
+        verdict(ours / gdb >= 10_000.0)
+    );
     println!(
         "  {:.1} times libdw's {libdw:.0} for one frame (at least 5: {})",
         ours / libdw,
         verdict(ours / libdw >= 5.0)
     );
     // Only the program's own functions have a rule at every instruction on ARM.
-    for (name, program) in [("x86-64", busy(X86_64)), ("Thumb, with most instructions skipped", busy(ARM))] {
+    for (name, program) in [
+        ("x86-64", busy(X86_64)),
+        ("Thumb, with most instructions skipped", busy(ARM)),
+    ] {
         let [rate] = medians([&mut || checked(Program::new(&program).args([ROUNDS]))]);
         println!("cfi on {name}: {rate:.0} instructions a second");
     }
     for spec in ["reference", "gator-twin", "framehop", "libdw@0.188"] {
         let subject = || Subject::named(spec).unwrap().remove(0);
-        let [rate] = medians([&mut || checked(Program::new(&program).args(["3"]).subject(subject()))]);
+        let [rate] =
+            medians([&mut || checked(Program::new(&program).args(["3"]).subject(subject()))]);
         println!("{spec} on AArch64, whole stacks: {rate:.0} instructions a second");
     }
 }
 
 pub fn memory() {
     let program = busy(AARCH64);
-    let [few, many] =
-        ["30", "1200"].map(|rounds| peak(&mut understudy(&["frames", "check", &program, "--", rounds])).1);
-    println!("cfi on 40 times the instructions: {many:.0} MB to {few:.0} MB (flat: {})", verdict(many < 1.1 * few));
+    let [few, many] = ["30", "1200"].map(|rounds| {
+        peak(&mut understudy(&[
+            "frames", "check", &program, "--", rounds,
+        ]))
+        .1
+    });
+    println!(
+        "cfi on 40 times the instructions: {many:.0} MB to {few:.0} MB (flat: {})",
+        verdict(many < 1.1 * few)
+    );
 }
 
 pub fn depth() {

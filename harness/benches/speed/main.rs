@@ -31,7 +31,9 @@ fn seconds(work: impl FnOnce()) -> f64 {
 
 /// The median of each measurement. They take turns, so that a busy moment hits all alike.
 fn medians<const N: usize>(mut measure: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
-    let rounds: Vec<[f64; N]> = (0..ROUNDS).map(|_| measure.each_mut().map(|one| one())).collect();
+    let rounds: Vec<[f64; N]> = (0..ROUNDS)
+        .map(|_| measure.each_mut().map(|one| one()))
+        .collect();
     std::array::from_fn(|index| {
         let mut values: Vec<f64> = rounds.iter().map(|round| round[index]).collect();
         values.sort_by(f64::total_cmp);
@@ -45,8 +47,13 @@ fn peak(command: &mut Command) -> (f64, f64) {
     let time = seconds(|| {
         while child.try_wait().unwrap().is_none() {
             let status = std::fs::read_to_string(format!("/proc/{}/status", child.id())).unwrap();
-            let peak =
-                status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim().strip_suffix(" kB")?.parse().ok());
+            let peak = status.lines().find_map(|line| {
+                line.strip_prefix("VmHWM:")?
+                    .trim()
+                    .strip_suffix(" kB")?
+                    .parse()
+                    .ok()
+            });
             peak_kib = peak.unwrap_or(peak_kib);
             std::thread::sleep(Duration::from_millis(5));
         }
@@ -61,12 +68,18 @@ fn verdict(met: bool) -> &'static str {
 
 fn understudy(arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_understudy"));
-    command.args(arguments).current_dir(env!("CARGO_TARGET_TMPDIR")).stdout(Stdio::null());
+    command
+        .args(arguments)
+        .current_dir(env!("CARGO_TARGET_TMPDIR"))
+        .stdout(Stdio::null());
     command
 }
 
 fn main() {
-    let wanted: Vec<String> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    let wanted: Vec<String> = std::env::args()
+        .skip(1)
+        .filter(|argument| !argument.starts_with('-'))
+        .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
     let benchmarks: [(&str, fn()); 19] = [
         ("patch-rate", patch::rate),
@@ -89,8 +102,9 @@ fn main() {
         ("cores", harness::cores),
         ("planted", harness::planted),
     ];
-    for (_, benchmark) in
-        benchmarks.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name))
+    for (_, benchmark) in benchmarks
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name))
     {
         benchmark();
     }

@@ -21,12 +21,29 @@ const QEMU_COUNT: usize = 20;
 pub fn rate() {
     let subject = Subject::<Patching>::named("reference").unwrap().remove(0);
     let folder = tempfile::tempdir().unwrap();
-    for abi in [Abi::I386, Abi::X86_64, Abi::Aarch64, Abi::Ppc32, Abi::Ppc64ElfV1, Abi::Ppc64ElfV2, Abi::Riscv64] {
-        let cases: Vec<Case> = (0..COUNT as u64).map(|index| Case::new(abi, SITE, HOOKS + 4 * index)).collect();
+    for abi in [
+        Abi::I386,
+        Abi::X86_64,
+        Abi::Aarch64,
+        Abi::Ppc32,
+        Abi::Ppc64ElfV1,
+        Abi::Ppc64ElfV2,
+        Abi::Riscv64,
+    ] {
+        let cases: Vec<Case> = (0..COUNT as u64)
+            .map(|index| Case::new(abi, SITE, HOOKS + 4 * index))
+            .collect();
         let patches: Vec<_> = cases.iter().map(|case| reference(case).unwrap()).collect();
-        let scenes: Vec<Scene> = cases.iter().zip(&patches).map(|(case, patch)| Scene::new(case, patch)).collect();
+        let scenes: Vec<Scene> = cases
+            .iter()
+            .zip(&patches)
+            .map(|(case, patch)| Scene::new(case, patch))
+            .collect();
         let [checked, bare, process] = medians([
-            &mut || COUNT as f64 / seconds(|| assert!(judge(&subject, &cases).unwrap().findings.is_empty())),
+            &mut || {
+                COUNT as f64
+                    / seconds(|| assert!(judge(&subject, &cases).unwrap().findings.is_empty()))
+            },
             &mut || COUNT as f64 / seconds(|| run_bare(abi.cpu(), &scenes)),
             &mut || {
                 let run = |scene| {
@@ -65,22 +82,37 @@ fn run_bare(cpu: Cpu, scenes: &[Scene]) {
     let mut engine = Unicorn::new(arch, mode).unwrap();
     engine.ctl_set_tlb_type(TlbType::VIRTUAL).unwrap();
     if matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le) {
-        engine.reg_write(RegisterPPC::MSR, 1 << 63 | u64::from(cpu == Cpu::Ppc64Le)).unwrap();
+        engine
+            .reg_write(RegisterPPC::MSR, 1 << 63 | u64::from(cpu == Cpu::Ppc64Le))
+            .unwrap();
     }
     engine.mem_map(SITE, 0x1000, Prot::ALL).unwrap();
     engine.mem_map(HOOKS, 0x10_0000, Prot::ALL).unwrap();
     for scene in scenes {
-        engine.mem_write(SITE, &scene.patch.writes()[0].bytes).unwrap();
+        engine
+            .mem_write(SITE, &scene.patch.writes()[0].bytes)
+            .unwrap();
         engine.ctl_remove_cache(SITE, SITE + 0x1000).unwrap();
         engine.emu_start(SITE, scene.case.hook, 0, 0).unwrap();
-        let pc = if arch == Arch::PPC { engine.reg_read(RegisterPPC::PC) } else { engine.pc_read() };
+        let pc = if arch == Arch::PPC {
+            engine.reg_read(RegisterPPC::PC)
+        } else {
+            engine.pc_read()
+        };
         assert_eq!(pc, Ok(scene.case.hook));
     }
 }
 
 pub fn memory() {
     for subject in ["reference", "openmpi@trixie"] {
-        let (time, megabytes) = peak(&mut understudy(&["check", "patch", "--cases", "1000000", "--subject", subject]));
+        let (time, megabytes) = peak(&mut understudy(&[
+            "check",
+            "patch",
+            "--cases",
+            "1000000",
+            "--subject",
+            subject,
+        ]));
         println!(
             "a million cases of {subject} on every core: {time:.0} s, peak {megabytes:.0} MB (under 200: {})",
             verdict(megabytes < 200.0)
@@ -94,13 +126,21 @@ fn scan_seconds(library: &Path) -> f64 {
 }
 
 pub fn scan() {
-    let package = Workshop::enter(None).unwrap().debian_packages(DebianSuite::Bookworm, &["libc6:amd64"]).unwrap();
+    let package = Workshop::enter(None)
+        .unwrap()
+        .debian_packages(DebianSuite::Bookworm, &["libc6:amd64"])
+        .unwrap();
     let glibc = package.root.join("lib/x86_64-linux-gnu/libc.so.6");
     let mut objdump = Command::new("objdump");
     objdump.arg("-d").arg(&glibc).stdout(Stdio::null());
-    let [ours, theirs] =
-        medians([&mut || scan_seconds(&glibc), &mut || seconds(|| assert!(objdump.status().unwrap().success()))]);
-    println!("scanning glibc: {ours:.3} s, {:.2} of objdump -d (under 1: {})", ours / theirs, verdict(ours < theirs));
+    let [ours, theirs] = medians([&mut || scan_seconds(&glibc), &mut || {
+        seconds(|| assert!(objdump.status().unwrap().success()))
+    }]);
+    println!(
+        "scanning glibc: {ours:.3} s, {:.2} of objdump -d (under 1: {})",
+        ours / theirs,
+        verdict(ours < theirs)
+    );
 
     let folder = tempfile::tempdir().unwrap();
     let [small, large] = [10_000, 100_000].map(|count| {

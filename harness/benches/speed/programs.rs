@@ -20,12 +20,18 @@ fn time(command: &mut Command) -> f64 {
 }
 
 pub fn against_guest() {
-    let [probe, prelude] = ["probe_v2.sh", "prelude.sh"].map(|name| format!("{FIXTURES}/probes/{name}"));
+    let [probe, prelude] =
+        ["probe_v2.sh", "prelude.sh"].map(|name| format!("{FIXTURES}/probes/{name}"));
     let empty = format!("{}/empty.sh", env!("CARGO_TARGET_TMPDIR"));
     std::fs::write(&empty, "").unwrap();
-    for (name, script, target) in [("an empty command", &empty, 200.0), ("the v2 probe", &probe, 10.0)] {
+    for (name, script, target) in [
+        ("an empty command", &empty, 200.0),
+        ("the v2 probe", &probe, 10.0),
+    ] {
         let mut guest = Command::new(format!("{FIXTURES}/guest.sh"));
-        guest.arg(kernels::open(Kernel::V6_1).unwrap().kernel).args([script, &prelude]);
+        guest
+            .arg(kernels::open(Kernel::V6_1).unwrap().kernel)
+            .args([script, &prelude]);
         let mut simulator = understudy(&["cgroup", "run", "--", "sh", script, "/sys/fs/cgroup"]);
         let [own, real] = medians([&mut || time(&mut simulator), &mut || time(&mut guest)]);
         println!(
@@ -38,7 +44,11 @@ pub fn against_guest() {
 
 pub fn explore() {
     let program = Path::new(env!("CARGO_TARGET_TMPDIR")).join("cleanup");
-    run(Command::new("cc").arg(format!("{FIXTURES}/cleanup.c")).arg("-o").arg(&program)).unwrap();
+    run(Command::new("cc")
+        .arg(format!("{FIXTURES}/cleanup.c"))
+        .arg("-o")
+        .arg(&program))
+    .unwrap();
     let mut rate = || {
         let run = &understudy::cgroup::Command::new(&program)
             .env_remove(LIBRARY_PATH)
@@ -51,14 +61,19 @@ pub fn explore() {
         run.cases as f64 / run.seconds
     };
     let [rate] = medians([&mut rate]);
-    println!("explore: {rate:.0} schedules/s on one core (at least 200: {})", verdict(rate >= 200.0));
+    println!(
+        "explore: {rate:.0} schedules/s on one core (at least 200: {})",
+        verdict(rate >= 200.0)
+    );
     let slurm = Subject::<Cgroups>::named("slurm@24.11").unwrap().remove(0);
     // Slurm gives up on a move after ten sleeps of a tenth of a second.
     for waits in [1, 10] {
         let calls = vec![serde_json::json!({"wait-moved": 4_101_000}); waits];
-        let script =
-            serde_json::json!({"kernel": "6.1", "layout": "v2", "target": {"cgroup": 1}, "calls": calls, "faults": []});
-        let cases = vec![serde_json::from_value(serde_json::json!({"script": script})).unwrap(); 200 / waits];
+        let script = serde_json::json!({"kernel": "6.1", "layout": "v2", "target": {"cgroup": 1}, "calls": calls, "faults": []});
+        let cases = vec![
+            serde_json::from_value(serde_json::json!({"script": script})).unwrap();
+            200 / waits
+        ];
         let [speed] = medians([&mut || 200.0 / seconds(|| drop(answers(&slurm, &cases).unwrap()))]);
         println!(
             "Slurm, {waits} s of retries for each process: {speed:.0} times real time (at least 300: {})",
@@ -77,7 +92,9 @@ pub fn compile() {
     for (compiler, source) in [("cc", format!("{FIXTURES}/ways_in.c")), ("c++", large)] {
         let words = [compiler, "-O2", "-pthread", &source, "-o", "compiled"];
         let mut alone = Command::new(compiler);
-        alone.args(&words[1..]).current_dir(env!("CARGO_TARGET_TMPDIR"));
+        alone
+            .args(&words[1..])
+            .current_dir(env!("CARGO_TARGET_TMPDIR"));
         let mut supervised = understudy(&[&["cgroup", "run", "--"], &words[..]].concat());
         let [own, plain] = medians([&mut || time(&mut supervised), &mut || time(&mut alone)]);
         println!(

@@ -15,7 +15,9 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u8, u16, Vec<&[u8]>)| {
     for op in script::generate(&world, seed.into(), 40, &mut Coverage::default()) {
         _ = fs.perform(&op);
         if let Op::Write(path, _) = op {
-            _ = fs.write(&path, texts.next().unwrap_or_default()).and_then(|()| fs.read(&path));
+            _ = fs
+                .write(&path, texts.next().unwrap_or_default())
+                .and_then(|()| fs.read(&path));
         }
     }
     assert_eq!(fs.broken_invariant(), None);

@@ -44,14 +44,18 @@ pub enum Command {
     },
     /// Search for a given time, guided by coverage
     #[cfg(feature = "fuzz")]
-    #[command(after_help = "Example: understudy fuzz patch --time 20m --shard 1/4 --format json --output shard-1.json")]
+    #[command(
+        after_help = "Example: understudy fuzz patch --time 20m --shard 1/4 --format json --output shard-1.json"
+    )]
     Fuzz(super::campaigns::Fuzz),
     /// `corpus merge` and `minimise`: look after a campaign's inputs
     #[cfg(feature = "fuzz")]
     #[command(subcommand, after_help = "Example: understudy corpus minimise")]
     Corpus(super::campaigns::CorpusCommand),
     /// Merge results and shards, and write them in any format; exits as they did
-    #[command(after_help = "Example: understudy report shard-*.json --baseline main.json --format markdown")]
+    #[command(
+        after_help = "Example: understudy report shard-*.json --baseline main.json --format markdown"
+    )]
     Report {
         /// Results that were written with --format json
         #[arg(value_name = "RESULT.json", required = true)]
@@ -60,7 +64,9 @@ pub enum Command {
         common: Common,
     },
     /// Keep saved cases as regression tests, in a folder for each suite
-    #[command(after_help = "Example: understudy promote understudy-findings/bitfield-wrong-value-d496e2268b.json")]
+    #[command(
+        after_help = "Example: understudy promote understudy-findings/bitfield-wrong-value-d496e2268b.json"
+    )]
     Promote {
         /// Saved cases, or folders of them
         #[arg(value_name = "FILE", required = true)]
@@ -98,7 +104,9 @@ pub enum Command {
         mirror: Option<String>,
     },
     /// Run saved cases again; exits with 1 while one still fails
-    #[command(after_help = "Example: understudy replay understudy-findings --subject libbpf=~/src/libbpf")]
+    #[command(
+        after_help = "Example: understudy replay understudy-findings --subject libbpf=~/src/libbpf"
+    )]
     Replay {
         /// Saved cases, or folders of them
         #[arg(value_name = "FILE", required = true)]
@@ -111,11 +119,17 @@ pub enum Command {
     },
     /// `bitfield scan`: check the bitfields of real BTF
     #[cfg(feature = "bitfield")]
-    #[command(subcommand, after_help = "Example: understudy bitfield scan /sys/kernel/btf/vmlinux")]
+    #[command(
+        subcommand,
+        after_help = "Example: understudy bitfield scan /sys/kernel/btf/vmlinux"
+    )]
     Bitfield(super::bitfield::BitfieldCommand),
     /// `cgroup run`, `explore` and `conform`: programs on a simulated cgroupfs
     #[cfg(feature = "cgroup")]
-    #[command(subcommand, after_help = "Example: understudy cgroup run -- cat /sys/fs/cgroup/cgroup.controllers")]
+    #[command(
+        subcommand,
+        after_help = "Example: understudy cgroup run -- cat /sys/fs/cgroup/cgroup.controllers"
+    )]
     Cgroup(super::cgroup::CgroupCommand),
     /// `frames check`: unwind a real program at every instruction
     #[cfg(feature = "frames")]
@@ -123,16 +137,23 @@ pub enum Command {
     Frames(super::frames::FramesCommand),
     /// `gds run`, `explore`, `conform` and `sdk`: programs on a simulated GPU
     #[cfg(feature = "gds")]
-    #[command(subcommand, after_help = "Example: understudy gds explore -- ./loader weights.bin")]
+    #[command(
+        subcommand,
+        after_help = "Example: understudy gds explore -- ./loader weights.bin"
+    )]
     Gds(super::gds::GdsCommand),
     /// `patch verify`, `scan` and `model`: patches in a file, on a library, and among threads
     #[cfg(feature = "patch")]
-    #[command(subcommand, after_help = "Example: understudy patch scan /lib/x86_64-linux-gnu/libc.so.6")]
+    #[command(
+        subcommand,
+        after_help = "Example: understudy patch scan /lib/x86_64-linux-gnu/libc.so.6"
+    )]
     Patch(super::patch::PatchCommand),
 }
 
 pub fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
-    text.parse().map_err(|_| "it must be a whole number, 1 or more")
+    text.parse()
+        .map_err(|_| "it must be a whole number, 1 or more")
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
@@ -205,13 +226,22 @@ mod tests {
     fn every_command_has_an_example_that_parses() {
         let mut commands = vec![<super::Arguments as clap::CommandFactory>::command()];
         while let Some(command) = commands.pop() {
-            let help = command.get_after_help().map(ToString::to_string).unwrap_or_default();
+            let help = command
+                .get_after_help()
+                .map(ToString::to_string)
+                .unwrap_or_default();
             let example = help
                 .lines()
                 .find_map(|line| line.strip_prefix("Example: "))
                 .unwrap_or_else(|| panic!("{}", command.get_name()));
-            let words = shlex::split(example).unwrap().into_iter().take_while(|word| word != "&&" && word != ">");
-            assert!(<super::Arguments as clap::Parser>::try_parse_from(words).is_ok(), "{example}");
+            let words = shlex::split(example)
+                .unwrap()
+                .into_iter()
+                .take_while(|word| word != "&&" && word != ">");
+            assert!(
+                <super::Arguments as clap::Parser>::try_parse_from(words).is_ok(),
+                "{example}"
+            );
             commands.extend(command.get_subcommands().cloned());
         }
     }

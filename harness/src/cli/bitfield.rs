@@ -12,7 +12,9 @@ use crate::error::Result;
 #[derive(Subcommand)]
 pub enum BitfieldCommand {
     /// Give every bitfield of real BTF to every loader that is ready
-    #[command(after_help = "Example: understudy bitfield scan /sys/kernel/btf/mac80211 --base /sys/kernel/btf/vmlinux")]
+    #[command(
+        after_help = "Example: understudy bitfield scan /sys/kernel/btf/mac80211 --base /sys/kernel/btf/vmlinux"
+    )]
     Scan {
         /// Raw BTF, or ELF files with a .BTF section
         #[arg(value_name = "FILE", required = true)]
@@ -29,7 +31,14 @@ pub enum BitfieldCommand {
 
 impl BitfieldCommand {
     pub fn run(&self) -> Result<u8> {
-        let Self::Scan { files, base, subjects, common } = self;
-        report(common, files.iter().chain(base), |settings| scan(files, base.as_deref(), &subjects.specs, settings))
+        let Self::Scan {
+            files,
+            base,
+            subjects,
+            common,
+        } = self;
+        report(common, files.iter().chain(base), |settings| {
+            scan(files, base.as_deref(), &subjects.specs, settings)
+        })
     }
 }

@@ -51,7 +51,10 @@ impl Fuzz {
         check_folder_writable(&self.common.save)?;
         if let Some(file) = &self.common.output {
             check_file_writable(file)?;
-            if absolute(&self.common.save).in_file(&self.common.save)?.starts_with(absolute(file).in_file(file)?) {
+            if absolute(&self.common.save)
+                .in_file(&self.common.save)?
+                .starts_with(absolute(file).in_file(file)?)
+            {
                 return Err("--save needs a folder where --output is to go").in_file(file);
             }
         }
@@ -59,7 +62,11 @@ impl Fuzz {
     }
 
     fn search(&self, settings: &Settings) -> Result<Report> {
-        let settings = &Settings { seed: self.seed, shard: self.shard.unwrap_or(Shard::WHOLE), ..settings.clone() };
+        let settings = &Settings {
+            seed: self.seed,
+            shard: self.shard.unwrap_or(Shard::WHOLE),
+            ..settings.clone()
+        };
         let (mut targets, mut not_ready) = (Vec::new(), Vec::new());
         for subject in choose::subjects(&self.shelves.suites, &self.shelves.subjects.specs)? {
             match subject.target()? {
@@ -82,7 +89,9 @@ impl Fuzz {
 #[derive(Subcommand)]
 pub enum CorpusCommand {
     /// Copy the inputs of other corpora into one
-    #[command(after_help = "Example: understudy corpus merge understudy-corpus shard-1/corpus shard-2/corpus")]
+    #[command(
+        after_help = "Example: understudy corpus merge understudy-corpus shard-1/corpus shard-2/corpus"
+    )]
     Merge {
         /// The corpus to add to
         #[arg(value_name = "INTO")]
@@ -103,10 +112,17 @@ impl CorpusCommand {
     pub fn run(&self) -> Result<u8> {
         match self {
             Self::Merge { into, from } => {
-                let added = from.iter().map(|other| corpus::merge(into, other)).sum::<Result<usize>>()?;
+                let added = from
+                    .iter()
+                    .map(|other| corpus::merge(into, other))
+                    .sum::<Result<usize>>()?;
                 print(&format!("added {added} inputs to {}\n", into.display())).map(|()| CLEAN)
             }
-            Self::Minimise(Shelves { suites, subjects, corpus }) => minimise(corpus, suites, &subjects.specs),
+            Self::Minimise(Shelves {
+                suites,
+                subjects,
+                corpus,
+            }) => minimise(corpus, suites, &subjects.specs),
         }
     }
 }
@@ -117,12 +133,17 @@ fn minimise(folder: &Path, suites: &[String], specs: &[String]) -> Result<u8> {
     let (mut shelves, mut spared, mut status) = (BTreeMap::new(), Vec::new(), CLEAN);
     for subject in choose::subjects(suites, specs)? {
         let shelf = subject.shelf(folder);
-        let (inputs, needed) =
-            shelves.entry(shelf.clone()).or_insert_with(|| (corpus::files(&shelf.inputs), BTreeSet::new()));
+        let (inputs, needed) = shelves
+            .entry(shelf.clone())
+            .or_insert_with(|| (corpus::files(&shelf.inputs), BTreeSet::new()));
         match (!inputs.is_empty()).then(|| subject.target()).transpose()? {
             Some(Ok(target)) => needed.extend(target.needed(inputs, &Settings::default())?),
             Some(Err(run)) => {
-                complain(&crate::Error::not_ready(format!("{}: {}", subject.spec(), run.incomplete.join("; "))));
+                complain(&crate::Error::not_ready(format!(
+                    "{}: {}",
+                    subject.spec(),
+                    run.incomplete.join("; ")
+                )));
                 spared.push(shelf);
                 status = INCOMPLETE;
             }
@@ -137,7 +158,12 @@ fn minimise(folder: &Path, suites: &[String], specs: &[String]) -> Result<u8> {
             .try_for_each(|file| std::fs::remove_file(file).in_file(file))?;
         (before, after) = (before + inputs.len(), after + needed.len());
     }
-    let others = walkdir::WalkDir::new(folder).min_depth(4).into_iter().flatten().count() - after;
+    let others = walkdir::WalkDir::new(folder)
+        .min_depth(4)
+        .into_iter()
+        .flatten()
+        .count()
+        - after;
     print(&format!("kept {after} of {before} inputs, and left {others} alone that fail or are for other subjects\n"))
         .map(|()| status)
 }

@@ -35,7 +35,10 @@ pub fn replay(paths: &[PathBuf], spec: Option<&str>, settings: &Settings) -> Res
 }
 
 pub fn promote(paths: &[PathBuf], corpora: &Path) -> Result<()> {
-    read(paths)?
-        .into_iter()
-        .try_for_each(|(_, saved, _)| print(&format!("{}\n", printable(&saved.promote(corpora)?.to_string_lossy()))))
+    read(paths)?.into_iter().try_for_each(|(_, saved, _)| {
+        print(&format!(
+            "{}\n",
+            printable(&saved.promote(corpora)?.to_string_lossy())
+        ))
+    })
 }

@@ -12,7 +12,14 @@ use crate::files::FORMAT;
 use crate::suites::{ALL, AnySubject, AnySuite};
 
 fn emit(output: &Output, data: &serde_json::Value, human: impl FnOnce() -> String) -> Result<()> {
-    deliver(output.file.as_deref(), &if output.format == "json" { as_json(data)? } else { human() })
+    deliver(
+        output.file.as_deref(),
+        &if output.format == "json" {
+            as_json(data)?
+        } else {
+            human()
+        },
+    )
 }
 
 /// Each subject, and whether it is tested by default.
@@ -21,7 +28,12 @@ fn subjects(suite: &dyn AnySuite) -> Vec<(Box<dyn AnySubject>, bool)> {
         .defaults()
         .into_iter()
         .map(|subject| (subject, true))
-        .chain(suite.on_request().into_iter().map(|subject| (subject, false)))
+        .chain(
+            suite
+                .on_request()
+                .into_iter()
+                .map(|subject| (subject, false)),
+        )
         .collect();
     let names = suite.subject_names();
     all.sort_by_key(|(subject, _)| names.iter().position(|name| *name == subject.name()));
@@ -37,7 +49,10 @@ pub fn list(output: &Output) -> Result<()> {
         let subjects = subjects(*suite).into_iter().map(|(subject, default)| {
             json!({"name": subject.name(), "spec": subject.spec(), "ready": subject.is_ready(), "default": default})
         });
-        let equipment = suite.equipment().into_iter().map(|piece| json!({"spec": piece.spec, "ready": piece.is_ready}));
+        let equipment = suite
+            .equipment()
+            .into_iter()
+            .map(|piece| json!({"spec": piece.spec, "ready": piece.is_ready}));
         json!({
             "name": suite.name(),
             "about": suite.about(),
@@ -47,7 +62,12 @@ pub fn list(output: &Output) -> Result<()> {
         })
     };
     let data = json!({"format": FORMAT, "suites": ALL.iter().map(suite_json).collect::<Vec<_>>()});
-    emit(output, &data, || ALL.iter().map(|suite| suite_text(*suite)).collect::<Vec<_>>().join("\n"))
+    emit(output, &data, || {
+        ALL.iter()
+            .map(|suite| suite_text(*suite))
+            .collect::<Vec<_>>()
+            .join("\n")
+    })
 }
 
 fn suite_text(suite: &dyn AnySuite) -> String {
@@ -58,7 +78,12 @@ fn suite_text(suite: &dyn AnySuite) -> String {
     text += "  subjects\n";
     for (subject, default) in subjects(suite) {
         let state = state(subject.is_ready(), &subject.remedy());
-        let _ = writeln!(text, "    {:21} {}{state}", subject.spec(), if default { "" } else { "on request; " });
+        let _ = writeln!(
+            text,
+            "    {:21} {}{state}",
+            subject.spec(),
+            if default { "" } else { "on request; " }
+        );
     }
     text += "  your own\n";
     for (spec, meaning) in suite.own_subjects() {
@@ -71,7 +96,10 @@ fn suite_text(suite: &dyn AnySuite) -> String {
                 text,
                 "    {:22}{}",
                 piece.spec,
-                state(piece.is_ready, &format!("run `understudy setup {}`", piece.spec))
+                state(
+                    piece.is_ready,
+                    &format!("run `understudy setup {}`", piece.spec)
+                )
             );
         }
     }
@@ -79,27 +107,43 @@ fn suite_text(suite: &dyn AnySuite) -> String {
 }
 
 fn state(is_ready: bool, remedy: &str) -> String {
-    if is_ready { "ready".to_owned() } else { format!("not set up: {remedy}") }
+    if is_ready {
+        "ready".to_owned()
+    } else {
+        format!("not set up: {remedy}")
+    }
 }
 
 pub fn explain(name: &str, output: &Output) -> Result<()> {
-    let rules = || ALL.iter().flat_map(|suite| suite.all_rules().into_iter().map(|rule| (suite.name(), rule)));
-    let (suites, found): (Vec<&str>, Vec<&Rule>) =
-        rules().filter(|(_, rule)| rule.name.eq_ignore_ascii_case(name)).unzip();
+    let rules = || {
+        ALL.iter().flat_map(|suite| {
+            suite
+                .all_rules()
+                .into_iter()
+                .map(|rule| (suite.name(), rule))
+        })
+    };
+    let (suites, found): (Vec<&str>, Vec<&Rule>) = rules()
+        .filter(|(_, rule)| rule.name.eq_ignore_ascii_case(name))
+        .unzip();
     let rule = found.first().ok_or_else(|| {
         Error::new(format!(
             "unknown rule `{name}`; it is the name in brackets in a finding, and `understudy list` shows them all"
         ))
     })?;
-    emit(output, &json!({"format": FORMAT, "rule": rule_json(rule), "suites": suites}), || {
-        let paragraph = |text: &str| textwrap::fill(text, 80);
-        format!(
-            "{} ({}): {}\n\n{}\n\n{}\n",
-            rule.name,
-            suites.join(", "),
-            rule.summary,
-            paragraph(rule.explanation),
-            paragraph(&format!("Source: {}", rule.source))
-        )
-    })
+    emit(
+        output,
+        &json!({"format": FORMAT, "rule": rule_json(rule), "suites": suites}),
+        || {
+            let paragraph = |text: &str| textwrap::fill(text, 80);
+            format!(
+                "{} ({}): {}\n\n{}\n\n{}\n",
+                rule.name,
+                suites.join(", "),
+                rule.summary,
+                paragraph(rule.explanation),
+                paragraph(&format!("Source: {}", rule.source))
+            )
+        },
+    )
 }

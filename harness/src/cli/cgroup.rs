@@ -19,7 +19,9 @@ use crate::report::Report;
 #[derive(Subcommand)]
 pub enum CgroupCommand {
     /// Run a program that finds a simulated hierarchy at /sys/fs/cgroup
-    #[command(after_help = "Example: understudy cgroup run --trace -- sh -c 'mkdir /sys/fs/cgroup/job'")]
+    #[command(
+        after_help = "Example: understudy cgroup run --trace -- sh -c 'mkdir /sys/fs/cgroup/job'"
+    )]
     Run(Run<MachineOptions>),
     /// Run a program again and again, with each fault and race that a real system could give it
     #[command(after_help = explore_help::<Machine>("understudy cgroup explore --check 'test ! -e /sys/fs/cgroup/job' -- ./cleanup"))]
@@ -70,7 +72,10 @@ pub struct MachineOptions {
 }
 
 fn disk(text: &str) -> Result<(u32, u32), &'static str> {
-    let numbers = text.trim().split_once(':').and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
+    let numbers = text
+        .trim()
+        .split_once(':')
+        .and_then(|(major, minor)| major.parse().ok().zip(minor.parse().ok()));
     numbers.ok_or("a disk is like 8:0")
 }
 
@@ -78,9 +83,15 @@ impl WorldOptions for MachineOptions {
     type Surroundings = Machine;
 
     fn surroundings(&self) -> Machine {
-        let world = World::default().kernel(self.kernel).layout(self.layout).cpus(self.cpus);
+        let world = World::default()
+            .kernel(self.kernel)
+            .layout(self.layout)
+            .cpus(self.cpus);
         Machine {
-            world: self.disk.iter().fold(world, |world, (major, minor)| world.disk(*major, *minor)),
+            world: self
+                .disk
+                .iter()
+                .fold(world, |world, (major, minor)| world.disk(*major, *minor)),
             memory: self.memory,
             user: self.user,
             instructions: self
@@ -97,7 +108,12 @@ impl WorldOptions for MachineOptions {
 #[derive(Args)]
 pub struct Conform {
     /// 5.10, 6.1 or 6.12, or a list of them
-    #[arg(long, value_name = "VERSION", value_delimiter = ',', default_value = "6.1")]
+    #[arg(
+        long,
+        value_name = "VERSION",
+        value_delimiter = ',',
+        default_value = "6.1"
+    )]
     kernel: Vec<Kernel>,
     /// v2, v1 or hybrid, or a list of them
     #[arg(long, value_delimiter = ',', default_value = "v2")]
@@ -123,18 +139,39 @@ pub struct Conform {
 
 impl Conform {
     fn run(&self, settings: &Settings) -> Result<Report> {
-        let settings = Settings { seed: self.seed, cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
-        let kernels = Kernel::ALL.iter().filter(|kernel| self.kernel.contains(kernel));
+        let settings = Settings {
+            seed: self.seed,
+            cases: self.cases.map(NonZeroU64::get),
+            ..settings.clone()
+        };
+        let kernels = Kernel::ALL
+            .iter()
+            .filter(|kernel| self.kernel.contains(kernel));
         let worlds = kernels.flat_map(|kernel| {
-            let layouts = Layout::ALL.iter().filter(|layout| self.layout.contains(layout));
-            layouts.map(|layout| World::default().kernel(*kernel).layout(*layout).cpus(self.cpus))
+            let layouts = Layout::ALL
+                .iter()
+                .filter(|layout| self.layout.contains(layout));
+            layouts.map(|layout| {
+                World::default()
+                    .kernel(*kernel)
+                    .layout(*layout)
+                    .cpus(self.cpus)
+            })
         });
-        let runs =
-            worlds.map(|world| Conformance { world, memory: self.memory, record: self.record.clone() }.run(&settings));
+        let runs = worlds.map(|world| {
+            Conformance {
+                world,
+                memory: self.memory,
+                record: self.record.clone(),
+            }
+            .run(&settings)
+        });
         Ok(Report::new(runs.collect::<Result<_>>()?))
     }
 }
 
 fn mebibytes(text: &str) -> Result<u64, &'static str> {
-    Some(bytes(text)? >> 20).filter(|size| (256..=1 << 20).contains(size)).ok_or("a guest has from 256M to 1T")
+    Some(bytes(text)? >> 20)
+        .filter(|size| (256..=1 << 20).contains(size))
+        .ok_or("a guest has from 256M to 1T")
 }

@@ -7,14 +7,23 @@ use crate::setup::{Equipment, name_in};
 use crate::suites::{ALL, AnySubject, AnySuite};
 
 fn names(suites: &[&dyn AnySuite]) -> String {
-    suites.iter().map(|suite| suite.name()).collect::<Vec<_>>().join(", ")
+    suites
+        .iter()
+        .map(|suite| suite.name())
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 pub fn suite(name: &str) -> Result<&'static dyn AnySuite> {
     ALL.iter()
         .copied()
         .find(|suite| suite.name() == name)
-        .ok_or_else(|| Error::new(format!("unknown suite `{name}`; the suites are {}", names(ALL))))
+        .ok_or_else(|| {
+            Error::new(format!(
+                "unknown suite `{name}`; the suites are {}",
+                names(ALL)
+            ))
+        })
 }
 
 /// The subjects of these suites that the specs select, each once. Empty lists mean all.
@@ -22,9 +31,15 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
     let suites = if suite_names.is_empty() {
         ALL.to_vec()
     } else {
-        suite_names.iter().map(|name| suite(name)).collect::<Result<_>>()?
+        suite_names
+            .iter()
+            .map(|name| suite(name))
+            .collect::<Result<_>>()?
     };
-    if let Some(unknown) = specs.iter().find(|spec| !suites.iter().any(|suite| suite.knows(spec))) {
+    if let Some(unknown) = specs
+        .iter()
+        .find(|spec| !suites.iter().any(|suite| suite.knows(spec)))
+    {
         if let Some(owner) = ALL.iter().find(|suite| suite.knows(unknown)) {
             return Err(Error::new(format!(
                 "subject `{unknown}` belongs to suite {}, not to {}",
@@ -34,11 +49,23 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
         }
         let offers: Vec<String> = suites
             .iter()
-            .map(|suite| format!("suite {} has {}", suite.name(), suite.subject_names().join(", ")))
+            .map(|suite| {
+                format!(
+                    "suite {} has {}",
+                    suite.name(),
+                    suite.subject_names().join(", ")
+                )
+            })
             .collect();
-        return Err(Error::new(format!("unknown subject `{unknown}`; {}; or use exec:COMMAND", offers.join("; "))));
+        return Err(Error::new(format!(
+            "unknown subject `{unknown}`; {}; or use exec:COMMAND",
+            offers.join("; ")
+        )));
     }
-    if suite_names.is_empty() && suites.len() > 1 && specs.iter().any(|spec| spec.starts_with("exec:")) {
+    if suite_names.is_empty()
+        && suites.len() > 1
+        && specs.iter().any(|spec| spec.starts_with("exec:"))
+    {
         return Err(Error::new(format!(
             "an exec: subject needs its suite named, as in `check {} --subject exec:…`; the suites are {}",
             suites[0].name(),
@@ -47,7 +74,11 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
     }
     let (mut chosen, mut seen) = (Vec::new(), HashSet::new());
     for suite in suites {
-        let mut own = if specs.is_empty() { suite.defaults() } else { Vec::new() };
+        let mut own = if specs.is_empty() {
+            suite.defaults()
+        } else {
+            Vec::new()
+        };
         for spec in specs.iter().filter(|spec| suite.knows(spec)) {
             own.extend(suite.select(spec)?);
         }
@@ -58,7 +89,10 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
                 suite.subject_names().join(", ")
             )));
         }
-        chosen.extend(own.into_iter().filter(|subject| seen.insert((suite.name(), subject.spec()))));
+        chosen.extend(
+            own.into_iter()
+                .filter(|subject| seen.insert((suite.name(), subject.spec()))),
+        );
     }
     Ok(chosen)
 }
@@ -66,12 +100,21 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
 /// The equipment that the specs select, and the specs that are left. An empty list means all.
 pub fn equipment(specs: &[String]) -> Result<(Vec<Equipment>, Vec<String>)> {
     let mut all = Vec::from_iter(ALL.iter().flat_map(|suite| suite.equipment()));
-    let (own, left): (Vec<_>, Vec<_>) =
-        specs.iter().cloned().partition(|spec| all.iter().any(|piece| name_in(&piece.spec) == name_in(spec)));
-    let selects = |spec: &str, piece: &Equipment| spec == piece.spec || spec == name_in(&piece.spec);
-    if let Some(unknown) = own.iter().find(|spec| !all.iter().any(|piece| selects(spec, piece))) {
+    let (own, left): (Vec<_>, Vec<_>) = specs.iter().cloned().partition(|spec| {
+        all.iter()
+            .any(|piece| name_in(&piece.spec) == name_in(spec))
+    });
+    let selects =
+        |spec: &str, piece: &Equipment| spec == piece.spec || spec == name_in(&piece.spec);
+    if let Some(unknown) = own
+        .iter()
+        .find(|spec| !all.iter().any(|piece| selects(spec, piece)))
+    {
         let known = Vec::from_iter(all.iter().map(|piece| piece.spec.as_str()));
-        return Err(Error::new(format!("unknown version in `{unknown}`; there are {}", known.join(", "))));
+        return Err(Error::new(format!(
+            "unknown version in `{unknown}`; there are {}",
+            known.join(", ")
+        )));
     }
     all.retain(|piece| specs.is_empty() || own.iter().any(|spec| selects(spec, piece)));
     Ok((all, left))

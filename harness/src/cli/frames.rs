@@ -26,7 +26,9 @@ pub enum FramesCommand {
 impl FramesCommand {
     pub fn run(&self) -> Result<u8> {
         let Self::Check(check) = self;
-        report(&check.common, [&check.program], |settings| check.run(settings))
+        report(&check.common, [&check.program], |settings| {
+            check.run(settings)
+        })
     }
 }
 
@@ -58,18 +60,29 @@ pub struct Check {
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {
-    text.split_once('=').map(|(name, value)| (name.into(), value.into())).ok_or("a variable is like NAME=VALUE")
+    text.split_once('=')
+        .map(|(name, value)| (name.into(), value.into()))
+        .ok_or("a variable is like NAME=VALUE")
 }
 
 impl Check {
     fn run(&self, settings: &Settings) -> Result<Report> {
         let mut program = Program::new(&self.program).args(&self.arguments);
-        let inherited = std::env::var(LIBRARY_PATH).ok().map(|value| (LIBRARY_PATH.to_owned(), value));
+        let inherited = std::env::var(LIBRARY_PATH)
+            .ok()
+            .map(|value| (LIBRARY_PATH.to_owned(), value));
         for (name, value) in inherited.iter().chain(&self.env) {
             program = program.env(name, value);
         }
-        program = self.functions.iter().fold(program, |program, name| program.function(name));
+        program = self
+            .functions
+            .iter()
+            .fold(program, |program, name| program.function(name));
         program = self.sysroot.iter().fold(program, Program::sysroot);
-        self.budget.into_iter().map(NonZeroU64::get).fold(program, Program::budget).check(&self.specs, settings)
+        self.budget
+            .into_iter()
+            .map(NonZeroU64::get)
+            .fold(program, Program::budget)
+            .check(&self.specs, settings)
     }
 }

@@ -29,7 +29,9 @@ pub enum GdsCommand {
     )]
     Conform(Conform),
     /// Write headers and the stand-in libraries, to compile against without NVIDIA's toolkit
-    #[command(after_help = "Example: understudy gds sdk sdk && cc loader.c -Isdk/include -Lsdk/lib -lcufile -lcudart")]
+    #[command(
+        after_help = "Example: understudy gds sdk sdk && cc loader.c -Isdk/include -Lsdk/lib -lcufile -lcudart"
+    )]
     Sdk {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
@@ -41,7 +43,9 @@ impl GdsCommand {
         match self {
             Self::Run(run) => run.run(),
             Self::Explore(explore) => explore.run(),
-            Self::Conform(conform) => report(&conform.common, [&conform.library], |settings| conform.run(settings)),
+            Self::Conform(conform) => report(&conform.common, [&conform.library], |settings| {
+                conform.run(settings)
+            }),
             Self::Sdk { folder } => write_sdk(folder).map(|()| CLEAN),
         }
     }
@@ -58,7 +62,9 @@ pub struct GpuOptions {
 }
 
 fn device_memory(text: &str) -> Result<u64, &'static str> {
-    Some(bytes(text)?).filter(|size| *size <= Hardware::MEMORY_MAX).ok_or("a device has at most 128G")
+    Some(bytes(text)?)
+        .filter(|size| *size <= Hardware::MEMORY_MAX)
+        .ok_or("a device has at most 128G")
 }
 
 fn error_form(text: &str) -> Result<ErrorForm, &'static str> {
@@ -69,7 +75,12 @@ impl WorldOptions for GpuOptions {
     type Surroundings = Machine;
 
     fn surroundings(&self) -> Machine {
-        Machine { gpu: Hardware { memory: self.memory, errors: self.errors } }
+        Machine {
+            gpu: Hardware {
+                memory: self.memory,
+                errors: self.errors,
+            },
+        }
     }
 }
 
@@ -93,10 +104,17 @@ pub struct Conform {
 
 impl Conform {
     fn run(&self, settings: &Settings) -> Result<Report> {
-        let settings = Settings { seed: self.seed, cases: self.cases.map(NonZeroU64::get), ..settings.clone() };
+        let settings = Settings {
+            seed: self.seed,
+            cases: self.cases.map(NonZeroU64::get),
+            ..settings.clone()
+        };
         // The loader would not look for a bare name in this folder.
-        let library =
-            if self.library.is_file() { std::path::Path::new(".").join(&self.library) } else { self.library.clone() };
+        let library = if self.library.is_file() {
+            std::path::Path::new(".").join(&self.library)
+        } else {
+            self.library.clone()
+        };
         conform::conform(&library, &self.folder, &settings).map(|run| Report::new(vec![run]))
     }
 }

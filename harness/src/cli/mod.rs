@@ -46,20 +46,37 @@ pub fn main() -> ExitCode {
 }
 
 fn complain(error: &Error) -> u8 {
-    let _ = writeln!(std::io::stderr(), "error: {}", printable(&error.to_string()));
-    if error.is_not_ready() { INCOMPLETE } else { BAD_INPUT }
+    let _ = writeln!(
+        std::io::stderr(),
+        "error: {}",
+        printable(&error.to_string())
+    );
+    if error.is_not_ready() {
+        INCOMPLETE
+    } else {
+        BAD_INPUT
+    }
 }
 
 fn execute(command: Command) -> Result<u8> {
     match command {
-        Command::Check { suites, subjects, seed, cases, shard, common } => report(&common, [], |settings| {
+        Command::Check {
+            suites,
+            subjects,
+            seed,
+            cases,
+            shard,
+            common,
+        } => report(&common, [], |settings| {
             let settings = Settings {
                 seed,
                 cases: cases.map(NonZeroU64::get),
                 shard: shard.unwrap_or(Shard::WHOLE),
                 ..settings.clone()
             };
-            let runs = choose::subjects(&suites, &subjects.specs)?.into_iter().map(|subject| subject.search(&settings));
+            let runs = choose::subjects(&suites, &subjects.specs)?
+                .into_iter()
+                .map(|subject| subject.search(&settings));
             Ok(Report::new(runs.collect::<Result<_>>()?))
         }),
         #[cfg(feature = "fuzz")]
@@ -72,9 +89,13 @@ fn execute(command: Command) -> Result<u8> {
         Command::List { output } => catalogue::list(&output).map(|()| CLEAN),
         Command::Explain { rule, output } => catalogue::explain(&rule, &output).map(|()| CLEAN),
         Command::Setup { subjects, mirror } => set_up(&subjects, mirror.as_deref()),
-        Command::Replay { files, subject, common } => {
-            report(&common, &files, |settings| cases::replay(&files, subject.as_deref(), settings))
-        }
+        Command::Replay {
+            files,
+            subject,
+            common,
+        } => report(&common, &files, |settings| {
+            cases::replay(&files, subject.as_deref(), settings)
+        }),
         #[cfg(feature = "bitfield")]
         Command::Bitfield(command) => command.run(),
         #[cfg(feature = "cgroup")]
@@ -91,10 +112,20 @@ fn execute(command: Command) -> Result<u8> {
 /// Goes on after a failure, so that one missing tool does not hold back the other subjects.
 fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
     let (equipment, rest) = choose::equipment(specs)?;
-    let subjects = if rest.is_empty() && !specs.is_empty() { Vec::new() } else { choose::subjects(&[], &rest)? };
-    let subjects = subjects.iter().map(|subject| (subject.spec(), subject.set_up(mirror)));
+    let subjects = if rest.is_empty() && !specs.is_empty() {
+        Vec::new()
+    } else {
+        choose::subjects(&[], &rest)?
+    };
+    let subjects = subjects
+        .iter()
+        .map(|subject| (subject.spec(), subject.set_up(mirror)));
     let mut failures = Vec::new();
-    for (spec, result) in subjects.chain(equipment.into_iter().map(|piece| (piece.spec, (piece.set_up)(mirror)))) {
+    for (spec, result) in subjects.chain(
+        equipment
+            .into_iter()
+            .map(|piece| (piece.spec, (piece.set_up)(mirror))),
+    ) {
         match result {
             Ok(_) if spec == "reference" && specs.is_empty() => {}
             Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
@@ -111,7 +142,9 @@ fn as_json(data: &impl Serialize) -> Result<String> {
 fn deliver(file: Option<&Path>, text: &str) -> Result<()> {
     match file {
         // Rather than lose the result, print it.
-        Some(path) => write_atomically(path, text.as_bytes()).or_else(|error| print(text).and(Err(error))),
+        Some(path) => {
+            write_atomically(path, text.as_bytes()).or_else(|error| print(text).and(Err(error)))
+        }
         None => print(text),
     }
 }

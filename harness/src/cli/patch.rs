@@ -23,7 +23,9 @@ pub enum PatchCommand {
         common: Common,
     },
     /// Find the functions of an ELF library that a subject cannot patch safely
-    #[command(after_help = "Example: understudy patch scan /lib/x86_64-linux-gnu/libc.so.6 --symbol munmap")]
+    #[command(
+        after_help = "Example: understudy patch scan /lib/x86_64-linux-gnu/libc.so.6 --symbol munmap"
+    )]
     Scan {
         library: PathBuf,
         /// NAME, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: openmpi]
@@ -53,22 +55,52 @@ pub enum PatchCommand {
 }
 
 fn protocol(name: &str) -> Result<Protocol, String> {
-    let found = Protocol::ALL.iter().find(|(_, known)| *known == name.trim());
-    found
-        .map(|(protocol, _)| *protocol)
-        .ok_or_else(|| format!("the protocols are {}", Protocol::ALL.map(|(_, name)| name).join(", ")))
+    let found = Protocol::ALL
+        .iter()
+        .find(|(_, known)| *known == name.trim());
+    found.map(|(protocol, _)| *protocol).ok_or_else(|| {
+        format!(
+            "the protocols are {}",
+            Protocol::ALL.map(|(_, name)| name).join(", ")
+        )
+    })
 }
 
 impl PatchCommand {
     pub fn run(&self) -> Result<u8> {
         match self {
-            Self::Verify { file, common } => report(common, [file], |settings| vectors::verify(file, settings)),
-            Self::Scan { library, specs, symbols, common } => {
-                report(common, [library], |settings| scan::scan(library, specs, symbols, settings))
+            Self::Verify { file, common } => {
+                report(common, [file], |settings| vectors::verify(file, settings))
             }
-            &Self::Model { protocol, incoherent, without, ref common } => {
-                let fetch = if incoherent { Fetch::Incoherent } else { Fetch::Coherent };
-                report(common, [], |settings| search(Model { protocol, fetch, without }, settings))
+            Self::Scan {
+                library,
+                specs,
+                symbols,
+                common,
+            } => report(common, [library], |settings| {
+                scan::scan(library, specs, symbols, settings)
+            }),
+            &Self::Model {
+                protocol,
+                incoherent,
+                without,
+                ref common,
+            } => {
+                let fetch = if incoherent {
+                    Fetch::Incoherent
+                } else {
+                    Fetch::Coherent
+                };
+                report(common, [], |settings| {
+                    search(
+                        Model {
+                            protocol,
+                            fetch,
+                            without,
+                        },
+                        settings,
+                    )
+                })
             }
         }
     }
@@ -76,7 +108,14 @@ impl PatchCommand {
 
 fn search(model: Model, settings: &Settings) -> Result<Report> {
     if !model.protocol.fetches().contains(&model.fetch) {
-        return Err(Error::new(format!("{} is modelled only on x86; leave out --incoherent", model.protocol.name())));
+        return Err(Error::new(format!(
+            "{} is modelled only on x86; leave out --incoherent",
+            model.protocol.name()
+        )));
     }
-    Ok(Report::new(vec![interleavings::check(&[model], settings, Tolerance::None)?]))
+    Ok(Report::new(vec![interleavings::check(
+        &[model],
+        settings,
+        Tolerance::None,
+    )?]))
 }

@@ -53,7 +53,11 @@ pub fn bytes(text: &str) -> Result<u64, &'static str> {
 impl<O: WorldOptions> Program<O> {
     fn command(&self, timeout: Option<Duration>) -> Command<O::Surroundings> {
         let (setup, surroundings) = (self.setup.clone(), self.world.surroundings());
-        let mut command = Command::of(Job { setup, surroundings, ..Job::new(self.command.clone()) });
+        let mut command = Command::of(Job {
+            setup,
+            surroundings,
+            ..Job::new(self.command.clone())
+        });
         command.timeout = timeout;
         interrupt::catch();
         command
@@ -75,14 +79,24 @@ pub struct Run<O: WorldOptions> {
 impl<O: WorldOptions> Run<O> {
     pub fn run(&self) -> Result<u8> {
         let mut command = self.program.command(self.timeout);
-        command.keeping = if self.trace { Keeping::Printed } else { Keeping::None };
+        command.keeping = if self.trace {
+            Keeping::Printed
+        } else {
+            Keeping::None
+        };
         let name = command.job.name();
         let (message, status) = match command.run(Default::default(), &[]) {
             Ok(Ok((status, _))) => {
-                return Ok(status.code().unwrap_or_else(|| i32::from(SIGNALLED) + status.signal().unwrap_or(0)) as u8);
+                return Ok(status
+                    .code()
+                    .unwrap_or_else(|| i32::from(SIGNALLED) + status.signal().unwrap_or(0))
+                    as u8);
             }
             Ok(Err(Stop::Interrupted(signal))) => return Ok(SIGNALLED + signal as u8),
-            Ok(Err(stop @ Stop::Timeout(_))) => (format!("`{name}` {stop}; --timeout sets another"), TIMED_OUT),
+            Ok(Err(stop @ Stop::Timeout(_))) => (
+                format!("`{name}` {stop}; --timeout sets another"),
+                TIMED_OUT,
+            ),
             Ok(Err(stop)) => (format!("`{name}` {stop}"), OVER_A_LIMIT),
             Err(error) if error.is_cannot_start() => (error.to_string(), CANNOT_START),
             Err(error) => return Err(error),
@@ -95,7 +109,12 @@ impl<O: WorldOptions> Run<O> {
 #[derive(Args)]
 pub struct Explore<O: WorldOptions> {
     /// Any of the faults below, or all, or none
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "all")]
+    #[arg(
+        long,
+        value_name = "LIST",
+        value_delimiter = ',',
+        default_value = "all"
+    )]
     faults: Vec<String>,
     /// The most faults in one run
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DEPTH)]
@@ -125,7 +144,11 @@ impl<O: WorldOptions> Explore<O> {
             "none" => Vec::new(),
             _ => vec![name],
         };
-        self.faults.iter().map(|name| name.trim()).flat_map(expand).collect()
+        self.faults
+            .iter()
+            .map(|name| name.trim())
+            .flat_map(expand)
+            .collect()
     }
 
     pub fn run(&self) -> Result<u8> {
@@ -140,17 +163,29 @@ impl<O: WorldOptions> Explore<O> {
     fn search(&self, settings: &Settings) -> Result<Report> {
         let mut command = self.program.command(self.common.timeout);
         command.job.check = self.check.clone();
-        let mut search = command.explore().faults(self.faults()).depth(self.depth).allow_exit(self.allow_exit.clone());
-        let (cases, shard) = (self.cases.map(NonZeroU64::get), self.shard.unwrap_or(Shard::WHOLE));
-        search.options.settings = Settings { cases, shard, ..settings.clone() };
+        let mut search = command
+            .explore()
+            .faults(self.faults())
+            .depth(self.depth)
+            .allow_exit(self.allow_exit.clone());
+        let (cases, shard) = (
+            self.cases.map(NonZeroU64::get),
+            self.shard.unwrap_or(Shard::WHOLE),
+        );
+        search.options.settings = Settings {
+            cases,
+            shard,
+            ..settings.clone()
+        };
         search.run()
     }
 }
 
 /// The end of the help of `explore`.
 pub fn explore_help<W: Surroundings>(example: &str) -> String {
-    let (grave, survivable): (Vec<&str>, Vec<&str>) =
-        W::FAULTS.iter().partition(|fault| W::GRAVE_FAULTS.contains(fault));
+    let (grave, survivable): (Vec<&str>, Vec<&str>) = W::FAULTS
+        .iter()
+        .partition(|fault| W::GRAVE_FAULTS.contains(fault));
     format!(
         "Faults to survive: {}\nFaults after which to give up: {}\nExample: {example}",
         survivable.join(", "),

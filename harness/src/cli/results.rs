@@ -13,10 +13,21 @@ use crate::suites::ALL;
 
 /// Refuses to write the result over a file that the command reads.
 fn protect<'a>(common: &'a Common, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-    let Some(output) = common.output.as_ref().and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
+    let Some(output) = common
+        .output
+        .as_ref()
+        .and_then(|path| path.canonicalize().ok())
+    else {
+        return Ok(());
+    };
     // A JSON result over its own baseline is how a baseline is updated.
-    let baseline = common.baseline.as_ref().filter(|_| !matches!(common.format, Format::Json));
-    let is_output = |input: &&PathBuf| input.is_file() && input.canonicalize().is_ok_and(|input| input == output);
+    let baseline = common
+        .baseline
+        .as_ref()
+        .filter(|_| !matches!(common.format, Format::Json));
+    let is_output = |input: &&PathBuf| {
+        input.is_file() && input.canonicalize().is_ok_and(|input| input == output)
+    };
     match inputs.into_iter().chain(baseline).find(is_output) {
         Some(input) => Err("--output would overwrite this input").in_file(input),
         None => Ok(()),
@@ -47,16 +58,26 @@ pub fn report<'a>(
 
 pub fn merge(files: &[PathBuf], common: &Common) -> Result<u8> {
     protect(common, files)?;
-    let reports = files.iter().map(|file| Report::read(file)).collect::<Result<_>>()?;
-    let (mut report, baseline) = (Report::merge(reports).map_err(Error::new)?, baseline(common)?);
+    let reports = files
+        .iter()
+        .map(|file| Report::read(file))
+        .collect::<Result<_>>()?;
+    let (mut report, baseline) = (
+        Report::merge(reports).map_err(Error::new)?,
+        baseline(common)?,
+    );
     if let Some(baseline) = &baseline {
         report = report.excused_by(baseline, Baseline::REASON);
     }
     // A result holds its cases, so one from another machine can be replayed here.
     for run in report.runs.iter_mut().filter(|run| run.spec.is_some()) {
-        run.findings.iter_mut().for_each(|finding| _ = finding.replay.take_if(|file| !file.is_file()));
+        run.findings
+            .iter_mut()
+            .for_each(|finding| _ = finding.replay.take_if(|file| !file.is_file()));
     }
-    write(common, report, baseline.as_ref(), |finding| !finding.case.is_null())
+    write(common, report, baseline.as_ref(), |finding| {
+        !finding.case.is_null()
+    })
 }
 
 fn write(
@@ -68,7 +89,11 @@ fn write(
     // The findings are worth having even if their cases cannot be saved.
     let saved = save_findings(&mut report.runs, &common.save, is_saved);
     let rule = |suite: &str, name: &str| {
-        ALL.iter().find(|one| one.name() == suite)?.all_rules().into_iter().find(|rule| rule.name == name)
+        ALL.iter()
+            .find(|one| one.name() == suite)?
+            .all_rules()
+            .into_iter()
+            .find(|rule| rule.name == name)
     };
     let context = Context { baseline, rule };
     let text = match common.format {

@@ -31,14 +31,18 @@ impl Baseline {
             for finding in &run.findings {
                 let entry = baseline.entry(&run.suite, &run.subject, &finding.rule);
                 entry.locations.extend(finding.locations.iter().cloned());
-                entry.causes.extend(finding.defect.is_none().then(|| finding.cause.clone()));
+                entry
+                    .causes
+                    .extend(finding.defect.is_none().then(|| finding.cause.clone()));
             }
         }
         baseline
     }
 
     fn entry(&mut self, suite: &str, subject: &str, rule: &str) -> &mut Entry {
-        self.entries.entry([suite, subject, rule].map(String::from)).or_default()
+        self.entries
+            .entry([suite, subject, rule].map(String::from))
+            .or_default()
     }
 
     fn get(&self, suite: &str, subject: &str, rule: &str) -> Option<&Entry> {
@@ -46,16 +50,20 @@ impl Baseline {
     }
 
     pub fn add(&mut self, suite: &str, subject: &str, rule: &str, location: &str) {
-        self.entry(suite, subject, rule).locations.insert(location.to_owned());
+        self.entry(suite, subject, rule)
+            .locations
+            .insert(location.to_owned());
     }
 
     /// For a user's own input: whether this place broke this rule before.
     pub fn lists(&self, suite: &str, subject: &str, rule: &str, location: &str) -> bool {
-        self.get(suite, subject, rule).is_some_and(|entry| entry.locations.contains(location))
+        self.get(suite, subject, rule)
+            .is_some_and(|entry| entry.locations.contains(location))
     }
 
     /// For generated cases, whose names mean nothing: whether this bug was found before.
     pub fn has(&self, suite: &str, subject: &str, finding: &Finding) -> bool {
-        self.get(suite, subject, &finding.rule).is_some_and(|entry| entry.causes.contains(&finding.cause))
+        self.get(suite, subject, &finding.rule)
+            .is_some_and(|entry| entry.causes.contains(&finding.cause))
     }
 }

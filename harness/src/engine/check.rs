@@ -19,7 +19,11 @@ pub struct Check<S: Suite> {
 impl<S: Suite> Check<S> {
     /// A check with the defaults of `understudy check`.
     pub fn new(subjects: impl IntoIterator<Item = Subject<S>>) -> Self {
-        Self { subjects: Vec::from_iter(subjects), options: TestOptions::default(), corpus: None }
+        Self {
+            subjects: Vec::from_iter(subjects),
+            options: TestOptions::default(),
+            corpus: None,
+        }
     }
 
     /// Chooses the random cases. The default is 0.
@@ -54,7 +58,10 @@ impl<S: Suite> Check<S> {
 
     /// Also runs this suite's saved cases in a folder, as a run of their own.
     pub fn corpus(self, folder: impl Into<PathBuf>) -> Self {
-        Self { corpus: Some(folder.into()), ..self }
+        Self {
+            corpus: Some(folder.into()),
+            ..self
+        }
     }
 
     /// Sets where [`Self::assert_clean`] saves cases. The default is `understudy-findings`.
@@ -69,7 +76,9 @@ impl<S: Suite> Check<S> {
     /// gets this case in place of a search.
     pub fn run(mut self) -> Result<Report> {
         if self.subjects.is_empty() || self.options.settings.cases == Some(0) {
-            return Err(Error::new("a check needs at least one subject and one case"));
+            return Err(Error::new(
+                "a check needs at least one subject and one case",
+            ));
         }
         self.options.load()?;
         let corpus = self.corpus.as_deref().map(read_corpus::<S>).transpose()?;
@@ -78,10 +87,15 @@ impl<S: Suite> Check<S> {
             .transpose()?;
         let mut runs = Vec::new();
         for subject in &self.subjects {
-            if let Some((saved, path)) =
-                replay.as_ref().filter(|(saved, _)| saved.suite == S::NAME && saved.subject == subject.name)
+            if let Some((saved, path)) = replay
+                .as_ref()
+                .filter(|(saved, _)| saved.suite == S::NAME && saved.subject == subject.name)
             {
-                runs.push(self.options.settings.replay(subject, saved, path.as_ref())?);
+                runs.push(
+                    self.options
+                        .settings
+                        .replay(subject, saved, path.as_ref())?,
+                );
                 continue;
             }
             if let Some(saved) = &corpus {
@@ -99,12 +113,27 @@ impl<S: Suite> Check<S> {
     }
 
     #[cfg(feature = "fuzz")]
-    pub(super) fn campaign(mut self, time: Duration, corpus: &Path, stops_at_first: bool) -> Result<Report> {
+    pub(super) fn campaign(
+        mut self,
+        time: Duration,
+        corpus: &Path,
+        stops_at_first: bool,
+    ) -> Result<Report> {
         self.options.load()?;
-        let campaign =
-            super::campaign::Campaign { time, corpus, save: None, stops_at_first, settings: &self.options.settings };
+        let campaign = super::campaign::Campaign {
+            time,
+            corpus,
+            save: None,
+            stops_at_first,
+            settings: &self.options.settings,
+        };
         campaign
-            .run(self.subjects.into_iter().map(|subject| std::sync::Arc::new(subject) as _).collect())
+            .run(
+                self.subjects
+                    .into_iter()
+                    .map(|subject| std::sync::Arc::new(subject) as _)
+                    .collect(),
+            )
             .map(Report::new)
     }
 

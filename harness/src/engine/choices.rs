@@ -29,7 +29,11 @@ pub struct Choices<'a> {
 
 impl<'a> Choices<'a> {
     fn new(source: Source<'a>) -> Self {
-        Self { source, tape: Vec::with_capacity(32), radices: None }
+        Self {
+            source,
+            tape: Vec::with_capacity(32),
+            radices: None,
+        }
     }
 
     pub(super) fn at_point(point: &'a [u16]) -> Self {
@@ -86,13 +90,21 @@ impl<'a> Choices<'a> {
 
     /// Like [`Self::any`], but random search leaves it at zero half of the time.
     pub fn sometimes(&mut self, count: u64) -> u64 {
-        let left_alone = if let Source::Random(rng) = &mut self.source { rng.bool() } else { false };
+        let left_alone = if let Source::Random(rng) = &mut self.source {
+            rng.bool()
+        } else {
+            false
+        };
         self.any(if left_alone { 1 } else { count })
     }
 
     /// [`Self::each`] if `enumerated`, and otherwise [`Self::sometimes`].
     pub fn each_if(&mut self, enumerated: bool, count: u16) -> u64 {
-        if enumerated { self.each(count) } else { self.sometimes(count.into()) }
+        if enumerated {
+            self.each(count)
+        } else {
+            self.sometimes(count.into())
+        }
     }
 
     /// One of the options. Exhaustive search tries each one.
@@ -111,16 +123,26 @@ pub struct Enumeration {
 impl Enumeration {
     /// Counts like an odometer whose wheels depend on those to their left.
     pub fn of<T>(draw: impl Fn(&mut Choices) -> T) -> Self {
-        let mut enumeration = Self { values: Vec::new(), bounds: vec![0] };
+        let mut enumeration = Self {
+            values: Vec::new(),
+            bounds: vec![0],
+        };
         let (mut point, mut tape, mut radices) = (Vec::new(), Tape::new(), Vec::new());
         loop {
-            let mut choices = Choices { source: Source::Point(point.iter()), tape, radices: Some(&mut radices) };
+            let mut choices = Choices {
+                source: Source::Point(point.iter()),
+                tape,
+                radices: Some(&mut radices),
+            };
             draw(&mut choices);
             tape = choices.tape;
             point.resize(radices.len(), 0);
             enumeration.values.extend_from_slice(&point);
             enumeration.bounds.push(enumeration.values.len());
-            let Some(wheel) = point.iter().zip(&radices).rposition(|(value, radix)| u64::from(*value) + 1 < *radix)
+            let Some(wheel) = point
+                .iter()
+                .zip(&radices)
+                .rposition(|(value, radix)| u64::from(*value) + 1 < *radix)
             else {
                 return enumeration;
             };
@@ -153,19 +175,36 @@ mod tests {
     #[test]
     fn enumeration_visits_dependent_choices_once_each() {
         let enumeration = Enumeration::of(triangle);
-        let seen: Vec<_> =
-            (0..enumeration.len()).map(|index| triangle(&mut Choices::at_point(enumeration.point(index)))).collect();
-        assert_eq!(seen, [(0, 0, 0), (0, 1, 0), (0, 1, 1), (0, 2, 0), (0, 2, 1), (0, 2, 2)]);
+        let seen: Vec<_> = (0..enumeration.len())
+            .map(|index| triangle(&mut Choices::at_point(enumeration.point(index))))
+            .collect();
+        assert_eq!(
+            seen,
+            [
+                (0, 0, 0),
+                (0, 1, 0),
+                (0, 1, 1),
+                (0, 2, 0),
+                (0, 2, 1),
+                (0, 2, 2)
+            ]
+        );
     }
 
     #[test]
     fn a_tape_repeats_what_any_source_chose() {
         let bytes: Vec<u8> = (0..20).collect();
-        for mut choices in
-            [Choices::random(7), Choices::random_point(7), Choices::from_bytes(&bytes), Choices::at_point(&[2, 1])]
-        {
+        for mut choices in [
+            Choices::random(7),
+            Choices::random_point(7),
+            Choices::from_bytes(&bytes),
+            Choices::at_point(&[2, 1]),
+        ] {
             let first = triangle(&mut choices);
-            assert_eq!(triangle(&mut Choices::from_tape(&choices.into_tape())), first);
+            assert_eq!(
+                triangle(&mut Choices::from_tape(&choices.into_tape())),
+                first
+            );
         }
     }
 }

@@ -31,7 +31,12 @@ pub fn conclude<S: Suite>(
     settings: &Settings,
     tolerance: Tolerance,
 ) -> Result<Run> {
-    let mut run = Run::new(S::NAME, &subject.name, &subject.version, subject.spec.clone());
+    let mut run = Run::new(
+        S::NAME,
+        &subject.name,
+        &subject.version,
+        subject.spec.clone(),
+    );
     run.cases = tally.cases;
     run.refused = tally.refused;
     run.skipped = tally.skipped;
@@ -43,9 +48,16 @@ pub fn conclude<S: Suite>(
         run.seed = Some(settings.seed);
         run.exhaustive = plan.is_exhaustive() && run.incomplete.is_empty();
         // One defect may be declared for several rules.
-        let seen = tally.groups.keys().filter_map(|(identity, _)| identity.defect);
-        let mut named = HashSet::<&str>::from_iter(seen.map(|index| subject.defects[index].name.as_str()));
-        let absent = subject.defects.iter().filter(|defect| defect.in_every_build && named.insert(&defect.name));
+        let seen = tally
+            .groups
+            .keys()
+            .filter_map(|(identity, _)| identity.defect);
+        let mut named =
+            HashSet::<&str>::from_iter(seen.map(|index| subject.defects[index].name.as_str()));
+        let absent = subject
+            .defects
+            .iter()
+            .filter(|defect| defect.in_every_build && named.insert(&defect.name));
         run.absent_defects = absent.map(|defect| defect.name.clone()).collect();
     }
     run.complete = run.incomplete.is_empty();
@@ -53,21 +65,36 @@ pub fn conclude<S: Suite>(
     let mut groups: Vec<_> = tally.groups.into_iter().collect();
     let order = rules::of::<S>();
     groups.sort_by_cached_key(|((identity, _), group)| {
-        let in_input = if plan.is_generated() { 0 } else { group.simplest.rank[0] };
-        (in_input, order.iter().position(|rule| rule.name == identity.rule))
+        let in_input = if plan.is_generated() {
+            0
+        } else {
+            group.simplest.rank[0]
+        };
+        (
+            in_input,
+            order.iter().position(|rule| rule.name == identity.rule),
+        )
     });
-    let threads = if plan.is_generated() { groups.len().min(settings.jobs.get()) } else { groups.len().min(1) };
+    let threads = if plan.is_generated() {
+        groups.len().min(settings.jobs.get())
+    } else {
+        groups.len().min(1)
+    };
     run.findings = share_out(groups.into_iter(), 0..threads, |_| {
         let mut examiner = Examiner::new(subject, settings.timeout);
-        Ok(move |((identity, listed), mut group): ((Identity, bool), Group<S>)| {
-            if plan.is_generated() {
-                group.simplest = shrink(&mut examiner, &identity, group.simplest)?;
-            }
-            let mut finding = finding(&mut examiner, &identity, group)?;
-            let listed = listed || (plan.is_generated() && settings.baseline.has(S::NAME, &subject.name, &finding));
-            settle(&mut finding, listed, tolerance);
-            Ok(finding)
-        })
+        Ok(
+            move |((identity, listed), mut group): ((Identity, bool), Group<S>)| {
+                if plan.is_generated() {
+                    group.simplest = shrink(&mut examiner, &identity, group.simplest)?;
+                }
+                let mut finding = finding(&mut examiner, &identity, group)?;
+                let listed = listed
+                    || (plan.is_generated()
+                        && settings.baseline.has(S::NAME, &subject.name, &finding));
+                settle(&mut finding, listed, tolerance);
+                Ok(finding)
+            },
+        )
     })?;
     Ok(run)
 }
@@ -87,8 +114,17 @@ pub fn settle(finding: &mut Finding, listed: bool, tolerance: Tolerance) {
 }
 
 /// The finding of one group, as if no baseline listed it.
-pub fn finding<S: Suite>(examiner: &mut Examiner<S>, identity: &Identity, group: Group<S>) -> Result<Finding> {
-    let Example { case, response, violation, .. } = group.simplest;
+pub fn finding<S: Suite>(
+    examiner: &mut Examiner<S>,
+    identity: &Identity,
+    group: Group<S>,
+) -> Result<Finding> {
+    let Example {
+        case,
+        response,
+        violation,
+        ..
+    } = group.simplest;
     let location = S::location(&case);
     let fault = |verb: &str, text: &str| Description {
         summary: format!("{verb} on `{location}`"),
@@ -103,10 +139,9 @@ pub fn finding<S: Suite>(examiner: &mut Examiner<S>, identity: &Identity, group:
     description.notes.extend(response.refusal());
     let places = |wanted: Option<&str>| {
         let mut seen = HashSet::new();
-        let matching = group
-            .locations
-            .iter()
-            .filter(|(remark, at)| wanted.is_none_or(|wanted| wanted == *remark) && seen.insert(at));
+        let matching = group.locations.iter().filter(|(remark, at)| {
+            wanted.is_none_or(|wanted| wanted == *remark) && seen.insert(at)
+        });
         matching.map(|(_, at)| at.clone()).collect::<Vec<_>>()
     };
     let subject = examiner.subject;
@@ -118,13 +153,25 @@ pub fn finding<S: Suite>(examiner: &mut Examiner<S>, identity: &Identity, group:
         defect: defect.map(|defect| defect.name.clone()),
         reason: defect.map(|defect| defect.reason.clone()),
         cause: violation.cause.into_owned(),
-        summary: format!("{} {}", Run::title_of(&subject.name, &subject.version), description.summary),
+        summary: format!(
+            "{} {}",
+            Run::title_of(&subject.name, &subject.version),
+            description.summary
+        ),
         count: group.counts.values().sum(),
-        locations: if group.locations.is_empty() { vec![location] } else { places(None) },
+        locations: if group.locations.is_empty() {
+            vec![location]
+        } else {
+            places(None)
+        },
         remarks: group
             .counts
             .iter()
-            .map(|(text, count)| Remark { text: (*text).to_owned(), count: *count, locations: places(Some(text)) })
+            .map(|(text, count)| Remark {
+                text: (*text).to_owned(),
+                count: *count,
+                locations: places(Some(text)),
+            })
             .collect(),
         case: serde_json::to_value(&case).context("cannot encode a case")?,
         pictures: description.pictures,

@@ -40,7 +40,11 @@ impl<A> From<Reply<A>> for Response<A> {
 
 impl<A> Response<A> {
     pub fn answer(&self) -> Option<&A> {
-        if let Self::Answer(answer) = self { Some(answer) } else { None }
+        if let Self::Answer(answer) = self {
+            Some(answer)
+        } else {
+            None
+        }
     }
 
     /// A note with the subject's reason for refusing.
@@ -77,12 +81,20 @@ impl<'a, S: Suite> Examiner<'a, S> {
     pub fn new(subject: &'a Subject<S>, timeout: Duration) -> Self {
         let channel = match &subject.driver {
             Driver::Contained(start) => Channel::Local(start()),
-            Driver::Closure(closure) => {
-                Channel::Remote(Session::new(&subject.name, Adapter::forked(closure.clone()), timeout))
+            Driver::Closure(closure) => Channel::Remote(Session::new(
+                &subject.name,
+                Adapter::forked(closure.clone()),
+                timeout,
+            )),
+            Driver::Adapter(adapter) => {
+                Channel::Remote(Session::new(&subject.name, adapter.clone(), timeout))
             }
-            Driver::Adapter(adapter) => Channel::Remote(Session::new(&subject.name, adapter.clone(), timeout)),
         };
-        Self { subject, oracle: S::Oracle::default(), channel }
+        Self {
+            subject,
+            oracle: S::Oracle::default(),
+            channel,
+        }
     }
 
     /// Calls a closure in this process instead, where a fuzzer can see its coverage.
@@ -90,7 +102,10 @@ impl<'a, S: Suite> Examiner<'a, S> {
         if let Driver::Closure(closure) = &self.subject.driver {
             let closure = closure.clone();
             self.channel = Channel::Local(Box::new(move |case| {
-                Ok(closure.lock().unwrap_or_else(std::sync::PoisonError::into_inner)(case).into())
+                Ok(closure
+                    .lock()
+                    .unwrap_or_else(std::sync::PoisonError::into_inner)(case)
+                .into())
             }));
         }
         self
@@ -113,21 +128,47 @@ impl<'a, S: Suite> Examiner<'a, S> {
 
     pub fn judge(&mut self, case: &S::Case, response: &Response<S::Answer>) -> Result<Verdict> {
         let violation = match response {
-            Response::Answer(_) | Response::Refused(_) => return S::judge(&mut self.oracle, case, response.answer()),
+            Response::Answer(_) | Response::Refused(_) => {
+                return S::judge(&mut self.oracle, case, response.answer());
+            }
             Response::Skipped(_) => None,
             Response::Crashed(text) | Response::Died(text) => {
                 Some(CRASH.broken(without_numbers(text.lines().next().unwrap_or_default())))
             }
             Response::Hung(_) => Some(HANG.broken("no-answer")),
         };
-        Ok(Verdict { violations: Vec::from_iter(violation), incomplete: None })
+        Ok(Verdict {
+            violations: Vec::from_iter(violation),
+            incomplete: None,
+        })
     }
 
-    pub fn identify(&self, case: &S::Case, response: &Response<S::Answer>, violation: &Violation) -> Identity {
-        let evidence = Evidence { case, answer: response.answer(), cause: &violation.cause };
+    pub fn identify(
+        &self,
+        case: &S::Case,
+        response: &Response<S::Answer>,
+        violation: &Violation,
+    ) -> Identity {
+        let evidence = Evidence {
+            case,
+            answer: response.answer(),
+            cause: &violation.cause,
+        };
         let rule = violation.rule.name;
-        let defect = self.subject.defects.iter().position(|defect| defect.rule == rule && (defect.matches)(&evidence));
-        Identity { rule, defect, cause: if defect.is_some() { "".into() } else { violation.cause.clone() } }
+        let defect = self
+            .subject
+            .defects
+            .iter()
+            .position(|defect| defect.rule == rule && (defect.matches)(&evidence));
+        Identity {
+            rule,
+            defect,
+            cause: if defect.is_some() {
+                "".into()
+            } else {
+                violation.cause.clone()
+            },
+        }
     }
 }
 
@@ -137,7 +178,10 @@ fn without_numbers(text: &str) -> String {
     words
         .map(|word| {
             if word.starts_with(|c: char| c.is_ascii_digit()) {
-                Cow::from(format!("N{}", word.trim_start_matches(|c: char| c.is_ascii_alphanumeric())))
+                Cow::from(format!(
+                    "N{}",
+                    word.trim_start_matches(|c: char| c.is_ascii_alphanumeric())
+                ))
             } else {
                 word.into()
             }

@@ -23,5 +23,9 @@ impl Features {
 
 /// Small numbers stay apart, and larger ones are known by their bit length.
 pub fn magnitude(number: u64) -> u32 {
-    if number < 4 { number as u32 } else { number.ilog2() + 2 }
+    if number < 4 {
+        number as u32
+    } else {
+        number.ilog2() + 2
+    }
 }

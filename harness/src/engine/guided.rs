@@ -28,14 +28,23 @@ impl<S: Suite> Fuzzer<S> {
         let subjects: &[Subject<S>] = Vec::from_iter(subjects).leak();
         subjects.iter().try_for_each(Subject::check_defects)?;
         let timeout = Settings::default().timeout;
-        let examiners = subjects.iter().map(|subject| Examiner::new(subject, timeout).without_forking()).collect();
-        Ok(Self { examiners, save: DEFAULT_SAVE_FOLDER.into() })
+        let examiners = subjects
+            .iter()
+            .map(|subject| Examiner::new(subject, timeout).without_forking())
+            .collect();
+        Ok(Self {
+            examiners,
+            save: DEFAULT_SAVE_FOLDER.into(),
+        })
     }
 
     /// Sets where cases are saved. The default is `understudy-findings`.
     #[must_use]
     pub fn save(self, folder: impl Into<PathBuf>) -> Self {
-        Self { save: folder.into(), ..self }
+        Self {
+            save: folder.into(),
+            ..self
+        }
     }
 
     /// Turns the bytes into a case, and gives it to every subject.
@@ -58,12 +67,34 @@ impl<S: Suite> Fuzzer<S> {
             for violation in examiner.judge(&case, &response)?.violations {
                 let identity = examiner.identify(&case, &response, &violation);
                 if identity.defect.is_none() {
-                    let simplest = shrink(examiner, &identity, Example { rank, case, response, violation })?;
+                    let simplest = shrink(
+                        examiner,
+                        &identity,
+                        Example {
+                            rank,
+                            case,
+                            response,
+                            violation,
+                        },
+                    )?;
                     let counts = BTreeMap::from([(S::remark(&simplest.case), 1)]);
                     let subject = examiner.subject;
-                    let mut run = Run::new(S::NAME, &subject.name, &subject.version, subject.spec.clone());
+                    let mut run = Run::new(
+                        S::NAME,
+                        &subject.name,
+                        &subject.version,
+                        subject.spec.clone(),
+                    );
                     run.cases = 1;
-                    run.findings.push(finding(examiner, &identity, Group { simplest, counts, locations: Vec::new() })?);
+                    run.findings.push(finding(
+                        examiner,
+                        &identity,
+                        Group {
+                            simplest,
+                            counts,
+                            locations: Vec::new(),
+                        },
+                    )?);
                     return Ok(Some(run));
                 }
             }

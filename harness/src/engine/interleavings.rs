@@ -37,14 +37,25 @@ pub struct Log {
 
 impl Log {
     pub fn add(&self, actor: usize, text: impl Into<String>) {
-        self.events.lock().expect("no model panics").push((actor, text.into()));
+        self.events
+            .lock()
+            .expect("no model panics")
+            .push((actor, text.into()));
     }
 
     /// Only the first failure counts, and the execution runs on, since loom ends a search at a panic.
     pub fn fail(&self, rule: &Rule, text: &str) {
         let events = || self.events.lock().expect("no model panics").clone();
-        let failure = || Failure { rule: rule.name.into(), text: text.into(), events: events(), count: 1 };
-        self.failure.lock().expect("no model panics").get_or_insert_with(failure);
+        let failure = || Failure {
+            rule: rule.name.into(),
+            text: text.into(),
+            events: events(),
+            count: 1,
+        };
+        self.failure
+            .lock()
+            .expect("no model panics")
+            .get_or_insert_with(failure);
     }
 
     pub fn take_failure(&self) -> Option<Failure> {
@@ -63,7 +74,11 @@ impl Searched {
     pub fn and(self, execute: impl Fn() -> Option<Failure> + Send + Sync + 'static) -> Self {
         let mut builder = loom::model::Builder::new();
         // loom takes these from the environment.
-        (builder.max_permutations, builder.max_duration, builder.preemption_bound) = (None, None, None);
+        (
+            builder.max_permutations,
+            builder.max_duration,
+            builder.preemption_bound,
+        ) = (None, None, None);
         (builder.checkpoint_file, builder.max_branches, builder.log) = (None, 10_000, false);
         let so_far = Arc::new(Mutex::new(self));
         let shared = so_far.clone();
@@ -77,8 +92,17 @@ impl Searched {
     fn add(&mut self, failure: Option<Failure>) {
         self.executions += 1;
         let Some(new) = failure else { return };
-        match self.failures.iter_mut().find(|known| known.text == new.text) {
-            Some(known) if new.events.len() < known.events.len() => *known = Failure { count: known.count + 1, ..new },
+        match self
+            .failures
+            .iter_mut()
+            .find(|known| known.text == new.text)
+        {
+            Some(known) if new.events.len() < known.events.len() => {
+                *known = Failure {
+                    count: known.count + 1,
+                    ..new
+                }
+            }
             Some(known) => known.count += 1,
             None => self.failures.push(new),
         }
@@ -124,7 +148,10 @@ fn is_subject<M: Interleaved>(subject: &Subject<M::Suite>) -> bool {
 }
 
 /// For [`Suite::own_search`].
-pub fn own_search<M: Interleaved>(subject: &Subject<M::Suite>, settings: &Settings) -> Option<Result<Run>> {
+pub fn own_search<M: Interleaved>(
+    subject: &Subject<M::Suite>,
+    settings: &Settings,
+) -> Option<Result<Run>> {
     is_subject::<M>(subject).then(|| check(&M::all(), settings, Tolerance::KnownDefects))
 }
 
@@ -139,40 +166,88 @@ pub fn rerun<M: Interleaved>(
     if is_subject::<M>(subject) {
         return Some(model.and_then(|model| check(&[model], settings, tolerance)));
     }
-    let mut skipped = Run::new(M::Suite::NAME, &subject.name, &subject.version, subject.spec.clone());
-    skipped.skipped.insert(format!("a model's interleaving is only for `{}`", M::SUBJECT), 1);
+    let mut skipped = Run::new(
+        M::Suite::NAME,
+        &subject.name,
+        &subject.version,
+        subject.spec.clone(),
+    );
+    skipped.skipped.insert(
+        format!("a model's interleaving is only for `{}`", M::SUBJECT),
+        1,
+    );
     Some(Ok(skipped))
 }
 
 /// Searches each model in a child process, since loom aborts when it cannot go on.
-pub fn check<M: Interleaved>(models: &[M], settings: &Settings, tolerance: Tolerance) -> Result<Run> {
-    let (started, mut run) = (Instant::now(), Run::new(M::Suite::NAME, M::SUBJECT, "", Some(M::SUBJECT.into())));
+pub fn check<M: Interleaved>(
+    models: &[M],
+    settings: &Settings,
+    tolerance: Tolerance,
+) -> Result<Run> {
+    let (started, mut run) = (
+        Instant::now(),
+        Run::new(M::Suite::NAME, M::SUBJECT, "", Some(M::SUBJECT.into())),
+    );
     for model in models.iter().copied() {
         model.validate().map_err(Error::new)?;
-        let launch = Launch::Fork(Arc::new(move |_, mut replies| drop(writeln!(replies, "{}", json!(model.search())))));
+        let launch = Launch::Fork(Arc::new(move |_, mut replies| {
+            drop(writeln!(replies, "{}", json!(model.search())))
+        }));
         let mut searched = None;
         Worker::start(&launch)?.exchange(&[], 1, TIME_MAX, |line| {
-            serde_json::from_slice::<Searched>(line).map(|result| searched = Some(result)).context("a model's result")
+            serde_json::from_slice::<Searched>(line)
+                .map(|result| searched = Some(result))
+                .context("a model's result")
         })?;
-        let Some(Searched { executions, failures }) = searched else {
-            run.incomplete.push(format!("loom did not finish its search of {}", model.location()));
+        let Some(Searched {
+            executions,
+            failures,
+        }) = searched
+        else {
+            run.incomplete.push(format!(
+                "loom did not finish its search of {}",
+                model.location()
+            ));
             continue;
         };
         run.cases += executions;
         for failure in failures {
             let mut finding = finding(model, failure);
-            let listed = settings.baseline.lists(M::Suite::NAME, M::SUBJECT, &finding.rule, &finding.locations[0]);
+            let listed = settings.baseline.lists(
+                M::Suite::NAME,
+                M::SUBJECT,
+                &finding.rule,
+                &finding.locations[0],
+            );
             settle(&mut finding, listed, tolerance);
             run.findings.push(finding);
         }
     }
-    Run { exhaustive: run.incomplete.is_empty(), ..run }.finish(started, Ok(()))
+    Run {
+        exhaustive: run.incomplete.is_empty(),
+        ..run
+    }
+    .finish(started, Ok(()))
 }
 
-fn finding<M: Interleaved>(model: M, Failure { rule, text, events, count }: Failure) -> Finding {
+fn finding<M: Interleaved>(
+    model: M,
+    Failure {
+        rule,
+        text,
+        events,
+        count,
+    }: Failure,
+) -> Finding {
     let known = model.known_defect(&rule);
-    let rows =
-        events.into_iter().map(|(actor, text)| if actor == 0 { [text, String::new()] } else { [String::new(), text] });
+    let rows = events.into_iter().map(|(actor, text)| {
+        if actor == 0 {
+            [text, String::new()]
+        } else {
+            [String::new(), text]
+        }
+    });
     Finding {
         rule,
         known: known.is_some(),

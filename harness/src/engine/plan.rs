@@ -9,7 +9,13 @@ use crate::report::Shard;
 const STRIDE: u64 = 2_654_435_761;
 
 pub enum Plan<'a, S: Suite> {
-    Generated { enumeration: Enumeration, enumerated: u64, total: u64, seed: u64, shard: Shard },
+    Generated {
+        enumeration: Enumeration,
+        enumerated: u64,
+        total: u64,
+        seed: u64,
+        shard: Shard,
+    },
     Given(&'a [S::Case]),
 }
 
@@ -23,14 +29,20 @@ impl<S: Suite> Plan<'_, S> {
     pub fn generated(seed: u64, cases: Option<u64>, shard: Shard) -> Self {
         let enumeration = Enumeration::of(S::draw);
         let total = cases.unwrap_or(enumeration.len() + enumeration.len() / 3);
-        Self::Generated { enumerated: enumeration.len().min(total - total / 4), enumeration, total, seed, shard }
+        Self::Generated {
+            enumerated: enumeration.len().min(total - total / 4),
+            enumeration,
+            total,
+            seed,
+            shard,
+        }
     }
 
     pub fn len(&self) -> u64 {
         match self {
-            Self::Generated { total, shard, .. } => {
-                total.saturating_sub((shard.index - 1).into()).div_ceil(shard.of.into())
-            }
+            Self::Generated { total, shard, .. } => total
+                .saturating_sub((shard.index - 1).into())
+                .div_ceil(shard.of.into()),
             Self::Given(cases) => cases.len() as u64,
         }
     }
@@ -47,18 +59,25 @@ impl<S: Suite> Plan<'_, S> {
     pub fn case(&self, index: u64) -> (S::Case, Tape) {
         // Shards take turns.
         let index = match self {
-            Self::Generated { shard, .. } => index * u64::from(shard.of) + u64::from(shard.index - 1),
+            Self::Generated { shard, .. } => {
+                index * u64::from(shard.of) + u64::from(shard.index - 1)
+            }
             Self::Given(_) => index,
         };
         match self {
             Self::Given(cases) => (cases[index as usize].clone(), vec![index]),
-            Self::Generated { enumeration, enumerated, seed, .. } if index < *enumerated => {
+            Self::Generated {
+                enumeration,
+                enumerated,
+                seed,
+                ..
+            } if index < *enumerated => {
                 let position = (seed % enumeration.len() + index) * STRIDE % enumeration.len();
                 generate::<S>(Choices::at_point(enumeration.point(position)))
             }
-            Self::Generated { seed, .. } => {
-                generate::<S>(Choices::random(twox_hash::XxHash64::oneshot(*seed, &index.to_le_bytes())))
-            }
+            Self::Generated { seed, .. } => generate::<S>(Choices::random(
+                twox_hash::XxHash64::oneshot(*seed, &index.to_le_bytes()),
+            )),
         }
     }
 }

@@ -22,7 +22,10 @@ pub fn in_scope<S: Suite>(subject: &Subject<S>, case: &S::Case) -> bool {
 }
 
 /// A subject's answer to each case, or `None` for a refusal. Anything else is an error.
-pub fn answers<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Vec<Option<S::Answer>>> {
+pub fn answers<S: Suite>(
+    subject: &Subject<S>,
+    cases: &[S::Case],
+) -> Result<Vec<Option<S::Answer>>> {
     let mut examiner = Examiner::new(subject, Settings::default().timeout);
     let mut answers = Vec::with_capacity(cases.len());
     while answers.len() < cases.len() {
@@ -46,9 +49,10 @@ fn settled<A>(response: Response<A>) -> Result<Result<A, String>> {
     match response {
         Response::Answer(answer) => Ok(Ok(answer)),
         Response::Refused(reason) => Ok(Err(reason)),
-        Response::Skipped(why) | Response::Crashed(why) | Response::Died(why) | Response::Hung(why) => {
-            Err(Error::new(why))
-        }
+        Response::Skipped(why)
+        | Response::Crashed(why)
+        | Response::Died(why)
+        | Response::Hung(why) => Err(Error::new(why)),
     }
 }
 
@@ -59,10 +63,14 @@ pub fn time_alone<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<D
         return Err(Error::new("the subject has no process of its own"));
     };
     let mut requests = Vec::new();
-    cases.iter().for_each(|case| (adapter.encode)(case, &mut requests));
+    cases
+        .iter()
+        .for_each(|case| (adapter.encode)(case, &mut requests));
     let mut worker = Worker::start(&adapter.launch)?;
     let started = Instant::now();
-    match worker.exchange(&requests, cases.len(), Settings::default().timeout, |_| Ok(()))? {
+    match worker.exchange(&requests, cases.len(), Settings::default().timeout, |_| {
+        Ok(())
+    })? {
         None => Ok(started.elapsed()),
         Some(_) => Err(Error::new("the subject failed")),
     }
@@ -70,7 +78,11 @@ pub fn time_alone<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<D
 
 /// Judges these cases on one thread.
 pub fn judge<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Run> {
-    Settings { jobs: NonZeroUsize::MIN, ..Settings::default() }.judge(subject, cases, Tolerance::KnownDefects)
+    Settings {
+        jobs: NonZeroUsize::MIN,
+        ..Settings::default()
+    }
+    .judge(subject, cases, Tolerance::KnownDefects)
 }
 
 /// A subject's name and version.
@@ -97,14 +109,26 @@ pub fn until_found<S: Suite>(subject: Subject<S>, search: Search) -> Result<Opti
         Search::Check => Box::new(cases::<S>(0, None)),
         Search::Random(seed, time) => {
             let (mut random, end) = (fastrand::Rng::with_seed(seed), Instant::now() + time);
-            let draw = move || (Instant::now() < end).then(|| generate::<S>(Choices::random(random.u64(..))).0);
+            let draw = move || {
+                (Instant::now() < end).then(|| generate::<S>(Choices::random(random.u64(..))).0)
+            };
             Box::new(std::iter::from_fn(draw))
         }
         #[cfg(feature = "fuzz")]
         Search::Guided(seed, time) => {
             let corpus = tempfile::tempdir().map_err(Error::new)?;
-            let run = subject.check().seed(seed).jobs(1).campaign(time, corpus.path(), true)?.runs.remove(0);
-            return Ok(run.findings.iter().any(|finding| finding.fails).then_some((run.cases, run.seconds)));
+            let run = subject
+                .check()
+                .seed(seed)
+                .jobs(1)
+                .campaign(time, corpus.path(), true)?
+                .runs
+                .remove(0);
+            return Ok(run
+                .findings
+                .iter()
+                .any(|finding| finding.fails)
+                .then_some((run.cases, run.seconds)));
         }
     };
     let mut examiner = Examiner::new(&subject, Settings::default().timeout);
@@ -113,7 +137,12 @@ pub fn until_found<S: Suite>(subject: Subject<S>, search: Search) -> Result<Opti
         let response = examiner.ask_one(&case)?;
         count += u64::from(!matches!(response, Response::Skipped(_)));
         let violations = examiner.judge(&case, &response)?.violations;
-        if violations.iter().any(|violation| examiner.identify(&case, &response, violation).defect.is_none()) {
+        if violations.iter().any(|violation| {
+            examiner
+                .identify(&case, &response, violation)
+                .defect
+                .is_none()
+        }) {
             return Ok(Some((count, started.elapsed().as_secs_f64())));
         }
     }

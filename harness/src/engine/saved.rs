@@ -62,7 +62,11 @@ impl SavedCase {
 
     /// Keeps it in its suite's folder.
     pub fn promote(&self, corpora: &Path) -> Result<PathBuf> {
-        self.write(&corpora.join(file_name(&self.suite)), &self.subject, self.defect.as_ref().unwrap_or(&self.rule))
+        self.write(
+            &corpora.join(file_name(&self.suite)),
+            &self.subject,
+            self.defect.as_ref().unwrap_or(&self.rule),
+        )
     }
 
     pub fn case<S: Suite>(&self, path: &Path) -> Result<S::Case> {
@@ -82,9 +86,17 @@ pub fn saved_part<T: DeserializeOwned>(case: &serde_json::Value, key: &str) -> O
 }
 
 /// Saves the case of each wanted finding, and notes in the finding how to replay it.
-pub fn save_findings(runs: &mut [Run], folder: &Path, wanted: impl Fn(&Finding) -> bool) -> Result<()> {
+pub fn save_findings(
+    runs: &mut [Run],
+    folder: &Path,
+    wanted: impl Fn(&Finding) -> bool,
+) -> Result<()> {
     for run in runs {
-        for finding in run.findings.iter_mut().filter(|finding| finding.replay.is_none() && wanted(finding)) {
+        for finding in run
+            .findings
+            .iter_mut()
+            .filter(|finding| finding.replay.is_none() && wanted(finding))
+        {
             let saved = SavedCase {
                 format: FORMAT,
                 suite: run.suite.clone(),
@@ -105,15 +117,24 @@ pub fn save_findings(runs: &mut [Run], folder: &Path, wanted: impl Fn(&Finding) 
 /// Records the file of a finding, and the command that runs it again.
 pub fn note_replay(finding: &mut Finding, path: &Path, command_can_run_it: bool) {
     // A leading dash would be taken for an option.
-    let path = if path.to_string_lossy().starts_with('-') { Path::new(".").join(path) } else { path.to_owned() };
+    let path = if path.to_string_lossy().starts_with('-') {
+        Path::new(".").join(path)
+    } else {
+        path.to_owned()
+    };
     let file = quoted(&path.to_string_lossy());
     finding.replay_command = Some(if command_can_run_it {
         format!("understudy replay {file}")
     } else {
         // Rust's test runner names each thread after its test.
-        let test =
-            std::thread::current().name().filter(|name| *name != "main").map(|name| format!(" {}", quoted(name)));
-        format!("{REPLAY_VARIABLE}={file} cargo test{}", test.unwrap_or_default())
+        let test = std::thread::current()
+            .name()
+            .filter(|name| *name != "main")
+            .map(|name| format!(" {}", quoted(name)));
+        format!(
+            "{REPLAY_VARIABLE}={file} cargo test{}",
+            test.unwrap_or_default()
+        )
     });
     finding.replay = Some(path);
 }

@@ -34,9 +34,20 @@ struct Search<'a, S: Suite> {
     progress: ProgressBar,
 }
 
-pub fn search<S: Suite>(subject: &Subject<S>, plan: &Plan<S>, settings: &Settings) -> Result<Tally<S>> {
-    let merger = Mutex::new(Merger { total: Ok(Tally::default()), next: 0, waiting: BTreeMap::new() });
-    let progress = settings.progress_bar(plan.len(), format!("{} {} {}", S::NAME, subject.name, subject.version));
+pub fn search<S: Suite>(
+    subject: &Subject<S>,
+    plan: &Plan<S>,
+    settings: &Settings,
+) -> Result<Tally<S>> {
+    let merger = Mutex::new(Merger {
+        total: Ok(Tally::default()),
+        next: 0,
+        waiting: BTreeMap::new(),
+    });
+    let progress = settings.progress_bar(
+        plan.len(),
+        format!("{} {} {}", S::NAME, subject.name, subject.version),
+    );
     let search = Search {
         subject,
         plan,
@@ -46,13 +57,20 @@ pub fn search<S: Suite>(subject: &Subject<S>, plan: &Plan<S>, settings: &Setting
         merger,
         progress,
     };
-    let threads = plan.len().div_ceil(BATCH_LEN).min(settings.jobs.get() as u64);
+    let threads = plan
+        .len()
+        .div_ceil(BATCH_LEN)
+        .min(settings.jobs.get() as u64);
     on_threads(0..threads, |_| {
         search.work();
         Ok(())
     })?;
     search.progress.finish_and_clear();
-    search.merger.into_inner().unwrap_or_else(PoisonError::into_inner).total
+    search
+        .merger
+        .into_inner()
+        .unwrap_or_else(PoisonError::into_inner)
+        .total
 }
 
 impl<S: Suite> Search<'_, S> {
@@ -75,7 +93,11 @@ impl<S: Suite> Search<'_, S> {
         let is_first = indices.start == 0;
         let (cases, ranks): (Vec<_>, Vec<_>) = indices
             .map(|index| self.plan.case(index))
-            .filter(|(case, _)| (self.subject.out_of_scope)(case).inspect(|reason| tally.skip(reason, 1)).is_none())
+            .filter(|(case, _)| {
+                (self.subject.out_of_scope)(case)
+                    .inspect(|reason| tally.skip(reason, 1))
+                    .is_none()
+            })
             .unzip();
         let mut done = 0;
         // Once the run has stopped, this batch will be thrown away.
@@ -93,9 +115,11 @@ impl<S: Suite> Search<'_, S> {
                 for violation in verdict.violations {
                     let identity = examiner.identify(case, &response, &violation);
                     let location = (!self.plan.is_generated()).then(|| S::location(case));
-                    let listed = location
-                        .as_ref()
-                        .is_some_and(|at| self.settings.baseline.lists(S::NAME, &self.subject.name, identity.rule, at));
+                    let listed = location.as_ref().is_some_and(|at| {
+                        self.settings
+                            .baseline
+                            .lists(S::NAME, &self.subject.name, identity.rule, at)
+                    });
                     let example = || Example {
                         rank: rank.clone(),
                         case: case.clone(),

@@ -25,8 +25,17 @@ struct Shrinker<'a, 'b, S: Suite> {
     budget: u32,
 }
 
-pub fn shrink<S: Suite>(examiner: &mut Examiner<S>, identity: &Identity, example: Example<S>) -> Result<Example<S>> {
-    let mut shrinker = Shrinker { examiner, identity, best: example, budget: BUDGET };
+pub fn shrink<S: Suite>(
+    examiner: &mut Examiner<S>,
+    identity: &Identity,
+    example: Example<S>,
+) -> Result<Example<S>> {
+    let mut shrinker = Shrinker {
+        examiner,
+        identity,
+        best: example,
+        budget: BUDGET,
+    };
     shrinker.attempt(&Tape::new())?;
     loop {
         let before = shrinker.best.rank.clone();
@@ -52,9 +61,24 @@ impl<S: Suite> Shrinker<'_, '_, S> {
             Response::Died(_) => DEATH_COST,
             _ => 1,
         });
-        let mut violations = self.examiner.judge(&case, &response)?.violations.into_iter();
-        let same = violations.find(|violation| self.examiner.identify(&case, &response, violation) == *self.identity);
-        Ok(same.map(|violation| self.best = Example { rank, case, response, violation }).is_some())
+        let mut violations = self
+            .examiner
+            .judge(&case, &response)?
+            .violations
+            .into_iter();
+        let same = violations.find(|violation| {
+            self.examiner.identify(&case, &response, violation) == *self.identity
+        });
+        Ok(same
+            .map(|violation| {
+                self.best = Example {
+                    rank,
+                    case,
+                    response,
+                    violation,
+                }
+            })
+            .is_some())
     }
 
     fn attempt_with(&mut self, position: usize, value: u64) -> Result<bool> {
@@ -77,7 +101,11 @@ impl<S: Suite> Shrinker<'_, '_, S> {
         let mut more = current > SMALL && bisection.simplify();
         while more {
             let still_fails = self.attempt_with(position, bisection.current())?;
-            more = if still_fails { bisection.simplify() } else { bisection.complicate() };
+            more = if still_fails {
+                bisection.simplify()
+            } else {
+                bisection.complicate()
+            };
         }
         Ok(())
     }

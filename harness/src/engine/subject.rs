@@ -58,7 +58,8 @@ pub struct Defect<S: Suite> {
     pub in_every_build: bool,
 }
 
-pub type Closure<S> = Arc<Mutex<dyn FnMut(&<S as Suite>::Case) -> Reply<<S as Suite>::Answer> + Send>>;
+pub type Closure<S> =
+    Arc<Mutex<dyn FnMut(&<S as Suite>::Case) -> Reply<<S as Suite>::Answer> + Send>>;
 
 /// Answers cases on the thread that made it.
 pub type Local<S> = Box<dyn FnMut(&<S as Suite>::Case) -> Result<Response<<S as Suite>::Answer>>>;
@@ -99,15 +100,25 @@ impl<S: Suite> Subject<S> {
 
     /// A pure function of the model.
     pub(crate) fn pure(name: &str, answer: fn(&S::Case) -> Option<S::Answer>) -> Self {
-        let driver = Driver::Contained(Box::new(move || Box::new(move |case| Ok(Reply::from(answer(case)).into()))));
-        Self { spec: Some(name.to_owned()), ..Self::driven(name, driver) }
+        let driver = Driver::Contained(Box::new(move || {
+            Box::new(move |case| Ok(Reply::from(answer(case)).into()))
+        }));
+        Self {
+            spec: Some(name.to_owned()),
+            ..Self::driven(name, driver)
+        }
     }
 
     pub(crate) fn closure<R: Into<Reply<S::Answer>>>(
         name: impl Into<String>,
         mut answer: impl FnMut(&S::Case) -> R + Send + 'static,
     ) -> Self {
-        Self::driven(name, Driver::Closure(Arc::new(Mutex::new(move |case: &S::Case| answer(case).into()))))
+        Self::driven(
+            name,
+            Driver::Closure(Arc::new(Mutex::new(move |case: &S::Case| {
+                answer(case).into()
+            }))),
+        )
     }
 
     /// A subject from a trait implementation. Like a closure, it runs in forked processes, each
@@ -119,13 +130,19 @@ impl<S: Suite> Subject<S> {
     /// The subjects that `--subject` would select: `NAME`, `NAME@VERSION`, `NAME=PATH` or
     /// `exec:COMMAND`. One that is not set up is fetched and built first.
     pub fn named(spec: &str) -> Result<Vec<Self>> {
-        setup::select::<S>(spec)?.iter().map(|selected| selected.set_up(None)).collect()
+        setup::select::<S>(spec)?
+            .iter()
+            .map(|selected| selected.set_up(None))
+            .collect()
     }
 
     /// Sets the version that reports show.
     #[must_use]
     pub fn version(self, version: impl Into<String>) -> Self {
-        Self { version: version.into(), ..self }
+        Self {
+            version: version.into(),
+            ..self
+        }
     }
 
     /// Declares a defect. Violations of `rule` for which `matches` holds are shown under this
@@ -163,7 +180,11 @@ impl<S: Suite> Subject<S> {
 
     pub(crate) fn check_defects(&self) -> Result<()> {
         let rules: Vec<&str> = rules::of::<S>().iter().map(|rule| rule.name).collect();
-        match self.defects.iter().find(|defect| !rules.contains(&defect.rule.as_str())) {
+        match self
+            .defects
+            .iter()
+            .find(|defect| !rules.contains(&defect.rule.as_str()))
+        {
             Some(Defect { name, rule, .. }) => Err(Error::new(format!(
                 "known defect `{name}` names the unknown rule `{rule}`; the rules are {}",
                 rules.join(", ")

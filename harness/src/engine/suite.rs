@@ -55,7 +55,11 @@ pub trait Suite: Sized + 'static {
     fn request_extras(_case: &Self::Case) -> impl Serialize {}
 
     /// Judges an answer. `None` is a refusal.
-    fn judge(oracle: &mut Self::Oracle, case: &Self::Case, answer: Option<&Self::Answer>) -> Result<Verdict>;
+    fn judge(
+        oracle: &mut Self::Oracle,
+        case: &Self::Case,
+        answer: Option<&Self::Answer>,
+    ) -> Result<Verdict>;
 
     /// Explains one violation that [`Self::judge`] returned. This may be slow.
     fn describe(
@@ -93,7 +97,12 @@ pub trait Suite: Sized + 'static {
     }
 
     /// Makes the run of a saved case that names a whole input, such as a program, and so is no [`Self::Case`].
-    fn rerun(_saved: &serde_json::Value, _: &Subject<Self>, _: &Settings, _: Tolerance) -> Option<Result<Run>> {
+    fn rerun(
+        _saved: &serde_json::Value,
+        _: &Subject<Self>,
+        _: &Settings,
+        _: Tolerance,
+    ) -> Option<Result<Run>> {
         None
     }
 }

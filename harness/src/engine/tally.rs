@@ -26,8 +26,18 @@ pub struct Example<S: Suite> {
 
 impl<S: Suite> Clone for Example<S> {
     fn clone(&self) -> Self {
-        let Self { rank, case, response, violation } = self;
-        Self { rank: rank.clone(), case: case.clone(), response: response.clone(), violation: violation.clone() }
+        let Self {
+            rank,
+            case,
+            response,
+            violation,
+        } = self;
+        Self {
+            rank: rank.clone(),
+            case: case.clone(),
+            response: response.clone(),
+            violation: violation.clone(),
+        }
     }
 }
 
@@ -102,7 +112,9 @@ impl<S: Suite> Tally<S> {
             group.simplest = example();
         }
         *group.counts.entry(remark).or_default() += 1;
-        group.locations.extend(location.map(|location| (remark, location)));
+        group
+            .locations
+            .extend(location.map(|location| (remark, location)));
     }
 
     pub fn absorb(&mut self, later: Self) {
@@ -132,7 +144,12 @@ impl<S: Suite> Tally<S> {
     /// Why to give up on a subject that has answered nothing, once it has had its tries.
     pub fn silence(&self) -> Option<String> {
         (self.is_silent() && (self.hangs > SILENT_HANGS_MAX || self.deaths >= SILENT_DEATHS_MAX))
-            .then(|| format!("stopped after {} cases, because the subject has answered none", self.cases))
+            .then(|| {
+                format!(
+                    "stopped after {} cases, because the subject has answered none",
+                    self.cases
+                )
+            })
     }
 
     /// Whether there have been cases, and the subject has died or hung on each.
@@ -150,8 +167,11 @@ impl<S: Suite> Tally<S> {
                 "stopped at the limit of {HANGS_MAX} hangs; fix the hang, or raise --timeout if the subject is only slow"
             ))
         } else {
-            (self.deaths >= DEATHS_MAX)
-                .then(|| format!("stopped at the limit of {DEATHS_MAX} crashes; fix the crash to see the rest"))
+            (self.deaths >= DEATHS_MAX).then(|| {
+                format!(
+                    "stopped at the limit of {DEATHS_MAX} crashes; fix the crash to see the rest"
+                )
+            })
         }
     }
 }

@@ -17,14 +17,20 @@ pub struct TestOptions {
 
 impl Default for TestOptions {
     fn default() -> Self {
-        Self { settings: Settings::default(), baseline: None, save: DEFAULT_SAVE_FOLDER.into() }
+        Self {
+            settings: Settings::default(),
+            baseline: None,
+            save: DEFAULT_SAVE_FOLDER.into(),
+        }
     }
 }
 
 impl TestOptions {
     /// Puts the baseline into the settings.
     pub fn load(&mut self) -> Result<()> {
-        self.baseline.iter().try_for_each(|path| Baseline::read(path).map(|read| self.settings.baseline = read))
+        self.baseline
+            .iter()
+            .try_for_each(|path| Baseline::read(path).map(|read| self.settings.baseline = read))
     }
 }
 

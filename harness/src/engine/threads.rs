@@ -16,11 +16,25 @@ pub fn on_threads<W: Send, T: Send>(
 ) -> Result<Vec<T>> {
     let work = &work;
     std::thread::scope(|scope| {
-        let spawn =
-            |worker| std::thread::Builder::new().stack_size(STACK_LEN).spawn_scoped(scope, move || work(worker));
-        let threads = workers.into_iter().map(spawn).collect::<Result<Vec<_>, _>>();
-        let threads = threads.context("cannot start a thread; lower --jobs")?.into_iter();
-        threads.map(|thread| thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))).collect()
+        let spawn = |worker| {
+            std::thread::Builder::new()
+                .stack_size(STACK_LEN)
+                .spawn_scoped(scope, move || work(worker))
+        };
+        let threads = workers
+            .into_iter()
+            .map(spawn)
+            .collect::<Result<Vec<_>, _>>();
+        let threads = threads
+            .context("cannot start a thread; lower --jobs")?
+            .into_iter();
+        threads
+            .map(|thread| {
+                thread
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+            })
+            .collect()
     })
 }
 
@@ -34,8 +48,15 @@ pub fn share_out<I, W: Send, T: Send, Handle: FnMut(I) -> Result<T>>(
     let waiting = Mutex::new(items.enumerate());
     let shares = on_threads(workers, |worker| {
         let mut handle = start(worker)?;
-        let items = std::iter::from_fn(|| waiting.lock().unwrap_or_else(PoisonError::into_inner).next());
-        items.map(|(place, item)| Ok((place, handle(item)?))).collect::<Result<Vec<_>>>()
+        let items = std::iter::from_fn(|| {
+            waiting
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .next()
+        });
+        items
+            .map(|(place, item)| Ok((place, handle(item)?)))
+            .collect::<Result<Vec<_>>>()
     })?;
     let mut results = Vec::from_iter(shares.into_iter().flatten());
     results.sort_by_key(|(place, _)| *place);
@@ -44,13 +65,18 @@ pub fn share_out<I, W: Send, T: Send, Handle: FnMut(I) -> Result<T>>(
 
 /// A supervisor hears of all its thread's children, so it gets a thread that has no others.
 pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| scope.spawn(work).join()).unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    std::thread::scope(|scope| scope.spawn(work).join())
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// A supervisor and its program answer each other several times faster on one core.
 pub fn keep_to_one_core(first: usize, worker: usize) {
-    let Ok(allowed) = sched_getaffinity(None) else { return };
-    let cores = (first..CpuSet::MAX_CPU).chain(0..first).filter(|core| allowed.is_set(*core));
+    let Ok(allowed) = sched_getaffinity(None) else {
+        return;
+    };
+    let cores = (first..CpuSet::MAX_CPU)
+        .chain(0..first)
+        .filter(|core| allowed.is_set(*core));
     let mut own = CpuSet::new();
     cores.cycle().nth(worker).inspect(|core| own.set(*core));
     _ = sched_setaffinity(None, &own);

@@ -28,21 +28,35 @@ fn is_like(a: &Run, b: &Run) -> bool {
 
 /// Whether a run could be expected to find what an earlier one did.
 fn is_thorough(run: &Run, earlier: &Run) -> bool {
-    let is_large =
-        run.seed.is_none() || (run.exhaustive && earlier.coverage.is_empty()) || run.cases >= earlier.cases / 2;
-    run.complete && run.cases > 0 && is_large && run.shards.as_ref().is_none_or(|shards| shards.is_whole())
+    let is_large = run.seed.is_none()
+        || (run.exhaustive && earlier.coverage.is_empty())
+        || run.cases >= earlier.cases / 2;
+    run.complete
+        && run.cases > 0
+        && is_large
+        && run.shards.as_ref().is_none_or(|shards| shards.is_whole())
 }
 
 /// The places of a finding that the other report lacks, or `None` if it has the whole finding.
 /// The names of generated cases mean nothing, so those match by defect or cause.
 fn lacking(other: &Report, (run, finding): Located) -> Option<Vec<String>> {
-    let mut alike = other.findings().filter(|(theirs, one)| is_same_subject(run, theirs) && one.rule == finding.rule);
+    let mut alike = other
+        .findings()
+        .filter(|(theirs, one)| is_same_subject(run, theirs) && one.rule == finding.rule);
     if run.seed.is_some() || finding.locations.is_empty() {
-        return alike.all(|(_, one)| one.key() != finding.key()).then(Vec::new);
+        return alike
+            .all(|(_, one)| one.key() != finding.key())
+            .then(Vec::new);
     }
     let known = HashSet::<&String>::from_iter(alike.flat_map(|(_, one)| &one.locations));
-    Some(Vec::from_iter(finding.locations.iter().filter(|place| !known.contains(place)).cloned()))
-        .filter(|places| !places.is_empty())
+    Some(Vec::from_iter(
+        finding
+            .locations
+            .iter()
+            .filter(|place| !known.contains(place))
+            .cloned(),
+    ))
+    .filter(|places| !places.is_empty())
 }
 
 pub fn is_in(baseline: &Report, located: Located) -> bool {
@@ -52,12 +66,23 @@ pub fn is_in(baseline: &Report, located: Located) -> bool {
 impl<'a> Comparison<'a> {
     /// Without a baseline, whatever does not fail counts as unchanged.
     pub fn of(report: &'a Report, baseline: Option<&'a Report>) -> Self {
-        let is_old = |one: &Located| baseline.map_or(!one.1.fails, |baseline| is_in(baseline, *one));
+        let is_old =
+            |one: &Located| baseline.map_or(!one.1.fails, |baseline| is_in(baseline, *one));
         let (unchanged, new) = report.findings().partition(is_old);
-        let mut comparison = Self { new, unchanged, ..Self::default() };
+        let mut comparison = Self {
+            new,
+            unchanged,
+            ..Self::default()
+        };
         for old in baseline.into_iter().flat_map(Report::findings) {
-            let Some(places) = lacking(report, old) else { continue };
-            let mut runs = report.runs.iter().filter(|run| is_like(run, old.0)).peekable();
+            let Some(places) = lacking(report, old) else {
+                continue;
+            };
+            let mut runs = report
+                .runs
+                .iter()
+                .filter(|run| is_like(run, old.0))
+                .peekable();
             if runs.peek().is_some() && runs.all(|run| is_thorough(run, old.0)) {
                 comparison.fixed.push((old, places));
             } else {
@@ -72,12 +97,19 @@ impl Report {
     /// Lets the findings pass that a baseline has.
     pub(crate) fn excused_by(mut self, baseline: &Self, reason: &str) -> Self {
         let listed = Vec::from_iter(self.findings().map(|one| is_in(baseline, one)));
-        for (finding, _) in
-            self.runs.iter_mut().flat_map(|run| &mut run.findings).zip(listed).filter(|(_, is_listed)| *is_listed)
+        for (finding, _) in self
+            .runs
+            .iter_mut()
+            .flat_map(|run| &mut run.findings)
+            .zip(listed)
+            .filter(|(_, is_listed)| *is_listed)
         {
             (finding.known, finding.fails) = (true, false);
             finding.reason.get_or_insert_with(|| reason.into());
         }
-        Self { information: self.information, ..Self::new(self.runs) }
+        Self {
+            information: self.information,
+            ..Self::new(self.runs)
+        }
     }
 }

@@ -23,7 +23,9 @@ fn counts(run: &Run) -> [usize; 4] {
 }
 
 fn counted(counts: [usize; 4]) -> impl Iterator<Item = (&'static str, String)> {
-    ["tests", "failures", "errors", "skipped"].into_iter().zip(counts.map(|count| count.to_string()))
+    ["tests", "failures", "errors", "skipped"]
+        .into_iter()
+        .zip(counts.map(|count| count.to_string()))
 }
 
 fn element<'a, 'b>(
@@ -33,7 +35,9 @@ fn element<'a, 'b>(
 ) -> quick_xml::ElementWriter<'a, &'b mut Vec<u8>> {
     attributes
         .into_iter()
-        .fold(xml.create_element(name), |element, (key, value)| element.with_attribute((key, &*one_line(&value))))
+        .fold(xml.create_element(name), |element, (key, value)| {
+            element.with_attribute((key, &*one_line(&value)))
+        })
 }
 
 fn text(xml: &mut Xml, name: &'static str, message: Option<String>, text: &str) -> io::Result<()> {
@@ -50,40 +54,72 @@ fn finding(xml: &mut Xml, run: &Run, class: &str, finding: &Finding) -> io::Resu
         .map(|place| format!(" at {place}"))
         .unwrap_or_default();
     let name = label(finding) + &place;
-    let case = element(xml, "testcase", [("name", name), ("classname", class.into())]);
-    let (verdict, diagnostic) = (if finding.fails { "failure" } else { "skipped" }, human::plain(run, finding));
-    case.write_inner_content(|xml| text(xml, verdict, Some(finding.summary.clone()), &diagnostic)).map(drop)
+    let case = element(
+        xml,
+        "testcase",
+        [("name", name), ("classname", class.into())],
+    );
+    let (verdict, diagnostic) = (
+        if finding.fails { "failure" } else { "skipped" },
+        human::plain(run, finding),
+    );
+    case.write_inner_content(|xml| text(xml, verdict, Some(finding.summary.clone()), &diagnostic))
+        .map(drop)
 }
 
 fn suite(xml: &mut Xml, run: &Run) -> io::Result<()> {
-    let (class, time) = (format!("{}.{}", run.suite, run.title()), ("time", format!("{:.3}", run.seconds)));
-    let attributes = [("name", class.clone()), time.clone()].into_iter().chain(counted(counts(run)));
+    let (class, time) = (
+        format!("{}.{}", run.suite, run.title()),
+        ("time", format!("{:.3}", run.seconds)),
+    );
+    let attributes = [("name", class.clone()), time.clone()]
+        .into_iter()
+        .chain(counted(counts(run)));
     let written = element(xml, "testsuite", attributes).write_inner_content(|xml| {
-        let own = element(xml, "testcase", [("name", "runs to its end".into()), ("classname", class.clone()), time]);
+        let own = element(
+            xml,
+            "testcase",
+            [
+                ("name", "runs to its end".into()),
+                ("classname", class.clone()),
+                time,
+            ],
+        );
         own.write_inner_content(|xml| {
             if !run.complete {
-                text(xml, "error", Some("incomplete".into()), &run.incomplete.join("\n"))?;
+                text(
+                    xml,
+                    "error",
+                    Some("incomplete".into()),
+                    &run.incomplete.join("\n"),
+                )?;
             } else if run.cases == 0 {
                 text(xml, "skipped", Some("no case was judged".into()), "")?;
             }
             text(xml, "system-out", None, &human::summary(run))
         })?;
-        run.findings.iter().try_for_each(|one| finding(xml, run, &class, one))
+        run.findings
+            .iter()
+            .try_for_each(|one| finding(xml, run, &class, one))
     });
     written.map(drop)
 }
 
 pub fn render(report: &Report) -> String {
-    let totals =
-        report.runs.iter().map(counts).fold([0; 4], |sum, own| std::array::from_fn(|index| sum[index] + own[index]));
+    let totals = report.runs.iter().map(counts).fold([0; 4], |sum, own| {
+        std::array::from_fn(|index| sum[index] + own[index])
+    });
     let mut bytes = Vec::new();
     let mut xml = Writer::new_with_indent(&mut bytes, b' ', 2);
     // The schema allows no count of skipped tests at the top.
-    let attributes = [("name", "understudy".into())].into_iter().chain(counted(totals).take(3));
+    let attributes = [("name", "understudy".into())]
+        .into_iter()
+        .chain(counted(totals).take(3));
     xml.write_event(Event::Decl(BytesDecl::new("1.0", Some("UTF-8"), None)))
         .and_then(|()| {
             let all = element(&mut xml, "testsuites", attributes);
-            all.write_inner_content(|xml| report.runs.iter().try_for_each(|run| suite(xml, run))).map(drop)
+            all.write_inner_content(|xml| report.runs.iter().try_for_each(|run| suite(xml, run)))
+                .map(drop)
         })
         .expect("memory can be written");
     String::from_utf8_lossy(&bytes).into_owned() + "\n"

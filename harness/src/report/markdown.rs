@@ -61,17 +61,35 @@ fn fitting(items: impl ExactSizeIterator<Item = Markup>, len_max: usize) -> (Str
 fn list(title: &str, items: impl ExactSizeIterator<Item = Markup>) -> String {
     let count = items.len();
     let (items, rest) = fitting(items.map(|item| html! { li { (item) } }), SECTION_LEN_MAX);
-    if count == 0 { String::new() } else { format!("\n### {title} ({count})\n\n<ul>\n{items}</ul>\n{rest}") }
+    if count == 0 {
+        String::new()
+    } else {
+        format!("\n### {title} ({count})\n\n<ul>\n{items}</ul>\n{rest}")
+    }
 }
 
 pub fn render(report: &Report, context: &Context) -> String {
-    let Comparison { mut new, unchanged, fixed, unchecked } = Comparison::of(report, context.baseline);
+    let Comparison {
+        mut new,
+        unchanged,
+        fixed,
+        unchecked,
+    } = Comparison::of(report, context.baseline);
     let mut text = format!("## understudy: {}\n\n", words::verdict(report));
     text += &match context.baseline {
         Some(_) => {
-            format!("{} new, {} fixed and {} unchanged since the baseline.\n", new.len(), fixed.len(), unchanged.len())
+            format!(
+                "{} new, {} fixed and {} unchanged since the baseline.\n",
+                new.len(),
+                fixed.len(),
+                unchanged.len()
+            )
         }
-        None => format!("{} new and {} known, with no baseline.\n", new.len(), unchanged.len()),
+        None => format!(
+            "{} new and {} known, with no baseline.\n",
+            new.len(),
+            unchanged.len()
+        ),
     };
     if !new.is_empty() {
         new.sort_by_key(|(_, finding)| !finding.fails);
@@ -79,12 +97,24 @@ pub fn render(report: &Report, context: &Context) -> String {
         text += &format!("\n### New ({})\n\n{items}{rest}", new.len());
     }
     text += &list("Fixed", fixed.iter().map(|(one, places)| html! { (heading(*one)) @if !places.is_empty() { " at " code { (brief(&places.join(", "))) } } }));
-    text += &list(if context.baseline.is_some() { "Unchanged" } else { "Known" }, unchanged.into_iter().map(heading));
-    text += &list("In the baseline, and not checked now", unchecked.into_iter().map(heading));
+    text += &list(
+        if context.baseline.is_some() {
+            "Unchanged"
+        } else {
+            "Known"
+        },
+        unchanged.into_iter().map(heading),
+    );
+    text += &list(
+        "In the baseline, and not checked now",
+        unchecked.into_iter().map(heading),
+    );
     let mut runs = Vec::from_iter(&report.runs);
     runs.sort_by_key(|run| run.complete);
     let (rows, rest) = fitting(runs.into_iter().map(row), SECTION_LEN_MAX);
-    let columns =
-        html! { tr { @for name in ["suite", "subject", "cases", "failing", "known", "run"] { th { (name) } } } };
-    text + &format!("\n### Runs\n\n<table>\n{}\n{rows}</table>\n{rest}", columns.0)
+    let columns = html! { tr { @for name in ["suite", "subject", "cases", "failing", "known", "run"] { th { (name) } } } };
+    text + &format!(
+        "\n### Runs\n\n<table>\n{}\n{rows}</table>\n{rest}",
+        columns.0
+    )
 }

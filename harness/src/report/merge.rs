@@ -34,12 +34,15 @@ impl FromStr for Shard {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let numbers =
-            text.split_once('/').and_then(|(index, of)| index.trim().parse().ok().zip(of.trim().parse().ok()));
+        let numbers = text
+            .split_once('/')
+            .and_then(|(index, of)| index.trim().parse().ok().zip(of.trim().parse().ok()));
         let shard = numbers
             .map(|(index, of)| Self { index, of })
             .filter(|own| (1..=own.of).contains(&own.index) && own.of <= SHARDS_MAX);
-        shard.ok_or(format!("a shard is I/N, like 2/8: I counts from 1 to N, and N is at most {SHARDS_MAX}"))
+        shard.ok_or(format!(
+            "a shard is I/N, like 2/8: I counts from 1 to N, and N is at most {SHARDS_MAX}"
+        ))
     }
 }
 
@@ -59,7 +62,9 @@ pub struct Shards {
 
 impl Shards {
     pub(super) fn is_sound(&self) -> bool {
-        self.of <= SHARDS_MAX && !self.ran.is_empty() && self.ran.iter().all(|index| (1..=self.of).contains(index))
+        self.of <= SHARDS_MAX
+            && !self.ran.is_empty()
+            && self.ran.iter().all(|index| (1..=self.of).contains(index))
     }
 
     pub(super) fn is_whole(&self) -> bool {
@@ -75,7 +80,11 @@ impl Shards {
 
     fn missing(&self) -> Option<String> {
         let absent = (1..=self.of).filter(|index| !self.ran.contains(index));
-        let names = Vec::from_iter(absent.take(MISSING_SHOWN).map(|index| format!("{index}/{}", self.of)));
+        let names = Vec::from_iter(
+            absent
+                .take(MISSING_SHOWN)
+                .map(|index| format!("{index}/{}", self.of)),
+        );
         let more = match self.of as usize - self.ran.len() - names.len() {
             0 => String::new(),
             count => format!(" and {count} more"),
@@ -96,12 +105,21 @@ pub struct Precedence {
 impl Finding {
     /// What makes two findings of one subject the same. A known defect is its own cause.
     pub(crate) fn key(&self) -> (&str, Option<&str>, &str) {
-        (&self.rule, self.defect.as_deref(), if self.defect.is_some() { "" } else { &self.cause })
+        (
+            &self.rule,
+            self.defect.as_deref(),
+            if self.defect.is_some() {
+                ""
+            } else {
+                &self.cause
+            },
+        )
     }
 
     fn stands_for(&self, later: &Self) -> bool {
         let both = self.precedence.as_ref().zip(later.precedence.as_ref());
-        self.key() == later.key() && both.is_none_or(|(own, later)| own.faults.is_subset(&later.faults))
+        self.key() == later.key()
+            && both.is_none_or(|(own, later)| own.faults.is_subset(&later.faults))
     }
 
     /// A finding with no case only counts, and so does a later one of `explore`.
@@ -138,29 +156,48 @@ impl Run {
         if shard == Shard::WHOLE {
             return self;
         }
-        let shards =
-            Shards { of: shard.of, ran: [shard.index].into(), search, schedules: None, exhaustive: self.exhaustive };
-        Self { shards: Some(shards), exhaustive: false, ..self }
+        let shards = Shards {
+            of: shard.of,
+            ran: [shard.index].into(),
+            search,
+            schedules: None,
+            exhaustive: self.exhaustive,
+        };
+        Self {
+            shards: Some(shards),
+            exhaustive: false,
+            ..self
+        }
     }
 
     /// Adds more cases of the same subject.
     pub(crate) fn absorb(&mut self, other: Self) {
-        (self.cases, self.refused) =
-            (self.cases.saturating_add(other.cases), self.refused.saturating_add(other.refused));
+        (self.cases, self.refused) = (
+            self.cases.saturating_add(other.cases),
+            self.refused.saturating_add(other.refused),
+        );
         self.seconds = ((self.seconds + other.seconds) * 1000.0).round() / 1000.0;
         for (reason, count) in other.skipped {
-            self.skipped.entry(reason).and_modify(|own| *own = own.saturating_add(count)).or_insert(count);
+            self.skipped
+                .entry(reason)
+                .and_modify(|own| *own = own.saturating_add(count))
+                .or_insert(count);
         }
         unite(&mut self.incomplete, other.incomplete);
         unite(&mut self.warnings, other.warnings);
         self.complete &= other.complete;
-        self.absent_defects.retain(|name| other.absent_defects.contains(name));
+        self.absent_defects
+            .retain(|name| other.absent_defects.contains(name));
         self.coverage.extend(other.coverage);
         let mut all = std::mem::take(&mut self.findings);
         all.extend(other.findings);
         all.sort_by_key(|finding| finding.precedence.as_ref().map(|own| own.place));
         for finding in all {
-            match self.findings.iter_mut().find(|own| own.stands_for(&finding)) {
+            match self
+                .findings
+                .iter_mut()
+                .find(|own| own.stands_for(&finding))
+            {
                 Some(own) => own.absorb(finding),
                 None => self.findings.push(finding),
             }
@@ -168,19 +205,27 @@ impl Run {
     }
 
     fn shards_of_same_subject<'a>(&'a self, other: &'a Self) -> Option<(&'a Shards, &'a Shards)> {
-        let is_same = (&self.suite, &self.subject, &self.version) == (&other.suite, &other.subject, &other.version);
-        self.shards.as_ref().zip(other.shards.as_ref()).filter(|_| is_same)
+        let is_same = (&self.suite, &self.subject, &self.version)
+            == (&other.suite, &other.subject, &other.version);
+        self.shards
+            .as_ref()
+            .zip(other.shards.as_ref())
+            .filter(|_| is_same)
     }
 
     fn is_of_same_search(&self, other: &Self) -> bool {
-        self.shards_of_same_subject(other).is_some_and(|(own, theirs)| {
-            let schedules = own.schedules.as_ref().zip(theirs.schedules.as_ref());
-            (own.of, &own.search) == (theirs.of, &theirs.search) && schedules.is_none_or(|(own, theirs)| own == theirs)
-        })
+        self.shards_of_same_subject(other)
+            .is_some_and(|(own, theirs)| {
+                let schedules = own.schedules.as_ref().zip(theirs.schedules.as_ref());
+                (own.of, &own.search) == (theirs.of, &theirs.search)
+                    && schedules.is_none_or(|(own, theirs)| own == theirs)
+            })
     }
 
     fn absorb_shards(&mut self, mut other: Self) -> Result<(), String> {
-        let (Some(own), Some(theirs)) = (&mut self.shards, other.shards.take()) else { return Ok(()) };
+        let (Some(own), Some(theirs)) = (&mut self.shards, other.shards.take()) else {
+            return Ok(());
+        };
         match own.ran.intersection(&theirs.ran).next().copied() {
             None => {
                 own.exhaustive &= theirs.exhaustive;
@@ -189,10 +234,22 @@ impl Run {
             }
             // Its cases must not count twice, and no finding may be lost.
             Some(_) if theirs.ran.is_subset(&own.ran) => {
-                other.findings.retain(|finding| self.findings.iter().all(|own| !own.stands_for(finding)));
+                other
+                    .findings
+                    .retain(|finding| self.findings.iter().all(|own| !own.stands_for(finding)));
                 let warnings = vec![format!("{} was given more than once", theirs.title())];
-                let Self { findings, absent_defects, .. } = other;
-                other = Self { findings, absent_defects, warnings, complete: true, ..Self::default() };
+                let Self {
+                    findings,
+                    absent_defects,
+                    ..
+                } = other;
+                other = Self {
+                    findings,
+                    absent_defects,
+                    warnings,
+                    complete: true,
+                    ..Self::default()
+                };
             }
             Some(index) => {
                 return Err(format!(
@@ -208,9 +265,17 @@ impl Run {
 
     /// Of two copies of a shard, the better comes first and counts.
     fn join(mut parts: Vec<Self>) -> Result<Self, String> {
-        parts.sort_by_key(|part| (Reverse(part.shards.as_ref().map(|shards| shards.ran.len())), !part.complete));
+        parts.sort_by_key(|part| {
+            (
+                Reverse(part.shards.as_ref().map(|shards| shards.ran.len())),
+                !part.complete,
+            )
+        });
         let mut joined = parts.remove(0);
-        parts.into_iter().try_for_each(|part| joined.absorb_shards(part)).map(|()| joined)
+        parts
+            .into_iter()
+            .try_for_each(|part| joined.absorb_shards(part))
+            .map(|()| joined)
     }
 }
 
@@ -221,13 +286,25 @@ impl Report {
         for report in reports {
             information.extend(report.information);
             for mut run in report.runs {
-                if run.shards.is_some() && run.incomplete.pop_if(|reason| reason.starts_with(MISSING)).is_some() {
+                if run.shards.is_some()
+                    && run
+                        .incomplete
+                        .pop_if(|reason| reason.starts_with(MISSING))
+                        .is_some()
+                {
                     run.complete = run.incomplete.is_empty();
                 }
-                let has_schedules = |part: &&Run| part.shards.as_ref().is_some_and(|own| own.schedules.is_some());
+                let has_schedules = |part: &&Run| {
+                    part.shards
+                        .as_ref()
+                        .is_some_and(|own| own.schedules.is_some())
+                };
                 let fits = |parts: &&mut Vec<Run>| {
                     parts[0].is_of_same_search(&run)
-                        && parts.iter().find(has_schedules).is_none_or(|part| part.is_of_same_search(&run))
+                        && parts
+                            .iter()
+                            .find(has_schedules)
+                            .is_none_or(|part| part.is_of_same_search(&run))
                 };
                 match searches.iter_mut().find(fits) {
                     Some(parts) => parts.push(run),
@@ -235,15 +312,27 @@ impl Report {
                 }
             }
         }
-        let mut runs = searches.into_iter().map(Run::join).collect::<Result<Vec<_>, _>>()?;
+        let mut runs = searches
+            .into_iter()
+            .map(Run::join)
+            .collect::<Result<Vec<_>, _>>()?;
         for index in 0..runs.len() {
-            let Some(shards) = runs[index].shards.clone() else { continue };
-            let alike = runs.iter().filter_map(|other| runs[index].shards_of_same_subject(other)).count();
+            let Some(shards) = runs[index].shards.clone() else {
+                continue;
+            };
+            let alike = runs
+                .iter()
+                .filter_map(|other| runs[index].shards_of_same_subject(other))
+                .count();
             let (run, hint) = (&mut runs[index], if alike > 1 { STAY_APART } else { "" });
-            run.incomplete.extend(shards.missing().map(|missing| missing + hint));
+            run.incomplete
+                .extend(shards.missing().map(|missing| missing + hint));
             run.complete &= shards.is_whole();
             run.exhaustive = run.complete && shards.exhaustive;
         }
-        Ok(Self { information, ..Self::new(runs) })
+        Ok(Self {
+            information,
+            ..Self::new(runs)
+        })
     }
 }

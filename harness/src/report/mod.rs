@@ -165,13 +165,21 @@ pub struct Share {
 
 impl Measure {
     pub(crate) fn new(name: &str, unit: &str, shares: Vec<Share>) -> Self {
-        Self { name: name.into(), unit: unit.into(), shares }
+        Self {
+            name: name.into(),
+            unit: unit.into(),
+            shares,
+        }
     }
 }
 
 impl Share {
     pub(crate) fn new(of: &str, part: u64, whole: u64) -> Self {
-        Self { of: of.into(), part, whole }
+        Self {
+            of: of.into(),
+            part,
+            whole,
+        }
     }
 }
 
@@ -229,7 +237,11 @@ pub struct Remark {
 impl Remark {
     /// A fact about these places, if there are any.
     pub fn about(text: &str, locations: Vec<String>) -> Option<Self> {
-        (!locations.is_empty()).then(|| Self { text: text.into(), count: locations.len() as u64, locations })
+        (!locations.is_empty()).then(|| Self {
+            text: text.into(),
+            count: locations.len() as u64,
+            locations,
+        })
     }
 }
 
@@ -237,25 +249,38 @@ impl Finding {
     /// For a finding that was made from one case, and stands for several.
     pub(crate) fn seen_in(mut self, count: u64) -> Self {
         self.count = count;
-        self.remarks.iter_mut().for_each(|remark| remark.count = count);
+        self.remarks
+            .iter_mut()
+            .for_each(|remark| remark.count = count);
         self
     }
 }
 
 impl Report {
     pub(crate) fn new(runs: Vec<Run>) -> Self {
-        let outcome = if runs.iter().flat_map(|run| &run.findings).any(|finding| finding.fails) {
+        let outcome = if runs
+            .iter()
+            .flat_map(|run| &run.findings)
+            .any(|finding| finding.fails)
+        {
             Outcome::Findings
         } else if runs.iter().all(|run| run.complete) {
             Outcome::Clean
         } else {
             Outcome::Incomplete
         };
-        Self { format: FORMAT, outcome, runs, information: Vec::new() }
+        Self {
+            format: FORMAT,
+            outcome,
+            runs,
+            information: Vec::new(),
+        }
     }
 
     fn findings(&self) -> impl Iterator<Item = (&Run, &Finding)> {
-        self.runs.iter().flat_map(|run| run.findings.iter().map(move |finding| (run, finding)))
+        self.runs
+            .iter()
+            .flat_map(|run| run.findings.iter().map(move |finding| (run, finding)))
     }
 }
 
@@ -279,7 +304,11 @@ impl Run {
 
     /// A run that could not start.
     pub(crate) fn not_ready(suite: &str, subject: &str, version: &str, reason: String) -> Self {
-        Self { complete: false, incomplete: vec![reason], ..Self::new(suite, subject, version, None) }
+        Self {
+            complete: false,
+            incomplete: vec![reason],
+            ..Self::new(suite, subject, version, None)
+        }
     }
 
     /// Takes the result of the work that has filled the run in. What this machine lacks makes it incomplete.
@@ -292,7 +321,11 @@ impl Run {
             Err(error) if error.is_not_ready() => self.incomplete.push(error.to_string()),
             work => work?,
         }
-        Ok(Self { complete: self.incomplete.is_empty(), seconds: Self::seconds_since(started), ..self })
+        Ok(Self {
+            complete: self.incomplete.is_empty(),
+            seconds: Self::seconds_since(started),
+            ..self
+        })
     }
 
     pub(crate) fn seconds_since(start: std::time::Instant) -> f64 {

@@ -51,12 +51,24 @@ pub struct Line {
 
 impl Line {
     pub fn new(text: impl Into<String>) -> Self {
-        Self { text: text.into(), label: None }
+        Self {
+            text: text.into(),
+            label: None,
+        }
     }
 }
 
 impl Picture {
-    pub fn table<const N: usize>(heading: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> Self {
-        Self::Table { rows: [heading.map(String::from)].into_iter().chain(rows).map(Vec::from).collect() }
+    pub fn table<const N: usize>(
+        heading: [&str; N],
+        rows: impl IntoIterator<Item = [String; N]>,
+    ) -> Self {
+        Self::Table {
+            rows: [heading.map(String::from)]
+                .into_iter()
+                .chain(rows)
+                .map(Vec::from)
+                .collect(),
+        }
     }
 }

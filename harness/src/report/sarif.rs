@@ -11,7 +11,11 @@ use super::words::one_line;
 use super::{Context, Report, human};
 use crate::files::digest;
 
-const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'-').remove(b'_');
+const IN_PATH: &AsciiSet = &NON_ALPHANUMERIC
+    .remove(b'/')
+    .remove(b'.')
+    .remove(b'-')
+    .remove(b'_');
 
 /// Brackets would make links, and braces would be taken for arguments.
 fn message(text: &str) -> Value {
@@ -20,18 +24,26 @@ fn message(text: &str) -> Value {
 
 fn uri(path: &Path) -> String {
     let scheme = if path.is_absolute() { "file://" } else { "" };
-    format!("{scheme}{}", percent_encode(path.as_os_str().as_encoded_bytes(), IN_PATH))
+    format!(
+        "{scheme}{}",
+        percent_encode(path.as_os_str().as_encoded_bytes(), IN_PATH)
+    )
 }
 
 fn result(located @ (run, finding): Located, context: &Context) -> Value {
     let mut places = Vec::from_iter(&finding.locations);
     places.sort();
     places.dedup();
-    let identity = json!([run.suite, run.subject, finding.key(), places.first().filter(|_| run.seed.is_none())]);
-    let mut location =
-        json!({"logicalLocations": Vec::from_iter(places.iter().map(|place| json!({"fullyQualifiedName": place})))});
+    let identity = json!([
+        run.suite,
+        run.subject,
+        finding.key(),
+        places.first().filter(|_| run.seed.is_none())
+    ]);
+    let mut location = json!({"logicalLocations": Vec::from_iter(places.iter().map(|place| json!({"fullyQualifiedName": place})))});
     if let Some(file) = &finding.replay {
-        location["physicalLocation"] = json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": 1}});
+        location["physicalLocation"] =
+            json!({"artifactLocation": {"uri": uri(file)}, "region": {"startLine": 1}});
     }
     let mut result = json!({
         "ruleId": finding.rule,
@@ -46,18 +58,25 @@ fn result(located @ (run, finding): Located, context: &Context) -> Value {
         },
     });
     if !finding.fails {
-        result["suppressions"] =
-            json!([{"kind": "external", "justification": finding.reason.as_deref().unwrap_or("it is known")}]);
+        result["suppressions"] = json!([{"kind": "external", "justification": finding.reason.as_deref().unwrap_or("it is known")}]);
     }
     if let Some(baseline) = context.baseline {
-        result["baselineState"] = if is_in(baseline, located) { "unchanged" } else { "new" }.into();
+        result["baselineState"] = if is_in(baseline, located) {
+            "unchanged"
+        } else {
+            "new"
+        }
+        .into();
     }
     result
 }
 
 pub fn render(report: &Report, context: &Context) -> String {
-    let broken =
-        BTreeMap::from_iter(report.findings().map(|(run, one)| (&one.rule, (context.rule)(&run.suite, &one.rule))));
+    let broken = BTreeMap::from_iter(
+        report
+            .findings()
+            .map(|(run, one)| (&one.rule, (context.rule)(&run.suite, &one.rule))),
+    );
     let rules = broken.into_iter().map(|(name, rule)| match rule {
         None => json!({"id": name}),
         Some(rule) => json!({

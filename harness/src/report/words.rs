@@ -34,10 +34,21 @@ pub fn spread(finding: &Finding, run: &Run) -> Vec<String> {
         (count, Some(_)) => vec![format!(
             "seen in {}: {}",
             counted(count, "case"),
-            finding.remarks.iter().map(part).collect::<Vec<_>>().join(", ")
+            finding
+                .remarks
+                .iter()
+                .map(part)
+                .collect::<Vec<_>>()
+                .join(", ")
         )],
         (_, None) => {
-            let listed = |remark: &Remark| format!("affected, where {}: {}", part(remark), places(&remark.locations));
+            let listed = |remark: &Remark| {
+                format!(
+                    "affected, where {}: {}",
+                    part(remark),
+                    places(&remark.locations)
+                )
+            };
             finding.remarks.iter().map(listed).collect()
         }
     }
@@ -48,15 +59,26 @@ pub fn places(locations: &[String]) -> String {
 }
 
 pub fn first_of(items: &[String], count: usize) -> String {
-    let shown: Vec<String> = items.iter().take(count).map(|item| one_line(item)).collect();
+    let shown: Vec<String> = items
+        .iter()
+        .take(count)
+        .map(|item| one_line(item))
+        .collect();
     match items.len() - shown.len() {
         0 => shown.join(", "),
-        more => format!("{} and {more} more, which --format json lists", shown.join(", ")),
+        more => format!(
+            "{} and {more} more, which --format json lists",
+            shown.join(", ")
+        ),
     }
 }
 
 pub fn counted(count: u64, noun: &str) -> String {
-    format!("{} {noun}{}", HumanCount(count), if count == 1 { "" } else { "s" })
+    format!(
+        "{} {noun}{}",
+        HumanCount(count),
+        if count == 1 { "" } else { "s" }
+    )
 }
 
 /// With no separator, as in source code.
@@ -68,28 +90,47 @@ pub fn bytes(count: impl Into<i128>) -> String {
 /// What saved cases call this variant of an enum.
 pub fn variant_name(value: &impl serde::Serialize) -> String {
     let json = serde_json::json!(value);
-    json.as_str().or_else(|| json.as_object()?.keys().next().map(String::as_str)).unwrap_or_default().into()
+    json.as_str()
+        .or_else(|| json.as_object()?.keys().next().map(String::as_str))
+        .unwrap_or_default()
+        .into()
 }
 
 pub fn known_as(finding: &Finding) -> String {
-    finding.defect.as_ref().map_or("known".to_owned(), |name| format!("known defect `{name}`"))
+    finding
+        .defect
+        .as_ref()
+        .map_or("known".to_owned(), |name| format!("known defect `{name}`"))
 }
 
 /// The rule, and what tells the finding from others of it.
 pub fn label(finding: &Finding) -> String {
-    format!("{}: {}", finding.rule, finding.defect.as_ref().unwrap_or(&finding.cause))
+    format!(
+        "{}: {}",
+        finding.rule,
+        finding.defect.as_ref().unwrap_or(&finding.cause)
+    )
 }
 
 /// Why a finding is known.
 pub fn excuse(finding: &Finding) -> Option<String> {
-    finding.reason.as_ref().map(|reason| format!("{}: {reason}", known_as(finding)))
+    finding
+        .reason
+        .as_ref()
+        .map(|reason| format!("{}: {reason}", known_as(finding)))
 }
 
 /// What a report comes to, in one line.
 pub fn verdict(report: &Report) -> String {
-    let (failing, all) =
-        (report.findings().filter(|(_, one)| one.fails).count() as u64, report.findings().count() as u64);
-    let tolerated = if all > failing { format!(", {} known", all - failing) } else { String::new() };
+    let (failing, all) = (
+        report.findings().filter(|(_, one)| one.fails).count() as u64,
+        report.findings().count() as u64,
+    );
+    let tolerated = if all > failing {
+        format!(", {} known", all - failing)
+    } else {
+        String::new()
+    };
     match report.outcome {
         Outcome::Clean => format!("ok: nothing new{tolerated}"),
         Outcome::Findings => format!("failed: {}{tolerated}", counted(failing, "finding")),

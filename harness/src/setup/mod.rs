@@ -10,6 +10,8 @@ mod workshop;
 pub use adapter::{ADAPTER, WIRE, write_sources};
 pub use builtin::{Builtin, Equipment, Origin, Recipe, Release};
 pub use debian::DebianSuite;
-pub use selection::{Selected, defaults, knows, name_in, on_request, select, select_each, subject_names};
+pub use selection::{
+    Selected, defaults, knows, name_in, on_request, select, select_each, subject_names,
+};
 pub use tools::{find_file, find_program, run};
 pub use workshop::{Stamp, Workshop, cache_folder};

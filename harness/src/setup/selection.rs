@@ -27,7 +27,10 @@ pub fn name_in(spec: &str) -> &str {
 }
 
 pub fn subject_names<S: Suite>() -> Vec<&'static str> {
-    [REFERENCE].into_iter().chain(S::builtins().iter().map(|builtin| builtin.name)).collect()
+    [REFERENCE]
+        .into_iter()
+        .chain(S::builtins().iter().map(|builtin| builtin.name))
+        .collect()
 }
 
 /// Whether a spec could mean a subject of this suite.
@@ -37,12 +40,17 @@ pub fn knows<S: Suite>(spec: &str) -> bool {
 
 /// The subjects that are tested when none is named.
 pub fn defaults<S: Suite>() -> Vec<Selected<S>> {
-    [Selected::Reference].into_iter().chain(releases_of_all().filter(|one| !one.is_on_request())).collect()
+    [Selected::Reference]
+        .into_iter()
+        .chain(releases_of_all().filter(|one| !one.is_on_request()))
+        .collect()
 }
 
 /// The releases that are tested only when named.
 pub fn on_request<S: Suite>() -> Vec<Selected<S>> {
-    releases_of_all::<S>().filter(Selected::is_on_request).collect()
+    releases_of_all::<S>()
+        .filter(Selected::is_on_request)
+        .collect()
 }
 
 fn releases_of_all<S: Suite>() -> impl Iterator<Item = Selected<S>> {
@@ -51,21 +59,33 @@ fn releases_of_all<S: Suite>() -> impl Iterator<Item = Selected<S>> {
 
 fn releases<S: Suite>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Selected<S>> {
     builtin.releases.iter().map(move |release| {
-        let supplied = |file| fs::canonicalize(Path::new(&std::env::var_os(SOURCES)?).join(file)).ok();
-        let found = if let Release::Supplied(file) = release { supplied(file) } else { None };
-        found.map_or(Selected::Release(builtin, release), |path| Selected::OwnBuild(builtin, path))
+        let supplied =
+            |file| fs::canonicalize(Path::new(&std::env::var_os(SOURCES)?).join(file)).ok();
+        let found = if let Release::Supplied(file) = release {
+            supplied(file)
+        } else {
+            None
+        };
+        found.map_or(Selected::Release(builtin, release), |path| {
+            Selected::OwnBuild(builtin, path)
+        })
     })
 }
 
 /// Whether `wanted` is a version or its first parts, as `0.11` is of `0.11.0`.
 fn is_version(wanted: &str, version: &str) -> bool {
-    version.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+    version
+        .strip_prefix(wanted)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
 }
 
 pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
     if let Some(command) = spec.strip_prefix(EXEC) {
         return if let Some(reason) = S::NO_EXEC {
-            Err(Error::new(format!("suite {} takes no `exec:` subject: {reason}", S::NAME)))
+            Err(Error::new(format!(
+                "suite {} takes no `exec:` subject: {reason}",
+                S::NAME
+            )))
         } else if command.trim().is_empty() {
             Err(Error::new("`exec:` needs a command after it"))
         } else {
@@ -76,7 +96,9 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
     let Some(builtin) = S::builtins().iter().find(|builtin| builtin.name == name) else {
         return match (name, spec) {
             (_, REFERENCE) => Ok(vec![Selected::Reference]),
-            (REFERENCE, _) => Err(Error::new("`reference` is the model's own, and takes no version or path")),
+            (REFERENCE, _) => Err(Error::new(
+                "`reference` is the model's own, and takes no version or path",
+            )),
             _ => Err(Error::new(format!(
                 "unknown subject `{name}`; suite {} has {}, or use exec:COMMAND",
                 S::NAME,
@@ -85,18 +107,22 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
         };
     };
     match spec[name.len()..].split_at_checked(1) {
-        None => Ok(releases(builtin).filter(|one| !matches!(one, Selected::Release(_, Release::Sid))).collect()),
+        None => Ok(releases(builtin)
+            .filter(|one| !matches!(one, Selected::Release(_, Release::Sid)))
+            .collect()),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
         Some((_, path)) => {
             let recipe = builtin.recipe.as_ref();
-            let recipe =
-                recipe.ok_or_else(|| Error::new(format!("`{name}` is part of understudy, and takes no path")))?;
+            let recipe = recipe.ok_or_else(|| {
+                Error::new(format!("`{name}` is part of understudy, and takes no path"))
+            })?;
             // A shell does not expand the tilde after `NAME=` in an argument.
             let path = path
                 .strip_prefix("~/")
                 .zip(dirs::home_dir())
                 .map_or_else(|| path.into(), |(rest, home)| home.join(rest));
-            let path = fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", recipe.own_build))?;
+            let path = fs::canonicalize(&path)
+                .context(format_args!("`{spec}` must name {}", recipe.own_build))?;
             Ok(vec![Selected::OwnBuild(builtin, path)])
         }
     }
@@ -105,19 +131,34 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
 /// What some specs select, each once. No spec means the default, if there is one.
 pub fn select_each<S: Suite>(specs: &[String], default: Option<&str>) -> Result<Vec<Selected<S>>> {
     let (mut selected, mut seen) = (Vec::new(), std::collections::HashSet::new());
-    for spec in specs.iter().map(String::as_str).chain(default.filter(|_| specs.is_empty())) {
-        selected.extend(select::<S>(spec)?.into_iter().filter(|one| seen.insert(one.spec())));
+    for spec in specs
+        .iter()
+        .map(String::as_str)
+        .chain(default.filter(|_| specs.is_empty()))
+    {
+        selected.extend(
+            select::<S>(spec)?
+                .into_iter()
+                .filter(|one| seen.insert(one.spec())),
+        );
     }
     Ok(selected)
 }
 
 fn release<S: Suite>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
     let is_wanted = |one: &Selected<S>| {
-        is_version(wanted, &one.version()) || one.debian_suite().is_some_and(|suite| wanted == suite.name())
+        is_version(wanted, &one.version())
+            || one
+                .debian_suite()
+                .is_some_and(|suite| wanted == suite.name())
     };
     releases(builtin).find(is_wanted).ok_or_else(|| {
         let known: Vec<String> = releases(builtin).map(|one| one.spec()).collect();
-        Error::new(format!("unknown version `{wanted}` of {}; there are {}", builtin.name, known.join(", ")))
+        Error::new(format!(
+            "unknown version `{wanted}` of {}; there are {}",
+            builtin.name,
+            known.join(", ")
+        ))
     })
 }
 
@@ -131,13 +172,16 @@ impl<S: Suite> Selected<S> {
 
     pub fn version(&self) -> String {
         match self {
-            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Supplied(_)) => String::new(),
-            Self::Release(_, Release::Linked(version, _) | Release::Pinned(version, _) | Release::Crate(version)) => {
-                (*version).to_owned()
+            Self::Reference | Self::Exec(_) | Self::Release(_, Release::Supplied(_)) => {
+                String::new()
             }
-            Self::Release(_, Release::Sid) => {
-                self.stamp().map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version)
-            }
+            Self::Release(
+                _,
+                Release::Linked(version, _) | Release::Pinned(version, _) | Release::Crate(version),
+            ) => (*version).to_owned(),
+            Self::Release(_, Release::Sid) => self
+                .stamp()
+                .map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version),
             Self::OwnBuild(_, path) => path.display().to_string(),
         }
     }
@@ -147,7 +191,9 @@ impl<S: Suite> Selected<S> {
         match self {
             Self::Reference => REFERENCE.to_owned(),
             Self::Exec(command) => format!("{EXEC}{command}"),
-            Self::Release(builtin, Release::Sid) => format!("{}@{}", builtin.name, DebianSuite::Sid.name()),
+            Self::Release(builtin, Release::Sid) => {
+                format!("{}@{}", builtin.name, DebianSuite::Sid.name())
+            }
             Self::Release(builtin, ..) if self.version().is_empty() => builtin.name.to_owned(),
             Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.version()),
             Self::OwnBuild(builtin, path) => format!("{}={}", builtin.name, path.display()),
@@ -168,13 +214,19 @@ impl<S: Suite> Selected<S> {
             Self::Reference | Self::Exec(_) => return None,
             Self::Release(builtin, Release::Crate(version)) => (builtin, (*version).to_owned()),
             Self::Release(builtin, _) => (builtin, self.debian_suite()?.name().to_owned()),
-            Self::OwnBuild(builtin, path) => {
-                (builtin, format!("own-{:016x}", digest(path.as_os_str().as_encoded_bytes())))
-            }
+            Self::OwnBuild(builtin, path) => (
+                builtin,
+                format!("own-{:016x}", digest(path.as_os_str().as_encoded_bytes())),
+            ),
         };
         let recipe = builtin.recipe.as_ref()?;
         let glue = digest(recipe.glue.concat().as_bytes());
-        Some((recipe, cache_folder().join("subjects").join(format!("{}-{place}-{glue:016x}", builtin.name))))
+        Some((
+            recipe,
+            cache_folder()
+                .join("subjects")
+                .join(format!("{}-{place}-{glue:016x}", builtin.name)),
+        ))
     }
 
     fn stamp(&self) -> Option<Stamp> {
@@ -187,7 +239,9 @@ impl<S: Suite> Selected<S> {
 
     pub fn is_ready(&self) -> bool {
         match self {
-            Self::Release(_, Release::Pinned(..) | Release::Crate(_) | Release::Sid) => self.stamp().is_some(),
+            Self::Release(_, Release::Pinned(..) | Release::Crate(_) | Release::Sid) => {
+                self.stamp().is_some()
+            }
             Self::Release(_, Release::Supplied(_)) => false,
             _ => true,
         }
@@ -197,7 +251,10 @@ impl<S: Suite> Selected<S> {
     pub fn remedy(&self) -> String {
         match self {
             Self::Release(builtin, Release::Supplied(file)) => {
-                format!("give {}=PATH, or set {SOURCES} to a folder that has {file}", builtin.name)
+                format!(
+                    "give {}=PATH, or set {SOURCES} to a folder that has {file}",
+                    builtin.name
+                )
             }
             _ => format!("run `understudy setup {}`", quoted(&self.spec())),
         }
@@ -210,10 +267,18 @@ impl<S: Suite> Selected<S> {
     /// The subject if it is set up, and otherwise the incomplete run that says what this machine lacks.
     /// A user's own build is brought up to date first.
     pub fn open(&self) -> Result<Result<Subject<S>, Box<Run>>> {
-        match if self.is_ready() { self.set_up(None) } else { Err(self.missing()) } {
-            Err(error) if error.is_not_ready() => {
-                Ok(Err(Run::not_ready(S::NAME, &self.name(), &self.version(), error.to_string()).into()))
-            }
+        match if self.is_ready() {
+            self.set_up(None)
+        } else {
+            Err(self.missing())
+        } {
+            Err(error) if error.is_not_ready() => Ok(Err(Run::not_ready(
+                S::NAME,
+                &self.name(),
+                &self.version(),
+                error.to_string(),
+            )
+            .into())),
             opened => opened.map(Ok),
         }
     }
@@ -226,13 +291,18 @@ impl<S: Suite> Selected<S> {
     /// The subject, fetched and built if it is not in the cache.
     pub fn set_up(&self, mirror: Option<&str>) -> Result<Subject<S>> {
         let subject = match (self, self.recipe()) {
-            (Self::Exec(command), _) => Subject::driven("", Driver::Adapter(Adapter::exec(command))),
+            (Self::Exec(command), _) => {
+                Subject::driven("", Driver::Adapter(Adapter::exec(command)))
+            }
             (Self::Release(_, Release::Linked(_, open)), _) => open(),
             (Self::Release(_, Release::Supplied(_)), _) => return Err(self.missing()),
             (_, None) => Subject::pure(REFERENCE, S::reference),
             (_, Some((recipe, folder))) => {
-                let sources =
-                    if let Self::OwnBuild(_, path) = self { fingerprint(path, recipe.source_extensions)? } else { 0 };
+                let sources = if let Self::OwnBuild(_, path) = self {
+                    fingerprint(path, recipe.source_extensions)?
+                } else {
+                    0
+                };
                 let current = || Stamp::read(&folder).filter(|stamp| stamp.sources == sources);
                 let stamp = match current() {
                     Some(stamp) => stamp,
@@ -240,7 +310,11 @@ impl<S: Suite> Selected<S> {
                         let workshop = Workshop::enter(mirror)?;
                         // Another process may have built it while this one waited for the lock.
                         current().map_or_else(
-                            || workshop.produce(&folder, sources, |out| self.build(recipe, &workshop, out)),
+                            || {
+                                workshop.produce(&folder, sources, |out| {
+                                    self.build(recipe, &workshop, out)
+                                })
+                            },
                             Ok,
                         )?
                     }
@@ -248,17 +322,29 @@ impl<S: Suite> Selected<S> {
                 (recipe.open)(&folder, &stamp.version)?
             }
         };
-        Ok(Subject { name: self.name(), version: self.version(), spec: Some(self.spec()), ..subject })
+        Ok(Subject {
+            name: self.name(),
+            version: self.version(),
+            spec: Some(self.spec()),
+            ..subject
+        })
     }
 
     fn build(&self, recipe: &Recipe<S>, workshop: &Workshop, out: &Path) -> Result<String> {
         eprintln!("building {}", self.spec());
         let source = match self {
             Self::OwnBuild(_, path) => path.clone(),
-            Self::Release(builtin, Release::Crate(version)) => workshop.crate_source(builtin.name, version)?,
+            Self::Release(builtin, Release::Crate(version)) => {
+                workshop.crate_source(builtin.name, version)?
+            }
             _ => PathBuf::new(),
         };
-        let version = (recipe.build)(workshop, self.debian_suite().map_or(Origin::Path(&source), Origin::Debian), out)?;
+        let version = (recipe.build)(
+            workshop,
+            self.debian_suite()
+                .map_or(Origin::Path(&source), Origin::Debian),
+            out,
+        )?;
         match self {
             Self::Release(builtin, Release::Pinned(pinned, suite)) if *pinned != version => {
                 Err(Error::not_ready(format!(
@@ -277,13 +363,20 @@ impl<S: Suite> Selected<S> {
 fn fingerprint(path: &Path, extensions: &[&str]) -> Result<u64> {
     let is_source = |entry: &walkdir::DirEntry| {
         entry.depth() == 0
-            || entry.path().extension().is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
+            || entry
+                .path()
+                .extension()
+                .is_some_and(|found| extensions.iter().any(|wanted| found == *wanted))
     };
     let is_kept = |entry: &walkdir::DirEntry| {
         entry.depth() == 0 || !(entry.file_name() == ".git" || entry.file_name() == "target")
     };
     let mut digests = Vec::new();
-    for entry in walkdir::WalkDir::new(path).sort_by_file_name().into_iter().filter_entry(is_kept) {
+    for entry in walkdir::WalkDir::new(path)
+        .sort_by_file_name()
+        .into_iter()
+        .filter_entry(is_kept)
+    {
         let entry = entry.in_file(path)?;
         if is_source(&entry) && entry.path().is_file() {
             digests.extend(digest(&fs::read(entry.path()).in_file(entry.path())?).to_le_bytes());

@@ -10,10 +10,17 @@ const LINES_SHOWN: usize = 15;
 
 /// Finds the newest recent `NAME-VERSION`, as Debian names its LLVM tools, or else `NAME`.
 pub fn find_program(name: &str, debian_package: &str) -> Result<PathBuf> {
-    let mut names = (16..40).rev().map(|version| format!("{name}-{version}")).chain([name.to_owned()]);
+    let mut names = (16..40)
+        .rev()
+        .map(|version| format!("{name}-{version}"))
+        .chain([name.to_owned()]);
     names
         .find_map(|name| which::which(name).ok())
-        .ok_or_else(|| Error::not_ready(format!("`{name}` is missing; on Debian, install {debian_package}")))
+        .ok_or_else(|| {
+            Error::not_ready(format!(
+                "`{name}` is missing; on Debian, install {debian_package}"
+            ))
+        })
 }
 
 /// Runs a program to its end, and returns its standard output.
@@ -37,7 +44,11 @@ pub fn run(command: &mut Command) -> Result<String> {
 
 /// The path itself if it is a file, and otherwise the first file of this name under it.
 pub fn find_file(path: &Path, name: &str) -> Option<PathBuf> {
-    let mut files = walkdir::WalkDir::new(path).sort_by_file_name().into_iter().flatten();
-    let found = files.find(|file| (file.depth() == 0 || file.file_name() == name) && file.path().is_file());
+    let mut files = walkdir::WalkDir::new(path)
+        .sort_by_file_name()
+        .into_iter()
+        .flatten();
+    let found =
+        files.find(|file| (file.depth() == 0 || file.file_name() == name) && file.path().is_file());
     found.map(walkdir::DirEntry::into_path)
 }

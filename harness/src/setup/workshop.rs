@@ -8,9 +8,12 @@ use serde::{Deserialize, Serialize};
 use crate::error::{Context, Result};
 
 pub fn cache_folder() -> PathBuf {
-    let chosen = std::env::var_os("UNDERSTUDY_CACHE").filter(|path| !path.is_empty()).map(PathBuf::from);
-    let folder =
-        chosen.or_else(|| Some(dirs::cache_dir()?.join("understudy"))).unwrap_or_else(|| ".understudy-cache".into());
+    let chosen = std::env::var_os("UNDERSTUDY_CACHE")
+        .filter(|path| !path.is_empty())
+        .map(PathBuf::from);
+    let folder = chosen
+        .or_else(|| Some(dirs::cache_dir()?.join("understudy")))
+        .unwrap_or_else(|| ".understudy-cache".into());
     std::path::absolute(&folder).unwrap_or(folder)
 }
 
@@ -47,21 +50,30 @@ impl Workshop {
         let lock = fs::create_dir_all(&cache)
             .and_then(|()| File::create(cache.join("lock")))
             .and_then(|file| file.lock().map(|()| file));
-        let lock = lock
-            .context(format_args!("cannot use the cache {}; choose another with UNDERSTUDY_CACHE", cache.display()))?;
+        let lock = lock.context(format_args!(
+            "cannot use the cache {}; choose another with UNDERSTUDY_CACHE",
+            cache.display()
+        ))?;
         // Whatever is here was left by a build that was killed.
         let _ = fs::remove_dir_all(cache.join("scratch"));
         let mirror = mirror
             .map(String::from)
             .or_else(|| std::env::var("UNDERSTUDY_MIRROR").ok())
             .filter(|mirror| !mirror.is_empty());
-        Ok(Self { cache, mirror, updated: Default::default(), _lock: lock })
+        Ok(Self {
+            cache,
+            mirror,
+            updated: Default::default(),
+            _lock: lock,
+        })
     }
 
     /// An empty folder that is removed when dropped.
     pub(crate) fn scratch(&self) -> Result<tempfile::TempDir> {
         let parent = self.cache.join("scratch");
-        fs::create_dir_all(&parent).and_then(|()| tempfile::tempdir_in(&parent)).in_file(&parent)
+        fs::create_dir_all(&parent)
+            .and_then(|()| tempfile::tempdir_in(&parent))
+            .in_file(&parent)
     }
 
     /// Fills a new folder, and moves it into place. `fill` returns the version.
@@ -74,10 +86,19 @@ impl Workshop {
         let scratch = self.scratch()?;
         let (new, old) = (scratch.path().join("new"), scratch.path().join("old"));
         fs::create_dir(&new).in_file(&new)?;
-        let stamp = Stamp { version: fill(&new)?, sources };
-        fs::write(new.join(Stamp::FILE), serde_json::to_vec(&stamp).in_file(&new)?).in_file(&new)?;
+        let stamp = Stamp {
+            version: fill(&new)?,
+            sources,
+        };
+        fs::write(
+            new.join(Stamp::FILE),
+            serde_json::to_vec(&stamp).in_file(&new)?,
+        )
+        .in_file(&new)?;
         let _ = fs::rename(folder, old);
-        fs::create_dir_all(folder.parent().unwrap_or(folder)).and_then(|()| fs::rename(new, folder)).in_file(folder)?;
+        fs::create_dir_all(folder.parent().unwrap_or(folder))
+            .and_then(|()| fs::rename(new, folder))
+            .in_file(folder)?;
         Ok(stamp)
     }
 }

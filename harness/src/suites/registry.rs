@@ -25,7 +25,13 @@ pub trait AnySuite: Sync {
     /// The releases that are tested only when asked for.
     fn on_request(&self) -> Vec<Box<dyn AnySubject>>;
     /// Runs a saved case on the subjects of `spec`, or on the one that it came from.
-    fn replay(&self, settings: &Settings, saved: &SavedCase, path: &Path, spec: Option<&str>) -> Result<Vec<Run>>;
+    fn replay(
+        &self,
+        settings: &Settings,
+        saved: &SavedCase,
+        path: &Path,
+        spec: Option<&str>,
+    ) -> Result<Vec<Run>>;
 }
 
 pub trait AnySubject {
@@ -66,11 +72,17 @@ impl<S: Suite + Sync> AnySuite for S {
     }
 
     fn own_subjects(&self) -> Vec<(String, &'static str)> {
-        let builds = S::builtins()
-            .iter()
-            .filter_map(|builtin| Some((format!("{}=PATH", builtin.name), builtin.recipe.as_ref()?.own_build)));
+        let builds = S::builtins().iter().filter_map(|builtin| {
+            Some((
+                format!("{}=PATH", builtin.name),
+                builtin.recipe.as_ref()?.own_build,
+            ))
+        });
         let other = match S::NO_EXEC {
-            None => ("exec:COMMAND".into(), "a program that answers lines of JSON"),
+            None => (
+                "exec:COMMAND".into(),
+                "a program that answers lines of JSON",
+            ),
             Some(_) => ("a closure".into(), "in a Rust test"),
         };
         builds.chain([other]).collect()
@@ -96,8 +108,17 @@ impl<S: Suite + Sync> AnySuite for S {
         erased(setup::on_request::<S>())
     }
 
-    fn replay(&self, settings: &Settings, saved: &SavedCase, path: &Path, spec: Option<&str>) -> Result<Vec<Run>> {
-        let own_answer = saved.case::<S>(path).ok().and_then(|case| S::own_answer(&case));
+    fn replay(
+        &self,
+        settings: &Settings,
+        saved: &SavedCase,
+        path: &Path,
+        spec: Option<&str>,
+    ) -> Result<Vec<Run>> {
+        let own_answer = saved
+            .case::<S>(path)
+            .ok()
+            .and_then(|case| S::own_answer(&case));
         if let Some(subject) = own_answer.filter(|_| spec.is_none()) {
             return Ok(vec![settings.replay(&subject, saved, path)?]);
         }
@@ -109,7 +130,10 @@ impl<S: Suite + Sync> AnySuite for S {
             ))
         })?;
         let selected = setup::select::<S>(spec)?;
-        selected.iter().map(|one| one.run(|subject| settings.replay(&subject, saved, path))).collect()
+        selected
+            .iter()
+            .map(|one| one.run(|subject| settings.replay(&subject, saved, path)))
+            .collect()
     }
 }
 
@@ -131,7 +155,8 @@ impl<S: Suite> AnySubject for Selected<S> {
     }
 
     fn set_up(&self, mirror: Option<&str>) -> Result<String> {
-        self.set_up(mirror).map(|subject| Run::title_of(&subject.name, &subject.version))
+        self.set_up(mirror)
+            .map(|subject| Run::title_of(&subject.name, &subject.version))
     }
 
     fn search(&self, settings: &Settings) -> Result<Run> {
@@ -140,7 +165,9 @@ impl<S: Suite> AnySubject for Selected<S> {
 
     #[cfg(feature = "fuzz")]
     fn target(&self) -> Result<Result<std::sync::Arc<dyn Target>, Box<Run>>> {
-        Ok(self.open()?.map(|subject| std::sync::Arc::new(subject) as _))
+        Ok(self
+            .open()?
+            .map(|subject| std::sync::Arc::new(subject) as _))
     }
 
     #[cfg(feature = "fuzz")]

@@ -12,22 +12,48 @@ use crate::sandbox::{Sandbox, fixture};
 #[test]
 fn the_kernels_own_selftests() {
     let (sandbox, folder) = (Sandbox::new(), "tools/testing/selftests");
-    let source = Workshop::enter(None).unwrap().debian_source(DebianSuite::Bookworm, "linux", folder).unwrap();
+    let source = Workshop::enter(None)
+        .unwrap()
+        .debian_source(DebianSuite::Bookworm, "linux", folder)
+        .unwrap();
     for (name, count, failing) in [
         ("test_core", 12, &["test_cgcore_lesser_ns_open"][..]),
-        ("test_freezer", 10, &["test_cgfreezer_ptrace", "test_cgfreezer_stopped", "test_cgfreezer_ptraced"]),
+        (
+            "test_freezer",
+            10,
+            &[
+                "test_cgfreezer_ptrace",
+                "test_cgfreezer_stopped",
+                "test_cgfreezer_ptraced",
+            ],
+        ),
         ("test_kill", 3, &[]),
     ] {
         let mut cc = Command::new("cc");
-        cc.args(["-w", "-pthread", &format!("{name}.c"), "cgroup_util.c", "-o"]).arg(sandbox.path(name));
+        cc.args([
+            "-w",
+            "-pthread",
+            &format!("{name}.c"),
+            "cgroup_util.c",
+            "-o",
+        ])
+        .arg(sandbox.path(name));
         run(cc.current_dir(source.root.join(folder).join("cgroup"))).unwrap();
-        let said = sandbox.run(&["cgroup", "run", "--", &format!("./{name}")]).stdout;
+        let said = sandbox
+            .run(&["cgroup", "run", "--", &format!("./{name}")])
+            .stdout;
         let with = |start: &str| {
             Vec::from_iter(
-                said.lines().filter(|line| line.starts_with(start)).filter_map(|line| line.rsplit(' ').next()),
+                said.lines()
+                    .filter(|line| line.starts_with(start))
+                    .filter_map(|line| line.rsplit(' ').next()),
             )
         };
-        assert_eq!((with("not ok "), with("ok ").len()), (failing.into(), count - failing.len()), "{said}");
+        assert_eq!(
+            (with("not ok "), with("ok ").len()),
+            (failing.into(), count - failing.len()),
+            "{said}"
+        );
         assert!(!said.contains("SKIP"), "{said}");
     }
 }
@@ -36,31 +62,62 @@ fn the_kernels_own_selftests() {
 fn cgroup_tools() {
     let script = "cgcreate -g memory,pids:job && cgset -r memory.max=1G job && cgget -nv -r memory.max job &&
         cgexec -g memory:job grep job /proc/self/cgroup | grep -c . && cgdelete -g memory,pids:job && lscgroup | grep -c job";
-    let output = cgroup::Command::new("sh").args(["-c", script]).output().unwrap();
-    assert_eq!(String::from_utf8_lossy(&output.stdout), "1073741824\n1\n0\n", "{output:?}");
+    let output = cgroup::Command::new("sh")
+        .args(["-c", script])
+        .output()
+        .unwrap();
+    assert_eq!(
+        String::from_utf8_lossy(&output.stdout),
+        "1073741824\n1\n0\n",
+        "{output:?}"
+    );
 }
 
 /// This is what cargo does with `understudy cgroup run --` as its runner.
 #[test]
 fn a_test_binary_with_the_cgroups_rs_crate() {
     let this = std::env::current_exe().unwrap();
-    let arguments =
-        ["cgroup", "run", "--", this.to_str().unwrap(), "--ignored", "--exact", "clients::under_the_runner"];
-    assert!(Sandbox::new().run(&arguments).exits(0).stdout.contains("1 passed"));
+    let arguments = [
+        "cgroup",
+        "run",
+        "--",
+        this.to_str().unwrap(),
+        "--ignored",
+        "--exact",
+        "clients::under_the_runner",
+    ];
+    assert!(
+        Sandbox::new()
+            .run(&arguments)
+            .exits(0)
+            .stdout
+            .contains("1 passed")
+    );
 }
 
 #[test]
 #[ignore = "the test above runs it on the simulator"]
 fn under_the_runner() {
-    assert!(rustix::fs::access("/dev/understudy", rustix::fs::Access::EXISTS).is_ok(), "this is not the simulator");
-    let job = CgroupBuilder::new("job").cpu().quota(200_000).period(100_000).done().build(hierarchies::auto()).unwrap();
+    assert!(
+        rustix::fs::access("/dev/understudy", rustix::fs::Access::EXISTS).is_ok(),
+        "this is not the simulator"
+    );
+    let job = CgroupBuilder::new("job")
+        .cpu()
+        .quota(200_000)
+        .period(100_000)
+        .done()
+        .build(hierarchies::auto())
+        .unwrap();
     let available = || std::thread::available_parallelism().unwrap().get();
     assert_eq!(available(), 4);
     let me = || CgroupPid::from(u64::from(std::process::id()));
     job.add_task_by_tgid(me()).unwrap();
     assert_eq!((available(), job.procs()), (2, vec![me()]));
     assert!(job.delete().is_err());
-    job.remove_task_by_tgid(me()).and_then(|()| job.delete()).unwrap();
+    job.remove_task_by_tgid(me())
+        .and_then(|()| job.delete())
+        .unwrap();
 }
 
 #[test]
@@ -78,8 +135,28 @@ fn a_go_program_sleeps_in_virtual_time() {
         .env("GOROOT", &go)
         .env("GOCACHE", sandbox.path("cache"));
     run(build.current_dir(sandbox.path(""))).unwrap();
-    assert_eq!(sandbox.run(&["cgroup", "run", "--cpus", "7", "--", "./cleanup"]).exits(0).stdout, "7 max\n");
-    let search =
-        ["cgroup", "explore", "--faults", "busy,eintr", "--check", "test ! -e /sys/fs/cgroup/job", "--", "./cleanup"];
-    assert!(sandbox.run(&search).exits(0).stdout.contains("whole enumeration"));
+    assert_eq!(
+        sandbox
+            .run(&["cgroup", "run", "--cpus", "7", "--", "./cleanup"])
+            .exits(0)
+            .stdout,
+        "7 max\n"
+    );
+    let search = [
+        "cgroup",
+        "explore",
+        "--faults",
+        "busy,eintr",
+        "--check",
+        "test ! -e /sys/fs/cgroup/job",
+        "--",
+        "./cleanup",
+    ];
+    assert!(
+        sandbox
+            .run(&search)
+            .exits(0)
+            .stdout
+            .contains("whole enumeration")
+    );
 }

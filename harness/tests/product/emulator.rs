@@ -34,12 +34,25 @@ impl Debugger {
     fn start(scene: &Scene) -> Self {
         let sandbox = Sandbox::new();
         let socket = sandbox.path("gdb");
-        let mut command = qemu::command(scene, &["-g", socket.to_str().unwrap()], &sandbox.path("program"));
+        let mut command = qemu::command(
+            scene,
+            &["-g", socket.to_str().unwrap()],
+            &sandbox.path("program"),
+        );
         let child = command.spawn().unwrap();
-        let connect =
-            |_| UnixStream::connect(&socket).inspect_err(|_| std::thread::sleep(Duration::from_millis(5))).ok();
-        let stream = (0..6000).find_map(connect).unwrap_or_else(|| panic!("qemu did not start on {:x?}", scene.case));
-        let mut debugger = Self { child, stream: BufReader::new(stream), cpu: scene.case.abi.cpu() };
+        let connect = |_| {
+            UnixStream::connect(&socket)
+                .inspect_err(|_| std::thread::sleep(Duration::from_millis(5)))
+                .ok()
+        };
+        let stream = (0..6000)
+            .find_map(connect)
+            .unwrap_or_else(|| panic!("qemu did not start on {:x?}", scene.case));
+        let mut debugger = Self {
+            child,
+            stream: BufReader::new(stream),
+            cpu: scene.case.abi.cpu(),
+        };
         // qemu serves single registers only to a debugger that has asked for their description.
         debugger.ask("qXfer:features:read:target.xml:0,10");
         debugger
@@ -57,7 +70,11 @@ impl Debugger {
 
     /// The integer registers with gdb's numbers for them. `None` is the program counter.
     fn numbers(&self) -> Vec<(Option<Register>, u32)> {
-        let general = |numbers: Vec<u8>| numbers.into_iter().map(|number| Some(Register::General(number)));
+        let general = |numbers: Vec<u8>| {
+            numbers
+                .into_iter()
+                .map(|number| Some(Register::General(number)))
+        };
         let in_a_row = |numbers| general(numbers).chain([None]).zip(0..).collect();
         match self.cpu {
             Cpu::I386 => in_a_row((0..8).collect()),
@@ -67,7 +84,11 @@ impl Debugger {
             Cpu::Riscv64 => general((1..32).collect()).chain([None]).zip(1..).collect(),
             _ => general((0..32).collect())
                 .zip(0..)
-                .chain([(None, 64), (Some(Register::Link), 67), (Some(Register::Count), 68)])
+                .chain([
+                    (None, 64),
+                    (Some(Register::Link), 67),
+                    (Some(Register::Count), 68),
+                ])
                 .collect(),
         }
     }
@@ -75,18 +96,30 @@ impl Debugger {
     /// Sets everything but the stack pointer, which must stay on qemu's own stack.
     fn set(&mut self, pc: u64, registers: &Registers) {
         let sp = Some(self.cpu.stack_pointer());
-        for (register, number) in self.numbers().into_iter().filter(|(register, _)| *register != sp) {
-            let bytes = &mut register.map_or(pc.into(), |register| registers[register]).to_le_bytes()
-                [..self.cpu.word_size() as usize];
+        for (register, number) in self
+            .numbers()
+            .into_iter()
+            .filter(|(register, _)| *register != sp)
+        {
+            let bytes = &mut register
+                .map_or(pc.into(), |register| registers[register])
+                .to_le_bytes()[..self.cpu.word_size() as usize];
             if self.cpu.byte_order() == ByteOrder::Big {
                 bytes.reverse();
             }
-            assert_eq!(self.ask(&format!("P{number:x}={}", hex::encode(bytes))), "OK");
+            assert_eq!(
+                self.ask(&format!("P{number:x}={}", hex::encode(bytes))),
+                "OK"
+            );
         }
     }
 
     fn get(&mut self, wanted: Option<Register>) -> u64 {
-        let (_, number) = self.numbers().into_iter().find(|(register, _)| *register == wanted).unwrap();
+        let (_, number) = self
+            .numbers()
+            .into_iter()
+            .find(|(register, _)| *register == wanted)
+            .unwrap();
         let bytes = hex::decode(self.ask(&format!("p{number:x}"))).unwrap();
         self.cpu.byte_order().number(&bytes)
     }
@@ -101,7 +134,9 @@ impl Debugger {
 fn compare(caller: &mut Caller, scene: &Scene) -> usize {
     let (mut compared, sp) = (0, scene.case.abi.cpu().stack_pointer());
     let called = caller.call(scene, 0..1, 100, |run| {
-        let Stop::Left(end) = run.stop else { panic!("{:?} in {:x?}", run.stop, scene.case) };
+        let Stop::Left(end) = run.stop else {
+            panic!("{:?} in {:x?}", run.stop, scene.case)
+        };
         let mut debugger = Debugger::start(scene);
         debugger.set(run.entry.address, run.before);
         let first_sp = debugger.get(Some(sp));
@@ -117,7 +152,12 @@ fn compare(caller: &mut Caller, scene: &Scene) -> usize {
                 }
                 Some(register) => run.after[register] as u64,
             };
-            assert_eq!(emulated, debugger.get(register), "{register:?} in {:x?}", scene.case);
+            assert_eq!(
+                emulated,
+                debugger.get(register),
+                "{register:?} in {:x?}",
+                scene.case
+            );
         }
         compared += 1;
         true
@@ -133,11 +173,18 @@ fn both_run_the_same_patches_alike_on_every_cpu() {
     for abi in Abi::ALL {
         let mut compared = 0;
         // Under BTI, qemu stops where unicorn goes on; the next test is about that.
-        let sample =
-            cases.iter().filter(|case| case.abi == *abi && !case.context.bti && case.context.allocations.is_none());
+        let sample = cases.iter().filter(|case| {
+            case.abi == *abi && !case.context.bti && case.context.allocations.is_none()
+        });
         let sample = sample.filter(|case| case.context.site_code.is_empty());
-        for case in sample.filter(|case| qemu::fits(&Scene::new(case, &Patch::default()))).step_by(12).take(14) {
-            let twin = (*abi != Abi::Riscv64).then(|| openmpi_twin::patch(case)).flatten();
+        for case in sample
+            .filter(|case| qemu::fits(&Scene::new(case, &Patch::default())))
+            .step_by(12)
+            .take(14)
+        {
+            let twin = (*abi != Abi::Riscv64)
+                .then(|| openmpi_twin::patch(case))
+                .flatten();
             for patch in [reference(case), twin].into_iter().flatten() {
                 compared += compare(&mut caller, &Scene::new(case, &patch));
             }
@@ -152,9 +199,21 @@ fn both_run_the_power10_instructions_that_unicorn_lacks_alike() {
     // pla r12, hook; pld r11, the literal; mtctr r12; bctr; the literal
     let patch = Patch::new(
         case.site,
-        ByteOrder::Little.words(&[0x0613_ffe0, 0x3980_1234, 0x0410_0000, 0xe560_0010, 0x7d89_03a6, 0x4e80_0420, 7, 9]),
+        ByteOrder::Little.words(&[
+            0x0613_ffe0,
+            0x3980_1234,
+            0x0410_0000,
+            0xe560_0010,
+            0x7d89_03a6,
+            0x4e80_0420,
+            7,
+            9,
+        ]),
     );
-    assert_eq!(compare(&mut Caller::default(), &Scene::new(&case, &patch)), 1);
+    assert_eq!(
+        compare(&mut Caller::default(), &Scene::new(&case, &patch)),
+        1
+    );
 }
 
 #[test]
@@ -163,8 +222,18 @@ fn the_oracle_refuses_exactly_the_branches_that_fault_under_bti() {
     let (br, blr, ret) = (0xd61f_0000, 0xd63f_0000, 0xd65f_0000);
     let mut caller = Caller::default();
     let mut refusals = 0;
-    for pad in aarch64::FUNCTION_PADS.into_iter().chain([bti_j, plain_bti, nop]) {
-        for (branch, register) in [(br, 15), (br, 16), (br, 17), (blr, 15), (blr, 16), (ret, 15)] {
+    for pad in aarch64::FUNCTION_PADS
+        .into_iter()
+        .chain([bti_j, plain_bti, nop])
+    {
+        for (branch, register) in [
+            (br, 15),
+            (br, 16),
+            (br, 17),
+            (blr, 15),
+            (blr, 16),
+            (ret, 15),
+        ] {
             let mut case = Case::new(Abi::Aarch64, 0x40_0000, 0x5000_0000);
             (case.context.bti, case.context.hook_prologue) = (true, pad.to_le_bytes().into());
             let mut code = aarch64::jump_through(register, case.hook);
@@ -173,15 +242,20 @@ fn the_oracle_refuses_exactly_the_branches_that_fault_under_bti() {
             let scene = Scene::new(&case, &patch);
             let mut refused = false;
             let observe = |run: &oracle::Execution| {
-                refused =
-                    oracle::judge(&scene, run).iter().any(|breach| breach.violation.rule.name == "landing-pad-hook");
+                refused = oracle::judge(&scene, run)
+                    .iter()
+                    .any(|breach| breach.violation.rule.name == "landing-pad-hook");
                 true
             };
             caller.call(&scene, 0..1, 100, observe).unwrap();
 
             let mut debugger = Debugger::start(&scene);
             assert!(code.iter().all(|_| debugger.step()));
-            assert_eq!(refused, !debugger.step(), "{branch:#x} through x{register} to {pad:#x}");
+            assert_eq!(
+                refused,
+                !debugger.step(),
+                "{branch:#x} through x{register} to {pad:#x}"
+            );
             refusals += usize::from(refused);
         }
     }

@@ -13,8 +13,20 @@ fn example(name: &str) -> String {
 #[test]
 fn the_examples_pass_and_a_bug_in_one_is_found_replayed_and_fixed() {
     let broken = [
-        ("bitfield", "loader.py", r#" or offset + size > field["struct_size"]"#, "", "over-read"),
-        ("patch", "patcher.py", r#"struct.pack("<I", BTI_C) + code"#, "code", "landing-pad-site"),
+        (
+            "bitfield",
+            "loader.py",
+            r#" or offset + size > field["struct_size"]"#,
+            "",
+            "over-read",
+        ),
+        (
+            "patch",
+            "patcher.py",
+            r#"struct.pack("<I", BTI_C) + code"#,
+            "code",
+            "landing-pad-site",
+        ),
     ];
     for (suite, name, right, wrong, rule) in broken {
         let sandbox = Sandbox::new();
@@ -41,44 +53,88 @@ fn junk_is_one_error() {
         ("exec:yes '{\"refused\":\"\"}'", "more replies"),
         ("exec:cat /dev/zero", "over the limit"),
         ("exec:printf '\\377\\033[2J\\n'", "\\u{1b}[2J"),
-        ("exec:echo '{\"answer\":{\"byte_offset\":0}}'", "missing field `byte_size`"),
+        (
+            "exec:echo '{\"answer\":{\"byte_offset\":0}}'",
+            "missing field `byte_size`",
+        ),
         ("exec:no-such-program", "cannot be started"),
         ("exec:", "needs a command"),
     ] {
         sandbox.refuses(&check("bitfield", command, "300"), cause);
     }
-    sandbox.refuses(&check("patch", "exec:echo '{\"answer\":[{\"address\":0,\"bytes\":\"e9a\"}]}'", "1"), "odd number");
+    sandbox.refuses(
+        &check(
+            "patch",
+            "exec:echo '{\"answer\":[{\"address\":0,\"bytes\":\"e9a\"}]}'",
+            "1",
+        ),
+        "odd number",
+    );
     sandbox.refuses(&["check", "--subject", "exec:cat"], "needs its suite named");
 }
 
 #[test]
 fn a_byte_order_mark_crlf_and_a_noisy_standard_error_are_ordinary() {
-    let command =
-        r#"exec:printf '\357\273\277'; while read -r line; do seq 30000 >&2; printf '{"skipped": "x"}\r\n'; done"#;
-    assert_eq!(Sandbox::new().json(0, &check("patch", command, "5"))["runs"][0]["skipped"]["x"], 5);
+    let command = r#"exec:printf '\357\273\277'; while read -r line; do seq 30000 >&2; printf '{"skipped": "x"}\r\n'; done"#;
+    assert_eq!(
+        Sandbox::new().json(0, &check("patch", command, "5"))["runs"][0]["skipped"]["x"],
+        5
+    );
 }
 
 #[test]
 fn skipping_everything_keeps_the_status_and_is_pointed_out() {
     let command = r#"exec:while read -r line; do echo '{"skipped": "x"}'; done"#;
-    assert!(Sandbox::new().run(&check("patch", command, "5")).exits(0).stdout.contains("warning: no case was judged"));
+    assert!(
+        Sandbox::new()
+            .run(&check("patch", command, "5"))
+            .exits(0)
+            .stdout
+            .contains("warning: no case was judged")
+    );
 }
 
 #[test]
 fn a_subject_that_never_answers_is_a_finding_and_leaves_no_process() {
     let sandbox = Sandbox::new();
-    let run = &sandbox.json(1, &check("bitfield", "exec:echo last words >&2; kill -SEGV $$", "100000"))["runs"][0];
-    assert_eq!((each(run, "rule"), &run["complete"]), (vec!["crash"], &false.into()));
+    let run = &sandbox.json(
+        1,
+        &check(
+            "bitfield",
+            "exec:echo last words >&2; kill -SEGV $$",
+            "100000",
+        ),
+    )["runs"][0];
+    assert_eq!(
+        (each(run, "rule"), &run["complete"]),
+        (vec!["crash"], &false.into())
+    );
     assert!(
         text(&run["findings"][0]["notes"][0]).contains("SIGSEGV")
             && text(&run["findings"][0]["notes"][0]).contains("last words")
     );
 
     let sleeper = "exec:sleep 1000 & echo $! >> pids; wait";
-    let run = &sandbox.json(1, &[&check("patch", sleeper, "1000")[..], &["--timeout", "300ms"]].concat())["runs"][0];
-    assert_eq!((each(run, "rule"), &run["complete"]), (vec!["hang"], &false.into()));
-    for pid in std::fs::read_to_string(sandbox.path("pids")).unwrap().lines() {
-        let alive = || std::fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|words| words.starts_with(b"sleep"));
+    let run = &sandbox.json(
+        1,
+        &[
+            &check("patch", sleeper, "1000")[..],
+            &["--timeout", "300ms"],
+        ]
+        .concat(),
+    )["runs"][0];
+    assert_eq!(
+        (each(run, "rule"), &run["complete"]),
+        (vec!["hang"], &false.into())
+    );
+    for pid in std::fs::read_to_string(sandbox.path("pids"))
+        .unwrap()
+        .lines()
+    {
+        let alive = || {
+            std::fs::read(format!("/proc/{pid}/cmdline"))
+                .is_ok_and(|words| words.starts_with(b"sleep"))
+        };
         assert!(
             (0..500).any(|_| !alive() || {
                 std::thread::sleep(std::time::Duration::from_millis(10));

@@ -9,8 +9,15 @@ use crate::sandbox::{Sandbox, each, items, text};
 const IS_GONE: &str = "test ! -e /sys/fs/cgroup/job";
 
 fn explore(sandbox: &Sandbox, status: i32, options: &[&str], command: &[&str]) -> Value {
-    let arguments = [&["cgroup", "explore", "--format", "json"], options, &["--"], command].concat();
-    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0].take()
+    let arguments = [
+        &["cgroup", "explore", "--format", "json"],
+        options,
+        &["--"],
+        command,
+    ]
+    .concat();
+    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0]
+        .take()
 }
 
 fn places(run: &Value) -> Vec<String> {
@@ -24,7 +31,14 @@ fn places(run: &Value) -> Vec<String> {
 fn a_careful_program_comes_out_clean_whatever_the_jobs() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("cleanup", &[]);
-    let [one, two] = ["1", "2"].map(|jobs| explore(&sandbox, 0, &["--check", IS_GONE, "--jobs", jobs], &[&program]));
+    let [one, two] = ["1", "2"].map(|jobs| {
+        explore(
+            &sandbox,
+            0,
+            &["--check", IS_GONE, "--jobs", jobs],
+            &[&program],
+        )
+    });
     assert!(one["exhaustive"] == true && one["cases"].as_u64() > Some(300));
     assert_eq!(one["cases"], two["cases"]);
 }
@@ -34,19 +48,57 @@ fn each_mistake_is_found_with_the_fewest_faults() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("cleanup", &[]);
     for (mistake, faults, expected) in [
-        ("no-retry-on-eintr", "all", &["exit-status: eintr at write cgroup.procs"][..]),
-        ("no-retry-on-enoent", "all", &["exit-status: vanish at open cgroup.procs"]),
+        (
+            "no-retry-on-eintr",
+            "all",
+            &["exit-status: eintr at write cgroup.procs"][..],
+        ),
+        (
+            "no-retry-on-enoent",
+            "all",
+            &["exit-status: vanish at open cgroup.procs"],
+        ),
         (
             "one-read",
             "all",
-            &["exit-status: exit at write cgroup.procs", "exit-status: short-read at read cgroup.procs"],
+            &[
+                "exit-status: exit at write cgroup.procs",
+                "exit-status: short-read at read cgroup.procs",
+            ],
         ),
-        ("no-retry-on-ebusy", "all", &["exit-status: lag at write cgroup.kill", "exit-status: busy at rmdir"]),
-        ("ignore-ebusy", "busy,eintr", &["check-failed: busy at rmdir"]),
-        ("abort", "all", &["crash: no-memory at open cgroup.procs", "crash: no-descriptors at open cgroup.procs"]),
-        ("wait-for-ever", "no-descriptors", &["hang: no-descriptors at open cgroup.kill"]),
+        (
+            "no-retry-on-ebusy",
+            "all",
+            &[
+                "exit-status: lag at write cgroup.kill",
+                "exit-status: busy at rmdir",
+            ],
+        ),
+        (
+            "ignore-ebusy",
+            "busy,eintr",
+            &["check-failed: busy at rmdir"],
+        ),
+        (
+            "abort",
+            "all",
+            &[
+                "crash: no-memory at open cgroup.procs",
+                "crash: no-descriptors at open cgroup.procs",
+            ],
+        ),
+        (
+            "wait-for-ever",
+            "no-descriptors",
+            &["hang: no-descriptors at open cgroup.kill"],
+        ),
     ] {
-        let run = explore(&sandbox, 1, &["--check", IS_GONE, "--faults", faults], &[&program, mistake]);
+        let run = explore(
+            &sandbox,
+            1,
+            &["--check", IS_GONE, "--faults", faults],
+            &[&program, mistake],
+        );
         assert_eq!(places(&run), expected, "{mistake}");
     }
 }
@@ -57,12 +109,22 @@ fn a_long_list_can_repeat_a_pid_and_a_move_can_linger() {
     let crowd = "cd /sys/fs/cgroup; mkdir job; for i in 1 2 3; do sleep 999 & echo $! >job/cgroup.procs; done";
     let by_byte = "while read -r pid; do echo $pid; done </sys/fs/cgroup/job/cgroup.procs | sort | uniq -d | grep . && exit 1 || exit 0";
     assert_eq!(
-        places(&explore(&sandbox, 1, &["--setup", crowd, "--faults", "churn"], &["sh", "-c", by_byte])),
+        places(&explore(
+            &sandbox,
+            1,
+            &["--setup", crowd, "--faults", "churn"],
+            &["sh", "-c", by_byte]
+        )),
         ["exit-status: churn at read cgroup.procs"]
     );
     let empty = "cd /sys/fs/cgroup; for pid in $(cat job/cgroup.procs); do echo $pid >cgroup.procs; done; rmdir job";
     assert_eq!(
-        places(&explore(&sandbox, 1, &["--setup", crowd, "--faults", "lag"], &["sh", "-c", empty])),
+        places(&explore(
+            &sandbox,
+            1,
+            &["--setup", crowd, "--faults", "lag"],
+            &["sh", "-c", empty]
+        )),
         ["exit-status: lag at write cgroup.procs"]
     );
 }
@@ -70,21 +132,45 @@ fn a_long_list_can_repeat_a_pid_and_a_move_can_linger() {
 #[test]
 fn a_finding_replays_the_same_a_hundred_times_and_passes_once_it_is_fixed() {
     let sandbox = Sandbox::new();
-    let script =
-        "cd /sys/fs/cgroup; mkdir job; sleep 999 & echo $! >job/cgroup.procs; echo 1 >job/cgroup.kill; sleep 0.1";
-    let run =
-        explore(&sandbox, 1, &["--faults", "lag"], &["sh", sandbox.write("stop.sh", format!("{script}; rmdir job"))]);
+    let script = "cd /sys/fs/cgroup; mkdir job; sleep 999 & echo $! >job/cgroup.procs; echo 1 >job/cgroup.kill; sleep 0.1";
+    let run = explore(
+        &sandbox,
+        1,
+        &["--faults", "lag"],
+        &[
+            "sh",
+            sandbox.write("stop.sh", format!("{script}; rmdir job")),
+        ],
+    );
     let replay = ["replay", each(&run, "replay")[0]];
     let first = sandbox.run(&replay).exits(1).stdout;
-    assert!(first.contains("lag: the next call takes effect late") && first.contains("rmdir /job -> EBUSY"), "{first}");
+    assert!(
+        first.contains("lag: the next call takes effect late")
+            && first.contains("rmdir /job -> EBUSY"),
+        "{first}"
+    );
     (1..100).for_each(|_| assert_eq!(sandbox.run(&replay).exits(1).stdout, first));
 
-    sandbox.write("baseline.json", serde_json::json!({"format": 1, "runs": [run]}).to_string());
-    explore(&sandbox, 0, &["--faults", "lag", "--baseline", "baseline.json"], &["sh", "stop.sh"]);
+    sandbox.write(
+        "baseline.json",
+        serde_json::json!({"format": 1, "runs": [run]}).to_string(),
+    );
+    explore(
+        &sandbox,
+        0,
+        &["--faults", "lag", "--baseline", "baseline.json"],
+        &["sh", "stop.sh"],
+    );
     sandbox.write("stop.sh", format!("{script}; wait; rmdir job"));
     sandbox.run(&replay).exits(0);
     sandbox.write("stop.sh", "true");
-    assert!(sandbox.run(&replay).exits(3).stdout.contains("no longer comes to the faults"));
+    assert!(
+        sandbox
+            .run(&replay)
+            .exits(3)
+            .stdout
+            .contains("no longer comes to the faults")
+    );
 }
 
 #[test]
@@ -92,7 +178,12 @@ fn time_is_virtual() {
     let script = "start=$(date +%s); sleep 3600; timeout 60 sleep 3600; echo $? $((($(date +%s) - start + 5) / 10 * 10)); exit 9";
     let run = explore(&Sandbox::new(), 1, &[], &["sh", "-c", script]);
     assert_eq!(run["findings"][0]["notes"][0], "its last output:\n124 3660");
-    explore(&Sandbox::new(), 0, &["--allow-exit", "0,9"], &["sh", "-c", script]);
+    explore(
+        &Sandbox::new(),
+        0,
+        &["--allow-exit", "0,9"],
+        &["sh", "-c", script],
+    );
 }
 
 #[test]
@@ -101,13 +192,21 @@ fn a_job_that_computes_holds_nobody_up() {
         let moves = "for i in $(seq 200); do echo $! >/sys/fs/cgroup/cgroup.procs; done";
         let time = if job.contains("test") { "0.1" } else { "600" };
         let script = format!("{job} & {moves}; sleep {time}");
-        explore(&Sandbox::new(), 0, &["--faults", "none", "--timeout", "2m"], &["sh", "-c", &script]);
+        explore(
+            &Sandbox::new(),
+            0,
+            &["--faults", "none", "--timeout", "2m"],
+            &["sh", "-c", &script],
+        );
     }
 }
 
 #[test]
 fn a_program_that_never_touches_a_cgroup_gets_a_warning() {
-    assert!(text(&explore(&Sandbox::new(), 0, &[], &["true"])["warnings"][0]).contains("no call on a cgroup"));
+    assert!(
+        text(&explore(&Sandbox::new(), 0, &[], &["true"])["warnings"][0])
+            .contains("no call on a cgroup")
+    );
 }
 
 #[test]
@@ -120,24 +219,67 @@ fn a_program_that_does_not_repeat_itself_is_told_so() {
 #[test]
 fn limits_and_wrong_options_are_named() {
     let sandbox = Sandbox::new();
-    for (script, limit) in
-        [("while :; do :; done", "timeout of 500ms"), ("sleep 999999", "24 hours"), ("head -c 70M /dev/zero", "64 MiB")]
-    {
-        let timeout = if limit.starts_with("timeout") { "500ms" } else { "1m" };
+    for (script, limit) in [
+        ("while :; do :; done", "timeout of 500ms"),
+        ("sleep 999999", "24 hours"),
+        ("head -c 70M /dev/zero", "64 MiB"),
+    ] {
+        let timeout = if limit.starts_with("timeout") {
+            "500ms"
+        } else {
+            "1m"
+        };
         let run = explore(&sandbox, 1, &["--timeout", timeout], &["sh", "-c", script]);
-        assert!(each(&run, "rule") == ["hang"] && each(&run, "summary")[0].contains(limit), "{run}");
+        assert!(
+            each(&run, "rule") == ["hang"] && each(&run, "summary")[0].contains(limit),
+            "{run}"
+        );
     }
-    sandbox.refuses(&["cgroup", "explore", "--faults", "vanish,flood", "--", "true"], "unknown fault `flood`");
-    sandbox.refuses(&["cgroup", "explore", "--", "no-such-program"], "not on the PATH");
-    sandbox.refuses(&["cgroup", "explore", "--setup", "echo why; false", "--", "true"], "why");
+    sandbox.refuses(
+        &[
+            "cgroup",
+            "explore",
+            "--faults",
+            "vanish,flood",
+            "--",
+            "true",
+        ],
+        "unknown fault `flood`",
+    );
+    sandbox.refuses(
+        &["cgroup", "explore", "--", "no-such-program"],
+        "not on the PATH",
+    );
+    sandbox.refuses(
+        &[
+            "cgroup",
+            "explore",
+            "--setup",
+            "echo why; false",
+            "--",
+            "true",
+        ],
+        "why",
+    );
 }
 
 #[test]
 fn a_test_explores_through_the_builder() {
-    let search = || Command::new("rmdir").arg("/sys/fs/cgroup/job").setup("mkdir /sys/fs/cgroup/job").explore();
-    search().faults(["eintr", "no-memory"]).check(IS_GONE).assert_clean();
+    let search = || {
+        Command::new("rmdir")
+            .arg("/sys/fs/cgroup/job")
+            .setup("mkdir /sys/fs/cgroup/job")
+            .explore()
+    };
+    search()
+        .faults(["eintr", "no-memory"])
+        .check(IS_GONE)
+        .assert_clean();
     let report = search().faults(["busy"]).run().unwrap();
-    assert_eq!((report.outcome, &report.runs[0].findings[0].locations[0][..]), (Outcome::Findings, "busy at rmdir"));
+    assert_eq!(
+        (report.outcome, &report.runs[0].findings[0].locations[0][..]),
+        (Outcome::Findings, "busy at rmdir")
+    );
 }
 
 #[test]
@@ -147,7 +289,14 @@ fn runs_that_share_a_file_are_made_one_at_a_time() {
     let run = explore(
         &sandbox,
         0,
-        &["--faults", "vanish,no-memory", "--jobs", "2", "--check", "test -s shared"],
+        &[
+            "--faults",
+            "vanish,no-memory",
+            "--jobs",
+            "2",
+            "--check",
+            "test -s shared",
+        ],
         &["sh", "-c", script],
     );
     assert_eq!(run["exhaustive"], true);
@@ -158,8 +307,16 @@ fn shards_add_up_to_the_whole_search() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("cleanup", &[]);
     let outline = |run: &Value| {
-        let count: u64 = items(&run["findings"]).iter().filter_map(|one| one["count"].as_u64()).sum();
-        (places(run), count, run["cases"].clone(), run["exhaustive"].clone())
+        let count: u64 = items(&run["findings"])
+            .iter()
+            .filter_map(|one| one["count"].as_u64())
+            .sum();
+        (
+            places(run),
+            count,
+            run["cases"].clone(),
+            run["exhaustive"].clone(),
+        )
     };
     for (mistake, options) in [
         ("one-read", &["--depth", "2"][..]),
@@ -168,15 +325,34 @@ fn shards_add_up_to_the_whole_search() {
         ("abort", &["--depth", "0"]),
     ] {
         let search = |more: &[&str]| {
-            sandbox
-                .run(&[&["cgroup", "explore", "--format", "json"], options, more, &["--", &program, mistake]].concat())
+            sandbox.run(
+                &[
+                    &["cgroup", "explore", "--format", "json"],
+                    options,
+                    more,
+                    &["--", &program, mistake],
+                ]
+                .concat(),
+            )
         };
         let run = |result: &str| serde_json::from_str::<Value>(result).unwrap()["runs"][0].take();
         let files = [("3/3", "c"), ("2/3", "b"), ("1/3", "a")]
             .map(|(shard, file)| sandbox.write(file, search(&["--shard", shard]).stdout));
-        let (whole, merged) = (search(&[]), sandbox.run(&[&["report", "--format", "json"], &files[..]].concat()));
-        assert_eq!(outline(&run(&merged.stdout)), outline(&run(&whole.stdout)), "{mistake} {options:?}");
-        assert!(sandbox.run(&["report", "a", "c"]).stdout.contains("missing shard 2/3"));
+        let (whole, merged) = (
+            search(&[]),
+            sandbox.run(&[&["report", "--format", "json"], &files[..]].concat()),
+        );
+        assert_eq!(
+            outline(&run(&merged.stdout)),
+            outline(&run(&whole.stdout)),
+            "{mistake} {options:?}"
+        );
+        assert!(
+            sandbox
+                .run(&["report", "a", "c"])
+                .stdout
+                .contains("missing shard 2/3")
+        );
     }
 }
 
@@ -185,28 +361,70 @@ fn shards_of_a_changed_program_stay_apart_and_the_order_of_faults_is_no_change()
     let sandbox = Sandbox::new();
     let shard = |shard: &str, faults: &str, script: &str| {
         sandbox.write("script", format!("cd /sys/fs/cgroup; {script}; true"));
-        let options = ["--faults", faults, "--depth", "1", "--shard", shard, "--format", "json"];
-        sandbox.run(&[&["cgroup", "explore"], &options[..], &["--", "sh", "script"]].concat()).exits(0).stdout
+        let options = [
+            "--faults", faults, "--depth", "1", "--shard", shard, "--format", "json",
+        ];
+        sandbox
+            .run(
+                &[
+                    &["cgroup", "explore"],
+                    &options[..],
+                    &["--", "sh", "script"],
+                ]
+                .concat(),
+            )
+            .exits(0)
+            .stdout
     };
-    sandbox.write("first", shard("1/2", "no-memory,no-descriptors", "mkdir a b"));
-    sandbox.write("same", shard("2/2", "no-descriptors,no-memory", "mkdir a b"));
-    sandbox.write("changed", shard("2/2", "no-memory,no-descriptors", "mkdir a b c"));
-    assert_eq!(sandbox.json(0, &["report", "first", "same"])["runs"][0]["exhaustive"], true);
-    assert_eq!(items(&sandbox.json(3, &["report", "first", "changed"])["runs"]).len(), 2);
-    sandbox.refuses(&["cgroup", "explore", "--shard", "2/2", "--baseline", "first", "--", "true"], "to `report`");
+    sandbox.write(
+        "first",
+        shard("1/2", "no-memory,no-descriptors", "mkdir a b"),
+    );
+    sandbox.write(
+        "same",
+        shard("2/2", "no-descriptors,no-memory", "mkdir a b"),
+    );
+    sandbox.write(
+        "changed",
+        shard("2/2", "no-memory,no-descriptors", "mkdir a b c"),
+    );
+    assert_eq!(
+        sandbox.json(0, &["report", "first", "same"])["runs"][0]["exhaustive"],
+        true
+    );
+    assert_eq!(
+        items(&sandbox.json(3, &["report", "first", "changed"])["runs"]).len(),
+        2
+    );
+    sandbox.refuses(
+        &[
+            "cgroup",
+            "explore",
+            "--shard",
+            "2/2",
+            "--baseline",
+            "first",
+            "--",
+            "true",
+        ],
+        "to `report`",
+    );
 }
 
 #[test]
 fn an_interrupted_search_keeps_what_it_has_found() {
     let sandbox = Sandbox::new();
     // The first two schedules fail, and the third sends the signal.
-    let script =
-        "cd /sys/fs/cgroup; mkdir a || kill -SEGV $$; mkdir b || kill -SEGV $$; mkdir c || kill -TERM $SEARCH; mkdir d";
+    let script = "cd /sys/fs/cgroup; mkdir a || kill -SEGV $$; mkdir b || kill -SEGV $$; mkdir c || kill -TERM $SEARCH; mkdir d";
     let search = "SEARCH=$$ exec understudy cgroup explore --faults no-memory --jobs 1 --format json -- sh -c \"$0\"";
-    let result: Value = serde_json::from_str(&sandbox.tool("sh", &["-c", search, script]).exits(1).stdout).unwrap();
+    let result: Value =
+        serde_json::from_str(&sandbox.tool("sh", &["-c", search, script]).exits(1).stdout).unwrap();
     let run = &result["runs"][0];
     assert_eq!(places(run), ["crash: no-memory at mkdir"]);
-    assert_eq!((&run["cases"], text(&run["incomplete"][0])), (&3.into(), "the search was interrupted by signal 15"));
+    assert_eq!(
+        (&run["cases"], text(&run["incomplete"][0])),
+        (&3.into(), "the search was interrupted by signal 15")
+    );
 }
 
 #[test]
@@ -215,6 +433,10 @@ fn a_run_that_the_interrupt_has_reached_is_not_blamed_on_the_program() {
     // As from a terminal, the signal ends one run before the search has noticed it.
     let script = "cd /sys/fs/cgroup; mkdir a || { mkdir \"$OLDPWD/once\" && kill -TERM $$; }; mkdir b || kill -TERM $SEARCH; true";
     let search = "SEARCH=$$ exec understudy cgroup explore --faults no-memory --jobs 1 --format json -- sh -c \"$0\"";
-    let result: Value = serde_json::from_str(&sandbox.tool("sh", &["-c", search, script]).exits(3).stdout).unwrap();
-    assert_eq!(result["runs"][0]["incomplete"], serde_json::json!(["the search was interrupted by signal 15"]));
+    let result: Value =
+        serde_json::from_str(&sandbox.tool("sh", &["-c", search, script]).exits(3).stdout).unwrap();
+    assert_eq!(
+        result["runs"][0]["incomplete"],
+        serde_json::json!(["the search was interrupted by signal 15"])
+    );
 }

@@ -31,9 +31,18 @@ fn compile(compiler: &str, package: &str, options: &[&str], cases: &[Case]) -> V
             writeln!(source, "#undef {name}\n#define {name} {name}_{index}").unwrap();
         }
         let lines = case.target().source().lines;
-        let root = if lines.iter().any(|line| line == "union s {") { "union" } else { "struct" };
+        let root = if lines.iter().any(|line| line == "union s {") {
+            "union"
+        } else {
+            "struct"
+        };
         let field = case.target().designator();
-        writeln!(source, "{}\n{root} s ones_{index} = {{ {field} = -1 }};", lines.join("\n")).unwrap();
+        writeln!(
+            source,
+            "{}\n{root} s ones_{index} = {{ {field} = -1 }};",
+            lines.join("\n")
+        )
+        .unwrap();
     }
     let sandbox = Sandbox::new();
     sandbox.write("layouts.c", source);
@@ -49,15 +58,22 @@ fn assert_same_bytes(object: &[u8], cases: &[Case]) {
     let object = object::File::parse(object).unwrap();
     let mut compared = 0;
     for symbol in object.symbols() {
-        let Some(index) = symbol.name().unwrap().strip_prefix("ones_") else { continue };
+        let Some(index) = symbol.name().unwrap().strip_prefix("ones_") else {
+            continue;
+        };
         let case = &cases[index.parse::<usize>().unwrap()];
         let field = case.field();
         let mut expected = vec![0; field.struct_size as usize];
         for bit in oracle::bits(field) {
             expected[bit as usize / 8] |= 1 << oracle::bit_in_byte(field.byte_order, bit);
         }
-        let section = object.section_by_index(symbol.section_index().unwrap()).unwrap();
-        let compiled = section.data_range(symbol.address(), symbol.size()).unwrap().unwrap();
+        let section = object
+            .section_by_index(symbol.section_index().unwrap())
+            .unwrap();
+        let compiled = section
+            .data_range(symbol.address(), symbol.size())
+            .unwrap()
+            .unwrap();
         let source = case.target().source().lines.join("\n");
         // An ordinary _Bool holds 1, not all ones.
         if field.is_bitfield || !source.contains("_Bool") {
@@ -76,40 +92,72 @@ fn gcc_puts_fields_where_the_model_does() {
 
 #[test]
 fn clang_does_in_both_byte_orders_and_its_btf_reads_back() {
-    for (order, target) in [(ByteOrder::Little, "--target=bpfel"), (ByteOrder::Big, "--target=bpfeb")] {
+    for (order, target) in [
+        (ByteOrder::Little, "--target=bpfel"),
+        (ByteOrder::Big, "--target=bpfeb"),
+    ] {
         let cases = sample(order);
         let bytes = compile("clang", "clang-19", &[target, "-g"], &cases);
         assert_same_bytes(&bytes, &cases);
 
         let object = object::File::parse(&*bytes).unwrap();
-        let btf = Btf::parse(object.section_by_name(".BTF").unwrap().data().unwrap(), None).unwrap();
-        let facts =
-            |field: &Field| (field.struct_size, field.type_size, field.bit_offset, field.bit_width, field.signed);
-        let found: BTreeSet<_> =
-            btf.bitfields().unwrap().iter().map(|case| (case.location(), facts(case.field()))).collect();
-        let direct = cases.iter().enumerate().filter(|(_, case)| case.location() == "s.f" && case.field().is_bitfield);
+        let btf = Btf::parse(
+            object.section_by_name(".BTF").unwrap().data().unwrap(),
+            None,
+        )
+        .unwrap();
+        let facts = |field: &Field| {
+            (
+                field.struct_size,
+                field.type_size,
+                field.bit_offset,
+                field.bit_width,
+                field.signed,
+            )
+        };
+        let found: BTreeSet<_> = btf
+            .bitfields()
+            .unwrap()
+            .iter()
+            .map(|case| (case.location(), facts(case.field())))
+            .collect();
+        let direct = cases
+            .iter()
+            .enumerate()
+            .filter(|(_, case)| case.location() == "s.f" && case.field().is_bitfield);
         assert!(direct.clone().count() > 500);
         for (index, case) in direct {
-            assert!(found.contains(&(format!("s_{index}.f"), facts(case.field()))), "{case:#?}");
+            assert!(
+                found.contains(&(format!("s_{index}.f"), facts(case.field()))),
+                "{case:#?}"
+            );
         }
     }
 }
 
 #[test]
 fn the_enumeration_has_every_packed_placement() {
-    let plain =
-        cases::<Bitfield>(0, None).filter(|case| case.location() == "s.f" && case.field().byte_order == ByteOrder::Big);
+    let plain = cases::<Bitfield>(0, None)
+        .filter(|case| case.location() == "s.f" && case.field().byte_order == ByteOrder::Big);
     let seen: BTreeSet<_> = plain
         .map(|case| *case.field())
         .map(|field| {
-            (field.type_size, field.bit_offset, field.bit_width, field.struct_size - oracle::bytes(&field).end)
+            (
+                field.type_size,
+                field.bit_offset,
+                field.bit_width,
+                field.struct_size - oracle::bytes(&field).end,
+            )
         })
         .collect();
     for size in [1, 2, 4, 8] {
-        for (offset, width, tail) in (0..64)
-            .flat_map(|offset| (1..=8 * size).flat_map(move |width| (0..8).map(move |tail| (offset, width, tail))))
-        {
-            assert!(seen.contains(&(size, offset, width, tail)), "{size} bytes, {width} bits at {offset}, tail {tail}");
+        for (offset, width, tail) in (0..64).flat_map(|offset| {
+            (1..=8 * size).flat_map(move |width| (0..8).map(move |tail| (offset, width, tail)))
+        }) {
+            assert!(
+                seen.contains(&(size, offset, width, tail)),
+                "{size} bytes, {width} bits at {offset}, tail {tail}"
+            );
         }
     }
 }

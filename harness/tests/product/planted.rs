@@ -11,7 +11,11 @@ use understudy_model::patch::isa::{aarch64, ppc, x86};
 use understudy_model::patch::reference;
 
 fn rules(report: &Report) -> Vec<&str> {
-    let mut rules: Vec<&str> = report.runs[0].findings.iter().map(|finding| finding.rule.as_str()).collect();
+    let mut rules: Vec<&str> = report.runs[0]
+        .findings
+        .iter()
+        .map(|finding| finding.rule.as_str())
+        .collect();
     rules.dedup();
     rules
 }
@@ -19,10 +23,20 @@ fn rules(report: &Report) -> Vec<&str> {
 #[test]
 fn a_default_check_finds_the_realistic_bugs() {
     let bugs = crate::bugs::all();
-    assert!(bugs.iter().filter(|bug| bug.name != crate::bugs::NONE).count() >= 50);
-    let surprises = bugs.iter().filter(|bug| (bug.hunt)(Search::Check).is_some() == (bug.name == crate::bugs::NONE));
+    assert!(
+        bugs.iter()
+            .filter(|bug| bug.name != crate::bugs::NONE)
+            .count()
+            >= 50
+    );
+    let surprises = bugs
+        .iter()
+        .filter(|bug| (bug.hunt)(Search::Check).is_some() == (bug.name == crate::bugs::NONE));
     // That one needs two events between two calls of the last of four tries.
-    assert_eq!(Vec::from_iter(surprises.map(|bug| (bug.suite, bug.name))), [("cgroup", "enodev-unhandled")]);
+    assert_eq!(
+        Vec::from_iter(surprises.map(|bug| (bug.suite, bug.name))),
+        [("cgroup", "enodev-unhandled")]
+    );
 }
 
 #[test]
@@ -30,33 +44,63 @@ fn every_bitfield_rule_can_fire_alone() {
     type Loader = fn(&bitfield::Case) -> Option<Load>;
     let planted: [(&str, Loader); 7] = [
         ("wrong-value", |case| {
-            algorithms::reference(case.field()).map(|load| Load { signed: case.program_field().signed, ..load })
+            algorithms::reference(case.field()).map(|load| Load {
+                signed: case.program_field().signed,
+                ..load
+            })
         }),
         ("wrong-value", |case| {
-            algorithms::reference(case.field()).map(|load| Load { right_shift: load.right_shift.max(1), ..load })
+            algorithms::reference(case.field()).map(|load| Load {
+                right_shift: load.right_shift.max(1),
+                ..load
+            })
         }),
-        ("over-read", |case| algorithms::smallest_aligned(case.field())),
+        ("over-read", |case| {
+            algorithms::smallest_aligned(case.field())
+        }),
         ("misaligned", |case| {
             let mut field = *case.field();
             let skipped = field.bit_offset / 8;
-            (field.bit_offset, field.struct_size) = (field.bit_offset % 8, field.struct_size - skipped);
-            let unaligned =
-                algorithms::reference(&field).map(|load| Load { byte_offset: load.byte_offset + skipped, ..load });
+            (field.bit_offset, field.struct_size) =
+                (field.bit_offset % 8, field.struct_size - skipped);
+            let unaligned = algorithms::reference(&field).map(|load| Load {
+                byte_offset: load.byte_offset + skipped,
+                ..load
+            });
             unaligned.or(algorithms::reference(case.field()))
         }),
         ("too-wide", |case| {
             let wide = algorithms::declared_size(case.field());
             let fits = wide.byte_size == 16 && wide.byte_offset + 16 <= case.field().struct_size;
-            if fits { Some(wide) } else { algorithms::reference(case.field()) }
+            if fits {
+                Some(wide)
+            } else {
+                algorithms::reference(case.field())
+            }
         }),
-        ("refused", |case| algorithms::reference(case.field()).filter(|_| case.field().bit_width != 33)),
-        ("refused", |case| algorithms::reference(case.field()).filter(|_| case.field().is_bitfield)),
+        ("refused", |case| {
+            algorithms::reference(case.field()).filter(|_| case.field().bit_width != 33)
+        }),
+        ("refused", |case| {
+            algorithms::reference(case.field()).filter(|_| case.field().is_bitfield)
+        }),
     ];
     for (rule, loader) in planted {
-        assert_eq!(rules(&bitfield::subject("planted", loader).check().cases(12_000).run().unwrap()), [rule]);
+        assert_eq!(
+            rules(
+                &bitfield::subject("planted", loader)
+                    .check()
+                    .cases(12_000)
+                    .run()
+                    .unwrap()
+            ),
+            [rule]
+        );
     }
     assert!(
-        understudy_model::bitfield::rules::ALL.iter().all(|rule| planted.iter().any(|(name, _)| *name == rule.name))
+        understudy_model::bitfield::rules::ALL
+            .iter()
+            .all(|rule| planted.iter().any(|(name, _)| *name == rule.name))
     );
 }
 
@@ -73,7 +117,9 @@ fn words(case: &patch::Case, words: &[u32]) -> Option<Vec<u8>> {
 fn every_patch_rule_can_fire_alone() {
     type Encoder = fn(&patch::Case) -> Option<Vec<u8>>;
     let planted: [(&str, Abi, Encoder); 15] = [
-        ("wrong-target", Abi::X86_64, |case| (!case.context.cet).then(|| x86::jump_relative(case.site, case.hook))),
+        ("wrong-target", Abi::X86_64, |case| {
+            (!case.context.cet).then(|| x86::jump_relative(case.site, case.hook))
+        }),
         // lis and addi, without the carry.
         ("wrong-target", Abi::Ppc32, |case| {
             words(
@@ -90,57 +136,121 @@ fn every_patch_rule_can_fire_alone() {
         ("wrong-target", Abi::Aarch64, |case| {
             let pages = (case.hook as i64 - case.site as i64) >> 12;
             let adrp = 0x9000_0010 | (pages as u32 & 3) << 29 | (pages as u32 >> 2 & 0x7_ffff) << 5;
-            words(case, &[adrp, 0x9100_0210 | (case.hook as u32 & 0xfff) << 10, 0xd61f_0200])
-                .filter(|_| !case.context.bti && pages.abs() < 1 << 19)
+            words(
+                case,
+                &[
+                    adrp,
+                    0x9100_0210 | (case.hook as u32 & 0xfff) << 10,
+                    0xd61f_0200,
+                ],
+            )
+            .filter(|_| !case.context.bti && pages.abs() < 1 << 19)
         }),
-        ("argument-clobber", Abi::X86_64, |case| after(case, &[0x0c, 0x01])),
-        ("callee-saved-clobber", Abi::X86_64, |case| after(case, &[0x31, 0xdb])),
+        ("argument-clobber", Abi::X86_64, |case| {
+            after(case, &[0x0c, 0x01])
+        }),
+        ("callee-saved-clobber", Abi::X86_64, |case| {
+            after(case, &[0x31, 0xdb])
+        }),
         ("stack-pointer", Abi::X86_64, |case| after(case, &[0x50])),
-        ("return-address", Abi::X86_64, |case| after(case, &[0x48, 0xff, 0x04, 0x24])),
-        ("caller-stack-write", Abi::X86_64, |case| after(case, &[0x88, 0x44, 0x24, 0x08])),
-        ("landing-pad-site", Abi::X86_64, |case| Some(x86::jump_through_r11(case.hook))),
+        ("return-address", Abi::X86_64, |case| {
+            after(case, &[0x48, 0xff, 0x04, 0x24])
+        }),
+        ("caller-stack-write", Abi::X86_64, |case| {
+            after(case, &[0x88, 0x44, 0x24, 0x08])
+        }),
+        ("landing-pad-site", Abi::X86_64, |case| {
+            Some(x86::jump_through_r11(case.hook))
+        }),
         ("landing-pad-hook", Abi::Aarch64, |case| {
-            words(case, &[&[aarch64::BTI_C][..], &aarch64::jump_through(9, case.hook)].concat())
+            words(
+                case,
+                &[&[aarch64::BTI_C][..], &aarch64::jump_through(9, case.hook)].concat(),
+            )
         }),
         ("shadow-stack", Abi::I386, |case| {
-            Some([&x86::ENDBR32[..], &[0x68], &(case.hook as u32).to_le_bytes(), &[0xc3]].concat())
+            Some(
+                [
+                    &x86::ENDBR32[..],
+                    &[0x68],
+                    &(case.hook as u32).to_le_bytes(),
+                    &[0xc3],
+                ]
+                .concat(),
+            )
         }),
-        ("toc", Abi::Ppc64ElfV1, |case| words(case, &ppc::jump_through(case.abi.cpu(), 11, case.hook))),
-        ("r12-global-entry", Abi::Ppc64ElfV2, |case| words(case, &ppc::jump_through(case.abi.cpu(), 11, case.hook))),
-        ("false-success", Abi::I386, |case| (case.context.allocations == Some(0)).then(Vec::new)),
+        ("toc", Abi::Ppc64ElfV1, |case| {
+            words(case, &ppc::jump_through(case.abi.cpu(), 11, case.hook))
+        }),
+        ("r12-global-entry", Abi::Ppc64ElfV2, |case| {
+            words(case, &ppc::jump_through(case.abi.cpu(), 11, case.hook))
+        }),
+        ("false-success", Abi::I386, |case| {
+            (case.context.allocations == Some(0)).then(Vec::new)
+        }),
         ("overrun", Abi::X86_64, |case| after(case, &[])),
     ];
     for (rule, abi, encode) in planted {
         let subject = patch::subject("planted", move |case| {
-            let fits = |bytes: &Vec<u8>| rule == "overrun" || case.context.site_len >= Some(bytes.len() as u64);
+            let fits = |bytes: &Vec<u8>| {
+                rule == "overrun" || case.context.site_len >= Some(bytes.len() as u64)
+            };
             match encode(case).filter(fits) {
                 _ if case.abi != abi => Reply::Skipped("another ABI".into()),
-                bytes => bytes.map(|bytes| Patch::new(case.site, bytes)).or_else(|| reference(case)).into(),
+                bytes => bytes
+                    .map(|bytes| Patch::new(case.site, bytes))
+                    .or_else(|| reference(case))
+                    .into(),
             }
         });
-        assert_eq!(rules(&subject.check().cases(8000).run().unwrap()), [rule], "{abi}");
+        assert_eq!(
+            rules(&subject.check().cases(8000).run().unwrap()),
+            [rule],
+            "{abi}"
+        );
     }
-    let in_hooks = ["branch-into-patch", "torn-patch", "wrong-original", "page-protection", "not-restored"];
+    let in_hooks = [
+        "branch-into-patch",
+        "torn-patch",
+        "wrong-original",
+        "page-protection",
+        "not-restored",
+    ];
     let covered = Vec::from_iter(planted.iter().map(|(name, ..)| *name).chain(in_hooks));
-    assert!(understudy_model::patch::rules::ALL.iter().all(|rule| covered.contains(&rule.name)));
+    assert!(
+        understudy_model::patch::rules::ALL
+            .iter()
+            .all(|rule| covered.contains(&rule.name))
+    );
 }
 
 #[test]
 fn a_write_far_from_the_function_is_an_overrun_wherever_it_is() {
     for address in [0, 0x5b00_0000, 0xffff_fffe, u64::MAX - 1] {
         let subject = patch::subject("planted", move |case| {
-            reference(case).filter(|patch| patch.steps().is_none()).map(|patch| patch.and(address, [0; 4]))
+            reference(case)
+                .filter(|patch| patch.steps().is_none())
+                .map(|patch| patch.and(address, [0; 4]))
         });
-        assert!(rules(&subject.check().cases(100).run().unwrap()).contains(&"overrun"), "{address:#x}");
+        assert!(
+            rules(&subject.check().cases(100).run().unwrap()).contains(&"overrun"),
+            "{address:#x}"
+        );
     }
 }
 
 #[test]
 fn the_reference_patcher_refuses_only_a_function_that_is_too_short() {
-    for mut case in understudy::internal::cases::<patch::Patching>(0, None).filter(|case| case.context.live.is_none()) {
+    for mut case in understudy::internal::cases::<patch::Patching>(0, None)
+        .filter(|case| case.context.live.is_none())
+    {
         let (answer, len) = (reference(&case), case.context.site_len.take().unwrap());
         let unlimited = reference(&case).unwrap();
-        assert_eq!(answer.is_some(), unlimited.writes()[0].span().end() <= case.site + len, "{case:x?}");
+        assert_eq!(
+            answer.is_some(),
+            unlimited.writes()[0].span().end() <= case.site + len,
+            "{case:x?}"
+        );
         assert_eq!(case.check(), Ok(()));
     }
 }
@@ -151,21 +261,39 @@ fn every_rule_for_cgroup_protocols_can_fire_alone() {
     let planted: [(&str, Duty, Protocol); 4] = [
         // An empty list is taken to mean that rmdir will work.
         ("false-deleted", Duty::Delete, |stage| {
-            let is_empty = stage.read_to_string(stage.cgroup().join("cgroup.procs")).is_ok_and(|list| list.is_empty());
+            let is_empty = stage
+                .read_to_string(stage.cgroup().join("cgroup.procs"))
+                .is_ok_and(|list| list.is_empty());
             race::reference(stage) == Ending::Returns(true) || is_empty
         }),
         ("false-moved", Duty::Move, |stage| {
             let opened = stage.open(stage.cgroup().join("cgroup.procs"), Access::Write);
-            opened.map(|procs| stage.write_to(procs, stage.pid().to_string())).is_ok()
+            opened
+                .map(|procs| stage.write_to(procs, stage.pid().to_string()))
+                .is_ok()
         }),
-        ("needless-failure", Duty::Delete, |stage| stage.rmdir(stage.cgroup()).is_ok()),
+        ("needless-failure", Duty::Delete, |stage| {
+            stage.rmdir(stage.cgroup()).is_ok()
+        }),
         ("crash", Duty::Delete, |stage| {
-            while stage.rmdir(stage.cgroup()).is_err_and(|refusal| refusal.errno == Errno::EBUSY) {}
+            while stage
+                .rmdir(stage.cgroup())
+                .is_err_and(|refusal| refusal.errno == Errno::EBUSY)
+            {}
             true
         }),
     ];
     for (rule, duty, protocol) in planted {
         let cases = if rule == "crash" { 60 } else { 4000 };
-        assert_eq!(rules(&cgroup::subject("planted", duty, protocol).check().cases(cases).run().unwrap()), [rule]);
+        assert_eq!(
+            rules(
+                &cgroup::subject("planted", duty, protocol)
+                    .check()
+                    .cases(cases)
+                    .run()
+                    .unwrap()
+            ),
+            [rule]
+        );
     }
 }

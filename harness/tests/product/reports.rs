@@ -15,10 +15,16 @@ use crate::sandbox::{Sandbox, items, repository, text};
 
 pub fn compare(report: &Report) {
     let run = &report.runs[0];
-    snapshot(format!("{} {} {}", run.suite, run.subject, run.version).trim_end(), report);
+    snapshot(
+        format!("{} {} {}", run.suite, run.subject, run.version).trim_end(),
+        report,
+    );
     assert_eq!(report.outcome, Outcome::Clean);
     assert!(run.exhaustive);
-    assert_eq!(run.absent_defects, [""; 0], "a pinned version must have every defect that it declares");
+    assert_eq!(
+        run.absent_defects, [""; 0],
+        "a pinned version must have every defect that it declares"
+    );
 }
 
 pub fn snapshot(name: &str, text: &impl std::fmt::Display) {
@@ -71,22 +77,43 @@ snapshots! {
 fn the_manual_links_each_defect_of_a_real_subject_to_its_case() {
     let manual = fs::read_to_string(repository().join("docs/findings.md")).unwrap();
     let mut linked = BTreeSet::new();
-    for path in
-        manual.split("](../").skip(1).filter_map(|rest| rest.split(')').next()).filter(|path| path.ends_with(".json"))
+    for path in manual
+        .split("](../")
+        .skip(1)
+        .filter_map(|rest| rest.split(')').next())
+        .filter(|path| path.ends_with(".json"))
     {
-        let saved: Value = serde_json::from_slice(&fs::read(repository().join(path)).unwrap()).unwrap();
-        linked.insert(format!("{} {}", text(&saved["subject"]), text(&saved["defect"])));
+        let saved: Value =
+            serde_json::from_slice(&fs::read(repository().join(path)).unwrap()).unwrap();
+        linked.insert(format!(
+            "{} {}",
+            text(&saved["subject"]),
+            text(&saved["defect"])
+        ));
     }
     let mut declared = BTreeSet::new();
-    for file in fs::read_dir(repository().join("reports")).unwrap().map(|entry| entry.unwrap().path()) {
+    for file in fs::read_dir(repository().join("reports"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path())
+    {
         // Models of protocols are no software, and a twin and its subject are listed once.
-        let is_model = ["protocols", "library-handle", "slurm-twin", "cufile-samples.snap"]
-            .map(|name| file.to_string_lossy().contains(name));
-        for finding in
-            fs::read_to_string(&file).unwrap().split("warning[").skip(1).filter(|_| !is_model.contains(&true))
+        let is_model = [
+            "protocols",
+            "library-handle",
+            "slurm-twin",
+            "cufile-samples.snap",
+        ]
+        .map(|name| file.to_string_lossy().contains(name));
+        for finding in fs::read_to_string(&file)
+            .unwrap()
+            .split("warning[")
+            .skip(1)
+            .filter(|_| !is_model.contains(&true))
         {
-            let (subject, defect) =
-                (finding.split(' ').nth(1).unwrap(), finding.split("known defect `").nth(1).unwrap());
+            let (subject, defect) = (
+                finding.split(' ').nth(1).unwrap(),
+                finding.split("known defect `").nth(1).unwrap(),
+            );
             declared.insert(format!("{subject} {}", defect.split('`').next().unwrap()));
         }
     }
@@ -97,8 +124,10 @@ fn the_manual_links_each_defect_of_a_real_subject_to_its_case() {
 fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
     let (sandbox, corpora) = (Sandbox::set_up(), repository().join("corpora"));
     let mut suites = BTreeSet::new();
-    for entry in
-        walkdir::WalkDir::new(&corpora).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file())
+    for entry in walkdir::WalkDir::new(&corpora)
+        .into_iter()
+        .map(Result::unwrap)
+        .filter(|entry| entry.file_type().is_file())
     {
         let saved: Value = serde_json::from_slice(&fs::read(entry.path()).unwrap()).unwrap();
         // A kernel's trace shows no defect, and is only for the reference.
@@ -106,10 +135,28 @@ fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
             continue;
         }
         let result = sandbox.json(1, &["replay", entry.path().to_str().unwrap()]);
-        let same = |finding: &Value| ["rule", "defect"].iter().all(|field| finding[field] == saved[field]);
-        assert!(items(&result["runs"][0]["findings"]).iter().any(same), "{}", entry.path().display());
+        let same = |finding: &Value| {
+            ["rule", "defect"]
+                .iter()
+                .all(|field| finding[field] == saved[field])
+        };
+        assert!(
+            items(&result["runs"][0]["findings"]).iter().any(same),
+            "{}",
+            entry.path().display()
+        );
         suites.insert(text(&saved["suite"]).to_owned());
     }
-    assert_eq!(Vec::from_iter(suites), ["bitfield", "cgroup", "frames", "gds", "patch"]);
-    sandbox.run(&["replay", corpora.to_str().unwrap(), "--subject", "reference"]).exits(0);
+    assert_eq!(
+        Vec::from_iter(suites),
+        ["bitfield", "cgroup", "frames", "gds", "patch"]
+    );
+    sandbox
+        .run(&[
+            "replay",
+            corpora.to_str().unwrap(),
+            "--subject",
+            "reference",
+        ])
+        .exits(0);
 }

@@ -27,7 +27,10 @@ pub struct Finished {
 
 impl Sandbox {
     pub fn new() -> Self {
-        Self { folder: tempfile::tempdir().unwrap(), environment: Vec::new() }
+        Self {
+            folder: tempfile::tempdir().unwrap(),
+            environment: Vec::new(),
+        }
     }
 
     /// One in which every pinned subject is ready.
@@ -40,7 +43,9 @@ impl Sandbox {
     /// One in which nothing is.
     pub fn with_empty_cache() -> Self {
         let mut sandbox = Self::new();
-        sandbox.environment.push(("UNDERSTUDY_CACHE", sandbox.path("cache")));
+        sandbox
+            .environment
+            .push(("UNDERSTUDY_CACHE", sandbox.path("cache")));
         sandbox
     }
 
@@ -56,8 +61,13 @@ impl Sandbox {
     /// Compiles a C program from `fixtures/cgroup`, and returns its path.
     pub fn compile(&self, name: &str, options: &[&str]) -> String {
         let (source, program) = (fixture(&format!("cgroup/{name}.c")), self.path(name));
-        understudy::internal::run(Command::new("cc").args(options).args(["-pthread", &source, "-o"]).arg(&program))
-            .unwrap();
+        understudy::internal::run(
+            Command::new("cc")
+                .args(options)
+                .args(["-pthread", &source, "-o"])
+                .arg(&program),
+        )
+        .unwrap();
         program.display().to_string()
     }
 
@@ -67,10 +77,18 @@ impl Sandbox {
 
     /// Any program, in this folder and with the command on its `PATH`.
     pub fn command(&self, program: &str, arguments: &[&str]) -> Command {
-        let folder = Path::new(env!("CARGO_BIN_EXE_understudy")).parent().unwrap();
+        let folder = Path::new(env!("CARGO_BIN_EXE_understudy"))
+            .parent()
+            .unwrap();
         let mut command = Command::new(program);
-        command.env("PATH", format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()));
-        command.args(arguments).envs(self.environment.clone()).current_dir(self.path(""));
+        command.env(
+            "PATH",
+            format!("{}:{}", folder.display(), std::env::var("PATH").unwrap()),
+        );
+        command
+            .args(arguments)
+            .envs(self.environment.clone())
+            .current_dir(self.path(""));
         command
     }
 
@@ -81,13 +99,23 @@ impl Sandbox {
     pub fn tool(&self, program: &str, arguments: &[&str]) -> Finished {
         let output = self.command(program, arguments).output().unwrap();
         let text = |bytes| String::from_utf8(bytes).unwrap();
-        Finished { status: output.status.code().unwrap(), stdout: text(output.stdout), stderr: text(output.stderr) }
+        Finished {
+            status: output.status.code().unwrap(),
+            stdout: text(output.stdout),
+            stderr: text(output.stderr),
+        }
     }
 
     /// Runs a command that reports, and returns its result.
     #[track_caller]
     pub fn json(&self, status: i32, arguments: &[&str]) -> Value {
-        serde_json::from_str(&self.run(&[arguments, &["--format", "json"]].concat()).exits(status).stdout).unwrap()
+        serde_json::from_str(
+            &self
+                .run(&[arguments, &["--format", "json"]].concat())
+                .exits(status)
+                .stdout,
+        )
+        .unwrap()
     }
 
     /// Requires status 2, and one message that names the cause.
@@ -105,7 +133,11 @@ impl Sandbox {
 impl Finished {
     #[track_caller]
     pub fn exits(self, status: i32) -> Self {
-        assert_eq!(self.status, status, "\n{:.6000}{}", self.stdout, self.stderr);
+        assert_eq!(
+            self.status, status,
+            "\n{:.6000}{}",
+            self.stdout, self.stderr
+        );
         self
     }
 }
@@ -120,13 +152,20 @@ pub fn text(value: &Value) -> &str {
 
 /// One text field of each finding of a run.
 pub fn each<'a>(run: &'a Value, field: &str) -> Vec<&'a str> {
-    items(&run["findings"]).iter().map(|finding| finding[field].as_str().unwrap_or("-")).collect()
+    items(&run["findings"])
+        .iter()
+        .map(|finding| finding[field].as_str().unwrap_or("-"))
+        .collect()
 }
 
 /// The sorted places at which a run broke a rule.
 pub fn locations<'a>(run: &'a Value, rule: &str) -> Vec<&'a str> {
-    let findings = items(&run["findings"]).iter().filter(|finding| finding["rule"] == rule);
-    let mut all: Vec<&str> = findings.flat_map(|finding| items(&finding["locations"]).iter().map(text)).collect();
+    let findings = items(&run["findings"])
+        .iter()
+        .filter(|finding| finding["rule"] == rule);
+    let mut all: Vec<&str> = findings
+        .flat_map(|finding| items(&finding["locations"]).iter().map(text))
+        .collect();
     all.sort();
     all.dedup();
     all

@@ -10,13 +10,18 @@ use crate::sandbox::{Sandbox, fixture, items, locations, text};
 fn compile(sandbox: &Sandbox, target: &str, source: &str) {
     let clang = find_program("clang", "clang-19").unwrap();
     run(Command::new(clang)
-        .args(["-target", target, "-g", "-O2", "-c", source, "-o", "input.o"])
+        .args([
+            "-target", target, "-g", "-O2", "-c", source, "-o", "input.o",
+        ])
         .current_dir(sandbox.path("")))
     .unwrap();
 }
 
 fn run_of<'a>(result: &'a Value, version: &str) -> &'a Value {
-    items(&result["runs"]).iter().find(|run| run["version"] == version).unwrap()
+    items(&result["runs"])
+        .iter()
+        .find(|run| run["version"] == version)
+        .unwrap()
 }
 
 #[test]
@@ -24,28 +29,55 @@ fn clangs_objects_in_both_byte_orders() {
     let sandbox = Sandbox::set_up();
     compile(&sandbox, "bpfel", &fixture("bitfields.c"));
     let result = sandbox.json(1, &["bitfield", "scan", "input.o"]);
-    let versions: Vec<&str> = items(&result["runs"]).iter().map(|run| text(&run["version"])).collect();
-    assert_eq!(versions[..5], ["1.1.2", "1.5.0", "0.3.0", "0.9.1", "0.11.0"]);
+    let versions: Vec<&str> = items(&result["runs"])
+        .iter()
+        .map(|run| text(&run["version"]))
+        .collect();
+    assert_eq!(
+        versions[..5],
+        ["1.1.2", "1.5.0", "0.3.0", "0.9.1", "0.11.0"]
+    );
     let (libbpf, cilium) = (run_of(&result, "1.5.0"), run_of(&result, "0.11.0"));
     assert_eq!(locations(libbpf, "wrong-value"), [""; 0]);
-    assert_eq!(locations(libbpf, "too-wide"), ["int128.low", "int128.negative", "int128.top"]);
+    assert_eq!(
+        locations(libbpf, "too-wide"),
+        ["int128.low", "int128.negative", "int128.top"]
+    );
     for name in ["tx_rate.flags", "short_tail.last", "one_byte.low"] {
         assert!(locations(libbpf, "over-read").contains(&name), "{name}");
     }
-    for name in ["tx_rate.flags", "bit_34.across", "straddle.in_2", "packed_member.squeezed"] {
+    for name in [
+        "tx_rate.flags",
+        "bit_34.across",
+        "straddle.in_2",
+        "packed_member.squeezed",
+    ] {
         assert!(locations(cilium, "wrong-value").contains(&name), "{name}");
     }
     assert!(locations(run_of(&result, "0.9.1"), "wrong-value").contains(&"after_char.b"));
-    let unreadable: Vec<&str> = items(&result["information"][0]["locations"]).iter().map(text).collect();
+    let unreadable: Vec<&str> = items(&result["information"][0]["locations"])
+        .iter()
+        .map(text)
+        .collect();
     assert!(
-        ["bit_34.across", "tx_rate.flags", "int128.huge"].iter().all(|name| unreadable.contains(name))
+        ["bit_34.across", "tx_rate.flags", "int128.huge"]
+            .iter()
+            .all(|name| unreadable.contains(name))
             && !unreadable.contains(&"straddle.in_8")
     );
-    sandbox.run(&["bitfield", "scan", "input.o", "--subject", "reference"]).exits(0);
+    sandbox
+        .run(&["bitfield", "scan", "input.o", "--subject", "reference"])
+        .exits(0);
 
     compile(&sandbox, "bpfeb", &fixture("bitfields.c"));
     let big = sandbox.json(1, &["bitfield", "scan", "input.o"]);
-    assert_eq!((&run_of(&big, "1.5.0")["cases"], &run_of(&big, "0.11.0")["cases"]), (&0.into(), &cilium["cases"]));
+    assert_eq!(
+        (
+            &run_of(&big, "1.5.0")["cases"],
+            &run_of(&big, "0.11.0")["cases"]
+        ),
+        (&0.into(), &cilium["cases"])
+    );
     assert!(locations(run_of(&big, "0.11.0"), "wrong-value").contains(&"tx_rate.flags"));
 }
 
@@ -57,19 +89,33 @@ fn a_known_defect_fails_a_scan_unless_the_baseline_lists_that_field() {
     compile(&sandbox, "bpfel", sandbox.write("input.c", old));
     let first = sandbox.json(1, &scan);
     assert_eq!(first["runs"][0]["findings"][0]["known"], true);
-    sandbox.run(&["replay", text(&first["runs"][0]["findings"][0]["replay"])]).exits(1);
-    let with_baseline = [&scan[..], &["--baseline", sandbox.write("base.json", first.to_string())]].concat();
+    sandbox
+        .run(&["replay", text(&first["runs"][0]["findings"][0]["replay"])])
+        .exits(1);
+    let with_baseline = [
+        &scan[..],
+        &["--baseline", sandbox.write("base.json", first.to_string())],
+    ]
+    .concat();
     sandbox.json(0, &with_baseline);
 
     compile(
         &sandbox,
         "bpfel",
-        sandbox.write("input.c", format!("{old} {}", old.replace("old", "new").replace(" a;", " b;"))),
+        sandbox.write(
+            "input.c",
+            format!("{old} {}", old.replace("old", "new").replace(" a;", " b;")),
+        ),
     );
     let result = sandbox.json(1, &with_baseline);
-    let failing: Vec<_> =
-        items(&result["runs"][0]["findings"]).iter().filter(|finding| finding["fails"] == true).collect();
-    assert_eq!((failing.len(), &failing[0]["locations"]), (1, &serde_json::json!(["new.f"])));
+    let failing: Vec<_> = items(&result["runs"][0]["findings"])
+        .iter()
+        .filter(|finding| finding["fails"] == true)
+        .collect();
+    assert_eq!(
+        (failing.len(), &failing[0]["locations"]),
+        (1, &serde_json::json!(["new.f"]))
+    );
 }
 
 #[test]
@@ -80,7 +126,14 @@ fn debians_kernel_has_six_fields_that_cilium_ebpf_misreads() {
     let modules: Vec<&str> = modules.iter().map(|path| path.to_str().unwrap()).collect();
     sandbox.refuses(&["bitfield", "scan", modules[0]], "--base");
 
-    let result = sandbox.json(1, &[&["bitfield", "scan", "--base", vmlinux, vmlinux], &modules[..]].concat());
+    let result = sandbox.json(
+        1,
+        &[
+            &["bitfield", "scan", "--base", vmlinux, vmlinux],
+            &modules[..],
+        ]
+        .concat(),
+    );
     let misread = [
         "dmub_cmd_PLAT_54186_wa.flip_params.vmid",
         "gct_r10_timing_info.hblank_lo",
@@ -93,6 +146,12 @@ fn debians_kernel_has_six_fields_that_cilium_ebpf_misreads() {
     assert!(locations(run_of(&result, "1.5.0"), "over-read").contains(&"orc_entry.sp_reg"));
     for run in items(&result["runs"]) {
         assert!(run["cases"].as_u64() > Some(11_000));
-        assert!(items(&run["findings"]).iter().all(|finding| finding["known"] == true), "{}", run["subject"]);
+        assert!(
+            items(&run["findings"])
+                .iter()
+                .all(|finding| finding["known"] == true),
+            "{}",
+            run["subject"]
+        );
     }
 }

@@ -7,9 +7,14 @@ use understudy::patch::{Patch, Patching};
 use understudy_model::bitfield::twins;
 use understudy_model::patch::{Abi, openmpi_twin};
 
-fn loader_agrees(spec: &str, twin: fn(&understudy::bitfield::Case) -> Option<understudy::bitfield::Load>) {
+fn loader_agrees(
+    spec: &str,
+    twin: fn(&understudy::bitfield::Case) -> Option<understudy::bitfield::Load>,
+) {
     for subject in Subject::<Bitfield>::named(spec).unwrap() {
-        let cases: Vec<_> = cases::<Bitfield>(1, None).filter(|case| in_scope(&subject, case)).collect();
+        let cases: Vec<_> = cases::<Bitfield>(1, None)
+            .filter(|case| in_scope(&subject, case))
+            .collect();
         assert!(cases.len() > 100_000);
         for (case, real) in cases.iter().zip(answers(&subject, &cases).unwrap()) {
             assert_eq!(twin(case), real, "{case:#?}");
@@ -47,17 +52,22 @@ fn openmpi_byte_for_byte() {
     for subject in Subject::<Patching>::named("openmpi").unwrap() {
         // The twin knows the bytes, and not the steps.
         let cases: Vec<_> = cases::<Patching>(1, None)
-            .filter(|case| in_scope(&subject, case) && case.context.live.is_none() && case.abi != Abi::Riscv64)
+            .filter(|case| {
+                in_scope(&subject, case) && case.context.live.is_none() && case.abi != Abi::Riscv64
+            })
             .collect();
         assert!(
-            Abi::ALL.iter().filter(|abi| **abi != Abi::Riscv64).all(|abi| cases
+            Abi::ALL
                 .iter()
-                .filter(|case| case.abi == *abi)
-                .count()
-                > 1000)
+                .filter(|abi| **abi != Abi::Riscv64)
+                .all(|abi| cases.iter().filter(|case| case.abi == *abi).count() > 1000)
         );
         for (case, real) in cases.iter().zip(answers(&subject, &cases).unwrap()) {
-            assert_eq!(by_address(openmpi_twin::patch(case)), by_address(real), "{case:#x?}");
+            assert_eq!(
+                by_address(openmpi_twin::patch(case)),
+                by_address(real),
+                "{case:#x?}"
+            );
         }
     }
 }

@@ -9,33 +9,63 @@ use crate::sandbox::{Sandbox, fixture, items, text};
 /// Each vector's name, with the sorted rules that it broke.
 fn verdicts(vectors: &Value, result: &Value) -> Vec<(String, Vec<String>)> {
     let rules_of = |name: &Value| {
-        let findings =
-            items(&result["runs"][0]["findings"]).iter().filter(|finding| items(&finding["locations"]).contains(name));
-        let mut rules: Vec<String> = findings.map(|finding| text(&finding["rule"]).to_owned()).collect();
+        let findings = items(&result["runs"][0]["findings"])
+            .iter()
+            .filter(|finding| items(&finding["locations"]).contains(name));
+        let mut rules: Vec<String> = findings
+            .map(|finding| text(&finding["rule"]).to_owned())
+            .collect();
         rules.sort();
         rules
     };
-    items(vectors).iter().map(|vector| (text(&vector["name"]).to_owned(), rules_of(&vector["name"]))).collect()
+    items(vectors)
+        .iter()
+        .map(|vector| (text(&vector["name"]).to_owned(), rules_of(&vector["name"])))
+        .collect()
 }
 
 fn assert_as_expected(name: &str) {
     let mut file: Value = serde_json::from_slice(&fs::read(fixture(name)).unwrap()).unwrap();
     let sandbox = Sandbox::new();
     let known = sandbox.json(0, &["patch", "verify", &fixture(name)]);
-    assert!(items(&known["runs"][0]["findings"]).iter().all(|finding| finding["known"] == true));
+    assert!(
+        items(&known["runs"][0]["findings"])
+            .iter()
+            .all(|finding| finding["known"] == true)
+    );
 
     let take = |vector: &mut Value| {
-        let rules = serde_json::from_value(vector.as_object_mut().unwrap().remove("expected").unwrap()).unwrap();
+        let rules =
+            serde_json::from_value(vector.as_object_mut().unwrap().remove("expected").unwrap())
+                .unwrap();
         (text(&vector["name"]).to_owned(), rules)
     };
-    let expected: Vec<(String, Vec<String>)> = file["vectors"].as_array_mut().unwrap().iter_mut().map(take).collect();
-    let result = sandbox.json(1, &["patch", "verify", sandbox.write("bare.json", file.to_string())]);
+    let expected: Vec<(String, Vec<String>)> = file["vectors"]
+        .as_array_mut()
+        .unwrap()
+        .iter_mut()
+        .map(take)
+        .collect();
+    let result = sandbox.json(
+        1,
+        &[
+            "patch",
+            "verify",
+            sandbox.write("bare.json", file.to_string()),
+        ],
+    );
     assert_eq!(result["runs"][0]["cases"], expected.len());
     for (found, expected) in verdicts(&file["vectors"], &result).iter().zip(&expected) {
         assert_eq!(found, expected);
     }
-    let replayed = sandbox.json(1, &["replay", text(&result["runs"][0]["findings"][0]["replay"])]);
-    assert_eq!(replayed["runs"][0]["findings"][0]["summary"], result["runs"][0]["findings"][0]["summary"]);
+    let replayed = sandbox.json(
+        1,
+        &["replay", text(&result["runs"][0]["findings"][0]["replay"])],
+    );
+    assert_eq!(
+        replayed["runs"][0]["findings"][0]["summary"],
+        result["runs"][0]["findings"][0]["summary"]
+    );
 }
 
 #[test]
@@ -52,11 +82,22 @@ fn so_do_patches_that_no_idiom_describes() {
 fn a_file_as_people_save_it_gives_the_same_result() {
     let sandbox = Sandbox::new();
     let typed = "{\"format\": 1, \"vectors\": [\r\n{\"name\": \"v\", \"abi\": \"x86_64-sysv\", \"site\": \"0X1A00\", \"hook\": 8192, \"patch\": \"B8 00 20 00 00  FF E0\", \"context\": null}]}\r\n";
-    let utf16: Vec<u8> = "\u{feff}".encode_utf16().chain(typed.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-    for contents in [typed.as_bytes(), format!("\u{feff}{typed}").as_bytes(), &utf16] {
-        let finding =
-            &sandbox.json(1, &["patch", "verify", sandbox.write("v.json", contents)])["runs"][0]["findings"][0];
-        assert_eq!((text(&finding["cause"]), text(&finding["case"]["patch"])), ("v: al", "b800200000ffe0"));
+    let utf16: Vec<u8> = "\u{feff}"
+        .encode_utf16()
+        .chain(typed.encode_utf16())
+        .flat_map(u16::to_le_bytes)
+        .collect();
+    for contents in [
+        typed.as_bytes(),
+        format!("\u{feff}{typed}").as_bytes(),
+        &utf16,
+    ] {
+        let finding = &sandbox.json(1, &["patch", "verify", sandbox.write("v.json", contents)])["runs"]
+            [0]["findings"][0];
+        assert_eq!(
+            (text(&finding["cause"]), text(&finding["case"]["patch"])),
+            ("v: al", "b800200000ffe0")
+        );
     }
 }
 
@@ -70,23 +111,38 @@ fn an_instruction_that_cannot_be_emulated_is_no_pass_and_no_finding() {
         ("ppc64-elfv2", "00000004 f8ff01f4", "prefixed"),
     ] {
         let file = json!({"format": 1, "vectors": [{"name": "v", "abi": abi, "site": "0x1000", "hook": "0x2000", "patch": patch}]});
-        let run = &sandbox.json(3, &["patch", "verify", sandbox.write("v.json", file.to_string())])["runs"][0];
-        assert!(text(&run["incomplete"][0]).contains(kind) && items(&run["findings"]).is_empty(), "{run}");
+        let run = &sandbox.json(
+            3,
+            &["patch", "verify", sandbox.write("v.json", file.to_string())],
+        )["runs"][0];
+        assert!(
+            text(&run["incomplete"][0]).contains(kind) && items(&run["findings"]).is_empty(),
+            "{run}"
+        );
     }
 }
 
 #[test]
 fn a_diagnostic_names_what_the_vector_lacks_and_its_case_can_go_to_a_patcher() {
     let sandbox = Sandbox::new();
-    for (patch, cet, words) in
-        [("e9fb0f00", false, "past the end of the patch"), ("f30f1efa 41bb00200000 41ffe3", true, "no `hook_prologue`")]
-    {
+    for (patch, cet, words) in [
+        ("e9fb0f00", false, "past the end of the patch"),
+        ("f30f1efa 41bb00200000 41ffe3", true, "no `hook_prologue`"),
+    ] {
         let vector = json!({"name": "v", "abi": "x86_64-sysv", "site": 0x1000, "hook": 0x2000, "patch": patch, "context": {"cet": cet}});
-        let file = sandbox.write("v.json", json!({"format": 1, "vectors": [vector]}).to_string());
+        let file = sandbox.write(
+            "v.json",
+            json!({"format": 1, "vectors": [vector]}).to_string(),
+        );
         let finding = &sandbox.json(1, &["patch", "verify", file])["runs"][0]["findings"][0];
         assert!(text(&finding["summary"]).contains(words), "{finding}");
-        sandbox.run(&["replay", text(&finding["replay"]), "--subject", "reference"]).exits(0);
-        sandbox.refuses(&["replay", text(&finding["replay"]), "--subject", "nobody"], "unknown subject");
+        sandbox
+            .run(&["replay", text(&finding["replay"]), "--subject", "reference"])
+            .exits(0);
+        sandbox.refuses(
+            &["replay", text(&finding["replay"]), "--subject", "nobody"],
+            "unknown subject",
+        );
     }
 }
 
@@ -120,11 +176,24 @@ fn random_bytes_get_a_verdict_that_does_not_depend_on_their_neighbours() {
         vectors.reverse();
         let result = sandbox.json(
             1,
-            &["patch", "verify", sandbox.write("v.json", json!({"format": 1, "vectors": vectors}).to_string())],
+            &[
+                "patch",
+                "verify",
+                sandbox.write(
+                    "v.json",
+                    json!({"format": 1, "vectors": vectors}).to_string(),
+                ),
+            ],
         );
         std::collections::BTreeMap::from_iter(verdicts(&vectors.clone().into(), &result))
     };
     let (first, second) = (judge(), judge());
     assert!(first.values().filter(|rules| rules.is_empty()).count() > 50);
-    assert_eq!(first.iter().filter(|(name, rules)| second[*name] != **rules).collect::<Vec<_>>(), []);
+    assert_eq!(
+        first
+            .iter()
+            .filter(|(name, rules)| second[*name] != **rules)
+            .collect::<Vec<_>>(),
+        []
+    );
 }

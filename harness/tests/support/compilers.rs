@@ -17,6 +17,11 @@ pub fn compile(command_line: &str, out: &Path) -> String {
         other => other.into(),
     };
     let sources = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/frames");
-    run(Command::new(compiler).args(words).arg("-o").arg(out).current_dir(sources)).unwrap();
+    run(Command::new(compiler)
+        .args(words)
+        .arg("-o")
+        .arg(out)
+        .current_dir(sources))
+    .unwrap();
     out.display().to_string()
 }

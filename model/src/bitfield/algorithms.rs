@@ -39,7 +39,13 @@ fn aligned(field: &Field, byte_size: i64) -> Load {
         ByteOrder::Little => 64 - bits_before - field.bit_width,
         ByteOrder::Big => 64 - byte_size * 8 + bits_before,
     };
-    Load { byte_offset, byte_size, left_shift, right_shift: 64 - field.bit_width, signed: field.signed }
+    Load {
+        byte_offset,
+        byte_size,
+        left_shift,
+        right_shift: 64 - field.bit_width,
+        signed: field.signed,
+    }
 }
 
 #[cfg(test)]
@@ -51,30 +57,45 @@ mod tests {
 
     /// Every field in the first eight bytes, in a struct that is packed or else padded to its unit.
     fn fields(packed: bool) -> impl Iterator<Item = Field> {
-        let shapes = [1, 2, 4, 8].into_iter().flat_map(|size| (1..=8 * size).map(move |width| (size, width)));
-        let placed = shapes.flat_map(|(size, width)| (0..64).map(move |offset| (size, width, offset)));
-        placed.filter(move |(size, width, offset)| packed || offset % (8 * size) + width <= 8 * size).flat_map(
-            move |(size, width, offset)| {
+        let shapes = [1, 2, 4, 8]
+            .into_iter()
+            .flat_map(|size| (1..=8 * size).map(move |width| (size, width)));
+        let placed =
+            shapes.flat_map(|(size, width)| (0..64).map(move |offset| (size, width, offset)));
+        placed
+            .filter(move |(size, width, offset)| packed || offset % (8 * size) + width <= 8 * size)
+            .flat_map(move |(size, width, offset)| {
                 let unit = if packed { 1 } else { size };
                 let struct_size = (offset + width + 8 * unit - 1) / (8 * unit) * unit;
-                [ByteOrder::Little, ByteOrder::Big].map(|order| Field::new(order, struct_size, size, offset, width))
-            },
-        )
+                [ByteOrder::Little, ByteOrder::Big]
+                    .map(|order| Field::new(order, struct_size, size, offset, width))
+            })
     }
 
     fn broken(packed: bool, algorithm: fn(&Field) -> Option<Load>) -> Vec<&'static str> {
-        let violations = fields(packed).flat_map(|field| oracle::judge(&field, algorithm(&field).as_ref()));
-        Vec::from_iter(violations.map(|violation| violation.rule.name).collect::<BTreeSet<_>>())
+        let violations =
+            fields(packed).flat_map(|field| oracle::judge(&field, algorithm(&field).as_ref()));
+        Vec::from_iter(
+            violations
+                .map(|violation| violation.rule.name)
+                .collect::<BTreeSet<_>>(),
+        )
     }
 
     #[test]
     fn all_read_natural_layouts_and_only_the_reference_reads_packed_ones() {
         let expect = |algorithm, when_packed: &[&str]| {
-            assert_eq!((broken(false, algorithm), broken(true, algorithm)), (Vec::new(), when_packed.to_vec()));
+            assert_eq!(
+                (broken(false, algorithm), broken(true, algorithm)),
+                (Vec::new(), when_packed.to_vec())
+            );
         };
         expect(reference, &[]);
         expect(smallest_aligned, &["over-read"]);
         expect(doubling, &["over-read"]);
-        expect(|field| Some(declared_size(field)), &["over-read", "wrong-value"]);
+        expect(
+            |field| Some(declared_size(field)),
+            &["over-read", "wrong-value"],
+        );
     }
 }

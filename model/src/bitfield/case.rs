@@ -37,10 +37,22 @@ impl TryFrom<Stored> for Case {
 impl Case {
     /// Checks both layouts. Without `program`, the program was built against the target.
     #[doc(hidden)]
-    pub fn new(byte_order: ByteOrder, target: Layout, program: Option<Layout>) -> Result<Self, String> {
+    pub fn new(
+        byte_order: ByteOrder,
+        target: Layout,
+        program: Option<Layout>,
+    ) -> Result<Self, String> {
         let field = target.field(byte_order)?;
-        let program_field = program.as_ref().map_or(Ok(field), |program| program.field(byte_order))?;
-        Ok(Self { byte_order, target, program, field, program_field })
+        let program_field = program
+            .as_ref()
+            .map_or(Ok(field), |program| program.field(byte_order))?;
+        Ok(Self {
+            byte_order,
+            target,
+            program,
+            field,
+            program_field,
+        })
     }
 
     /// The field in the target: the one that the load must read.
@@ -71,10 +83,13 @@ impl Case {
     /// The relocations' access string, such as `0:1`.
     pub fn access(&self) -> String {
         use std::fmt::Write;
-        self.program().path.iter().fold(String::from("0"), |mut text, index| {
-            let _ = write!(text, ":{index}");
-            text
-        })
+        self.program()
+            .path
+            .iter()
+            .fold(String::from("0"), |mut text, index| {
+                let _ = write!(text, ":{index}");
+                text
+            })
     }
 
     /// The field's name in the target, as `struct.field`.

@@ -29,7 +29,13 @@ pub struct Field {
 
 impl Field {
     /// An unsigned bitfield that lies directly in its struct.
-    pub fn new(byte_order: ByteOrder, struct_size: i64, type_size: i64, bit_offset: i64, bit_width: i64) -> Self {
+    pub fn new(
+        byte_order: ByteOrder,
+        struct_size: i64,
+        type_size: i64,
+        bit_offset: i64,
+        bit_width: i64,
+    ) -> Self {
         Self {
             byte_order,
             struct_size,

@@ -37,7 +37,11 @@ pub fn judge(field: &Field, answer: Option<&Load>) -> Vec<Violation> {
     if load.byte_offset < 0 {
         violations.push(OVER_READ.broken("before-the-start"));
     } else if window(load).end > field.struct_size {
-        violations.push(OVER_READ.broken(if correct_window(field).is_some() { AVOIDABLE } else { UNAVOIDABLE }));
+        violations.push(OVER_READ.broken(if correct_window(field).is_some() {
+            AVOIDABLE
+        } else {
+            UNAVOIDABLE
+        }));
     }
     if load.byte_size > 0 && load.byte_offset % load.byte_size != 0 {
         violations.push(MISALIGNED.broken("offset"));
@@ -48,7 +52,15 @@ pub fn judge(field: &Field, answer: Option<&Load>) -> Vec<Violation> {
 fn why_misread(field: &Field, load: &Load) -> &'static str {
     if bits_missed(field, load) > 0 {
         MISSES_BITS
-    } else if misread(field, &Load { signed: !load.signed, ..*load }).is_none() {
+    } else if misread(
+        field,
+        &Load {
+            signed: !load.signed,
+            ..*load
+        },
+    )
+    .is_none()
+    {
         WRONG_SIGN
     } else {
         WRONG_SHIFT
@@ -80,7 +92,9 @@ pub fn bit_in_byte(order: ByteOrder, position: i64) -> i64 {
 
 /// How many of the field's bits the load does not touch.
 pub fn bits_missed(field: &Field, load: &Load) -> usize {
-    bits(field).filter(|position| !window(load).contains(&(position / 8))).count()
+    bits(field)
+        .filter(|position| !window(load).contains(&(position / 8)))
+        .count()
 }
 
 /// The bytes of a load that holds the field, is aligned and stays inside the struct, by trial.
@@ -88,7 +102,9 @@ pub fn correct_window(field: &Field) -> Option<Range<i64>> {
     let needed = bytes(field);
     LOAD_SIZES.into_iter().find_map(|size| {
         (needed.end - size..=needed.start)
-            .find(|start| *start >= 0 && start & (size - 1) == 0 && start + size <= field.struct_size)
+            .find(|start| {
+                *start >= 0 && start & (size - 1) == 0 && start + size <= field.struct_size
+            })
             .map(|start| start..start + size)
     })
 }
@@ -108,7 +124,11 @@ pub fn misread(field: &Field, load: &Load) -> Option<Misread> {
         let memory = |address| pattern.byte(field, address);
         let stored = stored_value(field, memory);
         let register = execute(field.byte_order, load, memory);
-        let read = if field.signed { i128::from(register as i64) } else { i128::from(register) };
+        let read = if field.signed {
+            i128::from(register as i64)
+        } else {
+            i128::from(register)
+        };
         (stored != read).then_some(Misread { stored, read })
     })
 }
@@ -149,7 +169,9 @@ impl Pattern {
 
 /// The field's value, gathered one bit at a time from the most significant.
 fn stored_value(field: &Field, memory: impl Fn(i64) -> u8) -> i128 {
-    let bit = |position: i64| i128::from(memory(position / 8) >> bit_in_byte(field.byte_order, position) & 1);
+    let bit = |position: i64| {
+        i128::from(memory(position / 8) >> bit_in_byte(field.byte_order, position) & 1)
+    };
     let nth = |n| match field.byte_order {
         ByteOrder::Little => bit(bits(field).end - 1 - n),
         ByteOrder::Big => bit(bits(field).start + n),
@@ -160,9 +182,14 @@ fn stored_value(field: &Field, memory: impl Fn(i64) -> u8) -> i128 {
 
 /// What a BPF machine does. It uses the low six bits of a shift count (RFC 9669, section 4.1).
 fn execute(order: ByteOrder, load: &Load, memory: impl Fn(i64) -> u8) -> u64 {
-    let loaded: [u8; 8] = std::array::from_fn(|index| memory(load.byte_offset.wrapping_add(index as i64)));
+    let loaded: [u8; 8] =
+        std::array::from_fn(|index| memory(load.byte_offset.wrapping_add(index as i64)));
     let register = order.number(&loaded[..load.byte_size as usize]) << (load.left_shift & 63);
-    if load.signed { (register as i64 >> (load.right_shift & 63)) as u64 } else { register >> (load.right_shift & 63) }
+    if load.signed {
+        (register as i64 >> (load.right_shift & 63)) as u64
+    } else {
+        register >> (load.right_shift & 63)
+    }
 }
 
 #[cfg(test)]
@@ -174,7 +201,10 @@ mod tests {
     use crate::bitfield::algorithms;
 
     fn broken(field: &Field, load: Option<Load>) -> Vec<(&'static str, String)> {
-        judge(field, load.as_ref()).into_iter().map(|found| (found.rule.name, found.cause.into_owned())).collect()
+        judge(field, load.as_ref())
+            .into_iter()
+            .map(|found| (found.rule.name, found.cause.into_owned()))
+            .collect()
     }
 
     #[test]
@@ -182,36 +212,89 @@ mod tests {
         // struct { char a; int b:9; } loads 4 bytes at offset 0.
         let after_char = Field::new(ByteOrder::Little, 4, 4, 8, 9);
         assert_eq!(correct_window(&after_char), Some(0..4));
-        assert_eq!(broken(&after_char, Some(algorithms::declared_size(&after_char))), []);
+        assert_eq!(
+            broken(&after_char, Some(algorithms::declared_size(&after_char))),
+            []
+        );
         // No aligned load holds 31 bits from bit 34.
         let across = Field::new(ByteOrder::Little, 16, 4, 34, 31);
         assert_eq!(algorithms::smallest_aligned(&across), None);
         assert_eq!(broken(&across, None), []);
-        assert_eq!(broken(&after_char, None), [("refused", "readable-field".into())]);
+        assert_eq!(
+            broken(&after_char, None),
+            [("refused", "readable-field".into())]
+        );
     }
 
     #[test]
     fn a_packed_tail_defeats_two_algorithms_in_different_ways() {
         let flags = Field::new(ByteOrder::Little, 3, 2, 13, 11);
-        assert_eq!(broken(&flags, Some(algorithms::declared_size(&flags))), [("wrong-value", MISSES_BITS.into())]);
-        assert_eq!(broken(&flags, algorithms::doubling(&flags)), [("over-read", UNAVOIDABLE.into())]);
+        assert_eq!(
+            broken(&flags, Some(algorithms::declared_size(&flags))),
+            [("wrong-value", MISSES_BITS.into())]
+        );
+        assert_eq!(
+            broken(&flags, algorithms::doubling(&flags)),
+            [("over-read", UNAVOIDABLE.into())]
+        );
         assert_eq!(algorithms::reference(&flags), None);
     }
 
     #[test]
     fn each_mistake_has_its_own_cause() {
-        let field = Field { signed: true, ..Field::new(ByteOrder::Little, 8, 4, 16, 16) };
+        let field = Field {
+            signed: true,
+            ..Field::new(ByteOrder::Little, 8, 4, 16, 16)
+        };
         let right = algorithms::reference(&field).unwrap();
-        let from_byte_1 = Load { byte_offset: 1, byte_size: 4, left_shift: 40, ..right };
+        let from_byte_1 = Load {
+            byte_offset: 1,
+            byte_size: 4,
+            left_shift: 40,
+            ..right
+        };
         for (load, rule, cause) in [
-            (Load { signed: false, ..right }, "wrong-value", WRONG_SIGN),
-            (Load { left_shift: 47, ..right }, "wrong-value", WRONG_SHIFT),
-            (Load { byte_size: 1, ..right }, "wrong-value", MISSES_BITS),
+            (
+                Load {
+                    signed: false,
+                    ..right
+                },
+                "wrong-value",
+                WRONG_SIGN,
+            ),
+            (
+                Load {
+                    left_shift: 47,
+                    ..right
+                },
+                "wrong-value",
+                WRONG_SHIFT,
+            ),
+            (
+                Load {
+                    byte_size: 1,
+                    ..right
+                },
+                "wrong-value",
+                MISSES_BITS,
+            ),
             (from_byte_1, "misaligned", "offset"),
         ] {
             assert_eq!(broken(&field, Some(load)), [(rule, cause.into())]);
         }
-        assert_eq!((bytes(&field), bits_missed(&field, &Load { byte_size: 1, ..right })), (2..4, 8));
+        assert_eq!(
+            (
+                bytes(&field),
+                bits_missed(
+                    &field,
+                    &Load {
+                        byte_size: 1,
+                        ..right
+                    }
+                )
+            ),
+            (2..4, 8)
+        );
     }
 
     #[test]
@@ -219,7 +302,13 @@ mod tests {
         let field = Field::new(ByteOrder::Big, 8, 8, 3, 9);
         for n in [i64::MIN, -1, 0, i64::MAX] {
             for byte_size in [n, 8] {
-                let load = Load { byte_offset: n, byte_size, left_shift: n, right_shift: n, signed: true };
+                let load = Load {
+                    byte_offset: n,
+                    byte_size,
+                    left_shift: n,
+                    right_shift: n,
+                    signed: true,
+                };
                 assert_ne!(broken(&field, Some(load)), [], "{load:?}");
             }
         }

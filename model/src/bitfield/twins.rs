@@ -20,7 +20,10 @@ pub fn aya(case: &Case) -> Option<Load> {
 pub fn cilium_ebpf(case: &Case) -> Option<Load> {
     let field = case.field();
     // It aligns to the innermost named parent, not to the outermost struct.
-    let in_parent = Field { bit_offset: field.bit_offset - field.parent_offset * 8, ..*field };
+    let in_parent = Field {
+        bit_offset: field.bit_offset - field.parent_offset * 8,
+        ..*field
+    };
     let mut load = algorithms::declared_size(&in_parent);
     load.byte_offset += field.parent_offset;
     // A negative shift wraps to a number that does not fit the instruction.
@@ -32,7 +35,10 @@ pub fn cilium_ebpf_0_9(case: &Case) -> Option<Load> {
     if has_64_bit_enum(case) {
         return None;
     }
-    cilium_ebpf(case).map(|load| Load { signed: false, ..load })
+    cilium_ebpf(case).map(|load| Load {
+        signed: false,
+        ..load
+    })
 }
 
 /// Whether either layout needs `BTF_KIND_ENUM64`.

@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Pid;
 use super::rules::{
-    FALSE_CREATED, FALSE_DELETED, FALSE_MOVED, NEEDLESS_FAILURE, NULL_PATH, STRAY_STATUS, UNMOVED_REST, WRONG_CONTENTS,
+    FALSE_CREATED, FALSE_DELETED, FALSE_MOVED, NEEDLESS_FAILURE, NULL_PATH, STRAY_STATUS,
+    UNMOVED_REST, WRONG_CONTENTS,
 };
 use crate::Violation;
 
@@ -109,20 +110,37 @@ const EMFILE: i32 = 24;
 /// The rules that a function has broken. Each cause starts with its name.
 pub fn judge(function: &Function, returned: &Returned, around: &Circumstances) -> Vec<Violation> {
     let stray = (!matches!(returned.status, 0 | -1)).then(|| STRAY_STATUS.broken(function.name()));
-    judge_effect(function, returned, around).into_iter().chain(stray).collect()
+    judge_effect(function, returned, around)
+        .into_iter()
+        .chain(stray)
+        .collect()
 }
 
-fn judge_effect(function: &Function, returned: &Returned, around: &Circumstances) -> Option<Violation> {
-    let broken = |rule: &'static crate::Rule, how: &str| Some(rule.broken(format!("{}{how}", function.name())));
+fn judge_effect(
+    function: &Function,
+    returned: &Returned,
+    around: &Circumstances,
+) -> Option<Violation> {
+    let broken = |rule: &'static crate::Rule, how: &str| {
+        Some(rule.broken(format!("{}{how}", function.name())))
+    };
     let (first, last) = (around.truths.first()?, around.truths.last()?);
     let ever = |holds: &dyn Fn(&Truth) -> bool| around.truths.iter().any(holds);
     let text = String::from_iter(returned.values.iter().map(|byte| char::from(*byte as u8)));
     let shows = |text: String| ever(&|truth| truth.limit.as_ref() == Some(&text));
     let was_moved = |pid: &Pid| {
-        ever(&|truth| truth.members.contains(pid)) || (first.alive.contains(pid) && !last.alive.contains(pid))
+        ever(&|truth| truth.members.contains(pid))
+            || (first.alive.contains(pid) && !last.alive.contains(pid))
     };
-    let ran_out = around.errnos.iter().any(|errno| [ENOMEM, EMFILE].contains(errno));
-    let after = if around.errnos.is_empty() { "" } else { "-after-error" };
+    let ran_out = around
+        .errnos
+        .iter()
+        .any(|errno| [ENOMEM, EMFILE].contains(errno));
+    let after = if around.errnos.is_empty() {
+        ""
+    } else {
+        "-after-error"
+    };
     match (returned.status, function) {
         _ if around.errnos.contains(&EFAULT) => broken(&NULL_PATH, ""),
         (0, Function::Instantiate) if !ever(&|truth| truth.exists) => broken(&FALSE_CREATED, ""),
@@ -130,39 +148,67 @@ fn judge_effect(function: &Function, returned: &Returned, around: &Circumstances
         (0, Function::Move(_) | Function::AddPids(_)) if !function.pids().iter().all(was_moved) => {
             broken(&FALSE_MOVED, after)
         }
-        (0, Function::WaitMoved(pid)) if !ever(&|truth| !truth.members.contains(pid)) => broken(&FALSE_MOVED, after),
+        (0, Function::WaitMoved(pid)) if !ever(&|truth| !truth.members.contains(pid)) => {
+            broken(&FALSE_MOVED, after)
+        }
         (0, Function::GetPids) => {
             let listed = BTreeSet::from_iter(returned.values.iter().map(|pid| *pid as Pid));
-            let is_missing = |pid: &Pid| !listed.contains(pid) && !ever(&|truth| !truth.members.contains(pid));
+            let is_missing =
+                |pid: &Pid| !listed.contains(pid) && !ever(&|truth| !truth.members.contains(pid));
             match first.members.iter().any(is_missing) {
                 true => broken(&WRONG_CONTENTS, "-missing"),
                 false if listed.len() < returned.values.len() => broken(&WRONG_CONTENTS, "-twice"),
                 false
-                    if !listed.iter().all(|pid| ever(&|truth| truth.members.contains(pid))) && !around.is_disturbed =>
+                    if !listed
+                        .iter()
+                        .all(|pid| ever(&|truth| truth.members.contains(pid)))
+                        && !around.is_disturbed =>
                 {
                     broken(&WRONG_CONTENTS, "-invented")
                 }
                 false => None,
             }
         }
-        (0, Function::SetText(value)) if !shows(format!("{value}\n")) => broken(&WRONG_CONTENTS, after),
-        (0, Function::SetNumber(value)) if !shows(format!("{value}\n")) => broken(&WRONG_CONTENTS, after),
+        (0, Function::SetText(value)) if !shows(format!("{value}\n")) => {
+            broken(&WRONG_CONTENTS, after)
+        }
+        (0, Function::SetNumber(value)) if !shows(format!("{value}\n")) => {
+            broken(&WRONG_CONTENTS, after)
+        }
         (0, Function::GetText) if !shows(text) => broken(&WRONG_CONTENTS, after),
         (0, Function::GetNumber) => match returned.values[..] {
             [u64::MAX] if shows("max\n".into()) => None,
             [number] if shows(format!("{number}\n")) => None,
-            _ => broken(&WRONG_CONTENTS, if shows("max\n".into()) { "-of-max" } else { after }),
+            _ => broken(
+                &WRONG_CONTENTS,
+                if shows("max\n".into()) {
+                    "-of-max"
+                } else {
+                    after
+                },
+            ),
         },
         (0, _) => None,
         _ if ran_out => None,
-        (_, Function::Delete) if first.exists && around.truths.iter().rev().take(2).all(|truth| !truth.exists) => {
+        (_, Function::Delete)
+            if first.exists
+                && around
+                    .truths
+                    .iter()
+                    .rev()
+                    .take(2)
+                    .all(|truth| !truth.exists) =>
+        {
             broken(&NEEDLESS_FAILURE, "-already-done")
         }
         _ if !around.is_disturbed && is_possible(function, first) => {
             broken(&NEEDLESS_FAILURE, &format!("{after}-undisturbed"))
         }
         (_, Function::AddPids(pids))
-            if last.exists && pids.iter().any(|pid| last.alive.contains(pid) && !was_moved(pid)) =>
+            if last.exists
+                && pids
+                    .iter()
+                    .any(|pid| last.alive.contains(pid) && !was_moved(pid)) =>
         {
             broken(&UNMOVED_REST, "")
         }
@@ -176,7 +222,9 @@ fn is_possible(function: &Function, truth: &Truth) -> bool {
     truth.exists
         && match function {
             Function::Delete => truth.members.is_empty(),
-            Function::Move(_) | Function::AddPids(_) => function.pids().iter().all(|pid| truth.alive.contains(pid)),
+            Function::Move(_) | Function::AddPids(_) => {
+                function.pids().iter().all(|pid| truth.alive.contains(pid))
+            }
             Function::WaitMoved(pid) => !truth.members.contains(pid),
             Function::SetText(text) => text == "max" || text.parse().is_ok_and(is_limit),
             Function::SetNumber(number) => is_limit(*number),

@@ -22,8 +22,10 @@ pub enum Controller {
 use Controller::*;
 
 impl Controller {
-    pub const ALL: [Self; 14] =
-        [Cpuset, Cpu, Cpuacct, Io, Memory, Devices, Freezer, NetCls, PerfEvent, NetPrio, Hugetlb, Pids, Rdma, Misc];
+    pub const ALL: [Self; 14] = [
+        Cpuset, Cpu, Cpuacct, Io, Memory, Devices, Freezer, NetCls, PerfEvent, NetPrio, Hugetlb,
+        Pids, Rdma, Misc,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -77,11 +79,16 @@ impl Controllers {
     }
 
     pub fn iter(self) -> impl Iterator<Item = Controller> {
-        Controller::ALL.into_iter().filter(move |controller| self.has(*controller))
+        Controller::ALL
+            .into_iter()
+            .filter(move |controller| self.has(*controller))
     }
 
     pub fn joined(self, separator: &str) -> String {
-        self.iter().map(Controller::name).collect::<Vec<_>>().join(separator)
+        self.iter()
+            .map(Controller::name)
+            .collect::<Vec<_>>()
+            .join(separator)
     }
 }
 

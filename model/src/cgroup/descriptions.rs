@@ -63,7 +63,11 @@ pub struct Description {
 impl Cgroupfs {
     /// Opens a file, or a directory to read.
     pub fn open(&mut self, path: impl AsRef<Path>, access: Access) -> Result<Handle> {
-        let handle = Handle(self.descriptions.get_max().map_or(0, |(last, _)| last.0 + 1));
+        let handle = Handle(
+            self.descriptions
+                .get_max()
+                .map_or(0, |(last, _)| last.0 + 1),
+        );
         self.open_as(handle, path.as_ref(), access).map(|()| handle)
     }
 
@@ -79,29 +83,57 @@ impl Cgroupfs {
 
     /// Opens a file that exists, writes the bytes in one call, and closes it.
     pub fn write(&mut self, path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> Result<()> {
-        let Node::File(id, file) = self.may_open(path.as_ref(), Access::Write)? else { return Err(IS_CGROUP) };
+        let Node::File(id, file) = self.may_open(path.as_ref(), Access::Write)? else {
+            return Err(IS_CGROUP);
+        };
         let mut private = Private::default();
-        self.deliver(Some((id, file)), file.len_max, (0, bytes.as_ref()), self.user(), &mut private)
+        self.deliver(
+            Some((id, file)),
+            file.len_max,
+            (0, bytes.as_ref()),
+            self.user(),
+            &mut private,
+        )
     }
 
     /// As `write`. A file takes all of the bytes or none.
     pub fn write_to(&mut self, handle: Handle, bytes: impl AsRef<[u8]>) -> Result<()> {
-        let Description { file, len_max, access, opener, position, mut private, .. } = *self.description(handle)?;
+        let Description {
+            file,
+            len_max,
+            access,
+            opener,
+            position,
+            mut private,
+            ..
+        } = *self.description(handle)?;
         EBADF.when(access == Access::Read, "the file is not open for writing")?;
-        self.deliver(file, len_max, (position, bytes.as_ref()), opener, &mut private)?;
+        self.deliver(
+            file,
+            len_max,
+            (position, bytes.as_ref()),
+            opener,
+            &mut private,
+        )?;
         let description = self.description_mut(handle);
         description.private = private;
-        description.position = description.position.saturating_add(bytes.as_ref().len() as u64);
+        description.position = description
+            .position
+            .saturating_add(bytes.as_ref().len() as u64);
         Ok(())
     }
 
     /// As `lseek` from the start. Reading from 0 makes the file's text anew.
     pub fn seek(&mut self, handle: Handle, position: u64) -> Result<()> {
         let description = self.description(handle)?;
-        if description.file.is_none() && !description.is_dir && self.profile().seek_notices_removal {
+        if description.file.is_none() && !description.is_dir && self.profile().seek_notices_removal
+        {
             return Err(REVOKED);
         }
-        EINVAL.when(position > i32::MAX as u64, "a position is at most 2,147,483,647")?;
+        EINVAL.when(
+            position > i32::MAX as u64,
+            "a position is at most 2,147,483,647",
+        )?;
         self.description_mut(handle).position = position;
         Ok(())
     }
@@ -132,12 +164,24 @@ impl Cgroupfs {
         if node.is_dir() && access != Access::Read {
             return Err(IS_CGROUP);
         }
-        ENOTDIR.when(place.ends_in_slash && !node.is_dir(), "a file's path cannot end in a slash")?;
-        self.require(node, access.needs(), "the file's mode does not let the caller open it so").map(|()| node)
+        ENOTDIR.when(
+            place.ends_in_slash && !node.is_dir(),
+            "a file's path cannot end in a slash",
+        )?;
+        self.require(
+            node,
+            access.needs(),
+            "the file's mode does not let the caller open it so",
+        )
+        .map(|()| node)
     }
 
     pub(crate) fn open_as(&mut self, handle: Handle, path: &Path, access: Access) -> Result<()> {
-        let file = if let Node::File(id, file) = self.may_open(path, access)? { Some((id, file)) } else { None };
+        let file = if let Node::File(id, file) = self.may_open(path, access)? {
+            Some((id, file))
+        } else {
+            None
+        };
         _ = self.close(handle);
         if let Some((id, _)) = file {
             self[id].handles.insert(handle);
@@ -159,7 +203,10 @@ impl Cgroupfs {
     }
 
     pub(crate) fn description(&self, handle: Handle) -> Result<&Description> {
-        self.descriptions.get(&handle).map(|description| &**description).ok_or(EBADF.because("the file is not open"))
+        self.descriptions
+            .get(&handle)
+            .map(|description| &**description)
+            .ok_or(EBADF.because("the file is not open"))
     }
 
     pub(crate) fn description_mut(&mut self, handle: Handle) -> &mut Description {
@@ -174,22 +221,45 @@ impl Cgroupfs {
         opener: User,
         private: &mut Private,
     ) -> Result<()> {
-        E2BIG.when(bytes.len() > len_max, "that is more than the file takes in one write")?;
+        E2BIG.when(
+            bytes.len() > len_max,
+            "that is more than the file takes in one write",
+        )?;
         let (id, file) = file.ok_or(REVOKED)?;
         if bytes.is_empty() {
             return Ok(());
         }
-        let accept = file.write.ok_or(EINVAL.because("the file cannot be written"))?;
+        let accept = file
+            .write
+            .ok_or(EINVAL.because("the file cannot be written"))?;
         let text = bytes.split(|byte| *byte == 0).next().unwrap_or_default();
-        let result = accept(self, &mut Write { id, file, text, position, opener, private });
+        let result = accept(
+            self,
+            &mut Write {
+                id,
+                file,
+                text,
+                position,
+                opener,
+                private,
+            },
+        );
         self.catch_up();
         result
     }
 
     /// Changes each description that is open on one of a cgroup's files.
-    pub(crate) fn change_descriptions(&mut self, id: Id, name: &str, change: impl Fn(&mut Description)) {
+    pub(crate) fn change_descriptions(
+        &mut self,
+        id: Id,
+        name: &str,
+        change: impl Fn(&mut Description),
+    ) {
         for handle in &self[id].handles.clone() {
-            if self.descriptions[handle].file.is_some_and(|(_, file)| file.name == name) {
+            if self.descriptions[handle]
+                .file
+                .is_some_and(|(_, file)| file.name == name)
+            {
                 change(Arc::make_mut(&mut self.descriptions[handle]));
             }
         }
@@ -201,7 +271,10 @@ impl Cgroupfs {
 
     pub(crate) fn revoke_handles(&mut self, id: Id, goes: impl Fn(FileId) -> bool) {
         for handle in self[id].handles.clone() {
-            if self.descriptions[&handle].file.is_some_and(|(_, file)| goes(file)) {
+            if self.descriptions[&handle]
+                .file
+                .is_some_and(|(_, file)| goes(file))
+            {
                 self.description_mut(handle).file = None;
                 self.drop_handle(id, handle);
             }

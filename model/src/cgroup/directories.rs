@@ -30,8 +30,14 @@ pub struct Entry {
 pub fn name_hash(name: &[u8], char_is_signed: bool) -> u32 {
     const GOLDEN_RATIO: u64 = 0x61c8_8646_80b5_83eb;
     let sum = name.iter().fold(0u64, |sum, byte| {
-        let code = if char_is_signed { *byte as i8 as u64 } else { u64::from(*byte) };
-        sum.wrapping_add(code << 4).wrapping_add(code >> 4).wrapping_mul(11)
+        let code = if char_is_signed {
+            *byte as i8 as u64
+        } else {
+            u64::from(*byte)
+        };
+        sum.wrapping_add(code << 4)
+            .wrapping_add(code >> 4)
+            .wrapping_mul(11)
     });
     match (sum.wrapping_mul(GOLDEN_RATIO) >> 32) as u32 & 0x7fff_ffff {
         dots @ 0..2 => dots + 2,
@@ -42,9 +48,14 @@ pub fn name_hash(name: &[u8], char_is_signed: bool) -> u32 {
 impl Cgroupfs {
     /// The names in a directory, in the kernel's order, without `.` and `..`.
     pub fn read_dir(&self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
-        let node = Some(self.resolve(path.as_ref())?).filter(|node| node.is_dir()).ok_or(NO_DIRECTORY)?;
+        let node = Some(self.resolve(path.as_ref())?)
+            .filter(|node| node.is_dir())
+            .ok_or(NO_DIRECTORY)?;
         self.require(node, READ, "the caller may not list the cgroup")?;
-        let entry = |name: &[u8], is_dir| Entry { name: OsStr::from_bytes(name).into(), is_dir };
+        let entry = |name: &[u8], is_dir| Entry {
+            name: OsStr::from_bytes(name).into(),
+            is_dir,
+        };
         let Node::Cgroup(id) = node else {
             let made = self.machine.mounts.iter().flat_map(|mount| {
                 [entry(mount.folder.as_bytes(), true)]
@@ -54,11 +65,24 @@ impl Cgroupfs {
             return Ok(made.collect::<Vec<_>>().into_iter().rev().collect());
         };
         let signed = self.profile().char_is_signed;
-        let files = self.files_in(id).filter(|file| !self.hides(id, *file)).map(FileId::row);
-        let mut names: Vec<_> = files.map(|file| (file.hash, file.name.as_bytes(), false)).collect();
-        names.extend(self[id].names.keys().map(|name| (name_hash(name, signed), &**name, true)));
+        let files = self
+            .files_in(id)
+            .filter(|file| !self.hides(id, *file))
+            .map(FileId::row);
+        let mut names: Vec<_> = files
+            .map(|file| (file.hash, file.name.as_bytes(), false))
+            .collect();
+        names.extend(
+            self[id]
+                .names
+                .keys()
+                .map(|name| (name_hash(name, signed), &**name, true)),
+        );
         names.sort_unstable();
-        Ok(names.into_iter().map(|(_, name, is_dir)| entry(name, is_dir)).collect())
+        Ok(names
+            .into_iter()
+            .map(|(_, name, is_dir)| entry(name, is_dir))
+            .collect())
     }
 
     /// Makes a cgroup with mode 755.
@@ -69,15 +93,29 @@ impl Cgroupfs {
     /// Makes a cgroup. The model has no umask.
     pub fn mkdir_with_mode(&mut self, path: impl AsRef<Path>, mode: u32) -> Result<()> {
         let place = self.place(path.as_ref())?;
-        let parent = self.may_create(&Place { ends_in_slash: false, ..place })?;
+        let parent = self.may_create(&Place {
+            ends_in_slash: false,
+            ..place
+        })?;
         EINVAL.when(place.name.contains(&b'\n'), NEWLINE)?;
         for (level, id) in (0..).zip(self.lineage(parent)) {
-            let full = self[id].descendants_max.is_some_and(|limit| self[id].descendants >= limit);
-            EAGAIN.when(full, "a cgroup above has as many descendants as its cgroup.max.descendants")?;
+            let full = self[id]
+                .descendants_max
+                .is_some_and(|limit| self[id].descendants >= limit);
+            EAGAIN.when(
+                full,
+                "a cgroup above has as many descendants as its cgroup.max.descendants",
+            )?;
             let too_deep = self[id].depth_max.is_some_and(|limit| level >= limit);
-            EAGAIN.when(too_deep, "that is deeper than the cgroup.max.depth of a cgroup above")?;
+            EAGAIN.when(
+                too_deep,
+                "that is deeper than the cgroup.max.depth of a cgroup above",
+            )?;
         }
-        EEXIST.when(self.file_named(parent, place.name).is_some(), "a hidden pressure file has that name")?;
+        EEXIST.when(
+            self.file_named(parent, place.name).is_some(),
+            "a hidden pressure file has that name",
+        )?;
         self.create(parent, place.name, mode as u16 & (0o777 | STICKY));
         Ok(())
     }
@@ -85,15 +123,26 @@ impl Cgroupfs {
     /// Removes a cgroup.
     pub fn rmdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
-        EACCES.when(place.name.is_empty() && !self.user().is_root(), MAY_NOT_CHANGE)?;
+        EACCES.when(
+            place.name.is_empty() && !self.user().is_root(),
+            MAY_NOT_CHANGE,
+        )?;
         EBUSY.when(place.name.is_empty(), "that is a mount point")?;
         EINVAL.when(place.name == b".", "a path to remove cannot end in a dot")?;
-        ENOTEMPTY.when(place.name == b"..", "a path to remove cannot end in two dots")?;
+        ENOTEMPTY.when(
+            place.name == b"..",
+            "a path to remove cannot end in two dots",
+        )?;
         EROFS.when(place.directory == Node::Top, READ_ONLY)?;
         let node = self.find(&place)?;
         self.may_remove(place.directory, node, true)?;
-        let Node::Cgroup(id) = node else { return Err(NO_DIRECTORY) };
-        EBUSY.when(self[id].is_populated(), "the cgroup, or one below it, has processes")?;
+        let Node::Cgroup(id) = node else {
+            return Err(NO_DIRECTORY);
+        };
+        EBUSY.when(
+            self[id].is_populated(),
+            "the cgroup, or one below it, has processes",
+        )?;
         EBUSY.when(!self[id].names.is_empty(), "the cgroup has children")?;
         self.remove(id);
         self.catch_up();
@@ -103,14 +152,21 @@ impl Cgroupfs {
     /// As `unlink`, which no file of a cgroup allows.
     pub fn unlink(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
-        EACCES.when(place.name.is_empty() && !place.ends_in_slash && !self.user().is_root(), MAY_NOT_CHANGE)?;
+        EACCES.when(
+            place.name.is_empty() && !place.ends_in_slash && !self.user().is_root(),
+            MAY_NOT_CHANGE,
+        )?;
         if !place.is_plain() {
             return Err(IS_CGROUP);
         }
         EROFS.when(place.directory == Node::Top, READ_ONLY)?;
         let node = self.find(&place)?;
         if place.ends_in_slash {
-            return Err(if node.is_dir() { IS_CGROUP } else { NO_DIRECTORY });
+            return Err(if node.is_dir() {
+                IS_CGROUP
+            } else {
+                NO_DIRECTORY
+            });
         }
         self.may_remove(place.directory, node, false)?;
         Err(EPERM.because("interface files go only with their cgroup"))
@@ -125,15 +181,30 @@ impl Cgroupfs {
     /// As `rename`, which only v1 allows, and only within one parent.
     pub fn rename(&mut self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
         let (from, to) = (self.place(from.as_ref())?, self.place(to.as_ref())?);
-        EXDEV
-            .when(from.name.is_empty() != to.name.is_empty(), "the mount point's own name is in another file system")?;
+        EXDEV.when(
+            from.name.is_empty() != to.name.is_empty(),
+            "the mount point's own name is in another file system",
+        )?;
         if from.name.is_empty() {
             return Ok(());
         }
-        let mount = |place: &Place| if let Node::Cgroup(id) = place.directory { Some(self[id].mount) } else { None };
-        EXDEV.when(mount(&from) != mount(&to), "the paths are in different hierarchies")?;
-        EBUSY.when(!from.is_plain() || !to.is_plain(), "a path to rename must end in a name")?;
-        let (Node::Cgroup(old_parent), Node::Cgroup(new_parent)) = (from.directory, to.directory) else {
+        let mount = |place: &Place| {
+            if let Node::Cgroup(id) = place.directory {
+                Some(self[id].mount)
+            } else {
+                None
+            }
+        };
+        EXDEV.when(
+            mount(&from) != mount(&to),
+            "the paths are in different hierarchies",
+        )?;
+        EBUSY.when(
+            !from.is_plain() || !to.is_plain(),
+            "a path to rename must end in a name",
+        )?;
+        let (Node::Cgroup(old_parent), Node::Cgroup(new_parent)) = (from.directory, to.directory)
+        else {
             return Err(EROFS.because(READ_ONLY));
         };
         let (source, target) = (self.find(&from)?, self.occupant(&to)?);
@@ -141,8 +212,14 @@ impl Cgroupfs {
             return Err(NO_DIRECTORY);
         }
         let is_above = |node, id| self.lineage(id).any(|id| Some(Node::Cgroup(id)) == node);
-        EINVAL.when(is_above(Some(source), new_parent), "a cgroup cannot move into itself")?;
-        ENOTEMPTY.when(is_above(target, old_parent), "a cgroup cannot replace one above it")?;
+        EINVAL.when(
+            is_above(Some(source), new_parent),
+            "a cgroup cannot move into itself",
+        )?;
+        ENOTEMPTY.when(
+            is_above(target, old_parent),
+            "a cgroup cannot replace one above it",
+        )?;
         if target == Some(source) {
             return Ok(());
         }
@@ -156,8 +233,13 @@ impl Cgroupfs {
         }
         EPERM.when(self.is_v2(old_parent), "nothing can be renamed in v2")?;
         EINVAL.when(to.name.contains(&b'\n'), NEWLINE)?;
-        let Node::Cgroup(id) = source else { return Err(NO_DIRECTORY) };
-        EIO.when(old_parent != new_parent, "a cgroup cannot change its parent")?;
+        let Node::Cgroup(id) = source else {
+            return Err(NO_DIRECTORY);
+        };
+        EIO.when(
+            old_parent != new_parent,
+            "a cgroup cannot change its parent",
+        )?;
         EEXIST.when(target.is_some(), TAKEN)?;
         self[old_parent].names.remove(from.name);
         self[old_parent].names.insert(to.name.into(), id);
@@ -170,15 +252,22 @@ impl Cgroupfs {
         if place.ends_in_slash {
             return Err(MISSING);
         }
-        let Node::Cgroup(parent) = place.directory else { return Err(EROFS.because(READ_ONLY)) };
-        self.require(place.directory, WRITE | SEARCH, MAY_NOT_CHANGE).map(|()| parent)
+        let Node::Cgroup(parent) = place.directory else {
+            return Err(EROFS.because(READ_ONLY));
+        };
+        self.require(place.directory, WRITE | SEARCH, MAY_NOT_CHANGE)
+            .map(|()| parent)
     }
 
     fn may_remove(&self, directory: Node, node: Node, as_directory: bool) -> Result<()> {
         self.require(directory, WRITE | SEARCH, MAY_NOT_CHANGE)?;
         let (around, user) = (self.attributes(directory), self.user());
-        let is_stranger = ![0, around.owner.uid, self.attributes(node).owner.uid].contains(&user.uid);
-        EPERM.when(around.mode & STICKY != 0 && is_stranger, "in a sticky directory, only an owner may remove")?;
+        let is_stranger =
+            ![0, around.owner.uid, self.attributes(node).owner.uid].contains(&user.uid);
+        EPERM.when(
+            around.mode & STICKY != 0 && is_stranger,
+            "in a sticky directory, only an owner may remove",
+        )?;
         match (as_directory, node.is_dir()) {
             (true, false) => Err(NO_DIRECTORY),
             (false, true) => Err(IS_CGROUP),

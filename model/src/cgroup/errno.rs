@@ -54,11 +54,18 @@ impl Errno {
     }
 
     pub(crate) const fn because(self, reason: &'static str) -> Refusal {
-        Refusal { errno: self, reason }
+        Refusal {
+            errno: self,
+            reason,
+        }
     }
 
     pub(crate) const fn when(self, refused: bool, reason: &'static str) -> Result<()> {
-        if refused { Err(self.because(reason)) } else { Ok(()) }
+        if refused {
+            Err(self.because(reason))
+        } else {
+            Ok(())
+        }
     }
 }
 

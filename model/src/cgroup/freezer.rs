@@ -22,25 +22,42 @@ impl Freezer {
 
     pub fn for_child(&self, is_v2: bool) -> Self {
         let requests_above = self.requests_above + u32::from(self.requested);
-        Self { requests_above, frozen: is_v2 && requests_above > 0, ..Self::default() }
+        Self {
+            requests_above,
+            frozen: is_v2 && requests_above > 0,
+            ..Self::default()
+        }
     }
 }
 
 impl Cgroupfs {
     pub(crate) fn is_freezing_in_v1(&self, task: &Task) -> bool {
-        self.cgroup_for(task, Controller::Freezer).is_some_and(|id| self[id].freezer.is_freezing())
+        self.cgroup_for(task, Controller::Freezer)
+            .is_some_and(|id| self[id].freezer.is_freezing())
     }
 
     pub(crate) fn is_freezing_in_v2(&self, task: &Task) -> bool {
-        self.cgroup_in(task, Mount::is_v2).is_some_and(|id| self[id].freezer.is_freezing())
+        self.cgroup_in(task, Mount::is_v2)
+            .is_some_and(|id| self[id].freezer.is_freezing())
     }
 
     /// What `freezer.state` says.
     pub(crate) fn v1_freezer_state(&self, id: Id) -> &'static str {
-        let stopped = |id: Id| self[id].members.live_tasks().all(|pid| self.tasks[&pid].frozen_by_v1);
+        let stopped = |id: Id| {
+            self[id]
+                .members
+                .live_tasks()
+                .all(|pid| self.tasks[&pid].frozen_by_v1)
+        };
         match self[id].freezer.is_freezing() {
             false => "THAWED",
-            true if self.subtree(id, Cgroup::is_populated).into_iter().all(stopped) => "FROZEN",
+            true if self
+                .subtree(id, Cgroup::is_populated)
+                .into_iter()
+                .all(stopped) =>
+            {
+                "FROZEN"
+            }
             true => "FREEZING",
         }
     }
@@ -62,7 +79,9 @@ impl Cgroupfs {
                 (false, false) => freezer.requests_above -= 1,
             }
             if freezer.is_freezing() != was_freezing {
-                Vec::from_iter(self[id].members.live_tasks()).into_iter().for_each(|pid| self.review(pid));
+                Vec::from_iter(self[id].members.live_tasks())
+                    .into_iter()
+                    .for_each(|pid| self.review(pid));
                 if self.is_v2(id) && self[id].descendants == self[id].freezer.frozen_descendants {
                     self.update_frozen(id);
                 }
@@ -72,7 +91,10 @@ impl Cgroupfs {
 
     pub(crate) fn set_frozen_by_v2(&mut self, pid: Pid, frozen: bool) {
         let task = &self.tasks[&pid];
-        if let Some(id) = self.cgroup_in(task, Mount::is_v2).filter(|_| task.frozen_by_v2 != frozen) {
+        if let Some(id) = self
+            .cgroup_in(task, Mount::is_v2)
+            .filter(|_| task.frozen_by_v2 != frozen)
+        {
             self.task_mut(pid).frozen_by_v2 = frozen;
             let count = &mut self[id].freezer.frozen_tasks;
             *count = if frozen { *count + 1 } else { *count - 1 };
@@ -83,7 +105,9 @@ impl Cgroupfs {
     /// After a move.
     pub(crate) fn follow_freezers(&mut self, pid: Pid, from: Id, to: Id) {
         let frozen = u32::from(self.tasks[&pid].frozen_by_v2);
-        if self.is_v2(to) && (frozen > 0 || self[from].freezer.is_freezing() || self[to].freezer.is_freezing()) {
+        if self.is_v2(to)
+            && (frozen > 0 || self[from].freezer.is_freezing() || self[to].freezer.is_freezing())
+        {
             self[from].freezer.frozen_tasks -= frozen;
             self[to].freezer.frozen_tasks += frozen;
             self.update_frozen(to);
@@ -101,10 +125,19 @@ impl Cgroupfs {
         }
         let mut changed = 0;
         for current in Vec::from_iter(self.lineage(id)) {
-            let Cgroup { freezer, descendants, .. } = &mut self[current];
+            let Cgroup {
+                freezer,
+                descendants,
+                ..
+            } = &mut self[current];
             let count = &mut freezer.frozen_descendants;
-            *count = if frozen { *count + changed } else { *count - changed };
-            let follows = current == id || !frozen || (*count == *descendants && freezer.is_freezing());
+            *count = if frozen {
+                *count + changed
+            } else {
+                *count - changed
+            };
+            let follows =
+                current == id || !frozen || (*count == *descendants && freezer.is_freezing());
             if follows && freezer.frozen != frozen {
                 freezer.frozen = frozen;
                 changed += 1;

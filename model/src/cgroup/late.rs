@@ -63,7 +63,9 @@ impl Cgroupfs {
     fn take(&mut self, step: Step) {
         self.pending.remove(&step);
         match step {
-            Step::Freeze(pid) if self.is_freezing_in_v1(&self.tasks[&pid]) => self.task_mut(pid).frozen_by_v1 = true,
+            Step::Freeze(pid) if self.is_freezing_in_v1(&self.tasks[&pid]) => {
+                self.task_mut(pid).frozen_by_v1 = true
+            }
             Step::Freeze(pid) => self.set_frozen_by_v2(pid, true),
             Step::Thaw(pid) => self.set_frozen_by_v2(pid, false),
             Step::BeginExit(pid) => self.begin_exit(pid),
@@ -72,7 +74,8 @@ impl Cgroupfs {
             Step::Release(id) => self.release(id),
             Step::ForgetLists(id) => self[id].members.copies = Default::default(),
         }
-        if let Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) = step
+        if let Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) =
+            step
             && self.tasks.contains_key(&pid)
         {
             self.task_mut(pid).step = None;

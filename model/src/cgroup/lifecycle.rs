@@ -9,15 +9,29 @@ use super::state::{Cgroup, Cgroupfs, Id, Life};
 impl Cgroupfs {
     pub(crate) fn create_root(&mut self, mount: u8) {
         let id = Id(mount.into());
-        let attributes = Attributes { mode: 0o555, owner: User::default() };
-        self.cgroups.set(id, Some(Cgroup { mount, attributes, ..Cgroup::default() }));
+        let attributes = Attributes {
+            mode: 0o555,
+            owner: User::default(),
+        };
+        self.cgroups.set(
+            id,
+            Some(Cgroup {
+                mount,
+                attributes,
+                ..Cgroup::default()
+            }),
+        );
         self.attach(id, self.controllers_to_attach(id));
         self[id].shown = self.offered(id);
     }
 
     pub(crate) fn create(&mut self, parent: Id, name: &[u8], mode: u16) {
         // Ids grow with age, and a tree that returns to an earlier shape is equal to it again.
-        let id = Id(self.cgroups.iter().next_back().map_or(0, |(last, _)| last.0 + 1));
+        let id = Id(self
+            .cgroups
+            .iter()
+            .next_back()
+            .map_or(0, |(last, _)| last.0 + 1));
         let above = &self[parent];
         let cgroup = Cgroup {
             mount: above.mount,
@@ -44,11 +58,25 @@ impl Cgroupfs {
         self.give_files_to_caller(id, |_| true);
     }
 
-    pub(crate) fn give_files_to_caller(&mut self, id: Id, is_new: impl Fn(Option<Controller>) -> bool) {
+    pub(crate) fn give_files_to_caller(
+        &mut self,
+        id: Id,
+        is_new: impl Fn(Option<Controller>) -> bool,
+    ) {
         let owner = self.creator_in(self[id].attributes);
         if owner != User::default() {
-            for file in self.files_in(id).filter(|file| is_new(file.controller)).collect::<Vec<_>>() {
-                self.set_attributes(Node::File(id, file), Attributes { owner, ..file.default_attributes() });
+            for file in self
+                .files_in(id)
+                .filter(|file| is_new(file.controller))
+                .collect::<Vec<_>>()
+            {
+                self.set_attributes(
+                    Node::File(id, file),
+                    Attributes {
+                        owner,
+                        ..file.default_attributes()
+                    },
+                );
             }
         }
     }
@@ -80,7 +108,10 @@ impl Cgroupfs {
     }
 
     pub(crate) fn release_if_unused(&mut self, id: Id) {
-        if self[id].life == Life::Offline && self[id].members.is_empty() && self[id].children.is_empty() {
+        if self[id].life == Life::Offline
+            && self[id].members.is_empty()
+            && self[id].children.is_empty()
+        {
             self.pending.insert(Step::Release(id));
         }
     }
@@ -96,9 +127,13 @@ impl Cgroupfs {
     pub(crate) fn attach(&mut self, id: Id, controllers: Controllers) {
         self[id].attached = self[id].attached | controllers;
         self.change_upwards(self[id].parent, |above| {
-            controllers.iter().for_each(|controller| above.attached_below[controller as usize] += 1);
+            controllers
+                .iter()
+                .for_each(|controller| above.attached_below[controller as usize] += 1);
         });
-        controllers.iter().for_each(|controller| self.start_controller(id, controller));
+        controllers
+            .iter()
+            .for_each(|controller| self.start_controller(id, controller));
     }
 
     pub(crate) fn detach(&mut self, id: Id, controllers: Controllers) {
@@ -106,15 +141,27 @@ impl Cgroupfs {
             return;
         }
         // A controller lets go of children first.
-        if controllers.iter().any(|controller| self[id].attached_below[controller as usize] > 0) {
-            let removed = self[id].children.iter().filter(|child| self[**child].life == Life::Removed);
-            Vec::from_iter(removed.copied()).into_iter().for_each(|child| self.take_offline(child));
+        if controllers
+            .iter()
+            .any(|controller| self[id].attached_below[controller as usize] > 0)
+        {
+            let removed = self[id]
+                .children
+                .iter()
+                .filter(|child| self[**child].life == Life::Removed);
+            Vec::from_iter(removed.copied())
+                .into_iter()
+                .for_each(|child| self.take_offline(child));
         }
         self.leave_remains(id, controllers);
-        controllers.iter().for_each(|controller| self.stop_controller(id, controller));
+        controllers
+            .iter()
+            .for_each(|controller| self.stop_controller(id, controller));
         self[id].attached = self[id].attached - controllers;
         self.change_upwards(self[id].parent, |above| {
-            controllers.iter().for_each(|controller| above.attached_below[controller as usize] -= 1);
+            controllers
+                .iter()
+                .for_each(|controller| above.attached_below[controller as usize] -= 1);
         });
     }
 }

@@ -47,14 +47,21 @@ impl Members {
     }
 
     pub fn add(&mut self, pid: Pid) -> u64 {
-        let seat = self.seats.get_prev(&(GRAVEYARD - 1)).map_or(0, |(last, _)| last + 1);
+        let seat = self
+            .seats
+            .get_prev(&(GRAVEYARD - 1))
+            .map_or(0, |(last, _)| last + 1);
         self.seats.insert(seat, pid);
         self.live += 1;
         seat
     }
 
     pub fn bury(&mut self, pid: Pid) -> u64 {
-        let seat = self.seats.get_max().map_or(0, |(last, _)| last + 1).max(GRAVEYARD);
+        let seat = self
+            .seats
+            .get_max()
+            .map_or(0, |(last, _)| last + 1)
+            .max(GRAVEYARD);
         self.seats.insert(seat, pid);
         seat
     }
@@ -100,32 +107,65 @@ impl Cgroupfs {
         index: &mut u64,
     ) -> Result<Option<Pid>> {
         if !self.is_v2(id) {
-            if !std::mem::replace(&mut cursor.has_copy, true) || self[id].members.copies[list as usize].is_none() {
+            if !std::mem::replace(&mut cursor.has_copy, true)
+                || self[id].members.copies[list as usize].is_none()
+            {
                 self.copy_list(id, list);
             }
             return Ok(self.find_in_copy(id, list, index));
         }
         let threaded = list == List::Processes && self[id].is_threaded();
-        EOPNOTSUPP.when(threaded, "the processes of a threaded cgroup are listed at the top of its subtree")?;
+        EOPNOTSUPP.when(
+            threaded,
+            "the processes of a threaded cgroup are listed at the top of its subtree",
+        )?;
         if *index == 0 {
-            *cursor = Cursor { ahead: Some((id, 0)), came_to: Some(None), ..Cursor::default() };
+            *cursor = Cursor {
+                ahead: Some((id, 0)),
+                came_to: Some(None),
+                ..Cursor::default()
+            };
             self.advance(id, list, cursor);
         }
-        Ok(cursor.current.map(|pid| if self.tasks.contains_key(&pid) { pid } else { 0 }))
+        Ok(cursor.current.map(|pid| {
+            if self.tasks.contains_key(&pid) {
+                pid
+            } else {
+                0
+            }
+        }))
     }
 
-    pub(crate) fn continue_list(&self, id: Id, list: List, cursor: &mut Cursor, index: &mut u64) -> Option<Pid> {
+    pub(crate) fn continue_list(
+        &self,
+        id: Id,
+        list: List,
+        cursor: &mut Cursor,
+        index: &mut u64,
+    ) -> Option<Pid> {
         *index += 1;
-        if self.is_v2(id) { self.advance(id, list, cursor) } else { self.find_in_copy(id, list, index) }
+        if self.is_v2(id) {
+            self.advance(id, list, cursor)
+        } else {
+            self.find_in_copy(id, list, index)
+        }
     }
 
     fn find_in_copy(&self, id: Id, list: List, index: &mut u64) -> Option<Pid> {
         let copy = self[id].members.copies[list as usize].as_deref()?;
-        copy.get(copy.partition_point(|pid| u64::from(*pid) < *index)).copied().inspect(|pid| *index = (*pid).into())
+        copy.get(copy.partition_point(|pid| u64::from(*pid) < *index))
+            .copied()
+            .inspect(|pid| *index = (*pid).into())
     }
 
     fn copy_list(&mut self, id: Id, list: List) -> Arc<[Pid]> {
-        let shown = |pid: Pid| if list == List::Processes { self.tasks[&pid].process } else { pid };
+        let shown = |pid: Pid| {
+            if list == List::Processes {
+                self.tasks[&pid].process
+            } else {
+                pid
+            }
+        };
         let mut pids: Vec<Pid> = self[id].members.live_tasks().map(shown).collect();
         pids.sort_unstable();
         pids.dedup();
@@ -139,19 +179,33 @@ impl Cgroupfs {
     }
 
     fn advance(&self, top: Id, list: List, cursor: &mut Cursor) -> Option<Pid> {
-        let found = cursor.ahead.and_then(|from| self.first_listed(top, list, from));
+        let found = cursor
+            .ahead
+            .and_then(|from| self.first_listed(top, list, from));
         cursor.current = found.map(|(.., pid)| pid);
-        let following = found.and_then(|(id, seat, _)| self.first_listed(top, list, (id, seat + 1)));
-        cursor.came_to = following.or(found).map(|(.., pid)| Some(pid)).or(cursor.came_to);
+        let following =
+            found.and_then(|(id, seat, _)| self.first_listed(top, list, (id, seat + 1)));
+        cursor.came_to = following
+            .or(found)
+            .map(|(.., pid)| Some(pid))
+            .or(cursor.came_to);
         cursor.ahead = following.map(|(id, seat, _)| (id, seat));
         cursor.current
     }
 
-    fn first_listed(&self, top: Id, list: List, (mut id, mut from): (Id, u64)) -> Option<(Id, u64, Pid)> {
+    fn first_listed(
+        &self,
+        top: Id,
+        list: List,
+        (mut id, mut from): (Id, u64),
+    ) -> Option<(Id, u64, Pid)> {
         let is_listed = |seat: u64, pid: Pid| match list {
             List::Threads => seat < GRAVEYARD,
             List::Processes => {
-                let lives_on = || self.threads_of(pid).any(|thread| !self.tasks[&thread].is_exiting());
+                let lives_on = || {
+                    self.threads_of(pid)
+                        .any(|thread| !self.tasks[&thread].is_exiting())
+                };
                 self.tasks[&pid].process == pid && (seat < GRAVEYARD || lives_on())
             }
         };
@@ -164,23 +218,41 @@ impl Cgroupfs {
                 }
                 next = seats.get_next(&(seat + 1));
             }
-            (id, from) = (self.next_threaded(top, id).filter(|_| list == List::Processes)?, 0);
+            (id, from) = (
+                self.next_threaded(top, id)
+                    .filter(|_| list == List::Processes)?,
+                0,
+            );
         }
     }
 
     /// The cgroup after this one in the threaded subtree of `top`.
     fn next_threaded(&self, top: Id, id: Id) -> Option<Id> {
-        let sibling_after = |id: Id| self[self[id].parent?].threaded_children.get_next(&Id(id.0 + 1));
+        let sibling_after = |id: Id| {
+            self[self[id].parent?]
+                .threaded_children
+                .get_next(&Id(id.0 + 1))
+        };
         let mut below_top = self.lineage(id).take_while(|id| *id != top);
-        self[id].threaded_children.get_min().or_else(|| below_top.find_map(sibling_after)).copied()
+        self[id]
+            .threaded_children
+            .get_min()
+            .or_else(|| below_top.find_map(sibling_after))
+            .copied()
     }
 
     /// Whether the order of a v2 list follows from arrival alone. If not, it depends on when the
     /// kernel freed the sets that it groups tasks in.
     pub(crate) fn has_fixed_order(&self, id: Id, list: List) -> bool {
         let cgroup: &Cgroup = &self[id];
-        let has_dead_leader = || cgroup.members.zombies().any(|pid| !self.tasks[&pid].siblings.is_empty());
-        let has_guests = list == List::Processes && (!cgroup.threaded_children.is_empty() || has_dead_leader());
+        let has_dead_leader = || {
+            cgroup
+                .members
+                .zombies()
+                .any(|pid| !self.tasks[&pid].siblings.is_empty())
+        };
+        let has_guests =
+            list == List::Processes && (!cgroup.threaded_children.is_empty() || has_dead_leader());
         !self.is_v2(id) || (self.machine.mounts.len() == 1 && !has_guests)
     }
 
@@ -199,14 +271,20 @@ impl Cgroupfs {
     pub(crate) fn restart_lists(&mut self, id: Id) {
         self.change_cursors(id, |cursor, _| {
             if cursor.ahead.is_some_and(|(reading, _)| reading == id) {
-                *cursor = Cursor { ahead: Some((id, 0)), restarted: true, ..*cursor };
+                *cursor = Cursor {
+                    ahead: Some((id, 0)),
+                    restarted: true,
+                    ..*cursor
+                };
             }
         });
     }
 
     fn change_cursors(&mut self, id: Id, change: impl Fn(&mut Cursor, &Members)) {
         for lister in [Some(id), self[id].domain].into_iter().flatten() {
-            let Some(lister) = self.cgroups.get(lister) else { continue };
+            let Some(lister) = self.cgroups.get(lister) else {
+                continue;
+            };
             for handle in &lister.handles {
                 change(
                     &mut Arc::make_mut(&mut self.descriptions[handle]).cursor,

@@ -13,7 +13,9 @@ impl Cgroupfs {
     /// A write to `cgroup.procs`, or to the file for single threads.
     pub(crate) fn move_by_write(&mut self, write: &Write, whole_process: bool) -> Result<()> {
         let (to, mount) = (write.id, usize::from(self[write.id].mount));
-        let written = text::int(write.text).ok().and_then(|pid| Pid::try_from(pid).ok());
+        let written = text::int(write.text)
+            .ok()
+            .and_then(|pid| Pid::try_from(pid).ok());
         let named = match written.ok_or(EINVAL.because("one write takes one pid"))? {
             0 => self.caller,
             pid => pid,
@@ -23,21 +25,37 @@ impl Cgroupfs {
         if self.is_v2(to) {
             self.may_move_in_v2(task.cgroups[mount], to, write.opener, whole_process)?;
         } else {
-            EACCES.when(![0, task.user.uid].contains(&write.opener.uid), "the process belongs to another user")?;
+            EACCES.when(
+                ![0, task.user.uid].contains(&write.opener.uid),
+                "the process belongs to another user",
+            )?;
         }
 
-        let mut movers = if whole_process { self.threads_of(process).collect() } else { vec![named] };
+        let mut movers = if whole_process {
+            self.threads_of(process).collect()
+        } else {
+            vec![named]
+        };
         // A thread that is on its way out stays where it is, although the write succeeds.
         movers.retain(|pid| !self.tasks[pid].is_exiting() && self.tasks[pid].cgroups[mount] != to);
         self.keep_neighbours_together(&mut movers);
         let changes = |controller| {
             let target = self.governing(to, controller);
-            movers.iter().any(|pid| self.governing(self.tasks[pid].cgroups[mount], controller) != target)
+            movers
+                .iter()
+                .any(|pid| self.governing(self.tasks[pid].cgroups[mount], controller) != target)
         };
         let recharges = changes(Controller::Pids);
-        let admitted = if changes(Controller::Cpuset) { self.cpuset_admits(to, &movers) } else { Ok(()) };
+        let admitted = if changes(Controller::Cpuset) {
+            self.cpuset_admits(to, &movers)
+        } else {
+            Ok(())
+        };
         for pid in movers {
-            let (from, seat) = (self.tasks[&pid].cgroups[mount], self.tasks[&pid].seats[mount]);
+            let (from, seat) = (
+                self.tasks[&pid].cgroups[mount],
+                self.tasks[&pid].seats[mount],
+            );
             // A thread that is turned away comes back as the newest member.
             let to = if admitted.is_ok() { to } else { from };
             // Joining comes first, so that a common ancestor is never empty.
@@ -61,22 +79,38 @@ impl Cgroupfs {
         let mut origins = Vec::new();
         threads.sort_by_cached_key(|pid| {
             let origin = self.tasks[pid].cgroups;
-            origins.iter().position(|known| *known == origin).unwrap_or_else(|| {
-                origins.push(origin);
-                origins.len() - 1
-            })
+            origins
+                .iter()
+                .position(|known| *known == origin)
+                .unwrap_or_else(|| {
+                    origins.push(origin);
+                    origins.len() - 1
+                })
         });
     }
 
     pub(crate) fn may_write_procs(&self, id: Id, user: User) -> bool {
-        let procs = || self.file_named(id, b"cgroup.procs").expect("every cgroup has it");
+        let procs = || {
+            self.file_named(id, b"cgroup.procs")
+                .expect("every cgroup has it")
+        };
         user.is_root() || self.attributes(Node::File(id, procs())).allow(user, WRITE)
     }
 
-    pub(crate) fn may_move_in_v2(&self, from: Id, to: Id, user: User, whole_process: bool) -> Result<()> {
+    pub(crate) fn may_move_in_v2(
+        &self,
+        from: Id,
+        to: Id,
+        user: User,
+        whole_process: bool,
+    ) -> Result<()> {
         if !user.is_root() {
             let down_to = |id| Vec::from_iter(self.lineage(id)).into_iter().rev();
-            let (common, _) = down_to(from).zip(down_to(to)).take_while(|(a, b)| a == b).last().expect("one root");
+            let (common, _) = down_to(from)
+                .zip(down_to(to))
+                .take_while(|(a, b)| a == b)
+                .last()
+                .expect("one root");
             EACCES.when(
                 !self.may_write_procs(common, user),
                 "whoever opened the file may not write cgroup.procs in the common ancestor of the two cgroups",
@@ -84,7 +118,10 @@ impl Cgroupfs {
         }
         self.accepts_tasks(to)?;
         let leaves = !whole_process && self.domain_of(from) != self.domain_of(to);
-        EOPNOTSUPP.when(leaves, "a single thread can move only within its threaded subtree")
+        EOPNOTSUPP.when(
+            leaves,
+            "a single thread can move only within its threaded subtree",
+        )
     }
 
     /// Adds a member, and returns its key.
@@ -105,7 +142,8 @@ impl Cgroupfs {
     fn spread_population(&mut self, mut id: Id, mut was_populated: bool) {
         while self[id].is_populated() != was_populated {
             self.notify(id, "cgroup.events");
-            let (change, is_threaded) = (if was_populated { -1 } else { 1 }, self[id].is_threaded());
+            let (change, is_threaded) =
+                (if was_populated { -1 } else { 1 }, self[id].is_threaded());
             id = self[id].parent.expect("a root is always populated");
             let parent = &mut self[id];
             was_populated = parent.is_populated();
@@ -114,7 +152,9 @@ impl Cgroupfs {
             } else {
                 &mut parent.populated_domain_children
             };
-            *count = count.checked_add_signed(change).expect("the child was counted");
+            *count = count
+                .checked_add_signed(change)
+                .expect("the child was counted");
         }
     }
 }

@@ -19,14 +19,21 @@ impl Cgroupfs {
 
     /// The processes with a thread in a cgroup, by the kernel's own records.
     pub fn members(&self, cgroup: &Path) -> Vec<Pid> {
-        let threads = self.cgroup_at(cgroup).into_iter().flat_map(|id| self[id].members.live_tasks());
+        let threads = self
+            .cgroup_at(cgroup)
+            .into_iter()
+            .flat_map(|id| self[id].members.live_tasks());
         let mut seen = std::collections::BTreeSet::new();
-        threads.map(|thread| self.tasks[&thread].process).filter(|process| seen.insert(*process)).collect()
+        threads
+            .map(|thread| self.tasks[&thread].process)
+            .filter(|process| seen.insert(*process))
+            .collect()
     }
 
     /// A thread's cgroup in the hierarchy of a path, from the mount point.
     pub fn home_of(&self, thread: Pid, beside: &Path) -> Option<PathBuf> {
-        let home = self.tasks.get(&thread)?.cgroups[usize::from(self[self.cgroup_at(beside)?].mount)];
+        let home =
+            self.tasks.get(&thread)?.cgroups[usize::from(self[self.cgroup_at(beside)?].mount)];
         Some(
             Path::new(self.mount_of(home).folder)
                 .join(OsStr::from_bytes(&self.path_of(home)[1..]))
@@ -41,6 +48,11 @@ impl Cgroupfs {
     }
 
     pub(crate) fn list_line(&self, pid: Pid) -> String {
-        super::text::line(self.tasks.get(&pid).and_then(|task| task.shown_as).unwrap_or(pid))
+        super::text::line(
+            self.tasks
+                .get(&pid)
+                .and_then(|task| task.shown_as)
+                .unwrap_or(pid),
+        )
     }
 }

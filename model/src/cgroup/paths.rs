@@ -49,16 +49,34 @@ impl Cgroupfs {
         let whole = path.as_os_str().as_encoded_bytes();
         EINVAL.when(whole.contains(&0), "a path cannot hold a NUL byte")?;
         ENAMETOOLONG.when(whole.len() >= PATH_MAX, "a path has at most 4,095 bytes")?;
-        let mut names = whole.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
+        let mut names = whole
+            .split(|byte| *byte == b'/')
+            .filter(|name| !name.is_empty());
         let mut mount_point = MOUNT_POINT.split('/').skip(1);
-        if path.is_absolute() && !mount_point.all(|own| names.find(|name| *name != b".") == Some(own.as_bytes())) {
+        if path.is_absolute()
+            && !mount_point.all(|own| names.find(|name| *name != b".") == Some(own.as_bytes()))
+        {
             return Err(OUTSIDE);
         }
-        let top = if self.world().layout == Layout::V2 { Node::Cgroup(Id(0)) } else { Node::Top };
-        let mut place = Place { directory: top, name: b"", ends_in_slash: whole.ends_with(b"/") };
+        let top = if self.world().layout == Layout::V2 {
+            Node::Cgroup(Id(0))
+        } else {
+            Node::Top
+        };
+        let mut place = Place {
+            directory: top,
+            name: b"",
+            ends_in_slash: whole.ends_with(b"/"),
+        };
         for name in names {
-            place.directory = Some(self.find(&place)?).filter(|node| node.is_dir()).ok_or(NO_DIRECTORY)?;
-            self.require(place.directory, SEARCH, "the caller may not enter a cgroup on the path")?;
+            place.directory = Some(self.find(&place)?)
+                .filter(|node| node.is_dir())
+                .ok_or(NO_DIRECTORY)?;
+            self.require(
+                place.directory,
+                SEARCH,
+                "the caller may not enter a cgroup on the path",
+            )?;
             place.name = name;
         }
         Ok(place)
@@ -82,22 +100,38 @@ impl Cgroupfs {
                     .ok_or(MISSING),
             },
             (_, name) => {
-                ENAMETOOLONG.when(name.len() > 255, "outside the hierarchies, a name has at most 255 bytes")?;
+                ENAMETOOLONG.when(
+                    name.len() > 255,
+                    "outside the hierarchies, a name has at most 255 bytes",
+                )?;
                 let is_it = |known: &str| known.as_bytes() == name;
-                let mount =
-                    self.machine.mounts.iter().position(|mount| is_it(mount.folder) || mount.links().any(is_it));
-                mount.map(|mount| Node::Cgroup(Id(mount as u32))).ok_or(MISSING)
+                let mount = self
+                    .machine
+                    .mounts
+                    .iter()
+                    .position(|mount| is_it(mount.folder) || mount.links().any(is_it));
+                mount
+                    .map(|mount| Node::Cgroup(Id(mount as u32)))
+                    .ok_or(MISSING)
             }
         }
     }
 
     /// Like [`Self::find`], but a name that is free is no error.
     pub(crate) fn occupant(&self, place: &Place) -> Result<Option<Node>> {
-        self.find(place).map(Some).or_else(|refusal| if refusal == MISSING { Ok(None) } else { Err(refusal) })
+        self.find(place).map(Some).or_else(|refusal| {
+            if refusal == MISSING {
+                Ok(None)
+            } else {
+                Err(refusal)
+            }
+        })
     }
 
     pub(crate) fn resolve(&self, path: &Path) -> Result<Node> {
         let place = self.place(path)?;
-        Some(self.find(&place)?).filter(|node| node.is_dir() || !place.ends_in_slash).ok_or(NO_DIRECTORY)
+        Some(self.find(&place)?)
+            .filter(|node| node.is_dir() || !place.ends_in_slash)
+            .ok_or(NO_DIRECTORY)
     }
 }

@@ -34,7 +34,11 @@ pub struct Attributes {
 
 impl Attributes {
     pub fn allow(self, user: User, wanted: u16) -> bool {
-        let class = if user.uid == self.owner.uid { 6 } else { 3 * u16::from(user.gid == self.owner.gid) };
+        let class = if user.uid == self.owner.uid {
+            6
+        } else {
+            3 * u16::from(user.gid == self.owner.gid)
+        };
         user.is_root() || self.mode >> class & wanted == wanted
     }
 }
@@ -65,7 +69,13 @@ impl Cgroupfs {
             Node::Cgroup(id) => 2 + self[id].names.len(),
             Node::File(..) => 1,
         };
-        Ok(Metadata { is_dir: node.is_dir(), mode: mode.into(), uid: owner.uid, gid: owner.gid, links: links as u64 })
+        Ok(Metadata {
+            is_dir: node.is_dir(),
+            mode: mode.into(),
+            uid: owner.uid,
+            gid: owner.gid,
+            links: links as u64,
+        })
     }
 
     /// As `chmod`.
@@ -73,18 +83,39 @@ impl Cgroupfs {
         let (node, user) = (self.resolve(path.as_ref())?, self.user());
         EROFS.when(node == Node::Top, READ_ONLY)?;
         let owner = self.attributes(node).owner;
-        EPERM.when(!user.is_root() && user.uid != owner.uid, "only its owner may change a mode")?;
-        let kept = if user.is_root() || user.gid == owner.gid { 0o7777 } else { 0o7777 & !SET_GROUP };
-        self.set_attributes(node, Attributes { mode: mode as u16 & kept, owner });
+        EPERM.when(
+            !user.is_root() && user.uid != owner.uid,
+            "only its owner may change a mode",
+        )?;
+        let kept = if user.is_root() || user.gid == owner.gid {
+            0o7777
+        } else {
+            0o7777 & !SET_GROUP
+        };
+        self.set_attributes(
+            node,
+            Attributes {
+                mode: mode as u16 & kept,
+                owner,
+            },
+        );
         Ok(())
     }
 
     /// As `chown`. `None` leaves that part as it is.
-    pub fn chown(&mut self, path: impl AsRef<Path>, uid: Option<u32>, gid: Option<u32>) -> Result<()> {
+    pub fn chown(
+        &mut self,
+        path: impl AsRef<Path>,
+        uid: Option<u32>,
+        gid: Option<u32>,
+    ) -> Result<()> {
         let (node, user) = (self.resolve(path.as_ref())?, self.user());
         EROFS.when(node == Node::Top, READ_ONLY)?;
         let old = self.attributes(node);
-        let owner = User { uid: uid.unwrap_or(old.owner.uid), gid: gid.unwrap_or(old.owner.gid) };
+        let owner = User {
+            uid: uid.unwrap_or(old.owner.uid),
+            gid: gid.unwrap_or(old.owner.gid),
+        };
         let is_outsider = !user.is_root() && user.gid != old.owner.gid;
         let lost = match (node.is_dir(), old.mode & 0o010 != 0 || is_outsider) {
             (true, _) => 0,
@@ -92,18 +123,37 @@ impl Cgroupfs {
             (false, false) => SET_USER,
         };
         if !user.is_root() && (uid.is_some() || gid.is_some() || old.mode & lost != 0) {
-            EPERM.when(user.uid != old.owner.uid || user.uid != owner.uid, "only root may change an owner")?;
-            EPERM.when(![old.owner.gid, user.gid].contains(&owner.gid), "the caller is not in that group")?;
+            EPERM.when(
+                user.uid != old.owner.uid || user.uid != owner.uid,
+                "only root may change an owner",
+            )?;
+            EPERM.when(
+                ![old.owner.gid, user.gid].contains(&owner.gid),
+                "the caller is not in that group",
+            )?;
         }
-        self.set_attributes(node, Attributes { mode: old.mode & !lost, owner });
+        self.set_attributes(
+            node,
+            Attributes {
+                mode: old.mode & !lost,
+                owner,
+            },
+        );
         Ok(())
     }
 
     pub(crate) fn attributes(&self, node: Node) -> Attributes {
         match node {
-            Node::Top => Attributes { mode: 0o755, owner: User::default() },
+            Node::Top => Attributes {
+                mode: 0o755,
+                owner: User::default(),
+            },
             Node::Cgroup(id) => self[id].attributes,
-            Node::File(id, file) => self[id].file_attributes.get(&file).copied().unwrap_or(file.default_attributes()),
+            Node::File(id, file) => self[id]
+                .file_attributes
+                .get(&file)
+                .copied()
+                .unwrap_or(file.default_attributes()),
         }
     }
 
@@ -120,13 +170,23 @@ impl Cgroupfs {
 
     pub(crate) fn require(&self, node: Node, wanted: u16, reason: &'static str) -> Result<()> {
         let user = self.user();
-        EACCES.when(!user.is_root() && !self.attributes(node).allow(user, wanted), reason)
+        EACCES.when(
+            !user.is_root() && !self.attributes(node).allow(user, wanted),
+            reason,
+        )
     }
 
     /// The owner of what the caller makes in a directory.
     pub(crate) fn creator_in(&self, directory: Attributes) -> User {
         let user = self.user();
         let inherits = user == User::default() || self.profile().creator_inherits_group;
-        if directory.mode & SET_GROUP != 0 && inherits { User { gid: directory.owner.gid, ..user } } else { user }
+        if directory.mode & SET_GROUP != 0 && inherits {
+            User {
+                gid: directory.owner.gid,
+                ..user
+            }
+        } else {
+            user
+        }
     }
 }

@@ -22,29 +22,48 @@ pub struct Buffer {
 impl Cgroupfs {
     /// Opens a file, reads all of it at one moment, and closes it.
     pub fn read(&mut self, path: impl AsRef<Path>) -> Result<Vec<u8>> {
-        let Node::File(id, file) = self.may_open(path.as_ref(), Access::Read)? else { return Err(IS_CGROUP) };
-        let Read::List(list) = file.read else { return self.show(id, file, &Private::default()) };
+        let Node::File(id, file) = self.may_open(path.as_ref(), Access::Read)? else {
+            return Err(IS_CGROUP);
+        };
+        let Read::List(list) = file.read else {
+            return self.show(id, file, &Private::default());
+        };
         let pids = self.list(id, list)?;
         self.catch_up();
-        Ok(pids.into_iter().map(|pid| self.list_line(pid)).collect::<String>().into_bytes())
+        Ok(pids
+            .into_iter()
+            .map(|pid| self.list_line(pid))
+            .collect::<String>()
+            .into_bytes())
     }
 
     /// [`Self::read`], as text. Only `release_agent` can hold bytes that are not UTF-8; they are replaced.
     pub fn read_to_string(&mut self, path: impl AsRef<Path>) -> Result<String> {
-        self.read(path).map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
+        self.read(path)
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// As `read`: at most `len` bytes, and none at the end. A long list comes about a page at a time.
     pub fn read_from(&mut self, handle: Handle, len: usize) -> Result<Vec<u8>> {
         let mut description = self.description(handle)?.clone();
-        EBADF.when(matches!(description.access, Access::Write | Access::Create), "the file is not open for reading")?;
+        EBADF.when(
+            matches!(description.access, Access::Write | Access::Create),
+            "the file is not open for reading",
+        )?;
         if description.is_dir {
             return Err(IS_CGROUP);
         }
-        let bytes = if len == 0 { Ok(Vec::new()) } else { self.read_chunk(&mut description, len) };
+        let bytes = if len == 0 {
+            Ok(Vec::new())
+        } else {
+            self.read_chunk(&mut description, len)
+        };
         description.position += bytes.as_ref().map_or(0, |bytes| bytes.len() as u64);
-        description.buffer.position =
-            if bytes.is_ok() && len > 0 { description.position } else { description.buffer.position };
+        description.buffer.position = if bytes.is_ok() && len > 0 {
+            description.position
+        } else {
+            description.buffer.position
+        };
         let came_to = description.cursor.came_to.take();
         *self.description_mut(handle) = description;
         if let Some(task) = came_to {
@@ -58,11 +77,13 @@ impl Cgroupfs {
     fn read_chunk(&mut self, description: &mut Description, len: usize) -> Result<Vec<u8>> {
         if description.position == 0 || description.position != description.buffer.position {
             description.buffer = Buffer::default();
-            self.skip_to_position(description).inspect_err(|_| description.buffer = Buffer::default())?;
+            self.skip_to_position(description)
+                .inspect_err(|_| description.buffer = Buffer::default())?;
             description.buffer.position = description.position;
         }
-        let take =
-            |buffer: &mut Buffer, len: usize| Vec::from_iter(buffer.unread.drain(..len.min(buffer.unread.len())));
+        let take = |buffer: &mut Buffer, len: usize| {
+            Vec::from_iter(buffer.unread.drain(..len.min(buffer.unread.len())))
+        };
         let mut bytes = take(&mut description.buffer, len);
         if description.buffer.unread.is_empty() {
             // This happens even if the reader wants no more, so the next record is from now.
@@ -78,7 +99,9 @@ impl Cgroupfs {
         let mut next = self.first_record(description)?;
         while let Some(record) = next {
             let unread = &mut description.buffer.unread;
-            if !unread.is_empty() && (unread.len() >= wanted || unread.len() + record.len() >= PAGE as usize) {
+            if !unread.is_empty()
+                && (unread.len() >= wanted || unread.len() + record.len() >= PAGE as usize)
+            {
                 break;
             }
             unread.extend(record);
@@ -89,7 +112,11 @@ impl Cgroupfs {
 
     fn skip_to_position(&mut self, description: &mut Description) -> Result<()> {
         let mut left = description.position as usize;
-        let mut next = if left > 0 { self.first_record(description)? } else { None };
+        let mut next = if left > 0 {
+            self.first_record(description)?
+        } else {
+            None
+        };
         while let Some(record) = next.filter(|_| left > 0) {
             description.buffer.unread = record.get(left..).unwrap_or_default().to_vec();
             left = left.saturating_sub(record.len());
@@ -100,11 +127,17 @@ impl Cgroupfs {
 
     fn first_record(&mut self, description: &mut Description) -> Result<Option<Vec<u8>>> {
         let (id, file) = description.file.ok_or(REVOKED)?;
-        let Description { buffer, cursor, private, notified, .. } = description;
+        let Description {
+            buffer,
+            cursor,
+            private,
+            notified,
+            ..
+        } = description;
         let record = match file.read {
-            Read::List(list) => {
-                self.start_list(id, list, cursor, &mut buffer.index)?.map(|pid| self.list_line(pid).into_bytes())
-            }
+            Read::List(list) => self
+                .start_list(id, list, cursor, &mut buffer.index)?
+                .map(|pid| self.list_line(pid).into_bytes()),
             _ if buffer.index > 0 => None,
             _ => {
                 *notified = false;
@@ -115,13 +148,22 @@ impl Cgroupfs {
         Ok(record)
     }
 
-    fn next_record(&self, Description { file, buffer, cursor, .. }: &mut Description) -> Option<Vec<u8>> {
+    fn next_record(
+        &self,
+        Description {
+            file,
+            buffer,
+            cursor,
+            ..
+        }: &mut Description,
+    ) -> Option<Vec<u8>> {
         let (id, file) = (*file)?;
         let Read::List(list) = file.read else {
             buffer.index += 1;
             return None;
         };
-        self.continue_list(id, list, cursor, &mut buffer.index).map(|pid| self.list_line(pid).into_bytes())
+        self.continue_list(id, list, cursor, &mut buffer.index)
+            .map(|pid| self.list_line(pid).into_bytes())
     }
 
     fn show(&self, id: Id, file: FileId, private: &Private) -> Result<Vec<u8>> {

@@ -25,15 +25,23 @@ impl Cgroupfs {
     pub(crate) fn hold_controllers(&mut self, pid: Pid) {
         let task = &self.tasks[&pid];
         let home = |controller| self.governing(self.cgroup_for(task, controller)?, controller);
-        let homes = Controllers::ALL.iter().filter_map(|controller| Some((controller, home(controller)?)));
+        let homes = Controllers::ALL
+            .iter()
+            .filter_map(|controller| Some((controller, home(controller)?)));
         self.task_mut(pid).holds = homes.filter(|(_, home)| !self[*home].is_root()).collect();
     }
 
     /// Leaves a zombie that nobody can see in a task's cgroups, until [`Self::unpin`].
     pub(crate) fn pin(&mut self, handle: Handle, like: Pid) {
         let (pin, cgroups) = (pin_of(handle), self.tasks[&like].cgroups);
-        let mut task = Task { process: pin, phase: Phase::Zombie, cgroups, ..Task::default() };
-        (0..self.machine.mounts.len()).for_each(|mount| task.seats[mount] = self[cgroups[mount]].members.bury(pin));
+        let mut task = Task {
+            process: pin,
+            phase: Phase::Zombie,
+            cgroups,
+            ..Task::default()
+        };
+        (0..self.machine.mounts.len())
+            .for_each(|mount| task.seats[mount] = self[cgroups[mount]].members.bury(pin));
         self.tasks.insert(pin, task.into());
         self.hold_controllers(pin);
     }
@@ -46,11 +54,17 @@ impl Cgroupfs {
 
     /// When a cgroup loses a controller. What was held there is now held through the parent.
     pub(crate) fn leave_remains(&mut self, id: Id, controllers: Controllers) {
-        let members = self.subtree(id, |_| true).into_iter().flat_map(|below| self[below].members.all());
+        let members = self
+            .subtree(id, |_| true)
+            .into_iter()
+            .flat_map(|below| self[below].members.all());
         let exited: Vec<Pid> = members.filter(|pid| self.tasks[pid].is_exiting()).collect();
         let parent = self[id].parent.filter(|parent| !self[*parent].is_root());
         for controller in controllers.iter() {
-            let holders = exited.iter().copied().filter(|pid| self.tasks[pid].holds.contains(&(controller, id)));
+            let holders = exited
+                .iter()
+                .copied()
+                .filter(|pid| self.tasks[pid].holds.contains(&(controller, id)));
             let holders: Vec<Pid> = holders.collect();
             for pid in holders.iter().copied() {
                 let task = self.task_mut(pid);
@@ -62,18 +76,28 @@ impl Cgroupfs {
             }
             if !holders.is_empty() {
                 self[id].remains.own.push((controller, holders));
-                self.change_upwards(Some(id), |cgroup| cgroup.remains.in_subtree[controller as usize] += 1);
+                self.change_upwards(Some(id), |cgroup| {
+                    cgroup.remains.in_subtree[controller as usize] += 1
+                });
             }
         }
     }
 
     /// When a task is reaped.
     pub(crate) fn drop_remains(&mut self, pid: Pid, home: Id) {
-        for id in Vec::from_iter(self.lineage(home).filter(|id| !self[*id].remains.own.is_empty())) {
+        for id in Vec::from_iter(
+            self.lineage(home)
+                .filter(|id| !self[*id].remains.own.is_empty()),
+        ) {
             let own = &mut self[id].remains.own;
-            own.iter_mut().for_each(|(_, holders)| holders.retain(|holder| *holder != pid));
-            for (controller, _) in Vec::from_iter(own.extract_if(.., |(_, holders)| holders.is_empty())) {
-                self.change_upwards(Some(id), |cgroup| cgroup.remains.in_subtree[controller as usize] -= 1);
+            own.iter_mut()
+                .for_each(|(_, holders)| holders.retain(|holder| *holder != pid));
+            for (controller, _) in
+                Vec::from_iter(own.extract_if(.., |(_, holders)| holders.is_empty()))
+            {
+                self.change_upwards(Some(id), |cgroup| {
+                    cgroup.remains.in_subtree[controller as usize] -= 1
+                });
             }
         }
     }

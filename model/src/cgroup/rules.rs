@@ -3,7 +3,8 @@
 use crate::Rule;
 pub use crate::rule::{CHECK_FAILED, EXIT_STATUS, MODEL_DIFFERS};
 
-const KERNEL: &str = "Documentation/admin-guide/cgroup-v2.rst in Linux, under \"Organizing Processes and Threads\"";
+const KERNEL: &str =
+    "Documentation/admin-guide/cgroup-v2.rst in Linux, under \"Organizing Processes and Threads\"";
 
 /// Every rule, in the order of the manual.
 pub static ALL: &[&Rule] = &[

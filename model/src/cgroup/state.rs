@@ -94,7 +94,9 @@ impl Cgroup {
     }
 
     pub fn is_populated(&self) -> bool {
-        self.has_tasks() || self.populated_domain_children > 0 || self.populated_threaded_children > 0
+        self.has_tasks()
+            || self.populated_domain_children > 0
+            || self.populated_threaded_children > 0
     }
 }
 
@@ -134,8 +136,12 @@ impl Cgroupfs {
     pub fn new(world: World) -> Self {
         let mut fs = Self {
             // Nothing else shows it.
-            withholds_implicit: world.layout == Layout::V2 && world.kernel.profile().stat_counts_controllers,
-            machine: Arc::new(Machine { mounts: world::mounts(&world), world }),
+            withholds_implicit: world.layout == Layout::V2
+                && world.kernel.profile().stat_counts_controllers,
+            machine: Arc::new(Machine {
+                mounts: world::mounts(&world),
+                world,
+            }),
             cgroups: Table::default(),
             tasks: OrdMap::new(),
             descriptions: OrdMap::new(),
@@ -176,7 +182,11 @@ impl Cgroupfs {
     }
 
     /// Changes a cgroup, if one is given, and each one above it.
-    pub(crate) fn change_upwards(&mut self, mut next: Option<Id>, mut change: impl FnMut(&mut Cgroup)) {
+    pub(crate) fn change_upwards(
+        &mut self,
+        mut next: Option<Id>,
+        mut change: impl FnMut(&mut Cgroup),
+    ) {
         while let Some(id) = next {
             let cgroup = &mut self[id];
             change(cgroup);
@@ -186,12 +196,24 @@ impl Cgroupfs {
 
     /// Oldest first.
     pub(crate) fn live_children(&self, id: Id) -> impl DoubleEndedIterator<Item = Id> {
-        self[id].children.iter().copied().filter(|child| self[*child].life == Life::Live)
+        self[id]
+            .children
+            .iter()
+            .copied()
+            .filter(|child| self[*child].life == Life::Live)
     }
 
     /// The children in which a controller has state, which a removed one keeps for a moment.
-    pub(crate) fn children_with(&self, id: Id, controller: Controller) -> impl DoubleEndedIterator<Item = Id> {
-        self[id].children.iter().copied().filter(move |child| self[*child].attached.has(controller))
+    pub(crate) fn children_with(
+        &self,
+        id: Id,
+        controller: Controller,
+    ) -> impl DoubleEndedIterator<Item = Id> {
+        self[id]
+            .children
+            .iter()
+            .copied()
+            .filter(move |child| self[*child].attached.has(controller))
     }
 
     /// Parents before their children. Nothing at or below an unwanted cgroup is visited.
@@ -212,14 +234,19 @@ impl Cgroupfs {
 
     /// The cgroup whose settings for a controller apply to the tasks of this one.
     pub(crate) fn governing(&self, id: Id, controller: Controller) -> Option<Id> {
-        self.lineage(id).find(|id| self[*id].attached.has(controller))
+        self.lineage(id)
+            .find(|id| self[*id].attached.has(controller))
     }
 
     /// From the root of its hierarchy, starting with a slash.
     pub(crate) fn path_of(&self, id: Id) -> Vec<u8> {
         let mut names: Vec<&[u8]> = self.lineage(id).map(|id| &*self[id].name).collect();
         names.reverse();
-        if names.len() == 1 { b"/".to_vec() } else { names.join(&b'/') }
+        if names.len() == 1 {
+            b"/".to_vec()
+        } else {
+            names.join(&b'/')
+        }
     }
 }
 
@@ -241,9 +268,16 @@ impl IndexMut<Id> for Cgroupfs {
 /// Each cgroup with its threads.
 impl fmt::Debug for Cgroupfs {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let live = self.cgroups.iter().filter(|(_, cgroup)| cgroup.life == Life::Live);
+        let live = self
+            .cgroups
+            .iter()
+            .filter(|(_, cgroup)| cgroup.life == Life::Live);
         let entries = live.map(|(id, cgroup)| {
-            let path = format!("{}{}", self.mount_of(id).folder, self.path_of(id).escape_ascii());
+            let path = format!(
+                "{}{}",
+                self.mount_of(id).folder,
+                self.path_of(id).escape_ascii()
+            );
             (path, Vec::from_iter(cgroup.members.live_tasks()))
         });
         formatter.debug_map().entries(entries).finish()

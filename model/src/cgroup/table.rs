@@ -24,7 +24,9 @@ impl Table {
 
     pub fn get_mut(&mut self, id: Id) -> Option<&mut Cgroup> {
         let (page, slot) = place(id);
-        Arc::make_mut(Arc::make_mut(&mut self.0).get_mut(page)?.as_mut()?)[slot].as_mut().map(Arc::make_mut)
+        Arc::make_mut(Arc::make_mut(&mut self.0).get_mut(page)?.as_mut()?)[slot]
+            .as_mut()
+            .map(Arc::make_mut)
     }
 
     pub fn set(&mut self, id: Id, cgroup: Option<Cgroup>) {
@@ -37,9 +39,15 @@ impl Table {
 
     /// In the order of their ids.
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = (Id, &Cgroup)> {
-        let pages = self.0.iter().enumerate().filter_map(|(index, page)| Some((index * PAGE_LEN, page.as_ref()?)));
+        let pages = self
+            .0
+            .iter()
+            .enumerate()
+            .filter_map(|(index, page)| Some((index * PAGE_LEN, page.as_ref()?)));
         pages.flat_map(|(first, page)| {
-            page.iter().enumerate().filter_map(move |(slot, own)| Some((Id((first + slot) as u32), own.as_deref()?)))
+            page.iter()
+                .enumerate()
+                .filter_map(move |(slot, own)| Some((Id((first + slot) as u32), own.as_deref()?)))
         })
     }
 }
@@ -53,9 +61,14 @@ mod tests {
         let mut table = Table::default();
         table.set(Id(1), Some(Cgroup::default()));
         let before = table.clone();
-        [40, 200].into_iter().for_each(|id| table.set(Id(id), Some(Cgroup::default())));
+        [40, 200]
+            .into_iter()
+            .for_each(|id| table.set(Id(id), Some(Cgroup::default())));
         table.get_mut(Id(1)).unwrap().descendants = 2;
-        assert_eq!(Vec::from_iter(table.iter().map(|(id, own)| (id.0, own.descendants))), [(1, 2), (40, 0), (200, 0)]);
+        assert_eq!(
+            Vec::from_iter(table.iter().map(|(id, own)| (id.0, own.descendants))),
+            [(1, 2), (40, 0), (200, 0)]
+        );
         [40, 200].into_iter().for_each(|id| table.set(Id(id), None));
         assert!(table != before && table.get(Id(40)).is_none());
         table.get_mut(Id(1)).unwrap().descendants = 0;

@@ -88,17 +88,32 @@ pub struct Birth<'a> {
 impl Cgroupfs {
     /// Makes a process in the cgroups of this thread. It fails at `pids.max`.
     pub fn fork(&mut self, parent: Pid) -> Result<Pid> {
-        self.give_birth(Birth { parent, child: self.last_pid + 1, is_thread: false, into: None })
+        self.give_birth(Birth {
+            parent,
+            child: self.last_pid + 1,
+            is_thread: false,
+            into: None,
+        })
     }
 
     /// Makes a process in a v2 cgroup, as `CLONE_INTO_CGROUP` does.
     pub fn fork_into(&mut self, parent: Pid, cgroup: impl AsRef<Path>) -> Result<Pid> {
-        self.give_birth(Birth { parent, child: self.last_pid + 1, is_thread: false, into: Some(cgroup.as_ref()) })
+        self.give_birth(Birth {
+            parent,
+            child: self.last_pid + 1,
+            is_thread: false,
+            into: Some(cgroup.as_ref()),
+        })
     }
 
     /// Makes a thread beside this one. It fails at `pids.max`.
     pub fn spawn_thread(&mut self, parent: Pid) -> Result<Pid> {
-        self.give_birth(Birth { parent, child: self.last_pid + 1, is_thread: true, into: None })
+        self.give_birth(Birth {
+            parent,
+            child: self.last_pid + 1,
+            is_thread: true,
+            into: None,
+        })
     }
 
     /// Sends `SIGKILL` to the process of a thread, which also stands for `exit_group`. Process 1 ignores it.
@@ -120,9 +135,15 @@ impl Cgroupfs {
 
     /// Collects a process that has ended, as its parent's `wait` would. Until then it counts against `pids.max`.
     pub fn reap(&mut self, pid: Pid) -> Result<()> {
-        let task = self.tasks.get(&pid).filter(|task| task.process == pid && pid != INIT);
+        let task = self
+            .tasks
+            .get(&pid)
+            .filter(|task| task.process == pid && pid != INIT);
         let task = task.ok_or(ECHILD.because("there is no such process to wait for"))?;
-        EAGAIN.when(task.phase != Phase::Zombie || !task.siblings.is_empty(), "the process has not ended")?;
+        EAGAIN.when(
+            task.phase != Phase::Zombie || !task.siblings.is_empty(),
+            "the process has not ended",
+        )?;
         self.forget(pid);
         self.catch_up();
         Ok(())
@@ -155,7 +176,10 @@ impl Cgroupfs {
 
     /// Each thread's id, in order.
     pub fn threads(&self) -> impl Iterator<Item = Pid> {
-        self.tasks.keys().copied().take_while(|pid| *pid < PID_LIMIT)
+        self.tasks
+            .keys()
+            .copied()
+            .take_while(|pid| *pid < PID_LIMIT)
     }
 
     /// The process that a thread belongs to.
@@ -164,11 +188,18 @@ impl Cgroupfs {
     }
 
     pub(crate) fn task(&self, pid: Pid) -> Result<&Task> {
-        self.tasks.get(&pid).map(|task| &**task).ok_or(ESRCH.because("there is no such process or thread"))
+        self.tasks
+            .get(&pid)
+            .map(|task| &**task)
+            .ok_or(ESRCH.because("there is no such process or thread"))
     }
 
     fn living(&self, pid: Pid) -> Result<&Task> {
-        self.task(pid).and_then(|task| ESRCH.when(task.is_exiting(), "the thread has ended").map(|()| task))
+        self.task(pid).and_then(|task| {
+            ESRCH
+                .when(task.is_exiting(), "the thread has ended")
+                .map(|()| task)
+        })
     }
 
     fn running(&self, pid: Pid) -> Result<&Task> {
@@ -189,12 +220,18 @@ impl Cgroupfs {
     }
 
     pub(crate) fn threads_of(&self, process: Pid) -> impl Iterator<Item = Pid> {
-        [process].into_iter().chain(self.tasks[&process].siblings.iter().map(|(_, pid)| *pid))
+        [process]
+            .into_iter()
+            .chain(self.tasks[&process].siblings.iter().map(|(_, pid)| *pid))
     }
 
     /// A task's cgroup in the first hierarchy of this kind.
     pub(crate) fn cgroup_in(&self, task: &Task, is_it: impl Fn(&Mount) -> bool) -> Option<Id> {
-        self.machine.mounts.iter().position(is_it).map(|mount| task.cgroups[mount])
+        self.machine
+            .mounts
+            .iter()
+            .position(is_it)
+            .map(|mount| task.cgroups[mount])
     }
 
     pub(crate) fn cgroup_for(&self, task: &Task, controller: Controller) -> Option<Id> {
@@ -203,12 +240,27 @@ impl Cgroupfs {
 
     pub(crate) fn start_init(&mut self) {
         let cgroups = std::array::from_fn(|mount| Id(mount as u32));
-        self.admit(INIT, Task { process: INIT, cgroups, ..Task::default() });
+        self.admit(
+            INIT,
+            Task {
+                process: INIT,
+                cgroups,
+                ..Task::default()
+            },
+        );
     }
 
     /// As [`Self::fork`] and its kin, with a pid of the caller's choice.
     #[doc(hidden)]
-    pub fn give_birth(&mut self, Birth { parent, child, is_thread, into }: Birth) -> Result<Pid> {
+    pub fn give_birth(
+        &mut self,
+        Birth {
+            parent,
+            child,
+            is_thread,
+            into,
+        }: Birth,
+    ) -> Result<Pid> {
         let model = self.running(parent)?;
         let mut task = Task {
             process: if is_thread { model.process } else { child },
@@ -217,7 +269,10 @@ impl Cgroupfs {
             ..Task::default()
         };
         EAGAIN.when(child >= PID_LIMIT, "all pids have been used")?;
-        EINVAL.when(child == 0 || self.tasks.contains_key(&child), "that pid is taken")?;
+        EINVAL.when(
+            child == 0 || self.tasks.contains_key(&child),
+            "that pid is taken",
+        )?;
         if let Some(path) = into {
             let caller = std::mem::replace(&mut self.caller, parent);
             let cradle = self.cradle(path, &task, is_thread);
@@ -242,7 +297,10 @@ impl Cgroupfs {
             Node::Cgroup(id) if self.is_v2(id) => id,
             _ => return Err(EBADF.because("only a v2 cgroup can be forked into")),
         };
-        EACCES.when(!self.may_write_procs(id, task.user), "the parent may not write the cgroup's cgroup.procs")?;
+        EACCES.when(
+            !self.may_write_procs(id, task.user),
+            "the parent may not write the cgroup's cgroup.procs",
+        )?;
         let from = task.cgroups[usize::from(self[id].mount)];
         self.may_move_in_v2(from, id, task.user, !is_thread)?;
         let cpuset = |id| self.governing(id, Controller::Cpuset);
@@ -276,7 +334,13 @@ impl Cgroupfs {
     }
 
     pub(crate) fn finish_exit(&mut self, pid: Pid) {
-        let Task { cgroups, seats, process, rank, .. } = *self.tasks[&pid];
+        let Task {
+            cgroups,
+            seats,
+            process,
+            rank,
+            ..
+        } = *self.tasks[&pid];
         for mount in 0..self.machine.mounts.len() {
             self.unseat(cgroups[mount], seats[mount], false);
             self.task_mut(pid).seats[mount] = self[cgroups[mount]].members.bury(pid);

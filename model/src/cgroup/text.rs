@@ -21,11 +21,18 @@ pub fn skip_spaces(text: &[u8]) -> &[u8] {
 
 pub fn strip(text: &[u8]) -> &[u8] {
     let text = skip_spaces(text);
-    &text[..text.len() - text.iter().rev().take_while(|byte| is_space(**byte)).count()]
+    &text[..text.len()
+        - text
+            .iter()
+            .rev()
+            .take_while(|byte| is_space(**byte))
+            .count()]
 }
 
 pub fn split_once(text: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
-    text.iter().position(|byte| *byte == separator).map(|at| (&text[..at], &text[at + 1..]))
+    text.iter()
+        .position(|byte| *byte == separator)
+        .map(|at| (&text[..at], &text[at + 1..]))
 }
 
 /// A run of digits at the start of a text.
@@ -37,10 +44,22 @@ pub struct Digits<'a> {
 }
 
 pub fn digits(text: &[u8], radix: u32) -> Option<Digits<'_>> {
-    let mut run = Digits { value: 0, overflowed: false, rest: text };
-    while let Some(digit) = run.rest.first().and_then(|byte| char::from(*byte).to_digit(radix)) {
+    let mut run = Digits {
+        value: 0,
+        overflowed: false,
+        rest: text,
+    };
+    while let Some(digit) = run
+        .rest
+        .first()
+        .and_then(|byte| char::from(*byte).to_digit(radix))
+    {
         let exact = u128::from(run.value) * u128::from(radix) + u128::from(digit);
-        run = Digits { value: exact as u64, overflowed: run.overflowed || exact >> 64 != 0, rest: &run.rest[1..] };
+        run = Digits {
+            value: exact as u64,
+            overflowed: run.overflowed || exact >> 64 != 0,
+            rest: &run.rest[1..],
+        };
     }
     (run.rest.len() < text.len()).then_some(run)
 }
@@ -58,7 +77,14 @@ pub fn c_digits(text: &[u8]) -> Option<Digits<'_>> {
 pub fn signed_digits(text: &[u8], read: fn(&[u8]) -> Option<Digits>) -> Option<(i64, &[u8])> {
     let magnitude = text.strip_prefix(b"-");
     let Digits { value, rest, .. } = read(magnitude.unwrap_or(text))?;
-    Some((if magnitude.is_some() { value.wrapping_neg() } else { value } as i64, rest))
+    Some((
+        if magnitude.is_some() {
+            value.wrapping_neg()
+        } else {
+            value
+        } as i64,
+        rest,
+    ))
 }
 
 fn whole(text: &[u8]) -> Result<u64> {
@@ -84,18 +110,28 @@ pub fn signed(text: &[u8]) -> Result<i64> {
 
 /// As `kstrtoint`, with any white space around it.
 pub fn int(text: &[u8]) -> Result<i32> {
-    signed(strip(text))?.try_into().or(Err(ERANGE.because(TOO_LARGE)))
+    signed(strip(text))?
+        .try_into()
+        .or(Err(ERANGE.because(TOO_LARGE)))
 }
 
 /// 0 or 1. Files differ in their answer to another number.
 pub fn switch(text: &[u8], otherwise: Errno) -> Result<bool> {
-    int(text).and_then(|value| otherwise.when(!matches!(value, 0 | 1), NO_SWITCH).map(|()| value == 1))
+    int(text).and_then(|value| {
+        otherwise
+            .when(!matches!(value, 0 | 1), NO_SWITCH)
+            .map(|()| value == 1)
+    })
 }
 
 /// As `memparse`: bytes with an optional suffix, and what follows. No digits mean 0, and overflow wraps.
 pub fn size(text: &[u8]) -> (u64, &[u8]) {
     let (value, rest) = c_digits(text).map_or((0, text), |run| (run.value, run.rest));
-    match rest.first().and_then(|suffix| b"kmgtpe".iter().position(|known| *known == suffix.to_ascii_lowercase())) {
+    match rest.first().and_then(|suffix| {
+        b"kmgtpe"
+            .iter()
+            .position(|known| *known == suffix.to_ascii_lowercase())
+    }) {
         Some(power) => (value << (10 * (power + 1)), &rest[1..]),
         None => (value, rest),
     }
@@ -108,7 +144,10 @@ pub fn pages(text: &[u8], unlimited: &str) -> Result<u64> {
         return Ok(PAGES_MAX);
     }
     let (bytes, rest) = size(text);
-    EINVAL.when(!rest.is_empty(), "a size is a whole number, with at most one of the letters K, M, G, T, P and E")?;
+    EINVAL.when(
+        !rest.is_empty(),
+        "a size is a whole number, with at most one of the letters K, M, G, T, P and E",
+    )?;
     Ok((bytes / PAGE).min(PAGES_MAX))
 }
 
@@ -130,7 +169,12 @@ impl<'a> Scanner<'a> {
     pub fn word(&mut self, len_max: usize) -> &'a [u8] {
         let text = skip_spaces(self.0);
         let word;
-        (word, self.0) = text.split_at(text.iter().take(len_max).take_while(|byte| !is_space(**byte)).count());
+        (word, self.0) = text.split_at(
+            text.iter()
+                .take(len_max)
+                .take_while(|byte| !is_space(**byte))
+                .count(),
+        );
         word
     }
 }

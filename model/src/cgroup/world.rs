@@ -17,7 +17,9 @@ pub const CPUS_MAX: u16 = 512;
 pub const MOUNTS_MAX: usize = 8;
 
 /// A kernel version, as Debian builds it. It parses from and displays as `6.1`.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]
 pub enum Kernel {
@@ -126,13 +128,19 @@ pub struct World {
 }
 
 fn cpu_count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
-    let count = Some(u16::deserialize(deserializer)?).filter(|count| (1..=CPUS_MAX).contains(count));
+    let count =
+        Some(u16::deserialize(deserializer)?).filter(|count| (1..=CPUS_MAX).contains(count));
     count.ok_or_else(|| serde::de::Error::custom(format!("a world has 1 to {CPUS_MAX} CPUs")))
 }
 
 impl Default for World {
     fn default() -> Self {
-        Self { kernel: Kernel::default(), layout: Layout::default(), cpus: 4, disks: Vec::new() }
+        Self {
+            kernel: Kernel::default(),
+            layout: Layout::default(),
+            cpus: 4,
+            disks: Vec::new(),
+        }
     }
 }
 
@@ -154,7 +162,10 @@ impl World {
     /// Unless it is 1 to 512.
     #[track_caller]
     pub fn cpus(self, cpus: u16) -> Self {
-        assert!((1..=CPUS_MAX).contains(&cpus), "a world has 1 to {CPUS_MAX} CPUs, not {cpus}");
+        assert!(
+            (1..=CPUS_MAX).contains(&cpus),
+            "a world has 1 to {CPUS_MAX} CPUs, not {cpus}"
+        );
         Self { cpus, ..self }
     }
 
@@ -223,17 +234,31 @@ pub fn mounts(world: &World) -> Vec<Mount> {
         ("devices", &[Devices]),
     ];
     let profile = world.kernel.profile();
-    let v1 = V1.iter().map(|(folder, controllers)| (*folder, Controllers::of(controllers)));
+    let v1 = V1
+        .iter()
+        .map(|(folder, controllers)| (*folder, Controllers::of(controllers)));
     let mut mounts: Vec<Mount> = v1
-        .filter(|(_, controllers)| world.layout != Layout::V2 && !(*controllers & profile.not_built_for_v1).any())
+        .filter(|(_, controllers)| {
+            world.layout != Layout::V2 && !(*controllers & profile.not_built_for_v1).any()
+        })
         .chain((world.layout == Layout::Hybrid).then_some(("systemd", Controllers::NONE)))
         .zip(1..)
-        .map(|((folder, controllers), number)| Mount { folder, number, controllers })
+        .map(|((folder, controllers), number)| Mount {
+            folder,
+            number,
+            controllers,
+        })
         .collect();
     if world.layout != Layout::V1 {
         let possible = Controllers::ALL - profile.not_built - Controllers::ONLY_IN_V1;
-        let controllers = mounts.iter().fold(possible, |left, mount| left - mount.controllers);
-        mounts.push(Mount { folder: if mounts.is_empty() { "" } else { "unified" }, number: 0, controllers });
+        let controllers = mounts
+            .iter()
+            .fold(possible, |left, mount| left - mount.controllers);
+        mounts.push(Mount {
+            folder: if mounts.is_empty() { "" } else { "unified" },
+            number: 0,
+            controllers,
+        });
     }
     mounts
 }

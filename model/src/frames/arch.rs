@@ -116,7 +116,11 @@ impl Arch {
     #[inline]
     pub fn add(self, address: u64, offset: i64) -> u64 {
         let sum = address.wrapping_add_signed(offset);
-        if self == Self::Arm { sum & 0xffff_ffff } else { sum }
+        if self == Self::Arm {
+            sum & 0xffff_ffff
+        } else {
+            sum
+        }
     }
 
     /// What a call pushes.
@@ -151,7 +155,11 @@ impl Arch {
 
     /// DWARF's number for a slot. On x86, the return address has the number after the registers.
     pub fn dwarf_of(self, slot: usize) -> u16 {
-        if (self, slot) == (Self::X86_64, slot::LINK) { 16 } else { self.table()[slot].1 }
+        if (self, slot) == (Self::X86_64, slot::LINK) {
+            16
+        } else {
+            self.table()[slot].1
+        }
     }
 
     pub fn slot_of(self, dwarf: u16) -> Option<usize> {
@@ -199,7 +207,12 @@ pub struct Registers {
 impl Registers {
     #[doc(hidden)]
     pub fn new(arch: Arch) -> Self {
-        Self { arch, pc: 0, thumb: false, slots: [0; slot::COUNT] }
+        Self {
+            arch,
+            pc: 0,
+            thumb: false,
+            slots: [0; slot::COUNT],
+        }
     }
 
     /// The stack pointer.
@@ -243,20 +256,49 @@ struct Named {
 }
 
 impl From<Registers> for Named {
-    fn from(Registers { arch, pc, thumb, slots }: Registers) -> Self {
-        let registers = arch.slots().map(|slot| (arch.name_of(slot).to_owned(), Address(slots[slot]))).collect();
-        Self { arch, pc: Address(pc), thumb, registers }
+    fn from(
+        Registers {
+            arch,
+            pc,
+            thumb,
+            slots,
+        }: Registers,
+    ) -> Self {
+        let registers = arch
+            .slots()
+            .map(|slot| (arch.name_of(slot).to_owned(), Address(slots[slot])))
+            .collect();
+        Self {
+            arch,
+            pc: Address(pc),
+            thumb,
+            registers,
+        }
     }
 }
 
 impl TryFrom<Named> for Registers {
     type Error = String;
 
-    fn try_from(Named { arch, pc, thumb, registers }: Named) -> Result<Self, String> {
+    fn try_from(
+        Named {
+            arch,
+            pc,
+            thumb,
+            registers,
+        }: Named,
+    ) -> Result<Self, String> {
         let mut slots = [0; slot::COUNT];
         for (name, value) in registers {
-            slots[arch.slot_named(&name).ok_or_else(|| format!("{arch} has no register `{name:.40}`"))?] = value.0;
+            slots[arch
+                .slot_named(&name)
+                .ok_or_else(|| format!("{arch} has no register `{name:.40}`"))?] = value.0;
         }
-        Ok(Self { arch, pc: pc.0, thumb, slots })
+        Ok(Self {
+            arch,
+            pc: pc.0,
+            thumb,
+            slots,
+        })
     }
 }

@@ -47,7 +47,11 @@ pub fn relative(place: u64, word: u32) -> u64 {
 impl Entry {
     /// Reads the entry whose second word is at `place`. `None` says that the function cannot be unwound.
     pub fn read(file: &impl Memory, mut place: u64) -> Result<Option<Self>, Error> {
-        let word_at = |address| file.number(address, 4).map(|word| word as u32).ok_or(Error::Outside(address));
+        let word_at = |address| {
+            file.number(address, 4)
+                .map(|word| word as u32)
+                .ok_or(Error::Outside(address))
+        };
         let mut word = word_at(place)?;
         if word == CANNOT_UNWIND {
             return Ok(None);
@@ -79,7 +83,10 @@ impl Entry {
         while let Some(code) = bytes.next() {
             let bad = Error::Instruction(code);
             let mut operand = || bytes.next().ok_or(bad.clone());
-            let floats = |base: u8, range: u8| Step::PopFloats { first: base + (range >> 4), count: (range & 15) + 1 };
+            let floats = |base: u8, range: u8| Step::PopFloats {
+                first: base + (range >> 4),
+                count: (range & 15) + 1,
+            };
             let from_r4 = |code: u8| ((2 << (code & 7)) - 1) << 4;
             match code {
                 0x00..=0x3f => steps.push(Step::Add(4 * i64::from(code) + 4)),
@@ -119,7 +126,8 @@ impl Entry {
 
     /// Unwinds one frame.
     pub fn apply(&self, registers: &Registers, memory: &impl Memory) -> Recovered {
-        let mut core: [Option<u64>; 16] = std::array::from_fn(|number| registers.numbered(number as u16));
+        let mut core: [Option<u64>; 16] =
+            std::array::from_fn(|number| registers.numbered(number as u16));
         let (mut recovered, mut returns_through) = (Recovered::unchanged(registers), 14);
         for step in &self.0 {
             let mut sp = core[13];
@@ -132,12 +140,16 @@ impl Entry {
                 Step::Add(offset) => sp = sp.map(|sp| Arch::Arm.add(sp, offset)),
                 Step::From(number) => sp = core[usize::from(number)],
                 Step::Pop(mask) => {
-                    (0..16).filter(|number| mask >> number & 1 == 1).for_each(|number| core[number] = pop(4));
+                    (0..16)
+                        .filter(|number| mask >> number & 1 == 1)
+                        .for_each(|number| core[number] = pop(4));
                     returns_through = if mask >> 15 == 1 { 15 } else { returns_through };
                     sp = if mask >> 13 & 1 == 1 { core[13] } else { sp };
                 }
                 Step::PopFloats { first, count } => {
-                    for (number, value) in (first..first + count).map(|number| (usize::from(number), pop(8))) {
+                    for (number, value) in
+                        (first..first + count).map(|number| (usize::from(number), pop(8)))
+                    {
                         if (8..16).contains(&number) {
                             recovered.set(slot::FLOATS.start + number - 8, value);
                         }
@@ -147,7 +159,10 @@ impl Entry {
             core[13] = sp;
         }
         core[14] = core[returns_through];
-        for slot in Arch::Arm.slots().filter(|slot| *slot < slot::SCRATCH && !slot::FLOATS.contains(slot)) {
+        for slot in Arch::Arm
+            .slots()
+            .filter(|slot| *slot < slot::SCRATCH && !slot::FLOATS.contains(slot))
+        {
             recovered.set(slot, core[usize::from(Arch::Arm.dwarf_of(slot))]);
         }
         recovered
@@ -159,7 +174,9 @@ impl Entry {
             Step::Add(offset) => format!("sp = sp{offset:+}"),
             Step::From(number) => format!("sp = r{number}"),
             Step::Pop(mask) => {
-                let names = (0..16).filter(|number| mask >> number & 1 == 1).map(|number| format!("r{number}"));
+                let names = (0..16)
+                    .filter(|number| mask >> number & 1 == 1)
+                    .map(|number| format!("r{number}"));
                 format!("pop {{{}}}", Vec::from_iter(names).join(", "))
             }
             Step::PopFloats { first, count } => format!("pop {{d{first}-d{}}}", first + count - 1),
@@ -179,7 +196,10 @@ mod tests {
     #[test]
     fn instructions_are_decoded() {
         let text = |bytes: &[u8]| Entry::decode(bytes).map(|entry| entry.map(|entry| entry.text()));
-        let decoded = text(&[0x9b, 0x41, 0xb2, 0x81, 0x01, 0xc9, 0x81, 0xb8, 0xa9, 0xb1, 0x0c, 0x84, 0x80, 0xb0, 0xff]);
+        let decoded = text(&[
+            0x9b, 0x41, 0xb2, 0x81, 0x01, 0xc9, 0x81, 0xb8, 0xa9, 0xb1, 0x0c, 0x84, 0x80, 0xb0,
+            0xff,
+        ]);
         let expected = "sp = r11; sp = sp-8; sp = sp+1032; pop {d8-d9}; pop {d8-d8}; sp = sp+4; \
             pop {r4, r5, r14}; pop {r2, r3}; pop {r11, r14}";
         assert_eq!(decoded, Ok(Some(expected.to_owned())));

@@ -37,7 +37,8 @@ pub fn of(arch: Arch, thumb: bool, code: &[u8]) -> Flow {
 }
 
 fn without_prefixes(code: &[u8]) -> &[u8] {
-    let is_prefix = |byte: &&u8| matches!(byte, 0x2e | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf2 | 0xf3);
+    let is_prefix =
+        |byte: &&u8| matches!(byte, 0x2e | 0x3e | 0x40..=0x4f | 0x64..=0x67 | 0xf2 | 0xf3);
     &code[code.iter().take_while(is_prefix).count()..]
 }
 
@@ -52,7 +53,11 @@ fn aarch64(word: u32) -> Flow {
 }
 
 fn branch_to(return_address: bool) -> Flow {
-    if return_address { Flow::Return } else { Flow::Indirect }
+    if return_address {
+        Flow::Return
+    } else {
+        Flow::Indirect
+    }
 }
 
 fn arm(word: u32) -> Flow {
@@ -62,7 +67,9 @@ fn arm(word: u32) -> Flow {
         () if word >> 28 == 0xf => [Flow::Plain, Flow::Call][usize::from(word >> 25 == 0x7d)],
         () if is(0x0f00_0000, 0x0b00_0000) || is(0x0fff_fff0, 0x012f_ff30) => Flow::Call,
         // `bx`, and `mov` to pc.
-        () if is(0x0fff_fff0, 0x012f_ff10) || is(0x0fff_fff0, 0x01a0_f000) => branch_to(word & 15 == 14),
+        () if is(0x0fff_fff0, 0x012f_ff10) || is(0x0fff_fff0, 0x01a0_f000) => {
+            branch_to(word & 15 == 14)
+        }
         () if is(0x0e10_8000, 0x0810_8000) => Flow::Return,
         () if is(0x0c50_f000, 0x0410_f000) => branch_to(word >> 16 & 15 == 13),
         // `add` and `sub` to pc.
@@ -75,7 +82,9 @@ fn thumb(first: u32, second: u32) -> Flow {
     match () {
         () if first & 0xff87 == 0x4780 || (first >> 11 == 0x1e && second >> 14 == 3) => Flow::Call,
         // `bx`, and `mov` to pc.
-        () if first & 0xff87 == 0x4700 || first & 0xff87 == 0x4687 => branch_to(first >> 3 & 15 == 14),
+        () if first & 0xff87 == 0x4700 || first & 0xff87 == 0x4687 => {
+            branch_to(first >> 3 & 15 == 14)
+        }
         () if first >> 8 == 0xbd || (first & 0xfe50 == 0xe810 && second >> 15 == 1) => Flow::Return,
         () if first & 0xff70 == 0xf850 && second >> 12 == 15 => branch_to(first & 15 == 13),
         () => Flow::Plain,
@@ -101,15 +110,29 @@ pub fn takes_down(arch: Arch, thumb: bool, code: &[u8]) -> [bool; 2] {
     // Each has `add sp, sp, #n` first, and then the loads that advance sp.
     match arch {
         Arch::Aarch64 => [
-            any(&[(0xff80_03ff, 0x9100_03ff), (0x3bc0_03e0, 0x28c0_03e0), (0xfbe0_0fe0, 0xf840_07e0)]),
+            any(&[
+                (0xff80_03ff, 0x9100_03ff),
+                (0x3bc0_03e0, 0x28c0_03e0),
+                (0xfbe0_0fe0, 0xf840_07e0),
+            ]),
             any(&[(0xfe40_001f, 0xa840_001d)]),
         ],
         Arch::Arm if thumb => [
-            any(&[(0xff80, 0xb000), (0x8f00_f8ef, 0x0d00_f00d), (0xff00, 0xbc00), (0xffff, 0xe8bd), (0xffbf, 0xecbd)]),
+            any(&[
+                (0xff80, 0xb000),
+                (0x8f00_f8ef, 0x0d00_f00d),
+                (0xff00, 0xbc00),
+                (0xffff, 0xe8bd),
+                (0xffbf, 0xecbd),
+            ]),
             any(&[(0xff80, 0xbc80), (0x0080_ffff, 0x0080_e8bd)]),
         ],
         Arch::Arm => [
-            any(&[(0x0fff_f000, 0x028d_d000), (0x0bbf_0000, 0x08bd_0000), (0x0fff_0fff, 0x049d_0004)]),
+            any(&[
+                (0x0fff_f000, 0x028d_d000),
+                (0x0bbf_0000, 0x08bd_0000),
+                (0x0fff_0fff, 0x049d_0004),
+            ]),
             any(&[(0x0fff_0800, 0x08bd_0800), (0x0fff_ffff, 0x049d_b004)]),
         ],
         Arch::X86_64 => [false; 2],
@@ -125,14 +148,19 @@ pub struct CallSite {
 
 /// The call that ends `code`, whose last byte is just before `return_address`.
 pub fn call_before(arch: Arch, return_address: u64, code: &[u8]) -> Option<CallSite> {
-    let (thumb, end) = (arch == Arch::Arm && return_address & 1 == 1, arch.code_address(return_address));
+    let (thumb, end) = (
+        arch == Arch::Arm && return_address & 1 == 1,
+        arch.code_address(return_address),
+    );
     let signed = |value: u32, bits: u32| i64::from((value << (32 - bits)) as i32 >> (32 - bits));
     let lens: &[usize] = match arch {
         Arch::X86_64 => &[5, 2, 3, 4, 6, 7],
         Arch::Arm if thumb => &[4, 2],
         _ => &[4],
     };
-    let mut tails = lens.iter().filter_map(|len| code.get(code.len().checked_sub(*len)?..));
+    let mut tails = lens
+        .iter()
+        .filter_map(|len| code.get(code.len().checked_sub(*len)?..));
     let call = tails.find(|tail| of(arch, thumb, tail) == Flow::Call)?;
     let word = word(call);
     let offset = match (arch, call) {
@@ -146,5 +174,7 @@ pub fn call_before(arch: Arch, return_address: u64, code: &[u8]) -> Option<CallS
         }
         _ => None,
     };
-    Some(CallSite { target: offset.map(|offset| arch.add(end, offset)) })
+    Some(CallSite {
+        target: offset.map(|offset| arch.add(end, offset)),
+    })
 }

@@ -23,7 +23,12 @@ pub struct Build {
 
 impl Build {
     const fn new(is_64_bit: bool, is_module: bool, minor: u8, always_unwinds: bool) -> Self {
-        Self { is_64_bit, is_module, minor, always_unwinds }
+        Self {
+            is_64_bit,
+            is_module,
+            minor,
+            always_unwinds,
+        }
     }
 
     /// Between them they take every conditional branch for Arm. The first two walk user space as all do.
@@ -38,7 +43,11 @@ impl Build {
     ];
 
     fn wrap(self, value: u64) -> u64 {
-        if self.is_64_bit { value } else { value & 0xffff_ffff }
+        if self.is_64_bit {
+            value
+        } else {
+            value & 0xffff_ffff
+        }
     }
 }
 
@@ -104,7 +113,12 @@ impl Interrupt {
             unwinds_kernel: false,
             has_room: true,
             mode,
-            registers: [sample.registers.pc, slots[slot::SP], slots[slot::FP], slots[slot::LINK]],
+            registers: [
+                sample.registers.pc,
+                slots[slot::SP],
+                slots[slot::FP],
+                slots[slot::LINK],
+            ],
             handler: 0,
             files: Vec::new(),
         })
@@ -113,8 +127,16 @@ impl Interrupt {
     /// An address becomes an offset in the file that holds it.
     fn frame(&self, address: u64, looks_up: bool, in_kernel: bool) -> Record {
         let wanted = if in_kernel { address } else { address & !1 };
-        match self.files.iter().position(|file| looks_up && file.contains(wanted)) {
-            Some(index) => Record::Frame((wanted - self.files[index].address) & !1, index as u64 + 1, in_kernel),
+        match self
+            .files
+            .iter()
+            .position(|file| looks_up && file.contains(wanted))
+        {
+            Some(index) => Record::Frame(
+                (wanted - self.files[index].address) & !1,
+                index as u64 + 1,
+                in_kernel,
+            ),
             None => Record::Frame(address & !1, NO_COOKIE, in_kernel),
         }
     }
@@ -126,16 +148,31 @@ impl Interrupt {
             Mode::Unknown => return Vec::new(),
             _ if !self.has_room => return Vec::new(),
             Mode::Kernel(callers) => {
-                let depth = if build.always_unwinds || self.unwinds_kernel { self.depth.max(1) } else { 1 };
+                let depth = if build.always_unwinds || self.unwinds_kernel {
+                    self.depth.max(1)
+                } else {
+                    1
+                };
                 let saves_trace = build.is_module && build.is_64_bit && build.minor >= 10;
-                let (handler, depth) =
-                    if saves_trace { (Some(self.handler), depth.min(SAVED_TRACE_MAX)) } else { (None, depth) };
-                let addresses = handler.into_iter().chain([pc]).chain(callers.iter().copied());
-                addresses.take(depth as usize).map(|address| self.frame(address, build.is_module, true)).collect()
+                let (handler, depth) = if saves_trace {
+                    (Some(self.handler), depth.min(SAVED_TRACE_MAX))
+                } else {
+                    (None, depth)
+                };
+                let addresses = handler
+                    .into_iter()
+                    .chain([pc])
+                    .chain(callers.iter().copied());
+                addresses
+                    .take(depth as usize)
+                    .map(|address| self.frame(address, build.is_module, true))
+                    .collect()
             }
             Mode::User | Mode::Compat => {
                 let addresses = [pc].into_iter().chain(self.walk(build, stack));
-                addresses.map(|address| self.frame(address, true, false)).collect()
+                addresses
+                    .map(|address| self.frame(address, true, false))
+                    .collect()
             }
         };
         [&[Record::Header], &frames[..], &[Record::Footer]].concat()
@@ -144,7 +181,11 @@ impl Interrupt {
     fn walk(&self, build: Build, stack: &impl Memory) -> Vec<u64> {
         let [_, sp, fp, link] = self.registers;
         let kernel_word = if build.is_64_bit { 8 } else { 4 };
-        let word = if self.mode == Mode::Compat { 4 } else { kernel_word };
+        let word = if self.mode == Mode::Compat {
+            4
+        } else {
+            kernel_word
+        };
         // gcc points a 32-bit frame pointer at the second word of its record.
         let record_at = |fp: u64| build.wrap(fp.wrapping_sub(if word == 4 { 4 } else { 0 }));
         let mut callers = Vec::from_iter((self.depth > 0).then_some(link));
@@ -155,10 +196,18 @@ impl Interrupt {
         for _ in 0..self.depth {
             // Three of the kernel's words are copied, even where the program's are narrower.
             let read = |index: u64, len: u64| stack.number(record.checked_add(index * len)?, len);
-            let words = read(2, kernel_word).and_then(|_| Some([read(0, word)?, read(1, word)?, read(2, word)?]));
-            let Some([first, second, third]) = words.filter(|_| record != 0) else { break };
-            let leads_up = |fp: u64| fp != 0 && record_at(fp).is_multiple_of(4) && record_at(fp) > record;
-            let (fp, caller) = if leads_up(second) { (second, third) } else { (first, second) };
+            let words = read(2, kernel_word)
+                .and_then(|_| Some([read(0, word)?, read(1, word)?, read(2, word)?]));
+            let Some([first, second, third]) = words.filter(|_| record != 0) else {
+                break;
+            };
+            let leads_up =
+                |fp: u64| fp != 0 && record_at(fp).is_multiple_of(4) && record_at(fp) > record;
+            let (fp, caller) = if leads_up(second) {
+                (second, third)
+            } else {
+                (first, second)
+            };
             callers.push(caller);
             if !leads_up(fp) {
                 break;
@@ -172,8 +221,12 @@ impl Interrupt {
 /// The callers in a sample's records.
 pub fn backtrace(sample: &Sample) -> Option<Backtrace> {
     let records = Interrupt::of(sample)?.records(&sample.stack);
-    let frames = records
-        .into_iter()
-        .filter_map(|record| if let Record::Frame(address, ..) = record { Some(address) } else { None });
+    let frames = records.into_iter().filter_map(|record| {
+        if let Record::Frame(address, ..) = record {
+            Some(address)
+        } else {
+            None
+        }
+    });
     Some(Backtrace::new(frames.skip(1)))
 }

@@ -54,7 +54,11 @@ impl Layout {
     }
 
     pub fn frame_pointer(self) -> usize {
-        if self.is_thumb() { slot::THUMB_FP } else { slot::FP }
+        if self.is_thumb() {
+            slot::THUMB_FP
+        } else {
+            slot::FP
+        }
     }
 
     /// How far from the frame pointer the caller's frame pointer is, and the return address.

@@ -17,4 +17,6 @@ pub mod shadow;
 pub use arch::{Arch, Memory, Registers, slot};
 pub use layout::Layout;
 pub use phase::Phase;
-pub use sample::{BELOW_SP, Backtrace, Caller, Corruption, DEPTH_MAX, Module, Sample, Stack, Truth};
+pub use sample::{
+    BELOW_SP, Backtrace, Caller, Corruption, DEPTH_MAX, Module, Sample, Stack, Truth,
+};

@@ -20,7 +20,10 @@ pub fn wrong_slots(truth: &Call, claimed: &Recovered) -> u32 {
         Some(value) => value != truth.0[*slot],
         None => claimed.undefined >> slot & 1 == 0 || *slot >= slot::SP,
     };
-    (0..slot::SCRATCH).filter(differs).map(|slot| 1 << slot).sum()
+    (0..slot::SCRATCH)
+        .filter(differs)
+        .map(|slot| 1 << slot)
+        .sum()
 }
 
 /// The rules behind [`wrong_slots`], each with its slots.
@@ -30,7 +33,10 @@ pub fn rules_of(wrong: u32) -> impl Iterator<Item = (&'static Rule, u32)> {
         (&WRONG_STACK_POINTER, 1 << slot::SP),
         (&WRONG_SAVED_REGISTER, (1 << slot::SAVED.end) - 1),
     ];
-    rules.into_iter().map(move |(rule, slots)| (rule, wrong & slots)).filter(|(_, slots)| *slots != 0)
+    rules
+        .into_iter()
+        .map(move |(rule, slots)| (rule, wrong & slots))
+        .filter(|(_, slots)| *slots != 0)
 }
 
 /// One way in which a backtrace is wrong.
@@ -69,15 +75,21 @@ pub struct Pair {
 }
 
 fn claimed<'a>(sample: &Sample, backtrace: &'a Backtrace) -> &'a [u64] {
-    let callers = backtrace.callers.strip_suffix(&[0]).unwrap_or(&backtrace.callers);
+    let callers = backtrace
+        .callers
+        .strip_suffix(&[0])
+        .unwrap_or(&backtrace.callers);
     &callers[..callers.len().min(sample.depth_max)]
 }
 
 /// Whether a walker could have picked an address up from the link register or the stack.
 fn is_lying_about(sample: &Sample, address: u64) -> bool {
-    let words =
-        (0..sample.stack.bytes.len() as u64).step_by(2).filter_map(|offset| sample.word(sample.stack.address + offset));
-    words.chain(sample.registers.lr()).any(|word| sample.arch().code_address(word) == address)
+    let words = (0..sample.stack.bytes.len() as u64)
+        .step_by(2)
+        .filter_map(|offset| sample.word(sample.stack.address + offset));
+    words
+        .chain(sample.registers.lr())
+        .any(|word| sample.arch().code_address(word) == address)
 }
 
 /// Lines a backtrace up with the truth.
@@ -90,22 +102,33 @@ pub fn align(sample: &Sample, backtrace: &Backtrace) -> Vec<Pair> {
         if depth == truth.len() && sample.truth.goes_on {
             break;
         }
-        let repeats = due(depth) != Some(address) && depth.checked_sub(1).and_then(due) == Some(address);
-        let found = (depth..truth.len()).find(|later| due(*later) == Some(address)).filter(|_| !repeats);
+        let repeats =
+            due(depth) != Some(address) && depth.checked_sub(1).and_then(due) == Some(address);
+        let found = (depth..truth.len())
+            .find(|later| due(*later) == Some(address))
+            .filter(|_| !repeats);
         for skipped in truth.iter().take(found.unwrap_or(0)).skip(depth) {
-            let fault = Some(Fault { rule: &MISSING_FRAME, kind: SKIPS, depth });
-            pairs.push(Pair { truth: Some(skipped.pc), claimed: None, fault });
+            let fault = Some(Fault {
+                rule: &MISSING_FRAME,
+                kind: SKIPS,
+                depth,
+            });
+            pairs.push(Pair {
+                truth: Some(skipped.pc),
+                claimed: None,
+                fault,
+            });
         }
         depth = found.unwrap_or(depth);
-        let is_link = index == 0 && sample.registers.lr().map(|link| arch.code_address(link)) == Some(address);
+        let is_link = index == 0
+            && sample.registers.lr().map(|link| arch.code_address(link)) == Some(address);
         let is_near = found.is_none()
             && !repeats
             && due(depth).is_some_and(|due| due.abs_diff(address) <= NEAR)
             && !is_lying_about(sample, address);
         let fault = match () {
-            () if found.is_some() => {
-                (arch == Arch::Aarch64 && frame != address).then_some((&WRONG_RETURN_ADDRESS, SIGNATURE))
-            }
+            () if found.is_some() => (arch == Arch::Aarch64 && frame != address)
+                .then_some((&WRONG_RETURN_ADDRESS, SIGNATURE)),
             () if repeats => Some((&DUPLICATE_FRAME, "repeats")),
             () if is_near => Some((&WRONG_RETURN_ADDRESS, "near")),
             () if is_link => Some((&BOGUS_FRAME, STALE_LINK)),
@@ -114,20 +137,37 @@ pub fn align(sample: &Sample, backtrace: &Backtrace) -> Vec<Pair> {
         };
         let matched = (found.is_some() || is_near).then(|| truth[depth].pc);
         let fault = fault.map(|(rule, kind)| Fault { rule, kind, depth });
-        pairs.push(Pair { truth: matched, claimed: Some(frame), fault });
+        pairs.push(Pair {
+            truth: matched,
+            claimed: Some(frame),
+            fault,
+        });
         depth += usize::from(matched.is_some());
     }
-    let is_excused =
-        backtrace.unsure || sample.truth.corruption.is_some() || claimed(sample, backtrace).len() == sample.depth_max;
-    let fault = (!is_excused).then_some(Fault { rule: &MISSING_FRAME, kind: STOPS, depth });
-    pairs.extend(truth[depth..].iter().map(|caller| Pair { truth: Some(caller.pc), claimed: None, fault }));
+    let is_excused = backtrace.unsure
+        || sample.truth.corruption.is_some()
+        || claimed(sample, backtrace).len() == sample.depth_max;
+    let fault = (!is_excused).then_some(Fault {
+        rule: &MISSING_FRAME,
+        kind: STOPS,
+        depth,
+    });
+    pairs.extend(truth[depth..].iter().map(|caller| Pair {
+        truth: Some(caller.pc),
+        claimed: None,
+        fault,
+    }));
     pairs
 }
 
 /// The first caller's true value in a slot.
 pub fn true_value(sample: &Sample, slot: usize) -> Option<u64> {
     let caller = sample.truth.callers.first()?;
-    if slot == slot::SP { Some(caller.sp) } else { sample.truth.saved.get(slot).copied() }
+    if slot == slot::SP {
+        Some(caller.sp)
+    } else {
+        sample.truth.saved.get(slot).copied()
+    }
 }
 
 /// What a backtrace comes to.
@@ -144,17 +184,35 @@ pub fn judge(sample: &Sample, backtrace: &Backtrace) -> Result<Judgement, String
     let pairs = align(sample, backtrace);
     let mut all = Vec::from_iter(pairs.iter().filter_map(|pair| pair.fault));
     for (name, value) in &backtrace.restored {
-        let slot = sample.arch().slot_named(name).filter(|slot| *slot <= slot::SP);
-        let slot = slot.ok_or_else(|| format!("`{name:.40}` is neither sp nor callee-saved on {}", sample.arch()))?;
+        let slot = sample
+            .arch()
+            .slot_named(name)
+            .filter(|slot| *slot <= slot::SP);
+        let slot = slot.ok_or_else(|| {
+            format!(
+                "`{name:.40}` is neither sp nor callee-saved on {}",
+                sample.arch()
+            )
+        })?;
         if true_value(sample, slot).is_some_and(|truth| truth != value.0) {
-            all.extend(rules_of(1 << slot).map(|(rule, _)| Fault { rule, kind: "restored", depth: 0 }));
+            all.extend(rules_of(1 << slot).map(|(rule, _)| Fault {
+                rule,
+                kind: "restored",
+                depth: 0,
+            }));
         }
     }
     let mut faults: Vec<Fault> = Vec::new();
     for fault in all {
-        if !faults.iter().any(|known| known.kind == fault.kind && std::ptr::eq(known.rule, fault.rule)) {
+        if !faults
+            .iter()
+            .any(|known| known.kind == fault.kind && std::ptr::eq(known.rule, fault.rule))
+        {
             faults.push(fault);
         }
     }
-    Ok(Judgement { is_exact: faults.is_empty() && pairs.iter().all(|pair| pair.claimed.is_some()), faults })
+    Ok(Judgement {
+        is_exact: faults.is_empty() && pairs.iter().all(|pair| pair.claimed.is_some()),
+        faults,
+    })
 }

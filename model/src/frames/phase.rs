@@ -37,10 +37,17 @@ pub struct Height {
 /// The phase of each instruction of a stretch that runs straight through. `returns` says that it ends with a return.
 pub fn of_stretch(heights: &[Height], returns: bool) -> Vec<Phase> {
     let none = Height::default();
-    let last_growth = heights.windows(2).rposition(|pair| pair[1] > pair[0]).map_or(0, |index| index + 1);
-    let prologue_len = if heights.first() == Some(&none) { last_growth } else { 0 };
-    let first_shrink =
-        (last_growth..heights.len().saturating_sub(1)).find(|index| heights[index + 1] < heights[*index]);
+    let last_growth = heights
+        .windows(2)
+        .rposition(|pair| pair[1] > pair[0])
+        .map_or(0, |index| index + 1);
+    let prologue_len = if heights.first() == Some(&none) {
+        last_growth
+    } else {
+        0
+    };
+    let first_shrink = (last_growth..heights.len().saturating_sub(1))
+        .find(|index| heights[index + 1] < heights[*index]);
     let epilogue_start = match first_shrink {
         Some(index) if returns || heights.last() == Some(&none) => index,
         _ => heights.len() - usize::from(returns).min(heights.len()),
@@ -58,8 +65,14 @@ mod tests {
     use super::*;
 
     fn phases(lens: &[u64], returns: bool) -> String {
-        let heights = Vec::from_iter(lens.iter().map(|len| Height { len: *len, has_pointer: false }));
-        of_stretch(&heights, returns).iter().map(|phase| &phase.name()[..1]).collect()
+        let heights = Vec::from_iter(lens.iter().map(|len| Height {
+            len: *len,
+            has_pointer: false,
+        }));
+        of_stretch(&heights, returns)
+            .iter()
+            .map(|phase| &phase.name()[..1])
+            .collect()
     }
 
     #[test]

@@ -60,7 +60,11 @@ impl Recovered {
     /// A state in which nothing has been restored yet.
     #[inline]
     pub fn unchanged(registers: &Registers) -> Self {
-        Self { call: Call::at(registers), unreadable: 0, undefined: 0 }
+        Self {
+            call: Call::at(registers),
+            unreadable: 0,
+            undefined: 0,
+        }
     }
 
     /// Whether the table says that there is no caller.
@@ -95,12 +99,23 @@ impl Row {
         let mut recovered = Recovered::unchanged(registers);
         recovered.set(slot::SP, cfa);
         for (slot, place) in &self.places {
-            let read = |address| memory.number(address, if slot::FLOATS.contains(slot) { 8 } else { arch.word_size() });
+            let read = |address| {
+                memory.number(
+                    address,
+                    if slot::FLOATS.contains(slot) {
+                        8
+                    } else {
+                        arch.word_size()
+                    },
+                )
+            };
             let value = match place {
                 Place::Saved(offset) => cfa.and_then(|cfa| read(arch.add(cfa, *offset))),
                 Place::Value(offset) => cfa.map(|cfa| arch.add(cfa, *offset)),
                 Place::Register(other) => Some(registers.slots[*other]),
-                Place::SavedAt(expression) => cfa.and_then(|_| expression(registers, memory, cfa)).and_then(read),
+                Place::SavedAt(expression) => cfa
+                    .and_then(|_| expression(registers, memory, cfa))
+                    .and_then(read),
                 Place::Computed(expression) => cfa.and_then(|_| expression(registers, memory, cfa)),
                 Place::Undefined => {
                     recovered.undefined |= 1 << slot;
@@ -117,14 +132,19 @@ impl Row {
 
     /// Whether it says that there is no caller.
     pub fn is_outermost(&self) -> bool {
-        self.places.iter().any(|place| matches!(place, (slot::LINK, Place::Undefined)))
+        self.places
+            .iter()
+            .any(|place| matches!(place, (slot::LINK, Place::Undefined)))
     }
 
     /// Whether it may read a register that a callee is free to destroy.
     pub fn reads_scratch(&self) -> bool {
         !matches!(self.cfa, Cfa::Offset(..slot::SCRATCH, _))
             || self.places.iter().any(|(_, place)| {
-                matches!(place, Place::Register(slot::SCRATCH..) | Place::SavedAt(_) | Place::Computed(_))
+                matches!(
+                    place,
+                    Place::Register(slot::SCRATCH..) | Place::SavedAt(_) | Place::Computed(_)
+                )
             })
     }
 
@@ -135,7 +155,11 @@ impl Row {
             Cfa::Computed(_) => "CFA = an expression".to_owned(),
         };
         let places = self.places.iter().map(|(slot, place)| {
-            let name = if *slot == slot::LINK { "pc" } else { arch.name_of(*slot) };
+            let name = if *slot == slot::LINK {
+                "pc"
+            } else {
+                arch.name_of(*slot)
+            };
             match place {
                 Place::Undefined => format!("{name} undefined"),
                 Place::Saved(offset) => format!("{name} at CFA{offset:+}"),
@@ -145,7 +169,8 @@ impl Row {
                 Place::Computed(_) => format!("{name} = an expression"),
             }
         });
-        let in_link = arch != Arch::X86_64 && self.places.iter().all(|(slot, _)| *slot != slot::LINK);
+        let in_link =
+            arch != Arch::X86_64 && self.places.iter().all(|(slot, _)| *slot != slot::LINK);
         let link = in_link.then(|| format!("pc in {}", arch.name_of(slot::LINK)));
         let signed = self.is_signed.then(|| "pc is signed".to_owned());
         Vec::from_iter([cfa].into_iter().chain(places).chain(link).chain(signed)).join(", ")

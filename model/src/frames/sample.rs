@@ -133,13 +133,19 @@ pub struct Backtrace {
 impl Backtrace {
     /// A whole backtrace.
     pub fn new(callers: impl IntoIterator<Item = u64>) -> Self {
-        Self { callers: Vec::from_iter(callers), ..Self::default() }
+        Self {
+            callers: Vec::from_iter(callers),
+            ..Self::default()
+        }
     }
 
     /// Admits that the walk stopped early. What it lists must still be right.
     #[must_use]
     pub fn unsure(self) -> Self {
-        Self { unsure: true, ..self }
+        Self {
+            unsure: true,
+            ..self
+        }
     }
 
     /// Claims the first caller's `sp`, or one of its callee-saved registers, which is then judged too.
@@ -183,49 +189,90 @@ impl Sample {
     /// The sample of a moment at which `calls` are under way, outermost first. `is_whole` says that nothing
     /// called the first of them.
     #[doc(hidden)]
-    pub fn new(registers: Registers, stack: Stack, modules: Arc<[Module]>, calls: &[Call], is_whole: bool) -> Self {
-        let mut sample =
-            Self { registers, compat: false, stack, modules, depth_max: DEPTH_MAX, truth: Truth::default() };
+    pub fn new(
+        registers: Registers,
+        stack: Stack,
+        modules: Arc<[Module]>,
+        calls: &[Call],
+        is_whole: bool,
+    ) -> Self {
+        let mut sample = Self {
+            registers,
+            compat: false,
+            stack,
+            modules,
+            depth_max: DEPTH_MAX,
+            truth: Truth::default(),
+        };
         let mut callee = (Call::at(&sample.registers), sample.registers.thumb);
         // A caller on another stack is out of a walker's reach.
-        for call in calls.iter().rev().take(DEPTH_MAX).take_while(|call| call.sp() >= sample.stack.address) {
+        for call in calls
+            .iter()
+            .rev()
+            .take(DEPTH_MAX)
+            .take_while(|call| call.sp() >= sample.stack.address)
+        {
             if call.sp() > sample.stack.address + sample.stack.bytes.len() as u64 {
                 break;
             }
             let record = sample.record_of(&callee.0, callee.1, call);
-            sample.truth.callers.push(Caller { pc: call.pc(), sp: call.sp(), record });
+            sample.truth.callers.push(Caller {
+                pc: call.pc(),
+                sp: call.sp(),
+                record,
+            });
             callee = (*call, sample.arch() == Arch::Arm && call.pc() & 1 == 1);
         }
         sample.truth.goes_on = !is_whole || sample.truth.callers.len() < calls.len();
-        sample.truth.saved = calls.last().map_or(Vec::new(), |call| call.0[slot::SAVED].to_vec());
+        sample.truth.saved = calls
+            .last()
+            .map_or(Vec::new(), |call| call.0[slot::SAVED].to_vec());
         sample
     }
 
     /// The layout by which a function's frame pointer leads to the state of its caller.
     fn record_of(&self, function: &Call, is_thumb: bool, caller: &Call) -> Option<Layout> {
         let arch = self.arch();
-        Layout::ALL.into_iter().filter(|layout| layout.arch() == arch && layout.is_thumb() == is_thumb).find(|layout| {
-            let (fp, callers_fp) = (function.0[layout.frame_pointer()], caller.0[layout.frame_pointer()]);
-            let at = |offset| self.word(arch.add(fp, offset));
-            let (link, returns) = layout.offsets();
-            let is_return_address = |value| arch.code_address(value) == arch.code_address(caller.pc());
-            fp != callers_fp
-                && (function.sp()..caller.sp()).contains(&fp)
-                && link.is_none_or(|offset| at(offset) == Some(callers_fp))
-                && returns.is_none_or(|offset| at(offset).is_some_and(is_return_address))
-        })
+        Layout::ALL
+            .into_iter()
+            .filter(|layout| layout.arch() == arch && layout.is_thumb() == is_thumb)
+            .find(|layout| {
+                let (fp, callers_fp) = (
+                    function.0[layout.frame_pointer()],
+                    caller.0[layout.frame_pointer()],
+                );
+                let at = |offset| self.word(arch.add(fp, offset));
+                let (link, returns) = layout.offsets();
+                let is_return_address =
+                    |value| arch.code_address(value) == arch.code_address(caller.pc());
+                fp != callers_fp
+                    && (function.sp()..caller.sp()).contains(&fp)
+                    && link.is_none_or(|offset| at(offset) == Some(callers_fp))
+                    && returns.is_none_or(|offset| at(offset).is_some_and(is_return_address))
+            })
     }
 
     /// Says what is wrong with a sample from a file.
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         if !(1..=DEPTH_MAX).contains(&self.depth_max) || self.truth.callers.len() > self.depth_max {
-            Err(format!("`depth_max` must be from 1 to {DEPTH_MAX}, and cover the true callers"))
-        } else if self.stack.address.checked_add(self.stack.bytes.len() as u64).is_none() {
+            Err(format!(
+                "`depth_max` must be from 1 to {DEPTH_MAX}, and cover the true callers"
+            ))
+        } else if self
+            .stack
+            .address
+            .checked_add(self.stack.bytes.len() as u64)
+            .is_none()
+        {
             Err("the stack runs past the highest address".into())
         } else if !self.truth.callers.is_empty() && self.truth.saved.len() != slot::SAVED.len() {
             Err(format!("`saved` must have {} values", slot::SAVED.len()))
-        } else if self.modules.iter().any(|module| module.path.is_empty() == module.image.is_empty()) {
+        } else if self
+            .modules
+            .iter()
+            .any(|module| module.path.is_empty() == module.image.is_empty())
+        {
             Err("a module needs either a `path` or an `image`".into())
         } else {
             Ok(())

@@ -20,7 +20,12 @@ impl Call {
     /// Those registers as they are.
     #[inline]
     pub fn at(registers: &Registers) -> Self {
-        Self(*registers.slots.first_chunk().expect("the slots of a call come first"))
+        Self(
+            *registers
+                .slots
+                .first_chunk()
+                .expect("the slots of a call come first"),
+        )
     }
 
     /// The return address, with its Thumb bit.
@@ -76,7 +81,13 @@ pub struct Shadow {
 
 impl Default for Shadow {
     fn default() -> Self {
-        Self { current: Thread { calls: Vec::new(), is_whole: true }, parked: BTreeMap::new() }
+        Self {
+            current: Thread {
+                calls: Vec::new(),
+                is_whole: true,
+            },
+            parked: BTreeMap::new(),
+        }
     }
 }
 
@@ -103,12 +114,13 @@ impl Shadow {
             Flow::Plain if is_linked_by_hand => self.call(next, now),
             Flow::Plain => Move::Stayed,
             // A call of the next instruction only fetches the pc, unless a function happens to start there.
-            Flow::Call if has_linked && (has_branched || landing.starts_function) => self.call(next, now),
+            Flow::Call if has_linked && (has_branched || landing.starts_function) => {
+                self.call(next, now)
+            }
             Flow::Call => Move::Stayed,
-            _ if self
-                .calls()
-                .last()
-                .is_some_and(|top| arch.code_address(top.pc()) == now.pc && now.sp() >= top.sp()) =>
+            _ if self.calls().last().is_some_and(|top| {
+                arch.code_address(top.pc()) == now.pc && now.sp() >= top.sp()
+            }) =>
             {
                 self.current.calls.pop();
                 Move::Returned
@@ -132,8 +144,15 @@ impl Shadow {
         let sp = now.sp();
         // The function that left may have made one more call, without a frame of its own.
         let resumed = self.parked.get(&sp).and_then(|thread| {
-            let mut latest = thread.calls.iter().enumerate().rev().take_while(|(_, call)| call.sp() == sp);
-            latest.find(|(_, call)| now.arch.code_address(call.pc()) == now.pc).map(|(index, _)| index)
+            let mut latest = thread
+                .calls
+                .iter()
+                .enumerate()
+                .rev()
+                .take_while(|(_, call)| call.sp() == sp);
+            latest
+                .find(|(_, call)| now.arch.code_address(call.pc()) == now.pc)
+                .map(|(index, _)| index)
         });
         if let Some(index) = resumed
             && let Some(mut thread) = self.parked.remove(&sp)
@@ -141,23 +160,37 @@ impl Shadow {
             thread.calls.truncate(index);
             return self.switch_to(thread);
         }
-        let Some(top) = self.calls().last() else { return Move::Stayed };
-        let keeps_link = now.lr().is_none_or(|link| now.arch.code_address(link) == now.arch.code_address(top.pc()));
+        let Some(top) = self.calls().last() else {
+            return Move::Stayed;
+        };
+        let keeps_link = now
+            .lr()
+            .is_none_or(|link| now.arch.code_address(link) == now.arch.code_address(top.pc()));
         let stays = match top.sp().wrapping_sub(now.arch.call_len()).checked_sub(sp) {
             Some(0) => keeps_link || (flow == Flow::Indirect && landing.resumed_with != sp),
             Some(used) => {
                 flow == Flow::Indirect
-                    && used <= if landing.starts_function { TAIL_CALL_LEN_MAX } else { FRAME_LEN_MAX }
+                    && used
+                        <= if landing.starts_function {
+                            TAIL_CALL_LEN_MAX
+                        } else {
+                            FRAME_LEN_MAX
+                        }
             }
             None => false,
         };
         if stays {
             return Move::Stayed;
         }
-        let kept = self.calls().iter().rposition(|call| call.sp() > sp).map_or(0, |last| last + 1);
+        let kept = self
+            .calls()
+            .iter()
+            .rposition(|call| call.sp() > sp)
+            .map_or(0, |last| last + 1);
         match self.calls().get(kept) {
             Some(ended)
-                if !landing.starts_function && (sp - ended.sp() <= ARGUMENTS_LEN_MAX || landing.resumed_with == sp) =>
+                if !landing.starts_function
+                    && (sp - ended.sp() <= ARGUMENTS_LEN_MAX || landing.resumed_with == sp) =>
             {
                 self.current.calls.truncate(kept);
                 Move::Escaped

@@ -67,67 +67,252 @@ pub const POSIX: &[(i32, &str, &str)] = &[
 
 /// Each code, its name after `CU_FILE_`, and its meaning.
 pub const CUFILE: &[(i32, &str, &str)] = &[
-    (5001, "DRIVER_NOT_INITIALIZED", "the cuFile driver is not open"),
+    (
+        5001,
+        "DRIVER_NOT_INITIALIZED",
+        "the cuFile driver is not open",
+    ),
     (5002, "DRIVER_INVALID_PROPS", "a driver property is wrong"),
     (5003, "DRIVER_UNSUPPORTED_LIMIT", "a limit is out of range"),
-    (5004, "DRIVER_VERSION_MISMATCH", "the kernel module has another version"),
-    (5005, "DRIVER_VERSION_READ_ERROR", "the kernel module's version cannot be read"),
-    (5006, "DRIVER_CLOSING", "the driver is busy, or is being closed"),
-    (5007, "PLATFORM_NOT_SUPPORTED", "this platform cannot do direct transfers"),
-    (5008, "IO_NOT_SUPPORTED", "this file system cannot do direct transfers"),
-    (5009, "DEVICE_NOT_SUPPORTED", "this GPU cannot do direct transfers"),
+    (
+        5004,
+        "DRIVER_VERSION_MISMATCH",
+        "the kernel module has another version",
+    ),
+    (
+        5005,
+        "DRIVER_VERSION_READ_ERROR",
+        "the kernel module's version cannot be read",
+    ),
+    (
+        5006,
+        "DRIVER_CLOSING",
+        "the driver is busy, or is being closed",
+    ),
+    (
+        5007,
+        "PLATFORM_NOT_SUPPORTED",
+        "this platform cannot do direct transfers",
+    ),
+    (
+        5008,
+        "IO_NOT_SUPPORTED",
+        "this file system cannot do direct transfers",
+    ),
+    (
+        5009,
+        "DEVICE_NOT_SUPPORTED",
+        "this GPU cannot do direct transfers",
+    ),
     (5010, "NVFS_DRIVER_ERROR", "the kernel module has failed"),
     (5011, "CUDA_DRIVER_ERROR", "a CUDA call has failed"),
     (5012, "CUDA_POINTER_INVALID", "the pointer is to no buffer"),
-    (5013, "CUDA_MEMORY_TYPE_INVALID", "the memory is of the wrong kind"),
-    (5014, "CUDA_POINTER_RANGE_ERROR", "the range leaves its allocation"),
-    (5015, "CUDA_CONTEXT_MISMATCH", "the memory belongs to another context"),
-    (5016, "INVALID_MAPPING_SIZE", "too much memory would be pinned"),
-    (5017, "INVALID_MAPPING_RANGE", "the range leaves its registration"),
+    (
+        5013,
+        "CUDA_MEMORY_TYPE_INVALID",
+        "the memory is of the wrong kind",
+    ),
+    (
+        5014,
+        "CUDA_POINTER_RANGE_ERROR",
+        "the range leaves its allocation",
+    ),
+    (
+        5015,
+        "CUDA_CONTEXT_MISMATCH",
+        "the memory belongs to another context",
+    ),
+    (
+        5016,
+        "INVALID_MAPPING_SIZE",
+        "too much memory would be pinned",
+    ),
+    (
+        5017,
+        "INVALID_MAPPING_RANGE",
+        "the range leaves its registration",
+    ),
     (5018, "INVALID_FILE_TYPE", "this is no regular file"),
-    (5019, "INVALID_FILE_OPEN_FLAG", "the file was opened with a forbidden flag"),
+    (
+        5019,
+        "INVALID_FILE_OPEN_FLAG",
+        "the file was opened with a forbidden flag",
+    ),
     (5020, "DIO_NOT_SET", "the file was opened without O_DIRECT"),
     (5022, "INVALID_VALUE", "an argument is wrong"),
-    (5023, "MEMORY_ALREADY_REGISTERED", "the buffer has been registered before"),
-    (5024, "MEMORY_NOT_REGISTERED", "the buffer has no registration"),
-    (5025, "PERMISSION_DENIED", "the driver or the file may not be opened"),
-    (5026, "DRIVER_ALREADY_OPEN", "the driver has been opened before"),
-    (5027, "HANDLE_NOT_REGISTERED", "the handle has no registration"),
-    (5028, "HANDLE_ALREADY_REGISTERED", "the descriptor has been registered before"),
+    (
+        5023,
+        "MEMORY_ALREADY_REGISTERED",
+        "the buffer has been registered before",
+    ),
+    (
+        5024,
+        "MEMORY_NOT_REGISTERED",
+        "the buffer has no registration",
+    ),
+    (
+        5025,
+        "PERMISSION_DENIED",
+        "the driver or the file may not be opened",
+    ),
+    (
+        5026,
+        "DRIVER_ALREADY_OPEN",
+        "the driver has been opened before",
+    ),
+    (
+        5027,
+        "HANDLE_NOT_REGISTERED",
+        "the handle has no registration",
+    ),
+    (
+        5028,
+        "HANDLE_ALREADY_REGISTERED",
+        "the descriptor has been registered before",
+    ),
     (5029, "DEVICE_NOT_FOUND", "there is no such GPU"),
     (5030, "INTERNAL_ERROR", "something has failed inside cuFile"),
-    (5031, "GETNEWFD_FAILED", "no further descriptor could be had"),
-    (5033, "NVFS_SETUP_ERROR", "the kernel module could not be set up"),
+    (
+        5031,
+        "GETNEWFD_FAILED",
+        "no further descriptor could be had",
+    ),
+    (
+        5033,
+        "NVFS_SETUP_ERROR",
+        "the kernel module could not be set up",
+    ),
     (5034, "IO_DISABLED", "the configuration excludes this file"),
-    (5035, "BATCH_SUBMIT_FAILED", "the batch could not be started"),
-    (5036, "GPU_MEMORY_PINNING_FAILED", "the buffer could not be pinned"),
+    (
+        5035,
+        "BATCH_SUBMIT_FAILED",
+        "the batch could not be started",
+    ),
+    (
+        5036,
+        "GPU_MEMORY_PINNING_FAILED",
+        "the buffer could not be pinned",
+    ),
     (5037, "BATCH_FULL", "the batch has no room"),
-    (5038, "ASYNC_NOT_SUPPORTED", "transfers on streams are not available"),
+    (
+        5038,
+        "ASYNC_NOT_SUPPORTED",
+        "transfers on streams are not available",
+    ),
 ];
 
 /// Each code, its name in the runtime and in the driver, and its meaning. The driver lacks some.
 pub const CUDA: &[(i32, &str, &str, &str)] = &[
     (0, "cudaSuccess", "CUDA_SUCCESS", "no error"),
-    (1, "cudaErrorInvalidValue", "CUDA_ERROR_INVALID_VALUE", "invalid argument"),
-    (2, "cudaErrorMemoryAllocation", "CUDA_ERROR_OUT_OF_MEMORY", "out of memory"),
-    (3, "cudaErrorInitializationError", "CUDA_ERROR_NOT_INITIALIZED", "not initialised"),
-    (21, "cudaErrorInvalidMemcpyDirection", "", "no such direction for a copy"),
-    (35, "cudaErrorInsufficientDriver", "", "the driver is older than the runtime"),
-    (100, "cudaErrorNoDevice", "CUDA_ERROR_NO_DEVICE", "there is no GPU"),
-    (101, "cudaErrorInvalidDevice", "CUDA_ERROR_INVALID_DEVICE", "no GPU has this number"),
-    (201, "cudaErrorDeviceUninitialized", "CUDA_ERROR_INVALID_CONTEXT", "there is no valid context"),
-    (400, "cudaErrorInvalidResourceHandle", "CUDA_ERROR_INVALID_HANDLE", "the handle is not valid"),
-    (500, "cudaErrorSymbolNotFound", "CUDA_ERROR_NOT_FOUND", "there is no such symbol"),
-    (600, "cudaErrorNotReady", "CUDA_ERROR_NOT_READY", "the work has not finished"),
-    (700, "cudaErrorIllegalAddress", "CUDA_ERROR_ILLEGAL_ADDRESS", "the device has touched an address that it may not"),
-    (712, "cudaErrorHostMemoryAlreadyRegistered", "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED", "registered before"),
-    (713, "cudaErrorHostMemoryNotRegistered", "CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED", "never registered"),
-    (800, "cudaErrorNotPermitted", "CUDA_ERROR_NOT_PERMITTED", "this call is not allowed here"),
-    (801, "cudaErrorNotSupported", "CUDA_ERROR_NOT_SUPPORTED", "understudy's stand-in cannot run kernels"),
-    (999, "cudaErrorUnknown", "CUDA_ERROR_UNKNOWN", "the device has failed"),
+    (
+        1,
+        "cudaErrorInvalidValue",
+        "CUDA_ERROR_INVALID_VALUE",
+        "invalid argument",
+    ),
+    (
+        2,
+        "cudaErrorMemoryAllocation",
+        "CUDA_ERROR_OUT_OF_MEMORY",
+        "out of memory",
+    ),
+    (
+        3,
+        "cudaErrorInitializationError",
+        "CUDA_ERROR_NOT_INITIALIZED",
+        "not initialised",
+    ),
+    (
+        21,
+        "cudaErrorInvalidMemcpyDirection",
+        "",
+        "no such direction for a copy",
+    ),
+    (
+        35,
+        "cudaErrorInsufficientDriver",
+        "",
+        "the driver is older than the runtime",
+    ),
+    (
+        100,
+        "cudaErrorNoDevice",
+        "CUDA_ERROR_NO_DEVICE",
+        "there is no GPU",
+    ),
+    (
+        101,
+        "cudaErrorInvalidDevice",
+        "CUDA_ERROR_INVALID_DEVICE",
+        "no GPU has this number",
+    ),
+    (
+        201,
+        "cudaErrorDeviceUninitialized",
+        "CUDA_ERROR_INVALID_CONTEXT",
+        "there is no valid context",
+    ),
+    (
+        400,
+        "cudaErrorInvalidResourceHandle",
+        "CUDA_ERROR_INVALID_HANDLE",
+        "the handle is not valid",
+    ),
+    (
+        500,
+        "cudaErrorSymbolNotFound",
+        "CUDA_ERROR_NOT_FOUND",
+        "there is no such symbol",
+    ),
+    (
+        600,
+        "cudaErrorNotReady",
+        "CUDA_ERROR_NOT_READY",
+        "the work has not finished",
+    ),
+    (
+        700,
+        "cudaErrorIllegalAddress",
+        "CUDA_ERROR_ILLEGAL_ADDRESS",
+        "the device has touched an address that it may not",
+    ),
+    (
+        712,
+        "cudaErrorHostMemoryAlreadyRegistered",
+        "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED",
+        "registered before",
+    ),
+    (
+        713,
+        "cudaErrorHostMemoryNotRegistered",
+        "CUDA_ERROR_HOST_MEMORY_NOT_REGISTERED",
+        "never registered",
+    ),
+    (
+        800,
+        "cudaErrorNotPermitted",
+        "CUDA_ERROR_NOT_PERMITTED",
+        "this call is not allowed here",
+    ),
+    (
+        801,
+        "cudaErrorNotSupported",
+        "CUDA_ERROR_NOT_SUPPORTED",
+        "understudy's stand-in cannot run kernels",
+    ),
+    (
+        999,
+        "cudaErrorUnknown",
+        "CUDA_ERROR_UNKNOWN",
+        "the device has failed",
+    ),
 ];
 
 /// The name and the meaning of a POSIX error or a cuFile code.
 pub fn file_error(code: i32) -> Option<(&'static str, &'static str)> {
-    POSIX.iter().chain(CUFILE).find(|(known, ..)| *known == code).map(|(_, name, words)| (*name, *words))
+    POSIX
+        .iter()
+        .chain(CUFILE)
+        .find(|(known, ..)| *known == code)
+        .map(|(_, name, words)| (*name, *words))
 }

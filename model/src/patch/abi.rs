@@ -63,7 +63,11 @@ impl Guarded {
     }
 
     pub(super) fn part(name: &str, register: Register, mask: u128) -> Self {
-        Self { name: name.to_owned(), register, mask }
+        Self {
+            name: name.to_owned(),
+            register,
+            mask,
+        }
     }
 
     pub(super) fn numbered(
@@ -124,9 +128,16 @@ impl TryFrom<String> for Abi {
     type Error = String;
 
     fn try_from(name: String) -> Result<Self, String> {
-        Self::ALL.iter().copied().find(|abi| name.trim().eq_ignore_ascii_case((*abi).into())).ok_or_else(|| {
-            let known: Vec<&str> = Self::ALL.iter().map(|abi| (*abi).into()).collect();
-            format!("unknown ABI `{name:.40}`; the ABIs are {}", known.join(", "))
-        })
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|abi| name.trim().eq_ignore_ascii_case((*abi).into()))
+            .ok_or_else(|| {
+                let known: Vec<&str> = Self::ALL.iter().map(|abi| (*abi).into()).collect();
+                format!(
+                    "unknown ABI `{name:.40}`; the ABIs are {}",
+                    known.join(", ")
+                )
+            })
     }
 }

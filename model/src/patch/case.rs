@@ -31,7 +31,11 @@ pub struct Case {
     #[serde(default)]
     pub context: Context,
     /// A vector's bytes; empty in a generated case, where the subject makes them.
-    #[serde(default, with = "notation::bytes", skip_serializing_if = "Vec::is_empty")]
+    #[serde(
+        default,
+        with = "notation::bytes",
+        skip_serializing_if = "Vec::is_empty"
+    )]
     pub patch: Vec<u8>,
 }
 
@@ -60,13 +64,19 @@ pub struct Context {
     #[serde(skip_serializing_if = "is_default")]
     pub site_local_entry: u64,
     /// 64-bit PowerPC: the `r2` with which the function's local entry point is called.
-    #[serde(with = "notation::optional_address", skip_serializing_if = "is_default")]
+    #[serde(
+        with = "notation::optional_address",
+        skip_serializing_if = "is_default"
+    )]
     pub site_toc: Option<u64>,
     /// The hook's first bytes.
     #[serde(with = "notation::bytes", skip_serializing_if = "is_default")]
     pub hook_prologue: Vec<u8>,
     /// 64-bit PowerPC: the `r2` that the hook needs.
-    #[serde(with = "notation::optional_address", skip_serializing_if = "is_default")]
+    #[serde(
+        with = "notation::optional_address",
+        skip_serializing_if = "is_default"
+    )]
     pub hook_toc: Option<u64>,
     /// ELFv2: the hook computes its `r2` from `r12`, which must hold its address.
     #[serde(skip_serializing_if = "is_default")]
@@ -98,7 +108,14 @@ pub struct Context {
 impl Case {
     #[doc(hidden)]
     pub fn new(abi: Abi, site: u64, hook: u64) -> Self {
-        Self { name: String::new(), abi, site, hook, context: Context::default(), patch: Vec::new() }
+        Self {
+            name: String::new(),
+            abi,
+            site,
+            hook,
+            context: Context::default(),
+            patch: Vec::new(),
+        }
     }
 
     /// Says what is wrong with a case that no process could be in.
@@ -112,8 +129,16 @@ impl Case {
             ("site_toc", context.site_toc.is_some(), has_toc),
             ("hook_toc", context.hook_toc.is_some(), has_toc),
             ("hook_global_entry", context.hook_global_entry, has_toc),
-            ("site_local_entry", context.site_local_entry > 0, abi == Abi::Ppc64ElfV2),
-            ("hook_local_entry", context.hook_local_entry > 0, abi == Abi::Ppc64ElfV2),
+            (
+                "site_local_entry",
+                context.site_local_entry > 0,
+                abi == Abi::Ppc64ElfV2,
+            ),
+            (
+                "hook_local_entry",
+                context.hook_local_entry > 0,
+                abi == Abi::Ppc64ElfV2,
+            ),
         ];
         if let Some((name, ..)) = settings.iter().find(|(_, set, applies)| *set && !applies) {
             return Err(format!("`{name}` has no meaning under {abi}"));
@@ -125,25 +150,57 @@ impl Case {
         }
         let lengths = [
             ("patch", self.patch.len() as u64, WRITE_LEN_MAX as u64),
-            ("site_prologue", context.site_prologue.len() as u64, PROLOGUE_LEN_MAX),
-            ("site_code", context.site_code.len() as u64, PROLOGUE_LEN_MAX),
-            ("site_local_entry", context.site_local_entry, PROLOGUE_LEN_MAX),
-            ("hook_prologue", context.hook_prologue.len() as u64, PROLOGUE_LEN_MAX),
-            ("hook_local_entry", context.hook_local_entry, PROLOGUE_LEN_MAX),
+            (
+                "site_prologue",
+                context.site_prologue.len() as u64,
+                PROLOGUE_LEN_MAX,
+            ),
+            (
+                "site_code",
+                context.site_code.len() as u64,
+                PROLOGUE_LEN_MAX,
+            ),
+            (
+                "site_local_entry",
+                context.site_local_entry,
+                PROLOGUE_LEN_MAX,
+            ),
+            (
+                "hook_prologue",
+                context.hook_prologue.len() as u64,
+                PROLOGUE_LEN_MAX,
+            ),
+            (
+                "hook_local_entry",
+                context.hook_local_entry,
+                PROLOGUE_LEN_MAX,
+            ),
             ("hook_sled", context.hook_sled, PROLOGUE_LEN_MAX),
         ];
         if let Some((name, _, limit)) = lengths.iter().find(|(_, len, limit)| len > limit) {
             return Err(format!("`{name}` is over the limit of {limit} bytes"));
         }
-        let site_len = (self.patch.len().max(context.site_prologue.len()).max(context.site_code.len()) as u64)
+        let site_len = (self
+            .patch
+            .len()
+            .max(context.site_prologue.len())
+            .max(context.site_code.len()) as u64)
             .max(context.site_local_entry);
-        let hook_len = (context.hook_prologue.len() as u64).max(context.hook_local_entry + context.hook_sled);
+        let hook_len =
+            (context.hook_prologue.len() as u64).max(context.hook_local_entry + context.hook_sled);
         for (name, address, len) in [("site", self.site, site_len), ("hook", self.hook, hook_len)] {
-            if address.checked_add(len.max(1)).is_none_or(|end| end - 1 > cpu.address_max()) {
-                return Err(format!("`{name}` {address:#x} and its code do not fit the address space of {abi}"));
+            if address
+                .checked_add(len.max(1))
+                .is_none_or(|end| end - 1 > cpu.address_max())
+            {
+                return Err(format!(
+                    "`{name}` {address:#x} and its code do not fit the address space of {abi}"
+                ));
             }
             if !address.is_multiple_of(cpu.instruction_alignment()) {
-                return Err(format!("`{name}` {address:#x} is not aligned as an instruction of {abi} must be"));
+                return Err(format!(
+                    "`{name}` {address:#x} is not aligned as an instruction of {abi} must be"
+                ));
             }
         }
         if Span::new(self.site, site_len).contains(self.hook) {

@@ -17,12 +17,19 @@ pub const SITE_CODE_LEN: u64 = 64;
 
 /// A function that starts with the case's prologue and these pieces, and leaves a trace of its path in a register.
 pub fn generate(case: &Case, pieces: &[&Piece]) -> Vec<u8> {
-    let (set, order) = (case.abi.convention().instructions, case.abi.cpu().byte_order());
+    let (set, order) = (
+        case.abi.convention().instructions,
+        case.abi.cpu().byte_order(),
+    );
     let mut code = case.context.site_prologue.clone();
     let start = code.len() as u64;
     for piece in pieces {
         let from_here = |offset: u64| (start + offset) as i64 - code.len() as i64;
-        code.extend((piece.code)(Labels { exit: from_here(EXIT), helper: from_here(HELPER), data: from_here(DATA) }));
+        code.extend((piece.code)(Labels {
+            exit: from_here(EXIT),
+            helper: from_here(HELPER),
+            data: from_here(DATA),
+        }));
     }
     for (end, amount) in [(EXIT, 1), (HELPER, 50), (DATA, 100)] {
         let end = (start + end) as usize;
@@ -50,9 +57,15 @@ impl Case {
         if !context.site_code.is_empty() {
             return context.site_code.clone();
         }
-        let (mut code, whole) =
-            (context.site_prologue.clone(), (context.site_prologue.len() as u64 + SITE_CODE_LEN) as usize);
-        while code.len() + set.ret().len() < context.site_len.map_or(whole, |len| whole.min(len as usize)) {
+        let (mut code, whole) = (
+            context.site_prologue.clone(),
+            (context.site_prologue.len() as u64 + SITE_CODE_LEN) as usize,
+        );
+        while code.len() + set.ret().len()
+            < context
+                .site_len
+                .map_or(whole, |len| whole.min(len as usize))
+        {
             code.extend(set.nop());
         }
         code.extend(set.ret());

@@ -37,22 +37,49 @@ pub struct Entrance {
 impl Entrance {
     #[doc(hidden)]
     pub fn new(offset: u64, from: i64, place: String) -> Self {
-        Self { offset, from, place }
+        Self {
+            offset,
+            from,
+            place,
+        }
     }
 }
 
 /// A breach if it is about where the patch lands. The other rules say the same of every function.
 pub fn at_the_site(scene: &Scene, found: Breach) -> Option<Breach> {
-    let (rule, site, entry) = (found.violation.rule, scene.case.site, scene.case.context.site_local_entry);
-    let start = scene.patch.writes().iter().map(|write| write.address.wrapping_sub(site)).min();
-    match start.filter(|start| *rule == WRONG_TARGET && scene.case.abi == Abi::Ppc64ElfV2 && *start != entry) {
+    let (rule, site, entry) = (
+        found.violation.rule,
+        scene.case.site,
+        scene.case.context.site_local_entry,
+    );
+    let start = scene
+        .patch
+        .writes()
+        .iter()
+        .map(|write| write.address.wrapping_sub(site))
+        .min();
+    match start.filter(|start| {
+        *rule == WRONG_TARGET && scene.case.abi == Abi::Ppc64ElfV2 && *start != entry
+    }) {
         Some(start) => {
-            let text = format!("the patch starts at +{start}, and the local entry point is at +{entry}");
-            Some(breach(&WRONG_TARGET, "local-entry", Some(site + entry), text))
+            let text =
+                format!("the patch starts at +{start}, and the local entry point is at +{entry}");
+            Some(breach(
+                &WRONG_TARGET,
+                "local-entry",
+                Some(site + entry),
+                text,
+            ))
         }
-        None => [&OVERRUN, &BRANCH_INTO_PATCH, &TORN_PATCH, &LANDING_PAD_SITE, &WRONG_TARGET]
-            .contains(&rule)
-            .then_some(found),
+        None => [
+            &OVERRUN,
+            &BRANCH_INTO_PATCH,
+            &TORN_PATCH,
+            &LANDING_PAD_SITE,
+            &WRONG_TARGET,
+        ]
+        .contains(&rule)
+        .then_some(found),
     }
 }
 
@@ -61,42 +88,84 @@ pub(super) fn overrun(function: Span, end: u64, around: &Surroundings) -> Breach
     let beyond = end - function.end();
     let (cause, place) = match beyond <= around.padding {
         true => ("into-padding", "the padding after it".to_owned()),
-        false if around.next.is_empty() => ("past-the-section", "whatever follows its section".to_owned()),
-        false => ("into-next-function", format!("the next function, {}", around.next)),
+        false if around.next.is_empty() => (
+            "past-the-section",
+            "whatever follows its section".to_owned(),
+        ),
+        false => (
+            "into-next-function",
+            format!("the next function, {}", around.next),
+        ),
     };
-    let text =
-        format!("the patch ends at +{}, past this {}-byte function, in {place}", end - function.address, function.len);
-    breach(&OVERRUN, cause, Some(function.end() + if beyond > around.padding { around.padding } else { 0 }), text)
+    let text = format!(
+        "the patch ends at +{}, past this {}-byte function, in {place}",
+        end - function.address,
+        function.len
+    );
+    breach(
+        &OVERRUN,
+        cause,
+        Some(
+            function.end()
+                + if beyond > around.padding {
+                    around.padding
+                } else {
+                    0
+                },
+        ),
+        text,
+    )
 }
 
 /// The ways in which a thread gets into the middle of the bytes that were written.
 pub(super) fn inspect(scene: &Scene, written: &[Span], around: &Surroundings) -> Vec<Breach> {
     let case = scene.case;
-    let is_inside = |address: u64| written.iter().any(|span| span.contains(address) && span.address != address);
+    let is_inside = |address: u64| {
+        written
+            .iter()
+            .any(|span| span.contains(address) && span.address != address)
+    };
     let is_overwritten = |address: u64| written.iter().any(|span| span.contains(address));
     let own = Span::new(case.site, case.context.site_len.unwrap_or(0));
     let mut breaches = Vec::new();
 
-    let entrances = around.entrances.iter().map(|one| (one, case.site.wrapping_add_signed(one.from)));
+    let entrances = around
+        .entrances
+        .iter()
+        .map(|one| (one, case.site.wrapping_add_signed(one.from)));
     let live = entrances.filter(|(one, from)| {
         let target = case.site.saturating_add(one.offset);
         own.contains(target) && is_inside(target) && !is_overwritten(*from)
     });
     if let Some((entrance, from)) = live.min_by_key(|(_, from)| own.contains(*from)) {
-        let cause = if own.contains(from) { "from-itself" } else { "from-elsewhere" };
+        let cause = if own.contains(from) {
+            "from-itself"
+        } else {
+            "from-elsewhere"
+        };
         let text = format!("{} branches into the middle of the patch", entrance.place);
-        breaches.push(breach(&BRANCH_INTO_PATCH, cause, Some(case.site + entrance.offset), text));
+        breaches.push(breach(
+            &BRANCH_INTO_PATCH,
+            cause,
+            Some(case.site + entrance.offset),
+            text,
+        ));
     }
 
     let (code, mut offset) = (&case.context.site_code, 0);
     while offset < own.len.min(code.len() as u64) {
-        let decoded = case.abi.convention().instructions.decode(&code[offset as usize..], case.site + offset);
+        let decoded = case
+            .abi
+            .convention()
+            .instructions
+            .decode(&code[offset as usize..], case.site + offset);
         let (at, next) = (case.site + offset, case.site + offset + decoded.len);
         offset += decoded.len;
         let (cause, text) = match decoded.effect {
-            Effect::SystemCall if is_inside(next) => {
-                ("system-call", "a thread that is blocked in this system call goes on in the middle of the patch")
-            }
+            Effect::SystemCall if is_inside(next) => (
+                "system-call",
+                "a thread that is blocked in this system call goes on in the middle of the patch",
+            ),
             Effect::SystemCall if is_inside(at) => (
                 "restarted-call",
                 "a signal makes a thread that is blocked here run this again, in the middle of the patch",

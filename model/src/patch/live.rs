@@ -34,8 +34,14 @@ pub enum Task {
 
 impl Task {
     #[doc(hidden)]
-    pub const ALL: [Self; 6] =
-        [Self::Patch, Self::UnprotectFails, Self::ReprotectFails, Self::Twice, Self::Restore, Self::UnknownSymbol];
+    pub const ALL: [Self; 6] = [
+        Self::Patch,
+        Self::UnprotectFails,
+        Self::ReprotectFails,
+        Self::Twice,
+        Self::Restore,
+        Self::UnknownSymbol,
+    ];
 
     /// Which call of `mprotect` must fail, counting from 1.
     pub fn failing_protect(self) -> Option<u32> {
@@ -93,7 +99,10 @@ pub enum Step {
 impl Step {
     /// A store instruction.
     pub fn store(address: u64, bytes: impl Into<Vec<u8>>) -> Self {
-        Self::Store(Write { address, bytes: bytes.into() })
+        Self::Store(Write {
+            address,
+            bytes: bytes.into(),
+        })
     }
 }
 
@@ -117,11 +126,20 @@ pub struct State {
 /// The parts in which another CPU can see a store.
 fn atomic_parts(write: &Write) -> Vec<Write> {
     const LINE: u64 = 64;
-    let is_atomic = write.bytes.len() <= 8 && write.address % LINE + write.bytes.len() as u64 <= LINE;
-    let addressed =
-        Vec::from_iter((0..).map(|offset| write.address.wrapping_add(offset)).zip(write.bytes.iter().copied()));
+    let is_atomic =
+        write.bytes.len() <= 8 && write.address % LINE + write.bytes.len() as u64 <= LINE;
+    let addressed = Vec::from_iter(
+        (0..)
+            .map(|offset| write.address.wrapping_add(offset))
+            .zip(write.bytes.iter().copied()),
+    );
     let parts = addressed.chunk_by(|(first, _), (second, _)| is_atomic || first / 8 == second / 8);
-    parts.map(|part| Write { address: part[0].0, bytes: part.iter().map(|(_, byte)| *byte).collect() }).collect()
+    parts
+        .map(|part| Write {
+            address: part[0].0,
+            bytes: part.iter().map(|(_, byte)| *byte).collect(),
+        })
+        .collect()
 }
 
 /// Every state that a running thread can meet, from the one before the first step.
@@ -145,23 +163,35 @@ pub fn states(steps: &[Step]) -> Vec<State> {
                     all.extend((!is_stopped).then(|| now.clone()));
                 }
             }
-            Step::ProtectFails => all.last_mut().into_iter().for_each(|last| last.precedes_a_failure = true),
+            Step::ProtectFails => all
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.precedes_a_failure = true),
             Step::CatchTraps => now.catches_traps = true,
             Step::StopThreads => is_stopped = true,
-            Step::ResumeThreads if std::mem::take(&mut is_stopped) => {
-                all.push(State { follows_a_stop: true, ..now.clone() })
-            }
-            Step::Succeeds | Step::Fails => all.last_mut().into_iter().for_each(|last| last.is_settled = true),
+            Step::ResumeThreads if std::mem::take(&mut is_stopped) => all.push(State {
+                follows_a_stop: true,
+                ..now.clone()
+            }),
+            Step::Succeeds | Step::Fails => all
+                .last_mut()
+                .into_iter()
+                .for_each(|last| last.is_settled = true),
             _ => {}
         }
     }
-    all.last_mut().into_iter().for_each(|last| last.is_settled = true);
+    all.last_mut()
+        .into_iter()
+        .for_each(|last| last.is_settled = true);
     all
 }
 
 /// Whether these stores leave the function and the hook as they were.
 fn is_unchanged(case: &Case, writes: &[Write]) -> bool {
-    let originals = [(case.site, case.site_code()), (case.hook, case.context.hook_prologue.clone())];
+    let originals = [
+        (case.site, case.site_code()),
+        (case.hook, case.context.hook_prologue.clone()),
+    ];
     originals.iter().all(|(start, code)| {
         code.iter().zip(*start..).all(|(byte, address)| {
             let last = writes.iter().rfind(|write| write.span().contains(address));
@@ -177,12 +207,18 @@ pub fn ends_patched(task: Task, steps: &[Step]) -> bool {
 
 /// Why these steps cannot be an attempt at the task.
 pub fn misses_the_task(task: Task, steps: &[Step]) -> Option<&'static str> {
-    let mut protects = steps.iter().filter(|step| matches!(step, Step::Protect { .. } | Step::ProtectFails));
-    let due = task.failing_protect().and_then(|number| protects.nth(number as usize - 1));
+    let mut protects = steps
+        .iter()
+        .filter(|step| matches!(step, Step::Protect { .. } | Step::ProtectFails));
+    let due = task
+        .failing_protect()
+        .and_then(|number| protects.nth(number as usize - 1));
     if matches!(due, Some(Step::Protect { .. })) {
         Some("its steps show a success of the `mprotect` that the task makes fail")
     } else {
-        let returns = steps.iter().any(|step| matches!(step, Step::Succeeds | Step::Fails));
+        let returns = steps
+            .iter()
+            .any(|step| matches!(step, Step::Succeeds | Step::Fails));
         (!returns).then_some("its steps have neither `succeeds` nor `fails`")
     }
 }
@@ -190,60 +226,111 @@ pub fn misses_the_task(task: Task, steps: &[Step]) -> Option<&'static str> {
 /// The breaches that show in the steps themselves.
 pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
     let stores = || {
-        steps
-            .iter()
-            .enumerate()
-            .filter_map(|(index, step)| if let Step::Store(write) = step { Some((index, write)) } else { None })
+        steps.iter().enumerate().filter_map(|(index, step)| {
+            if let Step::Store(write) = step {
+                Some((index, write))
+            } else {
+                None
+            }
+        })
     };
     // What the last `mprotect` of a byte's page before a step allows.
     let rights = |before: usize, byte: u64| {
         let covering = steps[..before].iter().rev().find_map(|step| match *step {
-            Step::Protect { address, len, writable, executable } => {
+            Step::Protect {
+                address,
+                len,
+                writable,
+                executable,
+            } => {
                 let pages = address / PAGE..address.saturating_add(len).div_ceil(PAGE);
-                pages.contains(&(byte / PAGE)).then_some((writable, executable))
+                pages
+                    .contains(&(byte / PAGE))
+                    .then_some((writable, executable))
             }
             _ => None,
         });
         covering.unwrap_or((false, true))
     };
     let ends = |write: &Write| [write.address, write.span().end().saturating_sub(1)];
-    let at_step = |found: Breach, index: usize| Breach { step: Some(index), ..found };
+    let at_step = |found: Breach, index: usize| Breach {
+        step: Some(index),
+        ..found
+    };
 
     if let Some((index, write)) =
         stores().find(|(index, write)| ends(write).iter().any(|byte| !rights(*index, *byte).0))
     {
-        let text = format!("it stores to {:#x}, which is not writable, and so crashes", write.address);
-        let cause = if steps[..index].contains(&Step::ProtectFails) { "ignores-failure" } else { "read-only" };
+        let text = format!(
+            "it stores to {:#x}, which is not writable, and so crashes",
+            write.address
+        );
+        let cause = if steps[..index].contains(&Step::ProtectFails) {
+            "ignores-failure"
+        } else {
+            "read-only"
+        };
         return vec![at_step(breach(&PAGE_PROTECTION, cause, None, text), index)];
     }
     let mut breaches = Vec::new();
-    let is_writable = stores().flat_map(|(_, write)| ends(write)).any(|byte| rights(steps.len(), byte).0);
+    let is_writable = stores()
+        .flat_map(|(_, write)| ends(write))
+        .any(|byte| rights(steps.len(), byte).0);
     if is_writable && !steps.contains(&Step::Fails) {
-        let cause = if steps.contains(&Step::ProtectFails) { "hides-failure" } else { "left-writable" };
-        breaches.push(breach(&PAGE_PROTECTION, cause, None, "it reports success, and leaves the code writable".into()));
+        let cause = if steps.contains(&Step::ProtectFails) {
+            "hides-failure"
+        } else {
+            "left-writable"
+        };
+        breaches.push(breach(
+            &PAGE_PROTECTION,
+            cause,
+            None,
+            "it reports success, and leaves the code writable".into(),
+        ));
     }
     let is_stopped = |before: usize| {
-        steps[..before].iter().rfind(|step| matches!(step, Step::StopThreads | Step::ResumeThreads))
+        steps[..before]
+            .iter()
+            .rfind(|step| matches!(step, Step::StopThreads | Step::ResumeThreads))
             == Some(&Step::StopThreads)
     };
-    if let Some(after) = (1..=steps.len()).find(|after| !rights(*after, case.site).1 && !is_stopped(*after)) {
-        let text = "a thread that calls the function now faults, since its page is not executable".into();
-        breaches.push(at_step(breach(&TORN_PATCH, "not-executable", None, text), after - 1));
+    if let Some(after) =
+        (1..=steps.len()).find(|after| !rights(*after, case.site).1 && !is_stopped(*after))
+    {
+        let text =
+            "a thread that calls the function now faults, since its page is not executable".into();
+        breaches.push(at_step(
+            breach(&TORN_PATCH, "not-executable", None, text),
+            after - 1,
+        ));
     }
     let is_flushed = |index: usize, write: &Write| {
         // Threads that were stopped for the store must not go on before its flush.
-        let in_time = steps[index..].iter().take_while(|step| **step != Step::ResumeThreads);
+        let in_time = steps[index..]
+            .iter()
+            .take_while(|step| **step != Step::ResumeThreads);
         let flushed = in_time.filter_map(|step| {
-            if let Step::Flush { address, len } = *step { Some(Span::new(address, len)) } else { None }
+            if let Step::Flush { address, len } = *step {
+                Some(Span::new(address, len))
+            } else {
+                None
+            }
         });
-        Span::merged(flushed).iter().any(|span| span.covers(write.span()))
+        Span::merged(flushed)
+            .iter()
+            .any(|span| span.covers(write.span()))
     };
-    if let Some((index, _)) =
-        stores().rfind(|(index, write)| !is_flushed(*index, write)).filter(|_| !case.abi.cpu().fetches_coherently())
+    if let Some((index, _)) = stores()
+        .rfind(|(index, write)| !is_flushed(*index, write))
+        .filter(|_| !case.abi.cpu().fetches_coherently())
     {
         let text =
             "no flush follows this store in time, so a CPU may go on fetching the old bytes among the new".into();
-        breaches.push(at_step(breach(&TORN_PATCH, "stale-cache", None, text), index));
+        breaches.push(at_step(
+            breach(&TORN_PATCH, "stale-cache", None, text),
+            index,
+        ));
     }
     if is_stopped(steps.len()) {
         breaches.push(breach(
@@ -253,17 +340,26 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
             "it returns with the threads still stopped".into(),
         ));
     }
-    let is_unchanged = is_unchanged(case, &Vec::from_iter(stores().map(|(_, write)| write.clone())));
+    let is_unchanged = is_unchanged(
+        case,
+        &Vec::from_iter(stores().map(|(_, write)| write.clone())),
+    );
     let (rule, cause, text) = match (task, steps.contains(&Step::Succeeds)) {
-        (Task::UnknownSymbol, true) => {
-            (&FALSE_SUCCESS, "unknown-symbol", "success is reported for a symbol that does not exist")
-        }
-        (Task::Restore, true) if !is_unchanged && !steps.contains(&Step::Fails) => {
-            (&NOT_RESTORED, "after-restoring", "the code is not what it was before the patch")
-        }
-        (_, false) if !is_unchanged => {
-            (&NOT_RESTORED, "after-an-error", "it reports an error, and leaves the code changed")
-        }
+        (Task::UnknownSymbol, true) => (
+            &FALSE_SUCCESS,
+            "unknown-symbol",
+            "success is reported for a symbol that does not exist",
+        ),
+        (Task::Restore, true) if !is_unchanged && !steps.contains(&Step::Fails) => (
+            &NOT_RESTORED,
+            "after-restoring",
+            "the code is not what it was before the patch",
+        ),
+        (_, false) if !is_unchanged => (
+            &NOT_RESTORED,
+            "after-an-error",
+            "it reports an error, and leaves the code changed",
+        ),
         _ => return breaches,
     };
     breaches.push(breach(rule, cause, None, text.into()));
@@ -273,11 +369,20 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
 /// The steps of the reference, which keeps the threads out of its way and undoes what it cannot finish.
 pub(super) fn reference(case: &Case, task: Task, write: &Write) -> Vec<Step> {
     let Span { address, len } = write.span();
-    let protect = |writable| Step::Protect { address, len, writable, executable: true };
+    let protect = |writable| Step::Protect {
+        address,
+        len,
+        writable,
+        executable: true,
+    };
     let put = |bytes: &[u8]| [Step::store(address, bytes), Step::Flush { address, len }];
     let whole = |bytes: &[u8]| {
-        [&[Step::StopThreads, protect(true)], &put(bytes)[..], &[protect(false), Step::ResumeThreads, Step::Succeeds]]
-            .concat()
+        [
+            &[Step::StopThreads, protect(true)],
+            &put(bytes)[..],
+            &[protect(false), Step::ResumeThreads, Step::Succeeds],
+        ]
+        .concat()
     };
     let mut old = case.site_code().split_off((address - case.site) as usize);
     old.resize(len as usize, 0);

@@ -27,13 +27,20 @@ pub fn reference(case: &Case) -> Option<Patch> {
     // It keeps the code that sets up the TOC, so that the global entry runs into the patch.
     let offset = case.context.site_local_entry;
     let bytes = (case.abi.convention().reference)(case, case.site + offset)?;
-    let fits = case.context.site_len.is_none_or(|len| offset + bytes.len() as u64 <= len);
-    let write = fits.then_some(Write { address: case.site + offset, bytes })?;
+    let fits = case
+        .context
+        .site_len
+        .is_none_or(|len| offset + bytes.len() as u64 <= len);
+    let write = fits.then_some(Write {
+        address: case.site + offset,
+        bytes,
+    })?;
     let patch = match case.context.live {
         Some(task) => Patch::by_steps(live::reference(case, task, &write)),
         None => Patch::new(write.address, write.bytes),
     };
     // In a real library it also refuses a function that a thread could enter in the middle.
-    let is_safe = case.context.library.is_none() || oracle::inspect(&Scene::new(case, &patch)).is_empty();
+    let is_safe =
+        case.context.library.is_none() || oracle::inspect(&Scene::new(case, &patch)).is_empty();
     is_safe.then_some(patch)
 }

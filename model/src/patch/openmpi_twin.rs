@@ -9,7 +9,11 @@ use crate::cpu::Cpu;
 /// The writes of `patch_address`, or `None` where it returns an error.
 pub fn patch(case: &Case) -> Option<Patch> {
     let cpu = case.abi.cpu();
-    let can_allocate = |count| case.context.allocations.is_none_or(|allowed| allowed >= count);
+    let can_allocate = |count| {
+        case.context
+            .allocations
+            .is_none_or(|allowed| allowed >= count)
+    };
     if !can_allocate(1) {
         return None;
     }
@@ -20,7 +24,10 @@ pub fn patch(case: &Case) -> Option<Patch> {
             return Some(patch);
         }
         let sled = case.hook + case.context.hook_local_entry;
-        patch = patch.and(sled, cpu.byte_order().words(&ppc::load(cpu, 2, PATCHER_TOC)));
+        patch = patch.and(
+            sled,
+            cpu.byte_order().words(&ppc::load(cpu, 2, PATCHER_TOC)),
+        );
     }
     Some(patch.and(case.site + entry_offset(case.abi), jump(case)))
 }
@@ -38,7 +45,9 @@ pub fn jump(case: &Case) -> Vec<u8> {
         Cpu::I386 => x86::jump_relative(case.site, hook),
         Cpu::X86_64 => x86::jump_through_r11(hook),
         Cpu::Aarch64 => cpu.byte_order().words(&aarch64::jump_through(15, hook)),
-        Cpu::Ppc32 | Cpu::Ppc64 | Cpu::Ppc64Le => cpu.byte_order().words(&ppc::jump_through(cpu, 11, hook)),
+        Cpu::Ppc32 | Cpu::Ppc64 | Cpu::Ppc64Le => {
+            cpu.byte_order().words(&ppc::jump_through(cpu, 11, hook))
+        }
         _ => Vec::new(),
     }
 }

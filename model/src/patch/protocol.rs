@@ -194,7 +194,17 @@ impl Protocol {
         let (head, tail) = (Store(0, Cell::NewHead), Store(1, Cell::NewTail));
         let all: &[Action] = match self {
             Self::PlainCopy => &[Unprotect, head, tail, Flush, Protect],
-            Self::SelfLoop => &[Unprotect, Store(0, Cell::SelfLoop), Flush, Wait, tail, Flush, head, Protect, Flush],
+            Self::SelfLoop => &[
+                Unprotect,
+                Store(0, Cell::SelfLoop),
+                Flush,
+                Wait,
+                tail,
+                Flush,
+                head,
+                Protect,
+                Flush,
+            ],
             Self::Breakpoint => &[
                 Unprotect,
                 CatchTraps,
@@ -207,10 +217,26 @@ impl Protocol {
                 ReleaseTraps,
                 Protect,
             ],
-            Self::Sled => &[Unprotect, tail, Flush, Serialise, head, Flush, Serialise, Protect],
-            Self::StopThreads => &[Unprotect, Stop, head, tail, MoveThreads, Flush, Resume, Protect],
-            Self::TwoPatchers | Self::TwoLibraries => &[Lock, Unprotect, head, Protect, Append, Unlock],
+            Self::Sled => &[
+                Unprotect, tail, Flush, Serialise, head, Flush, Serialise, Protect,
+            ],
+            Self::StopThreads => &[
+                Unprotect,
+                Stop,
+                head,
+                tail,
+                MoveThreads,
+                Flush,
+                Resume,
+                Protect,
+            ],
+            Self::TwoPatchers | Self::TwoLibraries => {
+                &[Lock, Unprotect, head, Protect, Append, Unlock]
+            }
         };
-        all.iter().copied().filter(|action| *action != Flush || fetch == Fetch::Incoherent).collect()
+        all.iter()
+            .copied()
+            .filter(|action| *action != Flush || fetch == Fetch::Incoherent)
+            .collect()
     }
 }

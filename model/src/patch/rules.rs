@@ -2,7 +2,8 @@
 
 use crate::Rule;
 
-const CONVENTIONS: &str = "the System V psABIs for i386, x86-64 and PowerPC, AAPCS64, and the 64-bit PowerPC ELF ABIs";
+const CONVENTIONS: &str =
+    "the System V psABIs for i386, x86-64 and PowerPC, AAPCS64, and the 64-bit PowerPC ELF ABIs";
 const PADS: &str = "Intel SDM volume 1, Control-flow Enforcement Technology; Arm ARM, Branch Target Identification";
 const PURPOSE: &str = "what a patcher promises its caller";
 

@@ -41,9 +41,20 @@ impl<'a> Scene<'a> {
             .then(|| Span::new(case.hook, context.hook_local_entry + context.hook_sled));
         let prologue = Span::new(case.site, context.site_prologue.len() as u64);
         let own = patch.allocated().iter().map(Write::span);
-        let code =
-            Span::merged(written().chain(own).chain([prologue]).chain(patched_hook).filter(|span| exists(case, *span)));
-        Self { case, patch, memory, code, patched_hook }
+        let code = Span::merged(
+            written()
+                .chain(own)
+                .chain([prologue])
+                .chain(patched_hook)
+                .filter(|span| exists(case, *span)),
+        );
+        Self {
+            case,
+            patch,
+            memory,
+            code,
+            patched_hook,
+        }
     }
 
     /// What memory holds after some of the patcher's stores.
@@ -53,48 +64,77 @@ impl<'a> Scene<'a> {
 
     /// What may run between a call and its return or its arrival at the hook.
     pub fn whole_code(&self) -> Vec<Span> {
-        Span::merged(
-            self.code.iter().copied().chain([Span::new(self.case.site, self.case.context.site_code.len() as u64)]),
-        )
+        Span::merged(self.code.iter().copied().chain([Span::new(
+            self.case.site,
+            self.case.context.site_code.len() as u64,
+        )]))
     }
 
     /// The function's entry points.
     pub fn entries(&self) -> impl Iterator<Item = Entry> + use<> {
         let Case { site, context, .. } = self.case;
-        let global = (context.site_local_entry > 0).then_some(Entry { address: *site, preset: Some((R12, *site)) });
-        let local = Entry { address: site + context.site_local_entry, preset: context.site_toc.map(|toc| (R2, toc)) };
+        let global = (context.site_local_entry > 0).then_some(Entry {
+            address: *site,
+            preset: Some((R12, *site)),
+        });
+        let local = Entry {
+            address: site + context.site_local_entry,
+            preset: context.site_toc.map(|toc| (R2, toc)),
+        };
         global.into_iter().chain([local])
     }
 
     /// The landing-pad rules, if the case enforces them.
     pub(super) fn protection(&self) -> Option<&'static dyn BranchProtection> {
-        self.case.abi.convention().protection.filter(|_| self.case.context.cet || self.case.context.bti)
+        self.case
+            .abi
+            .convention()
+            .protection
+            .filter(|_| self.case.context.cet || self.case.context.bti)
     }
 
     /// The bytes of a span, as far as they are known.
     pub fn bytes(&self, span: Span) -> &[u8] {
-        let stretch = self.memory.iter().find(|(stretch, _)| stretch.contains(span.address));
-        let rest = stretch.map_or(&[][..], |(stretch, bytes)| &bytes[(span.address - stretch.address) as usize..]);
+        let stretch = self
+            .memory
+            .iter()
+            .find(|(stretch, _)| stretch.contains(span.address));
+        let rest = stretch.map_or(&[][..], |(stretch, bytes)| {
+            &bytes[(span.address - stretch.address) as usize..]
+        });
         &rest[..rest.len().min(span.len as usize)]
     }
 }
 
 fn memory(case: &Case, patch: &Patch, writes: &[Write]) -> Vec<(Span, Vec<u8>)> {
     let context = &case.context;
-    let before =
-        [(case.hook, &context.hook_prologue), (case.site, &context.site_code), (case.site, &context.site_prologue)];
-    let layers =
-        before.into_iter().chain(patch.allocated().iter().chain(writes).map(|write| (write.address, &write.bytes)));
+    let before = [
+        (case.hook, &context.hook_prologue),
+        (case.site, &context.site_code),
+        (case.site, &context.site_prologue),
+    ];
+    let layers = before.into_iter().chain(
+        patch
+            .allocated()
+            .iter()
+            .chain(writes)
+            .map(|write| (write.address, &write.bytes)),
+    );
     let layers = layers.map(|(address, bytes)| (Span::new(address, bytes.len() as u64), bytes));
     flatten(layers.filter(|(span, _)| exists(case, *span)))
 }
 
 /// Whether every byte of a span has an address.
 fn exists(case: &Case, span: Span) -> bool {
-    span.address.checked_add(span.len).is_some_and(|end| span.len > 0 && end - 1 <= case.abi.cpu().address_max())
+    span.address
+        .checked_add(span.len)
+        .is_some_and(|end| span.len > 0 && end - 1 <= case.abi.cpu().address_max())
 }
 
 /// The bytes of the hook that a patcher may overwrite.
 pub(super) fn sled(case: &Case) -> Span {
-    Span::new(case.hook + case.context.hook_local_entry, case.context.hook_sled)
+    Span::new(
+        case.hook + case.context.hook_local_entry,
+        case.context.hook_sled,
+    )
 }

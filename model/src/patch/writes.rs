@@ -21,7 +21,10 @@ pub struct Patch {
     writes: Vec<Write>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     allocated: Vec<Write>,
-    #[serde(with = "notation::optional_address", skip_serializing_if = "Option::is_none")]
+    #[serde(
+        with = "notation::optional_address",
+        skip_serializing_if = "Option::is_none"
+    )]
     original: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     steps: Option<Vec<Step>>,
@@ -56,31 +59,61 @@ impl Patch {
     /// Adds a write.
     #[must_use]
     pub fn and(mut self, address: u64, bytes: impl Into<Vec<u8>>) -> Self {
-        self.writes.push(Write { address, bytes: bytes.into() });
+        self.writes.push(Write {
+            address,
+            bytes: bytes.into(),
+        });
         self
     }
 
     /// Adds code that it put in memory of its own, such as a relay or a trampoline.
     #[must_use]
     pub fn allocating(mut self, address: u64, bytes: impl Into<Vec<u8>>) -> Self {
-        self.allocated.push(Write { address, bytes: bytes.into() });
+        self.allocated.push(Write {
+            address,
+            bytes: bytes.into(),
+        });
         self
     }
 
     /// Says where the original function can now be called.
     #[must_use]
     pub fn with_original(self, address: u64) -> Self {
-        Self { original: Some(address), ..self }
+        Self {
+            original: Some(address),
+            ..self
+        }
     }
 
     /// The answer to a live task. Its writes are what the stores come to.
     pub fn by_steps(steps: impl IntoIterator<Item = Step>) -> Self {
         let steps = Vec::from_iter(steps);
-        let stores = steps.iter().filter_map(|step| if let Step::Store(write) = step { Some(write) } else { None });
-        let stores = stores.filter(|write| write.address.checked_add(write.bytes.len() as u64).is_some());
+        let stores = steps.iter().filter_map(|step| {
+            if let Step::Store(write) = step {
+                Some(write)
+            } else {
+                None
+            }
+        });
+        let stores = stores.filter(|write| {
+            write
+                .address
+                .checked_add(write.bytes.len() as u64)
+                .is_some()
+        });
         let writes = flatten(stores.map(|write| (write.span(), &write.bytes)));
-        let writes = writes.into_iter().map(|(span, bytes)| Write { address: span.address, bytes }).collect();
-        Self { writes, steps: Some(steps), ..Self::default() }
+        let writes = writes
+            .into_iter()
+            .map(|(span, bytes)| Write {
+                address: span.address,
+                bytes,
+            })
+            .collect();
+        Self {
+            writes,
+            steps: Some(steps),
+            ..Self::default()
+        }
     }
 
     /// The writes, in order.
@@ -105,15 +138,21 @@ impl Patch {
 }
 
 /// Later layers lie on top.
-pub(super) fn flatten<'a>(layers: impl Iterator<Item = (Span, &'a Vec<u8>)> + Clone) -> Vec<(Span, Vec<u8>)> {
+pub(super) fn flatten<'a>(
+    layers: impl Iterator<Item = (Span, &'a Vec<u8>)> + Clone,
+) -> Vec<(Span, Vec<u8>)> {
     let fill = |stretch: Span| {
         let mut contents = vec![0; stretch.len as usize];
         for (span, bytes) in layers.clone().filter(|(span, _)| stretch.covers(*span)) {
-            contents[(span.address - stretch.address) as usize..][..bytes.len()].copy_from_slice(bytes);
+            contents[(span.address - stretch.address) as usize..][..bytes.len()]
+                .copy_from_slice(bytes);
         }
         (stretch, contents)
     };
-    Span::merged(layers.clone().map(|(span, _)| span)).into_iter().map(fill).collect()
+    Span::merged(layers.clone().map(|(span, _)| span))
+        .into_iter()
+        .map(fill)
+        .collect()
 }
 
 #[derive(Default, Deserialize)]
@@ -136,7 +175,10 @@ impl<'de> Visitor<'de> for EitherForm {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Fields, A::Error> {
-        Ok(Fields { writes: Deserialize::deserialize(SeqAccessDeserializer::new(list))?, ..Fields::default() })
+        Ok(Fields {
+            writes: Deserialize::deserialize(SeqAccessDeserializer::new(list))?,
+            ..Fields::default()
+        })
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<Fields, A::Error> {
@@ -146,20 +188,43 @@ impl<'de> Visitor<'de> for EitherForm {
 
 impl<'de> Deserialize<'de> for Patch {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let Fields { writes, allocated, original, steps } = deserializer.deserialize_any(EitherForm)?;
+        let Fields {
+            writes,
+            allocated,
+            original,
+            steps,
+        } = deserializer.deserialize_any(EitherForm)?;
         if let Some(steps) = &steps {
             let is_long = |step: &Step| matches!(step, Step::Store(write) if write.bytes.len() > STORE_LEN_MAX);
             if steps.len() > STEPS_MAX {
-                return Err(D::Error::custom(format!("a patch may have at most {STEPS_MAX} steps")));
+                return Err(D::Error::custom(format!(
+                    "a patch may have at most {STEPS_MAX} steps"
+                )));
             } else if let Some(index) = steps.iter().position(is_long) {
-                return Err(D::Error::custom(format!("step {} stores more than {STORE_LEN_MAX} bytes", index + 1)));
+                return Err(D::Error::custom(format!(
+                    "step {} stores more than {STORE_LEN_MAX} bytes",
+                    index + 1
+                )));
             } else if !writes.is_empty() && writes != Self::by_steps(steps.clone()).writes {
-                return Err(D::Error::custom("`writes` is not what the stores in `steps` come to; leave it out"));
+                return Err(D::Error::custom(
+                    "`writes` is not what the stores in `steps` come to; leave it out",
+                ));
             }
         }
-        let patch = Self { allocated, original, ..steps.map_or(Self { writes, ..Self::default() }, Self::by_steps) };
-        let is_large =
-            |list: &[Write]| list.len() > WRITES_MAX || list.iter().any(|write| write.bytes.len() > WRITE_LEN_MAX);
+        let patch = Self {
+            allocated,
+            original,
+            ..steps.map_or(
+                Self {
+                    writes,
+                    ..Self::default()
+                },
+                Self::by_steps,
+            )
+        };
+        let is_large = |list: &[Write]| {
+            list.len() > WRITES_MAX || list.iter().any(|write| write.bytes.len() > WRITE_LEN_MAX)
+        };
         if is_large(&patch.writes) || is_large(&patch.allocated) {
             return Err(D::Error::custom(format!(
                 "a patch may have at most {WRITES_MAX} writes of at most {WRITE_LEN_MAX} bytes"

@@ -15,16 +15,30 @@ fn furnished() -> Vec<(Cgroupfs, Vec<String>)> {
         let is_v2 = world.layout_kind() == Layout::V2;
         let mut fs = Cgroupfs::new(world);
         let names = |fs: &Cgroupfs, folder: &str, is_dir: bool| {
-            let entries = fs.read_dir(folder).unwrap().into_iter().filter(|entry| entry.is_dir == is_dir);
+            let entries = fs
+                .read_dir(folder)
+                .unwrap()
+                .into_iter()
+                .filter(|entry| entry.is_dir == is_dir);
             Vec::from_iter(entries.map(|entry| format!("{folder}/{}", entry.name.display())))
         };
         let mut files = Vec::new();
-        for root in if is_v2 { vec![".".to_owned()] } else { names(&fs, ".", true) } {
+        for root in if is_v2 {
+            vec![".".to_owned()]
+        } else {
+            names(&fs, ".", true)
+        } {
             let job = format!("{root}/job");
             make(&mut fs, &job);
-            ["cpuset.cpus", "cpuset.mems"].iter().for_each(|file| _ = fs.write(format!("{job}/{file}"), "0"));
+            ["cpuset.cpus", "cpuset.mems"]
+                .iter()
+                .for_each(|file| _ = fs.write(format!("{job}/{file}"), "0"));
             process_in(&mut fs, &job);
-            files.extend([root, job].iter().flat_map(|folder| names(&fs, folder, false)));
+            files.extend(
+                [root, job]
+                    .iter()
+                    .flat_map(|folder| names(&fs, folder, false)),
+            );
         }
         (fs, files)
     };
@@ -45,7 +59,12 @@ fn nearly_valid_text() -> impl Strategy<Value = Vec<u8>> {
 #[test]
 fn no_bytes_make_a_file_panic() {
     let worlds = furnished();
-    let config = Config { cases: 150, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() };
+    let config = Config {
+        cases: 150,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    };
     proptest!(config, |(bytes in nearly_valid_text())| {
         for (fs, files) in &worlds {
             for file in files {
@@ -64,7 +83,13 @@ fn a_huge_write_is_refused_by_every_file() {
     let huge = vec![b'1'; 1 << 24];
     for (mut fs, files) in furnished() {
         assert!(files.len() > 40);
-        files.iter().for_each(|file| assert_eq!(fs.write(file, &huge).unwrap_err().errno, Errno::E2BIG, "{file}"));
+        files.iter().for_each(|file| {
+            assert_eq!(
+                fs.write(file, &huge).unwrap_err().errno,
+                Errno::E2BIG,
+                "{file}"
+            )
+        });
     }
 }
 
@@ -97,7 +122,11 @@ fn a_clone_is_independent_and_equal_states_hash_alike() {
     assert_ne!(copy, original);
     assert_eq!(original, Cgroupfs::default());
     copy.rmdir("job").unwrap();
-    copy.write("cgroup.subtree_control", "-cpuset -cpu -io -memory -hugetlb -pids -rdma -misc").unwrap();
+    copy.write(
+        "cgroup.subtree_control",
+        "-cpuset -cpu -io -memory -hugetlb -pids -rdma -misc",
+    )
+    .unwrap();
     assert_eq!(copy, original);
     assert_eq!(hasher.hash_one(&copy), hasher.hash_one(&original));
 }

@@ -9,11 +9,21 @@ fn a_cgroup_is_busy_after_its_list_is_empty() {
     let thread = fs.spawn_thread(pid).unwrap();
     fs.set_lagging(true);
     fs.write("job/cgroup.kill", "1").unwrap();
-    assert_eq!(fs.pending(), [Step::BeginExit(pid), Step::BeginExit(thread)]);
-    assert_eq!(fs.step(Step::FinishExit(pid)).unwrap_err().errno, Errno::EINVAL);
-    [Step::BeginExit(pid), Step::BeginExit(thread), Step::FinishExit(pid)]
-        .into_iter()
-        .for_each(|step| fs.step(step).unwrap());
+    assert_eq!(
+        fs.pending(),
+        [Step::BeginExit(pid), Step::BeginExit(thread)]
+    );
+    assert_eq!(
+        fs.step(Step::FinishExit(pid)).unwrap_err().errno,
+        Errno::EINVAL
+    );
+    [
+        Step::BeginExit(pid),
+        Step::BeginExit(thread),
+        Step::FinishExit(pid),
+    ]
+    .into_iter()
+    .for_each(|step| fs.step(step).unwrap());
 
     assert_eq!(fs.read("job/cgroup.procs").unwrap(), b"");
     assert_eq!(fs.rmdir("job").unwrap_err().errno, Errno::EBUSY);
@@ -36,13 +46,26 @@ fn moving_a_process_that_is_exiting_succeeds_and_leaves_it() {
 #[test]
 fn freezing_waits_for_the_last_thread() {
     for (layout, cgroup, request, file, states) in [
-        (Layout::V2, "job", ("cgroup.freeze", "1"), "cgroup.events", ["frozen 0", "frozen 1"]),
-        (Layout::V1, "freezer/job", ("freezer.state", "FROZEN"), "freezer.state", ["FREEZING", "FROZEN"]),
+        (
+            Layout::V2,
+            "job",
+            ("cgroup.freeze", "1"),
+            "cgroup.events",
+            ["frozen 0", "frozen 1"],
+        ),
+        (
+            Layout::V1,
+            "freezer/job",
+            ("freezer.state", "FROZEN"),
+            "freezer.state",
+            ["FREEZING", "FROZEN"],
+        ),
     ] {
         let mut fs = Cgroupfs::new(World::default().layout(layout));
         let pids = [(); 2].map(|()| process_in(&mut fs, cgroup));
         fs.set_lagging(true);
-        fs.write(format!("{cgroup}/{}", request.0), request.1).unwrap();
+        fs.write(format!("{cgroup}/{}", request.0), request.1)
+            .unwrap();
         for (pid, state) in pids.into_iter().zip(states) {
             assert_eq!(fs.task_state(pid), Some(TaskState::Running));
             fs.step(Step::Freeze(pid)).unwrap();
@@ -58,6 +81,9 @@ fn no_fork_escapes_a_kill_or_a_freeze() {
         let pid = process_in(&mut fs, "job");
         fs.set_lagging(is_lagging);
         fs.write(file, "1").unwrap();
-        assert_eq!([fs.fork(pid), fs.spawn_thread(pid)].map(|born| born.unwrap_err().errno), [Errno::ESRCH; 2]);
+        assert_eq!(
+            [fs.fork(pid), fs.spawn_thread(pid)].map(|born| born.unwrap_err().errno),
+            [Errno::ESRCH; 2]
+        );
     }
 }

@@ -30,7 +30,14 @@ struct State {
 
 impl State {
     fn identity(&self) -> impl Hash + PartialEq {
-        (self.race.duty, self.race.start, self.race.schedule.len(), self.calls, &self.past, &self.kernel)
+        (
+            self.race.duty,
+            self.race.start,
+            self.race.schedule.len(),
+            self.calls,
+            &self.past,
+            &self.kernel,
+        )
     }
 }
 
@@ -56,16 +63,29 @@ impl Races {
         let attempt = race.run(self.protocol);
         let history = race.replay(&attempt.calls);
         let range = |moment: &Moment| {
-            let states = moment.events.iter().map(|(_, fs)| fs).chain([&moment.after]);
+            let states = moment
+                .events
+                .iter()
+                .map(|(_, fs)| fs)
+                .chain([&moment.after]);
             let seen = Vec::from_iter(states.map(|fs| oracle::progress(&race, fs)));
             (*seen.iter().min().unwrap(), *seen.iter().max().unwrap())
         };
         let errno = |moment: &Moment| moment.result.clone().map_err(|refusal| refusal.errno);
         let next = history.get(calls);
         let kernel = next.map(|next| {
-            let before = next.events.last().map(|(_, fs)| fs).or(history[..calls].last().map(|moment| &moment.after));
+            let before = next
+                .events
+                .last()
+                .map(|(_, fs)| fs)
+                .or(history[..calls].last().map(|moment| &moment.after));
             let lacks_descriptor = next.lacks_descriptor || errno(next) == Err(Errno::EMFILE);
-            (before.unwrap_or(&next.after).clone(), lacks_descriptor, range(next).0, range(next).1)
+            (
+                before.unwrap_or(&next.after).clone(),
+                lacks_descriptor,
+                range(next).0,
+                range(next).1,
+            )
         });
         let broken = match attempt.ending {
             Ending::Returns(says_done) => {
@@ -73,11 +93,26 @@ impl Races {
             }
             Ending::NullRead => Some("crash"),
         };
-        let past = history[..calls].iter().map(|moment| (errno(moment), range(moment).0, range(moment).1)).collect();
-        let errnos = history.iter().filter_map(|moment| errno(moment).err()).collect();
+        let past = history[..calls]
+            .iter()
+            .map(|moment| (errno(moment), range(moment).0, range(moment).1))
+            .collect();
+        let errnos = history
+            .iter()
+            .filter_map(|moment| errno(moment).err())
+            .collect();
         let effects = history.iter().map(|moment| moment.events.len()).sum();
         (
-            State { calls, has_ended: next.is_none(), past, kernel, ending: attempt.ending, broken, errnos, race },
+            State {
+                calls,
+                has_ended: next.is_none(),
+                past,
+                kernel,
+                ending: attempt.ending,
+                broken,
+                errnos,
+                race,
+            },
             effects,
         )
     }
@@ -89,8 +124,16 @@ impl Model for Races {
     type Action = Option<Event>;
 
     fn init_states(&self) -> Vec<State> {
-        let race = |duty, start| Race { duty, kernel: Kernel::V6_1, layout: Layout::V2, start, schedule: Vec::new() };
-        let races = Duty::ALL.iter().flat_map(|duty| Start::ALL.iter().map(|start| race(*duty, *start)));
+        let race = |duty, start| Race {
+            duty,
+            kernel: Kernel::V6_1,
+            layout: Layout::V2,
+            start,
+            schedule: Vec::new(),
+        };
+        let races = Duty::ALL
+            .iter()
+            .flat_map(|duty| Start::ALL.iter().map(|start| race(*duty, *start)));
         races.map(|race| self.state(race, 0).0).collect()
     }
 
@@ -102,7 +145,8 @@ impl Model for Races {
 
     fn next_state(&self, state: &State, action: Option<Event>) -> Option<State> {
         let mut race = state.race.clone();
-        race.schedule.extend(action.map(|event| (state.calls as u16, event)));
+        race.schedule
+            .extend(action.map(|event| (state.calls as u16, event)));
         let (next, effects) = self.state(race, state.calls + usize::from(action.is_none()));
         (effects == next.race.schedule.len()).then_some(next)
     }
@@ -113,13 +157,21 @@ impl Model for Races {
 }
 
 fn check(protocol: fn(&mut Stage) -> Ending, properties: Vec<Property<Races>>) {
-    let checker = Races { protocol, properties }.checker().spawn_bfs().join();
+    let checker = Races {
+        protocol,
+        properties,
+    }
+    .checker()
+    .spawn_bfs()
+    .join();
     checker.assert_properties();
     println!("{} states", checker.unique_state_count());
 }
 
 fn ends(state: &State, duty: Duty, says_done: bool, after: Errno) -> bool {
-    state.race.duty == duty && state.ending == Ending::Returns(says_done) && state.errnos.contains(&after)
+    state.race.duty == duty
+        && state.ending == Ending::Returns(says_done)
+        && state.errnos.contains(&after)
 }
 
 #[test]
@@ -158,14 +210,20 @@ fn slurms_twin_crashes_and_lies_only_while_it_waits() {
             Property::<Races>::sometimes("a stale count crashes it", |_, state| {
                 state.broken == Some("crash") && state.errnos == [Errno::ENOENT]
             }),
-            Property::<Races>::sometimes("it says moved of a member", |_, state| state.broken == Some("false-moved")),
+            Property::<Races>::sometimes("it says moved of a member", |_, state| {
+                state.broken == Some("false-moved")
+            }),
             Property::<Races>::sometimes("it fails to delete what has gone", |_, state| {
                 state.broken == Some("needless-failure")
             }),
-            Property::<Races>::always("it does nothing else wrong", |_, state| match state.race.duty {
-                Duty::Delete => matches!(state.broken, None | Some("needless-failure")),
-                Duty::WaitUntilMoved => matches!(state.broken, None | Some("crash" | "false-moved")),
-                _ => state.broken.is_none(),
+            Property::<Races>::always("it does nothing else wrong", |_, state| {
+                match state.race.duty {
+                    Duty::Delete => matches!(state.broken, None | Some("needless-failure")),
+                    Duty::WaitUntilMoved => {
+                        matches!(state.broken, None | Some("crash" | "false-moved"))
+                    }
+                    _ => state.broken.is_none(),
+                }
             }),
         ],
     );

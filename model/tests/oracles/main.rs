@@ -11,5 +11,10 @@ mod patch;
 
 #[cfg(any(feature = "cgroup", feature = "gds", feature = "patch"))]
 fn named(violations: impl IntoIterator<Item = understudy_model::Violation>) -> String {
-    Vec::from_iter(violations.into_iter().map(|one| format!("{} {}", one.rule.name, one.cause))).join(", ")
+    Vec::from_iter(
+        violations
+            .into_iter()
+            .map(|one| format!("{} {}", one.rule.name, one.cause)),
+    )
+    .join(", ")
 }

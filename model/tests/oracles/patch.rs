@@ -10,7 +10,10 @@ const X86: &str = "x86_64-sysv";
 const ELF_V2: &str = "ppc64-elfv2";
 
 fn case(abi: &str, context: Value) -> Case {
-    serde_json::from_value(json!({"abi": abi, "site": "0x1000", "hook": "0x2000", "context": context})).unwrap()
+    serde_json::from_value(
+        json!({"abi": abi, "site": "0x1000", "hook": "0x2000", "context": context}),
+    )
+    .unwrap()
 }
 
 fn named(breaches: impl IntoIterator<Item = Breach>) -> String {
@@ -29,23 +32,44 @@ struct Call {
 
 fn verdict(case: &Case, change: impl FnOnce(&mut Call)) -> String {
     let (patch, steps) = (Patch::new(SITE, [0; 8]), vec![Span::new(SITE, 4)]);
-    let mut call = Call { patch, steps, stop: Stop::Left(HOOK), changes: vec![], stores: vec![], return_slot: 0 };
+    let mut call = Call {
+        patch,
+        steps,
+        stop: Stop::Left(HOOK),
+        changes: vec![],
+        stores: vec![],
+        return_slot: 0,
+    };
     change(&mut call);
     let (scene, mut before) = (Scene::new(case, &call.patch), Registers::default());
     before[case.abi.cpu().stack_pointer()] = SP.into();
     let mut after = before.clone();
-    call.changes.iter().for_each(|(register, value)| after[*register] = (*value).into());
+    call.changes
+        .iter()
+        .for_each(|(register, value)| after[*register] = (*value).into());
     let (entry, top_of_stack) = (scene.entries().last().unwrap(), (0, call.return_slot));
     let (steps, stores, stop) = (&call.steps, &call.stores, call.stop);
     named(oracle::judge(
         &scene,
-        &Execution { entry, state: 0, before: &before, after: &after, top_of_stack, steps, stores, stop },
+        &Execution {
+            entry,
+            state: 0,
+            before: &before,
+            after: &after,
+            top_of_stack,
+            steps,
+            stores,
+            stop,
+        },
     ))
 }
 
 #[test]
 fn writes_stay_in_the_function_or_in_the_sled() {
-    let plain = case(ELF_V2, json!({"site_len": 32, "hook_local_entry": 8, "hook_sled": 20}));
+    let plain = case(
+        ELF_V2,
+        json!({"site_len": 32, "hook_local_entry": 8, "hook_sled": 20}),
+    );
     for (address, len, expected) in [
         (SITE, 32, ""),
         (SITE, 33, "overrun past-the-end"),
@@ -57,11 +81,26 @@ fn writes_stay_in_the_function_or_in_the_sled() {
     ] {
         let patch = Patch::new(address, vec![0; len]);
         let scene = Scene::new(&plain, &patch);
-        assert_eq!(named(oracle::inspect(&scene).into_iter().chain(oracle::false_success(&scene))), expected);
+        assert_eq!(
+            named(
+                oracle::inspect(&scene)
+                    .into_iter()
+                    .chain(oracle::false_success(&scene))
+            ),
+            expected
+        );
     }
     let guarded = case(X86, json!({"cet": true}));
-    let inspect = |bytes: [u8; 4]| named(oracle::inspect(&Scene::new(&guarded, &Patch::new(SITE, bytes))));
-    assert_eq!([[0xf3, 0x0f, 0x1e, 0xfa], [0x90; 4]].map(inspect), ["", "landing-pad-site no-pad"]);
+    let inspect = |bytes: [u8; 4]| {
+        named(oracle::inspect(&Scene::new(
+            &guarded,
+            &Patch::new(SITE, bytes),
+        )))
+    };
+    assert_eq!(
+        [[0xf3, 0x0f, 0x1e, 0xfa], [0x90; 4]].map(inspect),
+        ["", "landing-pad-site no-pad"]
+    );
 }
 
 #[test]
@@ -74,18 +113,32 @@ fn control_arrives_at_an_entry_of_the_hook() {
         (Stop::Endless, "loop"),
         (Stop::Exception, "invalid-instruction"),
     ] {
-        assert_eq!(verdict(&case, |call| call.stop = stop), format!("wrong-target {cause}"));
+        assert_eq!(
+            verdict(&case, |call| call.stop = stop),
+            format!("wrong-target {cause}")
+        );
     }
-    let falls_off = |call: &mut Call| (call.steps, call.stop) = (vec![Span::new(SITE, 8)], Stop::Left(SITE + 8));
-    assert_eq!(verdict(&case, falls_off), "wrong-target runs-unpatched-code");
-    assert_eq!([HOOK, HOOK + 8].map(|entry| verdict(&case, |call| call.stop = Stop::Left(entry))), ["", ""]);
+    let falls_off = |call: &mut Call| {
+        (call.steps, call.stop) = (vec![Span::new(SITE, 8)], Stop::Left(SITE + 8))
+    };
+    assert_eq!(
+        verdict(&case, falls_off),
+        "wrong-target runs-unpatched-code"
+    );
+    assert_eq!(
+        [HOOK, HOOK + 8].map(|entry| verdict(&case, |call| call.stop = Stop::Left(entry))),
+        ["", ""]
+    );
     let through_sled = |end| {
         verdict(&case, |call| {
             (call.patch, call.stop) = (call.patch.clone().and(HOOK + 8, [0; 20]), Stop::Left(end));
             call.steps.push(Span::new(HOOK + 8, 4));
         })
     };
-    assert_eq!([HOOK + 28, HOOK + 64].map(through_sled), ["", "wrong-target leaves-the-sled"]);
+    assert_eq!(
+        [HOOK + 28, HOOK + 64].map(through_sled),
+        ["", "wrong-target leaves-the-sled"]
+    );
 }
 
 #[test]
@@ -98,38 +151,75 @@ fn the_callers_state_survives() {
         (&x86, 4, SP - 8, "stack-pointer moved"),
         (&arm, 30, 1, "return-address changed"),
     ] {
-        assert_eq!(verdict(case, |call| call.changes.push((Register::General(register), value))), expected);
+        assert_eq!(
+            verdict(case, |call| call
+                .changes
+                .push((Register::General(register), value))),
+            expected
+        );
     }
-    assert_eq!(verdict(&x86, |call| call.return_slot = 1), "return-address changed");
+    assert_eq!(
+        verdict(&x86, |call| call.return_slot = 1),
+        "return-address changed"
+    );
     for (case, last_free) in [(&x86, SP + 7), (&arm, SP - 1)] {
         let store = |address| verdict(case, |call| call.stores.push((SITE, Span::new(address, 1))));
-        assert_eq!([last_free, last_free + 1].map(store), ["", "caller-stack-write above-sp"]);
+        assert_eq!(
+            [last_free, last_free + 1].map(store),
+            ["", "caller-stack-write above-sp"]
+        );
     }
 }
 
 #[test]
 fn cet_needs_a_pad_and_a_matching_call() {
     let run = |hook_prologue: &str, code: &[&[u8]]| {
-        verdict(&case(X86, json!({"cet": true, "hook_prologue": hook_prologue})), |call| {
-            let lens = code.iter().map(|instruction| instruction.len() as u64);
-            call.steps =
-                lens.scan(SITE, |next, len| Some(Span::new(std::mem::replace(next, *next + len), len))).collect();
-            call.patch = Patch::new(SITE, code.concat());
-        })
+        verdict(
+            &case(X86, json!({"cet": true, "hook_prologue": hook_prologue})),
+            |call| {
+                let lens = code.iter().map(|instruction| instruction.len() as u64);
+                call.steps = lens
+                    .scan(SITE, |next, len| {
+                        Some(Span::new(std::mem::replace(next, *next + len), len))
+                    })
+                    .collect();
+                call.patch = Patch::new(SITE, code.concat());
+            },
+        )
     };
-    let (indirect, call, ret): (&[u8], &[u8], &[u8]) = (&[0x41, 0xff, 0xe3], &[0xe8, 3, 0, 0, 0], &[0xc3]);
-    assert_eq!([run("f30f1efa", &[indirect]), run("90", &[indirect])], ["", "landing-pad-hook refused"]);
-    assert_eq!([run("f30f1efa", &[ret]), run("f30f1efa", &[call, ret])], ["shadow-stack unmatched-return"; 2]);
+    let (indirect, call, ret): (&[u8], &[u8], &[u8]) =
+        (&[0x41, 0xff, 0xe3], &[0xe8, 3, 0, 0, 0], &[0xc3]);
+    assert_eq!(
+        [run("f30f1efa", &[indirect]), run("90", &[indirect])],
+        ["", "landing-pad-hook refused"]
+    );
+    assert_eq!(
+        [run("f30f1efa", &[ret]), run("f30f1efa", &[call, ret])],
+        ["shadow-stack unmatched-return"; 2]
+    );
     let returns_after_its_call = |own: &mut Call| {
         own.patch = Patch::new(SITE, [call, indirect, ret].concat());
-        own.steps = vec![Span::new(SITE, 5), Span::new(SITE + 8, 1), Span::new(SITE + 5, 3)];
+        own.steps = vec![
+            Span::new(SITE, 5),
+            Span::new(SITE + 8, 1),
+            Span::new(SITE + 5, 3),
+        ];
     };
-    assert_eq!(verdict(&case(X86, json!({"cet": true, "hook_prologue": "f30f1efa"})), returns_after_its_call), "");
+    assert_eq!(
+        verdict(
+            &case(X86, json!({"cet": true, "hook_prologue": "f30f1efa"})),
+            returns_after_its_call
+        ),
+        ""
+    );
 }
 
 #[test]
 fn each_entry_of_a_powerpc_hook_gets_its_register() {
-    let two = case(ELF_V2, json!({"hook_toc": "0x5000", "hook_global_entry": true, "hook_local_entry": 8}));
+    let two = case(
+        ELF_V2,
+        json!({"hook_toc": "0x5000", "hook_global_entry": true, "hook_local_entry": 8}),
+    );
     let one = case(ELF_V2, json!({"hook_toc": "0x5000"}));
     for (case, entry, (register, value), expected) in [
         (&two, HOOK, (12, HOOK), ""),
@@ -140,7 +230,10 @@ fn each_entry_of_a_powerpc_hook_gets_its_register() {
         (&one, HOOK, (2, 0x6000), "toc wrong-value"),
     ] {
         let enter = |call: &mut Call| {
-            (call.stop, call.changes) = (Stop::Left(entry), vec![(Register::General(register), value)])
+            (call.stop, call.changes) = (
+                Stop::Left(entry),
+                vec![(Register::General(register), value)],
+            )
         };
         assert_eq!(verdict(case, enter), expected);
     }
@@ -148,7 +241,10 @@ fn each_entry_of_a_powerpc_hook_gets_its_register() {
 
 #[test]
 fn an_ending_is_compared_by_what_the_abi_names() {
-    let (case, patch) = (case(X86, json!({"hook_local_entry": 8, "hook_sled": 20})), Patch::new(SITE, [0]));
+    let (case, patch) = (
+        case(X86, json!({"hook_local_entry": 8, "hook_sled": 20})),
+        Patch::new(SITE, [0]),
+    );
     let scene = Scene::new(&case, &patch);
     let ending = |stop, rax| {
         let mut registers = Registers::default();
@@ -168,7 +264,17 @@ fn an_ending_is_compared_by_what_the_abi_names() {
         (Stop::Left(HOOK), "it reaches the hook"),
         (Stop::Left(9), "it goes to 0x9"),
     ] {
-        let breach = oracle::breach(&understudy_model::patch::rules::TORN_PATCH, "", None, "it".into());
-        assert_eq!(ending(stop, 1).blame(&scene, &[ending(Stop::Left(0), 0)], breach).text, expected);
+        let breach = oracle::breach(
+            &understudy_model::patch::rules::TORN_PATCH,
+            "",
+            None,
+            "it".into(),
+        );
+        assert_eq!(
+            ending(stop, 1)
+                .blame(&scene, &[ending(Stop::Left(0), 0)], breach)
+                .text,
+            expected
+        );
     }
 }

@@ -22,7 +22,12 @@ impl std::fmt::Display for Instruction {
     fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
             Self::Set(file, key, _) => {
-                write!(formatter, "setting {}{}{key}", file.display(), if key.is_empty() { "" } else { ":" })
+                write!(
+                    formatter,
+                    "setting {}{}{key}",
+                    file.display(),
+                    if key.is_empty() { "" } else { ":" }
+                )
             }
             Self::OomKill(victim) => write!(formatter, "the OOM kill in {}", victim.display()),
         }
@@ -32,8 +37,10 @@ impl std::fmt::Display for Instruction {
 impl Instruction {
     /// From `FILE=VALUE` or `FILE:KEY=VALUE`. The value may end in `K`, `M`, `G` or `T`.
     pub fn setting(text: &str) -> Result<Self, String> {
-        let (place, value) =
-            text.trim().rsplit_once('=').ok_or("a counter is set with FILE=VALUE or FILE:KEY=VALUE")?;
+        let (place, value) = text
+            .trim()
+            .rsplit_once('=')
+            .ok_or("a counter is set with FILE=VALUE or FILE:KEY=VALUE")?;
         let value = parse_size::Config::new()
             .with_binary()
             .parse_size(value.trim())
@@ -41,7 +48,9 @@ impl Instruction {
         let name_start = place.rfind('/').map_or(0, |slash| slash + 1);
         let (file, key) = place[name_start..]
             .split_once(':')
-            .map_or((place, ""), |(name, key)| (&place[..name_start + name.len()], key));
+            .map_or((place, ""), |(name, key)| {
+                (&place[..name_start + name.len()], key)
+            });
         Ok(Self::Set(file.trim().into(), key.trim().into(), value))
     }
 
@@ -49,7 +58,9 @@ impl Instruction {
     fn carry_out(&self, fs: &mut Cgroupfs) -> Option<Result<(), Refusal>> {
         // A path may be written as in /proc/PID/cgroup.
         fn relative(path: &Path) -> &Path {
-            path.strip_prefix(MOUNT_POINT).or(path.strip_prefix("/")).unwrap_or(path)
+            path.strip_prefix(MOUNT_POINT)
+                .or(path.strip_prefix("/"))
+                .unwrap_or(path)
         }
         match self {
             Self::Set(file, key, value) => Some(fs.set_counter(relative(file), key, *value))
@@ -57,9 +68,21 @@ impl Instruction {
             Self::OomKill(victim) => {
                 let named = victim.to_str().and_then(|text| text.parse().ok());
                 let is_alive = |pid: &u32| {
-                    *pid != INIT && matches!(fs.task_state(*pid), Some(TaskState::Running | TaskState::Frozen))
+                    *pid != INIT
+                        && matches!(
+                            fs.task_state(*pid),
+                            Some(TaskState::Running | TaskState::Frozen)
+                        )
                 };
-                Some(fs.oom_kill(fs.members(relative(victim)).into_iter().rev().chain(named).find(is_alive)?))
+                Some(
+                    fs.oom_kill(
+                        fs.members(relative(victim))
+                            .into_iter()
+                            .rev()
+                            .chain(named)
+                            .find(is_alive)?,
+                    ),
+                )
             }
         }
     }
@@ -80,7 +103,11 @@ impl Server {
     /// `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`.
     pub(super) fn obey_line(&mut self, call: &Call, bytes: &[u8]) -> Handled {
         self.enter(call)?;
-        for line in String::from_utf8_lossy(bytes).lines().map(str::trim).filter(|line| !line.is_empty()) {
+        for line in String::from_utf8_lossy(bytes)
+            .lines()
+            .map(str::trim)
+            .filter(|line| !line.is_empty())
+        {
             let instruction = match line.split_once(' ') {
                 Some(("note", _)) => {
                     self.tree.remark(line.into());
@@ -88,7 +115,9 @@ impl Server {
                 }
                 Some(("set", rest)) => Instruction::setting(rest),
                 Some(("oom-kill", victim)) => Ok(Instruction::OomKill(victim.trim().into())),
-                _ => Err("a line is `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`".into()),
+                _ => Err(
+                    "a line is `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`".into(),
+                ),
             };
             let outcome = instruction.and_then(|one| {
                 self.tree
@@ -110,7 +139,9 @@ impl Server {
             match self.tree.as_root(|fs| instruction.carry_out(fs)) {
                 None => self.instructions.push(instruction),
                 Some(result) => {
-                    _ = result.map_err(|refusal| self.complain(format!("{instruction} fails: {}", refusal.reason)))
+                    _ = result.map_err(|refusal| {
+                        self.complain(format!("{instruction} fails: {}", refusal.reason))
+                    })
                 }
             }
         }

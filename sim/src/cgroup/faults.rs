@@ -21,7 +21,17 @@ const NO_MEMORY: &str = "no-memory";
 const NO_DESCRIPTORS: &str = "no-descriptors";
 
 /// The name of every fault.
-pub const FAULTS: &[&str] = &[VANISH, BUSY, LAG, EXIT, CHURN, EINTR, SHORT_READ, NO_MEMORY, NO_DESCRIPTORS];
+pub const FAULTS: &[&str] = &[
+    VANISH,
+    BUSY,
+    LAG,
+    EXIT,
+    CHURN,
+    EINTR,
+    SHORT_READ,
+    NO_MEMORY,
+    NO_DESCRIPTORS,
+];
 /// Those after which a program may give up.
 pub const GRAVE_FAULTS: &[&str] = &[NO_MEMORY, NO_DESCRIPTORS];
 
@@ -92,13 +102,20 @@ impl Weather {
     }
 
     pub fn deadline(&self) -> Option<Duration> {
-        self.delayed.values().copied().chain(self.outsiders.iter().map(|outsider| outsider.until)).min()
+        self.delayed
+            .values()
+            .copied()
+            .chain(self.outsiders.iter().map(|outsider| outsider.until))
+            .min()
     }
 }
 
 /// What is the same in every run: no pid, and no name that a program has made up.
 fn label(operation: Operation, path: &Path, is_file: bool) -> String {
-    let file = path.file_name().filter(|_| is_file).map(|name| format!(" {}", name.display()));
+    let file = path
+        .file_name()
+        .filter(|_| is_file)
+        .map(|name| format!(" {}", name.display()));
     format!("{}{}", operation.name(), file.unwrap_or_default())
 }
 
@@ -112,7 +129,11 @@ impl Hierarchy {
     /// Moves on to a time, and ends the faults that are over by then.
     pub fn pass_time(&mut self, now: Duration) {
         self.now = now;
-        if self.weather.deadline().is_some_and(|deadline| deadline <= now) {
+        if self
+            .weather
+            .deadline()
+            .is_some_and(|deadline| deadline <= now)
+        {
             self.expire(now);
         }
     }
@@ -127,15 +148,23 @@ impl Hierarchy {
     }
 
     fn dismiss(&mut self, goes: impl Fn(&Outsider) -> bool) {
-        for Outsider { pid, cgroup, is_echo, .. } in
-            Vec::from_iter(self.weather.outsiders.extract_if(.., |one| goes(one)))
+        for Outsider {
+            pid,
+            cgroup,
+            is_echo,
+            ..
+        } in Vec::from_iter(self.weather.outsiders.extract_if(.., |one| goes(one)))
         {
             let root = self.root_of(&cgroup);
             _ = self.as_root(|fs| move_to(fs, &root, pid));
             self.end_bodiless(pid);
             self.remark(format!(
                 "{} {}",
-                if is_echo { "the process that was moved is no longer seen in" } else { "the outsider leaves" },
+                if is_echo {
+                    "the process that was moved is no longer seen in"
+                } else {
+                    "the outsider leaves"
+                },
                 shown(&cgroup)
             ));
         }
@@ -149,7 +178,9 @@ impl Hierarchy {
     }
 
     pub(super) fn spare_pid(&self) -> Pid {
-        (FIRST_OUTSIDER..).find(|pid| self.fs.task_state(*pid).is_none()).expect("the range is endless")
+        (FIRST_OUTSIDER..)
+            .find(|pid| self.fs.task_state(*pid).is_none())
+            .expect("the range is endless")
     }
 
     fn cares_for(&self, fault: &str) -> bool {
@@ -164,30 +195,59 @@ impl Hierarchy {
         change: impl FnOnce(&mut Cgroupfs) -> Result<(), Refusal>,
     ) -> bool {
         let mut after = self.fs.clone();
-        let happens = after.set_caller(INIT).and_then(|()| change(&mut after)).is_ok() && self.chooser.offer(fault, at);
+        let happens = after
+            .set_caller(INIT)
+            .and_then(|()| change(&mut after))
+            .is_ok()
+            && self.chooser.offer(fault, at);
         if happens {
             self.as_root(|fs| *fs = after);
         }
         happens
     }
 
-    fn offer_outsider(&mut self, fault: &'static str, at: &str, cgroup: &Path, echoes: Option<Pid>) -> bool {
+    fn offer_outsider(
+        &mut self,
+        fault: &'static str,
+        at: &str,
+        cgroup: &Path,
+        echoes: Option<Pid>,
+    ) -> bool {
         let pid = self.spare_pid();
         let joins = self.offer_change(fault, at, |fs| {
-            fs.give_birth(Birth { parent: INIT, child: pid, is_thread: false, into: None })?;
+            fs.give_birth(Birth {
+                parent: INIT,
+                child: pid,
+                is_thread: false,
+                into: None,
+            })?;
             echoes.inspect(|original| fs.disguise(pid, *original));
             move_to(fs, cgroup, pid)
         });
         if joins {
-            let until = self.now + if echoes.is_some() { LAG_TIME } else { BUSY_TIME };
-            self.weather.outsiders.push(Outsider { pid, cgroup: cgroup.into(), until, is_echo: echoes.is_some() });
+            let until = self.now
+                + if echoes.is_some() {
+                    LAG_TIME
+                } else {
+                    BUSY_TIME
+                };
+            self.weather.outsiders.push(Outsider {
+                pid,
+                cgroup: cgroup.into(),
+                until,
+                is_echo: echoes.is_some(),
+            });
             self.journal.christen(pid, true);
         }
         joins
     }
 
     /// Before a call. An error is the call's result.
-    pub(super) fn disturb(&mut self, operation: Operation, path: &Path) -> Result<(), (i32, String)> {
+    pub(super) fn disturb(
+        &mut self,
+        operation: Operation,
+        path: &Path,
+    ) -> Result<(), (i32, String)> {
         if !self.weather.is_stormy {
             return Ok(());
         }
@@ -198,7 +258,11 @@ impl Hierarchy {
         let is_dir = found.is_some_and(|found| found.is_dir);
         let (at, cgroup) = (
             label(operation, &path, found.is_some() && !is_dir),
-            if is_dir { &path } else { path.parent().unwrap_or(&path) },
+            if is_dir {
+                &path
+            } else {
+                path.parent().unwrap_or(&path)
+            },
         );
         if found.is_some() || operation == Operation::Mkdir {
             self.offer_exits(operation, &at, cgroup);
@@ -214,11 +278,23 @@ impl Hierarchy {
             self.remark(format!("{BUSY}: an outsider joins {}", shown(&path)));
             self.weather.have_been_busy.insert(path);
         }
-        let (transfers, opens) =
-            (matches!(operation, Operation::Read | Operation::Write(_)), operation == Operation::Open);
+        let (transfers, opens) = (
+            matches!(operation, Operation::Read | Operation::Write(_)),
+            operation == Operation::Open,
+        );
         for (fault, is_possible, errno, name) in [
-            (EINTR, transfers || operation == Operation::Lock, libc::EINTR, "EINTR"),
-            (NO_MEMORY, transfers || opens || operation == Operation::Mkdir, libc::ENOMEM, "ENOMEM"),
+            (
+                EINTR,
+                transfers || operation == Operation::Lock,
+                libc::EINTR,
+                "EINTR",
+            ),
+            (
+                NO_MEMORY,
+                transfers || opens || operation == Operation::Mkdir,
+                libc::ENOMEM,
+                "ENOMEM",
+            ),
             (NO_DESCRIPTORS, opens, libc::EMFILE, "EMFILE"),
         ] {
             if is_possible && self.chooser.offer(fault, &at) {
@@ -234,8 +310,15 @@ impl Hierarchy {
             return;
         }
         let sees_children = matches!(operation, Operation::List | Operation::Rmdir);
-        let entries = sees_children.then(|| self.fs.read_dir(cgroup).ok()).flatten().into_iter().flatten();
-        let children = entries.filter(|entry| entry.is_dir).map(|entry| cgroup.join(entry.name)).take(CANDIDATES_MAX);
+        let entries = sees_children
+            .then(|| self.fs.read_dir(cgroup).ok())
+            .flatten()
+            .into_iter()
+            .flatten();
+        let children = entries
+            .filter(|entry| entry.is_dir)
+            .map(|entry| cgroup.join(entry.name))
+            .take(CANDIDATES_MAX);
         for victim in Vec::from_iter(children.chain([cgroup.into()])) {
             if self.offer_change(VANISH, at, |fs| fs.rmdir(&victim)) {
                 self.forget_folder(&victim);
@@ -245,18 +328,38 @@ impl Hierarchy {
     }
 
     fn offer_exits(&mut self, operation: Operation, at: &str, cgroup: &Path) {
-        if !self.cares_for(EXIT) || !matches!(operation, Operation::Read | Operation::Write(_) | Operation::Rmdir) {
+        if !self.cares_for(EXIT)
+            || !matches!(
+                operation,
+                Operation::Read | Operation::Write(_) | Operation::Rmdir
+            )
+        {
             return;
         }
-        let own = std::iter::successors(self.fs.process_of(self.caller), |pid| self.parents.get(pid).copied());
+        let own = std::iter::successors(self.fs.process_of(self.caller), |pid| {
+            self.parents.get(pid).copied()
+        });
         let spared = Vec::from_iter(
-            own.take(self.parents.len() + 1).chain([INIT]).chain(self.weather.outsiders.iter().map(|one| one.pid)),
+            own.take(self.parents.len() + 1)
+                .chain([INIT])
+                .chain(self.weather.outsiders.iter().map(|one| one.pid)),
         );
-        let mover =
-            if let Operation::Write(mover) = operation { mover.and_then(|pid| self.fs.process_of(pid)) } else { None };
-        let members = if cgroup == self.root_of(cgroup) { Vec::new() } else { self.fs.members(cgroup) };
-        let candidates = mover.into_iter().chain(members.into_iter().filter(|pid| Some(*pid) != mover));
-        let can_end = |pid: &Pid| !spared.contains(pid) && self.fs.task_state(*pid) == Some(TaskState::Running);
+        let mover = if let Operation::Write(mover) = operation {
+            mover.and_then(|pid| self.fs.process_of(pid))
+        } else {
+            None
+        };
+        let members = if cgroup == self.root_of(cgroup) {
+            Vec::new()
+        } else {
+            self.fs.members(cgroup)
+        };
+        let candidates = mover
+            .into_iter()
+            .chain(members.into_iter().filter(|pid| Some(*pid) != mover));
+        let can_end = |pid: &Pid| {
+            !spared.contains(pid) && self.fs.task_state(*pid) == Some(TaskState::Running)
+        };
         for pid in Vec::from_iter(candidates.filter(can_end).take(CANDIDATES_MAX)) {
             if self.offer_change(EXIT, at, |fs| fs.kill(pid)) {
                 if !self.parents.contains_key(&pid) {
@@ -272,30 +375,64 @@ impl Hierarchy {
         if !is_list(path) || !(self.cares_for(CHURN) || self.cares_for(SHORT_READ)) {
             return len;
         }
-        let (at, cgroup) = (label(Operation::Read, path, true), path.parent().unwrap_or(path));
+        let (at, cgroup) = (
+            label(Operation::Read, path, true),
+            path.parent().unwrap_or(path),
+        );
         let rest = |fs: &Cgroupfs| {
             let mut fs = fs.clone();
-            std::iter::from_fn(|| fs.read_from(handle, 1 << 16).ok().filter(|chunk| !chunk.is_empty()))
-                .flatten()
-                .collect::<Vec<u8>>()
+            std::iter::from_fn(|| {
+                fs.read_from(handle, 1 << 16)
+                    .ok()
+                    .filter(|chunk| !chunk.is_empty())
+            })
+            .flatten()
+            .collect::<Vec<u8>>()
         };
         // Trying it reads the whole list twice, so whoever reads byte by byte meets it once a line.
-        let is_worth_trying =
-            self.cares_for(CHURN) && (len > 1 || self.fs.clone().read_from(handle, 1).is_ok_and(|next| next == b"\n"));
-        if let Some(pid) = self.weather.first_listed.get(&handle).copied().filter(|_| is_worth_trying) {
+        let is_worth_trying = self.cares_for(CHURN)
+            && (len > 1
+                || self
+                    .fs
+                    .clone()
+                    .read_from(handle, 1)
+                    .is_ok_and(|next| next == b"\n"));
+        if let Some(pid) = self
+            .weather
+            .first_listed
+            .get(&handle)
+            .copied()
+            .filter(|_| is_worth_trying)
+        {
             let (root, before, mut after) = (self.root_of(path), rest(&self.fs), self.fs.clone());
-            let moves = |fs: &mut Cgroupfs| move_to(fs, &root, pid).and_then(|()| move_to(fs, cgroup, pid));
+            let moves =
+                |fs: &mut Cgroupfs| move_to(fs, &root, pid).and_then(|()| move_to(fs, cgroup, pid));
             let is_member = self.fs.members(cgroup).contains(&pid);
-            if is_member && moves(&mut after).is_ok() && rest(&after) != before && self.offer_change(CHURN, &at, moves)
+            if is_member
+                && moves(&mut after).is_ok()
+                && rest(&after) != before
+                && self.offer_change(CHURN, &at, moves)
             {
-                self.remark(format!("{CHURN}: somebody moves {} out and back in", self.journal.name(pid)));
+                self.remark(format!(
+                    "{CHURN}: somebody moves {} out and back in",
+                    self.journal.name(pid)
+                ));
             }
         }
         let chunk = self.fs.clone().read_from(handle, len).unwrap_or_default();
-        let first = chunk.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
+        let first = chunk
+            .split_inclusive(|byte| *byte == b'\n')
+            .next()
+            .unwrap_or_default();
         if !self.weather.first_listed.contains_key(&handle) {
-            let start = String::from_utf8(self.fs.clone().read_from(handle, 8).unwrap_or_default()).unwrap_or_default();
-            self.weather.first_listed.extend(start.lines().next().and_then(|line| Some((handle, line.parse().ok()?))));
+            let start = String::from_utf8(self.fs.clone().read_from(handle, 8).unwrap_or_default())
+                .unwrap_or_default();
+            self.weather.first_listed.extend(
+                start
+                    .lines()
+                    .next()
+                    .and_then(|line| Some((handle, line.parse().ok()?))),
+            );
         }
         if first.len() < chunk.len() && self.chooser.offer(SHORT_READ, &at) {
             self.remark(format!("{SHORT_READ}: the next read gives one line"));
@@ -317,15 +454,21 @@ impl Hierarchy {
         }
         let at = label(Operation::Write(None), path, true);
         let threads = Vec::from_iter(
-            self.fs.pending().into_iter().filter_map(thread_in).filter(|pid| !self.weather.delays(*pid)),
+            self.fs
+                .pending()
+                .into_iter()
+                .filter_map(thread_in)
+                .filter(|pid| !self.weather.delays(*pid)),
         );
         if !threads.is_empty() && self.chooser.offer(LAG, &at) {
-            self.weather.delayed.extend(threads.into_iter().map(|pid| (pid, self.now + LAG_TIME)));
+            self.weather
+                .delayed
+                .extend(threads.into_iter().map(|pid| (pid, self.now + LAG_TIME)));
             self.remark(format!("{LAG}: the next call takes effect late"));
         }
-        if let Some((pid, origin)) =
-            moved.filter(|(pid, origin)| *origin != self.root_of(path) && !self.fs.members(origin).contains(pid))
-            && self.offer_outsider(LAG, &at, &origin, Some(pid))
+        if let Some((pid, origin)) = moved.filter(|(pid, origin)| {
+            *origin != self.root_of(path) && !self.fs.members(origin).contains(pid)
+        }) && self.offer_outsider(LAG, &at, &origin, Some(pid))
         {
             self.remark(format!(
                 "{LAG}: after the next call, {} is still seen in {}",
@@ -338,16 +481,27 @@ impl Hierarchy {
     /// Says whether a `SIGKILL` takes effect late. If so, the model has it.
     pub(super) fn disturb_kill(&mut self, process: Pid) -> bool {
         let is_in_root = |line: &[u8]| line.is_empty() || line.ends_with(b":/");
-        let is_confined =
-            self.fs.proc_pid_cgroup(process).is_ok_and(|text| !text.split(|byte| *byte == b'\n').all(is_in_root));
-        let is_alive = matches!(self.fs.task_state(process), Some(TaskState::Running | TaskState::Frozen));
-        let lags = self.cares_for(LAG) && is_confined && is_alive && self.chooser.offer(LAG, "kill");
+        let is_confined = self
+            .fs
+            .proc_pid_cgroup(process)
+            .is_ok_and(|text| !text.split(|byte| *byte == b'\n').all(is_in_root));
+        let is_alive = matches!(
+            self.fs.task_state(process),
+            Some(TaskState::Running | TaskState::Frozen)
+        );
+        let lags =
+            self.cares_for(LAG) && is_confined && is_alive && self.chooser.offer(LAG, "kill");
         if lags {
             _ = self.fs.kill(process);
             let threads = self.fs.pending().into_iter().filter_map(thread_in);
-            self.weather.delayed.extend(threads.map(|pid| (pid, self.now + LAG_TIME)));
+            self.weather
+                .delayed
+                .extend(threads.map(|pid| (pid, self.now + LAG_TIME)));
             self.settle();
-            self.remark(format!("{LAG}: {} has been killed, and is slow to go", self.journal.name(process)));
+            self.remark(format!(
+                "{LAG}: {} has been killed, and is slow to go",
+                self.journal.name(process)
+            ));
         }
         lags
     }

@@ -19,7 +19,8 @@ pub const V1_MAGIC: u64 = 0x27_e0eb;
 pub const V2_MAGIC: u64 = 0x6367_7270;
 
 pub fn is_on_real_cgroupfs(path: &Path) -> bool {
-    rustix::fs::statfs(path).is_ok_and(|found| [V1_MAGIC, V2_MAGIC].contains(&(found.f_type as u64)))
+    rustix::fs::statfs(path)
+        .is_ok_and(|found| [V1_MAGIC, V2_MAGIC].contains(&(found.f_type as u64)))
 }
 
 /// The mount point in a line of `mountinfo` or `mounts`, and whether the line is about cgroups.
@@ -33,10 +34,17 @@ pub fn mount_in(line: &[u8]) -> Option<(PathBuf, bool)> {
     let mut point = parts.next()?.to_vec();
     for part in parts {
         let (code, rest) = part.split_at_checked(3)?;
-        point.extend([&[u8::from_str_radix(str::from_utf8(code).ok()?, 8).ok()?], rest].concat());
+        point.extend(
+            [
+                &[u8::from_str_radix(str::from_utf8(code).ok()?, 8).ok()?],
+                rest,
+            ]
+            .concat(),
+        );
     }
     let point = PathBuf::from(OsString::from_vec(point));
-    let is_about_cgroups = point.starts_with(MOUNT_POINT) || matches!(*kind, b"cgroup" | b"cgroup2" | b"cpuset");
+    let is_about_cgroups =
+        point.starts_with(MOUNT_POINT) || matches!(*kind, b"cgroup" | b"cgroup2" | b"cpuset");
     Some((point, is_about_cgroups))
 }
 
@@ -44,9 +52,16 @@ pub fn mount_in(line: &[u8]) -> Option<(PathBuf, bool)> {
 pub fn real_mounts() -> io::Result<Vec<PathBuf>> {
     let table = fs::read("/proc/self/mountinfo")
         .map_err(|error| io::Error::other(format!("/proc must be mounted: {error}")))?;
-    let points = table.split(|byte| *byte == b'\n').filter_map(mount_in).filter(|(_, is_cgroup)| *is_cgroup);
-    let mut points =
-        Vec::from_iter(points.map(|(point, _)| point).chain([MOUNT_POINT.into()]).filter(|point| point.exists()));
+    let points = table
+        .split(|byte| *byte == b'\n')
+        .filter_map(mount_in)
+        .filter(|(_, is_cgroup)| *is_cgroup);
+    let mut points = Vec::from_iter(
+        points
+            .map(|(point, _)| point)
+            .chain([MOUNT_POINT.into()])
+            .filter(|point| point.exists()),
+    );
     points.sort();
     points.dedup_by(|later, earlier| later.starts_with(earlier));
     Ok(points)
@@ -56,15 +71,26 @@ pub fn real_mounts() -> io::Result<Vec<PathBuf>> {
 fn check_inheritance(programs: &[Program]) -> io::Result<()> {
     use std::os::fd::AsRawFd;
     if is_on_real_cgroupfs(Path::new(".")) {
-        return Err(io::Error::other("the working directory is in the real cgroup hierarchy; start somewhere else"));
+        return Err(io::Error::other(
+            "the working directory is in the real cgroup hierarchy; start somewhere else",
+        ));
     }
     let given = Vec::from_iter(
-        programs.iter().flat_map(|program| &program.streams).flatten().map(|fd| fd.as_raw_fd().to_string()),
+        programs
+            .iter()
+            .flat_map(|program| &program.streams)
+            .flatten()
+            .map(|fd| fd.as_raw_fd().to_string()),
     );
-    for entry in fs::read_dir("/proc/self/fd")?.flatten().filter(|entry| is_on_real_cgroupfs(&entry.path())) {
+    for entry in fs::read_dir("/proc/self/fd")?
+        .flatten()
+        .filter(|entry| is_on_real_cgroupfs(&entry.path()))
+    {
         let number = entry.file_name().to_string_lossy().into_owned();
         let info = fs::read_to_string(format!("/proc/self/fdinfo/{number}")).unwrap_or_default();
-        let flags = info.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        let flags = info
+            .lines()
+            .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
         if given.contains(&number) || flags.is_some_and(|flags| flags & libc::O_CLOEXEC == 0) {
             return Err(io::Error::other(format!(
                 "descriptor {number} is open on the real cgroup hierarchy; close it first"
@@ -79,12 +105,21 @@ fn ruleset(mounts: &[PathBuf]) -> io::Result<OwnedFd> {
     let leads_there = |path: &Path| mounts.iter().any(|mount| mount.starts_with(path));
     let folders = mounts.iter().flat_map(|mount| mount.ancestors().skip(1));
     let entries = folders.flat_map(fs::read_dir).flatten().flatten();
-    let others =
-        entries.filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink())).map(|entry| entry.path());
-    let allowed = others.filter(|path| !leads_there(path)).chain(mounts.is_empty().then(|| "/".into()));
+    let others = entries
+        .filter(|entry| entry.file_type().is_ok_and(|kind| !kind.is_symlink()))
+        .map(|entry| entry.path());
+    let allowed = others
+        .filter(|path| !leads_there(path))
+        .chain(mounts.is_empty().then(|| "/".into()));
     let writing = AccessFs::from_write(ABI::V3);
-    let rules = || Ruleset::default().handle_access(writing)?.create()?.add_rules(path_beneath_rules(allowed, writing));
-    Option::from(rules().map_err(io::Error::other)?).ok_or_else(|| io::Error::other("the kernel does not have it"))
+    let rules = || {
+        Ruleset::default()
+            .handle_access(writing)?
+            .create()?
+            .add_rules(path_beneath_rules(allowed, writing))
+    };
+    Option::from(rules().map_err(io::Error::other)?)
+        .ok_or_else(|| io::Error::other("the kernel does not have it"))
 }
 
 /// Starts a supervisor under the first confinement that this host allows.
@@ -96,8 +131,10 @@ pub fn supervise(
 ) -> io::Result<Supervisor> {
     check_inheritance(programs)?;
     let covers = |as_user| {
-        let folders =
-            mounts.iter().map(|mount| CString::new(mount.as_os_str().as_bytes())).collect::<Result<_, _>>()?;
+        let folders = mounts
+            .iter()
+            .map(|mount| CString::new(mount.as_os_str().as_bytes()))
+            .collect::<Result<_, _>>()?;
         Ok(Confinement::Covers { folders, as_user })
     };
     let ways: [(&str, &dyn Fn() -> io::Result<Confinement>); 3] = [
@@ -106,7 +143,10 @@ pub fn supervise(
         ("Landlock", &|| ruleset(mounts).map(Confinement::Ruleset)),
     ];
     let mut failures = Vec::new();
-    for (name, way) in ways.into_iter().skip(usize::from(!rustix::process::geteuid().is_root())) {
+    for (name, way) in ways
+        .into_iter()
+        .skip(usize::from(!rustix::process::geteuid().is_root()))
+    {
         match way()
             .map_err(StartError::Confinement)
             .and_then(|way| Supervisor::start(programs, &way, trapped, virtual_time))

@@ -87,9 +87,14 @@ impl Hierarchy {
         for part in path.components() {
             match part {
                 Component::ParentDir => _ = plain.pop(),
-                Component::Normal(name) => {
-                    plain.push(plain.as_os_str().is_empty().then(|| self.link(name)).flatten().map_or(name, OsStr::new))
-                }
+                Component::Normal(name) => plain.push(
+                    plain
+                        .as_os_str()
+                        .is_empty()
+                        .then(|| self.link(name))
+                        .flatten()
+                        .map_or(name, OsStr::new),
+                ),
                 _ => {}
             }
         }
@@ -98,13 +103,20 @@ impl Hierarchy {
 
     /// Where a link in the top folder leads.
     pub(super) fn link(&self, name: &OsStr) -> Option<&'static str> {
-        let candidates = (self.fs.world().layout_kind() != Layout::V2).then(|| mounts(self.fs.world()));
-        candidates?.into_iter().find(|mount| mount.links().any(|link| name == link)).map(|mount| mount.folder)
+        let candidates =
+            (self.fs.world().layout_kind() != Layout::V2).then(|| mounts(self.fs.world()));
+        candidates?
+            .into_iter()
+            .find(|mount| mount.links().any(|link| name == link))
+            .map(|mount| mount.folder)
     }
 
     /// The root of a path's hierarchy.
     pub(super) fn root_of(&self, path: &Path) -> PathBuf {
-        self.canonical(path).iter().take(usize::from(self.fs.world().layout_kind() != Layout::V2)).collect()
+        self.canonical(path)
+            .iter()
+            .take(usize::from(self.fs.world().layout_kind() != Layout::V2))
+            .collect()
     }
 
     /// The inode number of a directory that exists. A new cgroup with an old name has a new one.
@@ -122,7 +134,9 @@ impl Hierarchy {
     }
 
     pub(super) fn forget_folder(&mut self, folder: &Path) {
-        self.numbers.remove(&self.canonical(folder)).inspect(|number| _ = self.folders.remove(number));
+        self.numbers
+            .remove(&self.canonical(folder))
+            .inspect(|number| _ = self.folders.remove(number));
     }
 
     /// Whether a pid has been that of a process which only the model had.
@@ -149,8 +163,10 @@ impl Hierarchy {
         self.has_changed = true;
         loop {
             let mut steps = self.fs.pending();
-            self.stirred.extend(steps.iter().copied().filter_map(thread_in));
-            steps.retain(|step| !thread_in(*step).is_some_and(|thread| self.weather.delays(thread)));
+            self.stirred
+                .extend(steps.iter().copied().filter_map(thread_in));
+            steps
+                .retain(|step| !thread_in(*step).is_some_and(|thread| self.weather.delays(thread)));
             if steps.is_empty() {
                 return;
             }
@@ -169,7 +185,14 @@ impl Hierarchy {
                 actor.map(|pid| self.journal.name(pid)),
                 (self.journal.keeping == Keeping::States).then(|| self.fs.clone()),
             );
-            self.journal.add(Entry { time: self.now, actor, what, result, errno, after });
+            self.journal.add(Entry {
+                time: self.now,
+                actor,
+                what,
+                result,
+                errno,
+                after,
+            });
         }
     }
 
@@ -210,8 +233,14 @@ impl Hierarchy {
         detail: &str,
         call: impl FnOnce(&mut Cgroupfs) -> Result<T, Refusal>,
     ) -> Answer<T> {
-        let result = self.disturb(operation, path).and_then(|()| call(&mut self.fs).map_err(explained));
-        self.conclude(format!("{} {}{detail}", operation.name(), shown(path)), result, |_, _| "ok".into())
+        let result = self
+            .disturb(operation, path)
+            .and_then(|()| call(&mut self.fs).map_err(explained));
+        self.conclude(
+            format!("{} {}{detail}", operation.name(), shown(path)),
+            result,
+            |_, _| "ok".into(),
+        )
     }
 
     /// As `stat`.
@@ -226,29 +255,45 @@ impl Hierarchy {
 
     /// As `mkdir`.
     pub fn mkdir(&mut self, path: &Path, mode: u32) -> Answer<()> {
-        self.plain(Operation::Mkdir, path, "", |fs| fs.mkdir_with_mode(path, mode))
+        self.plain(Operation::Mkdir, path, "", |fs| {
+            fs.mkdir_with_mode(path, mode)
+        })
     }
 
     /// As `rmdir`.
     pub fn rmdir(&mut self, path: &Path) -> Answer<()> {
-        self.plain(Operation::Rmdir, path, "", |fs| fs.rmdir(path)).inspect(|()| self.forget_folder(path))
+        self.plain(Operation::Rmdir, path, "", |fs| fs.rmdir(path))
+            .inspect(|()| self.forget_folder(path))
     }
 
     pub(super) fn rename(&mut self, from: &Path, to: &Path) -> Answer<()> {
-        self.plain(Operation::Other("rename"), from, &format!(" {}", shown(to)), |fs| fs.rename(from, to))?;
+        self.plain(
+            Operation::Other("rename"),
+            from,
+            &format!(" {}", shown(to)),
+            |fs| fs.rename(from, to),
+        )?;
         let (from, to) = (self.canonical(from), self.canonical(to));
         for folder in self.folders.values_mut() {
             if let Ok(rest) = folder.strip_prefix(&from) {
                 *folder = to.join(rest).components().collect();
             }
         }
-        self.numbers = self.folders.iter().map(|(number, folder)| (folder.clone(), *number)).collect();
+        self.numbers = self
+            .folders
+            .iter()
+            .map(|(number, folder)| (folder.clone(), *number))
+            .collect();
         Ok(())
     }
 
     /// As `open`.
     pub fn open(&mut self, path: &Path, access: Access) -> Answer<Handle> {
-        let detail = if access == Access::Read { "" } else { " to write" };
+        let detail = if access == Access::Read {
+            ""
+        } else {
+            " to write"
+        };
         self.plain(Operation::Open, path, detail, |fs| fs.open(path, access))
     }
 
@@ -258,31 +303,47 @@ impl Hierarchy {
             let len = self.disturb_list(handle, path, len);
             self.fs.read_from(handle, len).map_err(explained)
         });
-        self.conclude(format!("read {}", shown(path)), result, |journal, bytes| journal.contents(path, bytes))
+        self.conclude(format!("read {}", shown(path)), result, |journal, bytes| {
+            journal.contents(path, bytes)
+        })
     }
 
     /// As `write`, to the file that was opened at this path.
     pub fn write(&mut self, handle: Handle, path: &Path, bytes: &[u8]) -> Answer<()> {
         self.journal.name(self.caller);
-        let what = format!("write {} {}", shown(path), self.journal.contents(path, bytes));
+        let what = format!(
+            "write {} {}",
+            shown(path),
+            self.journal.contents(path, bytes)
+        );
         let mover = self.pid_in(path, bytes);
         let result = self.disturb(Operation::Write(mover), path).and_then(|()| {
             let origin = mover.and_then(|pid| Some((pid, self.fs.home_of(pid, path)?)));
-            self.fs.write_to(handle, bytes).map_err(explained).inspect(|()| self.disturb_effect(path, origin))
+            self.fs
+                .write_to(handle, bytes)
+                .map_err(explained)
+                .inspect(|()| self.disturb_effect(path, origin))
         });
         self.conclude(what, result, |_, ()| "ok".into())
     }
 
     fn pid_in(&self, path: &Path, bytes: &[u8]) -> Option<Pid> {
-        let text = str::from_utf8(bytes).ok().filter(|_| super::journal::is_list(path))?;
-        text.trim_end_matches('\0').trim().parse().ok().map(|pid| if pid == 0 { self.caller } else { pid })
+        let text = str::from_utf8(bytes)
+            .ok()
+            .filter(|_| super::journal::is_list(path))?;
+        text.trim_end_matches('\0')
+            .trim()
+            .parse()
+            .ok()
+            .map(|pid| if pid == 0 { self.caller } else { pid })
     }
 
     pub(super) fn give_birth(&mut self, birth: Birth) -> Result<(), Refusal> {
         let (parent, child) = (birth.parent, birth.child);
         self.fs.give_birth(birth)?;
         self.journal.christen(child, false);
-        self.parents.insert(child, self.fs.process_of(parent).unwrap_or(INIT));
+        self.parents
+            .insert(child, self.fs.process_of(parent).unwrap_or(INIT));
         self.settle();
         Ok(())
     }
@@ -294,7 +355,9 @@ pub fn explained(refusal: Refusal) -> (i32, String) {
 
 pub fn thread_in(step: Step) -> Option<Pid> {
     match step {
-        Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) => Some(pid),
+        Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) => {
+            Some(pid)
+        }
         _ => None,
     }
 }

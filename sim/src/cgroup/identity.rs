@@ -5,8 +5,8 @@ use crate::process::Sysno::{self, *};
 use crate::process::{Call, Halt, Handled, Verdict};
 
 pub const TRAPPED: &[Sysno] = &[
-    getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, setuid, setgid, setreuid, setregid, setresuid,
-    setresgid, setfsuid, setfsgid, setgroups,
+    getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, setuid, setgid, setreuid,
+    setregid, setresuid, setresgid, setfsuid, setfsgid, setgroups,
 ];
 
 /// For the user and for the group: the real id, the effective one and the saved one.
@@ -23,7 +23,10 @@ impl Identity {
     }
 
     pub fn after_exec(self) -> Self {
-        Self(self.0.map(|[real, effective, _]| [real, effective, effective]))
+        Self(
+            self.0
+                .map(|[real, effective, _]| [real, effective, effective]),
+        )
     }
 }
 
@@ -32,13 +35,16 @@ impl Server {
         let identity = &mut self.members.get_mut(&call.tid).ok_or(Halt::Gone)?.identity;
         let is_root = identity.effective()[0] == 0;
         let ids = &mut identity.0[usize::from(call.number.name().ends_with("gid"))];
-        let [a, b, c] = [0, 1, 2].map(|index| Some(call.arguments[index] as u32).filter(|id| *id != u32::MAX));
+        let [a, b, c] =
+            [0, 1, 2].map(|index| Some(call.arguments[index] as u32).filter(|id| *id != u32::MAX));
         let wanted = match call.number {
             getuid | getgid => return Ok(Verdict::Return(ids[0].into())),
             geteuid | getegid | setfsuid | setfsgid => return Ok(Verdict::Return(ids[1].into())),
             getresuid | getresgid => {
                 return (0..3)
-                    .try_for_each(|index| call.write(call.arguments[index], &ids[index].to_le_bytes()))
+                    .try_for_each(|index| {
+                        call.write(call.arguments[index], &ids[index].to_le_bytes())
+                    })
                     .map(|()| Verdict::Return(0));
             }
             setgroups if !is_root => return Err(Halt::Errno(libc::EPERM)),
@@ -50,9 +56,11 @@ impl Server {
                     [None, a, None]
                 }
             }
-            setreuid | setregid => {
-                [a, b, (a.is_some() || b.is_some_and(|id| id != ids[0])).then(|| b.unwrap_or(ids[1]))]
-            }
+            setreuid | setregid => [
+                a,
+                b,
+                (a.is_some() || b.is_some_and(|id| id != ids[0])).then(|| b.unwrap_or(ids[1])),
+            ],
             _ => [a, b, c],
         };
         if !is_root && wanted.iter().flatten().any(|id| !ids.contains(id)) {
@@ -60,6 +68,10 @@ impl Server {
         }
         *ids = std::array::from_fn(|index| wanted[index].unwrap_or(ids[index]));
         let [uid, gid] = identity.effective();
-        self.tree.fs.set_user(call.tid, uid, gid).or(Err(Halt::Gone)).map(|()| Verdict::Return(0))
+        self.tree
+            .fs
+            .set_user(call.tid, uid, gid)
+            .or(Err(Halt::Gone))
+            .map(|()| Verdict::Return(0))
     }
 }

@@ -23,7 +23,14 @@ pub struct Journal {
 impl Journal {
     pub fn christen(&mut self, pid: Pid, is_outsider: bool) {
         if matches!(self.keeping, Keeping::Timeline | Keeping::States) {
-            self.names.insert(pid, if is_outsider { String::from("outsider").into() } else { OnceCell::new() });
+            self.names.insert(
+                pid,
+                if is_outsider {
+                    String::from("outsider").into()
+                } else {
+                    OnceCell::new()
+                },
+            );
         }
     }
 
@@ -33,18 +40,31 @@ impl Journal {
             self.mentioned.set(self.mentioned.get() + 1);
             format!("P{}", self.mentioned.get())
         };
-        self.names.get(&pid).map_or_else(|| pid.to_string(), |name| name.get_or_init(next).clone())
+        self.names
+            .get(&pid)
+            .map_or_else(|| pid.to_string(), |name| name.get_or_init(next).clone())
     }
 
     /// What was read from a file, or written to it.
     pub fn contents(&self, path: &Path, bytes: &[u8]) -> String {
         let pid_in = |word: &[u8]| {
-            str::from_utf8(word).ok()?.parse().ok().filter(|pid| is_list(path) && self.names.contains_key(pid))
+            str::from_utf8(word)
+                .ok()?
+                .parse()
+                .ok()
+                .filter(|pid| is_list(path) && self.names.contains_key(pid))
         };
-        let rename = |word: &[u8]| pid_in(word).map_or_else(|| word.to_vec(), |pid| self.name(pid).into_bytes());
+        let rename = |word: &[u8]| {
+            pid_in(word).map_or_else(|| word.to_vec(), |pid| self.name(pid).into_bytes())
+        };
         format!(
             "{:?}",
-            Bytes(bytes.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit()).flat_map(rename).collect())
+            Bytes(
+                bytes
+                    .chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit())
+                    .flat_map(rename)
+                    .collect()
+            )
         )
     }
 
@@ -54,7 +74,8 @@ impl Journal {
 }
 
 pub fn is_list(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name == "cgroup.procs" || name == "cgroup.threads" || name == "tasks")
+    path.file_name()
+        .is_some_and(|name| name == "cgroup.procs" || name == "cgroup.threads" || name == "tasks")
 }
 
 /// From the mount point, as `/proc/PID/cgroup` would have it.

@@ -42,14 +42,20 @@ pub struct Lookup {
 }
 
 fn names(path: &[u8]) -> impl DoubleEndedIterator<Item = OsString> {
-    path.split(|byte| *byte == b'/').filter(|name| !name.is_empty()).map(|name| OsStr::from_bytes(name).into())
+    path.split(|byte| *byte == b'/')
+        .filter(|name| !name.is_empty())
+        .map(|name| OsStr::from_bytes(name).into())
 }
 
 /// The position of the first `..` that leaves the starting directory.
 fn way_out<'a>(names: impl IntoIterator<Item = &'a OsString>) -> Option<usize> {
     let mut depth = 0;
     names.into_iter().position(|name| {
-        depth += if name == ".." { -1 } else { i32::from(name != ".") };
+        depth += if name == ".." {
+            -1
+        } else {
+            i32::from(name != ".")
+        };
         depth < 0
     })
 }
@@ -57,7 +63,10 @@ fn way_out<'a>(names: impl IntoIterator<Item = &'a OsString>) -> Option<usize> {
 /// The task that a path in `/proc` is about, and the rest of the path.
 fn in_proc(path: &Path) -> Option<(Tid, &str)> {
     let (process, rest) = path.to_str()?.strip_prefix("/proc/")?.split_once('/')?;
-    let (task, rest) = rest.strip_prefix("task/").and_then(|rest| rest.split_once('/')).unwrap_or((process, rest));
+    let (task, rest) = rest
+        .strip_prefix("task/")
+        .and_then(|rest| rest.split_once('/'))
+        .unwrap_or((process, rest));
     Some((task.parse().ok()?, rest))
 }
 
@@ -65,24 +74,38 @@ impl Server {
     /// The absolute path of a thread's working directory or descriptor, if that is simulated.
     fn simulated(&self, tid: Tid, descriptor: Option<i32>) -> Option<Handled<PathBuf>> {
         let path = match descriptor {
-            None => self.tree.folder(self.members.get(&tid)?.folder.get()?).map(Path::to_owned),
+            None => self
+                .tree
+                .folder(self.members.get(&tid)?.folder.get()?)
+                .map(Path::to_owned),
             Some(fd) => self.current_path(&self.files[&self.file_at(tid, fd)?]),
         };
-        Some(path.map(|path| Path::new(MOUNT_POINT).join(path).components().collect()).ok_or(Halt::Errno(libc::ENOENT)))
+        Some(
+            path.map(|path| Path::new(MOUNT_POINT).join(path).components().collect())
+                .ok_or(Halt::Errno(libc::ENOENT)),
+        )
     }
 
     /// Most paths are absolute, have no link, and lead nowhere special. That takes one call to tell.
     fn is_plainly_on_host(&self, path: &[u8], follows: bool) -> bool {
         let path = Path::new(OsStr::from_bytes(path));
-        let mut special =
-            ["/sys", "/proc", "/dev"].map(Path::new).into_iter().chain(self.real_mounts.iter().map(PathBuf::as_path));
+        let mut special = ["/sys", "/proc", "/dev"]
+            .map(Path::new)
+            .into_iter()
+            .chain(self.real_mounts.iter().map(PathBuf::as_path));
         if !path.is_absolute()
             || path.components().any(|part| part == Component::ParentDir)
             || special.any(|top| path.starts_with(top))
         {
             return false;
         }
-        let flags = OFlags::PATH | OFlags::CLOEXEC | if follows { OFlags::empty() } else { OFlags::NOFOLLOW };
+        let flags = OFlags::PATH
+            | OFlags::CLOEXEC
+            | if follows {
+                OFlags::empty()
+            } else {
+                OFlags::NOFOLLOW
+            };
         matches!(
             openat2(CWD, path, flags, Mode::empty(), ResolveFlags::NO_SYMLINKS),
             Ok(_) | Err(rustix::io::Errno::NOENT)
@@ -93,7 +116,11 @@ impl Server {
         &mut self,
         call: &Call,
         path: &[u8],
-        Lookup { folder, follows, resolve }: Lookup,
+        Lookup {
+            folder,
+            follows,
+            resolve,
+        }: Lookup,
     ) -> Handled<Target> {
         if resolve == 0 && !self.has_changed_root && self.is_plainly_on_host(path, follows) {
             return Ok(Target::Host);
@@ -103,11 +130,21 @@ impl Server {
         while is_rooted && let Some(position) = way_out(&rest) {
             rest.remove(position);
         }
-        let link_in_proc =
-            |name: String| fs::read_link(format!("/proc/{}/{name}", call.tid)).ok().filter(|path| path.is_absolute());
-        let root = self.has_changed_root.then(|| link_in_proc("root".into())).flatten().unwrap_or_else(|| "/".into());
+        let link_in_proc = |name: String| {
+            fs::read_link(format!("/proc/{}/{name}", call.tid))
+                .ok()
+                .filter(|path| path.is_absolute())
+        };
+        let root = self
+            .has_changed_root
+            .then(|| link_in_proc("root".into()))
+            .flatten()
+            .unwrap_or_else(|| "/".into());
         let is_absolute = path.starts_with(b"/") && !is_rooted;
-        let simulated = (!is_absolute).then(|| self.simulated(call.tid, folder)).flatten().transpose()?;
+        let simulated = (!is_absolute)
+            .then(|| self.simulated(call.tid, folder))
+            .flatten()
+            .transpose()?;
         let (mut is_detour, mut is_foreign) = (simulated.is_some(), false);
         let start = simulated.or_else(|| {
             if is_absolute {
@@ -116,13 +153,18 @@ impl Server {
                 link_in_proc(folder.map_or("cwd".into(), |fd| format!("fd/{fd}")))
             }
         });
-        let Some(start) = start else { return Ok(Target::Host) };
+        let Some(start) = start else {
+            return Ok(Target::Host);
+        };
         let leaves = is_absolute || way_out(&rest).is_some();
-        let crosses =
-            leaves && resolve & libc::RESOLVE_BENEATH != 0 || resolve & libc::RESOLVE_NO_XDEV != 0 && !is_detour;
+        let crosses = leaves && resolve & libc::RESOLVE_BENEATH != 0
+            || resolve & libc::RESOLVE_NO_XDEV != 0 && !is_detour;
         let mut here = start;
         if let Ok(below) = here.strip_prefix(MOUNT_POINT) {
-            below.iter().rev().for_each(|name| rest.push_front(name.into()));
+            below
+                .iter()
+                .rev()
+                .for_each(|name| rest.push_front(name.into()));
             here = MOUNT_POINT.into();
         }
         let (mut links, ends_in_slash) = (0, path.ends_with(b"/"));
@@ -131,12 +173,20 @@ impl Server {
                 let Some(position) = way_out(&rest) else {
                     let mut inside = rest.make_contiguous().join(OsStr::new("/"));
                     inside.extend((ends_in_slash && !inside.is_empty()).then_some(OsStr::new("/")));
-                    return if crosses { Err(Halt::Errno(libc::EXDEV)) } else { Ok(Target::Inside(inside.into())) };
+                    return if crosses {
+                        Err(Halt::Errno(libc::EXDEV))
+                    } else {
+                        Ok(Target::Inside(inside.into()))
+                    };
                 };
                 rest.drain(..position);
                 is_detour = true;
             }
-            if self.real_mounts.iter().any(|mount| mount.as_os_str() != MOUNT_POINT && here.starts_with(mount)) {
+            if self
+                .real_mounts
+                .iter()
+                .any(|mount| mount.as_os_str() != MOUNT_POINT && here.starts_with(mount))
+            {
                 return Err(self.refuse("a path to the real cgroup hierarchy", libc::EACCES));
             }
             let Some(name) = rest.pop_front() else { break };
@@ -145,7 +195,10 @@ impl Server {
                 continue;
             }
             here.push(name);
-            let (is_last, goes_on) = (rest.is_empty(), !rest.is_empty() || follows || ends_in_slash);
+            let (is_last, goes_on) = (
+                rest.is_empty(),
+                !rest.is_empty() || follows || ends_in_slash,
+            );
             if let Some(text) = is_last.then(|| Text::at(&here, in_proc(&here))).flatten() {
                 return Ok(Target::Text(text));
             }
@@ -153,12 +206,17 @@ impl Server {
                 Some(fd) => Some((tid, Some(fd.parse().ok()?))),
                 None => (rest == "cwd").then_some((tid, None)),
             });
-            let link = match (here.to_str(), magic.and_then(|(tid, descriptor)| self.simulated(tid, descriptor))) {
+            let link = match (
+                here.to_str(),
+                magic.and_then(|(tid, descriptor)| self.simulated(tid, descriptor)),
+            ) {
                 (Some(CONTROL_FILE), _) if is_last => return Ok(Target::Control),
                 (_, Some(target)) if !goes_on => return target.map(Target::Link),
                 (_, Some(target)) => target?,
                 (Some("/proc/self"), _) if goes_on => call.process.to_string().into(),
-                (Some("/proc/thread-self"), _) if goes_on => format!("{}/task/{}", call.process, call.tid).into(),
+                (Some("/proc/thread-self"), _) if goes_on => {
+                    format!("{}/task/{}", call.process, call.tid).into()
+                }
                 _ if !goes_on || Path::new(MOUNT_POINT).starts_with(&here) => continue,
                 _ => match fs::read_link(&here) {
                     Ok(link) => link,
@@ -171,15 +229,26 @@ impl Server {
                 return Err(Halt::Errno(libc::ELOOP));
             }
             // Another process may have other mounts, where the link's text means something else.
-            if in_proc(&here).is_some_and(|(tid, _)| !self.members.contains_key(&tid)) && !is_foreign {
+            if in_proc(&here).is_some_and(|(tid, _)| !self.members.contains_key(&tid))
+                && !is_foreign
+            {
                 let whole = here.join(PathBuf::from_iter(&rest));
-                is_foreign = whole.ancestors().take(rest.len() + 1).any(is_on_real_cgroupfs);
+                is_foreign = whole
+                    .ancestors()
+                    .take(rest.len() + 1)
+                    .any(is_on_real_cgroupfs);
             }
             here.pop();
             if link.is_absolute() {
-                here = if here.starts_with("/proc") { "/".into() } else { root.clone() };
+                here = if here.starts_with("/proc") {
+                    "/".into()
+                } else {
+                    root.clone()
+                };
             }
-            names(link.as_os_str().as_bytes()).rev().for_each(|name| rest.push_front(name));
+            names(link.as_os_str().as_bytes())
+                .rev()
+                .for_each(|name| rest.push_front(name));
         }
         if is_foreign {
             return Err(self.refuse("a path to the real cgroup hierarchy", libc::EACCES));
@@ -187,6 +256,10 @@ impl Server {
             return Err(Halt::Errno(libc::EXDEV));
         }
         here.extend(rest.into_iter().chain(ends_in_slash.then(OsString::new)));
-        Ok(if is_detour { Target::Detour(here) } else { Target::Host })
+        Ok(if is_detour {
+            Target::Detour(here)
+        } else {
+            Target::Host
+        })
     }
 }

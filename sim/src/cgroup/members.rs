@@ -41,16 +41,26 @@ impl Server {
             let file = self
                 .file_at(call.tid, call.words::<11>(call.arguments[0])?[10] as i32)
                 .ok_or(Halt::Errno(libc::EBADF))?;
-            Some(self.current_path(&self.files[&file]).ok_or(Halt::Errno(libc::ENOENT))?)
+            Some(
+                self.current_path(&self.files[&file])
+                    .ok_or(Halt::Errno(libc::ENOENT))?,
+            )
         } else {
             None
         };
         self.enter(call)?;
         let parent = call.tid;
-        let birth = |child| Birth { parent, child, is_thread: has(libc::CLONE_THREAD), into: into.as_deref() };
+        let birth = |child| Birth {
+            parent,
+            child,
+            is_thread: has(libc::CLONE_THREAD),
+            into: into.as_deref(),
+        };
         let (spare, what) = (
             self.tree.spare_pid(),
-            into.as_ref().map_or("fork".into(), |path| format!("fork into {}", super::journal::shown(path))),
+            into.as_ref().map_or("fork".into(), |path| {
+                format!("fork into {}", super::journal::shown(path))
+            }),
         );
         if self.tree.fs.clone().give_birth(birth(spare)).is_err() {
             // A refusal is counted.
@@ -58,7 +68,11 @@ impl Server {
             return done(self.tree.conclude(what, refusal, |_, ()| String::new()));
         }
         let set_flags = |call: &Call, flags: u64| {
-            if into.is_some() { call.write_words(call.arguments[0], &[flags]) } else { Ok(()) }
+            if into.is_some() {
+                call.write_words(call.arguments[0], &[flags])
+            } else {
+                Ok(())
+            }
         };
         set_flags(call, flags & !CLONE_INTO_CGROUP)?;
         let child = call.give_birth();
@@ -75,7 +89,9 @@ impl Server {
             self.complain(error.to_string());
             self.orders.push(Order::Kill(child));
         } else if into.is_some() {
-            _ = self.tree.conclude(what, Ok(child), |journal, child| journal.name(*child));
+            _ = self
+                .tree
+                .conclude(what, Ok(child), |journal, child| journal.name(*child));
         }
         Ok(Verdict::Pass)
     }
@@ -94,7 +110,9 @@ impl Server {
             _ = self.tree.fs.reap(child);
         }
         let is_taken = |_| {
-            std::io::Error::other(format!("a real process has pid {child}, and so has one of the prepared cgroupfs"))
+            std::io::Error::other(format!(
+                "a real process has pid {child}, and so has one of the prepared cgroupfs"
+            ))
         };
         self.tree.give_birth(birth).map_err(is_taken)?;
         self.members.insert(child, member);
@@ -104,7 +122,8 @@ impl Server {
     /// Nobody reports a `wait`, so this looks for the zombies that have gone.
     pub(super) fn reap(&mut self) {
         let count = self.zombies.len();
-        self.zombies.retain(|pid| is_unreaped(*pid) || self.tree.fs.reap(*pid).is_err());
+        self.zombies
+            .retain(|pid| is_unreaped(*pid) || self.tree.fs.reap(*pid).is_err());
         if self.zombies.len() < count {
             self.tree.settle();
         }
@@ -112,13 +131,17 @@ impl Server {
 
     /// Before a thread's own `exit`, since whoever joins it must find it gone.
     pub(super) fn on_exit(&mut self, tid: Tid) {
-        self.members.entry(tid).and_modify(|member| member.is_leaving = true);
+        self.members
+            .entry(tid)
+            .and_modify(|member| member.is_leaving = true);
         _ = self.tree.fs.exit_thread(tid);
         self.tree.settle();
     }
 
     pub(super) fn bury(&mut self, tid: Tid) {
-        let Some(member) = self.members.remove(&tid) else { return };
+        let Some(member) = self.members.remove(&tid) else {
+            return;
+        };
         self.waiting.end(tid);
         self.held.remove(&tid);
         self.tree.weather.hurry(tid);
@@ -133,10 +156,21 @@ impl Server {
 
     /// Makes real threads do what the model says of them.
     pub(super) fn follow_model(&mut self, orders: &mut Vec<Order>) {
-        for tid in std::mem::take(&mut self.tree.stirred).union(&self.held.clone()).copied() {
-            let Some(member) = self.members.get_mut(&tid).filter(|member| !member.is_leaving) else { continue };
+        for tid in std::mem::take(&mut self.tree.stirred)
+            .union(&self.held.clone())
+            .copied()
+        {
+            let Some(member) = self
+                .members
+                .get_mut(&tid)
+                .filter(|member| !member.is_leaving)
+            else {
+                continue;
+            };
             match self.tree.fs.task_state(tid) {
-                Some(TaskState::Running) => orders.extend(self.held.remove(&tid).then_some(Order::Release(tid))),
+                Some(TaskState::Running) => {
+                    orders.extend(self.held.remove(&tid).then_some(Order::Release(tid)))
+                }
                 Some(TaskState::Frozen | TaskState::Dying) => {
                     orders.extend(self.held.insert(tid).then_some(Order::Hold(tid)))
                 }
@@ -154,20 +188,29 @@ impl Server {
         if call.number == kill && call.int(0) == -1 {
             return Err(self.refuse("a signal to every process", libc::EPERM));
         }
-        let Ok(pid) = Tid::try_from(call.int(0)) else { return Ok(Verdict::Pass) };
+        let Ok(pid) = Tid::try_from(call.int(0)) else {
+            return Ok(Verdict::Pass);
+        };
         let is_real = self.members.contains_key(&pid) || self.zombies.contains(&pid);
         match self.tree.fs.process_of(pid) {
             Some(_) if !is_real && call.number == pidfd_open => Err(Halt::Errno(libc::ESRCH)),
             Some(process) if !is_real => {
                 self.enter(call)?;
-                if process != INIT && [libc::SIGKILL, libc::SIGTERM, libc::SIGINT].contains(&signal) {
+                if process != INIT && [libc::SIGKILL, libc::SIGTERM, libc::SIGINT].contains(&signal)
+                {
                     self.tree.end_bodiless(process);
                 }
                 Ok(Verdict::Return(0))
             }
-            Some(process) if call.number == kill && signal == libc::SIGKILL && process != call.process => {
+            Some(process)
+                if call.number == kill && signal == libc::SIGKILL && process != call.process =>
+            {
                 self.enter(call)?;
-                Ok(if self.tree.disturb_kill(process) { Verdict::Return(0) } else { Verdict::Pass })
+                Ok(if self.tree.disturb_kill(process) {
+                    Verdict::Return(0)
+                } else {
+                    Verdict::Pass
+                })
             }
             None if self.tree.has_known(pid) && !is_real => Err(Halt::Errno(libc::ESRCH)),
             _ => Ok(Verdict::Pass),

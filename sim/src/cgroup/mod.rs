@@ -59,13 +59,28 @@ impl Simulator {
     pub fn start(programs: &[Program], virtual_time: bool) -> io::Result<Self> {
         let real_mounts = guard::real_mounts()?;
         // Many short runs share one filter, and would each pay for a second.
-        let trapped = [server::trapped(), if virtual_time { server::trapped_later() } else { Vec::new() }].concat();
-        Ok(Self { supervisor: guard::supervise(programs, &real_mounts, &trapped, virtual_time)?, real_mounts })
+        let trapped = [
+            server::trapped(),
+            if virtual_time {
+                server::trapped_later()
+            } else {
+                Vec::new()
+            },
+        ]
+        .concat();
+        Ok(Self {
+            supervisor: guard::supervise(programs, &real_mounts, &trapped, virtual_time)?,
+            real_mounts,
+        })
     }
 
     /// Ends the last run, and returns the machine for a new one.
     pub fn boot(&mut self, setting: &Setting, chooser: Chooser, keeping: Keeping) -> Server {
         self.supervisor.clear();
-        Server::new(setting, Hierarchy::new(setting.fs.clone(), chooser, keeping), self.real_mounts.clone())
+        Server::new(
+            setting,
+            Hierarchy::new(setting.fs.clone(), chooser, keeping),
+            self.real_mounts.clone(),
+        )
     }
 }

@@ -57,7 +57,12 @@ pub fn trapped() -> Vec<Sysno> {
 }
 
 pub fn trapped_later() -> Vec<Sysno> {
-    [by_path::TRAPPED_LATER, files::TRAPPED_LATER, waiting::TRAPPED_LATER].concat()
+    [
+        by_path::TRAPPED_LATER,
+        files::TRAPPED_LATER,
+        waiting::TRAPPED_LATER,
+    ]
+    .concat()
 }
 
 pub fn done(answer: Answer<()>) -> Handled {
@@ -119,7 +124,9 @@ impl Server {
             has_changed_root: false,
             user_namespace: None,
             memory: setting.memory,
-            born: SystemTime::UNIX_EPOCH.elapsed().map_or(0, |span| span.as_secs()),
+            born: SystemTime::UNIX_EPOCH
+                .elapsed()
+                .map_or(0, |span| span.as_secs()),
             starts_armed: setting.virtual_time,
             prints_complaints: setting.prints_complaints,
         }
@@ -141,7 +148,9 @@ impl Server {
 
     /// Complains of the instructions that never became possible.
     pub fn give_up_instructions(&mut self) {
-        std::mem::take(&mut self.instructions).iter().for_each(|one| self.complain(one.why_not()));
+        std::mem::take(&mut self.instructions)
+            .iter()
+            .for_each(|one| self.complain(one.why_not()));
     }
 
     /// Before anything that depends on the model's state.
@@ -149,7 +158,11 @@ impl Server {
         call.take_turn()?;
         self.tree.pass_time(call.now);
         self.reap();
-        if self.tree.enter(call.tid) { Ok(()) } else { Err(Halt::Gone) }
+        if self.tree.enter(call.tid) {
+            Ok(())
+        } else {
+            Err(Halt::Gone)
+        }
     }
 
     /// Traps a process's calls on descriptors from now on. Most never need that, and stay fast.
@@ -158,17 +171,28 @@ impl Server {
             return Ok(());
         }
         let (scratch, filter) = (call.scratch()?, compile_filter(&trapped_later()));
-        call.write_words(scratch, &[filter.len() as u64 / 8, scratch + 16]).and(call.write(scratch + 16, &filter))?;
+        call.write_words(scratch, &[filter.len() as u64 / 8, scratch + 16])
+            .and(call.write(scratch + 16, &filter))?;
         let flags = libc::SECCOMP_FILTER_FLAG_TSYNC | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        if call.inject(seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, scratch])? != 0 {
-            return Err(
-                self.refuse("a cgroup's file in a process whose threads have different seccomp filters", libc::EPERM)
-            );
+        if call.inject(
+            seccomp,
+            &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, scratch],
+        )? != 0
+        {
+            return Err(self.refuse(
+                "a cgroup's file in a process whose threads have different seccomp filters",
+                libc::EPERM,
+            ));
         }
-        for (tid, member) in self.members.iter_mut().filter(|(_, member)| member.process == call.process) {
+        for (tid, member) in self
+            .members
+            .iter_mut()
+            .filter(|(_, member)| member.process == call.process)
+        {
             member.is_armed = true;
             // It may be in an `epoll_wait` that nobody has seen.
-            self.orders.extend((*tid != call.tid).then_some(Order::Wake(*tid)));
+            self.orders
+                .extend((*tid != call.tid).then_some(Order::Wake(*tid)));
         }
         Err(Halt::Repeat)
     }
@@ -180,18 +204,31 @@ impl Server {
 
     /// systemd would change the real hierarchy on the program's behalf.
     fn on_connect(&mut self, call: &Call) -> Handled {
-        let address = call.read(call.arguments[1], (call.arguments[2] as u32).min(110) as usize)?;
+        let address = call.read(
+            call.arguments[1],
+            (call.arguments[2] as u32).min(110) as usize,
+        )?;
         let path = address
             .strip_prefix(&(libc::AF_UNIX as u16).to_le_bytes())
             .and_then(|path| path.split(|byte| *byte == 0).next());
-        let named = path
-            .map(|path| std::path::Path::new(&format!("/proc/{}/cwd", call.tid)).join(&*String::from_utf8_lossy(path)));
+        let named = path.map(|path| {
+            std::path::Path::new(&format!("/proc/{}/cwd", call.tid))
+                .join(&*String::from_utf8_lossy(path))
+        });
         let is_manager = |path: PathBuf| {
             path.starts_with("/run")
-                && ["systemd/private", "dbus/system_bus_socket", "bus"].iter().any(|end| path.ends_with(end))
+                && ["systemd/private", "dbus/system_bus_socket", "bus"]
+                    .iter()
+                    .any(|end| path.ends_with(end))
         };
-        if named.and_then(|path| path.canonicalize().ok()).is_some_and(is_manager) {
-            return Err(self.refuse("a connection to the host's systemd or its bus", libc::ECONNREFUSED));
+        if named
+            .and_then(|path| path.canonicalize().ok())
+            .is_some_and(is_manager)
+        {
+            return Err(self.refuse(
+                "a connection to the host's systemd or its bus",
+                libc::ECONNREFUSED,
+            ));
         }
         Ok(Verdict::Pass)
     }
@@ -206,14 +243,24 @@ impl Server {
                     let offered = fs.read_to_string(root.join("cgroup.controllers"))?;
                     fs.write(
                         root.join("cgroup.subtree_control"),
-                        String::from_iter(offered.split_whitespace().map(|name| format!("+{name} "))),
+                        String::from_iter(
+                            offered.split_whitespace().map(|name| format!("+{name} ")),
+                        ),
                     )?;
                 }
                 fs.metadata(&home).map(drop).or_else(|_| fs.mkdir(&home))?;
-                for name in ["cpuset.cpus", "cpuset.mems"].into_iter().filter(|_| root.ends_with("cpuset")) {
-                    fs.read(root.join(name)).and_then(|all| fs.write(home.join(name), all))?;
+                for name in ["cpuset.cpus", "cpuset.mems"]
+                    .into_iter()
+                    .filter(|_| root.ends_with("cpuset"))
+                {
+                    fs.read(root.join(name))
+                        .and_then(|all| fs.write(home.join(name), all))?;
                 }
-                let own: &[&str] = if is_v2 { &["cgroup.threads", "cgroup.subtree_control"] } else { &["tasks"] };
+                let own: &[&str] = if is_v2 {
+                    &["cgroup.threads", "cgroup.subtree_control"]
+                } else {
+                    &["tasks"]
+                };
                 ["", "cgroup.procs"]
                     .iter()
                     .chain(own)
@@ -237,17 +284,30 @@ impl Service for Server {
                 self.on_exit(call.tid);
                 Ok(Verdict::Pass)
             }
-            unshare => self.check_namespaces(call.arguments[0]).map(|()| Verdict::Pass),
+            unshare => self
+                .check_namespaces(call.arguments[0])
+                .map(|()| Verdict::Pass),
             bpf => self.on_bpf(call),
             connect => self.on_connect(call),
             // A process that cannot be dumped cannot be read either.
-            prctl => Ok(if call.int(0) == libc::PR_SET_DUMPABLE { Verdict::Return(0) } else { Verdict::Pass }),
+            prctl => Ok(if call.int(0) == libc::PR_SET_DUMPABLE {
+                Verdict::Return(0)
+            } else {
+                Verdict::Pass
+            }),
             // It may be about to receive a descriptor.
             recvmsg if !self.files.is_empty() => self.arm(call).map(|()| Verdict::Pass),
-            number if PROBES.contains(&number) => Err(self.refuse(&format!("`{number}`"), libc::ENOSYS)),
-            number if REFUSED.contains(&number) => Err(self.refuse(&format!("`{number}`"), libc::EPERM)),
+            number if PROBES.contains(&number) => {
+                Err(self.refuse(&format!("`{number}`"), libc::ENOSYS))
+            }
+            number if REFUSED.contains(&number) => {
+                Err(self.refuse(&format!("`{number}`"), libc::EPERM))
+            }
             number if files::TRAPPED_LATER.contains(&number) => self.on_descriptor(call),
-            number if by_path::TRAPPED.contains(&number) || by_path::TRAPPED_LATER.contains(&number) => {
+            number
+                if by_path::TRAPPED.contains(&number)
+                    || by_path::TRAPPED_LATER.contains(&number) =>
+            {
                 self.on_path(call)
             }
             number if waiting::TRAPPED_LATER.contains(&number) => self.on_wait(call),
@@ -273,19 +333,43 @@ impl Service for Server {
                 .iter()
                 .for_each(|root| _ = fs.write(PathBuf::from(root.folder).join("cgroup.procs"), "1"))
         });
-        self.admit(Birth { parent: INIT, child: pid, is_thread: false, into: None }, member)?;
-        let delegated = user.filter(|user| *user != 0).map(|user| self.delegate(pid, user)).transpose();
-        delegated.map(drop).map_err(|refusal| io::Error::other(format!("cannot delegate /{DELEGATED}: {refusal}")))
+        self.admit(
+            Birth {
+                parent: INIT,
+                child: pid,
+                is_thread: false,
+                into: None,
+            },
+            member,
+        )?;
+        let delegated = user
+            .filter(|user| *user != 0)
+            .map(|user| self.delegate(pid, user))
+            .transpose();
+        delegated
+            .map(drop)
+            .map_err(|refusal| io::Error::other(format!("cannot delegate /{DELEGATED}: {refusal}")))
     }
 
     fn executed(&mut self, process: Tid, former: Tid) {
-        let Some(member) = self.members.get(&former).cloned() else { return };
+        let Some(member) = self.members.get(&former).cloned() else {
+            return;
+        };
         if former != process {
             self.bury(former);
         }
-        self.members.insert(process, Member { identity: member.identity.after_exec(), ..member });
+        self.members.insert(
+            process,
+            Member {
+                identity: member.identity.after_exec(),
+                ..member
+            },
+        );
         if self.tree.fs.task_state(process) == Some(TaskState::Zombie) {
-            self.complain("`execve` after the first thread has exited is not modelled, and kills the process".into());
+            self.complain(
+                "`execve` after the first thread has exited is not modelled, and kills the process"
+                    .into(),
+            );
             self.orders.push(Order::Kill(process));
         }
     }

@@ -34,7 +34,14 @@ impl Family for Aarch64 {
 
     fn boot(&self, machine: &mut Machine) -> Result<(), Error> {
         for ([op1, crn, crm, op2], bits) in SYSTEM {
-            let mut register = RegisterARM64CP { op0: 3, op1, crn, crm, op2, val: 0 };
+            let mut register = RegisterARM64CP {
+                op0: 3,
+                op1,
+                crn,
+                crm,
+                op2,
+                val: 0,
+            };
             machine.engine.reg_read_arm64_coproc(&mut register)?;
             register.val |= bits;
             machine.engine.reg_write_arm64_coproc(&register)?;

@@ -17,14 +17,22 @@ impl Family for Arm {
 
     fn boot(&self, machine: &mut Machine) -> Result<(), Error> {
         // Access to floating point, the unit itself, and user mode.
-        for (register, value) in [(A::C1_C0_2, 0xf << 20), (A::FPEXC, 1 << 30), (A::CPSR, 0x10)] {
+        for (register, value) in [
+            (A::C1_C0_2, 0xf << 20),
+            (A::FPEXC, 1 << 30),
+            (A::CPSR, 0x10),
+        ] {
             machine.engine.reg_write(register, value)?;
         }
         Ok(())
     }
 
     fn registers(&self) -> Vec<(Register, i32)> {
-        let rest = [(Register::General(13), A::SP), (Register::General(14), A::LR), (Register::Flags, A::APSR_NZCV)];
+        let rest = [
+            (Register::General(13), A::SP),
+            (Register::General(14), A::LR),
+            (Register::Flags, A::APSR_NZCV),
+        ];
         bank(Register::General, 13, A::R0)
             .chain(rest.map(|(register, number)| (register, number.into())))
             .chain(bank(Register::Float, 32, A::D0))

@@ -65,8 +65,15 @@ impl Machine {
         let mut engine = engine(family, Watch::default())?;
         engine.mem_map(0, PHYSICAL_LEN, Prot::ALL)?;
         watch::install(&mut engine)?;
-        let mut machine =
-            Self { engine, cpu, family, numbers: family.registers(), home, kept_regions: 0, invalidations: 0 };
+        let mut machine = Self {
+            engine,
+            cpu,
+            family,
+            numbers: family.registers(),
+            home,
+            kept_regions: 0,
+            invalidations: 0,
+        };
         machine.map(Span::new(home, PAGE), Access::Execute)?;
         machine.map(Span::new(home + PAGE, PAGE), Access::Write)?;
         machine.keep_mappings();
@@ -87,9 +94,16 @@ impl Machine {
     /// Maps the pages of a span that are not mapped yet. They hold an instruction that traps.
     pub fn map(&mut self, span: Span, access: Access) -> Result<(), Error> {
         let (all, blank) = (pages(span), [self.family.trap_byte(); PAGE as usize]);
-        for page in (0..all.len).step_by(PAGE as usize).map(|offset| all.address + offset) {
+        for page in (0..all.len)
+            .step_by(PAGE as usize)
+            .map(|offset| all.address + offset)
+        {
             if self.engine.get_data().space.translate(page).is_none() {
-                let region = self.engine.get_data_mut().space.add(Span::new(page, PAGE), access)?;
+                let region = self
+                    .engine
+                    .get_data_mut()
+                    .space
+                    .add(Span::new(page, PAGE), access)?;
                 self.engine.mem_write(region.physical, &blank)?;
             }
         }
@@ -114,18 +128,31 @@ impl Machine {
             let region = self.engine.get_data().space.regions[index];
             if region.access != Access::Write {
                 // Writing memory does not discard what was translated from it.
-                self.engine.ctl_remove_cache(region.pages.address, region.pages.end())?;
+                self.engine
+                    .ctl_remove_cache(region.pages.address, region.pages.end())?;
                 self.invalidations += 1;
             }
         }
-        self.engine.get_data_mut().space.regions.truncate(self.kept_regions);
+        self.engine
+            .get_data_mut()
+            .space
+            .regions
+            .truncate(self.kept_regions);
         Ok(self.engine.ctl_flush_tlb()?)
     }
 
     /// The physical address of a byte, and how many of the next `len` follow it there.
     fn locate(&self, address: u64, len: usize) -> Result<(u64, usize), Error> {
-        let (physical, region) = self.engine.get_data().space.translate(address).ok_or(Error::Unmapped(address))?;
-        Ok((physical, len.min((region.pages.len - (address - region.pages.address)) as usize)))
+        let (physical, region) = self
+            .engine
+            .get_data()
+            .space
+            .translate(address)
+            .ok_or(Error::Unmapped(address))?;
+        Ok((
+            physical,
+            len.min((region.pages.len - (address - region.pages.address)) as usize),
+        ))
     }
 
     /// Writes mapped memory, whatever its access. It must not be code that has run.
@@ -142,7 +169,11 @@ impl Machine {
     pub fn write_u64(&mut self, address: u64, value: u64) -> Result<(), Error> {
         self.write(
             address,
-            &if self.cpu.byte_order() == ByteOrder::Big { value.to_be_bytes() } else { value.to_le_bytes() },
+            &if self.cpu.byte_order() == ByteOrder::Big {
+                value.to_be_bytes()
+            } else {
+                value.to_le_bytes()
+            },
         )
     }
 
@@ -165,7 +196,9 @@ impl Machine {
 
     fn number(&self, register: Register) -> Result<i32, Error> {
         let found = self.numbers.iter().find(|(known, _)| *known == register);
-        found.map(|(_, number)| *number).ok_or(Error::Unicorn(unicorn_engine::uc_error::ARG))
+        found
+            .map(|(_, number)| *number)
+            .ok_or(Error::Unicorn(unicorn_engine::uc_error::ARG))
     }
 
     /// Reads an integer register.
@@ -181,21 +214,45 @@ impl Machine {
 
     /// Reads these registers, as far as the CPU has them.
     pub fn get_all(&mut self, reach: Reach, values: &mut Registers) -> Result<(), Error> {
-        for (register, number) in self.numbers.iter().filter(|(register, _)| reach.has(*register)) {
+        for (register, number) in self
+            .numbers
+            .iter()
+            .filter(|(register, _)| reach.has(*register))
+        {
             let value = ffi::get(&self.engine, *number)?;
             // An `mm` register comes with the exponent of the x87 register that it is part of.
-            values[*register] = if matches!(register, Register::Float(_)) { u128::from(value as u64) } else { value };
+            values[*register] = if matches!(register, Register::Float(_)) {
+                u128::from(value as u64)
+            } else {
+                value
+            };
         }
-        if reach == Reach::All { self.family.get_hidden(self, values) } else { Ok(()) }
+        if reach == Reach::All {
+            self.family.get_hidden(self, values)
+        } else {
+            Ok(())
+        }
     }
 
     /// Writes these registers, as far as the CPU has them, each with the bits that it can hold.
     pub fn set_all(&mut self, reach: Reach, values: &Registers) -> Result<(), Error> {
-        for (register, number) in self.numbers.iter().filter(|(register, _)| reach.has(*register)) {
-            let mask = if *register == Register::Flags { self.family.condition_codes() } else { u128::MAX };
+        for (register, number) in self
+            .numbers
+            .iter()
+            .filter(|(register, _)| reach.has(*register))
+        {
+            let mask = if *register == Register::Flags {
+                self.family.condition_codes()
+            } else {
+                u128::MAX
+            };
             ffi::set(&mut self.engine, *number, values[*register] & mask)?;
         }
-        if reach == Reach::All { self.family.set_hidden(self, values) } else { Ok(()) }
+        if reach == Reach::All {
+            self.family.set_hidden(self, values)
+        } else {
+            Ok(())
+        }
     }
 
     /// Saves the registers. A snapshot belongs to the machine that made it.
@@ -242,13 +299,16 @@ impl Machine {
 
     /// The same stores, each with its bytes. A wider instruction makes several of at most eight.
     pub fn stored(&self) -> impl Iterator<Item = (u64, Vec<u8>)> {
-        self.stores().iter().zip(&self.engine.get_data().values).map(|((_, span), value)| {
-            let mut bytes = value.to_le_bytes()[..span.len.min(8) as usize].to_vec();
-            if self.cpu.byte_order() == ByteOrder::Big {
-                bytes.reverse();
-            }
-            (span.address, bytes)
-        })
+        self.stores()
+            .iter()
+            .zip(&self.engine.get_data().values)
+            .map(|((_, span), value)| {
+                let mut bytes = value.to_le_bytes()[..span.len.min(8) as usize].to_vec();
+                if self.cpu.byte_order() == ByteOrder::Big {
+                    bytes.reverse();
+                }
+                (span.address, bytes)
+            })
     }
 
     /// Where the last run would go on.
@@ -258,12 +318,15 @@ impl Machine {
 
     /// Gives compiled code a thread's block, in which it looks for its stack canary.
     pub(super) fn set_thread_pointer(&mut self, address: u64) -> Result<(), Error> {
-        Ok(self.family.thread_pointer().map_or(Ok(()), |number| ffi::set(&mut self.engine, number, address.into()))?)
+        Ok(self.family.thread_pointer().map_or(Ok(()), |number| {
+            ffi::set(&mut self.engine, number, address.into())
+        })?)
     }
 
     /// The kind of instruction that starts these bytes, if running it here proves nothing.
     pub fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
-        self.family.unsupported(&code[..code.len().min(INSTRUCTION_LEN_MAX)])
+        self.family
+            .unsupported(&code[..code.len().min(INSTRUCTION_LEN_MAX)])
     }
 
     /// True only if the instruction that starts these bytes neither reads nor changes any state
@@ -280,7 +343,9 @@ impl Machine {
         let (watch, pc) = (self.engine.get_data(), self.pc()?);
         Ok(match watch.stop {
             Some(stop) => stop,
-            None if recording && !watch.fence.iter().any(|span| span.contains(pc)) => Stop::Left(pc),
+            None if recording && !watch.fence.iter().any(|span| span.contains(pc)) => {
+                Stop::Left(pc)
+            }
             None => Stop::Exception,
         })
     }
@@ -295,6 +360,10 @@ impl Machine {
         let fence = std::mem::replace(&mut self.engine.get_data_mut().fence, vec![code]);
         let stop = self.resume(code.address, false)?;
         self.engine.get_data_mut().fence = fence;
-        if stop == Stop::Left(code.end()) { Ok(()) } else { Err(Error::Helper(stop)) }
+        if stop == Stop::Left(code.end()) {
+            Ok(())
+        } else {
+            Err(Error::Helper(stop))
+        }
     }
 }

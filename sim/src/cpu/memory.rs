@@ -49,16 +49,27 @@ pub struct Space {
 impl Space {
     /// The physical address of a byte, and its region.
     pub fn translate(&self, address: u64) -> Option<(u64, Region)> {
-        let region = self.regions.iter().rev().find(|region| region.pages.contains(address))?;
+        let region = self
+            .regions
+            .iter()
+            .rev()
+            .find(|region| region.pages.contains(address))?;
         Some((region.physical + (address - region.pages.address), *region))
     }
 
     pub fn add(&mut self, pages: Span, access: Access) -> Result<Region, Error> {
-        let physical = self.regions.last().map_or(0, |last| last.physical + last.pages.len);
+        let physical = self
+            .regions
+            .last()
+            .map_or(0, |last| last.physical + last.pages.len);
         if pages.len > PHYSICAL_LEN - physical {
             return Err(Error::OutOfMemory);
         }
-        let region = Region { pages, physical, access };
+        let region = Region {
+            pages,
+            physical,
+            access,
+        };
         self.regions.push(region);
         Ok(region)
     }

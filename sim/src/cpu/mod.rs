@@ -126,6 +126,10 @@ fn family(cpu: Cpu) -> &'static dyn Family {
 }
 
 /// A bank whose registers unicorn numbers in a row.
-fn bank(register: fn(u8) -> Register, count: u8, first: impl Into<i32>) -> impl Iterator<Item = (Register, i32)> {
+fn bank(
+    register: fn(u8) -> Register,
+    count: u8,
+    first: impl Into<i32>,
+) -> impl Iterator<Item = (Register, i32)> {
     (0..count).map(register).zip(first.into()..)
 }

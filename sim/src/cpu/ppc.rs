@@ -24,7 +24,10 @@ const PREFIX: u32 = 1;
 /// unicorn has no numbers for the vector registers, so code moves them through the data page.
 impl Ppc {
     fn mover(machine: &Machine, opcode: u32) -> Span {
-        Span::new(machine.home() + if opcode == LVX { 0 } else { 2 * MOVER_LEN }, MOVER_LEN)
+        Span::new(
+            machine.home() + if opcode == LVX { 0 } else { 2 * MOVER_LEN },
+            MOVER_LEN,
+        )
     }
 
     fn move_vectors(machine: &mut Machine, opcode: u32) -> Result<(), Error> {
@@ -39,7 +42,15 @@ impl Ppc {
 impl Family for Ppc {
     /// The 64-bit engine exists only as big-endian; a bit of the MSR changes that.
     fn engine(&self) -> (Arch, Mode) {
-        (Arch::PPC, Mode::BIG_ENDIAN | if self.0 == Cpu::Ppc32 { Mode::PPC32 } else { Mode::PPC64 })
+        (
+            Arch::PPC,
+            Mode::BIG_ENDIAN
+                | if self.0 == Cpu::Ppc32 {
+                    Mode::PPC32
+                } else {
+                    Mode::PPC64
+                },
+        )
     }
 
     fn boot(&self, machine: &mut Machine) -> Result<(), Error> {
@@ -48,12 +59,20 @@ impl Family for Ppc {
             Cpu::Ppc64Le => SIXTY_FOUR_BIT | VSX | LITTLE_ENDIAN,
             _ => SIXTY_FOUR_BIT | VSX,
         };
-        ffi::set(&mut machine.engine, P::MSR.into(), mode | FLOATING_POINT | ALTIVEC | USER_MODE)?;
+        ffi::set(
+            &mut machine.engine,
+            P::MSR.into(),
+            mode | FLOATING_POINT | ALTIVEC | USER_MODE,
+        )?;
         for opcode in [LVX, STVX] {
             // lvx or stvx vN, 0, r3; addi r3, r3, 16
-            let words: Vec<u32> =
-                (0..32).flat_map(|vector| [31 << 26 | vector << 21 | 3 << 11 | opcode << 1, 0x3863_0010]).collect();
-            machine.write(Self::mover(machine, opcode).address, &self.0.byte_order().words(&words))?;
+            let words: Vec<u32> = (0..32)
+                .flat_map(|vector| [31 << 26 | vector << 21 | 3 << 11 | opcode << 1, 0x3863_0010])
+                .collect();
+            machine.write(
+                Self::mover(machine, opcode).address,
+                &self.0.byte_order().words(&words),
+            )?;
         }
         Ok(())
     }
@@ -61,7 +80,11 @@ impl Family for Ppc {
     fn registers(&self) -> Vec<(Register, i32)> {
         bank(Register::General, 32, P::R0)
             .chain(bank(Register::Float, 32, P::FPR0))
-            .chain([(Register::Flags, P::CR.into()), (Register::Link, P::LR.into()), (Register::Count, P::CTR.into())])
+            .chain([
+                (Register::Flags, P::CR.into()),
+                (Register::Link, P::LR.into()),
+                (Register::Count, P::CTR.into()),
+            ])
             .collect()
     }
 
@@ -78,7 +101,9 @@ impl Family for Ppc {
     }
 
     fn set_hidden(&self, machine: &mut Machine, values: &Registers) -> Result<(), Error> {
-        let bytes: Vec<u8> = (0..32).flat_map(|number| values[Register::Vector(number)].to_le_bytes()).collect();
+        let bytes: Vec<u8> = (0..32)
+            .flat_map(|number| values[Register::Vector(number)].to_le_bytes())
+            .collect();
         machine.write(machine.home() + PAGE, &bytes)?;
         Self::move_vectors(machine, LVX)
     }
@@ -95,14 +120,19 @@ impl Family for Ppc {
 
     /// Branches, addition and logic with an immediate, rotations, and moves of `lr` and `ctr`.
     fn is_integer_only(&self, code: &[u8]) -> bool {
-        let word = code.get(..4).map_or(0, |bytes| self.0.byte_order().number(bytes));
+        let word = code
+            .get(..4)
+            .map_or(0, |bytes| self.0.byte_order().number(bytes));
         let (opcode, extended, special) = (word >> 26, word >> 1 & 0x3ff, word >> 11 & 0x3ff);
         // A form that sets the condition register copies a bit of `xer` into it, which stays zero.
         matches!((opcode, extended, special), (14..=16 | 18 | 20 | 21 | 24..=30, ..) | (19, 16 | 528, _) | (31, 339 | 467, 0x100 | 0x120))
     }
 
     fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
-        let word = |at: usize| code.get(at..at + 4).map(|bytes| self.0.byte_order().number(bytes) as u32);
+        let word = |at: usize| {
+            code.get(at..at + 4)
+                .map(|bytes| self.0.byte_order().number(bytes) as u32)
+        };
         let first = word(0)?;
         if first >> 26 == 17 {
             return Some("a system call");
@@ -112,19 +142,25 @@ impl Family for Ppc {
             (first >> 24 & 3, word(4)? >> 26),
             (0, 41..=43 | 46 | 47 | 50 | 51 | 54..=56 | 58 | 60..=62) | (1, 32..=34) | (2, 32 | 34 | 36 | 38 | 40 | 42 | 44 | 48 | 50 | 52 | 54) | (3, _)
         );
-        (first >> 26 == PREFIX && self.0 != Cpu::Ppc32 && valid).then_some("a Power10 prefixed instruction")
+        (first >> 26 == PREFIX && self.0 != Cpu::Ppc32 && valid)
+            .then_some("a Power10 prefixed instruction")
     }
 
     /// `paddi` and `pld`, the two Power10 instructions that make an address.
     fn emulate(&self, machine: &mut Machine, address: u64) -> Result<Option<Span>, Error> {
-        let (Ok(prefix), Ok(suffix)) =
-            (machine.read_number(address, 4), machine.read_number(address.wrapping_add(4), 4))
-        else {
+        let (Ok(prefix), Ok(suffix)) = (
+            machine.read_number(address, 4),
+            machine.read_number(address.wrapping_add(4), 4),
+        ) else {
             return Ok(None);
         };
         let (relative, base) = (prefix >> 20 & 1 == 1, (suffix >> 16 & 31) as u8);
         // One that crosses a 64-byte boundary raises an alignment interrupt.
-        if self.0 == Cpu::Ppc32 || prefix >> 26 != u64::from(PREFIX) || address % 64 == 60 || (relative && base != 0) {
+        if self.0 == Cpu::Ppc32
+            || prefix >> 26 != u64::from(PREFIX)
+            || address % 64 == 60
+            || (relative && base != 0)
+        {
             return Ok(None);
         }
         let displacement = (((prefix << 16 | suffix & 0xffff) << 30) as i64) >> 30;
@@ -141,7 +177,9 @@ impl Family for Ppc {
         };
         value
             .map(|value| {
-                machine.set(Register::General((suffix >> 21 & 31) as u8), value).map(|()| Span::new(address, 8))
+                machine
+                    .set(Register::General((suffix >> 21 & 31) as u8), value)
+                    .map(|()| Span::new(address, 8))
             })
             .transpose()
     }

@@ -25,8 +25,16 @@ impl Program {
     pub fn load(cpu: Cpu, elf: &[u8]) -> Result<Self, Error> {
         let invalid = |error: object::Error| Error::Program(error.to_string());
         let file = object::File::parse(elf).map_err(invalid)?;
-        let start = file.segments().map(|segment| segment.address()).min().unwrap_or(0);
-        let end = file.segments().map(|segment| segment.address() + segment.size()).max().unwrap_or(0);
+        let start = file
+            .segments()
+            .map(|segment| segment.address())
+            .min()
+            .unwrap_or(0);
+        let end = file
+            .segments()
+            .map(|segment| segment.address() + segment.size())
+            .max()
+            .unwrap_or(0);
         let extent = Span::new(start, (end + STACK_LEN).next_multiple_of(4096) - start);
         let mut machine = Machine::with_home(cpu, extent.end())?;
         machine.reserve(extent, Access::All)?;
@@ -34,20 +42,29 @@ impl Program {
             machine.write(segment.address(), segment.data().map_err(invalid)?)?;
         }
         let mut data = Vec::new();
-        for section in
-            file.sections().filter(|one| matches!(one.kind(), SectionKind::Data | SectionKind::UninitializedData))
-        {
+        for section in file.sections().filter(|one| {
+            matches!(
+                one.kind(),
+                SectionKind::Data | SectionKind::UninitializedData
+            )
+        }) {
             let mut bytes = section.data().map_err(invalid)?.to_vec();
             bytes.resize(section.size() as usize, 0);
             data.push((section.address(), bytes));
         }
         machine.set_thread_pointer(extent.end() - STACK_LEN / 2)?;
-        let symbols: Vec<_> =
-            file.symbols().filter_map(|symbol| Some((symbol.name().ok()?.to_owned(), symbol.address()))).collect();
+        let symbols: Vec<_> = file
+            .symbols()
+            .filter_map(|symbol| Some((symbol.name().ok()?.to_owned(), symbol.address())))
+            .collect();
 
         // The return address is zero, so returning leaves the program for address zero.
         let above_the_frame = extent.end() - 256;
-        let pushed = if cpu.link_register().is_none() { cpu.word_size() } else { 0 };
+        let pushed = if cpu.link_register().is_none() {
+            cpu.word_size()
+        } else {
+            0
+        };
         machine.set(cpu.stack_pointer(), above_the_frame - pushed)?;
         let mut entry = file.entry();
         match cpu {
@@ -59,19 +76,30 @@ impl Program {
             _ => {}
         }
         let at_entry = machine.save()?;
-        Ok(Self { machine, extent: Span::new(start, extent.len + Machine::HOME_LEN), entry, at_entry, symbols, data })
+        Ok(Self {
+            machine,
+            extent: Span::new(start, extent.len + Machine::HOME_LEN),
+            entry,
+            at_entry,
+            symbols,
+            data,
+        })
     }
 
     /// The address of a symbol.
     pub fn symbol(&self, name: &str) -> Result<u64, Error> {
         let found = self.symbols.iter().find(|(known, _)| known == name);
-        found.map(|(_, address)| *address).ok_or_else(|| Error::Program(format!("it has no symbol `{name}`")))
+        found
+            .map(|(_, address)| *address)
+            .ok_or_else(|| Error::Program(format!("it has no symbol `{name}`")))
     }
 
     /// Forgets the earlier calls: unmaps what was mapped for them, and gives the variables their first values.
     pub fn reset(&mut self) -> Result<(), Error> {
         self.machine.unmap()?;
-        self.data.iter().try_for_each(|(address, bytes)| self.machine.write(*address, bytes))
+        self.data
+            .iter()
+            .try_for_each(|(address, bytes)| self.machine.write(*address, bytes))
     }
 
     /// Calls the entry point with no arguments. Returns why it stopped, unless it returned.

@@ -18,7 +18,10 @@ impl Family for Riscv {
 
     /// `x0` is always zero.
     fn registers(&self) -> Vec<(Register, i32)> {
-        bank(Register::General, 32, R::X0).skip(1).chain(bank(Register::Float, 32, R::F0)).collect()
+        bank(Register::General, 32, R::X0)
+            .skip(1)
+            .chain(bank(Register::Float, 32, R::F0))
+            .collect()
     }
 
     fn condition_codes(&self) -> u128 {

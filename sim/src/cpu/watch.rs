@@ -40,21 +40,34 @@ fn halt(engine: &mut Unicorn<Watch>, stop: Stop) {
 
 fn on_tlb_miss(engine: &mut Unicorn<Watch>, page: u64, kind: MemType) -> Option<TlbEntry> {
     let watch = engine.get_data_mut();
-    let entry = watch.space.translate(page).filter(|(_, region)| match kind {
-        MemType::FETCH => region.access != Access::Write,
-        MemType::WRITE => region.access != Access::Execute,
-        _ => true,
-    });
+    let entry = watch
+        .space
+        .translate(page)
+        .filter(|(_, region)| match kind {
+            MemType::FETCH => region.access != Access::Write,
+            MemType::WRITE => region.access != Access::Execute,
+            _ => true,
+        });
     if entry.is_none() && kind != MemType::FETCH {
         watch.stop.get_or_insert(Stop::BadAccess(page));
     }
-    entry.map(|(paddr, region)| TlbEntry { paddr, perms: region.access.protection() })
+    entry.map(|(paddr, region)| TlbEntry {
+        paddr,
+        perms: region.access.protection(),
+    })
 }
 
 fn on_instruction(engine: &mut Unicorn<Watch>, address: u64, len: u32) {
     let watch = engine.get_data_mut();
     // unicorn gives an invalid instruction a length that is no length.
-    let instruction = Span::new(address, if len as usize > INSTRUCTION_LEN_MAX { 1 } else { len.into() });
+    let instruction = Span::new(
+        address,
+        if len as usize > INSTRUCTION_LEN_MAX {
+            1
+        } else {
+            len.into()
+        },
+    );
     if !watch.fence.iter().any(|span| span.covers(instruction)) {
         halt(engine, Stop::Left(address));
     } else if watch.recording && watch.steps.len() >= watch.steps_max {
@@ -64,12 +77,27 @@ fn on_instruction(engine: &mut Unicorn<Watch>, address: u64, len: u32) {
     }
 }
 
-fn on_store(engine: &mut Unicorn<Watch>, _: MemType, physical: u64, len: usize, value: i64) -> bool {
+fn on_store(
+    engine: &mut Unicorn<Watch>,
+    _: MemType,
+    physical: u64,
+    len: usize,
+    value: i64,
+) -> bool {
     let watch = engine.get_data_mut();
-    let region =
-        watch.space.regions.iter().find(|region| Span::new(region.physical, region.pages.len).contains(physical));
+    let region = watch
+        .space
+        .regions
+        .iter()
+        .find(|region| Span::new(region.physical, region.pages.len).contains(physical));
     if let (true, Some(region), Some(step)) = (watch.recording, region, watch.steps.last()) {
-        watch.stores.push((step.address, Span::new(region.pages.address + (physical - region.physical), len as u64)));
+        watch.stores.push((
+            step.address,
+            Span::new(
+                region.pages.address + (physical - region.physical),
+                len as u64,
+            ),
+        ));
         watch.values.push(value as u64);
     }
     true

@@ -9,7 +9,14 @@ pub struct X86 {
 
 impl Family for X86 {
     fn engine(&self) -> (Arch, Mode) {
-        (Arch::X86, if self.long_mode { Mode::MODE_64 } else { Mode::MODE_32 })
+        (
+            Arch::X86,
+            if self.long_mode {
+                Mode::MODE_64
+            } else {
+                Mode::MODE_32
+            },
+        )
     }
 
     /// `int3`.
@@ -22,7 +29,11 @@ impl Family for X86 {
         const SYSENTER_CS: u64 = 0x174;
         let wrmsr = [0x0f, 0x30];
         let mov_edx_ebx = [0x89, 0xda];
-        let sysexit: &[u8] = if self.long_mode { &[0x48, 0x0f, 0x35] } else { &[0x0f, 0x35] };
+        let sysexit: &[u8] = if self.long_mode {
+            &[0x48, 0x0f, 0x35]
+        } else {
+            &[0x0f, 0x35]
+        };
         let bytes = [&wrmsr[..], &mov_edx_ebx, sysexit].concat();
         let code = Span::new(machine.home(), bytes.len() as u64);
         for (number, value) in [0x10, SYSENTER_CS, 0, code.end()].into_iter().enumerate() {
@@ -53,7 +64,16 @@ impl Family for X86 {
                 X::R15,
             ]
         } else {
-            &[X::EAX, X::ECX, X::EDX, X::EBX, X::ESP, X::EBP, X::ESI, X::EDI]
+            &[
+                X::EAX,
+                X::ECX,
+                X::EDX,
+                X::EBX,
+                X::ESP,
+                X::EBP,
+                X::ESI,
+                X::EDI,
+            ]
         };
         (0..)
             .map(Register::General)
@@ -78,12 +98,16 @@ impl Family for X86 {
 
     fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
         let is_prefix = |byte: &&u8| {
-            matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x66 | 0x67 | 0xf0 | 0xf2 | 0xf3)
-                || (self.long_mode && matches!(byte, 0x40..=0x4f))
+            matches!(
+                byte,
+                0x26 | 0x2e | 0x36 | 0x3e | 0x66 | 0x67 | 0xf0 | 0xf2 | 0xf3
+            ) || (self.long_mode && matches!(byte, 0x40..=0x4f))
         };
         match &code[code.iter().take_while(is_prefix).count()..] {
             [0x0f, 0x05 | 0x34, ..] | [0xcd, 0x80, ..] => Some("a system call"),
-            [0xc4 | 0xc5 | 0x62, next, ..] if self.long_mode || *next >= 0xc0 => Some("an AVX or BMI instruction"),
+            [0xc4 | 0xc5 | 0x62, next, ..] if self.long_mode || *next >= 0xc0 => {
+                Some("an AVX or BMI instruction")
+            }
             [0x64 | 0x65, ..] => Some("an access to thread-local storage"),
             _ => None,
         }

@@ -35,11 +35,15 @@ fn persist(len: usize, mut step: impl FnMut(usize) -> io::Result<usize>) -> Resu
 
 impl File for Reopened {
     fn read_at(&self, into: &mut [u8], offset: u64) -> Result<usize, i32> {
-        persist(into.len(), |done| self.0.read_at(&mut into[done..], offset + done as u64))
+        persist(into.len(), |done| {
+            self.0.read_at(&mut into[done..], offset + done as u64)
+        })
     }
 
     fn write_at(&self, bytes: &[u8], offset: u64) -> Result<usize, i32> {
-        persist(bytes.len(), |done| self.0.write_at(&bytes[done..], offset + done as u64))
+        persist(bytes.len(), |done| {
+            self.0.write_at(&bytes[done..], offset + done as u64)
+        })
     }
 }
 
@@ -49,15 +53,36 @@ impl Caller<'_, '_> {
     }
 
     fn reopen(&self, descriptor: i32) -> io::Result<Opened> {
-        let (link, facts) =
-            (self.link(descriptor), fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.call.tid))?);
-        let flags = facts.lines().find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
-        let (flags, kind) = (flags.ok_or(io::ErrorKind::InvalidData)?, fs::metadata(&link)?.file_type());
-        let name = fs::read_link(&link)?.file_name().unwrap_or_default().as_encoded_bytes().escape_ascii().to_string();
+        let (link, facts) = (
+            self.link(descriptor),
+            fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.call.tid))?,
+        );
+        let flags = facts
+            .lines()
+            .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
+        let (flags, kind) = (
+            flags.ok_or(io::ErrorKind::InvalidData)?,
+            fs::metadata(&link)?.file_type(),
+        );
+        let name = fs::read_link(&link)?
+            .file_name()
+            .unwrap_or_default()
+            .as_encoded_bytes()
+            .escape_ascii()
+            .to_string();
         let mode = flags & libc::O_ACCMODE;
-        let file = ((kind.is_file() || kind.is_block_device()) && flags & libc::O_PATH == 0)
-            .then(|| OpenOptions::new().read(mode != libc::O_WRONLY).write(mode != libc::O_RDONLY).open(&link));
-        Ok(Opened { name, flags, file: file.transpose()?.map(|file| Rc::new(Reopened(file)) as _) })
+        let file =
+            ((kind.is_file() || kind.is_block_device()) && flags & libc::O_PATH == 0).then(|| {
+                OpenOptions::new()
+                    .read(mode != libc::O_WRONLY)
+                    .write(mode != libc::O_RDONLY)
+                    .open(&link)
+            });
+        Ok(Opened {
+            name,
+            flags,
+            file: file.transpose()?.map(|file| Rc::new(Reopened(file)) as _),
+        })
     }
 }
 
@@ -71,14 +96,19 @@ impl Host for Caller<'_, '_> {
     }
 
     fn identify(&self, descriptor: i32) -> Option<FileId> {
-        fs::metadata(self.link(descriptor)).ok().map(|file| (file.dev(), file.ino()))
+        fs::metadata(self.link(descriptor))
+            .ok()
+            .map(|file| (file.dev(), file.ino()))
     }
 
     fn open(&mut self, descriptor: i32) -> Result<Opened, String> {
-        self.reopen(descriptor).map_err(|error| format!("the stand-in cannot open the file a second time: {error}"))
+        self.reopen(descriptor)
+            .map_err(|error| format!("the stand-in cannot open the file a second time: {error}"))
     }
 
     fn strikes(&mut self, fault: &'static str, at: &str) -> bool {
-        self.chooser.as_mut().is_some_and(|chooser| chooser.offer(fault, at))
+        self.chooser
+            .as_mut()
+            .is_some_and(|chooser| chooser.offer(fault, at))
     }
 }

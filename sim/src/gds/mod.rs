@@ -21,8 +21,20 @@ impl Simulator {
     /// Fails if the libraries cannot be written, or programs cannot be supervised.
     pub fn start(programs: &[Program], virtual_time: bool) -> io::Result<Self> {
         let libraries = kit::temporary_libraries()?;
-        let programs = Vec::from_iter(programs.iter().map(|program| kit::preloading(program, libraries.path())));
-        let supervisor = Supervisor::start(&programs, &Confinement::None, &[server::CARRIER], virtual_time);
-        Ok(Self { supervisor: supervisor.map_err(io::Error::other)?, _libraries: libraries })
+        let programs = Vec::from_iter(
+            programs
+                .iter()
+                .map(|program| kit::preloading(program, libraries.path())),
+        );
+        let supervisor = Supervisor::start(
+            &programs,
+            &Confinement::None,
+            &[server::CARRIER],
+            virtual_time,
+        );
+        Ok(Self {
+            supervisor: supervisor.map_err(io::Error::other)?,
+            _libraries: libraries,
+        })
     }
 }

@@ -5,7 +5,9 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use understudy_model::gds::gpu::{ADDRESS_SPACE, ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request};
+use understudy_model::gds::gpu::{
+    ADDRESS_SPACE, ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request,
+};
 
 use super::caller::Caller;
 use crate::choices::Chooser;
@@ -62,7 +64,13 @@ pub struct Server {
 
 impl Server {
     /// With `prints`, mistakes and complaints go to standard error as they arise.
-    pub fn new(hardware: Hardware, chooser: Chooser, keeping: Keeping, is_real_time: bool, prints: bool) -> Self {
+    pub fn new(
+        hardware: Hardware,
+        chooser: Chooser,
+        keeping: Keeping,
+        is_real_time: bool,
+        prints: bool,
+    ) -> Self {
         Self {
             chooser,
             is_on_trial: true,
@@ -83,18 +91,37 @@ impl Server {
 
     fn on_request(&mut self, call: &mut Call) -> Handled {
         if !self.gpus.contains_key(&call.process) {
-            let base = call.inject(Sysno::mmap, &[0, ADDRESS_SPACE, libc::PROT_NONE as u64, PRIVATE, u64::MAX, 0])?;
+            let base = call.inject(
+                Sysno::mmap,
+                &[
+                    0,
+                    ADDRESS_SPACE,
+                    libc::PROT_NONE as u64,
+                    PRIVATE,
+                    u64::MAX,
+                    0,
+                ],
+            )?;
             let gpu = Gpu::new(self.hardware, base);
-            self.gpus.insert(call.process, if self.is_real_time { gpu.eager() } else { gpu });
+            self.gpus.insert(
+                call.process,
+                if self.is_real_time { gpu.eager() } else { gpu },
+            );
             return Err(Halt::Repeat);
         }
         call.take_turn()?;
         let words: [u64; REQUEST_WORDS] = call.words(call.arguments[1])?;
         let [.., per_thread_stream, version, texts] = words;
         let name = Vec::from_iter(
-            words[..NAME_WORDS].iter().flat_map(|word| word.to_le_bytes()).take_while(|byte| *byte != 0),
+            words[..NAME_WORDS]
+                .iter()
+                .flat_map(|word| word.to_le_bytes())
+                .take_while(|byte| *byte != 0),
         );
-        let function = str::from_utf8(&name).ok().and_then(Function::named).ok_or(Halt::Errno(libc::ENOSYS))?;
+        let function = str::from_utf8(&name)
+            .ok()
+            .and_then(Function::named)
+            .ok_or(Halt::Errno(libc::ENOSYS))?;
         let request = Request {
             thread: call.tid,
             per_thread_stream: per_thread_stream != 0,
@@ -102,19 +129,47 @@ impl Server {
             texts,
             ..Request::new(function, &words[NAME_WORDS..])
         };
-        let gpu = self.gpus.get_mut(&call.process).expect("it has just been looked up");
-        let returned = gpu.call(&mut Caller { call, chooser: self.is_on_trial.then_some(&mut self.chooser) }, &request);
-        gpu.take_events().into_iter().for_each(|event| self.record(call.tid, event));
-        let Some(returned) = returned else { return Ok(Verdict::Return(AGAIN)) };
+        let gpu = self
+            .gpus
+            .get_mut(&call.process)
+            .expect("it has just been looked up");
+        let returned = gpu.call(
+            &mut Caller {
+                call,
+                chooser: self.is_on_trial.then_some(&mut self.chooser),
+            },
+            &request,
+        );
+        gpu.take_events()
+            .into_iter()
+            .for_each(|event| self.record(call.tid, event));
+        let Some(returned) = returned else {
+            return Ok(Verdict::Return(AGAIN));
+        };
         self.calls += 1;
         self.fruitless_calls += u64::from(returned.is_fruitless);
-        let reply = [returned.value as u64, returned.errno.unwrap_or(0) as u64, returned.host_function.unwrap_or(0)];
+        let reply = [
+            returned.value as u64,
+            returned.errno.unwrap_or(0) as u64,
+            returned.host_function.unwrap_or(0),
+        ];
         call.write_words(call.arguments[1] + 8 * REQUEST_WORDS as u64, &reply)?;
         if let Some((span, is_open)) = returned.remap {
-            let rights = if is_open { libc::PROT_READ | libc::PROT_WRITE } else { libc::PROT_NONE };
+            let rights = if is_open {
+                libc::PROT_READ | libc::PROT_WRITE
+            } else {
+                libc::PROT_NONE
+            };
             call.inject(
                 Sysno::mmap,
-                &[span.address, span.len, rights as u64, PRIVATE | libc::MAP_FIXED as u64, u64::MAX, 0],
+                &[
+                    span.address,
+                    span.len,
+                    rights as u64,
+                    PRIVATE | libc::MAP_FIXED as u64,
+                    u64::MAX,
+                    0,
+                ],
             )?;
         }
         Ok(Verdict::Return(match returned.host_function {
@@ -140,21 +195,38 @@ impl Server {
     }
 
     fn log(&mut self, actor: Option<String>, what: String, result: String) {
-        self.keeping.add(&mut self.entries, Entry { time: self.now, actor, what, result, errno: None, after: None });
+        self.keeping.add(
+            &mut self.entries,
+            Entry {
+                time: self.now,
+                actor,
+                what,
+                result,
+                errno: None,
+                after: None,
+            },
+        );
     }
 
     fn charge(&mut self, misuse: Misuse, at_exit: Option<i32>) {
         let is_alike = |known: &Incident| {
-            (known.misuse.rule, &known.misuse.cause, known.at_exit) == (misuse.rule, &misuse.cause, at_exit)
+            (known.misuse.rule, &known.misuse.cause, known.at_exit)
+                == (misuse.rule, &misuse.cause, at_exit)
         };
         if !self.is_on_trial || self.incidents.iter().any(is_alike) {
             return;
         }
         match &mut self.printed {
-            Some(printed) => {
-                journal::complain(printed, true, format!("error[{}]: the program {}", misuse.rule.name, misuse.text))
-            }
-            None => self.log(None, format!("{}: it {}", misuse.rule.name, misuse.text), String::new()),
+            Some(printed) => journal::complain(
+                printed,
+                true,
+                format!("error[{}]: the program {}", misuse.rule.name, misuse.text),
+            ),
+            None => self.log(
+                None,
+                format!("{}: it {}", misuse.rule.name, misuse.text),
+                String::new(),
+            ),
         }
         self.incidents.push(Incident { misuse, at_exit });
     }
@@ -167,7 +239,11 @@ impl Service for Server {
             Sysno::fork | Sysno::vfork | Sysno::clone | Sysno::clone3 => {
                 let is_thread = birth_flags(call) & libc::CLONE_THREAD as u64 != 0;
                 let child = call.give_birth()?;
-                let inherited = self.gpus.get(&call.process).filter(|_| !is_thread).map(Gpu::forked);
+                let inherited = self
+                    .gpus
+                    .get(&call.process)
+                    .filter(|_| !is_thread)
+                    .map(Gpu::forked);
                 self.gpus.extend(inherited.map(|gpu| (child, gpu)));
                 Ok(Verdict::Pass)
             }
@@ -184,13 +260,21 @@ impl Service for Server {
     }
 
     fn ended(&mut self, tid: Tid, status: ExitStatus) {
-        let left = self.gpus.remove(&tid).filter(|_| status.code().is_some()).map(|gpu| gpu.left_over());
-        left.into_iter().flatten().for_each(|misuse| self.charge(misuse, status.code()));
+        let left = self
+            .gpus
+            .remove(&tid)
+            .filter(|_| status.code().is_some())
+            .map(|gpu| gpu.left_over());
+        left.into_iter()
+            .flatten()
+            .for_each(|misuse| self.charge(misuse, status.code()));
     }
 
     fn faulted(&mut self, process: Tid, address: u64) {
         let misuse = self.gpus.get(&process).and_then(|gpu| gpu.touched(address));
-        misuse.into_iter().for_each(|misuse| self.charge(misuse, None));
+        misuse
+            .into_iter()
+            .for_each(|misuse| self.charge(misuse, None));
     }
 
     fn catch_up(&mut self, now: Duration, _: &mut Vec<Order>) -> Duration {

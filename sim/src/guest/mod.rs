@@ -54,29 +54,75 @@ pub struct Guest {
 impl Guest {
     /// Returns when the guest's program has ended its first turn.
     pub fn boot(machine: &Machine) -> io::Result<Self> {
-        let folder = tempfile::Builder::new().prefix("understudy-guest-").tempdir()?;
-        fs::write(folder.path().join("initramfs"), initramfs::pack(machine.files)?)?;
+        let folder = tempfile::Builder::new()
+            .prefix("understudy-guest-")
+            .tempdir()?;
+        fs::write(
+            folder.path().join("initramfs"),
+            initramfs::pack(machine.files)?,
+        )?;
         let shared = File::create_new(folder.path().join("shared"))?;
         shared.set_len(SHARED_LEN)?;
-        let log = File::options().read(true).append(true).create(true).open(folder.path().join("log"))?;
+        let log = File::options()
+            .read(true)
+            .append(true)
+            .create(true)
+            .open(folder.path().join("log"))?;
         let mut command = Command::new(machine.qemu);
         command
             .current_dir(&folder)
-            .args(["-accel", "tcg", "-icount", "shift=6,sleep=off", "-nodefaults", "-no-user-config", "-no-reboot"])
+            .args([
+                "-accel",
+                "tcg",
+                "-icount",
+                "shift=6,sleep=off",
+                "-nodefaults",
+                "-no-user-config",
+                "-no-reboot",
+            ])
             .args(["-nic", "none", "-display", "none", "-initrd", "initramfs"])
-            .args(["-smp", &format!("{0},sockets=1,cores={0}", machine.cpus), "-m", &format!("{}M", machine.memory)])
-            .args(["-object", &format!("memory-backend-file,id=shared,share=on,mem-path=shared,size={SHARED_LEN}")])
+            .args([
+                "-smp",
+                &format!("{0},sockets=1,cores={0}", machine.cpus),
+                "-m",
+                &format!("{}M", machine.memory),
+            ])
+            .args([
+                "-object",
+                &format!(
+                    "memory-backend-file,id=shared,share=on,mem-path=shared,size={SHARED_LEN}"
+                ),
+            ])
             .args(["-device", "ivshmem-plain,memdev=shared,addr=5"])
-            .args(["-chardev", "file,id=console,path=log,append=on", "-serial", "chardev:console"])
-            .args(["-chardev", "stdio,id=bell,signal=off", "-serial", "chardev:bell"])
-            .args(["-append", &format!("console=ttyS0 quiet panic=-1 {}", machine.parameters)])
+            .args([
+                "-chardev",
+                "file,id=console,path=log,append=on",
+                "-serial",
+                "chardev:console",
+            ])
+            .args([
+                "-chardev",
+                "stdio,id=bell,signal=off",
+                "-serial",
+                "chardev:bell",
+            ])
+            .args([
+                "-append",
+                &format!("console=ttyS0 quiet panic=-1 {}", machine.parameters),
+            ])
             .arg("-kernel")
             .arg(machine.kernel)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(log.try_clone()?);
         let (qemu, _tether) = tether::spawn(command)?;
-        let mut guest = Self { qemu, _tether, shared, patience: machine.patience, log };
+        let mut guest = Self {
+            qemu,
+            _tether,
+            shared,
+            patience: machine.patience,
+            log,
+        };
         // QEMU then has its files open, and their folder goes.
         guest.wait().map(|()| guest)
     }
@@ -85,21 +131,33 @@ impl Guest {
     pub fn take_turn(&mut self, request: &[u8]) -> io::Result<()> {
         self.shared.write_all_at(request, 0)?;
         // If QEMU has ended, waiting says why.
-        _ = self.qemu.stdin.as_mut().expect("it is piped").write_all(b"\n");
+        _ = self
+            .qemu
+            .stdin
+            .as_mut()
+            .expect("it is piped")
+            .write_all(b"\n");
         self.wait()
     }
 
     /// Reads the shared memory.
     pub fn read(&self, offset: u64, len: usize) -> io::Result<Vec<u8>> {
         let mut bytes = vec![0; len];
-        self.shared.read_exact_at(&mut bytes, offset).map(|()| bytes)
+        self.shared
+            .read_exact_at(&mut bytes, offset)
+            .map(|()| bytes)
     }
 
     fn wait(&mut self) -> io::Result<()> {
         let bell = self.qemu.stdout.as_mut().expect("it is piped");
         let limit = Timespec::try_from(self.patience).map_err(io::Error::other)?;
-        let failure = match rustix::io::retry_on_intr(|| poll(&mut [PollFd::new(bell, PollFlags::IN)], Some(&limit)))? {
-            0 => format!("the guest did not answer within {} s", self.patience.as_secs()),
+        let failure = match rustix::io::retry_on_intr(|| {
+            poll(&mut [PollFd::new(bell, PollFlags::IN)], Some(&limit))
+        })? {
+            0 => format!(
+                "the guest did not answer within {} s",
+                self.patience.as_secs()
+            ),
             _ if bell.read(&mut [0])? == 1 => return Ok(()),
             _ => "the guest ended".to_owned(),
         };
@@ -108,7 +166,9 @@ impl Guest {
         let log = String::from_utf8_lossy(&logs);
         let lines: Vec<&str> = log.lines().collect();
         let last = &lines[lines.len().saturating_sub(LINES_SHOWN)..];
-        Err(io::Error::other([&[failure.as_str()], last].concat().join("\n")))
+        Err(io::Error::other(
+            [&[failure.as_str()], last].concat().join("\n"),
+        ))
     }
 }
 

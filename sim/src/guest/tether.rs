@@ -22,5 +22,8 @@ pub fn spawn(mut command: Command) -> io::Result<(Child, Tether)> {
         _ = started.send(command.spawn());
         _ = released.recv();
     })?;
-    Ok((child.recv().map_err(io::Error::other)??, Tether { _hold: hold }))
+    Ok((
+        child.recv().map_err(io::Error::other)??,
+        Tether { _hold: hold },
+    ))
 }

@@ -69,7 +69,11 @@ impl Call<'_> {
     /// Under virtual time, lets every other thread get as far as it can first. Calls that do this
     /// happen in the same order in every run.
     pub fn take_turn(&self) -> Handled<()> {
-        if self.has_turn { Ok(()) } else { Err(Halt::Defer) }
+        if self.has_turn {
+            Ok(())
+        } else {
+            Err(Halt::Defer)
+        }
     }
 
     /// Reads the thread's memory.
@@ -87,7 +91,9 @@ impl Call<'_> {
     /// Reads 64-bit words.
     pub fn words<const N: usize>(&self, address: u64) -> Handled<[u64; N]> {
         let bytes = self.read(address, 8 * N)?;
-        Ok(std::array::from_fn(|index| u64::from_le_bytes(bytes.as_chunks().0[index])))
+        Ok(std::array::from_fn(|index| {
+            u64::from_le_bytes(bytes.as_chunks().0[index])
+        }))
     }
 
     /// Reads a path, or another string that is no longer.
@@ -113,7 +119,10 @@ impl Call<'_> {
 
     /// Writes 64-bit words.
     pub fn write_words(&self, address: u64, words: &[u64]) -> Handled<()> {
-        self.write(address, &Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())))
+        self.write(
+            address,
+            &Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())),
+        )
     }
 
     /// The address of [`SCRATCH_LEN`] bytes in the thread's memory. The first use repeats the call.
@@ -121,8 +130,14 @@ impl Call<'_> {
         if let Some(address) = *self.scratch {
             return Ok(address);
         }
-        let (rights, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
-        *self.scratch = Some(self.inject(Sysno::mmap, &[0, SCRATCH_LEN, rights as u64, kind as u64, u64::MAX, 0])?);
+        let (rights, kind) = (
+            libc::PROT_READ | libc::PROT_WRITE,
+            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+        );
+        *self.scratch = Some(self.inject(
+            Sysno::mmap,
+            &[0, SCRATCH_LEN, rights as u64, kind as u64, u64::MAX, 0],
+        )?);
         Err(Halt::Repeat)
     }
 
@@ -130,12 +145,17 @@ impl Call<'_> {
     pub fn empty_string(&self) -> Handled<u64> {
         let (mut top, stack) = ([1; 512], self.registers.stack());
         tracee::read(self.tid, stack, &mut top);
-        top.iter().position(|byte| *byte == 0).map(|offset| stack + offset as u64).ok_or(Halt::Errno(libc::EFAULT))
+        top.iter()
+            .position(|byte| *byte == 0)
+            .map(|offset| stack + offset as u64)
+            .ok_or(Halt::Errno(libc::EFAULT))
     }
 
     /// Has the thread make a call that does not block, in place of its own. This works once.
     pub fn inject(&mut self, number: Sysno, arguments: &[u64]) -> Handled<u64> {
-        self.registers.calling(number as u64, arguments).give_to(self.tid);
+        self.registers
+            .calling(number as u64, arguments)
+            .give_to(self.tid);
         self.advance()?;
         self.result()
     }

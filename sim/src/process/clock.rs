@@ -60,10 +60,16 @@ impl Wait {
 
     pub fn finish(&self, tid: Tid, now: Duration, has_expired: bool) {
         if let Some((address, parts)) = self.remainder.filter(|(address, _)| *address != 0) {
-            tracee::write(tid, address, &encode(self.deadline.saturating_sub(now), parts));
+            tracee::write(
+                tid,
+                address,
+                &encode(self.deadline.saturating_sub(now), parts),
+            );
         }
         if let Some((sets, len)) = self.sets.filter(|_| has_expired) {
-            sets.into_iter().filter(|set| *set != 0).for_each(|set| _ = tracee::write(tid, set, &vec![0; len]));
+            sets.into_iter()
+                .filter(|set| *set != 0)
+                .for_each(|set| _ = tracee::write(tid, set, &vec![0; len]));
         }
     }
 }
@@ -86,7 +92,12 @@ const NANO: u32 = 1_000_000_000;
 const MICRO: u32 = 1_000_000;
 
 fn encode(span: Duration, parts: u32) -> Vec<u8> {
-    [span.as_secs(), (span.subsec_nanos() / (NANO / parts)).into()].map(u64::to_le_bytes).concat()
+    [
+        span.as_secs(),
+        (span.subsec_nanos() / (NANO / parts)).into(),
+    ]
+    .map(u64::to_le_bytes)
+    .concat()
 }
 
 fn decode(call: &Call, address: u64, parts: u32) -> Handled<Duration> {
@@ -108,36 +119,63 @@ pub struct Clock {
 impl Clock {
     pub fn new() -> Self {
         let origin = |id| Duration::try_from(rustix::time::clock_gettime(id)).unwrap_or_default();
-        Self { now: Duration::ZERO, origins: [ClockId::Realtime, ClockId::Monotonic].map(origin), timer_clock: 0 }
+        Self {
+            now: Duration::ZERO,
+            origins: [ClockId::Realtime, ClockId::Monotonic].map(origin),
+            timer_clock: 0,
+        }
     }
 
     /// Clocks of CPU time stay real.
     fn origin(&self, id: i32) -> Option<Duration> {
         match id {
-            libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => Some(self.origins[0]),
-            libc::CLOCK_MONOTONIC | libc::CLOCK_MONOTONIC_RAW | libc::CLOCK_MONOTONIC_COARSE | libc::CLOCK_BOOTTIME => {
-                Some(self.origins[1])
+            libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_TAI => {
+                Some(self.origins[0])
             }
+            libc::CLOCK_MONOTONIC
+            | libc::CLOCK_MONOTONIC_RAW
+            | libc::CLOCK_MONOTONIC_COARSE
+            | libc::CLOCK_BOOTTIME => Some(self.origins[1]),
             _ => None,
         }
     }
 
     pub fn handle(&mut self, call: &Call, own_alarm: &mut Option<Alarm>) -> Handled<Timing> {
         let [a, b, c, ..] = call.arguments;
-        let id = if call.number == clock_gettime { call.int(0) } else { libc::CLOCK_REALTIME };
-        if let (clock_gettime | gettimeofday | time, Some(origin)) = (call.number, self.origin(id)) {
+        let id = if call.number == clock_gettime {
+            call.int(0)
+        } else {
+            libc::CLOCK_REALTIME
+        };
+        if let (clock_gettime | gettimeofday | time, Some(origin)) = (call.number, self.origin(id))
+        {
             self.now += COST_OF_A_LOOK;
             let reading = origin + self.now;
             let (address, bytes, result) = match call.number {
                 gettimeofday => (a, encode(reading, MICRO), 0),
-                time => (a, reading.as_secs().to_le_bytes().into(), reading.as_secs() as i64),
+                time => (
+                    a,
+                    reading.as_secs().to_le_bytes().into(),
+                    reading.as_secs() as i64,
+                ),
                 _ => (b, encode(reading, NANO), 0),
             };
-            return (if address == 0 { Ok(()) } else { call.write(address, &bytes) }).map(|()| Timing::Return(result));
+            return (if address == 0 {
+                Ok(())
+            } else {
+                call.write(address, &bytes)
+            })
+            .map(|()| Timing::Return(result));
         }
-        let old = own_alarm.map_or([Duration::ZERO; 2], |old| [old.interval, old.deadline.saturating_sub(self.now)]);
+        let old = own_alarm.map_or([Duration::ZERO; 2], |old| {
+            [old.interval, old.deadline.saturating_sub(self.now)]
+        });
         let (interval, first, result) = match call.number {
-            alarm => (Duration::ZERO, Duration::from_secs((a as u32).into()), old[1].as_secs_f64().ceil() as i64),
+            alarm => (
+                Duration::ZERO,
+                Duration::from_secs((a as u32).into()),
+                old[1].as_secs_f64().ceil() as i64,
+            ),
             setitimer if call.int(0) == libc::ITIMER_REAL && b != 0 => {
                 let new = (decode(call, b, MICRO)?, decode(call, b + 16, MICRO)?, 0);
                 if c != 0 {
@@ -146,16 +184,24 @@ impl Clock {
                 new
             }
             timer_create
-                if (b == 0 || call.words(b + 8)? == [libc::SIGALRM as u64]) && self.origin(call.int(0)).is_some() =>
+                if (b == 0 || call.words(b + 8)? == [libc::SIGALRM as u64])
+                    && self.origin(call.int(0)).is_some() =>
             {
                 self.timer_clock = call.int(0);
-                return call.write(c, &ALARM_TIMER.to_le_bytes()).map(|()| Timing::Return(0));
+                return call
+                    .write(c, &ALARM_TIMER.to_le_bytes())
+                    .map(|()| Timing::Return(0));
             }
             timer_settime if call.int(0) == ALARM_TIMER => {
-                let (first, origin) = (decode(call, c + 16, NANO)?, self.origin(self.timer_clock).unwrap_or_default());
+                let (first, origin) = (
+                    decode(call, c + 16, NANO)?,
+                    self.origin(self.timer_clock).unwrap_or_default(),
+                );
                 let is_absolute = call.int(1) & libc::TIMER_ABSTIME != 0 && !first.is_zero();
                 let first = if is_absolute {
-                    first.saturating_sub(origin + self.now).max(Duration::from_nanos(1))
+                    first
+                        .saturating_sub(origin + self.now)
+                        .max(Duration::from_nanos(1))
                 } else {
                     first
                 };
@@ -164,20 +210,30 @@ impl Clock {
             timer_delete if call.int(0) == ALARM_TIMER => (Duration::ZERO, Duration::ZERO, 0),
             _ => return Ok(self.wait(call)?.map_or(Timing::None, Timing::Wait)),
         };
-        *own_alarm = (!first.is_zero()).then(|| Alarm { deadline: self.now.saturating_add(first), interval });
+        *own_alarm = (!first.is_zero()).then(|| Alarm {
+            deadline: self.now.saturating_add(first),
+            interval,
+        });
         Ok(Timing::Return(result))
     }
 
     fn wait(&self, call: &Call) -> Handled<Option<Wait>> {
         let arguments = call.arguments;
-        let futex_clock =
-            if call.int(1) & libc::FUTEX_CLOCK_REALTIME != 0 { libc::CLOCK_REALTIME } else { libc::CLOCK_MONOTONIC };
+        let futex_clock = if call.int(1) & libc::FUTEX_CLOCK_REALTIME != 0 {
+            libc::CLOCK_REALTIME
+        } else {
+            libc::CLOCK_MONOTONIC
+        };
         // Which argument is the timeout, in what unit, and from when it counts if not from now.
         let (at, parts, origin, result) = match (call.number, call.int(1) & 0x7f) {
             (nanosleep, _) => (0, NANO, None, 0),
-            (clock_nanosleep, flags) if self.origin(call.int(0)).is_some() => {
-                (2, NANO, self.origin(call.int(0)).filter(|_| flags & libc::TIMER_ABSTIME != 0), 0)
-            }
+            (clock_nanosleep, flags) if self.origin(call.int(0)).is_some() => (
+                2,
+                NANO,
+                self.origin(call.int(0))
+                    .filter(|_| flags & libc::TIMER_ABSTIME != 0),
+                0,
+            ),
             (poll, _) => (2, 1000, None, 0),
             (epoll_wait | epoll_pwait, _) => (3, 1000, None, 0),
             (ppoll, _) => (2, NANO, None, 0),
@@ -186,7 +242,9 @@ impl Clock {
             (pselect6, _) => (4, NANO, None, 0),
             (rt_sigtimedwait, _) => (2, NANO, None, -libc::EAGAIN),
             (futex, libc::FUTEX_WAIT) => (3, NANO, None, -libc::ETIMEDOUT),
-            (futex, libc::FUTEX_WAIT_BITSET) => (3, NANO, self.origin(futex_clock), -libc::ETIMEDOUT),
+            (futex, libc::FUTEX_WAIT_BITSET) => {
+                (3, NANO, self.origin(futex_clock), -libc::ETIMEDOUT)
+            }
             _ => return Ok(None),
         };
         let span = match parts {
@@ -210,10 +268,21 @@ impl Clock {
             _ => None,
         };
         let sets = matches!(call.number, select | pselect6).then(|| {
-            ([arguments[1], arguments[2], arguments[3]], (call.int(0).clamp(0, 1 << 20) as usize).div_ceil(64) * 8)
+            (
+                [arguments[1], arguments[2], arguments[3]],
+                (call.int(0).clamp(0, 1 << 20) as usize).div_ceil(64) * 8,
+            )
         });
-        let deadline = origin.map_or(self.now.saturating_add(span), |origin| span.saturating_sub(origin));
-        Ok(Some(Wait { deadline, endless, result: result.into(), remainder, sets }))
+        let deadline = origin.map_or(self.now.saturating_add(span), |origin| {
+            span.saturating_sub(origin)
+        });
+        Ok(Some(Wait {
+            deadline,
+            endless,
+            result: result.into(),
+            remainder,
+            sets,
+        }))
     }
 }
 
@@ -230,8 +299,14 @@ pub fn hide_vdso(tid: Tid, registers: &Registers) -> Option<()> {
     };
     let environment = word(0)? as usize + 2;
     let vector = (environment..).find(|index| word(*index).is_none_or(|pointer| pointer == 0))? + 1;
-    let entry =
-        (vector..).step_by(2).find(|index| word(*index).is_none_or(|key| [libc::AT_SYSINFO_EHDR, 0].contains(&key)))?;
-    (word(entry)? != 0)
-        .then(|| _ = tracee::write(tid, registers.stack() + 8 * entry as u64, &libc::AT_IGNORE.to_le_bytes()))
+    let entry = (vector..)
+        .step_by(2)
+        .find(|index| word(*index).is_none_or(|key| [libc::AT_SYSINFO_EHDR, 0].contains(&key)))?;
+    (word(entry)? != 0).then(|| {
+        _ = tracee::write(
+            tid,
+            registers.stack() + 8 * entry as u64,
+            &libc::AT_IGNORE.to_le_bytes(),
+        )
+    })
 }

@@ -12,11 +12,17 @@ const RESTART_UNLESS_HANDLED: i64 = -514;
 const RESTART_WITH_SAVED_STATE: i64 = -516;
 
 fn is_interruption(result: i64) -> bool {
-    result == -i64::from(libc::EINTR) || (RESTART_WITH_SAVED_STATE..=RESTART_UNLESS_HANDLER_FORBIDS).contains(&result)
+    result == -i64::from(libc::EINTR)
+        || (RESTART_WITH_SAVED_STATE..=RESTART_UNLESS_HANDLER_FORBIDS).contains(&result)
 }
 
 impl Supervisor {
-    pub(super) fn handle(&mut self, tid: Tid, event: Event, service: &mut impl Service) -> io::Result<()> {
+    pub(super) fn handle(
+        &mut self,
+        tid: Tid,
+        event: Event,
+        service: &mut impl Service,
+    ) -> io::Result<()> {
         if tid == self.launcher.pid {
             return self.handle_launcher(event, service);
         }
@@ -35,8 +41,12 @@ impl Supervisor {
         task.busy_since = task.busy_since.map(|_| Instant::now());
         match event {
             Event::End(status) => self.bury(tid, status, service),
-            _ if task.is_held && event != Event::Exec => (task.held_at, task.is_inert) = (Some(event), true),
-            Event::Call => self.handle_call(tid, self.clock.is_none() || self.tasks.len() == 1, service),
+            _ if task.is_held && event != Event::Exec => {
+                (task.held_at, task.is_inert) = (Some(event), true)
+            }
+            Event::Call => {
+                self.handle_call(tid, self.clock.is_none() || self.tasks.len() == 1, service)
+            }
             Event::Exec => self.handle_exec(tid, service),
             Event::Return | Event::Pause => self.handle_return(tid),
             Event::GroupStop => {
@@ -44,7 +54,10 @@ impl Supervisor {
                 tracee::leave_stopped(tid);
             }
             Event::Signal(signal) => {
-                if let Some(address) = (signal == libc::SIGSEGV).then(|| tracee::fault_address(tid)).flatten() {
+                if let Some(address) = (signal == libc::SIGSEGV)
+                    .then(|| tracee::fault_address(tid))
+                    .flatten()
+                {
                     service.faulted(task.process, address);
                 }
                 tracee::resume(tid, signal);
@@ -75,7 +88,14 @@ impl Supervisor {
 
     fn admit(&mut self, tid: Tid, process: Tid) {
         self.births += 1;
-        self.tasks.insert(tid, Task { process, rank: self.births, ..Task::default() });
+        self.tasks.insert(
+            tid,
+            Task {
+                process,
+                rank: self.births,
+                ..Task::default()
+            },
+        );
     }
 
     fn forget(&mut self, tid: Tid) -> Option<Task> {
@@ -99,10 +119,33 @@ impl Supervisor {
 
     fn handle_exec(&mut self, process: Tid, service: &mut impl Service) {
         let former = tracee::event_message(process).unwrap_or(process);
-        self.forget(Some(former).filter(|former| *former != process).unwrap_or_default());
-        let Some(Task { rank, alarm, is_held, .. }) = self.forget(process) else { return };
-        self.tasks.insert(process, Task { process, rank, alarm, is_held, ..Task::default() });
-        self.tasks.values_mut().for_each(|task| task.lent_to = task.lent_to.filter(|child| *child != process));
+        self.forget(
+            Some(former)
+                .filter(|former| *former != process)
+                .unwrap_or_default(),
+        );
+        let Some(Task {
+            rank,
+            alarm,
+            is_held,
+            ..
+        }) = self.forget(process)
+        else {
+            return;
+        };
+        self.tasks.insert(
+            process,
+            Task {
+                process,
+                rank,
+                alarm,
+                is_held,
+                ..Task::default()
+            },
+        );
+        self.tasks
+            .values_mut()
+            .for_each(|task| task.lent_to = task.lent_to.filter(|child| *child != process));
         self.awaited.has_executed |= self.awaited.pid == Some(process);
         service.executed(process, former);
         match Registers::of(process) {
@@ -119,16 +162,44 @@ impl Supervisor {
     }
 
     pub(super) fn handle_call(&mut self, tid: Tid, has_turn: bool, service: &mut impl Service) {
-        let Ok(registers) = Registers::of(tid) else { return };
-        let Some(number) = Sysno::new(registers.number() as usize) else { return tracee::resume(tid, 0) };
+        let Ok(registers) = Registers::of(tid) else {
+            return;
+        };
+        let Some(number) = Sysno::new(registers.number() as usize) else {
+            return tracee::resume(tid, 0);
+        };
         let (now, process) = (self.now(), self.tasks[&tid].process);
-        let (is_alone, next_deadline) =
-            (self.tasks.len() == 1, self.clock.as_ref().and_then(|_| self.next_deadline(service)));
+        let (is_alone, next_deadline) = (
+            self.tasks.len() == 1,
+            self.clock
+                .as_ref()
+                .and_then(|_| self.next_deadline(service)),
+        );
         let mut alarm = self.tasks.get(&process).and_then(|leader| leader.alarm);
-        let task = self.tasks.get_mut(&tid).expect("it has just been looked up");
-        (task.last_call, task.is_woken, task.has_expired, task.lent_to) = (registers.number(), false, false, None);
-        let (arguments, scratch, backlog) = (registers.arguments(), &mut task.scratch, &mut self.backlog);
-        let mut call = Call { tid, process, number, arguments, now, registers, has_turn, scratch, backlog, stop: None };
+        let task = self
+            .tasks
+            .get_mut(&tid)
+            .expect("it has just been looked up");
+        (
+            task.last_call,
+            task.is_woken,
+            task.has_expired,
+            task.lent_to,
+        ) = (registers.number(), false, false, None);
+        let (arguments, scratch, backlog) =
+            (registers.arguments(), &mut task.scratch, &mut self.backlog);
+        let mut call = Call {
+            tid,
+            process,
+            number,
+            arguments,
+            now,
+            registers,
+            has_turn,
+            scratch,
+            backlog,
+            stop: None,
+        };
         let birth_flags = birth_flags(&call);
         let (mut verdict, mut wait) = (service.call(&mut call), None);
         if let (Ok(Verdict::Pass), Some(clock), None) = (verdict, &mut self.clock, call.stop) {
@@ -137,7 +208,9 @@ impl Supervisor {
                 Ok(Timing::Return(result)) => verdict = Ok(Verdict::Return(result)),
                 // With nobody else, nothing can end a sleep early.
                 Ok(Timing::Wait(own))
-                    if is_alone && own.is_sleep() && next_deadline.is_none_or(|next| own.deadline < next) =>
+                    if is_alone
+                        && own.is_sleep()
+                        && next_deadline.is_none_or(|next| own.deadline < next) =>
                 {
                     clock.now = clock.now.max(own.deadline);
                     own.finish(tid, clock.now, true);
@@ -149,7 +222,9 @@ impl Supervisor {
         }
         let (stop, rank) = (call.stop, task.rank);
         match number {
-            Sysno::kill | Sysno::tkill | Sysno::tgkill | Sysno::pidfd_send_signal => self.epoch += 1,
+            Sysno::kill | Sysno::tkill | Sysno::tgkill | Sysno::pidfd_send_signal => {
+                self.epoch += 1
+            }
             Sysno::exit => task.is_inert = tid == process && verdict == Ok(Verdict::Pass),
             _ => {}
         }
@@ -164,7 +239,14 @@ impl Supervisor {
                 let child = tracee::event_message(tid).unwrap_or(tid);
                 task.lent_to = (birth_flags & libc::CLONE_VFORK as u64 != 0).then_some(child);
                 if child != tid {
-                    self.admit(child, if birth_flags & libc::CLONE_THREAD as u64 != 0 { process } else { child });
+                    self.admit(
+                        child,
+                        if birth_flags & libc::CLONE_THREAD as u64 != 0 {
+                            process
+                        } else {
+                            child
+                        },
+                    );
                 }
                 tracee::resume(tid, 0);
             }
@@ -188,8 +270,10 @@ impl Supervisor {
             (Err(Halt::Errno(errno)), _) => finish(tid, registers.returning((-errno).into())),
             (Err(Halt::Repeat), _) => finish(tid, registers.repeating()),
         }
-        if let (Sysno::alarm | Sysno::setitimer | Sysno::timer_settime | Sysno::timer_delete, Some(leader)) =
-            (number, self.tasks.get_mut(&process))
+        if let (
+            Sysno::alarm | Sysno::setitimer | Sysno::timer_settime | Sysno::timer_delete,
+            Some(leader),
+        ) = (number, self.tasks.get_mut(&process))
         {
             leader.alarm = alarm;
             self.alarms.insert(process);
@@ -198,15 +282,29 @@ impl Supervisor {
 
     /// Puts back the arguments of a call that was replaced, and deals with an interrupt.
     fn handle_return(&mut self, tid: Tid) {
-        let (now, task) = (self.now(), self.tasks.get_mut(&tid).expect("the caller has looked it up"));
-        let (is_woken, has_expired) = (std::mem::take(&mut task.is_woken), std::mem::take(&mut task.has_expired));
+        let (now, task) = (
+            self.now(),
+            self.tasks
+                .get_mut(&tid)
+                .expect("the caller has looked it up"),
+        );
+        let (is_woken, has_expired) = (
+            std::mem::take(&mut task.is_woken),
+            std::mem::take(&mut task.has_expired),
+        );
         let replaced = task.replaced.take();
-        let Some(current) = (is_woken || replaced.is_some()).then(|| Registers::of(tid).ok()).flatten() else {
+        let Some(current) = (is_woken || replaced.is_some())
+            .then(|| Registers::of(tid).ok())
+            .flatten()
+        else {
             return tracee::resume(tid, 0);
         };
         let was_interrupted = is_interruption(current.result()) && current.number() != u64::MAX;
         let (original, wait) = replaced.unwrap_or_else(|| match current.number() {
-            number if number == Sysno::restart_syscall as u64 && task.last_call == Sysno::poll as u64 => {
+            number
+                if number == Sysno::restart_syscall as u64
+                    && task.last_call == Sysno::poll as u64 =>
+            {
                 (current.calling(task.last_call, &[]), None)
             }
             _ => (current, None),
@@ -242,7 +340,9 @@ impl Supervisor {
 
     pub(super) fn obey(&mut self, order: Order) {
         let (Order::Kill(tid) | Order::Hold(tid) | Order::Release(tid) | Order::Wake(tid)) = order;
-        let Some(task) = self.tasks.get_mut(&tid) else { return };
+        let Some(task) = self.tasks.get_mut(&tid) else {
+            return;
+        };
         task.asleep_at = None;
         match order {
             Order::Kill(_) => {
@@ -259,7 +359,8 @@ impl Supervisor {
             }
             Order::Release(_) => {
                 task.is_held = false;
-                self.backlog.extend(task.held_at.take().map(|event| (tid, event)));
+                self.backlog
+                    .extend(task.held_at.take().map(|event| (tid, event)));
             }
             Order::Wake(_) if task.is_inert && task.held_at.is_none() => {}
             Order::Wake(_) => {

@@ -13,7 +13,10 @@ const NEWEST: Sysno = Sysno::futex_requeue;
 
 /// As `struct sock_filter`, one after another.
 pub fn compile(trapped: &[Sysno]) -> Vec<u8> {
-    let (allow, trace) = ((RETURN, 0, 0, libc::SECCOMP_RET_ALLOW), (RETURN, 0, 0, libc::SECCOMP_RET_TRACE));
+    let (allow, trace) = (
+        (RETURN, 0, 0, libc::SECCOMP_RET_ALLOW),
+        (RETURN, 0, 0, libc::SECCOMP_RET_TRACE),
+    );
     let mut program: Vec<(u16, u8, u8, u32)> = vec![
         (LOAD, 0, 0, 4),
         (IF_EQUAL, 1, 0, X86_64),
@@ -33,7 +36,12 @@ pub fn compile(trapped: &[Sysno]) -> Vec<u8> {
             _ => None,
         };
         let body = match exception {
-            Some((argument, value)) => vec![(LOAD, 0, 0, 16 + 8 * argument), (IF_EQUAL, 0, 1, value), allow, trace],
+            Some((argument, value)) => vec![
+                (LOAD, 0, 0, 16 + 8 * argument),
+                (IF_EQUAL, 0, 1, value),
+                allow,
+                trace,
+            ],
             None => vec![trace],
         };
         program.push((IF_EQUAL, 0, body.len() as u8, *call as u32));
@@ -41,7 +49,12 @@ pub fn compile(trapped: &[Sysno]) -> Vec<u8> {
     }
     program.push(allow);
     let encode = |(code, then, otherwise, value): (u16, u8, u8, u32)| {
-        [&code.to_ne_bytes()[..], &[then, otherwise], &value.to_ne_bytes()].concat()
+        [
+            &code.to_ne_bytes()[..],
+            &[then, otherwise],
+            &value.to_ne_bytes(),
+        ]
+        .concat()
     };
     program.into_iter().flat_map(encode).collect()
 }

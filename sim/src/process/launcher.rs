@@ -61,15 +61,27 @@ struct Prepared {
 impl Prepared {
     fn new(program: &Program) -> io::Result<Self> {
         let path = |path: &Path| CString::new(path.as_os_str().as_bytes());
-        let all =
-            |words: &[OsString]| words.iter().map(|word| CString::new(word.as_bytes())).collect::<Result<Vec<_>, _>>();
+        let all = |words: &[OsString]| {
+            words
+                .iter()
+                .map(|word| CString::new(word.as_bytes()))
+                .collect::<Result<Vec<_>, _>>()
+        };
         let strings = [all(&program.arguments)?, all(&program.environment)?];
-        let [arguments, environment] =
-            strings.each_ref().map(|words| words.iter().map(|word| word.as_ptr()).chain([null()]).collect());
+        let [arguments, environment] = strings.each_ref().map(|words| {
+            words
+                .iter()
+                .map(|word| word.as_ptr())
+                .chain([null()])
+                .collect()
+        });
         Ok(Self {
             path: path(&program.path)?,
             folder: program.folder.as_deref().map(path).transpose()?,
-            streams: program.streams.each_ref().map(|stream| stream.as_ref().map(|fd| fd.as_raw_fd())),
+            streams: program
+                .streams
+                .each_ref()
+                .map(|stream| stream.as_ref().map(|fd| fd.as_raw_fd())),
             arguments,
             environment,
             _strings: strings,
@@ -84,13 +96,26 @@ pub struct Launcher {
 
 impl Launcher {
     /// Fails if the confinement cannot be had. The process waits for its first request.
-    pub fn start(programs: &[Program], confinement: &Confinement, filter: &[u8]) -> io::Result<Self> {
-        let programs = programs.iter().map(Prepared::new).collect::<io::Result<Vec<_>>>()?;
+    pub fn start(
+        programs: &[Program],
+        confinement: &Confinement,
+        filter: &[u8],
+    ) -> io::Result<Self> {
+        let programs = programs
+            .iter()
+            .map(Prepared::new)
+            .collect::<io::Result<Vec<_>>>()?;
         let (line, far_end) = UnixStream::pair()?;
-        let streams = programs.iter().flat_map(|program| program.streams).flatten();
+        let streams = programs
+            .iter()
+            .flat_map(|program| program.streams)
+            .flatten();
         let kept = Vec::from_iter(streams.chain([far_end.as_raw_fd()]));
-        let maps =
-            [rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw()].map(|id| format!("0 {id} 1"));
+        let maps = [
+            rustix::process::geteuid().as_raw(),
+            rustix::process::getegid().as_raw(),
+        ]
+        .map(|id| format!("0 {id} 1"));
         let mut stack = Vec::<u128>::with_capacity(STACK_LEN / 16);
         // SAFETY: the child only makes system calls, and never returns.
         let pid = match unsafe { libc::fork() } {
@@ -98,10 +123,16 @@ impl Launcher {
             0 => {
                 let confined = confine(confinement, &maps);
                 close_private_descriptors(&kept);
-                let errno = confined.map_or_else(|error| error.raw_os_error().unwrap_or(1) as u8, |()| 0);
+                let errno =
+                    confined.map_or_else(|error| error.raw_os_error().unwrap_or(1) as u8, |()| 0);
                 _ = (&far_end).write(&[errno]);
                 if errno == 0 {
-                    _ = serve(&far_end, &programs, filter, stack.spare_capacity_mut().as_mut_ptr_range().end.cast());
+                    _ = serve(
+                        &far_end,
+                        &programs,
+                        filter,
+                        stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
+                    );
                 }
                 // SAFETY: this ends the child without running the parent's destructors.
                 unsafe { libc::_exit(1) }
@@ -111,7 +142,11 @@ impl Launcher {
         drop(far_end);
         let (mut launcher, mut errno) = (Self { pid, line }, [0]);
         launcher.line.read_exact(&mut errno)?;
-        if errno == [0] { Ok(launcher) } else { Err(io::Error::from_raw_os_error(errno[0].into())) }
+        if errno == [0] {
+            Ok(launcher)
+        } else {
+            Err(io::Error::from_raw_os_error(errno[0].into()))
+        }
     }
 
     pub fn request(&mut self, program: usize) -> io::Result<()> {
@@ -124,39 +159,53 @@ impl Drop for Launcher {
         tracee::signal(self.pid, libc::SIGKILL);
         let mut status = 0;
         // SAFETY: the pointer is to a live integer.
-        while unsafe { libc::waitpid(self.pid as i32, &mut status, libc::__WALL) } > 0 && libc::WIFSTOPPED(status) {}
+        while unsafe { libc::waitpid(self.pid as i32, &mut status, libc::__WALL) } > 0
+            && libc::WIFSTOPPED(status)
+        {}
     }
 }
 
 fn checked(result: impl Into<i64>) -> io::Result<()> {
-    if result.into() < 0 { Err(io::Error::last_os_error()) } else { Ok(()) }
+    if result.into() < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(())
+    }
 }
 
 fn confine(confinement: &Confinement, [user_map, group_map]: &[String; 2]) -> io::Result<()> {
     use rustix::fs::{Mode, OFlags, open};
     use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
-    let write =
-        |path: &CStr, text: &str| rustix::io::write(open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes());
+    let write = |path: &CStr, text: &str| {
+        rustix::io::write(open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes())
+    };
     rustix::thread::set_no_new_privs(true)?;
     match confinement {
         Confinement::None => Ok(()),
         Confinement::Ruleset(rules) => {
             // SAFETY: it takes no pointer.
-            checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) })
+            checked(unsafe {
+                libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0)
+            })
         }
         Confinement::Covers { folders, as_user } => {
             // SAFETY: it takes no pointer, and this process shares nothing with another.
-            checked(unsafe { libc::unshare(libc::CLONE_NEWNS | if *as_user { libc::CLONE_NEWUSER } else { 0 }) })?;
+            checked(unsafe {
+                libc::unshare(libc::CLONE_NEWNS | if *as_user { libc::CLONE_NEWUSER } else { 0 })
+            })?;
             if *as_user {
                 write(c"/proc/self/setgroups", "deny")?;
                 write(c"/proc/self/uid_map", user_map)?;
                 write(c"/proc/self/gid_map", group_map)?;
             }
             // Without this, the covers would appear on the host too.
-            mount_change(c"/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)?;
-            Ok(folders
-                .iter()
-                .try_for_each(|folder| mount(c"understudy", &**folder, c"tmpfs", MountFlags::RDONLY, None))?)
+            mount_change(
+                c"/",
+                MountPropagationFlags::REC | MountPropagationFlags::PRIVATE,
+            )?;
+            Ok(folders.iter().try_for_each(|folder| {
+                mount(c"understudy", &**folder, c"tmpfs", MountFlags::RDONLY, None)
+            })?)
         }
     }
 }
@@ -175,12 +224,23 @@ fn close_private_descriptors(kept: &[RawFd]) {
     }
 }
 
-fn serve(mut line: &UnixStream, programs: &[Prepared], filter: &[u8], stack: *mut c_void) -> io::Result<()> {
+fn serve(
+    mut line: &UnixStream,
+    programs: &[Prepared],
+    filter: &[u8],
+    stack: *mut c_void,
+) -> io::Result<()> {
     let mut request = [0];
     // The first request comes once this process is traced. Until then a trapped call would fail.
     line.read_exact(&mut request)?;
-    let filter = libc::sock_fprog { len: (filter.len() / 8) as u16, filter: filter.as_ptr().cast_mut().cast() };
-    let tick = libc::timeval { tv_sec: 0, tv_usec: TICK_MICROSECONDS };
+    let filter = libc::sock_fprog {
+        len: (filter.len() / 8) as u16,
+        filter: filter.as_ptr().cast_mut().cast(),
+    };
+    let tick = libc::timeval {
+        tv_sec: 0,
+        tv_usec: TICK_MICROSECONDS,
+    };
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     // SAFETY: each pointer is to live data of the right type, which the kernel only reads.
     unsafe {
@@ -188,10 +248,23 @@ fn serve(mut line: &UnixStream, programs: &[Prepared], filter: &[u8], stack: *mu
         libc::sigemptyset(&mut nothing);
         libc::sigprocmask(libc::SIG_SETMASK, &nothing, null_mut());
         libc::signal(libc::SIGCHLD, libc::SIG_IGN);
-        let timer = libc::itimerval { it_interval: tick, it_value: tick };
-        checked(libc::syscall(libc::SYS_setitimer, libc::ITIMER_REAL, &raw const timer, 0usize))?;
+        let timer = libc::itimerval {
+            it_interval: tick,
+            it_value: tick,
+        };
+        checked(libc::syscall(
+            libc::SYS_setitimer,
+            libc::ITIMER_REAL,
+            &raw const timer,
+            0usize,
+        ))?;
         let allow_speculation = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        checked(libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, allow_speculation, &raw const filter))?;
+        checked(libc::syscall(
+            libc::SYS_seccomp,
+            libc::SECCOMP_SET_MODE_FILTER,
+            allow_speculation,
+            &raw const filter,
+        ))?;
     }
     loop {
         let program: *const Prepared = &programs[usize::from(request[0])];
@@ -207,14 +280,24 @@ extern "C" fn execute(program: *mut c_void) -> c_int {
     // SAFETY: `serve` passes a live `Prepared`, whose lists end in a null pointer.
     unsafe {
         let program = &*program.cast::<Prepared>();
-        [libc::SIGCHLD, libc::SIGPIPE].into_iter().for_each(|signal| {
-            libc::signal(signal, libc::SIG_DFL);
-        });
+        [libc::SIGCHLD, libc::SIGPIPE]
+            .into_iter()
+            .for_each(|signal| {
+                libc::signal(signal, libc::SIG_DFL);
+            });
         for (target, stream) in (0..).zip(program.streams) {
             stream.inspect(|stream| _ = libc::dup2(*stream, target));
         }
-        if program.folder.as_ref().is_none_or(|folder| libc::chdir(folder.as_ptr()) == 0) {
-            libc::execvpe(program.path.as_ptr(), program.arguments.as_ptr(), program.environment.as_ptr());
+        if program
+            .folder
+            .as_ref()
+            .is_none_or(|folder| libc::chdir(folder.as_ptr()) == 0)
+        {
+            libc::execvpe(
+                program.path.as_ptr(),
+                program.arguments.as_ptr(),
+                program.environment.as_ptr(),
+            );
         }
     }
     io::Error::last_os_error().raw_os_error().unwrap_or(1)

@@ -148,12 +148,28 @@ impl Supervisor {
         trapped: &[Sysno],
         virtual_time: bool,
     ) -> Result<Self, StartError> {
-        const OWN: &[Sysno] = &[Sysno::fork, Sysno::vfork, Sysno::clone, Sysno::clone3, Sysno::exit];
+        const OWN: &[Sysno] = &[
+            Sysno::fork,
+            Sysno::vfork,
+            Sysno::clone,
+            Sysno::clone3,
+            Sysno::exit,
+        ];
         if !cfg!(target_arch = "x86_64") {
-            return Err(StartError::Ptrace(io::Error::other("programs can be supervised only on x86-64")));
+            return Err(StartError::Ptrace(io::Error::other(
+                "programs can be supervised only on x86-64",
+            )));
         }
-        let filter = filter::compile(&[trapped, OWN, if virtual_time { clock::TRAPPED } else { &[] }].concat());
-        let launcher = Launcher::start(programs, confinement, &filter).map_err(StartError::Confinement)?;
+        let filter = filter::compile(
+            &[
+                trapped,
+                OWN,
+                if virtual_time { clock::TRAPPED } else { &[] },
+            ]
+            .concat(),
+        );
+        let launcher =
+            Launcher::start(programs, confinement, &filter).map_err(StartError::Confinement)?;
         tracee::seize(launcher.pid).map_err(StartError::Ptrace)?;
         Ok(Self {
             launcher,
@@ -173,12 +189,17 @@ impl Supervisor {
 
     /// The virtual time since the start, or else the real one.
     pub fn now(&self) -> Duration {
-        self.clock.as_ref().map_or_else(|| self.started.elapsed(), |clock| clock.now)
+        self.clock
+            .as_ref()
+            .map_or_else(|| self.started.elapsed(), |clock| clock.now)
     }
 
     /// Sends a signal to the program that is being waited for.
     pub fn signal(&self, signal: i32) {
-        self.awaited.pid.filter(|pid| self.tasks.contains_key(pid)).inspect(|pid| _ = tracee::signal(*pid, signal));
+        self.awaited
+            .pid
+            .filter(|pid| self.tasks.contains_key(pid))
+            .inspect(|pid| _ = tracee::signal(*pid, signal));
     }
 
     /// Runs a program until its first process ends. What it leaves behind goes on during the next one.
@@ -198,7 +219,11 @@ impl Supervisor {
                 Some(status) if !self.awaited.has_executed && libc::WIFEXITED(status) => {
                     return Ok(Ending::NotStarted(libc::WEXITSTATUS(status)));
                 }
-                Some(status) => return Ok(Ending::Exited(std::os::unix::process::ExitStatusExt::from_raw(status))),
+                Some(status) => {
+                    return Ok(Ending::Exited(
+                        std::os::unix::process::ExitStatusExt::from_raw(status),
+                    ));
+                }
                 None if self.tasks.len() >= TASKS_MAX => return Ok(Ending::TooManyTasks),
                 None if self.awaited.pid.is_none() => {}
                 None => {
@@ -212,21 +237,35 @@ impl Supervisor {
 
     /// Kills every process, and sets the clock back.
     pub fn clear(&mut self) {
-        self.tasks.values().for_each(|task| _ = tracee::signal(task.process, libc::SIGKILL));
+        self.tasks
+            .values()
+            .for_each(|task| _ = tracee::signal(task.process, libc::SIGKILL));
         while !self.tasks.is_empty() || !self.backlog.is_empty() {
-            match self.backlog.pop_front().map_or_else(|| tracee::wait(true), |event| Ok(Some(event))) {
+            match self
+                .backlog
+                .pop_front()
+                .map_or_else(|| tracee::wait(true), |event| Ok(Some(event)))
+            {
                 Ok(Some((tid, Event::End(_)))) => _ = self.tasks.remove(&tid),
                 Ok(Some((tid, _))) if tid == self.launcher.pid => tracee::resume(tid, 0),
                 Ok(Some((tid, event))) => {
                     // The thread that has executed a program is not heard of again.
-                    self.tasks.retain(|other, task| event != Event::Exec || task.process != tid || *other == tid);
+                    self.tasks.retain(|other, task| {
+                        event != Event::Exec || task.process != tid || *other == tid
+                    });
                     tracee::signal(tid, libc::SIGKILL);
                 }
                 Ok(None) => {}
                 Err(_) => self.tasks.clear(),
             }
         }
-        (self.deferred, self.deadlines, self.alarms, self.births, self.stalled_since) = Default::default();
+        (
+            self.deferred,
+            self.deadlines,
+            self.alarms,
+            self.births,
+            self.stalled_since,
+        ) = Default::default();
         self.clock = self.clock.take().map(|_| Clock::new());
     }
 }

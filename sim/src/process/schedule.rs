@@ -28,7 +28,11 @@ impl Supervisor {
             self.wait_for_calm(service)?;
         }
         // A parent must not hear of a death before the service has.
-        let next = self.backlog.iter().position(|(_, event)| matches!(event, Event::End(_))).unwrap_or(0);
+        let next = self
+            .backlog
+            .iter()
+            .position(|(_, event)| matches!(event, Event::End(_)))
+            .unwrap_or(0);
         if let Some((tid, event)) = self.backlog.remove(next) {
             if matches!(event, Event::End(_)) {
                 self.backlog.retain(|(other, _)| *other != tid);
@@ -63,7 +67,12 @@ impl Supervisor {
                 None => return Ok(()),
             }
             // One thread has no second event, and the launcher's can wait.
-            if self.tasks.len() == 1 && self.backlog.back().is_some_and(|(tid, _)| *tid != self.launcher.pid) {
+            if self.tasks.len() == 1
+                && self
+                    .backlog
+                    .back()
+                    .is_some_and(|(tid, _)| *tid != self.launcher.pid)
+            {
                 return Ok(());
             }
             blocks = false;
@@ -76,7 +85,11 @@ impl Supervisor {
         loop {
             self.collect(false)?;
             if self.backlog.iter().any(|(tid, _)| {
-                *tid != self.launcher.pid && self.tasks.get(tid).is_none_or(|task| task.busy_since.is_none())
+                *tid != self.launcher.pid
+                    && self
+                        .tasks
+                        .get(tid)
+                        .is_none_or(|task| task.busy_since.is_none())
             }) {
                 return Ok(());
             }
@@ -98,11 +111,20 @@ impl Supervisor {
             }
             // CPU time, since on a busy host a thread may only be waiting for its core.
             let used = status_of(restless).map_or(0, |(_, ticks)| ticks);
-            let (_, before) = *watched.insert(watched.filter(|(tid, _)| *tid == restless).unwrap_or((restless, used)));
+            let (_, before) = *watched.insert(
+                watched
+                    .filter(|(tid, _)| *tid == restless)
+                    .unwrap_or((restless, used)),
+            );
             if used >= before + SILENT_TICKS || stalled.elapsed() > PATIENCE {
-                self.tasks.entry(restless).and_modify(|task| task.busy_since = Some(Instant::now()));
+                self.tasks
+                    .entry(restless)
+                    .and_modify(|task| task.busy_since = Some(Instant::now()));
                 // It shares a core with the others.
-                _ = rustix::process::setpriority_process(rustix::process::Pid::from_raw(restless as i32), 19);
+                _ = rustix::process::setpriority_process(
+                    rustix::process::Pid::from_raw(restless as i32),
+                    19,
+                );
             } else {
                 std::thread::sleep(waited / 16);
             }
@@ -111,25 +133,39 @@ impl Supervisor {
 
     /// A thread that can still do something, and is not known to be busy for long.
     fn first_restless(&mut self) -> Option<Tid> {
-        let (epoch, borrowers) = (self.epoch, self.tasks.values().filter_map(|task| task.lent_to));
+        let (epoch, borrowers) = (
+            self.epoch,
+            self.tasks.values().filter_map(|task| task.lent_to),
+        );
         let borrowers = Vec::from_iter(borrowers.filter(|child| self.tasks.contains_key(child)));
-        self.tasks.iter_mut().filter(|(_, task)| task.asleep_at != Some(epoch)).find_map(|(tid, task)| {
-            let state = status_of(*tid).map(|(state, _)| state);
-            let is_calm = match state {
-                Some('S') => true,
-                Some('t' | 'Z') => task.is_inert,
-                Some('D') => task.lent_to.is_some_and(|child| borrowers.contains(&child)),
-                _ => false,
-            };
-            task.asleep_at = (is_calm && only_a_signal_wakes(task)).then_some(epoch);
-            task.busy_since = task.busy_since.filter(|_| !is_calm && matches!(state, Some('R' | 'D' | 't')));
-            (!is_calm && task.busy_since.is_none()).then_some(*tid)
-        })
+        self.tasks
+            .iter_mut()
+            .filter(|(_, task)| task.asleep_at != Some(epoch))
+            .find_map(|(tid, task)| {
+                let state = status_of(*tid).map(|(state, _)| state);
+                let is_calm = match state {
+                    Some('S') => true,
+                    Some('t' | 'Z') => task.is_inert,
+                    Some('D') => task.lent_to.is_some_and(|child| borrowers.contains(&child)),
+                    _ => false,
+                };
+                task.asleep_at = (is_calm && only_a_signal_wakes(task)).then_some(epoch);
+                task.busy_since = task
+                    .busy_since
+                    .filter(|_| !is_calm && matches!(state, Some('R' | 'D' | 't')));
+                (!is_calm && task.busy_since.is_none()).then_some(*tid)
+            })
     }
 
     pub(super) fn next_deadline(&self, service: &impl Service) -> Option<Duration> {
-        let alarms = self.alarms.iter().filter_map(|process| Some(self.tasks.get(process)?.alarm?.deadline));
-        alarms.chain(self.deadlines.first().map(|(deadline, ..)| *deadline)).chain(service.deadline()).min()
+        let alarms = self
+            .alarms
+            .iter()
+            .filter_map(|process| Some(self.tasks.get(process)?.alarm?.deadline));
+        alarms
+            .chain(self.deadlines.first().map(|(deadline, ..)| *deadline))
+            .chain(service.deadline())
+            .min()
     }
 
     /// Ends a wait that is due, or else gives a turn, or else moves the clock.
@@ -138,25 +174,43 @@ impl Supervisor {
         if next.is_none_or(|next| next > now)
             && let Some((_, tid)) = self.deferred.pop_first()
         {
-            self.tasks
-                .entry(tid)
-                .and_modify(|task| (task.is_inert, task.asleep_at, task.busy_since) = (false, None, None));
+            self.tasks.entry(tid).and_modify(|task| {
+                (task.is_inert, task.asleep_at, task.busy_since) = (false, None, None)
+            });
             return self.handle_call(tid, true, service);
         }
-        let (Some(clock), Some(next)) = (&mut self.clock, next) else { return };
-        let may_finish = self.tasks.values().filter_map(|task| task.busy_since).any(|since| since.elapsed() < PATIENCE);
-        clock.now = now.max(if may_finish { next.min(now + STRIDE) } else { next });
+        let (Some(clock), Some(next)) = (&mut self.clock, next) else {
+            return;
+        };
+        let may_finish = self
+            .tasks
+            .values()
+            .filter_map(|task| task.busy_since)
+            .any(|since| since.elapsed() < PATIENCE);
+        clock.now = now.max(if may_finish {
+            next.min(now + STRIDE)
+        } else {
+            next
+        });
         if may_finish {
             std::thread::sleep(clock.now - now);
         }
         let now = clock.now;
-        if let Some(&(deadline, rank, tid)) = self.deadlines.first().filter(|(deadline, ..)| *deadline <= now) {
+        if let Some(&(deadline, rank, tid)) = self
+            .deadlines
+            .first()
+            .filter(|(deadline, ..)| *deadline <= now)
+        {
             self.deadlines.remove(&(deadline, rank, tid));
-            self.tasks.entry(tid).and_modify(|task| (task.has_expired, task.asleep_at) = (true, None));
+            self.tasks
+                .entry(tid)
+                .and_modify(|task| (task.has_expired, task.asleep_at) = (true, None));
             return tracee::interrupt(tid);
         }
         for process in &self.alarms {
-            let Some(task) = self.tasks.get_mut(process) else { continue };
+            let Some(task) = self.tasks.get_mut(process) else {
+                continue;
+            };
             if let Some(mut alarm) = task.alarm.take_if(|alarm| alarm.deadline <= now) {
                 alarm.deadline = now + alarm.interval;
                 task.alarm = Some(alarm).filter(|alarm| !alarm.interval.is_zero());
@@ -168,15 +222,29 @@ impl Supervisor {
 }
 
 fn only_a_signal_wakes(task: &Task) -> bool {
-    task.is_inert || task.replaced.is_some_and(|(_, wait)| wait.is_some_and(|wait| wait.is_sleep()))
+    task.is_inert
+        || task
+            .replaced
+            .is_some_and(|(_, wait)| wait.is_some_and(|wait| wait.is_sleep()))
 }
 
 /// Its state, and the hundredths of a second that it has run.
 fn status_of(tid: Tid) -> Option<(char, u64)> {
     use std::io::Read;
     let mut start = [0; 256];
-    let len = std::fs::File::open(format!("/proc/{tid}/task/{tid}/stat")).ok()?.read(&mut start).ok()?;
+    let len = std::fs::File::open(format!("/proc/{tid}/task/{tid}/stat"))
+        .ok()?
+        .read(&mut start)
+        .ok()?;
     let after_name = start.get(start[..len].iter().rposition(|byte| *byte == b')')? + 2..len)?;
     let fields = str::from_utf8(after_name).ok()?;
-    Some((fields.chars().next()?, fields.split(' ').skip(11).take(2).flat_map(str::parse::<u64>).sum()))
+    Some((
+        fields.chars().next()?,
+        fields
+            .split(' ')
+            .skip(11)
+            .take(2)
+            .flat_map(str::parse::<u64>)
+            .sum(),
+    ))
 }

@@ -37,7 +37,10 @@ pub enum Event {
 
 /// The next event of any thread that this thread traces.
 pub fn wait(blocks: bool) -> io::Result<Option<(Tid, Event)>> {
-    let (mut status, flags) = (0, libc::__WALL | libc::__WNOTHREAD | if blocks { 0 } else { libc::WNOHANG });
+    let (mut status, flags) = (
+        0,
+        libc::__WALL | libc::__WNOTHREAD | if blocks { 0 } else { libc::WNOHANG },
+    );
     // SAFETY: the pointer is to a live integer.
     let tid = match checked(unsafe { libc::waitpid(-1, &mut status, flags) }.into()) {
         Err(error) if error.kind() == io::ErrorKind::Interrupted => 0,
@@ -47,7 +50,9 @@ pub fn wait(blocks: bool) -> io::Result<Option<(Tid, Event)>> {
         _ if !libc::WIFSTOPPED(status) => Event::End(status),
         (libc::PTRACE_EVENT_SECCOMP, _) => Event::Call,
         (libc::PTRACE_EVENT_EXEC, _) => Event::Exec,
-        (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => Event::Birth,
+        (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => {
+            Event::Birth
+        }
         (0, signal) if signal == libc::SIGTRAP | 0x80 => Event::Return,
         (0, signal) => Event::Signal(signal),
         (_, libc::SIGTRAP) => Event::Pause,
@@ -57,7 +62,11 @@ pub fn wait(blocks: bool) -> io::Result<Option<(Tid, Event)>> {
 }
 
 fn checked(result: i64) -> io::Result<i64> {
-    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+    if result < 0 {
+        Err(io::Error::last_os_error())
+    } else {
+        Ok(result)
+    }
 }
 
 /// For the requests that take a number, and no pointer.
@@ -70,7 +79,8 @@ fn request(kind: u32, tid: Tid, number: usize) -> io::Result<()> {
 pub fn seize(tid: Tid) -> io::Result<()> {
     use libc::*;
     let births = PTRACE_O_TRACEFORK | PTRACE_O_TRACEVFORK | PTRACE_O_TRACECLONE;
-    let rest = PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
+    let rest =
+        PTRACE_O_TRACEEXEC | PTRACE_O_TRACESECCOMP | PTRACE_O_TRACESYSGOOD | PTRACE_O_EXITKILL;
     request(SEIZE, tid, (births | rest) as usize)
 }
 
@@ -96,7 +106,15 @@ pub fn leave_stopped(tid: Tid) {
 pub fn event_message(tid: Tid) -> io::Result<Tid> {
     let mut message = 0u64;
     // SAFETY: the kernel writes one word.
-    checked(unsafe { libc::syscall(libc::SYS_ptrace, GET_EVENT_MESSAGE, tid, 0usize, &raw mut message) })?;
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_ptrace,
+            GET_EVENT_MESSAGE,
+            tid,
+            0usize,
+            &raw mut message,
+        )
+    })?;
     Ok(message as Tid)
 }
 
@@ -104,7 +122,16 @@ pub fn event_message(tid: Tid) -> io::Result<Tid> {
 pub fn fault_address(tid: Tid) -> Option<u64> {
     let mut record = [0u64; 16];
     // SAFETY: the array has the size of the `siginfo_t` that the kernel writes.
-    checked(unsafe { libc::syscall(libc::SYS_ptrace, GET_SIGNAL_RECORD, tid, 0usize, record.as_mut_ptr()) }).ok()?;
+    checked(unsafe {
+        libc::syscall(
+            libc::SYS_ptrace,
+            GET_SIGNAL_RECORD,
+            tid,
+            0usize,
+            record.as_mut_ptr(),
+        )
+    })
+    .ok()?;
     (record[1] as i32 > 0).then_some(record[2])
 }
 
@@ -123,13 +150,29 @@ impl Registers {
     pub fn of(tid: Tid) -> io::Result<Self> {
         let mut words = [0; 27];
         // SAFETY: the array has the size of the structure that the kernel writes.
-        checked(unsafe { libc::syscall(libc::SYS_ptrace, GET_REGISTERS, tid, 0usize, words.as_mut_ptr()) })?;
+        checked(unsafe {
+            libc::syscall(
+                libc::SYS_ptrace,
+                GET_REGISTERS,
+                tid,
+                0usize,
+                words.as_mut_ptr(),
+            )
+        })?;
         Ok(Self(words))
     }
 
     pub fn give_to(&self, tid: Tid) {
         // SAFETY: the kernel only reads the array.
-        unsafe { libc::syscall(libc::SYS_ptrace, SET_REGISTERS, tid, 0usize, self.0.as_ptr()) };
+        unsafe {
+            libc::syscall(
+                libc::SYS_ptrace,
+                SET_REGISTERS,
+                tid,
+                0usize,
+                self.0.as_ptr(),
+            )
+        };
     }
 
     pub fn number(&self) -> u64 {
@@ -155,7 +198,10 @@ impl Registers {
     /// For another call in place of this one.
     pub fn calling(mut self, number: u64, arguments: &[u64]) -> Self {
         self.0[Self::NUMBER] = number;
-        Self::ARGUMENTS.iter().zip(arguments).for_each(|(index, value)| self.0[*index] = *value);
+        Self::ARGUMENTS
+            .iter()
+            .zip(arguments)
+            .for_each(|(index, value)| self.0[*index] = *value);
         self
     }
 
@@ -179,24 +225,38 @@ impl Registers {
 
 /// Returns how many bytes there were before the end of the mapping.
 pub fn read(tid: Tid, address: u64, buffer: &mut [u8]) -> usize {
-    let local = libc::iovec { iov_base: buffer.as_mut_ptr().cast(), iov_len: buffer.len() };
+    let local = libc::iovec {
+        iov_base: buffer.as_mut_ptr().cast(),
+        iov_len: buffer.len(),
+    };
     // SAFETY: the local range is the buffer; the kernel checks the other.
-    unsafe { libc::process_vm_readv(tid as i32, &local, 1, &remote(address, buffer.len()), 1, 0) }.max(0) as usize
+    unsafe { libc::process_vm_readv(tid as i32, &local, 1, &remote(address, buffer.len()), 1, 0) }
+        .max(0) as usize
 }
 
 pub fn write(tid: Tid, address: u64, bytes: &[u8]) -> usize {
-    let local = libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() };
+    let local = libc::iovec {
+        iov_base: bytes.as_ptr().cast_mut().cast(),
+        iov_len: bytes.len(),
+    };
     // SAFETY: the local range is only read; the kernel checks the other.
-    unsafe { libc::process_vm_writev(tid as i32, &local, 1, &remote(address, bytes.len()), 1, 0) }.max(0) as usize
+    unsafe { libc::process_vm_writev(tid as i32, &local, 1, &remote(address, bytes.len()), 1, 0) }
+        .max(0) as usize
 }
 
 fn remote(address: u64, len: usize) -> libc::iovec {
-    libc::iovec { iov_base: null_mut::<u8>().wrapping_add(address as usize).cast(), iov_len: len }
+    libc::iovec {
+        iov_base: null_mut::<u8>().wrapping_add(address as usize).cast(),
+        iov_len: len,
+    }
 }
 
 /// Returns whether the process exists, if only as a zombie. Signal 0 only asks.
 pub fn signal(process: Tid, signal: i32) -> bool {
-    assert!(process > 1 && process <= i32::MAX as Tid, "{process} is not one process");
+    assert!(
+        process > 1 && process <= i32::MAX as Tid,
+        "{process} is not one process"
+    );
     // SAFETY: it takes no pointer.
     unsafe { libc::kill(process as i32, signal) == 0 }
 }

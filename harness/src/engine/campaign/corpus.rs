@@ -30,12 +30,21 @@ pub struct Shelf {
 impl Shelf {
     pub fn of(corpus: &Path, suite: &str, subject: &str) -> Self {
         let folder = corpus.join(suite).join(file_name(subject));
-        Self { inputs: folder.join(INPUTS), failing: folder.join(FAILING) }
+        Self {
+            inputs: folder.join(INPUTS),
+            failing: folder.join(FAILING),
+        }
     }
 }
 
 pub fn files(folder: &Path) -> Vec<PathBuf> {
-    let mut files = Vec::from_iter(fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()));
+    let mut files = Vec::from_iter(
+        fs::read_dir(folder)
+            .into_iter()
+            .flatten()
+            .flatten()
+            .map(|entry| entry.path()),
+    );
     files.retain(|file| file.is_file());
     files.sort();
     files
@@ -44,7 +53,10 @@ pub fn files(folder: &Path) -> Vec<PathBuf> {
 /// Another writer may have removed it.
 pub fn read(file: &Path) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    fs::File::open(file).and_then(|file| file.take(INPUT_LEN_MAX).read_to_end(&mut bytes)).ok().map(|_| bytes)
+    fs::File::open(file)
+        .and_then(|file| file.take(INPUT_LEN_MAX).read_to_end(&mut bytes))
+        .ok()
+        .map(|_| bytes)
 }
 
 /// Returns the file, and whether it is new.
@@ -58,12 +70,18 @@ pub fn keep(folder: &Path, input: &[u8]) -> Result<(PathBuf, bool)> {
 
 /// The input from which a generator makes these choices.
 pub fn input_of(tape: &[u64]) -> Vec<u8> {
-    tape.iter().flat_map(|choice| choice.to_le_bytes()).collect()
+    tape.iter()
+        .flat_map(|choice| choice.to_le_bytes())
+        .collect()
 }
 
 /// Copies the inputs that a corpus lacks, and returns how many those were.
 pub fn merge(into: &Path, from: &Path) -> Result<usize> {
-    let folders = walkdir::WalkDir::new(from).min_depth(3).max_depth(3).into_iter().collect::<Result<Vec<_>, _>>();
+    let folders = walkdir::WalkDir::new(from)
+        .min_depth(3)
+        .max_depth(3)
+        .into_iter()
+        .collect::<Result<Vec<_>, _>>();
     let mut folders = folders.in_file(from)?;
     folders.retain(|folder| folder.file_name() == INPUTS || folder.file_name() == FAILING);
     if folders.is_empty() {
@@ -73,8 +91,10 @@ pub fn merge(into: &Path, from: &Path) -> Result<usize> {
     for folder in folders {
         let target = into.join(folder.path().strip_prefix(from).in_file(from)?);
         let mut held = BTreeSet::from_iter(files(&target).iter().filter_map(|file| read(file)));
-        for input in
-            files(folder.path()).iter().filter_map(|file| read(file)).filter(|input| held.insert(input.clone()))
+        for input in files(folder.path())
+            .iter()
+            .filter_map(|file| read(file))
+            .filter(|input| held.insert(input.clone()))
         {
             added += usize::from(keep(&target, &input)?.1);
         }
@@ -84,13 +104,23 @@ pub fn merge(into: &Path, from: &Path) -> Result<usize> {
 
 /// The files that give a subject all the features that the shelf gives it, and those that it does not answer.
 /// Those with the most features are tried first.
-pub fn needed<S: Suite>(subject: &Subject<S>, inputs: &[PathBuf], settings: &Settings) -> Result<Vec<PathBuf>> {
-    let (mut examiner, mut seen, mut traced) = (Examiner::new(subject, settings.timeout), BTreeSet::new(), Vec::new());
+pub fn needed<S: Suite>(
+    subject: &Subject<S>,
+    inputs: &[PathBuf],
+    settings: &Settings,
+) -> Result<Vec<PathBuf>> {
+    let (mut examiner, mut seen, mut traced) = (
+        Examiner::new(subject, settings.timeout),
+        BTreeSet::new(),
+        Vec::new(),
+    );
     let mut tally = Tally::<S>::default();
     for (file, input) in inputs.iter().filter_map(|file| Some((file, read(file)?))) {
         let trace = trace(&mut examiner, Choices::from_bytes(&input))?;
         tally.count(&trace.response);
-        tally.limit_reached(true).map_or(Ok(()), |limit| Err(Error::not_ready(limit).about(&subject.name)))?;
+        tally.limit_reached(true).map_or(Ok(()), |limit| {
+            Err(Error::not_ready(limit).about(&subject.name))
+        })?;
         traced.push((trace.features, input.len(), file));
     }
     if tally.is_silent() {

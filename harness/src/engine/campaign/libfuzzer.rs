@@ -36,8 +36,15 @@ unsafe extern "C" {
 
 extern "C" fn test(data: *const u8, len: usize) -> c_int {
     // SAFETY: libFuzzer passes this many bytes, which stay as they are during the call.
-    let input = if len == 0 { &[] } else { unsafe { std::slice::from_raw_parts(data, len) } };
-    for feature in TARGET.with_borrow_mut(|target| target.as_mut().map(|target| target(input))).unwrap_or_default() {
+    let input = if len == 0 {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(data, len) }
+    };
+    for feature in TARGET
+        .with_borrow_mut(|target| target.as_mut().map(|target| target(input)))
+        .unwrap_or_default()
+    {
         COUNTERS.0[usize::from(feature)].store(1, Relaxed);
     }
     0
@@ -59,9 +66,17 @@ pub fn drive(corpus: &Path, seed: u32, target: impl FnMut(&[u8]) -> Vec<u16> + '
          -handle_xfsz=0",
         seed.max(1)
     );
-    let words = options.split(' ').map(OsString::from).chain([Path::new(".").join(corpus).into()]);
+    let words = options
+        .split(' ')
+        .map(OsString::from)
+        .chain([Path::new(".").join(corpus).into()]);
     let words = Vec::from_iter(words.flat_map(|word| CString::new(word.into_vec())));
-    let pointers = Vec::from_iter(words.iter().map(|word| word.as_ptr()).chain([std::ptr::null()]));
+    let pointers = Vec::from_iter(
+        words
+            .iter()
+            .map(|word| word.as_ptr())
+            .chain([std::ptr::null()]),
+    );
     let (mut count, mut list) = (words.len() as c_int, pointers.as_ptr());
     // SAFETY: the list has `count` strings, which outlive the call and which libFuzzer only reads.
     unsafe { LLVMFuzzerRunDriver(&mut count, &mut list, test) };

@@ -31,28 +31,50 @@ pub struct Progress {
 impl Progress {
     pub fn new(settings: &Settings, time: Duration) -> Self {
         let bar = settings.progress_bar(time.as_secs(), String::new());
-        ProgressStyle::with_template("{msg} {wide_bar}").into_iter().for_each(|style| bar.set_style(style));
-        Self { is_shown: settings.show_progress, bar, started: Instant::now(), time, totals: Mutex::default() }
+        ProgressStyle::with_template("{msg} {wide_bar}")
+            .into_iter()
+            .for_each(|style| bar.set_style(style));
+        Self {
+            is_shown: settings.show_progress,
+            bar,
+            started: Instant::now(),
+            time,
+            totals: Mutex::default(),
+        }
     }
 
     fn say(&self, line: &str) {
-        self.bar.suspend(|| _ = self.is_shown.then(|| writeln!(std::io::stderr(), "{}", printable(line))));
+        self.bar.suspend(|| {
+            _ = self
+                .is_shown
+                .then(|| writeln!(std::io::stderr(), "{}", printable(line)))
+        });
     }
 
     pub fn found(&self, finding: &Finding) {
         let totals = &mut *self.totals.lock().unwrap_or_else(PoisonError::into_inner);
-        *(if finding.fails { &mut totals.new } else { &mut totals.known }) += 1;
+        *(if finding.fails {
+            &mut totals.new
+        } else {
+            &mut totals.known
+        }) += 1;
         if finding.fails {
             self.say(&format!("found {}: {}", finding.rule, finding.summary));
         }
     }
 
     pub fn advance(&self, more_cases: u64, more_features: usize) {
-        let Totals { cases, features, new, known, next_line } =
-            &mut *self.totals.lock().unwrap_or_else(PoisonError::into_inner);
+        let Totals {
+            cases,
+            features,
+            new,
+            known,
+            next_line,
+        } = &mut *self.totals.lock().unwrap_or_else(PoisonError::into_inner);
         (*cases, *features) = (*cases + more_cases, *features + more_features as u64);
-        let (elapsed, whole) =
-            (self.started.elapsed(), |time: Duration| humantime::format_duration(Duration::from_secs(time.as_secs())));
+        let (elapsed, whole) = (self.started.elapsed(), |time: Duration| {
+            humantime::format_duration(Duration::from_secs(time.as_secs()))
+        });
         let (cases, features) = (HumanCount(*cases), HumanCount(*features));
         let line = format!(
             "{} of {}: {cases} cases, {features} features, {new} new findings, {known} known",

@@ -74,10 +74,23 @@ pub fn run<S: Suite>(subject: &'static Subject<S>, order: Order, requests: File,
     let (examiner, pipes) = (Examiner::new(subject, order.timeout), (requests, replies));
     let (update, tally, counts, spent, is_searching) = Default::default();
     let (shelf, is_first) = (order.shelf.clone(), order.features.is_empty());
-    let mut slice =
-        Slice { examiner, order, pipes, update, tally, counts, reported: Instant::now(), spent, is_searching };
+    let mut slice = Slice {
+        examiner,
+        order,
+        pipes,
+        update,
+        tally,
+        counts,
+        reported: Instant::now(),
+        spent,
+        is_searching,
+    };
     // However short the time, a campaign that resumes finds again what it had found.
-    for input in corpus::files(&shelf.failing).iter().filter(|_| is_first).filter_map(|file| corpus::read(file)) {
+    for input in corpus::files(&shelf.failing)
+        .iter()
+        .filter(|_| is_first)
+        .filter_map(|file| corpus::read(file))
+    {
         slice.examine(Choices::from_bytes(&input));
     }
     slice.is_searching = true;
@@ -87,11 +100,15 @@ pub fn run<S: Suite>(subject: &'static Subject<S>, order: Order, requests: File,
         let (features, _) = slice.examine(Choices::from_bytes(input));
         // Mutations stay near what is known, so two cases are drawn afresh for each. libFuzzer gets them from the folder.
         unread = unread.saturating_sub(1);
-        for draw in [Choices::random, Choices::random_point].into_iter().filter(|_| unread == 0) {
+        for draw in [Choices::random, Choices::random_point]
+            .into_iter()
+            .filter(|_| unread == 0)
+        {
             let (_, novel) = slice.examine(draw(random.u64(..)));
             _ = novel.map(|novel| slice.write(&shelf.inputs, &novel));
         }
-        slice.update.is_last = slice.spent + slice.reported.elapsed() >= slice.order.time && slice.tally.cases > 0
+        slice.update.is_last = slice.spent + slice.reported.elapsed() >= slice.order.time
+            && slice.tally.cases > 0
             || slice.spent >= slice.order.time * 2;
         if slice.update.is_last || slice.reported.elapsed() > UPDATE_INTERVAL {
             slice.send();
@@ -110,7 +127,12 @@ impl<S: Suite> Slice<S> {
             self.record(&trace).map(|()| (trace.features, novel))
         });
         // The time bounds what other crashes and hangs can cost.
-        match (&examined, self.tally.silence().filter(|_| self.order.features.is_empty() && self.is_searching)) {
+        match (
+            &examined,
+            self.tally
+                .silence()
+                .filter(|_| self.order.features.is_empty() && self.is_searching),
+        ) {
             (Err(error), _) if !error.is_not_ready() => self.update.error = Some(error.to_string()),
             (Err(error), _) => self.update.run.incomplete.push(error.to_string()),
             (_, Some(limit)) => self.update.run.incomplete.push(limit),
@@ -125,17 +147,33 @@ impl<S: Suite> Slice<S> {
         let (cases, refused) = (self.tally.cases, self.tally.refused);
         self.tally.count(&trace.response);
         let run = &mut self.update.run;
-        (run.cases, run.refused) = (run.cases + self.tally.cases - cases, run.refused + self.tally.refused - refused);
-        run.incomplete.extend(trace.incomplete.clone().filter(|_| run.incomplete.is_empty()));
+        (run.cases, run.refused) = (
+            run.cases + self.tally.cases - cases,
+            run.refused + self.tally.refused - refused,
+        );
+        run.incomplete.extend(
+            trace
+                .incomplete
+                .clone()
+                .filter(|_| run.incomplete.is_empty()),
+        );
         for (identity, violation) in &trace.violations {
             if self.order.found.insert(key(&self.outline(identity))) {
                 let (case, response) = (trace.case.clone(), trace.response.clone());
                 self.explain(
                     identity,
-                    Example { rank: trace.tape.clone(), case, response, violation: violation.clone() },
+                    Example {
+                        rank: trace.tape.clone(),
+                        case,
+                        response,
+                        violation: violation.clone(),
+                    },
                 )?;
             }
-            *self.counts.entry((identity.clone(), S::remark(&trace.case))).or_default() += 1;
+            *self
+                .counts
+                .entry((identity.clone(), S::remark(&trace.case)))
+                .or_default() += 1;
         }
         Ok(())
     }
@@ -160,38 +198,80 @@ impl<S: Suite> Slice<S> {
     }
 
     fn describe(&mut self, identity: &Identity, simplest: Example<S>) -> Result<Finding> {
-        finding(&mut self.examiner, identity, Group { simplest, counts: BTreeMap::new(), locations: Vec::new() })
+        finding(
+            &mut self.examiner,
+            identity,
+            Group {
+                simplest,
+                counts: BTreeMap::new(),
+                locations: Vec::new(),
+            },
+        )
     }
 
     /// A full disk does not end the search, whose findings are still reported.
-    fn write(&mut self, folder: &std::path::Path, input: &[u8]) -> Option<(std::path::PathBuf, bool)> {
-        let (kept, reasons) = (corpus::keep(folder, input).ok(), &mut self.update.run.incomplete);
+    fn write(
+        &mut self,
+        folder: &std::path::Path,
+        input: &[u8],
+    ) -> Option<(std::path::PathBuf, bool)> {
+        let (kept, reasons) = (
+            corpus::keep(folder, input).ok(),
+            &mut self.update.run.incomplete,
+        );
         if kept.is_none() && reasons.is_empty() {
-            reasons.push("inputs could not be added to the corpus; its disk is full, or it is read-only".into());
+            reasons.push(
+                "inputs could not be added to the corpus; its disk is full, or it is read-only"
+                    .into(),
+            );
         }
         kept
     }
 
     /// A finding with no case, which only counts.
     fn outline(&self, identity: &Identity) -> Finding {
-        let defect = identity.defect.map(|index| self.examiner.subject.defects[index].name.clone());
-        Finding { rule: identity.rule.into(), defect, cause: identity.cause.to_string(), ..Finding::default() }
+        let defect = identity
+            .defect
+            .map(|index| self.examiner.subject.defects[index].name.clone());
+        Finding {
+            rule: identity.rule.into(),
+            defect,
+            cause: identity.cause.to_string(),
+            ..Finding::default()
+        }
     }
 
     fn send(&mut self) {
         let mut update = std::mem::take(&mut self.update);
         for ((identity, remark), count) in std::mem::take(&mut self.counts) {
-            let remarks = vec![Remark { text: remark.into(), count, locations: Vec::new() }];
-            update.run.findings.push(Finding { count, remarks, ..self.outline(&identity) });
+            let remarks = vec![Remark {
+                text: remark.into(),
+                count,
+                locations: Vec::new(),
+            }];
+            update.run.findings.push(Finding {
+                count,
+                remarks,
+                ..self.outline(&identity)
+            });
         }
         // The tally keeps its reasons, since a subject that skips is not silent.
-        update.run.skipped =
-            self.tally.skipped.iter_mut().map(|(reason, count)| (reason.clone(), std::mem::take(count))).collect();
+        update.run.skipped = self
+            .tally
+            .skipped
+            .iter_mut()
+            .map(|(reason, count)| (reason.clone(), std::mem::take(count)))
+            .collect();
         let elapsed = std::mem::replace(&mut self.reported, Instant::now()).elapsed();
         (self.spent, update.run.seconds) = (self.spent + elapsed, elapsed.as_secs_f64());
         update.run.complete = update.run.incomplete.is_empty();
         let line = serde_json::json!(update).to_string() + "\n";
-        if self.pipes.0.read_exact(&mut [0]).and_then(|()| self.pipes.1.write_all(line.as_bytes())).is_err()
+        if self
+            .pipes
+            .0
+            .read_exact(&mut [0])
+            .and_then(|()| self.pipes.1.write_all(line.as_bytes()))
+            .is_err()
             || update.is_last
         {
             libfuzzer::end_process();

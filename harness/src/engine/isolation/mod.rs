@@ -22,7 +22,10 @@ pub type Variables = &'static [(&'static str, &'static str)];
 #[derive(Clone)]
 pub enum Launch {
     /// A program and its arguments. It reads standard input, and writes standard output.
-    Program { words: Vec<OsString>, variables: Variables },
+    Program {
+        words: Vec<OsString>,
+        variables: Variables,
+    },
     /// A function that is given the requests and the place for replies, in a fork of this process.
     Fork(Arc<dyn Fn(File, File) + Send + Sync>),
 }
@@ -38,7 +41,10 @@ pub struct Adapter<S: Suite> {
 
 impl<S: Suite> Clone for Adapter<S> {
     fn clone(&self) -> Self {
-        Self { launch: self.launch.clone(), ..*self }
+        Self {
+            launch: self.launch.clone(),
+            ..*self
+        }
     }
 }
 
@@ -54,19 +60,33 @@ pub struct Session<'a, S: Suite> {
 
 impl<'a, S: Suite> Session<'a, S> {
     pub fn new(name: &'a str, adapter: Adapter<S>, timeout: Duration) -> Self {
-        Self { name, adapter, timeout, worker: None, suspects: 0 }
+        Self {
+            name,
+            adapter,
+            timeout,
+            worker: None,
+            suspects: 0,
+        }
     }
 
     /// The responses to the cases, up to and including the first that the process did not survive.
     pub fn ask(&mut self, cases: &[S::Case]) -> Result<Vec<Response<S::Answer>>> {
-        let cases = if self.suspects > 0 { &cases[..1] } else { cases };
+        let cases = if self.suspects > 0 {
+            &cases[..1]
+        } else {
+            cases
+        };
         self.suspects = self.suspects.saturating_sub(1);
-        let mut worker = self.worker.take().map_or_else(|| Worker::start(&self.adapter.launch), Ok)?;
+        let mut worker = self
+            .worker
+            .take()
+            .map_or_else(|| Worker::start(&self.adapter.launch), Ok)?;
         // It starts on the first cases while the rest are encoded.
         let (mut requests, mut sent) = (Vec::new(), 0);
         for some in cases.chunks(32) {
             sent += worker.offer(&requests[sent..]);
-            some.iter().for_each(|case| (self.adapter.encode)(case, &mut requests));
+            some.iter()
+                .for_each(|case| (self.adapter.encode)(case, &mut requests));
         }
         let mut responses = Vec::with_capacity(cases.len());
         let exchanged = worker.exchange(&requests[sent..], cases.len(), self.timeout, |line| {

@@ -41,15 +41,29 @@ impl<S: Suite> Adapter<S> {
             case: &'a Case,
         }
         Self {
-            launch: Launch::Program { words: ["/bin/sh", "-c", command].map(Into::into).into(), variables: &[] },
-            encode: |case, out| write_line(&Request { suite: S::NAME, extras: S::request_extras(case), case }, out),
+            launch: Launch::Program {
+                words: ["/bin/sh", "-c", command].map(Into::into).into(),
+                variables: &[],
+            },
+            encode: |case, out| {
+                write_line(
+                    &Request {
+                        suite: S::NAME,
+                        extras: S::request_extras(case),
+                        case,
+                    },
+                    out,
+                )
+            },
             buffers: false,
         }
     }
 
     pub(in crate::engine) fn forked(closure: Closure<S>) -> Self {
         Self {
-            launch: Launch::Fork(Arc::new(move |requests, replies| serve::<S>(&closure, requests, replies))),
+            launch: Launch::Fork(Arc::new(move |requests, replies| {
+                serve::<S>(&closure, requests, replies)
+            })),
             encode: write_line,
             buffers: false,
         }

@@ -28,9 +28,12 @@ pub struct Streams {
 fn die_with(lifeline: RawFd) {
     const F_SETSIG: i32 = 10;
     let group = -rustix::process::getpid().as_raw_pid();
-    for (what, value) in
-        [(libc::F_SETOWN, group), (F_SETSIG, libc::SIGKILL), (libc::F_SETFL, libc::O_ASYNC), (libc::F_SETFD, 0)]
-    {
+    for (what, value) in [
+        (libc::F_SETOWN, group),
+        (F_SETSIG, libc::SIGKILL),
+        (libc::F_SETFL, libc::O_ASYNC),
+        (libc::F_SETFD, 0),
+    ] {
         // SAFETY: each of these takes a number, and touches no memory.
         unsafe { libc::fcntl(lifeline, what, value) };
     }
@@ -94,8 +97,12 @@ fn record_panics_of_children() {
     INSTALLED.call_once(|| {
         let usual = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            let recorded =
-                LAST_PANIC.try_with(|last| last.borrow_mut().as_mut().map(|text| *text = info.to_string()).is_some());
+            let recorded = LAST_PANIC.try_with(|last| {
+                last.borrow_mut()
+                    .as_mut()
+                    .map(|text| *text = info.to_string())
+                    .is_some()
+            });
             if recorded != Ok(true) {
                 usual(info);
             }

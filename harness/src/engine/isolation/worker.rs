@@ -7,7 +7,9 @@ use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionbio;
-use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpid};
+use rustix::process::{
+    Pid, Signal, WaitId, WaitIdOptions, WaitOptions, kill_process_group, waitid, waitpid,
+};
 
 use super::Launch;
 use super::spawn::{Streams, spawn};
@@ -56,8 +58,15 @@ impl Worker {
             ioctl_fionbio(&replies, true)?;
             ioctl_fionbio(&log, true)?;
             let (lifeline, _lifeline) = io::pipe()?;
-            let pid =
-                spawn(launch, Streams { requests: their_requests, replies: their_replies, log: their_log, lifeline })?;
+            let pid = spawn(
+                launch,
+                Streams {
+                    requests: their_requests,
+                    replies: their_replies,
+                    log: their_log,
+                    lifeline,
+                },
+            )?;
             Ok(Self {
                 pid: Some(pid),
                 requests,
@@ -74,7 +83,11 @@ impl Worker {
 
     /// Sends what fits without waiting, and returns how many bytes that was.
     pub fn offer(&mut self, requests: &[u8]) -> usize {
-        if requests.is_empty() { 0 } else { self.requests.write(requests).unwrap_or(0) }
+        if requests.is_empty() {
+            0
+        } else {
+            self.requests.write(requests).unwrap_or(0)
+        }
     }
 
     /// Sends requests, and hands over `count` lines unless the process fails first. Each line may
@@ -88,9 +101,14 @@ impl Worker {
     ) -> Result<Option<Fault>> {
         let mut waiting_since = Instant::now();
         while count > 0 {
-            let allowed = if self.has_replied { timeout } else { timeout.saturating_mul(2) };
+            let allowed = if self.has_replied {
+                timeout
+            } else {
+                timeout.saturating_mul(2)
+            };
             let remaining = allowed.saturating_sub(waiting_since.elapsed());
-            self.wait(!requests.is_empty(), remaining).context("cannot be reached")?;
+            self.wait(!requests.is_empty(), remaining)
+                .context("cannot be reached")?;
             match self.requests.write(requests) {
                 Ok(len) => requests = &requests[len..],
                 Err(error) if error.kind() == ErrorKind::WouldBlock => {}
@@ -99,10 +117,15 @@ impl Worker {
             }
             self.read_log();
             let open = drain(&mut self.replies, &mut self.unread);
-            let complete = self.unread.iter().rposition(|byte| *byte == b'\n').map_or(0, |last| last + 1);
+            let complete = self
+                .unread
+                .iter()
+                .rposition(|byte| *byte == b'\n')
+                .map_or(0, |last| last + 1);
             for line in self.unread[..complete].split_inclusive(|byte| *byte == b'\n') {
-                count =
-                    count.checked_sub(1).ok_or_else(|| Error::new("printed more replies than it was sent requests"))?;
+                count = count
+                    .checked_sub(1)
+                    .ok_or_else(|| Error::new("printed more replies than it was sent requests"))?;
                 on_line(line)?;
             }
             self.unread.drain(..complete);
@@ -122,7 +145,10 @@ impl Worker {
                     "; if this is an exec: subject, does it flush after each reply?"
                 };
                 let allowed = humantime::format_duration(allowed);
-                return Ok(Some(Fault::Hung(format!("no answer within {allowed}{hint}{}", self.log_text()))));
+                return Ok(Some(Fault::Hung(format!(
+                    "no answer within {allowed}{hint}{}",
+                    self.log_text()
+                ))));
             }
         }
         Ok(None)
@@ -140,7 +166,8 @@ impl Worker {
 
     fn read_log(&mut self) {
         self.log.take_if(|log| !drain(log, &mut self.log_tail));
-        self.log_tail.drain(..self.log_tail.len().saturating_sub(LOG_LEN_MAX));
+        self.log_tail
+            .drain(..self.log_tail.len().saturating_sub(LOG_LEN_MAX));
     }
 
     fn log_text(&self) -> String {
@@ -153,7 +180,9 @@ impl Worker {
     fn died(&mut self) -> Result<Fault> {
         let started = Instant::now();
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
-        while self.pid.is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), options), Ok(None)))
+        while self
+            .pid
+            .is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), options), Ok(None)))
             && started.elapsed() < EXIT_GRACE
         {
             std::thread::sleep(Duration::from_micros(100));
@@ -162,18 +191,24 @@ impl Worker {
         self.read_log();
         match (status.code(), status.signal()) {
             // These are the shell's statuses for a command that it could not run.
-            (Some(126 | 127), _) if !self.has_replied => {
-                Err(Error::new(format!("cannot be started: {}", String::from_utf8_lossy(&self.log_tail).trim())))
-            }
+            (Some(126 | 127), _) if !self.has_replied => Err(Error::new(format!(
+                "cannot be started: {}",
+                String::from_utf8_lossy(&self.log_tail).trim()
+            ))),
             (Some(_), _) if !self.unread.is_empty() => Err(Error::new(format!(
                 "printed `{:.200}` and exited; a reply is one whole line of JSON",
                 String::from_utf8_lossy(&self.unread)
             ))),
             // Whether a core was dumped depends on the machine, not on the bug.
-            (_, Some(signal)) => {
-                Ok(Fault::Died(format!("ended by {}{}", ExitStatus::from_raw(signal), self.log_text())))
-            }
-            _ => Ok(Fault::Died(format!("ended with {status}{}", self.log_text()))),
+            (_, Some(signal)) => Ok(Fault::Died(format!(
+                "ended by {}{}",
+                ExitStatus::from_raw(signal),
+                self.log_text()
+            ))),
+            _ => Ok(Fault::Died(format!(
+                "ended with {status}{}",
+                self.log_text()
+            ))),
         }
     }
 

@@ -14,11 +14,15 @@ impl Capture {
     pub fn new() -> Result<Self> {
         let file = memfd_create("understudy", MemfdFlags::CLOEXEC)
             .and_then(|file| fcntl_setfl(&file, OFlags::APPEND).map(|()| file));
-        file.map(|file| Self(file.into())).context("cannot capture a program's output")
+        file.map(|file| Self(file.into()))
+            .context("cannot capture a program's output")
     }
 
     pub fn stream(&self) -> Result<Option<Arc<OwnedFd>>> {
-        self.0.try_clone().map(|file| Some(Arc::new(file.into()))).context("cannot capture a program's output")
+        self.0
+            .try_clone()
+            .map(|file| Some(Arc::new(file.into())))
+            .context("cannot capture a program's output")
     }
 
     pub fn len(&self) -> u64 {
@@ -29,7 +33,10 @@ impl Capture {
     pub fn tail(&self, len: u64) -> Vec<u8> {
         let whole = self.len();
         let mut bytes = vec![0; whole.min(len) as usize];
-        let read = self.0.read_at(&mut bytes, whole.saturating_sub(len)).unwrap_or(0);
+        let read = self
+            .0
+            .read_at(&mut bytes, whole.saturating_sub(len))
+            .unwrap_or(0);
         bytes.truncate(read);
         bytes
     }

@@ -33,7 +33,12 @@ impl<W: Surroundings> Command<W> {
     }
 
     pub(crate) fn of(job: Job<W>) -> Self {
-        Self { job, input: Vec::new(), timeout: None, keeping: Keeping::Words }
+        Self {
+            job,
+            input: Vec::new(),
+            timeout: None,
+            keeping: Keeping::Words,
+        }
     }
 
     /// Adds an argument.
@@ -43,19 +48,28 @@ impl<W: Surroundings> Command<W> {
 
     /// Adds arguments.
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
-        self.job.command.extend(arguments.into_iter().map(|argument| argument.as_ref().to_owned().into()));
+        self.job.command.extend(
+            arguments
+                .into_iter()
+                .map(|argument| argument.as_ref().to_owned().into()),
+        );
         self
     }
 
     /// Sets a variable of the environment.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
-        self.job.environment.push((name.as_ref().to_owned().into(), Some(value.as_ref().to_owned().into())));
+        self.job.environment.push((
+            name.as_ref().to_owned().into(),
+            Some(value.as_ref().to_owned().into()),
+        ));
         self
     }
 
     /// Removes a variable from the environment.
     pub fn env_remove(&mut self, name: impl AsRef<OsStr>) -> &mut Self {
-        self.job.environment.push((name.as_ref().to_owned().into(), None));
+        self.job
+            .environment
+            .push((name.as_ref().to_owned().into(), None));
         self
     }
 
@@ -87,7 +101,10 @@ impl<W: Surroundings> Command<W> {
     pub fn output(&mut self) -> Result<W::Output> {
         let [input, stdout, stderr] = [Capture::new()?, Capture::new()?, Capture::new()?];
         input.refill(&self.input)?;
-        self.finish([input.stream()?, stdout.stream()?, stderr.stream()?], &[&stdout, &stderr])
+        self.finish(
+            [input.stream()?, stdout.stream()?, stderr.stream()?],
+            &[&stdout, &stderr],
+        )
     }
 
     /// Runs the program with the caller's own streams.
@@ -100,7 +117,11 @@ impl<W: Surroundings> Command<W> {
         Explore::new(self.job.clone(), self.timeout, !self.input.is_empty())
     }
 
-    fn finish(&self, streams: [Option<Arc<OwnedFd>>; 3], captures: &[&Capture]) -> Result<W::Output> {
+    fn finish(
+        &self,
+        streams: [Option<Arc<OwnedFd>>; 3],
+        captures: &[&Capture],
+    ) -> Result<W::Output> {
         let ended = self.run(streams, captures)?.map(|(_, output)| output);
         ended.context(format_args!("`{}` was ended", self.job.name()))
     }
@@ -111,17 +132,51 @@ impl<W: Surroundings> Command<W> {
         streams: [Option<Arc<OwnedFd>>; 3],
         captures: &[&Capture],
     ) -> Result<Result<(ExitStatus, W::Output), Stop>> {
-        let manner = Manner { virtual_time: false, keeping: self.keeping, prints: captures.is_empty() };
+        let manner = Manner {
+            virtual_time: false,
+            keeping: self.keeping,
+            prints: captures.is_empty(),
+        };
         let (job, programs) = (&self.job, self.job.programs(streams, None)?);
-        let limits = Limits { timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT), captures, endless: None };
+        let limits = Limits {
+            timeout: self.timeout.unwrap_or(DEFAULT_TIMEOUT),
+            captures,
+            endless: None,
+        };
         on_own_thread(|| {
-            let mut simulator = job.surroundings.start(&programs, false).map_err(Error::not_ready)?;
-            let mut server = job.surroundings.boot(&mut simulator, Chooser::default(), manner);
+            let mut simulator = job
+                .surroundings
+                .start(&programs, false)
+                .map_err(Error::not_ready)?;
+            let mut server = job
+                .surroundings
+                .boot(&mut simulator, Chooser::default(), manner);
             job.prepare(W::supervisor(&mut simulator), &mut server, &limits)?;
-            let ending = job.run(Part::Main, W::supervisor(&mut simulator), &mut server, &limits)?;
-            let [stdout, stderr] =
-                [0, 1].map(|index| captures.get(index).map(|own| own.tail(OUTPUT_LEN_MAX)).unwrap_or_default());
-            Ok(ending.map(|status| (status, W::output(server, Ended { status, stdout, stderr }))))
+            let ending = job.run(
+                Part::Main,
+                W::supervisor(&mut simulator),
+                &mut server,
+                &limits,
+            )?;
+            let [stdout, stderr] = [0, 1].map(|index| {
+                captures
+                    .get(index)
+                    .map(|own| own.tail(OUTPUT_LEN_MAX))
+                    .unwrap_or_default()
+            });
+            Ok(ending.map(|status| {
+                (
+                    status,
+                    W::output(
+                        server,
+                        Ended {
+                            status,
+                            stdout,
+                            stderr,
+                        },
+                    ),
+                )
+            }))
         })
     }
 }

@@ -55,43 +55,80 @@ pub struct Observation {
 }
 
 pub fn fault_named<W: Surroundings>(name: &str) -> Result<&'static str, String> {
-    let found = W::FAULTS.iter().copied().find(|fault| fault.eq_ignore_ascii_case(name.trim()));
-    found.ok_or_else(|| format!("unknown fault `{name}`; the faults are {}", W::FAULTS.join(", ")))
+    let found = W::FAULTS
+        .iter()
+        .copied()
+        .find(|fault| fault.eq_ignore_ascii_case(name.trim()));
+    found.ok_or_else(|| {
+        format!(
+            "unknown fault `{name}`; the faults are {}",
+            W::FAULTS.join(", ")
+        )
+    })
 }
 
 impl<W: Surroundings> Schedule<W> {
     /// Says what is wrong with one from a file.
     pub fn check(&self) -> Result<(), String> {
         self.job.surroundings.check()?;
-        self.faults.iter().try_for_each(|choice| fault_named::<W>(&choice.fault).map(drop))
+        self.faults
+            .iter()
+            .try_for_each(|choice| fault_named::<W>(&choice.fault).map(drop))
     }
 
     /// The faults and their operations, which are the same in every run.
     pub fn location(&self) -> String {
-        let faults = Vec::from_iter(self.faults.iter().map(|choice| format!("{} at {}", choice.fault, choice.at)));
-        if faults.is_empty() { "no fault".into() } else { faults.join(", then ") }
+        let faults = Vec::from_iter(
+            self.faults
+                .iter()
+                .map(|choice| format!("{} at {}", choice.fault, choice.at)),
+        );
+        if faults.is_empty() {
+            "no fault".into()
+        } else {
+            faults.join(", then ")
+        }
     }
 
     fn may_give_up(&self) -> bool {
-        self.faults.iter().any(|choice| W::GRAVE_FAULTS.contains(&&*choice.fault))
+        self.faults
+            .iter()
+            .any(|choice| W::GRAVE_FAULTS.contains(&&*choice.fault))
     }
 
     pub fn judge(&self, seen: &Observation) -> Verdict {
         if !seen.went_as_planned {
             let reason = "the program no longer comes to the faults of this schedule; run it in the same folder and environment, or explore it again";
-            return Verdict { violations: Vec::new(), incomplete: Some(reason.into()) };
+            return Verdict {
+                violations: Vec::new(),
+                incomplete: Some(reason.into()),
+            };
         }
         let broken = |mistake: &Mistake| {
-            Some(W::Suite::rules().iter().find(|rule| rule.name == mistake.rule)?.broken(mistake.cause.clone()))
+            Some(
+                W::Suite::rules()
+                    .iter()
+                    .find(|rule| rule.name == mistake.rule)?
+                    .broken(mistake.cause.clone()),
+            )
         };
-        let violations = self.mistakes(seen).filter_map(broken).chain(self.judge_ending(seen)).collect();
-        Verdict { violations, incomplete: seen.unsupported.first().cloned() }
+        let violations = self
+            .mistakes(seen)
+            .filter_map(broken)
+            .chain(self.judge_ending(seen))
+            .collect();
+        Verdict {
+            violations,
+            incomplete: seen.unsupported.first().cloned(),
+        }
     }
 
     /// Whoever gives up need not clean up.
     fn mistakes<'a>(&self, seen: &'a Observation) -> impl Iterator<Item = &'a Mistake> {
         let succeeds = |status| status == 0 || (self.allows(status) && !self.may_give_up());
-        seen.mistakes.iter().filter(move |mistake| mistake.at_exit.is_none_or(succeeds))
+        seen.mistakes
+            .iter()
+            .filter(move |mistake| mistake.at_exit.is_none_or(succeeds))
     }
 
     pub fn judge_ending(&self, seen: &Observation) -> Option<Violation> {
@@ -116,28 +153,43 @@ impl<W: Surroundings> Schedule<W> {
             End::Exit(status) => format!("exits with {status}"),
             End::Signal(signal) => format!(
                 "is killed by {}",
-                signal_hook::low_level::signal_name(*signal).map_or(format!("signal {signal}"), String::from)
+                signal_hook::low_level::signal_name(*signal)
+                    .map_or(format!("signal {signal}"), String::from)
             ),
             End::Stopped(stop) => stop.to_string(),
         };
-        let mistake = self.mistakes(seen).find(|one| one.rule == violation.rule.name && one.cause == violation.cause);
+        let mistake = self
+            .mistakes(seen)
+            .find(|one| one.rule == violation.rule.name && one.cause == violation.cause);
         let deed = match (mistake, &seen.check) {
             (Some(mistake), _) => mistake.text.clone(),
             (None, Some(check)) => format!("claims success, and the check {}", words(check)),
             (None, None) => words(&seen.main),
         };
-        let cause =
-            if self.faults.is_empty() { "with no fault at all".into() } else { format!("after {}", self.location()) };
+        let cause = if self.faults.is_empty() {
+            "with no fault at all".into()
+        } else {
+            format!("after {}", self.location())
+        };
         let said = (!seen.said.is_empty()).then(|| format!("its last output:\n{}", seen.said));
         Description {
-            summary: if mistake.is_some() { format!("{deed} ({cause})") } else { format!("{deed} {cause}") },
+            summary: if mistake.is_some() {
+                format!("{deed} ({cause})")
+            } else {
+                format!("{deed} {cause}")
+            },
             pictures: Vec::from_iter(
                 (!seen.timeline.is_empty())
-                    .then(|| Picture::Timeline { moments: seen.timeline.clone() })
+                    .then(|| Picture::Timeline {
+                        moments: seen.timeline.clone(),
+                    })
                     .into_iter()
                     .chain(seen.state.clone()),
             ),
-            notes: said.into_iter().chain(seen.complaints.iter().chain(&seen.warnings).cloned()).collect(),
+            notes: said
+                .into_iter()
+                .chain(seen.complaints.iter().chain(&seen.warnings).cloned())
+                .collect(),
         }
     }
 }

@@ -13,7 +13,9 @@ use crate::engine::Suite;
 use crate::report::{Moment, Picture};
 
 /// What a suite simulates around a program. It is saved with each schedule.
-pub trait Surroundings: Clone + Debug + Default + Eq + Serialize + DeserializeOwned + Send + Sync + 'static {
+pub trait Surroundings:
+    Clone + Debug + Default + Eq + Serialize + DeserializeOwned + Send + Sync + 'static
+{
     type Suite: Suite;
     /// What lasts from one run to the next.
     type Simulator;
@@ -33,7 +35,12 @@ pub trait Surroundings: Clone + Debug + Default + Eq + Serialize + DeserializeOw
     fn supervisor(simulator: &mut Self::Simulator) -> &mut Supervisor;
 
     /// Ends the last run, and begins one.
-    fn boot(&self, simulator: &mut Self::Simulator, chooser: Chooser, manner: Manner) -> Self::Server;
+    fn boot(
+        &self,
+        simulator: &mut Self::Simulator,
+        chooser: Chooser,
+        manner: Manner,
+    ) -> Self::Server;
 
     /// Comes before each program. Only the main one meets faults.
     fn begin(&self, server: &mut Self::Server, part: Part);

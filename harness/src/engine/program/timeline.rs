@@ -20,29 +20,56 @@ fn moment<State>(entry: &Entry<State>) -> Moment {
 }
 
 fn gap(before: &Moment, text: String) -> Moment {
-    Moment { seconds: before.seconds, actor: Some("…".into()), text, result: String::new() }
+    Moment {
+        seconds: before.seconds,
+        actor: Some("…".into()),
+        text,
+        result: String::new(),
+    }
 }
 
 pub fn of<State>(entries: &[Entry<State>]) -> Vec<Moment> {
     let (mut folded, mut rest) = (Vec::new(), entries);
     while let Some(first) = rest.first() {
-        let same = |(a, b): &(&Entry<State>, &Entry<State>)| (&a.what, &a.result) == (&b.what, &b.result);
-        let rounds = |len: usize| rest.iter().zip(rest.iter().skip(len)).take_while(same).count() / len;
-        let (len, repeats) =
-            (1..=LOOP_LEN_MAX).map(|len| (len, rounds(len))).find(|(_, repeats)| *repeats > 1).unwrap_or((1, 0));
+        let same =
+            |(a, b): &(&Entry<State>, &Entry<State>)| (&a.what, &a.result) == (&b.what, &b.result);
+        let rounds = |len: usize| {
+            rest.iter()
+                .zip(rest.iter().skip(len))
+                .take_while(same)
+                .count()
+                / len
+        };
+        let (len, repeats) = (1..=LOOP_LEN_MAX)
+            .map(|len| (len, rounds(len)))
+            .find(|(_, repeats)| *repeats > 1)
+            .unwrap_or((1, 0));
         folded.extend(rest[..len].iter().map(moment));
-        folded.extend((repeats > 0).then(|| gap(&moment(first), format!("the last {len} again, {repeats} times"))));
+        folded.extend((repeats > 0).then(|| {
+            gap(
+                &moment(first),
+                format!("the last {len} again, {repeats} times"),
+            )
+        }));
         rest = &rest[len * (repeats + 1)..];
     }
     let is_near_fault = |index: usize| {
-        folded[index.saturating_sub(CONTEXT)..].iter().take(2 * CONTEXT).any(|near| near.actor.is_none())
+        folded[index.saturating_sub(CONTEXT)..]
+            .iter()
+            .take(2 * CONTEXT)
+            .any(|near| near.actor.is_none())
     };
     let marked = Vec::from_iter(
-        folded.iter().enumerate().map(|(index, one)| (index + CONTEXT >= folded.len() || is_near_fault(index), one)),
+        folded
+            .iter()
+            .enumerate()
+            .map(|(index, one)| (index + CONTEXT >= folded.len() || is_near_fault(index), one)),
     );
-    let stretches = marked.chunk_by(|a, b| a.0 == b.0).flat_map(|stretch| match stretch {
-        [(false, first), _, ..] => vec![gap(first, format!("{} more lines", stretch.len()))],
-        _ => stretch.iter().map(|(_, one)| (*one).clone()).collect(),
-    });
+    let stretches = marked
+        .chunk_by(|a, b| a.0 == b.0)
+        .flat_map(|stretch| match stretch {
+            [(false, first), _, ..] => vec![gap(first, format!("{} more lines", stretch.len()))],
+            _ => stretch.iter().map(|(_, one)| (*one).clone()).collect(),
+        });
     stretches.collect()
 }

@@ -17,10 +17,20 @@ pub fn coverage(run: &Run) -> Markup {
     let seconds = points().map(|point| point.seconds).fold(0.001, f64::max);
     let features = points().map(|point| point.features).fold(1, u64::max);
     let place = |point: &Point| {
-        let (across, up) = (point.seconds / seconds, point.features as f64 / features as f64);
-        format!(" {:.1},{:.1}", LEFT + WIDTH * across, TOP + HEIGHT * (1.0 - up))
+        let (across, up) = (
+            point.seconds / seconds,
+            point.features as f64 / features as f64,
+        );
+        format!(
+            " {:.1},{:.1}",
+            LEFT + WIDTH * across,
+            TOP + HEIGHT * (1.0 - up)
+        )
     };
-    let (title, bottom) = (one_line(&format!("{} {}", run.suite, run.title())), TOP + HEIGHT);
+    let (title, bottom) = (
+        one_line(&format!("{} {}", run.suite, run.title())),
+        TOP + HEIGHT,
+    );
     html! { figure.chart {
         figcaption { (title) }
         svg viewBox="0 0 300 110" role="img" aria-label={ (features) " features in " (format!("{seconds:.1}")) " seconds" } {

@@ -25,17 +25,29 @@ impl Filter {
         let mut values = Vec::from_iter(report.findings().map(value_of));
         values.sort();
         values.dedup();
-        Self { name, value_of, values }
+        Self {
+            name,
+            value_of,
+            values,
+        }
     }
 
     fn class(&self, located: Located) -> String {
-        format!("{}-{}", self.name, self.values.binary_search(&(self.value_of)(located)).unwrap_or(0))
+        format!(
+            "{}-{}",
+            self.name,
+            self.values
+                .binary_search(&(self.value_of)(located))
+                .unwrap_or(0)
+        )
     }
 
     fn style(&self) -> String {
         let rule = |index| {
             let own = format!("{}-{index}", self.name);
-            format!("body:has(#{own}:checked) :is(.finding:not(.{own}),.run:not(:has(.{own}))){{display:none}}\n")
+            format!(
+                "body:has(#{own}:checked) :is(.finding:not(.{own}),.run:not(:has(.{own}))){{display:none}}\n"
+            )
         };
         (0..self.values.len()).map(rule).collect()
     }
@@ -119,8 +131,14 @@ pub fn render(report: &Report, context: &Context) -> String {
         Filter::new("subject", report, |(run, _)| run.subject.clone()),
         Filter::new("rule", report, |(_, finding)| finding.rule.clone()),
     ];
-    let (verdict, fixed) = (words::verdict(report), Comparison::of(report, context.baseline).fixed);
-    let cases = report.runs.iter().fold(0, |sum: u64, run| sum.saturating_add(run.cases));
+    let (verdict, fixed) = (
+        words::verdict(report),
+        Comparison::of(report, context.baseline).fixed,
+    );
+    let cases = report
+        .runs
+        .iter()
+        .fold(0, |sum: u64, run| sum.saturating_add(run.cases));
     let campaigns = Vec::from_iter(report.runs.iter().filter(|run| !run.coverage.is_empty()));
     let page = html! { (DOCTYPE) html lang="en" {
         head {

@@ -6,7 +6,11 @@ use crate::report::words::one_line;
 use crate::report::{BitRow, Node, Picture};
 
 fn bits(first_byte: i64, rows: &[BitRow]) -> Markup {
-    let len = rows.iter().map(|row| row.cells.len() / 8).max().unwrap_or(0);
+    let len = rows
+        .iter()
+        .map(|row| row.cells.len() / 8)
+        .max()
+        .unwrap_or(0);
     let class = |cell: u8| match cell {
         b' ' => "none",
         b'.' => "other",
@@ -35,13 +39,17 @@ pub fn draw(picture: &Picture) -> Markup {
     match picture {
         Picture::Bits { first_byte, rows } => bits(*first_byte, rows),
         Picture::Tree { nodes } => tree(nodes),
-        Picture::Listing { lines } => html! { div.listing { @for line in lines { div.marked[line.label.is_some()] {
-            (one_line(&line.text))
-            @if let Some(label) = &line.label { span.label { (one_line(label)) } }
-        } } } },
-        Picture::Table { rows } => html! { table.grid { @for (index, row) in rows.iter().enumerate() { tr {
-            @for cell in row { @if index == 0 { th { (one_line(cell)) } } @else { td { (one_line(cell)) } } }
-        } } } },
+        Picture::Listing { lines } => {
+            html! { div.listing { @for line in lines { div.marked[line.label.is_some()] {
+                (one_line(&line.text))
+                @if let Some(label) = &line.label { span.label { (one_line(label)) } }
+            } } } }
+        }
+        Picture::Table { rows } => {
+            html! { table.grid { @for (index, row) in rows.iter().enumerate() { tr {
+                @for cell in row { @if index == 0 { th { (one_line(cell)) } } @else { td { (one_line(cell)) } } }
+            } } } }
+        }
         Picture::Timeline { moments } => {
             html! { table.grid.timeline { @for moment in moments { tr.marked[moment.actor.is_none()] {
                 td { (format!("{:.1} s", moment.seconds)) }

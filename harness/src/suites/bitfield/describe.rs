@@ -14,7 +14,11 @@ use crate::report::{BitRow, Line, Picture, bytes};
 const REACH: i64 = 8;
 
 fn span(window: &Range<i64>) -> String {
-    format!("{} at offset {}", bytes(window.end.saturating_sub(window.start)), window.start)
+    format!(
+        "{} at offset {}",
+        bytes(window.end.saturating_sub(window.start)),
+        window.start
+    )
 }
 
 fn steps(load: &Load) -> String {
@@ -54,34 +58,67 @@ pub fn violation(case: &Case, answer: Option<&Load>, violation: &Violation) -> D
         }
     });
     let mut pictures = declarations(case);
-    pictures.push(grid(field, answer.map(|load| (oracle::window(load), complaint)), correct));
-    Description { summary, pictures, notes }
+    pictures.push(grid(
+        field,
+        answer.map(|load| (oracle::window(load), complaint)),
+        correct,
+    ));
+    Description {
+        summary,
+        pictures,
+        notes,
+    }
 }
 
 /// The verb of the summary, and the words beside the load in the picture.
-fn complain(field: &Field, load: &Load, violation: &Violation, notes: &mut Vec<String>) -> (&'static str, String) {
+fn complain(
+    field: &Field,
+    load: &Load,
+    violation: &Violation,
+    notes: &mut Vec<String>,
+) -> (&'static str, String) {
     let window = oracle::window(load);
     if *violation.rule == TOO_WIDE {
-        return ("uses too wide a load for", format!("{}, and a register holds 8", bytes(load.byte_size)));
+        return (
+            "uses too wide a load for",
+            format!("{}, and a register holds 8", bytes(load.byte_size)),
+        );
     } else if *violation.rule == MISALIGNED {
-        return ("uses a misaligned load for", format!("{} is no multiple of {}", load.byte_offset, load.byte_size));
+        return (
+            "uses a misaligned load for",
+            format!("{} is no multiple of {}", load.byte_offset, load.byte_size),
+        );
     } else if *violation.rule == OVER_READ {
         let place = if window.start < 0 {
             "starts before the struct".into()
         } else {
-            format!("ends {} past the struct", bytes(window.end - field.struct_size))
+            format!(
+                "ends {} past the struct",
+                bytes(window.end - field.struct_size)
+            )
         };
         return ("reads outside the struct for", place);
     } else if violation.cause == oracle::ODD_SIZE {
-        return ("misreads", format!("no instruction loads {}", bytes(load.byte_size)));
+        return (
+            "misreads",
+            format!("no instruction loads {}", bytes(load.byte_size)),
+        );
     }
-    notes.extend(
-        oracle::misread(field, load)
-            .map(|wrong| format!("when the field holds {}, the program can get {}", wrong.stored, wrong.read)),
-    );
+    notes.extend(oracle::misread(field, load).map(|wrong| {
+        format!(
+            "when the field holds {}, the program can get {}",
+            wrong.stored, wrong.read
+        )
+    }));
     let complaint = match &*violation.cause {
-        oracle::MISSES_BITS => format!("misses {} of the {} bits", oracle::bits_missed(field, load), field.bit_width),
-        oracle::WRONG_SIGN if field.signed => "holds the field, but the sign is not extended".into(),
+        oracle::MISSES_BITS => format!(
+            "misses {} of the {} bits",
+            oracle::bits_missed(field, load),
+            field.bit_width
+        ),
+        oracle::WRONG_SIGN if field.signed => {
+            "holds the field, but the sign is not extended".into()
+        }
         oracle::WRONG_SIGN => "holds the field, but extends a sign that it lacks".into(),
         _ => "holds the field, but the shifts lose it".into(),
     };
@@ -96,12 +133,25 @@ pub fn declarations(case: &Case) -> Vec<Picture> {
         lines
     };
     let field = case.field();
-    let order = if field.byte_order == ByteOrder::Little { "little" } else { "big" };
-    let mut lines =
-        listing(case.target(), format!("at bit {} of {}, {order}-endian", field.bit_offset, bytes(field.struct_size)));
+    let order = if field.byte_order == ByteOrder::Little {
+        "little"
+    } else {
+        "big"
+    };
+    let mut lines = listing(
+        case.target(),
+        format!(
+            "at bit {} of {}, {order}-endian",
+            field.bit_offset,
+            bytes(field.struct_size)
+        ),
+    );
     if case.program() != case.target() {
         lines.extend(["", "/* The program was built against: */"].map(Line::new));
-        lines.extend(listing(case.program(), format!("at bit {}", case.program_field().bit_offset)));
+        lines.extend(listing(
+            case.program(),
+            format!("at bit {}", case.program_field().bit_offset),
+        ));
     }
     vec![Picture::Listing { lines }]
 }
@@ -109,9 +159,25 @@ pub fn declarations(case: &Case) -> Vec<Picture> {
 /// Bits run in the order that BTF counts them, so a field is one unbroken stretch.
 fn grid(field: &Field, load: Option<(Range<i64>, String)>, correct: Option<Range<i64>>) -> Picture {
     let held = oracle::bytes(field);
-    let ranges = || [Some(&held), load.as_ref().map(|(window, _)| window), correct.as_ref()].into_iter().flatten();
-    let first = ranges().map(|range| range.start).min().unwrap_or(0).max(held.start - REACH);
-    let end = ranges().map(|range| range.end).max().unwrap_or(0).min(held.end + REACH);
+    let ranges = || {
+        [
+            Some(&held),
+            load.as_ref().map(|(window, _)| window),
+            correct.as_ref(),
+        ]
+        .into_iter()
+        .flatten()
+    };
+    let first = ranges()
+        .map(|range| range.start)
+        .min()
+        .unwrap_or(0)
+        .max(held.start - REACH);
+    let end = ranges()
+        .map(|range| range.end)
+        .max()
+        .unwrap_or(0)
+        .min(held.end + REACH);
     let first = if end <= 4 { first.min(0) } else { first };
     let row = |label: &str, note: String, cell: &dyn Fn(i64) -> char| BitRow {
         label: label.into(),
@@ -119,21 +185,37 @@ fn grid(field: &Field, load: Option<(Range<i64>, String)>, correct: Option<Range
         note,
     };
     let marks = |label, note, window: &Range<i64>| {
-        row(label, note, &|bit| if window.contains(&bit.div_euclid(8)) { '^' } else { ' ' })
+        row(label, note, &|bit| {
+            if window.contains(&bit.div_euclid(8)) {
+                '^'
+            } else {
+                ' '
+            }
+        })
     };
 
-    let outside = if first < 0 || end > field.struct_size { "- is outside the struct" } else { "" };
+    let outside = if first < 0 || end > field.struct_size {
+        "- is outside the struct"
+    } else {
+        ""
+    };
     let mut rows = vec![row("field", outside.into(), &|bit| match bit {
         _ if oracle::bits(field).contains(&bit) => 'f',
         _ if (0..field.struct_size * 8).contains(&bit) => '.',
         _ => '-',
     })];
-    rows.extend(load.as_ref().map(|(window, complaint)| marks("load", complaint.clone(), window)));
+    rows.extend(
+        load.as_ref()
+            .map(|(window, complaint)| marks("load", complaint.clone(), window)),
+    );
     rows.extend(
         correct
             .as_ref()
             .filter(|window| load.as_ref().is_none_or(|(loaded, _)| loaded != *window))
             .map(|window| marks("correct", String::new(), window)),
     );
-    Picture::Bits { first_byte: first, rows }
+    Picture::Bits {
+        first_byte: first,
+        rows,
+    }
 }

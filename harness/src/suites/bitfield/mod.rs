@@ -77,20 +77,51 @@ impl Suite for Bitfield {
     }
 
     fn judge((): &mut (), case: &Case, answer: Option<&Load>) -> Result<Verdict> {
-        Ok(Verdict { violations: oracle::judge(case.field(), answer), incomplete: None })
+        Ok(Verdict {
+            violations: oracle::judge(case.field(), answer),
+            incomplete: None,
+        })
     }
 
-    fn describe((): &mut (), case: &Case, answer: Option<&Load>, violation: &Violation) -> Result<Description> {
+    fn describe(
+        (): &mut (),
+        case: &Case,
+        answer: Option<&Load>,
+        violation: &Violation,
+    ) -> Result<Description> {
         Ok(describe::violation(case, answer, violation))
     }
 
     fn features(case: &Case, load: Option<&Load>, features: &mut Features) {
-        let Field { byte_order, struct_size, type_size, bit_offset, bit_width, signed, is_bitfield, .. } =
-            *case.field();
-        let (size, room) = (load.map(|load| load.byte_size), (struct_size - bit_offset / 8).min(17));
-        features.add((byte_order, type_size, bit_offset % 64 / 8, (bit_offset % 8 + bit_width - 1) / 8, size));
+        let Field {
+            byte_order,
+            struct_size,
+            type_size,
+            bit_offset,
+            bit_width,
+            signed,
+            is_bitfield,
+            ..
+        } = *case.field();
+        let (size, room) = (
+            load.map(|load| load.byte_size),
+            (struct_size - bit_offset / 8).min(17),
+        );
+        features.add((
+            byte_order,
+            type_size,
+            bit_offset % 64 / 8,
+            (bit_offset % 8 + bit_width - 1) / 8,
+            size,
+        ));
         features.add((type_size, room, size, case.field().parent_offset % 8));
-        features.add((type_size, signed, is_bitfield, case.program_field().signed, case.program_field().type_size));
+        features.add((
+            type_size,
+            signed,
+            is_bitfield,
+            case.program_field().signed,
+            case.program_field().type_size,
+        ));
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {
@@ -102,6 +133,10 @@ impl Suite for Bitfield {
     }
 
     fn remark(case: &Case) -> &'static str {
-        if oracle::correct_window(case.field()).is_some() { "a correct load exists" } else { "no correct load exists" }
+        if oracle::correct_window(case.field()).is_some() {
+            "a correct load exists"
+        } else {
+            "no correct load exists"
+        }
     }
 }

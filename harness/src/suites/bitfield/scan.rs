@@ -16,15 +16,28 @@ use crate::files::read_limited;
 use crate::report::{Remark, Report};
 use crate::setup::{self, Selected};
 
-pub fn scan(files: &[PathBuf], base: Option<&Path>, specs: &[String], settings: &Settings) -> Result<Report> {
+pub fn scan(
+    files: &[PathBuf],
+    base: Option<&Path>,
+    specs: &[String],
+    settings: &Settings,
+) -> Result<Report> {
     let mut loaders = setup::select_each::<Bitfield>(specs, None)?;
     let cases = read_cases(files, base)?;
     let mut information = Vec::new();
-    let mut inform = |text: &str, locations: Vec<String>| information.extend(Remark::about(text, locations));
-    let unreadable = cases.iter().filter(|case| oracle::correct_window(case.field()).is_none());
-    inform("fields that no single load can read", unreadable.map(Case::location).collect());
+    let mut inform =
+        |text: &str, locations: Vec<String>| information.extend(Remark::about(text, locations));
+    let unreadable = cases
+        .iter()
+        .filter(|case| oracle::correct_window(case.field()).is_none());
+    inform(
+        "fields that no single load can read",
+        unreadable.map(Case::location).collect(),
+    );
     if specs.is_empty() {
-        let all = setup::defaults::<Bitfield>().into_iter().filter(|loader| !matches!(loader, Selected::Reference));
+        let all = setup::defaults::<Bitfield>()
+            .into_iter()
+            .filter(|loader| !matches!(loader, Selected::Reference));
         let (ready, missing): (Vec<_>, Vec<_>) = all.partition(Selected::is_ready);
         inform(
             "loaders that were left out because `understudy setup` has not built them",
@@ -33,22 +46,33 @@ pub fn scan(files: &[PathBuf], base: Option<&Path>, specs: &[String], settings: 
         loaders = ready;
         loaders.extend(setup::on_request().into_iter().filter(Selected::is_ready));
     }
-    let runs = loaders.iter().map(|loader| loader.run(|subject| settings.judge(&subject, &cases, Tolerance::None)));
+    let runs = loaders
+        .iter()
+        .map(|loader| loader.run(|subject| settings.judge(&subject, &cases, Tolerance::None)));
     let mut report = Report::new(runs.collect::<Result<_>>()?);
     report.information = information;
     Ok(report)
 }
 
 fn read_cases(files: &[PathBuf], base: Option<&Path>) -> Result<Vec<Case>> {
-    let base_blobs = base.map(|path| Blobs::read(path).map(|blobs| (blobs, path))).transpose()?;
+    let base_blobs = base
+        .map(|path| Blobs::read(path).map(|blobs| (blobs, path)))
+        .transpose()?;
     let base = base_blobs
         .as_ref()
-        .map(|(blobs, path)| Btf::parse(&blobs.types, None).context(format_args!("--base {}", path.display())))
+        .map(|(blobs, path)| {
+            Btf::parse(&blobs.types, None).context(format_args!("--base {}", path.display()))
+        })
         .transpose()?;
     let (mut cases, mut in_earlier_files) = (Vec::new(), HashSet::new());
     for path in files {
         let blobs = Blobs::read(path)?;
-        let own_base = blobs.own_base.as_ref().map(|bytes| Btf::parse(bytes, None)).transpose().in_file(path)?;
+        let own_base = blobs
+            .own_base
+            .as_ref()
+            .map(|bytes| Btf::parse(bytes, None))
+            .transpose()
+            .in_file(path)?;
         let mut found = Btf::parse(&blobs.types, own_base.as_ref().or(base.as_ref()))
             .and_then(|btf| btf.bitfields())
             .in_file(path)?;
@@ -86,11 +110,15 @@ impl Blobs {
         const DAMAGED: &str = "the ELF file is truncated or corrupt";
         let file = ReadCache::new(file);
         let elf = object::File::parse(&file).context(DAMAGED)?;
-        let section = |name| match elf.section_by_name(name).and_then(|section| section.file_range()) {
+        let section = |name| match elf
+            .section_by_name(name)
+            .and_then(|section| section.file_range())
+        {
             None => Ok(None),
-            Some((_, len)) if len > BYTES_MAX => {
-                Err(Error::new(format!("section {name} is over the limit of {} MiB", BYTES_MAX >> 20)))
-            }
+            Some((_, len)) if len > BYTES_MAX => Err(Error::new(format!(
+                "section {name} is over the limit of {} MiB",
+                BYTES_MAX >> 20
+            ))),
             Some((offset, len)) => match (&file).read_bytes_at(offset, len) {
                 Ok(bytes) => Ok(Some(bytes.to_vec())),
                 Err(()) => Err(format!("section {name} runs past its end")).context(DAMAGED),
@@ -101,6 +129,9 @@ impl Blobs {
                 "the ELF file has no .BTF section; compile with `clang -target bpf -g`, or add one with `pahole -J`",
             )
         })?;
-        Ok(Self { types, own_base: section(".BTF.base")? })
+        Ok(Self {
+            types,
+            own_base: section(".BTF.base")?,
+        })
     }
 }

@@ -43,11 +43,19 @@ pub enum Evidence {
 impl Case {
     /// What is asked of a protocol. A case that is no race has no duty.
     pub fn duty(&self) -> Option<Duty> {
-        if let Input::Race(race) = &self.0 { Some(race.duty) } else { None }
+        if let Input::Race(race) = &self.0 {
+            Some(race.duty)
+        } else {
+            None
+        }
     }
 
     pub(super) fn attempt(&self, protocol: impl FnOnce(&mut Stage) -> Ending) -> Option<Answer> {
-        if let Input::Race(race) = &self.0 { Some(Answer(Evidence::Attempt(race.run(protocol)))) } else { None }
+        if let Input::Race(race) = &self.0 {
+            Some(Answer(Evidence::Attempt(race.run(protocol))))
+        } else {
+            None
+        }
     }
 
     pub(super) fn check(&self) -> Result<(), String> {
@@ -61,7 +69,10 @@ impl Case {
             Input::Trace(Trace { world, release, .. })
                 if !release.starts_with(&format!("{}.", world.kernel_version())) =>
             {
-                Err(format!("its release is not one of kernel {}", world.kernel_version()))
+                Err(format!(
+                    "its release is not one of kernel {}",
+                    world.kernel_version()
+                ))
             }
             Input::Script(script) => script.check(),
             Input::Schedule(schedule) => schedule.check(),
@@ -72,18 +83,34 @@ impl Case {
 
 /// The first step that the model answers differently.
 pub fn first_difference(trace: &Trace, predicted: &[Prediction]) -> Option<usize> {
-    trace.steps.iter().zip(predicted).position(|(step, model)| model.mask.apply(step.kernel.clone()) != model.outcome)
+    trace
+        .steps
+        .iter()
+        .zip(predicted)
+        .position(|(step, model)| model.mask.apply(step.kernel.clone()) != model.outcome)
 }
 
 /// The kind of the last operation, and the name of its file.
 pub fn topic(steps: &[Exchange]) -> String {
-    let Some(last) = steps.last().map(|step| &step.op) else { return String::new() };
-    let opened =
-        steps.iter().rev().map(|step| &step.op).find(|op| matches!(op, Op::Open(..)) && op.slot() == last.slot());
+    let Some(last) = steps.last().map(|step| &step.op) else {
+        return String::new();
+    };
+    let opened = steps
+        .iter()
+        .rev()
+        .map(|step| &step.op)
+        .find(|op| matches!(op, Op::Open(..)) && op.slot() == last.slot());
     let kind = variant_name(last);
     match opened.unwrap_or(last) {
         Op::Read(path) | Op::Write(path, _) | Op::Open(_, path, _) => {
-            format!("{kind} {}", path.0.rsplit(|byte| *byte == b'/').next().unwrap_or_default().escape_ascii())
+            format!(
+                "{kind} {}",
+                path.0
+                    .rsplit(|byte| *byte == b'/')
+                    .next()
+                    .unwrap_or_default()
+                    .escape_ascii()
+            )
         }
         _ => kind,
     }

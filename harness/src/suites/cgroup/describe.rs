@@ -18,19 +18,33 @@ fn situation(race: &Race) -> String {
         Start::Inside => "is in the cgroup",
         Start::Draining => "has been killed, and its last thread is still in the cgroup",
     };
-    format!("kernel {}, layout {}; at the start, process 2 {start}", race.kernel, race.layout)
+    format!(
+        "kernel {}, layout {}; at the start, process 2 {start}",
+        race.kernel, race.layout
+    )
 }
 
 pub fn schedule(race: &Race) -> Picture {
-    let events = race.schedule.iter().map(|(calls, event)| [calls.to_string(), event.to_string()]);
-    Picture::table(["after calls", "what happens"], [["0".into(), situation(race)]].into_iter().chain(events))
+    let events = race
+        .schedule
+        .iter()
+        .map(|(calls, event)| [calls.to_string(), event.to_string()]);
+    Picture::table(
+        ["after calls", "what happens"],
+        [["0".into(), situation(race)]].into_iter().chain(events),
+    )
 }
 
 pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Description {
     let mut rows = Vec::new();
     let history = race.replay(&attempt.calls);
     for moment in history.iter().take(STEPS_SHOWN) {
-        rows.extend(moment.events.iter().map(|(event, _)| [String::new(), String::new(), event.to_string()]));
+        rows.extend(
+            moment
+                .events
+                .iter()
+                .map(|(event, _)| [String::new(), String::new(), event.to_string()]),
+        );
         let (call, result) = match (&moment.call, &moment.result) {
             (Call::Sleep, _) => ("sleep".into(), String::new()),
             (Call::Op(op), Err(refusal)) => (op.to_string(), refusal.errno.to_string()),
@@ -39,29 +53,51 @@ pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Descriptio
             }
             (Call::Op(op), Ok(_)) => (op.to_string(), "ok".into()),
         };
-        rows.push([call.replace(&format!("{MOUNT_POINT}/"), ""), result, String::new()]);
+        rows.push([
+            call.replace(&format!("{MOUNT_POINT}/"), ""),
+            result,
+            String::new(),
+        ]);
     }
     rows.extend(
         history
             .get(STEPS_SHOWN..)
             .filter(|rest| !rest.is_empty())
-            .map(|rest| [format!("{} more calls", rest.len()), String::new(), String::new()]),
+            .map(|rest| {
+                [
+                    format!("{} more calls", rest.len()),
+                    String::new(),
+                    String::new(),
+                ]
+            }),
     );
     let (ending, summary) = match (attempt.ending, race.duty) {
-        (Ending::NullRead, duty) => ("reads through a null pointer", format!("crashes in `{}`", duty.name())),
-        (Ending::Returns(true), Duty::Delete) => {
-            ("returns success", "says that a cgroup is gone, and it is not".into())
-        }
-        (Ending::Returns(true), Duty::Move) => {
-            ("returns success", "says that a process is in the cgroup, and it is not".into())
-        }
-        (Ending::Returns(true), _) => {
-            ("returns success", "says that a process has left the cgroup, and it has not".into())
-        }
+        (Ending::NullRead, duty) => (
+            "reads through a null pointer",
+            format!("crashes in `{}`", duty.name()),
+        ),
+        (Ending::Returns(true), Duty::Delete) => (
+            "returns success",
+            "says that a cgroup is gone, and it is not".into(),
+        ),
+        (Ending::Returns(true), Duty::Move) => (
+            "returns success",
+            "says that a process is in the cgroup, and it is not".into(),
+        ),
+        (Ending::Returns(true), _) => (
+            "returns success",
+            "says that a process has left the cgroup, and it has not".into(),
+        ),
         (Ending::Returns(false), duty) => {
-            let why =
-                if violation.cause.ends_with("undisturbed") { "nothing is in its way" } else { "the job is done" };
-            ("returns failure", format!("fails in `{}`, although {why}", duty.name()))
+            let why = if violation.cause.ends_with("undisturbed") {
+                "nothing is in its way"
+            } else {
+                "the job is done"
+            };
+            (
+                "returns failure",
+                format!("fails in `{}`, although {why}", duty.name()),
+            )
         }
     };
     rows.push([ending.into(), String::new(), String::new()]);
@@ -69,7 +105,11 @@ pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Descriptio
         summary,
         pictures: [Picture::table(["the protocol", "gets", "meanwhile"], rows)]
             .into_iter()
-            .chain(history.last().map(|last| tree::picture(&last.after, "at the end")))
+            .chain(
+                history
+                    .last()
+                    .map(|last| tree::picture(&last.after, "at the end")),
+            )
             .collect(),
         notes: vec![situation(race)],
     }
@@ -78,18 +118,35 @@ pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Descriptio
 pub fn difference(trace: &Trace, predicted: &[Prediction]) -> Description {
     let at = case::first_difference(trace, predicted).unwrap_or_default();
     let (last, first) = (&trace.steps[at], at.saturating_sub(STEPS_SHOWN));
-    let mut lines = Vec::from_iter((first > 0).then(|| Line::new(format!("({first} earlier operations)"))));
-    lines.extend(trace.steps[first..at].iter().map(|step| match &step.kernel {
-        Outcome::Ok(bytes) if bytes.0.is_empty() => Line::new(step.op.to_string()),
-        outcome => Line::new(format!("{} -> {outcome}", step.op)),
-    }));
-    let label = contrast(&predicted[at].mask.apply(last.kernel.clone()), &predicted[at].outcome);
+    let mut lines =
+        Vec::from_iter((first > 0).then(|| Line::new(format!("({first} earlier operations)"))));
+    lines.extend(
+        trace.steps[first..at]
+            .iter()
+            .map(|step| match &step.kernel {
+                Outcome::Ok(bytes) if bytes.0.is_empty() => Line::new(step.op.to_string()),
+                outcome => Line::new(format!("{} -> {outcome}", step.op)),
+            }),
+    );
+    let label = contrast(
+        &predicted[at].mask.apply(last.kernel.clone()),
+        &predicted[at].outcome,
+    );
     let followed = trace.world.kernel_version().release();
-    lines.push(Line { text: last.op.to_string(), label: Some(label) });
+    lines.push(Line {
+        text: last.op.to_string(),
+        label: Some(label),
+    });
     Description {
-        summary: format!("differs from Linux {} on `{}`", trace.release, case::topic(&trace.steps[..=at])),
+        summary: format!(
+            "differs from Linux {} on `{}`",
+            trace.release,
+            case::topic(&trace.steps[..=at])
+        ),
         pictures: vec![Picture::Listing { lines }],
-        notes: Vec::from_iter((trace.release != followed).then(|| format!("the model follows {followed}"))),
+        notes: Vec::from_iter(
+            (trace.release != followed).then(|| format!("the model follows {followed}")),
+        ),
     }
 }
 
@@ -98,10 +155,21 @@ fn contrast(kernel: &Outcome, model: &Outcome) -> String {
     if let (Outcome::Ok(real), Outcome::Ok(own)) = (kernel, model)
         && real.0.len().max(own.0.len()) > 60
     {
-        let [mut real, mut own] =
-            [real, own].map(|text| text.0.split_inclusive(|byte| *byte == b'\n').map(Bytes::from));
-        let pairs = std::iter::repeat_with(|| (real.next().unwrap_or_default(), own.next().unwrap_or_default()));
-        let (line, (real, own)) = (1..).zip(pairs).find(|(_, (real, own))| real != own).expect("the texts differ");
+        let [mut real, mut own] = [real, own].map(|text| {
+            text.0
+                .split_inclusive(|byte| *byte == b'\n')
+                .map(Bytes::from)
+        });
+        let pairs = std::iter::repeat_with(|| {
+            (
+                real.next().unwrap_or_default(),
+                own.next().unwrap_or_default(),
+            )
+        });
+        let (line, (real, own)) = (1..)
+            .zip(pairs)
+            .find(|(_, (real, own))| real != own)
+            .expect("the texts differ");
         return format!("on line {line}, the kernel gives {real:?}, and the model {own:?}");
     }
     format!("the kernel gives {kernel}, and the model {model}")

@@ -12,7 +12,9 @@ use understudy_sim::process::{Program, Supervisor};
 
 use super::case::{Evidence, Input};
 use super::{Answer, Case, Cgroups, tree};
-use crate::engine::program::{self, Ended, Manner, Observation, Part, Record, Schedule, Surroundings, timeline};
+use crate::engine::program::{
+    self, Ended, Manner, Observation, Part, Record, Schedule, Surroundings, timeline,
+};
 
 /// An unmodified program that finds a simulated hierarchy at `/sys/fs/cgroup`, and is root there.
 ///
@@ -44,7 +46,13 @@ pub struct Machine {
 
 impl Default for Machine {
     fn default() -> Self {
-        Self { world: World::default(), memory: 8 << 30, user: None, instructions: Vec::new(), prepared: None }
+        Self {
+            world: World::default(),
+            memory: 8 << 30,
+            user: None,
+            instructions: Vec::new(),
+            prepared: None,
+        }
     }
 }
 
@@ -75,7 +83,8 @@ impl Command {
 
     /// Starts from this state, on its machine. Its processes exist only in the model.
     pub fn cgroupfs(&mut self, prepared: Cgroupfs) -> &mut Self {
-        (self.job.surroundings.world, self.job.surroundings.prepared) = (prepared.world().clone(), Some(prepared));
+        (self.job.surroundings.world, self.job.surroundings.prepared) =
+            (prepared.world().clone(), Some(prepared));
         self
     }
 
@@ -93,19 +102,33 @@ impl Command {
 
     /// Does [`Cgroupfs::set_counter`] once, as soon as the file exists.
     pub fn set_counter(&mut self, path: impl Into<PathBuf>, key: &str, value: u64) -> &mut Self {
-        self.job.surroundings.instructions.push(Instruction::Set(path.into(), key.into(), value));
+        self.job
+            .surroundings
+            .instructions
+            .push(Instruction::Set(path.into(), key.into(), value));
         self
     }
 
     /// Does [`Cgroupfs::oom_kill`] once, as soon as this cgroup has a process.
     pub fn oom_kill(&mut self, cgroup: impl Into<PathBuf>) -> &mut Self {
-        self.job.surroundings.instructions.push(Instruction::OomKill(cgroup.into()));
+        self.job
+            .surroundings
+            .instructions
+            .push(Instruction::OomKill(cgroup.into()));
         self
     }
 }
 
 impl Machine {
-    pub(super) fn setting(&self, fs: Cgroupfs, Manner { virtual_time, prints, .. }: Manner) -> Setting {
+    pub(super) fn setting(
+        &self,
+        fs: Cgroupfs,
+        Manner {
+            virtual_time,
+            prints,
+            ..
+        }: Manner,
+    ) -> Setting {
         Setting {
             fs,
             memory: self.memory,
@@ -128,7 +151,10 @@ impl Surroundings for Machine {
     const CALLEE: &str = "a cgroup";
 
     fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Self::Simulator> {
-        let fs = self.prepared.clone().unwrap_or_else(|| Cgroupfs::new(self.world.clone()));
+        let fs = self
+            .prepared
+            .clone()
+            .unwrap_or_else(|| Cgroupfs::new(self.world.clone()));
         Ok((Simulator::start(programs, virtual_time)?, fs))
     }
 
@@ -136,7 +162,12 @@ impl Surroundings for Machine {
         &mut simulator.supervisor
     }
 
-    fn boot(&self, (simulator, fs): &mut Self::Simulator, chooser: Chooser, manner: Manner) -> Server {
+    fn boot(
+        &self,
+        (simulator, fs): &mut Self::Simulator,
+        chooser: Chooser,
+        manner: Manner,
+    ) -> Server {
         simulator.boot(&self.setting(fs.clone(), manner), chooser, manner.keeping)
     }
 
@@ -153,19 +184,47 @@ impl Surroundings for Machine {
         server.give_up_instructions();
         let timeline = timeline::of(server.tree.entries());
         let state = (!timeline.is_empty()).then(|| tree::picture(&server.state(), "at the end"));
-        Record { chooser: server.tree.chooser, timeline, state, complaints: server.complaints, ..Record::default() }
+        Record {
+            chooser: server.tree.chooser,
+            timeline,
+            state,
+            complaints: server.complaints,
+            ..Record::default()
+        }
     }
 
-    fn output(mut server: Server, Ended { status, stdout, stderr }: Ended) -> Output {
+    fn output(
+        mut server: Server,
+        Ended {
+            status,
+            stdout,
+            stderr,
+        }: Ended,
+    ) -> Output {
         server.give_up_instructions();
-        let (cgroupfs, trace) = (server.state(), server.tree.entries().iter().map(ToString::to_string).collect());
-        Output { status, stdout, stderr, cgroupfs, trace, warnings: server.complaints }
+        let (cgroupfs, trace) = (
+            server.state(),
+            server
+                .tree
+                .entries()
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
+        );
+        Output {
+            status,
+            stdout,
+            stderr,
+            cgroupfs,
+            trace,
+            warnings: server.complaints,
+        }
     }
 
     fn check(&self) -> Result<(), String> {
-        self.prepared
-            .as_ref()
-            .map_or(Ok(()), |_| Err("a saved schedule cannot hold a prepared cgroupfs; use `setup`".into()))
+        self.prepared.as_ref().map_or(Ok(()), |_| {
+            Err("a saved schedule cannot hold a prepared cgroupfs; use `setup`".into())
+        })
     }
 
     fn case(schedule: Schedule<Self>) -> Case {
@@ -173,7 +232,11 @@ impl Surroundings for Machine {
     }
 
     fn schedule(case: &Case) -> Option<&Schedule<Self>> {
-        if let Input::Schedule(schedule) = &case.0 { Some(schedule) } else { None }
+        if let Input::Schedule(schedule) = &case.0 {
+            Some(schedule)
+        } else {
+            None
+        }
     }
 
     fn answer(observation: Observation) -> Answer {

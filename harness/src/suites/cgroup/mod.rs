@@ -36,8 +36,8 @@ use understudy_model::cgroup::race::{self, Ending};
 pub use understudy_model::cgroup::race::{Duty, Stage};
 use understudy_model::cgroup::rules;
 pub use understudy_model::cgroup::{
-    Access, CgroupId, Cgroupfs, Entry, Errno, Handle, INIT, Kernel, Layout, Metadata, Pid, Refusal, Step, TaskState,
-    World,
+    Access, CgroupId, Cgroupfs, Entry, Errno, Handle, INIT, Kernel, Layout, Metadata, Pid, Refusal,
+    Step, TaskState, World,
 };
 use understudy_model::{Rule, Violation};
 
@@ -61,7 +61,9 @@ pub fn subject(
     mut protocol: impl FnMut(&mut Stage) -> bool + Send + 'static,
 ) -> Subject<Cgroups> {
     Subject::closure(name, move |case: &Case| match &case.0 {
-        Input::Race(race) if race.duty == duty => Reply::from(case.attempt(|stage| Ending::Returns(protocol(stage)))),
+        Input::Race(race) if race.duty == duty => {
+            Reply::from(case.attempt(|stage| Ending::Returns(protocol(stage))))
+        }
         Input::Race(race) => Reply::Skipped(format!("the duty is {}", race.duty.name())),
         _ => Reply::Skipped(case::NO_RACE.into()),
     })
@@ -70,8 +72,9 @@ pub fn subject(
 impl Suite for Cgroups {
     const NAME: &str = "cgroup";
     const ABOUT: &str = "helpers that manage cgroups, while others change them";
-    const NO_EXEC: Option<&str> =
-        Some("its subjects make one call after another; write a closure in Rust, or use `cgroup explore`");
+    const NO_EXEC: Option<&str> = Some(
+        "its subjects make one call after another; write a closure in Rust, or use `cgroup explore`",
+    );
 
     type Recipe = Input;
     type Case = Case;
@@ -93,7 +96,9 @@ impl Suite for Cgroups {
     fn reference(case: &Case) -> Option<Answer> {
         match &case.0 {
             Input::Trace(trace) => Some(Answer(Evidence::Predictions(trace.predictions()))),
-            Input::Script(script) => Some(Answer(Evidence::Performance(helpers::reference::perform(script)))),
+            Input::Script(script) => Some(Answer(Evidence::Performance(
+                helpers::reference::perform(script),
+            ))),
             _ => case.attempt(race::reference),
         }
     }
@@ -113,31 +118,58 @@ impl Suite for Cgroups {
     fn judge((): &mut (), case: &Case, answer: Option<&Answer>) -> Result<Verdict> {
         let violation = match (&case.0, answer.map(|answer| &answer.0)) {
             (Input::Race(race), Some(Evidence::Attempt(attempt))) => match attempt.ending {
-                Ending::Returns(says_done) => race::oracle::judge(race, &race.replay(&attempt.calls), says_done),
+                Ending::Returns(says_done) => {
+                    race::oracle::judge(race, &race.replay(&attempt.calls), says_done)
+                }
                 Ending::NullRead => Some(CRASH.broken("null-read")),
             },
-            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => case::first_difference(trace, steps)
-                .map(|at| rules::MODEL_DIFFERS.broken(case::topic(&trace.steps[..=at]))),
-            (Input::Script(script), Some(Evidence::Performance(performance))) => {
-                let mut violations =
-                    Vec::from_iter(script.judge(performance).into_iter().map(|(_, violation)| violation));
-                violations.dedup();
-                return Ok(Verdict { violations, incomplete: None });
+            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => {
+                case::first_difference(trace, steps)
+                    .map(|at| rules::MODEL_DIFFERS.broken(case::topic(&trace.steps[..=at])))
             }
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => return Ok(schedule.judge(seen)),
+            (Input::Script(script), Some(Evidence::Performance(performance))) => {
+                let mut violations = Vec::from_iter(
+                    script
+                        .judge(performance)
+                        .into_iter()
+                        .map(|(_, violation)| violation),
+                );
+                violations.dedup();
+                return Ok(Verdict {
+                    violations,
+                    incomplete: None,
+                });
+            }
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => {
+                return Ok(schedule.judge(seen));
+            }
             _ => None,
         };
-        Ok(Verdict { violations: Vec::from_iter(violation), incomplete: None })
+        Ok(Verdict {
+            violations: Vec::from_iter(violation),
+            incomplete: None,
+        })
     }
 
-    fn describe((): &mut (), case: &Case, answer: Option<&Answer>, violation: &Violation) -> Result<Description> {
+    fn describe(
+        (): &mut (),
+        case: &Case,
+        answer: Option<&Answer>,
+        violation: &Violation,
+    ) -> Result<Description> {
         Ok(match (&case.0, answer.map(|answer| &answer.0)) {
-            (Input::Race(race), Some(Evidence::Attempt(attempt))) => describe::race(race, attempt, violation),
-            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => describe::difference(trace, steps),
+            (Input::Race(race), Some(Evidence::Attempt(attempt))) => {
+                describe::race(race, attempt, violation)
+            }
+            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => {
+                describe::difference(trace, steps)
+            }
             (Input::Script(script), Some(Evidence::Performance(performance))) => {
                 script.describe(performance, violation)
             }
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.describe(seen, violation),
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => {
+                schedule.describe(seen, violation)
+            }
             _ => unreachable!("nothing else breaks a rule"),
         })
     }
@@ -146,8 +178,11 @@ impl Suite for Cgroups {
         match (&case.0, answer.map(|answer| &answer.0)) {
             (Input::Race(race), Some(Evidence::Attempt(attempt))) => {
                 let steps = race.replay(&attempt.calls).into_iter().map(|moment| {
-                    let op =
-                        if let race::Call::Op(op) = &moment.call { Some(std::mem::discriminant(op)) } else { None };
+                    let op = if let race::Call::Op(op) = &moment.call {
+                        Some(std::mem::discriminant(op))
+                    } else {
+                        None
+                    };
                     (
                         race.duty,
                         moment.events.last().map(|(event, _)| *event),
@@ -156,23 +191,41 @@ impl Suite for Cgroups {
                     )
                 });
                 features.add_transitions(steps);
-                features.add((race.duty, race.start, race.layout, attempt.ending, attempt.calls.len()));
+                features.add((
+                    race.duty,
+                    race.start,
+                    race.layout,
+                    attempt.ending,
+                    attempt.calls.len(),
+                ));
             }
-            (Input::Script(script), Some(Evidence::Performance(performance))) => script.features(performance, features),
+            (Input::Script(script), Some(Evidence::Performance(performance))) => {
+                script.features(performance, features)
+            }
             _ => {}
         }
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {
-        if let Input::Race(race) = &case.0 { vec![describe::schedule(race)] } else { Vec::new() }
+        if let Input::Race(race) = &case.0 {
+            vec![describe::schedule(race)]
+        } else {
+            Vec::new()
+        }
     }
 
     fn location(case: &Case) -> String {
         match &case.0 {
             Input::Race(race) => race.duty.name().into(),
-            Input::Script(script) => Vec::from_iter(script.calls.iter().map(|call| call.name())).join(", "),
+            Input::Script(script) => {
+                Vec::from_iter(script.calls.iter().map(|call| call.name())).join(", ")
+            }
             Input::Schedule(schedule) => schedule.location(),
-            Input::Trace(trace) => format!("{}: {}", conform::title(&trace.world), case::topic(&trace.steps)),
+            Input::Trace(trace) => format!(
+                "{}: {}",
+                conform::title(&trace.world),
+                case::topic(&trace.steps)
+            ),
         }
     }
 

@@ -8,7 +8,11 @@ use crate::setup::{Builtin, Release};
 
 const NAME: &str = "slurm-twin";
 
-pub const TWIN: Builtin<Cgroups> = Builtin { name: NAME, releases: &[Release::Linked("24.11", subject)], recipe: None };
+pub const TWIN: Builtin<Cgroups> = Builtin {
+    name: NAME,
+    releases: &[Release::Linked("24.11", subject)],
+    recipe: None,
+};
 
 fn subject() -> Subject<Cgroups> {
     let twin = Subject::pure(NAME, |case: &Case| case.attempt(slurm_twin));

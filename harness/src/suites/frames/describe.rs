@@ -16,12 +16,18 @@ pub const REACH: usize = 5;
 pub const FRAMES_SHOWN: usize = 8;
 
 pub fn disassembler(arch: Arch, thumb: bool) -> Disassembler {
-    if thumb { Disassembler::thumb() } else { Disassembler::new(arch.cpu()) }
+    if thumb {
+        Disassembler::thumb()
+    } else {
+        Disassembler::new(arch.cpu())
+    }
 }
 
 /// The code around `focus`, decoded from `from`, with the table's rule for the CFA wherever it changes.
 pub fn listing(map: &Map, from: u64, focus: u64, thumb: bool, label: &str) -> Vec<Line> {
-    let Some((binary, focus_in_file)) = map.find(focus) else { return Vec::new() };
+    let Some((binary, focus_in_file)) = map.find(focus) else {
+        return Vec::new();
+    };
     let end = map.function(focus).span.end();
     let (arch, mut rows, mut address) = (binary.headers.arch, Vec::new(), from);
     let (disassembler, mut after) = (disassembler(arch, thumb), 0);
@@ -33,21 +39,41 @@ pub fn listing(map: &Map, from: u64, focus: u64, thumb: bool, label: &str) -> Ve
         rows.push((address, text));
         after += usize::from(address >= focus);
         // Data may follow a return.
-        if after > 0 && code.get(..len).is_none_or(|code| flow::of(arch, thumb, code) == Flow::Return) {
+        if after > 0
+            && code
+                .get(..len)
+                .is_none_or(|code| flow::of(arch, thumb, code) == Flow::Return)
+        {
             break;
         }
         address += len as u64;
     }
     let rows = &rows[rows.len().saturating_sub(after + REACH)..];
-    let place_width = rows.iter().map(|(address, _)| map.location(*address).len()).max().unwrap_or(0);
+    let place_width = rows
+        .iter()
+        .map(|(address, _)| map.location(*address).len())
+        .max()
+        .unwrap_or(0);
     let text_width = rows.iter().map(|(_, text)| text.len()).max().unwrap_or(0);
     let mut shown = None;
     let lines = rows.iter().map(|(address, text)| {
-        let cfa = map.row(*address).and_then(|row| row.text(arch).split(',').next().map(String::from));
-        let rule = if cfa == shown { "" } else { cfa.as_deref().unwrap_or("no rule") };
-        let text = format!("{:place_width$}  {text:text_width$}  {rule}", map.location(*address));
+        let cfa = map
+            .row(*address)
+            .and_then(|row| row.text(arch).split(',').next().map(String::from));
+        let rule = if cfa == shown {
+            ""
+        } else {
+            cfa.as_deref().unwrap_or("no rule")
+        };
+        let text = format!(
+            "{:place_width$}  {text:text_width$}  {rule}",
+            map.location(*address)
+        );
         shown = cfa;
-        Line { text: text.trim_end().to_owned(), label: (*address == focus).then(|| label.to_owned()) }
+        Line {
+            text: text.trim_end().to_owned(),
+            label: (*address == focus).then(|| label.to_owned()),
+        }
     });
     lines.collect()
 }
@@ -61,35 +87,70 @@ pub fn frame(map: &Map, arch: Arch, return_address: u64) -> String {
         None if map.find(address).is_some() => map.location(address),
         None => return format!("{return_address:#x}"),
     };
-    if arch == Arch::Aarch64 && address != return_address { format!("{place}, signed") } else { place }
+    if arch == Arch::Aarch64 && address != return_address {
+        format!("{place}, signed")
+    } else {
+        place
+    }
 }
 
 /// The function out of which a walker did not find its way, where the caller at `depth` was due.
 pub fn blamed(sample: &Sample, depth: usize) -> u64 {
-    let callee = depth.checked_sub(1).and_then(|inner| sample.truth.callers.get(inner));
-    callee.map_or(sample.registers.pc, |callee| sample.arch().code_address(callee.pc).wrapping_sub(1))
+    let callee = depth
+        .checked_sub(1)
+        .and_then(|inner| sample.truth.callers.get(inner));
+    callee.map_or(sample.registers.pc, |callee| {
+        sample.arch().code_address(callee.pc).wrapping_sub(1)
+    })
 }
 
 pub fn backtrace(map: &Map, sample: &Sample, answer: &Backtrace, fault: &Fault) -> Description {
-    let (arch, name) = (sample.arch(), map.function(blamed(sample, fault.depth)).name);
+    let (arch, name) = (
+        sample.arch(),
+        map.function(blamed(sample, fault.depth)).name,
+    );
     let summary = match fault.rule {
         rule if rule == &rules::MISSING_FRAME => format!("loses the caller of `{name}`"),
         rule if rule == &rules::BOGUS_FRAME => format!("invents a caller of `{name}`"),
         rule if rule == &rules::DUPLICATE_FRAME => format!("lists `{name}` twice"),
-        rule if rule == &rules::WRONG_RETURN_ADDRESS => format!("gives a wrong return address for `{name}`"),
-        rule if rule == &rules::WRONG_STACK_POINTER => format!("gives the caller of `{name}` a wrong sp"),
+        rule if rule == &rules::WRONG_RETURN_ADDRESS => {
+            format!("gives a wrong return address for `{name}`")
+        }
+        rule if rule == &rules::WRONG_STACK_POINTER => {
+            format!("gives the caller of `{name}` a wrong sp")
+        }
         _ => format!("gives the caller of `{name}` a wrong register"),
     };
     let pairs = oracle::align(sample, answer);
-    let first = pairs.iter().position(|pair| pair.fault.as_ref() == Some(fault)).unwrap_or(0).saturating_sub(2);
-    let cell = |address: Option<u64>| address.map_or("-".to_owned(), |address| frame(map, arch, address));
-    let row = |Pair { truth, claimed, fault }: &Pair| {
-        [String::new(), cell(*truth), cell(*claimed), fault.map_or("", |fault| fault.rule.name).to_owned()]
+    let first = pairs
+        .iter()
+        .position(|pair| pair.fault.as_ref() == Some(fault))
+        .unwrap_or(0)
+        .saturating_sub(2);
+    let cell =
+        |address: Option<u64>| address.map_or("-".to_owned(), |address| frame(map, arch, address));
+    let row = |Pair {
+                   truth,
+                   claimed,
+                   fault,
+               }: &Pair| {
+        [
+            String::new(),
+            cell(*truth),
+            cell(*claimed),
+            fault.map_or("", |fault| fault.rule.name).to_owned(),
+        ]
     };
     let elided = |is_cut: bool| is_cut.then(|| ["", "...", "...", ""].map(String::from));
     let registers = answer.restored.iter().filter_map(|(name, claimed)| {
-        let truth = oracle::true_value(sample, arch.slot_named(name)?).filter(|truth| *truth != claimed.0)?;
-        Some([format!("caller's {name}"), format!("{truth:#x}"), format!("{:#x}", claimed.0), String::new()])
+        let truth = oracle::true_value(sample, arch.slot_named(name)?)
+            .filter(|truth| *truth != claimed.0)?;
+        Some([
+            format!("caller's {name}"),
+            format!("{truth:#x}"),
+            format!("{:#x}", claimed.0),
+            String::new(),
+        ])
     });
     let here = map.location(sample.registers.pc);
     let rows = [["pc".to_owned(), here.clone(), here, String::new()]]
@@ -98,17 +159,40 @@ pub fn backtrace(map: &Map, sample: &Sample, answer: &Backtrace, fault: &Fault) 
         .chain(pairs.iter().skip(first).take(FRAMES_SHOWN).map(row))
         .chain(elided(pairs.len() > first + FRAMES_SHOWN))
         .chain(registers);
-    let pictures = vec![Picture::table(["", "true stack", "claimed stack", ""], rows)];
-    Description { summary, pictures, notes: circumstances(map, sample) }
+    let pictures = vec![Picture::table(
+        ["", "true stack", "claimed stack", ""],
+        rows,
+    )];
+    Description {
+        summary,
+        pictures,
+        notes: circumstances(map, sample),
+    }
 }
 
 fn circumstances(map: &Map, sample: &Sample) -> Vec<String> {
     let (registers, arch) = (&sample.registers, sample.arch());
-    let link = registers.lr().map_or(String::new(), |link| format!(", lr {}", frame(map, arch, link)));
-    let cpu = if registers.thumb { "Thumb".to_owned() } else { arch.to_string() };
-    let kernel = if sample.compat { " under a 64-bit kernel" } else { "" };
-    let state = format!("{cpu}{kernel}: sp {:#x}, fp {:#x}{link}", registers.sp(), registers.fp());
-    let rule = map.row(registers.pc).map(|row| format!("the table's rule: {}", row.text(arch)));
+    let link = registers.lr().map_or(String::new(), |link| {
+        format!(", lr {}", frame(map, arch, link))
+    });
+    let cpu = if registers.thumb {
+        "Thumb".to_owned()
+    } else {
+        arch.to_string()
+    };
+    let kernel = if sample.compat {
+        " under a 64-bit kernel"
+    } else {
+        ""
+    };
+    let state = format!(
+        "{cpu}{kernel}: sp {:#x}, fp {:#x}{link}",
+        registers.sp(),
+        registers.fp()
+    );
+    let rule = map
+        .row(registers.pc)
+        .map(|row| format!("the table's rule: {}", row.text(arch)));
     let corruption = sample.truth.corruption.map(|kind| {
         let target = match kind {
             Corruption::Cycle => "back at the innermost frame record",

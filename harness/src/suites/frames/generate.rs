@@ -18,9 +18,19 @@ const LAYOUTS: [Layout; 7] = [
     Layout::ThumbClang,
     Layout::ThumbGcc,
 ];
-const CORRUPTIONS: [Corruption; 4] =
-    [Corruption::Cycle, Corruption::Unmapped, Corruption::Misaligned, Corruption::MappingEnd];
-const ACTIONS: [Action; 5] = [Action::Call, Action::Leaf, Action::TailCall, Action::Recursion, Action::NoReturn];
+const CORRUPTIONS: [Corruption; 4] = [
+    Corruption::Cycle,
+    Corruption::Unmapped,
+    Corruption::Misaligned,
+    Corruption::MappingEnd,
+];
+const ACTIONS: [Action; 5] = [
+    Action::Call,
+    Action::Leaf,
+    Action::TailCall,
+    Action::Recursion,
+    Action::NoReturn,
+];
 const CALLERS_ACTIONS: [Action; 3] = [Action::Call, Action::NoReturn, Action::TailCall];
 
 pub struct Recipe {
@@ -33,14 +43,22 @@ pub struct Recipe {
 pub fn draw(choices: &mut Choices) -> Recipe {
     let is_sound = choices.each(2) == 0;
     let kind = CORRUPTIONS[choices.each_if(!is_sound, 4) as usize];
-    let damage = Damage { kind, link: choices.each_if(!is_sound, 3) as usize };
+    let damage = Damage {
+        kind,
+        link: choices.each_if(!is_sound, 3) as usize,
+    };
 
     let layout = choices.each_of(&LAYOUTS);
     let (is_special, stack_is_low) = (layout != Layout::X86_64, choices.each_if(is_sound, 2) == 1);
     let special = choices.each_if(is_special, 2) == 1 && is_special;
     let signs = special && layout == Layout::Aarch64;
-    let target =
-        Target { layout, signs, compat: special && !signs, stack_is_low, code_is_high: choices.sometimes(2) == 1 };
+    let target = Target {
+        layout,
+        signs,
+        compat: special && !signs,
+        stack_is_low,
+        code_is_high: choices.sometimes(2) == 1,
+    };
 
     let more_callers = choices.sometimes(CALLERS_MAX as u64 - 1) as usize;
     let mut shapes = Vec::from_iter((0..CALLERS_MAX).map(|index| {
@@ -54,9 +72,17 @@ pub fn draw(choices: &mut Choices) -> Recipe {
     shapes.push(sampled);
     // Now and then past the limits that walkers have. A sample must still know every caller.
     let deeper = choices.sometimes(1000).saturating_sub(885);
-    let program = Program { target, shapes, recursions: (1 + deeper + choices.sometimes(4)) as u8 };
+    let program = Program {
+        target,
+        shapes,
+        recursions: (1 + deeper + choices.sometimes(4)) as u8,
+    };
     let instruction = choices.each(Program::len_of(target, sampled) as u16) as usize;
-    Recipe { program, instruction, damage: (!is_sound).then_some(damage) }
+    Recipe {
+        program,
+        instruction,
+        damage: (!is_sound).then_some(damage),
+    }
 }
 
 /// `enumerated` says whether exhaustive search varies the record, and the rest of the frame.

@@ -1,6 +1,8 @@
 //! A generated program as an ELF executable, with symbols and `.eh_frame`.
 
-use gimli::write::{Address, CallFrameInstruction as Cfi, CommonInformationEntry, EhFrame, EndianVec};
+use gimli::write::{
+    Address, CallFrameInstruction as Cfi, CommonInformationEntry, EhFrame, EndianVec,
+};
 use gimli::write::{FrameDescriptionEntry, FrameTable};
 use gimli::{Encoding, Format, LittleEndian, Register};
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
@@ -21,25 +23,46 @@ pub fn module(image: &Image) -> Module {
 }
 
 fn extent(routine: &Routine) -> (u64, u64) {
-    (routine.instructions[0].address, routine.instructions.iter().map(|one| one.code.len() as u64).sum())
+    (
+        routine.instructions[0].address,
+        routine
+            .instructions
+            .iter()
+            .map(|one| one.code.len() as u64)
+            .sum(),
+    )
 }
 
 /// The instructions that turn one set of rules into another.
 fn changes(arch: Arch, old: Option<&Frame>, new: &Frame) -> Vec<Cfi> {
     let register = |slot: usize| Register(arch.dwarf_of(slot));
-    let cfa = (old.map(|old| old.cfa) != Some(new.cfa)).then(|| Cfi::Cfa(register(new.cfa.0), new.cfa.1 as i32));
-    let saved = new.saved.iter().filter(|(slot, _)| old.is_none_or(|old| !old.saved.contains_key(slot)));
-    let restored = old.iter().flat_map(|old| old.saved.keys()).filter(|slot| !new.saved.contains_key(slot));
+    let cfa = (old.map(|old| old.cfa) != Some(new.cfa))
+        .then(|| Cfi::Cfa(register(new.cfa.0), new.cfa.1 as i32));
+    let saved = new
+        .saved
+        .iter()
+        .filter(|(slot, _)| old.is_none_or(|old| !old.saved.contains_key(slot)));
+    let restored = old
+        .iter()
+        .flat_map(|old| old.saved.keys())
+        .filter(|slot| !new.saved.contains_key(slot));
     cfa.into_iter()
         .chain(saved.map(|(slot, offset)| Cfi::Offset(register(*slot), *offset as i32)))
         .chain(restored.map(|slot| Cfi::Restore(register(*slot))))
-        .chain(old.is_some_and(|old| old.is_signed != new.is_signed).then_some(Cfi::NegateRaState))
+        .chain(
+            old.is_some_and(|old| old.is_signed != new.is_signed)
+                .then_some(Cfi::NegateRaState),
+        )
         .collect()
 }
 
 fn eh_frame(image: &Image) -> Vec<u8> {
     let arch = image.target.layout.arch();
-    let encoding = Encoding { address_size: arch.word_size() as u8, format: Format::Dwarf32, version: 1 };
+    let encoding = Encoding {
+        address_size: arch.word_size() as u8,
+        format: Format::Dwarf32,
+        version: 1,
+    };
     let return_address = Register(arch.dwarf_of(slot::LINK));
     let mut common = CommonInformationEntry::new(encoding, 1, -4, return_address);
     for instruction in changes(arch, None, &image.routines[0].instructions[0].frame) {
@@ -61,16 +84,27 @@ fn eh_frame(image: &Image) -> Vec<u8> {
         table.add_fde(common, entry);
     }
     let mut section = EhFrame(EndianVec::new(LittleEndian));
-    table.write_eh_frame(&mut section).expect("every offset is a multiple of four");
+    table
+        .write_eh_frame(&mut section)
+        .expect("every offset is a multiple of four");
     [section.0.slice(), &[0; 4]].concat()
 }
 
 fn executable(image: &Image) -> Vec<u8> {
-    let (arch, thumb) = (image.target.layout.arch(), u64::from(image.target.layout.is_thumb()));
-    let instructions = image.routines.iter().flat_map(|routine| &routine.instructions);
-    let text = Vec::from_iter(instructions.flat_map(|instruction| instruction.code.iter().copied()));
-    let sections =
-        [(".text", text, elf::SHF_ALLOC | elf::SHF_EXECINSTR), (".eh_frame", eh_frame(image), elf::SHF_ALLOC)];
+    let (arch, thumb) = (
+        image.target.layout.arch(),
+        u64::from(image.target.layout.is_thumb()),
+    );
+    let instructions = image
+        .routines
+        .iter()
+        .flat_map(|routine| &routine.instructions);
+    let text =
+        Vec::from_iter(instructions.flat_map(|instruction| instruction.code.iter().copied()));
+    let sections = [
+        (".text", text, elf::SHF_ALLOC | elf::SHF_EXECINSTR),
+        (".eh_frame", eh_frame(image), elf::SHF_ALLOC),
+    ];
 
     let mut file = Vec::new();
     let mut writer = Writer::new(Endianness::Little, arch.word_size() == 8, &mut file);
@@ -110,7 +144,9 @@ fn executable(image: &Image) -> Vec<u8> {
         e_entry: image.target.entry() | thumb,
         e_flags,
     };
-    writer.write_file_header(&header).expect("a vector can grow");
+    writer
+        .write_file_header(&header)
+        .expect("a vector can grow");
     writer.write_align_program_headers();
     writer.write_program_header(&ProgramHeader {
         p_type: elf::PT_LOAD,

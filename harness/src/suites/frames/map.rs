@@ -38,38 +38,71 @@ impl Map {
         let mut map = LAST.with_borrow(Rc::clone);
         let is_generated = || sample.modules.iter().all(|module| module.path.is_empty());
         // A file may have changed since another run, whose list is another allocation.
-        if !(Arc::ptr_eq(&map.modules, &sample.modules) || is_generated() && map.modules == sample.modules) {
+        if !(Arc::ptr_eq(&map.modules, &sample.modules)
+            || is_generated() && map.modules == sample.modules)
+        {
             let open = |module: &Module| match &module.path[..] {
                 "" => Binary::new("", module.image.clone(), None).context("the generated program"),
                 path => Binary::open(path.as_ref(), None),
             };
-            let binaries = sample.modules.iter().map(|module| open(module).map(Rc::new)).collect::<Result<_>>()?;
-            map = Rc::new(Self { modules: sample.modules.clone(), binaries });
+            let binaries = sample
+                .modules
+                .iter()
+                .map(|module| open(module).map(Rc::new))
+                .collect::<Result<_>>()?;
+            map = Rc::new(Self {
+                modules: sample.modules.clone(),
+                binaries,
+            });
             LAST.set(map.clone());
         }
         Ok(using(&map))
     }
 
     /// Adds the module from which an address was mapped, unless it is known or there is none.
-    pub fn discover(&mut self, address: u64, space: &Space, program: &Path, sysroot: Option<&Path>) -> Result<()> {
-        let Some((path, offset)) = space.origin(address) else { return Ok(()) };
-        if self
-            .find(address)
-            .is_some_and(|(binary, at)| binary.path == path && binary.headers.address_of(offset) == Some(at))
-        {
+    pub fn discover(
+        &mut self,
+        address: u64,
+        space: &Space,
+        program: &Path,
+        sysroot: Option<&Path>,
+    ) -> Result<()> {
+        let Some((path, offset)) = space.origin(address) else {
+            return Ok(());
+        };
+        if self.find(address).is_some_and(|(binary, at)| {
+            binary.path == path && binary.headers.address_of(offset) == Some(at)
+        }) {
             return Ok(());
         }
         let binary = match self.binaries.iter().find(|binary| binary.path == path) {
             Some(known) => known.clone(),
-            None => Rc::new(Binary { is_program: path == program, ..Binary::open(path, sysroot)? }),
+            None => Rc::new(Binary {
+                is_program: path == program,
+                ..Binary::open(path, sysroot)?
+            }),
         };
-        let Some(in_file) = binary.headers.address_of(offset) else { return Ok(()) };
+        let Some(in_file) = binary.headers.address_of(offset) else {
+            return Ok(());
+        };
         let (mut module, extent) = (Module::default(), binary.headers.extent());
-        (module.path, module.bias) = (path.to_string_lossy().into_owned(), address.wrapping_sub(in_file));
-        (module.start, module.end) = (extent.address.wrapping_add(module.bias), extent.end().wrapping_add(module.bias));
+        (module.path, module.bias) = (
+            path.to_string_lossy().into_owned(),
+            address.wrapping_sub(in_file),
+        );
+        (module.start, module.end) = (
+            extent.address.wrapping_add(module.bias),
+            extent.end().wrapping_add(module.bias),
+        );
         // One that was unloaded gives way.
         let stays = |(old, _): &(Module, _)| old.end <= module.start || module.end <= old.start;
-        let kept = Vec::from_iter(self.modules.iter().cloned().zip(self.binaries.drain(..)).filter(stays));
+        let kept = Vec::from_iter(
+            self.modules
+                .iter()
+                .cloned()
+                .zip(self.binaries.drain(..))
+                .filter(stays),
+        );
         let modules: Vec<Module>;
         (modules, self.binaries) = kept.into_iter().chain([(module, binary)]).unzip();
         self.modules = modules.into();
@@ -82,19 +115,36 @@ impl Map {
 
     /// The file that holds an address, and the address in its terms.
     pub fn find(&self, address: u64) -> Option<(&Binary, u64)> {
-        let index = self.modules.iter().position(|module| (module.start..module.end).contains(&address))?;
-        Some((&self.binaries[index], address.wrapping_sub(self.modules[index].bias)))
+        let index = self
+            .modules
+            .iter()
+            .position(|module| (module.start..module.end).contains(&address))?;
+        Some((
+            &self.binaries[index],
+            address.wrapping_sub(self.modules[index].bias),
+        ))
     }
 
     /// The function around an address. Code from no file is taken a page at a time.
     pub fn function(&self, address: u64) -> Function {
         let Some((binary, at)) = self.find(address) else {
             let span = Span::new(address & !0xfff, 0x1000);
-            return Function { span, name: format!("{:#x}", span.address), symbols: Vec::new() };
+            return Function {
+                span,
+                name: format!("{:#x}", span.address),
+                symbols: Vec::new(),
+            };
         };
         let (span, symbols) = binary.function(at);
-        let name = symbols.first().cloned().unwrap_or_else(|| binary.address_name(span.address));
-        Function { span: Span::new(address - (at - span.address), span.len), name, symbols: symbols.to_vec() }
+        let name = symbols
+            .first()
+            .cloned()
+            .unwrap_or_else(|| binary.address_name(span.address));
+        Function {
+            span: Span::new(address - (at - span.address), span.len),
+            name,
+            symbols: symbols.to_vec(),
+        }
     }
 
     /// Where that function starts.
@@ -104,7 +154,9 @@ impl Map {
 
     /// `symbol+0x28`, or else an address as the file's disassembly has it.
     pub fn location(&self, address: u64) -> String {
-        let Some((binary, at)) = self.find(address) else { return format!("{address:#x}") };
+        let Some((binary, at)) = self.find(address) else {
+            return format!("{address:#x}");
+        };
         match binary.function(at) {
             (span, [symbol, ..]) => format!("{symbol}+{:#x}", at - span.address),
             _ => binary.address_name(at),
@@ -124,11 +176,14 @@ impl Code for Map {
     }
 
     fn function(&self, address: u64) -> Option<u64> {
-        self.find(address).map(|(binary, at)| address - (at - binary.function(at).0.address))
+        self.find(address)
+            .map(|(binary, at)| address - (at - binary.function(at).0.address))
     }
 
     fn before(&self, address: u64, len: u64) -> &[u8] {
         let code = |(binary, at)| Binary::code(binary, at).get(..len as usize);
-        self.find(address.wrapping_sub(len)).and_then(code).unwrap_or_default()
+        self.find(address.wrapping_sub(len))
+            .and_then(code)
+            .unwrap_or_default()
     }
 }

@@ -31,7 +31,9 @@ pub use understudy_model::frames::{
 use understudy_model::frames::{reference, rules};
 use understudy_model::{Rule, Violation};
 
-use crate::engine::{Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude};
+use crate::engine::{
+    Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude,
+};
 use crate::error::{Context, Error, Result};
 use crate::report::{Picture, Run};
 use crate::setup::Builtin;
@@ -53,7 +55,11 @@ pub fn subject<R: Into<Reply<Backtrace>>>(
 
 /// A module's ELF file, whether it is generated or on disk.
 pub fn elf(module: &Module) -> std::io::Result<Cow<'_, [u8]>> {
-    if module.path.is_empty() { Ok(Cow::from(&module.image)) } else { std::fs::read(&module.path).map(Cow::from) }
+    if module.path.is_empty() {
+        Ok(Cow::from(&module.image))
+    } else {
+        std::fs::read(&module.path).map(Cow::from)
+    }
 }
 
 impl From<Backtrace> for Reply<Backtrace> {
@@ -70,15 +76,23 @@ fn judgement(sample: &Sample, answer: Option<&Backtrace>) -> Result<Judgement> {
 
 fn violation(sample: &Sample, fault: &Fault) -> Violation {
     match (sample.truth.corruption, sample.truth.phase) {
-        (Some(_), _) => fault.rule.broken(format!("{} on a corrupt stack", fault.kind)),
-        (None, Some(phase)) => fault.rule.broken(format!("{} in the {}", fault.kind, phase.name())),
+        (Some(_), _) => fault
+            .rule
+            .broken(format!("{} on a corrupt stack", fault.kind)),
+        (None, Some(phase)) => fault
+            .rule
+            .broken(format!("{} in the {}", fault.kind, phase.name())),
         (None, None) => fault.rule.broken(fault.kind),
     }
 }
 
 /// The fault behind a violation. Each kind of fault belongs to one rule, bar a restored register's.
 fn fault_of(sample: &Sample, answer: Option<&Backtrace>, cause: &str) -> Option<Fault> {
-    judgement(sample, answer).ok()?.faults.into_iter().find(|fault| cause.split(' ').next() == Some(fault.kind))
+    judgement(sample, answer)
+        .ok()?
+        .faults
+        .into_iter()
+        .find(|fault| cause.split(' ').next() == Some(fault.kind))
 }
 
 impl Suite for Frames {
@@ -99,7 +113,8 @@ impl Suite for Frames {
     }
 
     fn reference(sample: &Sample) -> Option<Backtrace> {
-        let walk = |map: &Map| reference::wary(&sample.registers, sample.depth_max, map, &sample.stack);
+        let walk =
+            |map: &Map| reference::wary(&sample.registers, sample.depth_max, map, &sample.stack);
         Some(Map::with(sample, walk).unwrap_or_else(|_| Backtrace::default().unsure()))
     }
 
@@ -117,26 +132,57 @@ impl Suite for Frames {
     }
 
     fn judge((): &mut (), sample: &Sample, answer: Option<&Backtrace>) -> Result<Verdict> {
-        let violations = judgement(sample, answer)?.faults.iter().map(|fault| violation(sample, fault)).collect();
-        Ok(Verdict { violations, incomplete: None })
+        let violations = judgement(sample, answer)?
+            .faults
+            .iter()
+            .map(|fault| violation(sample, fault))
+            .collect();
+        Ok(Verdict {
+            violations,
+            incomplete: None,
+        })
     }
 
-    fn describe((): &mut (), sample: &Sample, answer: Option<&Backtrace>, broken: &Violation) -> Result<Description> {
+    fn describe(
+        (): &mut (),
+        sample: &Sample,
+        answer: Option<&Backtrace>,
+        broken: &Violation,
+    ) -> Result<Description> {
         let faults = judgement(sample, answer)?.faults;
-        let fault = faults.iter().find(|fault| violation(sample, fault) == *broken);
+        let fault = faults
+            .iter()
+            .find(|fault| violation(sample, fault) == *broken);
         let fault = fault.ok_or_else(|| Error::new("the oracle has changed its mind"))?;
         Map::with(sample, |map| {
-            let mut description = describe::backtrace(map, sample, answer.unwrap_or(&Backtrace::default()), fault);
+            let mut description =
+                describe::backtrace(map, sample, answer.unwrap_or(&Backtrace::default()), fault);
             description.pictures.splice(..0, Self::illustrate(sample));
             description
         })
     }
 
     fn features(sample: &Sample, answer: Option<&Backtrace>, features: &mut Features) {
-        let (truth, cpu) = (&sample.truth, (sample.arch() as u8, sample.registers.thumb, sample.compat));
-        let found = answer.map(|answer| (answer.callers.len().cmp(&truth.callers.len()), answer.unsure));
-        let records = truth.callers.iter().map(|caller| caller.record.map(|layout| layout as u8));
-        features.add((cpu, truth.phase.map(|phase| phase as u8), records.clone().next(), found));
+        let (truth, cpu) = (
+            &sample.truth,
+            (sample.arch() as u8, sample.registers.thumb, sample.compat),
+        );
+        let found = answer.map(|answer| {
+            (
+                answer.callers.len().cmp(&truth.callers.len()),
+                answer.unsure,
+            )
+        });
+        let records = truth
+            .callers
+            .iter()
+            .map(|caller| caller.record.map(|layout| layout as u8));
+        features.add((
+            cpu,
+            truth.phase.map(|phase| phase as u8),
+            records.clone().next(),
+            found,
+        ));
         features.add((
             cpu,
             truth.corruption.as_ref().map(std::mem::discriminant),
@@ -148,8 +194,15 @@ impl Suite for Frames {
 
     fn illustrate(sample: &Sample) -> Vec<Picture> {
         let (pc, thumb) = (sample.registers.pc, sample.registers.thumb);
-        let listing =
-            |map: &Map| describe::listing(map, map.function(pc).span.address, pc, thumb, "sampled before this");
+        let listing = |map: &Map| {
+            describe::listing(
+                map,
+                map.function(pc).span.address,
+                pc,
+                thumb,
+                "sampled before this",
+            )
+        };
         Vec::from_iter(Map::with(sample, listing).map(|lines| Picture::Listing { lines }))
     }
 
@@ -166,7 +219,12 @@ impl Suite for Frames {
         }
     }
 
-    fn rerun(case: &Value, subject: &Subject<Self>, settings: &Settings, tolerance: Tolerance) -> Option<Result<Run>> {
+    fn rerun(
+        case: &Value,
+        subject: &Subject<Self>,
+        settings: &Settings,
+        tolerance: Tolerance,
+    ) -> Option<Result<Run>> {
         program::rerun(case, subject, settings, tolerance)
     }
 }

@@ -33,14 +33,22 @@ pub enum Evidence {
 impl Case {
     /// What is asked of a helper.
     pub fn task(&self) -> Option<&Task> {
-        if let Input::Task(task) = &self.0 { Some(task) } else { None }
+        if let Input::Task(task) = &self.0 {
+            Some(task)
+        } else {
+            None
+        }
     }
 }
 
 impl Response {
     /// What a helper has answered.
     pub fn answer(&self) -> Option<&Answer> {
-        if let Evidence::Answer(answer) = &self.0 { Some(answer) } else { None }
+        if let Evidence::Answer(answer) = &self.0 {
+            Some(answer)
+        } else {
+            None
+        }
     }
 
     /// A refusal is an answer with no value.

@@ -3,7 +3,9 @@
 use understudy_model::Violation;
 use understudy_model::gds::helpers::{DRAWS, oracle};
 
-use super::{Answer, Crypto, CryptoFault, DeviceDigest, FileDigest, Library, ReadFault, Release, Task, Value};
+use super::{
+    Answer, Crypto, CryptoFault, DeviceDigest, FileDigest, Library, ReadFault, Release, Task, Value,
+};
 use crate::engine::Description;
 use crate::report::{Picture, bytes};
 
@@ -23,41 +25,85 @@ fn library(Library { release, fault, .. }: &Library) -> String {
 }
 
 fn circumstances(crypto: &Crypto) -> impl Iterator<Item = (&'static str, String)> {
-    let earlier = crypto.earlier.as_ref().map(|earlier| ("before", format!("a digest with {}", library(earlier))));
+    let earlier = crypto
+        .earlier
+        .as_ref()
+        .map(|earlier| ("before", format!("a digest with {}", library(earlier))));
     let now = (*crypto != Crypto::default()).then(|| ("library", library(&crypto.library)));
-    let other = crypto.overlapped.then(|| ("meanwhile", "another thread makes a whole digest".to_owned()));
+    let other = crypto.overlapped.then(|| {
+        (
+            "meanwhile",
+            "another thread makes a whole digest".to_owned(),
+        )
+    });
     [earlier, now, other].into_iter().flatten()
 }
 
 fn request(task: &Task) -> (String, Option<String>) {
-    let amount = |count: u64| if count == 0 { "all".into() } else { bytes(count) };
+    let amount = |count: u64| {
+        if count == 0 {
+            "all".into()
+        } else {
+            bytes(count)
+        }
+    };
     let api = |driver: bool| if driver { "driver" } else { "runtime" };
     let words = match *task {
-        Task::FileDigest(FileDigest { len: None, .. }) => "digest a file that does not exist".into(),
-        Task::FileDigest(FileDigest { len: Some(len), bytes: count, .. }) => {
+        Task::FileDigest(FileDigest { len: None, .. }) => {
+            "digest a file that does not exist".into()
+        }
+        Task::FileDigest(FileDigest {
+            len: Some(len),
+            bytes: count,
+            ..
+        }) => {
             format!("digest {} of a file of {}", amount(count), bytes(len))
         }
-        Task::DeviceDigest(DeviceDigest { len, offset, bytes: count, .. }) => {
-            format!("digest {} from offset {offset} of a device buffer of {}", amount(count), bytes(len))
+        Task::DeviceDigest(DeviceDigest {
+            len,
+            offset,
+            bytes: count,
+            ..
+        }) => {
+            format!(
+                "digest {} from offset {offset} of a device buffer of {}",
+                amount(count),
+                bytes(len)
+            )
         }
         Task::PrintDigest(_) => "print a digest".into(),
         Task::FileSize(Some(len)) => format!("give the size of a file of {}", bytes(len)),
         Task::FileSize(None) => "give the size of a descriptor that is closed".into(),
-        Task::RandomOffsets(len) => format!("give the largest of {DRAWS} offsets into {}", bytes(len)),
-        Task::DescribeResult { result, errno } => format!("describe a result of {result}, with errno {errno}"),
-        Task::DescribeStatus { code, cuda } => format!("describe cuFile's code {code}, with CUDA's {cuda}"),
+        Task::RandomOffsets(len) => {
+            format!("give the largest of {DRAWS} offsets into {}", bytes(len))
+        }
+        Task::DescribeResult { result, errno } => {
+            format!("describe a result of {result}, with errno {errno}")
+        }
+        Task::DescribeStatus { code, cuda } => {
+            format!("describe cuFile's code {code}, with CUDA's {cuda}")
+        }
         Task::DescribeCuda { code, driver } => format!("name the {}'s error {code}", api(driver)),
-        Task::CheckCall { code, driver } => format!("check a call of the {} that gave {code}", api(driver)),
+        Task::CheckCall { code, driver } => {
+            format!("check a call of the {} that gave {code}", api(driver))
+        }
         _ => task.name().into(),
     };
     let fault = match task {
-        Task::FileDigest(FileDigest { fault: Some(fault), .. }) => match fault {
+        Task::FileDigest(FileDigest {
+            fault: Some(fault), ..
+        }) => match fault {
             ReadFault::Short(len) => Some(format!("each read gives at most {}", bytes(*len))),
-            ReadFault::Truncated(len) => Some(format!("the file shrinks to {} after its size is read", bytes(*len))),
+            ReadFault::Truncated(len) => Some(format!(
+                "the file shrinks to {} after its size is read",
+                bytes(*len)
+            )),
             ReadFault::Error(at) => Some(format!("reading byte {at} fails with EIO")),
             _ => None,
         },
-        Task::DeviceDigest(task) => task.failing_byte.map(|at| format!("copying byte {at} fails")),
+        Task::DeviceDigest(task) => task
+            .failing_byte
+            .map(|at| format!("copying byte {at} fails")),
         _ => None,
     };
     (words, fault)
@@ -79,16 +125,24 @@ pub fn story(task: &Task, answer: Option<&Answer>) -> Picture {
         (_, Some(_)) => "an error".into(),
         (_, None) => shown(expected.value.as_ref()),
     };
-    let given = answer.map(|answer| match (answer.reads_outside, answer.libraries_open) {
-        (true, _) => "a copy from outside the buffer".into(),
-        (_, 0) => shown(answer.value.as_ref()),
-        (_, count) => format!("{}, and leaves {count} of its libraries open", shown(answer.value.as_ref())),
-    });
+    let given = answer.map(
+        |answer| match (answer.reads_outside, answer.libraries_open) {
+            (true, _) => "a copy from outside the buffer".into(),
+            (_, 0) => shown(answer.value.as_ref()),
+            (_, count) => format!(
+                "{}, and leaves {count} of its libraries open",
+                shown(answer.value.as_ref())
+            ),
+        },
+    );
     let rows = (task.crypto().into_iter().flat_map(circumstances))
         .chain(fault.map(|fault| ("fault", fault)))
         .chain([("right", right)])
         .chain(given.map(|given| ("given", given)));
-    Picture::table(["task", &words], rows.map(|(label, text)| [label.into(), text]))
+    Picture::table(
+        ["task", &words],
+        rows.map(|(label, text)| [label.into(), text]),
+    )
 }
 
 pub fn violation(task: &Task, answer: &Answer, violation: &Violation) -> Description {
@@ -106,5 +160,9 @@ pub fn violation(task: &Task, answer: &Answer, violation: &Violation) -> Descrip
         _ if is_digest => "gives a wrong digest",
         _ => "describes an error as another",
     };
-    Description { summary: summary.into(), pictures: vec![story(task, Some(answer))], notes: Vec::new() }
+    Description {
+        summary: summary.into(),
+        pictures: vec![story(task, Some(answer))],
+        notes: Vec::new(),
+    }
 }

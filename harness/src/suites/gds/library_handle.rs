@@ -58,7 +58,10 @@ impl World {
         let is_loaded = self.references.fetch_add(0, AcqRel) > 0;
         self.log.add(actor, "digests");
         if !is_loaded {
-            self.log.fail(&USE_AFTER_FREE, "a thread calls into a library that has been unloaded");
+            self.log.fail(
+                &USE_AFTER_FREE,
+                "a thread calls into a library that has been unloaded",
+            );
         }
     }
 
@@ -67,10 +70,16 @@ impl World {
             return self.log.add(actor, "finds no handle, and closes nothing");
         }
         let was_open =
-            self.references.fetch_update(AcqRel, std::sync::atomic::Ordering::Acquire, |count| count.checked_sub(1));
+            self.references
+                .fetch_update(AcqRel, std::sync::atomic::Ordering::Acquire, |count| {
+                    count.checked_sub(1)
+                });
         self.log.add(actor, "closes the library");
         if was_open.is_err() {
-            self.log.fail(&USE_AFTER_FREE, "a thread closes a library that has been unloaded");
+            self.log.fail(
+                &USE_AFTER_FREE,
+                "a thread closes a library that has been unloaded",
+            );
         }
         self.handle.set(0);
         self.log.add(actor, "clears the handle");
@@ -80,7 +89,8 @@ impl World {
     fn count(&self, actor: usize, change: isize) -> usize {
         let users = self.users.get().saturating_add_signed(change);
         self.users.set(users);
-        self.log.add(actor, format!("sets the count of users to {users}"));
+        self.log
+            .add(actor, format!("sets the count of users to {users}"));
         users
     }
 

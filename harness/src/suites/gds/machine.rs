@@ -101,7 +101,13 @@ impl Surroundings for Machine {
 
     fn boot(&self, simulator: &mut Simulator, chooser: Chooser, manner: Manner) -> Server {
         simulator.supervisor.clear();
-        Server::new(self.gpu, chooser, manner.keeping, !manner.virtual_time, manner.prints)
+        Server::new(
+            self.gpu,
+            chooser,
+            manner.keeping,
+            !manner.virtual_time,
+            manner.prints,
+        )
     }
 
     fn begin(&self, server: &mut Server, part: Part) {
@@ -117,15 +123,19 @@ impl Surroundings for Machine {
     }
 
     fn record(server: Server, said: &str) -> Record {
-        let mistake = |Incident { misuse: gpu::Misuse { rule, cause, text }, at_exit }| Mistake {
+        let mistake = |Incident {
+                           misuse: gpu::Misuse { rule, cause, text },
+                           at_exit,
+                       }| Mistake {
             rule: rule.name.into(),
             cause,
             text,
             at_exit,
         };
-        let is_baffled = [' ', '-']
-            .iter()
-            .any(|before| said.contains("Unknown error") && said.contains(&format!("{before}{}", cufile::INTERNAL)));
+        let is_baffled = [' ', '-'].iter().any(|before| {
+            said.contains("Unknown error")
+                && said.contains(&format!("{before}{}", cufile::INTERNAL))
+        });
         let advice = "after io-error the program calls a cuFile code an unknown error: a result of -1 can leave one in errno, and strerror does not know it";
         Record {
             timeline: timeline::of(&server.entries),
@@ -137,17 +147,35 @@ impl Surroundings for Machine {
         }
     }
 
-    fn output(server: Server, Ended { status, stdout, stderr }: Ended) -> Output {
-        let misuses = server
-            .incidents
-            .into_iter()
-            .map(|one| Misuse { rule: one.misuse.rule.name.into(), summary: one.misuse.text });
+    fn output(
+        server: Server,
+        Ended {
+            status,
+            stdout,
+            stderr,
+        }: Ended,
+    ) -> Output {
+        let misuses = server.incidents.into_iter().map(|one| Misuse {
+            rule: one.misuse.rule.name.into(),
+            summary: one.misuse.text,
+        });
         let trace = server.entries.iter().map(ToString::to_string).collect();
-        Output { status, stdout, stderr, misuses: misuses.collect(), trace, warnings: server.complaints }
+        Output {
+            status,
+            stdout,
+            stderr,
+            misuses: misuses.collect(),
+            trace,
+            warnings: server.complaints,
+        }
     }
 
     fn check(&self) -> Result<(), String> {
-        if self.gpu.memory <= Hardware::MEMORY_MAX { Ok(()) } else { Err("a device has at most 128G".into()) }
+        if self.gpu.memory <= Hardware::MEMORY_MAX {
+            Ok(())
+        } else {
+            Err("a device has at most 128G".into())
+        }
     }
 
     fn case(schedule: Schedule<Self>) -> Case {
@@ -155,7 +183,11 @@ impl Surroundings for Machine {
     }
 
     fn schedule(case: &Case) -> Option<&Schedule<Self>> {
-        if let Input::Schedule(schedule) = &case.0 { Some(schedule) } else { None }
+        if let Input::Schedule(schedule) = &case.0 {
+            Some(schedule)
+        } else {
+            None
+        }
     }
 
     fn answer(observation: Observation) -> Response {

@@ -37,8 +37,8 @@ pub use sdk::write_sdk;
 use serde_json::Value as Json;
 pub use understudy_model::gds::gpu::ErrorForm;
 pub use understudy_model::gds::helpers::{
-    Answer, Crypto, CryptoFault, Device, DeviceDigest, FileDigest, Library, ReadFault, Release, SimulatedFile, Task,
-    Value,
+    Answer, Crypto, CryptoFault, Device, DeviceDigest, FileDigest, Library, ReadFault, Release,
+    SimulatedFile, Task, Value,
 };
 use understudy_model::gds::helpers::{oracle, reference};
 use understudy_model::gds::rules;
@@ -46,7 +46,9 @@ use understudy_model::{Rule, Violation};
 
 use crate::engine::interleavings::{self, Interleaved};
 use crate::engine::program::{self, Surroundings};
-use crate::engine::{Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude};
+use crate::engine::{
+    Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude,
+};
 use crate::error::Result;
 use crate::report::{Picture, Run};
 use crate::setup::Builtin;
@@ -62,17 +64,20 @@ pub fn subject<R: Into<Reply<Answer>>>(
     name: &str,
     mut perform: impl FnMut(&Task) -> R + Send + 'static,
 ) -> Subject<Gds> {
-    Subject::closure(name, move |case: &Case| match case.task().map(|task| perform(task).into()) {
-        Some(Reply::Answer(answer)) => Reply::Answer(answer.into()),
-        Some(Reply::Refused(reason)) => Reply::Refused(reason),
-        Some(Reply::Skipped(reason)) => Reply::Skipped(reason),
-        None => Reply::Skipped(case::NO_TASK.into()),
+    Subject::closure(name, move |case: &Case| {
+        match case.task().map(|task| perform(task).into()) {
+            Some(Reply::Answer(answer)) => Reply::Answer(answer.into()),
+            Some(Reply::Refused(reason)) => Reply::Refused(reason),
+            Some(Reply::Skipped(reason)) => Reply::Skipped(reason),
+            None => Reply::Skipped(case::NO_TASK.into()),
+        }
     })
 }
 
 impl Suite for Gds {
     const NAME: &str = "gds";
-    const ABOUT: &str = "GPUDirect Storage: programs on cuFile, and the helpers that verify their transfers";
+    const ABOUT: &str =
+        "GPUDirect Storage: programs on cuFile, and the helpers that verify their transfers";
 
     type Recipe = Task;
     type Case = Case;
@@ -113,27 +118,46 @@ impl Suite for Gds {
                 incomplete: Some("a schedule runs its own program; leave out --subject".into()),
                 ..Verdict::default()
             },
+            (Input::Task(task), _) => Verdict {
+                violations: oracle::judge(task, &Response::answer_in(response)),
+                incomplete: None,
+            },
+        })
+    }
+
+    fn describe(
+        (): &mut (),
+        case: &Case,
+        response: Option<&Response>,
+        violation: &Violation,
+    ) -> Result<Description> {
+        Ok(match (&case.0, response.map(|response| &response.0)) {
+            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => {
+                schedule.describe(seen, violation)
+            }
+            (Input::Schedule(_), _) => unreachable!("nothing else breaks a rule"),
             (Input::Task(task), _) => {
-                Verdict { violations: oracle::judge(task, &Response::answer_in(response)), incomplete: None }
+                describe::violation(task, &Response::answer_in(response), violation)
             }
         })
     }
 
-    fn describe((): &mut (), case: &Case, response: Option<&Response>, violation: &Violation) -> Result<Description> {
-        Ok(match (&case.0, response.map(|response| &response.0)) {
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.describe(seen, violation),
-            (Input::Schedule(_), _) => unreachable!("nothing else breaks a rule"),
-            (Input::Task(task), _) => describe::violation(task, &Response::answer_in(response), violation),
-        })
-    }
-
     fn is_refusal(response: &Response) -> bool {
-        response.answer().is_some_and(|answer| answer.value.is_none())
+        response
+            .answer()
+            .is_some_and(|answer| answer.value.is_none())
     }
 
     fn features(case: &Case, response: Option<&Response>, features: &mut Features) {
-        let (Some(task), answer) = (case.task(), Response::answer_in(response)) else { return };
-        let ending = (task.name(), answer.value.is_some(), answer.reads_outside, answer.libraries_open);
+        let (Some(task), answer) = (case.task(), Response::answer_in(response)) else {
+            return;
+        };
+        let ending = (
+            task.name(),
+            answer.value.is_some(),
+            answer.reads_outside,
+            answer.libraries_open,
+        );
         let chunks = |len: u64| (magnitude(len >> 16), (len % 65536).min(2));
         match task {
             Task::FileDigest(own) => features.add((
@@ -151,10 +175,21 @@ impl Suite for Gds {
             )),
             _ => features.add(ending),
         }
-        let kind = |library: &Library| (library.release as u8, library.fault.as_ref().map(std::mem::discriminant));
+        let kind = |library: &Library| {
+            (
+                library.release as u8,
+                library.fault.as_ref().map(std::mem::discriminant),
+            )
+        };
         features.add((
             ending,
-            task.crypto().map(|own| (kind(&own.library), own.earlier.as_ref().map(kind), own.overlapped)),
+            task.crypto().map(|own| {
+                (
+                    kind(&own.library),
+                    own.earlier.as_ref().map(kind),
+                    own.overlapped,
+                )
+            }),
         ));
     }
 
@@ -170,7 +205,8 @@ impl Suite for Gds {
     }
 
     fn remark(case: &Case) -> &'static str {
-        case.task().map_or("the schedule has these faults", Task::name)
+        case.task()
+            .map_or("the schedule has these faults", Task::name)
     }
 
     fn own_answer(case: &Case) -> Option<Subject<Self>> {
@@ -181,7 +217,12 @@ impl Suite for Gds {
         interleavings::own_search::<Protocol>(subject, settings)
     }
 
-    fn rerun(saved: &Json, subject: &Subject<Self>, settings: &Settings, tolerance: Tolerance) -> Option<Result<Run>> {
+    fn rerun(
+        saved: &Json,
+        subject: &Subject<Self>,
+        settings: &Settings,
+        tolerance: Tolerance,
+    ) -> Option<Result<Run>> {
         interleavings::rerun::<Protocol>(saved, subject, settings, tolerance)
             .or_else(|| conform::rerun(saved, settings))
     }

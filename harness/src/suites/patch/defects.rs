@@ -9,13 +9,23 @@ use crate::engine::Evidence;
 /// The write that starts in or just after the function's prologue.
 pub fn jump<'a>(seen: &Evidence<'a, Patching>) -> Option<&'a Write> {
     let furthest =
-        (seen.case.context.site_prologue.len() as u64).max(if seen.case.abi == Abi::Ppc64ElfV2 { 8 } else { 0 });
-    seen.answer?.writes().iter().find(|write| write.address.wrapping_sub(seen.case.site) <= furthest)
+        (seen.case.context.site_prologue.len() as u64).max(if seen.case.abi == Abi::Ppc64ElfV2 {
+            8
+        } else {
+            0
+        });
+    seen.answer?
+        .writes()
+        .iter()
+        .find(|write| write.address.wrapping_sub(seen.case.site) <= furthest)
 }
 
 /// Whether a generated function has one of these pieces at its start.
 pub fn starts_with(seen: &Evidence<Patching>, pieces: &[&str]) -> bool {
-    seen.case.name.split(", ").any(|piece| pieces.contains(&piece))
+    seen.case
+        .name
+        .split(", ")
+        .any(|piece| pieces.contains(&piece))
 }
 
 /// Whether one hook is patched a second time on 64-bit PowerPC.

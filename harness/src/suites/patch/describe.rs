@@ -15,41 +15,60 @@ use crate::report::{Picture, variant_name};
 /// The most instructions that are stepped through to find the one that changed a register.
 const BLAME_STEPS_MAX: usize = 256;
 
-pub fn violation(caller: &mut Caller, case: &Case, patch: &Patch, violation: &Violation) -> Result<Description> {
+pub fn violation(
+    caller: &mut Caller,
+    case: &Case,
+    patch: &Patch,
+    violation: &Violation,
+) -> Result<Description> {
     let mut breaches = judge::examine(caller, case, patch)?.breaches.into_iter();
     let (breach, witness) = breaches
         .find(|(breach, _)| judge::violation(case, breach) == *violation)
         .ok_or_else(|| Error::new("the patch behaves differently each time that it runs"))?;
     let scene = Scene::new(case, patch);
     let mut notes = Vec::new();
-    let mut pictures = match (&witness, patch.steps().filter(|_| story::is_about_steps(&breach))) {
+    let mut pictures = match (
+        &witness,
+        patch.steps().filter(|_| story::is_about_steps(&breach)),
+    ) {
         _ if case.context.library.is_some() => {
             notes.extend(story::confirmation(caller, &scene, &breach).map_err(Error::new)?);
             vec![story::overwritten(&scene, &breach)]
         }
         (Witness::Path(_), Some(steps)) => {
-            vec![story::steps(case, steps, &breach), story::overwritten(&scene, &breach)]
+            vec![
+                story::steps(case, steps, &breach),
+                story::overwritten(&scene, &breach),
+            ]
         }
         (_, Some(steps)) => vec![story::steps(case, steps, &breach)],
         (Witness::Path(path), None) if path.is_empty() => vec![story::overwritten(&scene, &breach)],
-        (Witness::Path(path), None) => vec![story::overwritten(&scene, &breach), story::path(&scene, path)],
+        (Witness::Path(path), None) => vec![
+            story::overwritten(&scene, &breach),
+            story::path(&scene, path),
+        ],
         (_, None) => {
             let call = if let Witness::Call(call) = witness {
                 Some(call)
             } else {
                 scene.entries().next().map(|entry| (entry, 0))
             };
-            let mut tracer = Tracer { caller, scene: &scene, call };
+            let mut tracer = Tracer {
+                caller,
+                scene: &scene,
+                call,
+            };
             let (steps, _) = tracer.run(judge::effort(case).1, None)?;
-            let blamed = breach.register.map_or(Ok(breach.at), |register| tracer.last_change(register, &steps))?;
+            let blamed = breach.register.map_or(Ok(breach.at), |register| {
+                tracer.last_change(register, &steps)
+            })?;
             Vec::from_iter(listing(&scene, &steps, blamed, &breach.text))
         }
     };
     if !breach.values.is_empty() {
-        let rows = breach
-            .values
-            .iter()
-            .map(|(name, right, actual)| [name.clone(), format!("{right:#x}"), format!("{actual:#x}")]);
+        let rows = breach.values.iter().map(|(name, right, actual)| {
+            [name.clone(), format!("{right:#x}"), format!("{actual:#x}")]
+        });
         pictures.push(Picture::table(["", "should be", "is"], rows));
     }
     pictures.extend(case.context.library.is_none().then(|| situation(case)));
@@ -60,7 +79,11 @@ pub fn violation(caller: &mut Caller, case: &Case, patch: &Patch, violation: &Vi
     } else {
         format!("`{}`: {}", case.name, breach.text)
     };
-    Ok(Description { summary, pictures, notes })
+    Ok(Description {
+        summary,
+        pictures,
+        notes,
+    })
 }
 
 /// Repeats one call.
@@ -72,15 +95,26 @@ struct Tracer<'a> {
 
 impl Tracer<'_> {
     /// The instructions that ran, unless they ended in a fault, and a register's value after them.
-    fn run(&mut self, steps_max: usize, register: Option<Register>) -> Result<(Vec<Span>, Option<u128>)> {
+    fn run(
+        &mut self,
+        steps_max: usize,
+        register: Option<Register>,
+    ) -> Result<(Vec<Span>, Option<u128>)> {
         let mut seen = (Vec::new(), None);
-        let Some((entry, state)) = self.call else { return Ok(seen) };
-        let called = self.caller.call(self.scene, state..state + 1, steps_max, |run| {
-            if run.entry == entry && matches!(run.stop, Stop::Left(_) | Stop::Endless) {
-                seen = (run.steps.to_vec(), register.map(|register| run.after[register]));
-            }
-            true
-        });
+        let Some((entry, state)) = self.call else {
+            return Ok(seen);
+        };
+        let called = self
+            .caller
+            .call(self.scene, state..state + 1, steps_max, |run| {
+                if run.entry == entry && matches!(run.stop, Stop::Left(_) | Stop::Endless) {
+                    seen = (
+                        run.steps.to_vec(),
+                        register.map(|register| run.after[register]),
+                    );
+                }
+                true
+            });
         called.map(|()| seen).map_err(Error::new)
     }
 
@@ -102,7 +136,8 @@ impl Tracer<'_> {
 /// What the subject was told.
 pub fn situation(case: &Case) -> Picture {
     let context = &case.context;
-    let facts = |facts: Vec<Option<String>>| facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    let facts =
+        |facts: Vec<Option<String>>| facts.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let local_entry = |offset: u64| (offset > 0).then(|| format!("local entry at +{offset}"));
     let toc = |toc: Option<u64>| toc.map(|toc| format!("TOC {toc:#x}"));
     let function = facts(vec![
@@ -119,8 +154,12 @@ pub fn situation(case: &Case) -> Picture {
     let process = facts(vec![
         context.cet.then(|| "CET enforced".to_owned()),
         context.bti.then(|| "BTI enforced".to_owned()),
-        context.allocations.map(|count| format!("allocation {} fails", u64::from(count) + 1)),
-        context.live.map(|task| format!("task {}", variant_name(&task))),
+        context
+            .allocations
+            .map(|count| format!("allocation {} fails", u64::from(count) + 1)),
+        context
+            .live
+            .map(|task| format!("task {}", variant_name(&task))),
     ]);
     let rows = [
         ["function".into(), format!("{:#x}", case.site), function],

@@ -28,9 +28,15 @@ pub const LAYOUT: &str = "ENTRY(patch_once) SECTIONS {
 const _: () = assert!(PATCHER_TOC == 0x6a08_8000);
 pub const RUNTIME: &str = include_str!("../../../adapters/patcher/runtime.c");
 /// The program, its stack and the emulator's own pages lie in here.
-const PATCHER_MEMORY: Span = Span { address: PATCHER_TOC & !0xf_ffff, len: 0x10_0000 };
+const PATCHER_MEMORY: Span = Span {
+    address: PATCHER_TOC & !0xf_ffff,
+    len: 0x10_0000,
+};
 /// What `mmap` gives for trampolines.
-const CODE_MEMORY: Span = Span { address: 0x2b7f_5000_0000, len: 4096 };
+const CODE_MEMORY: Span = Span {
+    address: 0x2b7f_5000_0000,
+    len: 4096,
+};
 
 /// Instructions after which the patcher is taken to hang. It needs a few hundred.
 const INSTRUCTIONS_MAX: usize = 200_000;
@@ -50,9 +56,26 @@ const TRIPLES: [(Cpu, &str); 7] = [
 ];
 
 /// Compiles C files in `work`, and links them with the runtime and any archives into one CPU's program in `out`.
-pub fn link(cpu: Cpu, work: &Path, options: &[&str], sources: &[&str], archives: &[&Path], out: &Path) -> Result<()> {
-    let triple = TRIPLES.iter().find(|(one, _)| *one == cpu).map_or("", |(_, triple)| triple);
-    write_sources(work, [("runtime.h", HEADER), ("runtime.c", RUNTIME), ("layout.ld", LAYOUT)])?;
+pub fn link(
+    cpu: Cpu,
+    work: &Path,
+    options: &[&str],
+    sources: &[&str],
+    archives: &[&Path],
+    out: &Path,
+) -> Result<()> {
+    let triple = TRIPLES
+        .iter()
+        .find(|(one, _)| *one == cpu)
+        .map_or("", |(_, triple)| triple);
+    write_sources(
+        work,
+        [
+            ("runtime.h", HEADER),
+            ("runtime.c", RUNTIME),
+            ("layout.ld", LAYOUT),
+        ],
+    )?;
     for (options, sources) in [(&[][..], &["runtime.c"][..]), (options, sources)] {
         run(Command::new(find_program("clang", "clang-19")?)
             .arg(format!("--target={triple}"))
@@ -91,8 +114,10 @@ pub fn link(cpu: Cpu, work: &Path, options: &[&str], sources: &[&str], archives:
 /// The subject whose programs are in a folder.
 pub fn open(folder: &Path) -> Result<Subject<Patching>> {
     let mut images = BTreeMap::new();
-    for (cpu, path) in
-        TRIPLES.map(|(cpu, triple)| (cpu, folder.join(triple))).into_iter().filter(|(_, path)| path.exists())
+    for (cpu, path) in TRIPLES
+        .map(|(cpu, triple)| (cpu, folder.join(triple)))
+        .into_iter()
+        .filter(|(_, path)| path.exists())
     {
         images.insert(cpu, fs::read(&path).in_file(&path)?);
     }
@@ -103,44 +128,63 @@ pub fn open(folder: &Path) -> Result<Subject<Patching>> {
             let cpu = case.abi.cpu();
             let program = match (programs.entry(cpu), images.get(&cpu)) {
                 (Entry::Occupied(loaded), _) => loaded.into_mut(),
-                (Entry::Vacant(slot), Some(image)) => slot.insert(Program::load(cpu, image).map_err(Error::new)?),
+                (Entry::Vacant(slot), Some(image)) => {
+                    slot.insert(Program::load(cpu, image).map_err(Error::new)?)
+                }
                 (_, None) => return Ok(Response::Skipped("it has no build for the CPU".into())),
             };
             patch(program, case).map_err(Error::new)
         })
     }));
-    Ok(Subject { out_of_scope, ..Subject::driven("", driver) })
+    Ok(Subject {
+        out_of_scope,
+        ..Subject::driven("", driver)
+    })
 }
 
 fn surroundings(case: &Case) -> [Span; 2] {
     [case.site, case.hook].map(|address| {
         let start = address.saturating_sub(MARGIN);
-        Span::new(start, (2 * MARGIN).min(case.abi.cpu().address_max() - start))
+        Span::new(
+            start,
+            (2 * MARGIN).min(case.abi.cpu().address_max() - start),
+        )
     })
 }
 
 fn out_of_scope(case: &Case) -> Option<&'static str> {
     let context = &case.context;
-    if surroundings(case).iter().any(|span| span.overlaps(PATCHER_MEMORY) || span.overlaps(CODE_MEMORY)) {
+    if surroundings(case)
+        .iter()
+        .any(|span| span.overlaps(PATCHER_MEMORY) || span.overlaps(CODE_MEMORY))
+    {
         Some("the patcher itself is at that address")
     } else if context.site_prologue.len().max(context.hook_prologue.len()) as u64 >= MARGIN {
         Some("a prologue is too long")
     } else {
         let needs_sled = matches!(case.abi.cpu(), Cpu::Ppc64 | Cpu::Ppc64Le);
-        (needs_sled && context.hook_sled < 20).then_some("its hooks on 64-bit PowerPC must reserve five no-ops")
+        (needs_sled && context.hook_sled < 20)
+            .then_some("its hooks on 64-bit PowerPC must reserve five no-ops")
     }
 }
 
 fn patch(program: &mut Program, case: &Case) -> Result<Response<Patch>, cpu::Error> {
     let (context, request) = (&case.context, program.symbol("request")?);
     program.reset()?;
-    let (machine, code) =
-        (&mut program.machine, (context.keep_original && case.abi.cpu().word_size() == 8).then_some(CODE_MEMORY));
+    let (machine, code) = (
+        &mut program.machine,
+        (context.keep_original && case.abi.cpu().word_size() == 8).then_some(CODE_MEMORY),
+    );
     for span in surroundings(case).into_iter().chain(code) {
         machine.map(span, Access::Write)?;
     }
     let site_code = case.site_code();
-    machine.write(case.site, &site_code[..site_code.len().min((surroundings(case)[0].end() - case.site) as usize)])?;
+    machine.write(
+        case.site,
+        &site_code[..site_code
+            .len()
+            .min((surroundings(case)[0].end() - case.site) as usize)],
+    )?;
     machine.write(case.hook, &context.hook_prologue)?;
     let task = match context.live {
         Some(Task::Twice) => 1,
@@ -154,7 +198,10 @@ fn patch(program: &mut Program, case: &Case) -> Result<Response<Patch>, cpu::Err
         case.hook,
         context.hook_toc.unwrap_or(0),
         context.allocations.map_or(u64::MAX, u64::from),
-        context.live.and_then(Task::failing_protect).map_or(0, u64::from),
+        context
+            .live
+            .and_then(Task::failing_protect)
+            .map_or(0, u64::from),
         task,
         code.map_or(0, |span| span.address),
     ];
@@ -165,11 +212,23 @@ fn patch(program: &mut Program, case: &Case) -> Result<Response<Patch>, cpu::Err
     match program.call(INSTRUCTIONS_MAX)? {
         None => {}
         Some(Stop::Endless) => {
-            return Ok(Response::Hung(format!("it has not returned after {INSTRUCTIONS_MAX} instructions")));
+            return Ok(Response::Hung(format!(
+                "it has not returned after {INSTRUCTIONS_MAX} instructions"
+            )));
         }
-        Some(Stop::BadAccess(page)) => return Ok(Response::Crashed(format!("it faults on the page at {page:#x}"))),
-        Some(Stop::Left(address)) => return Ok(Response::Crashed(format!("it jumps to {address:#x}"))),
-        Some(_) => return Ok(Response::Crashed("it traps, or meets an invalid instruction".into())),
+        Some(Stop::BadAccess(page)) => {
+            return Ok(Response::Crashed(format!(
+                "it faults on the page at {page:#x}"
+            )));
+        }
+        Some(Stop::Left(address)) => {
+            return Ok(Response::Crashed(format!("it jumps to {address:#x}")));
+        }
+        Some(_) => {
+            return Ok(Response::Crashed(
+                "it traps, or meets an invalid instruction".into(),
+            ));
+        }
     }
     let results = request + 8 * fields.len() as u64;
     match (program.machine.read_number(results, 8)?, context.live) {
@@ -181,12 +240,15 @@ fn patch(program: &mut Program, case: &Case) -> Result<Response<Patch>, cpu::Err
 
 /// The stores of the last call. RISC-V swaps only aligned words, so one may put back the zeros before the function.
 fn stores(program: &Program, case: &Case) -> impl Iterator<Item = (u64, Vec<u8>)> {
-    program.machine.stored().map(|(address, bytes)| match bytes[..] {
-        [0, 0, first, second] if case.abi.cpu() == Cpu::Riscv64 && address + 2 == case.site => {
-            (case.site, vec![first, second])
-        }
-        _ => (address, bytes),
-    })
+    program
+        .machine
+        .stored()
+        .map(|(address, bytes)| match bytes[..] {
+            [0, 0, first, second] if case.abi.cpu() == Cpu::Riscv64 && address + 2 == case.site => {
+                (case.site, vec![first, second])
+            }
+            _ => (address, bytes),
+        })
 }
 
 /// What the last call stored outside the program's own memory.
@@ -211,14 +273,21 @@ fn answer(program: &Program, case: &Case, original: u64) -> Result<Response<Patc
             false => patch.and(span.address, bytes),
         };
     }
-    Ok(Response::Answer(if original == 0 { patch } else { patch.with_original(original) }))
+    Ok(Response::Answer(if original == 0 {
+        patch
+    } else {
+        patch.with_original(original)
+    }))
 }
 
 /// Its stores, with the calls that the runtime's journal puts among them.
 fn steps(program: &Program, case: &Case) -> Result<Vec<Step>, cpu::Error> {
     let cpu = program.machine.cpu();
-    let (journal, mut entry, mut steps) =
-        (Span::new(program.symbol("journal")?, 4 * cpu.word_size()), Vec::new(), Vec::new());
+    let (journal, mut entry, mut steps) = (
+        Span::new(program.symbol("journal")?, 4 * cpu.word_size()),
+        Vec::new(),
+        Vec::new(),
+    );
     for (address, bytes) in stores(program, case) {
         if journal.contains(address) {
             entry.push(cpu.byte_order().number(&bytes));
@@ -228,7 +297,12 @@ fn steps(program: &Program, case: &Case) -> Result<Vec<Step>, cpu::Error> {
         if let [address, len, detail, kind] = entry[..] {
             entry.clear();
             steps.push(match kind {
-                0 => Step::Protect { address, len, writable: detail & 2 != 0, executable: detail & 4 != 0 },
+                0 => Step::Protect {
+                    address,
+                    len,
+                    writable: detail & 2 != 0,
+                    executable: detail & 4 != 0,
+                },
                 1 => Step::ProtectFails,
                 2 => Step::Flush { address, len },
                 3 => Step::Wait,

@@ -13,8 +13,16 @@ use crate::engine::Choices;
 
 /// Plain; across a page; across 2 GiB; high in 32 bits; across 4 GiB; a library; an executable;
 /// the top of user space. Each is cut to the CPU's addresses.
-const SITES: [u64; 8] =
-    [0x40_1000, 0x40_1ffc, 0x7fff_fff8, 0xf7d4_a6b0, 0xffff_fff8, 0x7f3a_5c71_e8a0, 0x5555_5555_8ff8, u64::MAX];
+const SITES: [u64; 8] = [
+    0x40_1000,
+    0x40_1ffc,
+    0x7fff_fff8,
+    0xf7d4_a6b0,
+    0xffff_fff8,
+    0x7f3a_5c71_e8a0,
+    0x5555_5555_8ff8,
+    u64::MAX,
+];
 
 /// Where not even two bytes can be stored at once.
 const END_OF_A_CACHE_LINE: u64 = 0x40_103f;
@@ -60,34 +68,58 @@ fn in_user_space(cpu: Cpu, address: u64) -> u64 {
 
 fn hook_address(cpu: Cpu, site: u64, choice: u64) -> u64 {
     let Some(halves) = choice.checked_sub(DISTANCES_COUNT.into()) else {
-        let (reach, backward, nudge) =
-            (REACHES[choice as usize / 34], choice / 17 % 2 == 1, NUDGES[choice as usize % 17]);
-        let distance = if backward { -1_i64 << reach } else { 1 << reach };
+        let (reach, backward, nudge) = (
+            REACHES[choice as usize / 34],
+            choice / 17 % 2 == 1,
+            NUDGES[choice as usize % 17],
+        );
+        let distance = if backward {
+            -1_i64 << reach
+        } else {
+            1 << reach
+        };
         return site.wrapping_add_signed(distance + nudge * cpu.instruction_alignment() as i64);
     };
-    (0..3).map(|half| HALVES[(halves >> (2 * half)) as usize % 4] << (16 * half)).sum()
+    (0..3)
+        .map(|half| HALVES[(halves >> (2 * half)) as usize % 4] << (16 * half))
+        .sum()
 }
 
 /// Every choice is drawn whether or not it is used, so that shrinking one does not move the rest.
 pub fn draw(choices: &mut Choices) -> Case {
     let (site_noise, hook_noise) = (choices.sometimes(1 << 48), choices.sometimes(1 << 48));
     let page_offset_noise = choices.sometimes(1 << 12);
-    let aspect = choices.each_of(&[Aspect::Entries, Aspect::Length, Aspect::Addresses, Aspect::Original, Aspect::Live]);
+    let aspect = choices.each_of(&[
+        Aspect::Entries,
+        Aspect::Length,
+        Aspect::Addresses,
+        Aspect::Original,
+        Aspect::Live,
+    ]);
     // A live task costs as much as a hundred other cases.
     let is_live = choices.any(16) == 0 && aspect == Aspect::Live;
     let abi = choices.each_of(Abi::ALL);
     let cpu = abi.cpu();
-    let (alignment, has_toc, is_v2) =
-        (cpu.instruction_alignment(), matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le), abi == Abi::Ppc64ElfV2);
-    let protected = choices.each(if abi.convention().protection.is_some() { 2 } else { 1 }) == 1;
+    let (alignment, has_toc, is_v2) = (
+        cpu.instruction_alignment(),
+        matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le),
+        abi == Abi::Ppc64ElfV2,
+    );
+    let protected = choices.each(if abi.convention().protection.is_some() {
+        2
+    } else {
+        1
+    }) == 1;
 
     let entries = aspect == Aspect::Entries;
     let allocations = [None, None, None, Some(1), Some(0)][choices.each_if(entries, 5) as usize];
-    let hook_pad = aarch64::FUNCTION_PADS[choices.each_if(entries && protected && cpu == Cpu::Aarch64, 4) as usize];
+    let hook_pad = aarch64::FUNCTION_PADS
+        [choices.each_if(entries && protected && cpu == Cpu::Aarch64, 4) as usize];
     let module = choices.each_if(entries && has_toc, 3);
     let site_local_entry = [8, 0, 16][choices.each_if(entries && is_v2, 3) as usize];
     let hook_local_entry = [8, 0][choices.each_if(entries && is_v2, 2) as usize];
-    let shortened_by = choices.each_if(aspect == Aspect::Length, (BODY_LEN / alignment) as u16) * alignment;
+    let shortened_by =
+        choices.each_if(aspect == Aspect::Length, (BODY_LEN / alignment) as u16) * alignment;
 
     let addresses = aspect == Aspect::Addresses;
     let site = match aspect {
@@ -97,8 +129,16 @@ pub fn draw(choices: &mut Choices) -> Case {
     };
     let site = in_user_space(cpu, site ^ site_noise ^ page_offset_noise);
     // The other aspects get a hook that is near, and one that no short branch reaches.
-    let placement = choices.each(if addresses { DISTANCES_COUNT + HALVES_COUNT } else { 2 });
-    let hook = if addresses || placement == 0 { hook_address(cpu, site, placement) } else { 0x3e12_3456_789c };
+    let placement = choices.each(if addresses {
+        DISTANCES_COUNT + HALVES_COUNT
+    } else {
+        2
+    });
+    let hook = if addresses || placement == 0 {
+        hook_address(cpu, site, placement)
+    } else {
+        0x3e12_3456_789c
+    };
     let mut hook = in_user_space(cpu, hook ^ hook_noise);
     let in_the_patchers_module = has_toc && module == 1;
     if in_the_patchers_module {
@@ -107,9 +147,17 @@ pub fn draw(choices: &mut Choices) -> Case {
     let task = Task::ALL[choices.each_if(is_live, Task::ALL.len() as u16) as usize];
     let known = abi.convention().instructions.pieces();
     let keeps_original = aspect == Aspect::Original && !known.is_empty();
-    let picks = (0..PIECES_MAX).map(|index| choices.each_if(keeps_original && index < 2, known.len() as u16 + 1));
-    let pieces = Vec::from_iter(picks.filter_map(|pick| known.get((pick as usize).checked_sub(1)?)));
-    if hook.abs_diff(site) < if is_live || keeps_original { 2 * CLEARANCE } else { CLEARANCE } {
+    let picks = (0..PIECES_MAX)
+        .map(|index| choices.each_if(keeps_original && index < 2, known.len() as u16 + 1));
+    let pieces =
+        Vec::from_iter(picks.filter_map(|pick| known.get((pick as usize).checked_sub(1)?)));
+    if hook.abs_diff(site)
+        < if is_live || keeps_original {
+            2 * CLEARANCE
+        } else {
+            CLEARANCE
+        }
+    {
         hook = site ^ 0x10_0000;
     }
 
@@ -118,12 +166,20 @@ pub fn draw(choices: &mut Choices) -> Case {
     context.allocations = allocations.filter(|_| !is_live && !keeps_original);
     match cpu {
         Cpu::I386 | Cpu::X86_64 if protected => {
-            let pad = if cpu == Cpu::I386 { x86::ENDBR32 } else { x86::ENDBR64 };
-            (context.cet, context.site_prologue, context.hook_prologue) = (true, pad.into(), pad.into());
+            let pad = if cpu == Cpu::I386 {
+                x86::ENDBR32
+            } else {
+                x86::ENDBR64
+            };
+            (context.cet, context.site_prologue, context.hook_prologue) =
+                (true, pad.into(), pad.into());
         }
         Cpu::Aarch64 if protected => {
-            (context.bti, context.site_prologue, context.hook_prologue) =
-                (true, aarch64::BTI_C.to_le_bytes().into(), hook_pad.to_le_bytes().into());
+            (context.bti, context.site_prologue, context.hook_prologue) = (
+                true,
+                aarch64::BTI_C.to_le_bytes().into(),
+                hook_pad.to_le_bytes().into(),
+            );
         }
         Cpu::Ppc64 | Cpu::Ppc64Le => {
             let own_toc = |function: u64| (function & !0xffff) + 0x2_7f00;
@@ -132,8 +188,16 @@ pub fn draw(choices: &mut Choices) -> Case {
                 2 if hook.abs_diff(site) < 1 << 30 => own_toc(site),
                 _ => own_toc(hook) + 0x1_0000,
             };
-            let (site_entry, hook_entry) = if is_v2 { (site_local_entry, hook_local_entry) } else { (0, 0) };
-            add_tocs(&mut case, (own_toc(site), site_entry), (hook_toc, hook_entry));
+            let (site_entry, hook_entry) = if is_v2 {
+                (site_local_entry, hook_local_entry)
+            } else {
+                (0, 0)
+            };
+            add_tocs(
+                &mut case,
+                (own_toc(site), site_entry),
+                (hook_toc, hook_entry),
+            );
         }
         _ => {}
     }
@@ -150,7 +214,11 @@ pub fn draw(choices: &mut Choices) -> Case {
 
 /// Gives the function and the hook each a TOC and a local entry point. Under ELFv2, one with a
 /// single entry point uses no TOC.
-pub fn add_tocs(case: &mut Case, (site_toc, site_entry): (u64, u64), (hook_toc, hook_entry): (u64, u64)) {
+pub fn add_tocs(
+    case: &mut Case,
+    (site_toc, site_entry): (u64, u64),
+    (hook_toc, hook_entry): (u64, u64),
+) {
     let (order, is_v1) = (case.abi.cpu().byte_order(), case.abi == Abi::Ppc64ElfV1);
     let context = &mut case.context;
     context.site_local_entry = site_entry;

@@ -44,7 +44,8 @@ pub fn effort(case: &Case) -> (Range<usize>, usize) {
     if !case.patch.is_empty() {
         return (0..STATES, VECTOR_STEPS_MAX);
     }
-    let first = digest(&(case.site ^ case.hook.rotate_left(32)).to_le_bytes()) as usize % (STATES / 2) * 2;
+    let first =
+        digest(&(case.site ^ case.hook.rotate_left(32)).to_le_bytes()) as usize % (STATES / 2) * 2;
     (first..first + 2, SEARCH_STEPS_MAX)
 }
 
@@ -52,12 +53,25 @@ pub fn examine(caller: &mut Caller, case: &Case, patch: &Patch) -> Result<Examin
     let (scene, mut found) = (Scene::new(case, patch), Examination::default());
     let on_paths = |(breach, path)| (breach, Witness::Path(path));
     if let Some((task, steps)) = case.context.live.zip(patch.steps()) {
-        found.breaches.extend(live::inspect(case, task, steps).into_iter().map(|breach| (breach, Witness::None)));
+        found.breaches.extend(
+            live::inspect(case, task, steps)
+                .into_iter()
+                .map(|breach| (breach, Witness::None)),
+        );
         // A patcher that has crashed gets no further.
-        if found.breaches.iter().any(|(breach, _)| *breach.violation.rule == PAGE_PROTECTION && breach.step.is_some()) {
+        if found
+            .breaches
+            .iter()
+            .any(|(breach, _)| *breach.violation.rule == PAGE_PROTECTION && breach.step.is_some())
+        {
             return Ok(found);
         }
-        found.breaches.extend(threads::race(caller, &scene, steps).map_err(Error::new)?.into_iter().map(on_paths));
+        found.breaches.extend(
+            threads::race(caller, &scene, steps)
+                .map_err(Error::new)?
+                .into_iter()
+                .map(on_paths),
+        );
         if !live::ends_patched(task, steps) {
             return Ok(found);
         }
@@ -67,9 +81,21 @@ pub fn examine(caller: &mut Caller, case: &Case, patch: &Patch) -> Result<Examin
         return Ok(found);
     }
     let calls = call(caller, &scene, &mut found.unsupported)?;
-    found.breaches.extend(calls.into_iter().map(|(breach, call)| (breach, Witness::Call(call))));
-    found.breaches.extend(oracle::inspect(&scene).into_iter().map(|breach| (breach, Witness::None)));
-    found.breaches.extend(threads::original(caller, &scene).map_err(Error::new)?.map(on_paths));
+    found.breaches.extend(
+        calls
+            .into_iter()
+            .map(|(breach, call)| (breach, Witness::Call(call))),
+    );
+    found.breaches.extend(
+        oracle::inspect(&scene)
+            .into_iter()
+            .map(|breach| (breach, Witness::None)),
+    );
+    found.breaches.extend(
+        threads::original(caller, &scene)
+            .map_err(Error::new)?
+            .map(on_paths),
+    );
     if case.context.library.is_some() {
         found.breaches = found
             .breaches
@@ -81,7 +107,11 @@ pub fn examine(caller: &mut Caller, case: &Case, patch: &Patch) -> Result<Examin
 }
 
 /// Calls the finished patch, and returns at most one breach for each rule.
-fn call(caller: &mut Caller, scene: &Scene, unsupported: &mut Option<&'static str>) -> Result<Vec<(Breach, Call)>> {
+fn call(
+    caller: &mut Caller,
+    scene: &Scene,
+    unsupported: &mut Option<&'static str>,
+) -> Result<Vec<(Breach, Call)>> {
     let ((states, steps_max), mut found) = (effort(scene.case), Vec::<(Breach, Call)>::new());
     let called = caller.call(scene, states, steps_max, |run| {
         if let Stop::Unsupported(kind) = run.stop {
@@ -92,7 +122,10 @@ fn call(caller: &mut Caller, scene: &Scene, unsupported: &mut Option<&'static st
             if *breach.violation.rule == WRONG_TARGET {
                 found = vec![(breach, (run.entry, run.state))];
                 return false;
-            } else if found.iter().all(|(known, _)| known.violation.rule != breach.violation.rule) {
+            } else if found
+                .iter()
+                .all(|(known, _)| known.violation.rule != breach.violation.rule)
+            {
                 found.push((breach, (run.entry, run.state)));
             }
         }
@@ -103,6 +136,13 @@ fn call(caller: &mut Caller, scene: &Scene, unsupported: &mut Option<&'static st
 
 /// Each ABI has its own encoder and each vector its own author, so neither shares a finding.
 pub fn violation(case: &Case, breach: &Breach) -> Violation {
-    let place = if case.patch.is_empty() { case.abi.into() } else { case.name.as_str() };
-    breach.violation.rule.broken(format!("{place}: {}", breach.violation.cause))
+    let place = if case.patch.is_empty() {
+        case.abi.into()
+    } else {
+        case.name.as_str()
+    };
+    breach
+        .violation
+        .rule
+        .broken(format!("{place}: {}", breach.violation.cause))
 }

@@ -25,7 +25,9 @@ use understudy_model::{Rule, Violation};
 use understudy_sim::patch::Caller;
 
 use crate::engine::interleavings::{self, Interleaved};
-use crate::engine::{Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude};
+use crate::engine::{
+    Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude,
+};
 use crate::error::Result;
 use crate::report::{Picture, Run};
 use crate::setup::Builtin;
@@ -37,7 +39,10 @@ pub struct Patching;
 /// A subject from a closure that returns an `Option<Patch>`, a `Result<Patch, _>` or a [`Reply`].
 ///
 /// It runs in forked processes, each with a copy of it and without the caller's open files.
-pub fn subject<R: Into<Reply<Patch>>>(name: &str, patch: impl FnMut(&Case) -> R + Send + 'static) -> Subject<Patching> {
+pub fn subject<R: Into<Reply<Patch>>>(
+    name: &str,
+    patch: impl FnMut(&Case) -> R + Send + 'static,
+) -> Subject<Patching> {
     Subject::closure(name, patch)
 }
 
@@ -55,7 +60,12 @@ impl Suite for Patching {
     }
 
     fn builtins() -> &'static [Builtin<Self>] {
-        &[openmpi::BUILTIN, ucx::BUILTIN, retour::BUILTIN, protocols::Model::BUILTIN]
+        &[
+            openmpi::BUILTIN,
+            ucx::BUILTIN,
+            retour::BUILTIN,
+            protocols::Model::BUILTIN,
+        ]
     }
 
     fn reference(case: &Case) -> Option<Patch> {
@@ -75,17 +85,32 @@ impl Suite for Patching {
     }
 
     fn judge(caller: &mut Caller, case: &Case, answer: Option<&Patch>) -> Result<Verdict> {
-        let Some(patch) = answer else { return Ok(Verdict::default()) };
-        if let Some(reason) =
-            case.context.live.zip(patch.steps()).and_then(|(task, steps)| live::misses_the_task(task, steps))
+        let Some(patch) = answer else {
+            return Ok(Verdict::default());
+        };
+        if let Some(reason) = case
+            .context
+            .live
+            .zip(patch.steps())
+            .and_then(|(task, steps)| live::misses_the_task(task, steps))
         {
-            return Ok(Verdict { incomplete: Some(reason.into()), ..Verdict::default() });
+            return Ok(Verdict {
+                incomplete: Some(reason.into()),
+                ..Verdict::default()
+            });
         }
         let examination = judge::examine(caller, case, patch)?;
         Ok(Verdict {
-            violations: examination.breaches.iter().map(|(breach, _)| judge::violation(case, breach)).collect(),
+            violations: examination
+                .breaches
+                .iter()
+                .map(|(breach, _)| judge::violation(case, breach))
+                .collect(),
             incomplete: examination.unsupported.map(|kind| {
-                format!("the patch for `{}` has {kind}, which the emulator cannot run", Self::location(case))
+                format!(
+                    "the patch for `{}` has {kind}, which the emulator cannot run",
+                    Self::location(case)
+                )
             }),
         })
     }
@@ -100,18 +125,37 @@ impl Suite for Patching {
     }
 
     fn is_refusal(patch: &Patch) -> bool {
-        patch.steps().is_some_and(|steps| steps.contains(&Step::Fails) && !steps.contains(&Step::Succeeds))
+        patch
+            .steps()
+            .is_some_and(|steps| steps.contains(&Step::Fails) && !steps.contains(&Step::Succeeds))
     }
 
     fn features(case: &Case, patch: Option<&Patch>, features: &mut Features) {
         let (abi, context) = (<&str>::from(case.abi), &case.context);
-        let task =
-            (context.live.as_ref().map(std::mem::discriminant), context.keep_original, context.cet || context.bti);
-        let lens = |writes: &[Write]| Vec::from_iter(writes.iter().map(|write| write.bytes.len() / 4));
-        features.add((abi, task, patch.map(|patch| (lens(patch.writes()), lens(patch.allocated())))));
-        features.add((abi, magnitude(case.site.abs_diff(case.hook)), case.site < case.hook, patch.is_some()));
+        let task = (
+            context.live.as_ref().map(std::mem::discriminant),
+            context.keep_original,
+            context.cet || context.bti,
+        );
+        let lens =
+            |writes: &[Write]| Vec::from_iter(writes.iter().map(|write| write.bytes.len() / 4));
+        features.add((
+            abi,
+            task,
+            patch.map(|patch| (lens(patch.writes()), lens(patch.allocated()))),
+        ));
+        features.add((
+            abi,
+            magnitude(case.site.abs_diff(case.hook)),
+            case.site < case.hook,
+            patch.is_some(),
+        ));
         features.add_transitions(
-            patch.and_then(Patch::steps).into_iter().flatten().map(|step| (abi, std::mem::discriminant(step))),
+            patch
+                .and_then(Patch::steps)
+                .into_iter()
+                .flatten()
+                .map(|step| (abi, std::mem::discriminant(step))),
         );
     }
 
@@ -120,7 +164,11 @@ impl Suite for Patching {
     }
 
     fn location(case: &Case) -> String {
-        if case.patch.is_empty() && case.context.library.is_none() { case.abi.to_string() } else { case.name.clone() }
+        if case.patch.is_empty() && case.context.library.is_none() {
+            case.abi.to_string()
+        } else {
+            case.name.clone()
+        }
     }
 
     fn remark(case: &Case) -> &'static str {
@@ -131,7 +179,12 @@ impl Suite for Patching {
         interleavings::own_search::<protocols::Model>(subject, settings)
     }
 
-    fn rerun(saved: &Value, subject: &Subject<Self>, settings: &Settings, tolerance: Tolerance) -> Option<Result<Run>> {
+    fn rerun(
+        saved: &Value,
+        subject: &Subject<Self>,
+        settings: &Settings,
+        tolerance: Tolerance,
+    ) -> Option<Result<Run>> {
         interleavings::rerun::<protocols::Model>(saved, subject, settings, tolerance)
     }
 

@@ -17,12 +17,21 @@ const ADAPTER_MEMORY: u64 = 0x5000_0000_0000;
 /// Below this, it may refuse to map anything.
 const LOWEST_ADDRESS: u64 = 0x2_0000;
 /// glibc picks a `memcpy` by the CPU, and they differ in which end they store first. Every x86-64 has the SSE2 one.
-const BASELINE_MEMCPY: (&str, &str) = ("GLIBC_TUNABLES", "glibc.cpu.hwcaps=-AVX512F,-AVX_Fast_Unaligned_Load,-SSSE3");
+const BASELINE_MEMCPY: (&str, &str) = (
+    "GLIBC_TUNABLES",
+    "glibc.cpu.hwcaps=-AVX512F,-AVX_Fast_Unaligned_Load,-SSSE3",
+);
 
 pub const BUILTIN: Builtin<Patching> = Builtin {
     name: "retour",
     releases: &[Release::Crate("0.4.0-alpha.4")],
-    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["rs", "toml"], build, open }),
+    recipe: Some(Recipe {
+        own_build: OWN_BUILD,
+        glue: &[GLUE],
+        source_extensions: &["rs", "toml"],
+        build,
+        open,
+    }),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
@@ -31,15 +40,23 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         return Err(Error::not_ready("retour runs only on an x86-64 host"));
     }
     if !tree.join("src/detours/raw.rs").is_file() {
-        return Err(format!("this is not {OWN_BUILD}: it has no src/detours/raw.rs")).in_file(tree);
+        return Err(format!(
+            "this is not {OWN_BUILD}: it has no src/detours/raw.rs"
+        ))
+        .in_file(tree);
     }
-    workshop.rust_adapter(GLUE, ("retour", tree), "libc = \"0.2\"", out).map(|()| String::new())
+    workshop
+        .rust_adapter(GLUE, ("retour", tree), "libc = \"0.2\"", out)
+        .map(|()| String::new())
 }
 
 fn out_of_scope(case: &Case) -> Option<&'static str> {
     if case.abi != Abi::X86_64 {
         Some("it is tested only on x86-64")
-    } else if [case.site, case.hook].iter().any(|address| !(LOWEST_ADDRESS..ADAPTER_MEMORY).contains(address)) {
+    } else if [case.site, case.hook]
+        .iter()
+        .any(|address| !(LOWEST_ADDRESS..ADAPTER_MEMORY).contains(address))
+    {
         Some("its process cannot have code at that address")
     } else {
         (case.context.live == Some(Task::UnknownSymbol)).then_some("it patches only by address")
@@ -55,13 +72,27 @@ fn encode(case: &Case, out: &mut Vec<u8>) {
         Some(_) => 1,
     };
     let failing = live.and_then(Task::failing_protect).map_or(0, u64::from);
-    let words = [case.site, case.hook, task, failing, case.context.keep_original.into(), code.len() as u64];
+    let words = [
+        case.site,
+        case.hook,
+        task,
+        failing,
+        case.context.keep_original.into(),
+        code.len() as u64,
+    ];
     out.extend(words.into_iter().flat_map(u64::to_le_bytes).chain(code));
 }
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {
-    let adapter = Adapter { launch: Launch::adapter_with(folder, &[BASELINE_MEMCPY]), encode, buffers: false };
-    Ok(declare(Subject { out_of_scope, ..Subject::driven("", Driver::Adapter(adapter)) }))
+    let adapter = Adapter {
+        launch: Launch::adapter_with(folder, &[BASELINE_MEMCPY]),
+        encode,
+        buffers: false,
+    };
+    Ok(declare(Subject {
+        out_of_scope,
+        ..Subject::driven("", Driver::Adapter(adapter))
+    }))
 }
 
 fn declare(subject: Subject<Patching>) -> Subject<Patching> {

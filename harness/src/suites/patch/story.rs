@@ -2,7 +2,9 @@
 
 use understudy_model::cpu::Span;
 use understudy_model::patch::oracle::Breach;
-use understudy_model::patch::rules::{BRANCH_INTO_PATCH, NOT_RESTORED, OVERRUN, PAGE_PROTECTION, TORN_PATCH};
+use understudy_model::patch::rules::{
+    BRANCH_INTO_PATCH, NOT_RESTORED, OVERRUN, PAGE_PROTECTION, TORN_PATCH,
+};
 use understudy_model::patch::{Case, Entry, Scene, Step};
 use understudy_sim::cpu::Error;
 use understudy_sim::patch::Caller;
@@ -22,27 +24,48 @@ pub fn is_about_steps(breach: &Breach) -> bool {
 }
 
 fn place(case: &Case, address: u64) -> String {
-    let near =
-        [("function", case.site), ("hook", case.hook)].into_iter().filter(|(_, start)| address.abs_diff(*start) < 8192);
+    let near = [("function", case.site), ("hook", case.hook)]
+        .into_iter()
+        .filter(|(_, start)| address.abs_diff(*start) < 8192);
     let nearest = near.min_by_key(|(_, start)| address.abs_diff(*start));
-    nearest.map_or(format!("{address:#x}"), |(name, start)| format!("{name}{:+}", address.wrapping_sub(start) as i64))
+    nearest.map_or(format!("{address:#x}"), |(name, start)| {
+        format!("{name}{:+}", address.wrapping_sub(start) as i64)
+    })
 }
 
 fn listing(rows: Vec<([String; 3], Option<String>)>) -> Picture {
-    let width = |column: usize| rows.iter().map(|(cells, _)| cells[column].len()).max().unwrap_or(0);
+    let width = |column: usize| {
+        rows.iter()
+            .map(|(cells, _)| cells[column].len())
+            .max()
+            .unwrap_or(0)
+    };
     let (first, second) = (width(0), width(1));
     let line = |([a, b, c], label): ([String; 3], _)| Line {
-        text: format!("{a:first$}  {b:second$}  {c}").trim_end().to_owned(),
+        text: format!("{a:first$}  {b:second$}  {c}")
+            .trim_end()
+            .to_owned(),
         label,
     };
-    Picture::Listing { lines: rows.into_iter().map(line).collect() }
+    Picture::Listing {
+        lines: rows.into_iter().map(line).collect(),
+    }
 }
 
 /// The function as it was, with brackets around the bytes that are overwritten.
 pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
     let (case, code) = (scene.case, scene.case.site_code());
-    let (disassembler, set) = (Disassembler::new(case.abi.cpu()), case.abi.convention().instructions);
-    let is_written = |address: u64| scene.patch.writes().iter().any(|write| write.span().contains(address));
+    let (disassembler, set) = (
+        Disassembler::new(case.abi.cpu()),
+        case.abi.convention().instructions,
+    );
+    let is_written = |address: u64| {
+        scene
+            .patch
+            .writes()
+            .iter()
+            .any(|write| write.span().contains(address))
+    };
     let (mut rows, mut offset, mut shown) = (Vec::new(), 0, 0);
     while offset < code.len() {
         let (address, rest) = (case.site + offset as u64, &code[offset..]);
@@ -51,24 +74,53 @@ pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
         let marked = Vec::from_iter((address..).map(is_written).zip(&rest[..len]));
         let bytes = marked.chunk_by(|a, b| a.0 == b.0).map(|part| {
             let digits = String::from_iter(part.iter().map(|(_, byte)| format!("{byte:02x}")));
-            if part[0].0 { format!("[{digits}]") } else { format!(" {digits}") }
+            if part[0].0 {
+                format!("[{digits}]")
+            } else {
+                format!(" {digits}")
+            }
         });
         // Decoding at the offset makes a branch's target an offset too.
-        let text = disassembler.decode(offset as u64, &rest[..len]).map_or("(data)".to_owned(), |(_, text)| text);
-        let beyond =
-            if case.context.site_len.is_some_and(|len| offset as u64 == len) { "  <- past the end" } else { "" };
-        let label = breach
-            .at
-            .filter(|at| span.contains(*at))
-            .map(|_| if breach.step.is_some() { "paused before this".into() } else { breach.text.clone() });
+        let text = disassembler
+            .decode(offset as u64, &rest[..len])
+            .map_or("(data)".to_owned(), |(_, text)| text);
+        let beyond = if case
+            .context
+            .site_len
+            .is_some_and(|len| offset as u64 == len)
+        {
+            "  <- past the end"
+        } else {
+            ""
+        };
+        let label = breach.at.filter(|at| span.contains(*at)).map(|_| {
+            if breach.step.is_some() {
+                "paused before this".into()
+            } else {
+                breach.text.clone()
+            }
+        });
         if label.is_some() || marked.iter().any(|(is_written, _)| *is_written) {
             shown = rows.len() + 1;
         }
-        rows.push(([format!("+{offset}"), bytes.collect(), format!("{text}{beyond}")], label));
+        rows.push((
+            [
+                format!("+{offset}"),
+                bytes.collect(),
+                format!("{text}{beyond}"),
+            ],
+            label,
+        ));
         offset += len;
     }
     rows.truncate(shown + TRAIL);
-    rows.insert(0, ([String::new(), "[overwritten]".into(), "the old code".into()], None));
+    rows.insert(
+        0,
+        (
+            [String::new(), "[overwritten]".into(), "the old code".into()],
+            None,
+        ),
+    );
     listing(rows)
 }
 
@@ -76,13 +128,34 @@ pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
 pub fn steps(case: &Case, steps: &[Step], breach: &Breach) -> Picture {
     let rows = steps.iter().enumerate().map(|(index, step)| {
         let (verb, object) = match step {
-            Step::Protect { address, len, writable, executable } => {
-                let rights = format!("r{}{}", if *writable { 'w' } else { '-' }, if *executable { 'x' } else { '-' });
-                ("mprotect", format!("{len} bytes at {} as {rights}", place(case, *address)))
+            Step::Protect {
+                address,
+                len,
+                writable,
+                executable,
+            } => {
+                let rights = format!(
+                    "r{}{}",
+                    if *writable { 'w' } else { '-' },
+                    if *executable { 'x' } else { '-' }
+                );
+                (
+                    "mprotect",
+                    format!("{len} bytes at {} as {rights}", place(case, *address)),
+                )
             }
             Step::ProtectFails => ("mprotect", "fails".into()),
-            Step::Store(write) => ("store", format!("{} at {}", hex::encode(&write.bytes), place(case, write.address))),
-            Step::Flush { address, len } => ("flush", format!("{len} bytes at {}", place(case, *address))),
+            Step::Store(write) => (
+                "store",
+                format!(
+                    "{} at {}",
+                    hex::encode(&write.bytes),
+                    place(case, write.address)
+                ),
+            ),
+            Step::Flush { address, len } => {
+                ("flush", format!("{len} bytes at {}", place(case, *address)))
+            }
             Step::Succeeds => ("return", "success".into()),
             Step::Fails => ("return", "an error".into()),
             Step::Wait => ("wait", String::new()),
@@ -103,31 +176,62 @@ pub fn path(scene: &Scene, path: &[Span]) -> Picture {
     let disassembler = Disassembler::new(scene.case.abi.cpu());
     let rows = path.iter().take(PATH_SHOWN).map(|step| {
         let bytes = scene.bytes(*step);
-        let text = disassembler.decode(step.address, bytes).map_or("(invalid)".to_owned(), |(_, text)| text);
-        let own = scene.patch.allocated().iter().find(|write| write.span().contains(step.address));
-        let place = own
-            .map_or_else(|| place(scene.case, step.address), |own| format!("allocated+{}", step.address - own.address));
+        let text = disassembler
+            .decode(step.address, bytes)
+            .map_or("(invalid)".to_owned(), |(_, text)| text);
+        let own = scene
+            .patch
+            .allocated()
+            .iter()
+            .find(|write| write.span().contains(step.address));
+        let place = own.map_or_else(
+            || place(scene.case, step.address),
+            |own| format!("allocated+{}", step.address - own.address),
+        );
         [place, hex::encode(bytes), text]
     });
     Picture::table(["the call runs", "", ""], rows)
 }
 
 /// What the patched bytes do when they are entered where a scan says that they can be.
-pub fn confirmation(caller: &mut Caller, scene: &Scene, breach: &Breach) -> Result<Option<String>, Error> {
+pub fn confirmation(
+    caller: &mut Caller,
+    scene: &Scene,
+    breach: &Breach,
+) -> Result<Option<String>, Error> {
     let (case, rule) = (scene.case, breach.violation.rule);
-    let address = match breach.at.filter(|at| at.wrapping_sub(case.site) < case.context.site_code.len() as u64) {
+    let address = match breach
+        .at
+        .filter(|at| at.wrapping_sub(case.site) < case.context.site_code.len() as u64)
+    {
         Some(at) if breach.violation.cause == "restarted-call" => at,
         Some(at) if *rule == TORN_PATCH => {
-            at + case.abi.convention().instructions.decode(&case.context.site_code[(at - case.site) as usize..], at).len
+            at + case
+                .abi
+                .convention()
+                .instructions
+                .decode(&case.context.site_code[(at - case.site) as usize..], at)
+                .len
         }
-        Some(at) if *rule == BRANCH_INTO_PATCH || (*rule == OVERRUN && breach.violation.cause != "into-padding") => at,
+        Some(at)
+            if *rule == BRANCH_INTO_PATCH
+                || (*rule == OVERRUN && breach.violation.cause != "into-padding") =>
+        {
+            at
+        }
         _ => return Ok(None),
     };
-    let entry = Entry { address, preset: None };
+    let entry = Entry {
+        address,
+        preset: None,
+    };
     let (before, _) = threads::call(caller, scene, &scene.memory_after(&[]), entry, 0)?;
     let (after, _) = threads::call(caller, scene, &scene.memory, entry, 0)?;
     let start = Breach {
-        text: format!("run from +{} on the emulator, the patched code", address - case.site),
+        text: format!(
+            "run from +{} on the emulator, the patched code",
+            address - case.site
+        ),
         ..breach.clone()
     };
     Ok((after != before).then(|| after.blame(scene, &[before], start).text))

@@ -36,14 +36,39 @@ pub fn call(
 
 /// Calls the trampoline, and requires what the unpatched function does. The breach comes with the trampoline's path.
 pub fn original(caller: &mut Caller, scene: &Scene) -> Result<Option<(Breach, Vec<Span>)>, Error> {
-    let Some(address) = scene.patch.original().filter(|_| scene.case.context.keep_original) else { return Ok(None) };
+    let Some(address) = scene
+        .patch
+        .original()
+        .filter(|_| scene.case.context.keep_original)
+    else {
+        return Ok(None);
+    };
     let unpatched = scene.memory_after(&[]);
-    for (entry, state) in scene.entries().take(1).flat_map(|entry| STATES.map(|state| (entry, state))) {
+    for (entry, state) in scene
+        .entries()
+        .take(1)
+        .flat_map(|entry| STATES.map(|state| (entry, state)))
+    {
         let (right, _) = call(caller, scene, &unpatched, entry, state)?;
-        let (actual, path) = call(caller, scene, &scene.memory, Entry { address, ..entry }, state)?;
+        let (actual, path) = call(
+            caller,
+            scene,
+            &scene.memory,
+            Entry { address, ..entry },
+            state,
+        )?;
         if actual != right {
-            let cause = if actual.stop == right.stop { "other-result" } else { "goes-astray" };
-            let found = breach(&WRONG_ORIGINAL, cause, None, "a call of the original".into());
+            let cause = if actual.stop == right.stop {
+                "other-result"
+            } else {
+                "goes-astray"
+            };
+            let found = breach(
+                &WRONG_ORIGINAL,
+                cause,
+                None,
+                "a call of the original".into(),
+            );
             return Ok(Some((actual.blame(scene, &[right], found), path)));
         }
     }
@@ -78,8 +103,20 @@ impl Race<'_> {
 
     /// The instructions of a call that are boundaries in the bytes that change, each with its position in the call.
     fn pauses(&self, path: &[Span]) -> Vec<(usize, u64)> {
-        let mut pauses = Vec::from_iter(path.iter().map(|step| step.address).enumerate().take(PAUSE_MAX).skip(1));
-        pauses.retain(|(_, pc)| self.scene.patch.writes().iter().any(|write| write.span().contains(*pc)));
+        let mut pauses = Vec::from_iter(
+            path.iter()
+                .map(|step| step.address)
+                .enumerate()
+                .take(PAUSE_MAX)
+                .skip(1),
+        );
+        pauses.retain(|(_, pc)| {
+            self.scene
+                .patch
+                .writes()
+                .iter()
+                .any(|write| write.span().contains(*pc))
+        });
         pauses.dedup_by_key(|(_, pc)| *pc);
         pauses
     }
@@ -92,33 +129,50 @@ impl Race<'_> {
     }
 
     /// The first call that meets a state in between, and the first that is paused inside, and ends wrongly.
-    fn explore(&self, caller: &mut Caller, entry: Entry) -> Result<Vec<(Breach, Vec<Span>)>, Error> {
+    fn explore(
+        &self,
+        caller: &mut Caller,
+        entry: Entry,
+    ) -> Result<Vec<(Breach, Vec<Span>)>, Error> {
         let (scene, count) = (self.scene, self.states.len());
         let whole = (0..count)
             .map(|state| self.finish(caller.thread(scene, entry, 0)?, state))
             .collect::<Result<Vec<_>, _>>()?;
-        let right =
-            self.states.iter().zip(&whole).filter(|(state, (ending, _))| {
+        let right = self
+            .states
+            .iter()
+            .zip(&whole)
+            .filter(|(state, (ending, _))| {
                 state.is_settled || state.precedes_a_failure && ending.reaches_hook(scene)
             });
         let right = Vec::from_iter(right.map(|(_, (ending, _))| ending.clone()));
         let torn = |cause, at, text, state: usize, (ending, path): &(Ending, Vec<Span>)| {
-            let found =
-                Breach { step: self.states[state].steps.checked_sub(1), ..breach(&TORN_PATCH, cause, at, text) };
+            let found = Breach {
+                step: self.states[state].steps.checked_sub(1),
+                ..breach(&TORN_PATCH, cause, at, text)
+            };
             (ending.blame(scene, &right, found), path.clone())
         };
-        let mut found = Vec::from_iter((0..count).find(|state| !right.contains(&whole[*state].0)).map(|state| {
-            torn(
-                HALF_WRITTEN,
-                None,
-                format!("a thread that calls the function {}", self.moment(state)),
-                state,
-                &whole[state],
-            )
-        }));
-        for (first, later) in (0..count).flat_map(|first| (first + 1..count).map(move |later| (first, later))) {
+        let mut found = Vec::from_iter(
+            (0..count)
+                .find(|state| !right.contains(&whole[*state].0))
+                .map(|state| {
+                    torn(
+                        HALF_WRITTEN,
+                        None,
+                        format!("a thread that calls the function {}", self.moment(state)),
+                        state,
+                        &whole[state],
+                    )
+                }),
+        );
+        for (first, later) in
+            (0..count).flat_map(|first| (first + 1..count).map(move |later| (first, later)))
+        {
             if !right.contains(&whole[first].0)
-                || self.states[first + 1..=later].iter().any(|state| state.follows_a_stop)
+                || self.states[first + 1..=later]
+                    .iter()
+                    .any(|state| state.follows_a_stop)
             {
                 continue;
             }
@@ -127,9 +181,14 @@ impl Race<'_> {
                 let is_paused = thread.run(&self.memories[first], position)? == Stop::Endless;
                 let ended = self.finish(thread, later)?;
                 if is_paused && !right.contains(&ended.0) && right.contains(&whole[later].0) {
-                    let (offset, from, to) =
-                        (pc.wrapping_sub(scene.case.site) as i64, self.moment(first), self.moment(later));
-                    let text = format!("a thread that is paused at function{offset:+} {from}, and goes on {to},");
+                    let (offset, from, to) = (
+                        pc.wrapping_sub(scene.case.site) as i64,
+                        self.moment(first),
+                        self.moment(later),
+                    );
+                    let text = format!(
+                        "a thread that is paused at function{offset:+} {from}, and goes on {to},"
+                    );
                     found.push(torn(PAUSED_INSIDE, Some(pc), text, later, &ended));
                     return Ok(found);
                 }
@@ -140,10 +199,24 @@ impl Race<'_> {
 }
 
 /// Runs a second thread against every state between the steps, from every instruction at which it could be paused.
-pub fn race(caller: &mut Caller, scene: &Scene, steps: &[Step]) -> Result<Vec<(Breach, Vec<Span>)>, Error> {
+pub fn race(
+    caller: &mut Caller,
+    scene: &Scene,
+    steps: &[Step],
+) -> Result<Vec<(Breach, Vec<Span>)>, Error> {
     let states = live::states(steps);
-    let memories = states.iter().map(|state| scene.memory_after(&state.writes)).collect();
-    let race = Race { scene, states, memories };
+    let memories = states
+        .iter()
+        .map(|state| scene.memory_after(&state.writes))
+        .collect();
+    let race = Race {
+        scene,
+        states,
+        memories,
+    };
     // Other entry points run into the last.
-    scene.entries().last().map_or(Ok(Vec::new()), |entry| race.explore(caller, entry))
+    scene
+        .entries()
+        .last()
+        .map_or(Ok(Vec::new()), |entry| race.explore(caller, entry))
 }

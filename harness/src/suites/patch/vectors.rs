@@ -48,14 +48,19 @@ struct Vector {
 
 /// The subject whose answer is the case's own bytes.
 pub fn subject() -> Subject<Patching> {
-    Subject::pure(SUBJECT, |case: &Case| Some(Patch::new(case.site, case.patch.clone())))
+    Subject::pure(SUBJECT, |case: &Case| {
+        Some(Patch::new(case.site, case.patch.clone()))
+    })
 }
 
 pub fn verify(path: &Path, settings: &Settings) -> Result<Report> {
     let vectors = read_json::<VectorFile>(path, "a file of patch vectors")?.vectors;
     if !(1..=VECTORS_MAX).contains(&vectors.len()) {
-        return Err(format!("it has {} vectors, and must have from 1 to the limit of {VECTORS_MAX}", vectors.len()))
-            .in_file(path);
+        return Err(format!(
+            "it has {} vectors, and must have from 1 to the limit of {VECTORS_MAX}",
+            vectors.len()
+        ))
+        .in_file(path);
     }
     let mut settings = settings.clone();
     let (mut cases, mut names, mut expected) = (Vec::new(), HashSet::new(), Vec::new());
@@ -66,7 +71,9 @@ pub fn verify(path: &Path, settings: &Settings) -> Result<Report> {
             return Err("an earlier vector has the same name").context(place);
         }
         for rule in rules {
-            settings.baseline.add(Patching::NAME, SUBJECT, rule, &case.name);
+            settings
+                .baseline
+                .add(Patching::NAME, SUBJECT, rule, &case.name);
             expected.push((case.name.clone(), rule));
         }
         cases.push(case);
@@ -75,7 +82,12 @@ pub fn verify(path: &Path, settings: &Settings) -> Result<Report> {
     let found: HashSet<(&str, &str)> = run
         .findings
         .iter()
-        .flat_map(|finding| finding.locations.iter().map(|name| (name.as_str(), finding.rule.as_str())))
+        .flat_map(|finding| {
+            finding
+                .locations
+                .iter()
+                .map(|name| (name.as_str(), finding.rule.as_str()))
+        })
         .collect();
     run.absent_defects = expected
         .iter()
@@ -89,18 +101,36 @@ impl Vector {
     /// The case, and the rules that it is expected to break.
     fn into_case(self) -> Result<(Case, Vec<&'static str>), String> {
         if self.name.is_empty() || self.patch.is_empty() {
-            return Err(format!("`{}` is empty", if self.name.is_empty() { "name" } else { "patch" }));
+            return Err(format!(
+                "`{}` is empty",
+                if self.name.is_empty() {
+                    "name"
+                } else {
+                    "patch"
+                }
+            ));
         }
         let mut case = Case::new(self.abi, self.site, self.hook);
-        (case.name, case.patch, case.context) = (self.name, self.patch, self.context.unwrap_or_default());
+        (case.name, case.patch, case.context) =
+            (self.name, self.patch, self.context.unwrap_or_default());
         case.check()?;
         let names = || rules::ALL.iter().map(|rule| rule.name);
         let known = |name: &String| {
             let rule = names().find(|rule| name.trim().eq_ignore_ascii_case(rule));
             rule.ok_or_else(|| {
-                format!("unknown rule `{name}` in `expected`; the rules are {}", names().collect::<Vec<_>>().join(", "))
+                format!(
+                    "unknown rule `{name}` in `expected`; the rules are {}",
+                    names().collect::<Vec<_>>().join(", ")
+                )
             })
         };
-        Ok((case, self.expected.iter().flatten().map(known).collect::<Result<_, _>>()?))
+        Ok((
+            case,
+            self.expected
+                .iter()
+                .flatten()
+                .map(known)
+                .collect::<Result<_, _>>()?,
+        ))
     }
 }

@@ -17,21 +17,38 @@ pub fn builds() -> Vec<(String, String)> {
     let clang = |target: &str| format!("clang --target={target}");
     let cpus = [
         ("aarch64", AARCH64.to_owned(), clang("aarch64-linux-gnu")),
-        ("arm", format!("{ARM} -marm"), clang("armv7a-linux-gnueabihf -marm")),
-        ("thumb", format!("{ARM} -mthumb"), clang("armv7a-linux-gnueabihf -mthumb")),
+        (
+            "arm",
+            format!("{ARM} -marm"),
+            clang("armv7a-linux-gnueabihf -marm"),
+        ),
+        (
+            "thumb",
+            format!("{ARM} -mthumb"),
+            clang("armv7a-linux-gnueabihf -mthumb"),
+        ),
         ("x86-64", X86_64.to_owned(), clang("x86_64-linux-gnu")),
     ];
     let mut builds = Vec::new();
     for (cpu, gcc, clang) in cpus {
         for (compiler, command) in [("gcc", gcc), ("clang", clang)] {
-            let mut variants = vec![("fp", "-fno-omit-frame-pointer"), ("no-fp", "-fomit-frame-pointer")];
+            let mut variants = vec![
+                ("fp", "-fno-omit-frame-pointer"),
+                ("no-fp", "-fomit-frame-pointer"),
+            ];
+            variants.extend((cpu == "aarch64").then_some((
+                "pac-ret",
+                "-fno-omit-frame-pointer -mbranch-protection=pac-ret",
+            )));
             variants.extend(
-                (cpu == "aarch64").then_some(("pac-ret", "-fno-omit-frame-pointer -mbranch-protection=pac-ret")),
+                ((cpu, compiler) == ("arm", "gcc"))
+                    .then_some(("apcs", "-fno-omit-frame-pointer -mapcs-frame")),
             );
-            variants.extend(
-                ((cpu, compiler) == ("arm", "gcc")).then_some(("apcs", "-fno-omit-frame-pointer -mapcs-frame")),
-            );
-            let library = if cpu == "x86-64" { "" } else { "-ffreestanding -nostdlib -fno-stack-protector -lgcc" };
+            let library = if cpu == "x86-64" {
+                ""
+            } else {
+                "-ffreestanding -nostdlib -fno-stack-protector -lgcc"
+            };
             for level in ["-O0", "-O2"] {
                 builds.extend(variants.iter().map(|(name, options)| {
                     (
@@ -49,22 +66,47 @@ pub fn check(sandbox: &Sandbox, command_line: &str, specs: &[&str]) -> Report {
     let program = SHAPES
         .split_whitespace()
         .filter(|_| !command_line.contains("-nostdlib"))
-        .fold(Program::new(compile(command_line, &sandbox.path("shapes"))), Program::function);
-    let subjects = specs.iter().flat_map(|spec| Subject::<Frames>::named(spec).unwrap());
+        .fold(
+            Program::new(compile(command_line, &sandbox.path("shapes"))),
+            Program::function,
+        );
+    let subjects = specs
+        .iter()
+        .flat_map(|spec| Subject::<Frames>::named(spec).unwrap());
     subjects.fold(program, Program::subject).run().unwrap()
 }
 
 /// All instructions, and then prologues, bodies and epilogues.
 pub fn cell(run: &Run) -> String {
-    let Some(exact) = run.measures.first() else { return "-".into() };
-    let each = Vec::from_iter(exact.shares.iter().map(|share| format!("{:3}", 100 * share.part / share.whole)));
-    format!("{:3} ({})", 100 * exact.shares.iter().map(|share| share.part).sum::<u64>() / run.cases, each.join(" "))
+    let Some(exact) = run.measures.first() else {
+        return "-".into();
+    };
+    let each = Vec::from_iter(
+        exact
+            .shares
+            .iter()
+            .map(|share| format!("{:3}", 100 * share.part / share.whole)),
+    );
+    format!(
+        "{:3} ({})",
+        100 * exact.shares.iter().map(|share| share.part).sum::<u64>() / run.cases,
+        each.join(" ")
+    )
 }
 
 #[test]
 fn by_walker_and_build() {
-    let (sandbox, specs) =
-        (Sandbox::new(), ["cfi", "reference", "gator-twin", "libdw@0.188", "libdw@0.192", "framehop"]);
+    let (sandbox, specs) = (
+        Sandbox::new(),
+        [
+            "cfi",
+            "reference",
+            "gator-twin",
+            "libdw@0.188",
+            "libdw@0.192",
+            "framehop",
+        ],
+    );
     let mut table = String::from(
         "Percent of the instructions of shapes.c at which the answer is exact: all (prologues, bodies, epilogues).\n\
          cfi answers for one frame and its registers; a walker, for the whole stack down to _start.\n\
@@ -74,21 +116,42 @@ fn by_walker_and_build() {
         writeln!(
             table,
             "{}",
-            format!("{name:29}{}", String::from_iter(cells.iter().map(|cell| format!("{cell:20}")))).trim_end()
+            format!(
+                "{name:29}{}",
+                String::from_iter(cells.iter().map(|cell| format!("{cell:20}")))
+            )
+            .trim_end()
         )
     };
     row("build", specs.map(String::from).into()).unwrap();
     for (name, command_line) in builds() {
         let report = check(&sandbox, &command_line, &specs);
         row(&name, report.runs.iter().map(cell).collect()).unwrap();
-        assert!(report.runs.iter().all(|run| run.complete && run.warnings.is_empty()), "{name}\n{report}");
+        assert!(
+            report
+                .runs
+                .iter()
+                .all(|run| run.complete && run.warnings.is_empty()),
+            "{name}\n{report}"
+        );
         let new = |run: &Run| {
             Vec::from_iter(
-                run.findings.iter().filter(|one| !one.known).map(|one| (one.summary.clone(), one.locations.clone())),
+                run.findings
+                    .iter()
+                    .filter(|one| !one.known)
+                    .map(|one| (one.summary.clone(), one.locations.clone())),
             )
         };
-        assert_eq!(new(&report.runs[1]), [], "the reference breaks no rule: {name}");
-        assert_eq!(new(&report.runs[2]), [], "gator has no other defect: {name}");
+        assert_eq!(
+            new(&report.runs[1]),
+            [],
+            "the reference breaks no rule: {name}"
+        );
+        assert_eq!(
+            new(&report.runs[2]),
+            [],
+            "gator has no other defect: {name}"
+        );
     }
     crate::reports::snapshot("frames accuracy", &table);
 }

@@ -9,7 +9,13 @@ use crate::sandbox::{Sandbox, items, locations, text};
 
 fn damage(program: &str, section: &str, offset: usize, bytes: &[u8]) -> Vec<u8> {
     let mut data = fs::read(program).unwrap();
-    let start = object::File::parse(&*data).unwrap().section_by_name(section).unwrap().file_range().unwrap().0;
+    let start = object::File::parse(&*data)
+        .unwrap()
+        .section_by_name(section)
+        .unwrap()
+        .file_range()
+        .unwrap()
+        .0;
     data[start as usize + offset..][..bytes.len()].copy_from_slice(bytes);
     data
 }
@@ -17,8 +23,10 @@ fn damage(program: &str, section: &str, offset: usize, bytes: &[u8]) -> Vec<u8> 
 #[test]
 fn a_file_that_cannot_be_checked_gets_a_clear_message() {
     let sandbox = Sandbox::new();
-    let (program, arm) =
-        (sandbox.assembly("cfi_good", "-static"), sandbox.build("arm", &format!("{ARM} -static shapes.c")));
+    let (program, arm) = (
+        sandbox.assembly("cfi_good", "-static"),
+        sandbox.build("arm", &format!("{ARM} -static shapes.c")),
+    );
     let good = fs::read(&program).unwrap();
     let for_riscv = [&good[..18], &[243, 0], &good[20..]].concat();
     for (bytes, cause) in [
@@ -28,27 +36,67 @@ fn a_file_that_cannot_be_checked_gets_a_clear_message() {
         (&good[..5000], "cut short"),
         (&good[..good.len() - 100], "cut short"),
         (&for_riscv, "another CPU: 64-bit little-endian RISC-V"),
-        (&damage(&program, ".eh_frame", 8, &[0xee; 40]), "unwind tables are corrupt: .eh_frame"),
-        (&damage(&program, ".eh_frame", 37, &[0x3f; 3]), "unwind tables are corrupt: .eh_frame, for the code at"),
-        (&damage(&arm, ".ARM.exidx", 4, &[0xb0, 0xb0, 0x9d, 0x80]), "unwind tables are corrupt: .ARM.exidx"),
+        (
+            &damage(&program, ".eh_frame", 8, &[0xee; 40]),
+            "unwind tables are corrupt: .eh_frame",
+        ),
+        (
+            &damage(&program, ".eh_frame", 37, &[0x3f; 3]),
+            "unwind tables are corrupt: .eh_frame, for the code at",
+        ),
+        (
+            &damage(&arm, ".ARM.exidx", 4, &[0xb0, 0xb0, 0x9d, 0x80]),
+            "unwind tables are corrupt: .ARM.exidx",
+        ),
     ] {
         sandbox.refuses(&["frames", "check", sandbox.write("file", bytes)], cause);
     }
     sandbox.refuses(&["frames", "check", "."], "not a regular file");
     sandbox.refuses(&["frames", "check", "absent"], "absent: No such file");
-    sandbox.refuses(&["frames", "check", &program, "--sysroot", "absent"], "the sysroot: absent");
-    sandbox.refuses(&["frames", "check", &program, "--function", "nope"], "a function `nope`");
-    sandbox.refuses(&["frames", "check", &sandbox.build("f.o", &format!("{AARCH64} -c cfi_good.S"))], "link it");
+    sandbox.refuses(
+        &["frames", "check", &program, "--sysroot", "absent"],
+        "the sysroot: absent",
+    );
+    sandbox.refuses(
+        &["frames", "check", &program, "--function", "nope"],
+        "a function `nope`",
+    );
+    sandbox.refuses(
+        &[
+            "frames",
+            "check",
+            &sandbox.build("f.o", &format!("{AARCH64} -c cfi_good.S")),
+        ],
+        "link it",
+    );
 
     let library = sandbox.build("libf.so", &format!("{AARCH64} -shared cfi_good.S"));
-    sandbox.refuses(&["frames", "check", &library], "a library with no entry point");
+    sandbox.refuses(
+        &["frames", "check", &library],
+        "a library with no entry point",
+    );
     let folder = sandbox.path("").display().to_string();
     let user = sandbox.build("user", &format!("{AARCH64} cfi_main.c -L{folder} -lf"));
+    sandbox.refuses(
+        &["frames", "check", &user, "--sysroot", "."],
+        "its loader /lib/ld-linux-aarch64.so.1 is not under",
+    );
+    let arguments = [
+        "frames",
+        "check",
+        &user,
+        "--sysroot",
+        "/usr/aarch64-linux-gnu",
+        "--function",
+        "f",
+    ];
+    sandbox.refuses(
+        &arguments,
+        "could not start it: ./user: error while loading shared libraries: libf.so",
+    );
     sandbox
-        .refuses(&["frames", "check", &user, "--sysroot", "."], "its loader /lib/ld-linux-aarch64.so.1 is not under");
-    let arguments = ["frames", "check", &user, "--sysroot", "/usr/aarch64-linux-gnu", "--function", "f"];
-    sandbox.refuses(&arguments, "could not start it: ./user: error while loading shared libraries: libf.so");
-    sandbox.run(&[&arguments[..], &["--env", "LD_LIBRARY_PATH=."]].concat()).exits(0);
+        .run(&[&arguments[..], &["--env", "LD_LIBRARY_PATH=."]].concat())
+        .exits(0);
 }
 
 #[test]
@@ -62,8 +110,18 @@ fn no_damage_to_the_headers_or_the_tables_causes_a_panic() {
             let mut bad = good.clone();
             let len = if round % 2 == 0 { 300 } else { bad.len() };
             (0..len / 100).for_each(|_| bad[random.usize(..len)] = random.u8(..));
-            let finished = sandbox.run(&["frames", "check", sandbox.write("bad", bad), "--budget", "20000"]);
-            assert!(finished.status <= 3, "{compiler}, round {round}: {}", finished.stderr);
+            let finished = sandbox.run(&[
+                "frames",
+                "check",
+                sandbox.write("bad", bad),
+                "--budget",
+                "20000",
+            ]);
+            assert!(
+                finished.status <= 3,
+                "{compiler}, round {round}: {}",
+                finished.stderr
+            );
         }
     }
 }
@@ -74,32 +132,74 @@ fn a_stripped_program_has_addresses_for_names() {
     let (run, _) = sandbox.frames(1, &[&sandbox.assembly("cfi_late_offset", "-static -s")]);
     let function = text(&run["findings"][0]["cause"]);
     let start = u64::from_str_radix(&function[2..], 16).unwrap();
-    assert_eq!(locations(&run, "wrong-stack-pointer"), [4, 8, 12].map(|offset| format!("{:#x}", start + offset)));
-    sandbox.run(&["replay", text(&run["findings"][0]["replay"])]).exits(1);
+    assert_eq!(
+        locations(&run, "wrong-stack-pointer"),
+        [4, 8, 12].map(|offset| format!("{:#x}", start + offset))
+    );
+    sandbox
+        .run(&["replay", text(&run["findings"][0]["replay"])])
+        .exits(1);
 }
 
 #[test]
 fn what_cannot_be_run_to_its_end_is_incomplete_and_named() {
     let sandbox = Sandbox::new();
-    let headers = "#include <signal.h>\n#include <stdlib.h>\n#include <unistd.h>\nvoid unused(int n) {}\n";
+    let headers =
+        "#include <signal.h>\n#include <stdlib.h>\n#include <unistd.h>\nvoid unused(int n) {}\n";
     for (compiler, body, more, reason) in [
-        (ARM, "for (;;) getpid();", &["--budget", "50000"][..], "after its budget of 50000 instructions"),
+        (
+            ARM,
+            "for (;;) getpid();",
+            &["--budget", "50000"][..],
+            "after its budget of 50000 instructions",
+        ),
         (AARCH64, "return fork();", &[], "the system call `clone`"),
         (X86_64, "return syscall(999);", &[], "system call 999"),
-        (X86_64, r#"__asm__("vzeroupper");"#, &[], "an AVX instruction, which the program needs at main+"),
+        (
+            X86_64,
+            r#"__asm__("vzeroupper");"#,
+            &[],
+            "an AVX instruction, which the program needs at main+",
+        ),
         (AARCH64, r#"__asm__("udf #7");"#, &[], "`udf #7`"),
-        (AARCH64, "return *(volatile int *)0x5008;", &[], "cannot use the page at 0x5000"),
-        (X86_64, "return main();", &[], "overflowed its stack at main+"),
+        (
+            AARCH64,
+            "return *(volatile int *)0x5008;",
+            &[],
+            "cannot use the page at 0x5000",
+        ),
+        (
+            X86_64,
+            "return main();",
+            &[],
+            "overflowed its stack at main+",
+        ),
         (ARM, "abort();", &[], "ended itself with signal 6"),
-        (X86_64, "signal(10, unused); raise(10);", &[], "the delivery of signal 10"),
-        (X86_64, "", &["--function", "memcpy"], "`memcpy` is an indirect function"),
+        (
+            X86_64,
+            "signal(10, unused); raise(10);",
+            &[],
+            "the delivery of signal 10",
+        ),
+        (
+            X86_64,
+            "",
+            &["--function", "memcpy"],
+            "`memcpy` is an indirect function",
+        ),
         (X86_64, "", &["--function", "unused"], "`unused` never ran"),
     ] {
-        let source = sandbox.path(sandbox.write("main.c", format!("{headers}int main(void) {{ {body} }}")));
-        let program = sandbox.build("program", &format!("{compiler} -w -static {}", source.display()));
+        let source =
+            sandbox.path(sandbox.write("main.c", format!("{headers}int main(void) {{ {body} }}")));
+        let program = sandbox.build(
+            "program",
+            &format!("{compiler} -w -static {}", source.display()),
+        );
         let (run, _) = sandbox.frames(3, &[&[program.as_str()], more].concat());
         assert!(
-            items(&run["incomplete"]).iter().any(|one| text(one).contains(reason)),
+            items(&run["incomplete"])
+                .iter()
+                .any(|one| text(one).contains(reason)),
             "{body}: {}",
             run["incomplete"]
         );

@@ -15,7 +15,11 @@ type Outline = (u64, Option<u64>, Vec<(u64, u64, Option<Layout>)>);
 fn outline(sample: &Sample) -> Outline {
     let (registers, callers) = (&sample.registers, sample.truth.callers.iter());
     let callers = callers.map(|caller| (caller.pc, caller.sp - registers.sp(), caller.record));
-    (registers.pc, registers.lr().map(|link| sample.arch().code_address(link)), callers.collect())
+    (
+        registers.pc,
+        registers.lr().map(|link| sample.arch().code_address(link)),
+        callers.collect(),
+    )
 }
 
 struct Seeker<'a> {
@@ -33,15 +37,33 @@ impl Witness for Seeker<'_> {
         })
     }
 
-    fn see(&mut self, Moment { registers, space, shadow, .. }: &Moment) -> ControlFlow<()> {
+    fn see(
+        &mut self,
+        Moment {
+            registers,
+            space,
+            shadow,
+            ..
+        }: &Moment,
+    ) -> ControlFlow<()> {
         self.steps += 1;
         let used = understudy_model::cpu::Span::new(
             registers.sp(),
             space.mapping(registers.sp()).unwrap().end() - registers.sp(),
         );
         let stack = Stack::new(used.address, space.bytes(used).unwrap());
-        let real = Sample::new((*registers).clone(), stack, self.wanted.modules.clone(), shadow.calls(), true);
-        if outline(&real) == outline(self.wanted) { Break(()) } else { Continue(()) }
+        let real = Sample::new(
+            (*registers).clone(),
+            stack,
+            self.wanted.modules.clone(),
+            shadow.calls(),
+            true,
+        );
+        if outline(&real) == outline(self.wanted) {
+            Break(())
+        } else {
+            Continue(())
+        }
     }
 
     fn print(&mut self, _: &[u8]) {}
@@ -49,8 +71,13 @@ impl Witness for Seeker<'_> {
 
 #[test]
 fn stacks_get_deep_and_every_caller_is_known() {
-    let depths = cases::<Frames>(1, None).map(|sample| (sample.truth.goes_on, sample.truth.callers.len()));
-    assert!(depths.max().is_some_and(|(goes_on, depth)| !goes_on && depth > 100));
+    let depths =
+        cases::<Frames>(1, None).map(|sample| (sample.truth.goes_on, sample.truth.callers.len()));
+    assert!(
+        depths
+            .max()
+            .is_some_and(|(goes_on, depth)| !goes_on && depth > 100)
+    );
 }
 
 #[test]
@@ -60,19 +87,44 @@ fn the_emulator_reaches_each_sample_and_finds_its_tables_right() {
     for wanted in cases::<Frames>(2, Some(800)).filter(|sample| sample.truth.corruption.is_none()) {
         let image = &wanted.modules[0].image;
         let program = sandbox.path(sandbox.write("program", image));
-        let launch =
-            Launch { program, arguments: vec![], environment: vec![], sysroot: None, folder: "/".into(), budget: 5000 };
+        let launch = Launch {
+            program,
+            arguments: vec![],
+            environment: vec![],
+            sysroot: None,
+            folder: "/".into(),
+            budget: 5000,
+        };
         let starts = object::File::parse(&**image)
             .unwrap()
             .symbols()
             .map(|symbol| wanted.arch().code_address(symbol.address()))
             .collect();
-        let mut seeker = Seeker { wanted: &wanted, starts, steps: 0 };
-        let ending = trace(Executable::load(&launch).unwrap(), &launch, &mut seeker).unwrap().finished.ending;
+        let mut seeker = Seeker {
+            wanted: &wanted,
+            starts,
+            steps: 0,
+        };
+        let ending = trace(Executable::load(&launch).unwrap(), &launch, &mut seeker)
+            .unwrap()
+            .finished
+            .ending;
         assert_eq!(ending, Ending::Stopped, "{:#x?}", outline(&wanted));
-        let report = Program::new(&launch.program).budget(seeker.steps).run().unwrap();
-        assert!(report.runs[0].findings.is_empty() && report.runs[0].cases == seeker.steps - 2, "{report}");
-        layouts.extend(wanted.truth.callers.iter().filter_map(|caller| caller.record));
+        let report = Program::new(&launch.program)
+            .budget(seeker.steps)
+            .run()
+            .unwrap();
+        assert!(
+            report.runs[0].findings.is_empty() && report.runs[0].cases == seeker.steps - 2,
+            "{report}"
+        );
+        layouts.extend(
+            wanted
+                .truth
+                .callers
+                .iter()
+                .filter_map(|caller| caller.record),
+        );
     }
     assert!(Layout::ALL.iter().all(|layout| layouts.contains(layout)));
 }

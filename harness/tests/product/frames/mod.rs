@@ -18,14 +18,21 @@ impl Sandbox {
 
     /// One of the `cfi_*.S` files with its driver.
     fn assembly(&self, name: &str, options: &str) -> String {
-        self.build(name, &format!("{AARCH64} -O1 {options} cfi_main.c {name}.S"))
+        self.build(
+            name,
+            &format!("{AARCH64} -O1 {options} cfi_main.c {name}.S"),
+        )
     }
 
     /// Returns the first run, and what the program printed.
     #[track_caller]
     fn frames(&self, status: i32, arguments: &[&str]) -> (Value, String) {
-        let Finished { stdout, stderr, .. } =
-            self.run(&[&["frames", "check", "--format", "json"], arguments].concat()).exits(status);
-        (serde_json::from_str::<Value>(&stdout).unwrap()["runs"][0].take(), stderr)
+        let Finished { stdout, stderr, .. } = self
+            .run(&[&["frames", "check", "--format", "json"], arguments].concat())
+            .exits(status);
+        (
+            serde_json::from_str::<Value>(&stdout).unwrap()["runs"][0].take(),
+            stderr,
+        )
     }
 }

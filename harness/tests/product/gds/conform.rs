@@ -4,14 +4,36 @@ use super::{compile, sandbox};
 use crate::sandbox::{Finished, Sandbox};
 
 fn with_a_gpu(sandbox: &Sandbox, form: &str, arguments: &[&str]) -> Finished {
-    sandbox.run(&[&["gds", "run", "--errors", form, "--", env!("CARGO_BIN_EXE_understudy")], arguments].concat())
+    sandbox.run(
+        &[
+            &[
+                "gds",
+                "run",
+                "--errors",
+                form,
+                "--",
+                env!("CARGO_BIN_EXE_understudy"),
+            ],
+            arguments,
+        ]
+        .concat(),
+    )
 }
 
 #[test]
 fn the_stand_in_conforms_with_either_form_of_error() {
     let sandbox = sandbox();
     for form in ["negated", "errno"] {
-        let arguments = ["gds", "conform", "--library", "libcufile.so.0", "--cases", "3000", "--format", "json"];
+        let arguments = [
+            "gds",
+            "conform",
+            "--library",
+            "libcufile.so.0",
+            "--cases",
+            "3000",
+            "--format",
+            "json",
+        ];
         let result: serde_json::Value =
             serde_json::from_str(&with_a_gpu(&sandbox, form, &arguments).exits(0).stdout).unwrap();
         assert!((3000..3020).contains(&result["runs"][0]["cases"].as_u64().unwrap()));
@@ -28,19 +50,43 @@ fn a_library_that_differs_is_caught_shrunk_and_replayed() {
             return result > 0 ? len : result;
         }
         long depends(void) { return cuFileUseCount(); }";
-    compile(&sandbox, sandbox.write("odd.c", source), "odd.so", &["-shared", "-fPIC"]);
-    let said = with_a_gpu(&sandbox, "negated", &["gds", "conform", "--library", "odd.so"]).exits(1).stdout;
-    assert!(said.contains("differs from the library at read") && said.matches("bytes, file").count() == 1, "{said}");
+    compile(
+        &sandbox,
+        sandbox.write("odd.c", source),
+        "odd.so",
+        &["-shared", "-fPIC"],
+    );
+    let said = with_a_gpu(
+        &sandbox,
+        "negated",
+        &["gds", "conform", "--library", "odd.so"],
+    )
+    .exits(1)
+    .stdout;
+    assert!(
+        said.contains("differs from the library at read")
+            && said.matches("bytes, file").count() == 1,
+        "{said}"
+    );
     with_a_gpu(&sandbox, "negated", &["replay", "understudy-findings"]).exits(1);
 }
 
 #[test]
 fn a_missing_library_or_gpu_is_named() {
     let sandbox = sandbox();
-    sandbox.refuses(&["gds", "conform", "--library", "./missing.so"], "cannot be loaded as cuFile");
+    sandbox.refuses(
+        &["gds", "conform", "--library", "./missing.so"],
+        "cannot be loaded as cuFile",
+    );
     sandbox.refuses(&["gds", "conform", "--library", "libm.so.6"], "cuFileRead");
     // With no device memory there is nothing to compare, whether or not this machine has a GPU.
-    let inner = [env!("CARGO_BIN_EXE_understudy"), "gds", "conform", "--library", "libcufile.so.0"];
+    let inner = [
+        env!("CARGO_BIN_EXE_understudy"),
+        "gds",
+        "conform",
+        "--library",
+        "libcufile.so.0",
+    ];
     assert!(
         sandbox
             .run(&[&["gds", "run", "--memory", "1K", "--"], &inner[..]].concat())

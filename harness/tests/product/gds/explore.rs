@@ -6,13 +6,24 @@ use super::sandbox;
 use crate::sandbox::{Sandbox, each, items, text};
 
 fn explore(sandbox: &Sandbox, status: i32, options: &[&str], command: &str) -> Value {
-    let arguments = [&["gds", "explore", "--format", "json"], options, &["--", "sh", "-c", command]].concat();
-    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0].take()
+    let arguments = [
+        &["gds", "explore", "--format", "json"],
+        options,
+        &["--", "sh", "-c", command],
+    ]
+    .concat();
+    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0]
+        .take()
 }
 
 fn transfer(sandbox: &Sandbox, status: i32, options: &[&str], way: &str, mistake: &str) -> Value {
     let options = [options, &["--check", "cmp in $TMPDIR/out"]].concat();
-    explore(sandbox, status, &options, &format!("exec ./transfer {way} in $TMPDIR/out {mistake}"))
+    explore(
+        sandbox,
+        status,
+        &options,
+        &format!("exec ./transfer {way} in $TMPDIR/out {mistake}"),
+    )
 }
 
 #[test]
@@ -21,12 +32,27 @@ fn a_careful_program_comes_out_clean_whatever_the_jobs() {
     for (way, schedules) in [("calls", 21), ("stream", 18), ("batch", 74)] {
         for jobs in ["1", "2"] {
             let run = transfer(&sandbox, 0, &["--jobs", jobs], way, "");
-            assert!(run["exhaustive"] == true && run["cases"] == schedules && run["warnings"].is_null(), "{run}");
+            assert!(
+                run["exhaustive"] == true && run["cases"] == schedules && run["warnings"].is_null(),
+                "{run}"
+            );
         }
     }
     for scene in ["threads", "callback"] {
-        let faults = if scene == "threads" { "short-transfer,io-error" } else { "short-transfer" };
-        assert_eq!(explore(&sandbox, 0, &["--faults", faults], &format!("./scenes {scene}"))["exhaustive"], true);
+        let faults = if scene == "threads" {
+            "short-transfer,io-error"
+        } else {
+            "short-transfer"
+        };
+        assert_eq!(
+            explore(
+                &sandbox,
+                0,
+                &["--faults", faults],
+                &format!("./scenes {scene}")
+            )["exhaustive"],
+            true
+        );
     }
 }
 
@@ -34,7 +60,10 @@ fn a_careful_program_comes_out_clean_whatever_the_jobs() {
 fn a_program_that_polls_or_works_for_long_is_no_hang() {
     let sandbox = sandbox();
     for scene in ["./scenes polls", "./scenes long"] {
-        assert_eq!(explore(&sandbox, 0, &["--faults", "none", "--timeout", "5m"], scene)["cases"], 1);
+        assert_eq!(
+            explore(&sandbox, 0, &["--faults", "none", "--timeout", "5m"], scene)["cases"],
+            1
+        );
     }
 }
 
@@ -42,24 +71,72 @@ fn a_program_that_polls_or_works_for_long_is_no_hang() {
 fn each_mistake_is_found_with_the_fewest_faults() {
     let sandbox = sandbox();
     for (way, mistake, expected) in [
-        ("calls", "one-read", "check-failed: short-transfer at cuFileRead"),
-        ("calls", "only-minus-one", "check-failed: io-error at cuFileRead, as a negated code"),
-        ("calls", "no-driver-is-fine", "check-failed: no-driver at cuFileDriverOpen"),
-        ("calls", "unchecked-malloc", "invalid-argument: no-memory at cudaMalloc"),
-        ("calls", "unchecked-register", "invalid-argument: register-fails at cuFileHandleRegister"),
-        ("calls", "unchecked-copy", "check-failed: copy-fails at cudaMemcpy"),
-        ("calls", "leak-if-unregistered", "leak: register-fails at cuFileBufRegister"),
+        (
+            "calls",
+            "one-read",
+            "check-failed: short-transfer at cuFileRead",
+        ),
+        (
+            "calls",
+            "only-minus-one",
+            "check-failed: io-error at cuFileRead, as a negated code",
+        ),
+        (
+            "calls",
+            "no-driver-is-fine",
+            "check-failed: no-driver at cuFileDriverOpen",
+        ),
+        (
+            "calls",
+            "unchecked-malloc",
+            "invalid-argument: no-memory at cudaMalloc",
+        ),
+        (
+            "calls",
+            "unchecked-register",
+            "invalid-argument: register-fails at cuFileHandleRegister",
+        ),
+        (
+            "calls",
+            "unchecked-copy",
+            "check-failed: copy-fails at cudaMemcpy",
+        ),
+        (
+            "calls",
+            "leak-if-unregistered",
+            "leak: register-fails at cuFileBufRegister",
+        ),
         ("stream", "no-wait", "pending-transfer: no fault"),
         ("batch", "large-batch", "oversized-batch: no fault"),
-        ("batch", "in-order", "exit-status: reorder at cuFileBatchIOGetStatus"),
-        ("batch", "any-event", "check-failed: io-error at a batch's read"),
-        ("batch", "any-event", "check-failed: short-transfer at a batch's read"),
+        (
+            "batch",
+            "in-order",
+            "exit-status: reorder at cuFileBatchIOGetStatus",
+        ),
+        (
+            "batch",
+            "any-event",
+            "check-failed: io-error at a batch's read",
+        ),
+        (
+            "batch",
+            "any-event",
+            "check-failed: short-transfer at a batch's read",
+        ),
     ] {
         let run = transfer(&sandbox, 1, &["--depth", "1"], way, mistake);
         let place = |one: &Value| format!("{}: {}", text(&one["rule"]), text(&one["locations"][0]));
-        assert!(items(&run["findings"]).iter().any(|one| place(one) == expected), "{mistake}: {run}");
+        assert!(
+            items(&run["findings"])
+                .iter()
+                .any(|one| place(one) == expected),
+            "{mistake}: {run}"
+        );
     }
-    assert!(text(&transfer(&sandbox, 0, &[], "calls", "strerror")["warnings"][0]).contains("an unknown error"));
+    assert!(
+        text(&transfer(&sandbox, 0, &[], "calls", "strerror")["warnings"][0])
+            .contains("an unknown error")
+    );
 }
 
 #[test]
@@ -69,7 +146,10 @@ fn a_finding_replays_and_passes_once_it_is_fixed() {
     let run = transfer(&sandbox, 1, &[], "calls", "$(cat mistake)");
     let replay = ["replay", each(&run, "replay")[0]];
     let first = sandbox.run(&replay).exits(1).stdout;
-    assert!(first.contains(">>>  short-transfer: the next transfer stops after 1499136 bytes"), "{first}");
+    assert!(
+        first.contains(">>>  short-transfer: the next transfer stops after 1499136 bytes"),
+        "{first}"
+    );
     (0..10).for_each(|_| assert_eq!(sandbox.run(&replay).exits(1).stdout, first));
     sandbox.write("mistake", "");
     sandbox.run(&replay).exits(0);
@@ -80,17 +160,41 @@ fn a_misuse_in_the_baseline_does_not_end_the_search() {
     let sandbox = sandbox();
     let command = "./scenes leak; exec ./transfer calls in $TMPDIR/out one-read";
     let run = explore(&sandbox, 1, &["--faults", "none"], command);
-    sandbox.write("baseline.json", serde_json::json!({"format": 1, "runs": [run]}).to_string());
-    let options = ["--baseline", "baseline.json", "--faults", "short-transfer", "--check", "cmp in $TMPDIR/out"];
+    sandbox.write(
+        "baseline.json",
+        serde_json::json!({"format": 1, "runs": [run]}).to_string(),
+    );
+    let options = [
+        "--baseline",
+        "baseline.json",
+        "--faults",
+        "short-transfer",
+        "--check",
+        "cmp in $TMPDIR/out",
+    ];
     let run = explore(&sandbox, 1, &options, command);
-    let failing = items(&run["findings"]).iter().filter(|finding| finding["fails"] == true);
-    assert_eq!(Vec::from_iter(failing.map(|finding| text(&finding["rule"]))), ["check-failed"]);
+    let failing = items(&run["findings"])
+        .iter()
+        .filter(|finding| finding["fails"] == true);
+    assert_eq!(
+        Vec::from_iter(failing.map(|finding| text(&finding["rule"]))),
+        ["check-failed"]
+    );
 }
 
 #[test]
 fn what_cannot_be_judged_is_not_called_clean() {
     let sandbox = sandbox();
-    assert!(text(&explore(&sandbox, 3, &["--faults", "none"], "./scenes kernel")["incomplete"][0]).contains("kernel"));
-    assert!(text(&explore(&sandbox, 0, &[], "true")["warnings"][0]).contains("no call on cuFile or CUDA"));
-    sandbox.refuses(&["gds", "explore", "--faults", "eintr", "--", "true"], "the faults are short-transfer");
+    assert!(
+        text(&explore(&sandbox, 3, &["--faults", "none"], "./scenes kernel")["incomplete"][0])
+            .contains("kernel")
+    );
+    assert!(
+        text(&explore(&sandbox, 0, &[], "true")["warnings"][0])
+            .contains("no call on cuFile or CUDA")
+    );
+    sandbox.refuses(
+        &["gds", "explore", "--faults", "eintr", "--", "true"],
+        "the faults are short-transfer",
+    );
 }

@@ -12,27 +12,48 @@ fn scan(sandbox: &Sandbox, status: i32, library: &str, subject: &str) -> Value {
 }
 
 fn with_cause<'a>(run: &'a Value, cause: &'a str) -> impl Iterator<Item = &'a Value> {
-    items(&run["findings"]).iter().filter(move |finding| text(&finding["cause"]).ends_with(cause))
+    items(&run["findings"])
+        .iter()
+        .filter(move |finding| text(&finding["cause"]).ends_with(cause))
 }
 
 fn count(run: &Value, cause: &str) -> u64 {
-    with_cause(run, cause).map(|finding| finding["count"].as_u64().unwrap()).sum()
+    with_cause(run, cause)
+        .map(|finding| finding["count"].as_u64().unwrap())
+        .sum()
 }
 
 fn names<'a>(run: &'a Value, cause: &'a str) -> Vec<&'a str> {
-    with_cause(run, cause).flat_map(|finding| items(&finding["locations"]).iter().map(text)).collect()
+    with_cause(run, cause)
+        .flat_map(|finding| items(&finding["locations"]).iter().map(text))
+        .collect()
 }
 
 fn glibc(suite: DebianSuite, architecture: &str) -> String {
-    let package = Workshop::enter(None).unwrap().debian_packages(suite, &[&format!("libc6:{architecture}")]).unwrap();
+    let package = Workshop::enter(None)
+        .unwrap()
+        .debian_packages(suite, &[&format!("libc6:{architecture}")])
+        .unwrap();
     let mut files = walkdir::WalkDir::new(package.root).into_iter().flatten();
-    files.find(|file| file.file_name() == "libc.so.6").unwrap().path().display().to_string()
+    files
+        .find(|file| file.file_name() == "libc.so.6")
+        .unwrap()
+        .path()
+        .display()
+        .to_string()
 }
 
 fn hazards(sandbox: &Sandbox, options: &[&str]) -> &'static str {
     sandbox.write("versions", "V1 { global: *; };");
     let mut command = Command::new("cc");
-    command.args(["-shared", "-nostdlib", "-Wl,--version-script=versions", &fixture("patch/hazards.s"), "-o", "a.so"]);
+    command.args([
+        "-shared",
+        "-nostdlib",
+        "-Wl,--version-script=versions",
+        &fixture("patch/hazards.s"),
+        "-o",
+        "a.so",
+    ]);
     run(command.args(options).current_dir(sandbox.path(""))).unwrap();
     "a.so"
 }
@@ -46,15 +67,29 @@ fn glibc_2_36_has_these_hazards() {
         ("arm64", [2150, 255, 242, 33]),
         ("ppc64el", [2318, 148, 145, 65]),
     ] {
-        let run = scan(&sandbox, 1, &glibc(Bookworm, architecture), "openmpi@trixie");
+        let run = scan(
+            &sandbox,
+            1,
+            &glibc(Bookworm, architecture),
+            "openmpi@trixie",
+        );
         let into_next = count(&run, "into-next-function");
         let entered = count(&run, "from-itself") + count(&run, "from-elsewhere");
-        let found = [run["cases"].as_u64().unwrap(), count(&run, "into-padding") + into_next, into_next, entered];
+        let found = [
+            run["cases"].as_u64().unwrap(),
+            count(&run, "into-padding") + into_next,
+            into_next,
+            entered,
+        ];
         assert_eq!(found, expected, "{architecture}");
         if architecture == "amd64" {
             let blocking = names(&run, "system-call");
             assert_eq!(blocking.len(), 192);
-            assert!(["munmap", "madvise", "brk", "shmdt"].iter().all(|name| blocking.contains(name)));
+            assert!(
+                ["munmap", "madvise", "brk", "shmdt"]
+                    .iter()
+                    .all(|name| blocking.contains(name))
+            );
         }
     }
 }
@@ -63,7 +98,10 @@ fn glibc_2_36_has_these_hazards() {
 fn risc_v_is_scanned_too() {
     let (sandbox, library) = (Sandbox::set_up(), glibc(Trixie, "riscv64"));
     let run = scan(&sandbox, 1, &library, "ucx@trixie");
-    assert!(names(&run, "into-next-function").contains(&"getpid") && names(&run, "system-call").contains(&"munmap"));
+    assert!(
+        names(&run, "into-next-function").contains(&"getpid")
+            && names(&run, "system-call").contains(&"munmap")
+    );
     scan(&sandbox, 0, &library, "reference");
     scan(&sandbox, 3, &library, "openmpi@trixie");
 }
@@ -93,7 +131,12 @@ fn each_hazard_is_found_in_its_own_function_and_confirmed() {
             );
         }
     }
-    let marked = scan(&sandbox, 1, hazards(&sandbox, &["-Wl,-z,ibt"]), "openmpi@trixie");
+    let marked = scan(
+        &sandbox,
+        1,
+        hazards(&sandbox, &["-Wl,-z,ibt"]),
+        "openmpi@trixie",
+    );
     assert_eq!(locations(&marked, "landing-pad-site"), ["has_a_pad"]);
 }
 
@@ -101,10 +144,20 @@ fn each_hazard_is_found_in_its_own_function_and_confirmed() {
 fn a_function_is_chosen_by_any_of_its_names() {
     let sandbox = Sandbox::set_up();
     let library = hazards(&sandbox, &[]);
-    for (name, status) in [("__into_padding", 1), ("old_name@V1", 1), ("exact_fit", 0), ("chooser", 3)] {
-        sandbox.run(&["patch", "scan", library, "--symbol", name]).exits(status);
+    for (name, status) in [
+        ("__into_padding", 1),
+        ("old_name@V1", 1),
+        ("exact_fit", 0),
+        ("chooser", 3),
+    ] {
+        sandbox
+            .run(&["patch", "scan", library, "--symbol", name])
+            .exits(status);
     }
-    sandbox.refuses(&["patch", "scan", library, "--symbol", "absent"], "no function `absent`");
+    sandbox.refuses(
+        &["patch", "scan", library, "--symbol", "absent"],
+        "no function `absent`",
+    );
     sandbox.run(&["replay", "understudy-findings"]).exits(1);
 }
 
@@ -117,15 +170,38 @@ fn descriptors_local_entries_and_bti_are_read() {
     );
     let lld = find_program("ld.lld", "lld").unwrap();
     for (options, linker, rule) in [
-        (["--target=powerpc64-linux-gnu", "-mabi=elfv1"], "powerpc64-linux-gnu-ld".into(), "overrun"),
-        (["--target=powerpc64le-linux-gnu", "-mabi=elfv2"], lld.clone(), "wrong-target"),
-        (["--target=aarch64-linux-gnu", "-mbranch-protection=bti"], lld, "landing-pad-site"),
+        (
+            ["--target=powerpc64-linux-gnu", "-mabi=elfv1"],
+            "powerpc64-linux-gnu-ld".into(),
+            "overrun",
+        ),
+        (
+            ["--target=powerpc64le-linux-gnu", "-mabi=elfv2"],
+            lld.clone(),
+            "wrong-target",
+        ),
+        (
+            ["--target=aarch64-linux-gnu", "-mbranch-protection=bti"],
+            lld,
+            "landing-pad-site",
+        ),
     ] {
         let mut compile = Command::new(find_program("clang", "clang").unwrap());
-        run(compile.args(options).args(["-O2", "-fPIC", "-c", "a.c"]).current_dir(sandbox.path(""))).unwrap();
-        run(Command::new(linker).args(["-shared", "a.o", "-o", "a.so"]).current_dir(sandbox.path(""))).unwrap();
+        run(compile
+            .args(options)
+            .args(["-O2", "-fPIC", "-c", "a.c"])
+            .current_dir(sandbox.path("")))
+        .unwrap();
+        run(Command::new(linker)
+            .args(["-shared", "a.o", "-o", "a.so"])
+            .current_dir(sandbox.path("")))
+        .unwrap();
         let found = scan(&sandbox, 1, "a.so", "openmpi@trixie");
-        let expected: &[&str] = if rule == "landing-pad-site" { &["large", "tiny"] } else { &["tiny"] };
+        let expected: &[&str] = if rule == "landing-pad-site" {
+            &["large", "tiny"]
+        } else {
+            &["tiny"]
+        };
         assert_eq!(locations(&found, rule), expected, "{options:?}");
     }
 }
@@ -133,14 +209,42 @@ fn descriptors_local_entries_and_bti_are_read() {
 #[test]
 fn a_damaged_library_gets_a_message_or_a_result() {
     let sandbox = Sandbox::set_up();
-    let whole = fs::read(sandbox.path(hazards(&sandbox, &["-Wl,-z,ibt,-z,noseparate-code,-z,norelro"]))).unwrap();
-    sandbox.refuses(&["patch", "scan", sandbox.write("libc.so", "GROUP ( libc.so.6 )")], "linker scripts");
-    sandbox.refuses(&["patch", "scan", sandbox.write("cut.so", &whole[..whole.len() / 2])], "cut short");
+    let whole = fs::read(sandbox.path(hazards(
+        &sandbox,
+        &["-Wl,-z,ibt,-z,noseparate-code,-z,norelro"],
+    )))
+    .unwrap();
+    sandbox.refuses(
+        &[
+            "patch",
+            "scan",
+            sandbox.write("libc.so", "GROUP ( libc.so.6 )"),
+        ],
+        "linker scripts",
+    );
+    sandbox.refuses(
+        &[
+            "patch",
+            "scan",
+            sandbox.write("cut.so", &whole[..whole.len() / 2]),
+        ],
+        "cut short",
+    );
     sandbox.refuses(&["patch", "scan", "absent.so"], "absent.so");
     for start in (16..whole.len() - 8).step_by(24) {
         let mut damaged = whole.clone();
         damaged[start..start + 8].fill(0xff);
-        let finished = sandbox.run(&["patch", "scan", sandbox.write("b.so", damaged), "--subject", "reference"]);
-        assert!(finished.status <= 3 && !finished.stderr.contains("panic"), "{start}: {}", finished.stderr);
+        let finished = sandbox.run(&[
+            "patch",
+            "scan",
+            sandbox.write("b.so", damaged),
+            "--subject",
+            "reference",
+        ]);
+        assert!(
+            finished.status <= 3 && !finished.stderr.contains("panic"),
+            "{start}: {}",
+            finished.stderr
+        );
     }
 }

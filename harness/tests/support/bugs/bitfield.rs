@@ -30,17 +30,30 @@ fn load(bug: &str, case: &Case) -> Option<Load> {
         "offset-in-sixteen-bits" => field.bit_offset % 65_536,
         _ => field.bit_offset,
     };
-    let base = if bug == "aligned-within-parent" { field.parent_offset } else { 0 };
-    let sizes = [1, 2, 4, 8].into_iter().filter(|size| *size < 8 || bug != "no-eight-byte-load");
+    let base = if bug == "aligned-within-parent" {
+        field.parent_offset
+    } else {
+        0
+    };
+    let sizes = [1, 2, 4, 8]
+        .into_iter()
+        .filter(|size| *size < 8 || bug != "no-eight-byte-load");
     let mut loads = sizes.map(|size| (base + (first_bit / 8 - base) / size * size, size));
-    let (byte_offset, byte_size) = loads.find(|(offset, size)| first_bit + width <= 8 * (offset + size))?;
+    let (byte_offset, byte_size) =
+        loads.find(|(offset, size)| first_bit + width <= 8 * (offset + size))?;
     let before = first_bit - 8 * byte_offset;
     let left_shift = match (field.byte_order, bug) {
         (ByteOrder::Little, _) | (_, "always-little-endian") => 64 - before - width,
-        (_, "big-endian-shift-from-type") => 64 - 8 * field.type_size.min(8).max(byte_size) + before,
+        (_, "big-endian-shift-from-type") => {
+            64 - 8 * field.type_size.min(8).max(byte_size) + before
+        }
         _ => 64 - 8 * byte_size + before,
     };
-    let signed = if bug == "sign-from-program" { program.signed } else { field.signed };
+    let signed = if bug == "sign-from-program" {
+        program.signed
+    } else {
+        field.signed
+    };
     let fits = byte_offset + byte_size + i64::from(bug == "bounds-off-by-one") <= field.struct_size;
     (fits || bug == "no-bounds-check").then_some(Load {
         byte_offset,
@@ -52,5 +65,7 @@ fn load(bug: &str, case: &Case) -> Option<Load> {
 }
 
 pub fn bugs() -> Vec<Bug> {
-    planted(NAMES, |bug| bitfield::subject(bug, move |case| load(bug, case)))
+    planted(NAMES, |bug| {
+        bitfield::subject(bug, move |case| load(bug, case))
+    })
 }

@@ -28,7 +28,10 @@ fn walk(bug: &str, sample: &Sample) -> Option<Backtrace> {
         _ => {}
     }
     let mut callers = Frames::reference(&fed)?.callers;
-    let link = sample.registers.lr().filter(|link| callers.first() != Some(link));
+    let link = sample
+        .registers
+        .lr()
+        .filter(|link| callers.first() != Some(link));
     match bug {
         "always-adds-link-register" => callers = link.into_iter().chain(callers).collect(),
         "folds-recursion" => callers.dedup(),
@@ -39,9 +42,15 @@ fn walk(bug: &str, sample: &Sample) -> Option<Backtrace> {
         _ => {}
     }
     let is_unsure = Frames::reference(sample)?.unsure && bug != "hides-that-it-is-unsure";
-    Some(if is_unsure { Backtrace::new(callers).unsure() } else { Backtrace::new(callers) })
+    Some(if is_unsure {
+        Backtrace::new(callers).unsure()
+    } else {
+        Backtrace::new(callers)
+    })
 }
 
 pub fn bugs() -> Vec<Bug> {
-    planted(NAMES, |bug| frames::subject(bug, move |sample| walk(bug, sample)))
+    planted(NAMES, |bug| {
+        frames::subject(bug, move |sample| walk(bug, sample))
+    })
 }

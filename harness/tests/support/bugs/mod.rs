@@ -25,14 +25,25 @@ pub struct Bug {
 }
 
 fn planted<S: Suite>(names: &[&'static str], subject: fn(&'static str) -> Subject<S>) -> Vec<Bug> {
-    let bug = |name| Bug { suite: S::NAME, name, hunt: Box::new(move |how| until_found(subject(name), how).unwrap()) };
+    let bug = |name| Bug {
+        suite: S::NAME,
+        name,
+        hunt: Box::new(move |how| until_found(subject(name), how).unwrap()),
+    };
     names.iter().copied().map(bug).collect()
 }
 
 /// With one [`NONE`] for each implementation that is written here.
 pub fn all() -> Vec<Bug> {
-    [bitfield::bugs(), cgroup::bugs(), frames::bugs(), gds::bugs(), patch::bugs(), real::bugs()]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        bitfield::bugs(),
+        cgroup::bugs(),
+        frames::bugs(),
+        gds::bugs(),
+        patch::bugs(),
+        real::bugs(),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }

@@ -27,21 +27,32 @@ fn encoding(bug: &str, case: &Case) -> Option<Vec<u8>> {
     let (distance, hook) = (case.hook.wrapping_sub(case.site) as i64, case.hook as u32);
     let words = |words: &[u32]| case.abi.cpu().byte_order().words(words);
     match (bug, case.abi) {
-        ("rel32-range-from-start", Abi::X86_64) => {
-            i32::try_from(distance).ok().map(|_| x86::jump_relative(case.site, case.hook))
-        }
+        ("rel32-range-from-start", Abi::X86_64) => i32::try_from(distance)
+            .ok()
+            .map(|_| x86::jump_relative(case.site, case.hook)),
         ("absolute-jump-through-eax", Abi::I386Regparm3) => {
             Some([&[0xb8][..], &hook.to_le_bytes(), &[0xff, 0xe0]].concat())
         }
-        ("branch-range-inclusive", Abi::Aarch64) => {
-            (distance.unsigned_abs() <= 1 << 27).then(|| words(&[0x1400_0000 | (distance >> 2) as u32 & 0x3ff_ffff]))
+        ("branch-range-inclusive", Abi::Aarch64) => (distance.unsigned_abs() <= 1 << 27)
+            .then(|| words(&[0x1400_0000 | (distance >> 2) as u32 & 0x3ff_ffff])),
+        ("addresses-in-47-bits", Abi::Aarch64) => Some(words(&aarch64::jump_through(
+            16,
+            case.hook & 0x7fff_ffff_ffff,
+        ))),
+        ("auipc-without-rounding", Abi::Riscv64) => {
+            (distance.unsigned_abs() < 1 << 30).then(|| {
+                words(&[
+                    distance as u32 & !0xfff | 0x317,
+                    (distance as u32) << 20 | 0x3_0067,
+                ])
+            })
         }
-        ("addresses-in-47-bits", Abi::Aarch64) => Some(words(&aarch64::jump_through(16, case.hook & 0x7fff_ffff_ffff))),
-        ("auipc-without-rounding", Abi::Riscv64) => (distance.unsigned_abs() < 1 << 30)
-            .then(|| words(&[distance as u32 & !0xfff | 0x317, (distance as u32) << 20 | 0x3_0067])),
-        ("addi-without-carry", Abi::Ppc32) => {
-            Some(words(&[0x3d60_0000 | hook >> 16, 0x396b_0000 | hook & 0xffff, 0x7d69_03a6, 0x4e80_0420]))
-        }
+        ("addi-without-carry", Abi::Ppc32) => Some(words(&[
+            0x3d60_0000 | hook >> 16,
+            0x396b_0000 | hook & 0xffff,
+            0x7d69_03a6,
+            0x4e80_0420,
+        ])),
         _ => None,
     }
 }
@@ -49,7 +60,9 @@ fn encoding(bug: &str, case: &Case) -> Option<Vec<u8>> {
 fn hook(bug: &str, case: &Case) -> Option<Patch> {
     let context = &case.context;
     let is_plain = !context.cet && !context.bti && context.live.is_none();
-    if let Some(bytes) = encoding(bug, case).filter(|bytes| is_plain && context.site_len >= Some(bytes.len() as u64)) {
+    if let Some(bytes) =
+        encoding(bug, case).filter(|bytes| is_plain && context.site_len >= Some(bytes.len() as u64))
+    {
         return Some(Patch::new(case.site, bytes));
     }
     let mut seen = case.clone();
@@ -61,7 +74,9 @@ fn hook(bug: &str, case: &Case) -> Option<Patch> {
         _ => {}
     }
     let patch = reference(&seen)?;
-    let Some(mut steps) = patch.steps().map(<[Step]>::to_vec) else { return Some(patch) };
+    let Some(mut steps) = patch.steps().map(<[Step]>::to_vec) else {
+        return Some(patch);
+    };
     for step in &mut steps {
         match (step, bug) {
             (Step::Protect { len, .. }, "unprotects-one-page") => *len = 1,
@@ -73,5 +88,7 @@ fn hook(bug: &str, case: &Case) -> Option<Patch> {
 }
 
 pub fn bugs() -> Vec<Bug> {
-    planted(NAMES, |bug| patch::subject(bug, move |case| hook(bug, case)))
+    planted(NAMES, |bug| {
+        patch::subject(bug, move |case| hook(bug, case))
+    })
 }

@@ -22,25 +22,51 @@ const LIBBPF: Edits = [
         "byte_sz *= 2;\n\t\t\tbyte_off = bit_off / 8 / byte_sz * byte_sz;",
         "byte_sz *= 2;",
     ),
-    ("libbpf-enums-are-unsigned", "(btf_is_any_enum(mt) && BTF_INFO_KFLAG(mt->info)) ||", ""),
+    (
+        "libbpf-enums-are-unsigned",
+        "(btf_is_any_enum(mt) && BTF_INFO_KFLAG(mt->info)) ||",
+        "",
+    ),
 ];
 const OPENMPI: Edits = [
     ("openmpi-jumps-through-x8", "gr = 15;", "gr = 8;"),
-    ("openmpi-rel32-from-start", "- patch->patch_orig - 5", "- patch->patch_orig"),
-    ("openmpi-drops-a-half-word", "movk(reg, 2, value >> 32)", "movk(reg, 2, 0)"),
+    (
+        "openmpi-rel32-from-start",
+        "- patch->patch_orig - 5",
+        "- patch->patch_orig",
+    ),
+    (
+        "openmpi-drops-a-half-word",
+        "movk(reg, 2, value >> 32)",
+        "movk(reg, 2, 0)",
+    ),
 ];
 
-fn edited<S: Suite>(bug: &str, edits: &Edits, (package, folder, file): (&str, &str, &str)) -> Subject<S> {
-    let source = Workshop::enter(None).unwrap().debian_source(Trixie, package, folder).unwrap().root;
-    let ((_, old, new), tree) = (edits.iter().find(|(name, ..)| *name == bug).unwrap(), copy(&source, bug));
+fn edited<S: Suite>(
+    bug: &str,
+    edits: &Edits,
+    (package, folder, file): (&str, &str, &str),
+) -> Subject<S> {
+    let source = Workshop::enter(None)
+        .unwrap()
+        .debian_source(Trixie, package, folder)
+        .unwrap()
+        .root;
+    let ((_, old, new), tree) = (
+        edits.iter().find(|(name, ..)| *name == bug).unwrap(),
+        copy(&source, bug),
+    );
     edit(&tree.join(file), old, new);
-    Subject::named(&format!("{package}={}", tree.display())).unwrap().remove(0)
+    Subject::named(&format!("{package}={}", tree.display()))
+        .unwrap()
+        .remove(0)
 }
 
 pub fn bugs() -> Vec<Bug> {
     const MODULE: &str = "opal/mca/patcher/overwrite/patcher_overwrite_module.c";
-    let libbpf =
-        planted::<Bitfield>(&LIBBPF.map(|one| one.0), |bug| edited(bug, &LIBBPF, ("libbpf", "*", "src/relo_core.c")));
+    let libbpf = planted::<Bitfield>(&LIBBPF.map(|one| one.0), |bug| {
+        edited(bug, &LIBBPF, ("libbpf", "*", "src/relo_core.c"))
+    });
     let openmpi = planted::<Patching>(&OPENMPI.map(|one| one.0), |bug| {
         edited(bug, &OPENMPI, ("openmpi", "opal/mca/patcher", MODULE))
     });

@@ -16,13 +16,17 @@ pub fn encode(layout: &Layout, order: ByteOrder) -> Encoder {
     let array_index_id = id(layout.types.len());
     for ty in &layout.types {
         match ty {
-            Type::Int { name, size, signed } => encoder.int(name, *size, if *signed { INT_SIGNED } else { 0 }),
+            Type::Int { name, size, signed } => {
+                encoder.int(name, *size, if *signed { INT_SIGNED } else { 0 })
+            }
             Type::Bool => encoder.int("_Bool", 1, INT_BOOL),
             Type::Enum { name, size, signed } => encoder.enumeration(name, *size, *signed),
             Type::Typedef { name, of } => encoder.entry(name, &[kind::TYPEDEF << 24, id(*of)]),
             Type::Const { of } => encoder.entry("", &[kind::CONST << 24, id(*of)]),
             Type::Volatile { of } => encoder.entry("", &[kind::VOLATILE << 24, id(*of)]),
-            Type::Array { of, len } => encoder.entry("", &[kind::ARRAY << 24, 0, id(*of), array_index_id, *len]),
+            Type::Array { of, len } => {
+                encoder.entry("", &[kind::ARRAY << 24, 0, id(*of), array_index_id, *len])
+            }
             Type::Record(record) => encoder.record(record),
         }
     }
@@ -36,7 +40,11 @@ fn id(index: TypeIndex) -> u32 {
 
 impl Encoder {
     pub(super) fn new(order: ByteOrder) -> Self {
-        let mut encoder = Self { order, bytes: Vec::with_capacity(512), strings: Vec::with_capacity(128) };
+        let mut encoder = Self {
+            order,
+            bytes: Vec::with_capacity(512),
+            strings: Vec::with_capacity(128),
+        };
         encoder.bytes.resize(HEADER_LEN as usize, 0);
         encoder.strings.push(0);
         encoder
@@ -56,7 +64,14 @@ impl Encoder {
     /// The finished BTF.
     pub fn into_bytes(mut self) -> Vec<u8> {
         let types_len = self.bytes.len() as u32 - HEADER_LEN;
-        let header = [preamble(self.order), HEADER_LEN, 0, types_len, types_len, self.strings.len() as u32];
+        let header = [
+            preamble(self.order),
+            HEADER_LEN,
+            0,
+            types_len,
+            types_len,
+            self.strings.len() as u32,
+        ];
         for (slot, word) in self.bytes.chunks_exact_mut(4).zip(header) {
             slot.copy_from_slice(&self.order.word(word));
         }
@@ -66,14 +81,36 @@ impl Encoder {
 
     /// The `.BTF.ext` section for CO-RE relocations of these kinds, one for each instruction
     /// from the start of `section`.
-    pub fn relocations(&mut self, section: &str, type_id: u32, access: &str, kinds: &[u32]) -> Vec<u8> {
+    pub fn relocations(
+        &mut self,
+        section: &str,
+        type_id: u32,
+        access: &str,
+        kinds: &[u32],
+    ) -> Vec<u8> {
         const EXT_HEADER_LEN: u32 = 32;
         let count = kinds.len() as u32;
         // The function and line tables hold nothing but their record sizes, which are 8 and 16.
-        let mut words = vec![preamble(self.order), EXT_HEADER_LEN, 0, 4, 4, 4, 8, 12 + 16 * count, 8, 16];
+        let mut words = vec![
+            preamble(self.order),
+            EXT_HEADER_LEN,
+            0,
+            4,
+            4,
+            4,
+            8,
+            12 + 16 * count,
+            8,
+            16,
+        ];
         words.extend([16, self.string(section), count]);
         let access = self.string(access);
-        words.extend((0..).step_by(8).zip(kinds).flat_map(|(offset, kind)| [offset, type_id, access, *kind]));
+        words.extend(
+            (0..)
+                .step_by(8)
+                .zip(kinds)
+                .flat_map(|(offset, kind)| [offset, type_id, access, *kind]),
+        );
         self.order.words(&words)
     }
 
@@ -91,19 +128,44 @@ impl Encoder {
     }
 
     fn enumeration(&mut self, name: &str, size: u32, signed: bool) {
-        let (kind, value): (_, &[u32]) = if size == 8 { (kind::ENUM64, &[0, 0]) } else { (kind::ENUM, &[0]) };
-        self.entry(name, &[if signed { KIND_FLAG } else { 0 } | kind << 24 | 1, size]);
+        let (kind, value): (_, &[u32]) = if size == 8 {
+            (kind::ENUM64, &[0, 0])
+        } else {
+            (kind::ENUM, &[0])
+        };
+        self.entry(
+            name,
+            &[if signed { KIND_FLAG } else { 0 } | kind << 24 | 1, size],
+        );
         self.entry("zero", value);
     }
 
     fn record(&mut self, record: &Record) {
-        let kind = if record.union { kind::UNION } else { kind::STRUCT };
-        let flag = if record.members.iter().any(|member| member.bit_width.is_some()) { KIND_FLAG } else { 0 };
-        self.entry(&record.name, &[flag | kind << 24 | record.members.len() as u32, record.size]);
+        let kind = if record.union {
+            kind::UNION
+        } else {
+            kind::STRUCT
+        };
+        let flag = if record
+            .members
+            .iter()
+            .any(|member| member.bit_width.is_some())
+        {
+            KIND_FLAG
+        } else {
+            0
+        };
+        self.entry(
+            &record.name,
+            &[flag | kind << 24 | record.members.len() as u32, record.size],
+        );
         for member in &record.members {
             self.entry(
                 &member.name,
-                &[id(member.of), u32::from(member.bit_width.unwrap_or(0)) << 24 | member.bit_offset],
+                &[
+                    id(member.of),
+                    u32::from(member.bit_width.unwrap_or(0)) << 24 | member.bit_offset,
+                ],
             );
         }
     }

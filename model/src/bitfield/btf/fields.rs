@@ -47,12 +47,19 @@ impl Btf<'_> {
     /// stands alone takes the name of its typedef or variable.
     pub fn bitfields(&self) -> Result<Vec<Case>, Error> {
         let surveys = vec![Survey::Unseen; self.ids().end as usize];
-        let mut finder = Finder { btf: self, surveys, leads: BTreeMap::new(), embedded: HashSet::new() };
+        let mut finder = Finder {
+            btf: self,
+            surveys,
+            leads: BTreeMap::new(),
+            embedded: HashSet::new(),
+        };
         for id in self.ids() {
             finder.survey(id, 0)?;
         }
         let roots = finder.roots()?;
-        let total = roots.iter().try_fold(0_u64, |total, (id, _)| Ok(total.saturating_add(finder.fields_in(*id)?)))?;
+        let total = roots.iter().try_fold(0_u64, |total, (id, _)| {
+            Ok(total.saturating_add(finder.fields_in(*id)?))
+        })?;
         if total > FIELDS_MAX {
             return Err(Error::Limit(FIELDS_MAX, "bitfields"));
         }
@@ -61,7 +68,10 @@ impl Btf<'_> {
             footprint += case.target().footprint();
             cases.push(case);
             if footprint > FOOTPRINT_MAX {
-                Err(Error::Limit(FOOTPRINT_MAX as u64 >> 20, "MiB of types around its bitfields"))
+                Err(Error::Limit(
+                    FOOTPRINT_MAX as u64 >> 20,
+                    "MiB of types around its bitfields",
+                ))
             } else {
                 Ok(())
             }
@@ -88,7 +98,11 @@ impl Finder<'_> {
             Survey::Unseen => self.surveys[id as usize] = Survey::Open,
         }
         let mut height = 0;
-        for inner in entry.members().map(|member| member.ty).chain(entry.wrapped()) {
+        for inner in entry
+            .members()
+            .map(|member| member.ty)
+            .chain(entry.wrapped())
+        {
             height = height.max(self.survey(inner, depth + 1)? + 1);
         }
         if height > NESTING_MAX {
@@ -102,7 +116,12 @@ impl Finder<'_> {
         }
         let fields = match entry.wrapped() {
             // A typedef names what it wraps, and a flexible array has no element in the struct.
-            Some(_) if entry.kind() == kind::TYPEDEF || (entry.kind() == kind::ARRAY && entry.word(5) == 0) => 0,
+            Some(_)
+                if entry.kind() == kind::TYPEDEF
+                    || (entry.kind() == kind::ARRAY && entry.word(5) == 0) =>
+            {
+                0
+            }
             Some(inner) => self.fields_passed_up(inner),
             None if entry.name() == 0 => self.fields_in(id)?,
             None => 0,
@@ -128,7 +147,9 @@ impl Finder<'_> {
     fn fields_in(&self, id: u32) -> Result<u64, Error> {
         let record = self.btf.entry(id)?;
         let mut leads = self.leads.get(&id).into_iter().flatten();
-        leads.try_fold(0_u64, |total, index| Ok(total.saturating_add(self.fields_at(record, record.member(*index))?)))
+        leads.try_fold(0_u64, |total, index| {
+            Ok(total.saturating_add(self.fields_at(record, record.member(*index))?))
+        })
     }
 
     /// The type behind typedefs, qualifiers and arrays.
@@ -144,15 +165,23 @@ impl Finder<'_> {
     /// A member's bit offset, and its width if it is a bitfield.
     fn placed(&self, record: Entry, member: RawMember) -> Result<(u32, Option<u8>), Error> {
         if record.flag() {
-            return Ok((member.offset & 0xff_ffff, Some((member.offset >> 24) as u8).filter(|width| *width > 0)));
+            return Ok((
+                member.offset & 0xff_ffff,
+                Some((member.offset >> 24) as u8).filter(|width| *width > 0),
+            ));
         }
         // Older BTF keeps a bitfield's width and extra offset in its integer type.
         let id = self.unwrapped(member.ty)?;
-        let int = if id == 0 { None } else { Some(self.btf.entry(id)?).filter(|ty| ty.kind() == kind::INT) };
+        let int = if id == 0 {
+            None
+        } else {
+            Some(self.btf.entry(id)?).filter(|ty| ty.kind() == kind::INT)
+        };
         Ok(match int {
-            Some(int) if u64::from(int.word(3) & 0xff_00ff) != u64::from(int.size()) * 8 => {
-                (member.offset.saturating_add(int.word(3) >> 16 & 0xff), Some(int.word(3) as u8))
-            }
+            Some(int) if u64::from(int.word(3) & 0xff_00ff) != u64::from(int.size()) * 8 => (
+                member.offset.saturating_add(int.word(3) >> 16 & 0xff),
+                Some(int.word(3) as u8),
+            ),
             _ => (member.offset, None),
         })
     }
@@ -160,7 +189,12 @@ impl Finder<'_> {
     /// The records to scan, with their names.
     fn roots(&self) -> Result<Vec<(u32, String)>, Error> {
         let mut borrowed_names = BTreeMap::new();
-        for entry in self.btf.entries.iter().filter(|entry| matches!(entry.kind(), kind::TYPEDEF | kind::VAR)) {
+        for entry in self
+            .btf
+            .entries
+            .iter()
+            .filter(|entry| matches!(entry.kind(), kind::TYPEDEF | kind::VAR))
+        {
             let id = self.unwrapped(entry.word(2))?;
             if self.leads.contains_key(&id) {
                 borrowed_names.entry(id).or_insert(entry.name());
@@ -211,11 +245,14 @@ impl Finder<'_> {
             for at in index.saturating_sub(reach)..record.count().min(index + reach + 1) {
                 let raw = record.member(at);
                 let mut arrays = 0;
-                let Some(of) =
-                    self.copy(raw.ty, inner, &mut builder, &mut arrays)?.filter(|_| at == index || raw.name != 0)
+                let Some(of) = self
+                    .copy(raw.ty, inner, &mut builder, &mut arrays)?
+                    .filter(|_| at == index || raw.name != 0)
                 else {
                     if at == index {
-                        return Err(Error::Corrupt(format!("a bitfield of type {id} is not an integer or an enum")));
+                        return Err(Error::Corrupt(format!(
+                            "a bitfield of type {id} is not an integer or an enum"
+                        )));
                     }
                     continue;
                 };
@@ -223,9 +260,18 @@ impl Finder<'_> {
                     path.extend(std::iter::repeat_n(0, arrays).chain([members.len() as u32]));
                 }
                 let (bit_offset, bit_width) = self.placed(record, raw)?;
-                members.push(Member { name: self.btf.name(raw.name)?.into(), of, bit_offset, bit_width });
+                members.push(Member {
+                    name: self.btf.name(raw.name)?.into(),
+                    of,
+                    bit_offset,
+                    bit_width,
+                });
             }
-            let name = if level == 0 { root_name.to_owned().into() } else { "".into() };
+            let name = if level == 0 {
+                root_name.to_owned().into()
+            } else {
+                "".into()
+            };
             let union = record.kind() == kind::UNION;
             inner = Some(builder.add(Type::Record(Record {
                 name,
@@ -254,22 +300,33 @@ impl Finder<'_> {
         let name = || self.btf.name(entry.name()).map(Into::into);
         let ty = match (entry.kind(), entry.wrapped()) {
             (wrapper, Some(wrapped)) => {
-                let Some(of) = self.copy(wrapped, inner, builder, arrays)? else { return Ok(None) };
+                let Some(of) = self.copy(wrapped, inner, builder, arrays)? else {
+                    return Ok(None);
+                };
                 *arrays += usize::from(wrapper == kind::ARRAY);
                 match wrapper {
                     kind::TYPEDEF => Type::Typedef { name: name()?, of },
                     kind::CONST => Type::Const { of },
                     kind::VOLATILE => Type::Volatile { of },
-                    kind::ARRAY => Type::Array { of, len: entry.word(5) },
+                    kind::ARRAY => Type::Array {
+                        of,
+                        len: entry.word(5),
+                    },
                     _ => return Ok(Some(of)),
                 }
             }
             (kind::INT, _) if entry.word(3) & INT_BOOL != 0 && entry.size() == 1 => Type::Bool,
-            (kind::INT, _) => Type::Int { name: name()?, size: entry.size(), signed: entry.word(3) & INT_SIGNED != 0 },
+            (kind::INT, _) => Type::Int {
+                name: name()?,
+                size: entry.size(),
+                signed: entry.word(3) & INT_SIGNED != 0,
+            },
             // An enum of no size is only declared.
-            (kind::ENUM | kind::ENUM64, _) if entry.size() > 0 => {
-                Type::Enum { name: name()?, size: entry.size(), signed: entry.flag() }
-            }
+            (kind::ENUM | kind::ENUM64, _) if entry.size() > 0 => Type::Enum {
+                name: name()?,
+                size: entry.size(),
+                signed: entry.flag(),
+            },
             _ => return Ok(inner),
         };
         Ok(Some(builder.add(ty)))

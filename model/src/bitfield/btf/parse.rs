@@ -87,7 +87,11 @@ impl Entry<'_> {
 
     pub fn member(self, index: usize) -> RawMember {
         let at = 3 + 3 * index;
-        RawMember { name: self.word(at), ty: self.word(at + 1), offset: self.word(at + 2) }
+        RawMember {
+            name: self.word(at),
+            ty: self.word(at + 1),
+            offset: self.word(at + 2),
+        }
     }
 
     pub fn members(self) -> impl Iterator<Item = RawMember> {
@@ -97,7 +101,9 @@ impl Entry<'_> {
     /// The type that this one renames, qualifies or repeats.
     pub fn wrapped(self) -> Option<u32> {
         match self.kind() {
-            kind::TYPEDEF | kind::VOLATILE | kind::CONST | kind::RESTRICT | kind::TYPE_TAG => Some(self.word(2)),
+            kind::TYPEDEF | kind::VOLATILE | kind::CONST | kind::RESTRICT | kind::TYPE_TAG => {
+                Some(self.word(2))
+            }
             kind::ARRAY => Some(self.word(3)),
             _ => None,
         }
@@ -129,25 +135,50 @@ impl<'a> Btf<'a> {
     pub fn parse(bytes: &'a [u8], base: Option<&'a Btf<'a>>) -> Result<Self, Error> {
         let order = [ByteOrder::Little, ByteOrder::Big]
             .into_iter()
-            .find(|order| bytes.get(..2).is_some_and(|magic| order.number(magic) == u64::from(MAGIC)))
+            .find(|order| {
+                bytes
+                    .get(..2)
+                    .is_some_and(|magic| order.number(magic) == u64::from(MAGIC))
+            })
             .ok_or(Error::Foreign)?;
         if bytes.len() as u64 > BYTES_MAX {
             return Err(Error::Limit(BYTES_MAX >> 20, "MiB"));
         }
-        let header = bytes.get(..HEADER_LEN as usize).ok_or(Error::Truncated("the header"))?;
+        let header = bytes
+            .get(..HEADER_LEN as usize)
+            .ok_or(Error::Truncated("the header"))?;
         let word = |index: usize| order.number(&header[index * 4..][..4]) as usize;
         if header[2] != 1 || word(1) < header.len() {
-            return Err(Error::Corrupt(format!("the header gives version {} and length {}", header[2], word(1))));
+            return Err(Error::Corrupt(format!(
+                "the header gives version {} and length {}",
+                header[2],
+                word(1)
+            )));
         }
-        let section =
-            |at, what| bytes.get(word(1) + word(at)..word(1) + word(at) + word(at + 1)).ok_or(Error::Truncated(what));
-        let (types, strings) = (section(2, "the type section")?, section(4, "the string section")?);
+        let section = |at, what| {
+            bytes
+                .get(word(1) + word(at)..word(1) + word(at) + word(at + 1))
+                .ok_or(Error::Truncated(what))
+        };
+        let (types, strings) = (
+            section(2, "the type section")?,
+            section(4, "the string section")?,
+        );
         // Only whole BTF starts its strings with the empty one.
-        let base = if strings.first() == Some(&0) { None } else { Some(base.ok_or(Error::NeedsBase)?) };
+        let base = if strings.first() == Some(&0) {
+            None
+        } else {
+            Some(base.ok_or(Error::NeedsBase)?)
+        };
         if base.is_some_and(|base| base.order != order) {
             return Err(Error::WrongBase("their byte orders differ".into()));
         }
-        let mut btf = Self { order, base, entries: Vec::new(), strings };
+        let mut btf = Self {
+            order,
+            base,
+            entries: Vec::new(),
+            strings,
+        };
         btf.index(types)?;
         if let Some(base) = base {
             btf.check_names_against(base)?;
@@ -157,11 +188,20 @@ impl<'a> Btf<'a> {
 
     fn index(&mut self, mut types: &'a [u8]) -> Result<(), Error> {
         while !types.is_empty() {
-            let head = Entry { order: self.order, bytes: types.get(..12).ok_or(Error::Truncated("the last type"))? };
-            let len = head
-                .len()
-                .ok_or_else(|| Error::Corrupt(format!("type {} is of unknown kind {}", self.ids().end, head.kind())))?;
-            let (bytes, rest) = types.split_at_checked(len).ok_or(Error::Truncated("the last type"))?;
+            let head = Entry {
+                order: self.order,
+                bytes: types.get(..12).ok_or(Error::Truncated("the last type"))?,
+            };
+            let len = head.len().ok_or_else(|| {
+                Error::Corrupt(format!(
+                    "type {} is of unknown kind {}",
+                    self.ids().end,
+                    head.kind()
+                ))
+            })?;
+            let (bytes, rest) = types
+                .split_at_checked(len)
+                .ok_or(Error::Truncated("the last type"))?;
             self.entries.push(Entry { bytes, ..head });
             types = rest;
         }
@@ -170,11 +210,20 @@ impl<'a> Btf<'a> {
 
     /// Split BTF does not name its base, but against another one its names start inside strings.
     fn check_names_against(&self, base: &Self) -> Result<(), Error> {
-        let byte = |offset: usize| base.strings.get(offset).or_else(|| self.strings.get(offset - base.strings.len()));
+        let byte = |offset: usize| {
+            base.strings
+                .get(offset)
+                .or_else(|| self.strings.get(offset - base.strings.len()))
+        };
         for (id, entry) in self.ids().zip(&self.entries) {
-            let mut names = entry.members().map(|member| member.name).chain([entry.name()]);
+            let mut names = entry
+                .members()
+                .map(|member| member.name)
+                .chain([entry.name()]);
             if names.any(|name| name > 0 && byte(name as usize - 1) != Some(&0)) {
-                return Err(Error::WrongBase(format!("a name in type {id} does not start a string")));
+                return Err(Error::WrongBase(format!(
+                    "a name in type {id} does not start a string"
+                )));
             }
         }
         Ok(())
@@ -197,7 +246,9 @@ impl<'a> Btf<'a> {
 
     pub(super) fn name(&self, offset: u32) -> Result<String, Error> {
         let (strings, start) = match self.base {
-            Some(base) if offset as usize >= base.strings.len() => (self.strings, offset as usize - base.strings.len()),
+            Some(base) if offset as usize >= base.strings.len() => {
+                (self.strings, offset as usize - base.strings.len())
+            }
             Some(base) => (base.strings, offset as usize),
             None => (self.strings, offset as usize),
         };
@@ -205,7 +256,9 @@ impl<'a> Btf<'a> {
         match rest.iter().take(NAME_MAX + 1).position(|byte| *byte == 0) {
             Some(len) => Ok(String::from_utf8_lossy(&rest[..len]).into_owned()),
             None if rest.len() > NAME_MAX => Err(Error::Limit(NAME_MAX as u64, "bytes in a name")),
-            None => Err(Error::Corrupt(format!("the name at offset {offset} is outside the string section"))),
+            None => Err(Error::Corrupt(format!(
+                "the name at offset {offset} is outside the string section"
+            ))),
         }
     }
 }

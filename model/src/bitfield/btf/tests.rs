@@ -15,14 +15,21 @@ fn btf(more: impl FnOnce(&mut Encoder)) -> Vec<u8> {
 
 /// Members are a name, a type, a bit offset and a width.
 fn record(encoder: &mut Encoder, name: &str, size: u32, members: &[(&str, u32, u32, u32)]) {
-    encoder.entry(name, &[KIND_FLAG | kind::STRUCT << 24 | members.len() as u32, size]);
+    encoder.entry(
+        name,
+        &[KIND_FLAG | kind::STRUCT << 24 | members.len() as u32, size],
+    );
     for (name, ty, offset, width) in members {
         encoder.entry(name, &[*ty, width << 24 | offset]);
     }
 }
 
 fn scan(bytes: &[u8]) -> Result<Vec<(String, Field)>, Error> {
-    Ok(Btf::parse(bytes, None)?.bitfields()?.iter().map(|case| (case.location(), *case.field())).collect())
+    Ok(Btf::parse(bytes, None)?
+        .bitfields()?
+        .iter()
+        .map(|case| (case.location(), *case.field()))
+        .collect())
 }
 
 fn sample() -> Vec<u8> {
@@ -32,7 +39,12 @@ fn sample() -> Vec<u8> {
         record(encoder, "outer", 20, &[("", 2, 32, 0), ("items", 3, 64, 0)]); // 4
         record(encoder, "", 4, &[("own", 1, 0, 1)]); // 5
         encoder.entry("alias_t", &[kind::TYPEDEF << 24, 5]); // 6
-        record(encoder, "user", 24, &[("by_tag", 4, 0, 0), ("by_alias", 6, 160, 0)]); // 7
+        record(
+            encoder,
+            "user",
+            24,
+            &[("by_tag", 4, 0, 0), ("by_alias", 6, 160, 0)],
+        ); // 7
         record(encoder, "", 4, &[("orphan", 1, 0, 2)]); // 8
     })
 }
@@ -50,7 +62,10 @@ fn a_field_belongs_to_the_nearest_named_record() {
         ("alias_t.own", 0, 0),
         ("<anonymous>.orphan", 0, 0),
     ];
-    assert_eq!(found, expected.map(|(name, offset, parent)| (name.to_owned(), offset, parent)));
+    assert_eq!(
+        found,
+        expected.map(|(name, offset, parent)| (name.to_owned(), offset, parent))
+    );
 }
 
 #[test]
@@ -61,13 +76,25 @@ fn the_older_encoding_of_bitfields_is_understood() {
         encoder.entry("plain", &[1, 0]);
         encoder.entry("bits", &[2, 32]);
     });
-    assert_eq!(scan(&bytes).unwrap(), [("old.bits".to_owned(), Field::new(ByteOrder::Little, 8, 4, 34, 5))]);
+    assert_eq!(
+        scan(&bytes).unwrap(),
+        [(
+            "old.bits".to_owned(),
+            Field::new(ByteOrder::Little, 8, 4, 34, 5)
+        )]
+    );
 }
 
 #[test]
 fn cycles_are_refused() {
-    assert_eq!(scan(&btf(|encoder| encoder.entry("t", &[kind::TYPEDEF << 24, 2]))), Err(Error::Cyclic(2)));
-    assert_eq!(scan(&btf(|encoder| record(encoder, "s", 4, &[("me", 2, 0, 0)]))), Err(Error::Cyclic(2)));
+    assert_eq!(
+        scan(&btf(|encoder| encoder.entry("t", &[kind::TYPEDEF << 24, 2]))),
+        Err(Error::Cyclic(2))
+    );
+    assert_eq!(
+        scan(&btf(|encoder| record(encoder, "s", 4, &[("me", 2, 0, 0)]))),
+        Err(Error::Cyclic(2))
+    );
 }
 
 #[test]
@@ -81,7 +108,11 @@ fn nesting_is_limited_in_either_order_of_declaration() {
     };
     assert_eq!(scan(&chain(u32::from(NESTING_MAX) - 1)).unwrap().len(), 1);
     assert_eq!(scan(&chain(NESTING_MAX.into())), too_deep);
-    let forward = btf(|encoder| (3..100_000).chain([1]).for_each(|of| encoder.entry("t", &[kind::TYPEDEF << 24, of])));
+    let forward = btf(|encoder| {
+        (3..100_000)
+            .chain([1])
+            .for_each(|of| encoder.entry("t", &[kind::TYPEDEF << 24, of]))
+    });
     assert_eq!(scan(&forward), too_deep);
 }
 
@@ -101,12 +132,19 @@ fn so_is_sharing_that_multiplies_long_names() {
         record(encoder, "", 4, &[("f", 1, 0, 1)]);
         (2..20).for_each(|of| record(encoder, "", 4, &[(&name, of, 0, 0), (&name, of, 0, 0)]));
     });
-    assert_eq!(scan(&bytes), Err(Error::Limit(256, "MiB of types around its bitfields")));
+    assert_eq!(
+        scan(&bytes),
+        Err(Error::Limit(256, "MiB of types around its bitfields"))
+    );
 }
 
 #[test]
 fn impossible_fields_are_named() {
-    let error = |member| scan(&btf(|encoder| record(encoder, "s", 4, &[member]))).unwrap_err().to_string();
+    let error = |member| {
+        scan(&btf(|encoder| record(encoder, "s", 4, &[member])))
+            .unwrap_err()
+            .to_string()
+    };
     assert!(error(("f", 1, 30, 5)).contains("`s.f` lies outside its 4-byte struct"));
     assert!(error(("f", 1, 0, 33)).contains("`s.f` has 33 bits"));
     assert!(error(("f", 9, 0, 3)).contains("type 9 is used but does not exist"));
@@ -117,7 +155,14 @@ fn impossible_fields_are_named() {
 fn split_btf_needs_its_own_base() {
     let base = btf(|_| {});
     let name = "\0unsigned int\0".len() as u32;
-    let types = [name, KIND_FLAG | kind::STRUCT << 24 | 1, 4, name + 4, 1, 3 << 24];
+    let types = [
+        name,
+        KIND_FLAG | kind::STRUCT << 24 | 1,
+        4,
+        name + 4,
+        1,
+        3 << 24,
+    ];
     let split = [
         ByteOrder::Little.words(&[0x1_eb9f, 24, 0, 24, 24, 9]),
         ByteOrder::Little.words(&types),
@@ -127,18 +172,34 @@ fn split_btf_needs_its_own_base() {
     assert_eq!(scan(&split), Err(Error::NeedsBase));
 
     let base = Btf::parse(&base, None).unwrap();
-    assert_eq!(Btf::parse(&split, Some(&base)).unwrap().bitfields().unwrap()[0].location(), "mod.bits");
+    assert_eq!(
+        Btf::parse(&split, Some(&base))
+            .unwrap()
+            .bitfields()
+            .unwrap()[0]
+            .location(),
+        "mod.bits"
+    );
 
     let other = btf(|encoder| encoder.entry("another_type", &[kind::TYPEDEF << 24, 1]));
     let other = Btf::parse(&other, None).unwrap();
-    assert!(matches!(Btf::parse(&split, Some(&other)), Err(Error::WrongBase(_))));
+    assert!(matches!(
+        Btf::parse(&split, Some(&other)),
+        Err(Error::WrongBase(_))
+    ));
 }
 
 #[test]
 fn every_truncation_is_an_error() {
     let bytes = sample();
     for len in 0..bytes.len() {
-        assert!(matches!(scan(&bytes[..len]), Err(Error::Foreign | Error::Truncated(_))), "{len} bytes");
+        assert!(
+            matches!(
+                scan(&bytes[..len]),
+                Err(Error::Foreign | Error::Truncated(_))
+            ),
+            "{len} bytes"
+        );
     }
 }
 

@@ -19,17 +19,22 @@ pub struct Builder {
 
 impl Default for Builder {
     fn default() -> Self {
-        Self { types: Vec::with_capacity(8) }
+        Self {
+            types: Vec::with_capacity(8),
+        }
     }
 }
 
 impl Builder {
     /// Adds a type, unless it is already there.
     pub fn add(&mut self, ty: Type) -> TypeIndex {
-        self.types.iter().position(|known| *known == ty).unwrap_or_else(|| {
-            self.types.push(ty);
-            self.types.len() - 1
-        })
+        self.types
+            .iter()
+            .position(|known| *known == ty)
+            .unwrap_or_else(|| {
+                self.types.push(ty);
+                self.types.len() - 1
+            })
     }
 
     /// Adds a struct or union, and gives its members their offsets.
@@ -42,7 +47,12 @@ impl Builder {
     ) -> TypeIndex {
         let mut end = 0;
         let mut members = Vec::with_capacity(4);
-        for Declared { name, of, bit_width } in declared {
+        for Declared {
+            name,
+            of,
+            bit_width,
+        } in declared
+        {
             let free = if union { 0 } else { end };
             let type_bits = size_of(&self.types, of) as u32 * 8;
             let bits = bit_width.map_or(type_bits, u32::from);
@@ -53,26 +63,47 @@ impl Builder {
                 _ => free.next_multiple_of(self.alignment(of) * 8),
             };
             end = end.max(bit_offset + bits);
-            members.push(Member { name: Name::Borrowed(name), of, bit_offset, bit_width });
+            members.push(Member {
+                name: Name::Borrowed(name),
+                of,
+                bit_offset,
+                bit_width,
+            });
         }
-        let placement = if packed { Placement::Packed } else { Placement::Natural };
-        let mut record = Record { name: Name::Borrowed(name), union, placement, size: 0, members };
-        record.size = end.div_ceil(8).next_multiple_of(self.record_alignment(&record));
+        let placement = if packed {
+            Placement::Packed
+        } else {
+            Placement::Natural
+        };
+        let mut record = Record {
+            name: Name::Borrowed(name),
+            union,
+            placement,
+            size: 0,
+            members,
+        };
+        record.size = end
+            .div_ceil(8)
+            .next_multiple_of(self.record_alignment(&record));
         self.add(Type::Record(record))
     }
 
     /// The layout whose outermost record is the one added last.
     pub fn finish(self, path: Vec<u32>) -> Layout {
-        Layout { types: self.types, path }
+        Layout {
+            types: self.types,
+            path,
+        }
     }
 
     fn alignment(&self, index: TypeIndex) -> u32 {
         match &self.types[index] {
             Type::Int { size, .. } | Type::Enum { size, .. } => *size,
             Type::Bool => 1,
-            Type::Typedef { of, .. } | Type::Const { of } | Type::Volatile { of } | Type::Array { of, .. } => {
-                self.alignment(*of)
-            }
+            Type::Typedef { of, .. }
+            | Type::Const { of }
+            | Type::Volatile { of }
+            | Type::Array { of, .. } => self.alignment(*of),
             Type::Record(record) => self.record_alignment(record),
         }
     }
@@ -80,7 +111,12 @@ impl Builder {
     fn record_alignment(&self, record: &Record) -> u32 {
         match record.placement {
             Placement::Packed => 1,
-            _ => record.members.iter().map(|member| self.alignment(member.of)).max().unwrap_or(1),
+            _ => record
+                .members
+                .iter()
+                .map(|member| self.alignment(member.of))
+                .max()
+                .unwrap_or(1),
         }
     }
 }

@@ -34,7 +34,10 @@ pub struct Layout {
 /// A C type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
-#[expect(missing_docs, reason = "the variants are C's own, and sizes are in bytes")]
+#[expect(
+    missing_docs,
+    reason = "the variants are C's own, and sizes are in bytes"
+)]
 pub enum Type {
     Int { name: Name, size: u32, signed: bool },
     Bool,
@@ -91,7 +94,8 @@ pub struct Member {
 
 /// The type behind typedefs and qualifiers.
 fn underlying(types: &[Type], mut index: TypeIndex) -> &Type {
-    while let Type::Typedef { of, .. } | Type::Const { of } | Type::Volatile { of } = &types[index] {
+    while let Type::Typedef { of, .. } | Type::Const { of } | Type::Volatile { of } = &types[index]
+    {
         index = *of;
     }
     &types[index]
@@ -100,10 +104,16 @@ fn underlying(types: &[Type], mut index: TypeIndex) -> &Type {
 /// Bytes in a type, capped far above any that fits a struct.
 fn size_of(types: &[Type], index: TypeIndex) -> i64 {
     match &types[index] {
-        Type::Int { size, .. } | Type::Enum { size, .. } | Type::Record(Record { size, .. }) => i64::from(*size),
+        Type::Int { size, .. } | Type::Enum { size, .. } | Type::Record(Record { size, .. }) => {
+            i64::from(*size)
+        }
         Type::Bool => 1,
-        Type::Typedef { of, .. } | Type::Const { of } | Type::Volatile { of } => size_of(types, *of),
-        Type::Array { of, len } => size_of(types, *of).saturating_mul(i64::from(*len)).min(1 << 40),
+        Type::Typedef { of, .. } | Type::Const { of } | Type::Volatile { of } => {
+            size_of(types, *of)
+        }
+        Type::Array { of, len } => size_of(types, *of)
+            .saturating_mul(i64::from(*len))
+            .min(1 << 40),
     }
 }
 
@@ -123,18 +133,22 @@ impl Layout {
 
     /// The levels of the path, as far as it is valid.
     fn steps(&self) -> impl Iterator<Item = Step<'_>> {
-        self.path.iter().scan(self.types.len() - 1, |current, &index| {
-            let (step, next) = match underlying(&self.types, *current) {
-                Type::Record(record) => {
-                    let member = record.members.get(index as usize)?;
-                    (Step::Member(member), member.of)
-                }
-                Type::Array { of, len } if index < *len => (Step::Element { index, of: *of }, *of),
-                _ => return None,
-            };
-            *current = next;
-            Some(step)
-        })
+        self.path
+            .iter()
+            .scan(self.types.len() - 1, |current, &index| {
+                let (step, next) = match underlying(&self.types, *current) {
+                    Type::Record(record) => {
+                        let member = record.members.get(index as usize)?;
+                        (Step::Member(member), member.of)
+                    }
+                    Type::Array { of, len } if index < *len => {
+                        (Step::Element { index, of: *of }, *of)
+                    }
+                    _ => return None,
+                };
+                *current = next;
+                Some(step)
+            })
     }
 
     fn check_types(&self) -> Result<(), String> {
@@ -146,14 +160,20 @@ impl Layout {
                 Type::Int { size, .. } => matches!(size, 1 | 2 | 4 | 8 | 16),
                 Type::Enum { size, .. } => matches!(size, 1 | 2 | 4 | 8),
                 Type::Bool => true,
-                Type::Typedef { of, .. } | Type::Const { of } | Type::Volatile { of } | Type::Array { of, .. } => {
-                    *of < index
-                }
+                Type::Typedef { of, .. }
+                | Type::Const { of }
+                | Type::Volatile { of }
+                | Type::Array { of, .. } => *of < index,
                 Type::Record(Record { members, .. }) => {
                     // BTF has 24 bits for each offset in a record with a bitfield.
-                    let offset_max =
-                        if members.iter().any(|member| member.bit_width.is_some()) { 0xff_ffff } else { u32::MAX };
-                    members.iter().all(|member| member.of < index && member.bit_offset <= offset_max)
+                    let offset_max = if members.iter().any(|member| member.bit_width.is_some()) {
+                        0xff_ffff
+                    } else {
+                        u32::MAX
+                    };
+                    members
+                        .iter()
+                        .all(|member| member.of < index && member.bit_offset <= offset_max)
                 }
             };
             if !sound {
@@ -168,8 +188,10 @@ impl Layout {
     /// Follows the path, and says what is wrong if it does not end at a field inside the struct.
     pub fn field(&self, byte_order: ByteOrder) -> Result<Field, String> {
         self.check_types()?;
-        let root =
-            self.root().filter(|root| !root.name.is_empty()).ok_or("the last type must be a named struct or union")?;
+        let root = self
+            .root()
+            .filter(|root| !root.name.is_empty())
+            .ok_or("the last type must be a named struct or union")?;
         let (mut bit_offset, mut parent_offset, mut levels, mut last) = (0_i64, 0, 0, None);
         for step in self.steps() {
             if last.is_none_or(|outer: &Member| !outer.name.is_empty()) {
@@ -177,7 +199,10 @@ impl Layout {
             }
             let (bits, member) = match step {
                 Step::Member(member) => (i64::from(member.bit_offset), Some(member)),
-                Step::Element { index, of } => (size_of(&self.types, of).saturating_mul(i64::from(index) * 8), None),
+                Step::Element { index, of } => (
+                    size_of(&self.types, of).saturating_mul(i64::from(index) * 8),
+                    None,
+                ),
             };
             (bit_offset, levels, last) = (bit_offset.saturating_add(bits), levels + 1, member);
         }
@@ -187,25 +212,47 @@ impl Layout {
         let signed = match underlying(&self.types, member.of) {
             Type::Int { signed, .. } | Type::Enum { signed, .. } => *signed,
             Type::Bool => false,
-            _ => return Err(format!("`{}` is not an integer or an enum", self.location())),
+            _ => {
+                return Err(format!(
+                    "`{}` is not an integer or an enum",
+                    self.location()
+                ));
+            }
         };
         let type_size = size_of(&self.types, member.of);
         let bit_width = member.bit_width.map_or(type_size * 8, i64::from);
         if !(1..=type_size * 8).contains(&bit_width) {
-            return Err(format!("`{}` has {bit_width} bits, which its {type_size}-byte type cannot", self.location()));
+            return Err(format!(
+                "`{}` has {bit_width} bits, which its {type_size}-byte type cannot",
+                self.location()
+            ));
         }
         let struct_size = i64::from(root.size);
         if bit_offset.saturating_add(bit_width) > struct_size * 8 {
-            return Err(format!("`{}` lies outside its {struct_size}-byte struct", self.location()));
+            return Err(format!(
+                "`{}` lies outside its {struct_size}-byte struct",
+                self.location()
+            ));
         }
         let is_bitfield = member.bit_width.is_some();
-        Ok(Field { byte_order, struct_size, type_size, bit_offset, bit_width, signed, parent_offset, is_bitfield })
+        Ok(Field {
+            byte_order,
+            struct_size,
+            type_size,
+            bit_offset,
+            bit_width,
+            signed,
+            parent_offset,
+            is_bitfield,
+        })
     }
 
     /// Roughly how many bytes it takes in memory.
     pub fn footprint(&self) -> usize {
         let of_type = |ty: &Type| match ty {
-            Type::Int { name, .. } | Type::Enum { name, .. } | Type::Typedef { name, .. } => name.len(),
+            Type::Int { name, .. } | Type::Enum { name, .. } | Type::Typedef { name, .. } => {
+                name.len()
+            }
             Type::Record(record) => {
                 record.name.len()
                     + record
@@ -216,7 +263,10 @@ impl Layout {
             }
             _ => 0,
         };
-        self.types.iter().map(|ty| std::mem::size_of::<Type>() + of_type(ty)).sum()
+        self.types
+            .iter()
+            .map(|ty| std::mem::size_of::<Type>() + of_type(ty))
+            .sum()
     }
 
     /// The field as a C designator, such as `.rate[1].flags`.
@@ -231,6 +281,10 @@ impl Layout {
 
     /// The field as `struct.field`.
     pub fn location(&self) -> String {
-        format!("{}{}", self.root().map_or("", |root| &root.name), self.designator())
+        format!(
+            "{}{}",
+            self.root().map_or("", |root| &root.name),
+            self.designator()
+        )
     }
 }

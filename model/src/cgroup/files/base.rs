@@ -11,18 +11,23 @@ use crate::cgroup::state::{Cgroupfs, Id};
 use crate::cgroup::text::{self, flag_line, limit_line, line, strip};
 use crate::cgroup::world::Kernel::V6_1;
 
-const PROCS: File =
-    everywhere("cgroup.procs").reads(Read::List(List::Processes)).takes(|fs, w| fs.move_by_write(w, true));
+const PROCS: File = everywhere("cgroup.procs")
+    .reads(Read::List(List::Processes))
+    .takes(|fs, w| fs.move_by_write(w, true));
 
 const fn threads(name: &'static str) -> File {
-    everywhere(name).reads(Read::List(List::Threads)).takes(|fs, w| fs.move_by_write(w, false))
+    everywhere(name)
+        .reads(Read::List(List::Threads))
+        .takes(|fs, w| fs.move_by_write(w, false))
 }
 
 pub const V2: &[File] = &[
     PROCS,
     threads("cgroup.threads"),
     everywhere("cgroup.controllers").shows(|fs, id| controller_line(fs.offered(id))),
-    everywhere("cgroup.subtree_control").shows(|fs, id| controller_line(fs[id].subtree_control)).takes(subtree_control),
+    everywhere("cgroup.subtree_control")
+        .shows(|fs, id| controller_line(fs[id].subtree_control))
+        .takes(subtree_control),
     everywhere("cgroup.max.depth")
         .shows(|fs, id| limit_line(fs[id].depth_max))
         .takes(|fs, w| tree_limit(w.text).map(|limit| fs[w.id].depth_max = limit)),
@@ -30,12 +35,21 @@ pub const V2: &[File] = &[
         .shows(|fs, id| limit_line(fs[id].descendants_max))
         .takes(|fs, w| tree_limit(w.text).map(|limit| fs[w.id].descendants_max = limit)),
     everywhere("cgroup.stat").shows(stat),
-    file("cgroup.type").shows(|fs, id| line(kind(fs, id))).takes(|fs, w| {
-        EINVAL.when(strip(w.text) != b"threaded", "the only type that can be written is `threaded`")?;
-        fs.make_threaded(w.id)
-    }),
+    file("cgroup.type")
+        .shows(|fs, id| line(kind(fs, id)))
+        .takes(|fs, w| {
+            EINVAL.when(
+                strip(w.text) != b"threaded",
+                "the only type that can be written is `threaded`",
+            )?;
+            fs.make_threaded(w.id)
+        }),
     file("cgroup.events").shows(|fs, id| {
-        format!("populated {}\nfrozen {}\n", u8::from(fs[id].is_populated()), u8::from(fs[id].freezer.frozen))
+        format!(
+            "populated {}\nfrozen {}\n",
+            u8::from(fs[id].is_populated()),
+            u8::from(fs[id].freezer.frozen)
+        )
     }),
     file("cgroup.freeze")
         .shows(|fs, id| flag_line(fs[id].freezer.requested))
@@ -49,12 +63,18 @@ pub const V1: &[File] = &[
     in_root("cgroup.sane_behavior").shows(|_, _| line(0)),
     everywhere("cgroup.clone_children")
         .shows(|fs, id| flag_line(fs[id].settings.clone_children))
-        .takes(|fs, w| text::unsigned(w.text).map(|value| fs[w.id].settings.clone_children = value != 0)),
+        .takes(|fs, w| {
+            text::unsigned(w.text).map(|value| fs[w.id].settings.clone_children = value != 0)
+        }),
     everywhere("notify_on_release")
         .shows(|fs, id| flag_line(fs[id].settings.notify_on_release))
-        .takes(|fs, w| text::unsigned(w.text).map(|value| fs[w.id].settings.notify_on_release = value != 0)),
+        .takes(|fs, w| {
+            text::unsigned(w.text).map(|value| fs[w.id].settings.notify_on_release = value != 0)
+        }),
     in_root("release_agent")
-        .reads(Read::Bytes(|fs, id| [&fs[id].settings.release_agent, &b"\n"[..]].concat()))
+        .reads(Read::Bytes(|fs, id| {
+            [&fs[id].settings.release_agent, &b"\n"[..]].concat()
+        }))
         .up_to(PATH_MAX - 1)
         .takes(|fs, w| {
             EPERM.when(!w.opener.is_root(), "only root may name a release agent")?;
@@ -64,51 +84,95 @@ pub const V1: &[File] = &[
 ];
 
 pub const V1_FREEZER: &[File] = &[
-    file("freezer.state").shows(|fs, id| line(fs.v1_freezer_state(id))).takes(|fs, w| {
-        let state = strip(w.text);
-        EINVAL.when(!matches!(state, b"FROZEN" | b"THAWED"), "the states that can be written are FROZEN and THAWED")?;
-        fs.request_freeze(w.id, state == b"FROZEN");
-        Ok(())
-    }),
+    file("freezer.state")
+        .shows(|fs, id| line(fs.v1_freezer_state(id)))
+        .takes(|fs, w| {
+            let state = strip(w.text);
+            EINVAL.when(
+                !matches!(state, b"FROZEN" | b"THAWED"),
+                "the states that can be written are FROZEN and THAWED",
+            )?;
+            fs.request_freeze(w.id, state == b"FROZEN");
+            Ok(())
+        }),
     file("freezer.self_freezing").shows(|fs, id| flag_line(fs[id].freezer.requested)),
     file("freezer.parent_freezing").shows(|fs, id| flag_line(fs[id].freezer.requests_above > 0)),
 ];
 
 fn controller_line(controllers: Controllers) -> String {
-    if controllers.any() { controllers.joined(" ") + "\n" } else { String::new() }
+    if controllers.any() {
+        controllers.joined(" ") + "\n"
+    } else {
+        String::new()
+    }
 }
 
 fn subtree_control(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let known = Controllers::ALL - fs.profile().not_built - Controllers::ONLY_IN_V1;
     let (mut enable, mut disable) = (Controllers::NONE, Controllers::NONE);
-    for (sign, name) in strip(write.text).split(|byte| *byte == b' ').filter_map(<[u8]>::split_first) {
-        (enable, disable) = match (sign, known.iter().find(|controller| controller.name().as_bytes() == name)) {
+    for (sign, name) in strip(write.text)
+        .split(|byte| *byte == b' ')
+        .filter_map(<[u8]>::split_first)
+    {
+        (enable, disable) = match (
+            sign,
+            known
+                .iter()
+                .find(|controller| controller.name().as_bytes() == name),
+        ) {
             (b'+', Some(controller)) => (enable | controller, disable - controller),
             (b'-', Some(controller)) => (enable - controller, disable | controller),
-            _ => return Err(EINVAL.because("each word is a plus or a minus, and the name of a v2 controller")),
+            _ => {
+                return Err(EINVAL
+                    .because("each word is a plus or a minus, and the name of a v2 controller"));
+            }
         };
     }
     fs.change_subtree_control(write.id, enable, disable)
 }
 
 fn tree_limit(text: &[u8]) -> Result<Option<u32>> {
-    let limit = if strip(text) == b"max" { i32::MAX } else { text::int(text)? };
+    let limit = if strip(text) == b"max" {
+        i32::MAX
+    } else {
+        text::int(text)?
+    };
     ERANGE.when(limit < 0, "the limit cannot be negative")?;
     Ok((limit < i32::MAX).then_some(limit as u32))
 }
 
 fn stat(fs: &Cgroupfs, id: Id) -> String {
     let cgroup = &fs[id];
-    let listed = if fs.profile().stat_counts_controllers { fs.mount_of(id).controllers } else { Controllers::NONE };
-    let section = |prefix: &str, descendants: u32, count: &dyn Fn(Controller) -> u32| {
-        listed.iter().fold(format!("{prefix}descendants {descendants}\n"), |mut text, controller| {
-            _ = writeln!(text, "{prefix}subsys_{} {}", controller.name(), count(controller));
-            text
-        })
+    let listed = if fs.profile().stat_counts_controllers {
+        fs.mount_of(id).controllers
+    } else {
+        Controllers::NONE
     };
-    let live = |one: Controller| if cgroup.attached.has(one) { cgroup.attached_below[one as usize] + 1 } else { 0 };
+    let section = |prefix: &str, descendants: u32, count: &dyn Fn(Controller) -> u32| {
+        listed.iter().fold(
+            format!("{prefix}descendants {descendants}\n"),
+            |mut text, controller| {
+                _ = writeln!(
+                    text,
+                    "{prefix}subsys_{} {}",
+                    controller.name(),
+                    count(controller)
+                );
+                text
+            },
+        )
+    };
+    let live = |one: Controller| {
+        if cgroup.attached.has(one) {
+            cgroup.attached_below[one as usize] + 1
+        } else {
+            0
+        }
+    };
     section("nr_", cgroup.descendants, &live)
-        + &section("nr_dying_", cgroup.dying_descendants, &|one| cgroup.remains.in_subtree[one as usize])
+        + &section("nr_dying_", cgroup.dying_descendants, &|one| {
+            cgroup.remains.in_subtree[one as usize]
+        })
 }
 
 fn kind(fs: &Cgroupfs, id: Id) -> &'static str {
@@ -121,8 +185,16 @@ fn kind(fs: &Cgroupfs, id: Id) -> &'static str {
 }
 
 fn kill(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
-    ERANGE.when(text::int(write.text)? != 1, "the only value that can be written is 1")?;
-    EOPNOTSUPP.when(fs[write.id].is_threaded(), "a threaded cgroup holds parts of processes, and cannot be killed")?;
-    fs.processes_below(write.id).into_iter().for_each(|(_, process)| fs.doom(process));
+    ERANGE.when(
+        text::int(write.text)? != 1,
+        "the only value that can be written is 1",
+    )?;
+    EOPNOTSUPP.when(
+        fs[write.id].is_threaded(),
+        "a threaded cgroup holds parts of processes, and cannot be killed",
+    )?;
+    fs.processes_below(write.id)
+        .into_iter()
+        .for_each(|(_, process)| fs.doom(process));
     Ok(())
 }

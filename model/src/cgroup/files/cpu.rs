@@ -17,8 +17,9 @@ const IN_ROOT: &str = "the root's share of the CPUs cannot be set";
 
 /// The shares of nice levels -20 to 19.
 const SHARES_BY_NICE: [u64; 40] = [
-    88761, 71755, 56483, 46273, 36291, 29154, 23254, 18705, 14949, 11916, 9548, 7620, 6100, 4904, 3906, 3121, 2501,
-    1991, 1586, 1277, 1024, 820, 655, 526, 423, 335, 272, 215, 172, 137, 110, 87, 70, 56, 45, 36, 29, 23, 18, 15,
+    88761, 71755, 56483, 46273, 36291, 29154, 23254, 18705, 14949, 11916, 9548, 7620, 6100, 4904,
+    3906, 3121, 2501, 1991, 1586, 1277, 1024, 820, 655, 526, 423, 335, 272, 215, 172, 137, 110, 87,
+    70, 56, 45, 36, 29, 23, 18, 15,
 ];
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -38,35 +39,55 @@ struct Bandwidth {
 
 impl Default for Settings {
     fn default() -> Self {
-        let bandwidth = Bandwidth { quota: None, period: 100 * MILLISECOND, burst: 0 };
-        Self { shares: DEFAULT_SHARES, idle: false, bandwidth }
+        let bandwidth = Bandwidth {
+            quota: None,
+            period: 100 * MILLISECOND,
+            burst: 0,
+        };
+        Self {
+            shares: DEFAULT_SHARES,
+            idle: false,
+            bandwidth,
+        }
     }
 }
 
 impl Bandwidth {
     /// The part of one CPU, with the scheduler's precision.
     fn ratio(self) -> Option<u64> {
-        self.quota.map(|quota| ((quota / MICROSECOND) << 20) / (self.period / MICROSECOND))
+        self.quota
+            .map(|quota| ((quota / MICROSECOND) << 20) / (self.period / MICROSECOND))
     }
 }
 
 /// v2 has these without the controller too.
 pub const BASE: &[File] = &[
-    everywhere("cpu.stat").counts(|fs, id| match (fs[id].shown.has(Controller::Cpu), fs.profile()) {
-        (true, profile) => format!("{} {}", profile.cpu_times, profile.cpu_throttling).into(),
-        (false, profile) => profile.cpu_times.into(),
+    everywhere("cpu.stat").counts(|fs, id| {
+        match (fs[id].shown.has(Controller::Cpu), fs.profile()) {
+            (true, profile) => format!("{} {}", profile.cpu_times, profile.cpu_throttling).into(),
+            (false, profile) => profile.cpu_times.into(),
+        }
     }),
     everywhere("cpu.stat.local").since(V6_12).shows(|fs, id| {
-        if fs[id].shown.has(Controller::Cpu) { own_throttling(fs, id, "throttled_usec") } else { String::new() }
+        if fs[id].shown.has(Controller::Cpu) {
+            own_throttling(fs, id, "throttled_usec")
+        } else {
+            String::new()
+        }
     }),
 ];
 
 pub const V2: &[File] = &[
     file("cpu.weight")
-        .shows(|fs, id| line(((fs[id].settings.cpu.shares * 100 + 512) / 1024).max(fs.profile().cpu_weight_min)))
+        .shows(|fs, id| {
+            line(((fs[id].settings.cpu.shares * 100 + 512) / 1024).max(fs.profile().cpu_weight_min))
+        })
         .takes(|fs, w| {
             let weight = text::unsigned(w.text)?;
-            ERANGE.when(!(1..=10_000).contains(&weight), "a weight is from 1 to 10,000")?;
+            ERANGE.when(
+                !(1..=10_000).contains(&weight),
+                "a weight is from 1 to 10,000",
+            )?;
             set_shares(fs, w.id, (weight * 1024 + 50) / 100)
         }),
     file("cpu.weight.nice")
@@ -96,38 +117,80 @@ pub const V1: &[File] = &[
     everywhere("cpu.shares")
         .shows(|fs, id| line(fs[id].settings.cpu.shares))
         .takes(|fs, w| set_shares(fs, w.id, text::unsigned(w.text)?)),
-    everywhere("cpu.cfs_period_us").shows(|fs, id| line(bandwidth(fs, id).period / MICROSECOND)).takes(|fs, w| {
-        set_bandwidth(fs, w.id, Bandwidth { period: nanoseconds(text::unsigned(w.text)?)?, ..bandwidth(fs, w.id) })
-    }),
-    everywhere("cpu.cfs_quota_us")
-        .shows(|fs, id| line(bandwidth(fs, id).quota.map_or(-1, |quota| (quota / MICROSECOND) as i64)))
+    everywhere("cpu.cfs_period_us")
+        .shows(|fs, id| line(bandwidth(fs, id).period / MICROSECOND))
         .takes(|fs, w| {
-            let quota = u64::try_from(text::signed(w.text)?).ok().map(nanoseconds).transpose()?;
-            set_bandwidth(fs, w.id, Bandwidth { quota, ..bandwidth(fs, w.id) })
+            set_bandwidth(
+                fs,
+                w.id,
+                Bandwidth {
+                    period: nanoseconds(text::unsigned(w.text)?)?,
+                    ..bandwidth(fs, w.id)
+                },
+            )
+        }),
+    everywhere("cpu.cfs_quota_us")
+        .shows(|fs, id| {
+            line(
+                bandwidth(fs, id)
+                    .quota
+                    .map_or(-1, |quota| (quota / MICROSECOND) as i64),
+            )
+        })
+        .takes(|fs, w| {
+            let quota = u64::try_from(text::signed(w.text)?)
+                .ok()
+                .map(nanoseconds)
+                .transpose()?;
+            set_bandwidth(
+                fs,
+                w.id,
+                Bandwidth {
+                    quota,
+                    ..bandwidth(fs, w.id)
+                },
+            )
         }),
     burst(everywhere("cpu.cfs_burst_us")),
     idle(everywhere("cpu.idle")),
     everywhere("cpu.stat").counts(|fs, _| fs.profile().v1_cpu_throttling.into()),
-    everywhere("cpu.stat.local").since(V6_12).shows(|fs, id| own_throttling(fs, id, "throttled_time")),
+    everywhere("cpu.stat.local")
+        .since(V6_12)
+        .shows(|fs, id| own_throttling(fs, id, "throttled_time")),
 ];
 
 const fn burst(file: File) -> File {
-    file.since(V6_1).shows(|fs, id| line(bandwidth(fs, id).burst / MICROSECOND)).takes(|fs, w| {
-        set_bandwidth(fs, w.id, Bandwidth { burst: nanoseconds(text::unsigned(w.text)?)?, ..bandwidth(fs, w.id) })
-    })
+    file.since(V6_1)
+        .shows(|fs, id| line(bandwidth(fs, id).burst / MICROSECOND))
+        .takes(|fs, w| {
+            set_bandwidth(
+                fs,
+                w.id,
+                Bandwidth {
+                    burst: nanoseconds(text::unsigned(w.text)?)?,
+                    ..bandwidth(fs, w.id)
+                },
+            )
+        })
 }
 
 const fn idle(file: File) -> File {
-    file.since(V6_1).shows(|fs, id| flag_line(fs[id].settings.cpu.idle)).takes(|fs, w| {
-        let value = text::signed(w.text)?;
-        EINVAL.when(fs[w.id].is_root(), IN_ROOT)?;
-        EINVAL.when(!matches!(value, 0 | 1), text::NO_SWITCH)?;
-        let cpu = &mut fs[w.id].settings.cpu;
-        if cpu.idle != (value == 1) {
-            (cpu.idle, cpu.shares) = if cpu.idle { (false, DEFAULT_SHARES) } else { (true, IDLE_SHARES) };
-        }
-        Ok(())
-    })
+    file.since(V6_1)
+        .shows(|fs, id| flag_line(fs[id].settings.cpu.idle))
+        .takes(|fs, w| {
+            let value = text::signed(w.text)?;
+            EINVAL.when(fs[w.id].is_root(), IN_ROOT)?;
+            EINVAL.when(!matches!(value, 0 | 1), text::NO_SWITCH)?;
+            let cpu = &mut fs[w.id].settings.cpu;
+            if cpu.idle != (value == 1) {
+                (cpu.idle, cpu.shares) = if cpu.idle {
+                    (false, DEFAULT_SHARES)
+                } else {
+                    (true, IDLE_SHARES)
+                };
+            }
+            Ok(())
+        })
 }
 
 fn own_throttling(fs: &Cgroupfs, id: Id, key: &str) -> String {
@@ -139,12 +202,17 @@ fn bandwidth(fs: &Cgroupfs, id: Id) -> Bandwidth {
 }
 
 fn nanoseconds(microseconds: u64) -> Result<u64> {
-    microseconds.checked_mul(MICROSECOND).ok_or(EINVAL.because("the time is too long"))
+    microseconds
+        .checked_mul(MICROSECOND)
+        .ok_or(EINVAL.because("the time is too long"))
 }
 
 fn set_shares(fs: &mut Cgroupfs, id: Id, shares: u64) -> Result<()> {
     EINVAL.when(fs[id].is_root(), IN_ROOT)?;
-    EINVAL.when(fs[id].settings.cpu.idle, "an idle cgroup has no weight to set")?;
+    EINVAL.when(
+        fs[id].settings.cpu.idle,
+        "an idle cgroup has no weight to set",
+    )?;
     fs[id].settings.cpu.shares = shares.clamp(2, 1 << 18);
     Ok(())
 }
@@ -152,18 +220,43 @@ fn set_shares(fs: &mut Cgroupfs, id: Id, shares: u64) -> Result<()> {
 fn write_max(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let (mut scanner, old) = (Scanner(write.text), bandwidth(fs, write.id));
     let word = scanner.word(20);
-    let quota = Scanner(word).number().map(|quota| quota.wrapping_mul(MICROSECOND));
-    EINVAL.when(quota.is_none() && word != b"max", "the file takes a quota or `max`, and then perhaps a period")?;
-    let period = scanner.number().unwrap_or(old.period / MICROSECOND).wrapping_mul(MICROSECOND);
-    set_bandwidth(fs, write.id, Bandwidth { quota, period, ..old })
+    let quota = Scanner(word)
+        .number()
+        .map(|quota| quota.wrapping_mul(MICROSECOND));
+    EINVAL.when(
+        quota.is_none() && word != b"max",
+        "the file takes a quota or `max`, and then perhaps a period",
+    )?;
+    let period = scanner
+        .number()
+        .unwrap_or(old.period / MICROSECOND)
+        .wrapping_mul(MICROSECOND);
+    set_bandwidth(
+        fs,
+        write.id,
+        Bandwidth {
+            quota,
+            period,
+            ..old
+        },
+    )
 }
 
 fn set_bandwidth(fs: &mut Cgroupfs, id: Id, new: Bandwidth) -> Result<()> {
     EINVAL.when(fs[id].is_root(), IN_ROOT)?;
-    EINVAL.when(!(MILLISECOND..=1000 * MILLISECOND).contains(&new.period), "a period is from 1 ms to 1 s")?;
+    EINVAL.when(
+        !(MILLISECOND..=1000 * MILLISECOND).contains(&new.period),
+        "a period is from 1 ms to 1 s",
+    )?;
     if let Some(quota) = new.quota {
-        EINVAL.when(!(MILLISECOND..=RUNTIME_MAX).contains(&quota), "a quota is at least 1 ms, and below 2⁴⁴ µs")?;
-        EINVAL.when(new.burst > quota.min(RUNTIME_MAX - quota), "the burst cannot exceed the quota")?;
+        EINVAL.when(
+            !(MILLISECOND..=RUNTIME_MAX).contains(&quota),
+            "a quota is at least 1 ms, and below 2⁴⁴ µs",
+        )?;
+        EINVAL.when(
+            new.burst > quota.min(RUNTIME_MAX - quota),
+            "the burst cannot exceed the quota",
+        )?;
     }
     if let Some(ratio) = new.ratio().filter(|_| !fs.is_v2(id)) {
         let ratio_of = |other: Id| bandwidth(fs, other).ratio();
@@ -172,9 +265,15 @@ fn set_bandwidth(fs: &mut Cgroupfs, id: Id, new: Bandwidth) -> Result<()> {
             above.is_some_and(|above| ratio > above),
             "in v1, a cgroup cannot have more bandwidth than one above it",
         )?;
-        let mut below = fs.subtree(id, |_| true).into_iter().skip(1).filter_map(ratio_of);
-        EINVAL
-            .when(below.any(|below| below > ratio), "in v1, a cgroup cannot have less bandwidth than one below it")?;
+        let mut below = fs
+            .subtree(id, |_| true)
+            .into_iter()
+            .skip(1)
+            .filter_map(ratio_of);
+        EINVAL.when(
+            below.any(|below| below > ratio),
+            "in v1, a cgroup cannot have less bandwidth than one below it",
+        )?;
     }
     fs[id].settings.cpu.bandwidth = new;
     Ok(())

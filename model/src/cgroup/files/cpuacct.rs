@@ -11,8 +11,13 @@ const SYSTEM: &str = "cpuacct.usage_sys";
 
 pub const V1: &[File] = &[
     everywhere(ALL).counter().takes(|fs, w| {
-        EINVAL.when(text::unsigned(w.text)? != 0, "the only value that can be written is 0")?;
-        fs[w.id].counters.forget(|name| [ALL, USER, SYSTEM].contains(&name));
+        EINVAL.when(
+            text::unsigned(w.text)? != 0,
+            "the only value that can be written is 0",
+        )?;
+        fs[w.id]
+            .counters
+            .forget(|name| [ALL, USER, SYSTEM].contains(&name));
         Ok(())
     }),
     everywhere(USER).counter(),
@@ -23,14 +28,25 @@ pub const V1: &[File] = &[
     everywhere("cpuacct.usage_percpu_sys").shows(|fs, id| in_a_row(fs, id, SYSTEM)),
     everywhere("cpuacct.usage_all").shows(|fs, id| {
         let rows = by_cpu(fs, id, USER).zip(by_cpu(fs, id, SYSTEM)).enumerate();
-        rows.fold("cpu user system\n".into(), |text, (cpu, (user, system))| text + &format!("{cpu} {user} {system}\n"))
+        rows.fold("cpu user system\n".into(), |text, (cpu, (user, system))| {
+            text + &format!("{cpu} {user} {system}\n")
+        })
     }),
 ];
 
 fn by_cpu(fs: &Cgroupfs, id: Id, name: &str) -> impl Iterator<Item = u64> {
-    (0..fs.world().cpus).map(move |cpu| if cpu == 0 { fs[id].counters.get(name, "").total } else { 0 })
+    (0..fs.world().cpus).map(move |cpu| {
+        if cpu == 0 {
+            fs[id].counters.get(name, "").total
+        } else {
+            0
+        }
+    })
 }
 
 fn in_a_row(fs: &Cgroupfs, id: Id, name: &str) -> String {
-    by_cpu(fs, id, name).map(|time| format!("{time} ")).collect::<String>() + "\n"
+    by_cpu(fs, id, name)
+        .map(|time| format!("{time} "))
+        .collect::<String>()
+        + "\n"
 }

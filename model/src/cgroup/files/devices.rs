@@ -39,7 +39,10 @@ pub fn start(fs: &mut Cgroupfs, id: Id) {
 }
 
 fn inherited(fs: &Cgroupfs, id: Id) -> Policy {
-    fs[id].parent.map(|parent| fs[parent].settings.devices.clone()).unwrap_or_default()
+    fs[id]
+        .parent
+        .map(|parent| fs[parent].settings.devices.clone())
+        .unwrap_or_default()
 }
 
 impl Entry {
@@ -50,22 +53,51 @@ impl Entry {
             }
             let field = &text[..text.len().min(11)];
             let digits = text::digits(field, 10)?;
-            Some((digits.value.try_into().ok()?, &text[field.len() - digits.rest.len()..]))
+            Some((
+                digits.value.try_into().ok()?,
+                &text[field.len() - digits.rest.len()..],
+            ))
         }
-        let after_space = |text| <[u8]>::split_first(text).filter(|(first, _)| is_space(**first)).map(|(_, rest)| rest);
-        let (kind, rest) = text.split_first().filter(|(kind, _)| b"bc".contains(kind))?;
+        let after_space = |text| {
+            <[u8]>::split_first(text)
+                .filter(|(first, _)| is_space(**first))
+                .map(|(_, rest)| rest)
+        };
+        let (kind, rest) = text
+            .split_first()
+            .filter(|(kind, _)| b"bc".contains(kind))?;
         let (major, rest) = number(after_space(rest)?)?;
         let (minor, rest) = number(rest.strip_prefix(b":")?)?;
-        let mut letters = after_space(rest)?.iter().take(3).take_while(|letter| **letter != b'\n');
-        let access = letters
-            .try_fold(0, |all, letter| Some(all | 1 << ACCESS_LETTERS.iter().position(|known| known == letter)?))?;
-        Some(Self { kind: *kind, numbers: [major, minor], access })
+        let mut letters = after_space(rest)?
+            .iter()
+            .take(3)
+            .take_while(|letter| **letter != b'\n');
+        let access = letters.try_fold(0, |all, letter| {
+            Some(all | 1 << ACCESS_LETTERS.iter().position(|known| known == letter)?)
+        })?;
+        Some(Self {
+            kind: *kind,
+            numbers: [major, minor],
+            access,
+        })
     }
 
     fn line(&self) -> String {
-        let [major, minor] = self.numbers.map(|number| if number == ANY { "*".into() } else { number.to_string() });
-        let letters = (0..3).filter(|bit| self.access >> bit & 1 == 1).map(|bit| char::from(ACCESS_LETTERS[bit]));
-        format!("{} {major}:{minor} {}\n", char::from(self.kind), letters.collect::<String>())
+        let [major, minor] = self.numbers.map(|number| {
+            if number == ANY {
+                "*".into()
+            } else {
+                number.to_string()
+            }
+        });
+        let letters = (0..3)
+            .filter(|bit| self.access >> bit & 1 == 1)
+            .map(|bit| char::from(ACCESS_LETTERS[bit]));
+        format!(
+            "{} {major}:{minor} {}\n",
+            char::from(self.kind),
+            letters.collect::<String>()
+        )
     }
 
     fn names_same_devices(&self, other: &Self) -> bool {
@@ -73,19 +105,31 @@ impl Entry {
     }
 
     fn covers(&self, other: &Self) -> bool {
-        let numbers = self.numbers.iter().zip(other.numbers).all(|(own, its)| [ANY, its].contains(own));
+        let numbers = self
+            .numbers
+            .iter()
+            .zip(other.numbers)
+            .all(|(own, its)| [ANY, its].contains(own));
         self.kind == other.kind && numbers && other.access & !self.access == 0
     }
 
     fn overlaps(&self, other: &Self) -> bool {
-        let numbers = self.numbers.iter().zip(other.numbers).all(|(own, its)| its == ANY || [ANY, its].contains(own));
+        let numbers = self
+            .numbers
+            .iter()
+            .zip(other.numbers)
+            .all(|(own, its)| its == ANY || [ANY, its].contains(own));
         self.kind == other.kind && numbers && other.access & self.access != 0
     }
 }
 
 impl Policy {
     fn allows(&self, entry: &Entry) -> bool {
-        if self.denies { self.exceptions.iter().any(|one| one.covers(entry)) } else { !self.touches(entry) }
+        if self.denies {
+            self.exceptions.iter().any(|one| one.covers(entry))
+        } else {
+            !self.touches(entry)
+        }
     }
 
     fn touches(&self, entry: &Entry) -> bool {
@@ -94,7 +138,10 @@ impl Policy {
 
     /// Only an exception for exactly the same devices is changed.
     fn apply(&mut self, entry: Entry, denies: bool) {
-        let same = self.exceptions.iter().position(|one| one.names_same_devices(&entry));
+        let same = self
+            .exceptions
+            .iter()
+            .position(|one| one.names_same_devices(&entry));
         match (same, denies != self.denies) {
             (Some(same), true) => self.exceptions[same].access |= entry.access,
             (None, true) => self.exceptions.push(entry),
@@ -109,7 +156,10 @@ impl Policy {
 
 fn change(fs: &mut Cgroupfs, write: &Write, denies: bool) -> Result<()> {
     let (id, text) = (write.id, strip(write.text));
-    EPERM.when(!fs.user().is_root(), "only root may change the access to devices")?;
+    EPERM.when(
+        !fs.user().is_root(),
+        "only root may change the access to devices",
+    )?;
     let above = inherited(fs, id);
     if text.starts_with(b"a") {
         EINVAL.when(
@@ -117,12 +167,24 @@ fn change(fs: &mut Cgroupfs, write: &Write, denies: bool) -> Result<()> {
             "the default cannot change in a cgroup with children",
         )?;
         EPERM.when(!denies && above.denies, PARENT_DENIES)?;
-        fs[id].settings.devices = if denies { Policy { denies, exceptions: Vec::new() } } else { above };
+        fs[id].settings.devices = if denies {
+            Policy {
+                denies,
+                exceptions: Vec::new(),
+            }
+        } else {
+            above
+        };
         return Ok(());
     }
-    let entry = Entry::parse(text).ok_or(EINVAL.because("a rule is `a`, or like `c 1:3 rwm` or `b 8:* r`"))?;
+    let entry = Entry::parse(text)
+        .ok_or(EINVAL.because("a rule is `a`, or like `c 1:3 rwm` or `b 8:* r`"))?;
     if !denies {
-        let is_allowed = if fs[id].settings.devices.denies { above.allows(&entry) } else { !above.touches(&entry) };
+        let is_allowed = if fs[id].settings.devices.denies {
+            above.allows(&entry)
+        } else {
+            !above.touches(&entry)
+        };
         EPERM.when(!is_allowed, PARENT_DENIES)?;
         fs[id].settings.devices.apply(entry, false);
         return Ok(());
@@ -132,7 +194,9 @@ fn change(fs: &mut Cgroupfs, write: &Write, denies: bool) -> Result<()> {
         let policy = &mut fs[below].settings.devices;
         policy.apply(entry, true);
         if policy.denies && below != id {
-            policy.exceptions.retain(|exception| above.allows(exception));
+            policy
+                .exceptions
+                .retain(|exception| above.allows(exception));
         }
     }
     Ok(())

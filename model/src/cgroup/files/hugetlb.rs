@@ -26,7 +26,9 @@ pub const V2: &[File] = &[
         .takes(|fs, w| limit(fs, w, CURRENT).map(|limit| fs[w.id].settings.hugetlb.max = limit)),
     file("hugetlb.2MB.rsvd.max")
         .shows(|fs, id| limit_line(fs[id].settings.hugetlb.reserved_max))
-        .takes(|fs, w| limit(fs, w, RESERVED).map(|limit| fs[w.id].settings.hugetlb.reserved_max = limit)),
+        .takes(|fs, w| {
+            limit(fs, w, RESERVED).map(|limit| fs[w.id].settings.hugetlb.reserved_max = limit)
+        }),
     file("hugetlb.2MB.events").counts(|_, _| "max".into()),
     file("hugetlb.2MB.events.local").viewing(View::OwnOf("hugetlb.2MB.events")),
     file("hugetlb.2MB.numa_stat")
@@ -37,6 +39,9 @@ pub const V2: &[File] = &[
 fn limit(fs: &Cgroupfs, write: &Write, usage: &str) -> Result<Option<u64>> {
     let rounded = |pages: u64| pages * PAGE / HUGE_PAGE * HUGE_PAGE;
     let bytes = rounded(text::pages(write.text, "max")?);
-    EBUSY.when(fs[write.id].counters.get(usage, "").total > bytes, "the cgroup uses more than that")?;
+    EBUSY.when(
+        fs[write.id].counters.get(usage, "").total > bytes,
+        "the cgroup uses more than that",
+    )?;
     Ok(Some(bytes).filter(|bytes| *bytes < rounded(PAGES_MAX)))
 }

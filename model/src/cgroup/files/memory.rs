@@ -57,8 +57,18 @@ impl Default for Settings {
 impl Settings {
     /// For a controller that loses its files, and stays because `io` needs it.
     pub fn lift_limits(&mut self) {
-        let Self { zswap_max, zswap_writeback, oom_group, .. } = *self;
-        *self = Self { zswap_max, zswap_writeback, oom_group, ..Self::default() };
+        let Self {
+            zswap_max,
+            zswap_writeback,
+            oom_group,
+            ..
+        } = *self;
+        *self = Self {
+            zswap_max,
+            zswap_writeback,
+            oom_group,
+            ..Self::default()
+        };
     }
 }
 
@@ -66,10 +76,24 @@ pub fn start(fs: &mut Cgroupfs, id: Id) {
     if fs.is_v2(id) {
         return;
     }
-    let in_root = Settings { uses_hierarchy: !fs.profile().v1_hierarchy_is_optional, ..Settings::default() };
-    let Settings { swappiness, oom_kill_disabled, uses_hierarchy, .. } =
-        fs[id].parent.map_or(in_root, |parent| fs[parent].settings.memory);
-    fs[id].settings.memory = Settings { swappiness, oom_kill_disabled, uses_hierarchy, ..Settings::default() };
+    let in_root = Settings {
+        uses_hierarchy: !fs.profile().v1_hierarchy_is_optional,
+        ..Settings::default()
+    };
+    let Settings {
+        swappiness,
+        oom_kill_disabled,
+        uses_hierarchy,
+        ..
+    } = fs[id]
+        .parent
+        .map_or(in_root, |parent| fs[parent].settings.memory);
+    fs[id].settings.memory = Settings {
+        swappiness,
+        oom_kill_disabled,
+        uses_hierarchy,
+        ..Settings::default()
+    };
 }
 
 macro_rules! size {
@@ -77,10 +101,14 @@ macro_rules! size {
         file($name)
             .shows(|fs, id| {
                 limit_line(
-                    Some(fs[id].settings.memory.$field).filter(|pages| *pages < PAGES_MAX).map(|pages| pages * PAGE),
+                    Some(fs[id].settings.memory.$field)
+                        .filter(|pages| *pages < PAGES_MAX)
+                        .map(|pages| pages * PAGE),
                 )
             })
-            .takes(|fs, w| text::pages(w.text, "max").map(|pages| fs[w.id].settings.memory.$field = pages))
+            .takes(|fs, w| {
+                text::pages(w.text, "max").map(|pages| fs[w.id].settings.memory.$field = pages)
+            })
     };
 }
 
@@ -95,8 +123,14 @@ pub const V2: &[File] = &[
     file(CURRENT).counter(),
     file("memory.swap.current").counter(),
     file("memory.zswap.current").since(V6_1).counter(),
-    file("memory.peak").since(V6_1).before(V6_12).viewing(View::PeakOf(CURRENT)),
-    file("memory.peak").since(V6_12).viewing(View::PeakOf(CURRENT)).takes(|fs, w| reset_peak(fs, w, CURRENT)),
+    file("memory.peak")
+        .since(V6_1)
+        .before(V6_12)
+        .viewing(View::PeakOf(CURRENT)),
+    file("memory.peak")
+        .since(V6_12)
+        .viewing(View::PeakOf(CURRENT))
+        .takes(|fs, w| reset_peak(fs, w, CURRENT)),
     file("memory.swap.peak")
         .since(V6_12)
         .viewing(View::PeakOf("memory.swap.current"))
@@ -107,15 +141,25 @@ pub const V2: &[File] = &[
     everywhere("memory.stat").counts(|fs, _| fs.profile().memory_stat.into()),
     everywhere("memory.numa_stat").shows(|fs, id| {
         let keys = fs.profile().memory_node_stat.split(' ');
-        keys.map(|key| format!("{key} N0={}\n", fs[id].counters.get("memory.stat", key).total)).collect()
+        keys.map(|key| {
+            format!(
+                "{key} N0={}\n",
+                fs[id].counters.get("memory.stat", key).total
+            )
+        })
+        .collect()
     }),
     file("memory.oom.group")
         .shows(|fs, id| flag_line(fs[id].settings.memory.oom_group))
-        .takes(|fs, w| text::switch(w.text, EINVAL).map(|on| fs[w.id].settings.memory.oom_group = on)),
+        .takes(|fs, w| {
+            text::switch(w.text, EINVAL).map(|on| fs[w.id].settings.memory.oom_group = on)
+        }),
     everywhere("memory.zswap.writeback")
         .since(V6_12)
         .shows(|fs, id| flag_line(fs[id].settings.memory.zswap_writeback))
-        .takes(|fs, w| text::switch(w.text, EINVAL).map(|on| fs[w.id].settings.memory.zswap_writeback = on)),
+        .takes(|fs, w| {
+            text::switch(w.text, EINVAL).map(|on| fs[w.id].settings.memory.zswap_writeback = on)
+        }),
     everywhere("memory.reclaim").since(V6_1).takes(reclaim),
 ];
 
@@ -125,18 +169,35 @@ fn reset_peak(fs: &mut Cgroupfs, write: &mut Write, usage: &str) -> Result<()> {
 }
 
 fn reclaim(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
-    let pages =
-        if fs.profile().reclaim_takes_options { size_with_options(write.text)? } else { text::pages(write.text, "")? };
-    EAGAIN.when(pages > fs[write.id].counters.get(CURRENT, "").total / PAGE, "the cgroup does not use that much memory")
+    let pages = if fs.profile().reclaim_takes_options {
+        size_with_options(write.text)?
+    } else {
+        text::pages(write.text, "")?
+    };
+    EAGAIN.when(
+        pages > fs[write.id].counters.get(CURRENT, "").total / PAGE,
+        "the cgroup does not use that much memory",
+    )
 }
 
 fn size_with_options(text: &[u8]) -> Result<u64> {
     let text = strip(text);
     let (bytes, options) = text::size(text);
-    EINVAL.when(options.len() == text.len(), "the size to reclaim comes first")?;
-    for option in strip(options).split(|byte| *byte == b' ').filter(|option| !option.is_empty()) {
-        let value = option.strip_prefix(b"swappiness=").and_then(|value| text::signed_digits(value, text::c_digits));
-        EINVAL.when(!matches!(value, Some((0..=200, b""))), "the only option is `swappiness=`, from 0 to 200")?;
+    EINVAL.when(
+        options.len() == text.len(),
+        "the size to reclaim comes first",
+    )?;
+    for option in strip(options)
+        .split(|byte| *byte == b' ')
+        .filter(|option| !option.is_empty())
+    {
+        let value = option
+            .strip_prefix(b"swappiness=")
+            .and_then(|value| text::signed_digits(value, text::c_digits));
+        EINVAL.when(
+            !matches!(value, Some((0..=200, b""))),
+            "the only option is `swappiness=`, from 0 to 200",
+        )?;
     }
     Ok(bytes / PAGE)
 }

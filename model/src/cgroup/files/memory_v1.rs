@@ -55,18 +55,33 @@ pub const V1: &[File] = accounts![
 ];
 
 fn at_most(write: &Write, most: u64) -> Result<u64> {
-    text::unsigned(write.text).and_then(|value| EINVAL.when(value > most, "the value is too large").map(|()| value))
+    text::unsigned(write.text).and_then(|value| {
+        EINVAL
+            .when(value > most, "the value is too large")
+            .map(|()| value)
+    })
 }
 
-fn set_limit(fs: &mut Cgroupfs, write: &Write, usage: &str, field: fn(&mut Settings) -> &mut u64) -> Result<()> {
+fn set_limit(
+    fs: &mut Cgroupfs,
+    write: &Write,
+    usage: &str,
+    field: fn(&mut Settings) -> &mut u64,
+) -> Result<()> {
     let (pages, mut settings) = (text::pages(write.text, "-1")?, fs[write.id].settings.memory);
     EINVAL.when(fs[write.id].is_root(), "the root cannot be limited")?;
     *field(&mut settings) = pages;
     if settings.kernel_max < PAGES_MAX && !fs.profile().v1_keeps_soft_and_kernel_limits {
         return Ok(());
     }
-    EINVAL.when(settings.max > settings.swap_max, "the limit for memory cannot exceed that for memory and swap")?;
-    EBUSY.when(fs[write.id].counters.get(usage, "").total.div_ceil(PAGE) > pages, "the cgroup uses more than that")?;
+    EINVAL.when(
+        settings.max > settings.swap_max,
+        "the limit for memory cannot exceed that for memory and swap",
+    )?;
+    EBUSY.when(
+        fs[write.id].counters.get(usage, "").total.div_ceil(PAGE) > pages,
+        "the cgroup uses more than that",
+    )?;
     fs[write.id].settings.memory = settings;
     Ok(())
 }
@@ -81,11 +96,19 @@ fn soft_limit(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
 
 fn stat(fs: &Cgroupfs, id: Id) -> String {
     let (keys, counters) = (fs.profile().v1_memory_stat, &fs[id].counters);
-    let binding = || fs.lineage(id).take_while(|above| *above == id || fs[*above].settings.memory.uses_hierarchy);
-    let tightest = |limit: fn(&Settings) -> u64| {
-        binding().map(|above| limit(&fs[above].settings.memory)).fold(PAGES_MAX, u64::min) * PAGE
+    let binding = || {
+        fs.lineage(id)
+            .take_while(|above| *above == id || fs[*above].settings.memory.uses_hierarchy)
     };
-    let totals = keys.split(' ').map(|key| format!("total_{key} {}\n", counters.get(STAT, key).total));
+    let tightest = |limit: fn(&Settings) -> u64| {
+        binding()
+            .map(|above| limit(&fs[above].settings.memory))
+            .fold(PAGES_MAX, u64::min)
+            * PAGE
+    };
+    let totals = keys
+        .split(' ')
+        .map(|key| format!("total_{key} {}\n", counters.get(STAT, key).total));
     format!(
         "{}hierarchical_memory_limit {}\nhierarchical_memsw_limit {}\n{}",
         keyed(keys, |key| counters.get(STAT, key).own),
@@ -98,13 +121,23 @@ fn stat(fs: &Cgroupfs, id: Id) -> String {
 fn node_stat(fs: &Cgroupfs, id: Id) -> String {
     let section = |prefix: &str, is_own: bool| {
         let pages = |key| {
-            Some(fs[id].counters.get(STAT, key)).map_or(0, |count| if is_own { count.own } else { count.total }) / PAGE
+            Some(fs[id].counters.get(STAT, key))
+                .map_or(0, |count| if is_own { count.own } else { count.total })
+                / PAGE
         };
-        let (file, anon) =
-            (pages("inactive_file") + pages("active_file"), pages("inactive_anon") + pages("active_anon"));
+        let (file, anon) = (
+            pages("inactive_file") + pages("active_file"),
+            pages("inactive_anon") + pages("active_anon"),
+        );
         let unevictable = pages("unevictable");
-        let rows = [("total", file + anon + unevictable), ("file", file), ("anon", anon), ("unevictable", unevictable)];
-        rows.map(|(key, pages)| format!("{prefix}{key}={pages} N0={pages}\n")).concat()
+        let rows = [
+            ("total", file + anon + unevictable),
+            ("file", file),
+            ("anon", anon),
+            ("unevictable", unevictable),
+        ];
+        rows.map(|(key, pages)| format!("{prefix}{key}={pages} N0={pages}\n"))
+            .concat()
     };
     section("", true) + &section("hierarchical_", false)
 }
@@ -114,9 +147,14 @@ fn use_hierarchy(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     if value == u64::from(cgroup.settings.memory.uses_hierarchy) {
         return Ok(());
     }
-    let is_forced = cgroup.parent.is_some_and(|parent| fs[parent].settings.memory.uses_hierarchy);
+    let is_forced = cgroup
+        .parent
+        .is_some_and(|parent| fs[parent].settings.memory.uses_hierarchy);
     EINVAL.when(value > 1, text::NO_SWITCH)?;
-    EINVAL.when(is_forced || !fs.profile().v1_hierarchy_is_optional, "accounting must stay hierarchical here")?;
+    EINVAL.when(
+        is_forced || !fs.profile().v1_hierarchy_is_optional,
+        "accounting must stay hierarchical here",
+    )?;
     EBUSY.when(!cgroup.children.is_empty(), "the cgroup has children")?;
     fs[write.id].settings.memory.uses_hierarchy = value == 1;
     Ok(())
@@ -125,20 +163,29 @@ fn use_hierarchy(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
 fn oom_control(fs: &Cgroupfs, id: Id) -> String {
     let disabled = u8::from(fs[id].settings.memory.oom_kill_disabled);
     format!("oom_kill_disable {disabled}\n")
-        + &keyed("under_oom oom_kill", |key| fs[id].counters.get(OOM_CONTROL, key).own)
+        + &keyed("under_oom oom_kill", |key| {
+            fs[id].counters.get(OOM_CONTROL, key).own
+        })
 }
 
 fn disable_oom_kill(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let value = at_most(write, 1)?;
-    EINVAL.when(fs[write.id].is_root(), "the root's OOM killer cannot be changed")?;
+    EINVAL.when(
+        fs[write.id].is_root(),
+        "the root's OOM killer cannot be changed",
+    )?;
     fs[write.id].settings.memory.oom_kill_disabled = value == 1;
     Ok(())
 }
 
 fn event_control(_: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let after_number = |text| text::digits(text, 10).map_or(text, |digits| digits.rest);
-    let rest = after_number(text::strip(write.text)).strip_prefix(b" ").map(after_number);
-    EINVAL
-        .when(!matches!(rest, Some([] | [b' ', ..])), "the file takes two descriptors, and then perhaps arguments")?;
+    let rest = after_number(text::strip(write.text))
+        .strip_prefix(b" ")
+        .map(after_number);
+    EINVAL.when(
+        !matches!(rest, Some([] | [b' ', ..])),
+        "the file takes two descriptors, and then perhaps arguments",
+    )?;
     Err(EBADF.because("the model has no eventfd that a number could name"))
 }

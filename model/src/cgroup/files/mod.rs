@@ -60,7 +60,12 @@ static TABLES: &[(Version, Option<Controller>, &[File])] = &[
 static ROWS: LazyLock<Vec<File>> = LazyLock::new(|| {
     let mut rows = Vec::new();
     for (version, controller, table) in TABLES.iter().copied() {
-        let place = |file: &File| File { version, controller, hash: name_hash(file.name.as_bytes(), false), ..*file };
+        let place = |file: &File| File {
+            version,
+            controller,
+            hash: name_hash(file.name.as_bytes(), false),
+            ..*file
+        };
         rows.extend(table.iter().map(place));
     }
     rows.sort_by_key(|file| file.name);
@@ -91,7 +96,9 @@ pub fn all() -> impl Iterator<Item = FileId> {
 /// The rows with this name, in any version of cgroups and of the kernel.
 pub fn named(name: &[u8]) -> impl Iterator<Item = FileId> {
     let first = ROWS.partition_point(|file| file.name.as_bytes() < name);
-    (first as u16..ROWS.len() as u16).map(FileId).take_while(move |file| file.name.as_bytes() == name)
+    (first as u16..ROWS.len() as u16)
+        .map(FileId)
+        .take_while(move |file| file.name.as_bytes() == name)
 }
 
 /// What has been written to a cgroup's files.
@@ -112,7 +119,11 @@ pub struct Settings {
 
 impl Settings {
     pub fn for_child(&self) -> Self {
-        Self { notify_on_release: self.notify_on_release, clone_children: self.clone_children, ..Self::default() }
+        Self {
+            notify_on_release: self.notify_on_release,
+            clone_children: self.clone_children,
+            ..Self::default()
+        }
     }
 }
 
@@ -124,7 +135,9 @@ impl Cgroupfs {
     }
 
     fn has_file(&self, id: Id, file: FileId) -> bool {
-        file.controller.is_none_or(|controller| self[id].shown.has(controller)) && self.could_have(id, file)
+        file.controller
+            .is_none_or(|controller| self[id].shown.has(controller))
+            && self.could_have(id, file)
     }
 
     pub(crate) fn file_named(&self, id: Id, name: &[u8]) -> Option<FileId> {
@@ -132,9 +145,14 @@ impl Cgroupfs {
     }
 
     pub(crate) fn files_in(&self, id: Id) -> impl Iterator<Item = FileId> {
-        let (cgroup, kernel, version) = (&self[id], self.world().kernel, if self.is_v2(id) { V2 } else { V1 });
+        let (cgroup, kernel, version) = (
+            &self[id],
+            self.world().kernel,
+            if self.is_v2(id) { V2 } else { V1 },
+        );
         all().filter(move |file| {
-            file.controller.is_none_or(|controller| cgroup.shown.has(controller))
+            file.controller
+                .is_none_or(|controller| cgroup.shown.has(controller))
                 && file.exists_in(version, kernel, cgroup.is_root())
         })
     }

@@ -20,23 +20,38 @@ pub struct Settings {
 
 pub const BOTH: &[File] = &[
     file("pids.current").shows(|fs, id| line(fs[id].settings.pids.current)),
-    file("pids.peak").since(V6_1).shows(|fs, id| line(fs[id].settings.pids.peak)),
-    file("pids.max").shows(|fs, id| limit_line(fs[id].settings.pids.max)).takes(|fs, w| {
-        let limit = Some(strip(w.text)).filter(|text| text != b"max").map(text::signed).transpose()?;
-        EINVAL.when(
-            limit.is_some_and(|limit| !(0..=PID_LIMIT.into()).contains(&limit)),
-            "the limit is from 0 to 4,194,304",
-        )?;
-        fs[w.id].settings.pids.max = limit.map(|limit| limit as u32);
-        Ok(())
-    }),
+    file("pids.peak")
+        .since(V6_1)
+        .shows(|fs, id| line(fs[id].settings.pids.peak)),
+    file("pids.max")
+        .shows(|fs, id| limit_line(fs[id].settings.pids.max))
+        .takes(|fs, w| {
+            let limit = Some(strip(w.text))
+                .filter(|text| text != b"max")
+                .map(text::signed)
+                .transpose()?;
+            EINVAL.when(
+                limit.is_some_and(|limit| !(0..=PID_LIMIT.into()).contains(&limit)),
+                "the limit is from 0 to 4,194,304",
+            )?;
+            fs[w.id].settings.pids.max = limit.map(|limit| limit as u32);
+            Ok(())
+        }),
     file(EVENTS).counts(|_, _| "max".into()).shows(|fs, id| {
         let count = fs[id].counters.get(EVENTS, "max");
-        keyed("max", |_| if fs.pids_events_follow_limit(id) { count.total } else { count.own })
+        keyed("max", |_| {
+            if fs.pids_events_follow_limit(id) {
+                count.total
+            } else {
+                count.own
+            }
+        })
     }),
 ];
 
-pub const V2: &[File] = &[file("pids.events.local").since(V6_12).viewing(View::OwnOf(EVENTS))];
+pub const V2: &[File] = &[file("pids.events.local")
+    .since(V6_12)
+    .viewing(View::OwnOf(EVENTS))];
 
 impl Cgroupfs {
     fn pids_events_follow_limit(&self, id: Id) -> bool {
@@ -45,8 +60,9 @@ impl Cgroupfs {
 
     /// Where a task counts. The root keeps no count.
     fn pids_home(&self, task: &Task) -> Option<Id> {
-        let home =
-            self.lineage(self.cgroup_for(task, Controller::Pids)?).find(|id| self[*id].shown.has(Controller::Pids));
+        let home = self
+            .lineage(self.cgroup_for(task, Controller::Pids)?)
+            .find(|id| self[*id].shown.has(Controller::Pids));
         home.filter(|id| !self[*id].is_root())
     }
 
@@ -54,15 +70,26 @@ impl Cgroupfs {
         self.change_upwards(home, |cgroup| {
             if !cgroup.is_root() {
                 let pids = &mut cgroup.settings.pids;
-                pids.current = pids.current.checked_add_signed(change).expect("the task was counted");
+                pids.current = pids
+                    .current
+                    .checked_add_signed(change)
+                    .expect("the task was counted");
                 pids.peak = pids.peak.max(pids.current);
             }
         });
     }
 
     pub(crate) fn charge_for_birth(&mut self, task: &mut Task) -> Result<()> {
-        let Some(home) = self.pids_home(task) else { return Ok(()) };
-        let is_full = |id: &Id| self[*id].settings.pids.max.is_some_and(|max| self[*id].settings.pids.current >= max);
+        let Some(home) = self.pids_home(task) else {
+            return Ok(());
+        };
+        let is_full = |id: &Id| {
+            self[*id]
+                .settings
+                .pids
+                .max
+                .is_some_and(|max| self[*id].settings.pids.current >= max)
+        };
         let Some(full) = self.lineage(home).find(is_full) else {
             task.charged = Some(home);
             self.count_pid(task.charged, 1);

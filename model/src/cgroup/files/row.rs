@@ -84,12 +84,18 @@ pub const fn file(name: &'static str) -> File {
 
 /// A file of every cgroup.
 pub const fn everywhere(name: &'static str) -> File {
-    File { in_root: true, ..file(name) }
+    File {
+        in_root: true,
+        ..file(name)
+    }
 }
 
 /// A file of the root alone.
 pub const fn in_root(name: &'static str) -> File {
-    File { in_children: false, ..everywhere(name) }
+    File {
+        in_children: false,
+        ..everywhere(name)
+    }
 }
 
 impl File {
@@ -98,7 +104,10 @@ impl File {
     }
 
     pub const fn before(self, before: Kernel) -> Self {
-        Self { before: Some(before), ..self }
+        Self {
+            before: Some(before),
+            ..self
+        }
     }
 
     pub const fn reads(self, read: Read) -> Self {
@@ -110,7 +119,10 @@ impl File {
     }
 
     pub const fn takes(self, accept: Accept) -> Self {
-        Self { write: Some(accept), ..self }
+        Self {
+            write: Some(accept),
+            ..self
+        }
     }
 
     pub const fn up_to(self, len_max: usize) -> Self {
@@ -119,12 +131,18 @@ impl File {
 
     /// For a mode that does not follow from what the file allows.
     pub const fn mode(self, mode: u16) -> Self {
-        Self { mode: Some(mode), ..self }
+        Self {
+            mode: Some(mode),
+            ..self
+        }
     }
 
     /// It has counters. Unless `shows` follows, it shows a line for each.
     pub const fn counts(self, keys: Keys) -> Self {
-        Self { keys: Some(keys), ..self.viewing(View::Total) }
+        Self {
+            keys: Some(keys),
+            ..self.viewing(View::Total)
+        }
     }
 
     /// It is one counter.
@@ -137,13 +155,29 @@ impl File {
     }
 
     pub fn exists_in(&self, version: Version, kernel: Kernel, is_root: bool) -> bool {
-        let has_place = if is_root { self.in_root } else { self.in_children };
-        has_place && self.version == version && kernel >= self.since && self.before.is_none_or(|end| kernel < end)
+        let has_place = if is_root {
+            self.in_root
+        } else {
+            self.in_children
+        };
+        has_place
+            && self.version == version
+            && kernel >= self.since
+            && self.before.is_none_or(|end| kernel < end)
     }
 
     pub fn default_attributes(&self) -> Attributes {
-        let readable = if matches!(self.read, Read::Nothing) { 0 } else { 0o444 };
-        let mode = self.mode.unwrap_or(readable | self.write.map_or(0, |_| 0o200));
-        Attributes { mode, owner: User::default() }
+        let readable = if matches!(self.read, Read::Nothing) {
+            0
+        } else {
+            0o444
+        };
+        let mode = self
+            .mode
+            .unwrap_or(readable | self.write.map_or(0, |_| 0o200));
+        Attributes {
+            mode,
+            owner: User::default(),
+        }
     }
 }

@@ -10,7 +10,10 @@ const fn empty(file: File) -> File {
     file.shows(|_, _| String::new())
 }
 
-pub const RDMA: &[File] = &[empty(file("rdma.current")), empty(file("rdma.max")).takes(rdma_max)];
+pub const RDMA: &[File] = &[
+    empty(file("rdma.current")),
+    empty(file("rdma.max")).takes(rdma_max),
+];
 
 pub const MISC: &[File] = &[
     empty(in_root("misc.capacity")).since(V6_1),
@@ -23,10 +26,18 @@ pub const MISC: &[File] = &[
 ];
 
 fn rdma_max(_: &mut Cgroupfs, write: &mut Write) -> Result<()> {
-    let is_count = |value: &[u8]| matches!(text::signed_digits(value, text::c_digits), Some((0..=0x7fff_ffff, _)));
+    let is_count = |value: &[u8]| {
+        matches!(
+            text::signed_digits(value, text::c_digits),
+            Some((0..=0x7fff_ffff, _))
+        )
+    };
     for option in strip(write.text).split(|byte| *byte == b' ').skip(1) {
         let is_limit = matches!(split_once(option, b'='), Some((b"hca_handle" | b"hca_object", value)) if is_count(value) || b"max".starts_with(value));
-        EINVAL.when(!is_limit, "the limits are `hca_handle=` and `hca_object=`, with a count or `max`")?;
+        EINVAL.when(
+            !is_limit,
+            "the limits are `hca_handle=` and `hca_object=`, with a count or `max`",
+        )?;
     }
     Err(ENODEV.because("the machine has no RDMA device"))
 }

@@ -153,7 +153,14 @@ impl Race {
     pub fn run(&self, protocol: impl FnOnce(&mut Stage) -> Ending) -> Attempt {
         let mut stage = Stage::new(self);
         let ending = protocol(&mut stage);
-        Attempt { calls: stage.into_history().into_iter().map(|moment| moment.call).collect(), ending }
+        Attempt {
+            calls: stage
+                .into_history()
+                .into_iter()
+                .map(|moment| moment.call)
+                .collect(),
+            ending,
+        }
     }
 
     /// Makes an attempt's calls again, and keeps what the kernel looked like at each.

@@ -28,7 +28,10 @@ pub fn progress(race: &Race, fs: &Cgroupfs) -> Progress {
         _ => None,
     };
     let is_ending = fs.tasks.get(&PID).is_some_and(|task| task.is_exiting());
-    let is_inside = members.iter().flatten().any(|thread| fs.tasks[thread].process == PID);
+    let is_inside = members
+        .iter()
+        .flatten()
+        .any(|thread| fs.tasks[thread].process == PID);
     match race.duty {
         Duty::Delete if members.is_none() => Progress::Done,
         Duty::WaitUntilMoved if !is_inside => Progress::Done,
@@ -40,28 +43,58 @@ pub fn progress(race: &Race, fs: &Cgroupfs) -> Progress {
 
 /// The best that was true at any time during these calls.
 pub fn best_progress(race: &Race, history: &[Moment]) -> Progress {
-    let states = history.iter().flat_map(|moment| moment.events.iter().map(|(_, fs)| fs).chain([&moment.after]));
-    states.map(|fs| progress(race, fs)).fold(progress(race, &race.initial_state()), Progress::max)
+    let states = history.iter().flat_map(|moment| {
+        moment
+            .events
+            .iter()
+            .map(|(_, fs)| fs)
+            .chain([&moment.after])
+    });
+    states
+        .map(|fs| progress(race, fs))
+        .fold(progress(race, &race.initial_state()), Progress::max)
 }
 
 /// Whether the duty has been done ever since the last call that named a path.
 pub fn was_plain_to_see(race: &Race, history: &[Moment]) -> bool {
-    let looks =
-        |moment: &Moment| matches!(&moment.call, Call::Op(op) if op.slot().is_none() || matches!(op, Op::Open(..)));
-    let Some((look, later)) = history.iter().rposition(looks).and_then(|last| history[last..].split_first()) else {
+    let looks = |moment: &Moment| matches!(&moment.call, Call::Op(op) if op.slot().is_none() || matches!(op, Op::Open(..)));
+    let Some((look, later)) = history
+        .iter()
+        .rposition(looks)
+        .and_then(|last| history[last..].split_first())
+    else {
         return false;
     };
-    let states = later.iter().flat_map(|moment| moment.events.iter().map(|(_, fs)| fs).chain([&moment.after]));
-    states.chain([&look.after]).all(|fs| progress(race, fs) == Progress::Done)
+    let states = later.iter().flat_map(|moment| {
+        moment
+            .events
+            .iter()
+            .map(|(_, fs)| fs)
+            .chain([&moment.after])
+    });
+    states
+        .chain([&look.after])
+        .all(|fs| progress(race, fs) == Progress::Done)
 }
 
 /// The rule that an answer breaks.
 pub fn judge(race: &Race, history: &[Moment], says_done: bool) -> Option<Violation> {
     let duty = race.duty.name();
     if says_done {
-        let rule = if race.duty == Duty::Delete { &FALSE_DELETED } else { &FALSE_MOVED };
+        let rule = if race.duty == Duty::Delete {
+            &FALSE_DELETED
+        } else {
+            &FALSE_MOVED
+        };
         let has_failed_call = history.iter().any(|moment| moment.result.is_err());
-        let cause = format!("{duty}-{}", if has_failed_call { "after-error" } else { "unfounded" });
+        let cause = format!(
+            "{duty}-{}",
+            if has_failed_call {
+                "after-error"
+            } else {
+                "unfounded"
+            }
+        );
         return (best_progress(race, history) == Progress::Undone).then(|| rule.broken(cause));
     }
     let is_possible = match (race.duty, race.start) {
@@ -70,11 +103,17 @@ pub fn judge(race: &Race, history: &[Moment], says_done: bool) -> Option<Violati
         (_, Start::Draining) => race.layout != Layout::V1,
         (_, start) => start == Start::Outside,
     };
-    if history.iter().any(|moment| moment.result.as_ref().is_err_and(|refusal| refusal.errno == EMFILE)) {
+    if history.iter().any(|moment| {
+        moment
+            .result
+            .as_ref()
+            .is_err_and(|refusal| refusal.errno == EMFILE)
+    }) {
         None
     } else if is_possible && history.iter().all(|moment| moment.events.is_empty()) {
         Some(NEEDLESS_FAILURE.broken(format!("{duty}-undisturbed")))
     } else {
-        was_plain_to_see(race, history).then(|| NEEDLESS_FAILURE.broken(format!("{duty}-already-done")))
+        was_plain_to_see(race, history)
+            .then(|| NEEDLESS_FAILURE.broken(format!("{duty}-already-done")))
     }
 }

@@ -8,7 +8,9 @@ pub fn reference(stage: &mut Stage) -> Ending {
     let (cgroup, pid) = (stage.cgroup(), stage.pid().to_string());
     let procs = cgroup.join("cgroup.procs");
     let attempt = |stage: &mut Stage| match stage.duty() {
-        Duty::Delete => stage.rmdir(&cgroup).map_or_else(|refusal| refusal.errno == Errno::ENOENT, |()| true),
+        Duty::Delete => stage
+            .rmdir(&cgroup)
+            .map_or_else(|refusal| refusal.errno == Errno::ENOENT, |()| true),
         Duty::Move => stage.write(&procs, &pid).is_ok(),
         Duty::WaitUntilMoved => match stage.read_to_string(&procs) {
             Ok(list) => list.lines().all(|line| line != pid),

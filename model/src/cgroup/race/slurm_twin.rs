@@ -10,7 +10,10 @@ pub fn slurm_twin(stage: &mut Stage) -> Ending {
         Duty::Delete => Ending::Returns(delete(stage)),
         Duty::Move => {
             let procs = stage.cgroup().join("cgroup.procs");
-            Ending::Returns(stage.metadata(&procs).is_ok() && stage.write(&procs, format!("{}\0", stage.pid())).is_ok())
+            Ending::Returns(
+                stage.metadata(&procs).is_ok()
+                    && stage.write(&procs, format!("{}\0", stage.pid())).is_ok(),
+            )
         }
         Duty::WaitUntilMoved => wait(stage),
     }
@@ -18,11 +21,20 @@ pub fn slurm_twin(stage: &mut Stage) -> Ending {
 
 fn members(stage: &mut Stage) -> Option<Vec<Pid>> {
     let procs = stage.cgroup().join("cgroup.procs");
-    let handle = stage.metadata(&procs).and_then(|_| stage.open(&procs, Access::Read)).ok()?;
+    let handle = stage
+        .metadata(&procs)
+        .and_then(|_| stage.open(&procs, Access::Read))
+        .ok()?;
     let chunks = std::iter::repeat_with(|| stage.read_from(handle, CHUNK));
-    let chunks: Result<Vec<_>, _> = chunks.take_while(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty)).collect();
+    let chunks: Result<Vec<_>, _> = chunks
+        .take_while(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty))
+        .collect();
     _ = stage.close(handle);
-    String::from_utf8(chunks.ok()?.concat()).ok()?.lines().map(|line| line.parse().ok()).collect()
+    String::from_utf8(chunks.ok()?.concat())
+        .ok()?
+        .lines()
+        .map(|line| line.parse().ok())
+        .collect()
 }
 
 fn delete(stage: &mut Stage) -> bool {
@@ -32,8 +44,13 @@ fn delete(stage: &mut Stage) -> bool {
             Err(Errno::EBUSY) => {}
             Err(_) => break,
         }
-        let has_child = stage.read_dir(stage.cgroup()).is_ok_and(|entries| entries.iter().any(|entry| entry.is_dir));
-        if has_child || retries == 5 || (retries == 0 && members(stage).is_none_or(|pids| !pids.is_empty())) {
+        let has_child = stage
+            .read_dir(stage.cgroup())
+            .is_ok_and(|entries| entries.iter().any(|entry| entry.is_dir));
+        if has_child
+            || retries == 5
+            || (retries == 0 && members(stage).is_none_or(|pids| !pids.is_empty()))
+        {
             break;
         }
         stage.sleep();

@@ -5,7 +5,9 @@ use serde::{Deserialize, Serialize};
 use super::{Duty, Event, Race, Start};
 use crate::cgroup::errno::{EMFILE, Result};
 use crate::cgroup::script::{Bytes, Op};
-use crate::cgroup::{Access, Cgroupfs, Entry, Handle, INIT, Layout, MOUNT_POINT, Metadata, Pid, Step, World};
+use crate::cgroup::{
+    Access, Cgroupfs, Entry, Handle, INIT, Layout, MOUNT_POINT, Metadata, Pid, Step, World,
+};
 
 /// The process that a race is about.
 pub const PID: Pid = 2;
@@ -74,9 +76,13 @@ impl Race {
             if self.start == Start::Draining {
                 let last = fs.spawn_thread(PID)?;
                 fs.kill(PID)?;
-                [Step::BeginExit(last), Step::BeginExit(PID), Step::FinishExit(PID)]
-                    .into_iter()
-                    .try_for_each(|step| fs.step(step))?;
+                [
+                    Step::BeginExit(last),
+                    Step::BeginExit(PID),
+                    Step::FinishExit(PID),
+                ]
+                .into_iter()
+                .try_for_each(|step| fs.step(step))?;
             }
             Result::<()>::Ok(())
         };
@@ -87,7 +93,12 @@ impl Race {
 
 impl Stage {
     pub(super) fn new(race: &Race) -> Self {
-        Self { fs: race.initial_state(), race: race.clone(), lacks_descriptor: false, history: Vec::new() }
+        Self {
+            fs: race.initial_state(),
+            race: race.clone(),
+            lacks_descriptor: false,
+            history: Vec::new(),
+        }
     }
 
     pub(super) fn into_history(self) -> Vec<Moment> {
@@ -116,17 +127,20 @@ impl Stage {
 
     /// As [`Cgroupfs::metadata`].
     pub fn metadata(&mut self, path: impl AsRef<Path>) -> Result<Metadata> {
-        self.call(Call::Op(Op::Stat(bytes(&path)))).and_then(|_| self.fs.metadata(path))
+        self.call(Call::Op(Op::Stat(bytes(&path))))
+            .and_then(|_| self.fs.metadata(path))
     }
 
     /// As [`Cgroupfs::read_dir`].
     pub fn read_dir(&mut self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
-        self.call(Call::Op(Op::List(bytes(&path)))).and_then(|_| self.fs.read_dir(path))
+        self.call(Call::Op(Op::List(bytes(&path))))
+            .and_then(|_| self.fs.read_dir(path))
     }
 
     /// As [`Cgroupfs::mkdir`].
     pub fn mkdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
-        self.call(Call::Op(Op::Mkdir(bytes(&path), 0o755))).map(drop)
+        self.call(Call::Op(Op::Mkdir(bytes(&path), 0o755)))
+            .map(drop)
     }
 
     /// As [`Cgroupfs::rmdir`].
@@ -138,27 +152,34 @@ impl Stage {
     pub fn open(&mut self, path: impl AsRef<Path>, access: Access) -> Result<Handle> {
         let slot = (0..=u8::MAX).find(|slot| self.fs.description(Handle((*slot).into())).is_err());
         let slot = slot.ok_or(EMFILE.because("256 files are open"))?;
-        self.call(Call::Op(Op::Open(slot, bytes(&path), access))).map(|_| Handle(slot.into()))
+        self.call(Call::Op(Op::Open(slot, bytes(&path), access)))
+            .map(|_| Handle(slot.into()))
     }
 
     /// As [`Cgroupfs::read_from`].
     pub fn read_from(&mut self, handle: Handle, len: usize) -> Result<Vec<u8>> {
-        self.call(Call::Op(Op::ReadFrom(handle.0 as u8, len.try_into().unwrap_or(u16::MAX))))
+        self.call(Call::Op(Op::ReadFrom(
+            handle.0 as u8,
+            len.try_into().unwrap_or(u16::MAX),
+        )))
     }
 
     /// As [`Cgroupfs::write_to`].
     pub fn write_to(&mut self, handle: Handle, bytes: impl AsRef<[u8]>) -> Result<()> {
-        self.call(Call::Op(Op::WriteTo(handle.0 as u8, bytes.as_ref().into()))).map(drop)
+        self.call(Call::Op(Op::WriteTo(handle.0 as u8, bytes.as_ref().into())))
+            .map(drop)
     }
 
     /// As [`Cgroupfs::seek`].
     pub fn seek(&mut self, handle: Handle, position: u32) -> Result<()> {
-        self.call(Call::Op(Op::Seek(handle.0 as u8, position))).map(drop)
+        self.call(Call::Op(Op::Seek(handle.0 as u8, position)))
+            .map(drop)
     }
 
     /// As [`Cgroupfs::poll`], which does not wait.
     pub fn poll(&mut self, handle: Handle) -> Result<bool> {
-        self.call(Call::Op(Op::Poll(handle.0 as u8))).map(|events| !events.is_empty())
+        self.call(Call::Op(Op::Poll(handle.0 as u8)))
+            .map(|events| !events.is_empty())
     }
 
     /// As [`Cgroupfs::kill`].
@@ -190,7 +211,9 @@ impl Stage {
                 end => break end,
             }
         };
-        self.close(handle).and(read).map(|_| String::from_utf8_lossy(&text).into_owned())
+        self.close(handle)
+            .and(read)
+            .map(|_| String::from_utf8_lossy(&text).into_owned())
     }
 
     /// Opens a file, writes once and closes it. These are three calls.
@@ -202,17 +225,27 @@ impl Stage {
 
     pub(super) fn call(&mut self, call: Call) -> Result<Vec<u8>> {
         if let Some(Moment { call, result, .. }) = self.history.get(CALLS_MAX - 1) {
-            let result = result.as_ref().map_or_else(ToString::to_string, |_| "ok".into());
-            panic!("the protocol has not given up after {CALLS_MAX} calls; the last was {call:?}, which gave {result}");
+            let result = result
+                .as_ref()
+                .map_or_else(ToString::to_string, |_| "ok".into());
+            panic!(
+                "the protocol has not given up after {CALLS_MAX} calls; the last was {call:?}, which gave {result}"
+            );
         }
-        let due = self.race.schedule.iter().filter(|(calls, _)| usize::from(*calls) == self.history.len());
+        let due = self
+            .race
+            .schedule
+            .iter()
+            .filter(|(calls, _)| usize::from(*calls) == self.history.len());
         let due = Vec::from_iter(due.map(|(_, event)| *event));
         let mut events = Vec::new();
         for event in due {
             events.extend(self.befall(event).then(|| (event, self.fs.clone())));
         }
         let result = match &call {
-            Call::Op(Op::Open(..) | Op::List(_) | Op::CgroupsOf(_)) if std::mem::take(&mut self.lacks_descriptor) => {
+            Call::Op(Op::Open(..) | Op::List(_) | Op::CgroupsOf(_))
+                if std::mem::take(&mut self.lacks_descriptor) =>
+            {
                 Err(EMFILE.because("the process has no descriptor to spare"))
             }
             Call::Op(op) => self.fs.perform(op),
@@ -222,7 +255,13 @@ impl Stage {
             }
         };
         let (after, lacks_descriptor) = (self.fs.clone(), self.lacks_descriptor);
-        self.history.push(Moment { events, call, result: result.clone(), after, lacks_descriptor });
+        self.history.push(Moment {
+            events,
+            call,
+            result: result.clone(),
+            after,
+            lacks_descriptor,
+        });
         result
     }
 
@@ -235,7 +274,9 @@ impl Stage {
             Event::MoveIn => fs.write(cgroup.join("cgroup.procs"), PID.to_string()),
             Event::Remove => fs.rmdir(cgroup),
             Event::Recreate => fs.mkdir(cgroup),
-            Event::ToggleChild => fs.mkdir(cgroup.join("step")).or_else(|_| fs.rmdir(cgroup.join("step"))),
+            Event::ToggleChild => fs
+                .mkdir(cgroup.join("step"))
+                .or_else(|_| fs.rmdir(cgroup.join("step"))),
             Event::Kill => fs.kill(PID),
             Event::Reap => fs.reap(PID),
             Event::KernelStep => fs.pending().first().map_or(Ok(()), |step| fs.step(*step)),

@@ -40,7 +40,13 @@ struct Generator {
 /// At least `len` operations that a guest can carry out, starting from its boot.
 pub fn generate(world: &World, seed: u64, len: usize, coverage: &mut Coverage) -> Vec<Op> {
     let (fs, mut rng) = (Cgroupfs::new(world.clone()), Rng::with_seed(seed));
-    let controllers = |root: Id| fs.offered(root).iter().map(Some).chain([None]).map(move |one| (one, root));
+    let controllers = |root: Id| {
+        fs.offered(root)
+            .iter()
+            .map(Some)
+            .chain([None])
+            .map(move |one| (one, root))
+    };
     let mut choices = Vec::from_iter(fs.roots().flat_map(controllers));
     // It has far more rules than any other.
     choices.extend(
@@ -50,11 +56,29 @@ pub fn generate(world: &World, seed: u64, len: usize, coverage: &mut Coverage) -
             .flat_map(|one| [*one; 2])
             .collect::<Vec<_>>(),
     );
-    let mut generator =
-        Generator { focus: pick(&mut rng, &choices), fs, rng, coverage: std::mem::take(coverage), ops: Vec::new() };
-    let weights: [usize; 8] =
-        std::array::from_fn(|kind| pick(&mut generator.rng, if kind == 2 { &[3, 9, 30] } else { &[1, 1, 3, 8] }));
-    let kinds = Vec::from_iter(KINDS.into_iter().zip(weights).flat_map(|(kind, weight)| vec![kind; weight]));
+    let mut generator = Generator {
+        focus: pick(&mut rng, &choices),
+        fs,
+        rng,
+        coverage: std::mem::take(coverage),
+        ops: Vec::new(),
+    };
+    let weights: [usize; 8] = std::array::from_fn(|kind| {
+        pick(
+            &mut generator.rng,
+            if kind == 2 {
+                &[3, 9, 30]
+            } else {
+                &[1, 1, 3, 8]
+            },
+        )
+    });
+    let kinds = Vec::from_iter(
+        KINDS
+            .into_iter()
+            .zip(weights)
+            .flat_map(|(kind, weight)| vec![kind; weight]),
+    );
     generator.prepare();
     while generator.ops.len() < len {
         let kind = pick(&mut generator.rng, &kinds);
@@ -86,7 +110,10 @@ impl Generator {
                 .perform_if_comparable(op)
                 .map_or(u64::MAX, |(_, contact)| self.coverage.count_of(op, contact))
         };
-        candidates.into_iter().min_by_key(commonness).expect("there is a candidate")
+        candidates
+            .into_iter()
+            .min_by_key(commonness)
+            .expect("there is a candidate")
     }
 
     /// Follows an operation with reads of files that it has changed, and of some that it could have.
@@ -100,11 +127,14 @@ impl Generator {
         for id in self.cgroups() {
             let folder = self.fs.script_path(id);
             for file in Vec::from_iter(self.fs.files_in(id)) {
-                let is_related = touched.is_some_and(|(_, touched)| touched.controller == file.controller);
+                let is_related =
+                    touched.is_some_and(|(_, touched)| touched.controller == file.controller);
                 let path = folder.join(file.name);
                 let is_unchanged = || before.cgroups.get(id) == self.fs.cgroups.get(id);
-                let has_changed =
-                    !is_unchanged() && before.read(&path).is_ok_and(|old| self.fs.clone().read(&path) != Ok(old));
+                let has_changed = !is_unchanged()
+                    && before
+                        .read(&path)
+                        .is_ok_and(|old| self.fs.clone().read(&path) != Ok(old));
                 if has_changed || (is_related && self.one_in(40)) {
                     looks.push(Op::Read(path));
                 }
@@ -113,7 +143,12 @@ impl Generator {
         self.rng.shuffle(&mut looks);
         looks.truncate(self.rng.usize(..4));
         let open = Vec::from_iter(self.fs.descriptions.keys().map(|handle| handle.0 as u8));
-        looks.extend(self.rng.choice(open).filter(|_| self.one_in(3)).map(Op::Poll));
+        looks.extend(
+            self.rng
+                .choice(open)
+                .filter(|_| self.one_in(3))
+                .map(Op::Poll),
+        );
         looks.into_iter().for_each(|op| self.take(op));
     }
 
@@ -121,7 +156,9 @@ impl Generator {
     fn prepare(&mut self) {
         let (controller, root) = self.focus;
         if !self.one_in(50) {
-            warm_up(self.fs.world()).into_iter().for_each(|op| self.take(op));
+            warm_up(self.fs.world())
+                .into_iter()
+                .for_each(|op| self.take(op));
         }
         for _ in 0..self.rng.u8(..6) {
             let parent = pick(&mut self.rng, &self.fs.live_subtree(root));
@@ -145,37 +182,66 @@ impl Generator {
 
     fn gather_crowd(&mut self, folder: Bytes) {
         let (first, procs) = (PID_LIMIT - CROWD, folder.join("cgroup.procs"));
-        [Op::Mkdir(folder, 0o755), Op::Fork(INIT, first), Op::Write(procs.clone(), (&first.to_string()).into())]
-            .into_iter()
-            .for_each(|op| self.take(op));
+        [
+            Op::Mkdir(folder, 0o755),
+            Op::Fork(INIT, first),
+            Op::Write(procs.clone(), (&first.to_string()).into()),
+        ]
+        .into_iter()
+        .for_each(|op| self.take(op));
         (first + 1..PID_LIMIT).for_each(|child| self.take(Op::Fork(first, child)));
         for slot in 0..2 {
             let len = pick(&mut self.rng, &[4092, 4096, 8192]);
-            [Op::Open(slot, procs.clone(), Access::Read), Op::ReadFrom(slot, len)]
-                .into_iter()
-                .for_each(|op| self.take(op));
+            [
+                Op::Open(slot, procs.clone(), Access::Read),
+                Op::ReadFrom(slot, len),
+            ]
+            .into_iter()
+            .for_each(|op| self.take(op));
         }
     }
 
     fn cgroups(&self) -> Vec<Id> {
-        self.fs.roots().flat_map(|root| self.fs.live_subtree(root)).collect()
+        self.fs
+            .roots()
+            .flat_map(|root| self.fs.live_subtree(root))
+            .collect()
     }
 
     fn cgroup(&mut self) -> Id {
-        let choices = if self.one_in(5) { self.cgroups() } else { self.fs.live_subtree(self.focus.1) };
+        let choices = if self.one_in(5) {
+            self.cgroups()
+        } else {
+            self.fs.live_subtree(self.focus.1)
+        };
         pick(&mut self.rng, &choices)
     }
 
     fn pid(&mut self) -> Pid {
-        if self.one_in(20) { self.rng.u32(1..20) } else { pick(&mut self.rng, &Vec::from_iter(self.fs.threads())) }
+        if self.one_in(20) {
+            self.rng.u32(1..20)
+        } else {
+            pick(&mut self.rng, &Vec::from_iter(self.fs.threads()))
+        }
     }
 
     fn name(&mut self) -> Vec<u8> {
         match self.rng.u8(..24) {
-            0 => pick(&mut self.rng, &Vec::from_iter(files::all())).name.into(),
+            0 => pick(&mut self.rng, &Vec::from_iter(files::all()))
+                .name
+                .into(),
             1 => pick(
                 &mut self.rng,
-                &[&b"a b"[..], b"a\nb", b"\xc3\xa9", b"\xff", b".a", b"a:b", &[b'n'; 255], &[b'n'; 256]],
+                &[
+                    &b"a b"[..],
+                    b"a\nb",
+                    b"\xc3\xa9",
+                    b"\xff",
+                    b".a",
+                    b"a:b",
+                    &[b'n'; 255],
+                    &[b'n'; 256],
+                ],
             )
             .into(),
             _ => pick(&mut self.rng, &["a", "b", "c"]).into(),
@@ -189,15 +255,19 @@ impl Generator {
         let path = match self.rng.u8(..12) {
             0..5 => folder,
             5..9 => folder.join(self.file(id, |_| true).name),
-            9 if self.fs.machine.mounts.len() > 1 => {
-                pick(&mut self.rng, &["", "a", "cpu", "cpuacct/a", "memory", "pids/../a"]).into()
-            }
+            9 if self.fs.machine.mounts.len() > 1 => pick(
+                &mut self.rng,
+                &["", "a", "cpu", "cpuacct/a", "memory", "pids/../a"],
+            )
+            .into(),
             _ => folder.join(self.name()),
         };
         match self.rng.u8(..40) {
             0 => path.join(""),
             1 => path.join("."),
-            2 if !self.fs[id].is_root() && !path.0.is_empty() && path.0.contains(&b'/') => path.join(".."),
+            2 if !self.fs[id].is_root() && !path.0.is_empty() && path.0.contains(&b'/') => {
+                path.join("..")
+            }
             3 => path.join("a"),
             4 if self.one_in(4) => path.join("./".repeat(2048)),
             _ => path,
@@ -207,18 +277,34 @@ impl Generator {
     fn file(&mut self, id: Id, wanted: impl Fn(&FileId) -> bool) -> FileId {
         let all = Vec::from_iter(self.fs.files_in(id));
         let choices = Vec::from_iter(all.iter().copied().filter(wanted));
-        pick(&mut self.rng, if choices.is_empty() { &all } else { &choices })
+        pick(
+            &mut self.rng,
+            if choices.is_empty() { &all } else { &choices },
+        )
     }
 
     fn write(&mut self, id: Id, name: &str) -> Op {
-        Op::Write(self.fs.script_path(id).join(name), Bytes(values::for_file(&mut self.rng, &self.fs, name)))
+        Op::Write(
+            self.fs.script_path(id).join(name),
+            Bytes(values::for_file(&mut self.rng, &self.fs, name)),
+        )
     }
 
     fn read_or_write(&mut self, wanted: impl Fn(&FileId) -> bool) -> Op {
         let (id, writes, is_blind) = (self.cgroup(), !self.one_in(3), self.one_in(12));
-        let can = |file: &FileId| if writes { file.write.is_some() } else { !matches!(file.read, Read::Nothing) };
+        let can = |file: &FileId| {
+            if writes {
+                file.write.is_some()
+            } else {
+                !matches!(file.read, Read::Nothing)
+            }
+        };
         let file = self.file(id, |file| wanted(file) && (is_blind || can(file)));
-        if writes { self.write(id, file.name) } else { Op::Read(self.fs.script_path(id).join(file.name)) }
+        if writes {
+            self.write(id, file.name)
+        } else {
+            Op::Read(self.fs.script_path(id).join(file.name))
+        }
     }
 
     fn on_tree(&mut self) -> Op {
@@ -234,7 +320,9 @@ impl Generator {
             14 => Op::Rename(self.path(), self.path()),
             15 => Op::Rename(
                 self.fs.script_path(id),
-                self.fs.script_path(self.fs[id].parent.unwrap_or(id)).join(self.name()),
+                self.fs
+                    .script_path(self.fs[id].parent.unwrap_or(id))
+                    .join(self.name()),
             ),
             16 => Op::List(self.path()),
             17 => Op::Stat(self.path()),
@@ -256,8 +344,9 @@ impl Generator {
     fn on_focus(&mut self) -> Op {
         let (controller, favours_cpus) = (self.focus.0, !self.one_in(4));
         self.read_or_write(|file| {
-            let is_side_issue =
-                controller == Some(Controller::Cpuset) && favours_cpus && !file.name.starts_with("cpuset.cpu");
+            let is_side_issue = controller == Some(Controller::Cpuset)
+                && favours_cpus
+                && !file.name.starts_with("cpuset.cpu");
             file.controller == controller && !is_side_issue
         })
     }
@@ -265,9 +354,14 @@ impl Generator {
     fn on_core(&mut self) -> Op {
         let id = self.cgroup();
         if !self.fs.is_v2(id) {
-            return self.read_or_write(|file| file.controller.is_none_or(|its| its == Controller::Freezer));
+            return self.read_or_write(|file| {
+                file.controller.is_none_or(|its| its == Controller::Freezer)
+            });
         }
-        let wanted = self.focus.0.map_or(Controllers::THREADED, Controllers::from);
+        let wanted = self
+            .focus
+            .0
+            .map_or(Controllers::THREADED, Controllers::from);
         match self.rng.u8(..12) {
             0..3 => Op::Write(
                 self.fs.script_path(id).join("cgroup.subtree_control"),
@@ -284,14 +378,25 @@ impl Generator {
     }
 
     fn on_task(&mut self) -> Op {
-        let (pid, child, has_room) =
-            (self.pid(), self.rng.u32(2..20), self.fs.tasks.len() % (CROWD as usize) < TASKS_MAX);
+        let (pid, child, has_room) = (
+            self.pid(),
+            self.rng.u32(2..20),
+            self.fs.tasks.len() % (CROWD as usize) < TASKS_MAX,
+        );
         match self.rng.u8(..20) {
             0..4 if has_room => Op::Fork(pid, child),
             4..8 if has_room => Op::Thread(pid, child),
             8..10 if has_room => {
                 let id = self.cgroup();
-                Op::ForkInto(pid, child, if self.one_in(8) { self.path() } else { self.fs.script_path(id) })
+                Op::ForkInto(
+                    pid,
+                    child,
+                    if self.one_in(8) {
+                        self.path()
+                    } else {
+                        self.fs.script_path(id)
+                    },
+                )
             }
             0..12 => {
                 if self.rng.bool() {
@@ -308,14 +413,32 @@ impl Generator {
     }
 
     fn on_handle(&mut self) -> Op {
-        let open = Vec::from_iter(self.fs.descriptions.iter().map(|(handle, open)| (handle.0 as u8, open.file)));
-        let Some((slot, file)) = self.rng.choice(open).filter(|_| !self.one_in(5)) else { return self.open() };
-        let slot = if self.one_in(40) { self.rng.u8(..SLOTS) } else { slot };
+        let open = Vec::from_iter(
+            self.fs
+                .descriptions
+                .iter()
+                .map(|(handle, open)| (handle.0 as u8, open.file)),
+        );
+        let Some((slot, file)) = self.rng.choice(open).filter(|_| !self.one_in(5)) else {
+            return self.open();
+        };
+        let slot = if self.one_in(40) {
+            self.rng.u8(..SLOTS)
+        } else {
+            slot
+        };
         match self.rng.u8(..12) {
-            0..5 => Op::ReadFrom(slot, pick(&mut self.rng, &[0, 1, 1, 2, 2, 3, 5, 16, 4096, 4096])),
+            0..5 => Op::ReadFrom(
+                slot,
+                pick(&mut self.rng, &[0, 1, 1, 2, 2, 3, 5, 16, 4096, 4096]),
+            ),
             5..8 => Op::WriteTo(
                 slot,
-                Bytes(values::for_file(&mut self.rng, &self.fs, file.map_or("", |(_, file)| file.row().name))),
+                Bytes(values::for_file(
+                    &mut self.rng,
+                    &self.fs,
+                    file.map_or("", |(_, file)| file.row().name),
+                )),
             ),
             8 | 9 => Op::Seek(slot, pick(&mut self.rng, &[0, 0, 0, 1, 2, 4, 11, 5000])),
             10 => Op::Poll(slot),
@@ -330,10 +453,21 @@ impl Generator {
             1 => file.name.contains(".events") || file.name.ends_with("partition"),
             _ => true,
         });
-        let path = if self.one_in(8) { self.path() } else { self.fs.script_path(id).join(file.name) };
+        let path = if self.one_in(8) {
+            self.path()
+        } else {
+            self.fs.script_path(id).join(file.name)
+        };
         let access = pick(
             &mut self.rng,
-            &[Access::Read, Access::Read, Access::ReadWrite, Access::ReadWrite, Access::Write, Access::Create],
+            &[
+                Access::Read,
+                Access::Read,
+                Access::ReadWrite,
+                Access::ReadWrite,
+                Access::Write,
+                Access::Create,
+            ],
         );
         Op::Open(self.rng.u8(..4), path, access)
     }
@@ -342,7 +476,10 @@ impl Generator {
         if self.one_in(3) {
             self.rng.u16(..0o10000)
         } else {
-            pick(&mut self.rng, &[0o777, 0o777, 0o666, 0o775, 0o700, 0o1777, 0o2777])
+            pick(
+                &mut self.rng,
+                &[0o777, 0o777, 0o666, 0o775, 0o700, 0o1777, 0o2777],
+            )
         }
     }
 
@@ -352,12 +489,28 @@ impl Generator {
             self.cgroup(),
             pick(
                 &mut self.rng,
-                &["", "", "cgroup.procs", "cgroup.procs", "cgroup.subtree_control", "cgroup.threads", "tasks"],
+                &[
+                    "",
+                    "",
+                    "cgroup.procs",
+                    "cgroup.procs",
+                    "cgroup.subtree_control",
+                    "cgroup.threads",
+                    "tasks",
+                ],
             ),
         );
-        let path = if self.one_in(3) { self.path() } else { self.fs.script_path(id).join(name) };
+        let path = if self.one_in(3) {
+            self.path()
+        } else {
+            self.fs.script_path(id).join(name)
+        };
         match self.rng.u8(..12) {
-            0..4 => Op::Chown(path, Some(uid).filter(|_| !self.one_in(5)), Some(gid).filter(|_| self.rng.bool())),
+            0..4 => Op::Chown(
+                path,
+                Some(uid).filter(|_| !self.one_in(5)),
+                Some(gid).filter(|_| self.rng.bool()),
+            ),
             4..6 => Op::Chmod(path, self.mode()),
             6 => Op::Stat(path),
             7 | 8 => Op::SetUser(self.pid(), uid, gid),

@@ -32,10 +32,11 @@ impl Mask {
             (Op::Read(_) | Op::ReadFrom(..), Some(file)) => file,
             _ => return Self::None,
         };
-        let is_time =
-            file.is_pressure || file.name.starts_with("cpu.stat") || file.controller == Some(Controller::Cpuacct);
-        let is_memory_use =
-            file.name.starts_with("memory.") && (file.name.ends_with("stat") || file.name.ends_with("usage_in_bytes"));
+        let is_time = file.is_pressure
+            || file.name.starts_with("cpu.stat")
+            || file.controller == Some(Controller::Cpuacct);
+        let is_memory_use = file.name.starts_with("memory.")
+            && (file.name.ends_with("stat") || file.name.ends_with("usage_in_bytes"));
         match file.read {
             Read::List(list) if !fs.has_fixed_order(id, list) => Self::Tasks { sorted: true },
             Read::List(_) if fs[id].is_root() && fs.is_v2(id) => Self::Tasks { sorted: false },
@@ -46,7 +47,9 @@ impl Mask {
 
     /// Applying it twice changes no more than applying it once.
     pub fn apply(self, outcome: Outcome) -> Outcome {
-        let Outcome::Ok(Bytes(text)) = &outcome else { return outcome };
+        let Outcome::Ok(Bytes(text)) = &outcome else {
+            return outcome;
+        };
         let lines = text.split_inclusive(|byte| *byte == b'\n');
         Outcome::Ok(Bytes(match self {
             Self::None => return outcome,
@@ -60,7 +63,8 @@ impl Mask {
             }
             Self::MountNumbers => lines
                 .flat_map(|line| {
-                    let (numbers, rest) = line.split_at(line.iter().position(|byte| *byte == b'/').unwrap_or(0));
+                    let (numbers, rest) =
+                        line.split_at(line.iter().position(|byte| *byte == b'/').unwrap_or(0));
                     [&without_numbers(numbers), rest].concat()
                 })
                 .collect(),
@@ -71,5 +75,14 @@ impl Mask {
 /// Digits that are part of a key, as in `avg10` and `N0`, stay.
 fn without_numbers(text: &[u8]) -> Vec<u8> {
     let words = text.chunk_by(|a, b| a.is_ascii_alphanumeric() && b.is_ascii_alphanumeric());
-    words.flat_map(|word| if word.iter().all(u8::is_ascii_digit) { b"#" } else { word }).copied().collect()
+    words
+        .flat_map(|word| {
+            if word.iter().all(u8::is_ascii_digit) {
+                b"#"
+            } else {
+                word
+            }
+        })
+        .copied()
+        .collect()
 }

@@ -49,9 +49,15 @@ pub struct Prediction {
 }
 
 /// The operations that a guest can carry out, each with the model's answer, and the state after them.
-pub fn predict(world: &World, ops: impl IntoIterator<Item = Op>) -> (Vec<(Op, Prediction)>, Cgroupfs) {
+pub fn predict(
+    world: &World,
+    ops: impl IntoIterator<Item = Op>,
+) -> (Vec<(Op, Prediction)>, Cgroupfs) {
     let mut fs = Cgroupfs::new(world.clone());
-    let steps = ops.into_iter().filter_map(|op| fs.perform_if_comparable(&op).map(|(prediction, _)| (op, prediction)));
+    let steps = ops.into_iter().filter_map(|op| {
+        fs.perform_if_comparable(&op)
+            .map(|(prediction, _)| (op, prediction))
+    });
     (steps.collect(), fs)
 }
 
@@ -59,6 +65,9 @@ impl Trace {
     /// The model's answer to each step.
     pub fn predictions(&self) -> Vec<Prediction> {
         let mut fs = Cgroupfs::new(self.world.clone());
-        self.steps.iter().map(|step| fs.perform_masked(&step.op).0).collect()
+        self.steps
+            .iter()
+            .map(|step| fs.perform_masked(&step.op).0)
+            .collect()
     }
 }

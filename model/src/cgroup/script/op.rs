@@ -21,7 +21,14 @@ pub struct Bytes(pub Vec<u8>);
 impl Bytes {
     /// This path, and a name in it.
     pub fn join(&self, name: impl AsRef<[u8]>) -> Self {
-        Self([&self.0, &b"/"[..usize::from(!self.0.is_empty())], name.as_ref()].concat())
+        Self(
+            [
+                &self.0,
+                &b"/"[..usize::from(!self.0.is_empty())],
+                name.as_ref(),
+            ]
+            .concat(),
+        )
     }
 }
 
@@ -40,7 +47,11 @@ impl AsRef<Path> for Bytes {
 impl TryFrom<String> for Bytes {
     type Error = &'static str;
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        text.chars().map(u8::try_from).collect::<Result<_, _>>().map(Self).or(Err("a character is above U+00FF"))
+        text.chars()
+            .map(u8::try_from)
+            .collect::<Result<_, _>>()
+            .map(Self)
+            .or(Err("a character is above U+00FF"))
     }
 }
 
@@ -53,7 +64,12 @@ impl From<Bytes> for String {
 impl fmt::Debug for Bytes {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.0.split_at_checked(SHOWN_MAX) {
-            Some((start, [_, ..])) => write!(formatter, "\"{}\"… ({} bytes)", start.escape_ascii(), self.0.len()),
+            Some((start, [_, ..])) => write!(
+                formatter,
+                "\"{}\"… ({} bytes)",
+                start.escape_ascii(),
+                self.0.len()
+            ),
             _ => write!(formatter, "\"{}\"", self.0.escape_ascii()),
         }
     }
@@ -130,9 +146,12 @@ impl Op {
     pub fn slot(&self) -> Option<u8> {
         use Op::*;
         match self {
-            Open(slot, ..) | Close(slot) | ReadFrom(slot, _) | WriteTo(slot, _) | Seek(slot, _) | Poll(slot) => {
-                Some(*slot)
-            }
+            Open(slot, ..)
+            | Close(slot)
+            | ReadFrom(slot, _)
+            | WriteTo(slot, _)
+            | Seek(slot, _)
+            | Poll(slot) => Some(*slot),
             _ => None,
         }
     }
@@ -154,14 +173,18 @@ impl fmt::Display for Op {
             Self::Chown(path, uid, gid) => write!(out, "chown {}:{} {path:?}", id(uid), id(gid)),
             Self::Read(path) => write!(out, "read {path:?}"),
             Self::Write(path, bytes) => write!(out, "write {path:?} {bytes:?}"),
-            Self::Open(slot, path, access) => write!(out, "fd{slot} = open {path:?} for {access:?}"),
+            Self::Open(slot, path, access) => {
+                write!(out, "fd{slot} = open {path:?} for {access:?}")
+            }
             Self::Close(slot) => write!(out, "close fd{slot}"),
             Self::ReadFrom(slot, len) => write!(out, "read {len} bytes from fd{slot}"),
             Self::WriteTo(slot, bytes) => write!(out, "write fd{slot} {bytes:?}"),
             Self::Seek(slot, position) => write!(out, "seek fd{slot} to {position}"),
             Self::Poll(slot) => write!(out, "poll fd{slot}"),
             Self::Fork(parent, child) => write!(out, "pid {parent} forks {child}"),
-            Self::ForkInto(parent, child, path) => write!(out, "pid {parent} forks {child} into {path:?}"),
+            Self::ForkInto(parent, child, path) => {
+                write!(out, "pid {parent} forks {child} into {path:?}")
+            }
             Self::Thread(parent, child) => write!(out, "pid {parent} starts thread {child}"),
             Self::Kill(pid) => write!(out, "kill {pid}"),
             Self::ExitThread(pid) => write!(out, "thread {pid} exits"),

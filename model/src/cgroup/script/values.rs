@@ -29,10 +29,19 @@ fn number(rng: &mut Rng) -> String {
 
 /// Mostly one of the words.
 fn usually(rng: &mut Rng, words: &str) -> String {
-    if rng.u8(..6) == 0 { number(rng) } else { word(rng, words).into() }
+    if rng.u8(..6) == 0 {
+        number(rng)
+    } else {
+        word(rng, words).into()
+    }
 }
 
-fn several(rng: &mut Rng, most: usize, separator: &str, mut one: impl FnMut(&mut Rng) -> String) -> String {
+fn several(
+    rng: &mut Rng,
+    most: usize,
+    separator: &str,
+    mut one: impl FnMut(&mut Rng) -> String,
+) -> String {
     Vec::from_iter((0..rng.usize(1..=most)).map(|_| one(rng))).join(separator)
 }
 
@@ -66,8 +75,16 @@ fn list(rng: &mut Rng, count: u16) -> String {
             _ => member(rng),
         }
     };
-    let separator = if rng.u8(..12) == 0 { pick(rng, &[" ", ",,", "\n", ", ", ""]) } else { "," };
-    if rng.u8(..10) == 0 { pick(rng, &["\n", "\n", " ", ","]).into() } else { several(rng, 2, separator, range) }
+    let separator = if rng.u8(..12) == 0 {
+        pick(rng, &[" ", ",,", "\n", ", ", ""])
+    } else {
+        ","
+    };
+    if rng.u8(..10) == 0 {
+        pick(rng, &["\n", "\n", " ", ","]).into()
+    } else {
+        several(rng, 2, separator, range)
+    }
 }
 
 fn per_disk(rng: &mut Rng, fs: &Cgroupfs, one: impl FnMut(&mut Rng) -> String) -> String {
@@ -83,10 +100,18 @@ fn setting(rng: &mut Rng, keys: &str, values: &str) -> String {
 }
 
 fn controllers(rng: &mut Rng, fs: &Cgroupfs) -> String {
-    let mounted = fs.machine.mounts.last().map(|mount| Vec::from_iter(mount.controllers.iter())).unwrap_or_default();
+    let mounted = fs
+        .machine
+        .mounts
+        .last()
+        .map(|mount| Vec::from_iter(mount.controllers.iter()))
+        .unwrap_or_default();
     several(rng, 3, " ", |rng| {
-        let controller =
-            if rng.u8(..15) == 0 || mounted.is_empty() { pick(rng, &Controller::ALL) } else { pick(rng, &mounted) };
+        let controller = if rng.u8(..15) == 0 || mounted.is_empty() {
+            pick(rng, &Controller::ALL)
+        } else {
+            pick(rng, &mounted)
+        };
         format!("{}{}", word(rng, "+ + + - -"), controller.name())
     })
 }
@@ -95,25 +120,38 @@ fn device_rule(rng: &mut Rng) -> String {
     let [major, minor] = [(); 2].map(|()| usually(rng, "1 1 3 * *"));
     match rng.u8(..5) {
         0 => pick(rng, &["a", "a *:* rwm", "all"]).into(),
-        _ => format!("{} {major}:{minor} {}", word(rng, "c c c b"), word(rng, "r w m rw rwm rwm mr rrrw x")),
+        _ => format!(
+            "{} {major}:{minor} {}",
+            word(rng, "c c c b"),
+            word(rng, "r w m rw rwm rwm mr rrrw x")
+        ),
     }
 }
 
 fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
-    const PERCENTAGES: &str = "0 1 50 95.5 99.995 100 100.01 .5 1.-5 1.0000001 -1 -0.5 150 10000 20000 5x";
+    const PERCENTAGES: &str =
+        "0 1 50 95.5 99.995 100 100.01 .5 1.-5 1.0000001 -1 -0.5 150 10000 20000 5x";
     match name {
-        "cgroup.procs" | "cgroup.threads" | "tasks" if rng.u8(..10) > 0 => {
-            rng.choice(Vec::from_iter(fs.threads().skip(1))).filter(|_| rng.u8(..12) > 0).unwrap_or(0).to_string()
-        }
+        "cgroup.procs" | "cgroup.threads" | "tasks" if rng.u8(..10) > 0 => rng
+            .choice(Vec::from_iter(fs.threads().skip(1)))
+            .filter(|_| rng.u8(..12) > 0)
+            .unwrap_or(0)
+            .to_string(),
         "cgroup.subtree_control" => controllers(rng, fs),
         "cgroup.type" => word(rng, "threaded threaded threaded domain").into(),
-        "cgroup.max.depth" | "cgroup.max.descendants" | "pids.max" => usually(rng, "0 1 2 3 4 6 max max"),
+        "cgroup.max.depth" | "cgroup.max.descendants" | "pids.max" => {
+            usually(rng, "0 1 2 3 4 6 max max")
+        }
         "cgroup.event_control" => several(rng, 3, " ", |rng| word(rng, "0 3 900 x").into()),
         "release_agent" => pick(rng, &["/no/such/program", "a,b c\\d", "\n"]).into(),
         "freezer.state" => word(rng, "FROZEN FROZEN THAWED THAWED FREEZING frozen").into(),
         "cpu.max" => {
             usually(rng, "max 1000 50000 200000")
-                + &if rng.bool() { format!(" {}", usually(rng, "1000 100000 1000000 max")) } else { String::new() }
+                + &if rng.bool() {
+                    format!(" {}", usually(rng, "1000 100000 1000000 max"))
+                } else {
+                    String::new()
+                }
         }
         "cpu.cfs_quota_us" | "cpu.cfs_period_us" | "cpu.cfs_burst_us" | "cpu.max.burst" => {
             usually(rng, "-1 0 1000 20000 50000 100000 300000")
@@ -134,16 +172,37 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
         }
         "cpuset.cpus" | "cpuset.cpus.exclusive" => list(rng, fs.world().cpus),
         "cpuset.mems" => list(rng, 1),
-        "cpuset.cpus.partition" => word(rng, "root root root isolated isolated member member invalid").into(),
-        "cpuset.sched_relax_domain_level" | "memory.move_charge_at_immigrate" => usually(rng, "-1 0 1 2 3 4 5"),
+        "cpuset.cpus.partition" => word(
+            rng,
+            "root root root isolated isolated member member invalid",
+        )
+        .into(),
+        "cpuset.sched_relax_domain_level" | "memory.move_charge_at_immigrate" => {
+            usually(rng, "-1 0 1 2 3 4 5")
+        }
         "memory.swappiness" => number(rng),
         "memory.reclaim" => {
             size(rng)
-                + pick(rng, &["", "", " swappiness=0", " swappiness=201", "swappiness=0x10", " swappiness=", " x"])
+                + pick(
+                    rng,
+                    &[
+                        "",
+                        "",
+                        " swappiness=0",
+                        " swappiness=201",
+                        "swappiness=0x10",
+                        " swappiness=",
+                        " x",
+                    ],
+                )
         }
         "devices.allow" | "devices.deny" => device_rule(rng),
         "io.max" => per_disk(rng, fs, |rng| {
-            setting(rng, "rbps wbps riops wiops rbps wiops idle latency", "max max 2 1000 1048576 5x")
+            setting(
+                rng,
+                "rbps wbps riops wiops rbps wiops idle latency",
+                "max max 2 1000 1048576 5x",
+            )
         }),
         "io.weight" => match rng.u8(..4) {
             0 => usually(rng, "1 50 100 10000"),
@@ -158,10 +217,21 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
         }),
         "io.cost.model" => per_disk(rng, fs, |rng| match rng.u8(..5) {
             0 => word(rng, "ctrl=auto ctrl=user model=linear model=other").into(),
-            _ => setting(rng, "rbps rseqiops rrandiops wbps wseqiops wrandiops", "1 5000 100000000"),
+            _ => setting(
+                rng,
+                "rbps rseqiops rrandiops wbps wseqiops wrandiops",
+                "1 5000 100000000",
+            ),
         }),
         "rdma.max" => {
-            format!("mlx4_0 {}", several(rng, 2, " ", |rng| setting(rng, "hca_handle hca_object hca", "2 max ma 5x")))
+            format!(
+                "mlx4_0 {}",
+                several(rng, 2, " ", |rng| setting(
+                    rng,
+                    "hca_handle hca_object hca",
+                    "2 max ma 5x"
+                ))
+            )
         }
         "misc.max" => format!("{} {}", word(rng, "sev sev_es tdx"), number(rng)),
         "cpu.pressure" | "io.pressure" | "memory.pressure" => {
@@ -172,7 +242,12 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
                 usually(rng, "500000 1000000 2000000 10000000")
             )
         }
-        _ if [".max", ".min", ".low", ".high", "limit_in_bytes"].iter().any(|end| name.ends_with(end)) => size(rng),
+        _ if [".max", ".min", ".low", ".high", "limit_in_bytes"]
+            .iter()
+            .any(|end| name.ends_with(end)) =>
+        {
+            size(rng)
+        }
         _ => usually(rng, "0 1 1"),
     }
 }
@@ -187,7 +262,10 @@ fn damage(rng: &mut Rng, text: &mut Vec<u8>) {
         11 | 12 => text.truncate(at),
         13 => _ = text.drain(at..text.len().min(at + 1)),
         14 => text.make_ascii_uppercase(),
-        _ => text.resize(pick(rng, &[4095, 4096, 4097, 6244, 6245, 49_252, 49_253]), pick(rng, b"  \n\x000")),
+        _ => text.resize(
+            pick(rng, &[4095, 4096, 4097, 6244, 6245, 49_252, 49_253]),
+            pick(rng, b"  \n\x000"),
+        ),
     }
 }
 

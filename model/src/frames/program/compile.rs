@@ -88,63 +88,116 @@ impl Program {
 
     /// Lays the functions out.
     pub fn compile(&self) -> Image {
-        let start = [Op::Set(COUNTER, self.recursions), Op::Call(1)].map(|op| (op, Phase::Body)).to_vec();
+        let start = [Op::Set(COUNTER, self.recursions), Op::Call(1)]
+            .map(|op| (op, Phase::Body))
+            .to_vec();
         let shapes = self.shapes.iter().chain([&Shape::EMPTY]).zip(1..);
-        let bodies =
-            Vec::from_iter([start].into_iter().chain(shapes.map(|(shape, own)| function(self.target, *shape, own))));
+        let bodies = Vec::from_iter(
+            [start]
+                .into_iter()
+                .chain(shapes.map(|(shape, own)| function(self.target, *shape, own))),
+        );
         let layout = self.target.layout;
         let mut entries = vec![self.target.entry()];
         for body in &bodies {
-            let len: usize = body.iter().map(|(op, _)| encode(layout, op, 0, |_| 0).len()).sum();
+            let len: usize = body
+                .iter()
+                .map(|(op, _)| encode(layout, op, 0, |_| 0).len())
+                .sum();
             entries.push(entries[entries.len() - 1] + len as u64);
         }
         let routines = bodies.into_iter().enumerate().map(|(index, body)| {
             let (mut address, mut tracker) = (entries[index], Tracker::new(layout));
             let instructions = body.into_iter().map(|(op, phase)| {
                 let code = encode(layout, &op, address, |callee| entries[callee]);
-                let instruction = Instruction { address, code, frame: tracker.frame.clone(), op, phase };
+                let instruction = Instruction {
+                    address,
+                    code,
+                    frame: tracker.frame.clone(),
+                    op,
+                    phase,
+                };
                 address += instruction.code.len() as u64;
                 tracker.follow(&instruction.op);
                 instruction
             });
-            let name = if index == 0 { "_start".to_owned() } else { format!("f{index}") };
-            Routine { name, instructions: instructions.collect() }
+            let name = if index == 0 {
+                "_start".to_owned()
+            } else {
+                format!("f{index}")
+            };
+            Routine {
+                name,
+                instructions: instructions.collect(),
+            }
         });
-        Image { target: self.target, routines: routines.collect(), recursions: self.recursions }
+        Image {
+            target: self.target,
+            routines: routines.collect(),
+            recursions: self.recursions,
+        }
     }
 }
 
 /// The function at position `own`.
 fn function(target: Target, shape: Shape, own: usize) -> Vec<(Op, Phase)> {
     let (prologue, mut epilogue, used) = frame(target, shape);
-    let mut body = Vec::from_iter(used.into_iter().map(|slot| Op::Set(slot, (16 * own + slot + 1) as u8)));
-    body.extend((shape.has_record && shape.allocates).then_some(Op::Add { to: SP, from: SP, offset: -32 }));
+    let mut body = Vec::from_iter(
+        used.into_iter()
+            .map(|slot| Op::Set(slot, (16 * own + slot + 1) as u8)),
+    );
+    body.extend((shape.has_record && shape.allocates).then_some(Op::Add {
+        to: SP,
+        from: SP,
+        offset: -32,
+    }));
     match shape.action {
         Action::Leaf | Action::TailCall => {}
         Action::Call | Action::NoReturn => body.push(Op::Call(own + 1)),
-        Action::Recursion => body.extend([Op::CountDown, Op::SkipIfDone, Op::Call(own), Op::Call(own + 1)]),
+        Action::Recursion => body.extend([
+            Op::CountDown,
+            Op::SkipIfDone,
+            Op::Call(own),
+            Op::Call(own + 1),
+        ]),
     }
     body.extend((shape.action != Action::NoReturn).then_some(Op::Set(TEMPORARY, 1)));
     match (shape.action, epilogue.last_mut()) {
         (Action::NoReturn, _) => epilogue.clear(),
         (Action::TailCall, _) => epilogue.push(Op::Jump(own + 1)),
-        (_, Some(Op::Pop(list))) if target.layout.arch() == Arch::Arm && list.ends_with(&[slot::LINK]) => {
+        (_, Some(Op::Pop(list)))
+            if target.layout.arch() == Arch::Arm && list.ends_with(&[slot::LINK]) =>
+        {
             list.pop();
             list.push(PC);
         }
         _ => epilogue.push(Op::Return),
     }
-    let parts = [(prologue, Phase::Prologue), (body, Phase::Body), (epilogue, Phase::Epilogue)];
-    parts.into_iter().flat_map(|(ops, phase)| ops.into_iter().map(move |op| (op, phase))).collect()
+    let parts = [
+        (prologue, Phase::Prologue),
+        (body, Phase::Body),
+        (epilogue, Phase::Epilogue),
+    ];
+    parts
+        .into_iter()
+        .flat_map(|(ops, phase)| ops.into_iter().map(move |op| (op, phase)))
+        .collect()
 }
 
 /// A prologue, its epilogue up to the return, and the callee-saved registers that the body may use.
 fn frame(target: Target, shape: Shape) -> (Vec<Op>, Vec<Op>, Vec<usize>) {
     let Target { layout, signs, .. } = target;
-    let (arch, fp, calls) =
-        (layout.arch(), layout.frame_pointer(), !matches!(shape.action, Action::Leaf | Action::TailCall));
+    let (arch, fp, calls) = (
+        layout.arch(),
+        layout.frame_pointer(),
+        !matches!(shape.action, Action::Leaf | Action::TailCall),
+    );
     let word = arch.word_size() as i64;
-    let used = if shape.saves { vec![1, if shape.has_record { 2 } else { fp }] } else { Vec::new() };
+    let used = if shape.saves {
+        vec![1, if shape.has_record { 2 } else { fp }]
+    } else {
+        Vec::new()
+    };
     let record = Vec::from_iter(shape.has_record.then_some(fp));
     let is_gcc = matches!(layout, Layout::ArmGcc | Layout::ThumbGcc);
     let link = Vec::from_iter((calls || (shape.has_record && !is_gcc)).then_some(slot::LINK));
@@ -156,7 +209,11 @@ fn frame(target: Target, shape: Shape) -> (Vec<Op>, Vec<Op>, Vec<usize>) {
         Arch::Arm => vec![[&used[..], &record, &link].concat()],
     };
     let groups = Vec::from_iter(groups.into_iter().filter(|group| !group.is_empty()));
-    let spilled = if shape.is_variadic && arch == Arch::Arm && !is_apcs { 16 } else { 0 };
+    let spilled = if shape.is_variadic && arch == Arch::Arm && !is_apcs {
+        16
+    } else {
+        0
+    };
     let (locals, signs) = (16 * i64::from(shape.locals), signs && !link.is_empty());
     let add = |to, from, offset| Op::Add { to, from, offset };
     let grow = |len: i64| (len != 0).then(|| add(SP, SP, -len));
@@ -177,7 +234,11 @@ fn frame(target: Target, shape: Shape) -> (Vec<Op>, Vec<Op>, Vec<usize>) {
                 Layout::ArmClang | Layout::ThumbClang => last - word,
                 _ => 0,
             };
-            prologue.push(if is_apcs { add(fp, ARM_IP, -word) } else { add(fp, SP, above) });
+            prologue.push(if is_apcs {
+                add(fp, ARM_IP, -word)
+            } else {
+                add(fp, SP, above)
+            });
         }
     }
     prologue.extend(grow(locals));
@@ -203,7 +264,11 @@ fn frame(target: Target, shape: Shape) -> (Vec<Op>, Vec<Op>, Vec<usize>) {
 
 /// AArch64 keeps sp a multiple of 16.
 pub(super) fn pushed_len(arch: Arch, list: &[usize]) -> i64 {
-    if arch == Arch::Aarch64 { 16 } else { arch.word_size() as i64 * list.len() as i64 }
+    if arch == Arch::Aarch64 {
+        16
+    } else {
+        arch.word_size() as i64 * list.len() as i64
+    }
 }
 
 /// Follows a function's instructions in order, as the author of its CFI would.
@@ -218,7 +283,15 @@ impl Tracker {
     fn new(layout: Layout) -> Self {
         let pushed = layout.arch().call_len() as i64;
         let saved = BTreeMap::from_iter((pushed > 0).then_some((slot::LINK, -pushed)));
-        Self { layout, frame: Frame { cfa: (SP, pushed), saved, is_signed: false }, distances: [(SP, pushed)].into() }
+        Self {
+            layout,
+            frame: Frame {
+                cfa: (SP, pushed),
+                saved,
+                is_signed: false,
+            },
+            distances: [(SP, pushed)].into(),
+        }
     }
 
     fn follow(&mut self, op: &Op) {
@@ -226,20 +299,36 @@ impl Tracker {
         match op {
             Op::Push(list) => {
                 let sp = sp + pushed_len(arch, list);
-                let places = list.iter().copied().zip((-sp..).step_by(arch.word_size() as usize));
-                self.frame.saved.extend(places.filter(|(slot, _)| *slot < slot::SCRATCH));
+                let places = list
+                    .iter()
+                    .copied()
+                    .zip((-sp..).step_by(arch.word_size() as usize));
+                self.frame
+                    .saved
+                    .extend(places.filter(|(slot, _)| *slot < slot::SCRATCH));
                 self.distances.insert(SP, sp);
             }
             Op::Pop(list) => {
                 self.frame.saved.retain(|slot, _| !list.contains(slot));
                 self.distances.retain(|slot, _| !list.contains(slot));
-                self.distances.insert(SP, if list.contains(&SP) { 0 } else { sp - pushed_len(arch, list) });
+                self.distances.insert(
+                    SP,
+                    if list.contains(&SP) {
+                        0
+                    } else {
+                        sp - pushed_len(arch, list)
+                    },
+                );
             }
-            Op::Add { to, from, offset } => drop(self.distances.insert(*to, self.distances[from] - offset)),
+            Op::Add { to, from, offset } => {
+                drop(self.distances.insert(*to, self.distances[from] - offset))
+            }
             Op::Sign | Op::Authenticate => self.frame.is_signed = *op == Op::Sign,
             _ => {}
         }
-        let base = Some(self.layout.frame_pointer()).filter(|fp| self.distances.contains_key(fp)).unwrap_or(SP);
+        let base = Some(self.layout.frame_pointer())
+            .filter(|fp| self.distances.contains_key(fp))
+            .unwrap_or(SP);
         self.frame.cfa = (base, self.distances[&base]);
     }
 }

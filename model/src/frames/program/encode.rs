@@ -4,16 +4,22 @@ use super::compile::{COUNTER, Op, PC};
 use crate::frames::{Arch, Layout, slot};
 
 /// `entry` gives the address of a function.
-pub(super) fn encode(layout: Layout, op: &Op, address: u64, entry: impl Fn(usize) -> u64) -> Vec<u8> {
+pub(super) fn encode(
+    layout: Layout,
+    op: &Op,
+    address: u64,
+    entry: impl Fn(usize) -> u64,
+) -> Vec<u8> {
     let distance = match op {
         Op::Call(callee) | Op::Jump(callee) => entry(*callee).wrapping_sub(address) as u32,
         _ => 0,
     };
     match layout.arch() {
         Arch::Aarch64 => aarch64(op, distance).to_le_bytes().into(),
-        Arch::Arm if layout.is_thumb() => {
-            thumb(op, distance).iter().flat_map(|half| (*half as u16).to_le_bytes()).collect()
-        }
+        Arch::Arm if layout.is_thumb() => thumb(op, distance)
+            .iter()
+            .flat_map(|half| (*half as u16).to_le_bytes())
+            .collect(),
         Arch::Arm => arm(op, distance).to_le_bytes().into(),
         Arch::X86_64 => x86(op, distance),
     }
@@ -47,7 +53,11 @@ fn aarch64(op: &Op, distance: u32) -> u32 {
 }
 
 fn arm_number(slot: usize) -> u32 {
-    if slot == PC { 15 } else { Arch::Arm.dwarf_of(slot).into() }
+    if slot == PC {
+        15
+    } else {
+        Arch::Arm.dwarf_of(slot).into()
+    }
 }
 
 fn arm_mask(list: &[usize]) -> u32 {
@@ -61,7 +71,11 @@ fn arm(op: &Op, distance: u32) -> u32 {
         // One that loads sp does not also advance it.
         Op::Pop(list) => 0xe89d_0000 | u32::from(!list.contains(&slot::SP)) << 21 | arm_mask(list),
         Op::Add { to, from, offset } => {
-            let opcode = if *offset < 0 { 0xe240_0000 } else { 0xe280_0000 };
+            let opcode = if *offset < 0 {
+                0xe240_0000
+            } else {
+                0xe280_0000
+            };
             opcode | arm_number(*from) << 16 | arm_number(*to) << 12 | offset.unsigned_abs() as u32
         }
         Op::Set(slot, value) => 0xe3a0_0000 | arm_number(*slot) << 12 | u32::from(*value),
@@ -78,16 +92,24 @@ fn thumb(op: &Op, distance: u32) -> Vec<u32> {
     // Programs are small, so the high bits of an offset all repeat its sign.
     let offset = distance.wrapping_sub(4);
     let branch = |opcode: u32| vec![0xf000 | offset >> 12 & 0x7ff, opcode | offset >> 1 & 0x7ff];
-    let short_mask = |list: &[usize]| arm_mask(list) & 0xff | u32::from(arm_mask(list) >> 14 != 0) << 8;
+    let short_mask =
+        |list: &[usize]| arm_mask(list) & 0xff | u32::from(arm_mask(list) >> 14 != 0) << 8;
     match op {
         Op::Push(list) => vec![0xb400 | short_mask(list)],
         Op::Pop(list) if list[..] == [slot::LINK] => vec![0xf85d, 0xeb04],
         Op::Pop(list) if list.contains(&slot::LINK) => vec![0xe8bd, arm_mask(list)],
         Op::Pop(list) => vec![0xbc00 | short_mask(list)],
-        Op::Add { to: slot::SP, from, offset: 0 } => vec![0x4685 | arm_number(*from) << 3],
+        Op::Add {
+            to: slot::SP,
+            from,
+            offset: 0,
+        } => vec![0x4685 | arm_number(*from) << 3],
         Op::Add { to, from, offset } => {
             let opcode = if *offset < 0 { 0xf2a0 } else { 0xf200 };
-            vec![opcode | arm_number(*from), arm_number(*to) << 8 | offset.unsigned_abs() as u32]
+            vec![
+                opcode | arm_number(*from),
+                arm_number(*to) << 8 | offset.unsigned_abs() as u32,
+            ]
         }
         Op::Set(slot, value) => vec![0x2000 | arm_number(*slot) << 8 | u32::from(*value)],
         Op::Call(_) => branch(0xf800),
@@ -113,10 +135,16 @@ fn x86(op: &Op, distance: u32) -> Vec<u8> {
     match op {
         Op::Push(list) => with_register(0x50, list[0]),
         Op::Pop(list) => with_register(0x58, list[0]),
-        Op::Add { to: slot::FP, from: slot::SP, offset: 0 } => vec![0x48, 0x89, 0xe5],
-        Op::Add { to, from, offset } => {
-            [&[0x48, 0x8d, 0x84 | number(*to) << 3, 0x20 | number(*from)][..], &(*offset as i32).to_le_bytes()].concat()
-        }
+        Op::Add {
+            to: slot::FP,
+            from: slot::SP,
+            offset: 0,
+        } => vec![0x48, 0x89, 0xe5],
+        Op::Add { to, from, offset } => [
+            &[0x48, 0x8d, 0x84 | number(*to) << 3, 0x20 | number(*from)][..],
+            &(*offset as i32).to_le_bytes(),
+        ]
+        .concat(),
         Op::Set(slot, value) => [with_register(0xb8, *slot), vec![*value, 0, 0, 0]].concat(),
         Op::Call(_) => branch(0xe8),
         Op::Jump(_) => branch(0xe9),

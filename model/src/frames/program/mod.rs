@@ -43,8 +43,14 @@ pub struct Shape {
 
 impl Shape {
     /// A function of one instruction.
-    pub const EMPTY: Self =
-        Self { action: Action::Leaf, has_record: false, saves: false, locals: 0, allocates: false, is_variadic: false };
+    pub const EMPTY: Self = Self {
+        action: Action::Leaf,
+        has_record: false,
+        saves: false,
+        locals: 0,
+        allocates: false,
+        is_variadic: false,
+    };
 }
 
 /// The compiler, and where the program runs.
@@ -65,7 +71,11 @@ pub struct Target {
 impl Target {
     /// The address of `_start`.
     pub fn entry(self) -> u64 {
-        if self.code_is_high && self.layout.arch().word_size() == 8 { 0x5555_5540_0100 } else { 0x40_0100 }
+        if self.code_is_high && self.layout.arch().word_size() == 8 {
+            0x5555_5540_0100
+        } else {
+            0x40_0100
+        }
     }
 }
 

@@ -45,7 +45,15 @@ impl<'a> Run<'a> {
         registers.slots[slot::SP] = top - ARGUMENTS_LEN;
         let len = FRAME_LEN_MAX * (image.routines.len() as u64 + u64::from(image.recursions));
         let stack = Stack::new(top - len, vec![0; len as usize]);
-        Self { image, at: (0, 0), registers, stack, calls: Vec::new(), resumes: Vec::new(), links: Vec::new() }
+        Self {
+            image,
+            at: (0, 0),
+            registers,
+            stack,
+            calls: Vec::new(),
+            resumes: Vec::new(),
+            links: Vec::new(),
+        }
     }
 
     fn instruction(&self) -> &'a Instruction {
@@ -54,13 +62,22 @@ impl<'a> Run<'a> {
 
     fn store(&mut self, address: u64, value: u64) {
         let len = self.registers.arch.word_size() as usize;
-        self.stack.bytes[(address - self.stack.address) as usize..][..len].copy_from_slice(&value.to_le_bytes()[..len]);
+        self.stack.bytes[(address - self.stack.address) as usize..][..len]
+            .copy_from_slice(&value.to_le_bytes()[..len]);
     }
 
     /// Runs one instruction. It is false once a call that must not return has returned.
     pub fn step(&mut self) -> bool {
-        let (Instruction { op, address, code, .. }, arch) = (self.instruction(), self.registers.arch);
-        let (sp, fp) = (self.registers.sp(), self.image.target.layout.frame_pointer());
+        let (
+            Instruction {
+                op, address, code, ..
+            },
+            arch,
+        ) = (self.instruction(), self.registers.arch);
+        let (sp, fp) = (
+            self.registers.sp(),
+            self.image.target.layout.frame_pointer(),
+        );
         let places = |start: u64| (start..).step_by(arch.word_size() as usize);
         let slots = &mut self.registers.slots;
         self.at.1 += 1;
@@ -68,14 +85,24 @@ impl<'a> Run<'a> {
             Op::Push(list) => {
                 slots[slot::SP] = arch.add(sp, -pushed_len(arch, list));
                 for (slot, place) in list.iter().zip(places(slots[slot::SP])) {
-                    self.store(place, if *slot == PC { address + 8 } else { self.registers.slots[*slot] });
+                    self.store(
+                        place,
+                        if *slot == PC {
+                            address + 8
+                        } else {
+                            self.registers.slots[*slot]
+                        },
+                    );
                     self.links.extend((*slot == fp).then_some(place));
                 }
             }
             Op::Pop(list) => {
                 slots[slot::SP] = arch.add(sp, pushed_len(arch, list));
                 for (slot, place) in list.iter().zip(places(sp)).filter(|(slot, _)| **slot != PC) {
-                    slots[*slot] = self.stack.number(place, arch.word_size()).expect("it was pushed");
+                    slots[*slot] = self
+                        .stack
+                        .number(place, arch.word_size())
+                        .expect("it was pushed");
                     self.links.pop_if(|link| *link == place);
                 }
                 if list.contains(&PC) {
@@ -84,7 +111,10 @@ impl<'a> Run<'a> {
             }
             Op::Add { to, from, offset } => slots[*to] = arch.add(slots[*from], *offset),
             Op::Set(slot, value) => slots[*slot] = (*value).into(),
-            Op::Call(callee) => self.enter(*callee, address + code.len() as u64 + u64::from(self.registers.thumb)),
+            Op::Call(callee) => self.enter(
+                *callee,
+                address + code.len() as u64 + u64::from(self.registers.thumb),
+            ),
             Op::Jump(callee) => self.at = (*callee, 0),
             Op::Return => {
                 slots[slot::SP] = sp + arch.call_len();
@@ -97,7 +127,8 @@ impl<'a> Run<'a> {
             Op::Authenticate => slots[slot::LINK] = arch.code_address(slots[slot::LINK]),
         }
         let next = self.image.routines[self.at.0].instructions.get(self.at.1);
-        next.inspect(|next| self.registers.pc = next.address).is_some()
+        next.inspect(|next| self.registers.pc = next.address)
+            .is_some()
     }
 
     fn enter(&mut self, callee: usize, return_address: u64) {
@@ -111,7 +142,8 @@ impl<'a> Run<'a> {
             }
         }
         self.calls.push(call);
-        self.resumes.push(std::mem::replace(&mut self.at, (callee, 0)));
+        self.resumes
+            .push(std::mem::replace(&mut self.at, (callee, 0)));
     }
 
     fn leave(&mut self) {
@@ -136,22 +168,46 @@ impl<'a> Run<'a> {
     /// What a profiler would get now.
     pub fn sample(mut self, module: Module, damage: Option<Damage>) -> Sample {
         let start = self.registers.sp() - BELOW_SP;
-        self.stack = Stack::new(start, self.stack.bytes.split_off((start - self.stack.address) as usize));
+        self.stack = Stack::new(
+            start,
+            self.stack
+                .bytes
+                .split_off((start - self.stack.address) as usize),
+        );
         let modules = Arc::from([module]);
-        let mut sample = Sample::new(self.registers.clone(), self.stack.clone(), modules, &self.calls, true);
-        (sample.compat, sample.truth.phase) = (self.image.target.compat, Some(self.instruction().phase));
+        let mut sample = Sample::new(
+            self.registers.clone(),
+            self.stack.clone(),
+            modules,
+            &self.calls,
+            true,
+        );
+        (sample.compat, sample.truth.phase) =
+            (self.image.target.compat, Some(self.instruction().phase));
         if let Some(damage) = damage {
             self.corrupt(damage);
-            (sample.registers, sample.stack, sample.truth.corruption) = (self.registers, self.stack, Some(damage.kind));
+            (sample.registers, sample.stack, sample.truth.corruption) =
+                (self.registers, self.stack, Some(damage.kind));
         }
         sample
     }
 
     fn corrupt(&mut self, Damage { kind, link }: Damage) {
-        let (word, end) = (self.registers.arch.word_size(), self.stack.address + self.stack.bytes.len() as u64);
-        let place =
-            link.checked_sub(1).and_then(|outward| self.links.iter().rev().take(outward + 1).next_back().copied());
-        let old = place.and_then(|place| self.stack.number(place, word)).unwrap_or(self.registers.fp());
+        let (word, end) = (
+            self.registers.arch.word_size(),
+            self.stack.address + self.stack.bytes.len() as u64,
+        );
+        let place = link.checked_sub(1).and_then(|outward| {
+            self.links
+                .iter()
+                .rev()
+                .take(outward + 1)
+                .next_back()
+                .copied()
+        });
+        let old = place
+            .and_then(|place| self.stack.number(place, word))
+            .unwrap_or(self.registers.fp());
         let value = match kind {
             Corruption::Cycle => self.registers.fp(),
             Corruption::Unmapped => end + 4096,

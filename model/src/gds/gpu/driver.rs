@@ -26,7 +26,13 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        Self { poll_threshold: 4, direct_io: 16384, cache: 131_072, pinned: u64::MAX, polls: false }
+        Self {
+            poll_threshold: 4,
+            direct_io: 16384,
+            cache: 131_072,
+            pinned: u64::MAX,
+            polls: false,
+        }
     }
 }
 
@@ -58,17 +64,26 @@ impl Session<'_> {
     pub fn open_driver(&mut self) -> Outcome {
         if self.gpu.driver.life == Life::Untouched {
             let at = format!("{}, for cuFile alone", self.blamed);
-            let fails = self.strikes(NO_DRIVER, &at, "CUDA works, and cuFile's driver cannot be opened");
+            let fails = self.strikes(
+                NO_DRIVER,
+                &at,
+                "CUDA works, and cuFile's driver cannot be opened",
+            );
             self.gpu.driver.life = if fails { Life::Failed } else { Life::Started };
             self.gpu.has_been_refused |= fails;
         }
         self.driver_is_open()?;
-        self.gpu.driver.users += u64::from(self.gpu.driver.users == 0 || self.blamed == "cuFileDriverOpen");
+        self.gpu.driver.users +=
+            u64::from(self.gpu.driver.users == 0 || self.blamed == "cuFileDriverOpen");
         Ok(())
     }
 
     fn driver_is_open(&mut self) -> Outcome {
-        if self.gpu.driver.life == Life::Started { Ok(()) } else { self.refuse(cufile::NOT_INITIALIZED, "") }
+        if self.gpu.driver.life == Life::Started {
+            Ok(())
+        } else {
+            self.refuse(cufile::NOT_INITIALIZED, "")
+        }
     }
 
     pub fn close_driver(&mut self) -> Outcome {
@@ -77,7 +92,12 @@ impl Session<'_> {
             self.gpu.driver.users -= 1;
             return Ok(());
         }
-        if self.gpu.queue.pending().any(|work| work.transfer().is_some()) {
+        if self
+            .gpu
+            .queue
+            .pending()
+            .any(|work| work.transfer().is_some())
+        {
             self.finish_transfers("the driver", |_| true)?;
             return self.refuse(cufile::CLOSING, "");
         }
@@ -102,12 +122,32 @@ impl Session<'_> {
         const NVME: u32 = 1 << 4;
         const ALLOWS_FALLBACK: u32 = 1 << 1;
         const BATCHES_AND_STREAMS: u32 = 1 << 1 | 1 << 2;
-        let Limits { poll_threshold, direct_io, cache, pinned, polls } = self.gpu.driver.limits;
-        let (narrow, control) = (|kib: u64| kib.try_into().unwrap_or(u32::MAX), ALLOWS_FALLBACK | u32::from(polls));
-        let rest = [NVME, control, BATCHES_AND_STREAMS, narrow(cache), 1024, narrow(pinned), BATCH_LEN_MAX as u32, 5];
+        let Limits {
+            poll_threshold,
+            direct_io,
+            cache,
+            pinned,
+            polls,
+        } = self.gpu.driver.limits;
+        let (narrow, control) = (
+            |kib: u64| kib.try_into().unwrap_or(u32::MAX),
+            ALLOWS_FALLBACK | u32::from(polls),
+        );
+        let rest = [
+            NVME,
+            control,
+            BATCHES_AND_STREAMS,
+            narrow(cache),
+            1024,
+            narrow(pinned),
+            BATCH_LEN_MAX as u32,
+            5,
+        ];
         let record = [
             MODULE_VERSION.map(u32::to_le_bytes).as_flattened(),
-            [poll_threshold, direct_io].map(u64::to_le_bytes).as_flattened(),
+            [poll_threshold, direct_io]
+                .map(u64::to_le_bytes)
+                .as_flattened(),
             rest.map(u32::to_le_bytes).as_flattened(),
         ]
         .concat();
@@ -117,7 +157,10 @@ impl Session<'_> {
     /// An open driver keeps its limits.
     fn change_limits(&mut self, kib: u64, change: impl FnOnce(&mut Limits)) -> Outcome {
         if !kib.is_multiple_of(4) && kib != u64::MAX {
-            return self.refuse(cufile::UNSUPPORTED_LIMIT, "a limit is in KiB, and a multiple of 4");
+            return self.refuse(
+                cufile::UNSUPPORTED_LIMIT,
+                "a limit is in KiB, and a multiple of 4",
+            );
         }
         if self.gpu.driver.life != Life::Started {
             change(&mut self.gpu.driver.limits);
@@ -132,7 +175,9 @@ impl Session<'_> {
 
     pub fn set_poll_mode(&mut self) -> Outcome {
         let [polls, kib] = self.take();
-        self.change_limits(kib, |limits| (limits.polls, limits.poll_threshold) = (polls as u8 != 0, kib))
+        self.change_limits(kib, |limits| {
+            (limits.polls, limits.poll_threshold) = (polls as u8 != 0, kib)
+        })
     }
 
     pub fn register_buffer(&mut self) -> Outcome {
@@ -141,11 +186,16 @@ impl Session<'_> {
         self.require(len > 0, "a size of zero")?;
         self.require(flags <= RDMA, "unknown flags")?;
         if self.gpu.driver.buffers.contains_key(&pointer) {
-            let text = format!("on {}, which is registered already", self.gpu.memory.name(pointer));
+            let text = format!(
+                "on {}, which is registered already",
+                self.gpu.memory.name(pointer)
+            );
             return self.misuse(&INVALID_ARGUMENT, "twice", text, cufile::MEMORY_REGISTERED);
         }
         let pinned = self.gpu.driver.pinned_bytes.checked_add(len);
-        let Some(pinned) = pinned.filter(|bytes| bytes.div_ceil(1024) <= self.gpu.driver.limits.pinned) else {
+        let Some(pinned) =
+            pinned.filter(|bytes| bytes.div_ceil(1024) <= self.gpu.driver.limits.pinned)
+        else {
             return self.refuse(cufile::OVER_PIN_LIMIT, "");
         };
         self.may_fail(REGISTER_FAILS, cufile::PINNING_FAILED)?;
@@ -161,12 +211,21 @@ impl Session<'_> {
             self.gpu.driver.forget_buffer(pointer);
             return Ok(());
         }
-        let code = if pointer == 0 { cufile::INVALID_VALUE } else { cufile::MEMORY_NOT_REGISTERED };
+        let code = if pointer == 0 {
+            cufile::INVALID_VALUE
+        } else {
+            cufile::MEMORY_NOT_REGISTERED
+        };
         match self.gpu.memory.find(pointer) {
             Found::Freed => self.freed(pointer).or(self.refuse(code, "")),
             _ if self.gpu.has_been_refused => self.refuse(code, ""),
             Found::Null => self.invalid("a null buffer"),
-            _ => self.misuse(&USE_AFTER_DEREGISTER, "buffer", format_args!("on {name}, which is not registered"), code),
+            _ => self.misuse(
+                &USE_AFTER_DEREGISTER,
+                "buffer",
+                format_args!("on {name}, which is not registered"),
+                code,
+            ),
         }
     }
 

@@ -18,7 +18,15 @@ pub const REORDER: &str = "reorder";
 pub const NO_DRIVER: &str = "no-driver";
 
 /// Every fault, in the order of the manual.
-pub const FAULTS: &[&str] = &[SHORT_TRANSFER, IO_ERROR, NO_MEMORY, REGISTER_FAILS, COPY_FAILS, REORDER, NO_DRIVER];
+pub const FAULTS: &[&str] = &[
+    SHORT_TRANSFER,
+    IO_ERROR,
+    NO_MEMORY,
+    REGISTER_FAILS,
+    COPY_FAILS,
+    REORDER,
+    NO_DRIVER,
+];
 /// After one of these, a program may give up.
 pub const GRAVE_FAULTS: &[&str] = &[IO_ERROR, NO_MEMORY, REGISTER_FAILS, COPY_FAILS, NO_DRIVER];
 

@@ -66,11 +66,23 @@ impl Memory {
     pub fn new(base: u64) -> Self {
         let (is_eager, device_bytes, locked, live, freed, made) = Default::default();
         let (space, next) = (Span::new(base, ADDRESS_SPACE), base.next_multiple_of(GAP));
-        Self { space, is_eager, device_bytes, locked, live, freed, next, made }
+        Self {
+            space,
+            is_eager,
+            device_bytes,
+            locked,
+            live,
+            freed,
+            next,
+            made,
+        }
     }
 
     pub fn emptied(&self) -> Self {
-        Self { is_eager: self.is_eager, ..Self::new(self.space.address) }
+        Self {
+            is_eager: self.is_eager,
+            ..Self::new(self.space.address)
+        }
     }
 
     pub fn buffers(&self) -> impl Iterator<Item = &Buffer> {
@@ -79,24 +91,50 @@ impl Memory {
 
     fn first_fit(&self, from: u64, len: u64) -> Option<Span> {
         let mut wanted = with_gap(Span::new(from, len));
-        for taken in self.live.range(from..).map(|(_, buffer)| with_gap(buffer.span)) {
+        for taken in self
+            .live
+            .range(from..)
+            .map(|(_, buffer)| with_gap(buffer.span))
+        {
             if !taken.overlaps(wanted) {
                 break;
             }
             wanted.address = taken.end();
         }
-        self.space.covers(wanted).then_some(Span::new(wanted.address, len))
+        self.space
+            .covers(wanted)
+            .then_some(Span::new(wanted.address, len))
     }
 
     pub fn allocate(&mut self, len: u64, residence: Residence, context: u64) -> Option<&Buffer> {
         let start = self.space.address.next_multiple_of(GAP);
-        let span = self.first_fit(self.next, len).or_else(|| self.first_fit(start, len))?;
+        let span = self
+            .first_fit(self.next, len)
+            .or_else(|| self.first_fit(start, len))?;
         (self.next, self.made) = (with_gap(span).end(), self.made + 1);
-        let name = format!("{}{}", if residence == Residence::Device { 'D' } else { 'H' }, self.made);
-        let mut buffer = Buffer { name, number: self.made, span, residence, context, storage: Storage::default() };
+        let name = format!(
+            "{}{}",
+            if residence == Residence::Device {
+                'D'
+            } else {
+                'H'
+            },
+            self.made
+        );
+        let mut buffer = Buffer {
+            name,
+            number: self.made,
+            span,
+            residence,
+            context,
+            storage: Storage::default(),
+        };
         if buffer.is_device() {
             self.device_bytes += len;
-            for offset in (0..len.min(EAGER_LEN_MAX)).step_by(BLOCK_LEN as usize).filter(|_| self.is_eager) {
+            for offset in (0..len.min(EAGER_LEN_MAX))
+                .step_by(BLOCK_LEN as usize)
+                .filter(|_| self.is_eager)
+            {
                 buffer.storage.piece(len, offset, 0);
             }
         }
@@ -104,8 +142,14 @@ impl Memory {
     }
 
     pub fn free(&mut self, address: u64) {
-        let Some(buffer) = self.live.remove(&address) else { return };
-        self.device_bytes -= if buffer.is_device() { buffer.span.len } else { 0 };
+        let Some(buffer) = self.live.remove(&address) else {
+            return;
+        };
+        self.device_bytes -= if buffer.is_device() {
+            buffer.span.len
+        } else {
+            0
+        };
         if self.freed.len() >= FREED_MAX {
             self.freed.pop_first();
         }
@@ -122,7 +166,11 @@ impl Memory {
     }
 
     pub fn locked_at(&self, address: u64) -> Option<Span> {
-        self.locked.range(..=address).next_back().map(|(_, span)| *span).filter(|span| span.contains(address))
+        self.locked
+            .range(..=address)
+            .next_back()
+            .map(|(_, span)| *span)
+            .filter(|span| span.contains(address))
     }
 
     /// Whether the GPU can reach it by itself.
@@ -142,7 +190,9 @@ impl Memory {
         };
         match (self.find(address), self.freed.range(..=address).next_back()) {
             (Found::Buffer(buffer), _) => within(buffer.span, &buffer.name),
-            (Found::Freed, Some((_, (span, name)))) if with_gap(*span).contains(address) => within(*span, name),
+            (Found::Freed, Some((_, (span, name)))) if with_gap(*span).contains(address) => {
+                within(*span, name)
+            }
             (Found::Freed, _) => "a former buffer".into(),
             (Found::Null, _) if address == 0 => "NULL".into(),
             (Found::Null, _) => format!("NULL+{address}"),
@@ -153,8 +203,13 @@ impl Memory {
     /// The first bytes of a span, if it starts in device memory.
     fn device_piece(&mut self, span: Span) -> Option<&mut [u8]> {
         let (_, buffer) = self.live.range_mut(..=span.address).next_back()?;
-        (buffer.is_device() && buffer.span.contains(span.address))
-            .then(|| buffer.storage.piece(buffer.span.len, span.address - buffer.span.address, span.len))
+        (buffer.is_device() && buffer.span.contains(span.address)).then(|| {
+            buffer.storage.piece(
+                buffer.span.len,
+                span.address - buffer.span.address,
+                span.len,
+            )
+        })
     }
 
     /// Lets `visit` read or write a span piece by piece, given each one's offset, until it does less than a
@@ -175,7 +230,8 @@ impl Memory {
                 bounce.resize(rest.len.min(BLOCK_LEN) as usize, 0);
                 (writes || host.read(rest.address, &mut bounce)).then_some(())?;
                 let count = visit(host, done, &mut bounce);
-                (!writes || host.write(rest.address, &bounce[..count])).then_some((bounce.len(), count))?
+                (!writes || host.write(rest.address, &bounce[..count]))
+                    .then_some((bounce.len(), count))?
             };
             done += count as u64;
             if count < len {
@@ -195,19 +251,25 @@ impl Memory {
             (false, true) => self.visit(host, from, false, |host, offset, piece| {
                 whole(host.write(to.address.wrapping_add(offset), piece), piece)
             }),
-            (true, true) => (0..from.len).step_by(BLOCK_LEN as usize).try_fold(0, |done, start| {
-                let (part, mut held) =
-                    (|span: Span| Span::new(span.address + start, BLOCK_LEN.min(span.len - start)), Vec::new());
-                self.visit(host, part(from), false, |_, _, piece| {
-                    held.extend_from_slice(piece);
-                    piece.len()
-                })?;
-                let written = self.visit(host, part(to), true, |_, offset, piece| {
-                    piece.copy_from_slice(&held[offset as usize..][..piece.len()]);
-                    piece.len()
-                });
-                Some(done + written?)
-            }),
+            (true, true) => (0..from.len)
+                .step_by(BLOCK_LEN as usize)
+                .try_fold(0, |done, start| {
+                    let (part, mut held) = (
+                        |span: Span| {
+                            Span::new(span.address + start, BLOCK_LEN.min(span.len - start))
+                        },
+                        Vec::new(),
+                    );
+                    self.visit(host, part(from), false, |_, _, piece| {
+                        held.extend_from_slice(piece);
+                        piece.len()
+                    })?;
+                    let written = self.visit(host, part(to), true, |_, offset, piece| {
+                        piece.copy_from_slice(&held[offset as usize..][..piece.len()]);
+                        piece.len()
+                    });
+                    Some(done + written?)
+                }),
         };
         done == Some(from.len)
     }
@@ -222,10 +284,16 @@ mod tests {
         let mut memory = Memory::new(1 << 40);
         let kept = memory.allocate(1, Residence::Device, 0).unwrap().span;
         for _ in 0..20 {
-            let span = memory.allocate(ADDRESS_SPACE / 5, Residence::Device, 0).unwrap().span;
+            let span = memory
+                .allocate(ADDRESS_SPACE / 5, Residence::Device, 0)
+                .unwrap()
+                .span;
             assert!(memory.space.covers(span) && !span.overlaps(with_gap(kept)));
             memory.free(span.address);
         }
-        assert_eq!((memory.device_bytes, memory.name(kept.address + 1)), (1, "D1+1".into()));
+        assert_eq!(
+            (memory.device_bytes, memory.name(kept.address + 1)),
+            (1, "D1+1".into())
+        );
     }
 }

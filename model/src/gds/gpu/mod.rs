@@ -66,7 +66,10 @@ impl Hardware {
 
 impl Default for Hardware {
     fn default() -> Self {
-        Self { memory: 8 << 30, errors: ErrorForm::Negated }
+        Self {
+            memory: 8 << 30,
+            errors: ErrorForm::Negated,
+        }
     }
 }
 
@@ -90,7 +93,14 @@ impl Request {
     /// A call by a process's only thread.
     pub fn new(function: &'static Function, given: &[u64]) -> Self {
         let arguments = std::array::from_fn(|index| given.get(index).copied().unwrap_or(0));
-        Self { function, arguments, thread: 0, per_thread_stream: false, version: 12060, texts: 0 }
+        Self {
+            function,
+            arguments,
+            thread: 0,
+            per_thread_stream: false,
+            version: 12060,
+            texts: 0,
+        }
     }
 }
 
@@ -174,9 +184,22 @@ pub struct Gpu {
 impl Gpu {
     /// Its buffers will lie in the [`ADDRESS_SPACE`] bytes at `base`, which the process cannot read.
     pub fn new(hardware: Hardware, base: u64) -> Self {
-        let (life, has_been_refused, objects, threads, contexts, queue, streams, driver, events) = Default::default();
+        let (life, has_been_refused, objects, threads, contexts, queue, streams, driver, events) =
+            Default::default();
         let memory = memory::Memory::new(base);
-        Self { hardware, life, has_been_refused, objects, threads, contexts, memory, queue, streams, driver, events }
+        Self {
+            hardware,
+            life,
+            has_been_refused,
+            objects,
+            threads,
+            contexts,
+            memory,
+            queue,
+            streams,
+            driver,
+            events,
+        }
     }
 
     /// Gives new buffers their storage at once, so that the first transfer is as fast as the rest.
@@ -187,8 +210,16 @@ impl Gpu {
 
     /// What a child has after a fork.
     pub fn forked(&self) -> Self {
-        let life = if self.life == Life::Started { Life::Inherited } else { self.life };
-        Self { life, memory: self.memory.emptied(), ..Self::new(self.hardware, 0) }
+        let life = if self.life == Life::Started {
+            Life::Inherited
+        } else {
+            self.life
+        };
+        Self {
+            life,
+            memory: self.memory.emptied(),
+            ..Self::new(self.hardware, 0)
+        }
     }
 
     /// `None` means that the call waits for a host function, and is to be made again.
@@ -203,34 +234,88 @@ impl Gpu {
 
     /// What is wrong, if anything, when the process faults at this address.
     pub fn touched(&self, address: u64) -> Option<Misuse> {
-        let kind = if self.memory.is_device(address) { "device memory" } else { "memory that is not allocated" };
+        let kind = if self.memory.is_device(address) {
+            "device memory"
+        } else {
+            "memory that is not allocated"
+        };
         self.memory.space.contains(address).then(|| Misuse {
             rule: &HOST_ACCESS,
             cause: kind.into(),
-            text: format!("touches {} from the host, and that is {kind}", self.memory.name(address)),
+            text: format!(
+                "touches {} from the host, and that is {kind}",
+                self.memory.name(address)
+            ),
         })
     }
 
     /// What is wrong if the process ends now.
     pub fn left_over(&self) -> Vec<Misuse> {
         let listed = |rule, cause: &str, what: &str, names: Vec<String>| {
-            let more = names.len().checked_sub(9).map(|more| format!(" and {} more", more + 1)).unwrap_or_default();
-            let text = format!("exits with {what}: {}{more}", names[..names.len().min(8)].join(", "));
-            (!names.is_empty()).then(|| Misuse { rule, cause: format!("exit: {cause}"), text })
+            let more = names
+                .len()
+                .checked_sub(9)
+                .map(|more| format!(" and {} more", more + 1))
+                .unwrap_or_default();
+            let text = format!(
+                "exits with {what}: {}{more}",
+                names[..names.len().min(8)].join(", ")
+            );
+            (!names.is_empty()).then(|| Misuse {
+                rule,
+                cause: format!("exit: {cause}"),
+                text,
+            })
         };
         let buffers = |is_device: bool| {
-            let own = self.memory.buffers().filter(|buffer| buffer.is_device() == is_device);
-            own.map(|buffer| format!("{} ({} bytes)", buffer.name, buffer.span.len)).collect()
+            let own = self
+                .memory
+                .buffers()
+                .filter(|buffer| buffer.is_device() == is_device);
+            own.map(|buffer| format!("{} ({} bytes)", buffer.name, buffer.span.len))
+                .collect()
         };
-        let files = self.driver.files.iter().map(|(id, file)| format!("{} ({})", Kind::name(*id), file.opened.name));
-        let registered = self.driver.buffers.keys().map(|address| self.memory.name(*address));
+        let files = self
+            .driver
+            .files
+            .iter()
+            .map(|(id, file)| format!("{} ({})", Kind::name(*id), file.opened.name));
+        let registered = self
+            .driver
+            .buffers
+            .keys()
+            .map(|address| self.memory.name(*address));
         let batches = self.driver.batches.keys().map(|id| Kind::name(*id));
-        let pending = self.queue.pending().filter(|work| work.transfer().is_some()).map(queue::Work::title);
+        let pending = self
+            .queue
+            .pending()
+            .filter(|work| work.transfer().is_some())
+            .map(queue::Work::title);
         let all = [
-            listed(&PENDING_TRANSFER, "transfer", "a transfer that it has not waited for", pending.collect()),
-            listed(&LEAK, "device memory", "device memory still allocated", buffers(true)),
-            listed(&LEAK, "pinned memory", "pinned or managed memory still allocated", buffers(false)),
-            listed(&LEAK, "buffer", "a buffer still registered", registered.collect()),
+            listed(
+                &PENDING_TRANSFER,
+                "transfer",
+                "a transfer that it has not waited for",
+                pending.collect(),
+            ),
+            listed(
+                &LEAK,
+                "device memory",
+                "device memory still allocated",
+                buffers(true),
+            ),
+            listed(
+                &LEAK,
+                "pinned memory",
+                "pinned or managed memory still allocated",
+                buffers(false),
+            ),
+            listed(
+                &LEAK,
+                "buffer",
+                "a buffer still registered",
+                registered.collect(),
+            ),
             listed(&LEAK, "file", "a file still registered", files.collect()),
             listed(&LEAK, "batch", "a batch still set up", batches.collect()),
         ];

@@ -36,7 +36,10 @@ impl Kind {
 
     /// For a timeline, in which addresses would differ between runs.
     pub fn name(handle: u64) -> String {
-        match KINDS.iter().find(|(kind, ..)| kind.handle(handle as u32) == handle) {
+        match KINDS
+            .iter()
+            .find(|(kind, ..)| kind.handle(handle as u32) == handle)
+        {
             Some((_, letter, _)) => format!("{letter}{}", handle as u32),
             None if handle < 4096 => handle.to_string(),
             None => "?".into(),

@@ -37,7 +37,11 @@ pub struct Session<'a> {
 
 /// A transfer's error as its return value and `errno`.
 pub fn encode_error(code: i32, form: ErrorForm) -> (i64, Option<i32>) {
-    if code > CUFILE_BASE && form == ErrorForm::Negated { (-i64::from(code), None) } else { (-1, Some(code)) }
+    if code > CUFILE_BASE && form == ErrorForm::Negated {
+        (-i64::from(code), None)
+    } else {
+        (-1, Some(code))
+    }
 }
 
 pub fn file_error_name(code: i32) -> String {
@@ -47,13 +51,26 @@ pub fn file_error_name(code: i32) -> String {
 impl<'a> Session<'a> {
     pub fn new(gpu: &'a mut Gpu, host: &'a mut dyn Host, request: &'a Request) -> Self {
         let mut arguments = request.arguments;
-        for (argument, _) in arguments.iter_mut().zip(request.function.parameters.chars()).filter(|(_, is)| *is == 'i')
+        for (argument, _) in arguments
+            .iter_mut()
+            .zip(request.function.parameters.chars())
+            .filter(|(_, is)| *is == 'i')
         {
             *argument = (*argument as u32).into();
         }
         let (returned, remark, misuses) = Default::default();
         let (form, blamed) = (gpu.hardware.errors, request.function.name);
-        Self { gpu, host, request, arguments, returned, form, remark, blamed, misuses }
+        Self {
+            gpu,
+            host,
+            request,
+            arguments,
+            returned,
+            form,
+            remark,
+            blamed,
+            misuses,
+        }
     }
 
     pub fn run(mut self) -> Option<Returned> {
@@ -68,10 +85,16 @@ impl<'a> Session<'a> {
             (Err(Stop::Fails(code)), _) => Some(self.fail(code)),
         };
         if let Some(result) = result.as_ref().filter(|_| function.gives != Gives::Text) {
-            let result = if self.remark.is_empty() { result.clone() } else { format!("{result}: {}", self.remark) };
+            let result = if self.remark.is_empty() {
+                result.clone()
+            } else {
+                format!("{result}: {}", self.remark)
+            };
             self.gpu.events.push(Event::Call(title, result));
         }
-        self.gpu.events.extend(self.misuses.into_iter().map(Event::Misuse));
+        self.gpu
+            .events
+            .extend(self.misuses.into_iter().map(Event::Misuse));
         result.map(|_| self.returned)
     }
 
@@ -81,7 +104,11 @@ impl<'a> Session<'a> {
         match (self.request.function.api, self.request.function.gives) {
             (_, Gives::Count) => {
                 (self.returned.value, self.returned.errno) = encode_error(code, self.form);
-                let how = if self.returned.errno.is_some() { "-1 and errno " } else { "-" };
+                let how = if self.returned.errno.is_some() {
+                    "-1 and errno "
+                } else {
+                    "-"
+                };
                 format!("{how}{}", file_error_name(code))
             }
             (Api::CuFile, _) => file_error_name(code),
@@ -104,7 +131,14 @@ impl<'a> Session<'a> {
             'i' => Some((value as i32).to_string()),
             _ => None,
         };
-        let words = Vec::from_iter(self.request.function.parameters.chars().zip(self.arguments).filter_map(word));
+        let words = Vec::from_iter(
+            self.request
+                .function
+                .parameters
+                .chars()
+                .zip(self.arguments)
+                .filter_map(word),
+        );
         format!("{}({})", self.request.function.name, words.join(", "))
     }
 
@@ -119,7 +153,11 @@ impl<'a> Session<'a> {
 
     /// The code for this call's API.
     pub fn either(&self, of_cuda: i32, of_cufile: i32) -> i32 {
-        if self.blamed.starts_with("cuFile") { of_cufile } else { of_cuda }
+        if self.blamed.starts_with("cuFile") {
+            of_cufile
+        } else {
+            of_cuda
+        }
     }
 
     /// `cause` must not hold a name or a number.
@@ -150,7 +188,11 @@ impl<'a> Session<'a> {
     }
 
     pub fn require(&mut self, holds: bool, otherwise: &str) -> Outcome {
-        if holds { Ok(()) } else { self.invalid(otherwise) }
+        if holds {
+            Ok(())
+        } else {
+            self.invalid(otherwise)
+        }
     }
 
     /// A failure that is no mistake of the program's.
@@ -160,13 +202,22 @@ impl<'a> Session<'a> {
     }
 
     pub fn unsupported<T>(&mut self, code: i32, what: &str) -> Outcome<T> {
-        self.gpu.events.push(Event::Unsupported(format!("{} fails: {what}", self.blamed)));
+        self.gpu
+            .events
+            .push(Event::Unsupported(format!("{} fails: {what}", self.blamed)));
         Err(Stop::Fails(code))
     }
 
-    pub fn strikes(&mut self, fault: &'static str, at: &str, effect: impl std::fmt::Display) -> bool {
+    pub fn strikes(
+        &mut self,
+        fault: &'static str,
+        at: &str,
+        effect: impl std::fmt::Display,
+    ) -> bool {
         let strikes = self.host.strikes(fault, at);
-        self.gpu.events.extend(strikes.then(|| Event::Fault(format!("{fault}: {effect}"))));
+        self.gpu
+            .events
+            .extend(strikes.then(|| Event::Fault(format!("{fault}: {effect}"))));
         strikes
     }
 
@@ -182,7 +233,8 @@ impl<'a> Session<'a> {
     pub fn load<const N: usize>(&mut self, address: u64) -> Outcome<[u8; N]> {
         let mut bytes = [0; N];
         let is_read = self.host.read(address, &mut bytes);
-        self.require(is_read, "a null or unreadable pointer").map(|()| bytes)
+        self.require(is_read, "a null or unreadable pointer")
+            .map(|()| bytes)
     }
 
     pub fn load_word(&mut self, address: u64) -> Outcome<u64> {
@@ -214,17 +266,33 @@ impl<'a> Session<'a> {
     pub fn dead<T>(&mut self, kind: Kind, handle: u64, code: i32) -> Outcome<T> {
         let (noun, name) = (kind.noun(), Kind::name(handle));
         if !self.gpu.objects.has_issued(kind, handle) {
-            let what = if handle == 0 { format!("a null {noun}") } else { format!("something that is no {noun}") };
+            let what = if handle == 0 {
+                format!("a null {noun}")
+            } else {
+                format!("something that is no {noun}")
+            };
             return self.invalid(&what).or(Err(Stop::Fails(code)));
         }
-        let (rule, end) =
-            if kind == Kind::File { (&USE_AFTER_DEREGISTER, "deregistered") } else { (&USE_AFTER_FREE, "destroyed") };
-        self.misuse(rule, noun, format_args!("with {noun} {name}, which has been {end}"), code)
+        let (rule, end) = if kind == Kind::File {
+            (&USE_AFTER_DEREGISTER, "deregistered")
+        } else {
+            (&USE_AFTER_FREE, "destroyed")
+        };
+        self.misuse(
+            rule,
+            noun,
+            format_args!("with {noun} {name}, which has been {end}"),
+            code,
+        )
     }
 
     /// The same for a call that releases it. A program may release what a fault has refused it.
     pub fn dead_on_release(&mut self, kind: Kind, handle: u64, code: i32) -> Outcome {
-        if self.gpu.has_been_refused && handle == 0 { Err(Stop::Fails(code)) } else { self.dead(kind, handle, code) }
+        if self.gpu.has_been_refused && handle == 0 {
+            Err(Stop::Fails(code))
+        } else {
+            self.dead(kind, handle, code)
+        }
     }
 
     /// `len` bytes at `offset` from a pointer, which must stay inside the pointer's buffer.
@@ -235,17 +303,29 @@ impl<'a> Session<'a> {
             Found::Buffer(buffer) => Some((buffer.span, buffer.name.clone())),
             Found::Host => None,
         };
-        let end = pointer.checked_add(offset).and_then(|start| start.checked_add(len));
+        let end = pointer
+            .checked_add(offset)
+            .and_then(|start| start.checked_add(len));
         let Some(end) = end.filter(|end| i64::try_from(*end).is_ok()) else {
             let code = self.either(cuda::INVALID_VALUE, cufile::INVALID_VALUE);
-            return self.misuse(&OUT_OF_RANGE, "overflow", format_args!("with a size that overflows: {len}"), code);
+            return self.misuse(
+                &OUT_OF_RANGE,
+                "overflow",
+                format_args!("with a size that overflows: {len}"),
+                code,
+            );
         };
         let span = Span::new(end - len, len);
         match bounds {
             Some((whole, name)) if end > whole.end() => {
-                let (start, code) =
-                    (span.address - whole.address, self.either(cuda::INVALID_VALUE, cufile::PAST_ALLOCATION));
-                let text = format!("on {len} bytes at offset {start} of {name}, which has {}", whole.len);
+                let (start, code) = (
+                    span.address - whole.address,
+                    self.either(cuda::INVALID_VALUE, cufile::PAST_ALLOCATION),
+                );
+                let text = format!(
+                    "on {len} bytes at offset {start} of {name}, which has {}",
+                    whole.len
+                );
                 self.misuse(&OUT_OF_RANGE, "past the allocation", text, code)
             }
             None if span.overlaps(self.gpu.memory.space) => self.unreachable(),
@@ -254,12 +334,25 @@ impl<'a> Session<'a> {
     }
 
     pub fn freed<T>(&mut self, pointer: u64) -> Outcome<T> {
-        let (name, code) = (self.gpu.memory.name(pointer), self.either(cuda::INVALID_VALUE, cufile::POINTER_INVALID));
-        self.misuse(&USE_AFTER_FREE, "memory", format_args!("on {name}, which has been freed"), code)
+        let (name, code) = (
+            self.gpu.memory.name(pointer),
+            self.either(cuda::INVALID_VALUE, cufile::POINTER_INVALID),
+        );
+        self.misuse(
+            &USE_AFTER_FREE,
+            "memory",
+            format_args!("on {name}, which has been freed"),
+            code,
+        )
     }
 
     pub fn unreachable<T>(&mut self) -> Outcome<T> {
         let code = self.either(cuda::INVALID_VALUE, cufile::POINTER_INVALID);
-        self.misuse(&INVALID_ARGUMENT, "wild buffer", "on host memory that it cannot read or write", code)
+        self.misuse(
+            &INVALID_ARGUMENT,
+            "wild buffer",
+            "on host memory that it cannot read or write",
+            code,
+        )
     }
 }

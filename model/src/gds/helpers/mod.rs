@@ -8,5 +8,6 @@ mod task;
 
 pub use sources::{Device, SimulatedFile, contents};
 pub use task::{
-    Answer, Crypto, CryptoFault, DRAWS, DeviceDigest, FileDigest, LEN_MAX, Library, ReadFault, Release, Task, Value,
+    Answer, Crypto, CryptoFault, DRAWS, DeviceDigest, FileDigest, LEN_MAX, Library, ReadFault,
+    Release, Task, Value,
 };

@@ -20,7 +20,11 @@ fn digest(len: u64, mut fetch: impl FnMut(u64, &mut [u8]) -> bool) -> Option<[u8
 }
 
 fn wanted(bytes: u64, available: u64) -> Option<u64> {
-    if bytes == 0 { Some(available) } else { (bytes <= available).then_some(bytes) }
+    if bytes == 0 {
+        Some(available)
+    } else {
+        (bytes <= available).then_some(bytes)
+    }
 }
 
 fn file_digest(task: &FileDigest) -> Option<Answer> {
@@ -33,12 +37,17 @@ fn file_digest(task: &FileDigest) -> Option<Answer> {
 fn device_digest(task: &DeviceDigest) -> Answer {
     task.with_device(|device| {
         let len = wanted(task.bytes, task.len.checked_sub(task.offset)?)?;
-        digest(len, |start, chunk| device.copy(task.offset + start, chunk).is_ok())
+        digest(len, |start, chunk| {
+            device.copy(task.offset + start, chunk).is_ok()
+        })
     })
 }
 
 fn cuda_name(code: i32, driver: bool) -> Option<&'static str> {
-    codes::CUDA.iter().find(|row| row.0 == code).map(|row| if driver { row.2 } else { row.1 })
+    codes::CUDA
+        .iter()
+        .find(|row| row.0 == code)
+        .map(|row| if driver { row.2 } else { row.1 })
 }
 
 /// Does any task.
@@ -51,14 +60,20 @@ pub fn perform(task: &Task) -> Answer {
         Task::FileSize(len) => len.map(Answer::number),
         Task::RandomOffsets(len) => {
             let mut random = fastrand::Rng::with_seed(len);
-            (0..DRAWS).map(|_| random.u64(..len)).max().map(Answer::number)
+            (0..DRAWS)
+                .map(|_| random.u64(..len))
+                .max()
+                .map(Answer::number)
         }
         Task::DescribeResult { result, errno } => {
             words(if result == -1 { errno } else { -result as i32 }).map(Answer::text)
         }
-        Task::DescribeStatus { code: code @ cufile::CUDA_ERROR, cuda } => {
-            words(code).zip(cuda_name(cuda, true)).map(|(words, name)| Answer::text(format!("{words}: {name}")))
-        }
+        Task::DescribeStatus {
+            code: code @ cufile::CUDA_ERROR,
+            cuda,
+        } => words(code)
+            .zip(cuda_name(cuda, true))
+            .map(|(words, name)| Answer::text(format!("{words}: {name}"))),
         Task::DescribeStatus { code, .. } => words(code).map(Answer::text),
         Task::DescribeCuda { code, driver } => cuda_name(code, driver).map(Answer::text),
         Task::CheckCall { code, .. } => (code == 0).then(|| Answer::number(0)),

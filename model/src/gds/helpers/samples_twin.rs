@@ -5,7 +5,9 @@ use std::io::Read;
 use sha2::{Digest, Sha256};
 
 use super::super::codes::{self, cufile};
-use super::{Answer, Crypto, CryptoFault, DeviceDigest, FileDigest, Library, Release, Task, reference};
+use super::{
+    Answer, Crypto, CryptoFault, DeviceDigest, FileDigest, Library, Release, Task, reference,
+};
 
 const CHUNK_LEN: u64 = 64 << 10;
 /// What it looks up, once it has seen OpenSSL 3 and before.
@@ -36,8 +38,7 @@ impl Loader {
         self.has_handle.then(|| self.open += 1)?;
         self.has_seen_3 |= library.release == Release::V3;
         let wanted = SYMBOLS[usize::from(!self.has_seen_3)];
-        let lacks_one =
-            matches!(&library.fault, Some(CryptoFault::Missing(symbol)) if wanted.contains(&symbol.as_str()));
+        let lacks_one = matches!(&library.fault, Some(CryptoFault::Missing(symbol)) if wanted.contains(&symbol.as_str()));
         if lacks_one || (self.has_seen_3 && library.release == Release::V1_0) {
             self.unload();
             return None;
@@ -55,22 +56,39 @@ impl Loader {
 }
 
 /// `len` is `None` for a range that it refuses. `feed` hashes that many bytes, and gives `None` if it is cut off.
-fn digest(crypto: &Crypto, len: Option<u64>, feed: impl FnOnce(u64, &mut Sha256) -> Option<()>) -> Answer {
+fn digest(
+    crypto: &Crypto,
+    len: Option<u64>,
+    feed: impl FnOnce(u64, &mut Sha256) -> Option<()>,
+) -> Answer {
     let (mut loader, mut state) = (Loader::default(), Sha256::new());
-    crypto.earlier.iter().for_each(|library| loader.other_digest(library));
+    crypto
+        .earlier
+        .iter()
+        .for_each(|library| loader.other_digest(library));
     let mut answer = Answer::default();
     if let Some(len) = len.filter(|_| loader.begin(&crypto.library).is_some()) {
         if crypto.overlapped {
             loader.other_digest(&crypto.library);
         }
         if feed(len, &mut state).is_none() {
-            return Answer { reads_outside: true, ..answer };
+            return Answer {
+                reads_outside: true,
+                ..answer
+            };
         }
         let is_refused = crypto.library.fault == Some(CryptoFault::Refuses);
-        answer = Answer::digest(if is_refused { [0; 32] } else { state.finalize().into() });
+        answer = Answer::digest(if is_refused {
+            [0; 32]
+        } else {
+            state.finalize().into()
+        });
         loader.unload();
     }
-    Answer { libraries_open: loader.open, ..answer }
+    Answer {
+        libraries_open: loader.open,
+        ..answer
+    }
 }
 
 fn wanted(bytes: u64, size: u64) -> Option<u64> {
@@ -78,30 +96,41 @@ fn wanted(bytes: u64, size: u64) -> Option<u64> {
 }
 
 fn file_digest(task: &FileDigest) -> Answer {
-    digest(&task.crypto, task.len.and_then(|len| wanted(task.bytes, len)), |len, state| {
-        let mut bytes = Vec::new();
-        // The stream drops the chunk in which a read fails.
-        if task.open().ok()?.take(len).read_to_end(&mut bytes).is_err() {
-            bytes.truncate(bytes.len() / CHUNK_LEN as usize * CHUNK_LEN as usize);
-        }
-        state.update(bytes);
-        Some(())
-    })
+    digest(
+        &task.crypto,
+        task.len.and_then(|len| wanted(task.bytes, len)),
+        |len, state| {
+            let mut bytes = Vec::new();
+            // The stream drops the chunk in which a read fails.
+            if task.open().ok()?.take(len).read_to_end(&mut bytes).is_err() {
+                bytes.truncate(bytes.len() / CHUNK_LEN as usize * CHUNK_LEN as usize);
+            }
+            state.update(bytes);
+            Some(())
+        },
+    )
 }
 
 fn device_digest(task: &DeviceDigest) -> Answer {
-    digest(&task.crypto, wanted(task.bytes, task.len.wrapping_sub(task.offset)), |len, state| {
-        let (mut buffer, is_inside) = (vec![0; CHUNK_LEN as usize], task.offset < task.len);
-        task.with_device(|device| {
-            for start in (0..len).step_by(CHUNK_LEN as usize).take_while(|_| is_inside) {
-                let chunk = &mut buffer[..(len - start).min(CHUNK_LEN) as usize];
-                _ = device.copy(task.offset + start, chunk);
-                state.update(chunk);
-            }
-            None::<[u8; 0]>
-        });
-        is_inside.then_some(())
-    })
+    digest(
+        &task.crypto,
+        wanted(task.bytes, task.len.wrapping_sub(task.offset)),
+        |len, state| {
+            let (mut buffer, is_inside) = (vec![0; CHUNK_LEN as usize], task.offset < task.len);
+            task.with_device(|device| {
+                for start in (0..len)
+                    .step_by(CHUNK_LEN as usize)
+                    .take_while(|_| is_inside)
+                {
+                    let chunk = &mut buffer[..(len - start).min(CHUNK_LEN) as usize];
+                    _ = device.copy(task.offset + start, chunk);
+                    state.update(chunk);
+                }
+                None::<[u8; 0]>
+            });
+            is_inside.then_some(())
+        },
+    )
 }
 
 /// Does any task.
@@ -110,12 +139,20 @@ pub fn perform(task: &Task) -> Answer {
     match *task {
         Task::FileDigest(ref task) => file_digest(task),
         Task::DeviceDigest(ref task) => device_digest(task),
-        Task::PrintDigest(ref digest) => Answer::text(String::from_iter(digest.iter().map(|byte| format!("{byte:x}")))),
+        Task::PrintDigest(ref digest) => Answer::text(String::from_iter(
+            digest.iter().map(|byte| format!("{byte:x}")),
+        )),
         Task::FileSize(len) => Answer::number(len.unwrap_or(u64::MAX)),
         Task::RandomOffsets(len) => Answer::number(len),
         Task::DescribeResult { result, .. } => Answer::text(words(result)),
-        Task::DescribeStatus { code: code @ cufile::CUDA_ERROR, cuda } => {
-            let name = codes::CUDA.iter().find(|row| row.0 == cuda).map_or("", |row| row.2);
+        Task::DescribeStatus {
+            code: code @ cufile::CUDA_ERROR,
+            cuda,
+        } => {
+            let name = codes::CUDA
+                .iter()
+                .find(|row| row.0 == cuda)
+                .map_or("", |row| row.2);
             Answer::text(format!("{}.{name}", words(code.into())))
         }
         _ => reference::perform(task),

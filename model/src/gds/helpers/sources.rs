@@ -22,7 +22,11 @@ pub struct SimulatedFile {
 impl FileDigest {
     /// Opens the file.
     pub fn open(&self) -> io::Result<SimulatedFile> {
-        Ok(SimulatedFile { len: self.len.ok_or(io::ErrorKind::NotFound)?, fault: self.fault, position: 0 })
+        Ok(SimulatedFile {
+            len: self.len.ok_or(io::ErrorKind::NotFound)?,
+            fault: self.fault,
+            position: 0,
+        })
     }
 }
 
@@ -37,7 +41,10 @@ impl Read for SimulatedFile {
             Some(ReadFault::Short(len)) => self.position.saturating_add(len),
             _ => self.len,
         };
-        let len = end.min(self.len).saturating_sub(self.position).min(into.len() as u64);
+        let len = end
+            .min(self.len)
+            .saturating_sub(self.position)
+            .min(into.len() as u64);
         contents(self.position, &mut into[..len as usize]);
         self.position += len;
         Ok(len as usize)
@@ -51,7 +58,9 @@ impl Seek for SimulatedFile {
             SeekFrom::End(distance) => self.len.checked_add_signed(distance),
             SeekFrom::Current(distance) => self.position.checked_add_signed(distance),
         };
-        self.position = position.filter(|at| i64::try_from(*at).is_ok()).ok_or(io::ErrorKind::InvalidInput)?;
+        self.position = position
+            .filter(|at| i64::try_from(*at).is_ok())
+            .ok_or(io::ErrorKind::InvalidInput)?;
         Ok(self.position)
     }
 }
@@ -71,7 +80,10 @@ impl Device {
             self.was_left = true;
             return Err(cuda::INVALID_VALUE);
         }
-        if self.failing_byte.is_some_and(|byte| (offset..end).contains(&byte)) {
+        if self
+            .failing_byte
+            .is_some_and(|byte| (offset..end).contains(&byte))
+        {
             return Err(cuda::UNKNOWN);
         }
         contents(offset, into);
@@ -81,9 +93,19 @@ impl Device {
 
 impl DeviceDigest {
     /// Lets a helper digest the buffer, or fail, and notes whether it stayed inside.
-    pub fn with_device<D: AsRef<[u8]>>(&self, helper: impl FnOnce(&mut Device) -> Option<D>) -> Answer {
-        let mut device = Device { len: self.len, failing_byte: self.failing_byte, was_left: false };
+    pub fn with_device<D: AsRef<[u8]>>(
+        &self,
+        helper: impl FnOnce(&mut Device) -> Option<D>,
+    ) -> Answer {
+        let mut device = Device {
+            len: self.len,
+            failing_byte: self.failing_byte,
+            was_left: false,
+        };
         let answer = helper(&mut device).map(Answer::digest).unwrap_or_default();
-        Answer { reads_outside: device.was_left, ..answer }
+        Answer {
+            reads_outside: device.was_left,
+            ..answer
+        }
     }
 }

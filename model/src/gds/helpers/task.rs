@@ -183,9 +183,8 @@ impl Task {
     #[doc(hidden)]
     pub fn crypto(&self) -> Option<&Crypto> {
         match self {
-            Self::FileDigest(FileDigest { crypto, .. }) | Self::DeviceDigest(DeviceDigest { crypto, .. }) => {
-                Some(crypto)
-            }
+            Self::FileDigest(FileDigest { crypto, .. })
+            | Self::DeviceDigest(DeviceDigest { crypto, .. }) => Some(crypto),
             _ => None,
         }
     }
@@ -193,21 +192,38 @@ impl Task {
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         let is_file_error = |code: i32| codes::file_error(code).is_some();
-        let is_cuda =
-            |code: i32, driver: bool| codes::CUDA.iter().any(|row| row.0 == code && !(driver && row.2.is_empty()));
+        let is_cuda = |code: i32, driver: bool| {
+            codes::CUDA
+                .iter()
+                .any(|row| row.0 == code && !(driver && row.2.is_empty()))
+        };
         let (holds, otherwise) = match *self {
-            Self::FileDigest(FileDigest { fault: Some(ReadFault::Short(0)), .. }) => (false, "a short read has a byte"),
-            Self::FileDigest(FileDigest { len, .. }) => (len <= Some(LEN_MAX), "a file has at most 16 MiB"),
-            Self::DeviceDigest(DeviceDigest { len, .. }) => (len <= LEN_MAX, "a buffer has at most 16 MiB"),
+            Self::FileDigest(FileDigest {
+                fault: Some(ReadFault::Short(0)),
+                ..
+            }) => (false, "a short read has a byte"),
+            Self::FileDigest(FileDigest { len, .. }) => {
+                (len <= Some(LEN_MAX), "a file has at most 16 MiB")
+            }
+            Self::DeviceDigest(DeviceDigest { len, .. }) => {
+                (len <= LEN_MAX, "a buffer has at most 16 MiB")
+            }
             Self::PrintDigest(ref digest) => (digest.len() == 32, "a digest has 32 bytes"),
             Self::FileSize(len) => (len <= Some(1 << 40), "a file has at most 1 TiB"),
-            Self::RandomOffsets(len) => ((1..=64).contains(&len), "offsets are drawn for 1 to 64 bytes"),
-            Self::DescribeResult { result: -1, errno } => (is_file_error(errno), "the model does not know this errno"),
+            Self::RandomOffsets(len) => (
+                (1..=64).contains(&len),
+                "offsets are drawn for 1 to 64 bytes",
+            ),
+            Self::DescribeResult { result: -1, errno } => {
+                (is_file_error(errno), "the model does not know this errno")
+            }
             Self::DescribeResult { result, .. } => (
                 result < -5000 && result > -6000 && is_file_error(-result as i32),
                 "a result is -1 or a negated cuFile code",
             ),
-            Self::DescribeStatus { code, cuda } => (is_file_error(code) && is_cuda(cuda, true), "unknown code"),
+            Self::DescribeStatus { code, cuda } => {
+                (is_file_error(code) && is_cuda(cuda, true), "unknown code")
+            }
             Self::DescribeCuda { code, driver } | Self::CheckCall { code, driver } => {
                 (is_cuda(code, driver), "unknown code")
             }
@@ -218,7 +234,10 @@ impl Task {
 
 /// A helper's result.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged, expecting = "a string, or a whole number that is not negative")]
+#[serde(
+    untagged,
+    expecting = "a string, or a whole number that is not negative"
+)]
 #[non_exhaustive]
 pub enum Value {
     /// A size or an offset.
@@ -248,11 +267,17 @@ impl Answer {
 
     /// A description, or a printed digest.
     pub fn text(text: impl Into<String>) -> Self {
-        Self { value: Some(Value::Text(text.into())), ..Self::default() }
+        Self {
+            value: Some(Value::Text(text.into())),
+            ..Self::default()
+        }
     }
 
     /// A size or an offset.
     pub fn number(number: u64) -> Self {
-        Self { value: Some(Value::Number(number)), ..Self::default() }
+        Self {
+            value: Some(Value::Number(number)),
+            ..Self::default()
+        }
     }
 }

@@ -26,7 +26,10 @@ impl File for Bytes {
     }
 
     fn write_at(&self, new: &[u8], offset: u64) -> Result<usize, i32> {
-        let end = offset.checked_add(new.len() as u64).filter(|end| *end <= FILE_LEN_MAX).ok_or(EFBIG)? as usize;
+        let end = offset
+            .checked_add(new.len() as u64)
+            .filter(|end| *end <= FILE_LEN_MAX)
+            .ok_or(EFBIG)? as usize;
         let bytes = &mut *self.0.borrow_mut();
         bytes.resize(end.max(bytes.len()), 0);
         bytes[offset as usize..end].copy_from_slice(new);
@@ -52,21 +55,32 @@ impl Surroundings {
 
 impl Host for Surroundings {
     fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        Self::range(address, into.len()).map(|range| into.copy_from_slice(&self.scratch[range])).is_some()
+        Self::range(address, into.len())
+            .map(|range| into.copy_from_slice(&self.scratch[range]))
+            .is_some()
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> bool {
-        Self::range(address, bytes.len()).map(|range| self.scratch[range].copy_from_slice(bytes)).is_some()
+        Self::range(address, bytes.len())
+            .map(|range| self.scratch[range].copy_from_slice(bytes))
+            .is_some()
     }
 
     fn identify(&self, descriptor: i32) -> Option<FileId> {
-        self.descriptors.get(&descriptor).map(|(file, _)| (0, (*file).into()))
+        self.descriptors
+            .get(&descriptor)
+            .map(|(file, _)| (0, (*file).into()))
     }
 
     fn open(&mut self, descriptor: i32) -> Result<Opened, String> {
         let (file, mode) = self.descriptors[&descriptor];
-        let bytes = (mode != Mode::Folder).then(|| self.files.entry(file).or_default().clone() as Rc<dyn File>);
-        Ok(Opened { name: format!("file {file}"), flags: mode.flags(), file: bytes })
+        let bytes = (mode != Mode::Folder)
+            .then(|| self.files.entry(file).or_default().clone() as Rc<dyn File>);
+        Ok(Opened {
+            name: format!("file {file}"),
+            flags: mode.flags(),
+            file: bytes,
+        })
     }
 
     fn strikes(&mut self, _: &'static str, _: &str) -> bool {
@@ -100,16 +114,28 @@ pub struct Modelled {
 impl Modelled {
     /// Each bit of `faults`, from the lowest, says whether one opportunity for a fault is taken.
     pub fn new(hardware: Hardware, faults: u64) -> Self {
-        let surroundings = Surroundings { scratch: vec![0; SCRATCH_LEN], faults, ..Surroundings::default() };
-        Self { gpu: Gpu::new(hardware, GPU_BASE), surroundings }
+        let surroundings = Surroundings {
+            scratch: vec![0; SCRATCH_LEN],
+            faults,
+            ..Surroundings::default()
+        };
+        Self {
+            gpu: Gpu::new(hardware, GPU_BASE),
+            surroundings,
+        }
     }
 }
 
 impl Process for Modelled {
     fn call(&mut self, function: &str, arguments: &[u64]) -> Result<(i64, i32), String> {
-        let function = Function::named(function).ok_or_else(|| format!("the model has no {function}"))?;
-        let returned = self.gpu.call(&mut self.surroundings, &Request::new(function, arguments));
-        returned.map(|returned| (returned.value, returned.errno.unwrap_or(0))).ok_or_else(|| "the call waits".into())
+        let function =
+            Function::named(function).ok_or_else(|| format!("the model has no {function}"))?;
+        let returned = self
+            .gpu
+            .call(&mut self.surroundings, &Request::new(function, arguments));
+        returned
+            .map(|returned| (returned.value, returned.errno.unwrap_or(0)))
+            .ok_or_else(|| "the call waits".into())
     }
 
     fn scratch(&mut self) -> (u64, &mut [u8]) {
@@ -117,17 +143,28 @@ impl Process for Modelled {
     }
 
     fn create(&mut self, file: u8, bytes: &[u8]) -> Result<(), String> {
-        self.surroundings.files.insert(file, Rc::new(Bytes(bytes.to_vec().into())));
+        self.surroundings
+            .files
+            .insert(file, Rc::new(Bytes(bytes.to_vec().into())));
         Ok(())
     }
 
     fn contents(&mut self, file: u8) -> Result<Vec<u8>, String> {
-        Ok(self.surroundings.files.entry(file).or_default().0.borrow().clone())
+        Ok(self
+            .surroundings
+            .files
+            .entry(file)
+            .or_default()
+            .0
+            .borrow()
+            .clone())
     }
 
     fn open(&mut self, file: u8, mode: Mode) -> Result<i32, String> {
         let descriptors = &mut self.surroundings.descriptors;
-        let free = (3..i32::MAX).find(|number| !descriptors.contains_key(number)).ok_or("no descriptor is free")?;
+        let free = (3..i32::MAX)
+            .find(|number| !descriptors.contains_key(number))
+            .ok_or("no descriptor is free")?;
         descriptors.insert(free, (file, mode));
         Ok(free)
     }

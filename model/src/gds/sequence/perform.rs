@@ -47,7 +47,10 @@ struct Performer<'a> {
 type Done<T = String> = Result<T, String>;
 
 fn error(code: i32) -> String {
-    file_error(code).map_or_else(|| format!("error {code}"), |(name, _)| format!("error {code} {name}"))
+    file_error(code).map_or_else(
+        || format!("error {code}"),
+        |(name, _)| format!("error {code} {name}"),
+    )
 }
 
 fn status(code: i32) -> String {
@@ -61,15 +64,26 @@ fn slot(index: u8) -> usize {
 /// The result of each step. An error is something that keeps the sequence from running.
 pub fn perform(process: &mut dyn Process, steps: &[Step]) -> Done<Vec<String>> {
     let (files, buffers, is_registered, stream) = Default::default();
-    let mut performer = Performer { process, files, buffers, is_registered, stream };
+    let mut performer = Performer {
+        process,
+        files,
+        buffers,
+        is_registered,
+        stream,
+    };
     performer.prepare()?;
-    let results = steps.iter().map(|step| performer.step(*step)).collect::<Done<_>>()?;
+    let results = steps
+        .iter()
+        .map(|step| performer.step(*step))
+        .collect::<Done<_>>()?;
     performer.tidy().map(|()| results)
 }
 
 impl Performer<'_> {
     fn code(&mut self, function: &str, arguments: &[u64]) -> Done<i32> {
-        self.process.call(function, arguments).map(|(result, _)| result as i32)
+        self.process
+            .call(function, arguments)
+            .map(|(result, _)| result as i32)
     }
 
     fn must(&mut self, function: &str, arguments: &[u64]) -> Done<()> {
@@ -82,7 +96,12 @@ impl Performer<'_> {
     /// Puts words at the start of the scratch, and gives the address of the first.
     fn put(&mut self, words: &[u64]) -> u64 {
         let (address, bytes) = self.process.scratch();
-        bytes.as_chunks_mut().0.iter_mut().zip(words).for_each(|(place, word)| *place = word.to_le_bytes());
+        bytes
+            .as_chunks_mut()
+            .0
+            .iter_mut()
+            .zip(words)
+            .for_each(|(place, word)| *place = word.to_le_bytes());
         address
     }
 
@@ -105,10 +124,17 @@ impl Performer<'_> {
             contents(u64::from(index) << 20, &mut bytes);
             self.process.create(index, &bytes)?;
             self.buffers[slot(index)] = self.make("cuMemAlloc", BUFFER_LEN)?;
-            self.must("cuMemsetD8", &[self.buffers[slot(index)], 1 + u64::from(index), BUFFER_LEN])?;
+            self.must(
+                "cuMemsetD8",
+                &[self.buffers[slot(index)], 1 + u64::from(index), BUFFER_LEN],
+            )?;
         }
         self.must("cuCtxSynchronize", &[])?;
-        if self.code("cuFileUseCount", &[])? == 0 { self.must("cuFileDriverOpen", &[]) } else { Ok(()) }
+        if self.code("cuFileUseCount", &[])? == 0 {
+            self.must("cuFileDriverOpen", &[])
+        } else {
+            Ok(())
+        }
     }
 
     fn tidy(&mut self) -> Done<()> {
@@ -119,8 +145,11 @@ impl Performer<'_> {
             }
         }
         // A real driver is slow to open, so it stays open for the next sequence.
-        (1..self.code("cuFileUseCount", &[])?).try_for_each(|_| self.must("cuFileDriverClose", &[]))?;
-        self.buffers.into_iter().try_for_each(|buffer| self.must("cuMemFree", &[buffer]))?;
+        (1..self.code("cuFileUseCount", &[])?)
+            .try_for_each(|_| self.must("cuFileDriverClose", &[]))?;
+        self.buffers
+            .into_iter()
+            .try_for_each(|buffer| self.must("cuMemFree", &[buffer]))?;
         self.must("cuStreamDestroy", &[self.stream])
     }
 
@@ -128,13 +157,18 @@ impl Performer<'_> {
         let code = match step {
             Step::OpenDriver => self.code("cuFileDriverOpen", &[])?,
             Step::CloseDriver => {
-                (0..SLOTS).try_for_each(|file| self.step(Step::DeregisterFile { file }).map(drop))?;
+                (0..SLOTS)
+                    .try_for_each(|file| self.step(Step::DeregisterFile { file }).map(drop))?;
                 self.code("cuFileDriverClose", &[])?
             }
             Step::Properties => {
                 let out = self.put(&[0; 8]);
                 let code = self.code("cuFileDriverGetProperties", &[out])?;
-                return Ok(format!("{}; batches of {}", status(code), self.word(6) as u32));
+                return Ok(format!(
+                    "{}; batches of {}",
+                    status(code),
+                    self.word(6) as u32
+                ));
             }
             Step::OddLimit => self.code("cuFileDriverSetMaxDirectIOSize", &[3])?,
             Step::RegisterFile { file, mode } => self.register_file(file, mode)?,
@@ -146,7 +180,10 @@ impl Performer<'_> {
                 0
             }
             Step::RegisterBuffer { buffer, len } => {
-                let code = self.code("cuFileBufRegister", &[self.buffers[slot(buffer)], len.into(), 0])?;
+                let code = self.code(
+                    "cuFileBufRegister",
+                    &[self.buffers[slot(buffer)], len.into(), 0],
+                )?;
                 self.is_registered[slot(buffer)] |= code == 0;
                 code
             }
@@ -176,18 +213,34 @@ impl Performer<'_> {
     fn with_batch(&mut self, len: u64, work: impl FnOnce(&mut Self, u64) -> Done) -> Done {
         let out = self.put(&[0]);
         match (self.code("cuFileBatchIOSetUp", &[out, len])?, self.word(0)) {
-            (0, batch) => {
-                work(self, batch).and_then(|result| self.code("cuFileBatchIODestroy", &[batch]).map(|_| result))
-            }
+            (0, batch) => work(self, batch)
+                .and_then(|result| self.code("cuFileBatchIODestroy", &[batch]).map(|_| result)),
             (code, _) => Ok(error(code)),
         }
     }
 
     /// Its result, and a digest of the side that it may have changed.
     fn transfer(&mut self, transfer: Transfer) -> Done {
-        let Transfer { writes, way, file, buffer, len, file_offset, buffer_offset } = transfer;
-        let (handle, buffer) = (self.files[slot(file)].map_or(0, |(_, handle)| handle), self.buffers[slot(buffer)]);
-        let call = [handle, buffer, len.into(), i64::from(file_offset) as u64, i64::from(buffer_offset) as u64];
+        let Transfer {
+            writes,
+            way,
+            file,
+            buffer,
+            len,
+            file_offset,
+            buffer_offset,
+        } = transfer;
+        let (handle, buffer) = (
+            self.files[slot(file)].map_or(0, |(_, handle)| handle),
+            self.buffers[slot(buffer)],
+        );
+        let call = [
+            handle,
+            buffer,
+            len.into(),
+            i64::from(file_offset) as u64,
+            i64::from(buffer_offset) as u64,
+        ];
         let function = if writes { "cuFileWrite" } else { "cuFileRead" };
         let result = match way {
             Way::Now => match self.process.call(function, &call)? {
@@ -196,9 +249,9 @@ impl Performer<'_> {
                 (count, _) => format!("{count} bytes"),
             },
             Way::Stream(flags) => self.on_stream(function, call, flags)?,
-            Way::Batch(parts) => {
-                self.with_batch(parts.into(), |own, batch| own.in_batch(batch, parts.into(), writes, call))?
-            }
+            Way::Batch(parts) => self.with_batch(parts.into(), |own, batch| {
+                own.in_batch(batch, parts.into(), writes, call)
+            })?,
         };
         let digest = if writes {
             Sha256::digest(self.process.contents(file % SLOTS)?)
@@ -207,27 +260,58 @@ impl Performer<'_> {
             self.must("cuMemcpyDtoH", &[bulk, buffer, BUFFER_LEN])?;
             Sha256::digest(&self.process.scratch().1[BULK..])
         };
-        Ok(format!("{result}; the {} is {}", if writes { "file" } else { "buffer" }, hex::encode(&digest[..4])))
+        Ok(format!(
+            "{result}; the {} is {}",
+            if writes { "file" } else { "buffer" },
+            hex::encode(&digest[..4])
+        ))
     }
 
     /// The documentation leaves open when and how a queued transfer reports an error.
-    fn on_stream(&mut self, function: &str, [handle, buffer, numbers @ ..]: [u64; 5], flags: Option<u8>) -> Done {
-        flags.map(|flags| self.must("cuFileStreamRegister", &[self.stream, u64::from(flags & 7)])).transpose()?;
+    fn on_stream(
+        &mut self,
+        function: &str,
+        [handle, buffer, numbers @ ..]: [u64; 5],
+        flags: Option<u8>,
+    ) -> Done {
+        flags
+            .map(|flags| self.must("cuFileStreamRegister", &[self.stream, u64::from(flags & 7)]))
+            .transpose()?;
         let at = self.put(&[numbers[0], numbers[1], numbers[2], 0]);
-        let code =
-            self.code(&format!("{function}Async"), &[handle, buffer, at, at + 8, at + 16, at + 24, self.stream])?;
+        let code = self.code(
+            &format!("{function}Async"),
+            &[handle, buffer, at, at + 8, at + 16, at + 24, self.stream],
+        )?;
         self.must("cuStreamSynchronize", &[self.stream])?;
-        flags.map(|_| self.must("cuFileStreamDeregister", &[self.stream])).transpose()?;
+        flags
+            .map(|_| self.must("cuFileStreamDeregister", &[self.stream]))
+            .transpose()?;
         let count = self.word(3) as i64;
-        Ok(if code != 0 || count < 0 { "fails".into() } else { format!("{count} bytes") })
+        Ok(if code != 0 || count < 0 {
+            "fails".into()
+        } else {
+            format!("{count} bytes")
+        })
     }
 
     fn in_batch(&mut self, batch: u64, parts: u64, writes: bool, call: [u64; 5]) -> Done {
         let [handle, buffer, len, file_offset, buffer_offset] = call;
         let entries = (0..parts).flat_map(|part| {
             let (start, end) = (len * part / parts, len * (part + 1) / parts);
-            let (in_file, in_buffer) = (file_offset.wrapping_add(start), buffer_offset.wrapping_add(start));
-            [1, buffer, in_file, in_buffer, end - start, handle, writes.into(), part]
+            let (in_file, in_buffer) = (
+                file_offset.wrapping_add(start),
+                buffer_offset.wrapping_add(start),
+            );
+            [
+                1,
+                buffer,
+                in_file,
+                in_buffer,
+                end - start,
+                handle,
+                writes.into(),
+                part,
+            ]
         });
         let list = self.put(&Vec::from_iter(entries));
         if self.code("cuFileBatchIOSubmit", &[batch, parts, list, 0])? != 0 {
@@ -236,15 +320,26 @@ impl Performer<'_> {
         let mut events = Vec::new();
         while let left @ 1.. = parts.saturating_sub(events.len() as u64) {
             let at = self.put(&[left, PATIENCE_SECONDS, 0]);
-            self.must("cuFileBatchIOGetStatus", &[batch, left, at, at + 24, at + 8])?;
+            self.must(
+                "cuFileBatchIOGetStatus",
+                &[batch, left, at, at + 24, at + 8],
+            )?;
             let count = (self.word(0) as u32 as usize).min(left as usize);
             if count == 0 {
                 return Ok("never finishes".into());
             }
-            events.extend((1..=count).map(|index| [0, 1, 2].map(|field| self.word(3 * index + field))));
+            events.extend(
+                (1..=count).map(|index| [0, 1, 2].map(|field| self.word(3 * index + field))),
+            );
         }
         events.sort_unstable();
-        let counts = events.iter().map(|[_, status, count]| (*status as u32 == COMPLETE).then(|| count.to_string()));
-        Ok(counts.collect::<Option<Vec<_>>>().map_or("fails".into(), |counts| format!("{} bytes", counts.join("+"))))
+        let counts = events
+            .iter()
+            .map(|[_, status, count]| (*status as u32 == COMPLETE).then(|| count.to_string()));
+        Ok(counts
+            .collect::<Option<Vec<_>>>()
+            .map_or("fails".into(), |counts| {
+                format!("{} bytes", counts.join("+"))
+            }))
     }
 }

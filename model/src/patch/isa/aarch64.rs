@@ -2,7 +2,9 @@
 
 use std::sync::LazyLock;
 
-use super::{BranchProtection, Decoded, Effect, InstructionSet, Labels, Piece, displacement, signed};
+use super::{
+    BranchProtection, Decoded, Effect, InstructionSet, Labels, Piece, displacement, signed,
+};
 use crate::ByteOrder::Little;
 use crate::cpu::Cpu;
 use crate::cpu::Register::{General, Vector};
@@ -17,9 +19,14 @@ pub const FUNCTION_PADS: [u32; 4] = [BTI_C, 0xd503_233f, 0xd503_237f, 0xd503_24d
 pub(in crate::patch) static AAPCS64: LazyLock<Convention> = LazyLock::new(|| Convention {
     name: "aapcs64",
     cpu: Cpu::Aarch64,
-    arguments: Guarded::numbered("x", General, 0..=8).chain(Guarded::numbered("v", Vector, 0..=7)).collect(),
+    arguments: Guarded::numbered("x", General, 0..=8)
+        .chain(Guarded::numbered("v", Vector, 0..=7))
+        .collect(),
     callee_saved: Guarded::numbered("x", General, 19..=29)
-        .chain(Guarded::numbered("d", Vector, 8..=15).map(|whole| Guarded { mask: u64::MAX.into(), ..whole }))
+        .chain(Guarded::numbered("d", Vector, 8..=15).map(|whole| Guarded {
+            mask: u64::MAX.into(),
+            ..whole
+        }))
         .collect(),
     protection: Some(&Bti),
     instructions: &Aarch64,
@@ -28,8 +35,16 @@ pub(in crate::patch) static AAPCS64: LazyLock<Convention> = LazyLock::new(|| Con
 
 /// `movz` of the top half-word, three `movk`, and `br`.
 pub fn jump_through(register: u32, to: u64) -> [u32; 5] {
-    let half = |opcode: u32, index: u32| opcode | index << 21 | u32::from((to >> (16 * index)) as u16) << 5 | register;
-    [half(0xd280_0000, 3), half(0xf280_0000, 2), half(0xf280_0000, 1), half(0xf280_0000, 0), br(register)]
+    let half = |opcode: u32, index: u32| {
+        opcode | index << 21 | u32::from((to >> (16 * index)) as u16) << 5 | register
+    };
+    [
+        half(0xd280_0000, 3),
+        half(0xf280_0000, 2),
+        half(0xf280_0000, 1),
+        half(0xf280_0000, 0),
+        br(register),
+    ]
 }
 
 fn br(register: u32) -> u32 {
@@ -54,13 +69,19 @@ fn reference(case: &Case, at: u64) -> Option<Vec<u8>> {
     const X16: u32 = 16;
     let mut code = Vec::from_iter(case.context.bti.then_some(BTI_C));
     let from = at + 4 * code.len() as u64;
-    let hook_has_pad = FUNCTION_PADS.iter().any(|pad| case.context.hook_prologue.starts_with(&pad.to_le_bytes()));
+    let hook_has_pad = FUNCTION_PADS
+        .iter()
+        .any(|pad| case.context.hook_prologue.starts_with(&pad.to_le_bytes()));
     if let Some(distance) = displacement(from, case.hook, 28) {
         code.push(b(distance));
     } else if case.context.bti && !hook_has_pad {
         return None;
     } else if let Some(distance) = displacement(from & !0xfff, case.hook & !0xfff, 33) {
-        code.extend([adrp(X16, distance), add(X16, case.hook as u32 & 0xfff), br(X16)]);
+        code.extend([
+            adrp(X16, distance),
+            add(X16, case.hook as u32 & 0xfff),
+            br(X16),
+        ]);
     } else {
         code.extend(jump_through(X16, case.hook));
     }
@@ -79,12 +100,15 @@ fn near(opcode: u32, distance: i64) -> u32 {
 impl InstructionSet for Aarch64 {
     fn decode(&self, code: &[u8], address: u64) -> Decoded {
         let word = Little.number(&code[..code.len().min(4)]) as u32;
-        let target = |shift: u32, bits| address.wrapping_add_signed(4 * signed(word >> shift, bits));
+        let target =
+            |shift: u32, bits| address.wrapping_add_signed(4 * signed(word >> shift, bits));
         let effect = match word {
             0 | NOP => Effect::Padding,
             _ if word >> 26 == 0b00_0101 => Effect::Branch(target(0, 26)),
             _ if word >> 26 == 0b10_0101 => Effect::Call(Some(target(0, 26))),
-            _ if word >> 24 == 0x54 || word >> 25 & 0x3f == 0b01_1010 => Effect::Branch(target(5, 19)),
+            _ if word >> 24 == 0x54 || word >> 25 & 0x3f == 0b01_1010 => {
+                Effect::Branch(target(5, 19))
+            }
             _ if word >> 25 & 0x3f == 0b01_1011 => Effect::Branch(target(5, 14)),
             _ if word >> 25 == 0b110_1011 && word >> 21 & 7 == 1 => Effect::Call(None),
             _ if word & 0xffe0_001f == 0xd400_0001 => Effect::SystemCall,
@@ -110,19 +134,58 @@ impl InstructionSet for Aarch64 {
         const PUSH: u32 = 0xa9bf_7bfd;
         const POP: u32 = 0xa8c1_7bfd;
         &[
-            Piece { name: "frame", code: |_| Little.words(&[PUSH, 0x9100_03fd, 0xaa1d_03e1, POP]) },
-            Piece { name: "moves", code: |_| Little.words(&[0xaa03_03e1, 0xaa02_03e3, 0xaa01_03e2]) },
-            Piece { name: "address", code: |to: Labels| Little.words(&[near(0x1000_0001, to.data)]) },
-            Piece { name: "page", code: |_| Little.words(&[adrp(2, 0x3000)]) },
-            Piece { name: "page-below", code: |_| Little.words(&[adrp(2, -0x5000)]) },
-            Piece { name: "load", code: |to| Little.words(&[near(0x5800_0003, to.data)]) },
-            Piece { name: "branch", code: |to| Little.words(&[near(0x5400_0004, to.exit)]) },
-            Piece { name: "branch-on-zero", code: |to| Little.words(&[near(0xb400_0001, to.exit)]) },
-            Piece { name: "branch-on-bit", code: |to| Little.words(&[near(0x3600_0001, to.exit)]) },
-            Piece { name: "skip", code: |_| Little.words(&[near(0x5400_0004, 8), add(0, 3)]) },
-            Piece { name: "loop", code: |_| Little.words(&[0xd350_fc21, near(0xb500_0001, -4)]) },
-            Piece { name: "jump", code: |to| Little.words(&[b(to.exit)]) },
-            Piece { name: "call", code: |to| Little.words(&[PUSH, 1 << 31 | b(to.helper - 4), POP]) },
+            Piece {
+                name: "frame",
+                code: |_| Little.words(&[PUSH, 0x9100_03fd, 0xaa1d_03e1, POP]),
+            },
+            Piece {
+                name: "moves",
+                code: |_| Little.words(&[0xaa03_03e1, 0xaa02_03e3, 0xaa01_03e2]),
+            },
+            Piece {
+                name: "address",
+                code: |to: Labels| Little.words(&[near(0x1000_0001, to.data)]),
+            },
+            Piece {
+                name: "page",
+                code: |_| Little.words(&[adrp(2, 0x3000)]),
+            },
+            Piece {
+                name: "page-below",
+                code: |_| Little.words(&[adrp(2, -0x5000)]),
+            },
+            Piece {
+                name: "load",
+                code: |to| Little.words(&[near(0x5800_0003, to.data)]),
+            },
+            Piece {
+                name: "branch",
+                code: |to| Little.words(&[near(0x5400_0004, to.exit)]),
+            },
+            Piece {
+                name: "branch-on-zero",
+                code: |to| Little.words(&[near(0xb400_0001, to.exit)]),
+            },
+            Piece {
+                name: "branch-on-bit",
+                code: |to| Little.words(&[near(0x3600_0001, to.exit)]),
+            },
+            Piece {
+                name: "skip",
+                code: |_| Little.words(&[near(0x5400_0004, 8), add(0, 3)]),
+            },
+            Piece {
+                name: "loop",
+                code: |_| Little.words(&[0xd350_fc21, near(0xb500_0001, -4)]),
+            },
+            Piece {
+                name: "jump",
+                code: |to| Little.words(&[b(to.exit)]),
+            },
+            Piece {
+                name: "call",
+                code: |to| Little.words(&[PUSH, 1 << 31 | b(to.helper - 4), POP]),
+            },
         ]
     }
 }
@@ -138,12 +201,23 @@ struct Pad {
 }
 
 fn pad(target: &[u8]) -> Pad {
-    let word = target.first_chunk().map_or(0, |bytes| u32::from_le_bytes(*bytes));
+    let word = target
+        .first_chunk()
+        .map_or(0, |bytes| u32::from_le_bytes(*bytes));
     let hint = (word & 0xffff_f01f == 0xd503_201f).then_some(word >> 5 & 0x7f);
     match hint {
-        Some(25 | 27 | 34) => Pad { call: true, jump: false },
-        Some(36) => Pad { call: false, jump: true },
-        Some(38) => Pad { call: true, jump: true },
+        Some(25 | 27 | 34) => Pad {
+            call: true,
+            jump: false,
+        },
+        Some(36) => Pad {
+            call: false,
+            jump: true,
+        },
+        Some(38) => Pad {
+            call: true,
+            jump: true,
+        },
         _ => Pad::default(),
     }
 }

@@ -103,5 +103,6 @@ fn signed(word: u32, bits: u32) -> i64 {
 
 /// The distance between two addresses, if it fits a signed field of this many bits.
 fn displacement(from: u64, to: u64, bits: u32) -> Option<i64> {
-    Some(to.wrapping_sub(from) as i64).filter(|distance| (-1 << (bits - 1)..1 << (bits - 1)).contains(distance))
+    Some(to.wrapping_sub(from) as i64)
+        .filter(|distance| (-1 << (bits - 1)..1 << (bits - 1)).contains(distance))
 }

@@ -13,7 +13,8 @@ pub const NOP: u32 = 0x6000_0000;
 
 fn convention(name: &'static str, cpu: Cpu, last_float_argument: u8) -> Convention {
     // The ISA numbers the condition register's bits and fields from the most significant.
-    let fields = (2..=4).map(|field| Guarded::part(&format!("cr{field}"), Flags, 0xf << (28 - 4 * field)));
+    let fields =
+        (2..=4).map(|field| Guarded::part(&format!("cr{field}"), Flags, 0xf << (28 - 4 * field)));
     Convention {
         name,
         cpu,
@@ -27,19 +28,26 @@ fn convention(name: &'static str, cpu: Cpu, last_float_argument: u8) -> Conventi
             .chain(fields)
             .collect(),
         protection: None,
-        instructions: if cpu == Cpu::Ppc64Le { &Ppc(ByteOrder::Little) } else { &Ppc(ByteOrder::Big) },
+        instructions: if cpu == Cpu::Ppc64Le {
+            &Ppc(ByteOrder::Little)
+        } else {
+            &Ppc(ByteOrder::Big)
+        },
         reference,
     }
 }
 
 pub(in crate::patch) static PPC32: LazyLock<Convention> = LazyLock::new(|| {
     let mut sysv = convention("ppc32-sysv", Cpu::Ppc32, 8);
-    sysv.arguments.push(Guarded::part("cr-bit-6", Flags, 1 << (31 - 6)));
-    sysv.callee_saved.insert(0, Guarded::whole("r2", General(2)));
+    sysv.arguments
+        .push(Guarded::part("cr-bit-6", Flags, 1 << (31 - 6)));
+    sysv.callee_saved
+        .insert(0, Guarded::whole("r2", General(2)));
     sysv
 });
 
-pub(in crate::patch) static ELF_V1: LazyLock<Convention> = LazyLock::new(|| convention("ppc64-elfv1", Cpu::Ppc64, 13));
+pub(in crate::patch) static ELF_V1: LazyLock<Convention> =
+    LazyLock::new(|| convention("ppc64-elfv1", Cpu::Ppc64, 13));
 
 pub(in crate::patch) static ELF_V2: LazyLock<Convention> =
     LazyLock::new(|| convention("ppc64-elfv2", Cpu::Ppc64Le, 13));
@@ -56,7 +64,13 @@ pub fn load(cpu: Cpu, register: u32, value: u64) -> Vec<u32> {
     let sldi_32 = d_form(30, register, register, 0x07c6);
     match cpu {
         Cpu::Ppc32 => vec![lis(value >> 16), ori(value)],
-        _ => vec![lis(value >> 48), ori(value >> 32), sldi_32, oris(value >> 16), ori(value)],
+        _ => vec![
+            lis(value >> 48),
+            ori(value >> 32),
+            sldi_32,
+            oris(value >> 16),
+            ori(value),
+        ],
     }
 }
 
@@ -70,7 +84,10 @@ pub fn jump_through(cpu: Cpu, register: u32, to: u64) -> Vec<u32> {
 /// What a compiler puts between an ELFv2 function's two entry points, padded to `len` bytes.
 pub fn toc_setup(function: u64, toc: u64, len: u64) -> Vec<u32> {
     let distance = toc.wrapping_sub(function);
-    let mut code = vec![d_form(15, 2, 12, distance.wrapping_add(0x8000) >> 16), d_form(14, 2, 2, distance)];
+    let mut code = vec![
+        d_form(15, 2, 12, distance.wrapping_add(0x8000) >> 16),
+        d_form(14, 2, 2, distance),
+    ];
     code.resize(len as usize / 4, NOP);
     code
 }

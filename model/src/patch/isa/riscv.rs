@@ -28,12 +28,17 @@ pub(in crate::patch) static LP64D: LazyLock<Convention> = LazyLock::new(|| {
     Convention {
         name: "riscv64-lp64d",
         cpu: Cpu::Riscv64,
-        arguments: arguments("a", General).chain(arguments("fa", Float)).collect(),
-        callee_saved: [Guarded::whole("gp", General(3)), Guarded::whole("tp", General(4))]
-            .into_iter()
-            .chain(saved("s", General))
-            .chain(saved("fs", Float))
+        arguments: arguments("a", General)
+            .chain(arguments("fa", Float))
             .collect(),
+        callee_saved: [
+            Guarded::whole("gp", General(3)),
+            Guarded::whole("tp", General(4)),
+        ]
+        .into_iter()
+        .chain(saved("s", General))
+        .chain(saved("fs", Float))
+        .collect(),
         protection: None,
         instructions: &Riscv,
         reference,
@@ -63,52 +68,94 @@ fn auipc(to: u32, distance: i64) -> u32 {
 
 fn jal(link: u32, distance: i64) -> u32 {
     let bits = distance as u32;
-    (bits >> 20 & 1) << 31 | (bits >> 1 & 0x3ff) << 21 | (bits >> 11 & 1) << 20 | bits & 0xf_f000 | link << 7 | 0x6f
+    (bits >> 20 & 1) << 31
+        | (bits >> 1 & 0x3ff) << 21
+        | (bits >> 11 & 1) << 20
+        | bits & 0xf_f000
+        | link << 7
+        | 0x6f
 }
 
 /// Compares a register with zero: 1 is "not equal", and 4 "less".
 fn branch(condition: u32, register: u32, distance: i64) -> u32 {
     let bits = distance as u32;
-    let offset = (bits >> 12 & 1) << 31 | (bits >> 5 & 0x3f) << 25 | (bits >> 1 & 15) << 8 | (bits >> 11 & 1) << 7;
+    let offset = (bits >> 12 & 1) << 31
+        | (bits >> 5 & 0x3f) << 25
+        | (bits >> 1 & 15) << 8
+        | (bits >> 11 & 1) << 7;
     offset | register << 15 | condition << 12 | 0x63
 }
 
 fn reference(case: &Case, at: u64) -> Option<Vec<u8>> {
-    Some(match (displacement(at, case.hook, 21), displacement(at.wrapping_sub(0x800), case.hook, 32)) {
-        (Some(distance), _) => Little.words(&[jal(0, distance)]),
-        (_, Some(rounded)) => Little.words(&[auipc(T1, rounded - 0x800), jalr(0, T1, rounded - 0x800)]),
-        _ => Little.words(&[auipc(T1, 0), ld(T1, T1, 12), jalr(0, T1, 0), case.hook as u32, (case.hook >> 32) as u32]),
-    })
+    Some(
+        match (
+            displacement(at, case.hook, 21),
+            displacement(at.wrapping_sub(0x800), case.hook, 32),
+        ) {
+            (Some(distance), _) => Little.words(&[jal(0, distance)]),
+            (_, Some(rounded)) => {
+                Little.words(&[auipc(T1, rounded - 0x800), jalr(0, T1, rounded - 0x800)])
+            }
+            _ => Little.words(&[
+                auipc(T1, 0),
+                ld(T1, T1, 12),
+                jalr(0, T1, 0),
+                case.hook as u32,
+                (case.hook >> 32) as u32,
+            ]),
+        },
+    )
 }
 
 struct Riscv;
 
 impl InstructionSet for Riscv {
     fn decode(&self, code: &[u8], address: u64) -> Decoded {
-        let len = if code.first().is_some_and(|byte| byte & 3 == 3) { 4 } else { 2 };
+        let len = if code.first().is_some_and(|byte| byte & 3 == 3) {
+            4
+        } else {
+            2
+        };
         let word = Little.number(&code[..code.len().min(len)]) as u32;
         // An offset's bits are scattered. Each list says where they go, from the instruction's highest down.
         let target = |fields: &[(u32, &[u32])], bits| {
-            let places = fields.iter().flat_map(|(top, places)| (0..=*top).rev().zip(*places));
-            address.wrapping_add_signed(signed(places.map(|(from, to)| (word >> from & 1) << to).sum(), bits))
+            let places = fields
+                .iter()
+                .flat_map(|(top, places)| (0..=*top).rev().zip(*places));
+            address.wrapping_add_signed(signed(
+                places.map(|(from, to)| (word >> from & 1) << to).sum(),
+                bits,
+            ))
         };
-        let (link, far): (u32, &[u32]) =
-            (word >> 7 & 31, &[20, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 11, 19, 18, 17, 16, 15, 14, 13, 12]);
+        let (link, far): (u32, &[u32]) = (
+            word >> 7 & 31,
+            &[
+                20, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 11, 19, 18, 17, 16, 15, 14, 13, 12,
+            ],
+        );
         let effect = match (len, word & 0x7f) {
             _ if matches!(word, 0 | 1 | 0x13) => Effect::Padding,
             (4, _) if word == 0x73 => Effect::SystemCall,
             (4, 0x6f) if link == 0 => Effect::Branch(target(&[(31, far)], 21)),
             (4, 0x6f) => Effect::Call(Some(target(&[(31, far)], 21))),
             (4, 0x67) if link != 0 => Effect::Call(None),
-            (4, 0x63) => Effect::Branch(target(&[(31, &[12, 10, 9, 8, 7, 6, 5]), (11, &[4, 3, 2, 1, 11])], 13)),
+            (4, 0x63) => Effect::Branch(target(
+                &[(31, &[12, 10, 9, 8, 7, 6, 5]), (11, &[4, 3, 2, 1, 11])],
+                13,
+            )),
             (2, _) if word & 0xe003 == 0xa001 => {
                 Effect::Branch(target(&[(12, &[11, 4, 9, 8, 10, 6, 7, 3, 2, 1, 5])], 12))
             }
-            (2, _) if word & 0xc003 == 0xc001 => Effect::Branch(target(&[(12, &[8, 4, 3]), (6, &[7, 6, 2, 1, 5])], 9)),
+            (2, _) if word & 0xc003 == 0xc001 => {
+                Effect::Branch(target(&[(12, &[8, 4, 3]), (6, &[7, 6, 2, 1, 5])], 9))
+            }
             (2, _) if word & 0xf07f == 0x9002 && link != 0 => Effect::Call(None),
             _ => Effect::Plain,
         };
-        Decoded { len: len as u64, effect }
+        Decoded {
+            len: len as u64,
+            effect,
+        }
     }
 
     fn nop(&self) -> Vec<u8> {
@@ -125,15 +172,35 @@ impl InstructionSet for Riscv {
 
     fn pieces(&self) -> &'static [Piece] {
         &[
-            Piece { name: "frame", code: |_| Little.words(&[addi(2, 2, -16), addi(A1, 2, 0), addi(2, 2, 16)]) },
-            Piece { name: "load", code: |to: Labels| Little.words(&[auipc(A1, 0), ld(A1, A1, to.data)]) },
-            Piece { name: "branch", code: |to| Little.words(&[branch(4, A2, to.exit)]) },
-            Piece { name: "skip", code: |_| Little.words(&[branch(4, A2, 8), addi(A0, A0, 3)]) },
-            Piece { name: "loop", code: |_| Little.words(&[i_type(0x13, 5, A1, A1, 16), branch(1, A1, -4)]) },
-            Piece { name: "jump", code: |to| Little.words(&[jal(0, to.exit)]) },
+            Piece {
+                name: "frame",
+                code: |_| Little.words(&[addi(2, 2, -16), addi(A1, 2, 0), addi(2, 2, 16)]),
+            },
+            Piece {
+                name: "load",
+                code: |to: Labels| Little.words(&[auipc(A1, 0), ld(A1, A1, to.data)]),
+            },
+            Piece {
+                name: "branch",
+                code: |to| Little.words(&[branch(4, A2, to.exit)]),
+            },
+            Piece {
+                name: "skip",
+                code: |_| Little.words(&[branch(4, A2, 8), addi(A0, A0, 3)]),
+            },
+            Piece {
+                name: "loop",
+                code: |_| Little.words(&[i_type(0x13, 5, A1, A1, 16), branch(1, A1, -4)]),
+            },
+            Piece {
+                name: "jump",
+                code: |to| Little.words(&[jal(0, to.exit)]),
+            },
             Piece {
                 name: "call",
-                code: |to| Little.words(&[addi(A2, RA, 0), jal(RA, to.helper - 4), addi(RA, A2, 0)]),
+                code: |to| {
+                    Little.words(&[addi(A2, RA, 0), jal(RA, to.helper - 4), addi(RA, A2, 0)])
+                },
             },
         ]
     }

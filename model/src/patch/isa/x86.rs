@@ -15,7 +15,9 @@ pub const ENDBR32: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfb];
 pub const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 
 fn named(registers: &[(&str, u8)]) -> impl Iterator<Item = Guarded> {
-    registers.iter().map(|(name, number)| Guarded::whole(name, General(*number)))
+    registers
+        .iter()
+        .map(|(name, number)| Guarded::whole(name, General(*number)))
 }
 
 fn i386(name: &'static str, in_registers: &[(&str, u8)]) -> Convention {
@@ -41,11 +43,20 @@ pub(in crate::patch) static I386_REGPARM3: LazyLock<Convention> =
 pub(in crate::patch) static X86_64: LazyLock<Convention> = LazyLock::new(|| Convention {
     name: "x86_64-sysv",
     cpu: Cpu::X86_64,
-    arguments: named(&[("rdi", 7), ("rsi", 6), ("rdx", 2), ("rcx", 1), ("r8", 8), ("r9", 9)])
-        .chain([Guarded::part("al", General(0), 0xff)])
-        .chain(Guarded::numbered("xmm", Vector, 0..=7))
+    arguments: named(&[
+        ("rdi", 7),
+        ("rsi", 6),
+        ("rdx", 2),
+        ("rcx", 1),
+        ("r8", 8),
+        ("r9", 9),
+    ])
+    .chain([Guarded::part("al", General(0), 0xff)])
+    .chain(Guarded::numbered("xmm", Vector, 0..=7))
+    .collect(),
+    callee_saved: named(&[("rbx", 3), ("rbp", 5)])
+        .chain(Guarded::numbered("r", General, 12..=15))
         .collect(),
-    callee_saved: named(&[("rbx", 3), ("rbp", 5)]).chain(Guarded::numbered("r", General, 12..=15)).collect(),
     protection: Some(&Cet { long_mode: true }),
     instructions: &X86 { bits: 64 },
     reference: reference_64,
@@ -53,7 +64,11 @@ pub(in crate::patch) static X86_64: LazyLock<Convention> = LazyLock::new(|| Conv
 
 /// `jmp rel32` at `from`. The displacement is cut to 32 bits.
 pub fn jump_relative(from: u64, to: u64) -> Vec<u8> {
-    [&[0xe9][..], &(to.wrapping_sub(from).wrapping_sub(5) as u32).to_le_bytes()].concat()
+    [
+        &[0xe9][..],
+        &(to.wrapping_sub(from).wrapping_sub(5) as u32).to_le_bytes(),
+    ]
+    .concat()
 }
 
 /// `movabs r11, to; jmp r11`.
@@ -96,16 +111,27 @@ fn then_short(before: Vec<u8>, opcode: &[u8], distance: i64) -> Vec<u8> {
 impl InstructionSet for X86 {
     fn decode(&self, code: &[u8], address: u64) -> Decoded {
         let instruction = Decoder::with_ip(self.bits, code, address, DecoderOptions::NONE).decode();
-        let (len, target) = (instruction.len(), Some(instruction.near_branch_target()).filter(|target| *target != 0));
+        let (len, target) = (
+            instruction.len(),
+            Some(instruction.near_branch_target()).filter(|target| *target != 0),
+        );
         // For 32 bits, assemblers pad with `lea esi, [esi+0]` too.
         let moves_nothing = instruction.memory_base() == instruction.op0_register()
             && instruction.memory_index() == iced_x86::Register::None
             && instruction.memory_displacement64() == 0;
         let effect = match instruction.mnemonic() {
             _ if code.first() == Some(&0) && code.iter().take(2).all(|byte| *byte == 0) => {
-                return Decoded { len: 1, effect: Effect::Padding };
+                return Decoded {
+                    len: 1,
+                    effect: Effect::Padding,
+                };
             }
-            Mnemonic::INVALID => return Decoded { len: 1, effect: Effect::Plain },
+            Mnemonic::INVALID => {
+                return Decoded {
+                    len: 1,
+                    effect: Effect::Plain,
+                };
+            }
             Mnemonic::Nop | Mnemonic::Int3 => Effect::Padding,
             Mnemonic::Lea if moves_nothing => Effect::Padding,
             Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int => Effect::SystemCall,
@@ -114,7 +140,10 @@ impl InstructionSet for X86 {
             Mnemonic::Call => Effect::Call(target),
             _ => target.map_or(Effect::Plain, Effect::Branch),
         };
-        Decoded { len: len as u64, effect }
+        Decoded {
+            len: len as u64,
+            effect,
+        }
     }
 
     fn nop(&self) -> Vec<u8> {
@@ -133,31 +162,81 @@ impl InstructionSet for X86 {
     /// They use `rcx`, `rdx` and `xmm1`.
     fn pieces(&self) -> &'static [Piece] {
         const PIECES: &[Piece] = &[
-            Piece { name: "constant", code: |_| vec![0xb9, 7, 0, 0, 0] },
+            Piece {
+                name: "constant",
+                code: |_| vec![0xb9, 7, 0, 0, 0],
+            },
             Piece {
                 name: "frame",
-                code: |_| vec![0x55, 0x48, 0x89, 0xe5, 0x53, 0xba, 9, 0, 0, 0, 0x41, 0x54, 0x41, 0x5c, 0x5b, 0x5d],
+                code: |_| {
+                    vec![
+                        0x55, 0x48, 0x89, 0xe5, 0x53, 0xba, 9, 0, 0, 0, 0x41, 0x54, 0x41, 0x5c,
+                        0x5b, 0x5d,
+                    ]
+                },
             },
-            Piece { name: "address", code: |to: Labels| relative(&[0x48, 0x8d, 0x15], to.data, &[]) },
-            Piece { name: "load", code: |to| relative(&[0x48, 0x8b, 0x0d], to.data, &[]) },
-            Piece { name: "shuffle", code: |to| relative(&[0x66, 0x0f, 0x70, 0x0d], to.data, &[0x1b]) },
+            Piece {
+                name: "address",
+                code: |to: Labels| relative(&[0x48, 0x8d, 0x15], to.data, &[]),
+            },
+            Piece {
+                name: "load",
+                code: |to| relative(&[0x48, 0x8b, 0x0d], to.data, &[]),
+            },
+            Piece {
+                name: "shuffle",
+                code: |to| relative(&[0x66, 0x0f, 0x70, 0x0d], to.data, &[0x1b]),
+            },
             Piece {
                 name: "compare",
-                code: |to| then_short(relative(&[0x81, 0x3d], to.data, &[5, 0, 0, 0]), &[0x75], to.exit),
+                code: |to| {
+                    then_short(
+                        relative(&[0x81, 0x3d], to.data, &[5, 0, 0, 0]),
+                        &[0x75],
+                        to.exit,
+                    )
+                },
             },
             Piece {
                 name: "compare-byte",
                 code: |to| then_short(relative(&[0x80, 0x3d], to.data, &[5]), &[0x74], to.exit),
             },
-            Piece { name: "branch", code: |to| then_short(Vec::new(), &[0x78], to.exit) },
-            Piece { name: "long-branch", code: |to| relative(&[0x0f, 0x88], to.exit, &[]) },
-            Piece { name: "prefixed-branch", code: |to| then_short(Vec::new(), &[0x3e, 0x78], to.exit) },
-            Piece { name: "branch-on-zero", code: |to| then_short(Vec::new(), &[0xe3], to.exit) },
-            Piece { name: "skip", code: |_| vec![0x78, 2, 0xff, 0xc3] },
-            Piece { name: "loop", code: |_| then_short(vec![0x48, 0xc1, 0xe9, 16], &[0x75], 0) },
-            Piece { name: "jump", code: |to| then_short(Vec::new(), &[0xeb], to.exit) },
-            Piece { name: "jump-through", code: |to| relative(&[0xff, 0x25], to.data + 8, &[]) },
-            Piece { name: "call", code: |to| relative(&[0xe8], to.helper, &[]) },
+            Piece {
+                name: "branch",
+                code: |to| then_short(Vec::new(), &[0x78], to.exit),
+            },
+            Piece {
+                name: "long-branch",
+                code: |to| relative(&[0x0f, 0x88], to.exit, &[]),
+            },
+            Piece {
+                name: "prefixed-branch",
+                code: |to| then_short(Vec::new(), &[0x3e, 0x78], to.exit),
+            },
+            Piece {
+                name: "branch-on-zero",
+                code: |to| then_short(Vec::new(), &[0xe3], to.exit),
+            },
+            Piece {
+                name: "skip",
+                code: |_| vec![0x78, 2, 0xff, 0xc3],
+            },
+            Piece {
+                name: "loop",
+                code: |_| then_short(vec![0x48, 0xc1, 0xe9, 16], &[0x75], 0),
+            },
+            Piece {
+                name: "jump",
+                code: |to| then_short(Vec::new(), &[0xeb], to.exit),
+            },
+            Piece {
+                name: "jump-through",
+                code: |to| relative(&[0xff, 0x25], to.data + 8, &[]),
+            },
+            Piece {
+                name: "call",
+                code: |to| relative(&[0xe8], to.helper, &[]),
+            },
         ];
         if self.bits == 64 { PIECES } else { &[] }
     }
@@ -172,8 +251,10 @@ impl Cet {
     /// An instruction's prefixes, and the rest of it.
     fn split<'a>(&self, instruction: &'a [u8]) -> (&'a [u8], &'a [u8]) {
         let is_prefix = |byte: &&u8| {
-            matches!(byte, 0x26 | 0x2e | 0x36 | 0x3e | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3)
-                || (self.long_mode && matches!(byte, 0x40..=0x4f))
+            matches!(
+                byte,
+                0x26 | 0x2e | 0x36 | 0x3e | 0x64..=0x67 | 0xf0 | 0xf2 | 0xf3
+            ) || (self.long_mode && matches!(byte, 0x40..=0x4f))
         };
         instruction.split_at(instruction.iter().take_while(is_prefix).count())
     }
@@ -186,12 +267,17 @@ fn operation(modrm: u8) -> u8 {
 
 impl BranchProtection for Cet {
     fn accepts_call(&self, target: &[u8]) -> bool {
-        matches!((target, self.long_mode), ([0xf3, 0x0f, 0x1e, 0xfa, ..], true) | ([0xf3, 0x0f, 0x1e, 0xfb, ..], false))
+        matches!(
+            (target, self.long_mode),
+            ([0xf3, 0x0f, 0x1e, 0xfa, ..], true) | ([0xf3, 0x0f, 0x1e, 0xfb, ..], false)
+        )
     }
 
     fn accepts(&self, instruction: &[u8], target: &[u8]) -> bool {
         let tracked = match self.split(instruction) {
-            (prefixes, [0xff, modrm, ..]) if matches!(operation(*modrm), 2 | 4) => !prefixes.contains(&0x3e),
+            (prefixes, [0xff, modrm, ..]) if matches!(operation(*modrm), 2 | 4) => {
+                !prefixes.contains(&0x3e)
+            }
             (_, [0xff, modrm, ..]) => matches!(operation(*modrm), 3 | 5),
             _ => false,
         };

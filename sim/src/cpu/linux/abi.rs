@@ -80,7 +80,10 @@ pub fn abi(arch: Arch) -> &'static Abi {
 
 /// unicorn's number for a slot.
 pub fn register(arch: Arch, slot: usize) -> i32 {
-    let (dwarf, float) = (i32::from(arch.dwarf_of(slot)), slot.wrapping_sub(slot::FLOATS.start) as i32);
+    let (dwarf, float) = (
+        i32::from(arch.dwarf_of(slot)),
+        slot.wrapping_sub(slot::FLOATS.start) as i32,
+    );
     match (arch, dwarf) {
         (Arch::Aarch64, 0..29) => A64::X0 as i32 + dwarf,
         (Arch::Aarch64, 29..32) => [A64::X29, A64::X30, A64::SP][dwarf as usize - 29] as i32,
@@ -88,9 +91,16 @@ pub fn register(arch: Arch, slot: usize) -> i32 {
         (Arch::Arm, 0..13) => Arm::R0 as i32 + dwarf,
         (Arch::Arm, 13..15) => [Arm::SP, Arm::LR][dwarf as usize - 13] as i32,
         (Arch::Arm, _) => Arm::D8 as i32 + float,
-        (_, 0..8) => {
-            [X86::RAX, X86::RDX, X86::RCX, X86::RBX, X86::RSI, X86::RDI, X86::RBP, X86::RSP][dwarf as usize] as i32
-        }
+        (_, 0..8) => [
+            X86::RAX,
+            X86::RDX,
+            X86::RCX,
+            X86::RBX,
+            X86::RSI,
+            X86::RDI,
+            X86::RBP,
+            X86::RSP,
+        ][dwarf as usize] as i32,
         _ => X86::R8 as i32 + dwarf - 8,
     }
 }
@@ -110,6 +120,7 @@ pub fn misread(arch: Arch, code: &[u8]) -> Option<&'static str> {
 pub fn is_hint(arch: Arch, code: &[u8]) -> bool {
     matches!(
         (arch, code),
-        (Arch::Aarch64, [0x3f | 0x5f, 0x20, 0x03, 0xd5]) | (Arch::Arm, [1 | 2, 0xf0, 0x20, 0xe3] | [0x10 | 0x20, 0xbf])
+        (Arch::Aarch64, [0x3f | 0x5f, 0x20, 0x03, 0xd5])
+            | (Arch::Arm, [1 | 2, 0xf0, 0x20, 0xe3] | [0x10 | 0x20, 0xbf])
     )
 }

@@ -39,7 +39,9 @@ impl Headers {
     /// The error says what the file is instead.
     pub fn parse(data: &[u8]) -> Result<Self, String> {
         match data {
-            [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => Self::of::<FileHeader32<Endianness>>(data),
+            [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => {
+                Self::of::<FileHeader32<Endianness>>(data)
+            }
             [0x7f, b'E', b'L', b'F', ..] => Self::of::<FileHeader64<Endianness>>(data),
             [] => Err("the file is empty".into()),
             _ => Err("this is not an ELF file".into()),
@@ -59,7 +61,9 @@ impl Headers {
         let is_movable = match header.e_type(endian) {
             elf::ET_EXEC => false,
             elf::ET_DYN => true,
-            elf::ET_REL => return Err("this is an object file; link it into a program first".into()),
+            elf::ET_REL => {
+                return Err("this is an object file; link it into a program first".into());
+            }
             _ => return Err("this ELF file is not a program".into()),
         };
         let all = header.program_headers(endian, data).map_err(damaged)?;
@@ -77,12 +81,17 @@ impl Headers {
             segments: all.iter().map(segment).collect(),
             table,
         };
-        let fits = |Segment { in_file, in_memory, .. }: &Segment| {
+        let fits = |Segment {
+                        in_file, in_memory, ..
+                    }: &Segment| {
             (in_file.len == 0 || in_file.end() <= data.len() as u64)
                 && in_file.len <= in_memory.len
                 && in_memory.end() < 1 << 47
         };
-        let (all_fit, is_empty) = (headers.loaded().all(fits), headers.loaded().next().is_none());
+        let (all_fit, is_empty) = (
+            headers.loaded().all(fits),
+            headers.loaded().next().is_none(),
+        );
         match all_fit {
             false => Err(format!("{DAMAGED}: a segment runs past its end")),
             true if is_empty => Err(format!("{DAMAGED}: it has nothing to load")),
@@ -92,7 +101,9 @@ impl Headers {
 
     /// The segments that are loaded.
     pub fn loaded(&self) -> impl Iterator<Item = &Segment> {
-        self.segments.iter().filter(|segment| segment.kind == elf::PT_LOAD)
+        self.segments
+            .iter()
+            .filter(|segment| segment.kind == elf::PT_LOAD)
     }
 
     /// The first segment of a kind.
@@ -102,22 +113,40 @@ impl Headers {
 
     /// From the lowest address that is loaded to the highest.
     pub fn extent(&self) -> Span {
-        let start = self.loaded().map(|segment| segment.in_memory.address).min().unwrap_or(0);
-        Span::new(start, self.loaded().map(|segment| segment.in_memory.end() - start).max().unwrap_or(0))
+        let start = self
+            .loaded()
+            .map(|segment| segment.in_memory.address)
+            .min()
+            .unwrap_or(0);
+        Span::new(
+            start,
+            self.loaded()
+                .map(|segment| segment.in_memory.end() - start)
+                .max()
+                .unwrap_or(0),
+        )
     }
 
     /// The address at which a byte of the file is loaded.
     pub fn address_of(&self, offset: u64) -> Option<u64> {
-        let segment = self.loaded().find(|segment| segment.in_file.contains(offset))?;
+        let segment = self
+            .loaded()
+            .find(|segment| segment.in_file.contains(offset))?;
         Some(segment.in_memory.address + (offset - segment.in_file.address))
     }
 
     /// The file's bytes from an address to the end of its segment.
     pub fn from<'a>(&self, data: &'a [u8], address: u64) -> Option<&'a [u8]> {
-        self.loaded().find_map(|Segment { in_file, in_memory, .. }| {
-            let offset = address.checked_sub(in_memory.address).filter(|offset| *offset < in_file.len)?;
-            data.get((in_file.address + offset) as usize..in_file.end() as usize)
-        })
+        self.loaded().find_map(
+            |Segment {
+                 in_file, in_memory, ..
+             }| {
+                let offset = address
+                    .checked_sub(in_memory.address)
+                    .filter(|offset| *offset < in_file.len)?;
+                data.get((in_file.address + offset) as usize..in_file.end() as usize)
+            },
+        )
     }
 }
 
@@ -133,7 +162,14 @@ fn foreign(machine: u16, is_64: bool, endian: Endianness) -> String {
         elf::EM_MIPS => "MIPS",
         _ => &format!("ELF machine {machine}"),
     };
-    let (bits, order) = (if is_64 { 64 } else { 32 }, if endian == Endianness::Big { "big" } else { "little" });
+    let (bits, order) = (
+        if is_64 { 64 } else { 32 },
+        if endian == Endianness::Big {
+            "big"
+        } else {
+            "little"
+        },
+    );
     format!(
         "it is for another CPU: {bits}-bit {order}-endian {name}; programs run for little-endian AArch64, ARM and x86-64"
     )

@@ -8,7 +8,9 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Component, Path, PathBuf};
 use std::rc::Rc;
 
-use libc::{EBADF, EEXIST, EFBIG, EISDIR, EMFILE, ENOENT, O_ACCMODE, O_APPEND, O_CREAT, O_EXCL, O_TRUNC};
+use libc::{
+    EBADF, EEXIST, EFBIG, EISDIR, EMFILE, ENOENT, O_ACCMODE, O_APPEND, O_CREAT, O_EXCL, O_TRUNC,
+};
 
 /// The most bytes in a file that a program writes.
 const WRITTEN_LEN_MAX: u64 = 256 << 20;
@@ -56,7 +58,11 @@ pub struct Files {
 
 impl Open {
     fn new(contents: Contents, flags: i32) -> Rc<Self> {
-        Rc::new(Self { contents, position: Cell::new(0), flags })
+        Rc::new(Self {
+            contents,
+            position: Cell::new(0),
+            flags,
+        })
     }
 
     pub fn read_at(&self, position: u64, bytes: &mut [u8]) -> Result<usize, Errno> {
@@ -65,9 +71,12 @@ impl Open {
             Contents::Output | Contents::Null => Ok(0),
             Contents::Zeros => io::repeat(0).read(bytes).map_err(errno),
             Contents::Host(file, _) => file.read_at(bytes, position).map_err(errno),
-            Contents::Written(all) => {
-                all.borrow().get(position as usize..).unwrap_or_default().read(bytes).map_err(errno)
-            }
+            Contents::Written(all) => all
+                .borrow()
+                .get(position as usize..)
+                .unwrap_or_default()
+                .read(bytes)
+                .map_err(errno),
         }
     }
 
@@ -77,7 +86,11 @@ impl Open {
             Contents::Input | Contents::Host(..) => Err(EBADF),
             Contents::Written(all) => {
                 let all = &mut *all.borrow_mut();
-                let start = if self.flags & O_APPEND != 0 { all.len() as u64 } else { position };
+                let start = if self.flags & O_APPEND != 0 {
+                    all.len() as u64
+                } else {
+                    position
+                };
                 let end = Some(start.saturating_add(bytes.len() as u64))
                     .filter(|end| *end <= WRITTEN_LEN_MAX)
                     .ok_or(EFBIG)?;
@@ -93,14 +106,22 @@ impl Open {
         match &self.contents {
             Contents::Host(file, _) => file.metadata().map(Status::from).map_err(errno),
             Contents::Written(all) => Ok(Status::of_written(all)),
-            _ => Ok(Status { mode: libc::S_IFIFO | 0o600, len: 0, inode: 1 }),
+            _ => Ok(Status {
+                mode: libc::S_IFIFO | 0o600,
+                len: 0,
+                inode: 1,
+            }),
         }
     }
 }
 
 impl Status {
     fn of_written(all: &Written) -> Self {
-        Self { mode: libc::S_IFREG | 0o644, len: all.borrow().len() as u64, inode: 2 }
+        Self {
+            mode: libc::S_IFREG | 0o644,
+            len: all.borrow().len() as u64,
+            inode: 2,
+        }
     }
 }
 
@@ -108,16 +129,30 @@ impl From<fs::Metadata> for Status {
     fn from(metadata: fs::Metadata) -> Self {
         // A 32-bit program may refuse a larger number.
         let inode = (metadata.ino() ^ metadata.ino() >> 32 ^ metadata.dev() << 24) & 0xffff_ffff;
-        Self { mode: metadata.mode(), len: metadata.len(), inode }
+        Self {
+            mode: metadata.mode(),
+            len: metadata.len(),
+            inode,
+        }
     }
 }
 
 impl Files {
     pub fn new(sysroot: Option<PathBuf>, folder: PathBuf) -> Self {
-        let streams =
-            [(Contents::Input, libc::O_RDONLY), (Contents::Output, libc::O_WRONLY), (Contents::Output, libc::O_WRONLY)];
-        let descriptors = streams.map(|(contents, flags)| Some(Open::new(contents, flags))).into();
-        Self { sysroot, folder, descriptors, written: HashMap::new() }
+        let streams = [
+            (Contents::Input, libc::O_RDONLY),
+            (Contents::Output, libc::O_WRONLY),
+            (Contents::Output, libc::O_WRONLY),
+        ];
+        let descriptors = streams
+            .map(|(contents, flags)| Some(Open::new(contents, flags)))
+            .into();
+        Self {
+            sysroot,
+            folder,
+            descriptors,
+            written: HashMap::new(),
+        }
     }
 
     pub fn sysroot(&self) -> Option<&Path> {
@@ -131,24 +166,38 @@ impl Files {
 
     /// A file under the sysroot if it is there, and otherwise the host's own.
     pub fn on_host(&self, path: &Path) -> PathBuf {
-        let rooted = self.sysroot().filter(|_| path.is_absolute()).and_then(|root| under(root, path));
+        let rooted = self
+            .sysroot()
+            .filter(|_| path.is_absolute())
+            .and_then(|root| under(root, path));
         rooted.unwrap_or_else(|| self.folder.join(path))
     }
 
     pub fn get(&self, descriptor: u64) -> Result<Rc<Open>, Errno> {
-        self.descriptors.get(descriptor as u32 as usize).cloned().flatten().ok_or(EBADF)
+        self.descriptors
+            .get(descriptor as u32 as usize)
+            .cloned()
+            .flatten()
+            .ok_or(EBADF)
     }
 
     /// Takes the lowest free descriptor from `lowest` up.
     pub fn add(&mut self, open: Rc<Open>, lowest: u64) -> Result<u64, Errno> {
-        let free = (lowest as usize..DESCRIPTORS_MAX).find(|number| self.get(*number as u64).is_err()).ok_or(EMFILE)?;
-        self.descriptors.resize(self.descriptors.len().max(free + 1), None);
+        let free = (lowest as usize..DESCRIPTORS_MAX)
+            .find(|number| self.get(*number as u64).is_err())
+            .ok_or(EMFILE)?;
+        self.descriptors
+            .resize(self.descriptors.len().max(free + 1), None);
         self.descriptors[free] = Some(open);
         Ok(free as u64)
     }
 
     pub fn close(&mut self, descriptor: u64) -> Result<u64, Errno> {
-        self.descriptors.get_mut(descriptor as u32 as usize).and_then(Option::take).map(|_| 0).ok_or(EBADF)
+        self.descriptors
+            .get_mut(descriptor as u32 as usize)
+            .and_then(Option::take)
+            .map(|_| 0)
+            .ok_or(EBADF)
     }
 
     pub fn status(&self, path: &Path) -> Result<Status, Errno> {
@@ -166,7 +215,9 @@ impl Files {
     }
 
     pub fn rename(&mut self, old: &Path, new: &Path) -> Result<u64, Errno> {
-        let Contents::Written(contents) = self.contents(old, libc::O_RDWR)? else { return Err(EISDIR) };
+        let Contents::Written(contents) = self.contents(old, libc::O_RDWR)? else {
+            return Err(EISDIR);
+        };
         self.remove(old)?;
         self.written.insert(self.on_host(new), Some(contents));
         Ok(0)
@@ -189,19 +240,28 @@ impl Files {
         let bytes = match (status, self.written.get(&path)) {
             _ if flags & UNNAMED != 0 => return Ok(Contents::Written(Written::default())),
             (Ok(_), _) if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL => return Err(EEXIST),
-            (Err(ENOENT), _) if flags & O_CREAT != 0 && path.parent().is_some_and(Path::is_dir) => Vec::new(),
+            (Err(ENOENT), _) if flags & O_CREAT != 0 && path.parent().is_some_and(Path::is_dir) => {
+                Vec::new()
+            }
             (Err(errno), _) => return Err(errno),
-            (Ok(status), _) if status.mode & libc::S_IFMT == libc::S_IFDIR && flags & O_ACCMODE != 0 => {
+            (Ok(status), _)
+                if status.mode & libc::S_IFMT == libc::S_IFDIR && flags & O_ACCMODE != 0 =>
+            {
                 return Err(EISDIR);
             }
             // Opening a pipe or a device could block, or have an effect.
-            (Ok(status), _) if ![libc::S_IFREG, libc::S_IFDIR].contains(&(status.mode & libc::S_IFMT)) => {
+            (Ok(status), _)
+                if ![libc::S_IFREG, libc::S_IFDIR].contains(&(status.mode & libc::S_IFMT)) =>
+            {
                 return Err(libc::EACCES);
             }
             (Ok(_), _) if flags & O_TRUNC != 0 => Vec::new(),
             (Ok(_), Some(Some(written))) => return Ok(Contents::Written(written.clone())),
             (Ok(_), _) if flags & O_ACCMODE == 0 => {
-                return Ok(Contents::Host(File::open(&path).map_err(errno)?, path.into()));
+                return Ok(Contents::Host(
+                    File::open(&path).map_err(errno)?,
+                    path.into(),
+                ));
             }
             (Ok(status), _) if status.len > WRITTEN_LEN_MAX => return Err(EFBIG),
             (Ok(_), _) => fs::read(&path).map_err(errno)?,

@@ -73,17 +73,32 @@ impl Kernel {
 
     /// Writes to the program's memory, as far as it could itself.
     pub fn put(&mut self, address: u64, bytes: &[u8]) -> Outcome {
-        let is_writable =
-            |address| self.space.area(address).is_some_and(|(_, area)| area.protection & Prot::WRITE != Prot::NONE);
-        let allowed = bytes.is_empty() || is_writable(address) && is_writable(address + bytes.len() as u64 - 1);
-        Ok(allowed.then(|| self.space.write(address, bytes)).flatten().map(|()| 0).ok_or(EFAULT)?)
+        let is_writable = |address| {
+            self.space
+                .area(address)
+                .is_some_and(|(_, area)| area.protection & Prot::WRITE != Prot::NONE)
+        };
+        let allowed = bytes.is_empty()
+            || is_writable(address) && is_writable(address + bytes.len() as u64 - 1);
+        Ok(allowed
+            .then(|| self.space.write(address, bytes))
+            .flatten()
+            .map(|()| 0)
+            .ok_or(EFAULT)?)
     }
 
     /// Writes numbers of `len` bytes each, unless the pointer is null.
     fn put_numbers(&mut self, address: u64, len: u64, numbers: &[u64]) -> Outcome {
-        let bytes =
-            Vec::from_iter(numbers.iter().flat_map(|number| number.to_le_bytes().into_iter().take(len as usize)));
-        if address == 0 { Ok(0) } else { self.put(address, &bytes) }
+        let bytes = Vec::from_iter(
+            numbers
+                .iter()
+                .flat_map(|number| number.to_le_bytes().into_iter().take(len as usize)),
+        );
+        if address == 0 {
+            Ok(0)
+        } else {
+            self.put(address, &bytes)
+        }
     }
 
     pub fn number(&self, address: u64, len: u64) -> Outcome {
@@ -102,14 +117,22 @@ impl Kernel {
             "exit" | "exit_group" => Err(Failure::End(Ending::Exited(a as u8))),
             "brk" => Ok(self.move_break(a)),
             "mmap" | "mmap2" => self.mmap(arguments, if name == "mmap2" { PAGE } else { 1 }),
-            "munmap" => self.pages(a, b).map(|pages| self.space.unmap(pages)).map(|()| 0),
+            "munmap" => self
+                .pages(a, b)
+                .map(|pages| self.space.unmap(pages))
+                .map(|()| 0),
             "mprotect" => {
                 let pages = self.pages(a, b)?;
-                if self.space.protect(pages, Prot(c as u32 & 7)) { Ok(0) } else { Err(ENOMEM.into()) }
+                if self.space.protect(pages, Prot(c as u32 & 7)) {
+                    Ok(0)
+                } else {
+                    Err(ENOMEM.into())
+                }
             }
-            "madvise" if c as i32 == libc::MADV_DONTNEED && self.space.origin(a).is_none() => {
-                self.pages(a, b).map(|pages| self.space.discard(pages)).map(|()| 0)
-            }
+            "madvise" if c as i32 == libc::MADV_DONTNEED && self.space.origin(a).is_none() => self
+                .pages(a, b)
+                .map(|pages| self.space.discard(pages))
+                .map(|()| 0),
             // The C library then allocates and copies.
             "mremap" => Err(ENOMEM.into()),
             "set_tls" => self.set_thread_pointer(a),
@@ -117,10 +140,10 @@ impl Kernel {
             "arch_prctl" | "prctl" => Err(EINVAL.into()),
             // Linux before 5.3 lacks these too, so every C library can do without.
             "rseq" | "clone3" | "membarrier" => Err(ENOSYS.into()),
-            "set_tid_address" | "getpid" | "gettid" | "getppid" | "getuid" | "geteuid" | "getgid" | "getegid"
-            | "getuid32" | "geteuid32" | "getgid32" | "getegid32" => Ok(PID),
-            "madvise" | "mlock" | "munlock" | "mlockall" | "munlockall" | "msync" | "cacheflush"
-            | "set_robust_list" | "sched_yield" | "setrlimit" | "umask" => Ok(0),
+            "set_tid_address" | "getpid" | "gettid" | "getppid" | "getuid" | "geteuid"
+            | "getgid" | "getegid" | "getuid32" | "geteuid32" | "getgid32" | "getegid32" => Ok(PID),
+            "madvise" | "mlock" | "munlock" | "mlockall" | "munlockall" | "msync"
+            | "cacheflush" | "set_robust_list" | "sched_yield" | "setrlimit" | "umask" => Ok(0),
             // A watchdog never fires: the budget does its job.
             "alarm" => Ok(0),
             "setitimer" if a == 0 => self.put_numbers(c, word, &[0; 4]),
@@ -130,12 +153,29 @@ impl Kernel {
                 _ => unsupported("the system call `futex`, to wait for another thread"),
             },
             "uname" => {
-                let fields = ["Linux", "understudy", "6.1.0", "#1", abi(self.arch).machine, ""];
-                self.put(a, fields.map(|text| format!("{text:\0<65}")).concat().as_bytes())
+                let fields = [
+                    "Linux",
+                    "understudy",
+                    "6.1.0",
+                    "#1",
+                    abi(self.arch).machine,
+                    "",
+                ];
+                self.put(
+                    a,
+                    fields
+                        .map(|text| format!("{text:\0<65}"))
+                        .concat()
+                        .as_bytes(),
+                )
             }
             "prlimit64" => self.put_numbers(d, 8, &limits(b)),
             "getrlimit" | "ugetrlimit" => self.put_numbers(b, word, &limits(a)),
-            "sysinfo" => self.put_numbers(a, word, &[1, 0, 0, 0, 1 << 30, 1 << 30, 0, 0, 0, 0, 1, 0, 0, 1]),
+            "sysinfo" => self.put_numbers(
+                a,
+                word,
+                &[1, 0, 0, 0, 1 << 30, 1 << 30, 0, 0, 0, 0, 1, 0, 0, 1],
+            ),
             "sched_getaffinity" => self.put_numbers(c, 8, &[1]).map(|_| 8),
             "getcpu" => self.put_numbers(a, 4, &[0]),
             "getrusage" => self.put_numbers(b, word, &[0; 18]),
@@ -148,8 +188,12 @@ impl Kernel {
             "clock_gettime" | "clock_gettime64" | "gettimeofday" | "time" => {
                 let now = self.now();
                 match name {
-                    "time" => self.put_numbers(a, word, &[now.as_secs()]).map(|_| now.as_secs()),
-                    "gettimeofday" => self.put_numbers(a, word, &[now.as_secs(), now.subsec_micros().into()]),
+                    "time" => self
+                        .put_numbers(a, word, &[now.as_secs()])
+                        .map(|_| now.as_secs()),
+                    "gettimeofday" => {
+                        self.put_numbers(a, word, &[now.as_secs(), now.subsec_micros().into()])
+                    }
                     _ => self.put_numbers(b, time_len, &[now.as_secs(), now.subsec_nanos().into()]),
                 }
             }
@@ -158,8 +202,13 @@ impl Kernel {
             "clock_nanosleep" | "clock_nanosleep_time64" => self.sleep(c, time_len, b & 1 == 1),
             "rt_sigaction" => {
                 let new = (b != 0).then(|| self.number(b, word)).transpose()?;
-                self.put_numbers(c, word, &[self.handlers.get(&a).copied().unwrap_or(0), 0, 0, 0])?;
-                self.handlers.extend(new.filter(|_| a <= 64).map(|handler| (a, handler)));
+                self.put_numbers(
+                    c,
+                    word,
+                    &[self.handlers.get(&a).copied().unwrap_or(0), 0, 0, 0],
+                )?;
+                self.handlers
+                    .extend(new.filter(|_| a <= 64).map(|handler| (a, handler)));
                 Ok(0)
             }
             "rt_sigprocmask" => self.put_numbers(c, 8, &[0]),
@@ -178,16 +227,25 @@ impl Kernel {
     fn sleep(&mut self, time: u64, len: u64, is_deadline: bool) -> Outcome {
         let nanoseconds = Duration::from_nanos(self.number(time.wrapping_add(len), 4)?);
         let time = Duration::from_secs(self.number(time, len)?).saturating_add(nanoseconds);
-        self.clock = if is_deadline { self.clock.max(time) } else { self.clock.saturating_add(time) };
+        self.clock = if is_deadline {
+            self.clock.max(time)
+        } else {
+            self.clock.saturating_add(time)
+        };
         Ok(0)
     }
 
     fn signal(&self, signal: u64) -> Outcome {
-        let is_harmless = matches!(signal as i32, 0 | libc::SIGCHLD | libc::SIGCONT | libc::SIGURG | libc::SIGWINCH);
+        let is_harmless = matches!(
+            signal as i32,
+            0 | libc::SIGCHLD | libc::SIGCONT | libc::SIGURG | libc::SIGWINCH
+        );
         match self.handlers.get(&signal).copied().unwrap_or(0) {
             0 if !is_harmless => Err(Failure::End(Ending::Signalled(signal as i32))),
             0 | 1 => Ok(0),
-            _ => unsupported(format_args!("the delivery of signal {signal} to its handler")),
+            _ => unsupported(format_args!(
+                "the delivery of signal {signal} to its handler"
+            )),
         }
     }
 
@@ -204,10 +262,15 @@ impl Kernel {
 
     fn move_break(&mut self, wanted: u64) -> u64 {
         if (self.heap.address..abi(self.arch).mappings_top).contains(&wanted) {
-            let (old, new) = (self.heap.end().next_multiple_of(PAGE), wanted.next_multiple_of(PAGE));
+            let (old, new) = (
+                self.heap.end().next_multiple_of(PAGE),
+                wanted.next_multiple_of(PAGE),
+            );
             let change = Span::new(old.min(new), old.abs_diff(new));
             match new > old {
-                true if self.space.is_free(change) => self.space.map(change, Prot::READ | Prot::WRITE, None),
+                true if self.space.is_free(change) => {
+                    self.space.map(change, Prot::READ | Prot::WRITE, None)
+                }
                 true => return self.heap.end(),
                 false => self.space.unmap(change),
             }
@@ -216,16 +279,34 @@ impl Kernel {
         self.heap.end()
     }
 
-    fn mmap(&mut self, [hint, len, protection, flags, descriptor, offset]: [u64; 6], unit: u64) -> Outcome {
-        let (flags, offset) =
-            (flags as i32, offset.checked_mul(unit).filter(|offset| *offset < 1 << 62).ok_or(EINVAL)?);
-        let len = self.pages(0, Some(len).filter(|len| *len > 0).ok_or(EINVAL)?)?.len;
+    fn mmap(
+        &mut self,
+        [hint, len, protection, flags, descriptor, offset]: [u64; 6],
+        unit: u64,
+    ) -> Outcome {
+        let (flags, offset) = (
+            flags as i32,
+            offset
+                .checked_mul(unit)
+                .filter(|offset| *offset < 1 << 62)
+                .ok_or(EINVAL)?,
+        );
+        let len = self
+            .pages(0, Some(len).filter(|len| *len > 0).ok_or(EINVAL)?)?
+            .len;
         let pages = match self.pages(hint, len) {
             wanted if flags & libc::MAP_FIXED != 0 => wanted?,
             Ok(wanted) if hint != 0 && self.space.is_free(wanted) => wanted,
-            _ => Span::new(self.space.find_room(len, abi(self.arch).mappings_top).ok_or(ENOMEM)?, len),
+            _ => Span::new(
+                self.space
+                    .find_room(len, abi(self.arch).mappings_top)
+                    .ok_or(ENOMEM)?,
+                len,
+            ),
         };
-        let open = (flags & libc::MAP_ANONYMOUS == 0).then(|| self.files.get(descriptor)).transpose()?;
+        let open = (flags & libc::MAP_ANONYMOUS == 0)
+            .then(|| self.files.get(descriptor))
+            .transpose()?;
         let file = match open.as_ref().map(|open| &open.contents) {
             Some(Contents::Host(_, path)) => Some((path.clone(), offset)),
             Some(Contents::Written(_)) if flags & libc::MAP_SHARED != 0 => {
@@ -238,8 +319,12 @@ impl Kernel {
             let in_file = open.status()?.len.saturating_sub(offset).min(len);
             let mut buffer = vec![0; in_file.min(1 << 20) as usize];
             for done in (0..in_file).step_by(1 << 20) {
-                let read = open.read_at(offset + done, &mut buffer)?.min((in_file - done) as usize);
-                self.space.write(pages.address + done, &buffer[..read]).ok_or(ENOMEM)?;
+                let read = open
+                    .read_at(offset + done, &mut buffer)?
+                    .min((in_file - done) as usize);
+                self.space
+                    .write(pages.address + done, &buffer[..read])
+                    .ok_or(ENOMEM)?;
             }
         }
         Ok(pages.address)

@@ -34,22 +34,41 @@ pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, String> {
         return Err("this is a library with no entry point; give a program that calls it".into());
     }
     let mut space = Space::new(abi.stack_top);
-    let bias = if headers.is_movable { abi.program_base } else { 0 };
+    let bias = if headers.is_movable {
+        abi.program_base
+    } else {
+        0
+    };
     place(&mut space, &launch.program, &data, &headers, bias)?;
-    if headers.find(PT_GNU_STACK).is_some_and(|stack| stack.flags & PF_X != 0) {
+    if headers
+        .find(PT_GNU_STACK)
+        .is_some_and(|stack| stack.flags & PF_X != 0)
+    {
         space.protect(Span::new(abi.stack_top - STACK_LEN, STACK_LEN), Prot::ALL);
     }
     let entry = headers.entry.wrapping_add(bias);
     let (base, start) = match headers.find(PT_INTERP) {
         Some(segment) => {
-            let name = data.get(segment.in_file.address as usize..segment.in_file.end() as usize).unwrap_or_default();
-            interpreter(&mut space, arch, String::from_utf8_lossy(name).trim_end_matches('\0'), files)?
+            let name = data
+                .get(segment.in_file.address as usize..segment.in_file.end() as usize)
+                .unwrap_or_default();
+            interpreter(
+                &mut space,
+                arch,
+                String::from_utf8_lossy(name).trim_end_matches('\0'),
+                files,
+            )?
         }
         None => (0, entry),
     };
     let header_len = if arch.word_size() == 8 { 56 } else { 32 };
     let facts = [
-        (libc::AT_PHDR, headers.address_of(headers.table.address).map_or(0, |address| address + bias)),
+        (
+            libc::AT_PHDR,
+            headers
+                .address_of(headers.table.address)
+                .map_or(0, |address| address + bias),
+        ),
         (libc::AT_PHENT, header_len),
         (libc::AT_PHNUM, headers.table.len / header_len),
         (libc::AT_PAGESZ, PAGE),
@@ -60,15 +79,30 @@ pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, String> {
         (libc::AT_CLKTCK, 100),
         (libc::AT_SECURE, 0),
     ];
-    let sp = first_stack(&mut space, arch, launch, &facts).ok_or("its arguments do not fit on the stack")?;
-    Ok(Loaded { arch, space, start, entry, sp, heap: (headers.extent().end() + bias).next_multiple_of(PAGE) })
+    let sp = first_stack(&mut space, arch, launch, &facts)
+        .ok_or("its arguments do not fit on the stack")?;
+    Ok(Loaded {
+        arch,
+        space,
+        start,
+        entry,
+        sp,
+        heap: (headers.extent().end() + bias).next_multiple_of(PAGE),
+    })
 }
 
 /// Returns its base and its entry point.
-fn interpreter(space: &mut Space, arch: Arch, name: &str, files: &Files) -> Result<(u64, u64), String> {
+fn interpreter(
+    space: &mut Space,
+    arch: Arch,
+    name: &str,
+    files: &Files,
+) -> Result<(u64, u64), String> {
     let path = files.on_host(Path::new(name));
     if !path.exists() {
-        let place = files.sysroot().map_or("on this machine".into(), |root| format!("under {}", root.display()));
+        let place = files.sysroot().map_or("on this machine".into(), |root| {
+            format!("under {}", root.display())
+        });
         return Err(format!(
             "it is dynamically linked, and its loader {name} is not {place}; give --sysroot the folder that holds the {arch} libraries"
         ));
@@ -77,35 +111,58 @@ fn interpreter(space: &mut Space, arch: Arch, name: &str, files: &Files) -> Resu
     let data = read_program(&path).map_err(about)?;
     let headers = Headers::parse(&data).map_err(about)?;
     if headers.arch != arch {
-        return Err(about(format!("it is for {}, and the program is for {arch}", headers.arch)));
+        return Err(about(format!(
+            "it is for {}, and the program is for {arch}",
+            headers.arch
+        )));
     }
-    let room = space.find_room(headers.extent().end().next_multiple_of(PAGE), abi(arch).mappings_top);
+    let room = space.find_room(
+        headers.extent().end().next_multiple_of(PAGE),
+        abi(arch).mappings_top,
+    );
     let base = room.filter(|_| headers.is_movable).unwrap_or(0);
     place(space, &path, &data, &headers, base).map_err(about)?;
     Ok((base, headers.entry.wrapping_add(base)))
 }
 
-fn place(space: &mut Space, path: &Path, data: &[u8], headers: &Headers, bias: u64) -> Result<(), String> {
+fn place(
+    space: &mut Space,
+    path: &Path,
+    data: &[u8],
+    headers: &Headers,
+    bias: u64,
+) -> Result<(), String> {
     if headers.extent().end() + bias > abi(headers.arch).stack_top - STACK_LEN {
         return Err("a segment lies outside the addresses that a program has".into());
     }
     for segment in headers.loaded().filter(|segment| segment.in_memory.len > 0) {
         let span = Span::new(segment.in_memory.address + bias, segment.in_memory.len);
         let rights = [(PF_R, Prot::READ), (PF_W, Prot::WRITE), (PF_X, Prot::EXEC)];
-        let granted = rights.into_iter().filter(|(flag, _)| segment.flags & flag != 0);
+        let granted = rights
+            .into_iter()
+            .filter(|(flag, _)| segment.flags & flag != 0);
         let protection = granted.fold(Prot::NONE, |all, (_, right)| all | right);
         // Whole pages of the file are mapped, and one may be shared with the segment before.
         let start = segment.in_file.address.saturating_sub(span.address % PAGE);
         space.map(pages(span), protection, Some((path.into(), start)));
-        let bytes = data.get(start as usize..segment.in_file.end() as usize).filter(|_| segment.in_file.len > 0);
+        let bytes = data
+            .get(start as usize..segment.in_file.end() as usize)
+            .filter(|_| segment.in_file.len > 0);
         let first = span.address - (segment.in_file.address - start);
-        space.write(first, bytes.unwrap_or_default()).ok_or("it does not fit in the emulator's memory")?;
+        space
+            .write(first, bytes.unwrap_or_default())
+            .ok_or("it does not fit in the emulator's memory")?;
     }
     Ok(())
 }
 
 /// Returns the stack pointer.
-fn first_stack(space: &mut Space, arch: Arch, launch: &Launch, facts: &[(u64, u64)]) -> Option<u64> {
+fn first_stack(
+    space: &mut Space,
+    arch: Arch,
+    launch: &Launch,
+    facts: &[(u64, u64)],
+) -> Option<u64> {
     let mut top = abi(arch).stack_top - 8;
     let mut push = |text: &str| {
         top = top.checked_sub(text.len() as u64 + 1)?;
@@ -120,14 +177,25 @@ fn first_stack(space: &mut Space, arch: Arch, launch: &Launch, facts: &[(u64, u6
         }
         words.push(0);
     }
-    let strings =
-        [(libc::AT_RANDOM, "not very random."), (libc::AT_PLATFORM, abi(arch).platform), (libc::AT_EXECFN, &name)];
+    let strings = [
+        (libc::AT_RANDOM, "not very random."),
+        (libc::AT_PLATFORM, abi(arch).platform),
+        (libc::AT_EXECFN, &name),
+    ];
     for (key, text) in strings {
         words.extend([key, push(text)?]);
     }
-    words.extend(facts.iter().flat_map(|(key, value)| [*key, *value]).chain([libc::AT_NULL, 0]));
-    let bytes =
-        Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes().into_iter().take(arch.word_size() as usize)));
+    words.extend(
+        facts
+            .iter()
+            .flat_map(|(key, value)| [*key, *value])
+            .chain([libc::AT_NULL, 0]),
+    );
+    let bytes = Vec::from_iter(words.iter().flat_map(|word| {
+        word.to_le_bytes()
+            .into_iter()
+            .take(arch.word_size() as usize)
+    }));
     let sp = top.checked_sub(bytes.len() as u64)? & !15;
     space.write(sp, &bytes).map(|()| sp)
 }

@@ -108,7 +108,9 @@ impl View<'_, '_> {
 
     /// Whether an ARM CPU is in Thumb state.
     pub fn is_thumb(&self) -> bool {
-        self.engine.reg_read(RegisterARM::CPSR).is_ok_and(|status| status >> 5 & 1 == 1)
+        self.engine
+            .reg_read(RegisterARM::CPSR)
+            .is_ok_and(|status| status >> 5 & 1 == 1)
     }
 }
 
@@ -126,9 +128,10 @@ pub trait Observer {
 pub fn read_program(path: &Path) -> Result<Vec<u8>, String> {
     match std::fs::metadata(path).map_err(|error| error.to_string())? {
         metadata if !metadata.is_file() => Err("this is not a regular file".into()),
-        metadata if metadata.len() > FILE_LEN_MAX => {
-            Err(format!("the file is over the limit of {} GiB", FILE_LEN_MAX >> 30))
-        }
+        metadata if metadata.len() > FILE_LEN_MAX => Err(format!(
+            "the file is over the limit of {} GiB",
+            FILE_LEN_MAX >> 30
+        )),
         _ => std::fs::read(path).map_err(|error| error.to_string()),
     }
 }
@@ -164,12 +167,24 @@ impl Executable {
 
     /// Runs it to its end.
     pub fn run(self, launch: &Launch, observer: &mut impl Observer) -> Result<Finished, Error> {
-        let Self(load::Loaded { arch, space, mut start, entry, sp, heap }, files) = self;
+        let Self(
+            load::Loaded {
+                arch,
+                space,
+                mut start,
+                entry,
+                sp,
+                heap,
+            },
+            files,
+        ) = self;
         let booted = Machine::new(arch.cpu())?;
         let batch = |wanted: fn(usize) -> bool| {
             Batch::new(
                 &booted.engine,
-                arch.slots().filter(|slot| wanted(*slot)).map(|slot| (slot, abi::register(arch, slot))),
+                arch.slots()
+                    .filter(|slot| wanted(*slot))
+                    .map(|slot| (slot, abi::register(arch, slot))),
             )
         };
         let batches = [
@@ -201,21 +216,42 @@ impl Executable {
             };
             engine.reg_write(abi::register(arch, slot), value)?;
         }
-        engine.add_tlb_hook(1, 0, |_, page, kind| process.borrow_mut().translate(page, kind))?;
-        engine.add_code_hook(1, 0, |engine, address, len| process.borrow_mut().step(engine, address, len))?;
+        engine.add_tlb_hook(1, 0, |_, page, kind| {
+            process.borrow_mut().translate(page, kind)
+        })?;
+        engine.add_code_hook(1, 0, |engine, address, len| {
+            process.borrow_mut().step(engine, address, len)
+        })?;
         engine.add_intr_hook(|engine, number| match &mut *process.borrow_mut() {
             process if arch != Arch::X86_64 && number == SUPERVISOR_CALL => process.call(engine),
             process => process.end(engine, Ending::Invalid),
         })?;
         if arch == Arch::X86_64 {
-            engine.add_insn_sys_hook(X86Insn::SYSCALL, 1, 0, |engine| process.borrow_mut().call(engine))?;
+            engine.add_insn_sys_hook(X86Insn::SYSCALL, 1, 0, |engine| {
+                process.borrow_mut().call(engine)
+            })?;
         }
         loop {
             // The hooks say why it has ended.
             let _ = engine.emu_start(start, 0, 0, 0);
-            let Process { ref kernel, ref ending, last, has_started, .. } = *process.borrow();
-            if ending.is_some() || !kernel.space.bytes(last).is_some_and(|code| abi::is_hint(arch, &code)) {
-                return Ok(Finished { ending: ending.clone().unwrap_or(Ending::Invalid), last, has_started });
+            let Process {
+                ref kernel,
+                ref ending,
+                last,
+                has_started,
+                ..
+            } = *process.borrow();
+            if ending.is_some()
+                || !kernel
+                    .space
+                    .bytes(last)
+                    .is_some_and(|code| abi::is_hint(arch, &code))
+            {
+                return Ok(Finished {
+                    ending: ending.clone().unwrap_or(Ending::Invalid),
+                    last,
+                    has_started,
+                });
             }
             start = last.end() | u64::from(last.len == 2);
         }
@@ -232,23 +268,30 @@ impl<O: Observer> Process<'_, O> {
     /// On Arm, unicorn's own pages are a quarter of Linux's.
     fn translate(&mut self, address: u64, kind: MemType) -> Option<TlbEntry> {
         let (space, page) = (&mut self.kernel.space, address - address % PAGE);
-        let perms = space.area(page).map_or(Prot::NONE, |(_, area)| area.protection);
+        let perms = space
+            .area(page)
+            .map_or(Prot::NONE, |(_, area)| area.protection);
         let needed = match kind {
             MemType::FETCH => Prot::EXEC,
             MemType::WRITE => Prot::WRITE,
             _ => Prot::ALL,
         };
-        let physical =
-            (perms & needed != Prot::NONE).then(|| space.touch(page, perms & Prot::EXEC != Prot::NONE)).flatten();
+        let physical = (perms & needed != Prot::NONE)
+            .then(|| space.touch(page, perms & Prot::EXEC != Prot::NONE))
+            .flatten();
         if physical.is_none() {
-            let memory = || Ending::Unsupported(format!("more than {} GiB of memory", pool::POOL_LEN >> 30));
+            let memory =
+                || Ending::Unsupported(format!("more than {} GiB of memory", pool::POOL_LEN >> 30));
             self.ending.get_or_insert(match space.is_exhausted {
                 true => memory(),
                 false if space.is_below_stack(page) => Ending::Overflow,
                 false => Ending::Fault(page),
             });
         }
-        physical.map(|physical| TlbEntry { paddr: physical as u64 + address % PAGE, perms: perms | Prot::READ })
+        physical.map(|physical| TlbEntry {
+            paddr: physical as u64 + address % PAGE,
+            perms: perms | Prot::READ,
+        })
     }
 
     #[inline]
@@ -259,8 +302,19 @@ impl<O: Observer> Process<'_, O> {
         self.budget -= 1;
         self.has_started |= address == self.entry;
         // unicorn gives an invalid instruction a length that is no length.
-        self.last = Span::new(address, if len as usize > INSTRUCTION_LEN_MAX { 1 } else { len.into() });
-        let mut view = View { space: &self.kernel.space, engine, batches: &mut self.batches };
+        self.last = Span::new(
+            address,
+            if len as usize > INSTRUCTION_LEN_MAX {
+                1
+            } else {
+                len.into()
+            },
+        );
+        let mut view = View {
+            space: &self.kernel.space,
+            engine,
+            batches: &mut self.batches,
+        };
         if let ControlFlow::Break(ending) = self.observer.step(&mut view, self.last) {
             self.end(engine, ending);
         }
@@ -268,7 +322,10 @@ impl<O: Observer> Process<'_, O> {
 
     fn call(&mut self, engine: &mut Unicorn<()>) {
         let (arch, abi) = (self.kernel.arch, abi::abi(self.kernel.arch));
-        let register = |name| arch.slot_named(name).map_or(0, |slot| abi::register(arch, slot));
+        let register = |name| {
+            arch.slot_named(name)
+                .map_or(0, |slot| abi::register(arch, slot))
+        };
         let read = |name| engine.reg_read(register(name)).unwrap_or(0);
         let number = read(abi.number);
         let outcome = match (abi.name_of_call)(number as usize) {
@@ -292,7 +349,8 @@ impl<O: Observer> Process<'_, O> {
             self.observer.forget(Span::new(page, PAGE));
         }
         if !self.kernel.output.is_empty() {
-            self.observer.print(&std::mem::take(&mut self.kernel.output));
+            self.observer
+                .print(&std::mem::take(&mut self.kernel.output));
         }
     }
 }

@@ -47,7 +47,11 @@ pub struct Space {
 impl Space {
     pub(super) fn new(stack_top: u64) -> Self {
         let stack = Span::new(stack_top - STACK_LEN, STACK_LEN);
-        let area = Area { end: stack_top, protection: Prot::READ | Prot::WRITE, file: None };
+        let area = Area {
+            end: stack_top,
+            protection: Prot::READ | Prot::WRITE,
+            file: None,
+        };
         Self {
             pool: Pool::new(),
             areas: [(stack.address, area)].into(),
@@ -67,8 +71,14 @@ impl Space {
 
     /// The mapping around an address.
     pub fn mapping(&self, address: u64) -> Option<Span> {
-        let area = self.area(address).map(|(start, area)| Span::new(start, area.end - start));
-        if self.stack.contains(address) { Some(self.stack) } else { area }
+        let area = self
+            .area(address)
+            .map(|(start, area)| Span::new(start, area.end - start));
+        if self.stack.contains(address) {
+            Some(self.stack)
+        } else {
+            area
+        }
     }
 
     pub(super) fn is_below_stack(&self, address: u64) -> bool {
@@ -78,14 +88,21 @@ impl Space {
     /// The file from which a byte was mapped, and its offset there.
     pub fn origin(&self, address: u64) -> Option<(&Path, u64)> {
         let (start, area) = self.area(address)?;
-        area.file.as_ref().map(|(path, offset)| (&**path, offset + (address - start)))
+        area.file
+            .as_ref()
+            .map(|(path, offset)| (&**path, offset + (address - start)))
     }
 
     fn split_at(&mut self, address: u64) {
         if let Some((start, area)) = self.area(address).filter(|(start, _)| *start < address) {
-            let file = area.file.clone().map(|(path, offset)| (path, offset + (address - start)));
+            let file = area
+                .file
+                .clone()
+                .map(|(path, offset)| (path, offset + (address - start)));
             let upper = Area { file, ..*area };
-            self.areas.entry(start).and_modify(|lower| lower.end = address);
+            self.areas
+                .entry(start)
+                .and_modify(|lower| lower.end = address);
             self.areas.insert(address, upper);
         }
     }
@@ -94,13 +111,22 @@ impl Space {
     fn isolate(&mut self, pages: Span) -> Vec<u64> {
         self.split_at(pages.address);
         self.split_at(pages.end());
-        let ran = self.frames.range(pages.address..pages.end()).filter(|(_, frame)| frame.has_run);
+        let ran = self
+            .frames
+            .range(pages.address..pages.end())
+            .filter(|(_, frame)| frame.has_run);
         self.stale_code.extend(ran.map(|(page, _)| *page));
-        self.areas.range(pages.address..pages.end()).map(|(start, _)| *start).collect()
+        self.areas
+            .range(pages.address..pages.end())
+            .map(|(start, _)| *start)
+            .collect()
     }
 
     pub(super) fn is_free(&self, pages: Span) -> bool {
-        self.areas.range(..pages.end()).next_back().is_none_or(|(_, area)| area.end <= pages.address)
+        self.areas
+            .range(..pages.end())
+            .next_back()
+            .is_none_or(|(_, area)| area.end <= pages.address)
     }
 
     /// The highest free pages below an address.
@@ -111,17 +137,29 @@ impl Space {
             }
             below = *start;
         }
-        below.checked_sub(len).filter(|address| *address >= 16 * PAGE)
+        below
+            .checked_sub(len)
+            .filter(|address| *address >= 16 * PAGE)
     }
 
     /// Maps whole pages of zeros in place of whatever was there.
     pub(super) fn map(&mut self, pages: Span, protection: Prot, file: Option<(Rc<Path>, u64)>) {
         self.unmap(pages);
-        let is_plain = |area: &Area| area.file.is_none() && file.is_none() && area.protection == protection;
+        let is_plain =
+            |area: &Area| area.file.is_none() && file.is_none() && area.protection == protection;
         match self.areas.range_mut(..pages.address).next_back() {
             _ if pages.len == 0 => {}
-            Some((_, below)) if below.end == pages.address && is_plain(below) => below.end = pages.end(),
-            _ => drop(self.areas.insert(pages.address, Area { end: pages.end(), protection, file })),
+            Some((_, below)) if below.end == pages.address && is_plain(below) => {
+                below.end = pages.end()
+            }
+            _ => drop(self.areas.insert(
+                pages.address,
+                Area {
+                    end: pages.end(),
+                    protection,
+                    file,
+                },
+            )),
         }
     }
 
@@ -134,9 +172,17 @@ impl Space {
 
     /// Turns pages back into zeros.
     pub(super) fn discard(&mut self, pages: Span) {
-        for page in Vec::from_iter(self.frames.range(pages.address..pages.end()).map(|(page, _)| *page)) {
+        for page in Vec::from_iter(
+            self.frames
+                .range(pages.address..pages.end())
+                .map(|(page, _)| *page),
+        ) {
             // unicorn keeps what it has translated from a frame, so one that has run is never used again.
-            if let Some(Frame { physical, has_run: false }) = self.frames.remove(&page) {
+            if let Some(Frame {
+                physical,
+                has_run: false,
+            }) = self.frames.remove(&page)
+            {
                 self.pool.bytes_mut()[physical..][..PAGE as usize].fill(0);
                 self.free_frames.push(physical);
             }
@@ -156,7 +202,10 @@ impl Space {
     }
 
     fn physical(&self, page: u64) -> Option<usize> {
-        let in_stack = self.stack.contains(page).then(|| (page - self.stack.address) as usize);
+        let in_stack = self
+            .stack
+            .contains(page)
+            .then(|| (page - self.stack.address) as usize);
         in_stack.or_else(|| self.frames.get(&page).map(|frame| frame.physical))
     }
 
@@ -168,20 +217,31 @@ impl Space {
                 self.next_frame - PAGE as usize
             });
             self.is_exhausted = physical >= POOL_LEN;
-            self.frames.extend((!self.is_exhausted).then_some((page, Frame { physical, has_run: false })));
+            self.frames.extend((!self.is_exhausted).then_some((
+                page,
+                Frame {
+                    physical,
+                    has_run: false,
+                },
+            )));
         }
-        self.frames.entry(page).and_modify(|frame| frame.has_run |= may_run);
+        self.frames
+            .entry(page)
+            .and_modify(|frame| frame.has_run |= may_run);
         self.physical(page)
     }
 
     /// Reads memory that the program could read.
     pub fn read(&self, mut address: u64, mut bytes: &mut [u8]) -> Option<()> {
         while !bytes.is_empty() {
-            self.area(address).filter(|(_, area)| area.protection != Prot::NONE)?;
+            self.area(address)
+                .filter(|(_, area)| area.protection != Prot::NONE)?;
             let offset = (address % PAGE) as usize;
             let (part, rest) = bytes.split_at_mut(bytes.len().min(PAGE as usize - offset));
             match self.physical(address - offset as u64) {
-                Some(physical) => part.copy_from_slice(&self.pool.bytes()[physical + offset..][..part.len()]),
+                Some(physical) => {
+                    part.copy_from_slice(&self.pool.bytes()[physical + offset..][..part.len()])
+                }
                 None => part.fill(0),
             }
             (address, bytes) = (address + part.len() as u64, rest);
@@ -193,7 +253,9 @@ impl Space {
     pub fn bytes(&self, span: Span) -> Option<Vec<u8>> {
         if self.stack.covers(span) {
             return Some(
-                self.pool.bytes()[(span.address - self.stack.address) as usize..][..span.len as usize].to_vec(),
+                self.pool.bytes()[(span.address - self.stack.address) as usize..]
+                    [..span.len as usize]
+                    .to_vec(),
             );
         }
         let mut bytes = vec![0; Some(span.len as usize).filter(|len| *len <= POOL_LEN)?];

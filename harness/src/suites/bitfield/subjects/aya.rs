@@ -33,26 +33,39 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let source = [tree.join("aya-obj"), tree.to_owned()]
         .into_iter()
         .find(|folder| folder.join("src/btf/relocation.rs").is_file());
-    let source = source.ok_or(format!("this is not {OWN_BUILD}: it has no src/btf/relocation.rs")).in_file(tree)?;
-    workshop.rust_adapter(GLUE, ("aya-obj", &source), "", out).map(|()| String::new())
+    let source = source
+        .ok_or(format!(
+            "this is not {OWN_BUILD}: it has no src/btf/relocation.rs"
+        ))
+        .in_file(tree)?;
+    workshop
+        .rust_adapter(GLUE, ("aya-obj", &source), "", out)
+        .map(|()| String::new())
 }
 
 fn linked() -> Subject<Bitfield> {
-    subject(Launch::Fork(Arc::new(|requests, replies| drop(adapter::serve(requests, replies)))))
+    subject(Launch::Fork(Arc::new(|requests, replies| {
+        drop(adapter::serve(requests, replies))
+    })))
 }
 
 fn subject(launch: Launch) -> Subject<Bitfield> {
-    with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..loader(launch, object_and_target) })
-        .known_defect(
-            "shift-overflow",
-            "crash",
-            "built with overflow checks, it panics where a shift is negative",
-            |seen| {
-                let fields = [seen.case.field(), seen.case.program_field()];
-                let is_negative =
-                    |field| algorithms::doubling(field).is_some_and(|load| load.left_shift.min(load.right_shift) < 0);
-                seen.cause.contains("subtract with overflow") && fields.into_iter().any(is_negative)
-            },
-        )
-        .only_in_some_builds()
+    with_declared_size_defects(Subject {
+        out_of_scope: foreign_byte_order,
+        ..loader(launch, object_and_target)
+    })
+    .known_defect(
+        "shift-overflow",
+        "crash",
+        "built with overflow checks, it panics where a shift is negative",
+        |seen| {
+            let fields = [seen.case.field(), seen.case.program_field()];
+            let is_negative = |field| {
+                algorithms::doubling(field)
+                    .is_some_and(|load| load.left_shift.min(load.right_shift) < 0)
+            };
+            seen.cause.contains("subtract with overflow") && fields.into_iter().any(is_negative)
+        },
+    )
+    .only_in_some_builds()
 }

@@ -25,38 +25,88 @@ const OWN_BUILD: &str = "a checkout of github.com/cilium/ebpf";
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "cilium-ebpf",
-    releases: &[Release::Pinned("0.9.1", Bookworm), Release::Pinned("0.11.0", Trixie), Release::Sid],
-    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE], source_extensions: &["go", "mod"], build, open }),
+    releases: &[
+        Release::Pinned("0.9.1", Bookworm),
+        Release::Pinned("0.11.0", Trixie),
+        Release::Sid,
+    ],
+    recipe: Some(Recipe {
+        own_build: OWN_BUILD,
+        glue: &[GLUE],
+        source_extensions: &["go", "mod"],
+        build,
+        open,
+    }),
 };
 
 /// The minor version in the `go` line of a tree's `go.mod`.
 fn go_needed(tree: &Path) -> Result<u32> {
-    let module = fs::read_to_string(tree.join("go.mod")).ok().filter(|_| tree.join("btf/core.go").is_file());
+    let module = fs::read_to_string(tree.join("go.mod"))
+        .ok()
+        .filter(|_| tree.join("btf/core.go").is_file());
     let minor = module.and_then(|text| {
-        text.lines().find_map(|line| line.strip_prefix("go 1.")?.split('.').next()?.trim().parse().ok())
+        text.lines().find_map(|line| {
+            line.strip_prefix("go 1.")?
+                .split('.')
+                .next()?
+                .trim()
+                .parse()
+                .ok()
+        })
     });
-    minor.ok_or(format!("this is not {OWN_BUILD}: it needs a go.mod and btf/core.go")).in_file(tree)
+    minor
+        .ok_or(format!(
+            "this is not {OWN_BUILD}: it needs a go.mod and btf/core.go"
+        ))
+        .in_file(tree)
 }
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let (tree, version) = match origin {
         Origin::Debian(suite) => {
             let package = workshop.debian_packages(suite, &["golang-github-cilium-ebpf-dev"])?;
-            (package.root.join(GOPATH).join("src").join(IMPORT_PATH), package.version)
+            (
+                package.root.join(GOPATH).join("src").join(IMPORT_PATH),
+                package.version,
+            )
         }
-        Origin::Path(tree) => {
-            (tree.to_owned(), if go_needed(tree)? <= LAST_GO_OF_0_9 { "0.9.x" } else { "" }.to_owned())
-        }
+        Origin::Path(tree) => (
+            tree.to_owned(),
+            if go_needed(tree)? <= LAST_GO_OF_0_9 {
+                "0.9.x"
+            } else {
+                ""
+            }
+            .to_owned(),
+        ),
     };
-    let suite = if go_needed(&tree)? <= TRIXIE_GO { Trixie } else { Sid };
+    let suite = if go_needed(&tree)? <= TRIXIE_GO {
+        Trixie
+    } else {
+        Sid
+    };
     let go_version = workshop.debian_packages(suite, &["golang-go"])?.version;
-    let go =
-        workshop.debian_packages(suite, &[&format!("golang-{go_version}-go"), &format!("golang-{go_version}-src")])?;
-    let libraries = workshop
-        .debian_packages(suite, &["golang-golang-x-sys-dev", "golang-golang-x-exp-dev", "golang-golang-x-sync-dev"])?;
+    let go = workshop.debian_packages(
+        suite,
+        &[
+            &format!("golang-{go_version}-go"),
+            &format!("golang-{go_version}-src"),
+        ],
+    )?;
+    let libraries = workshop.debian_packages(
+        suite,
+        &[
+            "golang-golang-x-sys-dev",
+            "golang-golang-x-exp-dev",
+            "golang-golang-x-sync-dev",
+        ],
+    )?;
 
     let gopath = workshop.scratch()?;
-    let (link, package) = (gopath.path().join("src").join(IMPORT_PATH), gopath.path().join("src/adapter"));
+    let (link, package) = (
+        gopath.path().join("src").join(IMPORT_PATH),
+        gopath.path().join("src/adapter"),
+    );
     let lay_out = || {
         fs::create_dir_all(link.parent().unwrap_or(&link))?;
         symlink(&tree, &link)?;
@@ -70,18 +120,28 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         .arg(out.join(ADAPTER))
         .current_dir(&package)
         .env_clear()
-        .envs([("GO111MODULE", "off"), ("CGO_ENABLED", "0"), ("GOTOOLCHAIN", "local"), ("GOENV", "off")])
+        .envs([
+            ("GO111MODULE", "off"),
+            ("CGO_ENABLED", "0"),
+            ("GOTOOLCHAIN", "local"),
+            ("GOENV", "off"),
+        ])
         .env("GOROOT", &goroot)
         .env("GOCACHE", workshop.cache.join("go-build"))
         .env("GOTMPDIR", gopath.path())
-        .env("GOPATH", std::env::join_paths([gopath.path(), &libraries.root.join(GOPATH)]).in_file(&workshop.cache)?))?;
+        .env(
+            "GOPATH",
+            std::env::join_paths([gopath.path(), &libraries.root.join(GOPATH)])
+                .in_file(&workshop.cache)?,
+        ))?;
     Ok(version)
 }
 
 /// Whether the load is the unit of the declared type, counted from the field's named parent.
 fn is_declared_unit(seen: &Evidence<Bitfield>) -> bool {
     let window = |load: &Load| (load.byte_offset, load.byte_size);
-    seen.answer.is_some() && seen.answer.map(window) == twins::cilium_ebpf(seen.case).as_ref().map(window)
+    seen.answer.is_some()
+        && seen.answer.map(window) == twins::cilium_ebpf(seen.case).as_ref().map(window)
 }
 
 fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {

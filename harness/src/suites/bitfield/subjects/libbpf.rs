@@ -11,7 +11,8 @@ use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
 use crate::setup::{
-    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run, write_sources,
+    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run,
+    write_sources,
 };
 use crate::suites::bitfield::program::immediates;
 
@@ -20,20 +21,38 @@ const OWN_BUILD: &str = "a libbpf source tree, or a libbpf.a";
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
     name: "libbpf",
-    releases: &[Release::Pinned("1.1.2", Bookworm), Release::Pinned("1.5.0", Trixie), Release::Sid],
-    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE, WIRE.1], source_extensions: &["c", "h"], build, open }),
+    releases: &[
+        Release::Pinned("1.1.2", Bookworm),
+        Release::Pinned("1.5.0", Trixie),
+        Release::Sid,
+    ],
+    recipe: Some(Recipe {
+        own_build: OWN_BUILD,
+        glue: &[GLUE, WIRE.1],
+        source_extensions: &["c", "h"],
+        build,
+        open,
+    }),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let cc = find_program("cc", "gcc")?;
     let libraries = ["-lelf", "-lz"];
-    run(Command::new(&cc).args(["-shared", "-o"]).arg(workshop.scratch()?.path().join("probe")).args(libraries))
-        .map_err(|_| {
-            Error::not_ready("libbpf needs libelf and zlib to link; on Debian, install libelf-dev and zlib1g-dev")
-        })?;
+    run(Command::new(&cc)
+        .args(["-shared", "-o"])
+        .arg(workshop.scratch()?.path().join("probe"))
+        .args(libraries))
+    .map_err(|_| {
+        Error::not_ready(
+            "libbpf needs libelf and zlib to link; on Debian, install libelf-dev and zlib1g-dev",
+        )
+    })?;
     let mut compile = Command::new(cc);
     write_sources(out, [("adapter.c", GLUE), WIRE])?;
-    compile.args(["-O2", "-w", "-o"]).arg(out.join(ADAPTER)).arg(out.join("adapter.c"));
+    compile
+        .args(["-O2", "-w", "-o"])
+        .arg(out.join(ADAPTER))
+        .arg(out.join("adapter.c"));
     let mut version = String::new();
     match origin {
         Origin::Debian(suite) => {
@@ -43,7 +62,9 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
             version = package.version;
         }
         Origin::Path(tree) if tree.is_dir() => add_sources(&mut compile, tree)?,
-        Origin::Path(archive) if archive.extension().is_some_and(|ending| ending == "a") => drop(compile.arg(archive)),
+        Origin::Path(archive) if archive.extension().is_some_and(|ending| ending == "a") => {
+            drop(compile.arg(archive))
+        }
         Origin::Path(other) => return Err(format!("this is not {OWN_BUILD}")).in_file(other),
     }
     run(compile.args(libraries))?;
@@ -52,24 +73,44 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
 
 /// Takes the top of a checkout, its `src`, or `tools/lib/bpf` of a kernel.
 fn add_sources(compile: &mut Command, tree: &Path) -> Result<()> {
-    let sources = [tree.join("src"), tree.to_owned()].into_iter().find(|folder| folder.join("relo_core.c").is_file());
-    let sources = sources.ok_or("this is not a libbpf source tree: it has no src/relo_core.c").in_file(tree)?;
-    let top = if sources.ends_with("tools/lib/bpf") { sources.join("../..") } else { sources.join("..") };
-    for folder in [sources.clone(), top.join("include"), top.join("include/uapi")] {
+    let sources = [tree.join("src"), tree.to_owned()]
+        .into_iter()
+        .find(|folder| folder.join("relo_core.c").is_file());
+    let sources = sources
+        .ok_or("this is not a libbpf source tree: it has no src/relo_core.c")
+        .in_file(tree)?;
+    let top = if sources.ends_with("tools/lib/bpf") {
+        sources.join("../..")
+    } else {
+        sources.join("..")
+    };
+    for folder in [
+        sources.clone(),
+        top.join("include"),
+        top.join("include/uapi"),
+    ] {
         compile.arg("-I").arg(folder);
     }
-    let mut files: Vec<PathBuf> =
-        fs::read_dir(&sources).in_file(&sources)?.flatten().map(|entry| entry.path()).collect();
+    let mut files: Vec<PathBuf> = fs::read_dir(&sources)
+        .in_file(&sources)?
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     files.retain(|file| file.extension().is_some_and(|ending| ending == "c"));
     files.sort();
     // A maintainer rebuilds after every edit, and this halves the wait.
-    compile.args(["-Og", "-D_LARGEFILE64_SOURCE", "-D_FILE_OFFSET_BITS=64"]).args(files);
+    compile
+        .args(["-Og", "-D_LARGEFILE64_SOURCE", "-D_FILE_OFFSET_BITS=64"])
+        .args(files);
     Ok(())
 }
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Bitfield>> {
     let subject = loader(Launch::adapter_in(folder), encode);
-    Ok(with_declared_size_defects(Subject { out_of_scope: foreign_byte_order, ..subject }))
+    Ok(with_declared_size_defects(Subject {
+        out_of_scope: foreign_byte_order,
+        ..subject
+    }))
 }
 
 fn encode(case: &Case, out: &mut Vec<u8>) {

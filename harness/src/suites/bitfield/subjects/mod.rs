@@ -14,15 +14,28 @@ use crate::setup::Builtin;
 pub static ALL: &[Builtin<Bitfield>] = &[libbpf::BUILTIN, aya::BUILTIN, cilium_ebpf::BUILTIN];
 
 fn loader(launch: Launch, encode: fn(&Case, &mut Vec<u8>)) -> Subject<Bitfield> {
-    Subject::driven("", Driver::Adapter(Adapter { launch, encode, buffers: true }))
+    Subject::driven(
+        "",
+        Driver::Adapter(Adapter {
+            launch,
+            encode,
+            buffers: true,
+        }),
+    )
 }
 
 /// A request of the adapters: some little-endian words, the lengths of two blobs, and the blobs.
 fn frame(words: &[u32], blobs: [&[u8]; 2], out: &mut Vec<u8>) {
-    for word in words.iter().copied().chain(blobs.map(|blob| blob.len() as u32)) {
+    for word in words
+        .iter()
+        .copied()
+        .chain(blobs.map(|blob| blob.len() as u32))
+    {
         out.extend_from_slice(&word.to_le_bytes());
     }
-    blobs.into_iter().for_each(|blob| out.extend_from_slice(blob));
+    blobs
+        .into_iter()
+        .for_each(|blob| out.extend_from_slice(blob));
 }
 
 fn object_and_target(case: &Case, out: &mut Vec<u8>) {
@@ -30,8 +43,13 @@ fn object_and_target(case: &Case, out: &mut Vec<u8>) {
 }
 
 fn foreign_byte_order(case: &Case) -> Option<&'static str> {
-    let host = if cfg!(target_endian = "little") { ByteOrder::Little } else { ByteOrder::Big };
-    (case.field().byte_order != host).then_some("it computes shifts for the byte order of the host alone")
+    let host = if cfg!(target_endian = "little") {
+        ByteOrder::Little
+    } else {
+        ByteOrder::Big
+    };
+    (case.field().byte_order != host)
+        .then_some("it computes shifts for the byte order of the host alone")
 }
 
 /// Whether a load is one that a loader would pick if it only forgot where the struct ends: it
@@ -39,8 +57,9 @@ fn foreign_byte_order(case: &Case) -> Option<&'static str> {
 fn is_plain_unit(seen: &Evidence<Bitfield>) -> bool {
     let field = seen.case.field();
     let largest = algorithms::doubling(field).map_or(field.type_size, |load| load.byte_size);
-    seen.answer
-        .is_some_and(|load| load.byte_size <= largest && oracle::window(load).contains(&oracle::bytes(field).start))
+    seen.answer.is_some_and(|load| {
+        load.byte_size <= largest && oracle::window(load).contains(&oracle::bytes(field).start)
+    })
 }
 
 /// The defects of every loader that starts from the declared type's size.

@@ -27,7 +27,9 @@ fn spec(kernel: Kernel) -> String {
 }
 
 fn folder(kernel: Kernel) -> PathBuf {
-    cache_folder().join("guests").join(format!("linux-{kernel}-{:016x}", digest(AGENT.as_bytes())))
+    cache_folder()
+        .join("guests")
+        .join(format!("linux-{kernel}-{:016x}", digest(AGENT.as_bytes())))
 }
 
 pub fn equipment() -> Vec<Equipment> {
@@ -35,7 +37,9 @@ pub fn equipment() -> Vec<Equipment> {
         spec: spec(kernel),
         purpose: "for `cgroup conform`",
         is_ready: Stamp::read(&folder(kernel)).is_some(),
-        set_up: Box::new(move |mirror| set_up(kernel, mirror).map(|release| format!("linux {release}"))),
+        set_up: Box::new(move |mirror| {
+            set_up(kernel, mirror).map(|release| format!("linux {release}"))
+        }),
     };
     Kernel::ALL.iter().copied().map(one).collect()
 }
@@ -43,19 +47,32 @@ pub fn equipment() -> Vec<Equipment> {
 pub fn set_up(kernel: Kernel, mirror: Option<&str>) -> Result<String> {
     let workshop = Workshop::enter(mirror)?;
     let produce = || workshop.produce(&folder(kernel), 0, |out| build(&workshop, kernel, out));
-    Stamp::read(&folder(kernel)).map_or_else(produce, Ok).map(|stamp| stamp.version)
+    Stamp::read(&folder(kernel))
+        .map_or_else(produce, Ok)
+        .map(|stamp| stamp.version)
 }
 
 fn build(workshop: &Workshop, kernel: Kernel, out: &Path) -> Result<String> {
-    let (clang, lld) = (find_program("clang", "clang-19")?, find_program("ld.lld", "lld-19")?);
+    let (clang, lld) = (
+        find_program("clang", "clang-19")?,
+        find_program("ld.lld", "lld-19")?,
+    );
     let suite = match kernel {
         Kernel::V5_10 => DebianSuite::Bullseye,
         Kernel::V6_1 => DebianSuite::BookwormSecurity,
         _ => DebianSuite::Trixie,
     };
-    let release = workshop.debian_kernel(suite, &["./boot/vmlinuz-*", "*/drivers/block/loop.ko*"], out)?;
+    let release = workshop.debian_kernel(
+        suite,
+        &["./boot/vmlinuz-*", "*/drivers/block/loop.ko*"],
+        out,
+    )?;
     for entry in fs::read_dir(out).in_file(out)?.flatten() {
-        if entry.file_name().as_encoded_bytes().starts_with(b"vmlinuz-") {
+        if entry
+            .file_name()
+            .as_encoded_bytes()
+            .starts_with(b"vmlinuz-")
+        {
             fs::rename(entry.path(), out.join("kernel")).in_file(out)?;
         }
     }
@@ -64,8 +81,13 @@ fn build(workshop: &Workshop, kernel: Kernel, out: &Path) -> Result<String> {
     if let Some(payload) = payload(&image).filter(|payload| payload.starts_with(b"\xfd7zXZ")) {
         fs::write(out.join("kernel.xz"), payload).in_file(out)?;
     }
-    for name in ["kernel.xz", "loop.ko.xz"].into_iter().filter(|name| out.join(name).exists()) {
-        run(Command::new("xz").args(["-d", "--force", "--single-stream", name]).current_dir(out))?;
+    for name in ["kernel.xz", "loop.ko.xz"]
+        .into_iter()
+        .filter(|name| out.join(name).exists())
+    {
+        run(Command::new("xz")
+            .args(["-d", "--force", "--single-stream", name])
+            .current_dir(out))?;
     }
     fs::write(out.join("agent.c"), AGENT).in_file(out)?;
     let flags = [
@@ -77,8 +99,13 @@ fn build(workshop: &Workshop, kernel: Kernel, out: &Path) -> Result<String> {
         "-fno-stack-protector",
         "-mgeneral-regs-only",
     ];
-    run(Command::new(clang).args(flags).arg("agent.c").current_dir(out))?;
-    run(Command::new(lld).args(["-static", "-o", "agent", "agent.o"]).current_dir(out))?;
+    run(Command::new(clang)
+        .args(flags)
+        .arg("agent.c")
+        .current_dir(out))?;
+    run(Command::new(lld)
+        .args(["-static", "-o", "agent", "agent.o"])
+        .current_dir(out))?;
     Ok(release)
 }
 
@@ -90,7 +117,12 @@ fn payload(image: &[u8]) -> Option<&[u8]> {
 
 pub fn open(kernel: Kernel) -> Result<Image> {
     let folder = folder(kernel);
-    let missing = || Error::not_ready(format!("the kernel is not set up; run `understudy setup {}`", spec(kernel)));
+    let missing = || {
+        Error::not_ready(format!(
+            "the kernel is not set up; run `understudy setup {}`",
+            spec(kernel)
+        ))
+    };
     let read = |name: &str| fs::read(folder.join(name)).in_file(&folder.join(name));
     Ok(Image {
         release: Stamp::read(&folder).ok_or_else(missing)?.version,

@@ -37,7 +37,13 @@ pub struct Trial {
 
 impl<'a> RealKernel<'a> {
     pub fn new(image: &'a Image, world: &'a World, memory: u64) -> Self {
-        Self { image, world, memory, guest: None, boots: 0 }
+        Self {
+            image,
+            world,
+            memory,
+            guest: None,
+            boots: 0,
+        }
     }
 
     pub fn shut_down(&mut self) {
@@ -59,27 +65,42 @@ impl<'a> RealKernel<'a> {
         let started = Instant::now();
         let mut replies = exchange(&mut guest, batch)?.into_iter();
         let in_guest = started.elapsed();
-        let mut trace = Trace { world: self.world.clone(), release: self.image.release.clone(), steps: Vec::new() };
+        let mut trace = Trace {
+            world: self.world.clone(),
+            release: self.image.release.clone(),
+            steps: Vec::new(),
+        };
         let mut differences = Vec::new();
         for (op, model) in steps {
-            let outcome =
-                wire::outcome(&op, &mut replies).ok_or_else(|| Error::not_ready("the guest's answer is cut short"))?;
+            let outcome = wire::outcome(&op, &mut replies)
+                .ok_or_else(|| Error::not_ready("the guest's answer is cut short"))?;
             let kernel = model.mask.apply(outcome);
             differences.extend((kernel != model.outcome).then_some(trace.steps.len()));
             trace.steps.push(Exchange { op, kernel });
         }
         // The undoing ends with a look at all that a root has, so agreement there means that it worked.
-        if leftovers != Leftovers::InKernel && differences.last().is_none_or(|last| *last < own_len) {
+        if leftovers != Leftovers::InKernel && differences.last().is_none_or(|last| *last < own_len)
+        {
             if leftovers == Leftovers::OnDisks || !differences.is_empty() {
                 prepare(&mut guest, |batch| plug_disks(batch, true))?;
             }
             self.guest = Some(guest);
         }
-        Ok(Trial { trace, difference: differences.first().copied(), in_guest })
+        Ok(Trial {
+            trace,
+            difference: differences.first().copied(),
+            in_guest,
+        })
     }
 
     fn boot(&mut self) -> Result<Guest> {
-        let Image { qemu, kernel, agent, disks, .. } = self.image;
+        let Image {
+            qemu,
+            kernel,
+            agent,
+            disks,
+            ..
+        } = self.image;
         let files = [("init", &agent[..]), ("loop.ko", disks)];
         let machine = Machine {
             qemu,
@@ -106,18 +127,28 @@ impl<'a> RealKernel<'a> {
 fn exchange(guest: &mut Guest, batch: Batch) -> Result<Vec<Reply>> {
     let turn = || {
         guest.take_turn(&batch.finish())?;
-        let len = guest.read(0, 4)?.first_chunk().map_or(0, |len| u32::from_le_bytes(*len));
+        let len = guest
+            .read(0, 4)?
+            .first_chunk()
+            .map_or(0, |len| u32::from_le_bytes(*len));
         guest.read(SHARED_LEN / 2, len as usize)
     };
-    turn().map(|bytes| wire::replies(&bytes).collect()).map_err(Error::not_ready)
+    turn()
+        .map(|bytes| wire::replies(&bytes).collect())
+        .map_err(Error::not_ready)
 }
 
 fn prepare(guest: &mut Guest, fill: impl FnOnce(&mut Batch)) -> Result<()> {
     let mut batch = Batch::new(true, INIT);
     fill(&mut batch);
-    let failure = exchange(guest, batch)?.into_iter().enumerate().find_map(|(step, reply)| Some((step, reply.err()?)));
+    let failure = exchange(guest, batch)?
+        .into_iter()
+        .enumerate()
+        .find_map(|(step, reply)| Some((step, reply.err()?)));
     failure.map_or(Ok(()), |(step, errno): (_, Errno)| {
-        Err(Error::not_ready(format!("step {step} of preparing the guest failed with {errno}")))
+        Err(Error::not_ready(format!(
+            "step {step} of preparing the guest failed with {errno}"
+        )))
     })
 }
 
@@ -129,7 +160,12 @@ fn plug_disks(batch: &mut Batch, replaces: bool) {
         for request in [REMOVE, ADD].into_iter().filter(|_| replaces) {
             batch.direct(Kind::ControlLoop, [request, minor], "/dev/loop-control", "");
         }
-        batch.direct(Kind::Write, [0; 2], &format!("/sys/block/loop{minor}/queue/rotational"), "0");
+        batch.direct(
+            Kind::Write,
+            [0; 2],
+            &format!("/sys/block/loop{minor}/queue/rotational"),
+            "0",
+        );
     }
 }
 
@@ -151,11 +187,33 @@ fn mount_all(batch: &mut Batch, world: &World) {
     for hierarchy in mounts(world) {
         let point = format!("{MOUNT_POINT}/{}", hierarchy.folder);
         batch.direct(Kind::Mkdir, [0o755, 0], &point, "");
-        let options =
-            format!("{}{}", if hierarchy.selector().starts_with("name=") { "none," } else { "" }, hierarchy.selector());
-        mount(batch, &point, if hierarchy.is_v2() { "cgroup2" } else { "cgroup" }, 0, &options);
+        let options = format!(
+            "{}{}",
+            if hierarchy.selector().starts_with("name=") {
+                "none,"
+            } else {
+                ""
+            },
+            hierarchy.selector()
+        );
+        mount(
+            batch,
+            &point,
+            if hierarchy.is_v2() {
+                "cgroup2"
+            } else {
+                "cgroup"
+            },
+            0,
+            &options,
+        );
         for link in hierarchy.links() {
-            batch.direct(Kind::Symlink, [0; 2], &format!("{MOUNT_POINT}/{link}"), hierarchy.folder);
+            batch.direct(
+                Kind::Symlink,
+                [0; 2],
+                &format!("{MOUNT_POINT}/{link}"),
+                hierarchy.folder,
+            );
         }
     }
     mount(batch, MOUNT_POINT, "tmpfs", REMOUNT_READ_ONLY, "mode=755");

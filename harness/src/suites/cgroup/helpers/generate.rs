@@ -45,24 +45,46 @@ fn functions() -> Vec<Function> {
 }
 
 pub fn draw(choices: &mut Choices, kernel: Kernel, layout: Layout) -> Script {
-    let (functions, [more_calls, more_faults]) = (functions(), [(); 2].map(|()| choices.sometimes(3) as usize));
+    let (functions, [more_calls, more_faults]) =
+        (functions(), [(); 2].map(|()| choices.sometimes(3) as usize));
     let first = &functions[choices.each(functions.len() as u16) as usize];
     let target = choices.each_of(&TARGETS);
     // Who is in the cgroup matters most to a call that lists it.
     let lists = matches!(first, Delete | GetPids | WaitMoved(_));
     let has_faults = target == Target::Cgroup(0) || (lists && matches!(target, Target::Cgroup(_)));
-    let variation = choices.each(if has_faults { 2 + FAULTS.len() as u16 * OPPORTUNITIES } else { 2 }) as usize;
+    let variation = choices.each(if has_faults {
+        2 + FAULTS.len() as u16 * OPPORTUNITIES
+    } else {
+        2
+    }) as usize;
     let then_vanishes = choices.each_if(target == Target::Cgroup(1) && variation > 1, 2) == 1;
 
     let mut calls = vec![first.clone(); if variation == 1 { 2 } else { 1 }];
-    let choice = |fault: &str, index: usize| Choice { fault: fault.into(), nth: index as u32 + 1, at: String::new() };
+    let choice = |fault: &str, index: usize| Choice {
+        fault: fault.into(),
+        nth: index as u32 + 1,
+        at: String::new(),
+    };
     let opportunities = usize::from(OPPORTUNITIES);
-    let early = variation.checked_sub(2).map(|index| choice(FAULTS[index / opportunities], index % opportunities));
-    let mut faults = Vec::from_iter(early.into_iter().chain(then_vanishes.then(|| choice("vanish", 0))));
+    let early = variation
+        .checked_sub(2)
+        .map(|index| choice(FAULTS[index / opportunities], index % opportunities));
+    let mut faults = Vec::from_iter(
+        early
+            .into_iter()
+            .chain(then_vanishes.then(|| choice("vanish", 0))),
+    );
     for extra in 0..2 {
-        let [call, fault, index] = [functions.len(), FAULTS.len(), 4].map(|count| choices.any(count as u64) as usize);
+        let [call, fault, index] =
+            [functions.len(), FAULTS.len(), 4].map(|count| choices.any(count as u64) as usize);
         calls.extend((extra < more_calls).then(|| functions[call].clone()));
         faults.extend((extra < more_faults).then(|| choice(FAULTS[fault], index)));
     }
-    Script { kernel, layout, target, calls, faults }
+    Script {
+        kernel,
+        layout,
+        target,
+        calls,
+        faults,
+    }
 }

@@ -66,7 +66,9 @@ pub struct Performance {
 
 impl Script {
     pub fn check(&self) -> Result<(), String> {
-        let is_plain = |text: &str| (1..32).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic());
+        let is_plain = |text: &str| {
+            (1..32).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
+        };
         let is_sound = |call: &Function| {
             call.pids().len() <= 16
                 && call.pids().iter().all(|pid| *pid >= OUTSIDE[0])
@@ -81,12 +83,19 @@ impl Script {
                 OUTSIDE[0]
             ));
         }
-        self.faults.iter().try_for_each(|choice| fault_named::<super::Machine>(&choice.fault).map(drop))
+        self.faults
+            .iter()
+            .try_for_each(|choice| fault_named::<super::Machine>(&choice.fault).map(drop))
     }
 
     /// From the mount point.
     pub fn path(&self) -> PathBuf {
-        Path::new(if self.layout == Layout::V2 { "" } else { "pids" }).join(if self.target == Target::File {
+        Path::new(if self.layout == Layout::V2 {
+            ""
+        } else {
+            "pids"
+        })
+        .join(if self.target == Target::File {
             "cgroup.procs"
         } else {
             "job"
@@ -100,26 +109,41 @@ impl Script {
     pub fn initial_state(&self) -> Cgroupfs {
         type Known = std::sync::Mutex<Vec<((Kernel, Layout, Target), Cgroupfs)>>;
         static KNOWN: LazyLock<Known> = LazyLock::new(Known::default);
-        let (key, mut known) = ((self.kernel, self.layout, self.target), KNOWN.lock().expect("nothing panics with it"));
-        let position = known.iter().position(|(other, _)| *other == key).unwrap_or_else(|| {
-            known.push((key, self.build_state().expect("a new hierarchy allows it")));
-            known.len() - 1
-        });
+        let (key, mut known) = (
+            (self.kernel, self.layout, self.target),
+            KNOWN.lock().expect("nothing panics with it"),
+        );
+        let position = known
+            .iter()
+            .position(|(other, _)| *other == key)
+            .unwrap_or_else(|| {
+                known.push((key, self.build_state().expect("a new hierarchy allows it")));
+                known.len() - 1
+            });
         known[position].1.clone()
     }
 
     fn build_state(&self) -> Result<Cgroupfs, understudy_model::cgroup::Refusal> {
         let mut fs = Cgroupfs::new(World::default().kernel(self.kernel).layout(self.layout));
-        let make =
-            |fs: &mut Cgroupfs, child| fs.give_birth(Birth { parent: INIT, child, is_thread: false, into: None });
-        OUTSIDE.into_iter().try_for_each(|pid| make(&mut fs, pid).map(drop))?;
+        let make = |fs: &mut Cgroupfs, child| {
+            fs.give_birth(Birth {
+                parent: INIT,
+                child,
+                is_thread: false,
+                into: None,
+            })
+        };
+        OUTSIDE
+            .into_iter()
+            .try_for_each(|pid| make(&mut fs, pid).map(drop))?;
         if self.layout == Layout::V2 {
             fs.write("cgroup.subtree_control", "+pids")?;
         }
         if let Target::Cgroup(members) = self.target {
             fs.mkdir(self.path())?;
             for pid in (FIRST_MEMBER..).take(members.into()) {
-                make(&mut fs, pid).and_then(|_| fs.write(self.path().join("cgroup.procs"), pid.to_string()))?;
+                make(&mut fs, pid)
+                    .and_then(|_| fs.write(self.path().join("cgroup.procs"), pid.to_string()))?;
             }
         }
         Ok(fs)
@@ -130,7 +154,11 @@ impl Script {
         let is_note = |entry: &Entry| entry.actor.is_none() && entry.what.starts_with("note ");
         let (path, mut state, mut is_disturbed) = (self.path(), &self.initial_state(), false);
         let (mut calls, mut shown) = (Vec::new(), Vec::new());
-        for (function, during) in self.calls.iter().zip(entries.split_inclusive(is_note).chain([&[][..]])) {
+        for (function, during) in self
+            .calls
+            .iter()
+            .zip(entries.split_inclusive(is_note).chain([&[][..]]))
+        {
             let (note, during) = during
                 .split_last()
                 .filter(|(last, _)| is_note(last))
@@ -150,10 +178,16 @@ impl Script {
                 }
             };
             // A library that reads a byte at a time makes thousands of calls that change nothing.
-            let steps = during.chunk_by(|a, b| a.what.starts_with("read ") && (&a.what, a.errno) == (&b.what, b.errno));
-            let states = [state].into_iter().chain(steps.flat_map(|run| run.last()?.after.as_ref()));
+            let steps = during.chunk_by(|a, b| {
+                a.what.starts_with("read ") && (&a.what, a.errno) == (&b.what, b.errno)
+            });
+            let states = [state]
+                .into_iter()
+                .chain(steps.flat_map(|run| run.last()?.after.as_ref()));
             let can_be_retried = |entry: &Entry| {
-                entry.actor.is_some() || entry.what.starts_with("eintr:") || entry.what.starts_with("short-read:")
+                entry.actor.is_some()
+                    || entry.what.starts_with("eintr:")
+                    || entry.what.starts_with("short-read:")
             };
             is_disturbed |= !during.iter().all(can_be_retried);
             let around = Circumstances {
@@ -169,7 +203,10 @@ impl Script {
             };
             let mut words = note.what.split(' ').skip(1);
             let returned = Returned {
-                status: words.next().and_then(|word| word.parse().ok()).unwrap_or(i64::MIN),
+                status: words
+                    .next()
+                    .and_then(|word| word.parse().ok())
+                    .unwrap_or(i64::MIN),
                 values: words.flat_map(str::parse).collect(),
             };
             shown.push(Entry {
@@ -180,32 +217,61 @@ impl Script {
             });
             calls.push((Outcome::Returned(returned), around));
         }
-        Performance { calls, timeline: timeline::of(&shown) }
+        Performance {
+            calls,
+            timeline: timeline::of(&shown),
+        }
     }
 
     /// Each with the position of its call.
     pub fn judge(&self, performance: &Performance) -> Vec<(usize, Violation)> {
-        let verdicts = self.calls.iter().zip(&performance.calls).map(|(function, (outcome, around))| {
-            let after = if around.errnos.is_empty() { "" } else { "-after-error" };
-            match outcome {
-                Outcome::Returned(returned) => contract::judge(function, returned, around),
-                Outcome::Crashed(_) => vec![CRASH.broken(format!("{}{after}", function.name()))],
-                Outcome::Hung => vec![HANG.broken(function.name())],
-            }
-        });
-        verdicts.enumerate().flat_map(|(index, all)| all.into_iter().map(move |one| (index, one))).collect()
+        let verdicts =
+            self.calls
+                .iter()
+                .zip(&performance.calls)
+                .map(|(function, (outcome, around))| {
+                    let after = if around.errnos.is_empty() {
+                        ""
+                    } else {
+                        "-after-error"
+                    };
+                    match outcome {
+                        Outcome::Returned(returned) => contract::judge(function, returned, around),
+                        Outcome::Crashed(_) => {
+                            vec![CRASH.broken(format!("{}{after}", function.name()))]
+                        }
+                        Outcome::Hung => vec![HANG.broken(function.name())],
+                    }
+                });
+        verdicts
+            .enumerate()
+            .flat_map(|(index, all)| all.into_iter().map(move |one| (index, one)))
+            .collect()
     }
 
     pub fn features(&self, performance: &Performance, features: &mut crate::engine::Features) {
-        features.add_transitions(self.calls.iter().zip(&performance.calls).map(|(function, (outcome, around))| {
-            let succeeds = if let Outcome::Returned(returned) = outcome { Some(returned.status == 0) } else { None };
-            (function.name(), succeeds, around.errnos.last(), around.is_disturbed)
-        }));
+        features.add_transitions(self.calls.iter().zip(&performance.calls).map(
+            |(function, (outcome, around))| {
+                let succeeds = if let Outcome::Returned(returned) = outcome {
+                    Some(returned.status == 0)
+                } else {
+                    None
+                };
+                (
+                    function.name(),
+                    succeeds,
+                    around.errnos.last(),
+                    around.is_disturbed,
+                )
+            },
+        ));
     }
 
     pub fn listing(&self, label: Option<(usize, String)>) -> Picture {
         let start = match self.target {
-            Target::Cgroup(members) => format!("a cgroup with {members} of the processes from {FIRST_MEMBER}"),
+            Target::Cgroup(members) => {
+                format!("a cgroup with {members} of the processes from {FIRST_MEMBER}")
+            }
             Target::Nothing => "missing".into(),
             Target::File => "an interface file".into(),
         };
@@ -216,25 +282,50 @@ impl Script {
             self.path().display()
         ))];
         lines.extend(self.calls.iter().enumerate().map(|(index, function)| {
-            let arguments = arguments(function)
-                .into_iter()
-                .map(|word| if word == GONE.to_string() { format!("{word} /* gone */") } else { word });
-            let label = label.clone().filter(|(at, _)| *at == index).map(|(_, label)| label);
-            Line { text: format!("{}({})", function.name(), Vec::from_iter(arguments).join(", ")), label }
+            let arguments = arguments(function).into_iter().map(|word| {
+                if word == GONE.to_string() {
+                    format!("{word} /* gone */")
+                } else {
+                    word
+                }
+            });
+            let label = label
+                .clone()
+                .filter(|(at, _)| *at == index)
+                .map(|(_, label)| label);
+            Line {
+                text: format!(
+                    "{}({})",
+                    function.name(),
+                    Vec::from_iter(arguments).join(", ")
+                ),
+                label,
+            }
         }));
         Picture::Listing { lines }
     }
 
     pub fn describe(&self, performance: &Performance, violation: &Violation) -> Description {
-        let at = self.judge(performance).iter().find(|(_, other)| other == violation).map_or(0, |(at, _)| *at);
+        let at = self
+            .judge(performance)
+            .iter()
+            .find(|(_, other)| other == violation)
+            .map_or(0, |(at, _)| *at);
         let label = match (&performance.calls[at], &self.calls[at]) {
             ((Outcome::Crashed(0), _), _) => "ends the process".into(),
             ((Outcome::Crashed(signal), _), _) => {
-                format!("is killed by {}", signal_hook::low_level::signal_name(*signal).unwrap_or("a signal"))
+                format!(
+                    "is killed by {}",
+                    signal_hook::low_level::signal_name(*signal).unwrap_or("a signal")
+                )
             }
             ((Outcome::Hung, _), _) => "never returns".into(),
             ((Outcome::Returned(returned), around), Function::GetPids) if returned.status == 0 => {
-                format!("gives {} pids for {} processes", returned.values.len(), around.truths[0].members.len())
+                format!(
+                    "gives {} pids for {} processes",
+                    returned.values.len(),
+                    around.truths[0].members.len()
+                )
             }
             ((Outcome::Returned(returned), _), _) => format!("returns {}", returned.status),
         };
@@ -242,12 +333,16 @@ impl Script {
             summary: match performance.calls[at].0 {
                 Outcome::Crashed(_) => format!("crashes in `{}`", self.calls[at].name()),
                 Outcome::Hung => format!("hangs in `{}`", self.calls[at].name()),
-                Outcome::Returned(_) => format!("in `{}`: {}", self.calls[at].name(), violation.rule.summary),
+                Outcome::Returned(_) => {
+                    format!("in `{}`: {}", self.calls[at].name(), violation.rule.summary)
+                }
             },
             pictures: vec![
                 self.listing(Some((at, label))),
                 super::tree::picture(&self.initial_state(), "at the start"),
-                Picture::Timeline { moments: performance.timeline.clone() },
+                Picture::Timeline {
+                    moments: performance.timeline.clone(),
+                },
             ],
             notes: Vec::new(),
         }

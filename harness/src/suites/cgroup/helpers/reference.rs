@@ -26,7 +26,9 @@ pub fn perform(script: &Script) -> Performance {
     helpers.tree.allow_faults(true);
     for function in &script.calls {
         let words = helpers.call(function).map_or("-1".into(), |values| {
-            values.iter().fold("0".into(), |text: String, value| text + &format!(" {value}"))
+            values.iter().fold("0".into(), |text: String, value| {
+                text + &format!(" {value}")
+            })
         });
         helpers.tree.remark(format!("note {words}"));
     }
@@ -47,11 +49,18 @@ impl Helpers {
         let cgroup: &Path = &self.cgroup.clone();
         let is_done = match function {
             Function::Instantiate => {
-                self.tree.mkdir(cgroup, 0o755).is_ok() || self.tree.stat(cgroup).is_ok_and(|found| found.is_dir)
+                self.tree.mkdir(cgroup, 0o755).is_ok()
+                    || self.tree.stat(cgroup).is_ok_and(|found| found.is_dir)
             }
-            Function::Delete => self.retry(|helpers| matches!(helpers.tree.rmdir(cgroup), Ok(()) | Err(libc::ENOENT))),
+            Function::Delete => self
+                .retry(|helpers| matches!(helpers.tree.rmdir(cgroup), Ok(()) | Err(libc::ENOENT))),
             Function::Move(_) | Function::AddPids(_) => {
-                function.pids().iter().filter(|pid| self.write("cgroup.procs", pid).is_err()).count() == 0
+                function
+                    .pids()
+                    .iter()
+                    .filter(|pid| self.write("cgroup.procs", pid).is_err())
+                    .count()
+                    == 0
             }
             Function::WaitMoved(pid) => self.retry(|helpers| match helpers.pids() {
                 Ok(pids) => !pids.contains(&(*pid).into()),
@@ -62,9 +71,14 @@ impl Helpers {
             Function::SetText(text) => self.write("pids.max", text).is_ok(),
             Function::SetNumber(number) => self.write("pids.max", number).is_ok(),
             Function::GetPids => return self.pids().ok(),
-            Function::GetText => return Some(self.read("pids.max").ok()?.bytes().map(u64::from).collect()),
+            Function::GetText => {
+                return Some(self.read("pids.max").ok()?.bytes().map(u64::from).collect());
+            }
             Function::GetNumber => {
-                return self.read("pids.max").ok().map(|text| vec![text.trim().parse().unwrap_or(u64::MAX)]);
+                return self
+                    .read("pids.max")
+                    .ok()
+                    .map(|text| vec![text.trim().parse().unwrap_or(u64::MAX)]);
             }
         };
         is_done.then(Vec::new)
@@ -72,7 +86,8 @@ impl Helpers {
 
     fn retry(&mut self, mut attempt: impl FnMut(&mut Self) -> bool) -> bool {
         (0..TRIES).any(|tried| {
-            self.tree.pass_time(self.tree.now + PAUSE * u32::from(tried > 0));
+            self.tree
+                .pass_time(self.tree.now + PAUSE * u32::from(tried > 0));
             attempt(self)
         })
     }
@@ -80,7 +95,8 @@ impl Helpers {
     fn write(&mut self, name: &str, value: impl ToString) -> Result<(), i32> {
         let path = self.cgroup.join(name);
         let handle = self.tree.open(&path, Access::Write)?;
-        let written = uninterrupted(|| self.tree.write(handle, &path, value.to_string().as_bytes()));
+        let written =
+            uninterrupted(|| self.tree.write(handle, &path, value.to_string().as_bytes()));
         self.tree.close(handle);
         written
     }
@@ -88,15 +104,21 @@ impl Helpers {
     fn read(&mut self, name: &str) -> Result<String, i32> {
         let path = self.cgroup.join(name);
         let handle = self.tree.open(&path, Access::Read)?;
-        let chunks = std::iter::repeat_with(|| uninterrupted(|| self.tree.read(handle, &path, 4096)));
-        let chunks: Result<Vec<_>, _> = chunks.take_while(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty)).collect();
+        let chunks =
+            std::iter::repeat_with(|| uninterrupted(|| self.tree.read(handle, &path, 4096)));
+        let chunks: Result<Vec<_>, _> = chunks
+            .take_while(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty))
+            .collect();
         self.tree.close(handle);
         Ok(String::from_utf8_lossy(&chunks?.concat()).into_owned())
     }
 
     fn pids(&mut self) -> Result<Vec<u64>, i32> {
-        let pids =
-            std::collections::BTreeSet::from_iter(self.read("cgroup.procs")?.lines().flat_map(str::parse::<u64>));
+        let pids = std::collections::BTreeSet::from_iter(
+            self.read("cgroup.procs")?
+                .lines()
+                .flat_map(str::parse::<u64>),
+        );
         Ok(pids.into_iter().collect())
     }
 }

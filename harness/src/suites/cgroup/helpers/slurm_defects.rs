@@ -18,7 +18,14 @@ struct Defect {
     reason: &'static str,
 }
 
-const ANYWHERE: Defect = Defect { name: "", rule: "", causes: &[], needs: |_| true, only_if_recent: None, reason: "" };
+const ANYWHERE: Defect = Defect {
+    name: "",
+    rule: "",
+    causes: &[],
+    needs: |_| true,
+    only_if_recent: None,
+    reason: "",
+};
 
 const DEFECTS: &[Defect] = &[
     Defect {
@@ -92,7 +99,14 @@ const DEFECTS: &[Defect] = &[
         name: "locks-against-itself",
         rule: "hang",
         causes: &["lock"],
-        needs: |script| script.calls.iter().filter(|call| **call == Function::Lock).count() > 1,
+        needs: |script| {
+            script
+                .calls
+                .iter()
+                .filter(|call| **call == Function::Lock)
+                .count()
+                > 1
+        },
         reason: "lock opens the cgroup anew each time, so a second call waits for the first one's lock",
         ..ANYWHERE
     },
@@ -107,7 +121,11 @@ const DEFECTS: &[Defect] = &[
 ];
 
 pub fn declare(subject: Subject<Cgroups>, is_recent: bool) -> Subject<Cgroups> {
-    let own = DEFECTS.iter().filter(|defect| defect.only_if_recent.is_none_or(|wanted| wanted == is_recent));
+    let own = DEFECTS.iter().filter(|defect| {
+        defect
+            .only_if_recent
+            .is_none_or(|wanted| wanted == is_recent)
+    });
     own.fold(subject, |subject, defect| {
         subject.known_defect(defect.name, defect.rule, defect.reason, |seen| {
             defect.causes.contains(&seen.cause)

@@ -35,27 +35,46 @@ pub struct Binary {
 
 /// A section's address and its bytes, from the first file that has them.
 fn section<'a>(files: &[object::File<'a>], name: &str) -> Result<Option<(u64, Cow<'a, [u8]>)>> {
-    let has_bytes = |section: &object::Section| section.file_range().is_some_and(|(_, len)| len > 0);
-    let Some(found) = files.iter().filter_map(|file| file.section_by_name(name)).find(has_bytes) else {
+    let has_bytes =
+        |section: &object::Section| section.file_range().is_some_and(|(_, len)| len > 0);
+    let Some(found) = files
+        .iter()
+        .filter_map(|file| file.section_by_name(name))
+        .find(has_bytes)
+    else {
         return Ok(None);
     };
-    Ok(Some((found.address(), found.uncompressed_data().context(format_args!("{DAMAGED}: {name}"))?)))
+    Ok(Some((
+        found.address(),
+        found
+            .uncompressed_data()
+            .context(format_args!("{DAMAGED}: {name}"))?,
+    )))
 }
 
 fn parse<'a>(data: &'a [u8], debug: Option<&'a [u8]>) -> Result<Vec<object::File<'a>>> {
     let file = object::File::parse(data).context(DAMAGED)?;
-    Ok([file].into_iter().chain(debug.and_then(|debug| object::File::parse(debug).ok())).collect())
+    Ok([file]
+        .into_iter()
+        .chain(debug.and_then(|debug| object::File::parse(debug).ok()))
+        .collect())
 }
 
 impl Binary {
     /// Debugging information is looked for by build id, under `sysroot` or else `/`.
     pub fn open(path: &Path, sysroot: Option<&Path>) -> Result<Self> {
         let data = read_program(path).in_file(path)?;
-        let id = object::File::parse(&*data).ok().and_then(|file| Some(hex::encode(file.build_id().ok()??)));
-        let debug = id.as_ref().and_then(|id| id.split_at_checked(2)).and_then(|(folder, name)| {
-            let root = sysroot.unwrap_or("/".as_ref());
-            read_program(&root.join(format!("usr/lib/debug/.build-id/{folder}/{name}.debug"))).ok()
-        });
+        let id = object::File::parse(&*data)
+            .ok()
+            .and_then(|file| Some(hex::encode(file.build_id().ok()??)));
+        let debug = id
+            .as_ref()
+            .and_then(|id| id.split_at_checked(2))
+            .and_then(|(folder, name)| {
+                let root = sysroot.unwrap_or("/".as_ref());
+                read_program(&root.join(format!("usr/lib/debug/.build-id/{folder}/{name}.debug")))
+                    .ok()
+            });
         Self::new(path, data, debug).in_file(path)
     }
 
@@ -63,10 +82,20 @@ impl Binary {
         let headers = Headers::parse(&data).map_err(Error::new)?;
         let files = parse(&data, debug.as_deref())?;
         let dwarf = dwarf::Tables::read(&headers, &data, &files)?;
-        let exidx = exidx::Table::read(&headers, &data).context(format_args!("{CORRUPT_TABLES}: .ARM.exidx"))?;
+        let exidx = exidx::Table::read(&headers, &data)
+            .context(format_args!("{CORRUPT_TABLES}: .ARM.exidx"))?;
         let symbols = symbols::Symbols::read(headers.arch, &files);
         drop(files);
-        Ok(Self { path: path.into(), is_program: false, headers, dwarf, exidx, symbols, data, debug })
+        Ok(Self {
+            path: path.into(),
+            is_program: false,
+            headers,
+            dwarf,
+            exidx,
+            symbols,
+            data,
+            debug,
+        })
     }
 
     /// The function around an address, and its symbols. Without one, the unwind tables say where it is.
@@ -74,10 +103,28 @@ impl Binary {
         if let Some(symbol) = self.symbols.at(address) {
             return (symbol.span, &symbol.names);
         }
-        let whole = self.symbols.section(address).map_or(self.headers.extent(), |(span, _)| span);
-        let spans = [whole, self.dwarf.around(address), self.exidx.around(address), self.symbols.gap(address)];
-        let start = spans.iter().map(|span| span.address).max().unwrap_or(0).min(address);
-        let end = spans.iter().map(|span| span.end()).min().unwrap_or(0).max(address + 1);
+        let whole = self
+            .symbols
+            .section(address)
+            .map_or(self.headers.extent(), |(span, _)| span);
+        let spans = [
+            whole,
+            self.dwarf.around(address),
+            self.exidx.around(address),
+            self.symbols.gap(address),
+        ];
+        let start = spans
+            .iter()
+            .map(|span| span.address)
+            .max()
+            .unwrap_or(0)
+            .min(address);
+        let end = spans
+            .iter()
+            .map(|span| span.end())
+            .min()
+            .unwrap_or(0)
+            .max(address + 1);
         (Span::new(start, end - start), &[])
     }
 
@@ -89,10 +136,15 @@ impl Binary {
             Some(at.wrapping_add_signed((word << 6 >> 4).into()))
         };
         // The stub for an erratum is an instruction that was moved, and a branch back to behind its old place.
-        let is_moved =
-            |start: u64| target(start.wrapping_add(4)).and_then(|back| target(back.wrapping_sub(4))) == Some(start);
-        let is_stub = self.headers.arch == Arch::Aarch64 && (is_moved(address) || is_moved(address.wrapping_sub(4)));
-        self.symbols.glue(address).or((is_stub && self.symbols.at(address).is_none()).then_some(Glue::Stub))
+        let is_moved = |start: u64| {
+            target(start.wrapping_add(4)).and_then(|back| target(back.wrapping_sub(4)))
+                == Some(start)
+        };
+        let is_stub = self.headers.arch == Arch::Aarch64
+            && (is_moved(address) || is_moved(address.wrapping_sub(4)));
+        self.symbols
+            .glue(address)
+            .or((is_stub && self.symbols.at(address).is_none()).then_some(Glue::Stub))
     }
 
     /// An address with no symbol, and its file unless that is the program.
@@ -105,8 +157,14 @@ impl Binary {
 
     /// The bytes from an address on, if it can be executed.
     pub fn code(&self, address: u64) -> &[u8] {
-        let runs = self.headers.loaded().any(|one| one.flags & elf::PF_X != 0 && one.in_memory.contains(address));
-        self.headers.from(&self.data, address).filter(|_| runs).unwrap_or_default()
+        let runs = self
+            .headers
+            .loaded()
+            .any(|one| one.flags & elf::PF_X != 0 && one.in_memory.contains(address));
+        self.headers
+            .from(&self.data, address)
+            .filter(|_| runs)
+            .unwrap_or_default()
     }
 }
 
@@ -115,7 +173,10 @@ struct Loaded<'a>(&'a Headers, &'a [u8]);
 
 impl Memory for Loaded<'_> {
     fn number(&self, address: u64, len: u64) -> Option<u64> {
-        Some(understudy_model::ByteOrder::Little.number(self.0.from(self.1, address)?.get(..len as usize)?))
+        Some(
+            understudy_model::ByteOrder::Little
+                .number(self.0.from(self.1, address)?.get(..len as usize)?),
+        )
     }
 }
 
@@ -127,7 +188,13 @@ fn around<T>(sorted: &[T], span: impl Fn(&T) -> Span, address: u64) -> (Span, Op
         Some(before) if before.contains(address) => (before, Some(next - 1)),
         _ => {
             let start = before.map_or(0, Span::end);
-            (Span::new(start, sorted.get(next).map_or(u64::MAX, |one| span(one).address) - start), None)
+            (
+                Span::new(
+                    start,
+                    sorted.get(next).map_or(u64::MAX, |one| span(one).address) - start,
+                ),
+                None,
+            )
         }
     }
 }

@@ -1,6 +1,8 @@
 //! The names of a file's functions, and which of its code the toolchain supplies.
 
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind, elf::STT_GNU_IFUNC};
+use object::{
+    Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind, elf::STT_GNU_IFUNC,
+};
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::Arch;
@@ -21,7 +23,15 @@ const START_UP: [&str; 9] = [
 ];
 /// How linkers name their stubs for far branches, for interworking, and for a Cortex-A53's errata.
 const STUB_ENDINGS: [&str; 3] = ["_veneer", "_from_thumb", "_from_arm"];
-const STUB_BEGINNINGS: [&str; 7] = ["__AArch64", "__ARMv", "__ARMV", "__Thumbv", "__CortexA53", "e843419", "e835769"];
+const STUB_BEGINNINGS: [&str; 7] = [
+    "__AArch64",
+    "__ARMv",
+    "__ARMV",
+    "__Thumbv",
+    "__CortexA53",
+    "e843419",
+    "e835769",
+];
 
 pub struct Symbol {
     pub span: Span,
@@ -48,16 +58,30 @@ pub struct Symbols {
 
 impl Symbols {
     pub fn read(arch: Arch, files: &[object::File]) -> Self {
-        let code = files[0].sections().filter(|section| section.kind() == SectionKind::Text);
-        let sections =
-            code.map(|one| (Span::new(one.address(), one.size()), one.name().unwrap_or_default().to_owned()));
-        let arrays = [".init_array", ".fini_array"].into_iter().filter_map(|name| files[0].section_by_name(name));
+        let code = files[0]
+            .sections()
+            .filter(|section| section.kind() == SectionKind::Text);
+        let sections = code.map(|one| {
+            (
+                Span::new(one.address(), one.size()),
+                one.name().unwrap_or_default().to_owned(),
+            )
+        });
+        let arrays = [".init_array", ".fini_array"]
+            .into_iter()
+            .filter_map(|name| files[0].section_by_name(name));
         let initialisers = arrays.flat_map(|array| {
             let span = Span::new(array.address(), array.size());
-            let stored =
-                array.data().unwrap_or_default().chunks(arch.word_size() as usize).map(|word| Little.number(word));
-            let relocations =
-                files[0].dynamic_relocations().into_iter().flatten().filter(move |(place, _)| span.contains(*place));
+            let stored = array
+                .data()
+                .unwrap_or_default()
+                .chunks(arch.word_size() as usize)
+                .map(|word| Little.number(word));
+            let relocations = files[0]
+                .dynamic_relocations()
+                .into_iter()
+                .flatten()
+                .filter(move |(place, _)| span.contains(*place));
             stored
                 .chain(relocations.map(|(_, relocation)| relocation.addend() as u64))
                 .map(|address| arch.code_address(address))
@@ -70,24 +94,44 @@ impl Symbols {
         };
 
         let mut found = Vec::new();
-        for symbol in files.iter().flat_map(|file| file.symbols().chain(file.dynamic_symbols())) {
-            let name = symbol.name().unwrap_or_default().split('@').next().unwrap_or_default();
+        for symbol in files
+            .iter()
+            .flat_map(|file| file.symbols().chain(file.dynamic_symbols()))
+        {
+            let name = symbol
+                .name()
+                .unwrap_or_default()
+                .split('@')
+                .next()
+                .unwrap_or_default();
             let address = arch.code_address(symbol.address());
             let is_label = symbol.kind() == SymbolKind::Unknown && !name.starts_with(['$', '.']);
             let is_code = symbol.kind() == SymbolKind::Text || is_label;
-            if is_code && symbol.section_index().is_some() && !name.is_empty() && symbols.section(address).is_some() {
-                if matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info & 15 == STT_GNU_IFUNC) {
+            if is_code
+                && symbol.section_index().is_some()
+                && !name.is_empty()
+                && symbols.section(address).is_some()
+            {
+                if matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info & 15 == STT_GNU_IFUNC)
+                {
                     symbols.indirect.push(name.to_owned());
                 }
-                let plainness =
-                    (is_label, name.len() - name.trim_start_matches('_').len(), symbol.is_local(), name.len());
+                let plainness = (
+                    is_label,
+                    name.len() - name.trim_start_matches('_').len(),
+                    symbol.is_local(),
+                    name.len(),
+                );
                 found.push((address, plainness, name, symbol.size()));
             }
         }
         found.sort_unstable();
         let mut sized_until = 0;
         for aliases in found.chunk_by(|a, b| a.0 == b.0) {
-            let (address, size) = (aliases[0].0, aliases.iter().map(|alias| alias.3).max().unwrap_or(0));
+            let (address, size) = (
+                aliases[0].0,
+                aliases.iter().map(|alias| alias.3).max().unwrap_or(0),
+            );
             // A label inside a function is no function.
             if size == 0 && address < sized_until {
                 continue;
@@ -95,12 +139,17 @@ impl Symbols {
             if let Some(last) = symbols.functions.last_mut() {
                 last.span.len = last.span.len.min(address - last.span.address);
             }
-            let section_end = symbols.section(address).map_or(address, |(span, _)| span.end());
+            let section_end = symbols
+                .section(address)
+                .map_or(address, |(span, _)| span.end());
             sized_until = sized_until.max(address.saturating_add(size));
             let mut names = Vec::from_iter(aliases.iter().map(|alias| alias.2.to_owned()));
             names.dedup();
             symbols.functions.push(Symbol {
-                span: Span::new(address, if size == 0 { section_end } else { sized_until } - address),
+                span: Span::new(
+                    address,
+                    if size == 0 { section_end } else { sized_until } - address,
+                ),
                 names,
             });
         }
@@ -108,7 +157,9 @@ impl Symbols {
     }
 
     pub fn at(&self, address: u64) -> Option<&Symbol> {
-        around(&self.functions, |symbol| symbol.span, address).1.map(|index| &self.functions[index])
+        around(&self.functions, |symbol| symbol.span, address)
+            .1
+            .map(|index| &self.functions[index])
     }
 
     /// The space between the symbols on each side of an address.
@@ -122,7 +173,10 @@ impl Symbols {
 
     /// The section of code around an address.
     pub fn section(&self, address: u64) -> Option<(Span, &str)> {
-        self.sections.iter().find(|(span, _)| span.contains(address)).map(|(span, name)| (*span, name.as_str()))
+        self.sections
+            .iter()
+            .find(|(span, _)| span.contains(address))
+            .map(|(span, name)| (*span, name.as_str()))
     }
 
     /// What the file itself says of an address.
@@ -139,7 +193,10 @@ impl Symbols {
             (".init" | ".fini", _) => Some(Glue::StartUp),
             (_, Some(name)) if is_stub(name) => Some(Glue::Stub),
             (_, Some(name)) => START_UP.contains(&name).then_some(Glue::StartUp),
-            (_, None) => self.initialisers.contains(&address).then_some(Glue::StartUp),
+            (_, None) => self
+                .initialisers
+                .contains(&address)
+                .then_some(Glue::StartUp),
         }
     }
 }

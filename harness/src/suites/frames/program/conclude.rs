@@ -38,119 +38,209 @@ pub struct Outcome<'a> {
 }
 
 impl<'a> Outcome<'a> {
-    pub fn new(job: &'a Job, survey: &'a Survey, trace: &'a Trace, arch: Arch, budget: u64) -> Result<Self> {
+    pub fn new(
+        job: &'a Job,
+        survey: &'a Survey,
+        trace: &'a Trace,
+        arch: Arch,
+        budget: u64,
+    ) -> Result<Self> {
         let mut order = Vec::from_iter(0..trace.sites.len());
         order.sort_by_key(|site| trace.sites[*site].span.address);
         let function = |site: usize| survey.places[site].function;
-        let mut escaping =
-            HashSet::from_iter(order.iter().filter(|site| trace.sites[**site].escapes).map(|site| function(*site)));
+        let mut escaping = HashSet::from_iter(
+            order
+                .iter()
+                .filter(|site| trace.sites[**site].escapes)
+                .map(|site| function(*site)),
+        );
         // Such a function may be described in two parts, of which the first runs into the second.
         for pair in order.windows(2).rev() {
             let (first, second) = (&trace.sites[pair[0]], &trace.sites[pair[1]]);
-            let runs_on = first.flow == Flow::Plain && !first.has_branched && first.span.end() == second.span.address;
+            let runs_on = first.flow == Flow::Plain
+                && !first.has_branched
+                && first.span.end() == second.span.address;
             if runs_on && escaping.contains(&function(pair[1])) {
                 escaping.insert(function(pair[0]));
             }
         }
-        let waiting = HashSet::<u64>::from_iter(trace.unreturned.iter().map(|call| arch.code_address(call.pc())));
+        let waiting = HashSet::<u64>::from_iter(
+            trace
+                .unreturned
+                .iter()
+                .map(|call| arch.code_address(call.pc())),
+        );
         let sites_where = |wanted: &dyn Fn(&Site) -> bool| {
-            HashSet::from_iter(order.iter().filter(|site| wanted(&trace.sites[**site])).map(|site| function(*site)))
+            HashSet::from_iter(
+                order
+                    .iter()
+                    .filter(|site| wanted(&trace.sites[**site]))
+                    .map(|site| function(*site)),
+            )
         };
-        let endless =
-            &sites_where(&|site| waiting.contains(&site.span.end())) - &sites_where(&|site| site.flow == Flow::Return);
+        let endless = &sites_where(&|site| waiting.contains(&site.span.end()))
+            - &sites_where(&|site| site.flow == Flow::Return);
         let (mut incomplete, mut warnings) = (Vec::new(), Vec::new());
         match &trace.finished.ending {
             Ending::Exited(0) => {}
-            Ending::Exited(status) => warnings.push(format!("the program exited with status {status}")),
-            ending => incomplete.push(interruption(survey, trace, arch, ending, budget)),
-        }
-        for wanted in job.functions.iter().filter(|wanted| !survey.functions.iter().any(|one| is_named(one, wanted))) {
-            let mut symbols = survey.map.binaries().flat_map(|binary| binary.symbols.names());
-            if incomplete.is_empty() && !symbols.any(|symbol| is_part_of(symbol, wanted)) {
-                let stem = wanted.split('(').next().unwrap_or_default().rsplit("::").next().unwrap_or_default();
-                let mangled = format!("{}{stem}", stem.len());
-                let mut symbols = survey.map.binaries().flat_map(|binary| binary.symbols.names());
-                let hint = symbols
-                    .find(|symbol| symbol.contains(&mangled))
-                    .map_or(String::new(), |symbol| format!("; is it `{symbol}`?"));
-                return Err(format!("neither it nor its libraries have a function `{wanted}`{hint}"))
-                    .in_file(&job.program);
+            Ending::Exited(status) => {
+                warnings.push(format!("the program exited with status {status}"))
             }
-            incomplete.push(format!("`{wanted}` never ran"));
+            ending => incomplete.push(interruption(survey, trace, arch, ending, budget)),
         }
         for wanted in job
             .functions
             .iter()
-            .filter(|wanted| survey.map.binaries().any(|binary| binary.symbols.indirect.contains(wanted)))
+            .filter(|wanted| !survey.functions.iter().any(|one| is_named(one, wanted)))
         {
+            let mut symbols = survey
+                .map
+                .binaries()
+                .flat_map(|binary| binary.symbols.names());
+            if incomplete.is_empty() && !symbols.any(|symbol| is_part_of(symbol, wanted)) {
+                let stem = wanted
+                    .split('(')
+                    .next()
+                    .unwrap_or_default()
+                    .rsplit("::")
+                    .next()
+                    .unwrap_or_default();
+                let mangled = format!("{}{stem}", stem.len());
+                let mut symbols = survey
+                    .map
+                    .binaries()
+                    .flat_map(|binary| binary.symbols.names());
+                let hint = symbols
+                    .find(|symbol| symbol.contains(&mangled))
+                    .map_or(String::new(), |symbol| format!("; is it `{symbol}`?"));
+                return Err(format!(
+                    "neither it nor its libraries have a function `{wanted}`{hint}"
+                ))
+                .in_file(&job.program);
+            }
+            incomplete.push(format!("`{wanted}` never ran"));
+        }
+        for wanted in job.functions.iter().filter(|wanted| {
+            survey
+                .map
+                .binaries()
+                .any(|binary| binary.symbols.indirect.contains(wanted))
+        }) {
             incomplete.push(format!(
                 "`{wanted}` is an indirect function, whose code only chooses an implementation; name that one"
             ));
         }
-        for binary in survey
-            .map
-            .binaries()
-            .filter(|binary| binary.symbols.section(binary.headers.entry).is_none() && binary.is_program)
-        {
+        for binary in survey.map.binaries().filter(|binary| {
+            binary.symbols.section(binary.headers.entry).is_none() && binary.is_program
+        }) {
             warnings.push(format!(
                 "{} has no section headers, so tables and start-up code may go unrecognised",
                 binary.path.display()
             ));
         }
-        Ok(Self { job, survey, trace, phases: trace.phases(), order, escaping, endless, incomplete, warnings })
+        Ok(Self {
+            job,
+            survey,
+            trace,
+            phases: trace.phases(),
+            order,
+            escaping,
+            endless,
+            incomplete,
+            warnings,
+        })
     }
 
-    pub fn run(&self, subject: &Subject<Frames>, mut ledger: Ledger, tolerance: Tolerance) -> Result<Run> {
-        let mut run = Run::new(Frames::NAME, &subject.name, &subject.version, subject.spec.clone());
+    pub fn run(
+        &self,
+        subject: &Subject<Frames>,
+        mut ledger: Ledger,
+        tolerance: Tolerance,
+    ) -> Result<Run> {
+        let mut run = Run::new(
+            Frames::NAME,
+            &subject.name,
+            &subject.version,
+            subject.spec.clone(),
+        );
         let is_in_scope = ledger.skipped.is_empty();
-        (run.skipped, run.refused, run.warnings) =
-            (std::mem::take(&mut ledger.skipped), ledger.refused, self.warnings.clone());
+        (run.skipped, run.refused, run.warnings) = (
+            std::mem::take(&mut ledger.skipped),
+            ledger.refused,
+            self.warnings.clone(),
+        );
         let mut accuracy = Phase::ALL.map(|phase| Share::new(phase.name(), 0, 0));
         let mut groups = BTreeMap::<(Cause, bool), Group>::new();
         for site in self.order.iter().copied() {
             let account = &ledger.accounts[site];
-            let mut skip = |reason: String, count: u64| *run.skipped.entry(reason).or_default() += count;
+            let mut skip =
+                |reason: String, count: u64| *run.skipped.entry(reason).or_default() += count;
             if account.skipped > 0 {
                 skip(account.reason.to_owned(), account.skipped);
             }
             if let Some(excuse) = self.excuse(site, account) {
-                skip(format!("`{}` {excuse}", self.survey.function_of(site).name), account.judged);
+                skip(
+                    format!("`{}` {excuse}", self.survey.function_of(site).name),
+                    account.judged,
+                );
                 continue;
             }
             run.cases += account.judged;
             accuracy[self.phases[site] as usize].part += account.exact;
             accuracy[self.phases[site] as usize].whole += account.judged;
             for breach in &account.breaches {
-                groups.entry((breach.cause, breach.is_listed)).or_default().push((site, breach.count));
+                groups
+                    .entry((breach.cause, breach.is_listed))
+                    .or_default()
+                    .push((site, breach.count));
             }
         }
-        run.incomplete = self.incomplete.iter().cloned().chain(ledger.incomplete.take()).collect();
+        run.incomplete = self
+            .incomplete
+            .iter()
+            .cloned()
+            .chain(ledger.incomplete.take())
+            .collect();
         if run.cases == 0 && run.incomplete.is_empty() && is_in_scope {
             run.incomplete.push("no instruction could be judged".into());
         }
         run.complete = run.incomplete.is_empty();
         if run.cases > 0 && groups.is_empty() && accuracy.iter().all(|share| share.part == 0) {
-            run.warnings.push("every answer was unsure, and none was whole".into());
+            run.warnings
+                .push("every answer was unsure, and none was whole".into());
         }
 
         let rules = rules::of::<Frames>();
         let mut groups = Vec::from_iter(groups);
         groups.sort_by_key(|((cause, _), _)| {
-            (cause.function, cause.table, rules.iter().position(|rule| rule.name == cause.rule))
+            (
+                cause.function,
+                cause.table,
+                rules.iter().position(|rule| rule.name == cause.rule),
+            )
         });
         let examples = Vec::from_iter(groups.iter().map(|((cause, is_listed), group)| {
-            let of_site =
-                |(site, _): &(usize, u64)| &ledger.examples[&(self.survey.places[*site].function, *cause, *is_listed)];
-            group.iter().map(of_site).min_by_key(|example| example.site).expect("a group has a site")
+            let of_site = |(site, _): &(usize, u64)| {
+                &ledger.examples[&(self.survey.places[*site].function, *cause, *is_listed)]
+            };
+            group
+                .iter()
+                .map(of_site)
+                .min_by_key(|example| example.site)
+                .expect("a group has a site")
         }));
         let lines = self.source_lines(&examples);
-        for ((((cause, is_listed), group), example), line) in groups.iter().zip(examples).zip(lines) {
+        for ((((cause, is_listed), group), example), line) in groups.iter().zip(examples).zip(lines)
+        {
             let mut finding = self.finding(subject, cause, group, example, line)?;
             settle(&mut finding, *is_listed, tolerance);
             run.findings.push(finding);
         }
         let blamed = HashSet::from_iter(groups.iter().filter_map(|((cause, _), _)| cause.function));
-        run.measures = vec![Measure::new("exact", "instructions", accuracy.into()), self.coverage(&blamed)];
+        run.measures = vec![
+            Measure::new("exact", "instructions", accuracy.into()),
+            self.coverage(&blamed),
+        ];
         run.measures.retain(|_| run.cases > 0);
         Ok(run)
     }
@@ -159,15 +249,18 @@ impl<'a> Outcome<'a> {
     fn excuse(&self, site: usize, account: &Account) -> Option<&'static str> {
         let function = self.survey.places[site].function;
         let only_loses_registers = !account.breaches.is_empty()
-            && account
-                .breaches
-                .iter()
-                .all(|breach| breach.cause.table == EXIDX && breach.cause.rule == WRONG_SAVED_REGISTER.name);
+            && account.breaches.iter().all(|breach| {
+                breach.cause.table == EXIDX && breach.cause.rule == WRONG_SAVED_REGISTER.name
+            });
         if account.judged > 0 && self.escaping.contains(&function) {
             Some("leaves without returning, as longjmp does")
         } else {
-            (only_loses_registers && self.job.functions.is_empty() && self.endless.contains(&function))
-                .then_some("never returns, so gcc does not save the registers that .ARM.exidx would restore")
+            (only_loses_registers
+                && self.job.functions.is_empty()
+                && self.endless.contains(&function))
+            .then_some(
+                "never returns, so gcc does not save the registers that .ARM.exidx would restore",
+            )
         }
     }
 
@@ -175,9 +268,15 @@ impl<'a> Outcome<'a> {
     fn source_lines(&self, examples: &[&Example]) -> Vec<Option<String>> {
         let mut lines = vec![None; examples.len()];
         for binary in self.survey.map.binaries() {
-            let place = |example: &Example| self.survey.map.find(self.trace.sites[example.site].span.address);
+            let place = |example: &Example| {
+                self.survey
+                    .map
+                    .find(self.trace.sites[example.site].span.address)
+            };
             let own = examples.iter().enumerate().filter_map(|(index, example)| {
-                place(example).filter(|(found, _)| std::ptr::eq(*found, binary)).map(|(_, at)| (index, at))
+                place(example)
+                    .filter(|(found, _)| std::ptr::eq(*found, binary))
+                    .map(|(_, at)| (index, at))
             });
             let (indices, addresses): (Vec<usize>, Vec<u64>) = own.unzip();
             if !indices.is_empty() {
@@ -194,9 +293,12 @@ impl<'a> Outcome<'a> {
     fn lead_in(&self, site: usize) -> u64 {
         let (sites, function) = (&self.trace.sites, self.survey.places[site].function);
         let mut start = sites[site].span.address;
-        let before = &self.order[..self.order.partition_point(|other| sites[*other].span.address < start)];
+        let before = &self.order[..self
+            .order
+            .partition_point(|other| sites[*other].span.address < start)];
         for other in before.iter().rev().take(describe::REACH) {
-            if sites[*other].span.end() == start && self.survey.places[*other].function == function {
+            if sites[*other].span.end() == start && self.survey.places[*other].function == function
+            {
                 start = sites[*other].span.address;
             }
         }
@@ -219,11 +321,14 @@ impl<'a> Outcome<'a> {
             site.thumb,
             &example.label,
         );
-        let source = line.into_iter().flat_map(|text| [Line::new(text), Line::new("")]);
+        let source = line
+            .into_iter()
+            .flat_map(|text| [Line::new(text), Line::new("")]);
         let lines = Vec::from_iter(source.chain(listing));
         let listing = (!lines.is_empty()).then_some(Picture::Listing { lines });
         let locations = |sites: &mut dyn Iterator<Item = &(usize, u64)>| {
-            let mut all = Vec::from_iter(sites.map(|(site, _)| self.survey.places[*site].location.clone()));
+            let mut all =
+                Vec::from_iter(sites.map(|(site, _)| self.survey.places[*site].location.clone()));
             all.dedup();
             all
         };
@@ -236,7 +341,10 @@ impl<'a> Outcome<'a> {
                 locations: locations(&mut own),
             })
         });
-        let job = Job { functions: vec![self.survey.function_of(example.site).name.clone()], ..self.job.clone() };
+        let job = Job {
+            functions: vec![self.survey.function_of(example.site).name.clone()],
+            ..self.job.clone()
+        };
         let defect = cause.defect.map(|index| &subject.defects[index]);
         Ok(Finding {
             rule: cause.rule.to_owned(),
@@ -244,13 +352,22 @@ impl<'a> Outcome<'a> {
             fails: defect.is_none(),
             defect: defect.map(|defect| defect.name.clone()),
             reason: defect.map(|defect| defect.reason.clone()),
-            cause: cause.function.map_or(String::new(), |start| self.survey.map.function(start).name),
-            summary: format!("{} {}", Run::title_of(&subject.name, &subject.version), description.summary),
+            cause: cause
+                .function
+                .map_or(String::new(), |start| self.survey.map.function(start).name),
+            summary: format!(
+                "{} {}",
+                Run::title_of(&subject.name, &subject.version),
+                description.summary
+            ),
             count: group.iter().map(|(_, count)| count).sum(),
             locations: locations(&mut group.iter()),
             remarks: remarks.collect(),
             case: serde_json::json!({ SAVED_KEY: serde_json::to_value(job).context("cannot encode a case")? }),
-            pictures: listing.into_iter().chain(description.pictures.iter().cloned()).collect(),
+            pictures: listing
+                .into_iter()
+                .chain(description.pictures.iter().cloned())
+                .collect(),
             notes: description.notes.clone(),
             ..Finding::default()
         })
@@ -259,31 +376,58 @@ impl<'a> Outcome<'a> {
     /// How much of each function ran. Those with findings come first, and then the program's own, the least reached first.
     fn coverage(&self, blamed: &HashSet<u64>) -> Measure {
         let mut reached = BTreeMap::<usize, u64>::new();
-        for (site, place) in
-            self.trace.sites.iter().zip(&self.survey.places).filter(|(_, place)| !place.location.is_empty())
+        for (site, place) in self
+            .trace
+            .sites
+            .iter()
+            .zip(&self.survey.places)
+            .filter(|(_, place)| !place.location.is_empty())
         {
             *reached.entry(place.function).or_default() += site.span.len;
         }
-        let mut functions =
-            Vec::from_iter(reached.into_iter().map(|(index, len)| (&self.survey.functions[index], len)));
-        let is_own = |address| self.survey.map.find(address).is_some_and(|(binary, _)| binary.is_program);
+        let mut functions = Vec::from_iter(
+            reached
+                .into_iter()
+                .map(|(index, len)| (&self.survey.functions[index], len)),
+        );
+        let is_own = |address| {
+            self.survey
+                .map
+                .find(address)
+                .is_some_and(|(binary, _)| binary.is_program)
+        };
         functions.sort_by_cached_key(|(one, len)| {
             let is_internal = one.symbols.is_empty() || one.name.starts_with('_');
-            (!blamed.contains(&one.span.address), !is_own(one.span.address), is_internal, 1000 * len / one.span.len)
+            (
+                !blamed.contains(&one.span.address),
+                !is_own(one.span.address),
+                is_internal,
+                1000 * len / one.span.len,
+            )
         });
-        let shares = functions.into_iter().map(|(one, len)| Share::new(&one.name, len.min(one.span.len), one.span.len));
+        let shares = functions
+            .into_iter()
+            .map(|(one, len)| Share::new(&one.name, len.min(one.span.len), one.span.len));
         Measure::new("reached", "bytes", shares.collect())
     }
 }
 
 /// Why a program did not run to its end.
-fn interruption(survey: &Survey, trace: &Trace, arch: Arch, ending: &Ending, budget: u64) -> String {
+fn interruption(
+    survey: &Survey,
+    trace: &Trace,
+    arch: Arch,
+    ending: &Ending,
+    budget: u64,
+) -> String {
     let last = trace.finished.last;
     let place = survey.map.location(last.address);
     let instruction = || {
         let (binary, at) = survey.map.find(last.address)?;
         let (thumb, code) = (trace.sites[trace.last?].thumb, binary.code(at));
-        let (len, text) = describe::disassembler(arch, thumb).decode(at, code).unwrap_or((4, "unknown".into()));
+        let (len, text) = describe::disassembler(arch, thumb)
+            .decode(at, code)
+            .unwrap_or((4, "unknown".into()));
         Some(format!(" `{text}` ({})", hex::encode(code.get(..len)?)))
     };
     let instruction = instruction().unwrap_or_default();
@@ -292,11 +436,17 @@ fn interruption(survey: &Survey, trace: &Trace, arch: Arch, ending: &Ending, bud
             "the program was still running, at {place}, after its budget of {budget} instructions; --budget sets another"
         ),
         Ending::Overflow => format!("the program overflowed its stack at {place}"),
-        Ending::Fault(page) => format!("the program crashed at {place}:{instruction} cannot use the page at {page:#x}"),
-        Ending::Signalled(signal) => format!("the program ended itself with signal {signal}, at {place}"),
+        Ending::Fault(page) => {
+            format!("the program crashed at {place}:{instruction} cannot use the page at {page:#x}")
+        }
+        Ending::Signalled(signal) => {
+            format!("the program ended itself with signal {signal}, at {place}")
+        }
         Ending::Unsupported(what) => {
             format!("the emulator lacks {what}, which the program needs at {place}:{instruction}")
         }
-        _ => format!("the instruction{instruction} at {place} is a trap, is invalid, or cannot be emulated"),
+        _ => format!(
+            "the instruction{instruction} at {place} is a trap, is invalid, or cannot be emulated"
+        ),
     }
 }

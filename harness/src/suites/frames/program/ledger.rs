@@ -22,7 +22,12 @@ pub struct Cause {
 
 impl Cause {
     pub fn in_function(function: u64, rule: &'static Rule, table: &'static str) -> Self {
-        Self { function: Some(function), rule: rule.name, defect: None, table }
+        Self {
+            function: Some(function),
+            rule: rule.name,
+            defect: None,
+            table,
+        }
     }
 }
 
@@ -64,7 +69,15 @@ pub struct Ledger<'a> {
 impl<'a> Ledger<'a> {
     pub fn new(subject: &'a str, baseline: &'a Baseline) -> Self {
         let (accounts, examples, skipped) = Default::default();
-        Self { subject, baseline, accounts, examples, skipped, refused: 0, incomplete: None }
+        Self {
+            subject,
+            baseline,
+            accounts,
+            examples,
+            skipped,
+            refused: 0,
+            incomplete: None,
+        }
     }
 
     #[inline]
@@ -93,11 +106,23 @@ impl<'a> Ledger<'a> {
             return;
         }
         let place = &survey.places[site];
-        let is_listed = self.baseline.lists(Frames::NAME, self.subject, cause.rule, &place.location);
-        breaches.push(Breach { cause, is_listed, count: 1 });
-        self.examples.entry((place.function, cause, is_listed)).or_insert_with(|| {
-            let (description, label) = describe();
-            Example { site, description, label }
+        let is_listed =
+            self.baseline
+                .lists(Frames::NAME, self.subject, cause.rule, &place.location);
+        breaches.push(Breach {
+            cause,
+            is_listed,
+            count: 1,
         });
+        self.examples
+            .entry((place.function, cause, is_listed))
+            .or_insert_with(|| {
+                let (description, label) = describe();
+                Example {
+                    site,
+                    description,
+                    label,
+                }
+            });
     }
 }

@@ -56,19 +56,30 @@ pub struct Program {
 impl Program {
     /// A check of this ELF file's own unwind tables, and of its libraries'.
     pub fn new(path: impl Into<PathBuf>) -> Self {
-        let job = Job { program: path.into(), ..Job::default() };
-        Self { job, subjects: Vec::new(), options: TestOptions::default() }
+        let job = Job {
+            program: path.into(),
+            ..Job::default()
+        };
+        Self {
+            job,
+            subjects: Vec::new(),
+            options: TestOptions::default(),
+        }
     }
 
     /// Adds arguments.
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
-        self.job.arguments.extend(arguments.into_iter().map(Into::into));
+        self.job
+            .arguments
+            .extend(arguments.into_iter().map(Into::into));
         self
     }
 
     /// Adds a variable to its environment, which is otherwise empty.
     pub fn env(mut self, name: &str, value: &str) -> Self {
-        self.job.environment.retain(|old| old.split('=').next() != Some(name));
+        self.job
+            .environment
+            .retain(|old| old.split('=').next() != Some(name));
         self.job.environment.push(format!("{name}={value}"));
         self
     }
@@ -148,7 +159,9 @@ impl Program {
                 Err(run) => missing.push(*run),
             }
         }
-        let runs = self.job.check(&Vec::from_iter(&subjects), settings, Tolerance::None)?;
+        let runs = self
+            .job
+            .check(&Vec::from_iter(&subjects), settings, Tolerance::None)?;
         Ok(Report::new([runs, missing].concat()))
     }
 }
@@ -159,7 +172,10 @@ pub fn rerun(
     settings: &Settings,
     tolerance: Tolerance,
 ) -> Option<Result<Run>> {
-    Some(saved_part(saved, SAVED_KEY)?.and_then(|job: Job| Ok(job.check(&[subject], settings, tolerance)?.remove(0))))
+    Some(
+        saved_part(saved, SAVED_KEY)?
+            .and_then(|job: Job| Ok(job.check(&[subject], settings, tolerance)?.remove(0))),
+    )
 }
 
 impl Job {
@@ -170,7 +186,12 @@ impl Job {
             whole => whole.in_file(path),
         };
         self.program = absolute(&self.program)?;
-        self.sysroot = self.sysroot.as_deref().map(absolute).transpose().context("the sysroot")?;
+        self.sysroot = self
+            .sysroot
+            .as_deref()
+            .map(absolute)
+            .transpose()
+            .context("the sysroot")?;
         if let Some(sysroot) = self.sysroot.as_ref().filter(|sysroot| !sysroot.is_dir()) {
             return Err("the sysroot is not a folder").in_file(sysroot);
         }
@@ -181,18 +202,31 @@ impl Job {
     }
 
     /// One run for each subject, from one execution.
-    fn check(mut self, subjects: &[&Subject<Frames>], settings: &Settings, tolerance: Tolerance) -> Result<Vec<Run>> {
+    fn check(
+        mut self,
+        subjects: &[&Subject<Frames>],
+        settings: &Settings,
+        tolerance: Tolerance,
+    ) -> Result<Vec<Run>> {
         self.settle()?;
-        subjects.iter().try_for_each(|subject| subject.check_defects())?;
+        subjects
+            .iter()
+            .try_for_each(|subject| subject.check_defects())?;
         let started = Instant::now();
-        let has_walker = subjects.iter().any(|subject| subject.spec.as_deref() != Some(TABLES));
+        let has_walker = subjects
+            .iter()
+            .any(|subject| subject.spec.as_deref() != Some(TABLES));
         let launch = Launch {
             program: self.program.clone(),
             arguments: self.arguments.clone(),
             environment: self.environment.clone(),
             sysroot: self.sysroot.clone(),
             folder: self.folder.clone(),
-            budget: self.budget.unwrap_or(if has_walker { WALKERS_BUDGET } else { TABLES_BUDGET }),
+            budget: self.budget.unwrap_or(if has_walker {
+                WALKERS_BUDGET
+            } else {
+                TABLES_BUDGET
+            }),
         };
         let executable = Executable::load(&launch).in_file(&self.program)?;
         if subjects.is_empty() {
@@ -211,10 +245,12 @@ impl Job {
         }
         let outcome = conclude::Outcome::new(&self, &survey, &trace, arch, launch.budget)?;
         let seconds = Run::seconds_since(started);
-        let runs = subjects
-            .iter()
-            .zip(ledgers)
-            .map(|(subject, ledger)| Ok(Run { seconds, ..outcome.run(subject, ledger, tolerance)? }));
+        let runs = subjects.iter().zip(ledgers).map(|(subject, ledger)| {
+            Ok(Run {
+                seconds,
+                ..outcome.run(subject, ledger, tolerance)?
+            })
+        });
         runs.collect()
     }
 }

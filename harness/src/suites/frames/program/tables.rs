@@ -46,7 +46,12 @@ pub struct TableJudge<'a> {
 
 impl<'a> TableJudge<'a> {
     pub fn new(ledger: Ledger<'a>) -> Self {
-        Self { ledger, duties: Vec::new(), start_up: HashSet::new(), after_start_up: HashSet::new() }
+        Self {
+            ledger,
+            duties: Vec::new(),
+            start_up: HashSet::new(),
+            after_start_up: HashSet::new(),
+        }
     }
 
     /// Returns whether judging the site needs the scratch registers. `is_named` says that the user asked for it.
@@ -65,26 +70,39 @@ impl<'a> TableJudge<'a> {
         let row = binary.dwarf.row(at).in_file(&binary.path)?;
         let mut glue = binary.glue(at).filter(|_| !is_named);
         // Without symbols, start-up code is what start-up code leads to.
-        let is_bare = row.is_none() && binary.exidx.at(at).flatten().is_none() && binary.symbols.at(at).is_none();
+        let is_bare = row.is_none()
+            && binary.exidx.at(at).flatten().is_none()
+            && binary.symbols.at(at).is_none();
         let is_led_to = previous.is_some_and(|site| self.start_up.contains(&site))
             || self.after_start_up.contains(&site.span.address);
         glue = glue.or((is_bare && is_led_to && !is_named).then_some(Glue::StartUp));
         if glue == Some(Glue::StartUp) && site.flow != Flow::Return {
             self.start_up.insert(self.duties.len());
-            self.after_start_up.extend((site.flow == Flow::Call).then(|| site.span.end()));
+            self.after_start_up
+                .extend((site.flow == Flow::Call).then(|| site.span.end()));
         }
 
         let (exidx, is_call) = (binary.exidx.at(at), site.flow == Flow::Call);
         let entry = exidx.flatten().filter(|_| is_call && glue.is_none());
         let return_address = site.span.end() | u64::from(site.thumb);
-        let entry = entry.map(|entry| Box::new(AtCall { entry: entry.clone(), return_address }));
-        let needs_scratch = entry.is_some() || row.as_ref().is_some_and(|(row, _)| row.reads_scratch());
+        let entry = entry.map(|entry| {
+            Box::new(AtCall {
+                entry: entry.clone(),
+                return_address,
+            })
+        });
+        let needs_scratch =
+            entry.is_some() || row.as_ref().is_some_and(|(row, _)| row.reads_scratch());
         self.duties.push(match (exidx, glue) {
             _ if row.is_some() || entry.is_some() => Duty::Judge { row, entry },
             (_, Some(Glue::Stub)) => Duty::Skip("the linker's stubs have no unwind table"),
             (_, Some(Glue::StartUp)) => Duty::Skip("the start-up files have no unwind table"),
-            (Some(Some(_)), _) => Duty::Skip(".ARM.exidx holds only at calls; compile with -g for .debug_frame"),
-            (Some(None), _) if !is_named => Duty::Skip(".ARM.exidx says that the code cannot be unwound"),
+            (Some(Some(_)), _) => {
+                Duty::Skip(".ARM.exidx holds only at calls; compile with -g for .debug_frame")
+            }
+            (Some(None), _) if !is_named => {
+                Duty::Skip(".ARM.exidx says that the code cannot be unwound")
+            }
             (None, _) if !is_named && binary.headers.arch == Arch::Arm && !binary.is_program => {
                 Duty::Skip("the library has no .ARM.exidx, as is usual for C")
             }
@@ -105,15 +123,27 @@ impl<'a> TableJudge<'a> {
             Duty::Judge { row, entry } => {
                 if let Some((row, table)) = row {
                     let recovered = row.apply(moment.registers, moment.space);
-                    let claim = Claim { table, recovered: &recovered, rule: &|| row.text(moment.registers.arch) };
+                    let claim = Claim {
+                        table,
+                        recovered: &recovered,
+                        rule: &|| row.text(moment.registers.arch),
+                    };
                     is_exact &= claim.judge(&mut self.ledger, survey, moment, truth);
                 }
-                if let Some(AtCall { entry, return_address }) = entry.as_deref() {
+                if let Some(AtCall {
+                    entry,
+                    return_address,
+                }) = entry.as_deref()
+                {
                     // The entry is used once the call has been made.
                     let mut registers = moment.registers.clone();
                     registers.slots[slot::LINK] = *return_address;
                     let recovered = entry.apply(&registers, moment.space);
-                    let claim = Claim { table: EXIDX, recovered: &recovered, rule: &|| entry.text() };
+                    let claim = Claim {
+                        table: EXIDX,
+                        recovered: &recovered,
+                        rule: &|| entry.text(),
+                    };
                     is_exact &= claim.judge(&mut self.ledger, survey, moment, truth);
                 }
             }
@@ -149,26 +179,48 @@ impl Claim<'_> {
     }
 
     #[cold]
-    fn record(&self, ledger: &mut Ledger, survey: &Survey, moment: &Moment, truth: &Call, wrong: u32) {
+    fn record(
+        &self,
+        ledger: &mut Ledger,
+        survey: &Survey,
+        moment: &Moment,
+        truth: &Call,
+        wrong: u32,
+    ) {
         let (function, arch) = (survey.function_of(moment.site), moment.registers.arch);
         for (rule, slots) in oracle::rules_of(wrong) {
-            ledger.record(survey, moment.site, Cause::in_function(function.span.address, rule, self.table), || {
-                let description = Description {
-                    summary: format!("gives the caller of `{}` a wrong {}", function.name, names(arch, slots)),
-                    pictures: vec![self.comparison(survey, moment, truth, wrong)],
-                    notes: [format!("the rule in {}: {}", self.table, (self.rule)())]
-                        .into_iter()
-                        .chain(self.inheritance(survey, moment))
-                        .collect(),
-                };
-                (description, format!("wrong before this runs: {}", names(arch, wrong)))
-            });
+            ledger.record(
+                survey,
+                moment.site,
+                Cause::in_function(function.span.address, rule, self.table),
+                || {
+                    let description = Description {
+                        summary: format!(
+                            "gives the caller of `{}` a wrong {}",
+                            function.name,
+                            names(arch, slots)
+                        ),
+                        pictures: vec![self.comparison(survey, moment, truth, wrong)],
+                        notes: [format!("the rule in {}: {}", self.table, (self.rule)())]
+                            .into_iter()
+                            .chain(self.inheritance(survey, moment))
+                            .collect(),
+                    };
+                    (
+                        description,
+                        format!("wrong before this runs: {}", names(arch, wrong)),
+                    )
+                },
+            );
         }
     }
 
     /// Says so if an `.ARM.exidx` entry starts in an earlier function.
     fn inheritance(&self, survey: &Survey, moment: &Moment) -> Option<String> {
-        let (binary, at) = survey.map.find(moment.registers.pc).filter(|_| self.table == EXIDX)?;
+        let (binary, at) = survey
+            .map
+            .find(moment.registers.pc)
+            .filter(|_| self.table == EXIDX)?;
         let start = moment.registers.pc - (at - binary.exidx.around(at).address);
         (start < survey.function_of(moment.site).span.address).then(|| {
             format!(
@@ -181,20 +233,57 @@ impl Claim<'_> {
     /// The wrong registers, and then the two stacks.
     fn comparison(&self, survey: &Survey, moment: &Moment, truth: &Call, wrong: u32) -> Picture {
         let (map, arch) = (&survey.map, moment.registers.arch);
-        let lost = |slot: usize| if self.recovered.undefined >> slot & 1 == 1 { "undefined" } else { "unreadable" };
-        let registers = (0..slot::LINK).rev().filter(|slot| wrong >> slot & 1 == 1).map(|slot| {
-            let claimed = self.recovered.get(slot).map_or(lost(slot).to_owned(), |value| format!("{value:#x}"));
-            [format!("caller's {}", names(arch, 1 << slot)), format!("{:#x}", truth.0[slot]), claimed]
-        });
+        let lost = |slot: usize| {
+            if self.recovered.undefined >> slot & 1 == 1 {
+                "undefined"
+            } else {
+                "unreadable"
+            }
+        };
+        let registers = (0..slot::LINK)
+            .rev()
+            .filter(|slot| wrong >> slot & 1 == 1)
+            .map(|slot| {
+                let claimed = self
+                    .recovered
+                    .get(slot)
+                    .map_or(lost(slot).to_owned(), |value| format!("{value:#x}"));
+                [
+                    format!("caller's {}", names(arch, 1 << slot)),
+                    format!("{:#x}", truth.0[slot]),
+                    claimed,
+                ]
+            });
         let mut caller: Registers = moment.registers.clone();
         caller.slots[..slot::SCRATCH].copy_from_slice(&self.recovered.call.0);
         let claimed = self.recovered.get(slot::LINK).map_or(Vec::new(), |pc| {
-            [vec![pc], reference::onward(caller, FRAMES_SHOWN - 1, map, moment.space)].concat()
+            [
+                vec![pc],
+                reference::onward(caller, FRAMES_SHOWN - 1, map, moment.space),
+            ]
+            .concat()
         });
-        let calls = Vec::from_iter(moment.shadow.calls().iter().rev().take(FRAMES_SHOWN).map(Call::pc));
-        let cell = |stack: &[u64], depth: usize| stack.get(depth).map_or("-".to_owned(), |pc| frame(map, arch, *pc));
-        let frames = (0..calls.len().max(claimed.len()))
-            .map(|depth| [format!("frame {}", depth + 1), cell(&calls, depth), cell(&claimed, depth)]);
+        let calls = Vec::from_iter(
+            moment
+                .shadow
+                .calls()
+                .iter()
+                .rev()
+                .take(FRAMES_SHOWN)
+                .map(Call::pc),
+        );
+        let cell = |stack: &[u64], depth: usize| {
+            stack
+                .get(depth)
+                .map_or("-".to_owned(), |pc| frame(map, arch, *pc))
+        };
+        let frames = (0..calls.len().max(claimed.len())).map(|depth| {
+            [
+                format!("frame {}", depth + 1),
+                cell(&calls, depth),
+                cell(&claimed, depth),
+            ]
+        });
         Picture::table(["", "true", "claimed"], registers.chain(frames))
     }
 }

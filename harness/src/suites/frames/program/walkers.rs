@@ -30,24 +30,56 @@ pub struct Walkers<'a> {
     bytes: usize,
 }
 
-fn sample(survey: &Survey, Moment { registers, space, shadow, .. }: &Moment) -> Sample {
+fn sample(
+    survey: &Survey,
+    Moment {
+        registers,
+        space,
+        shadow,
+        ..
+    }: &Moment,
+) -> Sample {
     let (sp, calls) = (registers.sp(), shadow.calls());
     let mapping = space.mapping(sp).unwrap_or(Span::new(sp, 0));
-    let wanted = calls.iter().rev().take(DEPTH_MAX).map(|call| call.sp()).filter(|sp| mapping.contains(*sp));
+    let wanted = calls
+        .iter()
+        .rev()
+        .take(DEPTH_MAX)
+        .map(|call| call.sp())
+        .filter(|sp| mapping.contains(*sp));
     let start = sp.saturating_sub(BELOW_SP).max(mapping.address);
     let end = (wanted.fold(sp, u64::max) + MARGIN).min(mapping.end());
-    let stack = Stack::new(start, space.bytes(Span::new(start, end - start)).unwrap_or_default());
-    Sample::new((*registers).clone(), stack, survey.map.modules.clone(), calls, shadow.is_whole())
+    let stack = Stack::new(
+        start,
+        space
+            .bytes(Span::new(start, end - start))
+            .unwrap_or_default(),
+    );
+    Sample::new(
+        (*registers).clone(),
+        stack,
+        survey.map.modules.clone(),
+        calls,
+        shadow.is_whole(),
+    )
 }
 
 impl<'a> Walkers<'a> {
-    pub fn new(subjects: impl Iterator<Item = &'a Subject<Frames>>, settings: &'a Settings) -> Self {
+    pub fn new(
+        subjects: impl Iterator<Item = &'a Subject<Frames>>,
+        settings: &'a Settings,
+    ) -> Self {
         let walker = |subject: &'a Subject<Frames>| Walker {
             examiner: Examiner::new(subject, settings.timeout),
             ledger: Ledger::new(&subject.name, &settings.baseline),
             tally: Tally::default(),
         };
-        Self { walkers: subjects.map(walker).collect(), samples: Vec::new(), sites: Vec::new(), bytes: 0 }
+        Self {
+            walkers: subjects.map(walker).collect(),
+            samples: Vec::new(),
+            sites: Vec::new(),
+            bytes: 0,
+        }
     }
 
     #[inline]
@@ -60,7 +92,9 @@ impl<'a> Walkers<'a> {
     }
 
     pub fn into_ledgers(self) -> Vec<Ledger<'a>> {
-        let ledger = |Walker { mut ledger, tally, .. }: Walker<'a>| {
+        let ledger = |Walker {
+                          mut ledger, tally, ..
+                      }: Walker<'a>| {
             (ledger.skipped, ledger.refused) = (tally.skipped, tally.refused);
             ledger
         };
@@ -68,14 +102,22 @@ impl<'a> Walkers<'a> {
     }
 
     pub fn see(&mut self, survey: &Survey, moment: &Moment) -> Result<()> {
-        if self.walkers.iter().all(|walker| walker.ledger.incomplete.is_some()) {
+        if self
+            .walkers
+            .iter()
+            .all(|walker| walker.ledger.incomplete.is_some())
+        {
             return Ok(());
         }
         let sample = sample(survey, moment);
         self.bytes += sample.stack.bytes.len();
         self.samples.push(sample);
         self.sites.push(moment.site);
-        if self.samples.len() < BATCH_LEN && self.bytes < BATCH_BYTES_MAX { Ok(()) } else { self.flush(survey) }
+        if self.samples.len() < BATCH_LEN && self.bytes < BATCH_BYTES_MAX {
+            Ok(())
+        } else {
+            self.flush(survey)
+        }
     }
 
     pub fn flush(&mut self, survey: &Survey) -> Result<()> {
@@ -108,11 +150,25 @@ impl Walker<'_> {
         Ok(())
     }
 
-    fn judge(&mut self, survey: &Survey, sample: &Sample, site: usize, response: &Response<Backtrace>) -> Result<()> {
+    fn judge(
+        &mut self,
+        survey: &Survey,
+        sample: &Sample,
+        site: usize,
+        response: &Response<Backtrace>,
+    ) -> Result<()> {
         let cause = |examiner: &Examiner<Frames>, broken, blamed: u64| {
             let identity = examiner.identify(sample, response, &broken);
-            let function = identity.defect.is_none().then(|| survey.map.start_of_function(blamed));
-            Cause { function, rule: identity.rule, defect: identity.defect, table: "" }
+            let function = identity
+                .defect
+                .is_none()
+                .then(|| survey.map.start_of_function(blamed));
+            Cause {
+                function,
+                rule: identity.rule,
+                defect: identity.defect,
+                table: "",
+            }
         };
         match response {
             Response::Skipped(_) => {}
@@ -121,15 +177,23 @@ impl Walker<'_> {
                 self.ledger.count(site, verdict.is_exact);
                 let mut recorded = Vec::new();
                 for fault in &verdict.faults {
-                    let cause = cause(&self.examiner, violation(sample, fault), describe::blamed(sample, fault.depth));
+                    let cause = cause(
+                        &self.examiner,
+                        violation(sample, fault),
+                        describe::blamed(sample, fault.depth),
+                    );
                     if recorded.contains(&cause) {
                         continue;
                     }
                     recorded.push(cause);
                     self.ledger.record(survey, site, cause, || {
                         let none = Backtrace::default();
-                        let mut description =
-                            describe::backtrace(&survey.map, sample, response.answer().unwrap_or(&none), fault);
+                        let mut description = describe::backtrace(
+                            &survey.map,
+                            sample,
+                            response.answer().unwrap_or(&none),
+                            fault,
+                        );
                         description.notes.extend(response.refusal());
                         (description, LABEL.into())
                     });
@@ -138,11 +202,27 @@ impl Walker<'_> {
             Response::Crashed(text) | Response::Died(text) | Response::Hung(text) => {
                 self.ledger.count(site, false);
                 for broken in self.examiner.judge(sample, response)?.violations {
-                    let verb = if matches!(response, Response::Hung(_)) { "hangs" } else { "crashes" };
-                    self.ledger.record(survey, site, cause(&self.examiner, broken, sample.registers.pc), || {
-                        let summary = format!("{verb} in `{}`", survey.function_of(site).name);
-                        (Description { summary, pictures: Vec::new(), notes: vec![text.clone()] }, LABEL.into())
-                    });
+                    let verb = if matches!(response, Response::Hung(_)) {
+                        "hangs"
+                    } else {
+                        "crashes"
+                    };
+                    self.ledger.record(
+                        survey,
+                        site,
+                        cause(&self.examiner, broken, sample.registers.pc),
+                        || {
+                            let summary = format!("{verb} in `{}`", survey.function_of(site).name);
+                            (
+                                Description {
+                                    summary,
+                                    pictures: Vec::new(),
+                                    notes: vec![text.clone()],
+                                },
+                                LABEL.into(),
+                            )
+                        },
+                    );
                 }
             }
         }

@@ -52,17 +52,28 @@ impl Survey {
     }
 
     pub fn last_output(&self) -> String {
-        String::from_utf8_lossy(&self.output).trim().lines().last().unwrap_or("it said nothing").to_owned()
+        String::from_utf8_lossy(&self.output)
+            .trim()
+            .lines()
+            .last()
+            .unwrap_or("it said nothing")
+            .to_owned()
     }
 }
 
 /// Whether a symbol is a function, or a part or a copy that the compiler made of it, as `f.cold` is.
 pub fn is_part_of(symbol: &str, function: &str) -> bool {
-    symbol.strip_prefix(function).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
+    symbol
+        .strip_prefix(function)
+        .is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
 pub fn is_named(function: &Function, wanted: &str) -> bool {
-    function.name == wanted || function.symbols.iter().any(|symbol| is_part_of(symbol, wanted))
+    function.name == wanted
+        || function
+            .symbols
+            .iter()
+            .any(|symbol| is_part_of(symbol, wanted))
 }
 
 pub struct Checker<'a> {
@@ -78,11 +89,20 @@ pub struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(job: &'a Job, subjects: &[&'a Subject<Frames>], settings: &'a Settings) -> Self {
-        let position = subjects.iter().position(|subject| subject.spec.as_deref() == Some(TABLES));
-        let tables =
-            position.map(|index| (index, TableJudge::new(Ledger::new(&subjects[index].name, &settings.baseline))));
-        let walkers =
-            subjects.iter().enumerate().filter(|(index, _)| Some(*index) != position).map(|(_, subject)| *subject);
+        let position = subjects
+            .iter()
+            .position(|subject| subject.spec.as_deref() == Some(TABLES));
+        let tables = position.map(|index| {
+            (
+                index,
+                TableJudge::new(Ledger::new(&subjects[index].name, &settings.baseline)),
+            )
+        });
+        let walkers = subjects
+            .iter()
+            .enumerate()
+            .filter(|(index, _)| Some(*index) != position)
+            .map(|(_, subject)| *subject);
         let progress = settings.counter("instructions");
         Self {
             job,
@@ -101,7 +121,8 @@ impl<'a> Checker<'a> {
         if !self.survey.output.is_empty() && !self.survey.output.ends_with(b"\n") {
             eprintln!();
         }
-        self.error.map_or_else(|| self.walkers.flush(&self.survey), Err)?;
+        self.error
+            .map_or_else(|| self.walkers.flush(&self.survey), Err)?;
         let mut ledgers = self.walkers.into_ledgers();
         if let Some((position, judge)) = self.tables {
             ledgers.insert(position, judge.ledger);
@@ -110,34 +131,66 @@ impl<'a> Checker<'a> {
     }
 
     fn ledgers(&mut self) -> impl Iterator<Item = &mut Ledger<'a>> {
-        self.tables.iter_mut().map(|(_, judge)| &mut judge.ledger).chain(self.walkers.ledgers())
+        self.tables
+            .iter_mut()
+            .map(|(_, judge)| &mut judge.ledger)
+            .chain(self.walkers.ledgers())
     }
 
     fn learn(&mut self, site: &Site, previous: Option<usize>, space: &Space) -> Result<Interest> {
         let (address, survey) = (site.span.address, &mut self.survey);
-        survey.map.discover(address, space, &self.job.program, self.job.sysroot.as_deref())?;
+        survey.map.discover(
+            address,
+            space,
+            &self.job.program,
+            self.job.sysroot.as_deref(),
+        )?;
         let function = survey.map.function(address);
-        let is_named = self.job.functions.iter().any(|wanted| is_named(&function, wanted));
-        let (is_watched, starts_function) =
-            (is_named || self.job.functions.is_empty(), function.span.address == address);
-        let function = *survey.by_start.entry((function.span.address, function.name.clone())).or_insert_with(|| {
-            survey.functions.push(function);
-            survey.functions.len() - 1
-        });
-        let is_entry =
-            survey.map.find(address).is_some_and(|(binary, at)| binary.function(at).0.contains(binary.headers.entry));
-        let is_outermost = is_entry && survey.map.row(address).is_some_and(|row| row.is_outermost());
+        let is_named = self
+            .job
+            .functions
+            .iter()
+            .any(|wanted| is_named(&function, wanted));
+        let (is_watched, starts_function) = (
+            is_named || self.job.functions.is_empty(),
+            function.span.address == address,
+        );
+        let function = *survey
+            .by_start
+            .entry((function.span.address, function.name.clone()))
+            .or_insert_with(|| {
+                survey.functions.push(function);
+                survey.functions.len() - 1
+            });
+        let is_entry = survey
+            .map
+            .find(address)
+            .is_some_and(|(binary, at)| binary.function(at).0.contains(binary.headers.entry));
+        let is_outermost = is_entry
+            && survey
+                .map
+                .row(address)
+                .is_some_and(|row| row.is_outermost());
         survey.places.push(Place {
             function,
             is_outermost,
-            location: if is_watched { survey.map.location(address) } else { String::new() },
+            location: if is_watched {
+                survey.map.location(address)
+            } else {
+                String::new()
+            },
         });
         let mut needs_scratch = !self.walkers.is_empty();
         if let Some((_, judge)) = &mut self.tables {
             needs_scratch |= judge.meet(survey, site, previous, is_watched, is_named)?;
         }
-        self.ledgers().for_each(|ledger| ledger.accounts.push(Account::default()));
-        Ok(Interest { is_watched, needs_scratch, starts_function })
+        self.ledgers()
+            .for_each(|ledger| ledger.accounts.push(Account::default()));
+        Ok(Interest {
+            is_watched,
+            needs_scratch,
+            starts_function,
+        })
     }
 
     fn fail<T>(&mut self, error: Error) -> ControlFlow<(), T> {
@@ -147,8 +200,14 @@ impl<'a> Checker<'a> {
 }
 
 impl Witness for Checker<'_> {
-    fn meet(&mut self, site: &Site, previous: Option<usize>, space: &Space) -> ControlFlow<(), Interest> {
-        self.learn(site, previous, space).map_or_else(|error| self.fail(error), Continue)
+    fn meet(
+        &mut self,
+        site: &Site,
+        previous: Option<usize>,
+        space: &Space,
+    ) -> ControlFlow<(), Interest> {
+        self.learn(site, previous, space)
+            .map_or_else(|error| self.fail(error), Continue)
     }
 
     #[inline]
@@ -157,8 +216,14 @@ impl Witness for Checker<'_> {
         if self.seen.is_multiple_of(PROGRESS_STEP) {
             self.progress.set_position(self.seen);
         }
-        let Some(call) = moment.shadow.calls().last().filter(|_| !self.survey.places[moment.site].is_outermost) else {
-            self.ledgers().for_each(|ledger| ledger.skip(moment.site, OUTERMOST));
+        let Some(call) = moment
+            .shadow
+            .calls()
+            .last()
+            .filter(|_| !self.survey.places[moment.site].is_outermost)
+        else {
+            self.ledgers()
+                .for_each(|ledger| ledger.skip(moment.site, OUTERMOST));
             return Continue(());
         };
         if let Some((_, judge)) = &mut self.tables {
@@ -167,11 +232,18 @@ impl Witness for Checker<'_> {
         if self.walkers.is_empty() {
             return Continue(());
         }
-        self.walkers.see(&self.survey, moment).map_or_else(|error| self.fail(error), Continue)
+        self.walkers
+            .see(&self.survey, moment)
+            .map_or_else(|error| self.fail(error), Continue)
     }
 
     fn print(&mut self, bytes: &[u8]) {
-        self.progress.suspend(|| eprint!("{}", printable(&String::from_utf8_lossy(bytes).replace('\t', " "))));
+        self.progress.suspend(|| {
+            eprint!(
+                "{}",
+                printable(&String::from_utf8_lossy(bytes).replace('\t', " "))
+            )
+        });
         let output = &mut self.survey.output;
         output.extend_from_slice(bytes);
         output.drain(..output.len().saturating_sub(OUTPUT_LEN_MAX));

@@ -6,7 +6,10 @@ use std::sync::Arc;
 use understudy_model::frames::oracle::STOPS;
 use understudy_model::frames::{Arch, Sample};
 
-use super::{BOGUS, DUPLICATE, Frames, MISSING, declare_each, fault, is_corrupt, met_signing, passed, table_walker};
+use super::{
+    BOGUS, DUPLICATE, Frames, MISSING, declare_each, fault, is_corrupt, met_signing, passed,
+    table_walker,
+};
 use crate::engine::{Evidence, Launch, Subject};
 use crate::error::{Context, Result};
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
@@ -32,27 +35,41 @@ pub const BUILTIN: Builtin<Frames> = Builtin {
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let tree = origin.path(BUILTIN.name)?;
     if !tree.join("src/unwinder.rs").is_file() {
-        return Err(format!("this is not {OWN_BUILD}: it has no src/unwinder.rs")).in_file(tree);
+        return Err(format!(
+            "this is not {OWN_BUILD}: it has no src/unwinder.rs"
+        ))
+        .in_file(tree);
     }
-    let object =
-        r#"object = { version = "0.39", default-features = false, features = ["compression", "elf", "read_core"] }"#;
-    workshop.rust_adapter(GLUE, ("framehop", tree), object, out).map(|()| String::new())
+    let object = r#"object = { version = "0.39", default-features = false, features = ["compression", "elf", "read_core"] }"#;
+    workshop
+        .rust_adapter(GLUE, ("framehop", tree), object, out)
+        .map(|()| String::new())
 }
 
 fn linked() -> Subject<Frames> {
-    subject(Launch::Fork(Arc::new(|requests, replies| drop(adapter::serve(requests, replies)))))
+    subject(Launch::Fork(Arc::new(|requests, replies| {
+        drop(adapter::serve(requests, replies))
+    })))
 }
 
 fn subject(launch: Launch) -> Subject<Frames> {
-    let out_of_scope = |sample: &Sample| (sample.arch() == Arch::Arm).then_some("it does not unwind 32-bit ARM");
+    let out_of_scope =
+        |sample: &Sample| (sample.arch() == Arch::Arm).then_some("it does not unwind 32-bit ARM");
     let drops_the_last = |seen: &Evidence<Frames>| {
         let (callers, due) = (&seen.case.truth.callers, passed(seen).len());
-        let is_last_record = passed(seen).last().is_some_and(|caller| caller.record.is_some())
+        let is_last_record = passed(seen)
+            .last()
+            .is_some_and(|caller| caller.record.is_some())
             && callers[due..].iter().all(|caller| caller.record.is_none());
-        seen.case.arch() == Arch::Aarch64 && is_last_record && fault(seen).is_some_and(|fault| fault.kind == STOPS)
+        seen.case.arch() == Arch::Aarch64
+            && is_last_record
+            && fault(seen).is_some_and(|fault| fault.kind == STOPS)
     };
     declare_each(
-        Subject { out_of_scope, ..table_walker(launch) },
+        Subject {
+            out_of_scope,
+            ..table_walker(launch)
+        },
         &[
             (
                 "stops-at-null-fp",
@@ -66,7 +83,12 @@ fn subject(launch: Launch) -> Subject<Frames> {
                 "it cannot read a table that has DW_CFA_AARCH64_negate_ra_state, and guesses in its place",
                 met_signing,
             ),
-            ("trusts-stack", &[BOGUS], "it reports whatever a corrupt frame pointer leads to", is_corrupt),
+            (
+                "trusts-stack",
+                &[BOGUS],
+                "it reports whatever a corrupt frame pointer leads to",
+                is_corrupt,
+            ),
         ],
     )
 }

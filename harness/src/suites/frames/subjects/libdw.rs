@@ -3,12 +3,15 @@
 use std::path::Path;
 use std::process::Command;
 
-use super::{BOGUS, DUPLICATE, Frames, MISSING, declare_each, is_corrupt, met_signing, table_walker};
+use super::{
+    BOGUS, DUPLICATE, Frames, MISSING, declare_each, is_corrupt, met_signing, table_walker,
+};
 use crate::engine::{Launch, Subject};
 use crate::error::{Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
 use crate::setup::{
-    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run, write_sources,
+    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run,
+    write_sources,
 };
 
 const GLUE: &str = include_str!("../../../../adapters/libdw/adapter.c");
@@ -16,26 +19,44 @@ const OWN_BUILD: &str = "an elfutils build or installation that has libdw.a and 
 
 pub const BUILTIN: Builtin<Frames> = Builtin {
     name: "libdw",
-    releases: &[Release::Pinned("0.188", Bookworm), Release::Pinned("0.192", Trixie)],
-    recipe: Some(Recipe { own_build: OWN_BUILD, glue: &[GLUE, WIRE.1], source_extensions: &["a"], build, open }),
+    releases: &[
+        Release::Pinned("0.188", Bookworm),
+        Release::Pinned("0.192", Trixie),
+    ],
+    recipe: Some(Recipe {
+        own_build: OWN_BUILD,
+        glue: &[GLUE, WIRE.1],
+        source_extensions: &["a"],
+        build,
+        open,
+    }),
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let cc = find_program("cc", "gcc")?;
     let (tree, version) = match origin {
-        Origin::Debian(suite) => {
-            workshop.debian_packages(suite, &["libdw-dev", "libelf-dev"]).map(|found| (found.root, found.version))?
-        }
+        Origin::Debian(suite) => workshop
+            .debian_packages(suite, &["libdw-dev", "libelf-dev"])
+            .map(|found| (found.root, found.version))?,
         Origin::Path(tree) => (tree.to_owned(), String::new()),
     };
     let find = |name: &str| find_file(&tree, name).filter(|_| tree.is_dir());
     write_sources(out, [("adapter.c", GLUE), WIRE])?;
     let mut compile = Command::new(cc);
-    compile.args(["-O2", "-w", "-no-pie", "-o"]).arg(out.join(ADAPTER)).arg(out.join("adapter.c"));
+    compile
+        .args(["-O2", "-w", "-no-pie", "-o"])
+        .arg(out.join(ADAPTER))
+        .arg(out.join("adapter.c"));
     for name in ["libdw.a", "libelf.a"] {
-        compile.arg(find(name).ok_or_else(|| Error::new(format!("{} is not {OWN_BUILD}", tree.display())))?);
+        compile.arg(
+            find(name)
+                .ok_or_else(|| Error::new(format!("{} is not {OWN_BUILD}", tree.display())))?,
+        );
     }
-    for header in ["libdwfl.h", "libdw.h", "libelf.h"].into_iter().filter_map(find) {
+    for header in ["libdwfl.h", "libdw.h", "libelf.h"]
+        .into_iter()
+        .filter_map(find)
+    {
         compile.arg("-I").arg(header.parent().unwrap_or(&tree));
     }
     // Unwinding calls none of the other libraries and newer C functions that the archives mention.

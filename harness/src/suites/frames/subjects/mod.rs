@@ -16,7 +16,11 @@ use crate::setup::{Builtin, Release};
 pub const TABLES: &str = "cfi";
 
 pub static ALL: &[Builtin<Frames>] = &[
-    Builtin { name: TABLES, releases: &[Release::Linked("", tables)], recipe: None },
+    Builtin {
+        name: TABLES,
+        releases: &[Release::Linked("", tables)],
+        recipe: None,
+    },
     gator::REAL,
     gator::TWIN,
     libdw::BUILTIN,
@@ -26,10 +30,21 @@ pub static ALL: &[Builtin<Frames>] = &[
 /// On a real program, `program::tables` does this work in place.
 fn tables() -> Subject<Frames> {
     let walk = |sample: &Sample| {
-        Map::with(sample, |map| reference::trusting(&sample.registers, sample.depth_max, map, &sample.stack)).ok()
+        Map::with(sample, |map| {
+            reference::trusting(&sample.registers, sample.depth_max, map, &sample.stack)
+        })
+        .ok()
     };
-    let out_of_scope = |sample: &Sample| sample.truth.corruption.map(|_| "a table does not describe a corrupt stack");
-    Subject { out_of_scope, ..Subject::pure(TABLES, walk) }
+    let out_of_scope = |sample: &Sample| {
+        sample
+            .truth
+            .corruption
+            .map(|_| "a table does not describe a corrupt stack")
+    };
+    Subject {
+        out_of_scope,
+        ..Subject::pure(TABLES, walk)
+    }
 }
 
 fn words(values: impl IntoIterator<Item = u64>, out: &mut Vec<u8>) {
@@ -57,7 +72,12 @@ fn table_walker(launch: Launch) -> Subject<Frames> {
         for slot in arch.slots().filter(|slot| arch.dwarf_of(*slot) < 32) {
             numbered[usize::from(arch.dwarf_of(slot))] = registers.slots[slot];
         }
-        words([machine.into(), registers.pc, sample.depth_max as u64].into_iter().chain(numbered), out);
+        words(
+            [machine.into(), registers.pc, sample.depth_max as u64]
+                .into_iter()
+                .chain(numbered),
+            out,
+        );
         words([sample.stack.address], out);
         blob(&sample.stack.bytes, out);
         let mut modules = Vec::new();
@@ -68,7 +88,14 @@ fn table_walker(launch: Launch) -> Subject<Frames> {
         }
         blob(&modules, out);
     }
-    Subject::driven("", Driver::Adapter(Adapter { launch, encode, buffers: true }))
+    Subject::driven(
+        "",
+        Driver::Adapter(Adapter {
+            launch,
+            encode,
+            buffers: true,
+        }),
+    )
 }
 
 const MISSING: &str = "missing-frame";
@@ -76,14 +103,21 @@ const BOGUS: &str = "bogus-frame";
 const DUPLICATE: &str = "duplicate-frame";
 
 /// A name, the rules that it breaks, a reason and a predicate.
-type Defect = (&'static str, &'static [&'static str], &'static str, fn(&Evidence<Frames>) -> bool);
+type Defect = (
+    &'static str,
+    &'static [&'static str],
+    &'static str,
+    fn(&Evidence<Frames>) -> bool,
+);
 
 /// One mistake in a walk breaks several rules.
 fn declare_each(subject: Subject<Frames>, defects: &[Defect]) -> Subject<Frames> {
-    let all = defects
-        .iter()
-        .flat_map(|(name, rules, reason, matches)| rules.iter().map(move |rule| (name, rule, reason, *matches)));
-    all.fold(subject, |subject, (name, rule, reason, matches)| subject.known_defect(name, rule, reason, matches))
+    let all = defects.iter().flat_map(|(name, rules, reason, matches)| {
+        rules.iter().map(move |rule| (name, rule, reason, *matches))
+    });
+    all.fold(subject, |subject, (name, rule, reason, matches)| {
+        subject.known_defect(name, rule, reason, matches)
+    })
 }
 
 fn fault(seen: &Evidence<Frames>) -> Option<Fault> {
@@ -109,7 +143,9 @@ fn met_signing(seen: &Evidence<Frames>) -> bool {
                 .any(|word| SIGNING.iter().any(|one| one == word))
         })
     };
-    let met = |map: &Map| (0..passed(seen).len()).any(|depth| signs(map, describe::blamed(seen.case, depth)));
+    let met = |map: &Map| {
+        (0..passed(seen).len()).any(|depth| signs(map, describe::blamed(seen.case, depth)))
+    };
     seen.case.arch() == Arch::Aarch64 && Map::with(seen.case, met).unwrap_or(false)
 }
 

@@ -5,8 +5,15 @@ use understudy_model::gds::sequence::{BUFFER_LEN, FILE_LEN, Mode, SLOTS, Step, T
 use crate::engine::Choices;
 
 const STEPS: usize = 12;
-const MODES: [Mode; 7] =
-    [Mode::ReadWrite, Mode::ReadOnly, Mode::WriteOnly, Mode::Append, Mode::NonBlocking, Mode::NoFollow, Mode::Folder];
+const MODES: [Mode; 7] = [
+    Mode::ReadWrite,
+    Mode::ReadOnly,
+    Mode::WriteOnly,
+    Mode::Append,
+    Mode::NonBlocking,
+    Mode::NoFollow,
+    Mode::Folder,
+];
 
 fn any_of<T: Copy>(choices: &mut Choices, options: &[T]) -> T {
     options[choices.any(options.len() as u64) as usize]
@@ -17,22 +24,52 @@ fn step(choices: &mut Choices) -> Option<Step> {
     let kind = choices.any(24);
     let [file, buffer] = [(); 2].map(|()| choices.sometimes(SLOTS.into()) as u8);
     let mode = MODES[choices.sometimes(MODES.len() as u64) as usize];
-    let len = any_of(choices, &[4096, 1, 0, 5000, 65536, buffer_len, buffer_len + 1]) as u32;
-    let file_offset = any_of(choices, &[0, 0, 0, 4096, 1, file_len - 1, file_len, file_len + 4096, -1]);
+    let len = any_of(
+        choices,
+        &[4096, 1, 0, 5000, 65536, buffer_len, buffer_len + 1],
+    ) as u32;
+    let file_offset = any_of(
+        choices,
+        &[
+            0,
+            0,
+            0,
+            4096,
+            1,
+            file_len - 1,
+            file_len,
+            file_len + 4096,
+            -1,
+        ],
+    );
     // A real library need not notice a transfer that leaves its allocation.
     let buffer_offset = any_of(choices, &[0, 0, 0, 4096, 1, buffer_len - 4096]);
     let within = len.min((buffer_len - buffer_offset) as u32);
     let way = any_of(
         choices,
-        &[Way::Now, Way::Now, Way::Now, Way::Stream(None), Way::Stream(Some(7)), Way::Batch(1), Way::Batch(3)],
+        &[
+            Way::Now,
+            Way::Now,
+            Way::Now,
+            Way::Stream(None),
+            Way::Stream(Some(7)),
+            Way::Batch(1),
+            Way::Batch(3),
+        ],
     );
     let batch_len = any_of(choices, &[1, 0, 128, 129]);
     Some(match kind {
         0 => return None,
         1..=5 => Step::RegisterFile { file, mode },
-        6..=15 => {
-            Step::Transfer(Transfer { writes: kind > 11, way, file, buffer, len: within, file_offset, buffer_offset })
-        }
+        6..=15 => Step::Transfer(Transfer {
+            writes: kind > 11,
+            way,
+            file,
+            buffer,
+            len: within,
+            file_offset,
+            buffer_offset,
+        }),
         16 | 17 => Step::RegisterBuffer { buffer, len },
         18 => Step::DeregisterBuffer { buffer },
         19 => Step::DeregisterFile { file },
@@ -44,6 +81,12 @@ fn step(choices: &mut Choices) -> Option<Step> {
 }
 
 pub fn draw(choices: &mut Choices) -> Vec<Step> {
-    let first = (choices.any(8) > 0).then_some(Step::RegisterFile { file: 0, mode: Mode::ReadWrite });
-    first.into_iter().chain((0..STEPS).filter_map(|_| step(choices))).collect()
+    let first = (choices.any(8) > 0).then_some(Step::RegisterFile {
+        file: 0,
+        mode: Mode::ReadWrite,
+    });
+    first
+        .into_iter()
+        .chain((0..STEPS).filter_map(|_| step(choices)))
+        .collect()
 }

@@ -14,7 +14,9 @@ use understudy_model::rule::MODEL_DIFFERS;
 use understudy_model::{Rule, Violation};
 
 use super::Gds;
-use crate::engine::{Choices, Description, Settings, Subject, Suite, Tolerance, Verdict, probe, saved_part};
+use crate::engine::{
+    Choices, Description, Settings, Subject, Suite, Tolerance, Verdict, probe, saved_part,
+};
 use crate::error::{Context, Error, Result};
 use crate::report::{Picture, Run, variant_name};
 use crate::setup::Builtin;
@@ -58,7 +60,10 @@ fn topic(step: &Step) -> String {
 /// The model's results, and the first that the library does not give.
 fn first_difference(steps: &[Step], real: &[String]) -> Result<(Vec<String>, Option<usize>)> {
     let predicted = predict(steps).context("the model cannot run a sequence")?;
-    let position = predicted.iter().zip(real).position(|(own, real)| own != real);
+    let position = predicted
+        .iter()
+        .zip(real)
+        .position(|(own, real)| own != real);
     Ok((predicted, position))
 }
 
@@ -94,7 +99,12 @@ impl Suite for Conformance {
     fn judge((): &mut (), steps: &Vec<Step>, real: Option<&Results>) -> Result<Verdict> {
         let real = match real {
             Some(Ok(real)) => real,
-            _ => return Ok(Verdict { incomplete: real.and_then(|real| real.clone().err()), ..Verdict::default() }),
+            _ => {
+                return Ok(Verdict {
+                    incomplete: real.and_then(|real| real.clone().err()),
+                    ..Verdict::default()
+                });
+            }
         };
         let outcome = |result: &str| {
             result
@@ -105,16 +115,31 @@ impl Suite for Conformance {
                 .join(" ")
         };
         let (predicted, position) = first_difference(steps, real)?;
-        let cause =
-            |at: usize| format!("{}: {}, not {}", topic(&steps[at]), outcome(&real[at]), outcome(&predicted[at]));
-        Ok(Verdict { violations: Vec::from_iter(position.map(|at| MODEL_DIFFERS.broken(cause(at)))), incomplete: None })
+        let cause = |at: usize| {
+            format!(
+                "{}: {}, not {}",
+                topic(&steps[at]),
+                outcome(&real[at]),
+                outcome(&predicted[at])
+            )
+        };
+        Ok(Verdict {
+            violations: Vec::from_iter(position.map(|at| MODEL_DIFFERS.broken(cause(at)))),
+            incomplete: None,
+        })
     }
 
-    fn describe((): &mut (), steps: &Vec<Step>, real: Option<&Results>, _: &Violation) -> Result<Description> {
+    fn describe(
+        (): &mut (),
+        steps: &Vec<Step>,
+        real: Option<&Results>,
+        _: &Violation,
+    ) -> Result<Description> {
         let real = real.cloned().and_then(Result::ok).unwrap_or_default();
         let (predicted, position) = first_difference(steps, &real)?;
         let last = position.ok_or_else(|| Error::new("the library does not repeat itself"))?;
-        let rows = (0..=last).map(|at| [shown(&steps[at]), real[at].clone(), predicted[at].clone()]);
+        let rows =
+            (0..=last).map(|at| [shown(&steps[at]), real[at].clone(), predicted[at].clone()]);
         Ok(Description {
             summary: format!("differs from the library at {}", topic(&steps[last])),
             pictures: vec![Picture::table(["step", "the library", "the model"], rows)],
@@ -123,7 +148,10 @@ impl Suite for Conformance {
     }
 
     fn illustrate(steps: &Vec<Step>) -> Vec<Picture> {
-        vec![Picture::table(["what the library was given"], steps.iter().map(|step| [shown(step)]))]
+        vec![Picture::table(
+            ["what the library was given"],
+            steps.iter().map(|step| [shown(step)]),
+        )]
     }
 
     fn location(steps: &Vec<Step>) -> String {
@@ -136,7 +164,15 @@ impl Suite for Conformance {
 }
 
 fn shown(step: &Step) -> String {
-    if let Step::Transfer(Transfer { file, buffer, len, file_offset, buffer_offset, .. }) = step {
+    if let Step::Transfer(Transfer {
+        file,
+        buffer,
+        len,
+        file_offset,
+        buffer_offset,
+        ..
+    }) = step
+    {
         return format!(
             "{}: {len} bytes, file {file} at {file_offset}, buffer {buffer} at {buffer_offset}",
             topic(step)
@@ -158,32 +194,54 @@ fn with_library(
     settings: &Settings,
     run: impl FnOnce(&Subject<Conformance>, &Settings) -> Result<Run>,
 ) -> Result<Run> {
-    let files = tempfile::Builder::new().prefix("understudy-conform-").tempdir_in(folder).in_file(folder)?;
-    let subject = Subject { spec: Some("reference".into()), ..real::subject(library, files.path()) };
-    let settings = Settings { timeout: settings.timeout.max(TIMEOUT_MIN), ..settings.clone() };
-    let mut run = match probe::answer(&subject, &Vec::new(), settings.timeout).context(library.display())? {
-        Err(unloadable) => return Err(Error::new(unloadable)),
-        Ok(Err(reason)) => Run::not_ready(Gds::NAME, &subject.name, "", format!("the library needs a GPU: {reason}")),
-        Ok(Ok(_)) => run(&subject, &settings)?,
+    let files = tempfile::Builder::new()
+        .prefix("understudy-conform-")
+        .tempdir_in(folder)
+        .in_file(folder)?;
+    let subject = Subject {
+        spec: Some("reference".into()),
+        ..real::subject(library, files.path())
     };
+    let settings = Settings {
+        timeout: settings.timeout.max(TIMEOUT_MIN),
+        ..settings.clone()
+    };
+    let mut run =
+        match probe::answer(&subject, &Vec::new(), settings.timeout).context(library.display())? {
+            Err(unloadable) => return Err(Error::new(unloadable)),
+            Ok(Err(reason)) => Run::not_ready(
+                Gds::NAME,
+                &subject.name,
+                "",
+                format!("the library needs a GPU: {reason}"),
+            ),
+            Ok(Ok(_)) => run(&subject, &settings)?,
+        };
     for finding in &mut run.findings {
-        finding.case = json!({"sequence": {"library": library, "folder": folder, "steps": finding.case}});
+        finding.case =
+            json!({"sequence": {"library": library, "folder": folder, "steps": finding.case}});
     }
     Ok(run)
 }
 
 pub fn conform(library: &Path, folder: &Path, settings: &Settings) -> Result<Run> {
     with_library(library, folder, settings, |subject, settings| {
-        let (wanted, lens) =
-            (settings.cases.unwrap_or(DEFAULT_STEPS), |count| probe::cases::<Conformance>(settings.seed, Some(count)));
+        let (wanted, lens) = (settings.cases.unwrap_or(DEFAULT_STEPS), |count| {
+            probe::cases::<Conformance>(settings.seed, Some(count))
+        });
         let mut so_far = 0;
         let is_needed = |steps: &Vec<Step>| {
             so_far += steps.len() as u64;
             so_far - (steps.len() as u64) < wanted
         };
         let sequences = lens(u64::MAX).take_while(is_needed).count();
-        let mut run = Settings { cases: Some(sequences as u64), ..settings.clone() }.search(subject)?;
-        (run.cases, run.exhaustive) = (lens(run.cases).map(|steps| steps.len() as u64).sum(), false);
+        let mut run = Settings {
+            cases: Some(sequences as u64),
+            ..settings.clone()
+        }
+        .search(subject)?;
+        (run.cases, run.exhaustive) =
+            (lens(run.cases).map(|steps| steps.len() as u64).sum(), false);
         Ok(run)
     })
 }

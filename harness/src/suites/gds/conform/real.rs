@@ -26,7 +26,9 @@ struct Real {
 }
 
 fn explained(error: libloading::Error) -> String {
-    error.source().map_or_else(|| error.to_string(), ToString::to_string)
+    error
+        .source()
+        .map_or_else(|| error.to_string(), ToString::to_string)
 }
 
 fn load(path: &Path) -> Result<Library, String> {
@@ -36,16 +38,33 @@ fn load(path: &Path) -> Result<Library, String> {
 
 fn find(library: &Library, name: &str) -> Result<Function, String> {
     let has_versions = !name.starts_with("cuFile") || name == "cuFileDriverClose";
-    let newest = if has_versions { format!("{name}_v2") } else { name.into() };
+    let newest = if has_versions {
+        format!("{name}_v2")
+    } else {
+        name.into()
+    };
     // SAFETY: the functions that a sequence calls fit `Function`, and no library is unloaded.
-    unsafe { library.get::<Function>(newest).or_else(|_| library.get(name)) }.map(|found| *found).map_err(explained)
+    unsafe {
+        library
+            .get::<Function>(newest)
+            .or_else(|_| library.get(name))
+    }
+    .map(|found| *found)
+    .map_err(explained)
 }
 
 impl Real {
     fn load(library: &Path, folder: &Path) -> Result<Self, String> {
-        let cufile = load(library).and_then(|cufile| find(&cufile, "cuFileRead").map(|_| cufile))?;
+        let cufile =
+            load(library).and_then(|cufile| find(&cufile, "cuFileRead").map(|_| cufile))?;
         let (folder, scratch) = (folder.to_owned(), vec![0; SCRATCH_LEN]);
-        Ok(Self { cufile, driver: load("libcuda.so.1".as_ref()), folder, scratch, open: HashMap::new() })
+        Ok(Self {
+            cufile,
+            driver: load("libcuda.so.1".as_ref()),
+            folder,
+            scratch,
+            open: HashMap::new(),
+        })
     }
 
     fn path(&self, file: u8) -> PathBuf {
@@ -55,15 +74,37 @@ impl Real {
 
 impl Process for Real {
     fn call(&mut self, function: &str, arguments: &[u64]) -> Result<(i64, i32), String> {
-        let library = if function.starts_with("cuFile") { &self.cufile } else { self.driver.as_ref()? };
-        let (function, word) = (find(library, function)?, |index| arguments.get(index).copied().unwrap_or(0));
+        let library = if function.starts_with("cuFile") {
+            &self.cufile
+        } else {
+            self.driver.as_ref()?
+        };
+        let (function, word) = (find(library, function)?, |index| {
+            arguments.get(index).copied().unwrap_or(0)
+        });
         // SAFETY: a sequence passes only pointers into the scratch, and what the libraries have given it.
-        let result = unsafe { function(word(0), word(1), word(2), word(3), word(4), word(5), word(6)) };
-        Ok((result, std::io::Error::last_os_error().raw_os_error().unwrap_or(0)))
+        let result = unsafe {
+            function(
+                word(0),
+                word(1),
+                word(2),
+                word(3),
+                word(4),
+                word(5),
+                word(6),
+            )
+        };
+        Ok((
+            result,
+            std::io::Error::last_os_error().raw_os_error().unwrap_or(0),
+        ))
     }
 
     fn scratch(&mut self) -> (u64, &mut [u8]) {
-        (self.scratch.as_mut_ptr().expose_provenance() as u64, &mut self.scratch)
+        (
+            self.scratch.as_mut_ptr().expose_provenance() as u64,
+            &mut self.scratch,
+        )
     }
 
     fn create(&mut self, file: u8, bytes: &[u8]) -> Result<(), String> {
@@ -81,11 +122,24 @@ impl Process for Real {
             Mode::NoFollow => libc::O_NOFOLLOW,
             _ => 0,
         };
-        let path = if mode == Mode::Folder { self.folder.clone() } else { self.path(file) };
+        let path = if mode == Mode::Folder {
+            self.folder.clone()
+        } else {
+            self.path(file)
+        };
         let mut options = File::options();
-        options.read(mode != Mode::WriteOnly).write(!matches!(mode, Mode::ReadOnly | Mode::Folder)).custom_flags(flags);
-        let opened = options.open(path).map_err(|error| format!("cannot open a file: {error}"))?;
-        Ok(*self.open.entry(opened.as_raw_fd()).insert_entry(opened).key())
+        options
+            .read(mode != Mode::WriteOnly)
+            .write(!matches!(mode, Mode::ReadOnly | Mode::Folder))
+            .custom_flags(flags);
+        let opened = options
+            .open(path)
+            .map_err(|error| format!("cannot open a file: {error}"))?;
+        Ok(*self
+            .open
+            .entry(opened.as_raw_fd())
+            .insert_entry(opened)
+            .key())
     }
 
     fn close(&mut self, descriptor: i32) {
@@ -99,7 +153,9 @@ pub(super) fn subject(library: &Path, folder: &Path) -> Subject<Conformance> {
     Subject::closure("reference", move |steps: &Vec<Step>| {
         match real.get_or_insert_with(|| Real::load(&library, &folder)) {
             Ok(real) => Reply::Answer(perform(real, steps)),
-            Err(reason) => Reply::Refused(format!("--library cannot be loaded as cuFile: {reason}")),
+            Err(reason) => {
+                Reply::Refused(format!("--library cannot be loaded as cuFile: {reason}"))
+            }
         }
     })
 }

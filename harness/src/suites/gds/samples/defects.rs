@@ -16,9 +16,14 @@ fn has_predicted_value(task: &Task, seen: &Evidence<Gds>) -> bool {
     is_predicted(task, seen, |answer| answer.value)
 }
 
-fn leaks_as_predicted(task: &Task, seen: &Evidence<Gds>, circumstance: fn(&Crypto) -> bool) -> bool {
+fn leaks_as_predicted(
+    task: &Task,
+    seen: &Evidence<Gds>,
+    circumstance: fn(&Crypto) -> bool,
+) -> bool {
     let at_most = samples_twin::perform(task).libraries_open;
-    task.crypto().is_some_and(circumstance) && Response::answer_in(seen.answer).libraries_open <= at_most
+    task.crypto().is_some_and(circumstance)
+        && Response::answer_in(seen.answer).libraries_open <= at_most
 }
 
 const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
@@ -45,8 +50,10 @@ const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
         "hidden-failure",
         "SHASUM256 returns 0 when the file is truncated or a read fails",
         |task, seen| {
-            matches!(seen.cause, "file-digest: truncated" | "file-digest: read-error")
-                && has_predicted_value(task, seen)
+            matches!(
+                seen.cause,
+                "file-digest: truncated" | "file-digest: read-error"
+            ) && has_predicted_value(task, seen)
         },
     ),
     (
@@ -55,7 +62,9 @@ const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
         "both digests return 0 with their result untouched when OpenSSL reports errors, so any two match",
         |task, seen| {
             seen.cause.ends_with(": library")
-                && task.crypto().is_some_and(|crypto| crypto.library.fault == Some(CryptoFault::Refuses))
+                && task
+                    .crypto()
+                    .is_some_and(|crypto| crypto.library.fault == Some(CryptoFault::Refuses))
                 && has_predicted_value(task, seen)
         },
     ),
@@ -66,35 +75,66 @@ const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
         |task, _| {
             task.crypto().is_some_and(|crypto| {
                 crypto.library.release == Release::V1_0
-                    && crypto.earlier.as_ref().is_some_and(|old| old.release == Release::V3)
+                    && crypto
+                        .earlier
+                        .as_ref()
+                        .is_some_and(|old| old.release == Release::V3)
             })
         },
     ),
-    ("handle-leak", "leak", "the library stays loaded when no context can be made", |task, seen| {
-        leaks_as_predicted(task, seen, |crypto| {
-            crypto.earlier.iter().chain([&crypto.library]).any(|one| one.fault == Some(CryptoFault::NoContext))
-        })
-    }),
+    (
+        "handle-leak",
+        "leak",
+        "the library stays loaded when no context can be made",
+        |task, seen| {
+            leaks_as_predicted(task, seen, |crypto| {
+                crypto
+                    .earlier
+                    .iter()
+                    .chain([&crypto.library])
+                    .any(|one| one.fault == Some(CryptoFault::NoContext))
+            })
+        },
+    ),
     (
         "handle-race",
         "leak",
         "all threads share one variable for the handle, with no lock and no count",
         |task, seen| leaks_as_predicted(task, seen, |crypto| crypto.overlapped),
     ),
-    ("size-max-on-error", "hidden-failure", "GetFileSize returns -1 as a size_t", |task, seen| {
-        *task == Task::FileSize(None) && has_predicted_value(task, seen)
-    }),
-    ("inclusive-bound", "out-of-range", "Prng includes its upper bound", |task, seen| {
-        matches!(task, Task::RandomOffsets(_)) && has_predicted_value(task, seen)
-    }),
-    ("ignores-errno", "wrong-result", "cuFileGetErrorString takes -1 for error number 1", |task, seen| {
-        matches!(task, Task::DescribeResult { result: -1, .. }) && has_predicted_value(task, seen)
-    }),
+    (
+        "size-max-on-error",
+        "hidden-failure",
+        "GetFileSize returns -1 as a size_t",
+        |task, seen| *task == Task::FileSize(None) && has_predicted_value(task, seen),
+    ),
+    (
+        "inclusive-bound",
+        "out-of-range",
+        "Prng includes its upper bound",
+        |task, seen| matches!(task, Task::RandomOffsets(_)) && has_predicted_value(task, seen),
+    ),
+    (
+        "ignores-errno",
+        "wrong-result",
+        "cuFileGetErrorString takes -1 for error number 1",
+        |task, seen| {
+            matches!(task, Task::DescribeResult { result: -1, .. })
+                && has_predicted_value(task, seen)
+        },
+    ),
 ];
 
 pub fn declare(subject: Subject<Gds>) -> Subject<Gds> {
-    let subject = Subject::<Gds> { out_of_scope: |case| case.task().is_none().then_some(NO_TASK), ..subject };
-    DEFECTS.iter().fold(subject, |subject, (name, rule, reason, matches)| {
-        subject.known_defect(name, rule, reason, |seen| seen.case.task().is_some_and(|task| matches(task, seen)))
-    })
+    let subject = Subject::<Gds> {
+        out_of_scope: |case| case.task().is_none().then_some(NO_TASK),
+        ..subject
+    };
+    DEFECTS
+        .iter()
+        .fold(subject, |subject, (name, rule, reason, matches)| {
+            subject.known_defect(name, rule, reason, |seen| {
+                seen.case.task().is_some_and(|task| matches(task, seen))
+            })
+        })
 }

@@ -13,7 +13,8 @@ use super::{Case, CryptoFault, Gds, Library, ReadFault, Task};
 use crate::engine::{Adapter, Driver, Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::{
-    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run, write_sources,
+    ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run,
+    write_sources,
 };
 
 const FILE: &str = "cufile_sample_utils.h";
@@ -24,12 +25,26 @@ pub const REAL: Builtin<Gds> = Builtin {
     releases: &[Release::Supplied(FILE)],
     recipe: Some(Recipe {
         own_build: "a cufile_sample_utils.h, or a folder that has one",
-        glue: &[GLUE, WIRE.1, kit::TEMPLATES[0].1, kit::TEMPLATES[1].1, kit::TEMPLATES[2].1, env!("CARGO_PKG_VERSION")],
+        glue: &[
+            GLUE,
+            WIRE.1,
+            kit::TEMPLATES[0].1,
+            kit::TEMPLATES[1].1,
+            kit::TEMPLATES[2].1,
+            env!("CARGO_PKG_VERSION"),
+        ],
         source_extensions: &["h"],
         build,
         open: |folder, _| {
-            let adapter = Adapter { launch: Launch::adapter_in(folder), encode, buffers: false };
-            Ok(defects::declare(Subject::driven("", Driver::Adapter(adapter))))
+            let adapter = Adapter {
+                launch: Launch::adapter_in(folder),
+                encode,
+                buffers: false,
+            };
+            Ok(defects::declare(Subject::driven(
+                "",
+                Driver::Adapter(adapter),
+            )))
         },
     }),
 };
@@ -37,28 +52,53 @@ pub const REAL: Builtin<Gds> = Builtin {
 pub const TWIN: Builtin<Gds> = Builtin {
     name: "cufile-samples-twin",
     releases: &[Release::Linked("", || {
-        defects::declare(Subject::pure("", |case: &Case| case.task().map(|task| samples_twin::perform(task).into())))
+        defects::declare(Subject::pure("", |case: &Case| {
+            case.task().map(|task| samples_twin::perform(task).into())
+        }))
     })],
     recipe: None,
 };
 
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let path = origin.path("cufile-samples")?;
-    let source = find_file(path, FILE).ok_or(format!("this folder has no {FILE}")).in_file(path)?;
-    let (compiler, scratch, headers) = (find_program("c++", "g++")?, workshop.scratch()?, kit::headers());
-    let own = [("adapter.cc", GLUE), ("probe.cc", "#include <openssl/evp.h>\n"), WIRE];
-    write_sources(scratch.path(), headers.iter().map(|(name, text)| (*name, text.as_str())).chain(own))?;
+    let source = find_file(path, FILE)
+        .ok_or(format!("this folder has no {FILE}"))
+        .in_file(path)?;
+    let (compiler, scratch, headers) = (
+        find_program("c++", "g++")?,
+        workshop.scratch()?,
+        kit::headers(),
+    );
+    let own = [
+        ("adapter.cc", GLUE),
+        ("probe.cc", "#include <openssl/evp.h>\n"),
+        WIRE,
+    ];
+    write_sources(
+        scratch.path(),
+        headers
+            .iter()
+            .map(|(name, text)| (*name, text.as_str()))
+            .chain(own),
+    )?;
     std::os::unix::fs::symlink(&source, scratch.path().join(FILE)).in_file(scratch.path())?;
     let compile = |arguments: &[&str]| {
         let mut command = Command::new(&compiler);
-        command.args(["-w", "-U_FORTIFY_SOURCE", "-I."]).args(arguments).current_dir(scratch.path());
+        command
+            .args(["-w", "-U_FORTIFY_SOURCE", "-I."])
+            .args(arguments)
+            .current_dir(scratch.path());
         command
     };
-    run(&mut compile(&["-E", "probe.cc"]))
-        .map_err(|_| Error::not_ready("OpenSSL's headers are missing; on Debian, install libssl-dev"))?;
+    run(&mut compile(&["-E", "probe.cc"])).map_err(|_| {
+        Error::not_ready("OpenSSL's headers are missing; on Debian, install libssl-dev")
+    })?;
     // Without optimisation, the helpers' buffers lie where the adapter has wiped the stack.
-    run(compile(&["-O0", "-pthread", "adapter.cc", "-lcrypto", "-ldl", "-o"]).arg(out.join(ADAPTER)))
-        .map_err(|error| error.about(&source.to_string_lossy()))?;
+    run(
+        compile(&["-O0", "-pthread", "adapter.cc", "-lcrypto", "-ldl", "-o"])
+            .arg(out.join(ADAPTER)),
+    )
+    .map_err(|error| error.about(&source.to_string_lossy()))?;
     Ok(String::new())
 }
 
@@ -73,7 +113,11 @@ fn encode_library(library: &Library, out: &mut Vec<u8>) {
         Some(CryptoFault::NoContext) => (2, ""),
         Some(_) => (3, ""),
     };
-    out.extend([library.release as u64, fault].into_iter().flat_map(u64::to_le_bytes));
+    out.extend(
+        [library.release as u64, fault]
+            .into_iter()
+            .flat_map(u64::to_le_bytes),
+    );
     out.extend(padded(symbol.as_bytes(), 47).chain([0]));
 }
 
@@ -88,7 +132,15 @@ fn encode(case: &Case, out: &mut Vec<u8>) {
                 Some(ReadFault::Error(at)) => (3, at),
                 _ => (0, 0),
             };
-            [0, task.len.is_some().into(), task.len.unwrap_or(0), 0, task.bytes, fault, place]
+            [
+                0,
+                task.len.is_some().into(),
+                task.len.unwrap_or(0),
+                0,
+                task.bytes,
+                fault,
+                place,
+            ]
         }
         Task::DeviceDigest(ref task) => {
             let (fault, place) = task.failing_byte.map_or((0, 0), |byte| (3, byte));
@@ -107,7 +159,18 @@ fn encode(case: &Case, out: &mut Vec<u8>) {
     out.extend(numbers.into_iter().chain(flags).flat_map(u64::to_le_bytes));
     encode_library(&crypto.earlier.unwrap_or_default(), out);
     encode_library(&crypto.library, out);
-    out.extend(padded(if let Task::PrintDigest(digest) = task { digest } else { &[] }, 32));
+    out.extend(padded(
+        if let Task::PrintDigest(digest) = task {
+            digest
+        } else {
+            &[]
+        },
+        32,
+    ));
     let row = CUDA.iter().find(|row| row.0 as u64 == numbers[6]);
-    out.extend(padded(row.map_or("", |row| if numbers[1] == 1 { row.2 } else { row.1 }).as_bytes(), 64));
+    out.extend(padded(
+        row.map_or("", |row| if numbers[1] == 1 { row.2 } else { row.1 })
+            .as_bytes(),
+        64,
+    ));
 }

@@ -11,13 +11,18 @@ use crate::patch::defects::{is_torn_by_copying, jump, needs_a_second_sled};
 fn is_usual_length(seen: &Evidence<Patching>) -> bool {
     jump(seen).is_some_and(|write| {
         let pads = [x86::ENDBR32, x86::ENDBR64, aarch64::BTI_C.to_le_bytes()];
-        let unpadded = pads.iter().find_map(|pad| write.bytes.strip_prefix(pad)).unwrap_or(&write.bytes);
+        let unpadded = pads
+            .iter()
+            .find_map(|pad| write.bytes.strip_prefix(pad))
+            .unwrap_or(&write.bytes);
         unpadded.len() <= twin::jump(seen.case).len()
     })
 }
 
 fn starts_at_the_entry(seen: &Evidence<Patching>) -> bool {
-    jump(seen).is_some_and(|write| write.address == seen.case.site && write.bytes.len() == twin::jump(seen.case).len())
+    jump(seen).is_some_and(|write| {
+        write.address == seen.case.site && write.bytes.len() == twin::jump(seen.case).len()
+    })
 }
 
 pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {

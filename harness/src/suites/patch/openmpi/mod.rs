@@ -9,7 +9,10 @@ use crate::setup::{Builtin, Recipe, Release};
 
 pub const BUILTIN: Builtin<Patching> = Builtin {
     name: "openmpi",
-    releases: &[Release::Pinned("4.1.4", Bookworm), Release::Pinned("5.0.7", Trixie)],
+    releases: &[
+        Release::Pinned("4.1.4", Bookworm),
+        Release::Pinned("5.0.7", Trixie),
+    ],
     recipe: Some(Recipe {
         own_build: "an Open MPI source tree, or a patcher_overwrite_module.c",
         glue: build::GLUE,

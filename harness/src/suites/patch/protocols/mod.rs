@@ -14,17 +14,29 @@ impl Interleaved for Model {
 
     fn all() -> Vec<Self> {
         let of = |protocol: Protocol| {
-            protocol.fetches().iter().map(move |fetch| Self { protocol, fetch: *fetch, without: None })
+            protocol.fetches().iter().map(move |fetch| Self {
+                protocol,
+                fetch: *fetch,
+                without: None,
+            })
         };
-        Protocol::ALL.into_iter().flat_map(|(protocol, _)| of(protocol)).collect()
+        Protocol::ALL
+            .into_iter()
+            .flat_map(|(protocol, _)| of(protocol))
+            .collect()
     }
 
     fn validate(self) -> Result<(), String> {
         let steps = self.protocol.actions(self.fetch).len();
         match self.without {
-            Some(step) if !(1..=steps).contains(&step) => {
-                Err(format!("{} has steps 1 to {steps}", Self { without: None, ..self }.location()))
-            }
+            Some(step) if !(1..=steps).contains(&step) => Err(format!(
+                "{} has steps 1 to {steps}",
+                Self {
+                    without: None,
+                    ..self
+                }
+                .location()
+            )),
             _ => Ok(()),
         }
     }
@@ -34,7 +46,9 @@ impl Interleaved for Model {
     }
 
     fn location(self) -> String {
-        let without = self.without.map_or(String::new(), |step| format!(" without step {step}"));
+        let without = self
+            .without
+            .map_or(String::new(), |step| format!(" without step {step}"));
         let fetch = match self.fetch {
             _ if self.protocol.is_race() => "",
             Fetch::Coherent => " on x86",
@@ -46,11 +60,15 @@ impl Interleaved for Model {
     fn known_defect(self, rule: &str) -> Option<(&'static str, &'static str)> {
         let reason = match (self.protocol, rule) {
             _ if self.without.is_some() => return None,
-            (Protocol::PlainCopy, "torn-patch") => "nothing keeps a thread out of the bytes while they change",
+            (Protocol::PlainCopy, "torn-patch") => {
+                "nothing keeps a thread out of the bytes while they change"
+            }
             (Protocol::SelfLoop, "torn-patch") => {
                 "a pause does not get a thread out of the site, or make it fetch afresh"
             }
-            (Protocol::PlainCopy | Protocol::SelfLoop, "false-success") => "it does not serialise the other CPUs",
+            (Protocol::PlainCopy | Protocol::SelfLoop, "false-success") => {
+                "it does not serialise the other CPUs"
+            }
             (Protocol::TwoLibraries, "page-protection") => "two libraries share a page and no lock",
             _ => return None,
         };
@@ -58,11 +76,21 @@ impl Interleaved for Model {
     }
 
     fn actors(self) -> [&'static str; 2] {
-        ["the patcher", if self.protocol.is_race() { "the other patcher" } else { "a thread that calls the function" }]
+        [
+            "the patcher",
+            if self.protocol.is_race() {
+                "the other patcher"
+            } else {
+                "a thread that calls the function"
+            },
+        ]
     }
 
     fn note(self) -> Option<String> {
         let action = self.protocol.actions(self.fetch)[self.without? - 1];
-        Some(format!("in the missing step, the patcher {}", action.text()))
+        Some(format!(
+            "in the missing step, the patcher {}",
+            action.text()
+        ))
     }
 }

@@ -62,17 +62,33 @@ impl World {
         let cells = || site.map(|cell| AtomicUsize::new(cell as usize));
         let (is_writable, catches_traps, is_done, lists, log) = Default::default();
         let (cpu, locks) = Default::default();
-        Self { memory: cells(), cache: cells(), is_cached, cpu, is_writable, catches_traps, is_done, locks, lists, log }
+        Self {
+            memory: cells(),
+            cache: cells(),
+            is_cached,
+            cpu,
+            is_writable,
+            catches_traps,
+            is_done,
+            locks,
+            lists,
+            log,
+        }
     }
 
     fn patch(&self, actor: usize, library: usize, actions: &[Action], site: [Cell; 2]) {
         let (mut stopped, mut lock, mut stored) = (None, None, site);
         for action in actions {
             match *action {
-                Action::Unprotect | Action::Protect => self.is_writable.set((*action == Action::Unprotect).into()),
+                Action::Unprotect | Action::Protect => {
+                    self.is_writable.set((*action == Action::Unprotect).into())
+                }
                 Action::Store(..) if self.is_writable.get() == 0 => {
                     self.log.add(actor, action.text());
-                    self.log.fail(&PAGE_PROTECTION, "a store meets a page that is not writable");
+                    self.log.fail(
+                        &PAGE_PROTECTION,
+                        "a store meets a page that is not writable",
+                    );
                     return;
                 }
                 Action::Store(index, cell) => {
@@ -84,31 +100,43 @@ impl World {
                     .for_each(|index| self.cache[index].store(stored[index] as usize, Relaxed)),
                 Action::Serialise => drop(self.cpu.lock()),
                 Action::Wait => {}
-                Action::CatchTraps | Action::ReleaseTraps => {
-                    self.catches_traps.set((*action == Action::CatchTraps).into())
-                }
+                Action::CatchTraps | Action::ReleaseTraps => self
+                    .catches_traps
+                    .set((*action == Action::CatchTraps).into()),
                 Action::Stop => stopped = self.cpu.lock().ok(),
-                Action::MoveThreads => stopped.iter_mut().for_each(|thread| thread.is_moved = thread.is_inside),
+                Action::MoveThreads => stopped
+                    .iter_mut()
+                    .for_each(|thread| thread.is_moved = thread.is_inside),
                 Action::Resume => stopped = None,
                 Action::Lock => lock = self.locks[library].lock().ok(),
                 Action::Unlock => lock = None,
                 Action::Append => {
                     let len = self.lists[library].get();
-                    self.log.add(actor, format!("reads that the list has {len}"));
+                    self.log
+                        .add(actor, format!("reads that the list has {len}"));
                     self.lists[library].set(len + 1);
                 }
             }
             self.log.add(actor, action.text());
         }
         if stopped.is_some() || lock.is_some() {
-            self.log.fail(&NOT_RESTORED, "the patcher returns, and another thread can never go on");
+            self.log.fail(
+                &NOT_RESTORED,
+                "the patcher returns, and another thread can never go on",
+            );
         }
         self.is_done.set(1);
     }
 
     fn fetch(&self, index: usize) -> Cell {
-        let cell = Cell::ALL[if self.is_cached[index] { &self.cache } else { &self.memory }[index].load(Relaxed)];
-        self.log.add(1, format!("fetches {} from cell {index}", cell.text()));
+        let cell = Cell::ALL[if self.is_cached[index] {
+            &self.cache
+        } else {
+            &self.memory
+        }[index]
+            .load(Relaxed)];
+        self.log
+            .add(1, format!("fetches {} from cell {index}", cell.text()));
         cell
     }
 
@@ -119,9 +147,17 @@ impl World {
         let first = self.fetch(0);
         let is_whole = first.needs().is_none_or(|tail| self.fetch(1) == tail);
         match first {
-            _ if !is_whole => return self.log.fail(&TORN_PATCH, "a thread runs halves of two instructions as one"),
+            _ if !is_whole => {
+                return self.log.fail(
+                    &TORN_PATCH,
+                    "a thread runs halves of two instructions as one",
+                );
+            }
             Cell::Trap if self.catches_traps.get() == 0 => {
-                return self.log.fail(&TORN_PATCH, "a thread meets a breakpoint that nothing handles");
+                return self.log.fail(
+                    &TORN_PATCH,
+                    "a thread meets a breakpoint that nothing handles",
+                );
             }
             Cell::NewHead | Cell::Trap => return,
             _ => {}
@@ -131,13 +167,17 @@ impl World {
             drop(thread);
             let thread = self.cpu.lock().expect("no model panics");
             if !thread.is_moved && self.fetch(1) != Cell::Old {
-                return self
-                    .log
-                    .fail(&TORN_PATCH, "a thread runs an old instruction, and then the second half of the jump");
+                return self.log.fail(
+                    &TORN_PATCH,
+                    "a thread runs an old instruction, and then the second half of the jump",
+                );
             }
         }
         if is_late {
-            self.log.fail(&FALSE_SUCCESS, "a call that starts after the patcher has returned misses the hook");
+            self.log.fail(
+                &FALSE_SUCCESS,
+                "a call that starts after the patcher has returned misses the hook",
+            );
         }
     }
 }
@@ -145,7 +185,9 @@ impl World {
 impl Model {
     pub fn actions(self) -> Vec<Action> {
         let all = self.protocol.actions(self.fetch).into_iter().zip(1..);
-        all.filter(|(_, number)| self.without != Some(*number)).map(|(action, _)| action).collect()
+        all.filter(|(_, number)| self.without != Some(*number))
+            .map(|(action, _)| action)
+            .collect()
     }
 
     fn execute(self, is_cached: [bool; 2]) -> Option<Failure> {
@@ -160,13 +202,22 @@ impl Model {
         world.patch(0, 0, &self.actions(), site);
         other.join().expect("no model panics");
         if world.is_writable.get() == 1 {
-            world.log.fail(&PAGE_PROTECTION, "the page is left writable");
+            world
+                .log
+                .fail(&PAGE_PROTECTION, "the page is left writable");
         } else if world.catches_traps.get() == 1 {
-            world.log.fail(&NOT_RESTORED, "the trap handler is left in place");
+            world
+                .log
+                .fail(&NOT_RESTORED, "the trap handler is left in place");
         } else if protocol.is_race() && world.lists.iter().map(Latest::get).sum::<usize>() != 2 {
-            world.log.fail(&NOT_RESTORED, "a patch is missing from the list, and will never be removed");
+            world.log.fail(
+                &NOT_RESTORED,
+                "a patch is missing from the list, and will never be removed",
+            );
         } else if Cell::ALL[world.memory[0].load(Relaxed)] != Cell::NewHead {
-            world.log.fail(&FALSE_SUCCESS, "the function is not patched");
+            world
+                .log
+                .fail(&FALSE_SUCCESS, "the function is not patched");
         }
         world.log.take_failure()
     }
@@ -181,6 +232,8 @@ impl Model {
         caches
             .iter()
             .copied()
-            .fold(Searched::default(), |so_far, is_cached| so_far.and(move || self.execute(is_cached)))
+            .fold(Searched::default(), |so_far, is_cached| {
+                so_far.and(move || self.execute(is_cached))
+            })
     }
 }

@@ -3,7 +3,10 @@
 use std::collections::HashMap;
 
 use object::elf::{EF_PPC64_ABI, STT_GNU_IFUNC};
-use object::{FileFlags, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind};
+use object::{
+    FileFlags, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags,
+    SymbolKind,
+};
 use understudy_model::ByteOrder;
 use understudy_model::cpu::{Cpu, Span};
 use understudy_model::patch::Abi;
@@ -31,42 +34,88 @@ pub struct Library<'a> {
 }
 
 fn abi_of(file: &object::File, data: &[u8]) -> Result<Abi, String> {
-    let order = if file.is_little_endian() { ByteOrder::Little } else { ByteOrder::Big };
-    let (machine, word) = (order.number(&data[18..20]), if file.is_64() { 8 } else { 4 });
-    let is_v2 = matches!(file.flags(), FileFlags::Elf { e_flags, .. } if e_flags & EF_PPC64_ABI == 2);
-    let fits = |cpu: Cpu| (cpu.elf_machine().into(), cpu.word_size(), cpu.byte_order()) == (machine, word, order);
-    let abi = Abi::ALL.iter().copied().find(|abi| fits(abi.cpu()) && !(*abi == Abi::Ppc64ElfV1 && is_v2));
+    let order = if file.is_little_endian() {
+        ByteOrder::Little
+    } else {
+        ByteOrder::Big
+    };
+    let (machine, word) = (
+        order.number(&data[18..20]),
+        if file.is_64() { 8 } else { 4 },
+    );
+    let is_v2 =
+        matches!(file.flags(), FileFlags::Elf { e_flags, .. } if e_flags & EF_PPC64_ABI == 2);
+    let fits = |cpu: Cpu| {
+        (cpu.elf_machine().into(), cpu.word_size(), cpu.byte_order()) == (machine, word, order)
+    };
+    let abi = Abi::ALL
+        .iter()
+        .copied()
+        .find(|abi| fits(abi.cpu()) && !(*abi == Abi::Ppc64ElfV1 && is_v2));
     abi.ok_or_else(|| {
         let known = Vec::from_iter(Abi::ALL.iter().map(Abi::to_string));
-        let (cpu, endian) = (file.architecture(), if file.is_little_endian() { "little" } else { "big" });
-        let version = if is_v2 && machine == u64::from(Cpu::Ppc64.elf_machine()) { " under ELFv2" } else { "" };
-        format!("it is for another CPU or ABI, {endian}-endian {cpu:?}{version}; the ABIs are {}", known.join(", "))
+        let (cpu, endian) = (
+            file.architecture(),
+            if file.is_little_endian() {
+                "little"
+            } else {
+                "big"
+            },
+        );
+        let version = if is_v2 && machine == u64::from(Cpu::Ppc64.elf_machine()) {
+            " under ELFv2"
+        } else {
+            ""
+        };
+        format!(
+            "it is for another CPU or ABI, {endian}-endian {cpu:?}{version}; the ABIs are {}",
+            known.join(", ")
+        )
     })
 }
 
 fn has_landing_pads(file: &object::File, cpu: Cpu) -> bool {
-    let note = file.section_by_name(".note.gnu.property").and_then(|section| section.data().ok()).unwrap_or_default();
-    let (mut rest, number) = (note.get(16..).unwrap_or_default(), |bytes| cpu.byte_order().number(bytes));
+    let note = file
+        .section_by_name(".note.gnu.property")
+        .and_then(|section| section.data().ok())
+        .unwrap_or_default();
+    let (mut rest, number) = (note.get(16..).unwrap_or_default(), |bytes| {
+        cpu.byte_order().number(bytes)
+    });
     while let Some(property) = rest.get(..12) {
         if FEATURES[usize::from(cpu != Cpu::Aarch64)] == number(&property[..4]) {
             return number(&property[8..]) & 1 == 1;
         }
-        rest = rest.get(8 + number(&property[4..8]).next_multiple_of(cpu.word_size()) as usize..).unwrap_or_default();
+        rest = rest
+            .get(8 + number(&property[4..8]).next_multiple_of(cpu.word_size()) as usize..)
+            .unwrap_or_default();
     }
     false
 }
 
 /// Under ELFv1 a symbol names a descriptor, whose first word is the code's address. This finds that word.
 fn descriptors(file: &object::File) -> impl Fn(u64) -> Option<u64> {
-    let table =
-        file.section_by_name(".opd").and_then(|section| Some((section.address(), section.data().ok()?.to_vec())));
-    let relocations = file.dynamic_relocations().into_iter().flatten().filter(|_| table.is_some());
-    let relocated =
-        HashMap::<u64, u64>::from_iter(relocations.map(|(place, relocation)| (place, relocation.addend() as u64)));
+    let table = file
+        .section_by_name(".opd")
+        .and_then(|section| Some((section.address(), section.data().ok()?.to_vec())));
+    let relocations = file
+        .dynamic_relocations()
+        .into_iter()
+        .flatten()
+        .filter(|_| table.is_some());
+    let relocated = HashMap::<u64, u64>::from_iter(
+        relocations.map(|(place, relocation)| (place, relocation.addend() as u64)),
+    );
     move |address| {
         let (start, bytes) = table.as_ref()?;
-        let stored = ByteOrder::Big.number(bytes.get(address.checked_sub(*start)? as usize..)?.get(..8)?);
-        Some(stored).filter(|stored| *stored != 0).or(relocated.get(&address).copied())
+        let stored = ByteOrder::Big.number(
+            bytes
+                .get(address.checked_sub(*start)? as usize..)?
+                .get(..8)?,
+        );
+        Some(stored)
+            .filter(|stored| *stored != 0)
+            .or(relocated.get(&address).copied())
     }
 }
 
@@ -83,17 +132,30 @@ impl<'a> Library<'a> {
             return Err("this ELF file is neither a library nor a program; link it first".into());
         }
         let mut sections = Vec::new();
-        for section in file.sections().filter(|section| section.kind() == SectionKind::Text) {
-            let bytes = section.data().map_err(|error| format!("{DAMAGED}: {error}"))?;
+        for section in file
+            .sections()
+            .filter(|section| section.kind() == SectionKind::Text)
+        {
+            let bytes = section
+                .data()
+                .map_err(|error| format!("{DAMAGED}: {error}"))?;
             sections.push((Span::new(section.address(), bytes.len() as u64), bytes));
         }
-        sections.retain(|(span, _)| span.len > 0 && span.address.checked_add(span.len + 4096).is_some());
+        sections.retain(|(span, _)| {
+            span.len > 0 && span.address.checked_add(span.len + 4096).is_some()
+        });
         sections.sort_by_key(|(span, _)| span.address);
-        let mut library =
-            Self { abi, has_landing_pads: has_landing_pads(&file, abi.cpu()), functions: Vec::new(), sections };
+        let mut library = Self {
+            abi,
+            has_landing_pads: has_landing_pads(&file, abi.cpu()),
+            functions: Vec::new(),
+            sections,
+        };
         library.find_functions(&file);
         if library.functions.is_empty() {
-            return Err("it has no symbols for its functions, or has lost its section headers".into());
+            return Err(
+                "it has no symbols for its functions, or has lost its section headers".into(),
+            );
         }
         Ok(library)
     }
@@ -105,16 +167,41 @@ impl<'a> Library<'a> {
             .chain(file.dynamic_symbols())
             .filter(|one| one.kind() == SymbolKind::Text && !one.is_undefined())
         {
-            let SymbolFlags::Elf { st_info, st_other } = symbol.flags() else { continue };
-            let name = symbol.name().unwrap_or_default().split('@').next().unwrap_or_default();
+            let SymbolFlags::Elf { st_info, st_other } = symbol.flags() else {
+                continue;
+            };
+            let name = symbol
+                .name()
+                .unwrap_or_default()
+                .split('@')
+                .next()
+                .unwrap_or_default();
             let address = through_descriptor(symbol.address()).unwrap_or(symbol.address());
             // Nothing calls the part of a function that the compiler has moved out of line.
             let is_aligned = address.is_multiple_of(self.abi.cpu().instruction_alignment());
-            if !name.is_empty() && !name.contains(".cold") && is_aligned && !self.code(address).is_empty() {
-                let plainness = (symbol.is_local(), name.len() - name.trim_start_matches(['_', '.']).len(), name.len());
-                let local_entry =
-                    if self.abi == Abi::Ppc64ElfV2 && st_other >> 5 > 1 { 1 << (st_other >> 5) } else { 0 };
-                found.push((address, plainness, name, symbol.size(), local_entry, st_info & 15 == STT_GNU_IFUNC));
+            if !name.is_empty()
+                && !name.contains(".cold")
+                && is_aligned
+                && !self.code(address).is_empty()
+            {
+                let plainness = (
+                    symbol.is_local(),
+                    name.len() - name.trim_start_matches(['_', '.']).len(),
+                    name.len(),
+                );
+                let local_entry = if self.abi == Abi::Ppc64ElfV2 && st_other >> 5 > 1 {
+                    1 << (st_other >> 5)
+                } else {
+                    0
+                };
+                found.push((
+                    address,
+                    plainness,
+                    name,
+                    symbol.size(),
+                    local_entry,
+                    st_info & 15 == STT_GNU_IFUNC,
+                ));
             }
         }
         found.sort_unstable();
@@ -122,7 +209,9 @@ impl<'a> Library<'a> {
         for (index, aliases) in groups.iter().enumerate() {
             let (address, .., local_entry, _) = aliases[0];
             let size = aliases.iter().map(|alias| alias.3).max().unwrap_or(0);
-            let to_next = groups.get(index + 1).map_or(u64::MAX, |next| next[0].0 - address);
+            let to_next = groups
+                .get(index + 1)
+                .map_or(u64::MAX, |next| next[0].0 - address);
             let len = if size == 0 { to_next } else { size }.min(self.code(address).len() as u64);
             let mut names = Vec::from_iter(aliases.iter().map(|alias| alias.2.to_owned()));
             names.dedup();
@@ -139,24 +228,40 @@ impl<'a> Library<'a> {
 
     /// The page on which its code starts.
     pub fn start(&self) -> u64 {
-        self.sections.first().map_or(0, |(span, _)| span.address & !0xffff)
+        self.sections
+            .first()
+            .map_or(0, |(span, _)| span.address & !0xffff)
     }
 
     /// The bytes from an address to the end of its section.
     pub fn code(&self, address: u64) -> &'a [u8] {
-        let section = self.sections[..self.sections.partition_point(|(span, _)| span.address <= address)].last();
-        section.and_then(|(span, bytes)| bytes.get((address - span.address) as usize..)).unwrap_or_default()
+        let section = self.sections[..self
+            .sections
+            .partition_point(|(span, _)| span.address <= address)]
+            .last();
+        section
+            .and_then(|(span, bytes)| bytes.get((address - span.address) as usize..))
+            .unwrap_or_default()
     }
 
     /// The position of the last function that starts at or before an address.
     fn before(&self, address: u64) -> Option<usize> {
-        self.functions.partition_point(|function| function.span.address <= address).checked_sub(1)
+        self.functions
+            .partition_point(|function| function.span.address <= address)
+            .checked_sub(1)
     }
 
     /// How far it is from the end of some code to the next symbol, or to the next section.
     pub fn room_after(&self, code: Span) -> u64 {
-        let next = self.functions.get(self.functions.partition_point(|function| function.span.address < code.end()));
-        let next_section = self.sections.iter().map(|(span, _)| span.address).find(|start| *start >= code.end());
+        let next = self.functions.get(
+            self.functions
+                .partition_point(|function| function.span.address < code.end()),
+        );
+        let next_section = self
+            .sections
+            .iter()
+            .map(|(span, _)| span.address)
+            .find(|start| *start >= code.end());
         next.map(|function| function.span.address)
             .into_iter()
             .chain(next_section)
@@ -171,8 +276,14 @@ impl<'a> Library<'a> {
             .map(|index| &self.functions[index])
             .filter(|function| function.span.contains(address))
         {
-            Some(function) if function.span.address == address => format!("`{}`", function.names[0]),
-            Some(function) => format!("`{}+{:#x}`", function.names[0], address - function.span.address),
+            Some(function) if function.span.address == address => {
+                format!("`{}`", function.names[0])
+            }
+            Some(function) => format!(
+                "`{}+{:#x}`",
+                function.names[0],
+                address - function.span.address
+            ),
             None => format!("the unnamed code at {address:#x}"),
         }
     }
@@ -180,20 +291,33 @@ impl<'a> Library<'a> {
     /// For each function, the direct branches that land after its first byte and within `reach` of its local entry
     /// point: each with that offset and its own address. All the code is decoded once, afresh from each symbol.
     pub fn entrances(&self, reach: u64) -> Vec<Vec<(u64, u64)>> {
-        let (set, mut all) = (self.abi.convention().instructions, vec![Vec::new(); self.functions.len()]);
+        let (set, mut all) = (
+            self.abi.convention().instructions,
+            vec![Vec::new(); self.functions.len()],
+        );
         for (span, bytes) in &self.sections {
-            let (mut address, mut next) = (span.address, self.before(span.address).map_or(0, |index| index + 1));
+            let (mut address, mut next) = (
+                span.address,
+                self.before(span.address).map_or(0, |index| index + 1),
+            );
             while address < span.end() {
                 let decoded = set.decode(&bytes[(address - span.address) as usize..], address);
                 if let Effect::Branch(target) | Effect::Call(Some(target)) = decoded.effect
                     && let Some(index) = self.before(target)
                 {
-                    let (function, offset) = (&self.functions[index], target - self.functions[index].span.address);
+                    let (function, offset) = (
+                        &self.functions[index],
+                        target - self.functions[index].span.address,
+                    );
                     // One from inside and one from outside are enough for each place, if no patch could overwrite them.
                     let is_new = |known: &Vec<(u64, u64)>| {
-                        let alike = |source: u64| function.span.contains(source) == function.span.contains(address);
+                        let alike = |source: u64| {
+                            function.span.contains(source) == function.span.contains(address)
+                        };
                         !known.iter().any(|(other, source)| {
-                            *other == offset && alike(*source) && source.wrapping_sub(function.span.address) > reach
+                            *other == offset
+                                && alike(*source)
+                                && source.wrapping_sub(function.span.address) > reach
                         })
                     };
                     if (1..function.local_entry + reach).contains(&offset) && is_new(&all[index]) {
@@ -201,7 +325,11 @@ impl<'a> Library<'a> {
                     }
                 }
                 address += decoded.len;
-                if let Some(function) = self.functions.get(next).filter(|function| function.span.address <= address) {
+                if let Some(function) = self
+                    .functions
+                    .get(next)
+                    .filter(|function| function.span.address <= address)
+                {
                     (address, next) = (function.span.address, next + 1);
                 }
             }

@@ -22,20 +22,37 @@ const DEFAULT_SUBJECT: &str = "openmpi";
 const BASE: u64 = 0x2000_2000_0000;
 const HOOK: u64 = 0x3e12_1456_7890;
 
-pub fn scan(path: &Path, specs: &[String], symbols: &[String], settings: &Settings) -> Result<Report> {
+pub fn scan(
+    path: &Path,
+    specs: &[String],
+    symbols: &[String],
+    settings: &Settings,
+) -> Result<Report> {
     let selected = setup::select_each::<Patching>(specs, Some(DEFAULT_SUBJECT))?;
     let data = crate::files::read_binary(path)?;
     let library = Library::read(&data).in_file(path)?;
     let (cases, information) = cases(&library, symbols).in_file(path)?;
     // A known defect would make one finding of an overrun into padding and one into the next function.
-    let judge = |subject| settings.judge(&Subject { defects: Vec::new(), ..subject }, &cases, Tolerance::None);
+    let judge = |subject| {
+        settings.judge(
+            &Subject {
+                defects: Vec::new(),
+                ..subject
+            },
+            &cases,
+            Tolerance::None,
+        )
+    };
     let runs = selected.iter().map(|one| one.run(judge));
     let mut runs: Vec<Run> = runs.collect::<Result<_>>()?;
     // A scan that has judged nothing must not read as a library that is safe.
     for run in runs.iter_mut().filter(|run| run.cases == 0 && run.complete) {
         let reason = match cases.is_empty() {
             true => "there is no function whose code is known".into(),
-            false => format!("it patches nothing under {}; choose another --subject", library.abi),
+            false => format!(
+                "it patches nothing under {}; choose another --subject",
+                library.abi
+            ),
         };
         (run.complete, run.incomplete) = (false, vec![reason]);
     }
@@ -46,17 +63,31 @@ pub fn scan(path: &Path, specs: &[String], symbols: &[String], settings: &Settin
 
 /// A case for each function that is wanted, and what is worth knowing about the rest.
 fn cases(library: &Library, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark>), String> {
-    let bare = |symbol: &String| symbol.trim().split('@').next().unwrap_or_default().to_owned();
+    let bare = |symbol: &String| {
+        symbol
+            .trim()
+            .split('@')
+            .next()
+            .unwrap_or_default()
+            .to_owned()
+    };
     let wanted = Vec::from_iter(symbols.iter().map(bare));
-    if let Some(unknown) =
-        wanted.iter().find(|name| !library.functions.iter().any(|function| function.names.contains(name)))
-    {
+    if let Some(unknown) = wanted.iter().find(|name| {
+        !library
+            .functions
+            .iter()
+            .any(|function| function.names.contains(name))
+    }) {
         return Err(format!("it defines no function `{unknown}`"));
     }
     let entrances = library.entrances(SITE_CODE_LEN);
     let (mut cases, mut indirect, mut unsized_) = (Vec::new(), Vec::new(), Vec::new());
     for (index, function) in library.functions.iter().enumerate() {
-        let Some(name) = function.names.iter().find(|name| wanted.is_empty() || wanted.contains(name)) else {
+        let Some(name) = function
+            .names
+            .iter()
+            .find(|name| wanted.is_empty() || wanted.contains(name))
+        else {
             continue;
         };
         if function.is_indirect {
@@ -71,8 +102,14 @@ fn cases(library: &Library, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark
         cases.push(case(library, function, name, entrances.collect()));
     }
     let remarks = [
-        Remark::about("indirect functions, left out because their code only chooses an implementation", indirect),
-        Remark::about("functions with no size, taken to run up to the next symbol", unsized_),
+        Remark::about(
+            "indirect functions, left out because their code only chooses an implementation",
+            indirect,
+        ),
+        Remark::about(
+            "functions with no size, taken to run up to the next symbol",
+            unsized_,
+        ),
     ];
     Ok((cases, remarks.into_iter().flatten().collect()))
 }
@@ -83,19 +120,41 @@ fn case(library: &Library, function: &Function, name: &str, entrances: Vec<Entra
     // The distance from the start keeps a kernel's high addresses, and any executable's, clear of the hook.
     let site = (BASE + (span.address - library.start()) % (1 << 30)) & cpu.address_max();
     let has_toc = matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le);
-    let mut case = Case::new(abi, site, if has_toc { PATCHER_TOC - 0x100_0000 } else { HOOK & cpu.address_max() });
+    let mut case = Case::new(
+        abi,
+        site,
+        if has_toc {
+            PATCHER_TOC - 0x100_0000
+        } else {
+            HOOK & cpu.address_max()
+        },
+    );
     let code = library.code(span.address);
-    let code = &code[..code.len().min((function.local_entry + SITE_CODE_LEN) as usize)];
+    let code = &code[..code
+        .len()
+        .min((function.local_entry + SITE_CODE_LEN) as usize)];
     if has_toc {
         let hook_entry = if abi == Abi::Ppc64ElfV2 { 8 } else { 0 };
-        generate::add_tocs(&mut case, (site, function.local_entry), (PATCHER_TOC, hook_entry));
+        generate::add_tocs(
+            &mut case,
+            (site, function.local_entry),
+            (PATCHER_TOC, hook_entry),
+        );
     }
     let context = &mut case.context;
     context.site_prologue = code[..code.len().min(function.local_entry as usize)].to_vec();
-    if library.has_landing_pads && convention.protection.is_some_and(|protection| protection.accepts_call(code)) {
+    if library.has_landing_pads
+        && convention
+            .protection
+            .is_some_and(|protection| protection.accepts_call(code))
+    {
         (context.bti, context.cet) = (cpu == Cpu::Aarch64, cpu != Cpu::Aarch64);
         context.site_prologue = code[..4].to_vec();
-        context.hook_prologue = if context.bti { aarch64::BTI_C.to_le_bytes().into() } else { code[..4].to_vec() };
+        context.hook_prologue = if context.bti {
+            aarch64::BTI_C.to_le_bytes().into()
+        } else {
+            code[..4].to_vec()
+        };
     }
     let mut around = Surroundings::default();
     let room = library.room_after(span).min(SITE_CODE_LEN);
@@ -103,17 +162,28 @@ fn case(library: &Library, function: &Function, name: &str, entrances: Vec<Entra
         let at = span.end() + around.padding;
         match convention.instructions.decode(library.code(at), at) {
             // On 64-bit PowerPC a traceback table may follow, which starts with a word of zeros.
-            _ if has_toc && library.code(at).starts_with(&[0; 4]) && around.padding == 0 && room >= 12 => {
+            _ if has_toc
+                && library.code(at).starts_with(&[0; 4])
+                && around.padding == 0
+                && room >= 12 =>
+            {
                 around.padding = 12
             }
-            decoded if decoded.effect == Effect::Padding => around.padding = room.min(around.padding + decoded.len),
+            decoded if decoded.effect == Effect::Padding => {
+                around.padding = room.min(around.padding + decoded.len)
+            }
             _ => break,
         }
     }
     let next = span.end() + around.padding;
-    around.next = if library.code(next).is_empty() { String::new() } else { library.place(next) };
+    around.next = if library.code(next).is_empty() {
+        String::new()
+    } else {
+        library.place(next)
+    };
     around.entrances = entrances;
-    (context.site_len, context.site_code, context.library) = (Some(span.len), code.to_vec(), Some(around));
+    (context.site_len, context.site_code, context.library) =
+        (Some(span.len), code.to_vec(), Some(around));
     case.name = name.to_owned();
     case
 }

@@ -20,11 +20,14 @@ fn is_usual_length(seen: &Evidence<Patching>) -> bool {
 }
 
 fn starts_at(seen: &Evidence<Patching>, offset: u64) -> bool {
-    jump(seen).is_some_and(|write| write.address == seen.case.site + offset) && is_usual_length(seen)
+    jump(seen).is_some_and(|write| write.address == seen.case.site + offset)
+        && is_usual_length(seen)
 }
 
 fn has_step(seen: &Evidence<Patching>, step: &Step) -> bool {
-    seen.answer.and_then(|patch| patch.steps()).is_some_and(|steps| steps.contains(step))
+    seen.answer
+        .and_then(|patch| patch.steps())
+        .is_some_and(|steps| steps.contains(step))
 }
 
 /// `version` is empty for a user's own build, which may have the defects of either release.
@@ -114,7 +117,9 @@ pub fn declare(subject: Subject<Patching>, version: &str) -> Subject<Patching> {
             "branch-leaks-stack",
             "wrong-original",
             "a moved branch pushes its target as two halves of eight bytes each",
-            |seen| seen.case.abi == Abi::X86_64 && starts_with(seen, &["branch", "compare", "skip"]),
+            |seen| {
+                seen.case.abi == Abi::X86_64 && starts_with(seen, &["branch", "compare", "skip"])
+            },
         ),
     };
     match version {

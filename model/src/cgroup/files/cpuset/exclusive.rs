@@ -27,7 +27,10 @@ pub struct Change<'a> {
 
 impl<'a> Change<'a> {
     pub fn new(fs: &'a mut Cgroupfs) -> Self {
-        Self { fs, latest: Mask::NONE }
+        Self {
+            fs,
+            latest: Mask::NONE,
+        }
     }
 
     /// `is_list` tells a list without members, such as `,`, from an empty write.
@@ -35,7 +38,9 @@ impl<'a> Change<'a> {
         let (old, was_owned) = (self.at(id).role, self.at(id).owned);
         let owned = match (is_list, wish.exclusive.any()) {
             (false, false) => Mask::NONE,
-            (true, is_explicit) if is_explicit || old.is_valid() => self.offer(id, &wish) - self.held_by_siblings(id),
+            (true, is_explicit) if is_explicit || old.is_valid() => {
+                self.offer(id, &wish) - self.held_by_siblings(id)
+            }
             _ => was_owned,
         };
         let mut yields = self.note_fault(id, owned, old.is_valid());
@@ -52,7 +57,16 @@ impl<'a> Change<'a> {
         }
         match self.at(id).role {
             Role::Valid(_) if self.at(id).is_remote => self.resize_remote(id, None, owned),
-            Role::Valid(_) => _ = self.ask(id, if yields { Request::Yield } else { Request::Resize(owned) }),
+            Role::Valid(_) => {
+                _ = self.ask(
+                    id,
+                    if yields {
+                        Request::Yield
+                    } else {
+                        Request::Resize(owned)
+                    },
+                )
+            }
             Role::Invalid(_) if !yields => _ = self.ask(id, Request::Resize(owned.or(wish.cpus))),
             _ => {}
         }
@@ -64,14 +78,30 @@ impl<'a> Change<'a> {
 
     pub fn set_exclusive(&mut self, id: Id, wish: Wish, is_list: bool) -> Result<()> {
         let (old, was_owned) = (self.at(id).role, self.at(id).owned);
-        let owned = if is_list { self.offer(id, &wish) } else { Mask::NONE };
-        EINVAL.when(owned.meets(self.held_by_siblings(id)), "a sibling has some of those CPUs to itself")?;
+        let owned = if is_list {
+            self.offer(id, &wish)
+        } else {
+            Mask::NONE
+        };
+        EINVAL.when(
+            owned.meets(self.held_by_siblings(id)),
+            "a sibling has some of those CPUs to itself",
+        )?;
         self.fs.vet_wish(id, &wish)?;
         match (old, self.at(id).is_remote, self.note_fault(id, owned, true)) {
             (Role::Member, ..) => {}
             (_, true, true) => self.end_remote(id),
             (_, true, false) => self.resize_remote(id, Some(wish.exclusive), owned),
-            (_, false, yields) => _ = self.ask(id, if yields { Request::Yield } else { Request::Resize(owned) }),
+            (_, false, yields) => {
+                _ = self.ask(
+                    id,
+                    if yields {
+                        Request::Yield
+                    } else {
+                        Request::Resize(owned)
+                    },
+                )
+            }
         }
         self.store(id, |own| own.exclusive = wish.exclusive, owned, old);
         if self.at(id).role.is_valid() || owned != was_owned {
@@ -82,7 +112,9 @@ impl<'a> Change<'a> {
     }
 
     pub fn set_role(&mut self, id: Id, role: Role) {
-        let old = Some(self.at(id).role).filter(|old| old.is_valid() || role == Role::Member).unwrap_or_default();
+        let old = Some(self.at(id).role)
+            .filter(|old| old.is_valid() || role == Role::Member)
+            .unwrap_or_default();
         let outcome = self.match_flag(id, role).and_then(|()| match (old, role) {
             (Role::Member, _) => self.start(id, role),
             (_, Role::Member) if self.at(id).is_remote => {
@@ -131,18 +163,26 @@ impl<'a> Change<'a> {
     }
 
     fn held_by_siblings(&self, id: Id) -> Mask {
-        self.siblings(id).fold(Mask::NONE, |held, other| held | other.wish.exclusive | other.owned)
+        self.siblings(id).fold(Mask::NONE, |held, other| {
+            held | other.wish.exclusive | other.owned
+        })
     }
 
     /// What it would have to itself now.
     fn entitlement(&self, id: Id) -> Mask {
         let wish = &self.at(id).wish;
-        self.offer(id, wish) - if wish.exclusive.any() { Mask::NONE } else { self.held_by_siblings(id) }
+        self.offer(id, wish)
+            - if wish.exclusive.any() {
+                Mask::NONE
+            } else {
+                self.held_by_siblings(id)
+            }
     }
 
     /// Whether owning these CPUs would leave tasks, here or in the parent, with none.
     fn starves(&self, id: Id, owned: Mask) -> bool {
-        (self.above(id).effective.is_within(owned) && self.fs.partition_has_tasks(self.fs.parent_of(id), Some(id)))
+        (self.above(id).effective.is_within(owned)
+            && self.fs.partition_has_tasks(self.fs.parent_of(id), Some(id)))
             || (owned.is_empty() && self.fs.partition_has_tasks(id, None))
     }
 
@@ -153,7 +193,9 @@ impl<'a> Change<'a> {
             _ if needs_cpus && owned.is_empty() => Some(Fault::BadCpus),
             _ => self.starves(id, owned).then_some(Fault::NoCpusLeft),
         };
-        fault.inspect(|fault| self.fs.cpuset_mut(id).fault = Some(*fault)).is_some()
+        fault
+            .inspect(|fault| self.fs.cpuset_mut(id).fault = Some(*fault))
+            .is_some()
     }
 
     fn store(&mut self, id: Id, change: impl FnOnce(&mut Wish), owned: Mask, old: Role) {
@@ -179,8 +221,16 @@ impl<'a> Change<'a> {
 
     fn match_flag(&mut self, id: Id, role: Role) -> Result<(), Fault> {
         let is_right = self.at(id).wish.has(Flag::CpuExclusive) == role.is_valid();
-        let is_refused = !is_right && self.fs.try_flag(id, Flag::CpuExclusive, role.is_valid()).is_err();
-        if is_refused && role.is_valid() { Err(Fault::NotExclusive) } else { Ok(()) }
+        let is_refused = !is_right
+            && self
+                .fs
+                .try_flag(id, Flag::CpuExclusive, role.is_valid())
+                .is_err();
+        if is_refused && role.is_valid() {
+            Err(Fault::NotExclusive)
+        } else {
+            Ok(())
+        }
     }
 
     fn balance_partition(&mut self, id: Id) {
@@ -193,16 +243,28 @@ impl<'a> Change<'a> {
 
     fn mark_isolated(&mut self, id: Id, cpus: Mask, new_holder: Role) {
         let isolated = &mut self.fs.cpuset_mut(self.fs.root_of(id)).isolated;
-        *isolated = if new_holder == Role::Valid(Kind::Isolated) { *isolated | cpus } else { *isolated - cpus };
+        *isolated = if new_holder == Role::Valid(Kind::Isolated) {
+            *isolated | cpus
+        } else {
+            *isolated - cpus
+        };
     }
 
     /// Moves CPUs from a lender to a partition with this role, or back.
     fn hand_over(&mut self, lender: Id, role: Role, cpus: Mask, is_taken: bool) {
         let is_root = self.fs[lender].is_root();
         let cpuset = self.fs.cpuset_mut(lender);
-        cpuset.effective = if is_taken { cpuset.effective - cpus } else { cpuset.effective | cpus };
+        cpuset.effective = if is_taken {
+            cpuset.effective - cpus
+        } else {
+            cpuset.effective | cpus
+        };
         if is_root {
-            cpuset.lent = if is_taken { cpuset.lent | cpus } else { cpuset.lent - cpus };
+            cpuset.lent = if is_taken {
+                cpuset.lent | cpus
+            } else {
+                cpuset.lent - cpus
+            };
         }
         let lender_role = cpuset.role;
         if role != lender_role {
@@ -242,14 +304,26 @@ impl<'a> Change<'a> {
         self.hand_over(root, self.at(id).role, self.at(id).owned, false);
         let owned = self.entitlement(id);
         let cpuset = self.fs.cpuset_mut(id);
-        cpuset.role = if cpuset.fault.is_some() { cpuset.role.valid_if(!cpuset.role.is_valid()) } else { Role::Member };
+        cpuset.role = if cpuset.fault.is_some() {
+            cpuset.role.valid_if(!cpuset.role.is_valid())
+        } else {
+            Role::Member
+        };
         (cpuset.is_remote, cpuset.owned) = (false, owned);
         self.demote(id);
         self.refresh_children(root, None);
     }
 
     fn resize_remote(&mut self, id: Id, exclusive: Option<Mask>, owned: Mask) {
-        let (root, Cpuset { role, owned: was_owned, fault, .. }) = (self.fs.root_of(id), self.at(id).clone());
+        let (
+            root,
+            Cpuset {
+                role,
+                owned: was_owned,
+                fault,
+                ..
+            },
+        ) = (self.fs.root_of(id), self.at(id).clone());
         let taken = owned - was_owned;
         let fault = match taken.any() {
             _ if owned.is_empty() => Some(Fault::Empty),
@@ -269,7 +343,12 @@ impl<'a> Change<'a> {
         }
         self.hand_over(root, role, taken, true);
         self.hand_over(root, role, was_owned - owned, false);
-        self.store(id, |wish| wish.exclusive = exclusive.unwrap_or(wish.exclusive), owned, Role::Member);
+        self.store(
+            id,
+            |wish| wish.exclusive = exclusive.unwrap_or(wish.exclusive),
+            owned,
+            Role::Member,
+        );
         self.refresh_children(root, None);
     }
 
@@ -289,7 +368,11 @@ impl<'a> Change<'a> {
         Ok(match request {
             Request::Resize(wanted) if wanted.is_empty() => (none, none, Some(Fault::Empty)),
             Request::Resize(wanted) => {
-                let (taken, returned) = if is_valid { (wanted - claim, held - wanted) } else { (wanted, none) };
+                let (taken, returned) = if is_valid {
+                    (wanted - claim, held - wanted)
+                } else {
+                    (wanted, none)
+                };
                 if returned.is_empty() && (self.starves(id, claim) || self.starves(id, wanted)) {
                     (none, held, Some(Fault::NoCpusLeft))
                 } else {
@@ -303,9 +386,16 @@ impl<'a> Change<'a> {
                 owned => (owned, none, None),
             },
             Request::End => (none, if is_valid { own.owned } else { none }, None),
-            _ if self.starves(id, claim) => (none, if is_valid { held } else { none }, Some(Fault::NoCpusLeft)),
+            _ if self.starves(id, claim) => (
+                none,
+                if is_valid { held } else { none },
+                Some(Fault::NoCpusLeft),
+            ),
             _ if !own.role.is_invalid() || !claim.is_within(above.owned) => (none, none, None),
-            _ if self.siblings(id).any(|other| other.wish.claim().meets(claim)) => {
+            _ if self
+                .siblings(id)
+                .any(|other| other.wish.claim().meets(claim)) =>
+            {
                 (none, none, Some(Fault::NotExclusive))
             }
             _ => (claim & above.effective, none, None),
@@ -336,7 +426,8 @@ impl<'a> Change<'a> {
         self.hand_over(parent, old, returned, false);
         self.hand_over(parent, role, taken, true);
         if self.at(parent).role.is_valid() {
-            self.fs.cpuset_mut(parent).child_partitions += i32::from(role.is_valid()) - i32::from(old.is_valid());
+            self.fs.cpuset_mut(parent).child_partitions +=
+                i32::from(role.is_valid()) - i32::from(old.is_valid());
         }
         if role != old && is_update {
             _ = self.match_flag(id, role);
@@ -356,7 +447,9 @@ impl<'a> Change<'a> {
         let cgroup = &self.fs[id];
         if cgroup.is_root() {
             self.latest = Mask::first(self.fs.world().cpus) - self.at(id).lent;
-        } else if cgroup.has_tasks() || (cgroup.is_populated() && !cgroup.subtree_control.has(Controller::Cpuset)) {
+        } else if cgroup.has_tasks()
+            || (cgroup.is_populated() && !cgroup.subtree_control.has(Controller::Cpuset))
+        {
             self.latest = self.at(id).effective;
         }
     }
@@ -367,7 +460,12 @@ impl<'a> Change<'a> {
     }
 
     fn visit_children(&mut self, parent: Id, apart_from: Option<Id>) {
-        for child in self.fs.child_cpusets(parent).into_iter().filter(|child| Some(*child) != apart_from) {
+        for child in self
+            .fs
+            .child_cpusets(parent)
+            .into_iter()
+            .filter(|child| Some(*child) != apart_from)
+        {
             let is_stale = if self.at(child).role.is_valid() {
                 !self.at(child).is_remote
             } else {
@@ -391,8 +489,11 @@ impl<'a> Change<'a> {
                 continue;
             }
             let starves = has_tasks && kept.is_within(cpuset.owned);
-            cpuset.fault =
-                if cpuset.owned.is_within(owned) { starves.then_some(Fault::NoCpusLeft) } else { Some(Fault::BadCpus) };
+            cpuset.fault = if cpuset.owned.is_within(owned) {
+                starves.then_some(Fault::NoCpusLeft)
+            } else {
+                Some(Fault::BadCpus)
+            };
             if cpuset.fault.is_none() {
                 kept = kept - cpuset.owned;
             } else {
@@ -407,7 +508,10 @@ impl<'a> Change<'a> {
     fn refresh(&mut self, top: Id, thoroughly: bool) {
         let latest = &mut self.latest;
         self.fs.walk_cpusets(top, |fs, id| {
-            let mut change = Change { fs, latest: *latest };
+            let mut change = Change {
+                fs,
+                latest: *latest,
+            };
             let goes_on = change.refresh_one(id, id == top, thoroughly);
             *latest = change.latest;
             goes_on
@@ -424,22 +528,33 @@ impl<'a> Change<'a> {
             self.resize_remote(id, None, self.latest);
             is_remote = self.at(id).role == old;
         }
-        let (mut role, parent_role, left) = (self.at(id).role, self.above(id).role, self.above(id).effective);
+        let (mut role, parent_role, left) = (
+            self.at(id).role,
+            self.above(id).role,
+            self.above(id).effective,
+        );
         let is_partition = is_remote || (parent_role.is_valid() && role.is_valid());
-        self.latest = if is_partition { self.kept_by_partition(id) } else { self.at(id).wish.cpus & left };
+        self.latest = if is_partition {
+            self.kept_by_partition(id)
+        } else {
+            self.at(id).wish.cpus & left
+        };
         if !is_remote {
             let mut renews = role.is_valid() && self.latest.is_empty();
             if !renews {
                 self.latest = self.latest.or(left);
             }
-            let is_settled = self.latest == self.at(id).effective && self.fs.balances_like_parent(id);
+            let is_settled =
+                self.latest == self.at(id).effective && self.fs.balances_like_parent(id);
             if role == Role::Member && !thoroughly && is_settled {
                 return false;
             }
             if !is_top && old != Role::Member {
                 match parent_role.as_parent() {
                     Ok(()) => renews = true,
-                    Err(fault) => (role, self.fs.cpuset_mut(id).fault) = (role.valid_if(false), Some(fault)),
+                    Err(fault) => {
+                        (role, self.fs.cpuset_mut(id).fault) = (role.valid_if(false), Some(fault))
+                    }
                 }
             }
             if renews {
@@ -450,7 +565,11 @@ impl<'a> Change<'a> {
         let (offer, effective) = (self.offer(id, &self.at(id).wish), self.latest);
         let cpuset = self.fs.cpuset_mut(id);
         (cpuset.effective, cpuset.role) = (effective, role);
-        let follows_offer = if cpuset.wish.exclusive.any() { !is_top } else { role.is_valid() };
+        let follows_offer = if cpuset.wish.exclusive.any() {
+            !is_top
+        } else {
+            role.is_valid()
+        };
         if follows_offer {
             cpuset.owned = offer;
         }

@@ -30,7 +30,15 @@ pub fn set_cpus(fs: &mut Cgroupfs, id: Id, wish: Wish) -> Result<()> {
     }
     let is_partition = fs.cpuset(id).role != Role::Member;
     if is_partition {
-        _ = ask(fs, id, if clashes { Request::Yield } else { Request::Resize(wish.cpus) });
+        _ = ask(
+            fs,
+            id,
+            if clashes {
+                Request::Yield
+            } else {
+                Request::Resize(wish.cpus)
+            },
+        );
     }
     let mut own = fs.cpuset(id).wish;
     own.cpus = wish.cpus;
@@ -38,7 +46,11 @@ pub fn set_cpus(fs: &mut Cgroupfs, id: Id, wish: Wish) -> Result<()> {
     let lent = fs.cpuset(id).lent;
     if lent.any() {
         let starves = fs.granted(id, wish.cpus).is_within(lent) && fs.partition_has_tasks(id, None);
-        fs.cpuset_mut(id).lent = if starves || !fs.cpuset(id).role.is_valid() { Mask::NONE } else { lent & wish.cpus };
+        fs.cpuset_mut(id).lent = if starves || !fs.cpuset(id).role.is_valid() {
+            Mask::NONE
+        } else {
+            lent & wish.cpus
+        };
     }
     refresh(fs, id, false);
     if is_partition {
@@ -50,7 +62,9 @@ pub fn set_cpus(fs: &mut Cgroupfs, id: Id, wish: Wish) -> Result<()> {
 pub fn set_role(fs: &mut Cgroupfs, id: Id, role: Role) {
     let old = fs.cpuset(id).role;
     let outcome = match (old, role) {
-        (Role::Invalid(_), Role::Valid(kind)) => return fs.cpuset_mut(id).role = Role::Invalid(kind),
+        (Role::Invalid(_), Role::Valid(kind)) => {
+            return fs.cpuset_mut(id).role = Role::Invalid(kind);
+        }
         (Role::Member, _) => start(fs, id, role),
         (_, Role::Member) => {
             end(fs, id);
@@ -73,7 +87,8 @@ fn start(fs: &mut Cgroupfs, id: Id, role: Role) -> Result<(), Fault> {
     if fs.cpuset(id).wish.cpus.is_empty() {
         return Err(Fault::Empty);
     }
-    fs.try_flag(id, Flag::CpuExclusive, true).or(Err(Fault::NotExclusive))?;
+    fs.try_flag(id, Flag::CpuExclusive, true)
+        .or(Err(Fault::NotExclusive))?;
     ask(fs, id, Request::Start).inspect_err(|_| _ = fs.try_flag(id, Flag::CpuExclusive, false))?;
     if role == Role::Valid(Kind::Isolated) {
         _ = fs.try_flag(id, Flag::Balance, false);
@@ -97,10 +112,18 @@ fn weigh(fs: &Cgroupfs, id: Id, request: Request) -> Result<(Mask, Mask, Option<
     let (own, parent) = (fs.cpuset(id), fs.parent_of(id));
     let (above, none) = (fs.cpuset(parent), Mask::NONE);
     above.role.as_parent()?;
-    let wanted = if let Request::Resize(cpus) = request { cpus } else { own.wish.cpus };
-    let (held, more) = (own.wish.cpus & above.lent, (wanted & above.wish.cpus) - above.lent);
-    let starves =
-        |taken: Mask| taken.any() && above.effective.is_within(taken) && fs.partition_has_tasks(parent, Some(id));
+    let wanted = if let Request::Resize(cpus) = request {
+        cpus
+    } else {
+        own.wish.cpus
+    };
+    let (held, more) = (
+        own.wish.cpus & above.lent,
+        (wanted & above.wish.cpus) - above.lent,
+    );
+    let starves = |taken: Mask| {
+        taken.any() && above.effective.is_within(taken) && fs.partition_has_tasks(parent, Some(id))
+    };
     Ok(match request {
         _ if wanted.is_empty() => return Err(Fault::Empty),
         Request::Start if !wanted.meets(above.wish.cpus) => return Err(Fault::BadCpus),
@@ -110,7 +133,9 @@ fn weigh(fs: &Cgroupfs, id: Id, request: Request) -> Result<(Mask, Mask, Option<
         Request::End => (none, held, None),
         Request::Yield if own.role.is_invalid() => return Err(Fault::NotExclusive),
         Request::Yield => (none, held, Some(Fault::NotExclusive)),
-        Request::Resize(_) if held.is_within(wanted) && starves(more) => (none, held, Some(Fault::NoCpusLeft)),
+        Request::Resize(_) if held.is_within(wanted) && starves(more) => {
+            (none, held, Some(Fault::NoCpusLeft))
+        }
         Request::Resize(_) => (more, held - wanted, None),
         Request::Renew if own.role.is_valid() && (above.lent.is_empty() || starves(more)) => {
             (none, held, Some(Fault::NoCpusLeft))
@@ -125,9 +150,14 @@ fn ask(fs: &mut Cgroupfs, id: Id, request: Request) -> Result<(), Fault> {
     let cpuset = fs.cpuset_mut(id);
     cpuset.fault = fault.or(cpuset.fault);
     let (old, is_exclusive) = (cpuset.role, cpuset.wish.has(Flag::CpuExclusive));
-    let role = if matches!(request, Request::Start | Request::End) { old } else { old.valid_if(fault.is_none()) };
+    let role = if matches!(request, Request::Start | Request::End) {
+        old
+    } else {
+        old.valid_if(fault.is_none())
+    };
     if role != old && role.is_valid() && !is_exclusive {
-        fs.try_flag(id, Flag::CpuExclusive, true).or(Err(Fault::NotExclusive))?;
+        fs.try_flag(id, Flag::CpuExclusive, true)
+            .or(Err(Fault::NotExclusive))?;
     } else if role != old && role.is_invalid() {
         _ = fs.try_flag(id, Flag::CpuExclusive, false);
     }
@@ -155,7 +185,8 @@ fn refresh(fs: &mut Cgroupfs, top: Id, thoroughly: bool) {
             available = if follows_parent { left } else { available };
             fs.cpuset_mut(id).follows_parent = follows_parent;
         }
-        let is_settled = available == fs.cpuset(id).effective && (!fs.is_v2(id) || fs.balances_like_parent(id));
+        let is_settled =
+            available == fs.cpuset(id).effective && (!fs.is_v2(id) || fs.balances_like_parent(id));
         if old == Role::Member && !thoroughly && is_settled {
             return false;
         }

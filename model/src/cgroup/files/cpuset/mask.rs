@@ -27,7 +27,9 @@ impl Mask {
     }
 
     pub fn has(self, cpu: usize) -> bool {
-        self.0.get(cpu / 64).is_some_and(|word| word >> (cpu % 64) & 1 == 1)
+        self.0
+            .get(cpu / 64)
+            .is_some_and(|word| word >> (cpu % 64) & 1 == 1)
     }
 
     pub fn count(self) -> u32 {
@@ -72,7 +74,12 @@ operators!(BitAnd bitand |a, b| a & b, BitOr bitor |a, b| a | b, Sub sub |a, b| 
 
 impl fmt::Display for Mask {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        let end = 64 * self.0.iter().rposition(|word| *word != 0).map_or(0, |last| last + 1);
+        let end = 64
+            * self
+                .0
+                .iter()
+                .rposition(|word| *word != 0)
+                .map_or(0, |last| last + 1);
         let starts = (0..end).filter(|cpu| self.has(*cpu) && (*cpu == 0 || !self.has(cpu - 1)));
         for (index, first) in starts.enumerate() {
             write!(formatter, "{}{first}", if index > 0 { "," } else { "" })?;
@@ -85,16 +92,35 @@ impl fmt::Display for Mask {
 }
 
 /// Calls `add` with each member of a list of numbers below `width`.
-pub fn read_list(text: &[u8], width: u32, profile: &Profile, mut add: impl FnMut(u32)) -> Result<()> {
-    let mut reader = Reader { rest: text::strip(text), last: width - 1, profile };
+pub fn read_list(
+    text: &[u8],
+    width: u32,
+    profile: &Profile,
+    mut add: impl FnMut(u32),
+) -> Result<()> {
+    let mut reader = Reader {
+        rest: text::strip(text),
+        last: width - 1,
+        profile,
+    };
     while let Some(start) = reader.rest.iter().position(|byte| !separates(*byte)) {
         reader.rest = &reader.rest[start..];
         let (first, last, stride) = reader.range()?;
         let (used, step) = stride.unwrap_or((last.wrapping_add(1), last.wrapping_add(1)));
-        EINVAL.when(first > last || step == 0 || used > step, "a range runs backwards, or uses more than its step")?;
-        ERANGE.when(last >= width, "a number in the list is beyond the machine's last")?;
+        EINVAL.when(
+            first > last || step == 0 || used > step,
+            "a range runs backwards, or uses more than its step",
+        )?;
+        ERANGE.when(
+            last >= width,
+            "a number in the list is beyond the machine's last",
+        )?;
         let next = |start: &u32| {
-            if profile.strides_are_checked { start.checked_add(step) } else { Some(start.wrapping_add(step)) }
+            if profile.strides_are_checked {
+                start.checked_add(step)
+            } else {
+                Some(start.wrapping_add(step))
+            }
         };
         for start in std::iter::successors(Some(first), next).take_while(|start| *start <= last) {
             (start..=last).take(used as usize).for_each(&mut add);
@@ -122,7 +148,9 @@ type Range = (u32, u32, Option<(u32, u32)>);
 impl Reader<'_> {
     fn range(&mut self) -> Result<Range> {
         let (first, last) = match self.rest.split_at_checked(3) {
-            Some((word, rest)) if self.profile.lists_have_words && word.eq_ignore_ascii_case(b"all") => {
+            Some((word, rest))
+                if self.profile.lists_have_words && word.eq_ignore_ascii_case(b"all") =>
+            {
                 self.rest = rest;
                 (0, self.last)
             }
@@ -152,13 +180,19 @@ impl Reader<'_> {
     }
 
     fn number(&mut self) -> Result<u32> {
-        if let Some(rest) = self.rest.strip_prefix(b"N").filter(|_| self.profile.lists_have_words) {
+        if let Some(rest) = self
+            .rest
+            .strip_prefix(b"N")
+            .filter(|_| self.profile.lists_have_words)
+        {
             self.rest = rest;
             return Ok(self.last);
         }
         let digits = text::digits(self.rest, 10).ok_or(MALFORMED)?;
         self.rest = digits.rest;
-        let number = u32::try_from(digits.value).ok().filter(|_| !digits.overflowed);
+        let number = u32::try_from(digits.value)
+            .ok()
+            .filter(|_| !digits.overflowed);
         number.ok_or(EOVERFLOW.because("a number in the list does not fit in 32 bits"))
     }
 }

@@ -27,11 +27,15 @@ const CPU_LIST_LEN_MAX: usize = 100 + 6 * 8192;
 const IN_ROOT: &str = "the root has all CPUs and all memory";
 
 const fn cpus(file: File) -> File {
-    file.shows(|fs, id| line(fs.cpuset(id).wish.cpus)).takes(set_cpus).up_to(CPU_LIST_LEN_MAX)
+    file.shows(|fs, id| line(fs.cpuset(id).wish.cpus))
+        .takes(set_cpus)
+        .up_to(CPU_LIST_LEN_MAX)
 }
 
 const fn nodes(file: File) -> File {
-    file.shows(|fs, id| node_line(fs.cpuset(id).wish.node)).takes(set_nodes).up_to(100 + 6 * NODES_MAX as usize)
+    file.shows(|fs, id| node_line(fs.cpuset(id).wish.node))
+        .takes(set_nodes)
+        .up_to(100 + 6 * NODES_MAX as usize)
 }
 
 const fn effective_cpus(name: &'static str) -> File {
@@ -47,12 +51,16 @@ pub const V2: &[File] = &[
     nodes(file("cpuset.mems")),
     effective_cpus("cpuset.cpus.effective"),
     effective_nodes("cpuset.mems.effective"),
-    file("cpuset.cpus.partition").shows(show_role).takes(|fs, w| match strip(w.text) {
-        b"member" => set_role(fs, w.id, Role::Member),
-        b"root" => set_role(fs, w.id, Role::Valid(Kind::Root)),
-        b"isolated" if fs.profile().partitions != Partitions::Strict => set_role(fs, w.id, Role::Valid(Kind::Isolated)),
-        _ => Err(EINVAL.because("this kernel has no such kind of partition")),
-    }),
+    file("cpuset.cpus.partition")
+        .shows(show_role)
+        .takes(|fs, w| match strip(w.text) {
+            b"member" => set_role(fs, w.id, Role::Member),
+            b"root" => set_role(fs, w.id, Role::Valid(Kind::Root)),
+            b"isolated" if fs.profile().partitions != Partitions::Strict => {
+                set_role(fs, w.id, Role::Valid(Kind::Isolated))
+            }
+            _ => Err(EINVAL.because("this kernel has no such kind of partition")),
+        }),
     file("cpuset.cpus.exclusive")
         .since(V6_12)
         .shows(|fs, id| line(fs.cpuset(id).wish.exclusive))
@@ -66,8 +74,12 @@ pub const V2: &[File] = &[
                 Change::new(fs).set_exclusive(w.id, wish, !strip(w.text).is_empty())
             }
         }),
-    file("cpuset.cpus.exclusive.effective").since(V6_12).shows(|fs, id| line(fs.cpuset(id).owned)),
-    in_root("cpuset.cpus.isolated").since(V6_12).shows(|fs, id| line(fs.cpuset(id).isolated)),
+    file("cpuset.cpus.exclusive.effective")
+        .since(V6_12)
+        .shows(|fs, id| line(fs.cpuset(id).owned)),
+    in_root("cpuset.cpus.isolated")
+        .since(V6_12)
+        .shows(|fs, id| line(fs.cpuset(id).isolated)),
 ];
 
 macro_rules! flag {
@@ -90,16 +102,24 @@ pub const V1: &[File] = &[
     flag!(everywhere("cpuset.memory_spread_page"), SpreadPage),
     flag!(everywhere("cpuset.memory_spread_slab"), SpreadSlab),
     flag!(everywhere("cpuset.sched_load_balance"), Balance),
-    flag!(in_root("cpuset.memory_pressure_enabled"), MeasuresPressure)
-        .takes(|fs, w| text::unsigned(w.text).map(|value| fs.force_flag(w.id, Flag::MeasuresPressure, value != 0))),
+    flag!(in_root("cpuset.memory_pressure_enabled"), MeasuresPressure).takes(|fs, w| {
+        text::unsigned(w.text).map(|value| fs.force_flag(w.id, Flag::MeasuresPressure, value != 0))
+    }),
     everywhere("cpuset.memory_pressure").counter(),
     everywhere("cpuset.sched_relax_domain_level")
         .shows(|fs, id| line(fs.cpuset(id).relax_level.map_or(-1, i16::from)))
         .takes(|fs, w| {
             let level = text::signed(w.text)?;
             // One CPU needs only the lowest of the scheduler's levels.
-            let most = if fs.world().cpus == 1 { 1 } else { fs.profile().relax_level_max };
-            EINVAL.when(!(-1..=most).contains(&level), "the scheduler has no such level")?;
+            let most = if fs.world().cpus == 1 {
+                1
+            } else {
+                fs.profile().relax_level_max
+            };
+            EINVAL.when(
+                !(-1..=most).contains(&level),
+                "the scheduler has no such level",
+            )?;
             fs.cpuset_mut(w.id).relax_level = level.try_into().ok();
             Ok(())
         }),
@@ -109,19 +129,33 @@ pub fn start(fs: &mut Cgroupfs, id: Id) {
     let Some(parent) = fs[id].parent else {
         let all = Mask::first(fs.world().cpus);
         let cpuset = fs.cpuset_mut(id);
-        (cpuset.wish.cpus, cpuset.effective, cpuset.owned, cpuset.role) = (all, all, all, Role::Valid(Kind::Root));
+        (
+            cpuset.wish.cpus,
+            cpuset.effective,
+            cpuset.owned,
+            cpuset.role,
+        ) = (all, all, all, Role::Valid(Kind::Root));
         (cpuset.wish.node, cpuset.node_is_effective) = (true, true);
         return [Flag::CpuExclusive, Flag::MemExclusive, Flag::Balance]
             .into_iter()
             .for_each(|flag| fs.force_flag(id, flag, true));
     };
     let (above, mut own) = (fs.cpuset(parent), Cpuset::default());
-    let inherited = [Flag::SpreadPage, Flag::SpreadSlab].into_iter().filter(|flag| above.wish.has(*flag));
+    let inherited = [Flag::SpreadPage, Flag::SpreadSlab]
+        .into_iter()
+        .filter(|flag| above.wish.has(*flag));
     own.wish = inherited.fold(own.wish, |wish, flag| wish.with(flag, true));
-    own.wish = own.wish.with(Flag::Balance, !fs.is_v2(id) || above.wish.has(Flag::Balance));
-    let has_exclusive_sibling = above.exclusive_children.iter().any(|sibling| fs[*sibling].life == Life::Live);
+    own.wish = own.wish.with(
+        Flag::Balance,
+        !fs.is_v2(id) || above.wish.has(Flag::Balance),
+    );
+    let has_exclusive_sibling = above
+        .exclusive_children
+        .iter()
+        .any(|sibling| fs[*sibling].life == Life::Live);
     if fs.is_v2(id) {
-        (own.effective, own.node_is_effective, own.follows_parent) = (above.effective, above.node_is_effective, true);
+        (own.effective, own.node_is_effective, own.follows_parent) =
+            (above.effective, above.node_is_effective, true);
     } else if fs[id].settings.clone_children && !has_exclusive_sibling {
         (own.wish.cpus, own.effective) = (above.wish.cpus, above.wish.cpus);
         (own.wish.node, own.node_is_effective) = (above.wish.node, above.wish.node);
@@ -161,10 +195,12 @@ impl Cgroupfs {
 
     /// The CPUs that a thread's cpuset allows it.
     pub fn cpus_of(&self, thread: Pid) -> Vec<u16> {
-        let cpuset = self
-            .tasks
-            .get(&thread)
-            .and_then(|task| self.governing(self.cgroup_for(task, Controller::Cpuset)?, Controller::Cpuset));
+        let cpuset = self.tasks.get(&thread).and_then(|task| {
+            self.governing(
+                self.cgroup_for(task, Controller::Cpuset)?,
+                Controller::Cpuset,
+            )
+        });
         (0..self.world().cpus)
             .filter(|cpu| cpuset.is_none_or(|id| self.cpuset(id).effective.has((*cpu).into())))
             .collect()
@@ -172,19 +208,36 @@ impl Cgroupfs {
 
     /// Whether tasks could run in the cpuset that governs a cgroup.
     pub(crate) fn cpuset_has_room(&self, id: Id) -> Result<()> {
-        let Some(cpuset) = self.governing(id, Controller::Cpuset).map(|id| self.cpuset(id)) else { return Ok(()) };
+        let Some(cpuset) = self
+            .governing(id, Controller::Cpuset)
+            .map(|id| self.cpuset(id))
+        else {
+            return Ok(());
+        };
         let is_checked = !self.is_v2(id) || self.profile().partitions != Partitions::Strict;
-        ENOSPC.when(is_checked && cpuset.effective.is_empty(), "the cpuset has no CPUs")?;
-        ENOSPC.when(!self.is_v2(id) && !cpuset.wish.node, "the cpuset has no memory; set cpuset.mems")
+        ENOSPC.when(
+            is_checked && cpuset.effective.is_empty(),
+            "the cpuset has no CPUs",
+        )?;
+        ENOSPC.when(
+            !self.is_v2(id) && !cpuset.wish.node,
+            "the cpuset has no memory; set cpuset.mems",
+        )
     }
 
     /// Whether the caller may put these tasks under the cpuset that governs a cgroup.
     pub(crate) fn cpuset_admits(&self, id: Id, tasks: &[Pid]) -> Result<()> {
-        let Some(first) = tasks.first() else { return Ok(()) };
+        let Some(first) = tasks.first() else {
+            return Ok(());
+        };
         self.cpuset_has_room(id)?;
-        let cpus = |id: Id| self.governing(id, Controller::Cpuset).map(|id| self.cpuset(id).effective);
+        let cpus = |id: Id| {
+            self.governing(id, Controller::Cpuset)
+                .map(|id| self.cpuset(id).effective)
+        };
         let keeps_cpus = cpus(id) == cpus(self.tasks[first].cgroups[usize::from(self[id].mount)]);
-        let is_free = self.user().is_root() || (keeps_cpus && self.profile().same_cpus_need_no_right);
+        let is_free =
+            self.user().is_root() || (keeps_cpus && self.profile().same_cpus_need_no_right);
         EPERM.when(
             !is_free && tasks.iter().any(|pid| self.tasks[pid].user.is_root()),
             "only root may change the CPUs of root's processes",
@@ -198,7 +251,10 @@ fn node_line(has_node: bool) -> String {
 
 fn cpu_list(fs: &Cgroupfs, text: &[u8]) -> Result<Mask> {
     let mut cpus = Mask::NONE;
-    read_list(text, fs.world().cpus.into(), fs.profile(), |cpu| cpus.add(cpu)).map(|()| cpus)
+    read_list(text, fs.world().cpus.into(), fs.profile(), |cpu| {
+        cpus.add(cpu)
+    })
+    .map(|()| cpus)
 }
 
 fn set_cpus(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
@@ -216,7 +272,9 @@ fn set_cpus(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
 fn set_nodes(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let (id, mut wish, mut highest) = (write.id, fs.cpuset(write.id).wish, None);
     EACCES.when(fs[id].is_root(), IN_ROOT)?;
-    read_list(write.text, NODES_MAX, fs.profile(), |node| highest = highest.max(Some(node)))?;
+    read_list(write.text, NODES_MAX, fs.profile(), |node| {
+        highest = highest.max(Some(node))
+    })?;
     EINVAL.when(highest > Some(0), "the machine has only memory node 0")?;
     wish.node = highest.is_some();
     if wish != fs.cpuset(id).wish {
@@ -240,7 +298,13 @@ fn set_role(fs: &mut Cgroupfs, id: Id, role: Role) -> Result<()> {
 
 fn show_role(fs: &Cgroupfs, id: Id) -> String {
     let has_exclusive_file = fs.profile().partitions == Partitions::Exclusive;
-    let name = |kind| if kind == Kind::Root { "root" } else { "isolated" };
+    let name = |kind| {
+        if kind == Kind::Root {
+            "root"
+        } else {
+            "isolated"
+        }
+    };
     let words = |fault| match fault {
         Fault::BadCpus if has_exclusive_file => "Invalid cpu list in cpuset.cpus.exclusive",
         Fault::BadCpus => "Invalid cpu list in cpuset.cpus",
@@ -257,6 +321,8 @@ fn show_role(fs: &Cgroupfs, id: Id) -> String {
         (Role::Member, _) => line("member"),
         (Role::Valid(kind), _) => line(name(kind)),
         (Role::Invalid(kind), None) => format!("{} invalid\n", name(kind)),
-        (Role::Invalid(kind), Some(fault)) => format!("{} invalid ({})\n", name(kind), words(fault)),
+        (Role::Invalid(kind), Some(fault)) => {
+            format!("{} invalid ({})\n", name(kind), words(fault))
+        }
     }
 }

@@ -90,7 +90,10 @@ impl Wish {
     }
 
     pub fn with(self, flag: Flag, on: bool) -> Self {
-        Self { flags: self.flags & !(1 << flag as u8) | u8::from(on) << flag as u8, ..self }
+        Self {
+            flags: self.flags & !(1 << flag as u8) | u8::from(on) << flag as u8,
+            ..self
+        }
     }
 
     /// The CPUs that it would have to itself as a partition.
@@ -103,18 +106,23 @@ impl Wish {
     }
 
     fn fits_in(&self, outer: &Self) -> bool {
-        let flags = [Flag::CpuExclusive, Flag::MemExclusive].iter().all(|flag| self.has(*flag) <= outer.has(*flag));
+        let flags = [Flag::CpuExclusive, Flag::MemExclusive]
+            .iter()
+            .all(|flag| self.has(*flag) <= outer.has(*flag));
         self.cpus.is_within(outer.cpus) && self.node <= outer.node && flags
     }
 
     fn clashes_with(&self, other: &Self) -> bool {
         let either = |flag| self.has(flag) || other.has(flag);
-        let swallows = |one: &Self, another: &Self| another.cpus.any() && another.cpus.is_within(one.exclusive);
-        let over_cpus = if either(Flag::CpuExclusive) || (self.exclusive.any() && other.exclusive.any()) {
-            self.claim().meets(other.claim())
-        } else {
-            swallows(self, other) || swallows(other, self)
+        let swallows = |one: &Self, another: &Self| {
+            another.cpus.any() && another.cpus.is_within(one.exclusive)
         };
+        let over_cpus =
+            if either(Flag::CpuExclusive) || (self.exclusive.any() && other.exclusive.any()) {
+                self.claim().meets(other.claim())
+            } else {
+                swallows(self, other) || swallows(other, self)
+            };
         over_cpus || (either(Flag::MemExclusive) && self.node && other.node)
     }
 }
@@ -157,7 +165,9 @@ impl Cgroupfs {
     }
 
     pub(super) fn child_cpusets(&self, id: Id) -> Vec<Id> {
-        self.children_with(id, Controller::Cpuset).filter(|child| self[*child].life == Life::Live).collect()
+        self.children_with(id, Controller::Cpuset)
+            .filter(|child| self[*child].life == Life::Live)
+            .collect()
     }
 
     /// Visits parents before their children, and goes below a cpuset if `visit` says so.
@@ -172,9 +182,16 @@ impl Cgroupfs {
 
     pub(super) fn set_wish(&mut self, id: Id, wish: Wish) {
         let old = std::mem::replace(&mut self.cpuset_mut(id).wish, wish);
-        if let Some(parent) = self[id].parent.filter(|_| old.excludes_others() != wish.excludes_others()) {
+        if let Some(parent) = self[id]
+            .parent
+            .filter(|_| old.excludes_others() != wish.excludes_others())
+        {
             let listed = &mut self.cpuset_mut(parent).exclusive_children;
-            _ = if wish.excludes_others() { listed.insert(id) } else { listed.remove(&id) };
+            _ = if wish.excludes_others() {
+                listed.insert(id)
+            } else {
+                listed.remove(&id)
+            };
         }
     }
 
@@ -197,7 +214,9 @@ impl Cgroupfs {
                 "a child's cpuset would no longer be within this one",
             )?;
         }
-        let Some(parent) = self[id].parent else { return Ok(()) };
+        let Some(parent) = self[id].parent else {
+            return Ok(());
+        };
         EACCES.when(
             !self.is_v2(id) && !wish.fits_in(&self.cpuset(parent).wish),
             "in v1, a cpuset must be within its parent's",
@@ -213,13 +232,21 @@ impl Cgroupfs {
                 .filter(|rival| self[*rival].life == Life::Live)
                 .collect()
         };
-        let clashes = rivals.iter().any(|rival| *rival != id && wish.clashes_with(&self.cpuset(*rival).wish));
-        let clash = EINVAL.when(clashes, "the cpuset would overlap a sibling's, and one of the two is exclusive");
+        let clashes = rivals
+            .iter()
+            .any(|rival| *rival != id && wish.clashes_with(&self.cpuset(*rival).wish));
+        let clash = EINVAL.when(
+            clashes,
+            "the cpuset would overlap a sibling's, and one of the two is exclusive",
+        );
         if profile.partitions == Partitions::Strict {
             clash?;
         }
         let is_emptied = (old.cpus.any() && wish.cpus.is_empty()) || (old.node && !wish.node);
-        ENOSPC.when(is_emptied && self[id].is_populated(), "a cpuset with processes cannot be emptied")?;
+        ENOSPC.when(
+            is_emptied && self[id].is_populated(),
+            "a cpuset with processes cannot be emptied",
+        )?;
         clash
     }
 
@@ -235,9 +262,15 @@ impl Cgroupfs {
             return self[id].is_populated();
         }
         // The kernel passes over the one that is set apart, but not over its children.
-        let mut candidates = [Some(id), apart_from].into_iter().flatten().flat_map(|id| self.child_cpusets(id));
-        candidates
-            .any(|child| Some(child) != apart_from && !self.cpuset(child).role.is_valid() && self[child].is_populated())
+        let mut candidates = [Some(id), apart_from]
+            .into_iter()
+            .flatten()
+            .flat_map(|id| self.child_cpusets(id));
+        candidates.any(|child| {
+            Some(child) != apart_from
+                && !self.cpuset(child).role.is_valid()
+                && self[child].is_populated()
+        })
     }
 
     /// After a cpuset's role may have changed.
@@ -251,12 +284,17 @@ impl Cgroupfs {
 
     /// A cpuset that is no partition balances load as its parent does.
     pub(super) fn balances_like_parent(&self, id: Id) -> bool {
-        self.cpuset(id).wish.has(Flag::Balance) == self.cpuset(self.parent_of(id)).wish.has(Flag::Balance)
+        self.cpuset(id).wish.has(Flag::Balance)
+            == self.cpuset(self.parent_of(id)).wish.has(Flag::Balance)
     }
 
     pub(super) fn inherit_balance(&mut self, id: Id) {
         if self.is_v2(id) && !self.cpuset(id).role.is_valid() {
-            self.force_flag(id, Flag::Balance, self.cpuset(self.parent_of(id)).wish.has(Flag::Balance));
+            self.force_flag(
+                id,
+                Flag::Balance,
+                self.cpuset(self.parent_of(id)).wish.has(Flag::Balance),
+            );
         }
     }
 

@@ -16,7 +16,10 @@ pub fn set_cpus(fs: &mut Cgroupfs, id: Id, wish: Wish) -> Result<()> {
         let above = fs.cpuset(fs.parent_of(id));
         let returned = (fs.cpuset(id).wish.cpus - wish.cpus) & above.lent;
         let taken = (wish.cpus & above.effective) - above.lent;
-        EINVAL.when(taken.any() && taken == above.effective && returned.is_empty(), TAKES_ALL)?;
+        EINVAL.when(
+            taken.any() && taken == above.effective && returned.is_empty(),
+            TAKES_ALL,
+        )?;
         fs.borrow_cpus(id, taken, returned);
     }
     fs.set_wish(id, wish);
@@ -33,7 +36,8 @@ pub fn set_role(fs: &mut Cgroupfs, id: Id, role: Role) -> Result<()> {
     if role.is_valid() {
         EINVAL.when(cpus.is_empty(), EMPTY)?;
         fs.try_flag(id, Flag::CpuExclusive, true)?;
-        may_become_partition(fs, id).inspect_err(|_| _ = fs.try_flag(id, Flag::CpuExclusive, false))?;
+        may_become_partition(fs, id)
+            .inspect_err(|_| _ = fs.try_flag(id, Flag::CpuExclusive, false))?;
         fs.borrow_cpus(id, cpus, Mask::NONE);
     } else {
         has_no_children(fs, id)?;
@@ -46,19 +50,28 @@ pub fn set_role(fs: &mut Cgroupfs, id: Id, role: Role) -> Result<()> {
 }
 
 fn has_no_children(fs: &Cgroupfs, id: Id) -> Result<()> {
-    EBUSY.when(!fs.child_cpusets(id).is_empty(), "the role of a cpuset with children cannot change")
+    EBUSY.when(
+        !fs.child_cpusets(id).is_empty(),
+        "the role of a cpuset with children cannot change",
+    )
 }
 
 fn may_become_partition(fs: &Cgroupfs, id: Id) -> Result<()> {
     let (cpus, above) = (fs.cpuset(id).wish.cpus, fs.cpuset(fs.parent_of(id)));
     EINVAL.when(!above.role.is_valid(), "the parent is not a partition")?;
     has_no_children(fs, id)?;
-    EINVAL.when(!cpus.is_within(above.effective) || cpus == above.effective, TAKES_ALL)
+    EINVAL.when(
+        !cpus.is_within(above.effective) || cpus == above.effective,
+        TAKES_ALL,
+    )
 }
 
 fn refresh(fs: &mut Cgroupfs, top: Id) {
     fs.walk_cpusets(top, |fs, id| {
-        let (asked, left) = (fs.cpuset(id).wish.cpus, fs.cpuset(fs.parent_of(id)).effective);
+        let (asked, left) = (
+            fs.cpuset(id).wish.cpus,
+            fs.cpuset(fs.parent_of(id)).effective,
+        );
         let granted = fs.granted(id, asked);
         let follows_parent = fs.is_v2(id) && granted.is_empty();
         let available = if follows_parent { left } else { granted };

@@ -6,13 +6,17 @@ use understudy_model::frames::{Arch, Backtrace, Caller, Layout, slot};
 
 use crate::engine::{Evidence, Subject};
 use crate::frames::map::Map;
-use crate::frames::subjects::{BOGUS, DUPLICATE, MISSING, declare_each, fault, is_corrupt, met_signing, passed};
+use crate::frames::subjects::{
+    BOGUS, DUPLICATE, MISSING, declare_each, fault, is_corrupt, met_signing, passed,
+};
 use crate::frames::{Frames, judgement};
 
 /// Whether the fault goes away with the first frame, and that is the link register.
 fn is_from_link_register(seen: &Evidence<Frames>) -> bool {
     let (sample, arch) = (seen.case, seen.case.arch());
-    let (Some(fault), Some([first, rest @ ..])) = (fault(seen), seen.answer.map(|answer| &answer.callers[..])) else {
+    let (Some(fault), Some([first, rest @ ..])) =
+        (fault(seen), seen.answer.map(|answer| &answer.callers[..]))
+    else {
         return false;
     };
     let without = judgement(sample, Some(&Backtrace::new(rest.iter().copied())));
@@ -21,7 +25,9 @@ fn is_from_link_register(seen: &Evidence<Frames>) -> bool {
 }
 
 fn met(seen: &Evidence<Frames>, layout: Layout) -> bool {
-    passed(seen).iter().any(|caller| caller.record == Some(layout))
+    passed(seen)
+        .iter()
+        .any(|caller| caller.record == Some(layout))
 }
 
 /// The sampled function needs none while it has changed neither the link register nor the frame pointer.
@@ -32,7 +38,9 @@ fn lacks_record(seen: &Evidence<Frames>) -> bool {
             && true_value(seen.case, slot::FP) == Some(registers.slots[slot::FP])
     };
     let excused = usize::from(passed(seen).first().is_some_and(is_untouched));
-    passed(seen)[excused..].iter().any(|caller| caller.record.is_none())
+    passed(seen)[excused..]
+        .iter()
+        .any(|caller| caller.record.is_none())
 }
 
 /// The truth does not have the outermost function's record, but the saved pc gives it away.
@@ -41,12 +49,19 @@ fn met_apcs(seen: &Evidence<Frames>) -> bool {
         let pushes_pc = |map: &Map| matches!(map.before(pc, 8), [_, 0xd8..=0xdf, 0x2d, 0xe9, ..]);
         seen.case.arch() == Arch::Arm && Map::with(seen.case, pushes_pc).unwrap_or(false)
     };
-    met(seen, Layout::Apcs) || seen.answer.and_then(|answer| answer.callers.last().copied()).is_some_and(follows_push)
+    met(seen, Layout::Apcs)
+        || seen
+            .answer
+            .and_then(|answer| answer.callers.last().copied())
+            .is_some_and(follows_push)
 }
 
 fn met_thumb(seen: &Evidence<Frames>) -> bool {
-    let callers = passed(seen).split_last().map_or(&[][..], |(_, inner)| inner);
-    seen.case.registers.thumb || (seen.case.arch() == Arch::Arm && callers.iter().any(|caller| caller.pc & 1 == 1))
+    let callers = passed(seen)
+        .split_last()
+        .map_or(&[][..], |(_, inner)| inner);
+    seen.case.registers.thumb
+        || (seen.case.arch() == Arch::Arm && callers.iter().any(|caller| caller.pc & 1 == 1))
 }
 
 fn is_code_above_stack(seen: &Evidence<Frames>) -> bool {
@@ -55,7 +70,9 @@ fn is_code_above_stack(seen: &Evidence<Frames>) -> bool {
 
 fn is_last_clang_record(seen: &Evidence<Frames>) -> bool {
     let next = seen.case.truth.callers.get(passed(seen).len());
-    passed(seen).last().is_some_and(|caller| caller.record == Some(Layout::ArmClang))
+    passed(seen)
+        .last()
+        .is_some_and(|caller| caller.record == Some(Layout::ArmClang))
         && next.is_none_or(|caller| caller.record.is_none())
 }
 
@@ -81,7 +98,12 @@ pub fn declare(subject: Subject<Frames>) -> Subject<Frames> {
                 "a signature puts a return address above the stack, and it then takes that for a frame pointer",
                 met_signing,
             ),
-            ("thumb", &[MISSING, BOGUS], "it follows r11, and Thumb code keeps its frame pointer in r7", met_thumb),
+            (
+                "thumb",
+                &[MISSING, BOGUS],
+                "it follows r11, and Thumb code keeps its frame pointer in r7",
+                met_thumb,
+            ),
             (
                 "code-above-stack",
                 &[MISSING, BOGUS],
@@ -100,14 +122,24 @@ pub fn declare(subject: Subject<Frames>) -> Subject<Frames> {
                 "it recognises clang's record only while the frame pointer that is saved there leads up the stack",
                 is_last_clang_record,
             ),
-            ("apcs", &[MISSING, BOGUS], "it reads an APCS record as gcc's, and reports the saved pc", met_apcs),
+            (
+                "apcs",
+                &[MISSING, BOGUS],
+                "it reads an APCS record as gcc's, and reports the saved pc",
+                met_apcs,
+            ),
             (
                 "needs-frame-records",
                 &[MISSING, BOGUS],
                 "it cannot get past a function whose record is absent, unfinished or taken down, and does not say so",
                 lacks_record,
             ),
-            ("trusts-stack", &[BOGUS], "it reports whatever a corrupt frame pointer leads to", is_corrupt),
+            (
+                "trusts-stack",
+                &[BOGUS],
+                "it reports whatever a corrupt frame pointer leads to",
+                is_corrupt,
+            ),
         ],
     )
 }
