@@ -27,6 +27,7 @@ mod own_builds;
 mod planted;
 #[path = "../support/qemu.rs"]
 mod qemu;
+mod released;
 mod reports;
 mod run;
 mod sandbox;
