@@ -2,6 +2,7 @@
 //!
 //! Programs should depend on the `understudy` crate. Nothing here is a stable interface.
 
+pub mod address_space;
 #[cfg(feature = "cgroup")]
 pub mod cgroup;
 #[cfg(feature = "process")]

@@ -74,7 +74,7 @@ static long ask(const char *name, long per_thread_stream, const long arguments[7
     else
         pause_us /= 2;
     if (state < 0)
-        give_up(name, errno == ENOMEM ? "cannot reserve the GPU's addresses; raise `ulimit -v`"
+        give_up(name, errno == ENOMEM ? "cannot map its pinned memory; raise `ulimit -v`"
                                       : "is a stand-in, and works only under `understudy gds run` or `gds explore`");
     if (state == HOST_FUNCTION) {
         struct host_function *queued = malloc(sizeof *queued);

@@ -1,7 +1,15 @@
-//! Register access of any width. The safe bindings allocate, and know only some wide registers.
+//! What unicorn's safe bindings lack. They allocate to read registers, know only some wide ones,
+//! and cannot size the translator's buffer.
 #![allow(unsafe_code)]
 
-use unicorn_engine::{Unicorn, uc_error, uc_reg_read2, uc_reg_write2};
+use unicorn_engine::{ControlType, Unicorn, uc_ctl, uc_error, uc_reg_read2, uc_reg_write2};
+
+/// Has an effect only before the first call that needs the CPU.
+pub fn set_translator_buffer_len<D>(engine: &mut Unicorn<'_, D>, len: u32) -> Result<(), uc_error> {
+    let control = ControlType(ControlType::TCG_BUFFER_SIZE.0 | ControlType::IO_WRITE.0);
+    // SAFETY: the handle is live, and writing this control takes one `uint32_t`.
+    unsafe { uc_ctl(engine.get_handle(), control, len) }.into()
+}
 
 /// Reads a register of at most 128 bits.
 pub fn get<D>(engine: &Unicorn<'_, D>, register: i32) -> Result<u128, uc_error> {
@@ -38,57 +46,65 @@ pub fn set<D>(engine: &mut Unicorn<'_, D>, register: i32, value: u128) -> Result
 pub struct Batch {
     numbers: Vec<i32>,
     positions: Vec<usize>,
+    /// The room for each value, which is at most eight bytes: unicorn only ever lowers it.
+    sizes: Vec<usize>,
     /// Where the values went last time.
     targets: Vec<*mut std::ffi::c_void>,
 }
 
 #[cfg(feature = "frames")]
 impl Batch {
-    /// Takes each register's position and number. unicorn checks no size in a batch, so that is done here.
-    pub fn new<D>(
-        engine: &Unicorn<'_, D>,
-        registers: impl Iterator<Item = (usize, i32)>,
-    ) -> Result<Self, uc_error> {
+    /// Takes each register's position and number.
+    pub fn new(registers: impl Iterator<Item = (usize, i32)>) -> Self {
         let (positions, numbers): (Vec<usize>, Vec<i32>) = registers.unzip();
-        for number in &numbers {
-            let (mut value, mut size) = (0_u64, size_of::<u64>());
-            // SAFETY: as in `get`.
-            Result::from(unsafe {
-                uc_reg_read2(
-                    engine.get_handle(),
-                    *number,
-                    (&raw mut value).cast(),
-                    &raw mut size,
-                )
-            })?;
-        }
-        Ok(Self {
+        Self {
+            sizes: vec![size_of::<u64>(); numbers.len()],
             numbers,
             positions,
             targets: Vec::new(),
-        })
+        }
     }
 
-    /// A narrower register leaves the high bits of its position alone. `engine` must be the one that made the batch.
+    /// A narrower register leaves the high bits of its position alone, and a wider one is an error.
     #[inline]
-    pub fn read<D>(&mut self, engine: &Unicorn<'_, D>, values: &mut [u64]) {
-        let (len, first) = (values.len(), values.as_mut_ptr());
-        let inside = self
-            .positions
-            .iter()
-            .inspect(|position| assert!(**position < len));
+    pub fn read<D>(&mut self, engine: &Unicorn<'_, D>, values: &mut [u64]) -> Result<(), uc_error> {
+        let len = values.len();
+        let first = values.as_mut_ptr();
         self.targets.clear();
-        self.targets
-            .extend(inside.map(|position| first.wrapping_add(*position).cast()));
-        let (numbers, count) = (self.numbers.as_ptr(), self.numbers.len() as i32);
-        // SAFETY: every target is a position of `values`, and `new` has seen that each register fits one.
-        let _ = unsafe {
-            unicorn_engine::uc_reg_read_batch(
+        self.targets.extend(self.positions.iter().map(|position| {
+            assert!(*position < len);
+            first.wrapping_add(*position).cast()
+        }));
+        // SAFETY: the handle is live, and the three lists have one entry for each register. Every
+        // target is an element of `values`, and unicorn refuses a register that exceeds its size.
+        let status = unsafe {
+            unicorn_engine::uc_reg_read_batch2(
                 engine.get_handle(),
-                numbers,
-                self.targets.as_mut_ptr(),
-                count,
+                self.numbers.as_ptr(),
+                self.targets.as_ptr(),
+                self.sizes.as_mut_ptr(),
+                self.numbers.len() as i32,
             )
         };
+        status.into()
+    }
+}
+
+#[cfg(all(test, feature = "frames"))]
+mod tests {
+    use understudy_model::cpu::Cpu;
+    use unicorn_engine::RegisterX86;
+
+    use super::*;
+    use crate::cpu::Machine;
+
+    #[test]
+    fn a_batch_refuses_a_register_that_would_overrun_its_position() {
+        let machine = Machine::new(Cpu::X86_64).unwrap();
+        let mut batch = Batch::new([(0, RegisterX86::XMM0.into())].into_iter());
+        let mut values = [7; 2];
+        let outcome = batch.read(&machine.engine, &mut values);
+        assert_eq!(outcome, Err(uc_error::OVERFLOW));
+        assert_eq!(values, [7; 2]);
     }
 }

@@ -1,12 +1,15 @@
 use understudy_model::cpu::{ByteOrder, Cpu, Register, Registers, Span, Stop};
-use unicorn_engine::{Context, Prot, TlbType, Unicorn};
+use unicorn_engine::{Context, Prot, Unicorn};
 
 use super::memory::{PAGE, PHYSICAL_LEN, pages};
 use super::watch::{self, INSTRUCTION_LEN_MAX, Watch};
-use super::{Access, Error, Family, family, ffi};
+use super::{Access, Error, Family, engine, family, ffi};
 
 /// Where the machine's own two pages are, unless the caller chooses.
 const HOME: u64 = 0x7000_0000;
+
+/// A machine runs little code, and each job has up to two machines for each CPU.
+const TRANSLATOR_BUFFER_LEN: u32 = 16 << 20;
 
 /// Which registers to read or write.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,19 +28,6 @@ impl Reach {
 
 /// The state of every register, visible or not.
 pub struct Snapshot(pub(super) Context);
-
-/// An engine with no memory, whose hooks translate addresses and end its runs.
-pub(super) fn engine<'a, D: 'a>(family: &dyn Family, data: D) -> Result<Unicorn<'a, D>, Error> {
-    let (arch, mode) = family.engine();
-    let mut engine = Unicorn::new_with_data(arch, mode, data)?;
-    if let Some(model) = family.model() {
-        engine.ctl_set_cpu_model(model)?;
-    }
-    engine.ctl_set_tlb_type(TlbType::VIRTUAL)?;
-    // With exits on and none set, no address ends a run.
-    engine.ctl_exits_enable()?;
-    Ok(engine)
-}
 
 /// One CPU in user mode, with an address space that is cheap to rearrange.
 pub struct Machine {
@@ -62,7 +52,7 @@ impl Machine {
     /// A machine whose own pages are at `home`, which must be below 2 GiB.
     pub fn with_home(cpu: Cpu, home: u64) -> Result<Self, Error> {
         let family = family(cpu);
-        let mut engine = engine(family, Watch::default())?;
+        let mut engine = engine::start(family, TRANSLATOR_BUFFER_LEN, Watch::default())?;
         engine.mem_map(0, PHYSICAL_LEN, Prot::ALL)?;
         watch::install(&mut engine)?;
         let mut machine = Self {

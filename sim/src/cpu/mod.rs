@@ -15,6 +15,7 @@
 
 mod aarch64;
 mod arm;
+mod engine;
 mod ffi;
 #[cfg(feature = "frames")]
 pub mod linux;
@@ -32,12 +33,17 @@ pub use program::Program;
 use understudy_model::cpu::{Cpu, Register, Registers, Span, Stop};
 use unicorn_engine::{Arch, Mode, uc_error};
 
+use crate::address_space::Shortage;
+
 /// A failure of the emulator itself. What the emulated code does wrong is a [`Stop`].
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// unicorn refused a call.
     #[error("the emulator failed: {0:?}")]
     Unicorn(uc_error),
+    /// The host has no room for it.
+    #[error(transparent)]
+    Shortage(#[from] Shortage),
     /// More was mapped than a machine has memory.
     #[error("the emulator is out of memory")]
     OutOfMemory,

@@ -1,5 +1,6 @@
 //! The GPU model, served to real programs through stand-ins for NVIDIA's libraries.
 
+mod addresses;
 mod caller;
 pub mod kit;
 mod server;

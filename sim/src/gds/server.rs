@@ -5,10 +5,9 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use understudy_model::gds::gpu::{
-    ADDRESS_SPACE, ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request,
-};
+use understudy_model::gds::gpu::{ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request};
 
+use super::addresses;
 use super::caller::Caller;
 use crate::choices::Chooser;
 use crate::journal::{self, Entry, Keeping};
@@ -23,8 +22,6 @@ const HOST_FUNCTION: i64 = 2;
 const EARLY: i64 = 3;
 const NAME_WORDS: usize = 5;
 const REQUEST_WORDS: usize = NAME_WORDS + ARGUMENTS_MAX + 3;
-
-const PRIVATE: u64 = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE) as u64;
 
 /// A rule that a process has broken.
 #[derive(Clone, Debug)]
@@ -54,6 +51,8 @@ pub struct Server {
     hardware: Hardware,
     keeping: Keeping,
     is_real_time: bool,
+    /// Whether an allocation has failed by a limit of the host. What follows is not held against the program.
+    is_short_of_memory: bool,
     /// The mistakes that have gone to standard error, if they go there.
     printed: Option<Vec<String>>,
     gpus: HashMap<Tid, Gpu>,
@@ -82,6 +81,7 @@ impl Server {
             hardware,
             keeping,
             is_real_time,
+            is_short_of_memory: false,
             printed: prints.then(Vec::new),
             gpus: HashMap::new(),
             numbers: HashMap::new(),
@@ -91,18 +91,8 @@ impl Server {
 
     fn on_request(&mut self, call: &mut Call) -> Handled {
         if !self.gpus.contains_key(&call.process) {
-            let base = call.inject(
-                Sysno::mmap,
-                &[
-                    0,
-                    ADDRESS_SPACE,
-                    libc::PROT_NONE as u64,
-                    PRIVATE,
-                    u64::MAX,
-                    0,
-                ],
-            )?;
-            let gpu = Gpu::new(self.hardware, base);
+            let base = addresses::choose(call)?;
+            let gpu = Gpu::new(self.hardware, base).with_capacity(addresses::capacity());
             self.gpus.insert(
                 call.process,
                 if self.is_real_time { gpu.eager() } else { gpu },
@@ -140,6 +130,7 @@ impl Server {
             },
             &request,
         );
+        self.is_short_of_memory |= gpu.has_exceeded_capacity();
         gpu.take_events()
             .into_iter()
             .for_each(|event| self.record(call.tid, event));
@@ -155,22 +146,14 @@ impl Server {
         ];
         call.write_words(call.arguments[1] + 8 * REQUEST_WORDS as u64, &reply)?;
         if let Some((span, is_open)) = returned.remap {
-            let rights = if is_open {
-                libc::PROT_READ | libc::PROT_WRITE
-            } else {
-                libc::PROT_NONE
-            };
-            call.inject(
-                Sysno::mmap,
-                &[
-                    span.address,
-                    span.len,
-                    rights as u64,
-                    PRIVATE | libc::MAP_FIXED as u64,
-                    u64::MAX,
-                    0,
-                ],
-            )?;
+            let remapped = addresses::set_access(call, span, is_open);
+            if remapped == Err(Halt::Errno(libc::ENOMEM)) {
+                self.is_short_of_memory = true;
+                self.complain(
+                    "the host refuses the program pinned memory; raise `ulimit -v`".into(),
+                );
+            }
+            remapped?;
         }
         Ok(Verdict::Return(match returned.host_function {
             Some(_) => HOST_FUNCTION,
@@ -213,7 +196,7 @@ impl Server {
             (known.misuse.rule, &known.misuse.cause, known.at_exit)
                 == (misuse.rule, &misuse.cause, at_exit)
         };
-        if !self.is_on_trial || self.incidents.iter().any(is_alike) {
+        if !self.is_on_trial || self.is_short_of_memory || self.incidents.iter().any(is_alike) {
             return;
         }
         match &mut self.printed {

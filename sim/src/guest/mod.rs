@@ -17,8 +17,13 @@ use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 
+use crate::address_space;
+
 /// The size of the shared memory.
 pub const SHARED_LEN: u64 = 32 << 20;
+
+/// The address space that QEMU takes beside the guest's memory.
+const QEMU_LEN: u64 = 2 << 30;
 
 /// How many of the console's last lines an error shows.
 const LINES_SHOWN: usize = 12;
@@ -54,6 +59,9 @@ pub struct Guest {
 impl Guest {
     /// Returns when the guest's program has ended its first turn.
     pub fn boot(machine: &Machine) -> io::Result<Self> {
+        let len = (machine.memory << 20) + QEMU_LEN;
+        address_space::require_for_child("the guest", len, Some("lower --memory"))
+            .map_err(io::Error::other)?;
         let folder = tempfile::Builder::new()
             .prefix("understudy-guest-")
             .tempdir()?;

@@ -50,6 +50,9 @@ pub struct Memory {
     pub space: Span,
     pub is_eager: bool,
     pub device_bytes: u64,
+    /// The most device memory that the host can stand in for.
+    pub capacity: u64,
+    pub has_exceeded_capacity: bool,
     /// Ordinary memory that the program has pinned, by address.
     pub locked: BTreeMap<u64, Span>,
     live: BTreeMap<u64, Buffer>,
@@ -64,23 +67,24 @@ fn with_gap(span: Span) -> Span {
 
 impl Memory {
     pub fn new(base: u64) -> Self {
-        let (is_eager, device_bytes, locked, live, freed, made) = Default::default();
-        let (space, next) = (Span::new(base, ADDRESS_SPACE), base.next_multiple_of(GAP));
         Self {
-            space,
-            is_eager,
-            device_bytes,
-            locked,
-            live,
-            freed,
-            next,
-            made,
+            space: Span::new(base, ADDRESS_SPACE),
+            is_eager: false,
+            device_bytes: 0,
+            capacity: u64::MAX,
+            has_exceeded_capacity: false,
+            locked: BTreeMap::new(),
+            live: BTreeMap::new(),
+            freed: BTreeMap::new(),
+            next: base.next_multiple_of(GAP),
+            made: 0,
         }
     }
 
     pub fn emptied(&self) -> Self {
         Self {
             is_eager: self.is_eager,
+            capacity: self.capacity,
             ..Self::new(self.space.address)
         }
     }

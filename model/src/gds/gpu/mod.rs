@@ -208,6 +208,17 @@ impl Gpu {
         self
     }
 
+    /// Makes it unsupported to have more than this much device memory, for a host that has no more.
+    pub fn with_capacity(mut self, bytes: u64) -> Self {
+        self.memory.capacity = bytes;
+        self
+    }
+
+    /// Whether an allocation has failed only because of [`Self::with_capacity`].
+    pub fn has_exceeded_capacity(&self) -> bool {
+        self.memory.has_exceeded_capacity
+    }
+
     /// What a child has after a fork.
     pub fn forked(&self) -> Self {
         let life = if self.life == Life::Started {

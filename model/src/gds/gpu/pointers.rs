@@ -37,6 +37,15 @@ impl Session<'_> {
             );
         }
         self.may_fail(NO_MEMORY, cuda::OUT_OF_MEMORY)?;
+        let capacity = self.gpu.memory.capacity;
+        if residence == Residence::Device && taken + len > capacity {
+            self.gpu.memory.has_exceeded_capacity = true;
+            let why = format!(
+                "the host has room for {} MiB of device memory; raise `ulimit -v`",
+                capacity >> 20
+            );
+            return self.unsupported(cuda::OUT_OF_MEMORY, &why);
+        }
         let context = self.context().unwrap_or(PRIMARY);
         let Some(buffer) = self.gpu.memory.allocate(len, residence, context) else {
             return self.refuse(cuda::OUT_OF_MEMORY, "there are no addresses left");

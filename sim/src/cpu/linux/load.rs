@@ -10,8 +10,9 @@ use unicorn_engine::Prot;
 use super::abi::abi;
 use super::elf::Headers;
 use super::files::Files;
+use super::pool::Pool;
 use super::space::{STACK_LEN, Space};
-use super::{Launch, read_program};
+use super::{Launch, LoadError, read_program};
 use crate::cpu::memory::{PAGE, pages};
 
 /// A program that is ready to run.
@@ -26,14 +27,14 @@ pub struct Loaded {
     pub heap: u64,
 }
 
-pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, String> {
+pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, LoadError> {
     let data = read_program(&launch.program)?;
     let headers = Headers::parse(&data)?;
     let (arch, abi) = (headers.arch, abi(headers.arch));
     if headers.entry == 0 {
         return Err("this is a library with no entry point; give a program that calls it".into());
     }
-    let mut space = Space::new(abi.stack_top);
+    let mut space = Space::new(Pool::new()?, abi.stack_top);
     let bias = if headers.is_movable {
         abi.program_base
     } else {

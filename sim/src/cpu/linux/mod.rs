@@ -26,10 +26,13 @@ use unicorn_engine::{MemType, Prot, RegisterARM, TlbEntry, Unicorn, X86Insn};
 use super::ffi::Batch;
 use super::memory::PAGE;
 use super::watch::INSTRUCTION_LEN_MAX;
-use super::{Error, Machine, family};
+use super::{Error, Machine, engine, family};
+use crate::address_space::Shortage;
 
 /// The most bytes in a program or a library.
 const FILE_LEN_MAX: u64 = 1 << 30;
+/// Enough for the code that a large program runs. When it is full, code is translated again.
+const TRANSLATOR_BUFFER_LEN: u32 = 256 << 20;
 /// The exception that `svc` raises.
 const SUPERVISOR_CALL: u32 = 2;
 
@@ -103,7 +106,8 @@ impl View<'_, '_> {
     /// Brings some registers up to date.
     #[inline]
     pub fn read(&mut self, bank: Bank, registers: &mut Registers) {
-        self.batches[bank as usize].read(self.engine, &mut registers.slots);
+        let outcome = self.batches[bank as usize].read(self.engine, &mut registers.slots);
+        debug_assert_eq!(outcome, Ok(()), "every slot is a register that fits");
     }
 
     /// Whether an ARM CPU is in Thumb state.
@@ -150,12 +154,35 @@ struct Process<'a, O> {
     ending: Option<Ending>,
 }
 
+/// Why a program cannot be loaded.
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    /// What is wrong with the file.
+    #[error("{0}")]
+    Invalid(String),
+    /// The host has no room for its memory.
+    #[error(transparent)]
+    Shortage(#[from] Shortage),
+}
+
+impl From<String> for LoadError {
+    fn from(cause: String) -> Self {
+        Self::Invalid(cause)
+    }
+}
+
+impl From<&str> for LoadError {
+    fn from(cause: &str) -> Self {
+        Self::Invalid(cause.into())
+    }
+}
+
 /// A program that has been loaded.
 pub struct Executable(load::Loaded, Files);
 
 impl Executable {
-    /// The error says what is wrong with the file.
-    pub fn load(launch: &Launch) -> Result<Self, String> {
+    /// Maps a program and its interpreter.
+    pub fn load(launch: &Launch) -> Result<Self, LoadError> {
         let files = Files::new(launch.sysroot.clone(), launch.folder.clone());
         Ok(Self(load::load(launch, &files)?, files))
     }
@@ -181,16 +208,15 @@ impl Executable {
         let booted = Machine::new(arch.cpu())?;
         let batch = |wanted: fn(usize) -> bool| {
             Batch::new(
-                &booted.engine,
                 arch.slots()
                     .filter(|slot| wanted(*slot))
                     .map(|slot| (slot, abi::register(arch, slot))),
             )
         };
         let batches = [
-            batch(|slot| slot < slot::SCRATCH && !slot::FLOATS.contains(&slot))?,
-            batch(|slot| slot::FLOATS.contains(&slot))?,
-            batch(|slot| slot >= slot::SCRATCH)?,
+            batch(|slot| slot < slot::SCRATCH && !slot::FLOATS.contains(&slot)),
+            batch(|slot| slot::FLOATS.contains(&slot)),
+            batch(|slot| slot >= slot::SCRATCH),
         ];
         let process = RefCell::new(Process {
             kernel: Kernel::new(arch, space, files, launch.program.clone(), heap),
@@ -202,9 +228,15 @@ impl Executable {
             last: Span::new(start, 0),
             ending: None,
         });
-        let mut engine = super::machine::engine(family(arch.cpu()), ())?;
+        let mut engine = engine::start(family(arch.cpu()), TRANSLATOR_BUFFER_LEN, ())?;
         engine.context_restore(&booted.save()?.0)?;
-        process.borrow().kernel.space.pool.attach(&mut engine)?;
+        #[allow(unsafe_code)]
+        // SAFETY: `engine` stays in this function, and is dropped before `process`, which owns the
+        // pool and never replaces it. The pool is borrowed only through that cell, by hooks and
+        // between runs, while the CPU stands still. Nothing asks the engine for memory.
+        unsafe {
+            process.borrow().kernel.space.pool.attach(&mut engine)?;
+        }
         for slot in arch.slots() {
             let value = match slot {
                 slot::SP => sp,

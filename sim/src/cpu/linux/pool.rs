@@ -1,42 +1,41 @@
 //! The physical memory of a program, which unicorn and the harness both use.
 #![allow(unsafe_code)]
 
-use std::ptr::NonNull;
-
 use unicorn_engine::{Prot, Unicorn, uc_error};
+
+use crate::address_space::{Mapping, Shortage};
 
 /// The most memory that a program can touch. The host provides only the pages that it does.
 pub const POOL_LEN: usize = 1 << 30;
 
-/// Zeroed bytes. The emulated CPU changes them only between the hooks in which they are borrowed.
-pub struct Pool(NonNull<[u8]>);
+/// Bytes that start as zeros.
+pub struct Pool(Mapping);
 
 impl Pool {
-    pub fn new() -> Self {
-        Self(NonNull::from(Vec::leak(vec![0; POOL_LEN])))
+    pub fn new() -> Result<Self, Shortage> {
+        Mapping::new("the emulated program", POOL_LEN).map(Self)
     }
 
-    /// The engine must not run once the pool is gone.
-    pub fn attach(&self, engine: &mut Unicorn<()>) -> Result<(), uc_error> {
-        // SAFETY: the pool has this many bytes. An engine runs only while its hooks live, and they own the pool.
-        unsafe { engine.mem_map_ptr(0, POOL_LEN as u64, Prot::ALL, self.0.as_ptr().cast()) }
+    /// Makes the pool an engine's physical memory.
+    ///
+    /// # Safety
+    ///
+    /// The engine must not run, or be asked to read or write memory, after the pool is dropped or
+    /// while a slice from [`Self::bytes`] or [`Self::bytes_mut`] is in use.
+    pub unsafe fn attach(&self, engine: &mut Unicorn<()>) -> Result<(), uc_error> {
+        let start = self.0.bytes().as_ptr().cast();
+        // SAFETY: the mapping has this many bytes, and the caller answers for when they are used.
+        unsafe { engine.mem_map_ptr(0, POOL_LEN as u64, Prot::ALL, start) }
     }
 
     #[inline]
     pub fn bytes(&self) -> &[u8] {
-        // SAFETY: no borrow outlasts a hook, during which the CPU stands still.
-        unsafe { self.0.as_ref() }
+        // SAFETY: the pool owns the mapping, and by the terms of `attach` no engine uses it meanwhile.
+        unsafe { self.0.bytes().as_ref() }
     }
 
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        // SAFETY: as in `bytes`.
-        unsafe { self.0.as_mut() }
-    }
-}
-
-impl Drop for Pool {
-    fn drop(&mut self) {
-        // SAFETY: this is the allocation that `new` leaked, whose capacity is its length.
-        drop(unsafe { Box::from_raw(self.0.as_ptr()) });
+        // SAFETY: as in `bytes`, and `&mut self` rules out any other slice.
+        unsafe { self.0.bytes().as_mut() }
     }
 }

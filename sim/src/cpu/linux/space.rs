@@ -45,7 +45,7 @@ pub struct Space {
 }
 
 impl Space {
-    pub(super) fn new(stack_top: u64) -> Self {
+    pub(super) fn new(pool: Pool, stack_top: u64) -> Self {
         let stack = Span::new(stack_top - STACK_LEN, STACK_LEN);
         let area = Area {
             end: stack_top,
@@ -53,7 +53,7 @@ impl Space {
             file: None,
         };
         Self {
-            pool: Pool::new(),
+            pool,
             areas: [(stack.address, area)].into(),
             frames: BTreeMap::new(),
             stack,
