@@ -52,7 +52,25 @@ const ENTRIES_MAX: usize = 200_000;
 const COMPLAINTS_MAX: usize = 100;
 
 fn print(text: &impl fmt::Display) {
-    _ = std::io::stderr().write_all(format!("understudy: {text}\n").as_bytes());
+    let line = format!("understudy: {}\n", printable(&text.to_string()));
+    _ = std::io::stderr().write_all(line.as_bytes());
+}
+
+/// Escapes what would command a terminal or turn text round, since the words may be the program's.
+fn printable(text: &str) -> String {
+    let mut safe = String::with_capacity(text.len());
+    for character in text.chars() {
+        let sets_direction = matches!(
+            character,
+            '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}'
+        );
+        if sets_direction || (character.is_control() && character != '\n') {
+            safe.extend(character.escape_default());
+        } else {
+            safe.push(character);
+        }
+    }
+    safe
 }
 
 impl Keeping {

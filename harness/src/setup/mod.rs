@@ -3,6 +3,7 @@
 mod adapter;
 mod builtin;
 mod debian;
+mod lifeline;
 mod selection;
 mod tools;
 mod workshop;

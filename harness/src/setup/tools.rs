@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
+use super::lifeline;
 use crate::error::{Error, Result};
 
 /// How many of a failed program's last lines an error shows.
@@ -23,13 +24,13 @@ pub fn find_program(name: &str, debian_package: &str) -> Result<PathBuf> {
         })
 }
 
-/// Runs a program to its end, and returns its standard output.
+/// Runs a program to its end, and returns its standard output. Nothing that it starts outlives
+/// it, or this process.
 pub fn run(command: &mut Command) -> Result<String> {
     let program = command.get_program().to_string_lossy().into_owned();
-    let output = command
-        .stdin(Stdio::null())
-        .output()
-        .map_err(|error| Error::not_ready(format!("cannot run `{program}`: {error}")))?;
+    let cannot_run = |error| Error::not_ready(format!("cannot run `{program}`: {error}"));
+    let _lifeline = lifeline::attach(command).map_err(cannot_run)?;
+    let output = command.stdin(Stdio::null()).output().map_err(cannot_run)?;
     if output.status.success() {
         return Ok(String::from_utf8_lossy(&output.stdout).into_owned());
     }

@@ -1,11 +1,13 @@
 //! The cache. A folder in it appears whole or not at all, and one process builds at a time.
 
-use std::fs::{self, File};
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Context, Result};
+use crate::report::printable;
 
 pub fn cache_folder() -> PathBuf {
     let chosen = std::env::var_os("UNDERSTUDY_CACHE")
@@ -33,6 +35,25 @@ impl Stamp {
     }
 }
 
+/// Takes the cache's lock, and says so if that means waiting.
+fn lock(cache: &Path) -> io::Result<File> {
+    fs::create_dir_all(cache)?;
+    let file = File::create(cache.join("lock"))?;
+    match file.try_lock() {
+        Ok(()) => {}
+        Err(TryLockError::WouldBlock) => {
+            let cache = printable(&cache.to_string_lossy());
+            let _ = writeln!(
+                io::stderr(),
+                "waiting for another build in the cache {cache}"
+            );
+            file.lock()?;
+        }
+        Err(TryLockError::Error(error)) => return Err(error),
+    }
+    Ok(file)
+}
+
 /// The right to change the cache.
 pub struct Workshop {
     pub(crate) cache: PathBuf,
@@ -47,10 +68,7 @@ impl Workshop {
     /// `UNDERSTUDY_MIRROR`, or else from where apt gets them.
     pub fn enter(mirror: Option<&str>) -> Result<Self> {
         let cache = cache_folder();
-        let lock = fs::create_dir_all(&cache)
-            .and_then(|()| File::create(cache.join("lock")))
-            .and_then(|file| file.lock().map(|()| file));
-        let lock = lock.context(format_args!(
+        let lock = lock(&cache).context(format_args!(
             "cannot use the cache {}; choose another with UNDERSTUDY_CACHE",
             cache.display()
         ))?;

@@ -23,6 +23,7 @@ mod hooks;
 #[path = "../support/kernel.rs"]
 mod kernel;
 mod layouts;
+mod manners;
 mod own_builds;
 mod planted;
 #[path = "../support/qemu.rs"]
