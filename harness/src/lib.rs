@@ -42,6 +42,8 @@
 mod cli;
 #[cfg(any(feature = "frames", feature = "patch"))]
 mod disassembly;
+#[cfg(any(feature = "frames", feature = "patch"))]
+mod elf_symbols;
 mod engine;
 mod error;
 mod files;

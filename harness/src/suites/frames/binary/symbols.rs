@@ -1,13 +1,12 @@
 //! The names of a file's functions, and which of its code the toolchain supplies.
 
-use object::{
-    Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind, elf::STT_GNU_IFUNC,
-};
+use object::{Object, ObjectSection, SectionKind};
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::Arch;
 
 use super::around;
+use crate::elf_symbols::{self, Aliases, CodeSymbol};
 
 /// The functions of `crt1.o`, `crti.o` and `crtbegin.o` that often have no unwind table.
 const START_UP: [&str; 9] = [
@@ -56,6 +55,13 @@ pub struct Symbols {
     pub indirect: Vec<String>,
 }
 
+/// A backtrace reads best with a function's name that has no underscores before it.
+fn obscurity(symbol: &CodeSymbol) -> (bool, usize, bool, usize) {
+    let len = symbol.name.len();
+    let underscores = len - symbol.name.trim_start_matches('_').len();
+    (symbol.is_label, underscores, symbol.is_local, len)
+}
+
 impl Symbols {
     pub fn read(arch: Arch, files: &[object::File]) -> Self {
         let code = files[0]
@@ -94,44 +100,24 @@ impl Symbols {
         };
 
         let mut found = Vec::new();
-        for symbol in files
-            .iter()
-            .flat_map(|file| file.symbols().chain(file.dynamic_symbols()))
-        {
-            let name = symbol
-                .name()
-                .unwrap_or_default()
-                .split('@')
-                .next()
-                .unwrap_or_default();
-            let address = arch.code_address(symbol.address());
-            let is_label = symbol.kind() == SymbolKind::Unknown && !name.starts_with(['$', '.']);
-            let is_code = symbol.kind() == SymbolKind::Text || is_label;
-            if is_code
-                && symbol.section_index().is_some()
-                && !name.is_empty()
-                && symbols.section(address).is_some()
-            {
-                if matches!(symbol.flags(), SymbolFlags::Elf { st_info, .. } if st_info & 15 == STT_GNU_IFUNC)
-                {
-                    symbols.indirect.push(name.to_owned());
-                }
-                let plainness = (
-                    is_label,
-                    name.len() - name.trim_start_matches('_').len(),
-                    symbol.is_local(),
-                    name.len(),
-                );
-                found.push((address, plainness, name, symbol.size()));
+        for mut symbol in files.iter().flat_map(elf_symbols::read) {
+            symbol.address = arch.code_address(symbol.address);
+            if !symbol.is_in_section || symbols.section(symbol.address).is_none() {
+                continue;
             }
+            if symbol.is_indirect {
+                symbols.indirect.push(symbol.name.to_owned());
+            }
+            found.push(symbol);
         }
-        found.sort_unstable();
         let mut sized_until = 0;
-        for aliases in found.chunk_by(|a, b| a.0 == b.0) {
-            let (address, size) = (
-                aliases[0].0,
-                aliases.iter().map(|alias| alias.3).max().unwrap_or(0),
-            );
+        for aliases in elf_symbols::by_address(found, obscurity) {
+            let Aliases {
+                address,
+                size,
+                names,
+                ..
+            } = aliases;
             // A label inside a function is no function.
             if size == 0 && address < sized_until {
                 continue;
@@ -143,8 +129,6 @@ impl Symbols {
                 .section(address)
                 .map_or(address, |(span, _)| span.end());
             sized_until = sized_until.max(address.saturating_add(size));
-            let mut names = Vec::from_iter(aliases.iter().map(|alias| alias.2.to_owned()));
-            names.dedup();
             symbols.functions.push(Symbol {
                 span: Span::new(
                     address,

@@ -2,15 +2,14 @@
 
 use std::collections::HashMap;
 
-use object::elf::{EF_PPC64_ABI, STT_GNU_IFUNC};
-use object::{
-    FileFlags, Object, ObjectKind, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags,
-    SymbolKind,
-};
+use object::elf::EF_PPC64_ABI;
+use object::{FileFlags, Object, ObjectKind, ObjectSection, SectionKind};
 use understudy_model::ByteOrder;
 use understudy_model::cpu::{Cpu, Span};
 use understudy_model::patch::Abi;
 use understudy_model::patch::isa::Effect;
+
+use crate::elf_symbols::{self, CodeSymbol};
 
 const DAMAGED: &str = "the ELF file is cut short or corrupt";
 /// The properties whose lowest bit turns on BTI, and CET's tracking of indirect branches.
@@ -119,6 +118,13 @@ fn descriptors(file: &object::File) -> impl Fn(u64) -> Option<u64> {
     }
 }
 
+/// A function is hooked by the name that it exports.
+fn obscurity(symbol: &CodeSymbol) -> (bool, usize, usize) {
+    let len = symbol.name.len();
+    let prefix_len = len - symbol.name.trim_start_matches(['_', '.']).len();
+    (symbol.is_local, prefix_len, len)
+}
+
 impl<'a> Library<'a> {
     pub fn read(data: &'a [u8]) -> Result<Self, String> {
         if !data.starts_with(b"\x7fELF") {
@@ -161,67 +167,39 @@ impl<'a> Library<'a> {
     }
 
     fn find_functions(&mut self, file: &object::File) {
-        let (through_descriptor, mut found) = (descriptors(file), Vec::new());
-        for symbol in file
-            .symbols()
-            .chain(file.dynamic_symbols())
-            .filter(|one| one.kind() == SymbolKind::Text && !one.is_undefined())
-        {
-            let SymbolFlags::Elf { st_info, st_other } = symbol.flags() else {
-                continue;
-            };
-            let name = symbol
-                .name()
-                .unwrap_or_default()
-                .split('@')
-                .next()
-                .unwrap_or_default();
-            let address = through_descriptor(symbol.address()).unwrap_or(symbol.address());
+        let through_descriptor = descriptors(file);
+        let alignment = self.abi.cpu().instruction_alignment();
+        let mut found = Vec::new();
+        for mut symbol in elf_symbols::read(file) {
+            symbol.address = through_descriptor(symbol.address).unwrap_or(symbol.address);
             // Nothing calls the part of a function that the compiler has moved out of line.
-            let is_aligned = address.is_multiple_of(self.abi.cpu().instruction_alignment());
-            if !name.is_empty()
-                && !name.contains(".cold")
-                && is_aligned
-                && !self.code(address).is_empty()
-            {
-                let plainness = (
-                    symbol.is_local(),
-                    name.len() - name.trim_start_matches(['_', '.']).len(),
-                    name.len(),
-                );
-                let local_entry = if self.abi == Abi::Ppc64ElfV2 && st_other >> 5 > 1 {
-                    1 << (st_other >> 5)
-                } else {
-                    0
-                };
-                found.push((
-                    address,
-                    plainness,
-                    name,
-                    symbol.size(),
-                    local_entry,
-                    st_info & 15 == STT_GNU_IFUNC,
-                ));
+            let is_function = !symbol.is_label && !symbol.name.contains(".cold");
+            let is_aligned = symbol.address.is_multiple_of(alignment);
+            if is_function && is_aligned && !self.code(symbol.address).is_empty() {
+                found.push(symbol);
             }
         }
-        found.sort_unstable();
-        let groups = Vec::from_iter(found.chunk_by(|a, b| a.0 == b.0));
-        for (index, aliases) in groups.iter().enumerate() {
-            let (address, .., local_entry, _) = aliases[0];
-            let size = aliases.iter().map(|alias| alias.3).max().unwrap_or(0);
+        let mut groups = elf_symbols::by_address(found, obscurity)
+            .into_iter()
+            .peekable();
+        while let Some(aliases) = groups.next() {
+            let address = aliases.address;
+            let is_sized = aliases.size > 0;
             let to_next = groups
-                .get(index + 1)
-                .map_or(u64::MAX, |next| next[0].0 - address);
-            let len = if size == 0 { to_next } else { size }.min(self.code(address).len() as u64);
-            let mut names = Vec::from_iter(aliases.iter().map(|alias| alias.2.to_owned()));
-            names.dedup();
-            let is_indirect = aliases.iter().any(|alias| alias.5);
+                .peek()
+                .map_or(u64::MAX, |next| next.address - address);
+            let len = if is_sized { aliases.size } else { to_next };
+            let local_entry = if self.abi == Abi::Ppc64ElfV2 && aliases.local_entry_bits > 1 {
+                1 << aliases.local_entry_bits
+            } else {
+                0
+            };
             self.functions.push(Function {
-                span: Span::new(address, len),
-                names,
+                span: Span::new(address, len.min(self.code(address).len() as u64)),
+                names: aliases.names,
                 local_entry,
-                is_indirect,
-                is_sized: size > 0,
+                is_indirect: aliases.is_indirect,
+                is_sized,
             });
         }
     }
