@@ -2,6 +2,7 @@
 //!
 //! Subjects are fetched and built on first use. One that cannot be is a failure, never a skip.
 
+mod address_space;
 mod bad_input;
 #[path = "../support/bugs/mod.rs"]
 mod bugs;

@@ -6,10 +6,11 @@ use std::path::Path;
 use std::process::Command;
 
 use understudy_model::bitfield::{Load, oracle, twins};
+use understudy_sim::address_space;
 
 use super::{Bitfield, loader, object_and_target, with_declared_size_defects};
 use crate::engine::{Evidence, Launch, Subject};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Sid, Trixie};
 use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, Workshop, run};
 
@@ -21,6 +22,8 @@ const GOPATH: &str = "usr/share/gocode";
 const TRIXIE_GO: u32 = 24;
 /// Releases up to 0.9 ask for Go 1.17, and a checkout tells its version in no other way.
 const LAST_GO_OF_0_9: u32 = 17;
+/// The address space without which a Go program may die as it starts, which would read as a crash.
+const GO_RUNTIME_LEN: u64 = 1536 << 20;
 const OWN_BUILD: &str = "a checkout of github.com/cilium/ebpf";
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
@@ -145,6 +148,8 @@ fn is_declared_unit(seen: &Evidence<Bitfield>) -> bool {
 }
 
 fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {
+    address_space::require_for_child("Go's runtime", GO_RUNTIME_LEN, None)
+        .map_err(Error::not_ready)?;
     let subject = with_declared_size_defects(loader(Launch::adapter_in(folder), object_and_target))
         .known_defect(
             "straddled-unit",
