@@ -30,6 +30,41 @@ pub fn cilium_ebpf(case: &Case) -> Option<Load> {
     (load.left_shift >= 0 && load.right_shift >= 0).then_some(load)
 }
 
+/// The loads of libbpf and aya: as released, then with `__int128` cut to eight bytes, and then starting from one byte.
+pub fn doubling_loads(field: &Field) -> Vec<Load> {
+    [field.type_size, field.type_size.min(8), 1]
+        .into_iter()
+        .filter_map(|type_size| {
+            algorithms::doubling(&Field {
+                type_size,
+                ..*field
+            })
+        })
+        .collect()
+}
+
+/// The loads that cilium/ebpf computes, as released and with any of its defects fixed. Some have a negative shift.
+pub fn cilium_ebpf_loads(field: &Field) -> Vec<Load> {
+    let mut loads = Vec::new();
+    for base in [field.parent_offset, 0] {
+        let from_base = Field {
+            bit_offset: field.bit_offset - base * 8,
+            ..*field
+        };
+        let units = [field.type_size, field.type_size.min(8)].map(|type_size| {
+            algorithms::declared_size(&Field {
+                type_size,
+                ..from_base
+            })
+        });
+        for mut load in units.into_iter().chain(doubling_loads(&from_base)) {
+            load.byte_offset += base;
+            loads.push(load);
+        }
+    }
+    loads
+}
+
 /// cilium/ebpf 0.9, which knows neither signed fields nor 64-bit enums.
 pub fn cilium_ebpf_0_9(case: &Case) -> Option<Load> {
     if has_64_bit_enum(case) {

@@ -220,7 +220,14 @@ impl Interrupt {
 
 /// The callers in a sample's records.
 pub fn backtrace(sample: &Sample) -> Option<Backtrace> {
-    let records = Interrupt::of(sample)?.records(&sample.stack);
+    backtrace_from(sample, sample.registers.slots[slot::FP])
+}
+
+/// The same, had the frame pointer been this one.
+pub fn backtrace_from(sample: &Sample, frame_pointer: u64) -> Option<Backtrace> {
+    let mut interrupt = Interrupt::of(sample)?;
+    interrupt.registers[2] = frame_pointer;
+    let records = interrupt.records(&sample.stack);
     let frames = records.into_iter().filter_map(|record| {
         if let Record::Frame(address, ..) = record {
             Some(address)

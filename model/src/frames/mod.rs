@@ -3,8 +3,10 @@
 mod arch;
 pub mod exidx;
 pub mod flow;
+pub mod framehop_twin;
 pub mod gator_twin;
 mod layout;
+pub mod libdw_twin;
 pub mod oracle;
 pub mod phase;
 pub mod program;

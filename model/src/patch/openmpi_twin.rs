@@ -39,10 +39,15 @@ pub fn entry_offset(abi: Abi) -> u64 {
 
 /// What it writes into the function.
 pub fn jump(case: &Case) -> Vec<u8> {
+    jump_at(case, case.site + entry_offset(case.abi))
+}
+
+/// The same jump, were it at this address.
+pub fn jump_at(case: &Case, address: u64) -> Vec<u8> {
     let cpu = case.abi.cpu();
     let hook = case.hook + entry_offset(case.abi);
     match cpu {
-        Cpu::I386 => x86::jump_relative(case.site, hook),
+        Cpu::I386 => x86::jump_relative(address, hook),
         Cpu::X86_64 => x86::jump_through_r11(hook),
         Cpu::Aarch64 => cpu.byte_order().words(&aarch64::jump_through(15, hook)),
         Cpu::Ppc32 | Cpu::Ppc64 | Cpu::Ppc64Le => {

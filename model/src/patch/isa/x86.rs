@@ -76,6 +76,11 @@ pub fn jump_through_r11(to: u64) -> Vec<u8> {
     [&[0x49, 0xbb][..], &to.to_le_bytes(), &[0x41, 0xff, 0xe3]].concat()
 }
 
+/// `jmp [rip]`, and the address that it reads.
+pub fn jump_through_literal(to: u64) -> Vec<u8> {
+    [&[0xff, 0x25, 0, 0, 0, 0][..], &to.to_le_bytes()].concat()
+}
+
 fn reference_32(case: &Case, at: u64) -> Option<Vec<u8>> {
     let pad: &[u8] = if case.context.cet { &ENDBR32 } else { &[] };
     Some([pad, &jump_relative(at + pad.len() as u64, case.hook)].concat())

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use understudy_model::bitfield::algorithms;
+use understudy_model::bitfield::{algorithms, twins};
 
 use super::{Bitfield, foreign_byte_order, loader, object_and_target, with_declared_size_defects};
 use crate::engine::{Launch, Subject};
@@ -50,10 +50,13 @@ fn linked() -> Subject<Bitfield> {
 }
 
 fn subject(launch: Launch) -> Subject<Bitfield> {
-    with_declared_size_defects(Subject {
-        out_of_scope: foreign_byte_order,
-        ..loader(launch, object_and_target)
-    })
+    with_declared_size_defects(
+        Subject {
+            out_of_scope: foreign_byte_order,
+            ..loader(launch, object_and_target)
+        },
+        twins::doubling_loads,
+    )
     .known_defect(
         "shift-overflow",
         "crash",

@@ -5,11 +5,13 @@ use std::os::unix::fs::symlink;
 use std::path::Path;
 use std::process::Command;
 
-use understudy_model::bitfield::{Load, oracle, twins};
+use understudy_model::bitfield::{Field, Load, oracle, twins};
 use understudy_sim::address_space;
 
-use super::{Bitfield, loader, object_and_target, with_declared_size_defects};
-use crate::engine::{Evidence, Launch, Subject};
+use super::{
+    Bitfield, Prediction, loader, object_and_target, predicted_load, with_declared_size_defects,
+};
+use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Sid, Trixie};
 use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, Workshop, run};
@@ -140,36 +142,53 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     Ok(version)
 }
 
-/// Whether the load is the unit of the declared type, counted from the field's named parent.
-fn is_declared_unit(seen: &Evidence<Bitfield>) -> bool {
-    let window = |load: &Load| (load.byte_offset, load.byte_size);
-    seen.answer.is_some()
-        && seen.answer.map(window) == twins::cilium_ebpf(seen.case).as_ref().map(window)
+/// Release 0.9 gives the same loads without a sign, until that is fixed.
+fn loads_of_0_9(field: &Field) -> Vec<Load> {
+    let unsigned = |load| Load {
+        signed: false,
+        ..load
+    };
+    twins::cilium_ebpf_loads(field)
+        .into_iter()
+        .flat_map(|load| [unsigned(load), load])
+        .collect()
 }
 
 fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {
     address_space::require_for_child("Go's runtime", GO_RUNTIME_LEN, None)
         .map_err(Error::not_ready)?;
-    let subject = with_declared_size_defects(loader(Launch::adapter_in(folder), object_and_target))
+    let is_0_9 = version.starts_with("0.9.");
+    let predict: Prediction = if is_0_9 {
+        loads_of_0_9
+    } else {
+        twins::cilium_ebpf_loads
+    };
+    let subject = loader(Launch::adapter_in(folder), object_and_target);
+    let subject = with_declared_size_defects(subject, predict)
         .known_defect(
             "straddled-unit",
             "wrong-value",
             "it assumes that the declared type's unit holds the whole field, which packing breaks",
-            |seen| seen.cause == oracle::MISSES_BITS && is_declared_unit(seen),
+            move |seen| {
+                predicted_load(seen, predict).is_some_and(|load| oracle::bits_missed(seen.case.field(), load) > 0)
+            },
         )
         .known_defect(
             "aligned-to-parent",
             "misaligned",
             "it aligns the load to the innermost named struct, which packing can put at any byte",
-            |seen| seen.answer.is_some_and(|load| (load.byte_offset - seen.case.field().parent_offset) % load.byte_size == 0),
+            move |seen| predicted_load(seen, predict).is_some(),
         )
         .known_defect(
             "negative-shift",
             "refused",
             "the declared type's unit, counted from the innermost named struct, gives a negative shift, which it rejects",
-            |seen| twins::cilium_ebpf(seen.case).is_none(),
+            |seen| {
+                let is_negative = |load: &Load| load.left_shift < 0 || load.right_shift < 0;
+                twins::cilium_ebpf_loads(seen.case.field()).iter().any(is_negative)
+            },
         );
-    if !version.starts_with("0.9.") {
+    if !is_0_9 {
         return Ok(subject);
     }
     Ok(subject
@@ -177,7 +196,10 @@ fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {
             "never-signed",
             "wrong-value",
             "it looks for the sign in the struct, not in the field, and so never finds one",
-            |seen| seen.cause == oracle::WRONG_SIGN && seen.case.field().signed,
+            move |seen| {
+                seen.case.field().signed
+                    && predicted_load(seen, predict).is_some_and(|load| !load.signed)
+            },
         )
         .known_defect(
             "no-enum64",

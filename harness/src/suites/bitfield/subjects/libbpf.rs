@@ -4,7 +4,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use understudy_model::bitfield::{Case, btf};
+use understudy_model::bitfield::{Case, btf, twins};
 
 use super::{Bitfield, foreign_byte_order, frame, loader, with_declared_size_defects};
 use crate::engine::{Launch, Subject};
@@ -63,7 +63,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         }
         Origin::Path(tree) if tree.is_dir() => add_sources(&mut compile, tree)?,
         Origin::Path(archive) if archive.extension().is_some_and(|ending| ending == "a") => {
-            drop(compile.arg(archive))
+            compile.arg(archive);
         }
         Origin::Path(other) => return Err(format!("this is not {OWN_BUILD}")).in_file(other),
     }
@@ -107,10 +107,13 @@ fn add_sources(compile: &mut Command, tree: &Path) -> Result<()> {
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Bitfield>> {
     let subject = loader(Launch::adapter_in(folder), encode);
-    Ok(with_declared_size_defects(Subject {
-        out_of_scope: foreign_byte_order,
-        ..subject
-    }))
+    Ok(with_declared_size_defects(
+        Subject {
+            out_of_scope: foreign_byte_order,
+            ..subject
+        },
+        twins::doubling_loads,
+    ))
 }
 
 fn encode(case: &Case, out: &mut Vec<u8>) {

@@ -5,7 +5,7 @@ mod cilium_ebpf;
 mod libbpf;
 
 use understudy_model::ByteOrder;
-use understudy_model::bitfield::{Case, algorithms, oracle};
+use understudy_model::bitfield::{Case, Field, Load, oracle};
 
 use super::{Bitfield, program_object};
 use crate::engine::{Adapter, Driver, Evidence, Launch, Subject};
@@ -52,32 +52,39 @@ fn foreign_byte_order(case: &Case) -> Option<&'static str> {
         .then_some("it computes shifts for the byte order of the host alone")
 }
 
-/// Whether a load is one that a loader would pick if it only forgot where the struct ends: it
-/// starts at or before the field, and is no larger than doubling the declared size makes it.
-fn is_plain_unit(seen: &Evidence<Bitfield>) -> bool {
-    let field = seen.case.field();
-    let largest = algorithms::doubling(field).map_or(field.type_size, |load| load.byte_size);
-    seen.answer.is_some_and(|load| {
-        load.byte_size <= largest && oracle::window(load).contains(&oracle::bytes(field).start)
-    })
+/// The loads that a loader gives for a field, as released and with any of its defects fixed.
+type Prediction = fn(&Field) -> Vec<Load>;
+
+/// The answer, if all five of its numbers are those of a predicted load.
+fn predicted_load<'a>(seen: &Evidence<'a, Bitfield>, predict: Prediction) -> Option<&'a Load> {
+    seen.answer
+        .filter(|load| predict(seen.case.field()).contains(load))
 }
 
 /// The defects of every loader that starts from the declared type's size.
-fn with_declared_size_defects(subject: Subject<Bitfield>) -> Subject<Bitfield> {
+fn with_declared_size_defects(
+    subject: Subject<Bitfield>,
+    predict: Prediction,
+) -> Subject<Bitfield> {
+    let is_readable =
+        |seen: &Evidence<Bitfield>| oracle::correct_window(seen.case.field()).is_some();
     subject
         .known_defect(
             "unit-past-end",
             "over-read",
             "it starts from the declared type's size, although a smaller load would stay inside a packed struct",
-            |seen| seen.cause == oracle::AVOIDABLE && is_plain_unit(seen),
+            move |seen| is_readable(seen) && predicted_load(seen, predict).is_some(),
         )
         .known_defect(
             "no-size-check",
             "over-read",
             "it never compares the load with the struct's size, so it reads past the end where it should refuse",
-            |seen| seen.cause == oracle::UNAVOIDABLE && is_plain_unit(seen),
+            move |seen| !is_readable(seen) && predicted_load(seen, predict).is_some(),
         )
-        .known_defect("int128-unit", "too-wide", "it takes the 16 bytes of __int128 for the size of the load", |seen| {
-            seen.case.field().type_size == 16 && seen.answer.is_some_and(|load| load.byte_size == 16)
-        })
+        .known_defect(
+            "int128-unit",
+            "too-wide",
+            "it takes the 16 bytes of __int128 for the size of the load",
+            move |seen| predicted_load(seen, predict).is_some(),
+        )
 }

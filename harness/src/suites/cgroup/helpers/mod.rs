@@ -4,6 +4,7 @@ pub mod generate;
 pub mod reference;
 pub mod slurm;
 mod slurm_defects;
+mod system_calls;
 
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
@@ -19,6 +20,7 @@ use crate::engine::Description;
 use crate::engine::program::{fault_named, timeline};
 use crate::engine::rules::{CRASH, HANG};
 use crate::report::{Line, Moment, Picture};
+use system_calls::SystemCall;
 
 /// Two processes outside the cgroup, and one that has gone. Members come after them.
 pub const OUTSIDE: [Pid; 2] = [4_100_001, 4_100_002];
@@ -61,6 +63,8 @@ pub enum Outcome {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Performance {
     calls: Vec<(Outcome, Circumstances)>,
+    /// For each of the calls. Reads in a row that end alike count as one.
+    system_calls: Vec<Vec<SystemCall>>,
     timeline: Vec<Moment>,
 }
 
@@ -154,6 +158,7 @@ impl Script {
         let is_note = |entry: &Entry| entry.actor.is_none() && entry.what.starts_with("note ");
         let (path, mut state, mut is_disturbed) = (self.path(), &self.initial_state(), false);
         let (mut calls, mut shown) = (Vec::new(), Vec::new());
+        let mut system_calls = Vec::new();
         for (function, during) in self
             .calls
             .iter()
@@ -181,6 +186,12 @@ impl Script {
             let steps = during.chunk_by(|a, b| {
                 a.what.starts_with("read ") && (&a.what, a.errno) == (&b.what, b.errno)
             });
+            system_calls.push(
+                steps
+                    .clone()
+                    .filter_map(|run| SystemCall::of(&run[0]))
+                    .collect(),
+            );
             let states = [state]
                 .into_iter()
                 .chain(steps.flat_map(|run| run.last()?.after.as_ref()));
@@ -219,6 +230,7 @@ impl Script {
         }
         Performance {
             calls,
+            system_calls,
             timeline: timeline::of(&shown),
         }
     }

@@ -27,8 +27,9 @@ const OPERATIONS_MAX: u32 = 1000;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
 type Failure = Box<dyn std::error::Error>;
-/// Each row with its first address.
-type Rows = Vec<(u64, Rc<Row>)>;
+/// A row with its first address.
+type PlacedRow = (u64, Rc<Row>);
+type Rows = Vec<PlacedRow>;
 
 /// A frame description entry, whose rows are worked out when they are first needed.
 struct Entry {
@@ -136,6 +137,22 @@ impl Tables {
 
     /// The rules at an address, and the name of their section.
     pub fn row(&self, address: u64) -> Result<Option<(Rc<Row>, &'static str)>> {
+        let Some(([.., (_, row)], name)) = self.rows_up_to(address)? else {
+            return Ok(None);
+        };
+        Ok(Some((row.clone(), name)))
+    }
+
+    /// Whether the entry around an address has signed the return address by then, even if it is signed no longer.
+    pub fn has_signed_by(&self, address: u64) -> bool {
+        let Ok(Some((rows, _))) = self.rows_up_to(address) else {
+            return false;
+        };
+        rows.iter().any(|(_, row)| row.is_signed)
+    }
+
+    /// The rows of the entry around an address that start at or before it, and the name of their section.
+    fn rows_up_to(&self, address: u64) -> Result<Option<(&[PlacedRow], &'static str)>> {
         let found = self.tables.iter().find_map(|table| {
             Some((
                 table,
@@ -159,9 +176,8 @@ impl Tables {
         let rows = rows.as_ref().context(format_args!(
             "{CORRUPT_TABLES}: {name}, for the code at {start:#x}"
         ))?;
-        Ok(rows[..rows.partition_point(|(start, _)| *start <= address)]
-            .last()
-            .map(|(_, row)| (row.clone(), name)))
+        let count = rows.partition_point(|(start, _)| *start <= address);
+        Ok(Some((&rows[..count], name)))
     }
 }
 

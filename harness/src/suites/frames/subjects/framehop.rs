@@ -3,15 +3,18 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use understudy_model::frames::framehop_twin::{self, Build};
 use understudy_model::frames::oracle::STOPS;
-use understudy_model::frames::{Arch, Sample};
+use understudy_model::frames::{Arch, Backtrace, Sample};
 
+use super::prediction::agrees;
 use super::{
     BOGUS, DUPLICATE, Frames, MISSING, declare_each, fault, is_corrupt, met_signing, passed,
     table_walker,
 };
 use crate::engine::{Evidence, Launch, Subject};
 use crate::error::{Context, Result};
+use crate::frames::map::Map;
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
 
 #[path = "../../../../adapters/framehop/adapter.rs"]
@@ -52,6 +55,23 @@ fn linked() -> Subject<Frames> {
     })))
 }
 
+fn is_predicted(sample: &Sample, answer: &Backtrace) -> bool {
+    let by_any_build = |map: &Map| {
+        let has_signed_by = |address| {
+            map.find(address)
+                .is_some_and(|(binary, at)| binary.dwarf.has_signed_by(at))
+        };
+        Build::all().any(|build| {
+            agrees(
+                sample,
+                answer,
+                &framehop_twin::backtrace(sample, map, &has_signed_by, build),
+            )
+        })
+    };
+    Map::with(sample, by_any_build).unwrap_or(false)
+}
+
 fn subject(launch: Launch) -> Subject<Frames> {
     let out_of_scope =
         |sample: &Sample| (sample.arch() == Arch::Arm).then_some("it does not unwind 32-bit ARM");
@@ -70,6 +90,7 @@ fn subject(launch: Launch) -> Subject<Frames> {
             out_of_scope,
             ..table_walker(launch)
         },
+        is_predicted,
         &[
             (
                 "stops-at-null-fp",

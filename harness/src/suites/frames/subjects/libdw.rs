@@ -3,11 +3,16 @@
 use std::path::Path;
 use std::process::Command;
 
+use understudy_model::frames::libdw_twin::{self, Signatures};
+use understudy_model::frames::{Backtrace, Sample};
+
+use super::prediction::agrees;
 use super::{
     BOGUS, DUPLICATE, Frames, MISSING, declare_each, is_corrupt, met_signing, table_walker,
 };
 use crate::engine::{Launch, Subject};
 use crate::error::{Error, Result};
+use crate::frames::map::Map;
 use crate::setup::DebianSuite::{Bookworm, Trixie};
 use crate::setup::{
     ADAPTER, Builtin, Origin, Recipe, Release, WIRE, Workshop, find_file, find_program, run,
@@ -64,9 +69,25 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     Ok(version)
 }
 
+fn is_predicted(sample: &Sample, answer: &Backtrace) -> bool {
+    let by_any_build = |map: &Map| {
+        [Signatures::Kept, Signatures::Stripped]
+            .into_iter()
+            .any(|signatures| {
+                agrees(
+                    sample,
+                    answer,
+                    &libdw_twin::backtrace(sample, map, signatures),
+                )
+            })
+    };
+    Map::with(sample, by_any_build).unwrap_or(false)
+}
+
 fn open(folder: &Path, _version: &str) -> Result<Subject<Frames>> {
     Ok(declare_each(
         table_walker(Launch::adapter_in(folder)),
+        is_predicted,
         &[
             (
                 "no-pointer-authentication",

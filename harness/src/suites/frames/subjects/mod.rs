@@ -3,9 +3,10 @@
 mod framehop;
 pub mod gator;
 mod libdw;
+mod prediction;
 
 use understudy_model::frames::oracle::Fault;
-use understudy_model::frames::{Arch, Caller, Sample, reference};
+use understudy_model::frames::{Arch, Backtrace, Caller, Sample, reference};
 
 use super::map::Map;
 use super::{Frames, describe};
@@ -102,7 +103,7 @@ const MISSING: &str = "missing-frame";
 const BOGUS: &str = "bogus-frame";
 const DUPLICATE: &str = "duplicate-frame";
 
-/// A name, the rules that it breaks, a reason and a predicate.
+/// A name, the rules that it breaks, a reason, and the circumstance in which it strikes.
 type Defect = (
     &'static str,
     &'static [&'static str],
@@ -110,14 +111,24 @@ type Defect = (
     fn(&Evidence<Frames>) -> bool,
 );
 
-/// One mistake in a walk breaks several rules.
-fn declare_each(subject: Subject<Frames>, defects: &[Defect]) -> Subject<Frames> {
-    let all = defects.iter().flat_map(|(name, rules, reason, matches)| {
-        rules.iter().map(move |rule| (name, rule, reason, *matches))
-    });
-    all.fold(subject, |subject, (name, rule, reason, matches)| {
-        subject.known_defect(name, rule, reason, matches)
-    })
+/// A violation is a defect's if it has that defect's circumstance, and the backtrace is the one that the walker's twin gives.
+fn declare_each(
+    mut subject: Subject<Frames>,
+    is_predicted: fn(&Sample, &Backtrace) -> bool,
+    defects: &[Defect],
+) -> Subject<Frames> {
+    for &(name, rules, reason, has_circumstance) in defects {
+        // One mistake in a walk breaks several rules.
+        for rule in rules {
+            subject = subject.known_defect(name, rule, reason, move |seen| {
+                has_circumstance(seen)
+                    && seen
+                        .answer
+                        .is_some_and(|answer| is_predicted(seen.case, answer))
+            });
+        }
+    }
+    subject
 }
 
 fn fault(seen: &Evidence<Frames>) -> Option<Fault> {

@@ -1,4 +1,4 @@
-//! Each predicate asks for its defect's circumstance, and where it can, for the very result that the twin predicts.
+//! Each predicate asks for its defect's circumstance, and for the very result that the twin predicts.
 
 use understudy_model::gds::helpers::samples_twin;
 
@@ -8,12 +8,37 @@ use crate::gds::{Answer, Crypto, CryptoFault, Gds, Release, Response, Task};
 
 type Predicate = fn(&Task, &Evidence<Gds>) -> bool;
 
+/// The same task in a process that has made no digest before.
+fn without_history(task: &Task) -> Task {
+    let mut task = task.clone();
+    match &mut task {
+        Task::FileDigest(digest) => digest.crypto.earlier = None,
+        Task::DeviceDigest(digest) => digest.crypto.earlier = None,
+        _ => {}
+    }
+    task
+}
+
 fn is_predicted<T: PartialEq>(task: &Task, seen: &Evidence<Gds>, part: fn(Answer) -> T) -> bool {
-    part(Response::answer_in(seen.answer)) == part(samples_twin::perform(task))
+    let given = part(Response::answer_in(seen.answer));
+    // Once `stale-version-flag` is fixed, an earlier digest makes no difference.
+    given == part(samples_twin::perform(task))
+        || given == part(samples_twin::perform(&without_history(task)))
 }
 
 fn has_predicted_value(task: &Task, seen: &Evidence<Gds>) -> bool {
     is_predicted(task, seen, |answer| answer.value)
+}
+
+/// The most libraries that stay open, whichever of the other defects are fixed.
+fn largest_leak(task: &Task, crypto: &Crypto) -> u32 {
+    // Once `stale-version-flag` is fixed, each of two digests leaks as if it were alone.
+    let earlier_leak = crypto.earlier.as_ref().is_some_and(|library| {
+        library.release == Release::V3 && library.fault == Some(CryptoFault::NoContext)
+    });
+    let apart =
+        u32::from(earlier_leak) + samples_twin::perform(&without_history(task)).libraries_open;
+    apart.max(samples_twin::perform(task).libraries_open)
 }
 
 fn leaks_as_predicted(
@@ -21,9 +46,9 @@ fn leaks_as_predicted(
     seen: &Evidence<Gds>,
     circumstance: fn(&Crypto) -> bool,
 ) -> bool {
-    let at_most = samples_twin::perform(task).libraries_open;
-    task.crypto().is_some_and(circumstance)
-        && Response::answer_in(seen.answer).libraries_open <= at_most
+    let open = Response::answer_in(seen.answer).libraries_open;
+    task.crypto()
+        .is_some_and(|crypto| circumstance(crypto) && open <= largest_leak(task, crypto))
 }
 
 const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
@@ -37,13 +62,16 @@ const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
         "offset-underflow",
         "out-of-range",
         "SHASUM256_DEVICEMEM tests an unsigned difference for being negative",
-        |task, _| matches!(task, Task::DeviceDigest(task) if task.offset > task.len),
+        |task, seen| {
+            matches!(task, Task::DeviceDigest(digest) if digest.offset > digest.len)
+                && is_predicted(task, seen, |answer| answer.reads_outside)
+        },
     ),
     (
         "ignores-failed-copy",
         "hidden-failure",
         "SHASUM256_DEVICEMEM hashes whatever a failed cudaMemcpy has left in its buffer",
-        |_, seen| seen.cause == "device-digest: copy",
+        |task, seen| seen.cause == "device-digest: copy" && has_predicted_value(task, seen),
     ),
     (
         "ignores-failed-read",
@@ -61,10 +89,8 @@ const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
         "hidden-failure",
         "both digests return 0 with their result untouched when OpenSSL reports errors, so any two match",
         |task, seen| {
-            seen.cause.ends_with(": library")
-                && task
-                    .crypto()
-                    .is_some_and(|crypto| crypto.library.fault == Some(CryptoFault::Refuses))
+            task.crypto()
+                .is_some_and(|crypto| crypto.library.fault == Some(CryptoFault::Refuses))
                 && has_predicted_value(task, seen)
         },
     ),

@@ -1,86 +1,130 @@
-//! Each predicate asks only about its own defect, so that it still holds when another is fixed.
+//! What Open MPI's patcher is known to do wrong, each with the bytes or the steps that it comes to.
 
-use understudy_model::patch::isa::{aarch64, x86};
-use understudy_model::patch::oracle::PAST_THE_END;
-use understudy_model::patch::{Abi, PATCHER_TOC, Write, openmpi_twin as twin};
+use understudy_model::cpu::Cpu;
+use understudy_model::patch::isa::{aarch64, ppc};
+use understudy_model::patch::{Abi, Case, PATCHER_TOC, Patch, Step, openmpi_twin as twin};
 
 use super::Patching;
-use crate::engine::{Evidence, Subject};
-use crate::patch::defects::{is_torn_by_copying, jump, needs_a_second_sled};
+use crate::engine::Subject;
+use crate::patch::defects::{
+    Seen, has_in_sled, has_unusual_local_entry, is_caused_by, is_too_long, is_torn_by_copying,
+    jump, needs_a_second_sled, replaces_pad, steps,
+};
 
-fn is_usual_length(seen: &Evidence<Patching>) -> bool {
-    jump(seen).is_some_and(|write| {
-        let pads = [x86::ENDBR32, x86::ENDBR64, aarch64::BTI_C.to_le_bytes()];
-        let unpadded = pads
-            .iter()
-            .find_map(|pad| write.bytes.strip_prefix(pad))
-            .unwrap_or(&write.bytes);
-        unpadded.len() <= twin::jump(seen.case).len()
-    })
+/// The twin's jump, and those that take its place once `br-x15` or `assumes-local-entry` is fixed.
+fn encodings(case: &Case, _: &Patch, address: u64) -> Vec<Vec<u8>> {
+    let cpu = case.abi.cpu();
+    let order = cpu.byte_order();
+    let mut all = vec![twin::jump_at(case, address)];
+    match cpu {
+        Cpu::Aarch64 => all.extend(
+            [16, 17].map(|register| order.words(&aarch64::jump_through(register, case.hook))),
+        ),
+        Cpu::Ppc64Le => {
+            let local_entry = case.hook + case.context.hook_local_entry;
+            all.push(order.words(&ppc::jump_through(cpu, 11, local_entry)));
+            all.push(order.words(&ppc::jump_through(cpu, 12, case.hook)));
+        }
+        _ => {}
+    }
+    all
 }
 
-fn starts_at_the_entry(seen: &Evidence<Patching>) -> bool {
-    jump(seen).is_some_and(|write| {
-        write.address == seen.case.site && write.bytes.len() == twin::jump(seen.case).len()
-    })
+fn branches_through_x15(seen: &Seen) -> bool {
+    seen.case.context.bti
+        && jump(seen, encodings).is_some_and(|jump| jump.bytes == twin::jump(seen.case))
+}
+
+fn adds_eight_to_both(seen: &Seen) -> bool {
+    let case = seen.case;
+    case.abi == Abi::Ppc64ElfV2
+        && has_unusual_local_entry(case)
+        && jump(seen, encodings)
+            .is_some_and(|jump| jump.address == case.site + 8 && jump.bytes == twin::jump(case))
+}
+
+fn loads_own_toc(seen: &Seen) -> bool {
+    let cpu = seen.case.abi.cpu();
+    seen.case.context.hook_toc != Some(PATCHER_TOC)
+        && has_in_sled(
+            seen,
+            &cpu.byte_order().words(&ppc::load(cpu, 2, PATCHER_TOC)),
+        )
+}
+
+/// Its second allocation is for patching the hook, which comes before any store.
+fn succeeds_without_memory(seen: &Seen) -> bool {
+    matches!(seen.case.abi, Abi::Ppc64ElfV1 | Abi::Ppc64ElfV2)
+        && seen.case.context.allocations == Some(1)
+        && seen.answer.is_some_and(|patch| patch.writes().is_empty())
+}
+
+fn goes_on_after_mprotect(seen: &Seen) -> bool {
+    (is_caused_by(seen, "ignores-failure") || is_caused_by(seen, "hides-failure"))
+        && steps(seen).last() == Some(&Step::Succeeds)
+        && jump(seen, encodings).is_some()
 }
 
 pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {
     subject
-        .known_defect("ignores-length", "overrun", "it is never told how long the function is", |seen| {
-            seen.cause.ends_with(PAST_THE_END) && is_usual_length(seen)
-        })
-        .known_defect("overwrites-endbr", "landing-pad-site", "it writes its jump over the function's endbr", |seen| {
-            seen.case.context.cet && starts_at_the_entry(seen)
-        })
-        .known_defect("overwrites-bti", "landing-pad-site", "it writes its jump over the function's bti c", |seen| {
-            seen.case.context.bti && starts_at_the_entry(seen)
-        })
+        .known_defect(
+            "ignores-length",
+            "overrun",
+            "it is never told how long the function is",
+            |seen| is_too_long(seen, encodings),
+        )
+        .known_defect(
+            "overwrites-endbr",
+            "landing-pad-site",
+            "it writes its jump over the function's endbr",
+            |seen| seen.case.context.cet && replaces_pad(seen, encodings),
+        )
+        .known_defect(
+            "overwrites-bti",
+            "landing-pad-site",
+            "it writes its jump over the function's bti c",
+            |seen| seen.case.context.bti && replaces_pad(seen, encodings),
+        )
         .known_defect(
             "br-x15",
             "landing-pad-hook",
             "it branches through x15, and a function's pad accepts only x16 and x17",
-            |seen| {
-                seen.case.context.bti && jump(seen).is_some_and(|write| write.bytes.ends_with(&twin::jump(seen.case)))
-            },
+            branches_through_x15,
         )
         .known_defect(
             "assumes-local-entry",
             "wrong-target",
             "it adds 8 to both addresses, wherever their local entry points are",
-            |seen| {
-                let (case, context) = (seen.case, &seen.case.context);
-                let adds_eight = jump(seen)
-                    .is_some_and(|write| write.address == case.site + 8 && write.bytes.len() == twin::jump(case).len());
-                case.abi == Abi::Ppc64ElfV2
-                    && adds_eight
-                    && (context.site_local_entry, context.hook_local_entry) != (8, 8)
-            },
+            adds_eight_to_both,
         )
         .known_defect(
             "patchers-toc",
             "toc",
             "it gives every hook the TOC of its own library, which is right only for hooks in there",
-            |seen| {
-                let sled = seen.case.hook + seen.case.context.hook_local_entry;
-                let in_sled = |writes: &[Write]| writes.iter().find(|write| write.address == sled).cloned();
-                let usual = twin::patch(seen.case).and_then(|patch| in_sled(patch.writes()));
-                seen.case.context.hook_toc != Some(PATCHER_TOC)
-                    && usual.is_some()
-                    && seen.answer.and_then(|patch| in_sled(patch.writes())) == usual
-            },
+            loads_own_toc,
         )
         .known_defect(
             "drops-error",
             "false-success",
             "patch_address returns success whatever applying the patch returned",
-            |seen| {
-                matches!(seen.case.abi, Abi::Ppc64ElfV1 | Abi::Ppc64ElfV2) && seen.case.context.allocations == Some(1)
-            },
+            succeeds_without_memory,
         )
-        .known_defect("plain-copy", "torn-patch", "it copies the bytes while other threads run them", is_torn_by_copying)
-        .known_defect("ignores-mprotect", "page-protection", "when mprotect fails, it prints a message and goes on", |seen| {
-            seen.cause.ends_with("ignores-failure") || seen.cause.ends_with("hides-failure")
-        })
-        .known_defect("searches-for-sled", "crash", "on 64-bit PowerPC it looks for five no-ops in the hook until it finds some, and the first patch has used them", needs_a_second_sled)
+        .known_defect(
+            "plain-copy",
+            "torn-patch",
+            "it copies the bytes while other threads run them",
+            |seen| is_torn_by_copying(seen, encodings),
+        )
+        .known_defect(
+            "ignores-mprotect",
+            "page-protection",
+            "when mprotect fails, it prints a message and goes on",
+            goes_on_after_mprotect,
+        )
+        .known_defect(
+            "searches-for-sled",
+            "crash",
+            "on 64-bit PowerPC it looks for five no-ops in the hook until it finds some, and the first patch has used them",
+            needs_a_second_sled,
+        )
 }

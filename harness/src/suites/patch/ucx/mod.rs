@@ -1,6 +1,7 @@
 //! UCX's `bistro`: the machine code in Debian's `libucm.a` for each CPU, run on the emulator.
 
 mod defects;
+mod encodings;
 
 use std::path::{Path, PathBuf};
 

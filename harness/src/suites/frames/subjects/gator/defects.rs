@@ -1,9 +1,11 @@
-//! Each predicate asks for its defect's circumstance at or inside the frame where the walk went wrong.
+//! Each defect's circumstance, at or inside the frame where the walk went wrong. It tells which defect is to blame
+//! for a backtrace that the twin predicts.
 
 use understudy_model::frames::oracle::{SIGNATURE, true_value};
 use understudy_model::frames::reference::Code;
 use understudy_model::frames::{Arch, Backtrace, Caller, Layout, slot};
 
+use super::prediction::is_predicted;
 use crate::engine::{Evidence, Subject};
 use crate::frames::map::Map;
 use crate::frames::subjects::{
@@ -77,15 +79,16 @@ fn is_last_clang_record(seen: &Evidence<Frames>) -> bool {
 }
 
 pub fn declare(subject: Subject<Frames>) -> Subject<Frames> {
-    let subject = subject.known_defect(
-        "keeps-signature",
-        "wrong-return-address",
-        "it does not strip signed return addresses",
-        |seen| fault(seen).is_some_and(|fault| fault.kind == SIGNATURE),
-    );
     declare_each(
         subject,
+        is_predicted,
         &[
+            (
+                "keeps-signature",
+                &["wrong-return-address"],
+                "it does not strip signed return addresses",
+                |seen| fault(seen).is_some_and(|fault| fault.kind == SIGNATURE),
+            ),
             (
                 "trusts-link-register",
                 &[BOGUS, DUPLICATE],

@@ -14,6 +14,7 @@ use crate::setup::{
 };
 
 mod defects;
+mod prediction;
 
 const FILE: &str = "gator_backtrace.c";
 const SOURCES: [(&str, &str); 3] = [

@@ -1,16 +1,17 @@
 //! retour, in a small program that lets it patch a copy of each function. It needs an x86-64 host.
 
+mod defects;
+
 use std::path::Path;
 
 use understudy_model::patch::{Abi, Case, Task};
 
 use super::Patching;
-use super::defects::{is_torn_by_copying, jump, starts_with};
 use crate::engine::{Adapter, Driver, Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
 
-const GLUE: &str = include_str!("../../../adapters/retour/adapter.rs");
+const GLUE: &str = include_str!("../../../../adapters/retour/adapter.rs");
 const OWN_BUILD: &str = "a retour checkout";
 /// From here up, Linux may put the adapter's own code and memory.
 const ADAPTER_MEMORY: u64 = 0x5000_0000_0000;
@@ -89,56 +90,8 @@ fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {
         encode,
         buffers: false,
     };
-    Ok(declare(Subject {
+    Ok(defects::declare(Subject {
         out_of_scope,
         ..Subject::driven("", Driver::Adapter(adapter))
     }))
-}
-
-fn declare(subject: Subject<Patching>) -> Subject<Patching> {
-    subject
-        .known_defect(
-            "overwrites-endbr",
-            "landing-pad-site",
-            "it writes its jump over the function's endbr64",
-            |seen| jump(seen).is_some_and(|write| write.address == seen.case.site && write.bytes.len() == 5),
-        )
-        .known_defect(
-            "plain-copy",
-            "torn-patch",
-            "it copies the bytes while other threads run them, as its manual says",
-            is_torn_by_copying,
-        )
-        .known_defect(
-            "ignores-reprotect",
-            "page-protection",
-            "it protects the page again in a destructor, which drops the error",
-            |seen| seen.cause.ends_with("hides-failure"),
-        )
-        .known_defect(
-            "prefix-for-condition",
-            "wrong-original",
-            "it takes a branch's condition from its first byte, even if that is a prefix",
-            |seen| starts_with(seen, &["prefixed-branch"]),
-        )
-        .known_defect(
-            "jrcxz-as-jae",
-            "wrong-original",
-            "it takes jrcxz for an ordinary branch, and moves it as jae",
-            |seen| starts_with(seen, &["branch-on-zero"]),
-        )
-        .known_defect(
-            "loop-into-patch",
-            "wrong-original",
-            "it does not see a branch from beyond the moved instructions back into them",
-            |seen| starts_with(seen, &["loop"]),
-        )
-        .known_defect(
-            "reach-off-by-five",
-            "crash",
-            "it measures a hook's distance from the jump's start and in the wrong direction, and then asserts",
-            |seen| {
-                seen.case.hook.abs_diff(seen.case.site).abs_diff(1 << 31) <= 5 && seen.cause.contains("is_within_range")
-            },
-        )
 }

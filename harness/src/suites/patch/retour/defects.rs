@@ -1,0 +1,141 @@
+//! What retour is known to do wrong, each with the bytes or the steps that it comes to.
+
+use understudy_model::patch::isa::x86;
+use understudy_model::patch::{Case, Patch, Step};
+
+use crate::engine::Subject;
+use crate::patch::Patching;
+use crate::patch::defects::{
+    Instruction, Seen, allocated_holds, instructions, is_caused_by, is_torn_by_copying, jump,
+    replaces_pad, steps,
+};
+
+const JUMP_LEN: u64 = 5;
+const JRCXZ: u8 = 0xe3;
+
+/// A relative jump to the hook, or to a relay that goes there.
+fn encodings(case: &Case, patch: &Patch, address: u64) -> Vec<Vec<u8>> {
+    let relay = x86::jump_through_literal(case.hook);
+    let mut all = vec![x86::jump_relative(address, case.hook)];
+    for block in patch.allocated() {
+        for (target, code) in (block.address..).zip(block.bytes.windows(relay.len())) {
+            if code == relay {
+                all.push(x86::jump_relative(address, target));
+            }
+        }
+    }
+    all
+}
+
+/// What it makes of a conditional branch: the opposite of the condition in the first byte, over a far jump.
+fn moved_branch(first_byte: u8, target: u64) -> Vec<u8> {
+    let far_jump = x86::jump_through_literal(target);
+    [
+        &[0x71 ^ (first_byte & 0x0f), far_jump.len() as u8],
+        &far_jump[..],
+    ]
+    .concat()
+}
+
+/// Whether a branch of this kind is under the jump, and the trampoline takes its condition from its first byte.
+fn misreads_branch(seen: &Seen, is_of_kind: fn(&[u8]) -> bool) -> bool {
+    let Some(jump) = jump(seen, encodings) else {
+        return false;
+    };
+    let is_misread = |branch: &Instruction| {
+        branch.address < jump.span().end()
+            && is_of_kind(branch.bytes)
+            && branch
+                .target
+                .is_some_and(|target| allocated_holds(seen, &moved_branch(branch.bytes[0], target)))
+    };
+    instructions(seen.case).iter().any(is_misread)
+}
+
+fn has_prefix(branch: &[u8]) -> bool {
+    matches!(branch[0], 0x2e | 0x3e | 0xf2)
+}
+
+/// Whether the trampoline goes back to the first instruction after the jump, and a branch from there on leads into it.
+fn returns_to_loop(seen: &Seen) -> bool {
+    let Some(jump) = jump(seen, encodings) else {
+        return false;
+    };
+    let mut unmoved = instructions(seen.case);
+    unmoved.retain(|instruction| instruction.address >= jump.span().end());
+    let leads_into_jump = |branch: &Instruction| {
+        branch
+            .target
+            .is_some_and(|target| jump.span().contains(target))
+    };
+    unmoved.iter().any(leads_into_jump)
+        && allocated_holds(seen, &x86::jump_through_literal(unmoved[0].address))
+}
+
+fn drops_last_error(seen: &Seen) -> bool {
+    is_caused_by(seen, "hides-failure")
+        && steps(seen).ends_with(&[Step::ProtectFails, Step::Succeeds])
+        && jump(seen, encodings).is_some()
+}
+
+/// Whether it takes the hook to be near enough for no relay, although the jump does not reach it.
+fn misjudges_reach(seen: &Seen) -> bool {
+    let case = seen.case;
+    let fits = |from: u64, to: u64| i32::try_from(to.wrapping_sub(from) as i64).is_ok();
+    // Once `overwrites-endbr` is fixed, the jump comes after the prologue.
+    let starts = [
+        case.site,
+        case.site + case.context.site_prologue.len() as u64,
+    ];
+    fits(case.hook, case.site)
+        && starts
+            .iter()
+            .any(|start| !fits(start + JUMP_LEN, case.hook))
+        && seen.cause.contains("is_within_range")
+}
+
+pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {
+    subject
+        .known_defect(
+            "overwrites-endbr",
+            "landing-pad-site",
+            "it writes its jump over the function's endbr64",
+            |seen| replaces_pad(seen, encodings),
+        )
+        .known_defect(
+            "plain-copy",
+            "torn-patch",
+            "it copies the bytes while other threads run them, as its manual says",
+            |seen| is_torn_by_copying(seen, encodings),
+        )
+        .known_defect(
+            "ignores-reprotect",
+            "page-protection",
+            "it protects the page again in a destructor, which drops the error",
+            drops_last_error,
+        )
+        .known_defect(
+            "prefix-for-condition",
+            "wrong-original",
+            "it takes a branch's condition from its first byte, even if that is a prefix",
+            |seen| misreads_branch(seen, has_prefix),
+        )
+        .known_defect(
+            "jrcxz-as-jae",
+            "wrong-original",
+            "it takes jrcxz for an ordinary branch, and moves it as jae",
+            |seen| misreads_branch(seen, |branch| branch[0] == JRCXZ),
+        )
+        .known_defect(
+            "loop-into-patch",
+            "wrong-original",
+            "it does not see a branch from beyond the moved instructions back into them",
+            returns_to_loop,
+        )
+        .known_defect(
+            "reach-off-by-five",
+            "crash",
+            "it measures a hook's distance from the jump's start and in the wrong direction, and then asserts",
+            misjudges_reach,
+        )
+}
