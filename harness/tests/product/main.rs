@@ -20,6 +20,7 @@ mod formats;
 mod frames;
 mod gds;
 mod guard;
+mod hidden_bugs;
 mod hooks;
 #[path = "../support/kernel.rs"]
 mod kernel;
