@@ -1,5 +1,6 @@
 //! Reading the files that users give, and writing those that they keep.
 
+use std::ffi::OsStr;
 use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -9,26 +10,30 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
-/// The most bytes in a JSON file.
-const JSON_LEN_MAX: u64 = 64 << 20;
+/// The most bytes in a saved case or a file of vectors.
+pub const JSON_LEN_MAX: u64 = 64 << 20;
 
 /// The version of vector files, saved cases and results.
 pub const FORMAT: u64 = 1;
 
 /// Reads to the end, unless there are more than `limit` bytes.
-pub fn read_limited(reader: impl Read, limit: u64) -> Result<Vec<u8>, String> {
+pub fn read_limited(reader: impl Read, limit: u64) -> Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader
         .take(limit + 1)
         .read_to_end(&mut bytes)
-        .map_err(|error| error.to_string())?;
+        .map_err(Error::caused_by)?;
     match bytes.len() as u64 {
-        0 => Err("the file is empty".into()),
-        len if len > limit => Err(format!("the file is over the limit of {} MiB", limit >> 20)),
+        0 => Err(Error::new("the file is empty")),
+        len if len > limit => Err(over_the_limit(limit)),
         _ => Ok(bytes),
     }
+}
+
+fn over_the_limit(limit: u64) -> Error {
+    Error::new(format!("the file is over the limit of {} MiB", limit >> 20))
 }
 
 /// Reads a library, of at most 1 GiB.
@@ -44,14 +49,18 @@ pub fn read_binary(path: &Path) -> Result<Vec<u8>> {
 }
 
 /// Reads a JSON file of the current [`FORMAT`]. `kind` says what it should be.
-pub fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T> {
+pub fn read_json<T: DeserializeOwned>(path: &Path, kind: &str, len_max: u64) -> Result<T> {
     #[derive(Deserialize)]
     #[serde(expecting = "an object with a `format`")]
     struct Versioned {
         format: u64,
     }
 
-    let bytes = read_limited(File::open(path).in_file(path)?, JSON_LEN_MAX).in_file(path)?;
+    let file = File::open(path).in_file(path)?;
+    if file.metadata().in_file(path)?.len() > len_max {
+        return Err(over_the_limit(len_max)).in_file(path);
+    }
+    let bytes = read_limited(file, len_max).in_file(path)?;
     let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
     let invalid = format!("{} is not {kind}", path.display());
     let Versioned { format } = parse(&text).context(&invalid)?;
@@ -65,7 +74,7 @@ pub fn read_json<T: DeserializeOwned>(path: &Path, kind: &str) -> Result<T> {
 }
 
 /// An error names the field that it is in.
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Box<dyn std::error::Error>> {
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, Box<dyn std::error::Error + Send + Sync>> {
     let mut reader = serde_json::Deserializer::from_str(text);
     let value = serde_path_to_error::deserialize(&mut reader)?;
     Ok(reader.end().map(|()| value)?)
@@ -149,9 +158,34 @@ pub fn digest(bytes: &[u8]) -> u64 {
     twox_hash::XxHash64::oneshot(0, bytes)
 }
 
-/// A word as a shell would need it.
-pub fn quoted(word: &str) -> String {
-    shlex::try_quote(word).map_or_else(|_| format!("{word:?}"), Into::into)
+/// A word as a shell would need it, on one line and with nothing in it that a terminal would obey.
+pub fn quoted(word: impl AsRef<OsStr>) -> String {
+    let word = word.as_ref();
+    if let Some(text) = word.to_str()
+        && !text.chars().any(is_unprintable)
+        && let Ok(quoted) = shlex::try_quote(text)
+    {
+        return quoted.into_owned();
+    }
+    // Not every `sh` has $'…'.
+    let mut format = String::new();
+    for byte in word.as_bytes() {
+        if byte.is_ascii_alphanumeric()
+            || b"/._".contains(byte)
+            || (*byte == b'-' && !format.is_empty())
+        {
+            format.push(char::from(*byte));
+        } else {
+            format += &format!("\\{byte:03o}");
+        }
+    }
+    format!("\"$(printf '{format}')\"")
+}
+
+/// Whether a terminal would obey a character, XML forbids it, or it turns text round.
+pub fn is_unprintable(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// A name as it is, if it is short and plain, and otherwise its start and a digest.

@@ -39,6 +39,7 @@
     allow(dead_code, unused)
 )]
 
+mod check;
 mod cli;
 #[cfg(any(feature = "frames", feature = "patch"))]
 mod disassembly;
@@ -47,15 +48,22 @@ mod elf_symbols;
 mod engine;
 mod error;
 mod files;
+mod fuzzer;
+mod registry;
+mod replay;
 mod report;
 mod setup;
 mod suites;
+mod verdict;
+mod word;
 
+pub use check::Check;
 #[cfg(any(feature = "cgroup", feature = "gds"))]
 pub use engine::program::{Command, Explore};
-pub use engine::{Check, Evidence, Fuzzer, Implementation, Reply, Subject};
+pub use engine::{Evidence, Implementation, Reply, Subject};
 pub use error::Error;
-pub use report::{Finding, Measure, Outcome, Reach, Report, Run, Share};
+pub use fuzzer::Fuzzer;
+pub use report::{Finding, Format, IncompleteKind, Measure, Outcome, Reach, Report, Run, Share};
 #[cfg(feature = "bitfield")]
 pub use suites::bitfield;
 #[cfg(feature = "cgroup")]
@@ -68,6 +76,19 @@ pub use suites::gds;
 pub use suites::patch;
 pub use understudy_model::ByteOrder;
 
+/// What it takes to add a suite of your own, whose subjects then get search, shrinking, replay and every format.
+///
+/// Implement [`Suite`](suite::Suite), [`Generator`](suite::Generator), [`Oracle`](suite::Oracle) and
+/// [`Explainer`](suite::Explainer) for one type, and make subjects with [`Subject::from_fn`].
+pub mod suite {
+    pub use understudy_model::{Rule, Violation};
+
+    pub use crate::engine::{
+        Choices, Description, Explainer, Features, Generator, Oracle, Searchable, Suite, Verdict,
+    };
+    pub use crate::report::{Line, Picture};
+}
+
 /// For this package's own binary, tests and benchmarks. Any release may change it.
 #[doc(hidden)]
 pub mod internal {
@@ -75,10 +96,9 @@ pub mod internal {
     pub use crate::cgroup::conform::{
         RealKernel, failing_part, kernels, shrink_difference, with_disks,
     };
-    pub use crate::cli::main;
-    pub use crate::engine::Suite;
+    pub use crate::cli::{ExitingAllocator, main};
     pub use crate::engine::probe::*;
     #[cfg(feature = "frames")]
     pub use crate::frames::subjects::gator::records as gator_records;
-    pub use crate::setup::{DebianSuite, Workshop, find_program, run};
+    pub use crate::setup::{Catalogue, DebianSuite, Workshop, find_program, run};
 }

@@ -21,14 +21,18 @@ pub mod bitfield;
 #[cfg(feature = "cgroup")]
 pub mod cgroup;
 pub mod cpu;
+mod fault;
 #[cfg(feature = "frames")]
 pub mod frames;
 #[cfg(feature = "gds")]
 pub mod gds;
+mod names;
 pub mod notation;
 #[cfg(feature = "patch")]
 pub mod patch;
 pub mod rule;
 
 pub use cpu::ByteOrder;
+pub use fault::Fault;
+use names::names;
 pub use rule::{Rule, Violation};

@@ -1,7 +1,5 @@
 //! What a rule is, and the rules that several suites have.
 
-use std::borrow::Cow;
-
 /// A named property that must hold.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Rule {
@@ -17,21 +15,18 @@ pub struct Rule {
 
 /// One way in which one case broke a rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Violation {
+pub struct Violation<Cause> {
     /// The rule that was broken.
     pub rule: &'static Rule,
-    /// Tells apart different bugs behind one rule. It must not contain values that vary between
+    /// Tells apart different bugs behind one rule. Its text must not contain values that vary between
     /// cases of one bug, because findings are grouped and matched with a baseline by it.
-    pub cause: Cow<'static, str>,
+    pub cause: Cause,
 }
 
 impl Rule {
     /// A violation of this rule.
-    pub fn broken(&'static self, cause: impl Into<Cow<'static, str>>) -> Violation {
-        Violation {
-            rule: self,
-            cause: cause.into(),
-        }
+    pub fn broken<Cause>(&'static self, cause: Cause) -> Violation<Cause> {
+        Violation { rule: self, cause }
     }
 }
 
@@ -39,7 +34,7 @@ impl Rule {
 pub static EXIT_STATUS: Rule = Rule {
     name: "exit-status",
     summary: "the program fails after faults that it could have survived",
-    explanation: "Under `explore`, a program must exit with a status that --allow-exit lists. After a grave fault, such as no-memory, it may give up with any status, but it may never crash or hang.",
+    explanation: "Under `explore`, a program must exit with a status that --allow-exit lists, or after a fault with one that --allow-failure lists. After a grave fault, such as no-memory, it may give up with any status, but it may never crash or hang.",
     source: "the faults in the manuals of `cgroup explore` and `gds explore`",
 };
 

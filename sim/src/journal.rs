@@ -6,7 +6,9 @@ use std::time::Duration;
 
 /// One operation, or one fault.
 #[derive(Clone, Debug)]
-pub struct Entry<State = ()> {
+pub struct Entry<State = (), Event = ()> {
+    /// What has happened, for code. The words below are for people.
+    pub event: Event,
     /// Since the start.
     pub time: Duration,
     /// Who made the call. A fault has nobody.
@@ -21,7 +23,7 @@ pub struct Entry<State = ()> {
     pub after: Option<State>,
 }
 
-impl<State> fmt::Display for Entry<State> {
+impl<State, Event> fmt::Display for Entry<State, Event> {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match &self.actor {
             Some(actor) => write!(formatter, "[{actor}] {} -> {}", self.what, self.result),
@@ -74,7 +76,11 @@ fn printable(text: &str) -> String {
 }
 
 impl Keeping {
-    pub(crate) fn add<State>(self, entries: &mut Vec<Entry<State>>, entry: Entry<State>) {
+    pub(crate) fn add<State, Event>(
+        self,
+        entries: &mut Vec<Entry<State, Event>>,
+        entry: Entry<State, Event>,
+    ) {
         match self {
             Self::None => {}
             Self::Printed => print(&entry),

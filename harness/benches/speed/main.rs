@@ -17,6 +17,7 @@ mod programs;
 mod qemu;
 #[path = "../../tests/support/trees.rs"]
 mod trees;
+mod verdicts;
 
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
@@ -81,7 +82,7 @@ fn main() {
         .filter(|argument| !argument.starts_with('-'))
         .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 19] = [
+    let benchmarks: [(&str, fn()); 21] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
@@ -101,6 +102,8 @@ fn main() {
         ("check", harness::default_check),
         ("cores", harness::cores),
         ("planted", harness::planted),
+        ("baseline", verdicts::baseline),
+        ("load", verdicts::load),
     ];
     for (_, benchmark) in benchmarks
         .iter()

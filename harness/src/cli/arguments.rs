@@ -1,12 +1,13 @@
 use std::num::{NonZeroU64, NonZeroUsize};
 use std::path::PathBuf;
-use std::str::FromStr;
 use std::time::Duration;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::engine::DEFAULT_SAVE_FOLDER;
+use super::values;
+use crate::engine::testing::DEFAULT_SAVE_FOLDER;
 use crate::report::Shard;
+use crate::verdict::{Ignore, Minimum};
 
 /// Tests low-level systems code against models, without root, a foreign CPU or a GPU
 #[derive(Parser)]
@@ -34,7 +35,7 @@ pub enum Command {
         #[arg(long, value_name = "N", default_value_t = 0)]
         seed: u64,
         /// Cases for each subject [default: the whole enumeration, and a third more at random]
-        #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+        #[arg(long, value_name = "N", value_parser = values::count)]
         cases: Option<NonZeroU64>,
         /// Run every Nth case, counting from 1; `report` joins the results
         #[arg(long, value_name = "I/N")]
@@ -79,7 +80,10 @@ pub enum Command {
     #[command(
         after_help = "Example: understudy completions bash > ~/.local/share/bash-completion/completions/understudy"
     )]
-    Completions { shell: clap_complete::Shell },
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+    },
     /// Show the suites, their rules, and whether each subject is ready
     #[command(after_help = "Example: understudy list --format json")]
     List {
@@ -151,19 +155,6 @@ pub enum Command {
     Patch(super::patch::PatchCommand),
 }
 
-pub fn at_least_one<T: FromStr>(text: &str) -> Result<T, &'static str> {
-    text.parse()
-        .map_err(|_| "it must be a whole number, 1 or more")
-}
-
-pub fn positive_duration(text: &str) -> Result<Duration, &'static str> {
-    let seconds = text.trim().parse().ok().map(Duration::from_secs);
-    seconds
-        .or_else(|| humantime::parse_duration(text).ok())
-        .filter(|time| !time.is_zero())
-        .ok_or("a duration is like 90s, 20m or 2h, and more than zero")
-}
-
 #[derive(Args)]
 pub struct Subjects {
     /// NAME, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: the built-in ones]
@@ -175,10 +166,10 @@ pub struct Subjects {
 #[derive(Args)]
 pub struct Common {
     /// Threads [default: one for each core]
-    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroUsize>)]
+    #[arg(long, value_name = "N", value_parser = values::jobs)]
     pub jobs: Option<NonZeroUsize>,
-    /// How long one answer may take before it is a hang [default: 3s; for a run under `explore`, 10s]
-    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    /// How long a subject may compute or sleep over one answer before it is a hang [default: 3s; for a run under `explore`, 10s]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     pub timeout: Option<Duration>,
     /// Where failing cases go
     #[arg(long, value_name = "DIR", default_value = DEFAULT_SAVE_FOLDER)]
@@ -186,9 +177,18 @@ pub struct Common {
     /// An earlier result, whose findings count as known
     #[arg(long, value_name = "RESULT.json")]
     pub baseline: Option<PathBuf>,
+    /// Count the findings of a rule, or those whose place or cause has the pattern, and never fail; may be repeated
+    #[arg(long, value_name = "RULE[=PATTERN]")]
+    pub ignore: Vec<Ignore>,
+    /// A subject of which fewer cases were judged, such as 5000 or 90%, is incomplete
+    #[arg(long, value_name = "N|PERCENT", value_parser = values::minimum)]
+    pub min_judged: Vec<Minimum>,
+    /// Show known findings in full
+    #[arg(long, short)]
+    pub verbose: bool,
     /// The form of the result
-    #[arg(long, value_enum, default_value_t = Format::Human)]
-    pub format: Format,
+    #[arg(long, value_enum, ignore_case = true, default_value_t = FormatName::Human)]
+    pub format: FormatName,
     /// Write the result to this file, not to standard output
     #[arg(long, value_name = "FILE")]
     pub output: Option<PathBuf>,
@@ -198,7 +198,7 @@ pub struct Common {
 #[derive(Args)]
 pub struct Output {
     /// The form of the result
-    #[arg(long, value_parser = ["human", "json"], default_value = "human")]
+    #[arg(long, value_parser = ["human", "json"], ignore_case = true, default_value = "human")]
     pub format: String,
     /// Write the result to this file, not to standard output
     #[arg(id = "output", long, value_name = "FILE")]
@@ -206,7 +206,7 @@ pub struct Output {
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-pub enum Format {
+pub enum FormatName {
     Human,
     Json,
     Junit,

@@ -6,8 +6,9 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::arguments::{Common, Subjects, positive_duration};
+use super::arguments::{Common, Subjects};
 use super::results::report;
+use super::values;
 use super::{CLEAN, INCOMPLETE, choose, complain, print};
 use crate::engine::campaign::{Campaign, DEFAULT_CORPUS, corpus};
 use crate::engine::{Settings, interrupt};
@@ -33,7 +34,7 @@ pub struct Fuzz {
     #[command(flatten)]
     shelves: Shelves,
     /// How long to search, such as 20m; shrinking comes on top
-    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     time: Duration,
     /// Search as one of N machines, counting from 1; `report` joins their results
     #[arg(long, value_name = "I/N")]
@@ -74,7 +75,7 @@ impl Fuzz {
                 Err(run) => not_ready.push(*run),
             }
         }
-        interrupt::catch();
+        interrupt::catch()?;
         let campaign = Campaign {
             time: self.time,
             corpus: &self.shelves.corpus,
@@ -82,7 +83,9 @@ impl Fuzz {
             stops_at_first: false,
             settings,
         };
-        Ok(Report::new([campaign.run(targets)?, not_ready].concat()))
+        Ok(settings
+            .policy
+            .report([campaign.run(targets)?, not_ready].concat()))
     }
 }
 

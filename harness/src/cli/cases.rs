@@ -6,8 +6,8 @@ use super::{choose, print};
 use crate::engine::{SavedCase, Settings};
 use crate::error::{Context, Result};
 use crate::files::json_files;
+use crate::registry::AnySuite;
 use crate::report::{Report, printable};
-use crate::suites::AnySuite;
 
 fn read(paths: &[PathBuf]) -> Result<Vec<(&'static dyn AnySuite, SavedCase, PathBuf)>> {
     let mut cases = Vec::new();
@@ -31,7 +31,7 @@ pub fn replay(paths: &[PathBuf], spec: Option<&str>, settings: &Settings) -> Res
     for (suite, saved, file) in &cases {
         runs.extend(suite.replay(settings, saved, file, spec)?);
     }
-    Ok(Report::new(runs))
+    Ok(settings.policy.report(runs))
 }
 
 pub fn promote(paths: &[PathBuf], corpora: &Path) -> Result<()> {

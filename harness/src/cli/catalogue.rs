@@ -9,12 +9,12 @@ use super::arguments::Output;
 use super::{as_json, deliver};
 use crate::error::{Error, Result};
 use crate::files::FORMAT;
-use crate::suites::{ALL, AnySubject, AnySuite};
+use crate::registry::{ALL, AnySubject, AnySuite};
 
 fn emit(output: &Output, data: &serde_json::Value, human: impl FnOnce() -> String) -> Result<()> {
     deliver(
         output.file.as_deref(),
-        &if output.format == "json" {
+        &if output.format.eq_ignore_ascii_case("json") {
             as_json(data)?
         } else {
             human()

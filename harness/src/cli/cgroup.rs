@@ -7,9 +7,10 @@ use clap::{Args, Subcommand, value_parser};
 use understudy_model::cgroup::{CPUS_MAX, Kernel, Layout, World};
 use understudy_sim::cgroup::Instruction;
 
-use super::arguments::{Common, at_least_one};
-use super::programs::{Explore, Run, WorldOptions, bytes, explore_help};
+use super::arguments::Common;
+use super::programs::{Explore, Run, WorldOptions, explore_help};
 use super::results::report;
+use super::values;
 use crate::cgroup::Machine;
 use crate::cgroup::conform::Conformance;
 use crate::engine::Settings;
@@ -55,13 +56,13 @@ pub struct MachineOptions {
     #[arg(long, value_name = "N", default_value_t = 4, value_parser = value_parser!(u16).range(1..=i64::from(CPUS_MAX)))]
     cpus: u16,
     /// The machine's memory
-    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = bytes)]
+    #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = machine_memory)]
     memory: u64,
     /// A disk for the io controller's files to name; may be repeated
     #[arg(long, value_name = "MAJOR:MINOR", value_parser = disk)]
     disk: Vec<(u32, u32)>,
     /// Start as this user, in the cgroup /delegated, which the user owns
-    #[arg(long, value_name = "UID")]
+    #[arg(long, value_name = "NAME|UID", value_parser = user)]
     user: Option<u32>,
     /// Set a usage counter as soon as its file exists; may be repeated
     #[arg(long, value_name = "FILE[:KEY]=VALUE", value_parser = Instruction::setting)]
@@ -69,6 +70,26 @@ pub struct MachineOptions {
     /// Kill a process for want of memory as soon as this cgroup has one; may be repeated
     #[arg(long, value_name = "CGROUP")]
     oom_kill: Vec<PathBuf>,
+}
+
+fn machine_memory(text: &str) -> Result<u64, &'static str> {
+    let size = values::bytes(text)?;
+    if size < 1 << 20 {
+        return Err(
+            "a machine has at least 1M, and a bare number is bytes; a size is like 90M or 8G",
+        );
+    }
+    Ok(size)
+}
+
+fn user(text: &str) -> Result<u32, &'static str> {
+    if let Ok(uid) = text.trim().parse() {
+        return Ok(uid);
+    }
+    let found = uzers::get_user_by_name(text.trim());
+    found
+        .map(|user| user.uid())
+        .ok_or("this host has no such user; give a number")
 }
 
 fn disk(text: &str) -> Result<(u32, u32), &'static str> {
@@ -128,7 +149,7 @@ pub struct Conform {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// The least number of operations for each kernel and layout [default: 10000]
-    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+    #[arg(long, value_name = "N", value_parser = values::count)]
     cases: Option<NonZeroU64>,
     /// Keep every sequence, with the kernel's answers, as a case that `replay` takes
     #[arg(long, value_name = "DIR")]
@@ -166,12 +187,12 @@ impl Conform {
             }
             .run(&settings)
         });
-        Ok(Report::new(runs.collect::<Result<_>>()?))
+        Ok(settings.policy.report(runs.collect::<Result<_>>()?))
     }
 }
 
 fn mebibytes(text: &str) -> Result<u64, &'static str> {
-    Some(bytes(text)? >> 20)
+    Some(values::bytes(text)? >> 20)
         .filter(|size| (256..=1 << 20).contains(size))
         .ok_or("a guest has from 256M to 1T")
 }

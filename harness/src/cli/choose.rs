@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 
 use crate::error::{Error, Result};
+use crate::registry::{ALL, AnySubject, AnySuite};
 use crate::setup::{Equipment, name_in};
-use crate::suites::{ALL, AnySubject, AnySuite};
 
 fn names(suites: &[&dyn AnySuite]) -> String {
     suites
@@ -17,7 +17,7 @@ fn names(suites: &[&dyn AnySuite]) -> String {
 pub fn suite(name: &str) -> Result<&'static dyn AnySuite> {
     ALL.iter()
         .copied()
-        .find(|suite| suite.name() == name)
+        .find(|suite| suite.name().eq_ignore_ascii_case(name.trim()))
         .ok_or_else(|| {
             Error::new(format!(
                 "unknown suite `{name}`; the suites are {}",
@@ -102,10 +102,11 @@ pub fn equipment(specs: &[String]) -> Result<(Vec<Equipment>, Vec<String>)> {
     let mut all = Vec::from_iter(ALL.iter().flat_map(|suite| suite.equipment()));
     let (own, left): (Vec<_>, Vec<_>) = specs.iter().cloned().partition(|spec| {
         all.iter()
-            .any(|piece| name_in(&piece.spec) == name_in(spec))
+            .any(|piece| name_in(&piece.spec).eq_ignore_ascii_case(name_in(spec)))
     });
-    let selects =
-        |spec: &str, piece: &Equipment| spec == piece.spec || spec == name_in(&piece.spec);
+    let selects = |spec: &str, piece: &Equipment| {
+        spec.eq_ignore_ascii_case(&piece.spec) || spec.eq_ignore_ascii_case(name_in(&piece.spec))
+    };
     if let Some(unknown) = own
         .iter()
         .find(|spec| !all.iter().any(|piece| selects(spec, piece)))

@@ -5,9 +5,10 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 
-use super::arguments::{Common, at_least_one};
+use super::arguments::Common;
 use super::results::report;
-use crate::engine::Settings;
+use super::values;
+use crate::engine::{Settings, interrupt};
 use crate::error::Result;
 use crate::frames::Program;
 use crate::report::Report;
@@ -50,7 +51,7 @@ pub struct Check {
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
     /// The most instructions to run [default: 100000000, or 10000000 with a walker]
-    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+    #[arg(long, value_name = "N", value_parser = values::count)]
     budget: Option<NonZeroU64>,
     #[command(flatten)]
     common: Common,
@@ -67,6 +68,7 @@ fn variable(text: &str) -> Result<(String, String), &'static str> {
 
 impl Check {
     fn run(&self, settings: &Settings) -> Result<Report> {
+        interrupt::catch()?;
         let mut program = Program::new(&self.program).args(&self.arguments);
         let inherited = std::env::var(LIBRARY_PATH)
             .ok()
@@ -74,15 +76,15 @@ impl Check {
         for (name, value) in inherited.iter().chain(&self.env) {
             program = program.env(name, value);
         }
-        program = self
-            .functions
-            .iter()
-            .fold(program, |program, name| program.function(name));
-        program = self.sysroot.iter().fold(program, Program::sysroot);
-        self.budget
-            .into_iter()
-            .map(NonZeroU64::get)
-            .fold(program, Program::budget)
-            .check(&self.specs, settings)
+        for name in &self.functions {
+            program = program.function(name);
+        }
+        if let Some(sysroot) = &self.sysroot {
+            program = program.sysroot(sysroot);
+        }
+        if let Some(budget) = self.budget {
+            program = program.budget(budget.get());
+        }
+        program.check(&self.specs, settings)
     }
 }

@@ -7,9 +7,10 @@ use clap::{Args, Subcommand};
 use understudy_model::gds::gpu::{ErrorForm, Hardware};
 
 use super::CLEAN;
-use super::arguments::{Common, at_least_one};
-use super::programs::{Explore, Run, WorldOptions, bytes, explore_help};
+use super::arguments::Common;
+use super::programs::{Explore, Run, WorldOptions, explore_help};
 use super::results::report;
+use super::values;
 use crate::engine::Settings;
 use crate::error::Result;
 use crate::gds::{Machine, conform, write_sdk};
@@ -62,13 +63,14 @@ pub struct GpuOptions {
 }
 
 fn device_memory(text: &str) -> Result<u64, &'static str> {
-    Some(bytes(text)?)
+    Some(values::bytes(text)?)
         .filter(|size| *size <= Hardware::MEMORY_MAX)
         .ok_or("a device has at most 128G")
 }
 
 fn error_form(text: &str) -> Result<ErrorForm, &'static str> {
-    serde_json::from_value(text.trim().into()).or(Err("the forms are negated and errno"))
+    serde_json::from_value(text.trim().to_ascii_lowercase().into())
+        .or(Err("the forms are negated and errno"))
 }
 
 impl WorldOptions for GpuOptions {
@@ -96,7 +98,7 @@ pub struct Conform {
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
     /// The least number of operations [default: 5000]
-    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+    #[arg(long, value_name = "N", value_parser = values::count)]
     cases: Option<NonZeroU64>,
     #[command(flatten)]
     common: Common,
@@ -115,6 +117,7 @@ impl Conform {
         } else {
             self.library.clone()
         };
-        conform::conform(&library, &self.folder, &settings).map(|run| Report::new(vec![run]))
+        conform::conform(&library, &self.folder, &settings)
+            .map(|run| settings.policy.report(vec![run]))
     }
 }

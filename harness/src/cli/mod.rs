@@ -1,5 +1,6 @@
 //! Argument parsing and printing.
 
+mod allocator;
 mod arguments;
 #[cfg(feature = "bitfield")]
 mod bitfield;
@@ -19,12 +20,15 @@ mod patch;
 #[cfg(any(feature = "cgroup", feature = "gds"))]
 mod programs;
 mod results;
+mod values;
 
+use std::ffi::OsString;
 use std::io::{ErrorKind, Write};
 use std::num::NonZeroU64;
 use std::path::Path;
 use std::process::ExitCode;
 
+pub use allocator::ExitingAllocator;
 use arguments::{Arguments, Command};
 use clap::{CommandFactory, Parser};
 use results::report;
@@ -33,7 +37,7 @@ use serde::Serialize;
 use crate::engine::Settings;
 use crate::error::{Context, Error, Result};
 use crate::files::write_atomically;
-use crate::report::{Report, Shard, printable};
+use crate::report::{Shard, printable};
 
 const CLEAN: u8 = 0;
 const FINDINGS: u8 = 1;
@@ -42,7 +46,28 @@ const INCOMPLETE: u8 = 3;
 
 /// The `understudy` command.
 pub fn main() -> ExitCode {
-    ExitCode::from(execute(Arguments::parse().command).unwrap_or_else(|error| complain(&error)))
+    ExitCode::from(
+        execute(Arguments::parse_from(arguments()).command)
+            .unwrap_or_else(|error| complain(&error)),
+    )
+}
+
+/// A command's name may be typed with capitals, as a suite's may.
+fn arguments() -> Vec<OsString> {
+    let mut words: Vec<OsString> = std::env::args_os().collect();
+    let root = Arguments::command();
+    let mut command = &root;
+    for word in words.iter_mut().skip(1) {
+        let Some(named) = command
+            .get_subcommands()
+            .find(|one| word.eq_ignore_ascii_case(one.get_name()))
+        else {
+            break;
+        };
+        *word = named.get_name().into();
+        command = named;
+    }
+    words
 }
 
 fn complain(error: &Error) -> u8 {
@@ -59,6 +84,9 @@ fn complain(error: &Error) -> u8 {
 }
 
 fn execute(command: Command) -> Result<u8> {
+    // The write then fails with an error, which has the remedy. A handler, unlike SIG_IGN, is not inherited.
+    signal_hook::flag::register(libc::SIGXFSZ, std::sync::Arc::default())
+        .context("cannot catch a signal")?;
     match command {
         Command::Check {
             suites,
@@ -77,7 +105,7 @@ fn execute(command: Command) -> Result<u8> {
             let runs = choose::subjects(&suites, &subjects.specs)?
                 .into_iter()
                 .map(|subject| subject.search(&settings));
-            Ok(Report::new(runs.collect::<Result<_>>()?))
+            Ok(settings.policy.report(runs.collect::<Result<_>>()?))
         }),
         #[cfg(feature = "fuzz")]
         Command::Fuzz(fuzz) => fuzz.run(),

@@ -7,11 +7,12 @@ use understudy_model::patch::protocol::{Fetch, Protocol};
 
 use super::arguments::Common;
 use super::results::report;
-use crate::engine::{Settings, Tolerance, interleavings};
+use crate::engine::{Settings, interleavings};
 use crate::error::{Error, Result};
 use crate::patch::protocols::Model;
 use crate::patch::{scan, vectors};
 use crate::report::Report;
+use crate::verdict::Tolerance;
 
 #[derive(Subcommand)]
 pub enum PatchCommand {
@@ -57,7 +58,7 @@ pub enum PatchCommand {
 fn protocol(name: &str) -> Result<Protocol, String> {
     let found = Protocol::ALL
         .iter()
-        .find(|(_, known)| *known == name.trim());
+        .find(|(_, known)| known.eq_ignore_ascii_case(name.trim()));
     found.map(|(protocol, _)| *protocol).ok_or_else(|| {
         format!(
             "the protocols are {}",
@@ -113,7 +114,7 @@ fn search(model: Model, settings: &Settings) -> Result<Report> {
             model.protocol.name()
         )));
     }
-    Ok(Report::new(vec![interleavings::check(
+    Ok(settings.policy.report(vec![interleavings::check(
         &[model],
         settings,
         Tolerance::None,

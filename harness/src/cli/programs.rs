@@ -7,10 +7,12 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::Duration;
 
 use clap::Args;
+use understudy_model::Fault;
 use understudy_sim::journal::Keeping;
 
-use super::arguments::{Common, at_least_one, positive_duration};
+use super::arguments::Common;
 use super::results::report;
+use super::values;
 use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings};
 use crate::engine::{Settings, interrupt};
 use crate::error::{Error, Result};
@@ -41,26 +43,15 @@ pub struct Program<O: WorldOptions> {
     command: Vec<OsString>,
 }
 
-pub fn bytes(text: &str) -> Result<u64, &'static str> {
-    parse_size::Config::new()
-        .with_binary()
-        .parse_size(text.trim())
-        .ok()
-        .filter(|bytes| *bytes > 0)
-        .ok_or("a size is like 512M or 8G")
-}
-
 impl<O: WorldOptions> Program<O> {
-    fn command(&self, timeout: Option<Duration>) -> Command<O::Surroundings> {
-        let (setup, surroundings) = (self.setup.clone(), self.world.surroundings());
-        let mut command = Command::of(Job {
-            setup,
-            surroundings,
-            ..Job::new(self.command.clone())
-        });
+    fn command(&self, timeout: Option<Duration>) -> Result<Command<O::Surroundings>> {
+        let mut job = Job::new(self.command.clone());
+        job.setup.clone_from(&self.setup);
+        job.surroundings = self.world.surroundings();
+        let mut command = Command::of(job);
         command.timeout = timeout;
-        interrupt::catch();
-        command
+        interrupt::catch()?;
+        Ok(command)
     }
 }
 
@@ -70,7 +61,7 @@ pub struct Run<O: WorldOptions> {
     #[arg(long)]
     trace: bool,
     /// End the program after this long, with status 124 [default: 1h]
-    #[arg(long, value_name = "DURATION", value_parser = positive_duration)]
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
     program: Program<O>,
@@ -78,7 +69,7 @@ pub struct Run<O: WorldOptions> {
 
 impl<O: WorldOptions> Run<O> {
     pub fn run(&self) -> Result<u8> {
-        let mut command = self.program.command(self.timeout);
+        let mut command = self.program.command(self.timeout)?;
         command.keeping = if self.trace {
             Keeping::Printed
         } else {
@@ -101,7 +92,7 @@ impl<O: WorldOptions> Run<O> {
             Err(error) if error.is_cannot_start() => (error.to_string(), CANNOT_START),
             Err(error) => return Err(error),
         };
-        _ = writeln!(std::io::stderr(), "error: {}", printable(&message));
+        let _ = writeln!(std::io::stderr(), "error: {}", printable(&message));
         Ok(status)
     }
 }
@@ -120,13 +111,19 @@ pub struct Explore<O: WorldOptions> {
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DEPTH)]
     depth: usize,
     /// The exit statuses that count as success
-    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "0")]
+    #[arg(long, value_name = "LIST", value_delimiter = ',', default_value = "0", value_parser = values::exit_status)]
     allow_exit: Vec<u8>,
+    /// The exit statuses by which the program honestly gives up after a fault
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = values::exit_status)]
+    allow_failure: Vec<u8>,
+    /// What reports and baselines call the command [default: the program's name, with an interpreter's script]
+    #[arg(long)]
+    name: Option<String>,
     /// Runs after a success, in the same world and with no faults; it must exit with 0
     #[arg(long, value_name = "SHELL-COMMAND")]
     check: Option<String>,
     /// Stop after this many schedules [default: all of them]
-    #[arg(long, value_name = "N", value_parser = at_least_one::<NonZeroU64>)]
+    #[arg(long, value_name = "N", value_parser = values::count)]
     cases: Option<NonZeroU64>,
     /// Run every Nth schedule of the last depth, counting from 1; `report` joins the results
     #[arg(long, value_name = "I/N")]
@@ -139,16 +136,15 @@ pub struct Explore<O: WorldOptions> {
 
 impl<O: WorldOptions> Explore<O> {
     fn faults(&self) -> Vec<&str> {
-        let expand = |name| match name {
-            "all" => <O::Surroundings>::FAULTS.to_vec(),
-            "none" => Vec::new(),
-            _ => vec![name],
-        };
-        self.faults
-            .iter()
-            .map(|name| name.trim())
-            .flat_map(expand)
-            .collect()
+        let mut faults = Vec::new();
+        for name in self.faults.iter().map(|name| name.trim()) {
+            if name.eq_ignore_ascii_case("all") {
+                faults.extend(<O::Surroundings>::FAULTS.iter().map(|fault| fault.name()));
+            } else if !name.eq_ignore_ascii_case("none") {
+                faults.push(name);
+            }
+        }
+        faults
     }
 
     pub fn run(&self) -> Result<u8> {
@@ -161,34 +157,33 @@ impl<O: WorldOptions> Explore<O> {
     }
 
     fn search(&self, settings: &Settings) -> Result<Report> {
-        let mut command = self.program.command(self.common.timeout);
+        let mut command = self.program.command(self.common.timeout)?;
         command.job.check = self.check.clone();
         let mut search = command
             .explore()
             .faults(self.faults())
             .depth(self.depth)
-            .allow_exit(self.allow_exit.clone());
-        let (cases, shard) = (
-            self.cases.map(NonZeroU64::get),
-            self.shard.unwrap_or(Shard::WHOLE),
-        );
-        search.options.settings = Settings {
-            cases,
-            shard,
+            .allow_exit(self.allow_exit.clone())
+            .allow_failure(self.allow_failure.clone());
+        if let Some(name) = &self.name {
+            search = search.name(name);
+        }
+        let run = search.search(&Settings {
+            cases: self.cases.map(NonZeroU64::get),
+            shard: self.shard.unwrap_or(Shard::WHOLE),
             ..settings.clone()
-        };
-        search.run()
+        })?;
+        Ok(settings.policy.report(vec![run]))
     }
 }
 
 /// The end of the help of `explore`.
 pub fn explore_help<W: Surroundings>(example: &str) -> String {
-    let (grave, survivable): (Vec<&str>, Vec<&str>) = W::FAULTS
-        .iter()
-        .partition(|fault| W::GRAVE_FAULTS.contains(fault));
+    let (grave, survivable): (Vec<Fault>, Vec<Fault>) =
+        W::FAULTS.iter().partition(|fault| fault.is_grave());
     format!(
         "Faults to survive: {}\nFaults after which to give up: {}\nExample: {example}",
-        survivable.join(", "),
-        grave.join(", ")
+        Fault::list(&survivable),
+        Fault::list(&grave)
     )
 }

@@ -1,15 +1,18 @@
 //! Writing a result in each format, and `report`, which reads results.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use annotate_snippets::Renderer;
 
-use super::arguments::{Common, Format};
-use super::{CLEAN, FINDINGS, INCOMPLETE, as_json, deliver};
-use crate::engine::{Baseline, Settings, save_findings};
-use crate::error::{Context as _, Error, Result};
-use crate::report::{Context, Outcome, Report, html, human, junit, markdown, sarif};
-use crate::suites::ALL;
+use super::arguments::{Common, FormatName};
+use super::{CLEAN, FINDINGS, INCOMPLETE, deliver};
+use crate::engine::{Settings, host, save_findings};
+use crate::error::{Context, Result};
+use crate::registry::ALL;
+use crate::report::human::{self, Detail};
+use crate::report::{Format, Outcome, Report, StoredReport, merge_shards};
+use crate::verdict::{Baseline, Policy};
 
 /// Refuses to write the result over a file that the command reads.
 fn protect<'a>(common: &'a Common, inputs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
@@ -24,7 +27,7 @@ fn protect<'a>(common: &'a Common, inputs: impl IntoIterator<Item = &'a PathBuf>
     let baseline = common
         .baseline
         .as_ref()
-        .filter(|_| !matches!(common.format, Format::Json));
+        .filter(|_| !matches!(common.format, FormatName::Json));
     let is_output = |input: &&PathBuf| {
         input.is_file() && input.canonicalize().is_ok_and(|input| input == output)
     };
@@ -34,8 +37,25 @@ fn protect<'a>(common: &'a Common, inputs: impl IntoIterator<Item = &'a PathBuf>
     }
 }
 
-fn baseline(common: &Common) -> Result<Option<Report>> {
-    common.baseline.as_deref().map(Report::read).transpose()
+fn policy(common: &Common) -> Result<Policy> {
+    let mut policy = Policy {
+        ignored: common.ignore.clone(),
+        ..Policy::default()
+    };
+    for minimum in &common.min_judged {
+        policy.minimum.cases = policy.minimum.cases.max(minimum.cases);
+        policy.minimum.permille = policy.minimum.permille.max(minimum.permille);
+    }
+    if let Some(path) = &common.baseline {
+        policy.baseline = Some(Arc::new(Baseline::read(path)?));
+    }
+    Ok(policy)
+}
+
+fn is_built_in_rule(name: &str) -> bool {
+    ALL.iter()
+        .flat_map(|suite| suite.all_rules())
+        .any(|rule| rule.name == name)
 }
 
 /// Makes a report on some files, saves its cases and writes it. Returns the exit status.
@@ -45,68 +65,89 @@ pub fn report<'a>(
     make: impl FnOnce(&Settings) -> Result<Report>,
 ) -> Result<u8> {
     protect(common, inputs)?;
-    let (defaults, baseline) = (Settings::default(), baseline(common)?);
+    for ignore in &common.ignore {
+        ignore.check_rule(is_built_in_rule)?;
+    }
+    host::require_descriptors()?;
+    let defaults = Settings::default();
     let report = make(&Settings {
         jobs: common.jobs.unwrap_or(defaults.jobs),
         timeout: common.timeout.unwrap_or(defaults.timeout),
-        baseline: baseline.as_ref().map(Baseline::of).unwrap_or_default(),
+        policy: policy(common)?,
         show_progress: true,
         ..defaults
     })?;
-    write(common, report, baseline.as_ref(), |_| true)
+    write(common, report)
 }
 
 pub fn merge(files: &[PathBuf], common: &Common) -> Result<u8> {
     protect(common, files)?;
-    let reports = files
-        .iter()
-        .map(|file| Report::read(file))
-        .collect::<Result<_>>()?;
-    let (mut report, baseline) = (
-        Report::merge(reports).map_err(Error::new)?,
-        baseline(common)?,
-    );
-    if let Some(baseline) = &baseline {
-        report = report.excused_by(baseline, Baseline::REASON);
+    let mut runs = Vec::new();
+    let mut information = Vec::new();
+    for file in files {
+        let stored = StoredReport::read(file)?;
+        if stored.runs.is_empty() {
+            runs.push(Policy::no_run(&file.to_string_lossy()));
+        }
+        runs.extend(stored.runs);
+        information.extend(stored.information);
     }
+    // A result may come from a suite of somebody else's.
+    let is_broken = |name: &str| {
+        runs.iter()
+            .flat_map(|run| &run.findings)
+            .any(|finding| finding.rule == name)
+    };
+    for ignore in &common.ignore {
+        ignore.check_rule(|name| is_built_in_rule(name) || is_broken(name))?;
+    }
+    let mut report = policy(common)?.report_again(merge_shards(runs)?);
+    report.information = information;
     // A result holds its cases, so one from another machine can be replayed here.
     for run in report.runs.iter_mut().filter(|run| run.spec.is_some()) {
-        run.findings
-            .iter_mut()
-            .for_each(|finding| _ = finding.replay.take_if(|file| !file.is_file()));
+        for finding in &mut run.findings {
+            finding.replay.take_if(|file| !file.is_file());
+        }
     }
-    write(common, report, baseline.as_ref(), |finding| {
-        !finding.case.is_null()
-    })
+    write(common, report)
 }
 
-fn write(
-    common: &Common,
-    mut report: Report,
-    baseline: Option<&Report>,
-    is_saved: fn(&crate::Finding) -> bool,
-) -> Result<u8> {
+fn write(common: &Common, mut report: Report) -> Result<u8> {
     // The findings are worth having even if their cases cannot be saved.
-    let saved = save_findings(&mut report.runs, &common.save, is_saved);
-    let rule = |suite: &str, name: &str| {
-        ALL.iter()
-            .find(|one| one.name() == suite)?
-            .all_rules()
-            .into_iter()
-            .find(|rule| rule.name == name)
-    };
-    let context = Context { baseline, rule };
+    let saved = save_findings(&mut report.runs, &common.save, |finding| {
+        !finding.case.is_null()
+    });
+    for run in report.runs.iter_mut().filter(|run| run.rules.is_empty()) {
+        if let Some(suite) = ALL.iter().find(|suite| suite.name() == run.suite) {
+            run.rules = suite.all_rules();
+        }
+    }
     let text = match common.format {
-        Format::Human if common.output.is_some() => human::render(&report, &Renderer::plain()),
-        Format::Human => human::render(&report, &Renderer::styled()),
-        Format::Json => as_json(&report)?,
-        Format::Junit => junit::render(&report),
-        Format::Sarif => sarif::render(&report, &context),
-        Format::Markdown => markdown::render(&report, &context),
-        Format::Html => html::render(&report, &context),
+        FormatName::Human => {
+            let renderer = if common.output.is_some() {
+                Renderer::plain()
+            } else {
+                Renderer::styled()
+            };
+            human::render(
+                &report,
+                &renderer,
+                if common.verbose {
+                    Detail::Verbose
+                } else {
+                    Detail::Brief
+                },
+            )
+        }
+        FormatName::Json => report.render(Format::Json),
+        FormatName::Junit => report.render(Format::Junit),
+        FormatName::Sarif => report.render(Format::Sarif),
+        FormatName::Markdown => report.render(Format::Markdown),
+        FormatName::Html => report.render(Format::Html),
     };
     deliver(common.output.as_deref(), &text)?;
-    saved.map(|()| match report.outcome {
+    saved?;
+    Ok(match report.outcome {
         Outcome::Clean => CLEAN,
         Outcome::Findings => FINDINGS,
         Outcome::Incomplete => INCOMPLETE,

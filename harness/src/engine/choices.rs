@@ -49,7 +49,7 @@ impl<'a> Choices<'a> {
         Self::new(Source::RandomPoint(fastrand::Rng::with_seed(seed)))
     }
 
-    pub(super) fn from_bytes(bytes: &'a [u8]) -> Self {
+    pub(crate) fn from_bytes(bytes: &'a [u8]) -> Self {
         Self::new(Source::Bytes(Unstructured::new(bytes)))
     }
 

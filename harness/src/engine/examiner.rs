@@ -1,69 +1,57 @@
-//! One thread's view of a subject and the oracle.
+//! Asks a subject, has the oracle judge, and says which known defect each violation is. Every driver of cases does that
+//! through this file.
 
 use std::borrow::Cow;
+use std::sync::PoisonError;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
-use understudy_model::Violation;
+use understudy_model::{Rule, Violation};
 
 use super::isolation::Session;
 use super::rules::{CRASH, HANG};
 use super::subject::Local;
-use super::{Adapter, Driver, Evidence, Reply, Subject, Suite, Verdict};
-use crate::error::Result;
+use super::{
+    Adapter, Description, Driver, Evidence, Explainer, Oracle, Response, Subject, Suite, Verdict,
+};
+use crate::error::{Context, Result};
+use crate::report::Gap;
+use crate::verdict::{Explanation, Handling, Identity, Tally};
 
-/// A reply, or the way in which there was none. The first four are the `exec:` protocol's.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Response<A> {
-    Answer(A),
-    Refused(String),
-    Skipped(String),
-    /// The subject caught its own failure, and lives on. The first line is the cause.
-    Crashed(String),
-    /// Its process ended. The first line is the cause.
-    #[serde(skip)]
-    Died(String),
-    #[serde(skip)]
-    Hung(String),
+/// A rule that one case has broken.
+pub struct Breach<S: Suite> {
+    pub rule: &'static Rule,
+    pub identity: Identity,
+    /// It is there for a known defect too.
+    pub cause: String,
+    /// The oracle's. A crash or a hang has none.
+    pub violation: Option<Violation<S::Cause>>,
 }
 
-impl<A> From<Reply<A>> for Response<A> {
-    fn from(reply: Reply<A>) -> Self {
-        match reply {
-            Reply::Answer(answer) => Self::Answer(answer),
-            Reply::Refused(reason) => Self::Refused(reason),
-            Reply::Skipped(reason) => Self::Skipped(reason),
-        }
-    }
+/// What has come of one case.
+pub struct Examination<S: Suite> {
+    pub response: Response<S::Answer>,
+    pub handling: Handling,
+    pub breaches: Vec<Breach<S>>,
+    pub unsupported: Option<String>,
 }
 
-impl<A> Response<A> {
-    pub fn answer(&self) -> Option<&A> {
-        if let Self::Answer(answer) = self {
-            Some(answer)
-        } else {
-            None
+impl<S: Suite> Examination<S> {
+    /// Counts the case. Its breaches are left to the driver, which knows where they are.
+    pub fn count<E>(&self, tally: &mut Tally<E>) {
+        match &self.response {
+            Response::Skipped(reason) => tally.counts.skip(reason, 1),
+            _ => tally.counts.add(self.handling, 1),
+        }
+        if let Some(reason) = &self.unsupported {
+            tally.gaps.insert(Gap::Unsupported(reason.clone()));
         }
     }
 
-    /// A note with the subject's reason for refusing.
-    pub fn refusal(&self) -> Option<String> {
-        match self {
-            Self::Refused(reason) if !reason.is_empty() => Some(format!("it said: {reason}")),
-            _ => None,
-        }
+    pub fn breach(&self, identity: &Identity) -> Option<&Breach<S>> {
+        self.breaches
+            .iter()
+            .find(|breach| breach.identity == *identity)
     }
-}
-
-/// What makes two violations one finding.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Identity {
-    pub rule: &'static str,
-    /// The position of the subject's known defect.
-    pub defect: Option<usize>,
-    /// Empty for a known defect, which is its own cause.
-    pub cause: Cow<'static, str>,
 }
 
 enum Channel<'a, S: Suite> {
@@ -71,28 +59,29 @@ enum Channel<'a, S: Suite> {
     Remote(Session<'a, S>),
 }
 
-pub struct Examiner<'a, S: Suite> {
+/// One thread's view of a subject and the oracle.
+pub struct Examiner<'a, S: Oracle> {
     pub subject: &'a Subject<S>,
-    pub oracle: S::Oracle,
+    oracle: S::State,
     channel: Channel<'a, S>,
 }
 
-impl<'a, S: Suite> Examiner<'a, S> {
+impl<'a, S: Oracle> Examiner<'a, S> {
     pub fn new(subject: &'a Subject<S>, timeout: Duration) -> Self {
+        let remote = |adapter| Channel::Remote(Session::new(&subject.name, adapter, timeout));
         let channel = match &subject.driver {
             Driver::Contained(start) => Channel::Local(start()),
-            Driver::Closure(closure) => Channel::Remote(Session::new(
-                &subject.name,
-                Adapter::forked(closure.clone()),
-                timeout,
-            )),
-            Driver::Adapter(adapter) => {
-                Channel::Remote(Session::new(&subject.name, adapter.clone(), timeout))
-            }
+            Driver::Closure(closure) => remote(Adapter::forked(closure.clone())),
+            Driver::Adapter(adapter) => remote(adapter.clone()),
+            Driver::Models(_) => Channel::Local(Box::new(|_| {
+                Ok(Response::Skipped(
+                    "it is a set of models, and takes no other case".into(),
+                ))
+            })),
         };
         Self {
             subject,
-            oracle: S::Oracle::default(),
+            oracle: S::State::default(),
             channel,
         }
     }
@@ -102,13 +91,18 @@ impl<'a, S: Suite> Examiner<'a, S> {
         if let Driver::Closure(closure) = &self.subject.driver {
             let closure = closure.clone();
             self.channel = Channel::Local(Box::new(move |case| {
-                Ok(closure
-                    .lock()
-                    .unwrap_or_else(std::sync::PoisonError::into_inner)(case)
-                .into())
+                let mut answer = closure.lock().unwrap_or_else(PoisonError::into_inner);
+                Ok(answer(case).into())
             }));
         }
         self
+    }
+
+    /// Makes the subject forget the cases that it has seen, as it will have when a saved one is replayed.
+    pub fn restart(&mut self) {
+        if let Channel::Remote(session) = &mut self.channel {
+            session.restart();
+        }
     }
 
     /// The responses to some of the first cases, at least one. They must be in scope.
@@ -126,49 +120,98 @@ impl<'a, S: Suite> Examiner<'a, S> {
         }
     }
 
-    pub fn judge(&mut self, case: &S::Case, response: &Response<S::Answer>) -> Result<Verdict> {
-        let violation = match response {
-            Response::Answer(_) | Response::Refused(_) => {
-                return S::judge(&mut self.oracle, case, response.answer());
-            }
-            Response::Skipped(_) => None,
-            Response::Crashed(text) | Response::Died(text) => {
-                Some(CRASH.broken(without_numbers(text.lines().next().unwrap_or_default())))
-            }
-            Response::Hung(_) => Some(HANG.broken("no-answer")),
-        };
-        Ok(Verdict {
-            violations: Vec::from_iter(violation),
-            incomplete: None,
-        })
+    pub fn examine(&mut self, case: &S::Case) -> Result<Examination<S>> {
+        let response = self.ask_one(case)?;
+        self.judge(case, response)
     }
 
-    pub fn identify(
-        &self,
+    pub fn judge(
+        &mut self,
         case: &S::Case,
-        response: &Response<S::Answer>,
-        violation: &Violation,
-    ) -> Identity {
-        let evidence = Evidence {
-            case,
-            answer: response.answer(),
-            cause: &violation.cause,
+        response: Response<S::Answer>,
+    ) -> Result<Examination<S>> {
+        let mut verdict = match &response {
+            Response::Answer(answer) => S::judge(&mut self.oracle, case, Some(answer))?,
+            Response::Refused(_) => S::judge(&mut self.oracle, case, None)?.refusal(),
+            Response::Skipped(_) => Verdict::unsure(),
+            Response::Crashed(_) | Response::Died(_) | Response::Hung(_) => Verdict::new([]),
         };
-        let rule = violation.rule.name;
-        let defect = self
-            .subject
-            .defects
-            .iter()
-            .position(|defect| defect.rule == rule && (defect.matches)(&evidence));
-        Identity {
-            rule,
-            defect,
-            cause: if defect.is_some() {
-                "".into()
-            } else {
-                violation.cause.clone()
-            },
+        let breach =
+            |rule: &'static Rule, cause: String, violation: Option<Violation<S::Cause>>| {
+                let evidence = Evidence {
+                    case,
+                    answer: response.answer(),
+                    cause: &cause,
+                    kind: violation.as_ref().map(|violation| &violation.cause),
+                };
+                let identity = Identity::new(
+                    rule.name,
+                    self.subject.defect_behind(rule.name, &evidence),
+                    &cause,
+                );
+                Breach {
+                    rule,
+                    identity,
+                    cause,
+                    violation,
+                }
+            };
+        let mut breaches = Vec::new();
+        for violation in verdict.violations.drain(..) {
+            breaches.push(breach(
+                violation.rule,
+                violation.cause.to_string(),
+                Some(violation),
+            ));
         }
+        match &response {
+            Response::Crashed(text) | Response::Died(text) => {
+                let first_line = text.lines().next().unwrap_or_default();
+                breaches.push(breach(&CRASH, without_numbers(first_line), None));
+            }
+            Response::Hung(_) => breaches.push(breach(&HANG, "no-answer".into(), None)),
+            _ => {}
+        }
+        Ok(Examination {
+            response,
+            handling: verdict.handling,
+            breaches,
+            unsupported: verdict.unsupported,
+        })
+    }
+}
+
+impl<S: Explainer> Examiner<'_, S> {
+    /// Gives the case to a fresh subject, and explains the violation if it happens again.
+    pub fn replay(&mut self, case: &S::Case, identity: &Identity) -> Result<Option<Explanation>> {
+        self.restart();
+        let examination = self.examine(case)?;
+        let Some(breach) = examination.breach(identity) else {
+            return Ok(None);
+        };
+        let location = S::location(case);
+        let response = &examination.response;
+        let mut description = match &breach.violation {
+            Some(violation) => S::describe(&mut self.oracle, case, response.answer(), violation)?,
+            None => {
+                let (verb, text) = response.failure().unwrap_or_default();
+                Description {
+                    summary: format!("{verb} on `{location}`"),
+                    pictures: S::illustrate(case),
+                    notes: vec![text.to_owned()],
+                }
+            }
+        };
+        description.notes.extend(response.refusal());
+        Ok(Some(Explanation {
+            cause: breach.cause.clone(),
+            summary: format!("{} {}", self.subject.title(), description.summary),
+            location,
+            case: serde_json::to_value(case).context("cannot encode a case")?,
+            pictures: description.pictures,
+            notes: description.notes,
+            precedence: None,
+        }))
     }
 }
 

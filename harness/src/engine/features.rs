@@ -2,7 +2,7 @@ use std::hash::{Hash, Hasher};
 
 /// The things that one case has made a model or a subject do. A campaign keeps the cases that do something new.
 #[derive(Default)]
-pub struct Features(pub(super) Vec<u16>);
+pub struct Features(pub(crate) Vec<u16>);
 
 impl Features {
     /// `what` must have few enough values that they all come up: no address, and no large number.
@@ -14,10 +14,11 @@ impl Features {
 
     /// Adds each step from one thing to the next.
     pub fn add_transitions<T: Hash>(&mut self, things: impl IntoIterator<Item = T>) {
-        things.into_iter().fold(None, |last, next| {
+        let mut last = None;
+        for next in things {
             self.add((&last, &next));
-            Some(next)
-        });
+            last = Some(next);
+        }
     }
 }
 

@@ -2,19 +2,22 @@
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use understudy_model::Rule;
 
-use super::{Launch, Settings, Subject, Suite, Tolerance, Worker, saved_part, settle};
-use crate::error::{Context, Error, Result};
-use crate::report::{Finding, Picture, Run};
-use crate::setup::{Builtin, Release};
+use super::{Driver, Launch, SavedCase, Settings, Subject, Suite, Worker};
+use crate::error::{Context, Result};
+use crate::report::{Gap, Picture, Run};
+use crate::verdict::{
+    DeclaredDefect, Explanation, Handling, Identity, Place, Sighting, Tally, Tolerance,
+};
 
-const SAVED_KEY: &str = "model";
+/// The key under which a saved case holds a model.
+pub const SAVED_KEY: &str = "model";
 /// A search takes a fraction of a second.
 const TIME_MAX: Duration = Duration::from_secs(300);
 
@@ -113,19 +116,11 @@ impl Searched {
 pub trait Interleaved: Copy + Serialize + DeserializeOwned + Send + Sync + 'static {
     type Suite: Suite;
     const SUBJECT: &str;
-    const BUILTIN: Builtin<Self::Suite> = Builtin {
-        name: Self::SUBJECT,
-        releases: &[Release::Linked("", || Subject {
-            out_of_scope: |_| Some("it is a set of models, and takes no other case"),
-            ..Subject::pure(Self::SUBJECT, |_| None)
-        })],
-        recipe: None,
-    };
 
     /// Those that `check` searches.
     fn all() -> Vec<Self>;
 
-    fn validate(self) -> Result<(), String> {
+    fn validate(self) -> Result<()> {
         Ok(())
     }
 
@@ -143,124 +138,131 @@ pub trait Interleaved: Copy + Serialize + DeserializeOwned + Send + Sync + 'stat
     }
 }
 
-fn is_subject<M: Interleaved>(subject: &Subject<M::Suite>) -> bool {
-    subject.spec.as_deref() == Some(M::SUBJECT)
+/// The subject that stands for all the models of a type.
+pub fn subject<M: Interleaved>() -> Subject<M::Suite> {
+    Subject {
+        spec: Some(M::SUBJECT.into()),
+        ..Subject::driven(M::SUBJECT, Driver::Models(search_all::<M>))
+    }
 }
 
-/// For [`Suite::own_search`].
-pub fn own_search<M: Interleaved>(
-    subject: &Subject<M::Suite>,
-    settings: &Settings,
-) -> Option<Result<Run>> {
-    is_subject::<M>(subject).then(|| check(&M::all(), settings, Tolerance::KnownDefects))
+/// The models are not split among shards, so they count for the first.
+fn search_all<M: Interleaved>(settings: &Settings) -> Result<Run> {
+    let models = if settings.shard.index == 1 {
+        M::all()
+    } else {
+        Vec::new()
+    };
+    let mut run = check(&models, settings, Tolerance::KnownDefects)?;
+    run.set_shard(settings.shard, "models".into());
+    Ok(run)
 }
 
-/// For [`Suite::rerun`].
-pub fn rerun<M: Interleaved>(
-    saved: &Value,
+/// A saved interleaving names its model, so any other subject skips it.
+pub fn replay<M: Interleaved>(
+    saved: &SavedCase,
     subject: &Subject<M::Suite>,
     settings: &Settings,
     tolerance: Tolerance,
-) -> Option<Result<Run>> {
-    let model = saved_part::<M>(saved, SAVED_KEY)?;
-    if is_subject::<M>(subject) {
-        return Some(model.and_then(|model| check(&[model], settings, tolerance)));
+) -> Result<Run> {
+    let model: M = saved.part(SAVED_KEY)?;
+    if matches!(subject.driver, Driver::Models(_)) {
+        return check(&[model], settings, tolerance);
     }
-    let mut skipped = Run::new(
-        M::Suite::NAME,
-        &subject.name,
-        &subject.version,
-        subject.spec.clone(),
-    );
-    skipped.skipped.insert(
-        format!("a model's interleaving is only for `{}`", M::SUBJECT),
-        1,
-    );
-    Some(Ok(skipped))
+    subject.skip(
+        &format!("a model's interleaving is only for `{}`", M::SUBJECT),
+        settings,
+    )
 }
 
-/// Searches each model in a child process, since loom aborts when it cannot go on.
 pub fn check<M: Interleaved>(
     models: &[M],
     settings: &Settings,
     tolerance: Tolerance,
 ) -> Result<Run> {
-    let (started, mut run) = (
-        Instant::now(),
-        Run::new(M::Suite::NAME, M::SUBJECT, "", Some(M::SUBJECT.into())),
-    );
+    let mut collector = subject::<M>().collector(&settings.policy, tolerance)?;
+    collector.run.exhaustive = true;
+    let mut tally = Tally::default();
+    let mut failures = Vec::new();
     for model in models.iter().copied() {
-        model.validate().map_err(Error::new)?;
-        let launch = Launch::Fork(Arc::new(move |_, mut replies| {
-            drop(writeln!(replies, "{}", json!(model.search())))
-        }));
-        let mut searched = None;
-        Worker::start(&launch)?.exchange(&[], 1, TIME_MAX, |line| {
-            serde_json::from_slice::<Searched>(line)
-                .map(|result| searched = Some(result))
-                .context("a model's result")
-        })?;
-        let Some(Searched {
-            executions,
-            failures,
-        }) = searched
-        else {
-            run.incomplete.push(format!(
+        model.validate()?;
+        let Some(searched) = search_in_child(model)? else {
+            tally.gaps.insert(Gap::Unsupported(format!(
                 "loom did not finish its search of {}",
                 model.location()
-            ));
+            )));
             continue;
         };
-        run.cases += executions;
-        for failure in failures {
-            let mut finding = finding(model, failure);
-            let listed = settings.baseline.lists(
-                M::Suite::NAME,
-                M::SUBJECT,
-                &finding.rule,
-                &finding.locations[0],
-            );
-            settle(&mut finding, listed, tolerance);
-            run.findings.push(finding);
+        tally.counts.add(Handling::Judged, searched.executions);
+        for failure in searched.failures {
+            let mut defect = None;
+            if let Some((name, reason)) = model.known_defect(&failure.rule) {
+                defect = Some(collector.defects.len());
+                collector.defects.push(DeclaredDefect {
+                    name: name.into(),
+                    reason: reason.into(),
+                    is_expected: true,
+                });
+            }
+            let identity = Identity {
+                rule: failure.rule.clone().into(),
+                defect,
+                cause: failure.text.clone(),
+                scope: model.location(),
+            };
+            tally.record(Sighting {
+                identity,
+                remark: "".into(),
+                count: failure.count,
+                place: Some(Place {
+                    location: model.location(),
+                    order: failures.len() as u64,
+                    site: None,
+                }),
+                example: failures.len(),
+            });
+            failures.push((model, failure));
         }
     }
-    Run {
-        exhaustive: run.incomplete.is_empty(),
-        ..run
-    }
-    .finish(started, Ok(()))
+    // A model has no input but its schedule, so the search is its own replay.
+    collector.conclude(tally, |suspects| {
+        let failures = suspects
+            .iter()
+            .map(|suspect| &failures[suspect.examples[0]]);
+        Ok(failures
+            .map(|(model, failure)| Some(explain(*model, failure)))
+            .collect())
+    })
 }
 
-fn finding<M: Interleaved>(
-    model: M,
-    Failure {
-        rule,
-        text,
-        events,
-        count,
-    }: Failure,
-) -> Finding {
-    let known = model.known_defect(&rule);
-    let rows = events.into_iter().map(|(actor, text)| {
-        if actor == 0 {
-            [text, String::new()]
-        } else {
-            [String::new(), text]
-        }
-    });
-    Finding {
-        rule,
-        known: known.is_some(),
-        fails: known.is_none(),
-        defect: known.map(|(name, _)| name.into()),
-        reason: known.map(|(_, reason)| reason.into()),
-        summary: format!("{}: {text}", model.location()),
-        cause: text,
-        count,
-        locations: vec![model.location()],
+/// loom aborts the process when it cannot go on.
+fn search_in_child<M: Interleaved>(model: M) -> Result<Option<Searched>> {
+    let launch = Launch::Fork(Arc::new(move |_, mut replies| {
+        drop(writeln!(replies, "{}", json!(model.search())))
+    }));
+    let mut searched = None;
+    Worker::start(&launch)?.exchange(&[], 1, TIME_MAX, |line| {
+        searched = Some(serde_json::from_slice(line).context("a model's result")?);
+        Ok(())
+    })?;
+    Ok(searched)
+}
+
+fn explain<M: Interleaved>(model: M, failure: &Failure) -> Explanation {
+    let row = |(actor, text): &(usize, String)| {
+        let mut row = [String::new(), String::new()];
+        row[(*actor).min(1)].clone_from(text);
+        row
+    };
+    Explanation {
+        cause: failure.text.clone(),
+        summary: format!("{}: {}", model.location(), failure.text),
         case: json!({ SAVED_KEY: model }),
-        pictures: vec![Picture::table(model.actors(), rows)],
-        notes: Vec::from_iter(model.note()),
-        ..Finding::default()
+        pictures: vec![Picture::table(
+            model.actors(),
+            failure.events.iter().map(row),
+        )],
+        notes: model.note().into_iter().collect(),
+        ..Explanation::default()
     }
 }

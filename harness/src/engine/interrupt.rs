@@ -1,14 +1,28 @@
-//! Ctrl-C and its kin. The command catches them, so that it can end its programs and remove its files.
+//! Ctrl-C and its kin. The command catches them, so that it can end its programs and keep what it has found.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, LazyLock};
 
+use procfs::process::Process;
+
+use crate::error::{Context, Result};
+
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
-pub fn catch() {
+/// A signal that the caller ignores, as `nohup` does SIGHUP, stays ignored.
+pub fn catch() -> Result<()> {
+    let ignored = Process::myself()
+        .and_then(|own| own.status())
+        .context("cannot read /proc/self/status")?
+        .sigign;
     for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
-        _ = signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize);
+        // A shell ignores SIGINT for every job in the background, which a script may still want to interrupt.
+        if signal == libc::SIGINT || ignored & (1 << (signal - 1)) == 0 {
+            signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)
+                .context("cannot catch a signal")?;
+        }
     }
+    Ok(())
 }
 
 pub fn received() -> Option<i32> {

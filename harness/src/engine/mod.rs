@@ -1,46 +1,42 @@
-//! Search, isolation, shrinking and replay. Nothing here knows a suite.
+//! The drivers, with isolation, shrinking and saved cases. Nothing here knows a suite, or decides a verdict.
 
-mod baseline;
 #[cfg(feature = "fuzz")]
 pub mod campaign;
-mod check;
 mod choices;
-mod conclude;
 mod examiner;
-#[cfg(any(feature = "cgroup", feature = "gds"))]
-pub mod explore;
 mod features;
-mod guided;
+pub mod host;
 #[cfg(any(feature = "gds", feature = "patch"))]
 pub mod interleavings;
 pub mod interrupt;
 mod isolation;
+pub mod lifeline;
+mod patience;
 mod plan;
 pub mod probe;
 #[cfg(any(feature = "cgroup", feature = "gds"))]
 pub mod program;
+mod response;
 pub mod rules;
 mod saved;
-mod search;
+pub mod search;
 mod settings;
 mod shrink;
 mod subject;
 mod suite;
-mod tally;
-mod testing;
+pub mod testing;
 pub mod threads;
+mod work_clock;
 
-pub use baseline::Baseline;
-pub use check::Check;
-pub use choices::Choices;
-pub use conclude::{Tolerance, settle};
-pub use examiner::{Examiner, Response};
+pub use choices::{Choices, Tape};
+pub use examiner::{Breach, Examination, Examiner};
 pub use features::{Features, magnitude};
-pub use guided::Fuzzer;
-pub use isolation::{Adapter, Launch, Variables, Worker};
-pub use saved::{SavedCase, save_findings, saved_part};
+pub use isolation::{Adapter, Launch, Protocol, Variables, Worker};
+pub use patience::Patience;
+pub use plan::generate;
+pub use response::{Reply, Response};
+pub use saved::{SavedCase, save_findings};
 pub use settings::Settings;
-pub use subject::{Driver, Evidence, Implementation, Reply, Subject};
-pub use suite::{Description, Suite, Verdict};
-pub use tally::Tally;
-pub use testing::{DEFAULT_SAVE_FOLDER, TestOptions, conclude_test};
+pub use shrink::shrink_and_replay;
+pub use subject::{Driver, Evidence, Implementation, Subject};
+pub use suite::{Description, Explainer, Generator, Oracle, Searchable, Suite, Verdict};

@@ -1,6 +1,6 @@
 //! Which cases a run has. Each is a function of its index, so threads cannot change a result.
 
-use super::Suite;
+use super::Generator;
 use super::choices::{Choices, Enumeration, Tape};
 use crate::report::Shard;
 
@@ -8,7 +8,7 @@ use crate::report::Shard;
 /// run that stops early has still sampled the whole space.
 const STRIDE: u64 = 2_654_435_761;
 
-pub enum Plan<'a, S: Suite> {
+pub enum Plan<'a, S: Generator> {
     Generated {
         enumeration: Enumeration,
         enumerated: u64,
@@ -19,12 +19,12 @@ pub enum Plan<'a, S: Suite> {
     Given(&'a [S::Case]),
 }
 
-pub fn generate<S: Suite>(mut choices: Choices) -> (S::Case, Tape) {
+pub fn generate<S: Generator>(mut choices: Choices) -> (S::Case, Tape) {
     let case = S::build(S::draw(&mut choices));
     (case, choices.into_tape())
 }
 
-impl<S: Suite> Plan<'_, S> {
+impl<S: Generator> Plan<'_, S> {
     /// At least a quarter of the cases are random. By default the rest are the whole enumeration.
     pub fn generated(seed: u64, cases: Option<u64>, shard: Shard) -> Self {
         let enumeration = Enumeration::of(S::draw);
@@ -47,12 +47,16 @@ impl<S: Suite> Plan<'_, S> {
         }
     }
 
-    pub fn is_generated(&self) -> bool {
-        matches!(self, Self::Generated { .. })
-    }
-
     pub fn is_exhaustive(&self) -> bool {
         matches!(self, Self::Generated { enumeration, enumerated, .. } if *enumerated == enumeration.len())
+    }
+
+    /// How many cases the whole enumeration has.
+    pub fn enumeration_len(&self) -> Option<u64> {
+        match self {
+            Self::Generated { enumeration, .. } => Some(enumeration.len()),
+            Self::Given(_) => None,
+        }
     }
 
     /// A case, and its rank among those that fail alike: its tape, or its place in the list.

@@ -3,15 +3,18 @@
 use std::num::NonZeroUsize;
 use std::time::{Duration, Instant};
 
-use super::examiner::{Examiner, Response};
-use super::isolation::Worker;
-use super::plan::{Plan, generate};
-use super::{Choices, Driver, Settings, Subject, Suite, Tolerance};
+use super::plan::Plan;
+use super::{
+    Choices, Driver, Examiner, Generator, Oracle, Response, Searchable, Settings, Subject, Suite,
+    Worker,
+};
+use super::{generate, search};
 use crate::error::{Error, Result};
 use crate::report::{Run, Shard};
+use crate::verdict::Tolerance;
 
 /// The cases of a check with this seed and size.
-pub fn cases<S: Suite>(seed: u64, count: Option<u64>) -> impl Iterator<Item = S::Case> {
+pub fn cases<S: Generator>(seed: u64, count: Option<u64>) -> impl Iterator<Item = S::Case> {
     let plan = Plan::<S>::generated(seed, count, Shard::WHOLE);
     (0..plan.len()).map(move |index| plan.case(index).0)
 }
@@ -22,7 +25,7 @@ pub fn in_scope<S: Suite>(subject: &Subject<S>, case: &S::Case) -> bool {
 }
 
 /// A subject's answer to each case, or `None` for a refusal. Anything else is an error.
-pub fn answers<S: Suite>(
+pub fn answers<S: Oracle>(
     subject: &Subject<S>,
     cases: &[S::Case],
 ) -> Result<Vec<Option<S::Answer>>> {
@@ -37,7 +40,7 @@ pub fn answers<S: Suite>(
 }
 
 /// A subject's answer to one case, or its reason for refusing. Anything else is an error.
-pub(crate) fn answer<S: Suite>(
+pub(crate) fn answer<S: Oracle>(
     subject: &Subject<S>,
     case: &S::Case,
     timeout: Duration,
@@ -77,17 +80,17 @@ pub fn time_alone<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<D
 }
 
 /// Judges these cases on one thread.
-pub fn judge<S: Suite>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Run> {
-    Settings {
+pub fn judge<S: Searchable>(subject: &Subject<S>, cases: &[S::Case]) -> Result<Run> {
+    let settings = Settings {
         jobs: NonZeroUsize::MIN,
         ..Settings::default()
-    }
-    .judge(subject, cases, Tolerance::KnownDefects)
+    };
+    search::judge_saved(subject, cases, &settings, Tolerance::KnownDefects)
 }
 
 /// A subject's name and version.
 pub fn title<S: Suite>(subject: &Subject<S>) -> String {
-    Run::title_of(&subject.name, &subject.version)
+    subject.title()
 }
 
 /// A way to look for a bug.
@@ -103,46 +106,61 @@ pub enum Search {
 }
 
 /// How many cases, and seconds, one thread takes to a finding that is no known defect. Shrinking does not count.
-pub fn until_found<S: Suite>(subject: Subject<S>, search: Search) -> Result<Option<(u64, f64)>> {
-    let (mut started, mut count) = (None, 0);
-    let tried: Box<dyn Iterator<Item = S::Case>> = match search {
-        Search::Check => Box::new(cases::<S>(0, None)),
+pub fn until_found<S: Searchable>(
+    subject: Subject<S>,
+    search: Search,
+) -> Result<Option<(u64, f64)>> {
+    match search {
+        Search::Check => first_new_finding(&subject, cases::<S>(0, None)),
         Search::Random(seed, time) => {
-            let (mut random, end) = (fastrand::Rng::with_seed(seed), Instant::now() + time);
-            let draw = move || {
-                (Instant::now() < end).then(|| generate::<S>(Choices::random(random.u64(..))).0)
-            };
-            Box::new(std::iter::from_fn(draw))
+            let mut random = fastrand::Rng::with_seed(seed);
+            let end = Instant::now() + time;
+            let draw = move || generate::<S>(Choices::random(random.u64(..))).0;
+            first_new_finding(
+                &subject,
+                std::iter::repeat_with(draw).take_while(|_| Instant::now() < end),
+            )
         }
         #[cfg(feature = "fuzz")]
         Search::Guided(seed, time) => {
-            let corpus = tempfile::tempdir().map_err(Error::new)?;
-            let run = subject
-                .check()
-                .seed(seed)
-                .jobs(1)
-                .campaign(time, corpus.path(), true)?
-                .runs
-                .remove(0);
-            return Ok(run
-                .findings
-                .iter()
-                .any(|finding| finding.fails)
-                .then_some((run.cases, run.seconds)));
+            let corpus = tempfile::tempdir().map_err(Error::caused_by)?;
+            let settings = Settings {
+                seed,
+                jobs: NonZeroUsize::MIN,
+                ..Settings::default()
+            };
+            let campaign = super::campaign::Campaign {
+                time,
+                corpus: corpus.path(),
+                save: None,
+                stops_at_first: true,
+                settings: &settings,
+            };
+            let run = campaign.run(vec![std::sync::Arc::new(subject)])?.remove(0);
+            let has_found = run.findings.iter().any(|finding| finding.fails);
+            Ok(has_found.then_some((run.cases, run.seconds)))
         }
-    };
-    let mut examiner = Examiner::new(&subject, Settings::default().timeout);
-    for case in tried {
+    }
+}
+
+fn first_new_finding<S: Oracle>(
+    subject: &Subject<S>,
+    cases: impl Iterator<Item = S::Case>,
+) -> Result<Option<(u64, f64)>> {
+    let mut examiner = Examiner::new(subject, Settings::default().timeout);
+    let mut started = None;
+    let mut count = 0;
+    for case in cases {
         let started = started.get_or_insert_with(Instant::now);
-        let response = examiner.ask_one(&case)?;
-        count += u64::from(!matches!(response, Response::Skipped(_)));
-        let violations = examiner.judge(&case, &response)?.violations;
-        if violations.iter().any(|violation| {
-            examiner
-                .identify(&case, &response, violation)
-                .defect
-                .is_none()
-        }) {
+        let examination = examiner.examine(&case)?;
+        if !matches!(examination.response, Response::Skipped(_)) {
+            count += 1;
+        }
+        if examination
+            .breaches
+            .iter()
+            .any(|breach| breach.identity.defect.is_none())
+        {
             return Ok(Some((count, started.elapsed().as_secs_f64())));
         }
     }

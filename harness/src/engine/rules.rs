@@ -14,7 +14,7 @@ pub static CRASH: Rule = Rule {
 pub static HANG: Rule = Rule {
     name: "hang",
     summary: "the subject does not answer in time",
-    explanation: "A subject must answer each case within --timeout. The one that did not is killed and started again, and the run goes on. An exec: subject that buffers its output looks the same: flush after every reply.",
+    explanation: "A subject must answer each case within --timeout. Only the time in which it computes or sleeps counts, and not the time in which it waits for a core or the host is suspended. The one that did not answer is killed and started again, and the run goes on. An exec: subject that buffers its output looks the same: flush after every reply.",
     source: "common to all suites",
 };
 

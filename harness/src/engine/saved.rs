@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Subject, Suite, rules};
 use crate::error::{Context, Result};
-use crate::files::{FORMAT, digest, file_name, quoted, read_json, write_atomically};
-use crate::report::{Finding, Run};
+use crate::files::{FORMAT, JSON_LEN_MAX, digest, file_name, quoted, read_json, write_atomically};
+use crate::report::{Finding, Report, Run};
 
 /// The variable that makes a Rust test replay one file in place of its search.
 pub const REPLAY_VARIABLE: &str = "UNDERSTUDY_REPLAY";
@@ -26,7 +26,7 @@ pub struct SavedCase {
     pub defect: Option<String>,
     #[serde(default)]
     summary: String,
-    pub(super) case: serde_json::Value,
+    pub case: serde_json::Value,
 }
 
 impl SavedCase {
@@ -45,7 +45,11 @@ impl SavedCase {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        read_json(path, "a saved case, as a finding's `replay` names")
+        read_json(
+            path,
+            "a saved case, as a finding's `replay` names",
+            JSON_LEN_MAX,
+        )
     }
 
     /// Writes it under a name that ends with a digest, so that no other case is replaced.
@@ -69,6 +73,36 @@ impl SavedCase {
         )
     }
 
+    /// The file that [`REPLAY_VARIABLE`] names.
+    pub fn from_environment() -> Result<Option<(Self, PathBuf)>> {
+        let Some(path) = std::env::var_os(REPLAY_VARIABLE).map(PathBuf::from) else {
+            return Ok(None);
+        };
+        Ok(Some((Self::read(&path)?, path)))
+    }
+
+    pub fn is_of(&self, suite: &str, subject: &str) -> bool {
+        self.suite == suite && self.subject == subject
+    }
+
+    pub fn has_part(&self, key: &str) -> bool {
+        self.case.get(key).is_some()
+    }
+
+    /// What it holds under a key, if it names a whole input and so is no [`Suite::Case`].
+    pub fn part<T: DeserializeOwned>(&self, key: &str) -> Result<T> {
+        serde_path_to_error::deserialize(&self.case[key]).context("the saved case is invalid")
+    }
+
+    /// Says in each finding of a run that this file replays it.
+    pub fn note_in(&self, run: &mut Run, path: &Path) {
+        if run.spec == self.spec {
+            for finding in &mut run.findings {
+                note_replay(finding, path, self.spec.is_some());
+            }
+        }
+    }
+
     pub fn case<S: Suite>(&self, path: &Path) -> Result<S::Case> {
         let invalid = format!("{} holds an invalid {} case", path.display(), S::NAME);
         if rules::of::<S>().iter().all(|rule| rule.name != self.rule) {
@@ -80,9 +114,11 @@ impl SavedCase {
     }
 }
 
-/// What a saved case holds under a key, for those that name a whole input and so are no [`Suite::Case`].
-pub fn saved_part<T: DeserializeOwned>(case: &serde_json::Value, key: &str) -> Option<Result<T>> {
-    Some(serde_path_to_error::deserialize(case.get(key)?).context("the saved case is invalid"))
+impl Report {
+    /// Saves the case of each finding in a folder, and notes in the finding how to replay it.
+    pub fn save_cases(&mut self, folder: impl AsRef<Path>) -> Result<()> {
+        save_findings(&mut self.runs, folder.as_ref(), |_| true)
+    }
 }
 
 /// Saves the case of each wanted finding, and notes in the finding how to replay it.
@@ -115,14 +151,14 @@ pub fn save_findings(
 }
 
 /// Records the file of a finding, and the command that runs it again.
-pub fn note_replay(finding: &mut Finding, path: &Path, command_can_run_it: bool) {
+fn note_replay(finding: &mut Finding, path: &Path, command_can_run_it: bool) {
     // A leading dash would be taken for an option.
     let path = if path.to_string_lossy().starts_with('-') {
         Path::new(".").join(path)
     } else {
         path.to_owned()
     };
-    let file = quoted(&path.to_string_lossy());
+    let file = quoted(&path);
     finding.replay_command = Some(if command_can_run_it {
         format!("understudy replay {file}")
     } else {

@@ -1,4 +1,4 @@
-//! Runs a plan's cases on every core.
+//! Runs generated or given cases on every core.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,55 +7,160 @@ use std::sync::{Mutex, PoisonError};
 
 use indicatif::ProgressBar;
 
-use super::examiner::Examiner;
-use super::plan::Plan;
-use super::tally::{Example, Tally};
-use super::threads::on_threads;
-use super::{Settings, Subject, Suite};
-use crate::error::Result;
+use super::plan::{Plan, generate};
+use super::threads::{on_threads, share_out};
+use super::{
+    Choices, Driver, Examiner, Patience, Response, Searchable, Settings, Subject, Tape,
+    shrink_and_replay,
+};
+use crate::error::{Error, Result};
+use crate::report::{Gap, Run};
+use crate::verdict::{Explanation, Handling, Place, Sighting, Suspect, Tally, Tolerance};
 
 /// Cases that a thread takes at once, and that are sent to another process together.
 const BATCH_LEN: u64 = 256;
+/// How many cases a subject gets to show that it does not refuse everything.
+const PROBES_MAX: u64 = 2000;
 
-/// Joins batches in the order of the plan, whatever the order in which they finish.
-struct Merger<S: Suite> {
-    total: Result<Tally<S>>,
-    next: u64,
-    waiting: BTreeMap<u64, Result<Tally<S>>>,
+/// Searches a subject's generated cases, or its models.
+pub fn search<S: Searchable>(subject: &Subject<S>, settings: &Settings) -> Result<Run> {
+    if let Driver::Models(search_models) = &subject.driver {
+        return search_models(settings);
+    }
+    let mut collector = subject.collector(&settings.policy, Tolerance::KnownDefects)?;
+    let plan = Plan::generated(settings.seed, settings.cases, settings.shard);
+    collector.run.seed = Some(settings.seed);
+    collector.run.exhaustive = plan.is_exhaustive();
+    collector.run.enumeration = plan.enumeration_len();
+    let cases = settings
+        .cases
+        .map(|cases| format!(" --cases {cases}"))
+        .unwrap_or_default();
+    collector.run.set_shard(
+        settings.shard,
+        format!("check --seed {}{cases}", settings.seed),
+    );
+    let tally = examine(subject, &plan, settings)?;
+    collector.conclude(tally, |suspects| replay(subject, &plan, settings, suspects))
 }
 
-struct Search<'a, S: Suite> {
+/// Judges a user's own cases as they are.
+pub fn judge<S: Searchable>(
+    subject: &Subject<S>,
+    cases: &[S::Case],
+    settings: &Settings,
+) -> Result<Run> {
+    let collector = subject.collector(&settings.policy, Tolerance::None)?;
+    let plan = Plan::Given(cases);
+    let tally = examine(subject, &plan, settings)?;
+    collector.conclude(tally, |suspects| replay(subject, &plan, settings, suspects))
+}
+
+/// Judges saved cases. To refuse one may be just the fix, so that counts, unless the subject refuses everything.
+pub fn judge_saved<S: Searchable>(
+    subject: &Subject<S>,
+    cases: &[S::Case],
+    settings: &Settings,
+    tolerance: Tolerance,
+) -> Result<Run> {
+    let collector = subject.collector(&settings.policy, tolerance)?;
+    let plan = Plan::Given(cases);
+    let mut tally = examine(subject, &plan, settings)?;
+    let has_only_abstained =
+        tally.counts.cases > 0 && tally.counts.judged == 0 && tally.gaps.is_empty();
+    if has_only_abstained && tally.survive(answers_any_case(subject, settings))? == Some(true) {
+        tally.counts.judged = tally.counts.cases;
+    }
+    collector.conclude(tally, |suspects| replay(subject, &plan, settings, suspects))
+}
+
+fn answers_any_case<S: Searchable>(subject: &Subject<S>, settings: &Settings) -> Result<bool> {
+    let mut examiner = Examiner::new(subject, settings.timeout);
+    let mut patience = Patience::default();
+    for seed in 0..PROBES_MAX {
+        let (case, _) = generate::<S>(Choices::random(seed));
+        let examination = examiner.examine(&case)?;
+        if examination.response.answer().is_some() && examination.handling == Handling::Judged {
+            return Ok(true);
+        }
+        patience.count(&examination.response);
+        if patience.limit(true).is_some() {
+            break;
+        }
+    }
+    Ok(false)
+}
+
+fn replay<S: Searchable>(
+    subject: &Subject<S>,
+    plan: &Plan<S>,
+    settings: &Settings,
+    suspects: Vec<Suspect<Tape>>,
+) -> Result<Vec<Option<Explanation>>> {
+    let threads = suspects.len().min(settings.jobs.get());
+    share_out(suspects.into_iter(), 0..threads, |_| {
+        let mut examiner = Examiner::new(subject, settings.timeout);
+        Ok(move |suspect: Suspect<Tape>| {
+            for rank in &suspect.examples {
+                let explanation = match plan {
+                    Plan::Given(cases) => {
+                        examiner.replay(&cases[rank[0] as usize], &suspect.identity)?
+                    }
+                    Plan::Generated { .. } => {
+                        shrink_and_replay(&mut examiner, &suspect.identity, rank)?
+                            .map(|(_, explanation)| explanation)
+                    }
+                };
+                if explanation.is_some() {
+                    return Ok(explanation);
+                }
+            }
+            Ok(None)
+        })
+    })
+}
+
+/// What some cases have come to.
+#[derive(Default)]
+struct Stretch {
+    tally: Tally<Tape>,
+    patience: Patience,
+    /// Nothing after it counts.
+    is_last: bool,
+}
+
+/// Joins batches in the order of the plan, whatever the order in which they finish.
+#[derive(Default)]
+struct Merger {
+    total: Stretch,
+    error: Option<Error>,
+    next: u64,
+    waiting: BTreeMap<u64, Result<Stretch>>,
+}
+
+struct Search<'a, S: Searchable> {
     subject: &'a Subject<S>,
     plan: &'a Plan<'a, S>,
     settings: &'a Settings,
     claimed: AtomicU64,
     stopped: AtomicBool,
-    merger: Mutex<Merger<S>>,
+    merger: Mutex<Merger>,
     progress: ProgressBar,
 }
 
-pub fn search<S: Suite>(
+fn examine<S: Searchable>(
     subject: &Subject<S>,
     plan: &Plan<S>,
     settings: &Settings,
-) -> Result<Tally<S>> {
-    let merger = Mutex::new(Merger {
-        total: Ok(Tally::default()),
-        next: 0,
-        waiting: BTreeMap::new(),
-    });
-    let progress = settings.progress_bar(
-        plan.len(),
-        format!("{} {} {}", S::NAME, subject.name, subject.version),
-    );
+) -> Result<Tally<Tape>> {
     let search = Search {
         subject,
         plan,
         settings,
         claimed: AtomicU64::new(0),
         stopped: AtomicBool::new(false),
-        merger,
-        progress,
+        merger: Mutex::default(),
+        progress: settings.progress_bar(plan.len(), format!("{} {}", S::NAME, subject.title())),
     };
     let threads = plan
         .len()
@@ -66,14 +171,18 @@ pub fn search<S: Suite>(
         Ok(())
     })?;
     search.progress.finish_and_clear();
-    search
+    let Merger { total, error, .. } = search
         .merger
         .into_inner()
-        .unwrap_or_else(PoisonError::into_inner)
-        .total
+        .unwrap_or_else(PoisonError::into_inner);
+    if let Some(error) = error {
+        return Err(error);
+    }
+    total.patience.check_host()?;
+    Ok(total.tally)
 }
 
-impl<S: Suite> Search<'_, S> {
+impl<S: Searchable> Search<'_, S> {
     fn work(&self) {
         let mut examiner = Examiner::new(self.subject, self.settings.timeout);
         while !self.stopped.load(Relaxed) {
@@ -82,77 +191,111 @@ impl<S: Suite> Search<'_, S> {
             if indices.is_empty() {
                 return;
             }
-            let tally = self.examine(&mut examiner, indices.clone());
             self.progress.inc(indices.end - indices.start);
-            self.merge(batch, tally);
+            let mut stretch = Stretch::default();
+            let examined = self.examine(&mut examiner, indices, &mut stretch);
+            let stretch = stretch.tally.survive(examined).map(|survived| Stretch {
+                is_last: survived.is_none(),
+                ..stretch
+            });
+            self.merge(batch, stretch);
         }
     }
 
-    fn examine(&self, examiner: &mut Examiner<S>, indices: Range<u64>) -> Result<Tally<S>> {
-        let mut tally = Tally::default();
+    fn examine(
+        &self,
+        examiner: &mut Examiner<S>,
+        indices: Range<u64>,
+        stretch: &mut Stretch,
+    ) -> Result<()> {
         let is_first = indices.start == 0;
-        let (cases, ranks): (Vec<_>, Vec<_>) = indices
-            .map(|index| self.plan.case(index))
-            .filter(|(case, _)| {
-                (self.subject.out_of_scope)(case)
-                    .inspect(|reason| tally.skip(reason, 1))
-                    .is_none()
-            })
-            .unzip();
+        let mut cases = Vec::with_capacity(BATCH_LEN as usize);
+        let mut ranks = Vec::with_capacity(BATCH_LEN as usize);
+        for (case, rank) in indices.map(|index| self.plan.case(index)) {
+            if let Some(reason) = (self.subject.out_of_scope)(&case) {
+                stretch.tally.counts.skip(reason, 1);
+            } else {
+                cases.push(case);
+                ranks.push(rank);
+            }
+        }
         let mut done = 0;
         // Once the run has stopped, this batch will be thrown away.
         while done < cases.len() && !self.stopped.load(Relaxed) {
-            if let Some(limit) = tally.limit_reached(is_first) {
-                tally.incomplete.insert(limit);
+            if let Some(limit) = stretch.patience.limit(is_first) {
+                stretch.tally.gaps.insert(Gap::Limit(limit));
                 break;
             }
             for response in examiner.ask(&cases[done..])? {
-                let (case, rank) = (&cases[done], &ranks[done]);
+                stretch.patience.count(&response);
+                self.record(
+                    examiner,
+                    &cases[done],
+                    &ranks[done],
+                    response,
+                    &mut stretch.tally,
+                )?;
                 done += 1;
-                tally.count(&response);
-                let verdict = examiner.judge(case, &response)?;
-                tally.incomplete.extend(verdict.incomplete);
-                for violation in verdict.violations {
-                    let identity = examiner.identify(case, &response, &violation);
-                    let location = (!self.plan.is_generated()).then(|| S::location(case));
-                    let listed = location.as_ref().is_some_and(|at| {
-                        self.settings
-                            .baseline
-                            .lists(S::NAME, &self.subject.name, identity.rule, at)
-                    });
-                    let example = || Example {
-                        rank: rank.clone(),
-                        case: case.clone(),
-                        response: response.clone(),
-                        violation: violation.clone(),
-                    };
-                    tally.record((identity, listed), rank, S::remark(case), location, example);
-                }
             }
         }
-        Ok(tally)
+        Ok(())
     }
 
-    fn merge(&self, batch: u64, tally: Result<Tally<S>>) {
+    fn record(
+        &self,
+        examiner: &mut Examiner<S>,
+        case: &S::Case,
+        rank: &Tape,
+        response: Response<S::Answer>,
+        tally: &mut Tally<Tape>,
+    ) -> Result<()> {
+        let examination = examiner.judge(case, response)?;
+        examination.count(tally);
+        for breach in examination.breaches {
+            let place = match self.plan {
+                Plan::Generated { .. } => None,
+                Plan::Given(_) => Some(Place {
+                    location: S::location(case),
+                    order: rank[0],
+                    site: None,
+                }),
+            };
+            tally.record(Sighting {
+                identity: breach.identity,
+                remark: S::remark(case).into(),
+                count: 1,
+                place,
+                example: rank.clone(),
+            });
+        }
+        Ok(())
+    }
+
+    fn merge(&self, batch: u64, stretch: Result<Stretch>) {
         let merger = &mut *self.merger.lock().unwrap_or_else(PoisonError::into_inner);
-        merger.waiting.insert(batch, tally);
+        merger.waiting.insert(batch, stretch);
         while !self.stopped.load(Relaxed)
-            && let Some(tally) = merger.waiting.remove(&merger.next)
+            && let Some(stretch) = merger.waiting.remove(&merger.next)
         {
             merger.next += 1;
-            let stop = match (&mut merger.total, tally) {
-                (Ok(total), Ok(tally)) => {
-                    total.absorb(tally);
-                    let more_to_come = merger.next * BATCH_LEN < self.plan.len();
-                    let limit = total.limit_reached(true).filter(|_| more_to_come);
-                    limit.map(|limit| total.incomplete.insert(limit)).is_some()
-                }
-                (total, failed) => {
-                    *total = failed;
-                    true
+            let stretch = match stretch {
+                Ok(stretch) => stretch,
+                Err(error) => {
+                    merger.error = Some(error);
+                    self.stopped.store(true, Relaxed);
+                    return;
                 }
             };
-            self.stopped.store(stop, Relaxed);
+            let total = &mut merger.total;
+            total.tally.absorb(stretch.tally);
+            total.patience.absorb(stretch.patience);
+            total.is_last = stretch.is_last;
+            let has_more = merger.next * BATCH_LEN < self.plan.len();
+            if has_more && let Some(limit) = total.patience.limit(true) {
+                total.tally.gaps.insert(Gap::Limit(limit));
+                total.is_last = true;
+            }
+            self.stopped.store(total.is_last, Relaxed);
         }
     }
 }

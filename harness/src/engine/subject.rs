@@ -1,34 +1,9 @@
-use std::fmt::Display;
 use std::sync::{Arc, Mutex};
 
-use super::examiner::Response;
-use super::{Adapter, Check, Suite, rules};
+use super::{Adapter, Reply, Response, Settings, Suite, rules};
 use crate::error::{Error, Result};
-use crate::setup;
-
-/// What a subject says about one case.
-#[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Reply<A> {
-    /// Its answer.
-    Answer(A),
-    /// It reports an error, for this reason. Whether that is right is for the suite to judge.
-    Refused(String),
-    /// The case is outside its scope, for this reason. Such cases are counted, not judged.
-    Skipped(String),
-}
-
-impl<A> From<Option<A>> for Reply<A> {
-    fn from(answer: Option<A>) -> Self {
-        answer.map_or(Self::Refused(String::new()), Self::Answer)
-    }
-}
-
-impl<A, E: Display> From<Result<A, E>> for Reply<A> {
-    fn from(answer: Result<A, E>) -> Self {
-        answer.map_or_else(|error| Self::Refused(error.to_string()), Self::Answer)
-    }
-}
+use crate::report::Run;
+use crate::verdict::{Collector, DeclaredDefect, Policy, Tally, Tolerance};
 
 /// A subject with state of its own. A closure is enough for one without.
 pub trait Implementation<S: Suite>: Send + 'static {
@@ -45,6 +20,8 @@ pub struct Evidence<'a, S: Suite> {
     pub answer: Option<&'a S::Answer>,
     /// The finding's `cause`.
     pub cause: &'a str,
+    /// The same as the oracle has it. A crash or a hang has none.
+    pub(crate) kind: Option<&'a S::Cause>,
 }
 
 type Predicate<S> = Box<dyn Fn(&Evidence<S>) -> bool + Send + Sync>;
@@ -72,6 +49,8 @@ pub enum Driver<S: Suite> {
     Closure(Closure<S>),
     /// Another process.
     Adapter(Adapter<S>),
+    /// Small protocols for two threads. They take no cases: this searches their interleavings.
+    Models(fn(&Settings) -> Result<Run>),
 }
 
 /// An implementation under test.
@@ -84,6 +63,8 @@ pub struct Subject<S: Suite> {
     /// Why a case is outside its scope.
     pub(crate) out_of_scope: fn(&S::Case) -> Option<&'static str>,
     pub(crate) defects: Vec<Defect<S>>,
+    /// Whether a user's input brings it along, as a program does its unwind tables.
+    pub(crate) is_part_of_input: bool,
 }
 
 impl<S: Suite> Subject<S> {
@@ -95,6 +76,7 @@ impl<S: Suite> Subject<S> {
             driver,
             out_of_scope: |_| None,
             defects: Vec::new(),
+            is_part_of_input: false,
         }
     }
 
@@ -109,7 +91,10 @@ impl<S: Suite> Subject<S> {
         }
     }
 
-    pub(crate) fn closure<R: Into<Reply<S::Answer>>>(
+    /// A subject from a closure that returns an `Option` or a `Result` of an answer, or a [`Reply`].
+    ///
+    /// It runs in forked processes, each with a copy of it and without the caller's open files.
+    pub fn from_fn<R: Into<Reply<S::Answer>>>(
         name: impl Into<String>,
         mut answer: impl FnMut(&S::Case) -> R + Send + 'static,
     ) -> Self {
@@ -124,16 +109,7 @@ impl<S: Suite> Subject<S> {
     /// A subject from a trait implementation. Like a closure, it runs in forked processes, each
     /// with a copy of it and without the caller's open files.
     pub fn new(name: impl Into<String>, mut implementation: impl Implementation<S>) -> Self {
-        Self::closure(name, move |case| implementation.answer(case))
-    }
-
-    /// The subjects that `--subject` would select: `NAME`, `NAME@VERSION`, `NAME=PATH` or
-    /// `exec:COMMAND`. One that is not set up is fetched and built first.
-    pub fn named(spec: &str) -> Result<Vec<Self>> {
-        setup::select::<S>(spec)?
-            .iter()
-            .map(|selected| selected.set_up(None))
-            .collect()
+        Self::from_fn(name, move |case| implementation.answer(case))
     }
 
     /// Sets the version that reports show.
@@ -146,7 +122,8 @@ impl<S: Suite> Subject<S> {
     }
 
     /// Declares a defect. Violations of `rule` for which `matches` holds are shown under this
-    /// name, and do not fail a check. Keep the predicate narrow, or new bugs will hide behind it.
+    /// name, and do not fail a check. Have the predicate ask for the very answer that the defect
+    /// gives, or new bugs will hide behind it.
     #[must_use]
     pub fn known_defect(
         mut self,
@@ -173,9 +150,43 @@ impl<S: Suite> Subject<S> {
         self
     }
 
-    /// Prepares a search for this subject's bugs.
-    pub fn check(self) -> Check<S> {
-        Check::new([self])
+    pub(crate) fn title(&self) -> String {
+        Run::title_of(&self.name, &self.version)
+    }
+
+    /// The position of the known defect that predicts a violation.
+    pub(crate) fn defect_behind(&self, rule: &str, evidence: &Evidence<S>) -> Option<usize> {
+        self.defects
+            .iter()
+            .position(|defect| defect.rule == rule && (defect.matches)(evidence))
+    }
+
+    /// Begins a run.
+    pub(crate) fn collector<'a>(
+        &self,
+        policy: &'a Policy,
+        tolerance: Tolerance<'a>,
+    ) -> Result<Collector<'a>> {
+        self.check_defects()?;
+        let mut run = Run::new(S::NAME, &self.name, &self.version, self.spec.clone());
+        run.rules = rules::of::<S>();
+        let mut collector = Collector::new(run, policy, tolerance);
+        for defect in &self.defects {
+            collector.defects.push(DeclaredDefect {
+                name: defect.name.clone(),
+                reason: defect.reason.clone(),
+                is_expected: defect.in_every_build,
+            });
+        }
+        Ok(collector)
+    }
+
+    /// The run of a saved input that is not for this subject.
+    pub(crate) fn skip(&self, reason: &str, settings: &Settings) -> Result<Run> {
+        let mut tally = Tally::<()>::default();
+        tally.counts.skip(reason, 1);
+        self.collector(&settings.policy, Tolerance::None)?
+            .conclude(tally, |_| Ok(Vec::new()))
     }
 
     pub(crate) fn check_defects(&self) -> Result<()> {

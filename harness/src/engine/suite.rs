@@ -1,124 +1,173 @@
+//! What a suite supplies. Each trait is one job, and a driver asks only for those that it needs.
+
+use std::fmt::Display;
+
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use understudy_model::{Rule, Violation};
 
-use super::{Choices, Features, Settings, Subject, Tolerance};
+use super::{Choices, Features};
 use crate::error::Result;
-use crate::report::{Picture, Run};
-use crate::setup::{Builtin, Equipment};
+use crate::report::Picture;
+use crate::verdict::Handling;
 
-/// One field of testing: a case type, a generator and an oracle.
+/// One field of testing: what a subject is given, what it answers, and the rules that it must keep.
 pub trait Suite: Sized + 'static {
-    /// The name on the command line and in files.
+    /// The name in reports and in files.
     const NAME: &str;
-    /// One line for `list`.
-    const ABOUT: &str;
-    /// Why a subject cannot be a program that answers each case with one line.
-    const NO_EXEC: Option<&str> = None;
 
-    /// The generator's decisions. It is cheap, because enumerating draws every one up front.
-    type Recipe;
-    /// One input, as plain data.
+    /// One input, as plain data. This is what is saved.
     type Case: Clone + Serialize + DeserializeOwned + Send + Sync;
     /// What a subject makes of a case.
     type Answer: Clone + Serialize + DeserializeOwned + Send;
-    /// What judging keeps between cases, one for each thread. It must not affect a verdict.
-    type Oracle: Default;
+    /// What tells apart the bugs behind one rule. Baselines hold its text, so that must not vary between the cases of
+    /// one bug, or between releases.
+    type Cause: Clone + Display + PartialEq + Send;
 
     /// The suite's own rules. Every suite also has `crash` and `hang`.
     fn rules() -> &'static [&'static Rule];
 
-    /// The real implementations that `setup` knows.
-    fn builtins() -> &'static [Builtin<Self>];
-
-    /// What else `setup` fetches for the suite.
-    fn equipment() -> Vec<Equipment> {
-        Vec::new()
+    /// Says what is wrong with a case from a file, before a subject or the oracle sees it.
+    fn validate(_case: &Self::Case) -> Result<()> {
+        Ok(())
     }
+}
 
-    /// The model's own implementation.
-    fn reference(case: &Self::Case) -> Option<Self::Answer>;
+/// Makes cases. The engine enumerates, draws, mutates and shrinks them through this alone.
+pub trait Generator: Suite {
+    /// The decisions for one case. It is cheap, because enumerating draws every one up front.
+    type Recipe;
 
-    /// Makes the decisions for one case. Smaller choices must mean a simpler case, and earlier
-    /// choices are simplified first.
+    /// Makes the decisions. Smaller choices must mean a simpler case, and earlier choices are simplified first.
     fn draw(choices: &mut Choices) -> Self::Recipe;
 
     /// Makes the case.
     fn build(recipe: Self::Recipe) -> Self::Case;
 
-    /// Says what is wrong with a case from a file.
-    fn validate(_case: &Self::Case) -> Result<(), String> {
-        Ok(())
-    }
+    /// Tells a campaign what a case has made the model do, and what kind of answer it got.
+    fn features(_case: &Self::Case, _answer: Option<&Self::Answer>, _features: &mut Features) {}
+}
 
-    /// The fields of an `exec:` request besides `suite` and `case`.
-    fn request_extras(_case: &Self::Case) -> impl Serialize {}
+/// Decides whether an answer is right.
+pub trait Oracle: Suite {
+    /// What judging keeps between cases, one for each thread. It must not affect a verdict.
+    type State: Default;
 
     /// Judges an answer. `None` is a refusal.
     fn judge(
-        oracle: &mut Self::Oracle,
+        state: &mut Self::State,
         case: &Self::Case,
         answer: Option<&Self::Answer>,
-    ) -> Result<Verdict>;
+    ) -> Result<Verdict<Self::Cause>>;
+}
 
-    /// Explains one violation that [`Self::judge`] returned. This may be slow.
+/// Puts cases and violations into words and pictures.
+pub trait Explainer: Oracle {
+    /// Explains one violation that [`Oracle::judge`] has returned. It is called once for each finding, and may be slow.
     fn describe(
-        oracle: &mut Self::Oracle,
+        state: &mut Self::State,
         case: &Self::Case,
         answer: Option<&Self::Answer>,
-        violation: &Violation,
+        violation: &Violation<Self::Cause>,
     ) -> Result<Description>;
 
-    /// Notes what a case has made the model do, and what kind of answer it got.
-    fn features(_case: &Self::Case, _answer: Option<&Self::Answer>, _features: &mut Features) {}
-
-    /// Whether an answer only says how the subject came to refuse.
-    fn is_refusal(_answer: &Self::Answer) -> bool {
-        false
-    }
-
-    /// Shows a case that got no answer.
-    fn illustrate(case: &Self::Case) -> Vec<Picture>;
-
-    /// The case's place, for `locations`.
+    /// A short name for a case, for a finding's `locations`.
     fn location(case: &Self::Case) -> String;
 
-    /// A fact by which the cases of one finding are counted.
-    fn remark(case: &Self::Case) -> &'static str;
-
-    /// The subject for a case that carries its own answer, such as a patch vector.
-    fn own_answer(_case: &Self::Case) -> Option<Subject<Self>> {
-        None
+    /// Shows a case on which the subject has crashed or hung.
+    fn illustrate(_case: &Self::Case) -> Vec<Picture> {
+        Vec::new()
     }
 
-    /// The run of a subject that searches a space of its own, and takes no cases.
-    fn own_search(_: &Subject<Self>, _: &Settings) -> Option<Result<Run>> {
-        None
-    }
-
-    /// Makes the run of a saved case that names a whole input, such as a program, and so is no [`Self::Case`].
-    fn rerun(
-        _saved: &serde_json::Value,
-        _: &Subject<Self>,
-        _: &Settings,
-        _: Tolerance,
-    ) -> Option<Result<Run>> {
-        None
+    /// A fact by which the cases of one finding are counted, such as their CPU.
+    fn remark(_case: &Self::Case) -> &'static str {
+        "any case"
     }
 }
 
+/// A suite whose subjects can be searched for bugs. Every [`Generator`] that is an [`Explainer`] is one.
+pub trait Searchable: Generator + Explainer {}
+
+impl<S: Generator + Explainer> Searchable for S {}
+
 /// What an oracle makes of one answer.
-#[derive(Default)]
-pub struct Verdict {
-    pub violations: Vec<Violation>,
-    /// Why some rule could not be checked.
-    pub incomplete: Option<String>,
+pub struct Verdict<Cause> {
+    pub(crate) violations: Vec<Violation<Cause>>,
+    pub(crate) handling: Handling,
+    pub(crate) unsupported: Option<String>,
+}
+
+impl<Cause> Verdict<Cause> {
+    /// The answer breaks these rules, or none.
+    pub fn new(violations: impl IntoIterator<Item = Violation<Cause>>) -> Self {
+        Self {
+            violations: violations.into_iter().collect(),
+            handling: Handling::Judged,
+            unsupported: None,
+        }
+    }
+
+    /// The answer claims nothing, so it is neither right nor wrong. A run of such answers alone is incomplete.
+    pub fn unsure() -> Self {
+        Self {
+            handling: Handling::Undecided,
+            ..Self::new([])
+        }
+    }
+
+    /// Says that the answer only tells how the subject came to refuse.
+    #[must_use]
+    pub fn refusal(self) -> Self {
+        Self {
+            handling: Handling::Refused,
+            ..self
+        }
+    }
+
+    /// Says why some rule could not be checked. That makes the run incomplete.
+    #[must_use]
+    pub fn incomplete(self, reason: impl Into<String>) -> Self {
+        Self {
+            handling: Handling::Undecided,
+            unsupported: Some(reason.into()),
+            ..self
+        }
+    }
 }
 
 /// The words and pictures of a finding.
+#[derive(Clone)]
+#[non_exhaustive]
 pub struct Description {
     /// What the subject does, to follow its name: "misreads `s.f`".
     pub summary: String,
+    /// They are drawn in this order.
     pub pictures: Vec<Picture>,
+    /// They follow the pictures.
     pub notes: Vec<String>,
+}
+
+impl Description {
+    /// One with no picture and no note.
+    pub fn new(summary: impl Into<String>) -> Self {
+        Self {
+            summary: summary.into(),
+            pictures: Vec::new(),
+            notes: Vec::new(),
+        }
+    }
+
+    /// Adds a picture.
+    #[must_use]
+    pub fn picture(mut self, picture: Picture) -> Self {
+        self.pictures.push(picture);
+        self
+    }
+
+    /// Adds a note.
+    #[must_use]
+    pub fn note(mut self, note: impl Into<String>) -> Self {
+        self.notes.push(note.into());
+        self
+    }
 }

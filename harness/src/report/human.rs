@@ -1,349 +1,278 @@
-//! Diagnostics in the manner of a compiler. They hold no times, so they serve as snapshots too.
+//! The text for a terminal: what ran, the failures, a table, and the next command. It holds no times, so it serves as
+//! a snapshot too.
 
-use std::fmt::Write;
+use std::collections::HashMap;
 
-use annotate_snippets::{AnnotationKind, Element, Group, Level, Padding, Renderer, Snippet};
+use annotate_snippets::{Level, Renderer};
 use indicatif::HumanCount;
 
-use super::words::{
-    counted, excuse, first_of, known_as, one_line, places, printable, spread, verdict,
-};
-use super::{BitRow, Finding, Line, Measure, Moment, Node, Picture, Reach, Report, Run};
-
-const PROSE_WIDTH: usize = 88;
+use super::diagnostic::{Shown, columns, diagnostic, note};
+use super::words::{self, Totals, counted, first_of, one_line, percent, places, printable};
+use super::{Finding, Measure, Reach, Report, Run};
 
 const SHARES_SHOWN: usize = 6;
+/// With more findings that do not fail, the table's counts stand for them.
+const BRIEF_FINDINGS_MAX: usize = 30;
 
-pub fn render(report: &Report, renderer: &Renderer) -> String {
+/// How findings that do not fail are shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Detail {
+    Brief,
+    Verbose,
+}
+
+pub fn render(report: &Report, renderer: &Renderer, detail: Detail) -> String {
+    let passing = report
+        .findings()
+        .filter(|(_, finding)| !finding.fails)
+        .count();
     let mut text = String::new();
-    let mut emit = |group: Group| text.extend([&renderer.render(&[group]), "\n\n"]);
-    for (index, run) in report.runs.iter().enumerate() {
-        for (position, finding) in run.findings.iter().enumerate() {
-            let is_drawn = run.findings[..position]
-                .last()
-                .is_some_and(|last| is_drawn_by(finding, last));
-            let twin = report.runs[..index].iter().find(|earlier| {
-                earlier.subject == run.subject
-                    && earlier.findings.iter().any(|other| repeats(finding, other))
-            });
-            emit(diagnostic(finding, run, twin, is_drawn));
-        }
-    }
-    for remark in &report.information {
-        emit(
-            Level::INFO
-                .primary_title(format!(
-                    "{}: {}",
-                    one_line(&remark.text),
-                    HumanCount(remark.count)
-                ))
-                .element(note(&places(&remark.locations))),
-        );
-    }
     for run in &report.runs {
         text += &summary(run);
+        if detail == Detail::Brief && passing <= BRIEF_FINDINGS_MAX {
+            text.extend(
+                run.findings
+                    .iter()
+                    .filter(|finding| !finding.fails)
+                    .map(brief),
+            );
+        }
     }
-    text + &verdict(report) + "\n"
+    text.push('\n');
+    for remark in &report.information {
+        let title = format!("{}: {}", one_line(&remark.text), HumanCount(remark.count));
+        let group = Level::INFO
+            .primary_title(title)
+            .element(note(&places(&remark.locations)));
+        text += &(renderer.render(&[group]) + "\n\n");
+    }
+    if detail == Detail::Verbose {
+        text += &passing_in_full(report, renderer);
+    }
+    text += &failures(report, renderer);
+    text += &table(report);
+    text += &format!("\n{}\n", words::verdict(report));
+    if let Some(next) = next_step(report, detail == Detail::Brief && passing > 0) {
+        text += &format!("next: {}\n", one_line(&next));
+    }
+    text
 }
 
-/// One finding by itself.
-pub fn plain(run: &Run, finding: &Finding) -> String {
-    Renderer::plain().render(&[diagnostic(finding, run, None, false)])
-}
-
-/// Whether another version of a subject has already been shown to do just this.
-fn repeats(finding: &Finding, earlier: &Finding) -> bool {
-    finding.defect.is_some()
-        && finding.defect == earlier.defect
-        && finding.pictures == earlier.pictures
-        && finding.locations == earlier.locations
+fn brief(finding: &Finding) -> String {
+    let defect = finding.defect.as_ref().map(|name| format!(" `{name}`"));
+    let line = format!(
+        "  {}[{}]{}: {}",
+        words::status(finding),
+        finding.rule,
+        defect.unwrap_or_default(),
+        finding.summary
+    );
+    one_line(&line) + "\n"
 }
 
 /// Whether the finding before it shows the same mistake, under another rule.
-fn is_drawn_by(finding: &Finding, last: &Finding) -> bool {
-    !finding.pictures.is_empty() && finding.pictures == last.pictures && finding.notes == last.notes
+fn shown_after<'a>(finding: &Finding, previous: Option<&Finding>) -> Shown<'a> {
+    let is_same = |previous: &Finding| {
+        finding.pictures == previous.pictures && finding.notes == previous.notes
+    };
+    if !finding.pictures.is_empty() && previous.is_some_and(is_same) {
+        Shown::Above
+    } else {
+        Shown::Nowhere
+    }
 }
 
-fn diagnostic<'a>(
-    finding: &Finding,
-    run: &Run,
-    shown_for: Option<&Run>,
-    is_drawn: bool,
-) -> Group<'a> {
-    let level = if finding.fails {
-        Level::ERROR
-    } else {
-        Level::WARNING
-    };
-    let mut group = Group::with_title(
-        level
-            .primary_title(one_line(&finding.summary))
-            .id(one_line(&finding.rule)),
-    );
-    if let Some(earlier) = shown_for {
-        group = group.element(note(&format!(
-            "{}, as shown for {}",
-            known_as(finding),
-            earlier.title()
-        )));
-    } else {
-        if is_drawn {
-            group = group.element(note("as shown above"));
-        } else {
-            group = group.elements(
-                finding
-                    .pictures
-                    .chunk_by(|a, b| lines_of(a).and(lines_of(b)).is_some())
-                    .flat_map(draw),
-            );
-            group = group.elements(finding.notes.iter().map(|text| note(text)));
+fn passing_in_full(report: &Report, renderer: &Renderer) -> String {
+    let mut text = String::new();
+    // By subject, defect and places: the run that has shown it, and how.
+    let mut shown_before = HashMap::new();
+    for run in &report.runs {
+        let mut previous = None;
+        for finding in run.findings.iter().filter(|finding| !finding.fails) {
+            let mut shown = shown_after(finding, previous);
+            if finding.defect.is_some() {
+                let key = (&run.subject, finding.key(), &finding.locations);
+                let (first_run, pictures) =
+                    *shown_before.entry(key).or_insert((run, &finding.pictures));
+                if !std::ptr::eq(first_run, run) && *pictures == finding.pictures {
+                    shown = Shown::For(first_run);
+                }
+            }
+            text += &(renderer.render(&[diagnostic(run, finding, shown)]) + "\n\n");
+            previous = Some(finding);
         }
-        group = group.elements(spread(finding, run).iter().map(|text| note(text)));
-        group = group.elements(excuse(finding).map(|text| note(&text)));
     }
-    group.elements(
-        finding
-            .replay_command
-            .iter()
-            .map(|command| Level::HELP.with_name("replay").message(one_line(command))),
-    )
+    text
 }
 
-fn note<'a>(text: &str) -> Element<'a> {
-    let options = textwrap::Options::new(PROSE_WIDTH)
-        .break_words(false)
-        .word_splitter(textwrap::WordSplitter::NoHyphenation);
-    Level::NOTE
-        .message(textwrap::fill(&printable(text), options))
-        .into()
-}
-
-fn lines_of(picture: &Picture) -> Option<&[Line]> {
-    if let Picture::Listing { lines } = picture {
-        Some(lines)
-    } else {
-        None
-    }
-}
-
-/// One picture, or neighbouring listings, between which the renderer would put an empty file name.
-fn draw<'a>(pictures: &[Picture]) -> Vec<Element<'a>> {
-    let block = |lines: Vec<String>| {
-        vec![
-            Level::NOTE.no_name().message(lines.join("\n")).into(),
-            Padding.into(),
-        ]
-    };
-    match &pictures[0] {
-        Picture::Listing { .. } => {
-            vec![listing(
-                &Vec::from_iter(pictures.iter().filter_map(lines_of)).join(&Line::new("")),
-            )]
+fn failures(report: &Report, renderer: &Renderer) -> String {
+    let mut text = String::new();
+    for run in &report.runs {
+        let mut previous = None;
+        for finding in run.findings.iter().filter(|finding| finding.fails) {
+            let group = diagnostic(run, finding, shown_after(finding, previous));
+            text += &(renderer.render(&[group]) + "\n\n");
+            previous = Some(finding);
         }
-        Picture::Bits { first_byte, rows } => block(bits(*first_byte, rows)),
-        Picture::Table { rows } => block(columns(rows)),
-        Picture::Tree { nodes } => block(tree(nodes)),
-        Picture::Timeline { moments } => block(timeline(moments)),
+    }
+    text
+}
+
+fn table(report: &Report) -> String {
+    let heading = [
+        "suite", "subject", "judged", "known", "ignored", "failing", "result",
+    ];
+    let mut rows = vec![heading.map(String::from).to_vec()];
+    for run in &report.runs {
+        let totals = Totals::of(&run.findings);
+        rows.push(vec![
+            run.suite.clone(),
+            // A command or a path must not push the other columns off the screen.
+            format!("{:.40}", run.title()),
+            words::judged(run),
+            totals.known.to_string(),
+            totals.ignored.to_string(),
+            totals.failing.to_string(),
+            result(run),
+        ]);
+    }
+    columns(&rows).join("\n") + "\n"
+}
+
+fn result(run: &Run) -> String {
+    let mut broken: Vec<&str> = Vec::new();
+    for finding in run.findings.iter().filter(|finding| finding.fails) {
+        if !broken.contains(&finding.rule.as_str()) {
+            broken.push(&finding.rule);
+        }
+    }
+    match (broken.is_empty(), run.complete) {
+        (true, true) => "ok".into(),
+        (true, false) => "incomplete".into(),
+        (false, true) => format!("FAILED: {}", broken.join(", ")),
+        (false, false) => format!("FAILED: {}; incomplete", broken.join(", ")),
     }
 }
 
-fn tree(nodes: &[Node]) -> Vec<String> {
-    let row = |Node { depth, text, note }: &Node| {
-        vec![
-            format!("{}{text}", "  ".repeat((*depth).into())),
-            note.clone(),
-        ]
-    };
-    columns(&Vec::from_iter(nodes.iter().map(row)))
-}
-
-fn timeline(moments: &[Moment]) -> Vec<String> {
-    let row = |Moment {
-                   seconds,
-                   actor,
-                   text,
-                   result,
-               }: &Moment| {
-        let outcome = if result.is_empty() {
-            String::new()
-        } else {
-            format!(" -> {result}")
-        };
-        vec![
-            format!("{seconds:.1} s"),
-            actor.clone().unwrap_or(">>>".into()),
-            format!("{text}{outcome}"),
-        ]
-    };
-    columns(&Vec::from_iter(moments.iter().map(row)))
-}
-
-fn listing<'a>(lines: &[Line]) -> Element<'a> {
-    let mut source = String::new();
-    let mut annotations = Vec::new();
-    for line in lines {
-        let text = one_line(&line.text);
-        let span = source.len() + text.len() - text.trim_start().len()..source.len() + text.len();
-        annotations.extend(
-            line.label
-                .as_ref()
-                .map(|label| AnnotationKind::Primary.span(span).label(one_line(label))),
-        );
-        source.extend([&text, "\n"]);
+fn next_step(report: &Report, hides_findings: bool) -> Option<String> {
+    if let Some((_, finding)) = report.findings().find(|(_, finding)| finding.fails) {
+        let explain = || format!("understudy explain {}", finding.rule);
+        return Some(finding.replay_command.clone().unwrap_or_else(explain));
     }
-    source.pop();
-    Snippet::source(source)
-        .line_numbering(false)
-        .fold(false)
-        .annotations(annotations)
-        .into()
+    if let Some(run) = report.runs.iter().find(|run| !run.complete) {
+        let reason = run.incomplete.first()?.lines().next()?;
+        return Some(format!("{} {}: {reason}", run.suite, run.title()));
+    }
+    if hides_findings {
+        return Some("add --verbose to see in full the findings that do not fail".into());
+    }
+    None
 }
 
-fn bits(first_byte: i64, rows: &[BitRow]) -> Vec<String> {
-    let len = rows
+fn measure(Measure { name, unit, shares }: &Measure, qualifier: &str) -> String {
+    let part = shares
         .iter()
-        .map(|row| row.cells.len() / 8)
-        .max()
-        .unwrap_or(0);
-    let ruler = (first_byte..=i64::MAX)
-        .take(len)
-        .map(|byte| format!("{byte:<8}"))
-        .collect::<Vec<_>>()
-        .join(" ");
-    let mut table = vec![vec!["byte".to_owned(), ruler]];
-    for row in rows {
-        let bytes: Vec<_> = row
-            .cells
-            .as_bytes()
-            .chunks(8)
-            .map(String::from_utf8_lossy)
-            .collect();
-        table.push(vec![row.label.clone(), bytes.join(" "), row.note.clone()]);
-    }
-    columns(&table)
-}
-
-fn columns(rows: &[Vec<String>]) -> Vec<String> {
-    let width = |column: usize| {
-        rows.iter()
-            .filter_map(|row| row.get(column))
-            .map(|cell| one_line(cell).chars().count())
-            .max()
-            .unwrap_or(0)
-    };
-    let widths = Vec::from_iter((0..rows.iter().map(Vec::len).max().unwrap_or(0)).map(width));
-    let line = |row: &Vec<String>| {
-        row.iter()
-            .map(|cell| one_line(cell))
-            .zip(&widths)
-            .map(|(cell, width)| format!("{cell}{}  ", " ".repeat(width - cell.chars().count())))
-            .collect::<String>()
-    };
-    rows.iter()
-        .map(|row| line(row).trim_end().to_owned())
-        .collect()
-}
-
-/// Rounded down, so that only everything is 100%.
-fn percent(part: u64, whole: u64) -> String {
+        .map(|share| share.part)
+        .fold(0, u64::saturating_add);
+    let whole = shares
+        .iter()
+        .map(|share| share.whole)
+        .fold(0, u64::saturating_add);
+    let each: Vec<String> = shares
+        .iter()
+        .filter(|share| share.whole > 0)
+        .map(|share| format!("{} {}", share.of, percent(share.part, share.whole)))
+        .collect();
     format!(
-        "{}%",
-        (1000 * u128::from(part) / u128::from(whole.max(1))) as f64 / 10.0
-    )
-}
-
-fn measure(Measure { name, unit, shares }: &Measure) -> String {
-    let (part, whole) = shares.iter().fold((0, 0), |(part, whole), share| {
-        (
-            share.part.saturating_add(part),
-            share.whole.saturating_add(whole),
-        )
-    });
-    let counted = shares.iter().filter(|share| share.whole > 0);
-    let each = Vec::from_iter(
-        counted.map(|share| format!("{} {}", share.of, percent(share.part, share.whole))),
-    );
-    format!(
-        "  {name}: {} of {} {unit}; {}",
+        "  {name}{qualifier}: {} of {} {unit}; {}",
         percent(part, whole),
         HumanCount(whole),
         first_of(&each, SHARES_SHOWN)
     )
 }
 
-pub fn summary(run: &Run) -> String {
+fn headline(run: &Run) -> String {
     let mut parts = vec![counted(run.cases, "case")];
-    parts.extend(run.exhaustive.then(|| "whole enumeration".to_owned()));
-    parts.extend(run.shards.as_ref().map(|shards| shards.title()));
-    parts.extend(
-        run.coverage
-            .iter()
-            .flat_map(|curve| curve.points.last())
-            .map(|point| point.features)
-            .max()
-            .map(|count| counted(count, "feature")),
-    );
-    parts.extend(run.seed.map(|seed| format!("seed {seed}")));
-    parts.extend((run.refused > 0).then(|| format!("{} refused", HumanCount(run.refused))));
+    if run.exhaustive {
+        parts.push("whole enumeration".into());
+    }
+    if let Some(shards) = &run.shards {
+        parts.push(shards.title());
+    }
+    let last_points = run.coverage.iter().filter_map(|curve| curve.points.last());
+    if let Some(features) = last_points.map(|point| point.features).max() {
+        parts.push(counted(features, "feature"));
+    }
+    if let Some(seed) = run.seed {
+        parts.push(format!("seed {seed}"));
+    }
+    if run.refused > 0 {
+        parts.push(format!("{} refused", HumanCount(run.refused)));
+    }
     parts.push(counted(run.findings.len() as u64, "finding"));
-    let mut lines = vec![format!(
-        "{} {}: {}",
-        run.suite,
-        run.title(),
-        parts.join(", ")
-    )];
-    lines.extend(
-        run.skipped
+    format!("{} {}: {}", run.suite, run.title(), parts.join(", "))
+}
+
+/// What a run has covered, and what it has not.
+pub fn summary(run: &Run) -> String {
+    let mut lines = vec![headline(run)];
+    for (reason, count) in &run.skipped {
+        lines.push(format!("  skipped {}: {reason}", counted(*count, "case")));
+    }
+    for Reach {
+        of,
+        reached,
+        missed,
+    } in &run.reach
+    {
+        let mut line = format!(
+            "  reached {} of {} {of}",
+            reached.len(),
+            reached.len() + missed.len()
+        );
+        if !missed.is_empty() {
+            line += &format!("; not {}", places(missed));
+        }
+        lines.push(line);
+    }
+    for one in &run.measures {
+        // A share of what was judged must not read as a share of everything.
+        let is_of_cases = one
+            .shares
             .iter()
-            .map(|(reason, count)| format!("  skipped {}: {reason}", counted(*count, "case"))),
-    );
-    lines.extend(run.reach.iter().map(
-        |Reach {
-             of,
-             reached,
-             missed,
-         }| {
-            let rest = if missed.is_empty() {
-                String::new()
-            } else {
-                format!("; not {}", places(missed))
-            };
-            format!(
-                "  reached {} of {} {of}{rest}",
-                reached.len(),
-                reached.len() + missed.len()
-            )
-        },
-    ));
-    lines.extend(run.measures.iter().map(measure));
-    if run.cases == 0 && run.complete {
-        let is_part =
-            run.shards.as_ref().is_some_and(|shards| !shards.is_whole()) && run.skipped.is_empty();
-        let what = if is_part {
-            "fell to this shard"
-        } else {
-            "was judged"
-        };
-        lines.push(format!(
-            "  warning: no case {what}, so this says nothing about the subject"
-        ));
+            .map(|share| share.whole)
+            .fold(0, u64::saturating_add)
+            == run.cases;
+        let mut qualifier = String::new();
+        if is_of_cases && run.cases < run.offered() / 2 {
+            qualifier = format!(
+                ", in the {} that was judged",
+                percent(run.judged(), run.offered())
+            );
+        }
+        lines.push(measure(one, &qualifier));
+    }
+    if run.offered() == 0 && run.is_partial() {
+        lines.push(
+            "  warning: no case fell to this shard, so this says nothing about the subject".into(),
+        );
     }
     lines.extend(
         run.warnings
             .iter()
             .map(|warning| format!("  warning: {warning}")),
     );
-    lines.extend(
-        run.absent_defects
-            .iter()
-            .filter(|_| run.shards.as_ref().is_none_or(|shards| shards.is_whole()))
-            .map(|name| format!("  known, but did not appear: {name}")),
-    );
+    if !run.is_partial() {
+        lines.extend(
+            run.absent_defects
+                .iter()
+                .map(|name| format!("  known, but did not appear: {name}")),
+        );
+    }
     let mut text: String = lines.iter().map(|line| one_line(line) + "\n").collect();
     for reason in &run.incomplete {
-        let _ = writeln!(
-            text,
-            "  incomplete: {}",
+        text += &format!(
+            "  incomplete: {}\n",
             printable(reason).replace('\n', "\n    ")
         );
     }

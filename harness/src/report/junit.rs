@@ -5,8 +5,8 @@ use std::io;
 use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
-use super::words::{label, one_line, printable};
-use super::{Finding, Report, Run, human};
+use super::words::{judged, label, one_line, printable};
+use super::{Finding, Report, Run, diagnostic, human};
 
 type Xml<'a> = Writer<&'a mut Vec<u8>>;
 
@@ -61,7 +61,7 @@ fn finding(xml: &mut Xml, run: &Run, class: &str, finding: &Finding) -> io::Resu
     );
     let (verdict, diagnostic) = (
         if finding.fails { "failure" } else { "skipped" },
-        human::plain(run, finding),
+        diagnostic::plain(run, finding),
     );
     case.write_inner_content(|xml| text(xml, verdict, Some(finding.summary.clone()), &diagnostic))
         .map(drop)
@@ -96,7 +96,8 @@ fn suite(xml: &mut Xml, run: &Run) -> io::Result<()> {
             } else if run.cases == 0 {
                 text(xml, "skipped", Some("no case was judged".into()), "")?;
             }
-            text(xml, "system-out", None, &human::summary(run))
+            let summary = format!("{}  judged: {}\n", human::summary(run), judged(run));
+            text(xml, "system-out", None, &summary)
         })?;
         run.findings
             .iter()

@@ -6,9 +6,8 @@
 use indicatif::HumanCount;
 use maud::{Markup, html};
 
-use super::comparison::{Comparison, Located};
 use super::words::{self, one_line};
-use super::{Context, Report, Run, human};
+use super::{Absence, Finding, Report, Run, diagnostic};
 
 /// GitHub refuses a comment of more than 65,536 characters, and there are five sections.
 const SECTION_LEN_MAX: usize = 9_000;
@@ -24,13 +23,13 @@ fn brief(text: &str) -> String {
     format!("{:.300}", one_line(text))
 }
 
-fn heading((run, finding): Located) -> Markup {
-    html! { code { (brief(&run.suite)) " " (brief(&words::label(finding))) } " " code { (brief(&finding.summary)) } }
+fn heading(suite: &str, finding: &Finding) -> Markup {
+    html! { code { (brief(suite)) " " (brief(&words::label(finding))) } " " code { (brief(&finding.summary)) } }
 }
 
-fn in_full(located @ (run, finding): Located) -> Markup {
-    let diagnostic = format!("{:.DIAGNOSTIC_LEN_MAX$}", human::plain(run, finding));
-    html! { details open[finding.fails] { summary { (heading(located)) } pre { (diagnostic) } } }
+fn in_full((run, finding): (&Run, &Finding)) -> Markup {
+    let diagnostic = format!("{:.DIAGNOSTIC_LEN_MAX$}", diagnostic::plain(run, finding));
+    html! { details open[finding.fails] { summary { (heading(&run.suite, finding)) } pre { (diagnostic) } } }
 }
 
 fn row(run: &Run) -> Markup {
@@ -39,9 +38,11 @@ fn row(run: &Run) -> Markup {
         td { code { (brief(&run.suite)) } }
         td { code { (brief(&run.title())) } }
         td align="right" { (HumanCount(run.cases)) }
+        td align="right" { (words::judged(run)) }
         td align="right" { (failing) }
         td align="right" { (run.findings.len() - failing) }
-        td { @if run.complete { "complete" } @else { "incomplete: " code { (brief(&run.incomplete.join("; "))) } } }
+        td { @if run.complete { "complete" } @else { "incomplete: " code { (brief(&run.incomplete.join("; "))) } }
+            @if !run.warnings.is_empty() { "; warning: " code { (brief(&run.warnings.join("; "))) } } }
     } }
 }
 
@@ -68,27 +69,46 @@ fn list(title: &str, items: impl ExactSizeIterator<Item = Markup>) -> String {
     }
 }
 
-pub fn render(report: &Report, context: &Context) -> String {
-    let Comparison {
-        mut new,
-        unchanged,
-        fixed,
-        unchecked,
-    } = Comparison::of(report, context.baseline);
+fn absent(
+    Absence {
+        suite,
+        finding,
+        locations,
+    }: &Absence,
+) -> Markup {
+    html! { (heading(suite, finding)) @if !locations.is_empty() { " at " code { (brief(&locations.join(", "))) } } }
+}
+
+fn runs(report: &Report) -> String {
+    let mut runs: Vec<&Run> = report.runs.iter().collect();
+    runs.sort_by_key(|run| run.complete);
+    let (rows, rest) = fitting(runs.into_iter().map(row), SECTION_LEN_MAX);
+    let names = [
+        "suite", "subject", "cases", "judged", "failing", "known", "run",
+    ];
+    let columns = html! { tr { @for name in names { th { (name) } } } };
+    format!(
+        "\n### Runs\n\n<table>\n{}\n{rows}</table>\n{rest}",
+        columns.0
+    )
+}
+
+pub fn render(report: &Report) -> String {
+    let (mut new, old): (Vec<_>, Vec<_>) = report
+        .findings()
+        .partition(|(_, finding)| report.is_new(finding));
     let mut text = format!("## understudy: {}\n\n", words::verdict(report));
-    text += &match context.baseline {
-        Some(_) => {
-            format!(
-                "{} new, {} fixed and {} unchanged since the baseline.\n",
-                new.len(),
-                fixed.len(),
-                unchanged.len()
-            )
-        }
+    text += &match &report.absences {
+        Some(absences) => format!(
+            "{} new, {} fixed and {} unchanged since the baseline.\n",
+            new.len(),
+            absences.fixed.len(),
+            old.len()
+        ),
         None => format!(
             "{} new and {} known, with no baseline.\n",
             new.len(),
-            unchanged.len()
+            old.len()
         ),
     };
     if !new.is_empty() {
@@ -96,25 +116,19 @@ pub fn render(report: &Report, context: &Context) -> String {
         let (items, rest) = fitting(new.iter().copied().map(in_full), NEW_LEN_MAX);
         text += &format!("\n### New ({})\n\n{items}{rest}", new.len());
     }
-    text += &list("Fixed", fixed.iter().map(|(one, places)| html! { (heading(*one)) @if !places.is_empty() { " at " code { (brief(&places.join(", "))) } } }));
-    text += &list(
-        if context.baseline.is_some() {
-            "Unchanged"
-        } else {
-            "Known"
-        },
-        unchanged.into_iter().map(heading),
-    );
-    text += &list(
-        "In the baseline, and not checked now",
-        unchecked.into_iter().map(heading),
-    );
-    let mut runs = Vec::from_iter(&report.runs);
-    runs.sort_by_key(|run| run.complete);
-    let (rows, rest) = fitting(runs.into_iter().map(row), SECTION_LEN_MAX);
-    let columns = html! { tr { @for name in ["suite", "subject", "cases", "failing", "known", "run"] { th { (name) } } } };
-    text + &format!(
-        "\n### Runs\n\n<table>\n{}\n{rows}</table>\n{rest}",
-        columns.0
-    )
+    let old = old
+        .into_iter()
+        .map(|(run, finding)| heading(&run.suite, finding));
+    match &report.absences {
+        Some(absences) => {
+            text += &list("Fixed", absences.fixed.iter().map(absent));
+            text += &list("Unchanged", old);
+            text += &list(
+                "In the baseline, and not checked now",
+                absences.unchecked.iter().map(absent),
+            );
+        }
+        None => text += &list("Known", old),
+    }
+    text + &runs(report)
 }

@@ -1,338 +1,260 @@
-//! Joins the parts of a search: the slices of a campaign, and the shards of either.
+//! Joins the shards of a search into the run that one machine would have made.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
-use std::str::FromStr;
+use std::collections::{BTreeSet, HashMap};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Report, Run};
+use super::{Finding, IncompleteKind, Run};
+use crate::error::{Error, Result};
 
-const SHARDS_MAX: u32 = 100_000;
-const MISSING: &str = "missing ";
-const STAY_APART: &str = "; the other shards that were given had other options, or another program";
-const MISSING_SHOWN: usize = 40;
-
-/// One of the equal parts of a search.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Shard {
-    /// From 1.
-    pub index: u32,
-    pub of: u32,
-}
-
-impl Shard {
-    pub const WHOLE: Self = Self { index: 1, of: 1 };
-
-    /// Shards take turns.
-    pub fn takes(self, place: usize) -> bool {
-        place % self.of as usize == self.index as usize - 1
-    }
-}
-
-impl FromStr for Shard {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let numbers = text
-            .split_once('/')
-            .and_then(|(index, of)| index.trim().parse().ok().zip(of.trim().parse().ok()));
-        let shard = numbers
-            .map(|(index, of)| Self { index, of })
-            .filter(|own| (1..=own.of).contains(&own.index) && own.of <= SHARDS_MAX);
-        shard.ok_or(format!(
-            "a shard is I/N, like 2/8: I counts from 1 to N, and N is at most {SHARDS_MAX}"
-        ))
-    }
-}
-
-/// The shards that a run is made of.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Shards {
-    pub of: u32,
-    pub ran: BTreeSet<u32>,
-    /// What the whole search was asked for. Shards of different searches do not add up.
-    pub search: String,
-    /// A digest of the schedules that `explore` has shared out, if it came so far. A changed program has others.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub schedules: Option<String>,
-    /// Whether all of them together try the whole enumeration.
-    pub exhaustive: bool,
-}
-
-impl Shards {
-    pub(super) fn is_sound(&self) -> bool {
-        self.of <= SHARDS_MAX
-            && !self.ran.is_empty()
-            && self.ran.iter().all(|index| (1..=self.of).contains(index))
-    }
-
-    pub(super) fn is_whole(&self) -> bool {
-        self.ran.len() == self.of as usize
-    }
-
-    pub(super) fn title(&self) -> String {
-        match self.ran.first() {
-            Some(only) if self.ran.len() == 1 => format!("shard {only}/{}", self.of),
-            _ => format!("{} of {} shards", self.ran.len(), self.of),
-        }
-    }
-
-    fn missing(&self) -> Option<String> {
-        let absent = (1..=self.of).filter(|index| !self.ran.contains(index));
-        let names = Vec::from_iter(
-            absent
-                .take(MISSING_SHOWN)
-                .map(|index| format!("{index}/{}", self.of)),
-        );
-        let more = match self.of as usize - self.ran.len() - names.len() {
-            0 => String::new(),
-            count => format!(" and {count} more"),
-        };
-        let noun = if names.len() == 1 { "shard" } else { "shards" };
-        (!names.is_empty()).then(|| format!("{MISSING}{noun} {}{more}", names.join(", ")))
-    }
-}
-
-/// What tells apart two findings of `explore` that end alike. The earlier stands for the later, if that has all of its faults.
+/// What tells apart two findings of `explore` that end alike.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Precedence {
     /// How many schedules come before its own, in all shards.
     pub place: usize,
+    /// Each with its call and its object.
     pub faults: BTreeSet<String>,
+    /// Of a leak.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
 }
 
-impl Finding {
-    /// What makes two findings of one subject the same. A known defect is its own cause.
-    pub(crate) fn key(&self) -> (&str, Option<&str>, &str) {
-        (
-            &self.rule,
-            self.defect.as_deref(),
-            if self.defect.is_some() {
-                ""
-            } else {
-                &self.cause
-            },
-        )
-    }
-
-    fn stands_for(&self, later: &Self) -> bool {
-        let both = self.precedence.as_ref().zip(later.precedence.as_ref());
-        self.key() == later.key()
-            && both.is_none_or(|(own, later)| own.faults.is_subset(&later.faults))
-    }
-
-    /// A finding with no case only counts, and so does a later one of `explore`.
-    fn absorb(&mut self, mut other: Self) {
-        let size = |finding: &Self| (finding.case.is_null(), finding.case.to_string().len());
-        if self.precedence.is_none() {
-            if !other.case.is_null() && size(&other) < size(self) {
-                std::mem::swap(self, &mut other);
-            }
-            self.fails |= other.fails;
-        }
-        self.count = self.count.saturating_add(other.count);
-        for remark in other.remarks {
-            match self.remarks.iter_mut().find(|own| own.text == remark.text) {
-                Some(own) => own.count = own.count.saturating_add(remark.count),
-                None => self.remarks.push(remark),
-            }
-        }
-        self.remarks.sort_by(|a, b| a.text.cmp(&b.text));
+impl Precedence {
+    /// Whether a later failure that ends alike shows nothing new: it has all of these faults, and is no larger unless
+    /// it has no others.
+    pub fn stands_for(&self, later: &Self) -> bool {
+        self.faults == later.faults
+            || (self.faults.is_subset(&later.faults) && later.size <= self.size)
     }
 }
 
-fn unite(own: &mut Vec<String>, other: Vec<String>) {
-    for text in other {
-        if !own.contains(&text) {
-            own.push(text);
+/// The shards of one search become one run, which is incomplete if any is missing. Other runs stay as they are.
+pub fn merge_shards(runs: Vec<Run>) -> Result<Vec<Run>> {
+    let mut searches: Vec<Vec<Run>> = Vec::new();
+    let mut sharded: HashMap<_, Vec<usize>> = HashMap::new();
+    for run in runs {
+        if run.shards.is_none() {
+            searches.push(vec![run]);
+            continue;
         }
-    }
-}
-
-impl Run {
-    /// Says that this run is one shard of the search that is described.
-    pub(crate) fn into_shard(self, shard: Shard, search: String) -> Self {
-        if shard == Shard::WHOLE {
-            return self;
-        }
-        let shards = Shards {
-            of: shard.of,
-            ran: [shard.index].into(),
-            search,
-            schedules: None,
-            exhaustive: self.exhaustive,
-        };
-        Self {
-            shards: Some(shards),
-            exhaustive: false,
-            ..self
-        }
-    }
-
-    /// Adds more cases of the same subject.
-    pub(crate) fn absorb(&mut self, other: Self) {
-        (self.cases, self.refused) = (
-            self.cases.saturating_add(other.cases),
-            self.refused.saturating_add(other.refused),
-        );
-        self.seconds = ((self.seconds + other.seconds) * 1000.0).round() / 1000.0;
-        for (reason, count) in other.skipped {
-            self.skipped
-                .entry(reason)
-                .and_modify(|own| *own = own.saturating_add(count))
-                .or_insert(count);
-        }
-        unite(&mut self.incomplete, other.incomplete);
-        unite(&mut self.warnings, other.warnings);
-        self.complete &= other.complete;
-        self.absent_defects
-            .retain(|name| other.absent_defects.contains(name));
-        self.coverage.extend(other.coverage);
-        let mut all = std::mem::take(&mut self.findings);
-        all.extend(other.findings);
-        all.sort_by_key(|finding| finding.precedence.as_ref().map(|own| own.place));
-        for finding in all {
-            match self
-                .findings
-                .iter_mut()
-                .find(|own| own.stands_for(&finding))
-            {
-                Some(own) => own.absorb(finding),
-                None => self.findings.push(finding),
-            }
-        }
-    }
-
-    fn shards_of_same_subject<'a>(&'a self, other: &'a Self) -> Option<(&'a Shards, &'a Shards)> {
-        let is_same = (&self.suite, &self.subject, &self.version)
-            == (&other.suite, &other.subject, &other.version);
-        self.shards
-            .as_ref()
-            .zip(other.shards.as_ref())
-            .filter(|_| is_same)
-    }
-
-    fn is_of_same_search(&self, other: &Self) -> bool {
-        self.shards_of_same_subject(other)
-            .is_some_and(|(own, theirs)| {
-                let schedules = own.schedules.as_ref().zip(theirs.schedules.as_ref());
-                (own.of, &own.search) == (theirs.of, &theirs.search)
-                    && schedules.is_none_or(|(own, theirs)| own == theirs)
-            })
-    }
-
-    fn absorb_shards(&mut self, mut other: Self) -> Result<(), String> {
-        let (Some(own), Some(theirs)) = (&mut self.shards, other.shards.take()) else {
-            return Ok(());
-        };
-        match own.ran.intersection(&theirs.ran).next().copied() {
+        let subject = (run.suite.clone(), run.subject.clone(), run.version.clone());
+        let candidates = sharded.entry(subject).or_default();
+        match candidates
+            .iter()
+            .find(|index| belongs_with(&run, &searches[**index]))
+        {
+            Some(index) => searches[*index].push(run),
             None => {
-                own.exhaustive &= theirs.exhaustive;
-                own.ran.extend(theirs.ran);
-                own.schedules = own.schedules.take().or(theirs.schedules);
-            }
-            // Its cases must not count twice, and no finding may be lost.
-            Some(_) if theirs.ran.is_subset(&own.ran) => {
-                other
-                    .findings
-                    .retain(|finding| self.findings.iter().all(|own| !own.stands_for(finding)));
-                let warnings = vec![format!("{} was given more than once", theirs.title())];
-                let Self {
-                    findings,
-                    absent_defects,
-                    ..
-                } = other;
-                other = Self {
-                    findings,
-                    absent_defects,
-                    warnings,
-                    complete: true,
-                    ..Self::default()
-                };
-            }
-            Some(index) => {
-                return Err(format!(
-                    "shard {index}/{} of {} is in two merged results, and cannot be taken out of either; give the shards' own results",
-                    theirs.of,
-                    self.title()
-                ));
+                candidates.push(searches.len());
+                searches.push(vec![run]);
             }
         }
-        self.absorb(other);
-        Ok(())
     }
+    let mut merged = searches.into_iter().map(join).collect::<Result<Vec<_>>>()?;
+    for indices in sharded.values() {
+        for index in indices {
+            note_missing_shards(&mut merged[*index], indices.len() > 1);
+        }
+    }
+    Ok(merged)
+}
 
-    /// Of two copies of a shard, the better comes first and counts.
-    fn join(mut parts: Vec<Self>) -> Result<Self, String> {
-        parts.sort_by_key(|part| {
-            (
-                Reverse(part.shards.as_ref().map(|shards| shards.ran.len())),
-                !part.complete,
-            )
-        });
-        let mut joined = parts.remove(0);
-        parts
-            .into_iter()
-            .try_for_each(|part| joined.absorb_shards(part))
-            .map(|()| joined)
+fn belongs_with(run: &Run, parts: &[Run]) -> bool {
+    let Some(own) = &run.shards else { return false };
+    parts
+        .iter()
+        .filter_map(|part| part.shards.as_ref())
+        .all(|theirs| {
+            let differ = own.schedules.is_some()
+                && theirs.schedules.is_some()
+                && own.schedules != theirs.schedules;
+            own.of == theirs.of && own.search == theirs.search && !differ
+        })
+}
+
+fn note_missing_shards(run: &mut Run, has_strangers: bool) {
+    let Some(shards) = &run.shards else { return };
+    run.exhaustive = run.complete && shards.exhaustive;
+    if let Some(gap) = shards.missing(has_strangers) {
+        run.add_gap(&gap);
     }
 }
 
-impl Report {
-    /// The shards of one search become one run, which is incomplete if any is missing.
-    pub(crate) fn merge(reports: Vec<Self>) -> Result<Self, String> {
-        let (mut searches, mut information) = (Vec::<Vec<Run>>::new(), Vec::new());
-        for report in reports {
-            information.extend(report.information);
-            for mut run in report.runs {
-                if run.shards.is_some()
-                    && run
-                        .incomplete
-                        .pop_if(|reason| reason.starts_with(MISSING))
-                        .is_some()
-                {
-                    run.complete = run.incomplete.is_empty();
-                }
-                let has_schedules = |part: &&Run| {
-                    part.shards
-                        .as_ref()
-                        .is_some_and(|own| own.schedules.is_some())
-                };
-                let fits = |parts: &&mut Vec<Run>| {
-                    parts[0].is_of_same_search(&run)
-                        && parts
-                            .iter()
-                            .find(has_schedules)
-                            .is_none_or(|part| part.is_of_same_search(&run))
-                };
-                match searches.iter_mut().find(fits) {
-                    Some(parts) => parts.push(run),
-                    None => searches.push(vec![run]),
-                }
-            }
-        }
-        let mut runs = searches
-            .into_iter()
-            .map(Run::join)
-            .collect::<Result<Vec<_>, _>>()?;
-        for index in 0..runs.len() {
-            let Some(shards) = runs[index].shards.clone() else {
-                continue;
-            };
-            let alike = runs
-                .iter()
-                .filter_map(|other| runs[index].shards_of_same_subject(other))
-                .count();
-            let (run, hint) = (&mut runs[index], if alike > 1 { STAY_APART } else { "" });
-            run.incomplete
-                .extend(shards.missing().map(|missing| missing + hint));
-            run.complete &= shards.is_whole();
-            run.exhaustive = run.complete && shards.exhaustive;
-        }
-        Ok(Self {
-            information,
-            ..Self::new(runs)
-        })
+fn join(mut parts: Vec<Run>) -> Result<Run> {
+    if parts[0].shards.is_none() {
+        return Ok(parts.remove(0));
     }
+    parts.iter_mut().for_each(forget_gaps_of_a_part);
+    // Of two copies of a shard, the better comes first and counts.
+    parts.sort_by_key(|part| {
+        (
+            Reverse(part.shards.as_ref().map(|shards| shards.ran.len())),
+            !part.complete,
+        )
+    });
+    let mut joined = parts.remove(0);
+    let mut repeated = Vec::new();
+    for mut part in parts {
+        if add_shards(&mut joined, &part)? {
+            absorb(&mut joined, part);
+        } else {
+            // Its cases must not count twice, and no finding may be lost.
+            joined
+                .absent_defects
+                .retain(|name| part.absent_defects.contains(name));
+            repeated.append(&mut part.findings);
+        }
+    }
+    let mut all = std::mem::take(&mut joined.findings);
+    all.sort_by_key(|finding| finding.precedence.as_ref().map(|own| own.place));
+    let mut findings = Findings::default();
+    for finding in all {
+        match findings.standing_for(&finding) {
+            Some(earlier) => absorb_finding(earlier, finding),
+            None => findings.push(finding),
+        }
+    }
+    for finding in repeated {
+        if findings.standing_for(&finding).is_none() {
+            findings.push(finding);
+        }
+    }
+    joined.findings = findings.list;
+    Ok(joined)
+}
+
+/// These are decided again for the whole.
+fn forget_gaps_of_a_part(run: &mut Run) {
+    let reasons = run.take_reasons();
+    if !reasons.is_empty() {
+        run.complete = true;
+    }
+    for (kind, reason) in reasons {
+        if kind != IncompleteKind::MissingShards && kind != IncompleteKind::NothingJudged {
+            run.add_reason(kind, reason);
+        }
+    }
+}
+
+/// Returns whether the part's shards are new.
+fn add_shards(joined: &mut Run, part: &Run) -> Result<bool> {
+    let (Some(own), Some(theirs)) = (&mut joined.shards, &part.shards) else {
+        return Ok(true);
+    };
+    if theirs.ran.is_subset(&own.ran) {
+        add_warning(
+            joined,
+            format!("{} was given more than once", theirs.title()),
+        );
+        return Ok(false);
+    }
+    if let Some(index) = own.ran.intersection(&theirs.ran).next() {
+        return Err(Error::new(format!(
+            "shard {index}/{} of {} is in two merged results, and cannot be taken out of either; give the shards' own results",
+            theirs.of,
+            part.title()
+        )));
+    }
+    own.exhaustive &= theirs.exhaustive;
+    own.ran.extend(&theirs.ran);
+    if own.schedules.is_none() {
+        own.schedules.clone_from(&theirs.schedules);
+    }
+    Ok(true)
+}
+
+fn add_warning(run: &mut Run, warning: String) {
+    if !run.warnings.contains(&warning) {
+        run.warnings.push(warning);
+    }
+}
+
+fn absorb(run: &mut Run, mut other: Run) {
+    run.judged = Some(run.judged().saturating_add(other.judged()));
+    run.cases = run.cases.saturating_add(other.cases);
+    run.refused = run.refused.saturating_add(other.refused);
+    run.seconds = ((run.seconds + other.seconds) * 1000.0).round() / 1000.0;
+    run.complete &= other.complete;
+    for (kind, reason) in other.take_reasons() {
+        run.add_reason(kind, reason);
+    }
+    for (reason, count) in other.skipped {
+        let total = run.skipped.entry(reason).or_default();
+        *total = total.saturating_add(count);
+    }
+    for warning in other.warnings {
+        add_warning(run, warning);
+    }
+    run.absent_defects
+        .retain(|name| other.absent_defects.contains(name));
+    run.names.retain(|name| other.names.contains(name));
+    run.coverage.extend(other.coverage);
+    run.findings.extend(other.findings);
+}
+
+/// Findings of which none stands for another.
+#[derive(Default)]
+struct Findings {
+    list: Vec<Finding>,
+    by_key: HashMap<(String, Option<String>, String), Vec<usize>>,
+}
+
+impl Findings {
+    fn alike(&mut self, finding: &Finding) -> &mut Vec<usize> {
+        let (rule, defect, cause) = finding.key();
+        self.by_key
+            .entry((rule.into(), defect.map(String::from), cause.into()))
+            .or_default()
+    }
+
+    fn push(&mut self, finding: Finding) {
+        let index = self.list.len();
+        self.alike(&finding).push(index);
+        self.list.push(finding);
+    }
+
+    fn standing_for(&mut self, later: &Finding) -> Option<&mut Finding> {
+        let stands_for = |earlier: &Finding| match (&earlier.precedence, &later.precedence) {
+            (Some(earlier), Some(later)) => earlier.stands_for(later),
+            _ => true,
+        };
+        let alike = self.alike(later).clone();
+        let index = alike
+            .into_iter()
+            .find(|index| stands_for(&self.list[*index]))?;
+        Some(&mut self.list[index])
+    }
+}
+
+/// Keeps the smaller case, or under `explore` the earlier.
+fn absorb_finding(finding: &mut Finding, mut other: Finding) {
+    let size = |finding: &Finding| (finding.case.is_null(), finding.case.to_string().len());
+    if finding.precedence.is_none() {
+        if size(&other) < size(finding) {
+            std::mem::swap(finding, &mut other);
+        }
+        finding.fails |= other.fails;
+    }
+    finding.count = finding.count.saturating_add(other.count);
+    for site in other.sites {
+        let same = finding
+            .sites
+            .iter_mut()
+            .find(|own| own.key == site.key && own.objects == site.objects);
+        if let Some(own) = same {
+            own.absorb(site);
+        }
+    }
+    for remark in other.remarks {
+        match finding
+            .remarks
+            .iter_mut()
+            .find(|own| own.text == remark.text)
+        {
+            Some(own) => own.count = own.count.saturating_add(remark.count),
+            None => finding.remarks.push(remark),
+        }
+    }
+    finding.remarks.sort_by(|a, b| a.text.cmp(&b.text));
 }

@@ -3,16 +3,27 @@ use serde::{Deserialize, Serialize};
 /// A finding's illustration, in a shape that every format can draw.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "lowercase")]
+#[non_exhaustive]
 pub enum Picture {
     /// Rows of bits under a ruler of bytes.
+    #[doc(hidden)]
+    #[non_exhaustive]
     Bits { first_byte: i64, rows: Vec<BitRow> },
     /// Source or disassembly, with some lines pointed at.
+    #[doc(hidden)]
+    #[non_exhaustive]
     Listing { lines: Vec<Line> },
     /// Columns. The first row is their heading.
+    #[doc(hidden)]
+    #[non_exhaustive]
     Table { rows: Vec<Vec<String>> },
     /// Things inside things, each before what it holds.
+    #[doc(hidden)]
+    #[non_exhaustive]
     Tree { nodes: Vec<Node> },
     /// What happened, in order.
+    #[doc(hidden)]
+    #[non_exhaustive]
     Timeline { moments: Vec<Moment> },
 }
 
@@ -41,15 +52,26 @@ pub struct BitRow {
     pub note: String,
 }
 
+/// A line of a listing.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
-    pub text: String,
+    pub(crate) text: String,
     /// What to say about this line, if it is pointed at.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub label: Option<String>,
+    pub(crate) label: Option<String>,
 }
 
 impl Line {
+    /// Points at it, and says this.
+    #[must_use]
+    pub fn labelled(self, label: impl Into<String>) -> Self {
+        Self {
+            label: Some(label.into()),
+            ..self
+        }
+    }
+
+    /// One that is not pointed at.
     pub fn new(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -59,6 +81,14 @@ impl Line {
 }
 
 impl Picture {
+    /// Source or disassembly.
+    pub fn listing(lines: impl IntoIterator<Item = Line>) -> Self {
+        Self::Listing {
+            lines: lines.into_iter().collect(),
+        }
+    }
+
+    /// Columns under a heading.
     pub fn table<const N: usize>(
         heading: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,

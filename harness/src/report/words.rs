@@ -3,6 +3,7 @@
 use indicatif::HumanCount;
 
 use super::{Finding, Outcome, Remark, Report, Run};
+use crate::files::is_unprintable;
 
 /// The most places that one note names. JSON has them all.
 const LOCATIONS_SHOWN: usize = 24;
@@ -11,9 +12,7 @@ const LOCATIONS_SHOWN: usize = 24;
 pub fn printable(text: &str) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        // XML forbids the two noncharacters, and the rest turn text round.
-        let is_odd = matches!(character, '\u{fffe}' | '\u{ffff}' | '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (character.is_control() && character != '\n') || is_odd {
+        if is_unprintable(character) && character != '\n' {
             safe.extend(character.escape_default())
         } else {
             safe.push(character)
@@ -29,29 +28,56 @@ pub fn one_line(text: &str) -> String {
 /// How many cases show a finding, and where they are.
 pub fn spread(finding: &Finding, run: &Run) -> Vec<String> {
     let part = |remark: &Remark| format!("{} ({})", remark.text, HumanCount(remark.count));
-    match (finding.count, run.seed) {
-        (1, None) => Vec::new(),
-        (count, Some(_)) => vec![format!(
+    if run.seed.is_some() {
+        let parts: Vec<String> = finding.remarks.iter().map(part).collect();
+        return vec![format!(
             "seen in {}: {}",
-            counted(count, "case"),
-            finding
-                .remarks
-                .iter()
-                .map(part)
-                .collect::<Vec<_>>()
-                .join(", ")
-        )],
-        (_, None) => {
-            let listed = |remark: &Remark| {
-                format!(
-                    "affected, where {}: {}",
-                    part(remark),
-                    places(&remark.locations)
-                )
-            };
-            finding.remarks.iter().map(listed).collect()
-        }
+            counted(finding.count, "case"),
+            parts.join(", ")
+        )];
     }
+    if finding.count == 1 {
+        return Vec::new();
+    }
+    let listed = |remark: &Remark| {
+        format!(
+            "affected, where {}: {}",
+            part(remark),
+            places(&remark.locations)
+        )
+    };
+    let mut lines: Vec<String> = finding.remarks.iter().map(listed).collect();
+    for site in finding
+        .sites
+        .iter()
+        .filter(|site| site.occurrences.len() > 1)
+    {
+        let occurrences: Vec<String> = site.occurrences.iter().cloned().collect();
+        lines.push(format!(
+            "it occurs at {} places: {}",
+            occurrences.len(),
+            places(&occurrences)
+        ));
+    }
+    lines
+}
+
+/// Rounded down, so that only everything is 100%.
+pub fn percent(part: u64, whole: u64) -> String {
+    let permille = 1000 * u128::from(part) / u128::from(whole.max(1));
+    if permille == 0 && part > 0 {
+        return "under 0.1%".into();
+    }
+    format!("{}%", permille as f64 / 10.0)
+}
+
+/// How much of a run's cases were judged.
+pub fn judged(run: &Run) -> String {
+    format!(
+        "{} ({})",
+        HumanCount(run.judged()),
+        percent(run.judged(), run.offered())
+    )
 }
 
 pub fn places(locations: &[String]) -> String {
@@ -112,28 +138,69 @@ pub fn label(finding: &Finding) -> String {
     )
 }
 
-/// Why a finding is known.
-pub fn excuse(finding: &Finding) -> Option<String> {
-    finding
-        .reason
-        .as_ref()
-        .map(|reason| format!("{}: {reason}", known_as(finding)))
+/// Why a finding does not fail, or why it does although it is known.
+pub fn excuse(finding: &Finding) -> Vec<String> {
+    let mut lines = Vec::new();
+    if let Some(reason) = &finding.reason {
+        lines.push(format!("{}: {reason}", known_as(finding)));
+    }
+    if let Some(growth) = &finding.grown {
+        lines.push(growth.to_string());
+    }
+    if finding.ignored {
+        lines.push("ignored, as --ignore asks".into());
+    }
+    lines
+}
+
+/// `failing`, `ignored` or `known`.
+pub fn status(finding: &Finding) -> &'static str {
+    if finding.fails {
+        "failing"
+    } else if finding.ignored {
+        "ignored"
+    } else {
+        "known"
+    }
+}
+
+/// How many findings have each [`status`].
+#[derive(Default)]
+pub struct Totals {
+    pub failing: u64,
+    pub ignored: u64,
+    pub known: u64,
+}
+
+impl Totals {
+    pub fn of<'a>(findings: impl IntoIterator<Item = &'a Finding>) -> Self {
+        let mut totals = Self::default();
+        for finding in findings {
+            if finding.fails {
+                totals.failing += 1;
+            } else if finding.ignored {
+                totals.ignored += 1;
+            } else {
+                totals.known += 1;
+            }
+        }
+        totals
+    }
 }
 
 /// What a report comes to, in one line.
 pub fn verdict(report: &Report) -> String {
-    let (failing, all) = (
-        report.findings().filter(|(_, one)| one.fails).count() as u64,
-        report.findings().count() as u64,
-    );
-    let tolerated = if all > failing {
-        format!(", {} known", all - failing)
-    } else {
-        String::new()
+    let totals = Totals::of(report.findings().map(|(_, finding)| finding));
+    let mut line = match report.outcome {
+        Outcome::Clean => "ok: nothing new".to_owned(),
+        Outcome::Findings => format!("failed: {}", counted(totals.failing, "finding")),
+        Outcome::Incomplete => "incomplete: nothing new in what ran".to_owned(),
     };
-    match report.outcome {
-        Outcome::Clean => format!("ok: nothing new{tolerated}"),
-        Outcome::Findings => format!("failed: {}{tolerated}", counted(failing, "finding")),
-        Outcome::Incomplete => format!("incomplete: nothing new in what ran{tolerated}"),
+    if totals.known > 0 {
+        line += &format!(", {} known", totals.known);
     }
+    if totals.ignored > 0 {
+        line += &format!(", {} ignored", totals.ignored);
+    }
+    line
 }

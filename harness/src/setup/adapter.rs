@@ -58,7 +58,7 @@ impl Workshop {
         let listed = run(cargo
             .args(["metadata", "--format-version=1"])
             .current_dir(scratch.path()))
-        .map_err(Error::not_ready)?;
+        .map_err(Error::not_ready_because)?;
         let listed: serde_json::Value =
             serde_json::from_str(&listed).context("cargo's list of packages")?;
         let package = listed["packages"]

@@ -1,8 +1,25 @@
 use std::path::Path;
 
 use super::{DebianSuite, Workshop};
-use crate::engine::{Subject, Suite};
+use crate::engine::{Protocol, Searchable, Subject, Suite};
 use crate::error::{Error, Result};
+
+/// A suite that the command knows, with its subjects.
+pub trait Catalogue: Searchable + Protocol {
+    /// One line for `list`.
+    const ABOUT: &str;
+
+    /// The model's own implementation.
+    fn reference(case: &Self::Case) -> Option<Self::Answer>;
+
+    /// The real implementations that `setup` knows.
+    fn builtins() -> &'static [Builtin<Self>];
+
+    /// What else `setup` fetches for the suite.
+    fn equipment() -> Vec<Equipment> {
+        Vec::new()
+    }
+}
 
 /// An implementation that `--subject` knows by name.
 pub struct Builtin<S: Suite> {

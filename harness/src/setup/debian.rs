@@ -139,7 +139,7 @@ impl Workshop {
                 .arg(package)
                 .arg("Version"))?))
         };
-        fetch().map_err(|error: Error| Error::not_ready(error))
+        fetch().map_err(|error: Error| Error::not_ready_because(error))
     }
 
     /// The packages that a package depends on.
@@ -169,7 +169,7 @@ impl Workshop {
             None => {
                 eprintln!("fetching {name} from Debian {}", suite.name());
                 self.produce(&root, 0, |out| fill(self.scratch()?.path(), out))
-                    .map_err(Error::not_ready)?
+                    .map_err(Error::not_ready_because)?
             }
         };
         Ok(Unpacked {

@@ -3,13 +3,12 @@
 mod adapter;
 mod builtin;
 mod debian;
-mod lifeline;
 mod selection;
 mod tools;
 mod workshop;
 
 pub use adapter::{ADAPTER, WIRE, write_sources};
-pub use builtin::{Builtin, Equipment, Origin, Recipe, Release};
+pub use builtin::{Builtin, Catalogue, Equipment, Origin, Recipe, Release};
 pub use debian::DebianSuite;
 pub use selection::{
     Selected, defaults, knows, name_in, on_request, select, select_each, subject_names,

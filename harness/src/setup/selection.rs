@@ -4,8 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use super::workshop::{Stamp, cache_folder};
-use super::{Builtin, DebianSuite, Origin, Recipe, Release, Workshop};
-use crate::engine::{Adapter, Driver, Subject, Suite};
+use super::{Builtin, Catalogue, DebianSuite, Origin, Recipe, Release, Workshop};
+use crate::engine::{Adapter, Driver, Subject};
 use crate::error::{Context, Error, Result};
 use crate::files::{digest, quoted};
 use crate::report::Run;
@@ -15,18 +15,33 @@ const EXEC: &str = "exec:";
 const SOURCES: &str = "UNDERSTUDY_SOURCES";
 
 /// One subject that has been asked for. It may not be set up.
-pub enum Selected<S: Suite> {
+pub enum Selected<S: Catalogue> {
     Reference,
     Exec(String),
     Release(&'static Builtin<S>, &'static Release<S>),
     OwnBuild(&'static Builtin<S>, PathBuf),
 }
 
+impl<S: Catalogue> Subject<S> {
+    /// The subjects that `--subject` would select: `NAME`, `NAME@VERSION`, `NAME=PATH` or
+    /// `exec:COMMAND`. One that is not set up is fetched and built first.
+    pub fn named(spec: &str) -> Result<Vec<Self>> {
+        select::<S>(spec)?
+            .iter()
+            .map(|selected| selected.set_up(None))
+            .collect()
+    }
+}
+
+fn is_named(spec: &str, name: &str) -> bool {
+    name_in(spec).eq_ignore_ascii_case(name)
+}
+
 pub fn name_in(spec: &str) -> &str {
     spec.split(['@', '=']).next().unwrap_or_default()
 }
 
-pub fn subject_names<S: Suite>() -> Vec<&'static str> {
+pub fn subject_names<S: Catalogue>() -> Vec<&'static str> {
     [REFERENCE]
         .into_iter()
         .chain(S::builtins().iter().map(|builtin| builtin.name))
@@ -34,12 +49,12 @@ pub fn subject_names<S: Suite>() -> Vec<&'static str> {
 }
 
 /// Whether a spec could mean a subject of this suite.
-pub fn knows<S: Suite>(spec: &str) -> bool {
-    spec.starts_with(EXEC) || subject_names::<S>().contains(&name_in(spec))
+pub fn knows<S: Catalogue>(spec: &str) -> bool {
+    spec.starts_with(EXEC) || subject_names::<S>().iter().any(|name| is_named(spec, name))
 }
 
 /// The subjects that are tested when none is named.
-pub fn defaults<S: Suite>() -> Vec<Selected<S>> {
+pub fn defaults<S: Catalogue>() -> Vec<Selected<S>> {
     [Selected::Reference]
         .into_iter()
         .chain(releases_of_all().filter(|one| !one.is_on_request()))
@@ -47,17 +62,17 @@ pub fn defaults<S: Suite>() -> Vec<Selected<S>> {
 }
 
 /// The releases that are tested only when named.
-pub fn on_request<S: Suite>() -> Vec<Selected<S>> {
+pub fn on_request<S: Catalogue>() -> Vec<Selected<S>> {
     releases_of_all::<S>()
         .filter(Selected::is_on_request)
         .collect()
 }
 
-fn releases_of_all<S: Suite>() -> impl Iterator<Item = Selected<S>> {
+fn releases_of_all<S: Catalogue>() -> impl Iterator<Item = Selected<S>> {
     S::builtins().iter().flat_map(releases)
 }
 
-fn releases<S: Suite>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Selected<S>> {
+fn releases<S: Catalogue>(builtin: &'static Builtin<S>) -> impl Iterator<Item = Selected<S>> {
     builtin.releases.iter().map(move |release| {
         let supplied =
             |file| fs::canonicalize(Path::new(&std::env::var_os(SOURCES)?).join(file)).ok();
@@ -79,7 +94,7 @@ fn is_version(wanted: &str, version: &str) -> bool {
         .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
 }
 
-pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
+pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
     if let Some(command) = spec.strip_prefix(EXEC) {
         return if let Some(reason) = S::NO_EXEC {
             Err(Error::new(format!(
@@ -93,10 +108,13 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
         };
     }
     let name = name_in(spec);
-    let Some(builtin) = S::builtins().iter().find(|builtin| builtin.name == name) else {
-        return match (name, spec) {
-            (_, REFERENCE) => Ok(vec![Selected::Reference]),
-            (REFERENCE, _) => Err(Error::new(
+    let Some(builtin) = S::builtins()
+        .iter()
+        .find(|builtin| is_named(spec, builtin.name))
+    else {
+        return match (is_named(spec, REFERENCE), name == spec) {
+            (true, true) => Ok(vec![Selected::Reference]),
+            (true, false) => Err(Error::new(
                 "`reference` is the model's own, and takes no version or path",
             )),
             _ => Err(Error::new(format!(
@@ -129,7 +147,10 @@ pub fn select<S: Suite>(spec: &str) -> Result<Vec<Selected<S>>> {
 }
 
 /// What some specs select, each once. No spec means the default, if there is one.
-pub fn select_each<S: Suite>(specs: &[String], default: Option<&str>) -> Result<Vec<Selected<S>>> {
+pub fn select_each<S: Catalogue>(
+    specs: &[String],
+    default: Option<&str>,
+) -> Result<Vec<Selected<S>>> {
     let (mut selected, mut seen) = (Vec::new(), std::collections::HashSet::new());
     for spec in specs
         .iter()
@@ -145,12 +166,12 @@ pub fn select_each<S: Suite>(specs: &[String], default: Option<&str>) -> Result<
     Ok(selected)
 }
 
-fn release<S: Suite>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
+fn release<S: Catalogue>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
     let is_wanted = |one: &Selected<S>| {
         is_version(wanted, &one.version())
             || one
                 .debian_suite()
-                .is_some_and(|suite| wanted == suite.name())
+                .is_some_and(|suite| wanted.eq_ignore_ascii_case(suite.name()))
     };
     releases(builtin).find(is_wanted).ok_or_else(|| {
         let known: Vec<String> = releases(builtin).map(|one| one.spec()).collect();
@@ -162,7 +183,7 @@ fn release<S: Suite>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selec
     })
 }
 
-impl<S: Suite> Selected<S> {
+impl<S: Catalogue> Selected<S> {
     pub fn name(&self) -> String {
         match self {
             Self::Release(builtin, ..) | Self::OwnBuild(builtin, _) => builtin.name.to_owned(),
@@ -256,7 +277,7 @@ impl<S: Suite> Selected<S> {
                     builtin.name
                 )
             }
-            _ => format!("run `understudy setup {}`", quoted(&self.spec())),
+            _ => format!("run `understudy setup {}`", quoted(self.spec())),
         }
     }
 
@@ -267,25 +288,36 @@ impl<S: Suite> Selected<S> {
     /// The subject if it is set up, and otherwise the incomplete run that says what this machine lacks.
     /// A user's own build is brought up to date first.
     pub fn open(&self) -> Result<Result<Subject<S>, Box<Run>>> {
-        match if self.is_ready() {
+        let opened = if self.is_ready() {
             self.set_up(None)
         } else {
             Err(self.missing())
-        } {
-            Err(error) if error.is_not_ready() => Ok(Err(Run::not_ready(
-                S::NAME,
-                &self.name(),
-                &self.version(),
-                error.to_string(),
-            )
-            .into())),
-            opened => opened.map(Ok),
+        };
+        match opened {
+            Ok(subject) => Ok(Ok(subject)),
+            Err(error) => self.incomplete_run(error).map(|run| Err(run.into())),
         }
     }
 
     /// Makes a run with the subject, if it can be opened.
     pub fn run(&self, run: impl FnOnce(Subject<S>) -> Result<Run>) -> Result<Run> {
-        self.open()?.map_or_else(|incomplete| Ok(*incomplete), run)
+        match self.open()? {
+            Ok(subject) => run(subject).or_else(|error| self.incomplete_run(error)),
+            Err(incomplete) => Ok(*incomplete),
+        }
+    }
+
+    /// What this machine lacks for one subject must not cost the others' results.
+    fn incomplete_run(&self, error: Error) -> Result<Run> {
+        if !error.is_not_ready() {
+            return Err(error);
+        }
+        Ok(Run::not_ready(
+            S::NAME,
+            &self.name(),
+            &self.version(),
+            error.to_string(),
+        ))
     }
 
     /// The subject, fetched and built if it is not in the cache.

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::lifeline;
+use crate::engine::lifeline;
 use crate::error::{Error, Result};
 
 /// How many of a failed program's last lines an error shows.

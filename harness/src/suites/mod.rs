@@ -1,4 +1,4 @@
-//! The suites, and the one list through which the command reaches them.
+//! The built-in suites. None imports another.
 
 #[cfg(feature = "bitfield")]
 pub mod bitfield;
@@ -10,19 +10,3 @@ pub mod frames;
 pub mod gds;
 #[cfg(feature = "patch")]
 pub mod patch;
-mod registry;
-
-pub(crate) use registry::{AnySubject, AnySuite};
-
-pub(crate) static ALL: &[&dyn AnySuite] = &[
-    #[cfg(feature = "bitfield")]
-    &bitfield::Bitfield,
-    #[cfg(feature = "cgroup")]
-    &cgroup::Cgroups,
-    #[cfg(feature = "frames")]
-    &frames::Frames,
-    #[cfg(feature = "gds")]
-    &gds::Gds,
-    #[cfg(feature = "patch")]
-    &patch::Patching,
-];

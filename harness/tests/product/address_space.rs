@@ -116,7 +116,7 @@ fn an_emulator_that_cannot_fit_is_an_error() {
     ] {
         let finished = limited(&sandbox, kibibytes, &format!("{arguments} --jobs 2"));
         let said = finished.stdout + &finished.stderr;
-        assert!(matches!(finished.status, 2 | 3), "{said}");
+        assert!(finished.status == 3, "{said}");
         assert!(said.contains(&format!("{user} needs")), "{said}");
         assert!(said.contains("raise `ulimit -v`"), "{said}");
     }

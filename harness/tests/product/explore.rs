@@ -175,13 +175,13 @@ fn a_finding_replays_the_same_a_hundred_times_and_passes_once_it_is_fixed() {
 
 #[test]
 fn time_is_virtual() {
-    let script = "start=$(date +%s); sleep 3600; timeout 60 sleep 3600; echo $? $((($(date +%s) - start + 5) / 10 * 10)); exit 9";
+    let script = "test -e /sys/fs/cgroup/cgroup.procs; start=$(date +%s); sleep 3600; timeout 60 sleep 3600; echo $? $((($(date +%s) - start + 5) / 10 * 10)); exit 9";
     let run = explore(&Sandbox::new(), 1, &[], &["sh", "-c", script]);
     assert_eq!(run["findings"][0]["notes"][0], "its last output:\n124 3660");
     explore(
         &Sandbox::new(),
         0,
-        &["--allow-exit", "0,9"],
+        &["--allow-exit", "0,9", "--faults", "none"],
         &["sh", "-c", script],
     );
 }
@@ -202,14 +202,6 @@ fn a_job_that_computes_holds_nobody_up() {
 }
 
 #[test]
-fn a_program_that_never_touches_a_cgroup_gets_a_warning() {
-    assert!(
-        text(&explore(&Sandbox::new(), 0, &[], &["true"])["warnings"][0])
-            .contains("no call on a cgroup")
-    );
-}
-
-#[test]
 fn a_program_that_does_not_repeat_itself_is_told_so() {
     let script = "cd /sys/fs/cgroup; echo >>$OLDPWD/runs; mkdir $(seq $(wc -l <$OLDPWD/runs))";
     let run = explore(&Sandbox::new(), 3, &[], &["sh", "-c", script]);
@@ -222,7 +214,6 @@ fn limits_and_wrong_options_are_named() {
     for (script, limit) in [
         ("while :; do :; done", "timeout of 500ms"),
         ("sleep 999999", "24 hours"),
-        ("head -c 70M /dev/zero", "64 MiB"),
     ] {
         let timeout = if limit.starts_with("timeout") {
             "500ms"
@@ -235,6 +226,8 @@ fn limits_and_wrong_options_are_named() {
             "{run}"
         );
     }
+    let flood = explore(&sandbox, 3, &[], &["head", "-c", "70M", "/dev/zero"]);
+    assert!(text(&flood["incomplete"][0]).contains("64 MiB"));
     sandbox.refuses(
         &[
             "cgroup",
@@ -420,7 +413,7 @@ fn an_interrupted_search_keeps_what_it_has_found() {
     let result: Value =
         serde_json::from_str(&sandbox.tool("sh", &["-c", search, script]).exits(1).stdout).unwrap();
     let run = &result["runs"][0];
-    assert_eq!(places(run), ["crash: no-memory at mkdir"]);
+    assert_eq!(places(run), ["crash: no-memory at mkdir"; 2]);
     assert_eq!(
         (&run["cases"], text(&run["incomplete"][0])),
         (&3.into(), "the search was interrupted by signal 15")

@@ -24,6 +24,7 @@ mod hidden_bugs;
 mod hooks;
 #[path = "../support/kernel.rs"]
 mod kernel;
+mod layers;
 mod layouts;
 mod manners;
 mod own_builds;
@@ -42,3 +43,4 @@ mod supplied;
 mod trees;
 mod twins;
 mod vectors;
+mod verdicts;

@@ -6,52 +6,65 @@ use super::rules::{MISALIGNED, OVER_READ, REFUSED, TOO_WIDE, WRONG_VALUE};
 use super::{Field, Load};
 use crate::{ByteOrder, Violation};
 
-/// Cause of `wrong-value`: no BPF instruction loads that many bytes.
-pub const ODD_SIZE: &str = "odd-size";
-/// Cause of `wrong-value`: part of the field is outside the load.
-pub const MISSES_BITS: &str = "load-misses-bits";
-/// Cause of `wrong-value`: only the signedness is wrong.
-pub const WRONG_SIGN: &str = "wrong-sign";
-/// Cause of `wrong-value`: the load holds the field, and the shifts lose it.
-pub const WRONG_SHIFT: &str = "wrong-shift";
-/// Cause of `over-read`: the loader could have chosen better.
-pub const AVOIDABLE: &str = "correct-load-exists";
-/// Cause of `over-read`: the loader should have refused.
-pub const UNAVOIDABLE: &str = "no-correct-load";
+crate::names! {
+    /// What tells apart the bugs behind one rule.
+    pub enum Cause {
+        /// A field is refused although a correct load exists.
+        ReadableField = "readable-field",
+        /// The load is wider than a register.
+        Over8Bytes = "over-8-bytes",
+        /// No BPF instruction loads that many bytes.
+        OddSize = "odd-size",
+        /// Part of the field is outside the load.
+        MissesBits = "load-misses-bits",
+        /// Only the signedness is wrong.
+        WrongSign = "wrong-sign",
+        /// The load holds the field, and the shifts lose it.
+        WrongShift = "wrong-shift",
+        /// The load starts before the struct.
+        BeforeTheStart = "before-the-start",
+        /// The load ends past the struct, and the loader could have chosen better.
+        Avoidable = "correct-load-exists",
+        /// The load ends past the struct, and the loader should have refused.
+        Unavoidable = "no-correct-load",
+        /// The offset is no multiple of the size.
+        Offset = "offset",
+    }
+}
 
 const LOAD_SIZES: [i64; 4] = [1, 2, 4, 8];
 
 /// The rules that an answer breaks. `None` is a refusal.
-pub fn judge(field: &Field, answer: Option<&Load>) -> Vec<Violation> {
+pub fn judge(field: &Field, answer: Option<&Load>) -> Vec<Violation<Cause>> {
     let Some(load) = answer else {
-        return Vec::from_iter(correct_window(field).map(|_| REFUSED.broken("readable-field")));
+        return Vec::from_iter(correct_window(field).map(|_| REFUSED.broken(Cause::ReadableField)));
     };
     let mut violations = Vec::new();
     if load.byte_size > 8 {
-        violations.push(TOO_WIDE.broken("over-8-bytes"));
+        violations.push(TOO_WIDE.broken(Cause::Over8Bytes));
     } else if !LOAD_SIZES.contains(&load.byte_size) {
-        violations.push(WRONG_VALUE.broken(ODD_SIZE));
+        violations.push(WRONG_VALUE.broken(Cause::OddSize));
     } else if misread(field, load).is_some() {
         violations.push(WRONG_VALUE.broken(why_misread(field, load)));
     }
     if load.byte_offset < 0 {
-        violations.push(OVER_READ.broken("before-the-start"));
+        violations.push(OVER_READ.broken(Cause::BeforeTheStart));
     } else if window(load).end > field.struct_size {
         violations.push(OVER_READ.broken(if correct_window(field).is_some() {
-            AVOIDABLE
+            Cause::Avoidable
         } else {
-            UNAVOIDABLE
+            Cause::Unavoidable
         }));
     }
     if load.byte_size > 0 && load.byte_offset % load.byte_size != 0 {
-        violations.push(MISALIGNED.broken("offset"));
+        violations.push(MISALIGNED.broken(Cause::Offset));
     }
     violations
 }
 
-fn why_misread(field: &Field, load: &Load) -> &'static str {
+fn why_misread(field: &Field, load: &Load) -> Cause {
     if bits_missed(field, load) > 0 {
-        MISSES_BITS
+        Cause::MissesBits
     } else if misread(
         field,
         &Load {
@@ -61,9 +74,9 @@ fn why_misread(field: &Field, load: &Load) -> &'static str {
     )
     .is_none()
     {
-        WRONG_SIGN
+        Cause::WrongSign
     } else {
-        WRONG_SHIFT
+        Cause::WrongShift
     }
 }
 
@@ -200,10 +213,10 @@ mod tests {
     use super::*;
     use crate::bitfield::algorithms;
 
-    fn broken(field: &Field, load: Option<Load>) -> Vec<(&'static str, String)> {
+    fn broken(field: &Field, load: Option<Load>) -> Vec<(&'static str, Cause)> {
         judge(field, load.as_ref())
             .into_iter()
-            .map(|found| (found.rule.name, found.cause.into_owned()))
+            .map(|found| (found.rule.name, found.cause))
             .collect()
     }
 
@@ -222,7 +235,7 @@ mod tests {
         assert_eq!(broken(&across, None), []);
         assert_eq!(
             broken(&after_char, None),
-            [("refused", "readable-field".into())]
+            [("refused", Cause::ReadableField)]
         );
     }
 
@@ -231,11 +244,11 @@ mod tests {
         let flags = Field::new(ByteOrder::Little, 3, 2, 13, 11);
         assert_eq!(
             broken(&flags, Some(algorithms::declared_size(&flags))),
-            [("wrong-value", MISSES_BITS.into())]
+            [("wrong-value", Cause::MissesBits)]
         );
         assert_eq!(
             broken(&flags, algorithms::doubling(&flags)),
-            [("over-read", UNAVOIDABLE.into())]
+            [("over-read", Cause::Unavoidable)]
         );
         assert_eq!(algorithms::reference(&flags), None);
     }
@@ -260,7 +273,7 @@ mod tests {
                     ..right
                 },
                 "wrong-value",
-                WRONG_SIGN,
+                Cause::WrongSign,
             ),
             (
                 Load {
@@ -268,7 +281,7 @@ mod tests {
                     ..right
                 },
                 "wrong-value",
-                WRONG_SHIFT,
+                Cause::WrongShift,
             ),
             (
                 Load {
@@ -276,11 +289,11 @@ mod tests {
                     ..right
                 },
                 "wrong-value",
-                MISSES_BITS,
+                Cause::MissesBits,
             ),
-            (from_byte_1, "misaligned", "offset"),
+            (from_byte_1, "misaligned", Cause::Offset),
         ] {
-            assert_eq!(broken(&field, Some(load)), [(rule, cause.into())]);
+            assert_eq!(broken(&field, Some(load)), [(rule, cause)]);
         }
         assert_eq!(
             (

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::Pid;
+use super::cause::{Cause, Situation};
 use super::rules::{
     FALSE_CREATED, FALSE_DELETED, FALSE_MOVED, NEEDLESS_FAILURE, NULL_PATH, STRAY_STATUS,
     UNMOVED_REST, WRONG_CONTENTS,
@@ -103,13 +104,29 @@ pub struct Circumstances {
     pub is_disturbed: bool,
 }
 
+impl Circumstances {
+    /// Whether one of its calls has failed.
+    pub fn situation(&self) -> Situation {
+        if self.errnos.is_empty() {
+            Situation::Any
+        } else {
+            Situation::AfterError
+        }
+    }
+}
+
 const ENOMEM: i32 = 12;
 const EFAULT: i32 = 14;
 const EMFILE: i32 = 24;
 
-/// The rules that a function has broken. Each cause starts with its name.
-pub fn judge(function: &Function, returned: &Returned, around: &Circumstances) -> Vec<Violation> {
-    let stray = (!matches!(returned.status, 0 | -1)).then(|| STRAY_STATUS.broken(function.name()));
+/// The rules that a function has broken.
+pub fn judge(
+    function: &Function,
+    returned: &Returned,
+    around: &Circumstances,
+) -> Vec<Violation<Cause>> {
+    let stray = (!matches!(returned.status, 0 | -1))
+        .then(|| STRAY_STATUS.broken(Cause::In(function.name(), Situation::Any)));
     judge_effect(function, returned, around)
         .into_iter()
         .chain(stray)
@@ -120,9 +137,9 @@ fn judge_effect(
     function: &Function,
     returned: &Returned,
     around: &Circumstances,
-) -> Option<Violation> {
-    let broken = |rule: &'static crate::Rule, how: &str| {
-        Some(rule.broken(format!("{}{how}", function.name())))
+) -> Option<Violation<Cause>> {
+    let broken = |rule: &'static crate::Rule, situation: Situation| {
+        Some(rule.broken(Cause::In(function.name(), situation)))
     };
     let (first, last) = (around.truths.first()?, around.truths.last()?);
     let ever = |holds: &dyn Fn(&Truth) -> bool| around.truths.iter().any(holds);
@@ -136,14 +153,12 @@ fn judge_effect(
         .errnos
         .iter()
         .any(|errno| [ENOMEM, EMFILE].contains(errno));
-    let after = if around.errnos.is_empty() {
-        ""
-    } else {
-        "-after-error"
-    };
+    let after = around.situation();
     match (returned.status, function) {
-        _ if around.errnos.contains(&EFAULT) => broken(&NULL_PATH, ""),
-        (0, Function::Instantiate) if !ever(&|truth| truth.exists) => broken(&FALSE_CREATED, ""),
+        _ if around.errnos.contains(&EFAULT) => broken(&NULL_PATH, Situation::Any),
+        (0, Function::Instantiate) if !ever(&|truth| truth.exists) => {
+            broken(&FALSE_CREATED, Situation::Any)
+        }
         (0, Function::Delete) if !ever(&|truth| !truth.exists) => broken(&FALSE_DELETED, after),
         (0, Function::Move(_) | Function::AddPids(_)) if !function.pids().iter().all(was_moved) => {
             broken(&FALSE_MOVED, after)
@@ -156,15 +171,17 @@ fn judge_effect(
             let is_missing =
                 |pid: &Pid| !listed.contains(pid) && !ever(&|truth| !truth.members.contains(pid));
             match first.members.iter().any(is_missing) {
-                true => broken(&WRONG_CONTENTS, "-missing"),
-                false if listed.len() < returned.values.len() => broken(&WRONG_CONTENTS, "-twice"),
+                true => broken(&WRONG_CONTENTS, Situation::Missing),
+                false if listed.len() < returned.values.len() => {
+                    broken(&WRONG_CONTENTS, Situation::Twice)
+                }
                 false
                     if !listed
                         .iter()
                         .all(|pid| ever(&|truth| truth.members.contains(pid)))
                         && !around.is_disturbed =>
                 {
-                    broken(&WRONG_CONTENTS, "-invented")
+                    broken(&WRONG_CONTENTS, Situation::Invented)
                 }
                 false => None,
             }
@@ -182,7 +199,7 @@ fn judge_effect(
             _ => broken(
                 &WRONG_CONTENTS,
                 if shows("max\n".into()) {
-                    "-of-max"
+                    Situation::OfMax
                 } else {
                     after
                 },
@@ -199,10 +216,15 @@ fn judge_effect(
                     .take(2)
                     .all(|truth| !truth.exists) =>
         {
-            broken(&NEEDLESS_FAILURE, "-already-done")
+            broken(&NEEDLESS_FAILURE, Situation::AlreadyDone)
         }
         _ if !around.is_disturbed && is_possible(function, first) => {
-            broken(&NEEDLESS_FAILURE, &format!("{after}-undisturbed"))
+            let situation = if around.errnos.is_empty() {
+                Situation::Undisturbed
+            } else {
+                Situation::AfterErrorUndisturbed
+            };
+            broken(&NEEDLESS_FAILURE, situation)
         }
         (_, Function::AddPids(pids))
             if last.exists
@@ -210,7 +232,7 @@ fn judge_effect(
                     .iter()
                     .any(|pid| last.alive.contains(pid) && !was_moved(pid)) =>
         {
-            broken(&UNMOVED_REST, "")
+            broken(&UNMOVED_REST, Situation::Any)
         }
         _ => None,
     }

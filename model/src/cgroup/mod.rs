@@ -1,5 +1,6 @@
 //! A kernel's cgroups as a pure state machine: [`Cgroupfs`].
 
+pub mod cause;
 pub mod contract;
 mod control;
 mod controller;

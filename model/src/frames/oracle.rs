@@ -45,23 +45,34 @@ pub struct Fault {
     /// The rule that it breaks.
     pub rule: &'static Rule,
     /// What kind of mistake it is.
-    pub kind: &'static str,
+    pub kind: Mistake,
     /// The position of the true caller that was due.
     pub depth: usize,
 }
 
-/// The frame is the link register, which no longer holds the function's own return address.
-pub const STALE_LINK: &str = "stale-link";
-/// The frame is an address in the stack.
-pub const STACK_ADDRESS: &str = "stack-address";
-/// The frame is anything else.
-pub const NO_CALLER: &str = "no-caller";
-/// The frame keeps its signature.
-pub const SIGNATURE: &str = "signature";
-/// The walk goes on with a later caller.
-pub const SKIPS: &str = "skips";
-/// The walk ends.
-pub const STOPS: &str = "stops";
+crate::names! {
+    /// A kind of mistake in a backtrace.
+    pub enum Mistake {
+        /// The frame is the link register, which no longer holds the function's own return address.
+        StaleLink = "stale-link",
+        /// The frame is an address in the stack.
+        StackAddress = "stack-address",
+        /// The frame is anything else.
+        NoCaller = "no-caller",
+        /// The frame keeps its signature.
+        Signature = "signature",
+        /// The frame is a few bytes from the true one.
+        Near = "near",
+        /// The frame is the one before it.
+        Repeats = "repeats",
+        /// The walk goes on with a later caller.
+        Skips = "skips",
+        /// The walk ends.
+        Stops = "stops",
+        /// A register of the caller has the wrong value.
+        Restored = "restored",
+    }
+}
 
 /// One line of a comparison: a true caller, a claimed one, or both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,7 +121,7 @@ pub fn align(sample: &Sample, backtrace: &Backtrace) -> Vec<Pair> {
         for skipped in truth.iter().take(found.unwrap_or(0)).skip(depth) {
             let fault = Some(Fault {
                 rule: &MISSING_FRAME,
-                kind: SKIPS,
+                kind: Mistake::Skips,
                 depth,
             });
             pairs.push(Pair {
@@ -128,12 +139,12 @@ pub fn align(sample: &Sample, backtrace: &Backtrace) -> Vec<Pair> {
             && !is_lying_about(sample, address);
         let fault = match () {
             () if found.is_some() => (arch == Arch::Aarch64 && frame != address)
-                .then_some((&WRONG_RETURN_ADDRESS, SIGNATURE)),
-            () if repeats => Some((&DUPLICATE_FRAME, "repeats")),
-            () if is_near => Some((&WRONG_RETURN_ADDRESS, "near")),
-            () if is_link => Some((&BOGUS_FRAME, STALE_LINK)),
-            () if sample.stack.contains(address) => Some((&BOGUS_FRAME, STACK_ADDRESS)),
-            () => Some((&BOGUS_FRAME, NO_CALLER)),
+                .then_some((&WRONG_RETURN_ADDRESS, Mistake::Signature)),
+            () if repeats => Some((&DUPLICATE_FRAME, Mistake::Repeats)),
+            () if is_near => Some((&WRONG_RETURN_ADDRESS, Mistake::Near)),
+            () if is_link => Some((&BOGUS_FRAME, Mistake::StaleLink)),
+            () if sample.stack.contains(address) => Some((&BOGUS_FRAME, Mistake::StackAddress)),
+            () => Some((&BOGUS_FRAME, Mistake::NoCaller)),
         };
         let matched = (found.is_some() || is_near).then(|| truth[depth].pc);
         let fault = fault.map(|(rule, kind)| Fault { rule, kind, depth });
@@ -149,7 +160,7 @@ pub fn align(sample: &Sample, backtrace: &Backtrace) -> Vec<Pair> {
         || claimed(sample, backtrace).len() == sample.depth_max;
     let fault = (!is_excused).then_some(Fault {
         rule: &MISSING_FRAME,
-        kind: STOPS,
+        kind: Mistake::Stops,
         depth,
     });
     pairs.extend(truth[depth..].iter().map(|caller| Pair {
@@ -197,7 +208,7 @@ pub fn judge(sample: &Sample, backtrace: &Backtrace) -> Result<Judgement, String
         if true_value(sample, slot).is_some_and(|truth| truth != value.0) {
             all.extend(rules_of(1 << slot).map(|(rule, _)| Fault {
                 rule,
-                kind: "restored",
+                kind: Mistake::Restored,
                 depth: 0,
             }));
         }

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Flaw;
 use super::isa::Effect;
 use super::oracle::{Breach, breach};
 use super::rules::{BRANCH_INTO_PATCH, LANDING_PAD_SITE, OVERRUN, TORN_PATCH, WRONG_TARGET};
@@ -66,7 +67,7 @@ pub fn at_the_site(scene: &Scene, found: Breach) -> Option<Breach> {
                 format!("the patch starts at +{start}, and the local entry point is at +{entry}");
             Some(breach(
                 &WRONG_TARGET,
-                "local-entry",
+                Flaw::LocalEntry,
                 Some(site + entry),
                 text,
             ))
@@ -87,13 +88,13 @@ pub fn at_the_site(scene: &Scene, found: Breach) -> Option<Breach> {
 pub(super) fn overrun(function: Span, end: u64, around: &Surroundings) -> Breach {
     let beyond = end - function.end();
     let (cause, place) = match beyond <= around.padding {
-        true => ("into-padding", "the padding after it".to_owned()),
+        true => (Flaw::IntoPadding, "the padding after it".to_owned()),
         false if around.next.is_empty() => (
-            "past-the-section",
+            Flaw::PastTheSection,
             "whatever follows its section".to_owned(),
         ),
         false => (
-            "into-next-function",
+            Flaw::IntoNextFunction,
             format!("the next function, {}", around.next),
         ),
     };
@@ -139,9 +140,9 @@ pub(super) fn inspect(scene: &Scene, written: &[Span], around: &Surroundings) ->
     });
     if let Some((entrance, from)) = live.min_by_key(|(_, from)| own.contains(*from)) {
         let cause = if own.contains(from) {
-            "from-itself"
+            Flaw::FromItself
         } else {
-            "from-elsewhere"
+            Flaw::FromElsewhere
         };
         let text = format!("{} branches into the middle of the patch", entrance.place);
         breaches.push(breach(
@@ -163,15 +164,15 @@ pub(super) fn inspect(scene: &Scene, written: &[Span], around: &Surroundings) ->
         offset += decoded.len;
         let (cause, text) = match decoded.effect {
             Effect::SystemCall if is_inside(next) => (
-                "system-call",
+                Flaw::SystemCall,
                 "a thread that is blocked in this system call goes on in the middle of the patch",
             ),
             Effect::SystemCall if is_inside(at) => (
-                "restarted-call",
+                Flaw::RestartedCall,
                 "a signal makes a thread that is blocked here run this again, in the middle of the patch",
             ),
             Effect::Call(_) if is_inside(next) && own.contains(next) => {
-                ("call", "this call returns into the middle of the patch")
+                (Flaw::Call, "this call returns into the middle of the patch")
             }
             _ => continue,
         };

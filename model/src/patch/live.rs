@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Flaw;
 use super::oracle::{Breach, breach};
 use super::rules::{FALSE_SUCCESS, NOT_RESTORED, PAGE_PROTECTION, TORN_PATCH};
 use super::{Case, Write};
@@ -266,9 +267,9 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
             write.address
         );
         let cause = if steps[..index].contains(&Step::ProtectFails) {
-            "ignores-failure"
+            Flaw::IgnoresFailure
         } else {
-            "read-only"
+            Flaw::ReadOnly
         };
         return vec![at_step(breach(&PAGE_PROTECTION, cause, None, text), index)];
     }
@@ -278,9 +279,9 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
         .any(|byte| rights(steps.len(), byte).0);
     if is_writable && !steps.contains(&Step::Fails) {
         let cause = if steps.contains(&Step::ProtectFails) {
-            "hides-failure"
+            Flaw::HidesFailure
         } else {
-            "left-writable"
+            Flaw::LeftWritable
         };
         breaches.push(breach(
             &PAGE_PROTECTION,
@@ -301,7 +302,7 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
         let text =
             "a thread that calls the function now faults, since its page is not executable".into();
         breaches.push(at_step(
-            breach(&TORN_PATCH, "not-executable", None, text),
+            breach(&TORN_PATCH, Flaw::NotExecutable, None, text),
             after - 1,
         ));
     }
@@ -328,14 +329,14 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
         let text =
             "no flush follows this store in time, so a CPU may go on fetching the old bytes among the new".into();
         breaches.push(at_step(
-            breach(&TORN_PATCH, "stale-cache", None, text),
+            breach(&TORN_PATCH, Flaw::StaleCache, None, text),
             index,
         ));
     }
     if is_stopped(steps.len()) {
         breaches.push(breach(
             &NOT_RESTORED,
-            "threads-stopped",
+            Flaw::ThreadsStopped,
             None,
             "it returns with the threads still stopped".into(),
         ));
@@ -347,17 +348,17 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
     let (rule, cause, text) = match (task, steps.contains(&Step::Succeeds)) {
         (Task::UnknownSymbol, true) => (
             &FALSE_SUCCESS,
-            "unknown-symbol",
+            Flaw::UnknownSymbol,
             "success is reported for a symbol that does not exist",
         ),
         (Task::Restore, true) if !is_unchanged && !steps.contains(&Step::Fails) => (
             &NOT_RESTORED,
-            "after-restoring",
+            Flaw::AfterRestoring,
             "the code is not what it was before the patch",
         ),
         (_, false) if !is_unchanged => (
             &NOT_RESTORED,
-            "after-an-error",
+            Flaw::AfterAnError,
             "it reports an error, and leaves the code changed",
         ),
         _ => return breaches,

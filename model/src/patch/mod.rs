@@ -5,6 +5,7 @@
 
 mod abi;
 mod case;
+mod cause;
 pub mod function;
 pub mod isa;
 pub mod library;
@@ -18,6 +19,7 @@ mod writes;
 
 pub use abi::{Abi, Convention, Guarded};
 pub use case::{Case, Context, PATCHER_TOC};
+pub use cause::{Cause, Flaw};
 pub use live::{Step, Task};
 pub use scene::{Entry, Scene};
 pub use writes::{Patch, WRITE_LEN_MAX, WRITES_MAX, Write};

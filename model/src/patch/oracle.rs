@@ -3,6 +3,7 @@
 use super::isa::Flow;
 use super::rules::*;
 use super::scene::{R2, R12, sled};
+use super::{Cause, Flaw};
 use super::{Entry, Guarded, Scene, library};
 use crate::cpu::{Register, Registers, Span, Stop};
 use crate::{Rule, Violation};
@@ -31,7 +32,7 @@ pub struct Execution<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Breach {
     /// The rule, and the part of the cause that does not name the ABI.
-    pub violation: Violation,
+    pub violation: Violation<Cause>,
     /// What went wrong, as a clause.
     pub text: String,
     /// The address of the instruction to blame, if one is.
@@ -45,9 +46,9 @@ pub struct Breach {
 }
 
 /// A breach with no values to show.
-pub fn breach(rule: &'static Rule, cause: &'static str, at: Option<u64>, text: String) -> Breach {
+pub fn breach(rule: &'static Rule, flaw: Flaw, at: Option<u64>, text: String) -> Breach {
     Breach {
-        violation: rule.broken(cause),
+        violation: rule.broken(Cause::Flaw(flaw)),
         text,
         at,
         values: Vec::new(),
@@ -68,9 +69,6 @@ impl Breach {
     }
 }
 
-/// Cause of `overrun`: the patch starts in the function and runs past its end.
-pub const PAST_THE_END: &str = "past-the-end";
-
 /// The breach of a patcher that answered with nothing to run.
 pub fn false_success(scene: &Scene) -> Option<Breach> {
     let untouched = scene
@@ -81,7 +79,7 @@ pub fn false_success(scene: &Scene) -> Option<Breach> {
     untouched.then(|| {
         breach(
             &FALSE_SUCCESS,
-            "nothing-written",
+            Flaw::NothingWritten,
             None,
             "success is reported, but the function is not patched".into(),
         )
@@ -129,14 +127,14 @@ pub fn inspect(scene: &Scene) -> Vec<Breach> {
                 );
                 breach(
                     &OVERRUN,
-                    PAST_THE_END,
+                    Flaw::PastTheEnd,
                     Some(function.end().max(stray.address)),
                     text,
                 )
             } else {
                 breach(
                     &OVERRUN,
-                    "elsewhere",
+                    Flaw::Elsewhere,
                     Some(stray.address),
                     format!(
                         "{} bytes are written at {:#x}, outside the function",
@@ -157,7 +155,7 @@ pub fn inspect(scene: &Scene) -> Vec<Breach> {
     {
         breaches.push(breach(
             &LANDING_PAD_SITE,
-            "no-pad",
+            Flaw::NoPad,
             Some(case.site),
             "the function no longer starts with a landing pad".into(),
         ));
@@ -212,15 +210,15 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
         Stop::Left(address) => address,
         Stop::BadAccess(address) => {
             return Err(miss(
-                "fault",
+                Flaw::Fault,
                 last,
                 &format!("the patch faults on an access to {address:#x}"),
             ));
         }
-        Stop::Endless => return Err(miss("loop", last, "the patch loops for ever")),
+        Stop::Endless => return Err(miss(Flaw::Loop, last, "the patch loops for ever")),
         Stop::Exception | Stop::Unsupported(_) => {
             return Err(miss(
-                "invalid-instruction",
+                Flaw::InvalidInstruction,
                 last,
                 "the patch meets an invalid, privileged or trapping instruction",
             ));
@@ -228,7 +226,7 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
     };
     if scene.code.iter().any(|code| code.contains(left_for)) {
         return Err(miss(
-            "cut-short",
+            Flaw::CutShort,
             Some(left_for),
             "an instruction runs past the end of the patch",
         ));
@@ -259,7 +257,7 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
                     String::new()
                 };
                 (
-                    "other-address",
+                    Flaw::OtherAddress,
                     format!(
                         "the patch jumps to {:#x}{near}, not to the hook",
                         arrival.address
@@ -267,7 +265,7 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
                 )
             }
             _ => (
-                "runs-unpatched-code",
+                Flaw::RunsUnpatchedCode,
                 format!(
                     "control runs into bytes at {:#x} that are not part of the patch",
                     arrival.address
@@ -278,7 +276,7 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
     }
     match scene.patched_hook {
         Some(hook) if left_for != hook.end() => Err(miss(
-            "leaves-the-sled",
+            Flaw::LeavesTheSled,
             last,
             &format!("the hook's sled jumps to {left_for:#x}"),
         )),
@@ -298,7 +296,7 @@ fn clobbered(rule: &'static Rule, registers: &[Guarded], run: &Execution) -> Opt
         .map(|guarded| guarded.name.as_str())
         .collect();
     Some(Breach {
-        violation: rule.broken(first.name.clone()),
+        violation: rule.broken(Cause::Clobbers(first.name.clone())),
         text: format!("the patch changes {}", names.join(", ")),
         at: None,
         values: changed
@@ -328,7 +326,7 @@ fn stack_pointer(scene: &Scene, run: &Execution) -> Option<Breach> {
         after as i128 - before as i128
     );
     Some(
-        breach(&STACK_POINTER, "moved", None, text)
+        breach(&STACK_POINTER, Flaw::Moved, None, text)
             .showing("sp", before, after)
             .blaming(Some(sp)),
     )
@@ -339,7 +337,7 @@ fn return_address(scene: &Scene, run: &Execution) -> Option<Breach> {
     let found = |name, at| {
         breach(
             &RETURN_ADDRESS,
-            "changed",
+            Flaw::Changed,
             at,
             format!("the patch changes the {name}"),
         )
@@ -379,7 +377,7 @@ fn caller_stack_write(scene: &Scene, run: &Execution) -> Option<Breach> {
         store.len,
         store.address.wrapping_sub(sp) as i64
     );
-    Some(breach(&CALLER_STACK_WRITE, "above-sp", Some(*at), text))
+    Some(breach(&CALLER_STACK_WRITE, Flaw::AboveSp, Some(*at), text))
 }
 
 fn landing_pad(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
@@ -392,8 +390,14 @@ fn landing_pad(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
         }
         _ => "the hook's first instruction does not accept the patch's branch",
     };
-    (!protection.accepts(branch, target))
-        .then(|| breach(&LANDING_PAD_HOOK, "refused", arrival.branch(), text.into()))
+    (!protection.accepts(branch, target)).then(|| {
+        breach(
+            &LANDING_PAD_HOOK,
+            Flaw::Refused,
+            arrival.branch(),
+            text.into(),
+        )
+    })
 }
 
 fn shadow_stack(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
@@ -411,7 +415,7 @@ fn shadow_stack(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
             Flow::Return if shadow.pop() != Some(destination) => {
                 return Some(breach(
                     &SHADOW_STACK,
-                    "unmatched-return",
+                    Flaw::UnmatchedReturn,
                     Some(step.address),
                     format!("ret goes to {destination:#x}, which no call pushed"),
                 ));
@@ -435,9 +439,9 @@ fn toc(scene: &Scene, run: &Execution, arrival: &Arrival) -> Option<Breach> {
         .hook_toc
         .filter(|toc| u128::from(*toc) != run.after[R2])?;
     let cause = if run.after[R2] == run.before[R2] {
-        "not-set"
+        Flaw::NotSet
     } else {
-        "wrong-value"
+        Flaw::WrongValue
     };
     Some(
         breach(
@@ -459,7 +463,7 @@ fn global_entry(scene: &Scene, run: &Execution, arrival: &Arrival) -> Option<Bre
         && scene.patched_hook.is_none();
     (needed && run.after[R12] != hook.into()).then(|| {
         let text = "the hook's global entry point is reached without its address in r12".into();
-        breach(&R12_GLOBAL_ENTRY, "r12", arrival.branch(), text).showing(
+        breach(&R12_GLOBAL_ENTRY, Flaw::R12, arrival.branch(), text).showing(
             "r12",
             hook,
             run.after[R12],

@@ -10,7 +10,9 @@ mod gds;
 mod patch;
 
 #[cfg(any(feature = "cgroup", feature = "gds", feature = "patch"))]
-fn named(violations: impl IntoIterator<Item = understudy_model::Violation>) -> String {
+fn named<Cause: std::fmt::Display>(
+    violations: impl IntoIterator<Item = understudy_model::Violation<Cause>>,
+) -> String {
     Vec::from_iter(
         violations
             .into_iter()

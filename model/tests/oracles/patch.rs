@@ -266,7 +266,7 @@ fn an_ending_is_compared_by_what_the_abi_names() {
     ] {
         let breach = oracle::breach(
             &understudy_model::patch::rules::TORN_PATCH,
-            "",
+            understudy_model::patch::Flaw::HalfWritten,
             None,
             "it".into(),
         );

@@ -268,10 +268,12 @@ impl Server {
         {
             self.enter(call)?;
             let refusal = Err((libc::EFAULT, "EFAULT: the path is a null pointer".into()));
-            return done(
-                self.tree
-                    .conclude(call.number.to_string(), refusal, |_, ()| String::new()),
-            );
+            return done(self.tree.conclude(
+                Operation::Other(call.number.name()),
+                call.number.to_string(),
+                refusal,
+                |_, ()| String::new(),
+            ));
         }
         match (self.target(call, naming, flags)?, action) {
             ((_, Target::Inside(path)), _) => self.inside(call, &path, flags, action),

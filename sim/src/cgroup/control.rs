@@ -109,8 +109,8 @@ impl Server {
             .filter(|line| !line.is_empty())
         {
             let instruction = match line.split_once(' ') {
-                Some(("note", _)) => {
-                    self.tree.remark(line.into());
+                Some(("note", text)) => {
+                    self.tree.note(text);
                     continue;
                 }
                 Some(("set", rest)) => Instruction::setting(rest),

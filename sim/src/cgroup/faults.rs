@@ -5,35 +5,25 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use understudy_model::Fault;
 use understudy_model::cgroup::{Birth, Cgroupfs, Handle, INIT, Pid, Refusal, TaskState};
 
 use super::hierarchy::{Hierarchy, thread_in};
 use super::journal::{is_list, shown};
+use crate::choices::FaultSite;
 
-const VANISH: &str = "vanish";
-const BUSY: &str = "busy";
-const LAG: &str = "lag";
-const EXIT: &str = "exit";
-const CHURN: &str = "churn";
-const EINTR: &str = "eintr";
-const SHORT_READ: &str = "short-read";
-const NO_MEMORY: &str = "no-memory";
-const NO_DESCRIPTORS: &str = "no-descriptors";
-
-/// The name of every fault.
-pub const FAULTS: &[&str] = &[
-    VANISH,
-    BUSY,
-    LAG,
-    EXIT,
-    CHURN,
-    EINTR,
-    SHORT_READ,
-    NO_MEMORY,
-    NO_DESCRIPTORS,
+/// Every fault, in the order of the manual.
+pub const FAULTS: &[Fault] = &[
+    Fault::Vanish,
+    Fault::Busy,
+    Fault::Lag,
+    Fault::Exit,
+    Fault::Churn,
+    Fault::Eintr,
+    Fault::ShortRead,
+    Fault::NoMemory,
+    Fault::NoDescriptors,
 ];
-/// Those after which a program may give up.
-pub const GRAVE_FAULTS: &[&str] = &[NO_MEMORY, NO_DESCRIPTORS];
 
 /// Just within the five seconds that the manual promises.
 const BUSY_TIME: Duration = Duration::from_millis(4990);
@@ -43,7 +33,9 @@ const CANDIDATES_MAX: usize = 3;
 /// Near the top of what any host hands out.
 const FIRST_OUTSIDER: Pid = 4_190_000;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// A kind of call on the hierarchy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
 pub enum Operation {
     Stat,
     List,
@@ -58,6 +50,7 @@ pub enum Operation {
 }
 
 impl Operation {
+    /// As a journal and a schedule have it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Stat => "stat",
@@ -110,13 +103,19 @@ impl Weather {
     }
 }
 
-/// What is the same in every run: no pid, and no name that a program has made up.
-fn label(operation: Operation, path: &Path, is_file: bool) -> String {
-    let file = path
-        .file_name()
-        .filter(|_| is_file)
-        .map(|name| format!(" {}", name.display()));
-    format!("{}{}", operation.name(), file.unwrap_or_default())
+/// The call has no pid and no name that a program has made up. The object is the cgroup.
+fn fault_site(operation: Operation, path: &Path, is_file: bool) -> FaultSite {
+    let mut call = operation.name().to_owned();
+    let mut cgroup = path;
+    if is_file && let (Some(parent), Some(name)) = (path.parent(), path.file_name()) {
+        call += &format!(" {}", name.display());
+        cgroup = parent;
+    }
+    FaultSite {
+        call,
+        object: shown(cgroup),
+        is_piecewise: operation == Operation::Read,
+    }
 }
 
 impl Hierarchy {
@@ -143,7 +142,7 @@ impl Hierarchy {
         if self.weather.delayed.values().any(|until| *until <= now) {
             self.weather.delayed.retain(|_, until| *until > now);
             self.settle();
-            self.remark("the kernel catches up".into());
+            self.note_recovery("the kernel catches up".into());
         }
     }
 
@@ -158,7 +157,7 @@ impl Hierarchy {
             let root = self.root_of(&cgroup);
             _ = self.as_root(|fs| move_to(fs, &root, pid));
             self.end_bodiless(pid);
-            self.remark(format!(
+            self.note_recovery(format!(
                 "{} {}",
                 if is_echo {
                     "the process that was moved is no longer seen in"
@@ -183,15 +182,15 @@ impl Hierarchy {
             .expect("the range is endless")
     }
 
-    fn cares_for(&self, fault: &str) -> bool {
+    fn cares_for(&self, fault: Fault) -> bool {
         self.weather.is_stormy && self.chooser.cares_for(fault)
     }
 
     /// Offers a change that others make, if they could.
     fn offer_change(
         &mut self,
-        fault: &'static str,
-        at: &str,
+        fault: Fault,
+        at: &FaultSite,
         change: impl FnOnce(&mut Cgroupfs) -> Result<(), Refusal>,
     ) -> bool {
         let mut after = self.fs.clone();
@@ -208,8 +207,8 @@ impl Hierarchy {
 
     fn offer_outsider(
         &mut self,
-        fault: &'static str,
-        at: &str,
+        fault: Fault,
+        at: &FaultSite,
         cgroup: &Path,
         echoes: Option<Pid>,
     ) -> bool {
@@ -257,7 +256,7 @@ impl Hierarchy {
         let (path, found) = (self.canonical(path), self.fs.metadata(path).ok());
         let is_dir = found.is_some_and(|found| found.is_dir);
         let (at, cgroup) = (
-            label(operation, &path, found.is_some() && !is_dir),
+            fault_site(operation, &path, found.is_some() && !is_dir),
             if is_dir {
                 &path
             } else {
@@ -270,12 +269,12 @@ impl Hierarchy {
         }
         let would_go = |fs: &Cgroupfs| fs.clone().rmdir(&path).is_ok();
         if operation == Operation::Rmdir
-            && self.cares_for(BUSY)
+            && self.cares_for(Fault::Busy)
             && !self.weather.have_been_busy.contains(&path)
             && would_go(&self.fs)
-            && self.offer_outsider(BUSY, &at, &path, None)
+            && self.offer_outsider(Fault::Busy, &at, &path, None)
         {
-            self.remark(format!("{BUSY}: an outsider joins {}", shown(&path)));
+            self.note_fault(Fault::Busy, &format!("an outsider joins {}", shown(&path)));
             self.weather.have_been_busy.insert(path);
         }
         let (transfers, opens) = (
@@ -284,29 +283,29 @@ impl Hierarchy {
         );
         for (fault, is_possible, errno, name) in [
             (
-                EINTR,
+                Fault::Eintr,
                 transfers || operation == Operation::Lock,
                 libc::EINTR,
                 "EINTR",
             ),
             (
-                NO_MEMORY,
+                Fault::NoMemory,
                 transfers || opens || operation == Operation::Mkdir,
                 libc::ENOMEM,
                 "ENOMEM",
             ),
-            (NO_DESCRIPTORS, opens, libc::EMFILE, "EMFILE"),
+            (Fault::NoDescriptors, opens, libc::EMFILE, "EMFILE"),
         ] {
             if is_possible && self.chooser.offer(fault, &at) {
-                self.remark(format!("{fault}: the next call fails"));
+                self.note_fault(fault, "the next call fails");
                 return Err((errno, name.into()));
             }
         }
         Ok(())
     }
 
-    fn offer_removals(&mut self, operation: Operation, at: &str, cgroup: &Path) {
-        if !self.cares_for(VANISH) {
+    fn offer_removals(&mut self, operation: Operation, at: &FaultSite, cgroup: &Path) {
+        if !self.cares_for(Fault::Vanish) {
             return;
         }
         let sees_children = matches!(operation, Operation::List | Operation::Rmdir);
@@ -320,15 +319,18 @@ impl Hierarchy {
             .map(|entry| cgroup.join(entry.name))
             .take(CANDIDATES_MAX);
         for victim in Vec::from_iter(children.chain([cgroup.into()])) {
-            if self.offer_change(VANISH, at, |fs| fs.rmdir(&victim)) {
+            if self.offer_change(Fault::Vanish, at, |fs| fs.rmdir(&victim)) {
                 self.forget_folder(&victim);
-                self.remark(format!("{VANISH}: somebody removes {}", shown(&victim)));
+                self.note_fault(
+                    Fault::Vanish,
+                    &format!("somebody removes {}", shown(&victim)),
+                );
             }
         }
     }
 
-    fn offer_exits(&mut self, operation: Operation, at: &str, cgroup: &Path) {
-        if !self.cares_for(EXIT)
+    fn offer_exits(&mut self, operation: Operation, at: &FaultSite, cgroup: &Path) {
+        if !self.cares_for(Fault::Exit)
             || !matches!(
                 operation,
                 Operation::Read | Operation::Write(_) | Operation::Rmdir
@@ -361,22 +363,25 @@ impl Hierarchy {
             !spared.contains(pid) && self.fs.task_state(*pid) == Some(TaskState::Running)
         };
         for pid in Vec::from_iter(candidates.filter(can_end).take(CANDIDATES_MAX)) {
-            if self.offer_change(EXIT, at, |fs| fs.kill(pid)) {
+            if self.offer_change(Fault::Exit, at, |fs| fs.kill(pid)) {
                 if !self.parents.contains_key(&pid) {
                     self.end_bodiless(pid);
                 }
-                self.remark(format!("{EXIT}: process {} ends", self.journal.name(pid)));
+                self.note_fault(
+                    Fault::Exit,
+                    &format!("process {} ends", self.journal.name(pid)),
+                );
             }
         }
     }
 
     /// Before a read. Returns how much of it the kernel serves. Only a list comes in pieces.
     pub(super) fn disturb_list(&mut self, handle: Handle, path: &Path, len: usize) -> usize {
-        if !is_list(path) || !(self.cares_for(CHURN) || self.cares_for(SHORT_READ)) {
+        if !is_list(path) || !(self.cares_for(Fault::Churn) || self.cares_for(Fault::ShortRead)) {
             return len;
         }
         let (at, cgroup) = (
-            label(Operation::Read, path, true),
+            fault_site(Operation::Read, path, true),
             path.parent().unwrap_or(path),
         );
         let rest = |fs: &Cgroupfs| {
@@ -390,7 +395,7 @@ impl Hierarchy {
             .collect::<Vec<u8>>()
         };
         // Trying it reads the whole list twice, so whoever reads byte by byte meets it once a line.
-        let is_worth_trying = self.cares_for(CHURN)
+        let is_worth_trying = self.cares_for(Fault::Churn)
             && (len > 1
                 || self
                     .fs
@@ -411,12 +416,12 @@ impl Hierarchy {
             if is_member
                 && moves(&mut after).is_ok()
                 && rest(&after) != before
-                && self.offer_change(CHURN, &at, moves)
+                && self.offer_change(Fault::Churn, &at, moves)
             {
-                self.remark(format!(
-                    "{CHURN}: somebody moves {} out and back in",
-                    self.journal.name(pid)
-                ));
+                self.note_fault(
+                    Fault::Churn,
+                    &format!("somebody moves {} out and back in", self.journal.name(pid)),
+                );
             }
         }
         let chunk = self.fs.clone().read_from(handle, len).unwrap_or_default();
@@ -434,8 +439,8 @@ impl Hierarchy {
                     .and_then(|line| Some((handle, line.parse().ok()?))),
             );
         }
-        if first.len() < chunk.len() && self.chooser.offer(SHORT_READ, &at) {
-            self.remark(format!("{SHORT_READ}: the next read gives one line"));
+        if first.len() < chunk.len() && self.chooser.offer(Fault::ShortRead, &at) {
+            self.note_fault(Fault::ShortRead, "the next read gives one line");
             return first.len();
         }
         len
@@ -449,10 +454,10 @@ impl Hierarchy {
 
     /// After a write or a signal that has succeeded, and before the kernel has caught up.
     pub(super) fn disturb_effect(&mut self, path: &Path, moved: Option<(Pid, PathBuf)>) {
-        if !self.cares_for(LAG) {
+        if !self.cares_for(Fault::Lag) {
             return;
         }
-        let at = label(Operation::Write(None), path, true);
+        let at = fault_site(Operation::Write(None), path, true);
         let threads = Vec::from_iter(
             self.fs
                 .pending()
@@ -460,21 +465,24 @@ impl Hierarchy {
                 .filter_map(thread_in)
                 .filter(|pid| !self.weather.delays(*pid)),
         );
-        if !threads.is_empty() && self.chooser.offer(LAG, &at) {
+        if !threads.is_empty() && self.chooser.offer(Fault::Lag, &at) {
             self.weather
                 .delayed
                 .extend(threads.into_iter().map(|pid| (pid, self.now + LAG_TIME)));
-            self.remark(format!("{LAG}: the next call takes effect late"));
+            self.note_fault(Fault::Lag, "the next call takes effect late");
         }
         if let Some((pid, origin)) = moved.filter(|(pid, origin)| {
             *origin != self.root_of(path) && !self.fs.members(origin).contains(pid)
-        }) && self.offer_outsider(LAG, &at, &origin, Some(pid))
+        }) && self.offer_outsider(Fault::Lag, &at, &origin, Some(pid))
         {
-            self.remark(format!(
-                "{LAG}: after the next call, {} is still seen in {}",
-                self.journal.name(pid),
-                shown(&origin)
-            ));
+            self.note_fault(
+                Fault::Lag,
+                &format!(
+                    "after the next call, {} is still seen in {}",
+                    self.journal.name(pid),
+                    shown(&origin)
+                ),
+            );
         }
     }
 
@@ -485,12 +493,18 @@ impl Hierarchy {
             .fs
             .proc_pid_cgroup(process)
             .is_ok_and(|text| !text.split(|byte| *byte == b'\n').all(is_in_root));
+        let kill = FaultSite {
+            call: "kill".into(),
+            ..FaultSite::default()
+        };
         let is_alive = matches!(
             self.fs.task_state(process),
             Some(TaskState::Running | TaskState::Frozen)
         );
-        let lags =
-            self.cares_for(LAG) && is_confined && is_alive && self.chooser.offer(LAG, "kill");
+        let lags = self.cares_for(Fault::Lag)
+            && is_confined
+            && is_alive
+            && self.chooser.offer(Fault::Lag, &kill);
         if lags {
             _ = self.fs.kill(process);
             let threads = self.fs.pending().into_iter().filter_map(thread_in);
@@ -498,10 +512,13 @@ impl Hierarchy {
                 .delayed
                 .extend(threads.map(|pid| (pid, self.now + LAG_TIME)));
             self.settle();
-            self.remark(format!(
-                "{LAG}: {} has been killed, and is slow to go",
-                self.journal.name(process)
-            ));
+            self.note_fault(
+                Fault::Lag,
+                &format!(
+                    "{} has been killed, and is slow to go",
+                    self.journal.name(process)
+                ),
+            );
         }
         lags
     }

@@ -6,12 +6,13 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Component, Path, PathBuf};
 use std::time::Duration;
 
+use understudy_model::Fault;
 use understudy_model::cgroup::{
     Access, Birth, Cgroupfs, Errno, Handle, INIT, Layout, Metadata, Pid, Refusal, Step, mounts,
 };
 
 use super::faults::{Operation, Weather};
-use super::journal::{Entry, Journal, shown};
+use super::journal::{Entry, Event, Journal, shown};
 use crate::choices::Chooser;
 use crate::journal::Keeping;
 
@@ -174,18 +175,38 @@ impl Hierarchy {
         }
     }
 
-    /// Writes down something that is no call.
-    pub fn remark(&mut self, what: String) {
-        self.write_down(None, what, String::new(), None);
+    /// Writes down what a program has to say.
+    pub fn note(&mut self, text: &str) {
+        self.write_down(
+            Event::Note(text.into()),
+            format!("note {text}"),
+            String::new(),
+            None,
+        );
     }
 
-    fn write_down(&mut self, actor: Option<Pid>, what: String, result: String, errno: Option<i32>) {
+    pub(super) fn note_fault(&mut self, fault: Fault, effect: &str) {
+        self.write_down(
+            Event::Fault(fault),
+            format!("{fault}: {effect}"),
+            String::new(),
+            None,
+        );
+    }
+
+    pub(super) fn note_recovery(&mut self, what: String) {
+        self.write_down(Event::Recovery, what, String::new(), None);
+    }
+
+    fn write_down(&mut self, event: Event, what: String, result: String, errno: Option<i32>) {
+        let actor = matches!(event, Event::Call(_)).then_some(self.caller);
         if self.journal.keeping != Keeping::None {
             let (actor, after) = (
                 actor.map(|pid| self.journal.name(pid)),
                 (self.journal.keeping == Keeping::States).then(|| self.fs.clone()),
             );
             self.journal.add(Entry {
+                event,
                 time: self.now,
                 actor,
                 what,
@@ -199,6 +220,7 @@ impl Hierarchy {
     /// Ends a call: the kernel catches up, and the journal gets a line.
     pub(super) fn conclude<T>(
         &mut self,
+        operation: Operation,
         what: String,
         result: Result<T, (i32, String)>,
         show: impl FnOnce(&Journal, &T) -> String,
@@ -221,7 +243,7 @@ impl Hierarchy {
         // A loop that has long seen nothing new is waiting for time to pass.
         self.cost += COST_OF_A_CALL * (1 << (*repeats / 32).min(10));
         self.calls += 1;
-        self.write_down(Some(self.caller), what, text, errno);
+        self.write_down(Event::Call(operation), what, text, errno);
         result.map_err(|(errno, _)| errno)
     }
 
@@ -237,6 +259,7 @@ impl Hierarchy {
             .disturb(operation, path)
             .and_then(|()| call(&mut self.fs).map_err(explained));
         self.conclude(
+            operation,
             format!("{} {}{detail}", operation.name(), shown(path)),
             result,
             |_, _| "ok".into(),
@@ -303,9 +326,12 @@ impl Hierarchy {
             let len = self.disturb_list(handle, path, len);
             self.fs.read_from(handle, len).map_err(explained)
         });
-        self.conclude(format!("read {}", shown(path)), result, |journal, bytes| {
-            journal.contents(path, bytes)
-        })
+        self.conclude(
+            Operation::Read,
+            format!("read {}", shown(path)),
+            result,
+            |journal, bytes| journal.contents(path, bytes),
+        )
     }
 
     /// As `write`, to the file that was opened at this path.
@@ -324,7 +350,7 @@ impl Hierarchy {
                 .map_err(explained)
                 .inspect(|()| self.disturb_effect(path, origin))
         });
-        self.conclude(what, result, |_, ()| "ok".into())
+        self.conclude(Operation::Write(None), what, result, |_, ()| "ok".into())
     }
 
     fn pid_in(&self, path: &Path, bytes: &[u8]) -> Option<Pid> {

@@ -4,13 +4,28 @@ use std::cell::{Cell, OnceCell};
 use std::collections::HashMap;
 use std::path::Path;
 
+use understudy_model::Fault;
 use understudy_model::cgroup::script::Bytes;
 use understudy_model::cgroup::{Cgroupfs, Pid};
 
+use super::Operation;
 use crate::journal::Keeping;
 
 /// A line of a journal, and the cgroups after it.
-pub type Entry = crate::journal::Entry<Cgroupfs>;
+pub type Entry = crate::journal::Entry<Cgroupfs, Event>;
+
+/// What a line of a journal is about.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Event {
+    /// A program's call.
+    Call(Operation),
+    /// A fault strikes.
+    Fault(Fault),
+    /// What a fault has begun comes to its end.
+    Recovery,
+    /// A program has written this to the control file.
+    Note(String),
+}
 
 #[derive(Default)]
 pub struct Journal {

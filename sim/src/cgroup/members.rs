@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use understudy_model::cgroup::{Birth, INIT, TaskState};
 
+use super::faults::Operation;
 use super::hierarchy::explained;
 use super::identity::Identity;
 use super::server::{Server, done};
@@ -65,7 +66,12 @@ impl Server {
         if self.tree.fs.clone().give_birth(birth(spare)).is_err() {
             // A refusal is counted.
             let refusal = self.tree.give_birth(birth(spare)).map_err(explained);
-            return done(self.tree.conclude(what, refusal, |_, ()| String::new()));
+            return done(
+                self.tree
+                    .conclude(Operation::Other("clone"), what, refusal, |_, ()| {
+                        String::new()
+                    }),
+            );
         }
         let set_flags = |call: &Call, flags: u64| {
             if into.is_some() {
@@ -89,9 +95,12 @@ impl Server {
             self.complain(error.to_string());
             self.orders.push(Order::Kill(child));
         } else if into.is_some() {
-            _ = self
-                .tree
-                .conclude(what, Ok(child), |journal, child| journal.name(*child));
+            _ = self.tree.conclude(
+                Operation::Other("clone"),
+                what,
+                Ok(child),
+                |journal, child| journal.name(*child),
+            );
         }
         Ok(Verdict::Pass)
     }

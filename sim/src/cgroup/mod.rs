@@ -22,9 +22,9 @@ use std::io;
 use std::path::PathBuf;
 
 pub use control::Instruction;
-pub use faults::{FAULTS, GRAVE_FAULTS};
+pub use faults::{FAULTS, Operation};
 pub use hierarchy::Hierarchy;
-pub use journal::Entry;
+pub use journal::{Entry, Event};
 pub use server::Server;
 use understudy_model::cgroup::Cgroupfs;
 

@@ -371,14 +371,15 @@ impl Server {
         );
         if call.int(1) & libc::LOCK_NB != 0 {
             return done(self.tree.conclude(
+                Operation::Lock,
                 what,
                 Err((libc::EAGAIN, format!("EAGAIN: {reason}"))),
                 |_, ()| String::new(),
             ));
         }
-        _ = self
-            .tree
-            .conclude(what, Ok(()), |_, ()| format!("waits: {reason}"));
+        _ = self.tree.conclude(Operation::Lock, what, Ok(()), |_, ()| {
+            format!("waits: {reason}")
+        });
         self.waiting
             .waiters
             .insert(call.tid, Waiter::Lock { file, is_exclusive });

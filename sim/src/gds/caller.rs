@@ -5,9 +5,10 @@ use std::io;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
 use std::rc::Rc;
 
+use understudy_model::Fault;
 use understudy_model::gds::gpu::host::{File, FileId, Host, Opened};
 
-use crate::choices::Chooser;
+use crate::choices::{Chooser, FaultSite};
 use crate::process::Call;
 
 pub struct Caller<'a, 'b> {
@@ -106,9 +107,14 @@ impl Host for Caller<'_, '_> {
             .map_err(|error| format!("the stand-in cannot open the file a second time: {error}"))
     }
 
-    fn strikes(&mut self, fault: &'static str, at: &str) -> bool {
+    fn strikes(&mut self, fault: Fault, at: &str, file: Option<&str>) -> bool {
+        let site = FaultSite {
+            call: at.into(),
+            object: file.unwrap_or_default().into(),
+            is_piecewise: file.is_some(),
+        };
         self.chooser
             .as_mut()
-            .is_some_and(|chooser| chooser.offer(fault, at))
+            .is_some_and(|chooser| chooser.offer(fault, &site))
     }
 }

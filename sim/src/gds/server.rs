@@ -38,9 +38,9 @@ pub struct Server {
     pub chooser: Chooser,
     /// Whether faults may strike, and mistakes count. They do not during a set-up or a check.
     pub is_on_trial: bool,
-    /// How many calls have been answered.
+    /// How many calls have been answered, besides those that only ask what there is.
     pub calls: u64,
-    /// How many of those have failed, or have had nothing to give.
+    /// How many calls have failed, or have had nothing to give.
     pub fruitless_calls: u64,
     /// What has happened.
     pub entries: Vec<Entry>,
@@ -137,7 +137,7 @@ impl Server {
         let Some(returned) = returned else {
             return Ok(Verdict::Return(AGAIN));
         };
-        self.calls += 1;
+        self.calls += u64::from(!function.is_probe());
         self.fruitless_calls += u64::from(returned.is_fruitless);
         let reply = [
             returned.value as u64,
@@ -181,6 +181,7 @@ impl Server {
         self.keeping.add(
             &mut self.entries,
             Entry {
+                event: (),
                 time: self.now,
                 actor,
                 what,
@@ -192,11 +193,18 @@ impl Server {
     }
 
     fn charge(&mut self, misuse: Misuse, at_exit: Option<i32>) {
-        let is_alike = |known: &Incident| {
+        let is_alike = |known: &&mut Incident| {
             (known.misuse.rule, &known.misuse.cause, known.at_exit)
                 == (misuse.rule, &misuse.cause, at_exit)
         };
-        if !self.is_on_trial || self.is_short_of_memory || self.incidents.iter().any(is_alike) {
+        if !self.is_on_trial || self.is_short_of_memory {
+            return;
+        }
+        if let Some(known) = self.incidents.iter_mut().find(is_alike) {
+            // Each process has leaked its own.
+            if let (Some(total), Some(size)) = (&mut known.misuse.size, misuse.size) {
+                *total += size;
+            }
             return;
         }
         match &mut self.printed {

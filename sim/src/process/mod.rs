@@ -124,8 +124,8 @@ pub struct Supervisor {
     alarms: BTreeSet<Tid>,
     clock: Option<Clock>,
     started: Instant,
-    /// Since when some thread or deadline has been waiting for the rest to block.
-    stalled_since: Option<Instant>,
+    /// The supervisor's CPU time when some thread or deadline began to wait for the rest to block.
+    stalled_since: Option<Duration>,
     births: u64,
     /// Counts whatever may have sent a signal.
     epoch: u64,
@@ -192,6 +192,13 @@ impl Supervisor {
         self.clock
             .as_ref()
             .map_or_else(|| self.started.elapsed(), |clock| clock.now)
+    }
+
+    /// Each live thread, after its process.
+    pub fn threads(&self) -> impl Iterator<Item = (Tid, Tid)> {
+        self.tasks
+            .iter()
+            .map(|(thread, task)| (task.process, *thread))
     }
 
     /// Sends a signal to the program that is being waited for.

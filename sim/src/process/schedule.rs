@@ -7,12 +7,16 @@ use super::tracee::{self, Event, Tid};
 use super::{Service, Supervisor, Task};
 
 /// A thread no longer holds up the others once it has computed for so many hundredths of a second
-/// without a trapped call, or has kept them waiting for [`PATIENCE`].
+/// without a trapped call, or has kept the supervisor at work for [`PATIENCE`] while they wait.
 const SILENT_TICKS: u64 = 5;
 /// Also how long the clock keeps to real time for a thread that computes in silence.
 const PATIENCE: Duration = Duration::from_secs(1);
 /// The most that the clock moves at once while it does.
 const STRIDE: Duration = Duration::from_millis(1);
+/// A thread that gets no core is waited for, and the caller's limits are asked this often meanwhile.
+const LIMITS_INTERVAL: Duration = Duration::from_secs(30);
+/// The longest sleep between two looks at a thread.
+const SLEEP_MAX: Duration = Duration::from_millis(50);
 /// An answer that finds the supervisor awake is several times faster.
 const ALERTNESS: Duration = Duration::from_micros(150);
 
@@ -81,7 +85,7 @@ impl Supervisor {
 
     fn wait_for_calm(&mut self, service: &mut impl Service) -> io::Result<()> {
         let (started, mut calm_looks, mut watched) = (Instant::now(), 0, None);
-        let stalled = *self.stalled_since.get_or_insert(started);
+        let stalled = *self.stalled_since.get_or_insert_with(own_cpu_time);
         loop {
             self.collect(false)?;
             if self.backlog.iter().any(|(tid, _)| {
@@ -105,7 +109,8 @@ impl Supervisor {
             };
             calm_looks = 0;
             let waited = started.elapsed();
-            if waited < Duration::from_millis(2) && stalled.elapsed() < PATIENCE {
+            let is_impatient = own_cpu_time() - stalled > PATIENCE;
+            if waited < Duration::from_millis(2) && !is_impatient {
                 std::thread::yield_now();
                 continue;
             }
@@ -116,17 +121,21 @@ impl Supervisor {
                     .filter(|(tid, _)| *tid == restless)
                     .unwrap_or((restless, used)),
             );
-            if used >= before + SILENT_TICKS || stalled.elapsed() > PATIENCE {
+            if used >= before + SILENT_TICKS || is_impatient {
                 self.tasks
                     .entry(restless)
                     .and_modify(|task| task.busy_since = Some(Instant::now()));
-                // It shares a core with the others.
-                _ = rustix::process::setpriority_process(
-                    rustix::process::Pid::from_raw(restless as i32),
-                    19,
-                );
+                if self.tasks.len() > 1 {
+                    // It shares a core with the others. It may have ended since.
+                    let _ = rustix::process::setpriority_process(
+                        rustix::process::Pid::from_raw(restless as i32),
+                        19,
+                    );
+                }
+            } else if waited > LIMITS_INTERVAL {
+                return Ok(());
             } else {
-                std::thread::sleep(waited / 16);
+                std::thread::sleep((waited / 16).min(SLEEP_MAX));
             }
         }
     }
@@ -219,6 +228,11 @@ impl Supervisor {
             }
         }
     }
+}
+
+fn own_cpu_time() -> Duration {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    Duration::new(time.tv_sec as u64, time.tv_nsec as u32)
 }
 
 fn only_a_signal_wakes(task: &Task) -> bool {

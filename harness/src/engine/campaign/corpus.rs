@@ -9,9 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::libfuzzer::INPUT_LEN_MAX;
 use super::tracer::{news, trace};
-use crate::engine::choices::Choices;
-use crate::engine::examiner::Examiner;
-use crate::engine::{Settings, Subject, Suite, Tally};
+use crate::engine::{Choices, Examiner, Patience, Searchable, Settings, Subject};
 use crate::error::{Context, Error, Result};
 use crate::files::{digest, file_name, write_atomically};
 
@@ -104,26 +102,24 @@ pub fn merge(into: &Path, from: &Path) -> Result<usize> {
 
 /// The files that give a subject all the features that the shelf gives it, and those that it does not answer.
 /// Those with the most features are tried first.
-pub fn needed<S: Suite>(
+pub fn needed<S: Searchable>(
     subject: &Subject<S>,
     inputs: &[PathBuf],
     settings: &Settings,
 ) -> Result<Vec<PathBuf>> {
-    let (mut examiner, mut seen, mut traced) = (
-        Examiner::new(subject, settings.timeout),
-        BTreeSet::new(),
-        Vec::new(),
-    );
-    let mut tally = Tally::<S>::default();
+    let mut examiner = Examiner::new(subject, settings.timeout);
+    let mut patience = Patience::default();
+    let mut seen = BTreeSet::new();
+    let mut traced = Vec::new();
     for (file, input) in inputs.iter().filter_map(|file| Some((file, read(file)?))) {
         let trace = trace(&mut examiner, Choices::from_bytes(&input))?;
-        tally.count(&trace.response);
-        tally.limit_reached(true).map_or(Ok(()), |limit| {
-            Err(Error::not_ready(limit).about(&subject.name))
-        })?;
+        patience.count(&trace.examination.response);
+        if let Some(limit) = patience.limit(true) {
+            return Err(Error::not_ready(limit).about(&subject.name));
+        }
         traced.push((trace.features, input.len(), file));
     }
-    if tally.is_silent() {
+    if patience.is_silent() {
         return Err(Error::not_ready("it has answered no input").about(&subject.name));
     }
     traced.sort_by_key(|(features, len, _)| (std::cmp::Reverse(features.len()), *len));

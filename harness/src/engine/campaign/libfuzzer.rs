@@ -35,10 +35,10 @@ unsafe extern "C" {
 }
 
 extern "C" fn test(data: *const u8, len: usize) -> c_int {
-    // SAFETY: libFuzzer passes this many bytes, which stay as they are during the call.
     let input = if len == 0 {
         &[]
     } else {
+        // SAFETY: libFuzzer passes this many bytes, which stay as they are during the call.
         unsafe { std::slice::from_raw_parts(data, len) }
     };
     for feature in TARGET

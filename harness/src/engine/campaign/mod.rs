@@ -4,49 +4,44 @@ pub mod corpus;
 mod libfuzzer;
 mod progress;
 mod slice;
+mod standing;
 mod tracer;
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use corpus::Shelf;
 use progress::Progress;
 use slice::{Order, Update};
+use standing::Standing;
 
-use super::isolation::Fault;
 use super::threads::on_threads;
-use super::{
-    Launch, Settings, Subject, Suite, Tolerance, Worker, interrupt, save_findings, settle,
-};
+use super::{Driver, Launch, Searchable, Settings, Subject, Worker, interrupt, save_findings};
 use crate::error::{Context, Error, Result};
 use crate::files::digest;
-use crate::report::{Curve, Finding, Point, Run};
+use crate::report::{Gap, Run};
+use crate::verdict::{Collector, Policy, Tolerance};
 
 pub const DEFAULT_CORPUS: &str = "understudy-corpus";
 /// Each slice reads the corpus first, which is soon forgotten beside this.
 const SLICE_MAX: Duration = Duration::from_secs(30);
-/// How often a thread looks for a reason to stop.
-const STOP_DELAY: Duration = Duration::from_millis(100);
-const POINTS_MAX: usize = 100;
 
 /// A subject without its type.
 pub trait Target: Send + Sync {
-    /// A run of no cases.
-    fn empty_run(&self) -> Run;
+    fn collector<'a>(&self, policy: &'a Policy) -> Result<Collector<'a>>;
     fn shelf(&self, corpus: &Path) -> Shelf;
     fn launch(self: Arc<Self>, order: Order) -> Launch;
-    /// The run of a subject that takes no generated cases.
-    fn own_search(&self, settings: &Settings) -> Option<Result<Run>>;
+    /// What searches a subject that is a set of models, and takes no cases.
+    fn models(&self) -> Option<fn(&Settings) -> Result<Run>>;
     /// See [`corpus::needed`].
     fn needed(&self, inputs: &[PathBuf], settings: &Settings) -> Result<Vec<PathBuf>>;
 }
 
-impl<S: Suite> Target for Subject<S> {
-    fn empty_run(&self) -> Run {
-        Run::new(S::NAME, &self.name, &self.version, self.spec.clone())
+impl<S: Searchable> Target for Subject<S> {
+    fn collector<'a>(&self, policy: &'a Policy) -> Result<Collector<'a>> {
+        self.collector(policy, Tolerance::KnownDefects)
     }
 
     fn shelf(&self, corpus: &Path) -> Shelf {
@@ -65,11 +60,12 @@ impl<S: Suite> Target for Subject<S> {
         }))
     }
 
-    fn own_search(&self, settings: &Settings) -> Option<Result<Run>> {
-        self.check_defects()
-            .err()
-            .map(Err)
-            .or_else(|| settings.own_search(self))
+    fn models(&self) -> Option<fn(&Settings) -> Result<Run>> {
+        if let Driver::Models(search) = self.driver {
+            Some(search)
+        } else {
+            None
+        }
     }
 
     fn needed(&self, inputs: &[PathBuf], settings: &Settings) -> Result<Vec<PathBuf>> {
@@ -77,22 +73,13 @@ impl<S: Suite> Target for Subject<S> {
     }
 }
 
-/// How one subject's search stands.
-struct Standing {
-    run: Run,
-    features: BTreeSet<u16>,
-    points: Vec<Point>,
-    is_over: bool,
-    error: Option<String>,
-}
-
-struct Entrant {
+struct Entrant<'a> {
     target: Arc<dyn Target>,
-    standing: Mutex<Standing>,
+    standing: Mutex<Standing<'a>>,
 }
 
-impl Entrant {
-    fn standing(&self) -> MutexGuard<'_, Standing> {
+impl<'a> Entrant<'a> {
+    fn standing(&self) -> MutexGuard<'_, Standing<'a>> {
         self.standing.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -106,85 +93,102 @@ pub struct Campaign<'a> {
     pub settings: &'a Settings,
 }
 
-impl Campaign<'_> {
+impl<'a> Campaign<'a> {
     /// One run for each target, in order.
     pub fn run(&self, targets: Vec<Arc<dyn Target>>) -> Result<Vec<Run>> {
         let mut entrants = Vec::new();
-        for target in targets {
-            let own = target.own_search(self.settings).transpose()?;
-            let (is_over, inputs) = (own.is_some(), target.shelf(self.corpus).inputs);
-            let run = own.unwrap_or_else(|| Run {
-                seed: Some(self.settings.seed),
-                ..target.empty_run()
-            });
-            if !is_over {
-                std::fs::create_dir_all(&inputs)
-                    .context(format_args!("cannot write {}", inputs.display()))?;
+        let mut runs_of_models = Vec::new();
+        for (position, target) in targets.into_iter().enumerate() {
+            match target.models() {
+                Some(search) => runs_of_models.push((position, search(self.settings)?)),
+                None => entrants.push(self.enter(target)?),
             }
-            entrants.push(Entrant {
-                target,
-                standing: Standing {
-                    run,
-                    features: BTreeSet::new(),
-                    points: Vec::new(),
-                    is_over,
-                    error: None,
-                }
-                .into(),
-            });
         }
-        self.share_out(&Vec::from_iter(
-            entrants
-                .iter()
-                .filter(|entrant| !entrant.standing().is_over),
-        ))?;
+        self.share_out(&entrants)?;
         // A subject that breaks the protocol late must not cost what has been found.
-        if entrants
-            .iter()
-            .all(|entrant| entrant.standing().run.cases == 0)
-        {
-            entrants
+        if runs_of_models.is_empty()
+            && entrants
+                .iter()
+                .all(|entrant| entrant.standing().tally.counts.cases == 0)
+            && let Some(error) = entrants
                 .iter()
                 .find_map(|entrant| entrant.standing().error.take())
-                .map_or(Ok(()), |error| Err(Error::new(error)))?;
+        {
+            return Err(Error::new(error));
         }
-        Ok(entrants
-            .into_iter()
-            .map(|entrant| self.conclude(&entrant.standing()))
-            .collect())
+        let interruption = interrupt::received().map(|signal| Gap::interrupted("campaign", signal));
+        let mut runs = Vec::new();
+        for entrant in &entrants {
+            runs.push(entrant.standing().conclude(interruption.clone())?);
+        }
+        for (position, run) in runs_of_models {
+            runs.insert(position, run);
+        }
+        Ok(runs)
     }
 
-    fn share_out(&self, entrants: &[&Entrant]) -> Result<()> {
-        let (jobs, count) = (self.settings.jobs.get(), entrants.len().max(1));
+    fn enter(&self, target: Arc<dyn Target>) -> Result<Entrant<'a>> {
+        let collector = target.collector(&self.settings.policy)?;
+        let inputs = target.shelf(self.corpus).inputs;
+        std::fs::create_dir_all(&inputs)
+            .context(format_args!("cannot write {}", inputs.display()))?;
+        let standing = Standing::new(collector, self.settings.seed, self.settings.shard);
+        Ok(Entrant {
+            target,
+            standing: standing.into(),
+        })
+    }
+
+    fn share_out(&self, entrants: &[Entrant]) -> Result<()> {
+        let jobs = self.settings.jobs.get();
+        let count = entrants.len().max(1);
         let core_seconds = self.time.as_secs_f64() * jobs as f64;
         let rounds = (core_seconds / count as f64 / SLICE_MAX.as_secs_f64())
             .ceil()
             .clamp(1.0, 1e9) as usize;
         let slices = (rounds * count).next_multiple_of(jobs);
-        let (time, next) = (
-            Duration::from_secs_f64((core_seconds / slices as f64).min(1e9)),
-            AtomicUsize::new(0),
-        );
-        let (progress, has_failed) = (
-            Progress::new(self.settings, self.time),
-            AtomicBool::new(false),
-        );
-        let work = |_| {
-            while let Some(index) = Some(next.fetch_add(1, Relaxed)).filter(|index| *index < slices)
-            {
+        let time = Duration::from_secs_f64((core_seconds / slices as f64).min(1e9));
+        let progress = Progress::new(self.settings, self.time);
+        let next = AtomicUsize::new(0);
+        let has_failed = AtomicBool::new(false);
+        let must_stop = || interrupt::received().is_some() || has_failed.load(Relaxed);
+        on_threads(0..jobs, |_| {
+            loop {
+                let index = next.fetch_add(1, Relaxed);
                 let mut in_turn = entrants.iter().cycle().skip(index % count).take(count);
-                let Some(entrant) = in_turn.find(|entrant| !entrant.standing().is_over) else {
-                    break;
+                let entrant = in_turn.find(|entrant| !entrant.standing().is_over);
+                let Some(entrant) = entrant.filter(|_| index < slices && !must_stop()) else {
+                    return Ok(());
                 };
-                let must_stop = || interrupt::received().is_some() || has_failed.load(Relaxed);
-                if !must_stop() {
-                    self.slice(entrant, index, time, &progress, must_stop)
-                        .inspect_err(|_| has_failed.store(true, Relaxed))?;
+                if let Err(error) = self.slice(entrant, index, time, &progress, must_stop) {
+                    has_failed.store(true, Relaxed);
+                    return Err(error);
                 }
             }
-            Ok(())
-        };
-        on_threads(0..jobs, work).map(drop)
+        })?;
+        Ok(())
+    }
+
+    fn order(&self, entrant: &Entrant, index: usize, time: Duration) -> Order {
+        let Settings {
+            seed,
+            shard,
+            timeout,
+            ..
+        } = *self.settings;
+        let standing = entrant.standing();
+        Order {
+            shelf: entrant.target.shelf(self.corpus),
+            seed: digest(
+                [seed, shard.index.into(), index as u64]
+                    .map(u64::to_le_bytes)
+                    .as_flattened(),
+            ),
+            time,
+            timeout,
+            features: standing.features.clone(),
+            found: standing.found.keys().cloned().collect(),
+        }
     }
 
     fn slice(
@@ -195,174 +199,55 @@ impl Campaign<'_> {
         progress: &Progress,
         must_stop: impl Fn() -> bool,
     ) -> Result<()> {
-        let Settings {
-            seed,
-            shard,
-            timeout,
-            ..
-        } = *self.settings;
-        let seed = digest(
-            [seed, shard.index.into(), index as u64]
-                .map(u64::to_le_bytes)
-                .as_flattened(),
-        );
-        let (shelf, standing) = (entrant.target.shelf(self.corpus), entrant.standing());
-        let (features, found) = (
-            standing.features.clone(),
-            standing.run.findings.iter().map(slice::key).collect(),
-        );
-        drop(standing);
-        let mut worker = Worker::start(&entrant.target.clone().launch(Order {
-            shelf,
-            seed,
-            time,
-            timeout,
-            features,
-            found,
-        }))?;
+        let mut worker = Worker::start(
+            &entrant
+                .target
+                .clone()
+                .launch(self.order(entrant, index, time)),
+        )?;
         // Shrinking a hang takes several timeouts.
-        let patience = timeout.saturating_mul(50).max(Duration::from_secs(600));
-        let (mut draft, mut request, mut heard): (Option<Finding>, &[u8], _) =
-            (None, b"\n", Instant::now());
+        let patience = self
+            .settings
+            .timeout
+            .saturating_mul(50)
+            .max(Duration::from_secs(600));
         while !must_stop() {
             let mut update = Update::default();
-            let fault = worker.exchange(std::mem::take(&mut request), 1, STOP_DELAY, |line| {
-                serde_json::from_slice(line)
-                    .map(|sent| update = sent)
-                    .context("a campaign's update")
-            })?;
-            match fault {
-                Some(Fault::Hung(_)) if heard.elapsed() < patience => continue,
-                Some(Fault::Died(text) | Fault::Hung(text)) => {
-                    update
-                        .run
-                        .incomplete
-                        .push(format!("the fuzzer's own process failed: {text}"));
-                    (update.is_last, update.gives_up) = (true, true);
-                }
-                None if update.gives_up => {}
-                None => (draft, request, heard) = (update.draft.take(), b"\n", Instant::now()),
+            let receive = |line: &[u8]| {
+                update = serde_json::from_slice(line).context("a campaign's update")?;
+                Ok(())
+            };
+            if let Some(failure) = worker.exchange_until(b"\n", 1, patience, receive, &must_stop)? {
+                update.gaps.insert(Gap::NotReady(format!(
+                    "the fuzzer's own process failed: {failure}"
+                )));
+                update.gives_up = true;
             }
             let is_last = update.is_last;
-            if self.take(entrant, update, progress) || is_last {
+            self.take(entrant, update, progress)?;
+            if is_last || entrant.standing().is_over {
                 break;
             }
-        }
-        if let Some(draft) = draft {
-            let run = Run {
-                findings: vec![draft.seen_in(1)],
-                complete: true,
-                ..Run::default()
-            };
-            self.take(
-                entrant,
-                Update {
-                    run,
-                    ..Update::default()
-                },
-                progress,
-            );
         }
         Ok(())
     }
 
-    /// Returns whether the subject's search is over.
-    fn take(&self, entrant: &Entrant, mut update: Update, progress: &Progress) -> bool {
-        let Standing {
-            run,
-            features,
-            points,
-            is_over,
-            error,
-        } = &mut *entrant.standing();
-        update.run.incomplete.extend(update.error.clone());
-        *error = error.take().or(update.error);
-        let is_known = |finding: &_| {
-            run.findings
-                .iter()
-                .any(|own| slice::key(own) == slice::key(finding))
-        };
-        // Two cores may have shrunk the same finding.
-        update
-            .run
-            .findings
-            .retain(|finding| finding.case.is_null() || !is_known(finding));
-        for finding in update
-            .run
-            .findings
-            .iter_mut()
-            .filter(|finding| !finding.case.is_null())
-        {
-            settle(
-                finding,
-                self.settings
-                    .baseline
-                    .has(&run.suite, &run.subject, finding),
-                Tolerance::KnownDefects,
-            );
-            progress.found(finding);
-            *is_over |= self.stops_at_first && finding.fails;
+    fn take(&self, entrant: &Entrant, update: Update, progress: &Progress) -> Result<()> {
+        let mut standing = entrant.standing();
+        let cases = update.counts.cases;
+        let features_before = standing.features.len();
+        if let Some(identity) = standing.absorb(update) {
+            let mut run = standing.run_of(&identity)?;
+            for finding in &run.findings {
+                progress.found(finding);
+                standing.is_over |= self.stops_at_first && finding.fails;
+            }
+            if let Some(folder) = self.save {
+                // The command tries again at the end, and then says why it cannot.
+                let _ = save_findings(std::slice::from_mut(&mut run), folder, |_| true);
+            }
         }
-        let (cases, known) = (update.run.cases, features.len());
-        run.absorb(update.run);
-        // The command tries again at the end, and then says why it cannot.
-        _ = self
-            .save
-            .map(|folder| save_findings(std::slice::from_mut(run), folder, |_| true));
-        features.extend(update.features);
-        points.push(Point {
-            seconds: run.seconds,
-            cases: run.cases,
-            features: features.len() as u64,
-        });
-        progress.advance(cases, features.len() - known);
-        *is_over |= update.gives_up;
-        *is_over
-    }
-
-    fn conclude(
-        &self,
-        Standing {
-            run,
-            points,
-            features,
-            ..
-        }: &Standing,
-    ) -> Run {
-        let mut run = run.clone();
-        if run.seed.is_none() {
-            return run;
-        }
-        if features.is_empty() && run.incomplete.is_empty() {
-            run.incomplete
-                .push("the subject has answered no case".into());
-        }
-        if run.cases > 1 && run.refused == run.cases && run.findings.is_empty() {
-            run.incomplete.push(super::conclude::ALL_REFUSED.into());
-        }
-        run.incomplete.extend(
-            interrupt::received()
-                .map(|signal| format!("the campaign was interrupted by signal {signal}")),
-        );
-        run.skipped.retain(|_, count| *count > 0);
-        run.findings.sort_by_key(slice::key);
-        // Most is found early, so the points lie closer together there.
-        let place = |index: usize| {
-            (points.len() * index * index)
-                .div_ceil(POINTS_MAX * POINTS_MAX)
-                .checked_sub(1)
-        };
-        let kept = BTreeSet::from_iter((1..=POINTS_MAX).filter_map(place))
-            .into_iter()
-            .map(|index| points[index]);
-        run.coverage = vec![Curve {
-            shard: self.settings.shard.index,
-            points: kept.collect(),
-        }];
-        Run {
-            complete: run.incomplete.is_empty(),
-            ..run
-        }
-        .into_shard(self.settings.shard, "fuzz".into())
+        progress.advance(cases, standing.features.len() - features_before);
+        Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! Subjects in a process of their own, so that a crash or a hang costs one case.
 
+mod inherited_locks;
 mod protocol;
 mod spawn;
 mod worker;
@@ -9,11 +10,13 @@ use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use worker::{Fault, Worker};
+use inherited_locks::{Blame, Wait};
+pub use protocol::Protocol;
+pub use worker::{Failure, Worker};
 
+use super::Response;
 use super::Suite;
-use super::examiner::Response;
-use crate::error::{Error, Result};
+use crate::error::Result;
 
 /// What a program's environment has in place of this process's values.
 pub type Variables = &'static [(&'static str, &'static str)];
@@ -69,6 +72,11 @@ impl<'a, S: Suite> Session<'a, S> {
         }
     }
 
+    /// The next case gets a new process.
+    pub fn restart(&mut self) {
+        self.worker = None;
+    }
+
     /// The responses to the cases, up to and including the first that the process did not survive.
     pub fn ask(&mut self, cases: &[S::Case]) -> Result<Vec<Response<S::Answer>>> {
         let cases = if self.suspects > 0 {
@@ -77,31 +85,84 @@ impl<'a, S: Suite> Session<'a, S> {
             cases
         };
         self.suspects = self.suspects.saturating_sub(1);
-        let mut worker = self
-            .worker
-            .take()
-            .map_or_else(|| Worker::start(&self.adapter.launch), Ok)?;
-        // It starts on the first cases while the rest are encoded.
-        let (mut requests, mut sent) = (Vec::new(), 0);
-        for some in cases.chunks(32) {
-            sent += worker.offer(&requests[sent..]);
-            some.iter()
-                .for_each(|case| (self.adapter.encode)(case, &mut requests));
-        }
         let mut responses = Vec::with_capacity(cases.len());
-        let exchanged = worker.exchange(&requests[sent..], cases.len(), self.timeout, |line| {
-            protocol::decode(line).map(|response| responses.push(response))
-        });
-        let unanswered = cases.len() - responses.len();
-        match exchanged.map_err(|error| Error::new(format!("subject `{}` {error}", self.name)))? {
-            None => self.worker = Some(worker),
-            Some(_) if self.adapter.buffers && unanswered > 1 => {
-                self.suspects = unanswered;
-                responses.extend(self.ask(&cases[responses.len()..])?);
+        let failure = self.exchange(cases, &mut responses)?;
+        let unanswered = &cases[responses.len()..];
+        match failure {
+            None => {}
+            Some(_) if self.adapter.buffers && unanswered.len() > 1 => {
+                self.suspects = unanswered.len();
+                responses.extend(self.ask(unanswered)?);
             }
-            Some(Fault::Died(text)) => responses.push(Response::Died(text)),
-            Some(Fault::Hung(text)) => responses.push(Response::Hung(text)),
+            Some(Failure::Died(text)) => responses.push(Response::Died(text)),
+            Some(Failure::Hung(text)) => responses.push(Response::Hung(text)),
+            Some(Failure::Blocked(wait)) => {
+                responses.push(self.ask_in_new_forks(&unanswered[0], wait)?)
+            }
         }
         Ok(responses)
+    }
+
+    fn exchange(
+        &mut self,
+        cases: &[S::Case],
+        responses: &mut Vec<Response<S::Answer>>,
+    ) -> Result<Option<Failure>> {
+        let mut worker = match self.worker.take() {
+            Some(worker) => worker,
+            None => Worker::start(&self.adapter.launch)?,
+        };
+        // It starts on the first cases while the rest are encoded.
+        let mut requests = Vec::new();
+        let mut sent = 0;
+        for some in cases.chunks(32) {
+            sent += worker.offer(&requests[sent..]);
+            for case in some {
+                (self.adapter.encode)(case, &mut requests);
+            }
+        }
+        let exchanged = worker.exchange(&requests[sent..], cases.len(), self.timeout, |line| {
+            responses.push(protocol::decode(line)?);
+            Ok(())
+        });
+        let failure =
+            exchanged.map_err(|error| error.after(format_args!("subject `{}`", self.name)))?;
+        if failure.is_none() {
+            self.worker = Some(worker);
+        }
+        Ok(failure)
+    }
+
+    /// A fork waits for ever on a lock. Another fork may come at a better moment, or show whose lock it is.
+    fn ask_in_new_forks(&mut self, case: &S::Case, mut wait: Wait) -> Result<Response<S::Answer>> {
+        let mut blame = Blame::Subject;
+        for _ in 0..inherited_locks::FORKS_MAX {
+            let worker = Worker::start(&self.adapter.launch)?;
+            let at_fork = worker
+                .pid()
+                .and_then(|pid| inherited_locks::word_at(pid, wait.address));
+            self.worker = Some(worker);
+            let mut responses = Vec::new();
+            match self.exchange(std::slice::from_ref(case), &mut responses)? {
+                None => return Ok(responses.remove(0)),
+                Some(Failure::Died(text)) => return Ok(Response::Died(text)),
+                Some(Failure::Hung(text)) => return Ok(Response::Hung(text)),
+                Some(Failure::Blocked(again)) => {
+                    if again.address == wait.address {
+                        blame = again.blame(at_fork);
+                        if blame == Blame::Subject {
+                            break;
+                        }
+                    }
+                    wait = again;
+                }
+            }
+        }
+        match blame {
+            Blame::Subject => Ok(Response::Hung(
+                "its only thread waits for ever, for a lock or another thread".into(),
+            )),
+            Blame::Fork => Err(inherited_locks::error(self.name)),
+        }
     }
 }

@@ -9,8 +9,8 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::{Adapter, Launch};
+use crate::engine::Response;
 use crate::engine::Suite;
-use crate::engine::examiner::Response;
 use crate::engine::subject::Closure;
 use crate::error::{Error, Result};
 
@@ -30,9 +30,21 @@ pub fn decode<A: DeserializeOwned>(line: &[u8]) -> Result<Response<A>> {
     })
 }
 
+/// How a suite's cases are put to an `exec:` subject.
+pub trait Protocol: Suite {
+    /// Why a subject cannot be a program that answers each case with one line.
+    const NO_EXEC: Option<&str> = None;
+
+    /// The fields of a request besides `suite` and `case`.
+    fn request_extras(_case: &Self::Case) -> impl Serialize {}
+}
+
 impl<S: Suite> Adapter<S> {
     /// A shell command.
-    pub fn exec(command: &str) -> Self {
+    pub fn exec(command: &str) -> Self
+    where
+        S: Protocol,
+    {
         #[derive(Serialize)]
         struct Request<'a, Extras, Case> {
             suite: &'static str,

@@ -3,7 +3,7 @@
 use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::ioctl_fionbio;
@@ -12,7 +12,11 @@ use rustix::process::{
 };
 
 use super::Launch;
+use super::inherited_locks::{self, Wait};
 use super::spawn::{Streams, spawn};
+use crate::engine::host;
+use crate::engine::lifeline::Lifeline;
+use crate::engine::work_clock::{self, WorkClock};
 use crate::error::{Context, Error, Result};
 
 /// The most bytes in a reply.
@@ -22,9 +26,20 @@ const LOG_LEN_MAX: usize = 1500;
 /// How long a process that has closed its output gets to exit by itself.
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
-pub enum Fault {
+pub enum Failure {
     Died(String),
     Hung(String),
+    /// A fork's only thread waits for another.
+    Blocked(Wait),
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Died(text) | Self::Hung(text) => out.write_str(text),
+            Self::Blocked(_) => out.write_str("it waits for a lock that it has inherited"),
+        }
+    }
 }
 
 pub struct Worker {
@@ -34,10 +49,11 @@ pub struct Worker {
     replies: PipeReader,
     /// `None` once it has been closed.
     log: Option<PipeReader>,
-    _lifeline: PipeWriter,
+    _lifeline: Option<Lifeline>,
     unread: Vec<u8>,
     log_tail: Vec<u8>,
     has_replied: bool,
+    is_fork: bool,
 }
 
 /// Appends what a pipe holds now, and returns whether it is still open.
@@ -52,19 +68,18 @@ fn drain(pipe: &mut PipeReader, into: &mut Vec<u8>) -> bool {
 impl Worker {
     pub fn start(launch: &Launch) -> Result<Self> {
         let start = || -> io::Result<Self> {
-            let ((their_requests, requests), (replies, their_replies), (log, their_log)) =
-                (io::pipe()?, io::pipe()?, io::pipe()?);
+            let (their_requests, requests) = io::pipe()?;
+            let (replies, their_replies) = io::pipe()?;
+            let (log, their_log) = io::pipe()?;
             ioctl_fionbio(&requests, true)?;
             ioctl_fionbio(&replies, true)?;
             ioctl_fionbio(&log, true)?;
-            let (lifeline, _lifeline) = io::pipe()?;
-            let pid = spawn(
+            let (pid, lifeline) = spawn(
                 launch,
                 Streams {
                     requests: their_requests,
                     replies: their_replies,
                     log: their_log,
-                    lifeline,
                 },
             )?;
             Ok(Self {
@@ -72,10 +87,11 @@ impl Worker {
                 requests,
                 replies,
                 log: Some(log),
-                _lifeline,
+                _lifeline: lifeline,
                 unread: Vec::new(),
                 log_tail: Vec::new(),
                 has_replied: false,
+                is_fork: matches!(launch, Launch::Fork(_)),
             })
         };
         start().context("cannot start the subject's process")
@@ -90,24 +106,34 @@ impl Worker {
         }
     }
 
+    pub fn pid(&self) -> Option<i32> {
+        self.pid.map(Pid::as_raw_pid)
+    }
+
     /// Sends requests, and hands over `count` lines unless the process fails first. Each line may
-    /// take `timeout`, and the first of a process twice that.
+    /// take `timeout` on a [`WorkClock`], and the first of a process twice that.
     pub fn exchange(
+        &mut self,
+        requests: &[u8],
+        count: usize,
+        timeout: Duration,
+        on_line: impl FnMut(&[u8]) -> Result<()>,
+    ) -> Result<Option<Failure>> {
+        self.exchange_until(requests, count, timeout, on_line, || false)
+    }
+
+    /// The same, but it returns early, with no failure, once `must_stop` says so.
+    pub fn exchange_until(
         &mut self,
         mut requests: &[u8],
         mut count: usize,
         timeout: Duration,
         mut on_line: impl FnMut(&[u8]) -> Result<()>,
-    ) -> Result<Option<Fault>> {
-        let mut waiting_since = Instant::now();
-        while count > 0 {
-            let allowed = if self.has_replied {
-                timeout
-            } else {
-                timeout.saturating_mul(2)
-            };
-            let remaining = allowed.saturating_sub(waiting_since.elapsed());
-            self.wait(!requests.is_empty(), remaining)
+        must_stop: impl Fn() -> bool,
+    ) -> Result<Option<Failure>> {
+        let mut clock = WorkClock::start();
+        while count > 0 && !must_stop() {
+            self.wait(!requests.is_empty(), work_clock::INTERVAL)
                 .context("cannot be reached")?;
             match self.requests.write(requests) {
                 Ok(len) => requests = &requests[len..],
@@ -116,42 +142,73 @@ impl Worker {
                 Err(_) => requests = &[],
             }
             self.read_log();
-            let open = drain(&mut self.replies, &mut self.unread);
+            let is_open = drain(&mut self.replies, &mut self.unread);
             let complete = self
                 .unread
                 .iter()
                 .rposition(|byte| *byte == b'\n')
                 .map_or(0, |last| last + 1);
             for line in self.unread[..complete].split_inclusive(|byte| *byte == b'\n') {
-                count = count
-                    .checked_sub(1)
-                    .ok_or_else(|| Error::new("printed more replies than it was sent requests"))?;
+                if count == 0 {
+                    return Err(Error::new("printed more replies than it was sent requests"));
+                }
+                count -= 1;
                 on_line(line)?;
             }
             self.unread.drain(..complete);
             if complete > 0 {
-                (self.has_replied, waiting_since) = (true, Instant::now());
+                self.has_replied = true;
+                clock = WorkClock::start();
             } else if self.unread.len() > LINE_LEN_MAX {
                 return Err(Error::new(format!(
                     "printed a line over the limit of {} MiB, which is not a reply",
                     LINE_LEN_MAX >> 20
                 )));
-            } else if !open {
+            } else if !is_open {
                 return self.died().map(Some);
-            } else if remaining.is_zero() {
-                let hint = if self.has_replied {
-                    ""
-                } else {
-                    "; if this is an exec: subject, does it flush after each reply?"
-                };
-                let allowed = humantime::format_duration(allowed);
-                return Ok(Some(Fault::Hung(format!(
-                    "no answer within {allowed}{hint}{}",
-                    self.log_text()
-                ))));
+            } else if let Some(failure) = self.lateness(&mut clock, timeout)? {
+                return Ok(Some(failure));
             }
         }
         Ok(None)
+    }
+
+    fn time_worked(&self, clock: &mut WorkClock) -> Result<Duration> {
+        let worked = clock.read(|| {
+            self.pid()
+                .map(work_clock::threads_under)
+                .unwrap_or_default()
+        });
+        worked.context("cannot be timed")
+    }
+
+    /// The failure of a process that is alive, and will not answer.
+    fn lateness(&self, clock: &mut WorkClock, timeout: Duration) -> Result<Option<Failure>> {
+        let worked = self.time_worked(clock)?;
+        if self.is_fork
+            && !worked.is_zero()
+            && let Some(wait) = self.pid().and_then(inherited_locks::endless_wait)
+        {
+            return Ok(Some(Failure::Blocked(wait)));
+        }
+        let allowed = if self.has_replied {
+            timeout
+        } else {
+            timeout.saturating_mul(2)
+        };
+        if worked < allowed {
+            return Ok(None);
+        }
+        let hint = if self.has_replied {
+            ""
+        } else {
+            "; if this is an exec: subject, does it flush after each reply?"
+        };
+        let allowed = humantime::format_duration(allowed);
+        Ok(Some(Failure::Hung(format!(
+            "no answer within {allowed}{hint}{}",
+            self.log_text()
+        ))))
     }
 
     fn wait(&self, to_write: bool, at_most: Duration) -> io::Result<()> {
@@ -177,18 +234,22 @@ impl Worker {
         }
     }
 
-    fn died(&mut self) -> Result<Fault> {
-        let started = Instant::now();
+    fn died(&mut self) -> Result<Failure> {
+        let mut clock = WorkClock::start();
         let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
         while self
             .pid
             .is_some_and(|pid| matches!(waitid(WaitId::Pid(pid), options), Ok(None)))
-            && started.elapsed() < EXIT_GRACE
+            && self.time_worked(&mut clock)? < EXIT_GRACE
         {
             std::thread::sleep(Duration::from_micros(100));
         }
         let status = self.end().unwrap_or_default();
         self.read_log();
+        // A shell reports its command's signal as a status.
+        if let Some(signal) = status.signal().or(status.code().map(|code| code - 128)) {
+            host::require_no_limit_behind(signal).context("has ended")?;
+        }
         match (status.code(), status.signal()) {
             // These are the shell's statuses for a command that it could not run.
             (Some(126 | 127), _) if !self.has_replied => Err(Error::new(format!(
@@ -200,12 +261,12 @@ impl Worker {
                 String::from_utf8_lossy(&self.unread)
             ))),
             // Whether a core was dumped depends on the machine, not on the bug.
-            (_, Some(signal)) => Ok(Fault::Died(format!(
+            (_, Some(signal)) => Ok(Failure::Died(format!(
                 "ended by {}{}",
                 ExitStatus::from_raw(signal),
                 self.log_text()
             ))),
-            _ => Ok(Fault::Died(format!(
+            _ => Ok(Failure::Died(format!(
                 "ended with {status}{}",
                 self.log_text()
             ))),

@@ -10,10 +10,10 @@ use std::time::Duration;
 use understudy_sim::choices::Chooser;
 use understudy_sim::journal::Keeping;
 
-use super::job::OUTPUT_LEN_MAX;
+use super::limits::OUTPUT_LEN_MAX;
 use super::{Capture, Ended, Explore, Job, Limits, Manner, Part, Stop, Surroundings};
 use crate::engine::threads::on_own_thread;
-use crate::error::{Context, Error, Result};
+use crate::error::{Error, Result};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(3600);
 
@@ -91,7 +91,8 @@ impl<W: Surroundings> Command<W> {
         self
     }
 
-    /// Sets the real time after which a run is ended. The default is an hour, and 10 s when exploring.
+    /// Sets the real time after which a run is ended. The default is an hour. When exploring it is 10 s, and counts
+    /// only the time in which the program computes or sleeps.
     pub fn timeout(&mut self, timeout: Duration) -> &mut Self {
         self.timeout = Some(timeout);
         self
@@ -122,8 +123,13 @@ impl<W: Surroundings> Command<W> {
         streams: [Option<Arc<OwnedFd>>; 3],
         captures: &[&Capture],
     ) -> Result<W::Output> {
-        let ended = self.run(streams, captures)?.map(|(_, output)| output);
-        ended.context(format_args!("`{}` was ended", self.job.name()))
+        match self.run(streams, captures)? {
+            Ok((_, output)) => Ok(output),
+            Err(stop) => Err(Error::new(format!(
+                "`{}` was ended: {stop}",
+                self.job.name()
+            ))),
+        }
     }
 
     /// `captures` is standard output and standard error, or nothing.
@@ -147,7 +153,7 @@ impl<W: Surroundings> Command<W> {
             let mut simulator = job
                 .surroundings
                 .start(&programs, false)
-                .map_err(Error::not_ready)?;
+                .map_err(Error::not_ready_because)?;
             let mut server = job
                 .surroundings
                 .boot(&mut simulator, Chooser::default(), manner);

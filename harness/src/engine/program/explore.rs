@@ -2,20 +2,19 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
-use std::sync::Mutex;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde_json::json;
-use understudy_sim::journal::Keeping;
+use understudy_model::Fault;
 
-use super::runner::Runner;
-use super::{Job, Schedule, Surroundings, fault_named, subject};
-use crate::engine::explore::{DOES_NOT_REPEAT, Explorer, Failure, Trial};
-use crate::engine::{Settings, Subject, Suite, TestOptions, Tolerance, conclude_test};
+use super::explorer::{Exploration, Explorer};
+use super::{Job, SavedSchedule, Schedule, Surroundings, fault_named};
+use crate::engine::testing::{TestOptions, verdict_methods};
+use crate::engine::{SavedCase, Settings, Suite};
 use crate::error::{Error, Result};
 use crate::files::digest;
-use crate::report::{Finding, Precedence, Report, Run, Shard};
+use crate::report::{Gap, Report, Run};
+use crate::verdict::{Collector, Tally, Tolerance};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const DEFAULT_DEPTH: usize = 2;
@@ -26,7 +25,7 @@ pub struct Explore<W> {
     schedule: Schedule<W>,
     faults: Vec<String>,
     depth: usize,
-    pub(crate) options: TestOptions,
+    options: TestOptions,
     has_input: bool,
 }
 
@@ -40,11 +39,13 @@ impl<W: Surroundings> Explore<W> {
         Self {
             schedule: Schedule {
                 job,
+                name: None,
                 allowed_exits: vec![0],
+                allowed_failures: Vec::new(),
                 timeout_ms,
                 faults: Vec::new(),
             },
-            faults: W::FAULTS.iter().copied().map(String::from).collect(),
+            faults: W::FAULTS.iter().map(Fault::to_string).collect(),
             depth: DEFAULT_DEPTH,
             options: TestOptions::default(),
             has_input,
@@ -70,6 +71,18 @@ impl<W: Surroundings> Explore<W> {
         self
     }
 
+    /// Sets the statuses by which the program honestly gives up after a fault. They are no claim of success.
+    pub fn allow_failure(mut self, statuses: impl IntoIterator<Item = u8>) -> Self {
+        self.schedule.allowed_failures = statuses.into_iter().collect();
+        self
+    }
+
+    /// Names the command in reports and baselines. The default is the program's file name, with an interpreter's script.
+    pub fn name(mut self, name: impl Into<String>) -> Self {
+        self.schedule.name = Some(name.into());
+        self
+    }
+
     /// Sets a shell command that runs after a success, in the same world and with no faults. It must exit with 0.
     pub fn check(mut self, script: impl Into<String>) -> Self {
         self.schedule.job.check = Some(script.into());
@@ -82,177 +95,82 @@ impl<W: Surroundings> Explore<W> {
         self
     }
 
-    /// Treats the findings of an earlier JSON result as known.
-    pub fn baseline(mut self, result: impl Into<PathBuf>) -> Self {
-        self.options.baseline = Some(result.into());
-        self
-    }
-
-    /// Sets where [`Self::assert_clean`] saves cases. The default is `understudy-findings`.
-    pub fn save(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.save = folder.into();
-        self
-    }
-
-    /// Runs the search in a test.
-    ///
-    /// # Panics
-    ///
-    /// As [`Check::assert_clean`](crate::Check::assert_clean) does.
-    #[track_caller]
-    pub fn assert_clean(self) {
-        let folder = self.options.save.clone();
-        conclude_test(self.run(), &folder);
-    }
+    verdict_methods!();
 
     /// Runs the search, and saves nothing.
-    pub fn run(mut self) -> Result<Report> {
+    ///
+    /// If `UNDERSTUDY_REPLAY` names a schedule that was saved from this program, that is run in place of a search.
+    pub fn run(self) -> Result<Report> {
+        let settings = self.options.load::<W::Suite>()?;
+        if let Some((saved, path)) = SavedCase::from_environment()?
+            && W::holds_schedule(&saved)
+            && saved.is_of(W::Suite::NAME, &self.schedule.subject())
+        {
+            let mut run = W::replay(&saved, &settings)?;
+            saved.note_in(&mut run, &path);
+            return Ok(settings.policy.report(vec![run]));
+        }
+        Ok(settings.policy.report(vec![self.search(&settings)?]))
+    }
+
+    pub(crate) fn search(&self, settings: &Settings) -> Result<Run> {
         if self.has_input {
             return Err(Error::new(
                 "a saved schedule cannot hold an input; use a file",
             ));
         }
-        self.schedule.check().map_err(Error::new)?;
-        self.options.load()?;
+        self.schedule.check()?;
         let faults = self
             .faults
             .iter()
             .map(|name| fault_named::<W>(name))
-            .collect::<Result<Vec<_>, _>>()
-            .map_err(Error::new)?;
-        let (started, subject) = (Instant::now(), subject(&self.schedule));
-        let mut run = Run::new(W::Suite::NAME, &subject.name, "", subject.spec.clone());
-        let searched = self.search(&faults, &subject, &mut run);
-        let (Settings { shard, cases, .. }, shared_out) = (
-            &self.options.settings,
-            searched.as_ref().ok().copied().flatten(),
-        );
+            .collect::<Result<Vec<_>>>()?;
+        let mut collector =
+            Collector::new(self.schedule.empty_run(), &settings.policy, Tolerance::None);
+        let found = self.explore(&faults, settings)?;
+
+        let run = &mut collector.run;
+        run.exhaustive = !found.is_cut && found.gaps.is_empty();
+        run.warnings = found.warnings.into_iter().collect();
+        run.names = found.names;
         let search = json!([
             self.schedule,
-            BTreeSet::from_iter(faults),
+            BTreeSet::from_iter(faults.iter().map(|fault| fault.name())),
             self.depth,
-            cases
+            settings.cases
         ])
         .to_string();
-        let search = format!("explore {:016x}", digest(search.as_bytes()));
-        let mut run = run
-            .finish(started, searched.map(drop))?
-            .into_shard(*shard, search);
+        run.set_shard(
+            settings.shard,
+            format!("explore {:016x}", digest(search.as_bytes())),
+        );
         if let Some(shards) = &mut run.shards {
-            shards.schedules = shared_out.map(|digest| format!("{digest:016x}"));
+            shards.schedules = found.shared_out.map(|digest| format!("{digest:016x}"));
         }
-        Ok(Report::new(vec![run]))
-    }
-
-    /// Fills in the run, and returns the digest of the schedules that its shards share.
-    fn search(
-        &self,
-        faults: &[&'static str],
-        subject: &Subject<W::Suite>,
-        run: &mut Run,
-    ) -> Result<Option<u64>> {
-        // Warnings, and reasons for which the search is incomplete.
-        let remarks = Mutex::new((BTreeSet::new(), BTreeSet::new()));
-        let start = || {
-            let (mut runner, remarks) = (Runner::start(&self.schedule)?, &remarks);
-            Ok(move |chooser| {
-                let (seen, chooser) = runner.run(chooser, Keeping::None)?;
-                let schedule = Schedule {
-                    faults: chooser.taken.clone(),
-                    ..self.schedule.clone()
-                };
-                let (violations, goes_on) = (
-                    schedule.judge(&seen).violations,
-                    schedule.judge_ending(&seen).is_none(),
-                );
-                let (warnings, unsupported) = &mut *remarks.lock().expect("nothing panics with it");
-                warnings.extend(
-                    seen.complaints
-                        .into_iter()
-                        .filter(|_| chooser.taken.is_empty())
-                        .chain(seen.warnings),
-                );
-                unsupported.extend(seen.unsupported);
-                Ok(Trial {
-                    chooser,
-                    violations,
-                    goes_on,
-                })
-            })
-        };
-        let settings = &self.options.settings;
-        let mut found = Explorer {
-            start,
-            faults,
-            depth: self.depth,
-            settings,
-        }
-        .explore()?;
-        // Runs side by side may have been in each other's way.
-        if settings.jobs.get() > 1
-            && !found.was_interrupted
-            && found.incomplete.iter().any(|why| why == DOES_NOT_REPEAT)
-        {
-            *remarks.lock().expect("nothing panics with it") = Default::default();
-            let settings = &Settings {
-                jobs: NonZeroUsize::MIN,
-                ..settings.clone()
-            };
-            found = Explorer {
-                start,
-                faults,
-                depth: self.depth,
-                settings,
-            }
-            .explore()?;
-        }
-        let (warnings, unsupported) = remarks.into_inner().expect("nothing panics with it");
-        (run.cases, run.warnings) = (found.runs, warnings.into_iter().collect());
-        for failure in std::mem::take(&mut found.failures) {
-            match self.finding(subject, failure)? {
-                Some(finding) => run.findings.push(finding),
-                None => found.note_straying(),
-            }
-        }
-        // A terminal's Ctrl-C reaches the runs under way too, which may end before this process has noticed it.
+        let mut tally = Tally::default();
+        tally.counts.cases = found.runs;
+        tally.counts.judged = found.judged;
+        tally.gaps = found.gaps;
         found
-            .incomplete
-            .retain(|why| !found.was_interrupted || why != DOES_NOT_REPEAT);
-        run.incomplete = found.incomplete.into_iter().chain(unsupported).collect();
-        run.exhaustive = found.is_exhaustive && run.incomplete.is_empty();
-        Ok(found.shared_out)
+            .failures
+            .conclude(&self.schedule, collector, tally, settings.shard)
     }
 
-    /// Runs a failure again, for its timeline. It may not fail in the same way.
-    fn finding(&self, subject: &Subject<W::Suite>, failure: Failure) -> Result<Option<Finding>> {
-        let Failure {
-            violation,
-            schedule: faults,
-            place,
-            count,
-        } = failure;
+    fn explore(&self, faults: &[Fault], settings: &Settings) -> Result<Exploration> {
+        let found = Explorer::new(&self.schedule, faults, self.depth, settings).explore()?;
+        let was_interrupted = found
+            .gaps
+            .iter()
+            .any(|gap| matches!(gap, Gap::Interrupted { .. }));
+        if settings.jobs.get() == 1 || was_interrupted || !found.gaps.contains(&Gap::DoesNotRepeat)
+        {
+            return Ok(found);
+        }
+        // Runs side by side may have been in each other's way.
         let settings = Settings {
-            show_progress: false,
-            ..self.options.settings.clone()
+            jobs: NonZeroUsize::MIN,
+            ..settings.clone()
         };
-        let precedence = (settings.shard != Shard::WHOLE).then(|| Precedence {
-            place,
-            faults: faults.iter().map(|choice| choice.fault.clone()).collect(),
-        });
-        let case = W::case(Schedule {
-            faults,
-            ..self.schedule.clone()
-        });
-        let mut again = settings
-            .judge(subject, &[case], Tolerance::None)?
-            .findings
-            .into_iter();
-        let same = again.find(|finding| {
-            finding.rule == violation.rule.name && finding.cause == violation.cause
-        });
-        Ok(same.map(|finding| Finding {
-            precedence,
-            ..finding.seen_in(count)
-        }))
+        Explorer::new(&self.schedule, faults, self.depth, &settings).explore()
     }
 }

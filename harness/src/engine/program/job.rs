@@ -3,22 +3,18 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::os::fd::OwnedFd;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
-use understudy_sim::process::{Ending, Program, Supervisor, TASKS_MAX};
+use understudy_sim::process::{Ending, Program, Supervisor};
 
-use super::{Capture, Surroundings};
-use crate::engine::{Suite, interrupt};
+use super::limits::Watch;
+use super::{Limits, Stop, Surroundings};
+use crate::engine::Suite;
 use crate::error::{Error, Result};
-
-/// The most bytes that are captured from a program.
-pub const OUTPUT_LEN_MAX: u64 = 64 << 20;
-/// How long a program has to end by itself after Ctrl-C.
-const GRACE: Duration = Duration::from_secs(1);
+use crate::word::Word;
 
 /// The programs of a run, in the order in which the simulator has them.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,30 +24,6 @@ pub enum Part {
     Check,
 }
 
-/// A word of a command. In JSON it is a string, or else a list of bytes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(untagged)]
-pub enum Word {
-    Text(String),
-    Bytes(Vec<u8>),
-}
-
-impl From<OsString> for Word {
-    fn from(word: OsString) -> Self {
-        word.into_string()
-            .map_or_else(|word| Self::Bytes(word.into_encoded_bytes()), Self::Text)
-    }
-}
-
-impl Word {
-    pub fn os_string(&self) -> OsString {
-        match self {
-            Self::Text(text) => text.into(),
-            Self::Bytes(bytes) => std::os::unix::ffi::OsStringExt::from_vec(bytes.clone()),
-        }
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job<W> {
     pub command: Vec<Word>,
@@ -59,62 +31,9 @@ pub struct Job<W> {
     pub check: Option<String>,
     #[serde(flatten)]
     pub surroundings: W,
-    pub folder: Option<PathBuf>,
+    pub folder: Option<Word>,
     /// Changes to the caller's. No value means that the variable is removed.
     pub environment: Vec<(Word, Option<Word>)>,
-}
-
-/// Why a program was stopped.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Stop {
-    Timeout(Duration),
-    /// It would go on for ever, by this sign.
-    Endless(String),
-    Flood,
-    TooManyTasks,
-    Interrupted(i32),
-}
-
-impl std::fmt::Display for Stop {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
-        match self {
-            Self::Timeout(limit) => {
-                write!(
-                    formatter,
-                    "has not ended within the timeout of {}",
-                    humantime::format_duration(*limit)
-                )
-            }
-            Self::Endless(sign) => write!(formatter, "has not ended in {sign}"),
-            Self::Flood => write!(
-                formatter,
-                "has written more than the limit of {} MiB",
-                OUTPUT_LEN_MAX >> 20
-            ),
-            Self::TooManyTasks => write!(
-                formatter,
-                "has reached the limit of {TASKS_MAX} processes and threads"
-            ),
-            Self::Interrupted(signal) => write!(formatter, "was interrupted by signal {signal}"),
-        }
-    }
-}
-
-pub struct Limits<'a> {
-    pub timeout: Duration,
-    pub captures: &'a [&'a Capture],
-    /// Under virtual time: the most of it, and the most calls.
-    pub endless: Option<(Duration, u64)>,
-}
-
-impl Limits<'_> {
-    fn is_flooded(&self) -> bool {
-        self.captures
-            .iter()
-            .map(|capture| capture.len())
-            .sum::<u64>()
-            > OUTPUT_LEN_MAX
-    }
 }
 
 impl<W: Surroundings> Job<W> {
@@ -163,6 +82,7 @@ impl<W: Surroundings> Job<W> {
         let name = arguments
             .first()
             .ok_or_else(|| Error::new("there is no command to run"))?;
+        let folder = self.folder.as_ref().map(Word::path);
         let path = if name.as_encoded_bytes().contains(&b'/') {
             name.into()
         } else {
@@ -178,7 +98,7 @@ impl<W: Surroundings> Job<W> {
             which::which_in(
                 name,
                 Some(folders),
-                self.folder.as_deref().unwrap_or(".".as_ref()),
+                folder.as_deref().unwrap_or(".".as_ref()),
             )
             .map_err(missing)?
         };
@@ -190,7 +110,7 @@ impl<W: Surroundings> Job<W> {
             path,
             arguments,
             environment,
-            folder: self.folder.clone(),
+            folder,
             streams,
         };
         let shell = |script: &Option<String>| Program {
@@ -243,39 +163,14 @@ impl<W: Surroundings> Job<W> {
         limits: &Limits,
     ) -> Result<Result<ExitStatus, Stop>> {
         self.surroundings.begin(server, part);
-        let (started, virtual_start, first_call) =
-            (Instant::now(), supervisor.now(), W::suspect_calls(server));
-        let (mut interrupted, mut measured) = (None, started);
+        let mut watch = Watch::<W>::start(limits, supervisor, server);
         let ending = supervisor.run(part as usize, server, |supervisor, server| {
-            let now = Instant::now();
-            if let Some(signal) = interrupt::received() {
-                let since = *interrupted.get_or_insert_with(|| {
-                    supervisor.signal(signal);
-                    now
-                });
-                return (now - since > GRACE || limits.endless.is_some())
-                    .then_some(Stop::Interrupted(signal));
-            }
-            if now - measured > Duration::from_millis(5) {
-                measured = now;
-                if limits.is_flooded() {
-                    return Some(Stop::Flood);
-                }
-            }
-            match limits.endless {
-                Some((time, _)) if supervisor.now() - virtual_start > time => Some(Stop::Endless(
-                    format!("{} hours of virtual time", time.as_secs() / 3600),
-                )),
-                Some((_, calls)) if W::suspect_calls(server) - first_call > calls => {
-                    Some(Stop::Endless(format!("{calls} calls on {}", W::CALLEE)))
-                }
-                _ => (now - started > limits.timeout).then_some(Stop::Timeout(limits.timeout)),
-            }
+            watch.look(supervisor, server).transpose()
         });
-        match ending.map_err(Error::not_ready)? {
+        match ending.map_err(Error::not_ready_because)? {
             Ending::Exited(_) if limits.is_flooded() => Ok(Err(Stop::Flood)),
             Ending::Exited(status) => Ok(Ok(status)),
-            Ending::Stopped(stop) => Ok(Err(stop)),
+            Ending::Stopped(stop) => stop.map(Err),
             Ending::TooManyTasks => Ok(Err(Stop::TooManyTasks)),
             Ending::NotStarted(errno) => {
                 let name = if part == Part::Main {
@@ -286,7 +181,7 @@ impl<W: Surroundings> Job<W> {
                 let place = self
                     .folder
                     .as_ref()
-                    .map(|folder| format!(" in {}", folder.display()))
+                    .map(|folder| format!(" in {}", folder.path().display()))
                     .unwrap_or_default();
                 let (why, advice) = (
                     std::io::Error::from_raw_os_error(errno),

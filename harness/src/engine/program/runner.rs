@@ -1,15 +1,15 @@
 //! Runs a program under virtual time, with the faults of a schedule.
 
 use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::time::Duration;
 
 use understudy_sim::choices::Chooser;
 use understudy_sim::journal::Keeping;
 
-use super::schedule::End;
-use super::{Capture, Limits, Manner, Observation, Part, Record, Schedule, Stop, Surroundings};
-use crate::engine::threads::{keep_to_one_core, on_own_thread};
-use crate::engine::{Driver, Response, Subject, Suite};
+use super::observation::End;
+use super::{Capture, Limits, Manner, Observation, Part, Schedule, Stop, Surroundings};
+use crate::engine::host;
 use crate::error::{Context, Error, Result};
 
 const VIRTUAL_TIME_MAX: Duration = Duration::from_secs(24 * 3600);
@@ -25,24 +25,20 @@ pub struct Runner<'a, W: Surroundings> {
 
 impl<'a, W: Surroundings> Runner<'a, W> {
     pub fn start(schedule: &'a Schedule<W>) -> Result<Self> {
-        let (output, temporary) = (
-            Capture::new()?,
-            tempfile::Builder::new().prefix("understudy-run-").tempdir(),
-        );
+        let output = Capture::new()?;
+        let temporary = tempfile::Builder::new().prefix("understudy-run-").tempdir();
         let temporary = temporary.context("cannot make a temporary folder")?;
-        let programs = schedule.job.programs(
-            [
-                Capture::new()?.stream()?,
-                output.stream()?,
-                output.stream()?,
-            ],
-            Some(temporary.path()),
-        )?;
+        let streams = [
+            Capture::new()?.stream()?,
+            output.stream()?,
+            output.stream()?,
+        ];
+        let programs = schedule.job.programs(streams, Some(temporary.path()))?;
         let simulator = schedule
             .job
             .surroundings
             .start(&programs, true)
-            .map_err(Error::not_ready)?;
+            .map_err(Error::not_ready_because)?;
         Ok(Self {
             schedule,
             simulator,
@@ -51,107 +47,100 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         })
     }
 
-    pub fn run(&mut self, chooser: Chooser, keeping: Keeping) -> Result<(Observation, Chooser)> {
-        let (job, manner) = (
-            &self.schedule.job,
-            Manner {
-                virtual_time: true,
-                keeping,
-                prints: false,
-            },
-        );
+    pub fn run(&mut self, chooser: Chooser, keeping: Keeping) -> Result<Observation> {
+        let job = &self.schedule.job;
+        let faults = chooser.planned().to_vec();
+        let manner = Manner {
+            virtual_time: true,
+            keeping,
+            prints: false,
+        };
         let mut server = job.surroundings.boot(&mut self.simulator, chooser, manner);
+        self.clear_files()?;
         let supervisor = W::supervisor(&mut self.simulator);
-        self.output.refill(b"")?;
+        let limits = Limits {
+            timeout: Duration::from_millis(self.schedule.timeout_ms),
+            captures: &[&self.output],
+            endless: Some((VIRTUAL_TIME_MAX, CALLS_MAX)),
+        };
+        job.prepare(supervisor, &mut server, &limits)?;
+
+        let calls_before = W::calls(&server);
+        let main = end(job.run(Part::Main, supervisor, &mut server, &limits)?)?;
+        let has_made_calls = W::calls(&server) > calls_before || !faults.is_empty();
+        let claims_success =
+            matches!(main, End::Exit(status) if self.schedule.claims_success(&faults, status));
+        let mut check = None;
+        if claims_success && job.check.is_some() {
+            check = Some(end(job.run(
+                Part::Check,
+                supervisor,
+                &mut server,
+                &limits,
+            )?)?);
+        }
+        let said = String::from_utf8_lossy(&self.output.tail(600))
+            .trim_end()
+            .replace(&*self.temporary.path().to_string_lossy(), "$TMPDIR");
+        let record = W::record(server, &said);
+        supervisor.clear();
+
+        if !claims_success || check.as_ref().is_some_and(|check| *check != End::Exit(0)) {
+            self.rule_out_the_host(&main, claims_success || has_made_calls)?;
+        }
+        Ok(Observation {
+            main,
+            check,
+            chooser: record.chooser,
+            has_made_calls,
+            timeline: record.timeline,
+            state: record.state,
+            said,
+            mistakes: record.mistakes,
+            complaints: record.complaints,
+            warnings: record.warnings,
+            unsupported: record.unsupported,
+        })
+    }
+
+    fn clear_files(&self) -> Result<()> {
         for entry in std::fs::read_dir(&self.temporary)
             .into_iter()
             .flatten()
             .flatten()
         {
-            _ = std::fs::remove_file(entry.path())
-                .or_else(|_| std::fs::remove_dir_all(entry.path()));
+            if std::fs::remove_file(entry.path()).is_err() {
+                // What cannot be removed shows as a run that does not repeat itself.
+                let _ = std::fs::remove_dir_all(entry.path());
+            }
         }
-        let timeout = Duration::from_millis(self.schedule.timeout_ms);
-        let limits = Limits {
-            timeout,
-            captures: &[&self.output],
-            endless: Some((VIRTUAL_TIME_MAX, CALLS_MAX)),
+        self.output.refill(b"")
+    }
+
+    /// For a run that has failed.
+    fn rule_out_the_host(&self, main: &End, has_started: bool) -> Result<()> {
+        host::require_room_in(self.temporary.path())?;
+        let signal = match main {
+            End::Signal(signal) => *signal,
+            // A shell reports its command's signal as a status.
+            End::Exit(status) => status - 128,
+            End::Stopped(_) => return Ok(()),
         };
-        job.prepare(supervisor, &mut server, &limits)?;
-        let calls_before = W::calls(&server);
-        let mut run = |part: Part, server: &mut W::Server| match job
-            .run(part, supervisor, server, &limits)?
-        {
-            Err(stop @ Stop::Interrupted(_)) => Err(Error::not_ready(format!("the search {stop}"))),
-            Err(stop) => Ok(End::Stopped(stop)),
-            Ok(status) => Ok(status
-                .code()
-                .map_or_else(|| End::Signal(status.signal().unwrap_or(0)), End::Exit)),
-        };
-        let main = run(Part::Main, &mut server)?;
-        let is_idle = W::calls(&server) == calls_before;
-        let claims_success = matches!(main, End::Exit(status) if self.schedule.allows(status));
-        let check = (claims_success && job.check.is_some())
-            .then(|| run(Part::Check, &mut server))
-            .transpose()?;
-        let said = String::from_utf8_lossy(&self.output.tail(600))
-            .trim_end()
-            .replace(&*self.temporary.path().to_string_lossy(), "$TMPDIR");
-        let Record {
-            chooser,
-            timeline,
-            state,
-            mistakes,
-            mut complaints,
-            warnings,
-            unsupported,
-        } = W::record(server, &said);
-        complaints.extend(is_idle.then(|| {
-            format!(
-                "the program made no call on {}, so it could meet no fault",
-                W::CALLEE
-            )
-        }));
-        supervisor.clear();
-        let went_as_planned = chooser.went_as_planned();
-        Ok((
-            Observation {
-                main,
-                check,
-                went_as_planned,
-                timeline,
-                state,
-                said,
-                mistakes,
-                complaints,
-                warnings,
-                unsupported,
-            },
-            chooser,
-        ))
+        host::require_no_limit_behind(signal).context("the program has ended")?;
+        if !has_started {
+            host::require_unlimited_address_space("the program fails before its first call")?;
+        }
+        Ok(())
     }
 }
 
-/// The subject for a case that names its own program.
-pub fn subject<W: Surroundings>(schedule: &Schedule<W>) -> Subject<W::Suite> {
-    let answer = |case: &<W::Suite as Suite>::Case| {
-        let Some(schedule) = W::schedule(case) else {
-            return Ok(Response::Skipped("the case names no program".into()));
-        };
-        let (seen, _) = on_own_thread(|| {
-            keep_to_one_core(rustix::thread::sched_getcpu(), 0);
-            Runner::start(schedule)?.run(
-                Chooser::new(schedule.faults.clone(), Vec::new()),
-                Keeping::Timeline,
-            )
-        })?;
-        Ok(Response::Answer(W::answer(seen)))
-    };
-    Subject {
-        spec: Some("command".into()),
-        ..Subject::driven(
-            schedule.job.name(),
-            Driver::Contained(Box::new(move || Box::new(answer))),
-        )
+fn end(ending: Result<ExitStatus, Stop>) -> Result<End> {
+    match ending {
+        Err(stop @ Stop::Interrupted(_)) => Err(Error::not_ready(format!("the search {stop}"))),
+        Err(stop) => Ok(End::Stopped(stop)),
+        Ok(status) => match status.code() {
+            Some(code) => Ok(End::Exit(code)),
+            None => Ok(End::Signal(status.signal().unwrap_or(0))),
+        },
     }
 }

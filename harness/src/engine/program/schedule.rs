@@ -1,195 +1,244 @@
 //! One run of a program with faults, and what counts as its failure.
 
+use std::fmt;
+
 use serde::{Deserialize, Serialize};
-use understudy_model::Violation;
 use understudy_model::rule::{CHECK_FAILED, EXIT_STATUS};
+use understudy_model::{Fault, Violation};
 use understudy_sim::choices::Choice;
 
-use super::{Job, Stop, Surroundings};
-use crate::engine::rules::{CRASH, HANG};
-use crate::engine::{Description, Suite, Verdict};
-use crate::report::{Moment, Picture};
+use super::observation::End;
+use super::{Job, Observation, Surroundings};
+use crate::engine::rules::{self, CRASH, HANG};
+use crate::engine::{Description, Suite};
+use crate::error::{Error, Result};
+use crate::report::{COMMAND_SPEC, Picture, Run, script_of};
+use crate::word::Word;
 
 /// A program, and the faults of one run of it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Schedule<W> {
     pub job: Job<W>,
+    /// What the user calls the command.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub name: Option<String>,
     pub allowed_exits: Vec<u8>,
+    /// The statuses by which it gives up after a fault.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub allowed_failures: Vec<u8>,
     pub timeout_ms: u64,
     pub faults: Vec<Choice>,
 }
 
-/// How a program has ended.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum End {
-    Exit(i32),
+/// How a run has gone wrong.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Cause {
+    Status(i32),
     Signal(i32),
-    Stopped(Stop),
+    NeverEnds,
+    Check,
+    /// A stand-in's name for a call and what was wrong with it.
+    Misuse(String),
 }
 
-/// A rule that a program has broken while it ran.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Mistake {
-    pub rule: String,
-    pub cause: String,
+impl fmt::Display for Cause {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Status(status) => write!(out, "status-{status}"),
+            Self::Signal(signal) => write!(out, "signal-{signal}"),
+            Self::NeverEnds => out.write_str("never-ends"),
+            Self::Check => out.write_str("check"),
+            Self::Misuse(name) => out.write_str(name),
+        }
+    }
+}
+
+/// A rule that one run has broken.
+pub struct Offence {
+    pub violation: Violation<Cause>,
     /// What the program does, to follow its name.
-    pub text: String,
-    /// The status of a process that did this by exiting.
-    pub at_exit: Option<i32>,
+    deed: String,
+    /// Of a leak.
+    pub size: Option<u64>,
 }
 
-/// What one run has shown.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Observation {
-    pub main: End,
-    pub check: Option<End>,
-    pub went_as_planned: bool,
-    pub timeline: Vec<Moment>,
-    pub state: Option<Picture>,
-    pub said: String,
-    pub mistakes: Vec<Mistake>,
-    pub complaints: Vec<String>,
-    pub warnings: Vec<String>,
-    pub unsupported: Vec<String>,
+pub fn fault_named<W: Surroundings>(name: &str) -> Result<Fault> {
+    Fault::among(W::FAULTS, name).map_err(Error::caused_by)
 }
 
-pub fn fault_named<W: Surroundings>(name: &str) -> Result<&'static str, String> {
-    let found = W::FAULTS
+/// The faults and their calls, which are the same in every run.
+pub fn location(faults: &[Choice]) -> String {
+    if faults.is_empty() {
+        return "no fault".into();
+    }
+    let each: Vec<String> = faults
         .iter()
-        .copied()
-        .find(|fault| fault.eq_ignore_ascii_case(name.trim()));
-    found.ok_or_else(|| {
-        format!(
-            "unknown fault `{name}`; the faults are {}",
-            W::FAULTS.join(", ")
-        )
-    })
+        .map(|choice| format!("{} at {}", choice.fault, choice.at))
+        .collect();
+    each.join(", then ")
+}
+
+/// A fault, its call, and what that is made on.
+pub fn with_object(choice: &Choice) -> String {
+    let call = location(std::slice::from_ref(choice));
+    if choice.on.is_empty() {
+        call
+    } else {
+        format!("{call} on {}", choice.on)
+    }
 }
 
 impl<W: Surroundings> Schedule<W> {
-    /// Says what is wrong with one from a file.
-    pub fn check(&self) -> Result<(), String> {
+    /// Says what is wrong with one from a user.
+    pub fn check(&self) -> Result<()> {
+        if self
+            .name
+            .as_ref()
+            .is_some_and(|name| name.trim().is_empty())
+        {
+            return Err(Error::new("the command's name is empty"));
+        }
         self.job.surroundings.check()?;
-        self.faults
-            .iter()
-            .try_for_each(|choice| fault_named::<W>(&choice.fault).map(drop))
+        for choice in &self.faults {
+            fault_named::<W>(choice.fault.name())?;
+        }
+        Ok(())
     }
 
-    /// The faults and their operations, which are the same in every run.
-    pub fn location(&self) -> String {
-        let faults = Vec::from_iter(
-            self.faults
-                .iter()
-                .map(|choice| format!("{} at {}", choice.fault, choice.at)),
+    pub fn subject(&self) -> String {
+        self.name.clone().unwrap_or_else(|| self.job.name())
+    }
+
+    /// A run of no schedules.
+    pub fn empty_run(&self) -> Run {
+        let mut run = Run::new(
+            W::Suite::NAME,
+            &self.subject(),
+            "",
+            Some(COMMAND_SPEC.into()),
         );
-        if faults.is_empty() {
-            "no fault".into()
-        } else {
-            faults.join(", then ")
-        }
-    }
-
-    fn may_give_up(&self) -> bool {
-        self.faults
-            .iter()
-            .any(|choice| W::GRAVE_FAULTS.contains(&&*choice.fault))
-    }
-
-    pub fn judge(&self, seen: &Observation) -> Verdict {
-        if !seen.went_as_planned {
-            let reason = "the program no longer comes to the faults of this schedule; run it in the same folder and environment, or explore it again";
-            return Verdict {
-                violations: Vec::new(),
-                incomplete: Some(reason.into()),
-            };
-        }
-        let broken = |mistake: &Mistake| {
-            Some(
-                W::Suite::rules()
+        if self.name.is_none() {
+            run.script = script_of(
+                &self
+                    .job
+                    .command
                     .iter()
-                    .find(|rule| rule.name == mistake.rule)?
-                    .broken(mistake.cause.clone()),
-            )
-        };
-        let violations = self
-            .mistakes(seen)
-            .filter_map(broken)
-            .chain(self.judge_ending(seen))
-            .collect();
-        Verdict {
-            violations,
-            incomplete: seen.unsupported.first().cloned(),
+                    .map(Word::os_string)
+                    .collect::<Vec<_>>(),
+            );
         }
+        run.rules = rules::of::<W::Suite>();
+        run
+    }
+
+    fn may_give_up_with(&self, faults: &[Choice], status: i32) -> bool {
+        !faults.is_empty() && self.allowed_failures.contains(&(status as u8))
+    }
+
+    fn has_grave_fault(faults: &[Choice]) -> bool {
+        faults.iter().any(|choice| choice.fault.is_grave())
+    }
+
+    pub fn claims_success(&self, faults: &[Choice], status: i32) -> bool {
+        self.allowed_exits.contains(&(status as u8)) && !self.may_give_up_with(faults, status)
     }
 
     /// Whoever gives up need not clean up.
-    fn mistakes<'a>(&self, seen: &'a Observation) -> impl Iterator<Item = &'a Mistake> {
-        let succeeds = |status| status == 0 || (self.allows(status) && !self.may_give_up());
-        seen.mistakes
-            .iter()
-            .filter(move |mistake| mistake.at_exit.is_none_or(succeeds))
+    fn must_clean_up(&self, faults: &[Choice], status: i32) -> bool {
+        status == 0 || (self.claims_success(faults, status) && !Self::has_grave_fault(faults))
     }
 
-    pub fn judge_ending(&self, seen: &Observation) -> Option<Violation> {
-        match (&seen.main, &seen.check) {
-            _ if !seen.unsupported.is_empty() => None,
-            (End::Stopped(_), _) => Some(HANG.broken("never-ends")),
-            (End::Signal(signal), _) => Some(CRASH.broken(format!("signal-{signal}"))),
-            (End::Exit(status), _) if !self.allows(*status) && !self.may_give_up() => {
-                Some(EXIT_STATUS.broken(format!("status-{status}")))
+    /// Whether further faults can show something new.
+    pub fn ends_well(&self, faults: &[Choice], seen: &Observation) -> bool {
+        seen.gaps().is_empty() && self.wrong_ending(faults, seen).is_none()
+    }
+
+    pub fn offences(&self, faults: &[Choice], seen: &Observation) -> Vec<Offence> {
+        let mut offences: Vec<Offence> = Vec::new();
+        for mistake in &seen.mistakes {
+            if mistake
+                .at_exit
+                .is_some_and(|status| !self.must_clean_up(faults, status))
+            {
+                continue;
             }
-            (_, None | Some(End::Exit(0))) => None,
-            _ => Some(CHECK_FAILED.broken("check")),
+            let violation = mistake.rule.broken(Cause::Misuse(mistake.cause.clone()));
+            if offences
+                .iter()
+                .all(|earlier| earlier.violation != violation)
+            {
+                offences.push(Offence {
+                    violation,
+                    deed: mistake.text.clone(),
+                    size: mistake.size,
+                });
+            }
         }
+        if seen.gaps().is_empty() {
+            offences.extend(self.wrong_ending(faults, seen));
+        }
+        offences
     }
 
-    pub fn allows(&self, status: i32) -> bool {
-        self.allowed_exits.contains(&(status as u8))
+    fn wrong_ending(&self, faults: &[Choice], seen: &Observation) -> Option<Offence> {
+        let is_accepted = |status| {
+            self.claims_success(faults, status)
+                || self.may_give_up_with(faults, status)
+                || Self::has_grave_fault(faults)
+        };
+        let mut deed = seen.main.to_string();
+        let violation = match (&seen.main, &seen.check) {
+            (End::Stopped(_), _) => HANG.broken(Cause::NeverEnds),
+            (End::Signal(signal), _) => CRASH.broken(Cause::Signal(*signal)),
+            (End::Exit(status), _) if !is_accepted(*status) => {
+                EXIT_STATUS.broken(Cause::Status(*status))
+            }
+            (End::Exit(_), None | Some(End::Exit(0))) => return None,
+            (End::Exit(_), Some(check)) => {
+                deed = format!("claims success, and the check {check}");
+                CHECK_FAILED.broken(Cause::Check)
+            }
+        };
+        Some(Offence {
+            violation,
+            deed,
+            size: None,
+        })
     }
+}
 
-    pub fn describe(&self, seen: &Observation, violation: &Violation) -> Description {
-        let words = |end: &End| match end {
-            End::Exit(status) => format!("exits with {status}"),
-            End::Signal(signal) => format!(
-                "is killed by {}",
-                signal_hook::low_level::signal_name(*signal)
-                    .map_or(format!("signal {signal}"), String::from)
-            ),
-            End::Stopped(stop) => stop.to_string(),
-        };
-        let mistake = self
-            .mistakes(seen)
-            .find(|one| one.rule == violation.rule.name && one.cause == violation.cause);
-        let deed = match (mistake, &seen.check) {
-            (Some(mistake), _) => mistake.text.clone(),
-            (None, Some(check)) => format!("claims success, and the check {}", words(check)),
-            (None, None) => words(&seen.main),
-        };
-        let cause = if self.faults.is_empty() {
+impl Offence {
+    pub fn describe(&self, faults: &[Choice], seen: Observation) -> Description {
+        let circumstance = if faults.is_empty() {
             "with no fault at all".into()
         } else {
-            format!("after {}", self.location())
+            format!(
+                "after {}",
+                faults
+                    .iter()
+                    .map(with_object)
+                    .collect::<Vec<_>>()
+                    .join(", then ")
+            )
         };
-        let said = (!seen.said.is_empty()).then(|| format!("its last output:\n{}", seen.said));
-        Description {
-            summary: if mistake.is_some() {
-                format!("{deed} ({cause})")
-            } else {
-                format!("{deed} {cause}")
-            },
-            pictures: Vec::from_iter(
-                (!seen.timeline.is_empty())
-                    .then(|| Picture::Timeline {
-                        moments: seen.timeline.clone(),
-                    })
-                    .into_iter()
-                    .chain(seen.state.clone()),
-            ),
-            notes: said
-                .into_iter()
-                .chain(seen.complaints.iter().chain(&seen.warnings).cloned())
-                .collect(),
+        let mut description = match self.violation.cause {
+            Cause::Misuse(_) => Description::new(format!("{} ({circumstance})", self.deed)),
+            _ => Description::new(format!("{} {circumstance}", self.deed)),
+        };
+        if !seen.timeline.is_empty() {
+            description.pictures.push(Picture::Timeline {
+                moments: seen.timeline,
+            });
         }
+        description.pictures.extend(seen.state);
+        if !seen.said.is_empty() {
+            description
+                .notes
+                .push(format!("its last output:\n{}", seen.said));
+        }
+        description.notes.extend(seen.complaints);
+        description.notes.extend(seen.warnings);
+        description
     }
 }

@@ -4,12 +4,14 @@ use std::process::ExitStatus;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use understudy_model::Fault;
 use understudy_sim::choices::Chooser;
 use understudy_sim::journal::Keeping;
 use understudy_sim::process::{Program, Service, Supervisor};
 
-use super::{Mistake, Observation, Part, Schedule};
+use super::{Mistake, Part};
 use crate::engine::Suite;
+use crate::error::Result;
 use crate::report::{Moment, Picture};
 
 /// What a suite simulates around a program. It is saved with each schedule.
@@ -24,9 +26,7 @@ pub trait Surroundings:
     /// What [`Command::output`](super::Command::output) gives.
     type Output: Send;
 
-    const FAULTS: &[&str];
-    /// After one of these, a program may give up.
-    const GRAVE_FAULTS: &[&str];
+    const FAULTS: &[Fault];
     /// What a program makes its calls on.
     const CALLEE: &str;
 
@@ -45,13 +45,11 @@ pub trait Surroundings:
     /// Comes before each program. Only the main one meets faults.
     fn begin(&self, server: &mut Self::Server, part: Part);
 
-    /// How many calls have been answered.
+    /// How many calls have been answered, besides those that only ask what is there.
     fn calls(server: &Self::Server) -> u64;
 
-    /// How many of them count as a sign of an endless loop.
-    fn suspect_calls(server: &Self::Server) -> u64 {
-        Self::calls(server)
-    }
+    /// How many calls count as a sign of an endless loop.
+    fn suspect_calls(server: &Self::Server) -> u64;
 
     /// Ends a run of a search, in which the program's last output was `said`.
     fn record(server: Self::Server, said: &str) -> Record;
@@ -60,13 +58,7 @@ pub trait Surroundings:
     fn output(server: Self::Server, ended: Ended) -> Self::Output;
 
     /// Why a schedule with these surroundings cannot be saved or run.
-    fn check(&self) -> Result<(), String>;
-
-    fn case(schedule: Schedule<Self>) -> <Self::Suite as Suite>::Case;
-
-    fn schedule(case: &<Self::Suite as Suite>::Case) -> Option<&Schedule<Self>>;
-
-    fn answer(observation: Observation) -> <Self::Suite as Suite>::Answer;
+    fn check(&self) -> Result<()>;
 }
 
 /// How one run is made.

@@ -9,7 +9,7 @@ const CONTEXT: usize = 10;
 /// The most entries in a loop that is folded.
 const LOOP_LEN_MAX: usize = 8;
 
-fn moment<State>(entry: &Entry<State>) -> Moment {
+fn moment<State, Event>(entry: &Entry<State, Event>) -> Moment {
     Moment {
         // Finer steps would show how often a runtime has looked at the clock.
         seconds: (entry.time.as_secs_f64() * 10.0).floor() / 10.0,
@@ -28,11 +28,12 @@ fn gap(before: &Moment, text: String) -> Moment {
     }
 }
 
-pub fn of<State>(entries: &[Entry<State>]) -> Vec<Moment> {
+pub fn of<State, Event>(entries: &[Entry<State, Event>]) -> Vec<Moment> {
     let (mut folded, mut rest) = (Vec::new(), entries);
     while let Some(first) = rest.first() {
-        let same =
-            |(a, b): &(&Entry<State>, &Entry<State>)| (&a.what, &a.result) == (&b.what, &b.result);
+        let same = |(a, b): &(&Entry<State, Event>, &Entry<State, Event>)| {
+            (&a.what, &a.result) == (&b.what, &b.result)
+        };
         let rounds = |len: usize| {
             rest.iter()
                 .zip(rest.iter().skip(len))

@@ -1,17 +1,19 @@
 //! One self-contained page. It has no script, and its policy forbids any: the filters are CSS.
 
 mod chart;
+mod headlines;
 mod pictures;
 
 use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
-use super::comparison::{Comparison, Located, is_in};
-use super::words::{self, one_line, printable};
-use super::{Context, Finding, Report, Run, human};
+use super::words::{self, one_line, printable, status};
+use super::{Finding, Report, Run, human};
 
 const STYLE: &str = include_str!("style.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
+
+type Located<'a> = (&'a Run, &'a Finding);
 
 /// A way to narrow the findings down. Classes and ids hold only its name and a value's position.
 struct Filter {
@@ -65,10 +67,6 @@ impl Filter {
     }
 }
 
-fn status(finding: &Finding) -> &'static str {
-    if finding.fails { "failing" } else { "known" }
-}
-
 fn overview(report: &Report) -> Markup {
     let mut suites = Vec::from_iter(report.runs.iter().map(|run| &run.suite));
     suites.sort();
@@ -86,20 +84,25 @@ fn overview(report: &Report) -> Markup {
                     @if known > 0 { (known) " known" }
                     @if !run.complete { @if !run.findings.is_empty() { ", " } "incomplete" } @else if run.findings.is_empty() { "clean" }
                 }
-                small { (words::counted(run.cases, "case")) }
+                small { (words::counted(run.cases, "case")) ", " (words::judged(run)) " judged" }
             }
         } } }
     } } } }
 }
 
-fn finding(located @ (run, finding): Located, filters: &[Filter], context: &Context) -> Markup {
+fn finding(
+    report: &Report,
+    located @ (run, finding): Located,
+    headline: &str,
+    filters: &[Filter],
+) -> Markup {
     let classes = Vec::from_iter(filters.iter().map(|filter| filter.class(located))).join(" ");
     html! { details.finding.(status(finding)).(classes) open[finding.fails] {
         summary {
             span.badge { (status(finding)) }
-            @if context.baseline.is_some_and(|baseline| !is_in(baseline, located)) { span.badge.new { "new" } }
+            @if report.absences.is_some() && report.is_new(finding) { span.badge.new { "new" } }
             code.rule { (one_line(&finding.rule)) }
-            span { (one_line(&finding.summary)) }
+            span { (headline) }
         }
         @for picture in &finding.pictures { figure { (pictures::draw(picture)) } }
         ul.notes {
@@ -109,32 +112,34 @@ fn finding(located @ (run, finding): Located, filters: &[Filter], context: &Cont
                 (one_line(&finding.locations.join(", ")))
             } } }
         }
-        @if let Some(rule) = (context.rule)(&run.suite, &finding.rule) { p.explanation { (rule.explanation) } }
+        @if let Some(rule) = run.rule(&finding.rule) { p.explanation { (rule.explanation) } }
         @if let Some(command) = &finding.replay_command { pre.replay { (one_line(command)) } }
     } }
 }
 
-fn section(index: usize, run: &Run, filters: &[Filter], context: &Context) -> Markup {
-    let mut findings = Vec::from_iter(&run.findings);
-    findings.sort_by_key(|finding| !finding.fails);
+fn section(report: &Report, index: usize, headlines: &[String], filters: &[Filter]) -> Markup {
+    let run = &report.runs[index];
+    let mut findings: Vec<_> = run.findings.iter().zip(headlines).collect();
+    findings.sort_by_key(|(finding, _)| !finding.fails);
     html! { section.run.incomplete[!run.complete] id={ "run-" (index) } {
         h3 { (one_line(&run.suite)) " " span { (one_line(&run.title())) } }
         pre.facts { (human::summary(run)) }
-        @for one in findings { (finding((run, one), filters, context)) }
+        @for (one, headline) in findings { (finding(report, (run, one), headline, filters)) }
     } }
 }
 
-pub fn render(report: &Report, context: &Context) -> String {
+pub fn render(report: &Report) -> String {
     let filters = [
         Filter::new("status", report, |(_, finding)| status(finding).into()),
         Filter::new("suite", report, |(run, _)| run.suite.clone()),
         Filter::new("subject", report, |(run, _)| run.subject.clone()),
         Filter::new("rule", report, |(_, finding)| finding.rule.clone()),
     ];
-    let (verdict, fixed) = (
-        words::verdict(report),
-        Comparison::of(report, context.baseline).fixed,
-    );
+    let verdict = words::verdict(report);
+    let fixed = report
+        .absences
+        .as_ref()
+        .map_or(&[][..], |absences| &absences.fixed);
     let cases = report
         .runs
         .iter()
@@ -154,7 +159,7 @@ pub fn render(report: &Report, context: &Context) -> String {
             (overview(report))
             @if !fixed.is_empty() {
                 h2 { "Fixed since the baseline" }
-                ul { @for ((_, one), places) in &fixed { li { code { (one_line(&words::label(one))) } " " (one_line(&one.summary)) " " small { (words::places(places)) } } } }
+                ul { @for one in fixed { li { code { (one_line(&words::label(&one.finding))) } " " (one_line(&one.finding.summary)) " " small { (words::places(&one.locations)) } } } }
             }
             @if !campaigns.is_empty() {
                 h2 { "Coverage over time" }
@@ -163,7 +168,7 @@ pub fn render(report: &Report, context: &Context) -> String {
             h2 { "Findings" }
             @if report.findings().next().is_some() { form.filters { @for filter in &filters { (filter.controls()) } } }
             @for remark in &report.information { p { (one_line(&remark.text)) ": " (HumanCount(remark.count)) " " small { (words::places(&remark.locations)) } } }
-            @for (index, run) in report.runs.iter().enumerate() { (section(index, run, &filters, context)) }
+            @for (index, own) in headlines::of(report).iter().enumerate() { (section(report, index, own, &filters)) }
         }
     } };
     page.into_string() + "\n"

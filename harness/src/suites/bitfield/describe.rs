@@ -38,7 +38,11 @@ fn steps(load: &Load) -> String {
     )
 }
 
-pub fn violation(case: &Case, answer: Option<&Load>, violation: &Violation) -> Description {
+pub fn violation(
+    case: &Case,
+    answer: Option<&Load>,
+    violation: &Violation<oracle::Cause>,
+) -> Description {
     let (field, name) = (case.field(), case.location());
     let correct = oracle::correct_window(field);
     let mut notes = Vec::new();
@@ -74,7 +78,7 @@ pub fn violation(case: &Case, answer: Option<&Load>, violation: &Violation) -> D
 fn complain(
     field: &Field,
     load: &Load,
-    violation: &Violation,
+    violation: &Violation<oracle::Cause>,
     notes: &mut Vec<String>,
 ) -> (&'static str, String) {
     let window = oracle::window(load);
@@ -98,7 +102,7 @@ fn complain(
             )
         };
         return ("reads outside the struct for", place);
-    } else if violation.cause == oracle::ODD_SIZE {
+    } else if violation.cause == oracle::Cause::OddSize {
         return (
             "misreads",
             format!("no instruction loads {}", bytes(load.byte_size)),
@@ -110,16 +114,16 @@ fn complain(
             wrong.stored, wrong.read
         )
     }));
-    let complaint = match &*violation.cause {
-        oracle::MISSES_BITS => format!(
+    let complaint = match violation.cause {
+        oracle::Cause::MissesBits => format!(
             "misses {} of the {} bits",
             oracle::bits_missed(field, load),
             field.bit_width
         ),
-        oracle::WRONG_SIGN if field.signed => {
+        oracle::Cause::WrongSign if field.signed => {
             "holds the field, but the sign is not extended".into()
         }
-        oracle::WRONG_SIGN => "holds the field, but extends a sign that it lacks".into(),
+        oracle::Cause::WrongSign => "holds the field, but extends a sign that it lacks".into(),
         _ => "holds the field, but the shifts lose it".into(),
     };
     ("misreads", complaint)

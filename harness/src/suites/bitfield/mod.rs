@@ -9,15 +9,19 @@ pub(crate) mod scan;
 mod subjects;
 
 pub use program::program_object;
+pub use scan::Scan;
 use serde::Serialize;
 pub use understudy_model::bitfield::{Case, Field, Load};
 use understudy_model::bitfield::{algorithms, oracle, rules};
 use understudy_model::{Rule, Violation};
 
-use crate::engine::{Choices, Description, Features, Reply, Subject, Suite, Verdict};
+use crate::engine::{
+    Choices, Description, Explainer, Features, Generator, Oracle, Protocol, Reply, Subject, Suite,
+    Verdict,
+};
 use crate::error::Result;
 use crate::report::Picture;
-use crate::setup::Builtin;
+use crate::setup::{Builtin, Catalogue};
 
 /// The suite, as a type parameter.
 #[non_exhaustive]
@@ -30,29 +34,23 @@ pub fn subject<R: Into<Reply<Load>>>(
     name: &str,
     relocate: impl FnMut(&Case) -> R + Send + 'static,
 ) -> Subject<Bitfield> {
-    Subject::closure(name, relocate)
+    Subject::from_fn(name, relocate)
 }
 
 impl Suite for Bitfield {
     const NAME: &str = "bitfield";
-    const ABOUT: &str = "CO-RE relocations of bitfield reads in BPF loaders";
 
-    type Recipe = generate::Recipe;
     type Case = Case;
     type Answer = Load;
-    type Oracle = ();
+    type Cause = oracle::Cause;
 
     fn rules() -> &'static [&'static Rule] {
         rules::ALL
     }
+}
 
-    fn builtins() -> &'static [Builtin<Self>] {
-        subjects::ALL
-    }
-
-    fn reference(case: &Case) -> Option<Load> {
-        algorithms::reference(case.field())
-    }
+impl Generator for Bitfield {
+    type Recipe = generate::Recipe;
 
     fn draw(choices: &mut Choices) -> Self::Recipe {
         generate::draw(choices)
@@ -60,36 +58,6 @@ impl Suite for Bitfield {
 
     fn build(recipe: Self::Recipe) -> Case {
         generate::build(&recipe)
-    }
-
-    fn request_extras(case: &Case) -> impl Serialize {
-        #[derive(Serialize)]
-        struct Extras<'a> {
-            field: &'a Field,
-            target_btf: String,
-            program_object: String,
-        }
-        Extras {
-            field: case.field(),
-            target_btf: hex::encode(case.target_btf()),
-            program_object: hex::encode(program_object(case)),
-        }
-    }
-
-    fn judge((): &mut (), case: &Case, answer: Option<&Load>) -> Result<Verdict> {
-        Ok(Verdict {
-            violations: oracle::judge(case.field(), answer),
-            incomplete: None,
-        })
-    }
-
-    fn describe(
-        (): &mut (),
-        case: &Case,
-        answer: Option<&Load>,
-        violation: &Violation,
-    ) -> Result<Description> {
-        Ok(describe::violation(case, answer, violation))
     }
 
     fn features(case: &Case, load: Option<&Load>, features: &mut Features) {
@@ -123,13 +91,32 @@ impl Suite for Bitfield {
             case.program_field().type_size,
         ));
     }
+}
 
-    fn illustrate(case: &Case) -> Vec<Picture> {
-        describe::declarations(case)
+impl Oracle for Bitfield {
+    type State = ();
+
+    fn judge((): &mut (), case: &Case, answer: Option<&Load>) -> Result<Verdict<Self::Cause>> {
+        Ok(Verdict::new(oracle::judge(case.field(), answer)))
+    }
+}
+
+impl Explainer for Bitfield {
+    fn describe(
+        (): &mut (),
+        case: &Case,
+        answer: Option<&Load>,
+        violation: &Violation<Self::Cause>,
+    ) -> Result<Description> {
+        Ok(describe::violation(case, answer, violation))
     }
 
     fn location(case: &Case) -> String {
         case.location()
+    }
+
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        describe::declarations(case)
     }
 
     fn remark(case: &Case) -> &'static str {
@@ -138,5 +125,33 @@ impl Suite for Bitfield {
         } else {
             "no correct load exists"
         }
+    }
+}
+
+impl Protocol for Bitfield {
+    fn request_extras(case: &Case) -> impl Serialize {
+        #[derive(Serialize)]
+        struct Extras<'a> {
+            field: &'a Field,
+            target_btf: String,
+            program_object: String,
+        }
+        Extras {
+            field: case.field(),
+            target_btf: hex::encode(case.target_btf()),
+            program_object: hex::encode(program_object(case)),
+        }
+    }
+}
+
+impl Catalogue for Bitfield {
+    const ABOUT: &str = "CO-RE relocations of bitfield reads in BPF loaders";
+
+    fn reference(case: &Case) -> Option<Load> {
+        algorithms::reference(case.field())
+    }
+
+    fn builtins() -> &'static [Builtin<Self>] {
+        subjects::ALL
     }
 }

@@ -10,11 +10,75 @@ use understudy_model::bitfield::btf::{BYTES_MAX, Btf};
 use understudy_model::bitfield::{Case, oracle};
 
 use super::Bitfield;
-use crate::engine::{Settings, Tolerance};
+use crate::engine::testing::{TestOptions, verdict_methods};
+use crate::engine::{Settings, Subject, search};
 use crate::error::{Context, Error, Result};
 use crate::files::read_limited;
 use crate::report::{Remark, Report};
 use crate::setup::{self, Selected};
+
+/// What `understudy bitfield scan` does: gives every bitfield of real BTF to some loaders.
+///
+/// The fields are your own, so a loader's known defects fail too.
+///
+/// ```no_run
+/// understudy::bitfield::Scan::new("/sys/kernel/btf/vmlinux").baseline("known.json").assert_clean();
+/// ```
+#[must_use = "a scan does nothing until `assert_clean` or `run` is called"]
+pub struct Scan {
+    files: Vec<PathBuf>,
+    base: Option<PathBuf>,
+    subjects: Vec<Subject<Bitfield>>,
+    options: TestOptions,
+}
+
+impl Scan {
+    /// A scan of raw BTF, or of an ELF file with a `.BTF` section.
+    pub fn new(file: impl Into<PathBuf>) -> Self {
+        Self {
+            files: vec![file.into()],
+            base: None,
+            subjects: Vec::new(),
+            options: TestOptions::default(),
+        }
+    }
+
+    /// Adds a file.
+    pub fn file(mut self, file: impl Into<PathBuf>) -> Self {
+        self.files.push(file.into());
+        self
+    }
+
+    /// Sets the BTF that split BTF continues: the kernel's, for a module.
+    pub fn base(mut self, file: impl Into<PathBuf>) -> Self {
+        self.base = Some(file.into());
+        self
+    }
+
+    /// Adds a loader, in place of the default: every built-in one that is set up.
+    pub fn subject(mut self, subject: Subject<Bitfield>) -> Self {
+        self.subjects.push(subject);
+        self
+    }
+
+    verdict_methods!();
+
+    /// Runs the scan, and saves nothing.
+    pub fn run(self) -> Result<Report> {
+        let settings = self.options.load::<Bitfield>()?;
+        if self.subjects.is_empty() {
+            return scan(&self.files, self.base.as_deref(), &[], &settings);
+        }
+        let cases = read_cases(&self.files, self.base.as_deref())?;
+        let runs = self
+            .subjects
+            .iter()
+            .map(|subject| search::judge(subject, &cases, &settings));
+        let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
+        report.information.extend(unreadable_fields(&cases));
+        Ok(report)
+    }
+}
 
 pub fn scan(
     files: &[PathBuf],
@@ -23,35 +87,39 @@ pub fn scan(
     settings: &Settings,
 ) -> Result<Report> {
     let mut loaders = setup::select_each::<Bitfield>(specs, None)?;
+    let mut left_out = Vec::new();
+    if specs.is_empty() {
+        for loader in setup::defaults::<Bitfield>() {
+            if !loader.is_ready() {
+                left_out.push(loader.spec());
+            } else if !matches!(loader, Selected::Reference) {
+                loaders.push(loader);
+            }
+        }
+        loaders.extend(setup::on_request().into_iter().filter(Selected::is_ready));
+    }
     let cases = read_cases(files, base)?;
-    let mut information = Vec::new();
-    let mut inform =
-        |text: &str, locations: Vec<String>| information.extend(Remark::about(text, locations));
+    let runs = loaders
+        .iter()
+        .map(|loader| loader.run(|subject| search::judge(&subject, &cases, settings)));
+    let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
+    report.information.extend(unreadable_fields(&cases));
+    let left_out = Remark::about(
+        "loaders that were left out because `understudy setup` has not built them",
+        left_out,
+    );
+    report.information.extend(left_out);
+    Ok(report)
+}
+
+fn unreadable_fields(cases: &[Case]) -> Option<Remark> {
     let unreadable = cases
         .iter()
         .filter(|case| oracle::correct_window(case.field()).is_none());
-    inform(
+    Remark::about(
         "fields that no single load can read",
         unreadable.map(Case::location).collect(),
-    );
-    if specs.is_empty() {
-        let all = setup::defaults::<Bitfield>()
-            .into_iter()
-            .filter(|loader| !matches!(loader, Selected::Reference));
-        let (ready, missing): (Vec<_>, Vec<_>) = all.partition(Selected::is_ready);
-        inform(
-            "loaders that were left out because `understudy setup` has not built them",
-            missing.iter().map(Selected::spec).collect(),
-        );
-        loaders = ready;
-        loaders.extend(setup::on_request().into_iter().filter(Selected::is_ready));
-    }
-    let runs = loaders
-        .iter()
-        .map(|loader| loader.run(|subject| settings.judge(&subject, &cases, Tolerance::None)));
-    let mut report = Report::new(runs.collect::<Result<_>>()?);
-    report.information = information;
-    Ok(report)
+    )
 }
 
 fn read_cases(files: &[PathBuf], base: Option<&Path>) -> Result<Vec<Case>> {

@@ -7,7 +7,8 @@ use understudy_model::cgroup::script::{Exchange, Op, Prediction, Trace};
 
 use super::helpers::{Performance, Script};
 use super::{Duty, Machine, Stage};
-use crate::engine::program::{Observation, Schedule};
+use crate::engine::program::Schedule;
+use crate::error::{Error, Result};
 use crate::report::variant_name;
 
 pub const NO_RACE: &str = "the case is no race";
@@ -36,7 +37,6 @@ pub struct Answer(pub(crate) Evidence);
 pub enum Evidence {
     Attempt(Attempt),
     Performance(Performance),
-    Observation(Box<Observation>),
     Predictions(Vec<Prediction>),
 }
 
@@ -58,21 +58,21 @@ impl Case {
         }
     }
 
-    pub(super) fn check(&self) -> Result<(), String> {
+    pub(super) fn check(&self) -> Result<()> {
         match &self.0 {
-            Input::Race(race) if race.schedule.len() > EVENTS_MAX => {
-                Err(format!("a race has at most {EVENTS_MAX} events"))
-            }
+            Input::Race(race) if race.schedule.len() > EVENTS_MAX => Err(Error::new(format!(
+                "a race has at most {EVENTS_MAX} events"
+            ))),
             Input::Trace(trace) if !(1..=STEPS_MAX).contains(&trace.steps.len()) => {
-                Err(format!("a trace has 1 to {STEPS_MAX} steps"))
+                Err(Error::new(format!("a trace has 1 to {STEPS_MAX} steps")))
             }
             Input::Trace(Trace { world, release, .. })
                 if !release.starts_with(&format!("{}.", world.kernel_version())) =>
             {
-                Err(format!(
+                Err(Error::new(format!(
                     "its release is not one of kernel {}",
                     world.kernel_version()
-                ))
+                )))
             }
             Input::Script(script) => script.check(),
             Input::Schedule(schedule) => schedule.check(),

@@ -2,6 +2,7 @@
 
 use understudy_model::Violation;
 use understudy_model::cgroup::MOUNT_POINT;
+use understudy_model::cgroup::cause::{Cause, Situation};
 use understudy_model::cgroup::race::{Attempt, Call, Ending, Race, Start};
 use understudy_model::cgroup::script::{Bytes, Op, Outcome, Prediction, Trace};
 
@@ -35,7 +36,7 @@ pub fn schedule(race: &Race) -> Picture {
     )
 }
 
-pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Description {
+pub fn race(race: &Race, attempt: &Attempt, violation: &Violation<Cause>) -> Description {
     let mut rows = Vec::new();
     let history = race.replay(&attempt.calls);
     for moment in history.iter().take(STEPS_SHOWN) {
@@ -89,7 +90,7 @@ pub fn race(race: &Race, attempt: &Attempt, violation: &Violation) -> Descriptio
             "says that a process has left the cgroup, and it has not".into(),
         ),
         (Ending::Returns(false), duty) => {
-            let why = if violation.cause.ends_with("undisturbed") {
+            let why = if matches!(violation.cause, Cause::In(_, Situation::Undisturbed)) {
                 "nothing is in its way"
             } else {
                 "the job is done"

@@ -5,16 +5,15 @@ use std::path::PathBuf;
 use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
+use understudy_model::Fault;
 use understudy_model::cgroup::{Cgroupfs, World};
-use understudy_sim::cgroup::{FAULTS, GRAVE_FAULTS, Instruction, Server, Setting, Simulator};
+use understudy_sim::cgroup::{FAULTS, Instruction, Server, Setting, Simulator};
 use understudy_sim::choices::Chooser;
 use understudy_sim::process::{Program, Supervisor};
 
-use super::case::{Evidence, Input};
-use super::{Answer, Case, Cgroups, tree};
-use crate::engine::program::{
-    self, Ended, Manner, Observation, Part, Record, Schedule, Surroundings, timeline,
-};
+use super::{Cgroups, tree};
+use crate::engine::program::{self, Ended, Manner, Part, Record, Surroundings, timeline};
+use crate::error::{Error, Result};
 
 /// An unmodified program that finds a simulated hierarchy at `/sys/fs/cgroup`, and is root there.
 ///
@@ -146,8 +145,7 @@ impl Surroundings for Machine {
     type Server = Server;
     type Output = Output;
 
-    const FAULTS: &[&str] = FAULTS;
-    const GRAVE_FAULTS: &[&str] = GRAVE_FAULTS;
+    const FAULTS: &[Fault] = FAULTS;
     const CALLEE: &str = "a cgroup";
 
     fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Self::Simulator> {
@@ -177,6 +175,10 @@ impl Surroundings for Machine {
     }
 
     fn calls(server: &Server) -> u64 {
+        server.tree.calls
+    }
+
+    fn suspect_calls(server: &Server) -> u64 {
         server.tree.calls
     }
 
@@ -221,25 +223,12 @@ impl Surroundings for Machine {
         }
     }
 
-    fn check(&self) -> Result<(), String> {
-        self.prepared.as_ref().map_or(Ok(()), |_| {
-            Err("a saved schedule cannot hold a prepared cgroupfs; use `setup`".into())
-        })
-    }
-
-    fn case(schedule: Schedule<Self>) -> Case {
-        Case(Input::Schedule(Box::new(schedule)))
-    }
-
-    fn schedule(case: &Case) -> Option<&Schedule<Self>> {
-        if let Input::Schedule(schedule) = &case.0 {
-            Some(schedule)
-        } else {
-            None
+    fn check(&self) -> Result<()> {
+        if self.prepared.is_some() {
+            return Err(Error::new(
+                "a saved schedule cannot hold a prepared cgroupfs; use `setup`",
+            ));
         }
-    }
-
-    fn answer(observation: Observation) -> Answer {
-        Answer(Evidence::Observation(Box::new(observation)))
+        Ok(())
     }
 }

@@ -32,6 +32,7 @@ mod tree;
 pub use case::{Answer, Case};
 use case::{Evidence, Input};
 pub use machine::{Command, Explore, Machine, Output};
+use understudy_model::cgroup::cause::Cause;
 use understudy_model::cgroup::race::{self, Ending};
 pub use understudy_model::cgroup::race::{Duty, Stage};
 use understudy_model::cgroup::rules;
@@ -41,12 +42,15 @@ pub use understudy_model::cgroup::{
 };
 use understudy_model::{Rule, Violation};
 
-use crate::engine::program::{self, Surroundings};
+use crate::engine::program;
 use crate::engine::rules::CRASH;
-use crate::engine::{Choices, Description, Features, Reply, Subject, Suite, Verdict};
-use crate::error::Result;
+use crate::engine::{
+    Choices, Description, Explainer, Features, Generator, Oracle, Protocol, Reply, Subject, Suite,
+    Verdict,
+};
+use crate::error::{Error, Result};
 use crate::report::Picture;
-use crate::setup::{Builtin, Equipment};
+use crate::setup::{Builtin, Catalogue, Equipment};
 
 /// The suite, as a type parameter.
 #[non_exhaustive]
@@ -60,7 +64,7 @@ pub fn subject(
     duty: Duty,
     mut protocol: impl FnMut(&mut Stage) -> bool + Send + 'static,
 ) -> Subject<Cgroups> {
-    Subject::closure(name, move |case: &Case| match &case.0 {
+    Subject::from_fn(name, move |case: &Case| match &case.0 {
         Input::Race(race) if race.duty == duty => {
             Reply::from(case.attempt(|stage| Ending::Returns(protocol(stage))))
         }
@@ -71,37 +75,22 @@ pub fn subject(
 
 impl Suite for Cgroups {
     const NAME: &str = "cgroup";
-    const ABOUT: &str = "helpers that manage cgroups, while others change them";
-    const NO_EXEC: Option<&str> = Some(
-        "its subjects make one call after another; write a closure in Rust, or use `cgroup explore`",
-    );
 
-    type Recipe = Input;
     type Case = Case;
     type Answer = Answer;
-    type Oracle = ();
+    type Cause = Cause;
 
     fn rules() -> &'static [&'static Rule] {
         rules::ALL
     }
 
-    fn builtins() -> &'static [Builtin<Self>] {
-        &[helpers::slurm::BUILTIN, slurm_twin::TWIN]
+    fn validate(case: &Case) -> Result<()> {
+        case.check()
     }
+}
 
-    fn equipment() -> Vec<Equipment> {
-        conform::kernels::equipment()
-    }
-
-    fn reference(case: &Case) -> Option<Answer> {
-        match &case.0 {
-            Input::Trace(trace) => Some(Answer(Evidence::Predictions(trace.predictions()))),
-            Input::Script(script) => Some(Answer(Evidence::Performance(
-                helpers::reference::perform(script),
-            ))),
-            _ => case.attempt(race::reference),
-        }
-    }
+impl Generator for Cgroups {
+    type Recipe = Input;
 
     fn draw(choices: &mut Choices) -> Input {
         generate::draw(choices)
@@ -109,69 +98,6 @@ impl Suite for Cgroups {
 
     fn build(input: Input) -> Case {
         Case(input)
-    }
-
-    fn validate(case: &Case) -> Result<(), String> {
-        case.check()
-    }
-
-    fn judge((): &mut (), case: &Case, answer: Option<&Answer>) -> Result<Verdict> {
-        let violation = match (&case.0, answer.map(|answer| &answer.0)) {
-            (Input::Race(race), Some(Evidence::Attempt(attempt))) => match attempt.ending {
-                Ending::Returns(says_done) => {
-                    race::oracle::judge(race, &race.replay(&attempt.calls), says_done)
-                }
-                Ending::NullRead => Some(CRASH.broken("null-read")),
-            },
-            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => {
-                case::first_difference(trace, steps)
-                    .map(|at| rules::MODEL_DIFFERS.broken(case::topic(&trace.steps[..=at])))
-            }
-            (Input::Script(script), Some(Evidence::Performance(performance))) => {
-                let mut violations = Vec::from_iter(
-                    script
-                        .judge(performance)
-                        .into_iter()
-                        .map(|(_, violation)| violation),
-                );
-                violations.dedup();
-                return Ok(Verdict {
-                    violations,
-                    incomplete: None,
-                });
-            }
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => {
-                return Ok(schedule.judge(seen));
-            }
-            _ => None,
-        };
-        Ok(Verdict {
-            violations: Vec::from_iter(violation),
-            incomplete: None,
-        })
-    }
-
-    fn describe(
-        (): &mut (),
-        case: &Case,
-        answer: Option<&Answer>,
-        violation: &Violation,
-    ) -> Result<Description> {
-        Ok(match (&case.0, answer.map(|answer| &answer.0)) {
-            (Input::Race(race), Some(Evidence::Attempt(attempt))) => {
-                describe::race(race, attempt, violation)
-            }
-            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => {
-                describe::difference(trace, steps)
-            }
-            (Input::Script(script), Some(Evidence::Performance(performance))) => {
-                script.describe(performance, violation)
-            }
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => {
-                schedule.describe(seen, violation)
-            }
-            _ => unreachable!("nothing else breaks a rule"),
-        })
     }
 
     fn features(case: &Case, answer: Option<&Answer>, features: &mut Features) {
@@ -205,13 +131,65 @@ impl Suite for Cgroups {
             _ => {}
         }
     }
+}
 
-    fn illustrate(case: &Case) -> Vec<Picture> {
-        if let Input::Race(race) = &case.0 {
-            vec![describe::schedule(race)]
-        } else {
-            Vec::new()
-        }
+impl Oracle for Cgroups {
+    type State = ();
+
+    fn judge((): &mut (), case: &Case, answer: Option<&Answer>) -> Result<Verdict<Self::Cause>> {
+        let violation = match (&case.0, answer.map(|answer| &answer.0)) {
+            (Input::Race(race), Some(Evidence::Attempt(attempt))) => match attempt.ending {
+                Ending::Returns(says_done) => {
+                    race::oracle::judge(race, &race.replay(&attempt.calls), says_done)
+                }
+                Ending::NullRead => Some(CRASH.broken(Cause::NullRead)),
+            },
+            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => {
+                case::first_difference(trace, steps).map(|at| {
+                    rules::MODEL_DIFFERS.broken(Cause::Differs(case::topic(&trace.steps[..=at])))
+                })
+            }
+            (Input::Script(script), Some(Evidence::Performance(performance))) => {
+                let mut violations = Vec::from_iter(
+                    script
+                        .judge(performance)
+                        .into_iter()
+                        .map(|(_, violation)| violation),
+                );
+                violations.dedup();
+                return Ok(Verdict::new(violations));
+            }
+            // A refusal breaks no rule, and counts as nothing judged.
+            (_, None) => None,
+            (_, Some(_)) => {
+                return Err(Error::new(
+                    "the subject's answer is for another kind of case",
+                ));
+            }
+        };
+        Ok(Verdict::new(violation))
+    }
+}
+
+impl Explainer for Cgroups {
+    fn describe(
+        (): &mut (),
+        case: &Case,
+        answer: Option<&Answer>,
+        violation: &Violation<Cause>,
+    ) -> Result<Description> {
+        Ok(match (&case.0, answer.map(|answer| &answer.0)) {
+            (Input::Race(race), Some(Evidence::Attempt(attempt))) => {
+                describe::race(race, attempt, violation)
+            }
+            (Input::Trace(trace), Some(Evidence::Predictions(steps))) => {
+                describe::difference(trace, steps)
+            }
+            (Input::Script(script), Some(Evidence::Performance(performance))) => {
+                script.describe(performance, violation)
+            }
+            _ => unreachable!("nothing else breaks a rule"),
+        })
     }
 
     fn location(case: &Case) -> String {
@@ -220,12 +198,20 @@ impl Suite for Cgroups {
             Input::Script(script) => {
                 Vec::from_iter(script.calls.iter().map(|call| call.name())).join(", ")
             }
-            Input::Schedule(schedule) => schedule.location(),
+            Input::Schedule(schedule) => program::location(&schedule.faults),
             Input::Trace(trace) => format!(
                 "{}: {}",
                 conform::title(&trace.world),
                 case::topic(&trace.steps)
             ),
+        }
+    }
+
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        if let Input::Race(race) = &case.0 {
+            vec![describe::schedule(race)]
+        } else {
+            Vec::new()
         }
     }
 
@@ -237,8 +223,32 @@ impl Suite for Cgroups {
             Input::Trace(_) => "a kernel's trace",
         }
     }
+}
 
-    fn own_answer(case: &Case) -> Option<Subject<Self>> {
-        Machine::schedule(case).map(program::subject)
+impl Protocol for Cgroups {
+    const NO_EXEC: Option<&str> = Some(
+        "its subjects make one call after another; write a closure in Rust, or use `cgroup explore`",
+    );
+}
+
+impl Catalogue for Cgroups {
+    const ABOUT: &str = "helpers that manage cgroups, while others change them";
+
+    fn reference(case: &Case) -> Option<Answer> {
+        match &case.0 {
+            Input::Trace(trace) => Some(Answer(Evidence::Predictions(trace.predictions()))),
+            Input::Script(script) => Some(Answer(Evidence::Performance(
+                helpers::reference::perform(script),
+            ))),
+            _ => case.attempt(race::reference),
+        }
+    }
+
+    fn builtins() -> &'static [Builtin<Self>] {
+        &[helpers::slurm::BUILTIN, slurm_twin::TWIN]
+    }
+
+    fn equipment() -> Vec<Equipment> {
+        conform::kernels::equipment()
     }
 }

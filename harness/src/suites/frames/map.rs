@@ -1,6 +1,8 @@
 //! The modules of a process: from its addresses to their files.
 
 use std::cell::RefCell;
+use std::fs::File;
+use std::os::fd::AsRawFd;
 use std::path::Path;
 use std::rc::Rc;
 use std::sync::Arc;
@@ -29,6 +31,8 @@ pub struct Function {
 pub struct Map {
     pub modules: Arc<[Module]>,
     binaries: Vec<Rc<Binary>>,
+    /// The files that [`Self::text_path`] has named by their descriptors.
+    aliases: Vec<File>,
 }
 
 impl Map {
@@ -53,6 +57,7 @@ impl Map {
             map = Rc::new(Self {
                 modules: sample.modules.clone(),
                 binaries,
+                aliases: Vec::new(),
             });
             LAST.set(map.clone());
         }
@@ -86,10 +91,7 @@ impl Map {
             return Ok(());
         };
         let (mut module, extent) = (Module::default(), binary.headers.extent());
-        (module.path, module.bias) = (
-            path.to_string_lossy().into_owned(),
-            address.wrapping_sub(in_file),
-        );
+        (module.path, module.bias) = (self.text_path(path)?, address.wrapping_sub(in_file));
         (module.start, module.end) = (
             extent.address.wrapping_add(module.bias),
             extent.end().wrapping_add(module.bias),
@@ -107,6 +109,17 @@ impl Map {
         (modules, self.binaries) = kept.into_iter().chain([(module, binary)]).unzip();
         self.modules = modules.into();
         Ok(())
+    }
+
+    /// A walker is told paths as text, so a file whose path is none gets another.
+    fn text_path(&mut self, path: &Path) -> Result<String> {
+        if let Some(text) = path.to_str() {
+            return Ok(text.to_owned());
+        }
+        let file = File::open(path).in_file(path)?;
+        let alias = format!("/proc/{}/fd/{}", std::process::id(), file.as_raw_fd());
+        self.aliases.push(file);
+        Ok(alias)
     }
 
     pub fn binaries(&self) -> impl Iterator<Item = &Binary> {

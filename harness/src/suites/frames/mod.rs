@@ -17,14 +17,14 @@ mod describe;
 pub(crate) mod generate;
 mod image;
 mod map;
-mod program;
+mod misstep;
+pub(crate) mod program;
 pub(crate) mod subjects;
 
 use std::borrow::Cow;
 
 pub use program::Program;
-use serde_json::Value;
-use understudy_model::frames::oracle::{self, Fault, Judgement};
+use understudy_model::frames::oracle::{self, Judgement};
 pub use understudy_model::frames::{
     Arch, Backtrace, Caller, Corruption, Layout, Module, Phase, Registers, Sample, Stack, Truth,
 };
@@ -32,12 +32,14 @@ use understudy_model::frames::{reference, rules};
 use understudy_model::{Rule, Violation};
 
 use crate::engine::{
-    Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude,
+    Choices, Description, Explainer, Features, Generator, Oracle, Protocol, Reply, Subject, Suite,
+    Verdict, magnitude,
 };
 use crate::error::{Context, Error, Result};
-use crate::report::{Picture, Run};
-use crate::setup::Builtin;
+use crate::report::Picture;
+use crate::setup::{Builtin, Catalogue};
 use map::Map;
+use misstep::Misstep;
 
 /// The suite, as a type parameter.
 #[non_exhaustive]
@@ -50,7 +52,7 @@ pub fn subject<R: Into<Reply<Backtrace>>>(
     name: &str,
     walk: impl FnMut(&Sample) -> R + Send + 'static,
 ) -> Subject<Frames> {
-    Subject::closure(name, walk)
+    Subject::from_fn(name, walk)
 }
 
 /// A module's ELF file, whether it is generated or on disk.
@@ -74,49 +76,25 @@ fn judgement(sample: &Sample, answer: Option<&Backtrace>) -> Result<Judgement> {
         .context("a walker restored a register that it cannot")
 }
 
-fn violation(sample: &Sample, fault: &Fault) -> Violation {
-    match (sample.truth.corruption, sample.truth.phase) {
-        (Some(_), _) => fault
-            .rule
-            .broken(format!("{} on a corrupt stack", fault.kind)),
-        (None, Some(phase)) => fault
-            .rule
-            .broken(format!("{} in the {}", fault.kind, phase.name())),
-        (None, None) => fault.rule.broken(fault.kind),
-    }
-}
-
-/// The fault behind a violation. Each kind of fault belongs to one rule, bar a restored register's.
-fn fault_of(sample: &Sample, answer: Option<&Backtrace>, cause: &str) -> Option<Fault> {
-    judgement(sample, answer)
-        .ok()?
-        .faults
-        .into_iter()
-        .find(|fault| cause.split(' ').next() == Some(fault.kind))
-}
-
 impl Suite for Frames {
     const NAME: &str = "frames";
-    const ABOUT: &str = "unwind tables and stack walkers, at every instruction";
 
-    type Recipe = generate::Recipe;
     type Case = Sample;
     type Answer = Backtrace;
-    type Oracle = ();
+    type Cause = Misstep;
 
     fn rules() -> &'static [&'static Rule] {
         rules::ALL
     }
 
-    fn builtins() -> &'static [Builtin<Self>] {
-        subjects::ALL
+    fn validate(sample: &Sample) -> Result<()> {
+        sample.check().map_err(Error::new)?;
+        Map::with(sample, |_| ())
     }
+}
 
-    fn reference(sample: &Sample) -> Option<Backtrace> {
-        let walk =
-            |map: &Map| reference::wary(&sample.registers, sample.depth_max, map, &sample.stack);
-        Some(Map::with(sample, walk).unwrap_or_else(|_| Backtrace::default().unsure()))
-    }
+impl Generator for Frames {
+    type Recipe = generate::Recipe;
 
     fn draw(choices: &mut Choices) -> generate::Recipe {
         generate::draw(choices)
@@ -124,42 +102,6 @@ impl Suite for Frames {
 
     fn build(recipe: generate::Recipe) -> Sample {
         recipe.sample()
-    }
-
-    fn validate(sample: &Sample) -> Result<(), String> {
-        sample.check()?;
-        Map::with(sample, |_| ()).map_err(|error| error.to_string())
-    }
-
-    fn judge((): &mut (), sample: &Sample, answer: Option<&Backtrace>) -> Result<Verdict> {
-        let violations = judgement(sample, answer)?
-            .faults
-            .iter()
-            .map(|fault| violation(sample, fault))
-            .collect();
-        Ok(Verdict {
-            violations,
-            incomplete: None,
-        })
-    }
-
-    fn describe(
-        (): &mut (),
-        sample: &Sample,
-        answer: Option<&Backtrace>,
-        broken: &Violation,
-    ) -> Result<Description> {
-        let faults = judgement(sample, answer)?.faults;
-        let fault = faults
-            .iter()
-            .find(|fault| violation(sample, fault) == *broken);
-        let fault = fault.ok_or_else(|| Error::new("the oracle has changed its mind"))?;
-        Map::with(sample, |map| {
-            let mut description =
-                describe::backtrace(map, sample, answer.unwrap_or(&Backtrace::default()), fault);
-            description.pictures.splice(..0, Self::illustrate(sample));
-            description
-        })
     }
 
     fn features(sample: &Sample, answer: Option<&Backtrace>, features: &mut Features) {
@@ -191,6 +133,48 @@ impl Suite for Frames {
         ));
         features.add_transitions(records.map(|record| (cpu, record)));
     }
+}
+
+impl Oracle for Frames {
+    type State = ();
+
+    fn judge(
+        (): &mut (),
+        sample: &Sample,
+        answer: Option<&Backtrace>,
+    ) -> Result<Verdict<Self::Cause>> {
+        let faults = judgement(sample, answer)?.faults;
+        let claims_nothing = answer.is_some_and(|answer| {
+            answer.unsure && answer.callers.is_empty() && answer.restored.is_empty()
+        });
+        if faults.is_empty() && claims_nothing {
+            return Ok(Verdict::unsure());
+        }
+        Ok(Verdict::new(faults.into_iter().map(|fault| {
+            fault.rule.broken(Misstep::new(sample, fault))
+        })))
+    }
+}
+
+impl Explainer for Frames {
+    fn describe(
+        (): &mut (),
+        sample: &Sample,
+        answer: Option<&Backtrace>,
+        violation: &Violation<Misstep>,
+    ) -> Result<Description> {
+        let fault = &violation.cause.fault;
+        Map::with(sample, |map| {
+            let mut description =
+                describe::backtrace(map, sample, answer.unwrap_or(&Backtrace::default()), fault);
+            description.pictures.splice(..0, Self::illustrate(sample));
+            description
+        })
+    }
+
+    fn location(sample: &Sample) -> String {
+        Map::with(sample, |map| map.location(sample.registers.pc)).unwrap_or_default()
+    }
 
     fn illustrate(sample: &Sample) -> Vec<Picture> {
         let (pc, thumb) = (sample.registers.pc, sample.registers.thumb);
@@ -206,10 +190,6 @@ impl Suite for Frames {
         Vec::from_iter(Map::with(sample, listing).map(|lines| Picture::Listing { lines }))
     }
 
-    fn location(sample: &Sample) -> String {
-        Map::with(sample, |map| map.location(sample.registers.pc)).unwrap_or_default()
-    }
-
     fn remark(sample: &Sample) -> &'static str {
         match (sample.arch(), sample.registers.thumb) {
             (Arch::Aarch64, _) => "AArch64",
@@ -218,13 +198,20 @@ impl Suite for Frames {
             _ => "x86-64",
         }
     }
+}
 
-    fn rerun(
-        case: &Value,
-        subject: &Subject<Self>,
-        settings: &Settings,
-        tolerance: Tolerance,
-    ) -> Option<Result<Run>> {
-        program::rerun(case, subject, settings, tolerance)
+impl Protocol for Frames {}
+
+impl Catalogue for Frames {
+    const ABOUT: &str = "unwind tables and stack walkers, at every instruction";
+
+    fn reference(sample: &Sample) -> Option<Backtrace> {
+        let walk =
+            |map: &Map| reference::wary(&sample.registers, sample.depth_max, map, &sample.stack);
+        Some(Map::with(sample, walk).unwrap_or_else(|_| Backtrace::default().unsure()))
+    }
+
+    fn builtins() -> &'static [Builtin<Self>] {
+        subjects::ALL
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Answer, Machine, Task};
-use crate::engine::program::{Observation, Schedule};
+use crate::engine::program::Schedule;
 
 pub const NO_TASK: &str = "the case is no task for a helper";
 
@@ -18,17 +18,9 @@ pub enum Input {
     Schedule(Schedule<Machine>),
 }
 
-/// An [`Answer`], or what a run has shown.
+/// A helper's [`Answer`], as the engine carries it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "Answer", into = "Answer")]
-pub struct Response(pub(crate) Evidence);
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Evidence {
-    Answer(Answer),
-    /// It never leaves the harness's process.
-    Observation(Box<Observation>),
-}
+pub struct Response(Answer);
 
 impl Case {
     /// What is asked of a helper.
@@ -44,11 +36,7 @@ impl Case {
 impl Response {
     /// What a helper has answered.
     pub fn answer(&self) -> Option<&Answer> {
-        if let Evidence::Answer(answer) = &self.0 {
-            Some(answer)
-        } else {
-            None
-        }
+        Some(&self.0)
     }
 
     /// A refusal is an answer with no value.
@@ -59,12 +47,12 @@ impl Response {
 
 impl From<Answer> for Response {
     fn from(answer: Answer) -> Self {
-        Self(Evidence::Answer(answer))
+        Self(answer)
     }
 }
 
 impl From<Response> for Answer {
     fn from(response: Response) -> Self {
-        Response::answer_in(Some(&response))
+        response.0
     }
 }

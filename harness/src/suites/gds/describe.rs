@@ -145,7 +145,11 @@ pub fn story(task: &Task, answer: Option<&Answer>) -> Picture {
     )
 }
 
-pub fn violation(task: &Task, answer: &Answer, violation: &Violation) -> Description {
+pub fn violation(
+    task: &Task,
+    answer: &Answer,
+    violation: &Violation<oracle::Cause>,
+) -> Description {
     let is_digest = task.crypto().is_some();
     let summary = match (violation.rule.name, task) {
         ("leak", _) => "leaves a library open",

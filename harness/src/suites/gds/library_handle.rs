@@ -8,12 +8,19 @@ use serde::{Deserialize, Serialize};
 use understudy_model::gds::rules::{LEAK, USE_AFTER_FREE};
 
 use super::Gds;
-use crate::engine::interleavings::{Interleaved, Log, Searched};
+use crate::engine::interleavings::{self, Interleaved, Log, Searched};
 use crate::report::variant_name;
+use crate::setup::{Builtin, Release};
+
+pub const BUILTIN: Builtin<Gds> = Builtin {
+    name: Protocol::SUBJECT,
+    releases: &[Release::Linked("", interleavings::subject::<Protocol>)],
+    recipe: None,
+};
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
-pub enum Protocol {
+pub(crate) enum Protocol {
     /// A twin of the samples: each thread opens the library, and whoever finds the one handle closes it.
     SharedHandle,
     /// Under a lock, the first user opens it and the last closes it.

@@ -4,18 +4,17 @@ use std::io;
 use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
+use understudy_model::Fault;
 use understudy_model::gds::codes::cufile;
-use understudy_model::gds::gpu::host::{FAULTS, GRAVE_FAULTS};
-use understudy_model::gds::gpu::{self, ErrorForm, Hardware};
+use understudy_model::gds::gpu::host::FAULTS;
+use understudy_model::gds::gpu::{ErrorForm, Hardware};
 use understudy_sim::choices::Chooser;
 use understudy_sim::gds::{Incident, Server, Simulator};
 use understudy_sim::process::{Program, Supervisor};
 
-use super::case::{Evidence, Input};
-use super::{Case, Gds, Response};
-use crate::engine::program::{
-    self, Ended, Manner, Mistake, Observation, Part, Record, Schedule, Surroundings, timeline,
-};
+use super::Gds;
+use crate::engine::program::{self, Ended, Manner, Mistake, Part, Record, Surroundings, timeline};
+use crate::error::{Error, Result};
 
 /// An unmodified program that gets stand-ins for `libcufile`, `libcudart` and `libcuda`.
 ///
@@ -86,8 +85,7 @@ impl Surroundings for Machine {
     type Server = Server;
     type Output = Output;
 
-    const FAULTS: &[&str] = FAULTS;
-    const GRAVE_FAULTS: &[&str] = GRAVE_FAULTS;
+    const FAULTS: &[Fault] = FAULTS;
     const CALLEE: &str = "cuFile or CUDA";
 
     fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Simulator> {
@@ -123,14 +121,12 @@ impl Surroundings for Machine {
     }
 
     fn record(server: Server, said: &str) -> Record {
-        let mistake = |Incident {
-                           misuse: gpu::Misuse { rule, cause, text },
-                           at_exit,
-                       }| Mistake {
-            rule: rule.name.into(),
-            cause,
-            text,
+        let mistake = |Incident { misuse, at_exit }| Mistake {
+            rule: misuse.rule,
+            cause: misuse.cause,
+            text: misuse.text,
             at_exit,
+            size: misuse.size,
         };
         let is_baffled = [' ', '-'].iter().any(|before| {
             said.contains("Unknown error")
@@ -170,27 +166,10 @@ impl Surroundings for Machine {
         }
     }
 
-    fn check(&self) -> Result<(), String> {
-        if self.gpu.memory <= Hardware::MEMORY_MAX {
-            Ok(())
-        } else {
-            Err("a device has at most 128G".into())
+    fn check(&self) -> Result<()> {
+        if self.gpu.memory > Hardware::MEMORY_MAX {
+            return Err(Error::new("a device has at most 128G"));
         }
-    }
-
-    fn case(schedule: Schedule<Self>) -> Case {
-        Case(Input::Schedule(schedule))
-    }
-
-    fn schedule(case: &Case) -> Option<&Schedule<Self>> {
-        if let Input::Schedule(schedule) = &case.0 {
-            Some(schedule)
-        } else {
-            None
-        }
-    }
-
-    fn answer(observation: Observation) -> Response {
-        Response(Evidence::Observation(Box::new(observation)))
+        Ok(())
     }
 }

@@ -24,17 +24,15 @@ mod case;
 pub(crate) mod conform;
 mod describe;
 mod generate;
-mod library_handle;
+pub(crate) mod library_handle;
 mod machine;
 mod samples;
 mod sdk;
 
+use case::Input;
 pub use case::{Case, Response};
-use case::{Evidence, Input};
-use library_handle::Protocol;
 pub use machine::{Command, Explore, Machine, Misuse, Output};
 pub use sdk::write_sdk;
-use serde_json::Value as Json;
 pub use understudy_model::gds::gpu::ErrorForm;
 pub use understudy_model::gds::helpers::{
     Answer, Crypto, CryptoFault, Device, DeviceDigest, FileDigest, Library, ReadFault, Release,
@@ -44,14 +42,14 @@ use understudy_model::gds::helpers::{oracle, reference};
 use understudy_model::gds::rules;
 use understudy_model::{Rule, Violation};
 
-use crate::engine::interleavings::{self, Interleaved};
-use crate::engine::program::{self, Surroundings};
+use crate::engine::program;
 use crate::engine::{
-    Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude,
+    Choices, Description, Explainer, Features, Generator, Oracle, Protocol, Reply, Subject, Suite,
+    Verdict, magnitude,
 };
-use crate::error::Result;
-use crate::report::{Picture, Run};
-use crate::setup::Builtin;
+use crate::error::{Error, Result};
+use crate::report::Picture;
+use crate::setup::{Builtin, Catalogue};
 
 /// The suite, as a type parameter.
 #[non_exhaustive]
@@ -64,7 +62,7 @@ pub fn subject<R: Into<Reply<Answer>>>(
     name: &str,
     mut perform: impl FnMut(&Task) -> R + Send + 'static,
 ) -> Subject<Gds> {
-    Subject::closure(name, move |case: &Case| {
+    Subject::from_fn(name, move |case: &Case| {
         match case.task().map(|task| perform(task).into()) {
             Some(Reply::Answer(answer)) => Reply::Answer(answer.into()),
             Some(Reply::Refused(reason)) => Reply::Refused(reason),
@@ -76,25 +74,25 @@ pub fn subject<R: Into<Reply<Answer>>>(
 
 impl Suite for Gds {
     const NAME: &str = "gds";
-    const ABOUT: &str =
-        "GPUDirect Storage: programs on cuFile, and the helpers that verify their transfers";
 
-    type Recipe = Task;
     type Case = Case;
     type Answer = Response;
-    type Oracle = ();
+    type Cause = oracle::Cause;
 
     fn rules() -> &'static [&'static Rule] {
         rules::ALL
     }
 
-    fn builtins() -> &'static [Builtin<Self>] {
-        &[samples::REAL, samples::TWIN, Protocol::BUILTIN]
+    fn validate(case: &Case) -> Result<()> {
+        match &case.0 {
+            Input::Task(task) => task.check().map_err(Error::new),
+            Input::Schedule(schedule) => schedule.check(),
+        }
     }
+}
 
-    fn reference(case: &Case) -> Option<Response> {
-        case.task().map(|task| reference::perform(task).into())
-    }
+impl Generator for Gds {
+    type Recipe = Task;
 
     fn draw(choices: &mut Choices) -> Task {
         generate::draw(choices)
@@ -102,50 +100,6 @@ impl Suite for Gds {
 
     fn build(task: Task) -> Case {
         Case(Input::Task(task))
-    }
-
-    fn validate(case: &Case) -> Result<(), String> {
-        match &case.0 {
-            Input::Task(task) => task.check(),
-            Input::Schedule(schedule) => schedule.check(),
-        }
-    }
-
-    fn judge((): &mut (), case: &Case, response: Option<&Response>) -> Result<Verdict> {
-        Ok(match (&case.0, response.map(|response| &response.0)) {
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => schedule.judge(seen),
-            (Input::Schedule(_), _) => Verdict {
-                incomplete: Some("a schedule runs its own program; leave out --subject".into()),
-                ..Verdict::default()
-            },
-            (Input::Task(task), _) => Verdict {
-                violations: oracle::judge(task, &Response::answer_in(response)),
-                incomplete: None,
-            },
-        })
-    }
-
-    fn describe(
-        (): &mut (),
-        case: &Case,
-        response: Option<&Response>,
-        violation: &Violation,
-    ) -> Result<Description> {
-        Ok(match (&case.0, response.map(|response| &response.0)) {
-            (Input::Schedule(schedule), Some(Evidence::Observation(seen))) => {
-                schedule.describe(seen, violation)
-            }
-            (Input::Schedule(_), _) => unreachable!("nothing else breaks a rule"),
-            (Input::Task(task), _) => {
-                describe::violation(task, &Response::answer_in(response), violation)
-            }
-        })
-    }
-
-    fn is_refusal(response: &Response) -> bool {
-        response
-            .answer()
-            .is_some_and(|answer| answer.value.is_none())
     }
 
     fn features(case: &Case, response: Option<&Response>, features: &mut Features) {
@@ -192,38 +146,72 @@ impl Suite for Gds {
             }),
         ));
     }
+}
 
-    fn illustrate(case: &Case) -> Vec<Picture> {
-        Vec::from_iter(case.task().map(|task| describe::story(task, None)))
+impl Oracle for Gds {
+    type State = ();
+
+    fn judge(
+        (): &mut (),
+        case: &Case,
+        response: Option<&Response>,
+    ) -> Result<Verdict<Self::Cause>> {
+        let Some(task) = case.task() else {
+            return Ok(Verdict::unsure());
+        };
+        let answer = Response::answer_in(response);
+        let verdict = Verdict::new(oracle::judge(task, &answer));
+        Ok(if answer.value.is_none() {
+            verdict.refusal()
+        } else {
+            verdict
+        })
+    }
+}
+
+impl Explainer for Gds {
+    fn describe(
+        (): &mut (),
+        case: &Case,
+        response: Option<&Response>,
+        violation: &Violation<Self::Cause>,
+    ) -> Result<Description> {
+        let task = case.task().ok_or_else(|| Error::new(case::NO_TASK))?;
+        Ok(describe::violation(
+            task,
+            &Response::answer_in(response),
+            violation,
+        ))
     }
 
     fn location(case: &Case) -> String {
         match &case.0 {
             Input::Task(task) => task.name().into(),
-            Input::Schedule(schedule) => schedule.location(),
+            Input::Schedule(schedule) => program::location(&schedule.faults),
         }
+    }
+
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        Vec::from_iter(case.task().map(|task| describe::story(task, None)))
     }
 
     fn remark(case: &Case) -> &'static str {
         case.task()
             .map_or("the schedule has these faults", Task::name)
     }
+}
 
-    fn own_answer(case: &Case) -> Option<Subject<Self>> {
-        Machine::schedule(case).map(program::subject)
+impl Protocol for Gds {}
+
+impl Catalogue for Gds {
+    const ABOUT: &str =
+        "GPUDirect Storage: programs on cuFile, and the helpers that verify their transfers";
+
+    fn reference(case: &Case) -> Option<Response> {
+        case.task().map(|task| reference::perform(task).into())
     }
 
-    fn own_search(subject: &Subject<Self>, settings: &Settings) -> Option<Result<Run>> {
-        interleavings::own_search::<Protocol>(subject, settings)
-    }
-
-    fn rerun(
-        saved: &Json,
-        subject: &Subject<Self>,
-        settings: &Settings,
-        tolerance: Tolerance,
-    ) -> Option<Result<Run>> {
-        interleavings::rerun::<Protocol>(saved, subject, settings, tolerance)
-            .or_else(|| conform::rerun(saved, settings))
+    fn builtins() -> &'static [Builtin<Self>] {
+        &[samples::REAL, samples::TWIN, library_handle::BUILTIN]
     }
 }

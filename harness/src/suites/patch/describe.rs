@@ -19,7 +19,7 @@ pub fn violation(
     caller: &mut Caller,
     case: &Case,
     patch: &Patch,
-    violation: &Violation,
+    violation: &Violation<super::judge::PlacedCause>,
 ) -> Result<Description> {
     let mut breaches = judge::examine(caller, case, patch)?.breaches.into_iter();
     let (breach, witness) = breaches
@@ -32,7 +32,7 @@ pub fn violation(
         patch.steps().filter(|_| story::is_about_steps(&breach)),
     ) {
         _ if case.context.library.is_some() => {
-            notes.extend(story::confirmation(caller, &scene, &breach).map_err(Error::new)?);
+            notes.extend(story::confirmation(caller, &scene, &breach).map_err(Error::caused_by)?);
             vec![story::overwritten(&scene, &breach)]
         }
         (Witness::Path(_), Some(steps)) => {
@@ -115,7 +115,7 @@ impl Tracer<'_> {
                 }
                 true
             });
-        called.map(|()| seen).map_err(Error::new)
+        called.map(|()| seen).map_err(Error::caused_by)
     }
 
     /// The address of the last instruction that changed a register.

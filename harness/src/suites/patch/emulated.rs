@@ -129,11 +129,11 @@ pub fn open(folder: &Path) -> Result<Subject<Patching>> {
             let program = match (programs.entry(cpu), images.get(&cpu)) {
                 (Entry::Occupied(loaded), _) => loaded.into_mut(),
                 (Entry::Vacant(slot), Some(image)) => {
-                    slot.insert(Program::load(cpu, image).map_err(Error::new)?)
+                    slot.insert(Program::load(cpu, image).map_err(Error::caused_by)?)
                 }
                 (_, None) => return Ok(Response::Skipped("it has no build for the CPU".into())),
             };
-            patch(program, case).map_err(Error::new)
+            patch(program, case).map_err(Error::caused_by)
         })
     }));
     Ok(Subject {

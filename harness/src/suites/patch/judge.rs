@@ -1,12 +1,14 @@
 //! Runs a patch from several register states, and gathers what the oracle says of each.
 
+use std::borrow::Cow;
+use std::fmt;
 use std::ops::Range;
 
 use understudy_model::Violation;
 use understudy_model::cpu::{Span, Stop};
 use understudy_model::patch::oracle::{self, Breach};
 use understudy_model::patch::rules::{PAGE_PROTECTION, WRONG_TARGET};
-use understudy_model::patch::{Case, Entry, Patch, Scene, library, live};
+use understudy_model::patch::{Case, Cause, Entry, Patch, Scene, library, live};
 use understudy_sim::patch::{Caller, STATES};
 
 use super::threads;
@@ -68,7 +70,7 @@ pub fn examine(caller: &mut Caller, case: &Case, patch: &Patch) -> Result<Examin
         }
         found.breaches.extend(
             threads::race(caller, &scene, steps)
-                .map_err(Error::new)?
+                .map_err(Error::caused_by)?
                 .into_iter()
                 .map(on_paths),
         );
@@ -93,7 +95,7 @@ pub fn examine(caller: &mut Caller, case: &Case, patch: &Patch) -> Result<Examin
     );
     found.breaches.extend(
         threads::original(caller, &scene)
-            .map_err(Error::new)?
+            .map_err(Error::caused_by)?
             .map(on_paths),
     );
     if case.context.library.is_some() {
@@ -131,18 +133,31 @@ fn call(
         }
         true
     });
-    called.map(|()| found).map_err(Error::new)
+    called.map(|()| found).map_err(Error::caused_by)
 }
 
 /// Each ABI has its own encoder and each vector its own author, so neither shares a finding.
-pub fn violation(case: &Case, breach: &Breach) -> Violation {
+#[derive(Clone, PartialEq, Eq)]
+pub struct PlacedCause {
+    /// The ABI, or the vector's name.
+    place: Cow<'static, str>,
+    pub(crate) cause: Cause,
+}
+
+impl fmt::Display for PlacedCause {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}: {}", self.place, self.cause)
+    }
+}
+
+pub fn violation(case: &Case, breach: &Breach) -> Violation<PlacedCause> {
     let place = if case.patch.is_empty() {
-        case.abi.into()
+        Cow::Borrowed(case.abi.into())
     } else {
-        case.name.as_str()
+        Cow::Owned(case.name.clone())
     };
-    breach
-        .violation
-        .rule
-        .broken(format!("{place}: {}", breach.violation.cause))
+    breach.violation.rule.broken(PlacedCause {
+        place,
+        cause: breach.violation.cause.clone(),
+    })
 }

@@ -18,19 +18,20 @@ mod threads;
 mod ucx;
 pub(crate) mod vectors;
 
-use serde_json::Value;
+pub use scan::Scan;
 pub use understudy_model::patch::{Abi, Case, Context, PATCHER_TOC, Patch, Step, Task, Write};
 use understudy_model::patch::{live, reference, rules};
 use understudy_model::{Rule, Violation};
 use understudy_sim::patch::Caller;
+pub use vectors::Verify;
 
-use crate::engine::interleavings::{self, Interleaved};
 use crate::engine::{
-    Choices, Description, Features, Reply, Settings, Subject, Suite, Tolerance, Verdict, magnitude,
+    Choices, Description, Explainer, Features, Generator, Oracle, Protocol, Reply, Subject, Suite,
+    Verdict, magnitude,
 };
-use crate::error::Result;
-use crate::report::{Picture, Run};
-use crate::setup::Builtin;
+use crate::error::{Error, Result};
+use crate::report::Picture;
+use crate::setup::{Builtin, Catalogue};
 
 /// The suite, as a type parameter.
 #[non_exhaustive]
@@ -43,34 +44,27 @@ pub fn subject<R: Into<Reply<Patch>>>(
     name: &str,
     patch: impl FnMut(&Case) -> R + Send + 'static,
 ) -> Subject<Patching> {
-    Subject::closure(name, patch)
+    Subject::from_fn(name, patch)
 }
 
 impl Suite for Patching {
     const NAME: &str = "patch";
-    const ABOUT: &str = "the jump that a hooking library writes over a function's entry";
 
-    type Recipe = Case;
     type Case = Case;
     type Answer = Patch;
-    type Oracle = Caller;
+    type Cause = judge::PlacedCause;
 
     fn rules() -> &'static [&'static Rule] {
         rules::ALL
     }
 
-    fn builtins() -> &'static [Builtin<Self>] {
-        &[
-            openmpi::BUILTIN,
-            ucx::BUILTIN,
-            retour::BUILTIN,
-            protocols::Model::BUILTIN,
-        ]
+    fn validate(case: &Case) -> Result<()> {
+        case.check().map_err(Error::new)
     }
+}
 
-    fn reference(case: &Case) -> Option<Patch> {
-        reference(case)
-    }
+impl Generator for Patching {
+    type Recipe = Case;
 
     fn draw(choices: &mut Choices) -> Case {
         generate::draw(choices)
@@ -78,56 +72,6 @@ impl Suite for Patching {
 
     fn build(case: Case) -> Case {
         case
-    }
-
-    fn validate(case: &Case) -> Result<(), String> {
-        case.check()
-    }
-
-    fn judge(caller: &mut Caller, case: &Case, answer: Option<&Patch>) -> Result<Verdict> {
-        let Some(patch) = answer else {
-            return Ok(Verdict::default());
-        };
-        if let Some(reason) = case
-            .context
-            .live
-            .zip(patch.steps())
-            .and_then(|(task, steps)| live::misses_the_task(task, steps))
-        {
-            return Ok(Verdict {
-                incomplete: Some(reason.into()),
-                ..Verdict::default()
-            });
-        }
-        let examination = judge::examine(caller, case, patch)?;
-        Ok(Verdict {
-            violations: examination
-                .breaches
-                .iter()
-                .map(|(breach, _)| judge::violation(case, breach))
-                .collect(),
-            incomplete: examination.unsupported.map(|kind| {
-                format!(
-                    "the patch for `{}` has {kind}, which the emulator cannot run",
-                    Self::location(case)
-                )
-            }),
-        })
-    }
-
-    fn describe(
-        caller: &mut Caller,
-        case: &Case,
-        answer: Option<&Patch>,
-        violation: &Violation,
-    ) -> Result<Description> {
-        describe::violation(caller, case, answer.unwrap_or(&Patch::default()), violation)
-    }
-
-    fn is_refusal(patch: &Patch) -> bool {
-        patch
-            .steps()
-            .is_some_and(|steps| steps.contains(&Step::Fails) && !steps.contains(&Step::Succeeds))
     }
 
     fn features(case: &Case, patch: Option<&Patch>, features: &mut Features) {
@@ -158,9 +102,55 @@ impl Suite for Patching {
                 .map(|step| (abi, std::mem::discriminant(step))),
         );
     }
+}
 
-    fn illustrate(case: &Case) -> Vec<Picture> {
-        vec![describe::situation(case)]
+impl Oracle for Patching {
+    type State = Caller;
+
+    fn judge(
+        caller: &mut Caller,
+        case: &Case,
+        answer: Option<&Patch>,
+    ) -> Result<Verdict<Self::Cause>> {
+        let Some(patch) = answer else {
+            return Ok(Verdict::new([]));
+        };
+        if let (Some(task), Some(steps)) = (case.context.live, patch.steps())
+            && let Some(reason) = live::misses_the_task(task, steps)
+        {
+            return Ok(Verdict::unsure().incomplete(reason));
+        }
+        let examination = judge::examine(caller, case, patch)?;
+        let verdict = Verdict::new(
+            examination
+                .breaches
+                .iter()
+                .map(|(breach, _)| judge::violation(case, breach)),
+        );
+        if let Some(kind) = examination.unsupported {
+            let location = Self::location(case);
+            return Ok(verdict.incomplete(format!(
+                "the patch for `{location}` has {kind}, which the emulator cannot run"
+            )));
+        }
+        let has_failed =
+            |steps: &[Step]| steps.contains(&Step::Fails) && !steps.contains(&Step::Succeeds);
+        Ok(if patch.steps().is_some_and(has_failed) {
+            verdict.refusal()
+        } else {
+            verdict
+        })
+    }
+}
+
+impl Explainer for Patching {
+    fn describe(
+        caller: &mut Caller,
+        case: &Case,
+        answer: Option<&Patch>,
+        violation: &Violation<Self::Cause>,
+    ) -> Result<Description> {
+        describe::violation(caller, case, answer.unwrap_or(&Patch::default()), violation)
     }
 
     fn location(case: &Case) -> String {
@@ -171,24 +161,30 @@ impl Suite for Patching {
         }
     }
 
+    fn illustrate(case: &Case) -> Vec<Picture> {
+        vec![describe::situation(case)]
+    }
+
     fn remark(case: &Case) -> &'static str {
         case.abi.into()
     }
+}
 
-    fn own_search(subject: &Subject<Self>, settings: &Settings) -> Option<Result<Run>> {
-        interleavings::own_search::<protocols::Model>(subject, settings)
+impl Protocol for Patching {}
+
+impl Catalogue for Patching {
+    const ABOUT: &str = "the jump that a hooking library writes over a function's entry";
+
+    fn reference(case: &Case) -> Option<Patch> {
+        reference(case)
     }
 
-    fn rerun(
-        saved: &Value,
-        subject: &Subject<Self>,
-        settings: &Settings,
-        tolerance: Tolerance,
-    ) -> Option<Result<Run>> {
-        interleavings::rerun::<protocols::Model>(saved, subject, settings, tolerance)
-    }
-
-    fn own_answer(case: &Case) -> Option<Subject<Self>> {
-        (!case.patch.is_empty()).then(vectors::subject)
+    fn builtins() -> &'static [Builtin<Self>] {
+        &[
+            openmpi::BUILTIN,
+            ucx::BUILTIN,
+            retour::BUILTIN,
+            protocols::BUILTIN,
+        ]
     }
 }

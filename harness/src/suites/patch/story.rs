@@ -5,7 +5,7 @@ use understudy_model::patch::oracle::Breach;
 use understudy_model::patch::rules::{
     BRANCH_INTO_PATCH, NOT_RESTORED, OVERRUN, PAGE_PROTECTION, TORN_PATCH,
 };
-use understudy_model::patch::{Case, Entry, Scene, Step};
+use understudy_model::patch::{Case, Entry, Flaw, Scene, Step};
 use understudy_sim::cpu::Error;
 use understudy_sim::patch::Caller;
 
@@ -20,7 +20,7 @@ const PATH_SHOWN: usize = 12;
 
 pub fn is_about_steps(breach: &Breach) -> bool {
     [&TORN_PATCH, &PAGE_PROTECTION, &NOT_RESTORED].contains(&breach.violation.rule)
-        || breach.violation.cause == "unknown-symbol"
+        || breach.violation.cause == Flaw::UnknownSymbol
 }
 
 fn place(case: &Case, address: u64) -> String {
@@ -204,7 +204,7 @@ pub fn confirmation(
         .at
         .filter(|at| at.wrapping_sub(case.site) < case.context.site_code.len() as u64)
     {
-        Some(at) if breach.violation.cause == "restarted-call" => at,
+        Some(at) if breach.violation.cause == Flaw::RestartedCall => at,
         Some(at) if *rule == TORN_PATCH => {
             at + case
                 .abi
@@ -215,7 +215,7 @@ pub fn confirmation(
         }
         Some(at)
             if *rule == BRANCH_INTO_PATCH
-                || (*rule == OVERRUN && breach.violation.cause != "into-padding") =>
+                || (*rule == OVERRUN && breach.violation.cause != Flaw::IntoPadding) =>
         {
             at
         }

@@ -4,7 +4,7 @@ use understudy_model::cpu::{Span, Stop};
 use understudy_model::patch::live::{self, State};
 use understudy_model::patch::oracle::{Breach, Ending, breach};
 use understudy_model::patch::rules::{TORN_PATCH, WRONG_ORIGINAL};
-use understudy_model::patch::{Entry, Scene, Step};
+use understudy_model::patch::{Entry, Flaw, Scene, Step};
 use understudy_sim::cpu::Error;
 use understudy_sim::patch::{Caller, Thread};
 
@@ -14,10 +14,6 @@ const INSTRUCTIONS_MAX: usize = 200;
 const PAUSE_MAX: usize = 32;
 /// A state and its complement, and then all zeros and all ones, so that each branch goes both ways.
 const STATES: [usize; 4] = [0, 1, 24, 25];
-
-/// Causes of `torn-patch`.
-pub const HALF_WRITTEN: &str = "half-written";
-pub const PAUSED_INSIDE: &str = "paused-inside";
 
 type Memory = Vec<(Span, Vec<u8>)>;
 
@@ -59,9 +55,9 @@ pub fn original(caller: &mut Caller, scene: &Scene) -> Result<Option<(Breach, Ve
         )?;
         if actual != right {
             let cause = if actual.stop == right.stop {
-                "other-result"
+                Flaw::OtherResult
             } else {
-                "goes-astray"
+                Flaw::GoesAstray
             };
             let found = breach(
                 &WRONG_ORIGINAL,
@@ -158,7 +154,7 @@ impl Race<'_> {
                 .find(|state| !right.contains(&whole[*state].0))
                 .map(|state| {
                     torn(
-                        HALF_WRITTEN,
+                        Flaw::HalfWritten,
                         None,
                         format!("a thread that calls the function {}", self.moment(state)),
                         state,
@@ -189,7 +185,7 @@ impl Race<'_> {
                     let text = format!(
                         "a thread that is paused at function{offset:+} {from}, and goes on {to},"
                     );
-                    found.push(torn(PAUSED_INSIDE, Some(pc), text, later, &ended));
+                    found.push(torn(Flaw::PausedInside, Some(pc), text, later, &ended));
                     return Ok(found);
                 }
             }

@@ -1,7 +1,7 @@
 //! `patch verify`: patches that someone else made, from a file.
 
 use std::collections::HashSet;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -9,9 +9,10 @@ use understudy_model::notation;
 use understudy_model::patch::{Abi, Case, Context, Patch, rules};
 
 use super::Patching;
-use crate::engine::{Settings, Subject, Suite, Tolerance};
-use crate::error::{Context as _, Result};
-use crate::files::read_json;
+use crate::engine::testing::{TestOptions, verdict_methods};
+use crate::engine::{SavedCase, Settings, Subject, Suite, search};
+use crate::error::{Context as _, Error, Result};
+use crate::files::{JSON_LEN_MAX, read_json};
 use crate::report::Report;
 
 const SUBJECT: &str = "vector";
@@ -46,6 +47,41 @@ struct Vector {
     _verified_by: IgnoredAny,
 }
 
+/// What `understudy patch verify` does: executes the patches in a JSON file of vectors.
+///
+/// ```no_run
+/// understudy::patch::Verify::new("tests/vectors.json").assert_clean();
+/// ```
+#[must_use = "nothing is verified until `assert_clean` or `run` is called"]
+pub struct Verify {
+    file: PathBuf,
+    options: TestOptions,
+}
+
+impl Verify {
+    /// For the vectors in this file.
+    pub fn new(file: impl Into<PathBuf>) -> Self {
+        Self {
+            file: file.into(),
+            options: TestOptions::default(),
+        }
+    }
+
+    verdict_methods!();
+
+    /// Executes the patches, and saves nothing.
+    pub fn run(self) -> Result<Report> {
+        verify(&self.file, &self.options.load::<Patching>()?)
+    }
+}
+
+/// Whether a saved case carries its own patch, and so needs no other subject.
+pub fn is_vector(saved: &SavedCase) -> bool {
+    saved.suite == Patching::NAME
+        && saved.spec.as_deref().is_none_or(|spec| spec == SUBJECT)
+        && saved.has_part("patch")
+}
+
 /// The subject whose answer is the case's own bytes.
 pub fn subject() -> Subject<Patching> {
     Subject::pure(SUBJECT, |case: &Case| {
@@ -54,7 +90,7 @@ pub fn subject() -> Subject<Patching> {
 }
 
 pub fn verify(path: &Path, settings: &Settings) -> Result<Report> {
-    let vectors = read_json::<VectorFile>(path, "a file of patch vectors")?.vectors;
+    let vectors = read_json::<VectorFile>(path, "a file of patch vectors", JSON_LEN_MAX)?.vectors;
     if !(1..=VECTORS_MAX).contains(&vectors.len()) {
         return Err(format!(
             "it has {} vectors, and must have from 1 to the limit of {VECTORS_MAX}",
@@ -63,7 +99,9 @@ pub fn verify(path: &Path, settings: &Settings) -> Result<Report> {
         .in_file(path);
     }
     let mut settings = settings.clone();
-    let (mut cases, mut names, mut expected) = (Vec::new(), HashSet::new(), Vec::new());
+    let mut cases = Vec::new();
+    let mut names = HashSet::new();
+    let mut expected = Vec::new();
     for (index, vector) in vectors.into_iter().enumerate() {
         let place = format!("{}: vectors[{index}] `{}`", path.display(), vector.name);
         let (case, rules) = vector.into_case().context(&place)?;
@@ -72,13 +110,14 @@ pub fn verify(path: &Path, settings: &Settings) -> Result<Report> {
         }
         for rule in rules {
             settings
-                .baseline
-                .add(Patching::NAME, SUBJECT, rule, &case.name);
+                .policy
+                .expected
+                .insert((rule.into(), case.name.clone()));
             expected.push((case.name.clone(), rule));
         }
         cases.push(case);
     }
-    let mut run = settings.judge(&subject(), &cases, Tolerance::None)?;
+    let mut run = search::judge(&subject(), &cases, &settings)?;
     let found: HashSet<(&str, &str)> = run
         .findings
         .iter()
@@ -94,34 +133,31 @@ pub fn verify(path: &Path, settings: &Settings) -> Result<Report> {
         .filter(|(name, rule)| !found.contains(&(name, rule)))
         .map(|(name, rule)| format!("{rule} in `{name}`"))
         .collect();
-    Ok(Report::new(vec![run]))
+    Ok(settings.policy.report(vec![run]))
 }
 
 impl Vector {
     /// The case, and the rules that it is expected to break.
-    fn into_case(self) -> Result<(Case, Vec<&'static str>), String> {
-        if self.name.is_empty() || self.patch.is_empty() {
-            return Err(format!(
-                "`{}` is empty",
-                if self.name.is_empty() {
-                    "name"
-                } else {
-                    "patch"
-                }
-            ));
+    fn into_case(self) -> Result<(Case, Vec<&'static str>)> {
+        if self.name.is_empty() {
+            return Err(Error::new("`name` is empty"));
+        }
+        if self.patch.is_empty() {
+            return Err(Error::new("`patch` is empty"));
         }
         let mut case = Case::new(self.abi, self.site, self.hook);
-        (case.name, case.patch, case.context) =
-            (self.name, self.patch, self.context.unwrap_or_default());
-        case.check()?;
+        case.name = self.name;
+        case.patch = self.patch;
+        case.context = self.context.unwrap_or_default();
+        case.check().map_err(Error::new)?;
         let names = || rules::ALL.iter().map(|rule| rule.name);
         let known = |name: &String| {
             let rule = names().find(|rule| name.trim().eq_ignore_ascii_case(rule));
             rule.ok_or_else(|| {
-                format!(
-                    "unknown rule `{name}` in `expected`; the rules are {}",
-                    names().collect::<Vec<_>>().join(", ")
-                )
+                let rules = names().collect::<Vec<_>>().join(", ");
+                Error::new(format!(
+                    "unknown rule `{name}` in `expected`; the rules are {rules}"
+                ))
             })
         };
         Ok((

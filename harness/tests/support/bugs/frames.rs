@@ -1,7 +1,7 @@
 //! The reference walker, with a bug in what it is fed or in what is made of its answer.
 
 use understudy::frames::{self, Backtrace, Frames, Sample};
-use understudy::internal::Suite;
+use understudy::internal::Catalogue;
 
 use super::{Bug, NONE, planted};
 

@@ -10,7 +10,8 @@ mod patch;
 mod real;
 
 use understudy::Subject;
-use understudy::internal::{Search, Suite, until_found};
+use understudy::internal::{Search, until_found};
+use understudy::suite::Searchable;
 
 /// The name that switches no bug on.
 pub const NONE: &str = "none";
@@ -24,7 +25,10 @@ pub struct Bug {
     pub hunt: Box<Hunt>,
 }
 
-fn planted<S: Suite>(names: &[&'static str], subject: fn(&'static str) -> Subject<S>) -> Vec<Bug> {
+fn planted<S: Searchable>(
+    names: &[&'static str],
+    subject: fn(&'static str) -> Subject<S>,
+) -> Vec<Bug> {
     let bug = |name| Bug {
         suite: S::NAME,
         name,

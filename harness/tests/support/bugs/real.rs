@@ -2,7 +2,7 @@
 
 use understudy::Subject;
 use understudy::bitfield::Bitfield;
-use understudy::internal::{DebianSuite::Trixie, Suite, Workshop};
+use understudy::internal::{Catalogue, DebianSuite::Trixie, Workshop};
 use understudy::patch::Patching;
 
 use super::{Bug, planted};
@@ -42,7 +42,7 @@ const OPENMPI: Edits = [
     ),
 ];
 
-fn edited<S: Suite>(
+fn edited<S: Catalogue>(
     bug: &str,
     edits: &Edits,
     (package, folder, file): (&str, &str, &str),

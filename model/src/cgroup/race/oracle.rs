@@ -4,6 +4,7 @@ use super::stage::PID;
 use super::{Call, Duty, Moment, Race, Start};
 use crate::Violation;
 use crate::cgroup::Layout;
+use crate::cgroup::cause::{Cause, Situation};
 use crate::cgroup::errno::EMFILE;
 use crate::cgroup::paths::Node;
 use crate::cgroup::rules::{FALSE_DELETED, FALSE_MOVED, NEEDLESS_FAILURE};
@@ -78,7 +79,7 @@ pub fn was_plain_to_see(race: &Race, history: &[Moment]) -> bool {
 }
 
 /// The rule that an answer breaks.
-pub fn judge(race: &Race, history: &[Moment], says_done: bool) -> Option<Violation> {
+pub fn judge(race: &Race, history: &[Moment], says_done: bool) -> Option<Violation<Cause>> {
     let duty = race.duty.name();
     if says_done {
         let rule = if race.duty == Duty::Delete {
@@ -87,14 +88,12 @@ pub fn judge(race: &Race, history: &[Moment], says_done: bool) -> Option<Violati
             &FALSE_MOVED
         };
         let has_failed_call = history.iter().any(|moment| moment.result.is_err());
-        let cause = format!(
-            "{duty}-{}",
-            if has_failed_call {
-                "after-error"
-            } else {
-                "unfounded"
-            }
-        );
+        let situation = if has_failed_call {
+            Situation::AfterError
+        } else {
+            Situation::Unfounded
+        };
+        let cause = Cause::In(duty, situation);
         return (best_progress(race, history) == Progress::Undone).then(|| rule.broken(cause));
     }
     let is_possible = match (race.duty, race.start) {
@@ -111,9 +110,9 @@ pub fn judge(race: &Race, history: &[Moment], says_done: bool) -> Option<Violati
     }) {
         None
     } else if is_possible && history.iter().all(|moment| moment.events.is_empty()) {
-        Some(NEEDLESS_FAILURE.broken(format!("{duty}-undisturbed")))
+        Some(NEEDLESS_FAILURE.broken(Cause::In(duty, Situation::Undisturbed)))
     } else {
         was_plain_to_see(race, history)
-            .then(|| NEEDLESS_FAILURE.broken(format!("{duty}-already-done")))
+            .then(|| NEEDLESS_FAILURE.broken(Cause::In(duty, Situation::AlreadyDone)))
     }
 }

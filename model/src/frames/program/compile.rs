@@ -321,7 +321,7 @@ impl Tracker {
                 );
             }
             Op::Add { to, from, offset } => {
-                drop(self.distances.insert(*to, self.distances[from] - offset))
+                self.distances.insert(*to, self.distances[from] - offset);
             }
             Op::Sign | Op::Authenticate => self.frame.is_signed = *op == Op::Sign,
             _ => {}

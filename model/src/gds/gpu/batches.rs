@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 
 use super::super::codes::cufile;
 use super::super::rules::OVERSIZED_BATCH;
-use super::host::{NO_MEMORY, REORDER};
 use super::objects::Kind;
 use super::queue::{Clock, Job};
 use super::session::{Outcome, Session, Stop};
 use super::transfers::{Direction, Transfer};
+use crate::Fault;
 
 pub const BATCH_LEN_MAX: u64 = 128;
 const ENTRY_LEN: usize = 64;
@@ -34,7 +34,7 @@ impl Session<'_> {
         }
         self.require(capacity > 0, "no entries")
             .or(Err(Stop::Fails(cufile::INTERNAL)))?;
-        self.may_fail(NO_MEMORY, cufile::INTERNAL)?;
+        self.may_fail(Fault::NoMemory, cufile::INTERNAL)?;
         let handle = self
             .hand_out(Kind::Batch, out)
             .or(Err(Stop::Fails(cufile::INTERNAL)))?;
@@ -193,7 +193,8 @@ impl Session<'_> {
         )?;
         self.require(events != 0, "a null pointer for its events")?;
         let effect = "the last entries finish first, and only as many as the call waits for";
-        if pending.len() > 1 && wanted > ready && self.strikes(REORDER, self.blamed, effect) {
+        if pending.len() > 1 && wanted > ready && self.strikes(Fault::Reorder, self.blamed, effect)
+        {
             pending.reverse();
             wanted = (least as usize).max(1);
         }

@@ -5,10 +5,10 @@ use std::collections::BTreeSet;
 use super::super::codes::{self, cuda, cufile};
 use super::super::rules::{INVALID_ARGUMENT, USE_AFTER_FORK};
 use super::functions::{Api, Needs};
-use super::host::NO_DRIVER;
 use super::objects::Kind;
 use super::session::{Outcome, Session};
 use super::{Life, TEXTS_LEN};
+use crate::Fault;
 
 pub const DEVICE_NAME: &str = "understudy simulated GPU";
 pub const PRIMARY: u64 = Kind::Context.built_in();
@@ -81,7 +81,7 @@ impl Session<'_> {
     pub fn start(&mut self) -> Outcome {
         if self.gpu.life == Life::Untouched {
             let fails = self.strikes(
-                NO_DRIVER,
+                Fault::NoDriver,
                 self.blamed,
                 "there is no GPU, for CUDA or for cuFile",
             );

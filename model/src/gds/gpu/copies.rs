@@ -2,9 +2,9 @@
 
 use super::super::codes::cuda;
 use super::super::rules::INVALID_ARGUMENT;
-use super::host::COPY_FAILS;
 use super::queue::{Access, Job};
 use super::session::{Outcome, Session};
+use crate::Fault;
 use crate::cpu::Span;
 
 /// For the destination and the source: whether the call says that it is on the device.
@@ -118,7 +118,7 @@ impl Session<'_> {
             self.wait(&front)?;
         }
         if let Copying::Copy { .. } = copying {
-            self.may_fail(COPY_FAILS, cuda::UNKNOWN)?;
+            self.may_fail(Fault::CopyFails, cuda::UNKNOWN)?;
         }
         if is_deferred {
             self.launch(stream, Job::Copying(copying), accesses);

@@ -6,9 +6,9 @@ use super::super::codes::cufile;
 use super::super::rules::{INVALID_ARGUMENT, USE_AFTER_DEREGISTER};
 use super::batches::{BATCH_LEN_MAX, Batch};
 use super::files::Registered;
-use super::host::{NO_DRIVER, REGISTER_FAILS};
 use super::session::{Outcome, Session};
 use super::{Life, memory::Found};
+use crate::Fault;
 
 /// 1.20.
 const VERSION: u32 = 1200;
@@ -65,7 +65,7 @@ impl Session<'_> {
         if self.gpu.driver.life == Life::Untouched {
             let at = format!("{}, for cuFile alone", self.blamed);
             let fails = self.strikes(
-                NO_DRIVER,
+                Fault::NoDriver,
                 &at,
                 "CUDA works, and cuFile's driver cannot be opened",
             );
@@ -198,7 +198,7 @@ impl Session<'_> {
         else {
             return self.refuse(cufile::OVER_PIN_LIMIT, "");
         };
-        self.may_fail(REGISTER_FAILS, cufile::PINNING_FAILED)?;
+        self.may_fail(Fault::RegisterFails, cufile::PINNING_FAILED)?;
         self.gpu.driver.pinned_bytes = pinned;
         self.gpu.driver.buffers.insert(pointer, len);
         Ok(())

@@ -2,9 +2,10 @@
 
 use super::super::codes::{cufile, posix};
 use super::super::rules::{CLOSED_DESCRIPTOR, INVALID_ARGUMENT};
-use super::host::{FileId, Opened, REGISTER_FAILS};
+use super::host::{FileId, Opened};
 use super::objects::Kind;
 use super::session::{Outcome, Session};
+use crate::Fault;
 
 const LINUX_DESCRIPTOR: u32 = 1;
 const USER_SPACE_FILE_SYSTEM: u32 = 3;
@@ -77,7 +78,7 @@ impl Session<'_> {
         {
             return self.refuse(cufile::OPEN_FLAG, *flag);
         }
-        self.may_fail(REGISTER_FAILS, cufile::IO_NOT_SUPPORTED)?;
+        self.may_fail(Fault::RegisterFails, cufile::IO_NOT_SUPPORTED)?;
         let handle = self.hand_out(Kind::File, out)?;
         self.remark += &format!(" is {}", opened.name);
         self.gpu.driver.files.insert(

@@ -56,6 +56,11 @@ impl Function {
         FUNCTIONS.iter().find(|function| function.name == name)
     }
 
+    /// Whether it only asks what there is, or starts CUDA, as a program does that then falls back to the CPU.
+    pub fn is_probe(&self) -> bool {
+        self.gives == Gives::Text || (self.api != Api::CuFile && self.needs != Needs::Context)
+    }
+
     const fn needing(self, needs: Needs) -> Self {
         Self { needs, ..self }
     }

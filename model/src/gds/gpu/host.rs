@@ -2,33 +2,18 @@
 
 use std::rc::Rc;
 
-/// Half of a transfer happens. A careful program asks for the rest.
-pub const SHORT_TRANSFER: &str = "short-transfer";
-/// A transfer fails.
-pub const IO_ERROR: &str = "io-error";
-/// An allocation fails.
-pub const NO_MEMORY: &str = "no-memory";
-/// A file or a buffer cannot be registered.
-pub const REGISTER_FAILS: &str = "register-fails";
-/// A CUDA copy fails.
-pub const COPY_FAILS: &str = "copy-fails";
-/// A batch finishes last entry first.
-pub const REORDER: &str = "reorder";
-/// Initialisation fails.
-pub const NO_DRIVER: &str = "no-driver";
+use crate::Fault;
 
 /// Every fault, in the order of the manual.
-pub const FAULTS: &[&str] = &[
-    SHORT_TRANSFER,
-    IO_ERROR,
-    NO_MEMORY,
-    REGISTER_FAILS,
-    COPY_FAILS,
-    REORDER,
-    NO_DRIVER,
+pub const FAULTS: &[Fault] = &[
+    Fault::ShortTransfer,
+    Fault::IoError,
+    Fault::NoMemory,
+    Fault::RegisterFails,
+    Fault::CopyFails,
+    Fault::Reorder,
+    Fault::NoDriver,
 ];
-/// After one of these, a program may give up.
-pub const GRAVE_FAULTS: &[&str] = &[IO_ERROR, NO_MEMORY, REGISTER_FAILS, COPY_FAILS, NO_DRIVER];
 
 /// A file's device and inode.
 pub type FileId = (u64, u64);
@@ -62,6 +47,6 @@ pub trait Host {
     fn identify(&self, descriptor: i32) -> Option<FileId>;
     /// Opens the file of a descriptor again.
     fn open(&mut self, descriptor: i32) -> Result<Opened, String>;
-    /// Says whether a fault happens at this opportunity.
-    fn strikes(&mut self, fault: &'static str, at: &str) -> bool;
+    /// Says whether a fault happens at this call. `file` is the name of the one that a transfer is made on.
+    fn strikes(&mut self, fault: Fault, at: &str, file: Option<&str>) -> bool;
 }

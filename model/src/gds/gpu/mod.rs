@@ -130,6 +130,8 @@ pub struct Misuse {
     pub cause: String,
     /// What was done.
     pub text: String,
+    /// Of a leak: its bytes, or the number of its handles.
+    pub size: Option<u64>,
 }
 
 /// Something that a timeline shows.
@@ -251,6 +253,7 @@ impl Gpu {
             "memory that is not allocated"
         };
         self.memory.space.contains(address).then(|| Misuse {
+            size: None,
             rule: &HOST_ACCESS,
             cause: kind.into(),
             text: format!(
@@ -262,29 +265,35 @@ impl Gpu {
 
     /// What is wrong if the process ends now.
     pub fn left_over(&self) -> Vec<Misuse> {
-        let listed = |rule, cause: &str, what: &str, names: Vec<String>| {
-            let more = names
-                .len()
-                .checked_sub(9)
-                .map(|more| format!(" and {} more", more + 1))
-                .unwrap_or_default();
-            let text = format!(
-                "exits with {what}: {}{more}",
+        let listed = |rule: &'static Rule, cause: &str, what: &str, names: Vec<String>| {
+            if names.is_empty() {
+                return None;
+            }
+            let mut text = format!(
+                "exits with {what}: {}",
                 names[..names.len().min(8)].join(", ")
             );
-            (!names.is_empty()).then(|| Misuse {
+            if names.len() > 8 {
+                text += &format!(" and {} more", names.len() - 8);
+            }
+            let size = Some(names.len() as u64).filter(|_| *rule == LEAK);
+            Some(Misuse {
                 rule,
                 cause: format!("exit: {cause}"),
                 text,
+                size,
             })
         };
-        let buffers = |is_device: bool| {
-            let own = self
-                .memory
-                .buffers()
-                .filter(|buffer| buffer.is_device() == is_device);
-            own.map(|buffer| format!("{} ({} bytes)", buffer.name, buffer.span.len))
-                .collect()
+        let memory = |is_device: bool, cause: &str, what: &str| {
+            let own = || {
+                self.memory
+                    .buffers()
+                    .filter(|buffer| buffer.is_device() == is_device)
+            };
+            let names = own().map(|buffer| format!("{} ({} bytes)", buffer.name, buffer.span.len));
+            let mut leak = listed(&LEAK, cause, what, names.collect())?;
+            leak.size = Some(own().map(|buffer| buffer.span.len).sum());
+            Some(leak)
         };
         let files = self
             .driver
@@ -309,17 +318,11 @@ impl Gpu {
                 "a transfer that it has not waited for",
                 pending.collect(),
             ),
-            listed(
-                &LEAK,
-                "device memory",
-                "device memory still allocated",
-                buffers(true),
-            ),
-            listed(
-                &LEAK,
+            memory(true, "device memory", "device memory still allocated"),
+            memory(
+                false,
                 "pinned memory",
                 "pinned or managed memory still allocated",
-                buffers(false),
             ),
             listed(
                 &LEAK,

@@ -4,9 +4,9 @@ use super::super::codes::cuda;
 use super::super::rules::FREED_WHILE_REGISTERED;
 use super::contexts::PRIMARY;
 use super::functions::Api;
-use super::host::NO_MEMORY;
 use super::memory::{Found, Residence};
 use super::session::{Outcome, Session};
+use crate::Fault;
 use crate::cpu::Span;
 
 /// What CUDA knows of an address.
@@ -36,7 +36,7 @@ impl Session<'_> {
                 format!("there is room for {room} bytes"),
             );
         }
-        self.may_fail(NO_MEMORY, cuda::OUT_OF_MEMORY)?;
+        self.may_fail(Fault::NoMemory, cuda::OUT_OF_MEMORY)?;
         let capacity = self.gpu.memory.capacity;
         if residence == Residence::Device && taken + len > capacity {
             self.gpu.memory.has_exceeded_capacity = true;

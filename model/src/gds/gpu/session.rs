@@ -7,6 +7,7 @@ use super::host::Host;
 use super::memory::Found;
 use super::objects::Kind;
 use super::{ErrorForm, Event, Gpu, Misuse, Request, Returned, Thread};
+use crate::Fault;
 use crate::Rule;
 use crate::cpu::Span;
 
@@ -167,6 +168,7 @@ impl<'a> Session<'a> {
             rule,
             cause: format!("{function}: {cause}"),
             text: format!("calls {function} {text}"),
+            size: None,
         });
     }
 
@@ -208,21 +210,28 @@ impl<'a> Session<'a> {
         Err(Stop::Fails(code))
     }
 
-    pub fn strikes(
+    pub fn strikes(&mut self, fault: Fault, at: &str, effect: impl std::fmt::Display) -> bool {
+        self.strikes_on(fault, at, None, effect)
+    }
+
+    pub fn strikes_on(
         &mut self,
-        fault: &'static str,
+        fault: Fault,
         at: &str,
+        file: Option<&str>,
         effect: impl std::fmt::Display,
     ) -> bool {
-        let strikes = self.host.strikes(fault, at);
-        self.gpu
-            .events
-            .extend(strikes.then(|| Event::Fault(format!("{fault}: {effect}"))));
+        let strikes = self.host.strikes(fault, at, file);
+        if strikes {
+            self.gpu
+                .events
+                .push(Event::Fault(format!("{fault}: {effect}")));
+        }
         strikes
     }
 
     /// An opportunity for this call to fail outright.
-    pub fn may_fail(&mut self, fault: &'static str, code: i32) -> Outcome {
+    pub fn may_fail(&mut self, fault: Fault, code: i32) -> Outcome {
         if self.strikes(fault, self.blamed, "the next call fails") {
             self.gpu.has_been_refused = true;
             return Err(Stop::Fails(code));

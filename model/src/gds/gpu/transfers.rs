@@ -3,10 +3,10 @@
 use super::super::codes::{CUFILE_BASE, cufile, posix};
 use super::super::rules::OUT_OF_RANGE;
 use super::ErrorForm;
-use super::host::{IO_ERROR, SHORT_TRANSFER};
 use super::objects::Kind;
 use super::queue::{Access, Clock, Job};
 use super::session::{Outcome, Session, Stop, encode_error, file_error_name};
+use crate::Fault;
 use crate::cpu::Span;
 
 const PAGE: u64 = 4096;
@@ -129,7 +129,12 @@ impl Session<'_> {
             .take(if has_errno { 3 } else { 2 })
             .filter(|_| span.len > 0)
         {
-            if self.strikes(IO_ERROR, &format!("{at}{how}"), "the next transfer fails") {
+            if self.strikes_on(
+                Fault::IoError,
+                &format!("{at}{how}"),
+                Some(&opened.name),
+                "the next transfer fails",
+            ) {
                 self.form = form;
                 return Err(Stop::Fails(code));
             }
@@ -139,9 +144,10 @@ impl Session<'_> {
             .filter(|len| *len > 0)
             .unwrap_or(span.len / 2);
         if half > 0
-            && self.strikes(
-                SHORT_TRANSFER,
+            && self.strikes_on(
+                Fault::ShortTransfer,
                 at,
+                Some(&opened.name),
                 format_args!("the next transfer stops after {half} bytes"),
             )
         {

@@ -7,24 +7,67 @@ use super::super::rules::{HIDDEN_FAILURE, LEAK, OUT_OF_RANGE, SPURIOUS_FAILURE, 
 use super::{Answer, Crypto, DeviceDigest, FileDigest, ReadFault, Release, Task, Value, contents};
 use crate::Violation;
 
+crate::names! {
+    /// Why a helper may, or must, fail.
+    pub enum Obstacle {
+        /// The range lies outside the file or the buffer.
+        NoSuchRange = "no-such-range",
+        /// The library for digests cannot be used.
+        Library = "library",
+        /// The range has no byte.
+        Empty = "empty",
+        /// The file is shorter than it says.
+        Truncated = "truncated",
+        /// A read fails.
+        ReadError = "read-error",
+        /// A copy from the device fails.
+        Copy = "copy",
+        /// The descriptor is closed.
+        Descriptor = "descriptor",
+        /// The call that is checked has failed.
+        Call = "call",
+    }
+}
+
+/// What tells apart the bugs behind one rule.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cause {
+    /// In the task of this name.
+    In(&'static str),
+    /// The same, which gives a result in spite of this.
+    Hides(&'static str, Obstacle),
+    /// A library stays loaded.
+    Library,
+}
+
+impl std::fmt::Display for Cause {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::In(task) => out.write_str(task),
+            Self::Hides(task, obstacle) => write!(out, "{task}: {obstacle}"),
+            Self::Library => out.write_str("library"),
+        }
+    }
+}
+
 /// What is right for a task.
 pub struct Expected {
     /// The right result, if there is one.
     pub value: Option<Value>,
     /// Why a helper may, or must, fail.
-    pub obstacle: Option<&'static str>,
+    pub obstacle: Option<Obstacle>,
 }
 
 /// `obstacle` is for a fault that lies inside the range.
 fn digest(
     range: Option<(u64, u64)>,
-    obstacle: impl Fn(u64, u64) -> Option<&'static str>,
+    obstacle: impl Fn(u64, u64) -> Option<Obstacle>,
     crypto: &Crypto,
 ) -> Expected {
     let Some((start, end)) = range else {
         return Expected {
             value: None,
-            obstacle: Some("no-such-range"),
+            obstacle: Some(Obstacle::NoSuchRange),
         };
     };
     let mut bytes = vec![0; (end - start) as usize];
@@ -33,8 +76,8 @@ fn digest(
     Expected {
         value: Some(Value::Text(format!("{:x}", Sha256::digest(bytes)))),
         obstacle: obstacle(start, end)
-            .or((!is_usable).then_some("library"))
-            .or((start == end).then_some("empty")),
+            .or((!is_usable).then_some(Obstacle::Library))
+            .or((start == end).then_some(Obstacle::Empty)),
     }
 }
 
@@ -74,9 +117,9 @@ pub fn expected(task: &Task) -> Expected {
             ref crypto,
         }) => {
             let obstacle = |_, end| match fault {
-                Some(ReadFault::Truncated(at)) if at < end => Some("truncated"),
+                Some(ReadFault::Truncated(at)) if at < end => Some(Obstacle::Truncated),
                 // Wherever it is, since a helper may read ahead.
-                Some(ReadFault::Error(_)) => Some("read-error"),
+                Some(ReadFault::Error(_)) => Some(Obstacle::ReadError),
                 _ => None,
             };
             digest(len.and_then(|len| range(len, 0, bytes)), obstacle, crypto)
@@ -91,7 +134,7 @@ pub fn expected(task: &Task) -> Expected {
             let obstacle = |start, end| {
                 failing_byte
                     .filter(|byte| (start..end).contains(byte))
-                    .map(|_| "copy")
+                    .map(|_| Obstacle::Copy)
             };
             digest(range(len, offset, bytes), obstacle, crypto)
         }
@@ -100,7 +143,7 @@ pub fn expected(task: &Task) -> Expected {
         ))),
         Task::FileSize(len) => Expected {
             value: len.map(Value::Number),
-            obstacle: len.is_none().then_some("descriptor"),
+            obstacle: len.is_none().then_some(Obstacle::Descriptor),
         },
         Task::RandomOffsets(_) => text(None),
         Task::DescribeResult { result, errno } => {
@@ -118,7 +161,7 @@ pub fn expected(task: &Task) -> Expected {
         },
         Task::CheckCall { .. } => Expected {
             value: None,
-            obstacle: Some("call"),
+            obstacle: Some(Obstacle::Call),
         },
     }
 }
@@ -160,21 +203,21 @@ fn is_right(task: &Task, expected: &Expected, given: &Value) -> bool {
 }
 
 /// A right result is right whatever the faults were.
-pub fn judge(task: &Task, answer: &Answer) -> Vec<Violation> {
+pub fn judge(task: &Task, answer: &Answer) -> Vec<Violation<Cause>> {
     let (expected, name) = (expected(task), task.name());
     let of_value = match (&answer.value, expected.obstacle, task) {
-        _ if answer.reads_outside => Some(OUT_OF_RANGE.broken(name)),
+        _ if answer.reads_outside => Some(OUT_OF_RANGE.broken(Cause::In(name))),
         (Some(Value::Number(largest)), _, Task::RandomOffsets(len)) if largest >= len => {
-            Some(OUT_OF_RANGE.broken(name))
+            Some(OUT_OF_RANGE.broken(Cause::In(name)))
         }
         (Some(given), ..) if is_right(task, &expected, given) => None,
-        (Some(_), None | Some("empty"), _) => Some(WRONG_RESULT.broken(name)),
-        (Some(_), Some(obstacle), _) => Some(HIDDEN_FAILURE.broken(format!("{name}: {obstacle}"))),
-        (None, None, _) => Some(SPURIOUS_FAILURE.broken(name)),
+        (Some(_), None | Some(Obstacle::Empty), _) => Some(WRONG_RESULT.broken(Cause::In(name))),
+        (Some(_), Some(obstacle), _) => Some(HIDDEN_FAILURE.broken(Cause::Hides(name, obstacle))),
+        (None, None, _) => Some(SPURIOUS_FAILURE.broken(Cause::In(name))),
         (None, Some(_), _) => None,
     };
     of_value
         .into_iter()
-        .chain((answer.libraries_open > 0).then(|| LEAK.broken("library")))
+        .chain((answer.libraries_open > 0).then(|| LEAK.broken(Cause::Library)))
         .collect()
 }

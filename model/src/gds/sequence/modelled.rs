@@ -7,6 +7,7 @@ use std::rc::Rc;
 use super::super::gpu::host::{File, FileId, Host, Opened};
 use super::super::gpu::{Function, Gpu, Hardware, Request};
 use super::{Mode, Process, SCRATCH_LEN};
+use crate::Fault;
 
 const SCRATCH: u64 = 0x10_0000;
 const GPU_BASE: u64 = 1 << 40;
@@ -83,7 +84,7 @@ impl Host for Surroundings {
         })
     }
 
-    fn strikes(&mut self, _: &'static str, _: &str) -> bool {
+    fn strikes(&mut self, _: Fault, _: &str, _: Option<&str>) -> bool {
         let strikes = self.faults & 1 == 1;
         self.faults >>= 1;
         strikes

@@ -111,7 +111,7 @@ impl<'a> RealKernel<'a> {
             memory: self.memory,
             patience: PATIENCE,
         };
-        let mut guest = Guest::boot(&machine).map_err(Error::not_ready)?;
+        let mut guest = Guest::boot(&machine).map_err(Error::not_ready_because)?;
         self.boots += 1;
         prepare(&mut guest, |batch| {
             batch.direct(Kind::Write, [0; 2], "/proc/sys/kernel/pid_max", "4194304");
@@ -135,7 +135,7 @@ fn exchange(guest: &mut Guest, batch: Batch) -> Result<Vec<Reply>> {
     };
     turn()
         .map(|bytes| wire::replies(&bytes).collect())
-        .map_err(Error::not_ready)
+        .map_err(Error::not_ready_because)
 }
 
 fn prepare(guest: &mut Guest, fill: impl FnOnce(&mut Batch)) -> Result<()> {

@@ -1,5 +1,6 @@
 //! Every call, once and twice, on every target, and once with every early fault. Longer scripts at random.
 
+use understudy_model::Fault;
 use understudy_model::cgroup::contract::Function::{self, *};
 use understudy_sim::cgroup::FAULTS;
 use understudy_sim::choices::Choice;
@@ -60,11 +61,7 @@ pub fn draw(choices: &mut Choices, kernel: Kernel, layout: Layout) -> Script {
     let then_vanishes = choices.each_if(target == Target::Cgroup(1) && variation > 1, 2) == 1;
 
     let mut calls = vec![first.clone(); if variation == 1 { 2 } else { 1 }];
-    let choice = |fault: &str, index: usize| Choice {
-        fault: fault.into(),
-        nth: index as u32 + 1,
-        at: String::new(),
-    };
+    let choice = |fault: Fault, index: usize| Choice::new(fault, index as u32 + 1);
     let opportunities = usize::from(OPPORTUNITIES);
     let early = variation
         .checked_sub(2)
@@ -72,7 +69,7 @@ pub fn draw(choices: &mut Choices, kernel: Kernel, layout: Layout) -> Script {
     let mut faults = Vec::from_iter(
         early
             .into_iter()
-            .chain(then_vanishes.then(|| choice("vanish", 0))),
+            .chain(then_vanishes.then(|| choice(Fault::Vanish, 0))),
     );
     for extra in 0..2 {
         let [call, fault, index] =

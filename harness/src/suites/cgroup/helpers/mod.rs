@@ -10,15 +10,17 @@ use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 
 use serde::{Deserialize, Serialize};
-use understudy_model::Violation;
+use understudy_model::cgroup::cause::{Cause, Situation};
 use understudy_model::cgroup::contract::{self, Circumstances, Function, Returned, Truth};
 use understudy_model::cgroup::{Birth, Cgroupfs, INIT, Kernel, Layout, Pid, TaskState, World};
-use understudy_sim::cgroup::Entry;
+use understudy_model::{Fault, Violation};
+use understudy_sim::cgroup::{Entry, Event, Operation};
 use understudy_sim::choices::{Choice, Chooser};
 
 use crate::engine::Description;
 use crate::engine::program::{fault_named, timeline};
 use crate::engine::rules::{CRASH, HANG};
+use crate::error::{Error, Result};
 use crate::report::{Line, Moment, Picture};
 use system_calls::SystemCall;
 
@@ -69,7 +71,7 @@ pub struct Performance {
 }
 
 impl Script {
-    pub fn check(&self) -> Result<(), String> {
+    pub fn check(&self) -> Result<()> {
         let is_plain = |text: &str| {
             (1..32).contains(&text.len()) && text.bytes().all(|byte| byte.is_ascii_graphic())
         };
@@ -82,14 +84,14 @@ impl Script {
             || self.calls.len() > CALLS_MAX
             || !self.calls.iter().all(is_sound)
         {
-            return Err(format!(
+            return Err(Error::new(format!(
                 "a script has at most {MEMBERS_MAX} members and {CALLS_MAX} calls, each with a short word or at most 16 pids from {}",
                 OUTSIDE[0]
-            ));
+            )));
         }
         self.faults
             .iter()
-            .try_for_each(|choice| fault_named::<super::Machine>(&choice.fault).map(drop))
+            .try_for_each(|choice| fault_named::<super::Machine>(choice.fault.name()).map(drop))
     }
 
     /// From the mount point.
@@ -155,7 +157,7 @@ impl Script {
 
     /// From a journal in which each call that has returned is followed by `note STATUS VALUE…`.
     pub fn performance(&self, entries: &[Entry], otherwise: Outcome) -> Performance {
-        let is_note = |entry: &Entry| entry.actor.is_none() && entry.what.starts_with("note ");
+        let is_note = |entry: &Entry| matches!(entry.event, Event::Note(_));
         let (path, mut state, mut is_disturbed) = (self.path(), &self.initial_state(), false);
         let (mut calls, mut shown) = (Vec::new(), Vec::new());
         let mut system_calls = Vec::new();
@@ -184,7 +186,7 @@ impl Script {
             };
             // A library that reads a byte at a time makes thousands of calls that change nothing.
             let steps = during.chunk_by(|a, b| {
-                a.what.starts_with("read ") && (&a.what, a.errno) == (&b.what, b.errno)
+                a.event == Event::Call(Operation::Read) && (&a.what, a.errno) == (&b.what, b.errno)
             });
             system_calls.push(
                 steps
@@ -196,9 +198,10 @@ impl Script {
                 .into_iter()
                 .chain(steps.flat_map(|run| run.last()?.after.as_ref()));
             let can_be_retried = |entry: &Entry| {
-                entry.actor.is_some()
-                    || entry.what.starts_with("eintr:")
-                    || entry.what.starts_with("short-read:")
+                matches!(
+                    entry.event,
+                    Event::Call(_) | Event::Fault(Fault::Eintr | Fault::ShortRead)
+                )
             };
             is_disturbed |= !during.iter().all(can_be_retried);
             let around = Circumstances {
@@ -208,11 +211,17 @@ impl Script {
             };
             state = states.last().unwrap_or(state);
             shown.extend_from_slice(during);
-            let Some(note) = note else {
+            let Some(
+                note @ Entry {
+                    event: Event::Note(report),
+                    ..
+                },
+            ) = note
+            else {
                 calls.push((otherwise, around));
                 break;
             };
-            let mut words = note.what.split(' ').skip(1);
+            let mut words = report.split(' ');
             let returned = Returned {
                 status: words
                     .next()
@@ -236,23 +245,21 @@ impl Script {
     }
 
     /// Each with the position of its call.
-    pub fn judge(&self, performance: &Performance) -> Vec<(usize, Violation)> {
+    pub fn judge(&self, performance: &Performance) -> Vec<(usize, Violation<Cause>)> {
         let verdicts =
             self.calls
                 .iter()
                 .zip(&performance.calls)
                 .map(|(function, (outcome, around))| {
-                    let after = if around.errnos.is_empty() {
-                        ""
-                    } else {
-                        "-after-error"
-                    };
+                    let after = around.situation();
                     match outcome {
                         Outcome::Returned(returned) => contract::judge(function, returned, around),
                         Outcome::Crashed(_) => {
-                            vec![CRASH.broken(format!("{}{after}", function.name()))]
+                            vec![CRASH.broken(Cause::In(function.name(), after))]
                         }
-                        Outcome::Hung => vec![HANG.broken(function.name())],
+                        Outcome::Hung => {
+                            vec![HANG.broken(Cause::In(function.name(), Situation::Any))]
+                        }
                     }
                 });
         verdicts
@@ -317,7 +324,7 @@ impl Script {
         Picture::Listing { lines }
     }
 
-    pub fn describe(&self, performance: &Performance, violation: &Violation) -> Description {
+    pub fn describe(&self, performance: &Performance, violation: &Violation<Cause>) -> Description {
         let at = self
             .judge(performance)
             .iter()

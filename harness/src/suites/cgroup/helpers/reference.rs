@@ -30,7 +30,7 @@ pub fn perform(script: &Script) -> Performance {
                 text + &format!(" {value}")
             })
         });
-        helpers.tree.remark(format!("note {words}"));
+        helpers.tree.note(&words);
     }
     script.performance(helpers.tree.entries(), Outcome::Hung)
 }

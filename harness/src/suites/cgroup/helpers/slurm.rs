@@ -17,7 +17,7 @@ use understudy_sim::journal::Keeping;
 use super::{Outcome, Performance, Script, arguments, slurm_defects};
 use crate::cgroup::case::{Evidence, Input};
 use crate::cgroup::{Answer, Case, Cgroups, Machine};
-use crate::engine::program::{Capture, Job, Limits, Manner, Part};
+use crate::engine::program::{Capture, Job, Limits, Manner, Part, Stop};
 use crate::engine::threads::{keep_to_one_core, on_own_thread};
 use crate::engine::{Driver, Response, Subject};
 use crate::error::{Context, Error, Result};
@@ -85,7 +85,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     run(Command::new(find_program("cc", "gcc")?)
         .args(["-O1", "-rdynamic", "-o", "driver", "driver.c"])
         .current_dir(out))?;
-    can_wait(out).map_err(|error| error.about(&tree.display().to_string()))?;
+    can_wait(out).map_err(|error| error.about(tree.display()))?;
     Ok(if matches!(origin, Origin::Debian(_)) {
         package.version
     } else {
@@ -140,7 +140,7 @@ fn serve(
         Capture::new()?,
     );
     let programs = job.programs([input.stream()?, output.stream()?, output.stream()?], None)?;
-    let mut simulator = Simulator::start(&programs, true).map_err(Error::not_ready)?;
+    let mut simulator = Simulator::start(&programs, true).map_err(Error::not_ready_because)?;
     for script in scripts {
         let line = |function: &Function| {
             format!(
@@ -181,6 +181,9 @@ fn serve(
                     String::from_utf8_lossy(&output.tail(300))
                 )));
             }
+            Err(stop @ Stop::Interrupted(_)) => {
+                return Err(Error::not_ready(format!("the driver {stop}")));
+            }
             Ok((_, Some(libc::SIGALRM))) | Err(_) => Outcome::Hung,
             Ok((_, signal)) => Outcome::Crashed(signal.unwrap_or(0)),
         };
@@ -191,7 +194,7 @@ fn serve(
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Cgroups>> {
     // Otherwise every case would report it.
-    on_own_thread(|| Simulator::start(&[], true).map(drop)).map_err(Error::not_ready)?;
+    on_own_thread(|| Simulator::start(&[], true).map(drop)).map_err(Error::not_ready_because)?;
     let (folder, is_recent) = (folder.to_owned(), can_wait(folder)?);
     let driver = Driver::Contained(Box::new(move || {
         let (folder, (requests, scripts), (replies, performances)) =

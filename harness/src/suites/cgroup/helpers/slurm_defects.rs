@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use understudy_model::Fault;
 use understudy_model::cgroup::Pid;
 use understudy_model::cgroup::contract::{Circumstances, Function, Returned};
 
@@ -139,7 +140,7 @@ fn explains(defect: &Defect, seen: &Evidence<Cgroups>) -> bool {
         .judge(performance)
         .into_iter()
         .filter(|(_, violation)| {
-            violation.rule.name == defect.rule && violation.cause == seen.cause
+            violation.rule.name == defect.rule && Some(&violation.cause) == seen.kind
         })
         .all(|(index, _)| {
             (defect.predicts)(&Call {
@@ -201,7 +202,7 @@ impl Call<'_> {
         (last.has_failed() && !earlier.iter().any(SystemCall::has_failed)).then_some(*last)
     }
 
-    fn count_faults(&self, fault: &str) -> usize {
+    fn count_faults(&self, fault: Fault) -> usize {
         self.script
             .faults
             .iter()
@@ -235,8 +236,8 @@ fn takes_failure_for_empty(call: &Call) -> bool {
 
 fn lists_one_read(call: &Call) -> bool {
     let pids = call.values();
-    let is_whole_read =
-        pids.len() == PIDS_IN_A_READ || (pids.len() == 1 && call.count_faults("short-read") > 0);
+    let is_whole_read = pids.len() == PIDS_IN_A_READ
+        || (pids.len() == 1 && call.count_faults(Fault::ShortRead) > 0);
     if *call.function() != Function::GetPids || !is_whole_read {
         return false;
     }
@@ -256,7 +257,7 @@ fn lists_moved_pid_again(call: &Call) -> bool {
     let pids = call.values();
     let repeats = pids.len() - BTreeSet::from_iter(pids).len();
     *call.function() == Function::GetPids
-        && (1..=call.count_faults("churn")).contains(&repeats)
+        && (1..=call.count_faults(Fault::Churn)).contains(&repeats)
         && call.are_distinct_members(&pids[..pids.len() - repeats])
 }
 

@@ -1,7 +1,7 @@
 //! The system calls that a helper has made, for predicates that ask how it came to its result.
 
 use serde::{Deserialize, Serialize};
-use understudy_sim::cgroup::Entry;
+use understudy_sim::cgroup::{self, Entry, Event};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
@@ -23,16 +23,20 @@ pub struct SystemCall {
 impl SystemCall {
     /// `None` for a fault, and for a call that a signal has interrupted.
     pub fn of(entry: &Entry) -> Option<Self> {
-        if entry.actor.is_none() || entry.errno == Some(libc::EINTR) {
+        let Event::Call(call) = entry.event else {
+            return None;
+        };
+        if entry.errno == Some(libc::EINTR) {
             return None;
         }
-        // The journal has a call's name only as its first word.
-        let operation = match entry.what.split(' ').next() {
-            Some("stat") => Operation::Stat,
-            Some("open" | "openat") => Operation::Open,
-            Some("read") => Operation::Read,
-            Some("write") => Operation::Write,
-            Some("rmdir") => Operation::Rmdir,
+        let operation = match call {
+            cgroup::Operation::Stat => Operation::Stat,
+            cgroup::Operation::Open | cgroup::Operation::Other("open" | "openat") => {
+                Operation::Open
+            }
+            cgroup::Operation::Read => Operation::Read,
+            cgroup::Operation::Write(_) => Operation::Write,
+            cgroup::Operation::Rmdir => Operation::Rmdir,
             _ => Operation::Other,
         };
         Some(Self {

@@ -18,7 +18,7 @@ use understudy_model::frames::{Arch, Memory, Registers, slot};
 use understudy_sim::cpu::linux::Headers;
 
 use super::{CORRUPT_TABLES, around, section};
-use crate::error::{Context, Result};
+use crate::error::{Context, Error, Result};
 
 const EH_FRAME: &str = ".eh_frame";
 const DEBUG_FRAME: &str = ".debug_frame";
@@ -26,7 +26,7 @@ const DEBUG_FRAME: &str = ".debug_frame";
 const OPERATIONS_MAX: u32 = 1000;
 
 type Bytes<'a> = EndianSlice<'a, LittleEndian>;
-type Failure = Box<dyn std::error::Error>;
+type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// A row with its first address.
 type PlacedRow = (u64, Rc<Row>);
 type Rows = Vec<PlacedRow>;
@@ -35,7 +35,7 @@ type Rows = Vec<PlacedRow>;
 struct Entry {
     span: Span,
     offset: usize,
-    rows: OnceCell<Result<Rows, String>>,
+    rows: OnceCell<Result<Rows>>,
 }
 
 struct Table {
@@ -170,10 +170,10 @@ impl Tables {
                 &table.bases,
                 entry.offset
             ))
-            .map_err(|error| error.to_string())
+            .map_err(Error::caused_by)
         });
         let (name, start) = (table.name, entry.span.address);
-        let rows = rows.as_ref().context(format_args!(
+        let rows = rows.as_ref().map_err(Error::clone).context(format_args!(
             "{CORRUPT_TABLES}: {name}, for the code at {start:#x}"
         ))?;
         let count = rows.partition_point(|(start, _)| *start <= address);

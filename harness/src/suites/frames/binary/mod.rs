@@ -79,7 +79,7 @@ impl Binary {
     }
 
     pub fn new(path: impl Into<PathBuf>, data: Vec<u8>, debug: Option<Vec<u8>>) -> Result<Self> {
-        let headers = Headers::parse(&data).map_err(Error::new)?;
+        let headers = Headers::parse(&data).map_err(Error::caused_by)?;
         let files = parse(&data, debug.as_deref())?;
         let dwarf = dwarf::Tables::read(&headers, &data, &files)?;
         let exidx = exidx::Table::read(&headers, &data)

@@ -1,452 +1,224 @@
-//! Turns what was recorded during a run into each subject's result.
+//! Hands one subject's ledger to the collector.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{HashMap, HashSet};
 
-use understudy_model::frames::flow::Flow;
-use understudy_model::frames::rules::WRONG_SAVED_REGISTER;
-use understudy_model::frames::{Arch, Phase};
-use understudy_sim::cpu::linux::Ending;
-use understudy_sim::frames::{Site, Trace};
+use understudy_model::frames::Phase;
 
-use super::ledger::{Account, Cause, Example, Ledger};
-use super::tables::EXIDX;
-use super::witness::{Survey, is_named, is_part_of};
+use super::execution::Execution;
+use super::ledger::{Breach, Culprit, Evidence, Example, Ledger};
 use super::{Job, SAVED_KEY};
-use crate::engine::{Subject, Suite, Tolerance, rules, settle};
+use crate::engine::Examiner;
 use crate::error::{Context, Result};
-use crate::frames::binary::Lines;
 use crate::frames::{Frames, describe};
-use crate::report::{Finding, Line, Measure, Picture, Remark, Run, Share};
+use crate::report::{Line, Measure, Picture, Run, Share, Site};
+use crate::verdict::{Collector, Explanation, Handling, Identity, Place, Sighting, Suspect, Tally};
 
-/// The sites of one finding, each with its count.
-type Group = Vec<(usize, u64)>;
+/// The wrong rules of the instruction before, each with the place at which its stretch of wrong instructions begins.
+type Stretches<'a> = HashMap<(Culprit, &'a str), &'a str>;
 
-/// What is the same for every subject.
-pub struct Outcome<'a> {
-    job: &'a Job,
-    survey: &'a Survey,
-    trace: &'a Trace,
-    phases: Vec<Phase>,
-    /// The sites in the order of their addresses.
-    order: Vec<usize>,
-    /// The functions that end calls without returning. Their tables describe where they go, not where they came from.
-    escaping: HashSet<usize>,
-    /// The functions that led to the exit and never returned, such as `__libc_start_main`.
-    endless: HashSet<usize>,
-    incomplete: Vec<String>,
-    warnings: Vec<String>,
-}
-
-impl<'a> Outcome<'a> {
-    pub fn new(
-        job: &'a Job,
-        survey: &'a Survey,
-        trace: &'a Trace,
-        arch: Arch,
-        budget: u64,
-    ) -> Result<Self> {
-        let mut order = Vec::from_iter(0..trace.sites.len());
-        order.sort_by_key(|site| trace.sites[*site].span.address);
-        let function = |site: usize| survey.places[site].function;
-        let mut escaping = HashSet::from_iter(
-            order
-                .iter()
-                .filter(|site| trace.sites[**site].escapes)
-                .map(|site| function(*site)),
+pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) -> Result<Run> {
+    let mut tally = std::mem::take(&mut ledger.tally);
+    tally.gaps.extend(execution.gaps.iter().cloned());
+    let mut accuracy = Phase::ALL.map(|phase| Share::new(phase.name(), 0, 0));
+    let mut blamed = HashSet::new();
+    let mut stretches = Stretches::new();
+    for site in execution.order.iter().copied() {
+        let account = &ledger.accounts[site];
+        if account.skipped > 0 {
+            tally.counts.skip(account.reason, account.skipped);
+        }
+        if let Some(excuse) = execution.excuse(site, account) {
+            tally.counts.skip(
+                &format!("`{}` {excuse}", execution.survey.function_of(site).name),
+                account.cases,
+            );
+            continue;
+        }
+        if account.cases == 0 {
+            continue;
+        }
+        tally.counts.add(
+            Handling::Judged,
+            account.cases - account.refused - account.undecided,
         );
-        // Such a function may be described in two parts, of which the first runs into the second.
-        for pair in order.windows(2).rev() {
-            let (first, second) = (&trace.sites[pair[0]], &trace.sites[pair[1]]);
-            let runs_on = first.flow == Flow::Plain
-                && !first.has_branched
-                && first.span.end() == second.span.address;
-            if runs_on && escaping.contains(&function(pair[1])) {
-                escaping.insert(function(pair[0]));
-            }
-        }
-        let waiting = HashSet::<u64>::from_iter(
-            trace
-                .unreturned
+        tally.counts.add(Handling::Refused, account.refused);
+        tally.counts.add(Handling::Undecided, account.undecided);
+        let share = &mut accuracy[execution.phases[site] as usize];
+        share.part += account.exact;
+        share.whole += account.cases;
+        blamed.extend(
+            account
+                .breaches
                 .iter()
-                .map(|call| arch.code_address(call.pc())),
+                .filter_map(|breach| breach.culprit.function),
         );
-        let sites_where = |wanted: &dyn Fn(&Site) -> bool| {
-            HashSet::from_iter(
-                order
-                    .iter()
-                    .filter(|site| wanted(&trace.sites[**site]))
-                    .map(|site| function(*site)),
-            )
-        };
-        let endless = &sites_where(&|site| waiting.contains(&site.span.end()))
-            - &sites_where(&|site| site.flow == Flow::Return);
-        let (mut incomplete, mut warnings) = (Vec::new(), Vec::new());
-        match &trace.finished.ending {
-            Ending::Exited(0) => {}
-            Ending::Exited(status) => {
-                warnings.push(format!("the program exited with status {status}"))
-            }
-            ending => incomplete.push(interruption(survey, trace, arch, ending, budget)),
-        }
-        for wanted in job
-            .functions
-            .iter()
-            .filter(|wanted| !survey.functions.iter().any(|one| is_named(one, wanted)))
-        {
-            let mut symbols = survey
-                .map
-                .binaries()
-                .flat_map(|binary| binary.symbols.names());
-            if incomplete.is_empty() && !symbols.any(|symbol| is_part_of(symbol, wanted)) {
-                let stem = wanted
-                    .split('(')
-                    .next()
-                    .unwrap_or_default()
-                    .rsplit("::")
-                    .next()
-                    .unwrap_or_default();
-                let mangled = format!("{}{stem}", stem.len());
-                let mut symbols = survey
-                    .map
-                    .binaries()
-                    .flat_map(|binary| binary.symbols.names());
-                let hint = symbols
-                    .find(|symbol| symbol.contains(&mangled))
-                    .map_or(String::new(), |symbol| format!("; is it `{symbol}`?"));
-                return Err(format!(
-                    "neither it nor its libraries have a function `{wanted}`{hint}"
-                ))
-                .in_file(&job.program);
-            }
-            incomplete.push(format!("`{wanted}` never ran"));
-        }
-        for wanted in job.functions.iter().filter(|wanted| {
-            survey
-                .map
-                .binaries()
-                .any(|binary| binary.symbols.indirect.contains(wanted))
-        }) {
-            incomplete.push(format!(
-                "`{wanted}` is an indirect function, whose code only chooses an implementation; name that one"
-            ));
-        }
-        for binary in survey.map.binaries().filter(|binary| {
-            binary.symbols.section(binary.headers.entry).is_none() && binary.is_program
-        }) {
-            warnings.push(format!(
-                "{} has no section headers, so tables and start-up code may go unrecognised",
-                binary.path.display()
-            ));
-        }
-        Ok(Self {
-            job,
-            survey,
-            trace,
-            phases: trace.phases(),
-            order,
-            escaping,
-            endless,
-            incomplete,
-            warnings,
-        })
+        stretches = record(
+            execution,
+            site,
+            &account.breaches,
+            &ledger.examples,
+            &stretches,
+            &mut tally,
+        );
     }
 
-    pub fn run(
-        &self,
-        subject: &Subject<Frames>,
-        mut ledger: Ledger,
-        tolerance: Tolerance,
-    ) -> Result<Run> {
-        let mut run = Run::new(
-            Frames::NAME,
-            &subject.name,
-            &subject.version,
-            subject.spec.clone(),
-        );
-        let is_in_scope = ledger.skipped.is_empty();
-        (run.skipped, run.refused, run.warnings) = (
-            std::mem::take(&mut ledger.skipped),
-            ledger.refused,
-            self.warnings.clone(),
-        );
-        let mut accuracy = Phase::ALL.map(|phase| Share::new(phase.name(), 0, 0));
-        let mut groups = BTreeMap::<(Cause, bool), Group>::new();
-        for site in self.order.iter().copied() {
-            let account = &ledger.accounts[site];
-            let mut skip =
-                |reason: String, count: u64| *run.skipped.entry(reason).or_default() += count;
-            if account.skipped > 0 {
-                skip(account.reason.to_owned(), account.skipped);
-            }
-            if let Some(excuse) = self.excuse(site, account) {
-                skip(
-                    format!("`{}` {excuse}", self.survey.function_of(site).name),
-                    account.judged,
-                );
-                continue;
-            }
-            run.cases += account.judged;
-            accuracy[self.phases[site] as usize].part += account.exact;
-            accuracy[self.phases[site] as usize].whole += account.judged;
-            for breach in &account.breaches {
-                groups
-                    .entry((breach.cause, breach.is_listed))
-                    .or_default()
-                    .push((site, breach.count));
-            }
-        }
-        run.incomplete = self
-            .incomplete
-            .iter()
-            .cloned()
-            .chain(ledger.incomplete.take())
-            .collect();
-        if run.cases == 0 && run.incomplete.is_empty() && is_in_scope {
-            run.incomplete.push("no instruction could be judged".into());
-        }
-        run.complete = run.incomplete.is_empty();
-        if run.cases > 0 && groups.is_empty() && accuracy.iter().all(|share| share.part == 0) {
-            run.warnings
-                .push("every answer was unsure, and none was whole".into());
-        }
-
-        let rules = rules::of::<Frames>();
-        let mut groups = Vec::from_iter(groups);
-        groups.sort_by_key(|((cause, _), _)| {
-            (
-                cause.function,
-                cause.table,
-                rules.iter().position(|rule| rule.name == cause.rule),
-            )
-        });
-        let examples = Vec::from_iter(groups.iter().map(|((cause, is_listed), group)| {
-            let of_site = |(site, _): &(usize, u64)| {
-                &ledger.examples[&(self.survey.places[*site].function, *cause, *is_listed)]
-            };
-            group
-                .iter()
-                .map(of_site)
-                .min_by_key(|example| example.site)
-                .expect("a group has a site")
-        }));
-        let lines = self.source_lines(&examples);
-        for ((((cause, is_listed), group), example), line) in groups.iter().zip(examples).zip(lines)
-        {
-            let mut finding = self.finding(subject, cause, group, example, line)?;
-            settle(&mut finding, *is_listed, tolerance);
-            run.findings.push(finding);
-        }
-        let blamed = HashSet::from_iter(groups.iter().filter_map(|((cause, _), _)| cause.function));
+    let run = &mut collector.run;
+    run.warnings.clone_from(&execution.warnings);
+    if tally.counts.judged > 0 && blamed.is_empty() && accuracy.iter().all(|share| share.part == 0)
+    {
+        run.warnings.push("no answer was whole".into());
+    }
+    if tally.counts.cases > 0 {
         run.measures = vec![
             Measure::new("exact", "instructions", accuracy.into()),
-            self.coverage(&blamed),
+            execution.coverage(&blamed),
         ];
-        run.measures.retain(|_| run.cases > 0);
-        Ok(run)
     }
-
-    /// Why what was judged at a site does not count.
-    fn excuse(&self, site: usize, account: &Account) -> Option<&'static str> {
-        let function = self.survey.places[site].function;
-        let only_loses_registers = !account.breaches.is_empty()
-            && account.breaches.iter().all(|breach| {
-                breach.cause.table == EXIDX && breach.cause.rule == WRONG_SAVED_REGISTER.name
-            });
-        if account.judged > 0 && self.escaping.contains(&function) {
-            Some("leaves without returning, as longjmp does")
-        } else {
-            (only_loses_registers
-                && self.job.functions.is_empty()
-                && self.endless.contains(&function))
-            .then_some(
-                "never returns, so gcc does not save the registers that .ARM.exidx would restore",
-            )
-        }
-    }
-
-    /// Each file's debugging information is read once.
-    fn source_lines(&self, examples: &[&Example]) -> Vec<Option<String>> {
-        let mut lines = vec![None; examples.len()];
-        for binary in self.survey.map.binaries() {
-            let place = |example: &Example| {
-                self.survey
-                    .map
-                    .find(self.trace.sites[example.site].span.address)
-            };
-            let own = examples.iter().enumerate().filter_map(|(index, example)| {
-                place(example)
-                    .filter(|(found, _)| std::ptr::eq(*found, binary))
-                    .map(|(_, at)| (index, at))
-            });
-            let (indices, addresses): (Vec<usize>, Vec<u64>) = own.unzip();
-            if !indices.is_empty() {
-                indices
-                    .into_iter()
-                    .zip(Lines::of(binary).find(&addresses))
-                    .for_each(|(index, line)| lines[index] = line);
-            }
-        }
-        lines
-    }
-
-    /// The first of the few instructions that run straight into a site.
-    fn lead_in(&self, site: usize) -> u64 {
-        let (sites, function) = (&self.trace.sites, self.survey.places[site].function);
-        let mut start = sites[site].span.address;
-        let before = &self.order[..self
-            .order
-            .partition_point(|other| sites[*other].span.address < start)];
-        for other in before.iter().rev().take(describe::REACH) {
-            if sites[*other].span.end() == start && self.survey.places[*other].function == function
-            {
-                start = sites[*other].span.address;
-            }
-        }
-        start
-    }
-
-    fn finding(
-        &self,
-        subject: &Subject<Frames>,
-        cause: &Cause,
-        group: &Group,
-        example: &Example,
-        line: Option<String>,
-    ) -> Result<Finding> {
-        let (site, description) = (&self.trace.sites[example.site], &example.description);
-        let listing = describe::listing(
-            &self.survey.map,
-            self.lead_in(example.site),
-            site.span.address,
-            site.thumb,
-            &example.label,
-        );
-        let source = line
-            .into_iter()
-            .flat_map(|text| [Line::new(text), Line::new("")]);
-        let lines = Vec::from_iter(source.chain(listing));
-        let listing = (!lines.is_empty()).then_some(Picture::Listing { lines });
-        let locations = |sites: &mut dyn Iterator<Item = &(usize, u64)>| {
-            let mut all =
-                Vec::from_iter(sites.map(|(site, _)| self.survey.places[*site].location.clone()));
-            all.dedup();
-            all
-        };
-        let remarks = Phase::ALL.into_iter().filter_map(|phase| {
-            let mut own = group.iter().filter(|(site, _)| self.phases[*site] == phase);
-            let count = own.clone().map(|(_, count)| count).sum();
-            (count > 0).then(|| Remark {
-                text: format!("a sample is in the {}", phase.name()),
-                count,
-                locations: locations(&mut own),
-            })
-        });
-        let job = Job {
-            functions: vec![self.survey.function_of(example.site).name.clone()],
-            ..self.job.clone()
-        };
-        let defect = cause.defect.map(|index| &subject.defects[index]);
-        Ok(Finding {
-            rule: cause.rule.to_owned(),
-            known: defect.is_some(),
-            fails: defect.is_none(),
-            defect: defect.map(|defect| defect.name.clone()),
-            reason: defect.map(|defect| defect.reason.clone()),
-            cause: cause
-                .function
-                .map_or(String::new(), |start| self.survey.map.function(start).name),
-            summary: format!(
-                "{} {}",
-                Run::title_of(&subject.name, &subject.version),
-                description.summary
-            ),
-            count: group.iter().map(|(_, count)| count).sum(),
-            locations: locations(&mut group.iter()),
-            remarks: remarks.collect(),
-            case: serde_json::json!({ SAVED_KEY: serde_json::to_value(job).context("cannot encode a case")? }),
-            pictures: listing
-                .into_iter()
-                .chain(description.pictures.iter().cloned())
-                .collect(),
-            notes: description.notes.clone(),
-            ..Finding::default()
-        })
-    }
-
-    /// How much of each function ran. Those with findings come first, and then the program's own, the least reached first.
-    fn coverage(&self, blamed: &HashSet<u64>) -> Measure {
-        let mut reached = BTreeMap::<usize, u64>::new();
-        for (site, place) in self
-            .trace
-            .sites
-            .iter()
-            .zip(&self.survey.places)
-            .filter(|(_, place)| !place.location.is_empty())
-        {
-            *reached.entry(place.function).or_default() += site.span.len;
-        }
-        let mut functions = Vec::from_iter(
-            reached
-                .into_iter()
-                .map(|(index, len)| (&self.survey.functions[index], len)),
-        );
-        let is_own = |address| {
-            self.survey
-                .map
-                .find(address)
-                .is_some_and(|(binary, _)| binary.is_program)
-        };
-        functions.sort_by_cached_key(|(one, len)| {
-            let is_internal = one.symbols.is_empty() || one.name.starts_with('_');
-            (
-                !blamed.contains(&one.span.address),
-                !is_own(one.span.address),
-                is_internal,
-                1000 * len / one.span.len,
-            )
-        });
-        let shares = functions
-            .into_iter()
-            .map(|(one, len)| Share::new(&one.name, len.min(one.span.len), one.span.len));
-        Measure::new("reached", "bytes", shares.collect())
-    }
+    let title = run.title();
+    collector.conclude(tally, |suspects| {
+        explain_all(execution, &title, &suspects, &mut ledger)
+    })
 }
 
-/// Why a program did not run to its end.
-fn interruption(
-    survey: &Survey,
-    trace: &Trace,
-    arch: Arch,
-    ending: &Ending,
-    budget: u64,
-) -> String {
-    let last = trace.finished.last;
-    let place = survey.map.location(last.address);
-    let instruction = || {
-        let (binary, at) = survey.map.find(last.address)?;
-        let (thumb, code) = (trace.sites[trace.last?].thumb, binary.code(at));
-        let (len, text) = describe::disassembler(arch, thumb)
-            .decode(at, code)
-            .unwrap_or((4, "unknown".into()));
-        Some(format!(" `{text}` ({})", hex::encode(code.get(..len)?)))
-    };
-    let instruction = instruction().unwrap_or_default();
-    match ending {
-        Ending::Budget => format!(
-            "the program was still running, at {place}, after its budget of {budget} instructions; --budget sets another"
-        ),
-        Ending::Overflow => format!("the program overflowed its stack at {place}"),
-        Ending::Fault(page) => {
-            format!("the program crashed at {place}:{instruction} cannot use the page at {page:#x}")
+/// Records the breaches of one site, and returns the stretches that it is in.
+fn record<'a>(
+    execution: &'a Execution,
+    site: usize,
+    breaches: &[Breach],
+    examples: &'a [Example],
+    before: &Stretches<'a>,
+    tally: &mut Tally<usize>,
+) -> Stretches<'a> {
+    let location = &execution.survey.places[site].location;
+    let function = &execution.survey.function_of(site).name;
+    let phase = execution.phases[site].name();
+    let mut stretches = Stretches::new();
+    for Breach {
+        culprit,
+        count,
+        example,
+    } in breaches
+    {
+        let cause = culprit
+            .function
+            .map(|start| execution.survey.map.function(start).name)
+            .unwrap_or_default();
+        // An offset changes with every added instruction. What the table says there does not.
+        let mut lasting = Site::default();
+        match &examples[*example].evidence {
+            Evidence::Rule(text) => {
+                let start = before.get(&(*culprit, text)).copied().unwrap_or(location);
+                stretches.insert((*culprit, text), start);
+                lasting.key = format!("{function}; {}: {text}", culprit.table);
+                lasting.occurrences.insert(start.to_owned());
+            }
+            Evidence::NoRule => lasting.key.clone_from(function),
+            Evidence::Sample(..) => lasting.key = format!("{function}; {phase}; {cause}"),
         }
-        Ending::Signalled(signal) => {
-            format!("the program ended itself with signal {signal}, at {place}")
-        }
-        Ending::Unsupported(what) => {
-            format!("the emulator lacks {what}, which the program needs at {place}:{instruction}")
-        }
-        _ => format!(
-            "the instruction{instruction} at {place} is a trap, is invalid, or cannot be emulated"
-        ),
+        let order = culprit.function.unwrap_or(0);
+        tally.record(Sighting {
+            identity: Identity::new(culprit.rule, culprit.defect, &cause)
+                .within(format!("{order:x} {}", culprit.table)),
+            remark: format!("a sample is in the {phase}").into(),
+            count: *count,
+            place: Some(Place {
+                location: location.clone(),
+                order,
+                site: Some(lasting),
+            }),
+            example: *example,
+        });
     }
+    stretches
+}
+
+fn explain_all(
+    execution: &Execution,
+    title: &str,
+    suspects: &[Suspect<usize>],
+    ledger: &mut Ledger,
+) -> Result<Vec<Option<Explanation>>> {
+    let mut chosen = Vec::new();
+    for suspect in suspects {
+        chosen.push(first_that_replays(
+            suspect,
+            &ledger.examples,
+            ledger.examiner.as_mut(),
+        )?);
+    }
+    let mut lines = execution
+        .source_lines(&chosen.iter().flatten().copied().collect::<Vec<_>>())
+        .into_iter();
+    let mut explanations = Vec::new();
+    for (suspect, example) in suspects.iter().zip(chosen) {
+        let explain = |example| {
+            explain(
+                execution,
+                title,
+                &suspect.identity,
+                example,
+                lines.next().flatten(),
+            )
+        };
+        explanations.push(example.map(explain).transpose()?);
+    }
+    Ok(explanations)
+}
+
+/// A table is data, and the emulator gives a program the same inputs every time, so only a walker can fail to repeat.
+fn first_that_replays<'a>(
+    suspect: &Suspect<usize>,
+    examples: &'a [Example],
+    mut examiner: Option<&mut Examiner<Frames>>,
+) -> Result<Option<&'a Example>> {
+    for example in suspect.examples.iter().map(|position| &examples[*position]) {
+        let (Evidence::Sample(sample, identity), Some(examiner)) =
+            (&example.evidence, &mut examiner)
+        else {
+            return Ok(Some(example));
+        };
+        examiner.restart();
+        if examiner.examine(sample)?.breach(identity).is_some() {
+            return Ok(Some(example));
+        }
+    }
+    Ok(None)
+}
+
+fn explain(
+    execution: &Execution,
+    title: &str,
+    identity: &Identity,
+    example: &Example,
+    source_line: Option<String>,
+) -> Result<Explanation> {
+    let site = &execution.trace.sites[example.site];
+    let mut lines = Vec::new();
+    if let Some(text) = source_line {
+        lines = vec![Line::new(text), Line::new("")];
+    }
+    let first = execution.lead_in(example.site);
+    lines.extend(describe::listing(
+        &execution.survey.map,
+        first,
+        site.span.address,
+        site.thumb,
+        &example.label,
+    ));
+    let mut pictures = example.description.pictures.clone();
+    if !lines.is_empty() {
+        pictures.insert(0, Picture::listing(lines));
+    }
+    let job = Job {
+        functions: vec![execution.survey.function_of(example.site).name.clone()],
+        ..execution.job.clone()
+    };
+    Ok(Explanation {
+        cause: identity.cause.clone(),
+        summary: format!("{title} {}", example.description.summary),
+        case: serde_json::json!({ SAVED_KEY: serde_json::to_value(job).context("cannot encode a case")? }),
+        pictures,
+        notes: example.description.notes.clone(),
+        ..Explanation::default()
+    })
 }

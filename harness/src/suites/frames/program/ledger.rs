@@ -1,17 +1,18 @@
 //! What one subject did at each instruction. It grows with the code, and not with the run.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use understudy_model::Rule;
+use understudy_model::frames::Sample;
 
-use super::witness::Survey;
-use crate::engine::{Baseline, Description, Suite};
+use crate::engine::{Description, Examiner};
 use crate::frames::Frames;
+use crate::verdict::{Identity, Tally};
 
-/// What makes two violations one finding.
+/// What is to blame for a violation.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Cause {
-    /// The first address of the function that is to blame. A known defect is its own cause, and has none.
+pub struct Culprit {
+    /// The first address of the function. A known defect is its own culprit, and has none.
     pub function: Option<u64>,
     pub rule: &'static str,
     /// The position of the subject's known defect.
@@ -20,7 +21,7 @@ pub struct Cause {
     pub table: &'static str,
 }
 
-impl Cause {
+impl Culprit {
     pub fn in_function(function: u64, rule: &'static Rule, table: &'static str) -> Self {
         Self {
             function: Some(function),
@@ -32,15 +33,20 @@ impl Cause {
 }
 
 pub struct Breach {
-    pub cause: Cause,
-    pub is_listed: bool,
+    pub culprit: Culprit,
     pub count: u64,
+    /// A position among the examples.
+    pub example: usize,
 }
 
+/// What has happened at one site.
 #[derive(Default)]
 pub struct Account {
-    pub judged: u64,
+    /// How often the subject has had its say, whatever that was.
+    pub cases: u64,
     pub exact: u64,
+    pub refused: u64,
+    pub undecided: u64,
     pub skipped: u64,
     pub reason: &'static str,
     pub breaches: Vec<Breach>,
@@ -51,35 +57,38 @@ pub struct Example {
     pub description: Description,
     /// What to say at the instruction.
     pub label: String,
+    pub evidence: Evidence,
 }
 
+pub enum Evidence {
+    /// The text of a table's wrong rule.
+    Rule(String),
+    NoRule,
+    /// What a walker was given, and how it went wrong.
+    Sample(Box<Sample>, Identity),
+}
+
+/// The violations of one culprit that share an example.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Scope {
+    Site(usize),
+    /// A position among the functions.
+    Function(usize),
+}
+
+#[derive(Default)]
 pub struct Ledger<'a> {
-    subject: &'a str,
-    baseline: &'a Baseline,
     /// By site.
     pub accounts: Vec<Account>,
-    /// By the function that was sampled too, since some turn out not to count.
-    pub examples: HashMap<(usize, Cause, bool), Example>,
-    /// What the subject itself passed over, by reason.
-    pub skipped: BTreeMap<String, u64>,
-    pub refused: u64,
-    pub incomplete: Option<String>,
+    pub examples: Vec<Example>,
+    positions: HashMap<(Scope, Culprit), usize>,
+    /// What belongs to no site: the cases that the subject itself passed over, and the gaps.
+    pub tally: Tally<usize>,
+    /// A walker's, for replaying its examples.
+    pub examiner: Option<Examiner<'a, Frames>>,
 }
 
-impl<'a> Ledger<'a> {
-    pub fn new(subject: &'a str, baseline: &'a Baseline) -> Self {
-        let (accounts, examples, skipped) = Default::default();
-        Self {
-            subject,
-            baseline,
-            accounts,
-            examples,
-            skipped,
-            refused: 0,
-            incomplete: None,
-        }
-    }
-
+impl Ledger<'_> {
     #[inline]
     pub fn skip(&mut self, site: usize, reason: &'static str) {
         self.accounts[site].skipped += 1;
@@ -88,41 +97,34 @@ impl<'a> Ledger<'a> {
 
     #[inline]
     pub fn count(&mut self, site: usize, is_exact: bool) {
-        self.accounts[site].judged += 1;
+        self.accounts[site].cases += 1;
         self.accounts[site].exact += u64::from(is_exact);
     }
 
-    /// Adds a violation. `describe` is called for the first of its kind in a function, and gives the label too.
+    /// Adds a violation. `example` is called for the first of its culprit in the scope.
     pub fn record(
         &mut self,
-        survey: &Survey,
         site: usize,
-        cause: Cause,
-        describe: impl FnOnce() -> (Description, String),
+        culprit: Culprit,
+        scope: Scope,
+        example: impl FnOnce() -> Example,
     ) {
         let breaches = &mut self.accounts[site].breaches;
-        if let Some(known) = breaches.iter_mut().find(|breach| breach.cause == cause) {
+        if let Some(known) = breaches.iter_mut().find(|breach| breach.culprit == culprit) {
             known.count += 1;
             return;
         }
-        let place = &survey.places[site];
-        let is_listed =
-            self.baseline
-                .lists(Frames::NAME, self.subject, cause.rule, &place.location);
+        let position = *self
+            .positions
+            .entry((scope, culprit))
+            .or_insert(self.examples.len());
+        if position == self.examples.len() {
+            self.examples.push(example());
+        }
         breaches.push(Breach {
-            cause,
-            is_listed,
+            culprit,
             count: 1,
+            example: position,
         });
-        self.examples
-            .entry((place.function, cause, is_listed))
-            .or_insert_with(|| {
-                let (description, label) = describe();
-                Example {
-                    site,
-                    description,
-                    label,
-                }
-            });
     }
 }

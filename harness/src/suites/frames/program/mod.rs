@@ -1,13 +1,14 @@
 //! `frames check`: runs a real program, and judges the subjects at every instruction.
 
 mod conclude;
+mod execution;
 mod ledger;
 mod tables;
 mod walkers;
 mod witness;
 
 use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use understudy_sim::cpu::linux::{Ending, Executable, Launch};
@@ -15,14 +16,18 @@ use understudy_sim::frames::trace;
 
 use super::Frames;
 use super::subjects::TABLES;
-use crate::engine::{Settings, Subject, TestOptions, Tolerance, conclude_test, saved_part};
+use crate::engine::testing::{TestOptions, verdict_methods};
+use crate::engine::{SavedCase, Settings, Subject, Suite};
 use crate::error::{Context, Error, Result};
 use crate::report::{Report, Run};
 use crate::setup;
+use crate::verdict::Tolerance;
+use crate::word;
+use execution::Execution;
 use witness::Checker;
 
 /// The key under which a saved case holds a [`Job`].
-const SAVED_KEY: &str = "run";
+pub const SAVED_KEY: &str = "run";
 /// The default budgets: for unwind tables alone, and with a walker, which is much slower.
 const TABLES_BUDGET: u64 = 100_000_000;
 const WALKERS_BUDGET: u64 = 10_000_000;
@@ -30,11 +35,14 @@ const WALKERS_BUDGET: u64 = 10_000_000;
 /// What to run, and what to check in it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Job {
+    #[serde(with = "word::path")]
     program: PathBuf,
     arguments: Vec<String>,
     environment: Vec<String>,
+    #[serde(default, with = "word::optional_path")]
     sysroot: Option<PathBuf>,
     /// The working directory.
+    #[serde(with = "word::path")]
     folder: PathBuf,
     /// None means all.
     functions: Vec<String>,
@@ -108,46 +116,46 @@ impl Program {
         self
     }
 
-    /// Sets how long one backtrace may take. The default is three seconds.
+    /// Sets how long a walker may compute or sleep over one backtrace. The default is three seconds.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.options.settings.timeout = timeout;
         self
     }
 
-    /// Treats the findings of an earlier JSON result as known.
-    pub fn baseline(mut self, result: impl Into<PathBuf>) -> Self {
-        self.options.baseline = Some(result.into());
-        self
-    }
-
-    /// Sets where [`Self::assert_clean`] saves cases. The default is `understudy-findings`.
-    pub fn save(mut self, folder: impl Into<PathBuf>) -> Self {
-        self.options.save = folder.into();
-        self
-    }
+    verdict_methods!();
 
     /// Runs the check, and saves nothing. A subject's known defects do not fail it.
+    ///
+    /// If `UNDERSTUDY_REPLAY` names a case that was saved from one of the subjects, that subject gets it in place of the program.
     pub fn run(mut self) -> Result<Report> {
-        self.options.load()?;
+        let settings = self.options.load::<Frames>()?;
         if self.subjects.is_empty() {
             self.subjects = Subject::named(TABLES)?;
         }
-        Ok(Report::new(self.job.check(
+        let mut runs = Vec::new();
+        if let Some((saved, path)) = SavedCase::from_environment()?
+            && saved.has_part(SAVED_KEY)
+        {
+            for subject in self
+                .subjects
+                .extract_if(.., |subject| saved.is_of(Frames::NAME, &subject.name))
+            {
+                let mut run = replay(
+                    &saved,
+                    &subject,
+                    &settings,
+                    Tolerance::KnownDefectsBesides(&saved.rule),
+                )?;
+                saved.note_in(&mut run, &path);
+                runs.push(run);
+            }
+        }
+        runs.extend(self.job.check(
             &Vec::from_iter(&self.subjects),
-            &self.options.settings,
+            &settings,
             Tolerance::KnownDefects,
-        )?))
-    }
-
-    /// Runs the check in a test.
-    ///
-    /// # Panics
-    ///
-    /// As [`Check::assert_clean`](crate::Check::assert_clean) does.
-    #[track_caller]
-    pub fn assert_clean(self) {
-        let folder = self.options.save.clone();
-        conclude_test(self.run(), &folder);
+        )?);
+        Ok(settings.policy.report(runs))
     }
 
     /// As the command runs it: a subject that is not set up is incomplete, and known defects fail.
@@ -162,29 +170,24 @@ impl Program {
         let runs = self
             .job
             .check(&Vec::from_iter(&subjects), settings, Tolerance::None)?;
-        Ok(Report::new([runs, missing].concat()))
+        Ok(settings.policy.report([runs, missing].concat()))
     }
 }
 
-pub fn rerun(
-    saved: &serde_json::Value,
+pub fn replay(
+    saved: &SavedCase,
     subject: &Subject<Frames>,
     settings: &Settings,
     tolerance: Tolerance,
-) -> Option<Result<Run>> {
-    Some(
-        saved_part(saved, SAVED_KEY)?
-            .and_then(|job: Job| Ok(job.check(&[subject], settings, tolerance)?.remove(0))),
-    )
+) -> Result<Run> {
+    let job: Job = saved.part(SAVED_KEY)?;
+    Ok(job.check(&[subject], settings, tolerance)?.remove(0))
 }
 
 impl Job {
     /// Makes the paths absolute, so that a saved case replays from anywhere.
     fn settle(&mut self) -> Result<()> {
-        let absolute = |path: &Path| match path.canonicalize() {
-            Ok(whole) if whole.to_str().is_none() => Err("the path is not UTF-8").in_file(path),
-            whole => whole.in_file(path),
-        };
+        let absolute = |path: &Path| path.canonicalize().in_file(path);
         self.program = absolute(&self.program)?;
         self.sysroot = self
             .sysroot
@@ -209,13 +212,11 @@ impl Job {
         tolerance: Tolerance,
     ) -> Result<Vec<Run>> {
         self.settle()?;
-        subjects
+        let collectors = subjects
             .iter()
-            .try_for_each(|subject| subject.check_defects())?;
-        let started = Instant::now();
-        let has_walker = subjects
-            .iter()
-            .any(|subject| subject.spec.as_deref() != Some(TABLES));
+            .map(|subject| subject.collector(&settings.policy, tolerance));
+        let collectors = collectors.collect::<Result<Vec<_>>>()?;
+        let has_walker = subjects.iter().any(|subject| !subject.is_part_of_input);
         let launch = Launch {
             program: self.program.clone(),
             arguments: self.arguments.clone(),
@@ -234,7 +235,7 @@ impl Job {
         }
         let arch = executable.arch();
         let mut checker = Checker::new(&self, subjects, settings);
-        let trace = trace(executable, &launch, &mut checker).map_err(Error::new)?;
+        let trace = trace(executable, &launch, &mut checker).map_err(Error::caused_by)?;
         let (survey, ledgers) = checker.finish()?;
         if matches!(trace.finished.ending, Ending::Exited(_)) && !trace.finished.has_started {
             return Err(format!(
@@ -243,14 +244,9 @@ impl Job {
             ))
             .in_file(&self.program);
         }
-        let outcome = conclude::Outcome::new(&self, &survey, &trace, arch, launch.budget)?;
-        let seconds = Run::seconds_since(started);
-        let runs = subjects.iter().zip(ledgers).map(|(subject, ledger)| {
-            Ok(Run {
-                seconds,
-                ..outcome.run(subject, ledger, tolerance)?
-            })
-        });
-        runs.collect()
+        let execution = Execution::new(&self, &survey, &trace, arch, launch.budget)?;
+        let runs = collectors.into_iter().zip(ledgers);
+        runs.map(|(collector, ledger)| conclude::run(&execution, collector, ledger))
+            .collect()
     }
 }

@@ -10,7 +10,7 @@ use understudy_model::frames::shadow::Call;
 use understudy_model::frames::{Arch, Registers, oracle, reference, rules, slot};
 use understudy_sim::frames::{Moment, Site};
 
-use super::ledger::{Cause, Ledger};
+use super::ledger::{Culprit, Evidence, Example, Ledger, Scope};
 use super::witness::Survey;
 use crate::engine::Description;
 use crate::error::{Context, Result};
@@ -153,12 +153,21 @@ impl<'a> TableJudge<'a> {
 }
 
 fn complain(ledger: &mut Ledger, survey: &Survey, site: usize) {
+    const REMEDY: &str = "assembly needs .cfi_startproc and .cfi_endproc, and C needs -fasynchronous-unwind-tables or -g";
     let function = survey.function_of(site);
-    ledger.record(survey, site, Cause::in_function(function.span.address, &rules::NO_UNWIND_INFO, ""), || {
-        let remedy = "assembly needs .cfi_startproc and .cfi_endproc, and C needs -fasynchronous-unwind-tables or -g";
-        let summary = format!("has no rule for `{}`", function.name);
-        (Description { summary, pictures: Vec::new(), notes: vec![remedy.into()] }, "no table covers this".into())
-    });
+    let culprit = Culprit::in_function(function.span.address, &rules::NO_UNWIND_INFO, "");
+    ledger.record(
+        site,
+        culprit,
+        Scope::Function(survey.places[site].function),
+        || Example {
+            site,
+            description: Description::new(format!("has no rule for `{}`", function.name))
+                .note(REMEDY),
+            label: "no table covers this".into(),
+            evidence: Evidence::NoRule,
+        },
+    );
 }
 
 /// What one table says at one moment.
@@ -187,31 +196,30 @@ impl Claim<'_> {
         truth: &Call,
         wrong: u32,
     ) {
-        let (function, arch) = (survey.function_of(moment.site), moment.registers.arch);
+        let site = moment.site;
+        let function = survey.function_of(site);
+        let arch = moment.registers.arch;
         for (rule, slots) in oracle::rules_of(wrong) {
-            ledger.record(
-                survey,
-                moment.site,
-                Cause::in_function(function.span.address, rule, self.table),
-                || {
-                    let description = Description {
-                        summary: format!(
-                            "gives the caller of `{}` a wrong {}",
-                            function.name,
-                            names(arch, slots)
-                        ),
-                        pictures: vec![self.comparison(survey, moment, truth, wrong)],
-                        notes: [format!("the rule in {}: {}", self.table, (self.rule)())]
-                            .into_iter()
-                            .chain(self.inheritance(survey, moment))
-                            .collect(),
-                    };
-                    (
-                        description,
-                        format!("wrong before this runs: {}", names(arch, wrong)),
-                    )
-                },
-            );
+            let culprit = Culprit::in_function(function.span.address, rule, self.table);
+            ledger.record(site, culprit, Scope::Site(site), || {
+                let text = (self.rule)();
+                let summary = format!(
+                    "gives the caller of `{}` a wrong {}",
+                    function.name,
+                    names(arch, slots)
+                );
+                let mut description = Description::new(summary)
+                    .picture(self.comparison(survey, moment, truth, wrong))
+                    .note(format!("the rule in {}: {text}", self.table));
+                description.notes.extend(self.inheritance(survey, moment));
+                let label = format!("wrong before this runs: {}", names(arch, wrong));
+                Example {
+                    site,
+                    description,
+                    label,
+                    evidence: Evidence::Rule(text),
+                }
+            });
         }
     }
 

@@ -4,11 +4,13 @@ use understudy_model::cpu::Span;
 use understudy_model::frames::{BELOW_SP, DEPTH_MAX, Sample, Stack};
 use understudy_sim::frames::Moment;
 
-use super::ledger::{Cause, Ledger};
+use super::ledger::{Culprit, Evidence, Example, Ledger, Scope};
 use super::witness::Survey;
-use crate::engine::{Description, Examiner, Response, Settings, Subject, Tally};
+use crate::engine::{Breach, Description, Examiner, Patience, Response, Settings, Subject};
 use crate::error::Result;
-use crate::frames::{Backtrace, Frames, describe, judgement, violation};
+use crate::frames::{Backtrace, Frames, describe, judgement};
+use crate::report::Gap;
+use crate::verdict::Handling;
 
 const BATCH_LEN: usize = 256;
 const BATCH_BYTES_MAX: usize = 4 << 20;
@@ -19,8 +21,8 @@ const LABEL: &str = "sampled before this";
 struct Walker<'a> {
     examiner: Examiner<'a, Frames>,
     ledger: Ledger<'a>,
-    /// For the limits on crashes and hangs.
-    tally: Tally<Frames>,
+    patience: Patience,
+    has_stopped: bool,
 }
 
 pub struct Walkers<'a> {
@@ -71,8 +73,9 @@ impl<'a> Walkers<'a> {
     ) -> Self {
         let walker = |subject: &'a Subject<Frames>| Walker {
             examiner: Examiner::new(subject, settings.timeout),
-            ledger: Ledger::new(&subject.name, &settings.baseline),
-            tally: Tally::default(),
+            ledger: Ledger::default(),
+            patience: Patience::default(),
+            has_stopped: false,
         };
         Self {
             walkers: subjects.map(walker).collect(),
@@ -92,21 +95,21 @@ impl<'a> Walkers<'a> {
     }
 
     pub fn into_ledgers(self) -> Vec<Ledger<'a>> {
-        let ledger = |Walker {
-                          mut ledger, tally, ..
-                      }: Walker<'a>| {
-            (ledger.skipped, ledger.refused) = (tally.skipped, tally.refused);
-            ledger
-        };
-        self.walkers.into_iter().map(ledger).collect()
+        let mut ledgers = Vec::new();
+        for Walker {
+            mut ledger,
+            examiner,
+            ..
+        } in self.walkers
+        {
+            ledger.examiner = Some(examiner);
+            ledgers.push(ledger);
+        }
+        ledgers
     }
 
     pub fn see(&mut self, survey: &Survey, moment: &Moment) -> Result<()> {
-        if self
-            .walkers
-            .iter()
-            .all(|walker| walker.ledger.incomplete.is_some())
-        {
+        if self.walkers.iter().all(|walker| walker.has_stopped) {
             return Ok(());
         }
         let sample = sample(survey, moment);
@@ -122,7 +125,8 @@ impl<'a> Walkers<'a> {
 
     pub fn flush(&mut self, survey: &Survey) -> Result<()> {
         for walker in &mut self.walkers {
-            walker.examine(survey, &self.samples, &self.sites)?;
+            let examined = walker.examine(survey, &self.samples, &self.sites);
+            walker.has_stopped |= walker.ledger.tally.survive(examined)?.is_none();
         }
         self.samples.clear();
         self.sites.clear();
@@ -135,17 +139,20 @@ impl Walker<'_> {
     fn examine(&mut self, survey: &Survey, samples: &[Sample], sites: &[usize]) -> Result<()> {
         // On a real program, only the CPU can be out of scope.
         if let Some(reason) = samples.first().and_then(self.examiner.subject.out_of_scope) {
-            self.tally.skip(reason, samples.len() as u64);
+            self.ledger.tally.counts.skip(reason, samples.len() as u64);
             return Ok(());
         }
         let mut done = 0;
-        while done < samples.len() && self.ledger.incomplete.is_none() {
+        while done < samples.len() && !self.has_stopped {
             for response in self.examiner.ask(&samples[done..])? {
-                self.tally.count(&response);
-                self.judge(survey, &samples[done], sites[done], &response)?;
+                self.patience.count(&response);
+                self.judge(survey, &samples[done], sites[done], response)?;
                 done += 1;
             }
-            self.ledger.incomplete = self.tally.limit_reached(true);
+            if let Some(limit) = self.patience.limit(true) {
+                self.ledger.tally.gaps.insert(Gap::Limit(limit));
+                self.has_stopped = true;
+            }
         }
         Ok(())
     }
@@ -155,77 +162,88 @@ impl Walker<'_> {
         survey: &Survey,
         sample: &Sample,
         site: usize,
-        response: &Response<Backtrace>,
+        response: Response<Backtrace>,
     ) -> Result<()> {
-        let cause = |examiner: &Examiner<Frames>, broken, blamed: u64| {
-            let identity = examiner.identify(sample, response, &broken);
-            let function = identity
-                .defect
-                .is_none()
-                .then(|| survey.map.start_of_function(blamed));
-            Cause {
-                function,
-                rule: identity.rule,
-                defect: identity.defect,
-                table: "",
-            }
+        if let Response::Skipped(reason) = &response {
+            self.ledger.tally.counts.skip(reason, 1);
+            return Ok(());
+        }
+        let examination = self.examiner.judge(sample, response)?;
+        let response = &examination.response;
+        let is_exact = match response.answer() {
+            _ if !examination.breaches.is_empty() => false,
+            // Only one that is unsure or full may stop short without a fault.
+            Some(answer) if !answer.unsure && answer.callers.len() < sample.depth_max => true,
+            answer => judgement(sample, answer)?.is_exact,
         };
-        match response {
-            Response::Skipped(_) => {}
-            Response::Answer(_) | Response::Refused(_) => {
-                let verdict = judgement(sample, response.answer())?;
-                self.ledger.count(site, verdict.is_exact);
-                let mut recorded = Vec::new();
-                for fault in &verdict.faults {
-                    let cause = cause(
-                        &self.examiner,
-                        violation(sample, fault),
-                        describe::blamed(sample, fault.depth),
-                    );
-                    if recorded.contains(&cause) {
-                        continue;
-                    }
-                    recorded.push(cause);
-                    self.ledger.record(survey, site, cause, || {
-                        let none = Backtrace::default();
-                        let mut description = describe::backtrace(
-                            &survey.map,
-                            sample,
-                            response.answer().unwrap_or(&none),
-                            fault,
-                        );
-                        description.notes.extend(response.refusal());
-                        (description, LABEL.into())
-                    });
-                }
-            }
-            Response::Crashed(text) | Response::Died(text) | Response::Hung(text) => {
-                self.ledger.count(site, false);
-                for broken in self.examiner.judge(sample, response)?.violations {
-                    let verb = if matches!(response, Response::Hung(_)) {
-                        "hangs"
-                    } else {
-                        "crashes"
-                    };
-                    self.ledger.record(
-                        survey,
-                        site,
-                        cause(&self.examiner, broken, sample.registers.pc),
-                        || {
-                            let summary = format!("{verb} in `{}`", survey.function_of(site).name);
-                            (
-                                Description {
-                                    summary,
-                                    pictures: Vec::new(),
-                                    notes: vec![text.clone()],
-                                },
-                                LABEL.into(),
-                            )
-                        },
-                    );
-                }
+        self.ledger.count(site, is_exact);
+        match examination.handling {
+            Handling::Judged => {}
+            Handling::Refused => self.ledger.accounts[site].refused += 1,
+            Handling::Undecided => self.ledger.accounts[site].undecided += 1,
+        }
+        let scope = Scope::Function(survey.places[site].function);
+        let mut recorded = Vec::new();
+        for breach in &examination.breaches {
+            let culprit = culprit(survey, sample, breach);
+            if !recorded.contains(&culprit) {
+                recorded.push(culprit);
+                self.ledger.record(site, culprit, scope, || {
+                    example(survey, sample, site, response, breach)
+                });
             }
         }
         Ok(())
+    }
+}
+
+fn culprit(survey: &Survey, sample: &Sample, breach: &Breach<Frames>) -> Culprit {
+    let blamed = match &breach.violation {
+        Some(violation) => describe::blamed(sample, violation.cause.fault.depth),
+        None => sample.registers.pc,
+    };
+    let defect = breach.identity.defect;
+    let function = if defect.is_none() {
+        Some(survey.map.start_of_function(blamed))
+    } else {
+        None
+    };
+    Culprit {
+        function,
+        rule: breach.rule.name,
+        defect,
+        table: "",
+    }
+}
+
+fn example(
+    survey: &Survey,
+    sample: &Sample,
+    site: usize,
+    response: &Response<Backtrace>,
+    breach: &Breach<Frames>,
+) -> Example {
+    let mut description = match &breach.violation {
+        Some(violation) => {
+            let none = Backtrace::default();
+            describe::backtrace(
+                &survey.map,
+                sample,
+                response.answer().unwrap_or(&none),
+                &violation.cause.fault,
+            )
+        }
+        None => {
+            let (verb, text) = response.failure().unwrap_or_default();
+            Description::new(format!("{verb} in `{}`", survey.function_of(site).name)).note(text)
+        }
+    };
+    description.notes.extend(response.refusal());
+    let evidence = Evidence::Sample(Box::new(sample.clone()), breach.identity.clone());
+    Example {
+        site,
+        description,
+        label: LABEL.into(),
+        evidence,
     }
 }

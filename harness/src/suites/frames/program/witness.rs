@@ -12,17 +12,16 @@ use super::Job;
 use super::ledger::{Account, Ledger};
 use super::tables::TableJudge;
 use super::walkers::Walkers;
-use crate::engine::{Settings, Subject};
+use crate::engine::{Settings, Subject, interrupt};
 use crate::error::{Error, Result};
 use crate::frames::Frames;
 use crate::frames::map::{Function, Map};
-use crate::frames::subjects::TABLES;
 use crate::report::printable;
 
 const OUTERMOST: &str = "the outermost function of a stack has no caller";
 /// How much of the end of the program's output is kept.
 const OUTPUT_LEN_MAX: usize = 1000;
-const PROGRESS_STEP: u64 = 1 << 16;
+const PROGRESS_STEP: u64 = 1 << 10;
 
 /// One site.
 pub struct Place {
@@ -89,15 +88,8 @@ pub struct Checker<'a> {
 
 impl<'a> Checker<'a> {
     pub fn new(job: &'a Job, subjects: &[&'a Subject<Frames>], settings: &'a Settings) -> Self {
-        let position = subjects
-            .iter()
-            .position(|subject| subject.spec.as_deref() == Some(TABLES));
-        let tables = position.map(|index| {
-            (
-                index,
-                TableJudge::new(Ledger::new(&subjects[index].name, &settings.baseline)),
-            )
-        });
+        let position = subjects.iter().position(|subject| subject.is_part_of_input);
+        let tables = position.map(|index| (index, TableJudge::new(Ledger::default())));
         let walkers = subjects
             .iter()
             .enumerate()
@@ -215,6 +207,9 @@ impl Witness for Checker<'_> {
         self.seen += 1;
         if self.seen.is_multiple_of(PROGRESS_STEP) {
             self.progress.set_position(self.seen);
+            if interrupt::received().is_some() {
+                return Break(());
+            }
         }
         let Some(call) = moment
             .shadow

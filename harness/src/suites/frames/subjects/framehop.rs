@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use understudy_model::frames::framehop_twin::{self, Build};
-use understudy_model::frames::oracle::STOPS;
+use understudy_model::frames::oracle::Mistake;
 use understudy_model::frames::{Arch, Backtrace, Sample};
 
 use super::prediction::agrees;
@@ -83,7 +83,7 @@ fn subject(launch: Launch) -> Subject<Frames> {
             && callers[due..].iter().all(|caller| caller.record.is_none());
         seen.case.arch() == Arch::Aarch64
             && is_last_record
-            && fault(seen).is_some_and(|fault| fault.kind == STOPS)
+            && fault(seen).is_some_and(|fault| fault.kind == Mistake::Stops)
     };
     declare_each(
         Subject {

@@ -44,6 +44,7 @@ fn tables() -> Subject<Frames> {
     };
     Subject {
         out_of_scope,
+        is_part_of_input: true,
         ..Subject::pure(TABLES, walk)
     }
 }
@@ -132,7 +133,7 @@ fn declare_each(
 }
 
 fn fault(seen: &Evidence<Frames>) -> Option<Fault> {
-    super::fault_of(seen.case, seen.answer, seen.cause)
+    seen.kind.map(|misstep| misstep.fault)
 }
 
 /// The true callers up to the one that was due where a walk went wrong.

@@ -3,11 +3,11 @@
 mod generate;
 mod real;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 use understudy_model::gds::gpu::Hardware;
 use understudy_model::gds::sequence::{Modelled, Step, Transfer, Way, perform};
 use understudy_model::rule::MODEL_DIFFERS;
@@ -15,12 +15,16 @@ use understudy_model::{Rule, Violation};
 
 use super::Gds;
 use crate::engine::{
-    Choices, Description, Settings, Subject, Suite, Tolerance, Verdict, probe, saved_part,
+    Choices, Description, Explainer, Generator, Oracle, SavedCase, Settings, Subject, Suite,
+    Verdict,
 };
+use crate::engine::{probe, search};
 use crate::error::{Context, Error, Result};
 use crate::report::{Picture, Run, variant_name};
-use crate::setup::Builtin;
+use crate::word::Word;
 
+/// The key under which a saved case holds a sequence, with its library.
+pub const SAVED_KEY: &str = "sequence";
 const DEFAULT_STEPS: u64 = 5000;
 const STEPS_MAX: usize = 10_000;
 /// Opening the real driver takes seconds.
@@ -29,8 +33,8 @@ const TIMEOUT_MIN: Duration = Duration::from_secs(60);
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Saved {
-    library: PathBuf,
-    folder: PathBuf,
+    library: Word,
+    folder: Word,
     steps: Vec<Step>,
 }
 
@@ -69,24 +73,18 @@ fn first_difference(steps: &[Step], real: &[String]) -> Result<(Vec<String>, Opt
 
 impl Suite for Conformance {
     const NAME: &str = Gds::NAME;
-    const ABOUT: &str = Gds::ABOUT;
 
-    type Recipe = Vec<Step>;
     type Case = Vec<Step>;
     type Answer = Results;
-    type Oracle = ();
+    type Cause = String;
 
     fn rules() -> &'static [&'static Rule] {
         Gds::rules()
     }
+}
 
-    fn builtins() -> &'static [Builtin<Self>] {
-        &[]
-    }
-
-    fn reference(steps: &Vec<Step>) -> Option<Results> {
-        Some(predict(steps))
-    }
+impl Generator for Conformance {
+    type Recipe = Vec<Step>;
 
     fn draw(choices: &mut Choices) -> Vec<Step> {
         generate::draw(choices)
@@ -95,16 +93,20 @@ impl Suite for Conformance {
     fn build(steps: Vec<Step>) -> Vec<Step> {
         steps
     }
+}
 
-    fn judge((): &mut (), steps: &Vec<Step>, real: Option<&Results>) -> Result<Verdict> {
+impl Oracle for Conformance {
+    type State = ();
+
+    fn judge(
+        (): &mut (),
+        steps: &Vec<Step>,
+        real: Option<&Results>,
+    ) -> Result<Verdict<Self::Cause>> {
         let real = match real {
             Some(Ok(real)) => real,
-            _ => {
-                return Ok(Verdict {
-                    incomplete: real.and_then(|real| real.clone().err()),
-                    ..Verdict::default()
-                });
-            }
+            Some(Err(reason)) => return Ok(Verdict::unsure().incomplete(reason)),
+            None => return Ok(Verdict::unsure()),
         };
         let outcome = |result: &str| {
             result
@@ -123,17 +125,18 @@ impl Suite for Conformance {
                 outcome(&predicted[at])
             )
         };
-        Ok(Verdict {
-            violations: Vec::from_iter(position.map(|at| MODEL_DIFFERS.broken(cause(at)))),
-            incomplete: None,
-        })
+        Ok(Verdict::new(
+            position.map(|at| MODEL_DIFFERS.broken(cause(at))),
+        ))
     }
+}
 
+impl Explainer for Conformance {
     fn describe(
         (): &mut (),
         steps: &Vec<Step>,
         real: Option<&Results>,
-        _: &Violation,
+        _: &Violation<String>,
     ) -> Result<Description> {
         let real = real.cloned().and_then(Result::ok).unwrap_or_default();
         let (predicted, position) = first_difference(steps, &real)?;
@@ -147,15 +150,15 @@ impl Suite for Conformance {
         })
     }
 
+    fn location(steps: &Vec<Step>) -> String {
+        steps.last().map(topic).unwrap_or_default()
+    }
+
     fn illustrate(steps: &Vec<Step>) -> Vec<Picture> {
         vec![Picture::table(
             ["what the library was given"],
             steps.iter().map(|step| [shown(step)]),
         )]
-    }
-
-    fn location(steps: &Vec<Step>) -> String {
-        steps.last().map(topic).unwrap_or_default()
     }
 
     fn remark(_: &Vec<Step>) -> &'static str {
@@ -218,45 +221,61 @@ fn with_library(
             Ok(Ok(_)) => run(&subject, &settings)?,
         };
     for finding in &mut run.findings {
-        finding.case =
-            json!({"sequence": {"library": library, "folder": folder, "steps": finding.case}});
+        finding.case = json!({SAVED_KEY: {"library": Word::from(library), "folder": Word::from(folder), "steps": finding.case}});
     }
     Ok(run)
 }
 
 pub fn conform(library: &Path, folder: &Path, settings: &Settings) -> Result<Run> {
-    with_library(library, folder, settings, |subject, settings| {
-        let (wanted, lens) = (settings.cases.unwrap_or(DEFAULT_STEPS), |count| {
-            probe::cases::<Conformance>(settings.seed, Some(count))
-        });
-        let mut so_far = 0;
-        let is_needed = |steps: &Vec<Step>| {
-            so_far += steps.len() as u64;
-            so_far - (steps.len() as u64) < wanted
-        };
-        let sequences = lens(u64::MAX).take_while(is_needed).count();
-        let mut run = Settings {
-            cases: Some(sequences as u64),
-            ..settings.clone()
+    let lens = |count| {
+        probe::cases::<Conformance>(settings.seed, Some(count)).map(|steps| steps.len() as u64)
+    };
+    let wanted = settings.cases.unwrap_or(DEFAULT_STEPS);
+    let mut sequences = 0;
+    let mut steps = 0;
+    for len in lens(u64::MAX) {
+        if steps >= wanted {
+            break;
         }
-        .search(subject)?;
-        (run.cases, run.exhaustive) =
-            (lens(run.cases).map(|steps| steps.len() as u64).sum(), false);
+        sequences += 1;
+        steps += len;
+    }
+    with_library(library, folder, settings, |subject, settings| {
+        let mut run = search::search(
+            subject,
+            &Settings {
+                cases: Some(sequences),
+                ..settings.clone()
+            },
+        )?;
+        // The engine counts sequences, and the result counts their operations.
+        let steps: u64 = lens(run.cases).sum();
+        run.judged = Some(steps * run.judged() / run.cases.max(1));
+        run.cases = steps;
+        run.exhaustive = false;
+        run.enumeration = None;
         Ok(run)
     })
 }
 
 /// A saved sequence names its library.
-pub fn rerun(saved: &Value, settings: &Settings) -> Option<Result<Run>> {
-    Some(saved_part(saved, "sequence")?.and_then(|Saved { library, folder, steps }| {
-        let is_oversized = |step: &Step| matches!(step, Step::Transfer(transfer) if transfer.file_offset > 1 << 20);
-        if steps.len() > STEPS_MAX || steps.iter().any(is_oversized) {
-            return Err(Error::new(format!(
-                "a sequence has at most {STEPS_MAX} steps, and stays in a file's first MiB"
-            )));
-        }
-        with_library(&library, &folder, settings, |subject, settings| {
-            settings.judge(subject, &[steps], Tolerance::None)
-        })
-    }))
+pub fn replay(saved: &SavedCase, settings: &Settings) -> Result<Run> {
+    let Saved {
+        library,
+        folder,
+        steps,
+    } = saved.part(SAVED_KEY)?;
+    let is_oversized =
+        |step: &Step| matches!(step, Step::Transfer(transfer) if transfer.file_offset > 1 << 20);
+    if steps.len() > STEPS_MAX || steps.iter().any(is_oversized) {
+        return Err(Error::new(format!(
+            "a sequence has at most {STEPS_MAX} steps, and stays in a file's first MiB"
+        )));
+    }
+    with_library(
+        &library.path(),
+        &folder.path(),
+        settings,
+        |subject, settings| search::judge(subject, &[steps], settings),
+    )
 }

@@ -150,7 +150,7 @@ impl Process for Real {
 /// It refuses a sequence only if the library cannot be loaded.
 pub(super) fn subject(library: &Path, folder: &Path) -> Subject<Conformance> {
     let (library, folder, mut real) = (library.to_owned(), folder.to_owned(), None);
-    Subject::closure("reference", move |steps: &Vec<Step>| {
+    Subject::from_fn("reference", move |steps: &Vec<Step>| {
         match real.get_or_insert_with(|| Real::load(&library, &folder)) {
             Ok(real) => Reply::Answer(perform(real, steps)),
             Err(reason) => {

@@ -1,5 +1,6 @@
 //! Each predicate asks for its defect's circumstance, and for the very result that the twin predicts.
 
+use understudy_model::gds::helpers::oracle::{Cause, Obstacle};
 use understudy_model::gds::helpers::samples_twin;
 
 use crate::engine::{Evidence, Subject};
@@ -24,6 +25,10 @@ fn is_predicted<T: PartialEq>(task: &Task, seen: &Evidence<Gds>, part: fn(Answer
     // Once `stale-version-flag` is fixed, an earlier digest makes no difference.
     given == part(samples_twin::perform(task))
         || given == part(samples_twin::perform(&without_history(task)))
+}
+
+fn hides(seen: &Evidence<Gds>, obstacle: Obstacle) -> bool {
+    matches!(seen.kind, Some(Cause::Hides(_, hidden)) if *hidden == obstacle)
 }
 
 fn has_predicted_value(task: &Task, seen: &Evidence<Gds>) -> bool {
@@ -71,17 +76,15 @@ const DEFECTS: &[(&str, &str, &str, Predicate)] = &[
         "ignores-failed-copy",
         "hidden-failure",
         "SHASUM256_DEVICEMEM hashes whatever a failed cudaMemcpy has left in its buffer",
-        |task, seen| seen.cause == "device-digest: copy" && has_predicted_value(task, seen),
+        |task, seen| hides(seen, Obstacle::Copy) && has_predicted_value(task, seen),
     ),
     (
         "ignores-failed-read",
         "hidden-failure",
         "SHASUM256 returns 0 when the file is truncated or a read fails",
         |task, seen| {
-            matches!(
-                seen.cause,
-                "file-digest: truncated" | "file-digest: read-error"
-            ) && has_predicted_value(task, seen)
+            (hides(seen, Obstacle::Truncated) || hides(seen, Obstacle::ReadError))
+                && has_predicted_value(task, seen)
         },
     ),
     (

@@ -98,7 +98,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         compile(&["-O0", "-pthread", "adapter.cc", "-lcrypto", "-ldl", "-o"])
             .arg(out.join(ADAPTER)),
     )
-    .map_err(|error| error.about(&source.to_string_lossy()))?;
+    .map_err(|error| error.about(source.display()))?;
     Ok(String::new())
 }
 

@@ -6,22 +6,20 @@ mod jump;
 mod live;
 mod trampoline;
 
-use understudy_model::patch::oracle::PAST_THE_END;
-use understudy_model::patch::{Case, Patch, Step, Task};
+use understudy_model::patch::{Case, Flaw, Patch, Step, Task};
 
 pub use jump::{Encodings, has_in_sled, jump};
 pub use live::{Manner, manners};
 pub use trampoline::{Instruction, allocated_holds, instructions};
 
 use super::Patching;
-use super::threads::{HALF_WRITTEN, PAUSED_INSIDE};
 use crate::engine::Evidence;
 
 pub type Seen<'a> = Evidence<'a, Patching>;
 
 /// One answer can break a rule in several ways. This tells which of them is meant.
-pub fn is_caused_by(seen: &Seen, kind: &str) -> bool {
-    seen.cause == format!("{}: {kind}", seen.case.abi)
+pub fn is_caused_by(seen: &Seen, flaw: Flaw) -> bool {
+    seen.kind.is_some_and(|placed| placed.cause == flaw)
 }
 
 /// Whether it faults while one hook is patched a second time on 64-bit PowerPC.
@@ -38,13 +36,13 @@ pub fn steps<'a>(seen: &Seen<'a>) -> &'a [Step] {
 
 /// Whether a thread meets half a patch, a call has this manner, and every other has a known one.
 pub fn is_half_written(seen: &Seen, encodings: Encodings, manner: Manner) -> bool {
-    is_caused_by(seen, HALF_WRITTEN)
+    is_caused_by(seen, Flaw::HalfWritten)
         && manners(seen, encodings).is_some_and(|all| all.contains(&manner))
 }
 
 /// Whether a paused thread wakes inside a patch, which none of the known manners prevents.
 pub fn leaves_thread_inside(seen: &Seen, encodings: Encodings) -> bool {
-    is_caused_by(seen, PAUSED_INSIDE) && manners(seen, encodings).is_some()
+    is_caused_by(seen, Flaw::PausedInside) && manners(seen, encodings).is_some()
 }
 
 /// Whether a thread meets either of the tears that a plain copy makes.
@@ -54,7 +52,7 @@ pub fn is_torn_by_copying(seen: &Seen, encodings: Encodings) -> bool {
 
 /// Whether a known jump, and nothing more, runs past the function's end.
 pub fn is_too_long(seen: &Seen, encodings: Encodings) -> bool {
-    is_caused_by(seen, PAST_THE_END) && jump(seen, encodings).is_some()
+    is_caused_by(seen, Flaw::PastTheEnd) && jump(seen, encodings).is_some()
 }
 
 /// Whether a known jump is at the function's first byte, with no landing pad before it.

@@ -2,7 +2,7 @@
 
 use understudy_model::cpu::Cpu;
 use understudy_model::patch::isa::{aarch64, ppc};
-use understudy_model::patch::{Abi, Case, PATCHER_TOC, Patch, Step, openmpi_twin as twin};
+use understudy_model::patch::{Abi, Case, Flaw, PATCHER_TOC, Patch, Step, openmpi_twin as twin};
 
 use super::Patching;
 use crate::engine::Subject;
@@ -60,7 +60,7 @@ fn succeeds_without_memory(seen: &Seen) -> bool {
 }
 
 fn goes_on_after_mprotect(seen: &Seen) -> bool {
-    (is_caused_by(seen, "ignores-failure") || is_caused_by(seen, "hides-failure"))
+    (is_caused_by(seen, Flaw::IgnoresFailure) || is_caused_by(seen, Flaw::HidesFailure))
         && steps(seen).last() == Some(&Step::Succeeds)
         && jump(seen, encodings).is_some()
 }

@@ -6,7 +6,15 @@ pub use search::Model;
 use understudy_model::patch::protocol::{Fetch, Protocol};
 
 use super::Patching;
-use crate::engine::interleavings::{Interleaved, Searched};
+use crate::engine::interleavings::{self, Interleaved, Searched};
+use crate::error::{Error, Result};
+use crate::setup::{Builtin, Release};
+
+pub const BUILTIN: Builtin<Patching> = Builtin {
+    name: Model::SUBJECT,
+    releases: &[Release::Linked("", interleavings::subject::<Model>)],
+    recipe: None,
+};
 
 impl Interleaved for Model {
     type Suite = Patching;
@@ -26,17 +34,17 @@ impl Interleaved for Model {
             .collect()
     }
 
-    fn validate(self) -> Result<(), String> {
+    fn validate(self) -> Result<()> {
         let steps = self.protocol.actions(self.fetch).len();
         match self.without {
-            Some(step) if !(1..=steps).contains(&step) => Err(format!(
+            Some(step) if !(1..=steps).contains(&step) => Err(Error::new(format!(
                 "{} has steps 1 to {steps}",
                 Self {
                     without: None,
                     ..self
                 }
                 .location()
-            )),
+            ))),
             _ => Ok(()),
         }
     }

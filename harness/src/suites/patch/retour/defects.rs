@@ -1,7 +1,7 @@
 //! What retour is known to do wrong, each with the bytes or the steps that it comes to.
 
 use understudy_model::patch::isa::x86;
-use understudy_model::patch::{Case, Patch, Step};
+use understudy_model::patch::{Case, Flaw, Patch, Step};
 
 use crate::engine::Subject;
 use crate::patch::Patching;
@@ -73,7 +73,7 @@ fn returns_to_loop(seen: &Seen) -> bool {
 }
 
 fn drops_last_error(seen: &Seen) -> bool {
-    is_caused_by(seen, "hides-failure")
+    is_caused_by(seen, Flaw::HidesFailure)
         && steps(seen).ends_with(&[Step::ProtectFails, Step::Succeeds])
         && jump(seen, encodings).is_some()
 }

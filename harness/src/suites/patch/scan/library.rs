@@ -10,6 +10,7 @@ use understudy_model::patch::Abi;
 use understudy_model::patch::isa::Effect;
 
 use crate::elf_symbols::{self, CodeSymbol};
+use crate::error::{Context, Error, Result};
 
 const DAMAGED: &str = "the ELF file is cut short or corrupt";
 /// The properties whose lowest bit turns on BTI, and CET's tracking of indirect branches.
@@ -32,7 +33,7 @@ pub struct Library<'a> {
     sections: Vec<(Span, &'a [u8])>,
 }
 
-fn abi_of(file: &object::File, data: &[u8]) -> Result<Abi, String> {
+fn abi_of(file: &object::File, data: &[u8]) -> Result<Abi> {
     let order = if file.is_little_endian() {
         ByteOrder::Little
     } else {
@@ -66,10 +67,10 @@ fn abi_of(file: &object::File, data: &[u8]) -> Result<Abi, String> {
         } else {
             ""
         };
-        format!(
+        Error::new(format!(
             "it is for another CPU or ABI, {endian}-endian {cpu:?}{version}; the ABIs are {}",
             known.join(", ")
-        )
+        ))
     })
 }
 
@@ -126,25 +127,25 @@ fn obscurity(symbol: &CodeSymbol) -> (bool, usize, usize) {
 }
 
 impl<'a> Library<'a> {
-    pub fn read(data: &'a [u8]) -> Result<Self, String> {
+    pub fn read(data: &'a [u8]) -> Result<Self> {
         if !data.starts_with(b"\x7fELF") {
-            return Err(
-                "this is not an ELF file; `libc.so` and the like may be linker scripts that name the real one".into()
-            );
+            return Err(Error::new(
+                "this is not an ELF file; `libc.so` and the like may be linker scripts that name the real one",
+            ));
         }
-        let file = object::File::parse(data).map_err(|error| format!("{DAMAGED}: {error}"))?;
+        let file = object::File::parse(data).context(DAMAGED)?;
         let abi = abi_of(&file, data)?;
         if !matches!(file.kind(), ObjectKind::Dynamic | ObjectKind::Executable) {
-            return Err("this ELF file is neither a library nor a program; link it first".into());
+            return Err(Error::new(
+                "this ELF file is neither a library nor a program; link it first",
+            ));
         }
         let mut sections = Vec::new();
         for section in file
             .sections()
             .filter(|section| section.kind() == SectionKind::Text)
         {
-            let bytes = section
-                .data()
-                .map_err(|error| format!("{DAMAGED}: {error}"))?;
+            let bytes = section.data().context(DAMAGED)?;
             sections.push((Span::new(section.address(), bytes.len() as u64), bytes));
         }
         sections.retain(|(span, _)| {
@@ -159,9 +160,9 @@ impl<'a> Library<'a> {
         };
         library.find_functions(&file);
         if library.functions.is_empty() {
-            return Err(
-                "it has no symbols for its functions, or has lost its section headers".into(),
-            );
+            return Err(Error::new(
+                "it has no symbols for its functions, or has lost its section headers",
+            ));
         }
         Ok(library)
     }

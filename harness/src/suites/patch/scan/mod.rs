@@ -2,7 +2,7 @@
 
 mod library;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use understudy_model::cpu::Cpu;
 use understudy_model::patch::function::SITE_CODE_LEN;
@@ -11,8 +11,9 @@ use understudy_model::patch::library::{Entrance, Surroundings};
 use understudy_model::patch::{Abi, Case, PATCHER_TOC};
 
 use super::{Patching, generate};
-use crate::engine::{Settings, Subject, Tolerance};
-use crate::error::{Context, Result};
+use crate::engine::testing::{TestOptions, verdict_methods};
+use crate::engine::{Settings, Subject, search};
+use crate::error::{Context, Error, Result};
 use crate::report::{Remark, Report, Run};
 use crate::setup;
 use library::{Function, Library};
@@ -22,6 +23,63 @@ const DEFAULT_SUBJECT: &str = "openmpi";
 const BASE: u64 = 0x2000_2000_0000;
 const HOOK: u64 = 0x3e12_1456_7890;
 
+/// What `understudy patch scan` does: has some subjects patch every function of an ELF library.
+///
+/// The functions are your own, so a subject's known defects fail too.
+///
+/// ```no_run
+/// understudy::patch::Scan::new("target/libmine.so").symbol("my_hooked_function").assert_clean();
+/// ```
+#[must_use = "a scan does nothing until `assert_clean` or `run` is called"]
+pub struct Scan {
+    library: PathBuf,
+    symbols: Vec<String>,
+    subjects: Vec<Subject<Patching>>,
+    options: TestOptions,
+}
+
+impl Scan {
+    /// A scan of this library.
+    pub fn new(library: impl Into<PathBuf>) -> Self {
+        Self {
+            library: library.into(),
+            symbols: Vec::new(),
+            subjects: Vec::new(),
+            options: TestOptions::default(),
+        }
+    }
+
+    /// Limits the scan to this function, and to any others that are added.
+    pub fn symbol(mut self, name: impl Into<String>) -> Self {
+        self.symbols.push(name.into());
+        self
+    }
+
+    /// Adds a subject, in place of the default `openmpi`.
+    pub fn subject(mut self, subject: Subject<Patching>) -> Self {
+        self.subjects.push(subject);
+        self
+    }
+
+    verdict_methods!();
+
+    /// Runs the scan, and saves nothing.
+    pub fn run(mut self) -> Result<Report> {
+        let settings = self.options.load::<Patching>()?;
+        let (cases, information) = read_cases(&self.library, &self.symbols)?;
+        if self.subjects.is_empty() {
+            self.subjects = Subject::named(DEFAULT_SUBJECT)?;
+        }
+        let runs = self
+            .subjects
+            .into_iter()
+            .map(|subject| judge(subject, &cases, &settings));
+        let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
+        report.information = information;
+        Ok(report)
+    }
+}
+
 pub fn scan(
     path: &Path,
     specs: &[String],
@@ -29,40 +87,29 @@ pub fn scan(
     settings: &Settings,
 ) -> Result<Report> {
     let selected = setup::select_each::<Patching>(specs, Some(DEFAULT_SUBJECT))?;
-    let data = crate::files::read_binary(path)?;
-    let library = Library::read(&data).in_file(path)?;
-    let (cases, information) = cases(&library, symbols).in_file(path)?;
-    // A known defect would make one finding of an overrun into padding and one into the next function.
-    let judge = |subject| {
-        settings.judge(
-            &Subject {
-                defects: Vec::new(),
-                ..subject
-            },
-            &cases,
-            Tolerance::None,
-        )
-    };
-    let runs = selected.iter().map(|one| one.run(judge));
-    let mut runs: Vec<Run> = runs.collect::<Result<_>>()?;
-    // A scan that has judged nothing must not read as a library that is safe.
-    for run in runs.iter_mut().filter(|run| run.cases == 0 && run.complete) {
-        let reason = match cases.is_empty() {
-            true => "there is no function whose code is known".into(),
-            false => format!(
-                "it patches nothing under {}; choose another --subject",
-                library.abi
-            ),
-        };
-        (run.complete, run.incomplete) = (false, vec![reason]);
-    }
-    let mut report = Report::new(runs);
+    let (cases, information) = read_cases(path, symbols)?;
+    let runs = selected
+        .iter()
+        .map(|one| one.run(|subject| judge(subject, &cases, settings)));
+    let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
     report.information = information;
     Ok(report)
 }
 
+/// A known defect would make one finding of an overrun into padding and one into the next function.
+fn judge(mut subject: Subject<Patching>, cases: &[Case], settings: &Settings) -> Result<Run> {
+    subject.defects.clear();
+    search::judge(&subject, cases, settings)
+}
+
+fn read_cases(path: &Path, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark>)> {
+    let data = crate::files::read_binary(path)?;
+    let library = Library::read(&data).in_file(path)?;
+    cases(&library, symbols).in_file(path)
+}
+
 /// A case for each function that is wanted, and what is worth knowing about the rest.
-fn cases(library: &Library, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark>), String> {
+fn cases(library: &Library, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark>)> {
     let bare = |symbol: &String| {
         symbol
             .trim()
@@ -78,7 +125,7 @@ fn cases(library: &Library, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark
             .iter()
             .any(|function| function.names.contains(name))
     }) {
-        return Err(format!("it defines no function `{unknown}`"));
+        return Err(Error::new(format!("it defines no function `{unknown}`")));
     }
     let entrances = library.entrances(SITE_CODE_LEN);
     let (mut cases, mut indirect, mut unsized_) = (Vec::new(), Vec::new(), Vec::new());

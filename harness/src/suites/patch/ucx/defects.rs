@@ -1,7 +1,7 @@
 //! What UCX's patcher is known to do wrong, each with the bytes or the steps that it comes to.
 
 use understudy_model::ByteOrder::Little;
-use understudy_model::patch::{Abi, PATCHER_TOC, Step, Task};
+use understudy_model::patch::{Abi, Flaw, PATCHER_TOC, Step, Task};
 
 use super::encodings::{self, jumps};
 use crate::engine::Subject;
@@ -44,7 +44,7 @@ fn after_failure<'a>(seen: &Seen<'a>) -> Option<&'a [Step]> {
 fn skips_flush(seen: &Seen) -> bool {
     let lacks_flush = |steps: &[Step]| !steps.iter().any(|step| matches!(step, Step::Flush { .. }));
     let never_flushes = seen.case.abi == Abi::Ppc64ElfV2 && lacks_flush(steps(seen));
-    is_caused_by(seen, "stale-cache")
+    is_caused_by(seen, Flaw::StaleCache)
         && (never_flushes || after_failure(seen).is_some_and(lacks_flush))
 }
 

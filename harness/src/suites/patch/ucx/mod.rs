@@ -75,7 +75,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
                 .filter(|(cpu, _)| *cpu != Cpu::Riscv64 || suite != DebianSuite::Bookworm)
             {
                 let package = workshop.debian_packages(suite, &[&format!("libucx-dev:{name}")])?;
-                archives.push(archive_under(&package.root).map_err(Error::not_ready)?);
+                archives.push(archive_under(&package.root).map_err(Error::not_ready_because)?);
                 version = package.version;
             }
         }

@@ -1,7 +1,7 @@
 //! Each defect's circumstance, at or inside the frame where the walk went wrong. It tells which defect is to blame
 //! for a backtrace that the twin predicts.
 
-use understudy_model::frames::oracle::{SIGNATURE, true_value};
+use understudy_model::frames::oracle::{Mistake, true_value};
 use understudy_model::frames::reference::Code;
 use understudy_model::frames::{Arch, Backtrace, Caller, Layout, slot};
 
@@ -87,7 +87,7 @@ pub fn declare(subject: Subject<Frames>) -> Subject<Frames> {
                 "keeps-signature",
                 &["wrong-return-address"],
                 "it does not strip signed return addresses",
-                |seen| fault(seen).is_some_and(|fault| fault.kind == SIGNATURE),
+                |seen| fault(seen).is_some_and(|fault| fault.kind == Mistake::Signature),
             ),
             (
                 "trusts-link-register",

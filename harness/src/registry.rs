@@ -1,4 +1,4 @@
-//! Suites and subjects without their types.
+//! The built-in suites and their subjects, without their types, as the command reaches them.
 
 use std::path::Path;
 
@@ -6,10 +6,24 @@ use understudy_model::Rule;
 
 #[cfg(feature = "fuzz")]
 use crate::engine::campaign::{Target, corpus::Shelf};
-use crate::engine::{SavedCase, Settings, Suite, rules};
+use crate::engine::{SavedCase, Settings, rules, search};
 use crate::error::{Error, Result};
 use crate::report::Run;
-use crate::setup::{self, Equipment, Selected};
+use crate::setup::{self, Catalogue, Equipment, Selected};
+use crate::{replay, suites};
+
+pub static ALL: &[&dyn AnySuite] = &[
+    #[cfg(feature = "bitfield")]
+    &suites::bitfield::Bitfield,
+    #[cfg(feature = "cgroup")]
+    &suites::cgroup::Cgroups,
+    #[cfg(feature = "frames")]
+    &suites::frames::Frames,
+    #[cfg(feature = "gds")]
+    &suites::gds::Gds,
+    #[cfg(feature = "patch")]
+    &suites::patch::Patching,
+];
 
 pub trait AnySuite: Sync {
     fn name(&self) -> &'static str;
@@ -50,11 +64,11 @@ pub trait AnySubject {
     fn shelf(&self, corpus: &Path) -> Shelf;
 }
 
-fn erased<S: Suite>(selected: Vec<Selected<S>>) -> Vec<Box<dyn AnySubject>> {
+fn erased<S: Catalogue>(selected: Vec<Selected<S>>) -> Vec<Box<dyn AnySubject>> {
     selected.into_iter().map(|one| Box::new(one) as _).collect()
 }
 
-impl<S: Suite + Sync> AnySuite for S {
+impl<S: Catalogue + Sync> AnySuite for S {
     fn name(&self) -> &'static str {
         S::NAME
     }
@@ -115,12 +129,10 @@ impl<S: Suite + Sync> AnySuite for S {
         path: &Path,
         spec: Option<&str>,
     ) -> Result<Vec<Run>> {
-        let own_answer = saved
-            .case::<S>(path)
-            .ok()
-            .and_then(|case| S::own_answer(&case));
-        if let Some(subject) = own_answer.filter(|_| spec.is_none()) {
-            return Ok(vec![settings.replay(&subject, saved, path)?]);
+        if spec.is_none()
+            && let Some(run) = replay::on_its_own(saved, path, settings)?
+        {
+            return Ok(vec![run]);
         }
         let spec = spec.or(saved.spec.as_deref()).ok_or_else(|| {
             Error::new(format!(
@@ -132,12 +144,12 @@ impl<S: Suite + Sync> AnySuite for S {
         let selected = setup::select::<S>(spec)?;
         selected
             .iter()
-            .map(|one| one.run(|subject| settings.replay(&subject, saved, path)))
+            .map(|one| one.run(|subject| replay::on_subject(&subject, saved, path, settings)))
             .collect()
     }
 }
 
-impl<S: Suite> AnySubject for Selected<S> {
+impl<S: Catalogue> AnySubject for Selected<S> {
     fn name(&self) -> String {
         self.name()
     }
@@ -155,12 +167,11 @@ impl<S: Suite> AnySubject for Selected<S> {
     }
 
     fn set_up(&self, mirror: Option<&str>) -> Result<String> {
-        self.set_up(mirror)
-            .map(|subject| Run::title_of(&subject.name, &subject.version))
+        self.set_up(mirror).map(|subject| subject.title())
     }
 
     fn search(&self, settings: &Settings) -> Result<Run> {
-        self.run(|subject| settings.search(&subject))
+        self.run(|subject| search::search(&subject, settings))
     }
 
     #[cfg(feature = "fuzz")]

@@ -1,0 +1,171 @@
+//! Puts each failure of a program down to its fewest faults, and hands those to the collector.
+
+use std::collections::BTreeSet;
+
+use rustix::thread::sched_getcpu;
+use serde_json::to_value;
+use understudy_sim::choices::{Choice, Chooser};
+use understudy_sim::journal::Keeping;
+
+use super::runner::Runner;
+use super::schedule::{Offence, location, with_object};
+use super::{Schedule, Surroundings};
+use crate::engine::threads::{keep_to_one_core, share_out};
+use crate::error::{Context, Result};
+use crate::report::{Precedence, Run, Shard, Site};
+use crate::verdict::{Collector, Explanation, Identity, Place, Sighting, Suspect, Tally};
+
+/// The failures that have one site, with the first schedule that shows them.
+struct Failure {
+    offence: Offence,
+    faults: Vec<Choice>,
+    precedence: Precedence,
+    occurrences: BTreeSet<String>,
+    count: u64,
+}
+
+#[derive(Default)]
+pub struct Failures(Vec<Failure>);
+
+/// Which of a run's calls the faults strike. The pieces in which one object is read are one place, since their number
+/// depends on the data.
+fn occurrence(faults: &[Choice]) -> String {
+    let one = |choice: &Choice| {
+        if choice.is_piecewise {
+            choice.fault.to_string()
+        } else {
+            format!("{} no. {}", choice.fault, choice.nth)
+        }
+    };
+    faults.iter().map(one).collect::<Vec<_>>().join(", then ")
+}
+
+impl Failures {
+    /// Schedules must come in the order of their `place`.
+    pub fn add(&mut self, offence: Offence, faults: &[Choice], place: usize, count: u64) {
+        let precedence = Precedence {
+            place,
+            faults: faults.iter().map(with_object).collect(),
+            size: offence.size,
+        };
+        let stands_for_it = |known: &&mut Failure| {
+            known.offence.violation == offence.violation && known.precedence.stands_for(&precedence)
+        };
+        let Some(known) = self.0.iter_mut().find(stands_for_it) else {
+            let occurrences = [occurrence(faults)].into();
+            self.0.push(Failure {
+                offence,
+                faults: faults.to_vec(),
+                precedence,
+                occurrences,
+                count,
+            });
+            return;
+        };
+        known.count += count;
+        known.precedence.size = known.precedence.size.max(precedence.size);
+        if known.faults.len() == faults.len() {
+            known.occurrences.insert(occurrence(faults));
+        }
+    }
+
+    /// Runs each failure again, for its timeline, and makes the run.
+    pub fn conclude<W: Surroundings>(
+        self,
+        schedule: &Schedule<W>,
+        collector: Collector,
+        mut tally: Tally<usize>,
+        shard: Shard,
+    ) -> Result<Run> {
+        // Those with no count belong to another shard.
+        for (index, failure) in self
+            .0
+            .iter()
+            .enumerate()
+            .filter(|(_, failure)| failure.count > 0)
+        {
+            tally.record(failure.sighting(index));
+        }
+        collector.conclude(tally, |suspects| {
+            // One at a time, since runs side by side may be in each other's way.
+            let threads = suspects.len().min(1);
+            share_out(suspects.into_iter(), 0..threads, |_| {
+                keep_to_one_core(sched_getcpu(), 0);
+                let mut runner = Runner::start(schedule)?;
+                let failures = &self.0;
+                Ok(move |suspect: Suspect<usize>| {
+                    failures[suspect.examples[0]].replay(schedule, &mut runner, shard)
+                })
+            })
+        })
+    }
+}
+
+impl Failure {
+    fn site(&self) -> Site {
+        let faults: BTreeSet<(String, &String)> = self
+            .faults
+            .iter()
+            .map(|choice| (location(std::slice::from_ref(choice)), &choice.on))
+            .collect();
+        let mut key = self.offence.violation.cause.to_string();
+        for (call, _) in &faults {
+            key += &format!("; {call}");
+        }
+        let objects = faults.into_iter().map(|(_, object)| object.clone());
+        Site {
+            key,
+            objects: objects.filter(|object| !object.is_empty()).collect(),
+            occurrences: self.occurrences.clone(),
+            size: self.precedence.size,
+        }
+    }
+
+    fn sighting(&self, index: usize) -> Sighting<usize> {
+        let violation = &self.offence.violation;
+        let identity = Identity::new(violation.rule.name, None, &violation.cause.to_string());
+        let faults: Vec<&str> = self.precedence.faults.iter().map(String::as_str).collect();
+        Sighting {
+            identity: identity.within(faults.join("; ")),
+            remark: "the schedule has these faults".into(),
+            count: self.count,
+            place: Some(Place {
+                location: location(&self.faults),
+                order: index as u64,
+                site: Some(self.site()),
+            }),
+            example: index,
+        }
+    }
+
+    fn replay<W: Surroundings>(
+        &self,
+        schedule: &Schedule<W>,
+        runner: &mut Runner<W>,
+        shard: Shard,
+    ) -> Result<Option<Explanation>> {
+        let seen = runner.run(
+            Chooser::new(self.faults.clone(), Vec::new()),
+            Keeping::Timeline,
+        )?;
+        let mut offences = schedule.offences(&self.faults, &seen).into_iter();
+        let same = offences.find(|offence| offence.violation == self.offence.violation);
+        let Some(offence) = same.filter(|_| seen.chooser.went_as_planned()) else {
+            return Ok(None);
+        };
+        let description = offence.describe(&self.faults, seen);
+        let saved = Schedule {
+            faults: self.faults.clone(),
+            ..schedule.clone()
+        };
+        Ok(Some(Explanation {
+            cause: offence.violation.cause.to_string(),
+            summary: format!("{} {}", schedule.subject(), description.summary),
+            location: location(&self.faults),
+            case: serde_json::json!({ super::SAVED_KEY: to_value(saved).context("cannot encode a case")? }),
+            pictures: description.pictures,
+            notes: description.notes,
+            precedence: Some(self.precedence.clone()).filter(|_| shard != Shard::WHOLE),
+        }))
+    }
+}

@@ -1,0 +1,86 @@
+//! What one run of a program has shown.
+
+use std::fmt;
+
+use understudy_model::Rule;
+use understudy_sim::choices::Chooser;
+use understudy_sim::process::TASKS_MAX;
+
+use super::Stop;
+use super::limits::OUTPUT_LEN_MAX;
+use crate::report::{Gap, Limit, Moment, Picture};
+
+/// How a program has ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum End {
+    Exit(i32),
+    Signal(i32),
+    Stopped(Stop),
+}
+
+impl fmt::Display for End {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Exit(status) => write!(out, "exits with {status}"),
+            Self::Signal(signal) => match signal_hook::low_level::signal_name(*signal) {
+                Some(name) => write!(out, "is killed by {name}"),
+                None => write!(out, "is killed by signal {signal}"),
+            },
+            Self::Stopped(stop) => stop.fmt(out),
+        }
+    }
+}
+
+/// A rule that a program has broken while it ran.
+pub struct Mistake {
+    pub rule: &'static Rule,
+    pub cause: String,
+    /// What the program does, to follow its name.
+    pub text: String,
+    /// The status of a process that did this by exiting.
+    pub at_exit: Option<i32>,
+    /// Of a leak.
+    pub size: Option<u64>,
+}
+
+pub struct Observation {
+    pub main: End,
+    pub check: Option<End>,
+    pub chooser: Chooser,
+    /// Whether the main program has used what is simulated.
+    pub has_made_calls: bool,
+    pub timeline: Vec<Moment>,
+    pub state: Option<Picture>,
+    /// The end of its output.
+    pub said: String,
+    pub mistakes: Vec<Mistake>,
+    pub complaints: Vec<String>,
+    pub warnings: Vec<String>,
+    pub unsupported: Vec<String>,
+}
+
+impl Observation {
+    pub fn hangs(&self) -> bool {
+        matches!(self.main, End::Stopped(_))
+    }
+
+    /// The reasons for which its ending says nothing about the program.
+    pub fn gaps(&self) -> Vec<Gap> {
+        let mut gaps: Vec<Gap> = self
+            .unsupported
+            .iter()
+            .cloned()
+            .map(Gap::Unsupported)
+            .collect();
+        for end in self.check.iter().chain([&self.main]) {
+            match end {
+                End::Stopped(Stop::Flood) => {
+                    gaps.push(Gap::Limit(Limit::OutputMebibytes(OUTPUT_LEN_MAX >> 20)))
+                }
+                End::Stopped(Stop::TooManyTasks) => gaps.push(Gap::Limit(Limit::Tasks(TASKS_MAX))),
+                _ => {}
+            }
+        }
+        gaps
+    }
+}

@@ -1,0 +1,80 @@
+use std::fmt::Display;
+
+use serde::{Deserialize, Serialize};
+
+/// What a subject says about one case.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Reply<A> {
+    /// Its answer.
+    Answer(A),
+    /// It reports an error, for this reason. Whether that is right is for the suite to judge.
+    Refused(String),
+    /// The case is outside its scope, for this reason. Such cases are counted, not judged.
+    Skipped(String),
+}
+
+impl<A> From<Option<A>> for Reply<A> {
+    fn from(answer: Option<A>) -> Self {
+        answer.map_or(Self::Refused(String::new()), Self::Answer)
+    }
+}
+
+impl<A, E: Display> From<Result<A, E>> for Reply<A> {
+    fn from(answer: Result<A, E>) -> Self {
+        answer.map_or_else(|error| Self::Refused(error.to_string()), Self::Answer)
+    }
+}
+
+/// A reply, or the way in which there was none. The first four are the `exec:` protocol's.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Response<A> {
+    Answer(A),
+    Refused(String),
+    Skipped(String),
+    /// The subject caught its own failure, and lives on. The first line is the cause.
+    Crashed(String),
+    /// Its process ended. The first line is the cause.
+    #[serde(skip)]
+    Died(String),
+    #[serde(skip)]
+    Hung(String),
+}
+
+impl<A> From<Reply<A>> for Response<A> {
+    fn from(reply: Reply<A>) -> Self {
+        match reply {
+            Reply::Answer(answer) => Self::Answer(answer),
+            Reply::Refused(reason) => Self::Refused(reason),
+            Reply::Skipped(reason) => Self::Skipped(reason),
+        }
+    }
+}
+
+impl<A> Response<A> {
+    pub fn answer(&self) -> Option<&A> {
+        if let Self::Answer(answer) = self {
+            Some(answer)
+        } else {
+            None
+        }
+    }
+
+    /// What the subject does in place of replying, and the details.
+    pub fn failure(&self) -> Option<(&'static str, &str)> {
+        match self {
+            Self::Crashed(text) | Self::Died(text) => Some(("crashes", text)),
+            Self::Hung(text) => Some(("hangs", text)),
+            _ => None,
+        }
+    }
+
+    /// A note with the subject's reason for refusing.
+    pub fn refusal(&self) -> Option<String> {
+        match self {
+            Self::Refused(reason) if !reason.is_empty() => Some(format!("it said: {reason}")),
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,197 @@
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::PathBuf;
+
+use indicatif::HumanCount;
+use serde::{Deserialize, Serialize, Serializer};
+
+use super::words::percent;
+use super::{Picture, Precedence};
+
+/// A rule that a subject broke, with the smallest case that shows it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Finding {
+    /// The rule's name.
+    pub rule: String,
+    /// Whether the subject declares it, or the baseline lists it.
+    #[serde(default)]
+    pub known: bool,
+    /// Whether it fails the run.
+    #[serde(default)]
+    pub fails: bool,
+    /// Whether the user has asked to ignore it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub ignored: bool,
+    /// The name under which the subject declares it.
+    pub defect: Option<String>,
+    /// Why it is known.
+    pub reason: Option<String>,
+    /// What tells it from other findings of its rule.
+    #[serde(default)]
+    pub cause: String,
+    /// One line.
+    #[serde(default)]
+    pub summary: String,
+    /// How many cases showed it.
+    #[serde(default)]
+    pub count: u64,
+    /// Every place in the user's input, or the name of the generated case.
+    #[serde(default)]
+    pub locations: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sites: Vec<Site>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) grown: Option<Growth>,
+    #[serde(default)]
+    pub(crate) remarks: Vec<Remark>,
+    #[serde(default)]
+    pub(crate) case: serde_json::Value,
+    #[serde(default)]
+    pub(crate) pictures: Vec<Picture>,
+    #[serde(default)]
+    pub(crate) notes: Vec<String>,
+    /// The saved case.
+    #[serde(serialize_with = "lossy_path")]
+    pub replay: Option<PathBuf>,
+    pub(crate) replay_command: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) precedence: Option<Precedence>,
+    /// Whether the baseline of this command excuses it.
+    #[serde(skip)]
+    pub(crate) is_in_baseline: bool,
+}
+
+/// A result must not be lost over its folder's name. The replay command has the exact bytes.
+fn lossy_path<S: Serializer>(path: &Option<PathBuf>, serializer: S) -> Result<S::Ok, S::Error> {
+    path.as_ref()
+        .map(|path| path.to_string_lossy())
+        .serialize(serializer)
+}
+
+impl Finding {
+    /// What makes two findings of one subject alike. A known defect is its own cause.
+    pub(crate) fn key(&self) -> (&str, Option<&str>, &str) {
+        match &self.defect {
+            Some(defect) => (&self.rule, Some(defect), ""),
+            None => (&self.rule, None, &self.cause),
+        }
+    }
+}
+
+/// Where a real program goes wrong, in terms that outlast a rebuild.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Site {
+    /// It holds no address, no count and no name that the program has made up.
+    pub key: String,
+    /// The paths of what the calls were made on. A name that varies between runs is `*`.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub objects: Vec<String>,
+    /// Where it occurs in this build. Only their number is compared with a baseline.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub occurrences: BTreeSet<String>,
+    /// Of a leak: its bytes, or the number of its handles.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub size: Option<u64>,
+}
+
+impl Site {
+    /// Adds what was seen of the same site.
+    pub fn absorb(&mut self, other: Self) {
+        self.occurrences.extend(other.occurrences);
+        self.size = self.size.max(other.size);
+    }
+}
+
+/// A path with `*` for each name that is not to be kept.
+pub fn masked<'a>(path: &'a str, is_kept: impl Fn(&str) -> bool) -> String {
+    let mask = |name: &'a str| {
+        if name.is_empty() || is_kept(name) {
+            name
+        } else {
+            "*"
+        }
+    };
+    path.split('/').map(mask).collect::<Vec<_>>().join("/")
+}
+
+/// How a finding is worse than its baseline says.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(tag = "in", rename_all = "lowercase")]
+pub enum Growth {
+    Share {
+        before: u64,
+        before_of: u64,
+        now: u64,
+        now_of: u64,
+    },
+    Size {
+        before: u64,
+        now: u64,
+    },
+    Occurrences {
+        before: u64,
+        now: u64,
+    },
+}
+
+impl fmt::Display for Growth {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let share = |part, whole| {
+            format!(
+                "{} of {} cases ({})",
+                HumanCount(part),
+                HumanCount(whole),
+                percent(part, whole)
+            )
+        };
+        match *self {
+            Self::Share {
+                before,
+                before_of,
+                now,
+                now_of,
+            } => write!(
+                out,
+                "it has grown from {} in the baseline to {}",
+                share(before, before_of),
+                share(now, now_of)
+            ),
+            Self::Size { before, now } => write!(
+                out,
+                "it has grown from a size of {} in the baseline to {}",
+                HumanCount(before),
+                HumanCount(now)
+            ),
+            Self::Occurrences { before, now } => {
+                write!(
+                    out,
+                    "it has grown from {before} in the baseline to {now} places"
+                )
+            }
+        }
+    }
+}
+
+/// A fact about some cases.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Remark {
+    pub text: String,
+    pub count: u64,
+    pub locations: Vec<String>,
+}
+
+impl Remark {
+    /// A fact about these places, if there are any.
+    pub fn about(text: &str, locations: Vec<String>) -> Option<Self> {
+        if locations.is_empty() {
+            return None;
+        }
+        Some(Self {
+            text: text.into(),
+            count: locations.len() as u64,
+            locations,
+        })
+    }
+}

@@ -1,0 +1,35 @@
+use std::fmt;
+
+use understudy_model::frames::oracle::Fault;
+use understudy_model::frames::{Phase, Sample};
+
+/// How a walk has gone wrong, and in what situation.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Misstep {
+    pub(crate) fault: Fault,
+    is_stack_corrupt: bool,
+    phase: Option<Phase>,
+}
+
+impl Misstep {
+    pub(crate) fn new(sample: &Sample, fault: Fault) -> Self {
+        Self {
+            fault,
+            is_stack_corrupt: sample.truth.corruption.is_some(),
+            phase: sample.truth.phase,
+        }
+    }
+}
+
+impl fmt::Display for Misstep {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.fault.kind)?;
+        if self.is_stack_corrupt {
+            out.write_str(" on a corrupt stack")
+        } else if let Some(phase) = self.phase {
+            write!(out, " in the {}", phase.name())
+        } else {
+            Ok(())
+        }
+    }
+}
