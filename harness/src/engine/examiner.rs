@@ -134,7 +134,10 @@ impl<'a, S: Oracle> Examiner<'a, S> {
             Response::Answer(answer) => S::judge(&mut self.oracle, case, Some(answer))?,
             Response::Refused(_) => S::judge(&mut self.oracle, case, None)?.refusal(),
             Response::Skipped(_) => Verdict::unsure(),
-            Response::Crashed(_) | Response::Died(_) | Response::Hung(_) => Verdict::new([]),
+            Response::Crashed(_)
+            | Response::Died(_)
+            | Response::Hung(_)
+            | Response::Faulted { .. } => Verdict::new([]),
         };
         let breach =
             |rule: &'static Rule, cause: String, violation: Option<Violation<S::Cause>>| {
@@ -143,6 +146,7 @@ impl<'a, S: Oracle> Examiner<'a, S> {
                     answer: response.answer(),
                     cause: &cause,
                     kind: violation.as_ref().map(|violation| &violation.cause),
+                    faulting_page: response.faulting_page(),
                 };
                 let identity = Identity::new(
                     rule.name,
@@ -164,13 +168,11 @@ impl<'a, S: Oracle> Examiner<'a, S> {
                 Some(violation),
             ));
         }
-        match &response {
-            Response::Crashed(text) | Response::Died(text) => {
-                let first_line = text.lines().next().unwrap_or_default();
-                breaches.push(breach(&CRASH, without_numbers(first_line), None));
-            }
-            Response::Hung(_) => breaches.push(breach(&HANG, "no-answer".into(), None)),
-            _ => {}
+        if let Response::Hung(_) = response {
+            breaches.push(breach(&HANG, "no-answer".into(), None));
+        } else if let Some((_, text)) = response.failure() {
+            let first_line = text.lines().next().unwrap_or_default();
+            breaches.push(breach(&CRASH, without_numbers(first_line), None));
         }
         Ok(Examination {
             response,
@@ -198,7 +200,7 @@ impl<S: Explainer> Examiner<'_, S> {
                 Description {
                     summary: format!("{verb} on `{location}`"),
                     pictures: S::illustrate(case),
-                    notes: vec![text.to_owned()],
+                    notes: vec![text],
                 }
             }
         };

@@ -52,10 +52,8 @@ fn settled<A>(response: Response<A>) -> Result<Result<A, String>> {
     match response {
         Response::Answer(answer) => Ok(Ok(answer)),
         Response::Refused(reason) => Ok(Err(reason)),
-        Response::Skipped(why)
-        | Response::Crashed(why)
-        | Response::Died(why)
-        | Response::Hung(why) => Err(Error::new(why)),
+        Response::Skipped(reason) => Err(Error::new(reason)),
+        failed => Err(Error::new(failed.failure().unwrap_or_default().1)),
     }
 }
 

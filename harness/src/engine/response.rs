@@ -40,6 +40,11 @@ pub enum Response<A> {
     Died(String),
     #[serde(skip)]
     Hung(String),
+    /// It ran on the emulator, and touched a page that it may not.
+    #[serde(skip)]
+    Faulted {
+        page: u64,
+    },
 }
 
 impl<A> From<Reply<A>> for Response<A> {
@@ -62,11 +67,22 @@ impl<A> Response<A> {
     }
 
     /// What the subject does in place of replying, and the details.
-    pub fn failure(&self) -> Option<(&'static str, &str)> {
+    pub fn failure(&self) -> Option<(&'static str, String)> {
         match self {
-            Self::Crashed(text) | Self::Died(text) => Some(("crashes", text)),
-            Self::Hung(text) => Some(("hangs", text)),
+            Self::Crashed(text) | Self::Died(text) => Some(("crashes", text.clone())),
+            Self::Faulted { page } => {
+                Some(("crashes", format!("it faults on the page at {page:#x}")))
+            }
+            Self::Hung(text) => Some(("hangs", text.clone())),
             _ => None,
+        }
+    }
+
+    pub fn faulting_page(&self) -> Option<u64> {
+        if let Self::Faulted { page } = self {
+            Some(*page)
+        } else {
+            None
         }
     }
 

@@ -22,6 +22,9 @@ pub struct Evidence<'a, S: Suite> {
     pub cause: &'a str,
     /// The same as the oracle has it. A crash or a hang has none.
     pub(crate) kind: Option<&'a S::Cause>,
+    /// Where an emulated subject has crashed.
+    #[cfg_attr(not(feature = "patch"), allow(dead_code))]
+    pub(crate) faulting_page: Option<u64>,
 }
 
 type Predicate<S> = Box<dyn Fn(&Evidence<S>) -> bool + Send + Sync>;

@@ -148,12 +148,17 @@ impl Row {
             })
     }
 
-    /// The rules in words.
-    pub fn text(&self, arch: Arch) -> String {
-        let cfa = match &self.cfa {
+    /// The rule for the CFA in words.
+    pub fn cfa_text(&self, arch: Arch) -> String {
+        match &self.cfa {
             Cfa::Offset(base, offset) => format!("CFA = {}{offset:+}", arch.name_of(*base)),
             Cfa::Computed(_) => "CFA = an expression".to_owned(),
-        };
+        }
+    }
+
+    /// The rules in words.
+    pub fn text(&self, arch: Arch) -> String {
+        let cfa = self.cfa_text(arch);
         let places = self.places.iter().map(|(slot, place)| {
             let name = if *slot == slot::LINK {
                 "pc"

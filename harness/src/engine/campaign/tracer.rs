@@ -27,7 +27,10 @@ pub fn trace<S: Searchable>(examiner: &mut Examiner<S>, choices: Choices) -> Res
     }
     if matches!(
         response,
-        Response::Answer(_) | Response::Refused(_) | Response::Crashed(_)
+        Response::Answer(_)
+            | Response::Refused(_)
+            | Response::Crashed(_)
+            | Response::Faulted { .. }
     ) {
         S::features(&case, response.answer(), &mut features);
         for edge in edges {

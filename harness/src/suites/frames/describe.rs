@@ -57,9 +57,7 @@ pub fn listing(map: &Map, from: u64, focus: u64, thumb: bool, label: &str) -> Ve
     let text_width = rows.iter().map(|(_, text)| text.len()).max().unwrap_or(0);
     let mut shown = None;
     let lines = rows.iter().map(|(address, text)| {
-        let cfa = map
-            .row(*address)
-            .and_then(|row| row.text(arch).split(',').next().map(String::from));
+        let cfa = map.row(*address).map(|row| row.cfa_text(arch));
         let rule = if cfa == shown {
             ""
         } else {

@@ -42,6 +42,7 @@ const CODE_MEMORY: Span = Span {
 const INSTRUCTIONS_MAX: usize = 200_000;
 /// How much memory there is on each side of the function and the hook, for it to overrun.
 const MARGIN: u64 = 256;
+const PAGE: u64 = 4096;
 /// As `runtime.h` has it.
 const NOT_OFFERED: u64 = 0x7fff;
 
@@ -152,6 +153,24 @@ fn surroundings(case: &Case) -> [Span; 2] {
     })
 }
 
+/// Whether a patcher that reads on from the hook's first byte can get as far as this page.
+pub fn is_reached_from_hook(case: &Case, page: u64) -> bool {
+    let [site, hook] = surroundings(case);
+    let may_be_mapped = |address: u64| {
+        [site, hook, PATCHER_MEMORY, CODE_MEMORY]
+            .iter()
+            .any(|span| span.overlaps(Span::new(address, PAGE)))
+    };
+    let mut reached = case.hook / PAGE * PAGE;
+    while may_be_mapped(reached) {
+        reached = reached.wrapping_add(PAGE);
+        if reached == page {
+            return true;
+        }
+    }
+    false
+}
+
 fn out_of_scope(case: &Case) -> Option<&'static str> {
     let context = &case.context;
     if surroundings(case)
@@ -216,11 +235,7 @@ fn patch(program: &mut Program, case: &Case) -> Result<Response<Patch>, cpu::Err
                 "it has not returned after {INSTRUCTIONS_MAX} instructions"
             )));
         }
-        Some(Stop::BadAccess(page)) => {
-            return Ok(Response::Crashed(format!(
-                "it faults on the page at {page:#x}"
-            )));
-        }
+        Some(Stop::BadAccess(page)) => return Ok(Response::Faulted { page }),
         Some(Stop::Left(address)) => {
             return Ok(Response::Crashed(format!("it jumps to {address:#x}")));
         }

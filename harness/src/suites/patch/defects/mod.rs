@@ -13,6 +13,7 @@ pub use live::{Manner, manners};
 pub use trampoline::{Instruction, allocated_holds, instructions};
 
 use super::Patching;
+use super::emulated::is_reached_from_hook;
 use crate::engine::Evidence;
 
 pub type Seen<'a> = Evidence<'a, Patching>;
@@ -22,11 +23,13 @@ pub fn is_caused_by(seen: &Seen, flaw: Flaw) -> bool {
     seen.kind.is_some_and(|placed| placed.cause == flaw)
 }
 
-/// Whether it faults while one hook is patched a second time on 64-bit PowerPC.
+/// Whether it runs off the end of a hook that is patched a second time on 64-bit PowerPC.
 pub fn needs_a_second_sled(seen: &Seen) -> bool {
     seen.case.context.live == Some(Task::Twice)
         && seen.case.context.hook_sled > 0
-        && seen.cause.starts_with("it faults")
+        && seen
+            .faulting_page
+            .is_some_and(|page| is_reached_from_hook(seen.case, page))
 }
 
 /// The steps of a live answer. Any other has none.
