@@ -8,6 +8,8 @@ use crate::{medians, seconds, understudy, verdict};
 
 const BUSY_LOOPS: usize = 8;
 const REPETITIONS: usize = 20;
+/// One at a time, the checks would take an hour, and meet less load.
+const SIDE_BY_SIDE: usize = 10;
 
 /// A scan with one finding for each field, of which `skip` says where they begin.
 fn result(findings: usize, skip: usize) -> String {
@@ -73,33 +75,34 @@ impl Drop for BusyLoop {
     }
 }
 
-/// `UNDERSTUDY_BENCH_CHECK` gives the check more arguments, since the default one takes an hour in all.
+fn start_check() -> Child {
+    let mut command = understudy(&["check", "--verbose"]);
+    command.stdout(Stdio::piped()).spawn().unwrap()
+}
+
+fn start_busy_loop() -> BusyLoop {
+    let mut command = Command::new("sh");
+    BusyLoop(command.args(["-c", "while :; do :; done"]).spawn().unwrap())
+}
+
 pub fn load() {
-    let more = std::env::var("UNDERSTUDY_BENCH_CHECK").unwrap_or_default();
-    let check = || {
-        let mut command = understudy(&["check", "--verbose"]);
-        command
-            .args(more.split_whitespace())
-            .stdout(Stdio::piped())
-            .output()
-            .unwrap()
-    };
-    let quiet = check();
+    let quiet = start_check().wait_with_output().unwrap();
     assert!(quiet.status.success());
-    let spin = || {
-        BusyLoop(
-            Command::new("sh")
-                .args(["-c", "while :; do :; done"])
-                .spawn()
-                .unwrap(),
-        )
-    };
-    let _loops: Vec<BusyLoop> = (0..BUSY_LOOPS).map(|_| spin()).collect();
-    let same = (0..REPETITIONS)
-        .filter(|_| check().stdout == quiet.stdout)
-        .count();
+    let _loops: Vec<BusyLoop> = (0..BUSY_LOOPS).map(|_| start_busy_loop()).collect();
+    let mut same = 0;
+    for _ in 0..REPETITIONS / SIDE_BY_SIDE {
+        let checks: Vec<Child> = (0..SIDE_BY_SIDE).map(|_| start_check()).collect();
+        for check in checks {
+            let busy = check.wait_with_output().unwrap();
+            if busy == quiet {
+                same += 1;
+            } else {
+                println!("{}", String::from_utf8_lossy(&busy.stdout));
+            }
+        }
+    }
     println!(
-        "check {more} beside {BUSY_LOOPS} busy loops: the same result {same} times in {REPETITIONS} ({})",
+        "check beside {BUSY_LOOPS} busy loops: the same result {same} times in {REPETITIONS} ({})",
         verdict(same == REPETITIONS)
     );
 }

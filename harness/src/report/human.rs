@@ -52,8 +52,8 @@ pub fn render(report: &Report, renderer: &Renderer, detail: Detail) -> String {
     text += &failures(report, renderer);
     text += &table(report);
     text += &format!("\n{}\n", words::verdict(report));
-    if let Some(next) = next_step(report, detail == Detail::Brief && passing > 0) {
-        text += &format!("next: {}\n", one_line(&next));
+    if let Some(line) = last_line(report, detail == Detail::Brief && passing > 0) {
+        text += &(one_line(&line) + "\n");
     }
     text
 }
@@ -154,17 +154,19 @@ fn result(run: &Run) -> String {
     }
 }
 
-fn next_step(report: &Report, hides_findings: bool) -> Option<String> {
+/// The next command, or the first reason for being incomplete, which has its remedy.
+fn last_line(report: &Report, hides_findings: bool) -> Option<String> {
     if let Some((_, finding)) = report.findings().find(|(_, finding)| finding.fails) {
         let explain = || format!("understudy explain {}", finding.rule);
-        return Some(finding.replay_command.clone().unwrap_or_else(explain));
+        let command = finding.replay_command.clone().unwrap_or_else(explain);
+        return Some(format!("next: {command}"));
     }
     if let Some(run) = report.runs.iter().find(|run| !run.complete) {
         let reason = run.incomplete.first()?.lines().next()?;
-        return Some(format!("{} {}: {reason}", run.suite, run.title()));
+        return Some(format!("why: {} {}: {reason}", run.suite, run.title()));
     }
     if hides_findings {
-        return Some("add --verbose to see in full the findings that do not fail".into());
+        return Some("next: add --verbose to see in full the findings that do not fail".into());
     }
     None
 }

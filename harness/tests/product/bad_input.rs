@@ -55,10 +55,10 @@ fn a_folder_that_is_not_the_subjects_source() {
 fn files_that_are_not_json_of_the_right_kind() {
     let sandbox = Sandbox::new();
     let deep = "[".repeat(100_000);
-    for command in [
-        &["patch", "verify"][..],
-        &["replay"],
-        &["check", "--baseline"],
+    for (command, limit) in [
+        (&["patch", "verify"][..], "64 MiB"),
+        (&["replay"], "64 MiB"),
+        (&["check", "--baseline"], "512 MiB"),
     ] {
         for (contents, cause) in [
             ("", "is empty"),
@@ -77,7 +77,7 @@ fn files_that_are_not_json_of_the_right_kind() {
         sandbox.refuses(&[command, &["missing"]].concat(), "missing: No such file");
         sandbox.refuses(
             &[command, &["/dev/zero"]].concat(),
-            "over the limit of 64 MiB",
+            &format!("over the limit of {limit}"),
         );
     }
 }

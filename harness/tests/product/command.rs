@@ -98,7 +98,10 @@ fn a_baseline_holds_for_other_seeds_and_not_for_other_bugs() {
             .concat(),
         )
     };
-    sandbox.write("subject", &REFUSER["exec:".len()..]);
+    sandbox.write(
+        "subject",
+        r#"while read -r line; do echo '{"crashed": "dear me"}'; done"#,
+    );
     assert_eq!(
         check(&["--format", "json", "--output", "base.json"])
             .exits(1)
@@ -109,7 +112,7 @@ fn a_baseline_holds_for_other_seeds_and_not_for_other_bugs() {
         check(&["--baseline", "base.json", "--seed", "9"])
             .exits(0)
             .stdout
-            .contains("warning[refused]")
+            .contains("known[crash]")
     );
     sandbox.write(
         "subject",
@@ -169,7 +172,7 @@ fn every_listed_rule_is_explained_and_in_the_manual() {
             "gds" => vec!["gds", "gds-explore", "gds-helpers", "gds-conformance"],
             name => vec![name],
         };
-        let manual = String::from_iter(pages.iter().chain(&["commands"]).map(|page| read(page)));
+        let manual = String::from_iter(pages.iter().chain(&["verdicts"]).map(|page| read(page)));
         for name in items(&suite["rules"])
             .iter()
             .map(|rule| text(&rule["name"]))

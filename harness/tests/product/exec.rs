@@ -77,20 +77,8 @@ fn junk_is_one_error() {
 fn a_byte_order_mark_crlf_and_a_noisy_standard_error_are_ordinary() {
     let command = r#"exec:printf '\357\273\277'; while read -r line; do seq 30000 >&2; printf '{"skipped": "x"}\r\n'; done"#;
     assert_eq!(
-        Sandbox::new().json(0, &check("patch", command, "5"))["runs"][0]["skipped"]["x"],
+        Sandbox::new().json(3, &check("patch", command, "5"))["runs"][0]["skipped"]["x"],
         5
-    );
-}
-
-#[test]
-fn skipping_everything_keeps_the_status_and_is_pointed_out() {
-    let command = r#"exec:while read -r line; do echo '{"skipped": "x"}'; done"#;
-    assert!(
-        Sandbox::new()
-            .run(&check("patch", command, "5"))
-            .exits(0)
-            .stdout
-            .contains("warning: no case was judged")
     );
 }
 
