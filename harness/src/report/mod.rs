@@ -28,7 +28,7 @@ pub use script::script_of;
 use serde::{Deserialize, Serialize};
 pub use shards::{Shard, Shards};
 pub use stored::StoredReport;
-pub use words::{bytes, printable, variant_name};
+pub use words::{bytes, counted, printable, variant_name};
 
 use crate::files::FORMAT;
 

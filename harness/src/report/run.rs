@@ -174,8 +174,17 @@ impl Run {
 
     /// How many cases the oracle could judge: those that were not skipped, refused, or answered with nothing but doubt.
     pub fn judged(&self) -> u64 {
-        self.judged
-            .unwrap_or(self.cases.saturating_sub(self.refused))
+        self.judged.unwrap_or_else(|| self.judged_in_release_0_1())
+    }
+
+    /// Its results do not say. Of given cases, those that show a finding count even if they were refused.
+    fn judged_in_release_0_1(&self) -> u64 {
+        let answered = self.cases.saturating_sub(self.refused);
+        if self.seed.is_some() {
+            return answered;
+        }
+        let counts = self.findings.iter().map(|finding| finding.count);
+        answered.max(counts.max().unwrap_or(0).min(self.cases))
     }
 
     /// How many cases there were, with the skipped ones.

@@ -78,7 +78,7 @@ fn a_closure_is_fuzzed_past_its_crash_and_its_finding_is_shrunk() {
         .unwrap();
     assert_eq!(
         Vec::from_iter(report.runs[0].findings.iter().map(|finding| &finding.rule)),
-        ["crash", "refused"]
+        ["refused", "crash"]
     );
     assert!(
         report.to_string().contains("unsigned char f : 5;"),
@@ -89,9 +89,9 @@ fn a_closure_is_fuzzed_past_its_crash_and_its_finding_is_shrunk() {
 #[test]
 fn only_a_subject_that_never_answers_drops_out() {
     let sandbox = Sandbox::new();
-    let fuzz = |subject| {
+    let fuzz = |status, subject| {
         sandbox.json(
-            1,
+            status,
             &[
                 "fuzz",
                 "bitfield",
@@ -108,8 +108,12 @@ fn only_a_subject_that_never_answers_drops_out() {
     };
     let hangs_in_turn =
         r#"exec:read -r line; echo '{"skipped": "yes"}'; read -r line; exec sleep 9"#;
-    assert_eq!(fuzz(hangs_in_turn)["runs"][0]["complete"], true);
-    assert!(text(&fuzz("exec:exit 1")["runs"][0]["incomplete"][0]).contains("has answered n"));
+    // Its hangs depend on the case before, so they do not replay; but it is given its whole time.
+    assert_eq!(
+        items(&fuzz(3, hangs_in_turn)["runs"][0]["incomplete_kinds"]),
+        ["does-not-replay"]
+    );
+    assert!(text(&fuzz(1, "exec:exit 1")["runs"][0]["incomplete"][0]).contains("has answered n"));
 }
 
 #[test]
@@ -161,7 +165,7 @@ fn an_interrupted_campaign_writes_what_it_has() {
 
 #[test]
 fn a_hang_delays_no_stop_and_outlives_nothing() {
-    // The lock is free once the subject's last process has gone.
+    // The lock is free once the subject's last process has gone. The second hang is the replay of the first.
     let subject = r#"exec:read -r line; flock -s lock sh -c 'echo >>hangs; sleep 600'; :"#;
     for (command, signal, status) in [
         ("fuzz --time 9m", "TERM", 1),
@@ -171,7 +175,7 @@ fn a_hang_delays_no_stop_and_outlives_nothing() {
         let sandbox = Sandbox::new();
         let script = format!(
             "understudy {command} bitfield --subject \"$0\" --jobs 1 --timeout 1s & : >>hangs
-             until [ $(wc -l <hangs) -gt 1 ]; do sleep 0.02; done; kill -{signal} $!; wait $!; status=$?
+             until [ $(wc -l <hangs) -gt 2 ]; do sleep 0.02; done; kill -{signal} $!; wait $!; status=$?
              flock -w 60 lock true && exit $status"
         );
         let said = sandbox
@@ -248,7 +252,7 @@ fn a_campaign_that_cannot_write_loses_nothing_and_says_so() {
         "trap '' XFSZ; ulimit -f 0; understudy {} --seed 1 --output result.json",
         fuzz.join(" ")
     );
-    let full = sandbox.tool("sh", &["-c", &script]).exits(2);
+    let full = sandbox.tool("sh", &["-c", &script]).exits(3);
     assert!(
         full.stderr.contains("cannot write") && full.stdout.contains("unit-past-end"),
         "{}",

@@ -230,7 +230,7 @@ fn it_is_a_good_citizen_of_the_shell() {
         "fuzz\n"
     );
 
-    let check = ["check", "--subject", "aya", "--cases", "900"];
+    let check = ["check", "--subject", "aya", "--cases", "900", "--verbose"];
     for arguments in [
         &check[..],
         &["list"],

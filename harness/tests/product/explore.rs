@@ -51,18 +51,25 @@ fn each_mistake_is_found_with_the_fewest_faults() {
         (
             "no-retry-on-eintr",
             "all",
-            &["exit-status: eintr at write cgroup.procs"][..],
+            &[
+                "exit-status: eintr at write cgroup.procs",
+                "exit-status: eintr at write cgroup.kill",
+            ][..],
         ),
         (
             "no-retry-on-enoent",
             "all",
-            &["exit-status: vanish at open cgroup.procs"],
+            &[
+                "exit-status: vanish at open cgroup.procs",
+                "exit-status: vanish at write cgroup.procs",
+            ],
         ),
         (
             "one-read",
             "all",
             &[
                 "exit-status: exit at write cgroup.procs",
+                "exit-status: exit at read cgroup.procs",
                 "exit-status: short-read at read cgroup.procs",
             ],
         ),
@@ -85,6 +92,7 @@ fn each_mistake_is_found_with_the_fewest_faults() {
             &[
                 "crash: no-memory at open cgroup.procs",
                 "crash: no-descriptors at open cgroup.procs",
+                "crash: no-memory at read cgroup.procs",
             ],
         ),
         (
@@ -265,9 +273,12 @@ fn a_test_explores_through_the_builder() {
             .explore()
     };
     search()
-        .faults(["eintr", "no-memory"])
+        .faults(["busy"])
+        .allow_failure([1])
         .check(IS_GONE)
         .assert_clean();
+    let unstruck = search().faults(["eintr"]).run().unwrap();
+    assert_eq!(unstruck.outcome, Outcome::Incomplete);
     let report = search().faults(["busy"]).run().unwrap();
     assert_eq!(
         (report.outcome, &report.runs[0].findings[0].locations[0][..]),

@@ -261,7 +261,10 @@ fn only_a_run_that_could_have_found_it_calls_a_finding_fixed() {
         r#"while read -r line; do echo '{"crashed": "oops"}'; done"#,
     );
     check("40", &["--format", "json", "--output", "main.json"]).exits(1);
-    sandbox.write("subject", &crate::command::REFUSER["exec:".len()..]);
+    sandbox.write(
+        "subject",
+        r#"while read -r line; do echo '{"crashed": "otherwise"}'; done"#,
+    );
     let compare = ["--baseline", "main.json", "--format", "markdown"];
     let replayed = sandbox.run(&[&["replay", "understudy-findings"], &compare[..]].concat());
     let comments = [replayed, check("5", &compare), check("40", &compare)];

@@ -131,7 +131,7 @@ fn a_result_from_another_machine_exits_as_it_did_and_replays() {
             "check",
             "bitfield",
             "--subject",
-            crate::command::REFUSER,
+            r#"exec:while read -r line; do echo '{"crashed": "oops"}'; done"#,
             "--cases",
             "9",
         ],

@@ -4,10 +4,10 @@ use std::io::Write;
 use std::sync::{Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use indicatif::{HumanCount, ProgressBar, ProgressStyle};
+use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::engine::Settings;
-use crate::report::{Finding, printable};
+use crate::report::{Finding, counted, printable};
 
 const LINE_INTERVAL_MAX: Duration = Duration::from_secs(60);
 
@@ -71,15 +71,17 @@ impl Progress {
             known,
             next_line,
         } = &mut *self.totals.lock().unwrap_or_else(PoisonError::into_inner);
-        (*cases, *features) = (*cases + more_cases, *features + more_features as u64);
-        let (elapsed, whole) = (self.started.elapsed(), |time: Duration| {
-            humantime::format_duration(Duration::from_secs(time.as_secs()))
-        });
-        let (cases, features) = (HumanCount(*cases), HumanCount(*features));
+        *cases += more_cases;
+        *features += more_features as u64;
+        let elapsed = self.started.elapsed();
+        let whole =
+            |time: Duration| humantime::format_duration(Duration::from_secs(time.as_secs()));
         let line = format!(
-            "{} of {}: {cases} cases, {features} features, {new} new findings, {known} known",
+            "{} of {}: {}, {}, {new} new findings, {known} known",
             whole(elapsed),
-            whole(self.time)
+            whole(self.time),
+            counted(*cases, "case"),
+            counted(*features, "feature")
         );
         if self.bar.is_hidden() && elapsed >= *next_line {
             *next_line = elapsed + elapsed.clamp(Duration::from_secs(1), LINE_INTERVAL_MAX);

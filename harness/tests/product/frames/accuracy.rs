@@ -3,7 +3,7 @@
 use std::fmt::Write;
 
 use understudy::frames::{Frames, Program};
-use understudy::{Report, Run, Subject};
+use understudy::{IncompleteKind, Report, Run, Subject};
 
 use crate::compilers::{AARCH64, ARM, X86_64, compile};
 use crate::sandbox::Sandbox;
@@ -127,13 +127,18 @@ fn by_walker_and_build() {
     for (name, command_line) in builds() {
         let report = check(&sandbox, &command_line, &specs);
         row(&name, report.runs.iter().map(cell).collect()).unwrap();
-        assert!(
-            report
-                .runs
-                .iter()
-                .all(|run| run.complete && run.warnings.is_empty()),
-            "{name}\n{report}"
-        );
+        for run in &report.runs {
+            // The table shows a walker that lacks the CPU as `-`.
+            if run.measures.is_empty() {
+                assert_eq!(
+                    run.incomplete_kinds,
+                    [IncompleteKind::NothingJudged],
+                    "{name}\n{report}"
+                );
+            } else {
+                assert!(run.complete && run.warnings.is_empty(), "{name}\n{report}");
+            }
+        }
         let new = |run: &Run| {
             Vec::from_iter(
                 run.findings

@@ -190,7 +190,7 @@ fn what_cannot_be_judged_is_not_called_clean() {
             .contains("kernel")
     );
     assert!(
-        text(&explore(&sandbox, 0, &[], "true")["warnings"][0])
+        text(&explore(&sandbox, 3, &[], "true")["incomplete"][0])
             .contains("no call on cuFile or CUDA")
     );
     sandbox.refuses(

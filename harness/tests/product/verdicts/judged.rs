@@ -167,11 +167,17 @@ fn scans_and_vectors_run_from_rust() {
             .outcome,
         Outcome::Incomplete
     );
-    scan().min_judged_percent(100).assert_clean();
+    let libbpf = understudy::Subject::named("libbpf@trixie")
+        .unwrap()
+        .remove(0);
+    scan()
+        .subject(libbpf)
+        .min_judged_percent(100)
+        .assert_clean();
 
     let reference = understudy::Subject::named("reference").unwrap().remove(0);
     let report = patch::Scan::new(LIBC)
-        .symbol("munmap")
+        .symbol("qsort_r")
         .subject(reference)
         .min_judged(2)
         .run()

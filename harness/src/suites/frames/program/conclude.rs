@@ -21,6 +21,7 @@ pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) 
     tally.gaps.extend(execution.gaps.iter().cloned());
     let mut accuracy = Phase::ALL.map(|phase| Share::new(phase.name(), 0, 0));
     let mut blamed = HashSet::new();
+    let mut has_breaches = false;
     let mut stretches = Stretches::new();
     for site in execution.order.iter().copied() {
         let account = &ledger.accounts[site];
@@ -46,6 +47,7 @@ pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) 
         let share = &mut accuracy[execution.phases[site] as usize];
         share.part += account.exact;
         share.whole += account.cases;
+        has_breaches |= !account.breaches.is_empty();
         blamed.extend(
             account
                 .breaches
@@ -64,8 +66,7 @@ pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) 
 
     let run = &mut collector.run;
     run.warnings.clone_from(&execution.warnings);
-    if tally.counts.judged > 0 && blamed.is_empty() && accuracy.iter().all(|share| share.part == 0)
-    {
+    if tally.counts.judged > 0 && !has_breaches && accuracy.iter().all(|share| share.part == 0) {
         run.warnings.push("no answer was whole".into());
     }
     if tally.counts.cases > 0 {
