@@ -90,7 +90,7 @@ impl Chooser {
         }
     }
 
-    /// Has it keep what [`Self::names`] gives.
+    /// Has it keep what [`Self::objects`] gives.
     pub fn keeping_names(self) -> Self {
         Self {
             objects: Some(BTreeSet::new()),
@@ -141,16 +141,8 @@ impl Chooser {
         self.planned.is_empty() && !self.has_strayed
     }
 
-    /// The names in the paths of all objects.
-    pub fn names(&self) -> BTreeSet<String> {
-        let names = self
-            .objects
-            .iter()
-            .flatten()
-            .flat_map(|path| path.split('/'));
-        names
-            .filter(|name| !name.is_empty())
-            .map(String::from)
-            .collect()
+    /// The paths of what the calls were made on.
+    pub fn objects(&self) -> impl Iterator<Item = &str> {
+        self.objects.iter().flatten().map(String::as_str)
     }
 }

@@ -211,6 +211,7 @@ pub enum FormatName {
     Json,
     Junit,
     Sarif,
+    #[value(alias = "md")]
     Markdown,
     Html,
 }

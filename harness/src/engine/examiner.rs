@@ -1,7 +1,6 @@
 //! Asks a subject, has the oracle judge, and says which known defect each violation is. Every driver of cases does that
 //! through this file.
 
-use std::borrow::Cow;
 use std::sync::PoisonError;
 use std::time::Duration;
 
@@ -14,7 +13,7 @@ use super::{
     Adapter, Description, Driver, Evidence, Explainer, Oracle, Response, Subject, Suite, Verdict,
 };
 use crate::error::{Context, Result};
-use crate::report::Gap;
+use crate::report::{Gap, without_numbers};
 use crate::verdict::{Explanation, Handling, Identity, Tally};
 
 /// A rule that one case has broken.
@@ -170,6 +169,8 @@ impl<'a, S: Oracle> Examiner<'a, S> {
         }
         if let Response::Hung(_) = response {
             breaches.push(breach(&HANG, "no-answer".into(), None));
+        } else if let Response::Died(death) = &response {
+            breaches.push(breach(&CRASH, death.cause(), None));
         } else if let Some((_, text)) = response.failure() {
             let first_line = text.lines().next().unwrap_or_default();
             breaches.push(breach(&CRASH, without_numbers(first_line), None));
@@ -215,21 +216,4 @@ impl<S: Explainer> Examiner<'_, S> {
             precedence: None,
         }))
     }
-}
-
-/// Indices, addresses and line numbers differ between cases and versions of one crash.
-fn without_numbers(text: &str) -> String {
-    let words = text.split_inclusive(|c: char| !c.is_ascii_alphanumeric());
-    words
-        .map(|word| {
-            if word.starts_with(|c: char| c.is_ascii_digit()) {
-                Cow::from(format!(
-                    "N{}",
-                    word.trim_start_matches(|c: char| c.is_ascii_alphanumeric())
-                ))
-            } else {
-                word.into()
-            }
-        })
-        .collect()
 }

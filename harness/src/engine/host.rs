@@ -31,6 +31,21 @@ pub fn require_unlimited_address_space(symptom: &str) -> Result<()> {
     }
 }
 
+/// A program that has failed says that it has run out of memory, in the words of some runtime.
+pub fn require_no_limit_behind_words(last_words: &str) -> Result<()> {
+    const OUT_OF_MEMORY: [&str; 5] = [
+        "MemoryError",
+        "std::bad_alloc",
+        "memory allocation of",
+        "out of memory",
+        "Cannot allocate memory",
+    ];
+    if OUT_OF_MEMORY.iter().any(|words| last_words.contains(words)) {
+        return require_unlimited_address_space("it has run out of memory");
+    }
+    Ok(())
+}
+
 /// A program that has failed may only have found no room for its files.
 pub fn require_room_in(folder: &Path) -> Result<()> {
     let Ok(disk) = rustix::fs::statvfs(folder) else {

@@ -3,6 +3,7 @@
 #[cfg(feature = "fuzz")]
 pub mod campaign;
 mod choices;
+mod death;
 mod examiner;
 mod features;
 pub mod host;

@@ -2,6 +2,8 @@ use std::fmt::Display;
 
 use serde::{Deserialize, Serialize};
 
+use super::death::Death;
+
 /// What a subject says about one case.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -35,9 +37,8 @@ pub enum Response<A> {
     Skipped(String),
     /// The subject caught its own failure, and lives on. The first line is the cause.
     Crashed(String),
-    /// Its process ended. The first line is the cause.
     #[serde(skip)]
-    Died(String),
+    Died(Death),
     #[serde(skip)]
     Hung(String),
     /// It ran on the emulator, and touched a page that it may not.
@@ -69,7 +70,8 @@ impl<A> Response<A> {
     /// What the subject does in place of replying, and the details.
     pub fn failure(&self) -> Option<(&'static str, String)> {
         match self {
-            Self::Crashed(text) | Self::Died(text) => Some(("crashes", text.clone())),
+            Self::Crashed(text) => Some(("crashes", text.clone())),
+            Self::Died(death) => Some(("crashes", death.to_string())),
             Self::Faulted { page } => {
                 Some(("crashes", format!("it faults on the page at {page:#x}")))
             }

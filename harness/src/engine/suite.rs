@@ -79,9 +79,9 @@ pub trait Explainer: Oracle {
         Vec::new()
     }
 
-    /// A fact by which the cases of one finding are counted, such as their CPU.
+    /// A fact by which the cases of one finding are counted, such as their CPU. The default is none.
     fn remark(_case: &Self::Case) -> &'static str {
-        "any case"
+        ""
     }
 }
 

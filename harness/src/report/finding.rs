@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize, Serializer};
 
-use super::words::percent;
+use super::words::{counted, percent};
 use super::{Picture, Precedence};
 
 /// A rule that a subject broke, with the smallest case that shows it.
@@ -104,14 +104,27 @@ impl Site {
     }
 }
 
-/// A path with `*` for each name that is not to be kept.
-pub fn masked<'a>(path: &'a str, is_kept: impl Fn(&str) -> bool) -> String {
-    let mask = |name: &'a str| {
-        if name.is_empty() || is_kept(name) {
-            name
-        } else {
-            "*"
+/// What a path's names are known by: each whole name, and each beginning of one that ends with a separator.
+pub fn names_in(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/')
+        .flat_map(|name| beginnings(name).chain([name]))
+        .filter(|name| !name.is_empty())
+}
+
+/// The shortest first.
+fn beginnings(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices(['-', '_', '.', ':', '@'])
+        .map(|(index, _)| &name[..=index])
+}
+
+/// A path with `*` for what varies: of `job-1234`, only `job-` may be among the names that last.
+pub fn masked(path: &str, lasting: &BTreeSet<String>) -> String {
+    let mask = |name: &str| {
+        if name.is_empty() || lasting.contains(name) {
+            return name.to_owned();
         }
+        let kept = beginnings(name).take_while(|beginning| lasting.contains(*beginning));
+        format!("{}*", kept.last().unwrap_or_default())
     };
     path.split('/').map(mask).collect::<Vec<_>>().join("/")
 }
@@ -160,14 +173,15 @@ impl fmt::Display for Growth {
             ),
             Self::Size { before, now } => write!(
                 out,
-                "it has grown from a size of {} in the baseline to {}",
+                "it has grown from {} bytes or handles in the baseline to {}",
                 HumanCount(before),
                 HumanCount(now)
             ),
             Self::Occurrences { before, now } => {
                 write!(
                     out,
-                    "it has grown from {before} in the baseline to {now} places"
+                    "it has grown from {} in the baseline to {now}",
+                    counted(before, "place")
                 )
             }
         }

@@ -197,7 +197,7 @@ impl fmt::Display for Unjudged {
             }
             Self::Refused => "the subject refused every case, so there was nothing to judge",
             Self::Undecided => {
-                "the subject was unsure of every case that it did not refuse, so nothing was judged"
+                "the subject was unsure of every case that it answered, so nothing was judged"
             }
         })
     }

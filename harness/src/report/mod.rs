@@ -19,7 +19,7 @@ mod words;
 use std::fmt;
 
 use annotate_snippets::Renderer;
-pub use finding::{Finding, Growth, Remark, Site, masked};
+pub use finding::{Finding, Growth, Remark, Site, masked, names_in};
 pub use gap::{Gap, IncompleteKind, Limit, Unjudged};
 pub use merge::{Precedence, merge_shards};
 pub use picture::{BitRow, Line, Moment, Node, Picture};
@@ -27,8 +27,8 @@ pub use run::{COMMAND_SPEC, Curve, Measure, Point, Reach, Run, Share};
 pub use script::script_of;
 use serde::{Deserialize, Serialize};
 pub use shards::{Shard, Shards};
-pub use stored::StoredReport;
-pub use words::{bytes, counted, printable, variant_name};
+pub use stored::{StoredReport, cause_in_release_0_1};
+pub use words::{bytes, counted, printable, variant_name, without_numbers};
 
 use crate::files::FORMAT;
 

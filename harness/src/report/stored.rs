@@ -4,7 +4,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
-use super::{Finding, IncompleteKind, Outcome, Remark, Run, script_of};
+use super::{Finding, IncompleteKind, Outcome, Remark, Run, script_of, without_numbers};
 use crate::error::{Context, Result};
 use crate::files::read_json;
 use crate::word::Word;
@@ -75,6 +75,15 @@ fn migrate(run: &mut Run) {
 fn script_in_case(finding: &Finding) -> Option<String> {
     let command = Vec::<Word>::deserialize(finding.case.pointer("/schedule/job/command")?).ok()?;
     script_of(&command.iter().map(Word::os_string).collect::<Vec<_>>())
+}
+
+/// The cause that release 0.1.0 gave a finding. Of a process that ended, it had no status and no last words.
+pub fn cause_in_release_0_1(cause: &str) -> String {
+    if !cause.starts_with("ended with ") && !cause.starts_with("ended by ") {
+        return cause.into();
+    }
+    let ending = cause.split_once("; ").map_or(cause, |(ending, _)| ending);
+    without_numbers(ending)
 }
 
 impl Finding {

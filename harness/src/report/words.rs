@@ -25,20 +25,32 @@ pub fn one_line(text: &str) -> String {
     printable(text).replace('\n', "\\n")
 }
 
+/// Indices, addresses and line numbers differ between cases and versions of one crash.
+pub fn without_numbers(text: &str) -> String {
+    let mut general = String::new();
+    for word in text.split_inclusive(|c: char| !c.is_ascii_alphanumeric()) {
+        if word.starts_with(|c: char| c.is_ascii_digit()) {
+            general += "N";
+            general += word.trim_start_matches(|c: char| c.is_ascii_alphanumeric());
+        } else {
+            general += word;
+        }
+    }
+    general
+}
+
 /// How many cases show a finding, and where they are.
 pub fn spread(finding: &Finding, run: &Run) -> Vec<String> {
     let part = |remark: &Remark| format!("{} ({})", remark.text, HumanCount(remark.count));
     if run.seed.is_some() {
         let parts: Vec<String> = finding.remarks.iter().map(part).collect();
-        return vec![format!(
-            "seen in {}: {}",
-            counted(finding.count, "case"),
-            parts.join(", ")
-        )];
+        let mut line = format!("seen in {}", counted(finding.count, "case"));
+        if !parts.is_empty() {
+            line += &format!(": {}", parts.join(", "));
+        }
+        return vec![line];
     }
-    if finding.count == 1 {
-        return Vec::new();
-    }
+
     let listed = |remark: &Remark| {
         format!(
             "affected, where {}: {}",
@@ -46,7 +58,14 @@ pub fn spread(finding: &Finding, run: &Run) -> Vec<String> {
             places(&remark.locations)
         )
     };
-    let mut lines: Vec<String> = finding.remarks.iter().map(listed).collect();
+    let mut lines = Vec::new();
+    if finding.count > 1 && run.is_of_command() {
+        lines.push(format!("seen in {}", counted(finding.count, "run")));
+    } else if finding.count > 1 && finding.remarks.is_empty() {
+        lines.push(format!("affected: {}", places(&finding.locations)));
+    } else if finding.count > 1 {
+        lines.extend(finding.remarks.iter().map(listed));
+    }
     for site in finding
         .sites
         .iter()

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use super::baseline::{Baseline, Index, Listing, cause_key, subject_key};
+use super::baseline::{Baseline, Index, Listing, subject_key};
 use super::sites;
 use crate::report::{Absence, Absences, Finding, Run};
 
@@ -47,7 +47,7 @@ pub(super) fn of(baseline: &Baseline, runs: &[Run]) -> Absences {
     for run in runs {
         efforts.entry(kind(run)).or_insert(Effort::NONE).add(run);
     }
-    let present = Index::of(runs);
+    let present = Index::of(runs, baseline.index.causes);
     let mut absences = Absences::default();
     for earlier in &baseline.runs {
         let now = present.excuses(earlier, sites::of_run(earlier));
@@ -59,7 +59,7 @@ pub(super) fn of(baseline: &Baseline, runs: &[Run]) -> Absences {
             .iter()
             .filter(|finding| now.of_finding(finding) == Listing::Absent)
         {
-            let cause = cause_key(finding.defect.as_deref(), &finding.cause);
+            let cause = now.causes.key(finding.defect.as_deref(), &finding.cause);
             let is_clean = |location: &&String| {
                 is_fixed
                     && earlier.seed.is_none()

@@ -9,7 +9,7 @@ use std::path::Path;
 use super::growth::{self, Prevalence};
 use super::sites::{self, ListedSites, SiteListings};
 use crate::error::Result;
-use crate::report::{Finding, Growth, Run, Site, StoredReport};
+use crate::report::{Finding, Growth, Run, Site, StoredReport, cause_in_release_0_1};
 
 /// What a baseline says of a finding, or of one of its places.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -46,8 +46,13 @@ pub struct Baseline {
 impl Baseline {
     pub fn read(path: &Path) -> Result<Self> {
         let runs = StoredReport::read(path)?.runs;
+        let causes = if runs.iter().any(|run| run.judged.is_none()) {
+            Causes::OfRelease0_1
+        } else {
+            Causes::Current
+        };
         Ok(Self {
-            index: Index::of(&runs),
+            index: Index::of(&runs, causes),
             runs,
         })
     }
@@ -60,11 +65,22 @@ pub(super) fn subject_key(run: &Run) -> SubjectKey {
     (run.suite.clone(), run.subject.clone(), run.script.clone())
 }
 
-/// A known defect is its own cause.
-pub(super) fn cause_key(defect: Option<&str>, cause: &str) -> String {
-    match defect {
-        Some(name) => format!("defect {name}"),
-        None => format!("cause {cause}"),
+/// How finely causes are told apart.
+#[derive(Clone, Copy, Default)]
+pub(super) enum Causes {
+    #[default]
+    Current,
+    OfRelease0_1,
+}
+
+impl Causes {
+    /// A known defect is its own cause.
+    pub fn key(self, defect: Option<&str>, cause: &str) -> String {
+        match (defect, self) {
+            (Some(name), _) => format!("defect {name}"),
+            (None, Self::Current) => format!("cause {cause}"),
+            (None, Self::OfRelease0_1) => format!("cause {}", cause_in_release_0_1(cause)),
+        }
     }
 }
 
@@ -93,9 +109,9 @@ struct Listed {
 }
 
 impl Listed {
-    fn add(&mut self, run: &Run) {
+    fn add(&mut self, run: &Run, causes: Causes) {
         for finding in &run.findings {
-            let cause = cause_key(finding.defect.as_deref(), &finding.cause);
+            let cause = causes.key(finding.defect.as_deref(), &finding.cause);
             let searches = self
                 .causes
                 .entry((finding.rule.clone(), cause.clone()))
@@ -120,19 +136,25 @@ impl Listed {
 }
 
 /// The findings of some runs, for looking up.
-pub(super) struct Index(HashMap<SubjectKey, Listed>);
+pub(super) struct Index {
+    subjects: HashMap<SubjectKey, Listed>,
+    pub causes: Causes,
+}
 
 impl Index {
-    pub fn of(runs: &[Run]) -> Self {
+    pub fn of(runs: &[Run], causes: Causes) -> Self {
         let mut subjects: HashMap<SubjectKey, Listed> = HashMap::new();
         for run in runs {
-            subjects.entry(subject_key(run)).or_default().add(run);
+            subjects
+                .entry(subject_key(run))
+                .or_default()
+                .add(run, causes);
         }
-        Self(subjects)
+        Self { subjects, causes }
     }
 
     pub fn has_subject_of(&self, run: &Run) -> bool {
-        self.0.contains_key(&subject_key(run))
+        self.subjects.contains_key(&subject_key(run))
     }
 
     /// `sites` are all those of the run, each with its rule.
@@ -141,10 +163,11 @@ impl Index {
         run: &Run,
         sites: impl Iterator<Item = (&'s str, &'s Site)>,
     ) -> Excuses<'_> {
-        let listed = self.0.get(&subject_key(run));
+        let listed = self.subjects.get(&subject_key(run));
         Excuses {
             listed,
             expected: None,
+            causes: self.causes,
             is_generated: run.seed.is_some(),
             search: Prevalence::of(run),
             sites: sites::compare(
@@ -164,6 +187,7 @@ pub type Expected = std::collections::HashSet<(String, String)>;
 pub(super) struct Excuses<'a> {
     listed: Option<&'a Listed>,
     pub expected: Option<&'a Expected>,
+    pub causes: Causes,
     is_generated: bool,
     search: Option<Prevalence>,
     sites: SiteListings,
@@ -188,7 +212,7 @@ impl Excuses<'_> {
     }
 
     pub fn of_finding(&self, finding: &Finding) -> Listing {
-        let cause = cause_key(finding.defect.as_deref(), &finding.cause);
+        let cause = self.causes.key(finding.defect.as_deref(), &finding.cause);
         if finding.locations.is_empty() || (self.is_generated && finding.sites.is_empty()) {
             return self.of_cause(finding, cause);
         }

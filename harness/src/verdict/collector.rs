@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
-use super::baseline::{Excuses, Listing, cause_key};
+use super::baseline::{Excuses, Listing};
 use super::tally::{EXAMPLES_MAX, Group, Placed};
 use super::{Identity, Policy, Tally, Tolerance};
 use crate::error::Result;
@@ -175,7 +175,7 @@ impl<'a> Collector<'a> {
             }];
         }
         let defect = self.defect_name(&identity);
-        let cause = cause_key(defect, &identity.cause);
+        let cause = excuses.causes.key(defect, &identity.cause);
         let mut parts: BTreeMap<(bool, bool), Part<E>> = BTreeMap::new();
         for placed in group.placed {
             let place = &placed.place;

@@ -70,8 +70,13 @@ impl Ignore {
         if is_rule(&self.rule) {
             return Ok(());
         }
+        let advice = if self.rule.contains(',') {
+            "name one rule at a time"
+        } else {
+            "`understudy list` shows those of the built-in suites"
+        };
         Err(Error::new(format!(
-            "--ignore names the unknown rule `{}`; `understudy list` shows them all",
+            "cannot ignore the unknown rule `{}`; {advice}",
             self.rule
         )))
     }

@@ -16,9 +16,7 @@ fn key(rule: &str, site: &Site) -> Key {
 }
 
 fn key_among(names: &BTreeSet<String>, (rule, site, objects): &Key) -> Key {
-    let objects = objects
-        .iter()
-        .map(|path| masked(path, |name| names.contains(name)));
+    let objects = objects.iter().map(|path| masked(path, names));
     (rule.clone(), site.clone(), objects.collect())
 }
 
@@ -77,13 +75,16 @@ fn extents(sites: &HashMap<Key, Site>, other_names: &BTreeSet<String>) -> HashMa
 }
 
 fn listing(before: &Extent, now: &Extent) -> Listing {
+    if let Some(growth) = growth::in_size(before.size, now.size) {
+        return Listing::Grown(growth);
+    }
     if now.occurrences > before.occurrences {
         return Listing::Grown(Growth::Occurrences {
             before: before.occurrences,
             now: now.occurrences,
         });
     }
-    growth::in_size(before.size, now.size).map_or(Listing::Listed, Listing::Grown)
+    Listing::Listed
 }
 
 #[derive(Default)]

@@ -1,8 +1,11 @@
 //! A real process, as the model's host.
 
+use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use understudy_model::Fault;
@@ -48,9 +51,31 @@ impl File for Reopened {
     }
 }
 
+fn escaped(name: &OsStr) -> String {
+    name.as_bytes().escape_ascii().to_string()
+}
+
 impl Caller<'_, '_> {
     fn link(&self, descriptor: i32) -> String {
         format!("/proc/{}/fd/{descriptor}", self.call.tid)
+    }
+
+    /// The part of a path that is the same in every run and checkout: what lies under the process's folder or its
+    /// `TMPDIR`, and of any other the last two names.
+    fn lasting_part(&self, path: &Path) -> io::Result<PathBuf> {
+        let environment = fs::read(format!("/proc/{}/environ", self.call.tid))?;
+        let mut variables = environment.split(|byte| *byte == 0);
+        let temporary = variables.find_map(|variable| variable.strip_prefix(b"TMPDIR="));
+        let temporary =
+            temporary.and_then(|folder| fs::canonicalize(OsStr::from_bytes(folder)).ok());
+        let current = fs::read_link(format!("/proc/{}/cwd", self.call.tid))?;
+        for folder in temporary.into_iter().chain([current]) {
+            if let Ok(rest) = path.strip_prefix(folder) {
+                return Ok(rest.into());
+            }
+        }
+        let above = path.components().count().saturating_sub(2);
+        Ok(path.components().skip(above).collect())
     }
 
     fn reopen(&self, descriptor: i32) -> io::Result<Opened> {
@@ -65,12 +90,7 @@ impl Caller<'_, '_> {
             flags.ok_or(io::ErrorKind::InvalidData)?,
             fs::metadata(&link)?.file_type(),
         );
-        let name = fs::read_link(&link)?
-            .file_name()
-            .unwrap_or_default()
-            .as_encoded_bytes()
-            .escape_ascii()
-            .to_string();
+        let path = fs::read_link(&link)?;
         let mode = flags & libc::O_ACCMODE;
         let file =
             ((kind.is_file() || kind.is_block_device()) && flags & libc::O_PATH == 0).then(|| {
@@ -80,7 +100,8 @@ impl Caller<'_, '_> {
                     .open(&link)
             });
         Ok(Opened {
-            name,
+            name: escaped(path.file_name().unwrap_or_default()),
+            path: escaped(self.lasting_part(&path)?.as_os_str()),
             flags,
             file: file.transpose()?.map(|file| Rc::new(Reopened(file)) as _),
         })

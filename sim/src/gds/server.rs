@@ -1,6 +1,6 @@
 //! Answers the stand-in libraries of every process of a run.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
@@ -20,6 +20,8 @@ const DONE: i64 = 0;
 const AGAIN: i64 = 1;
 const HOST_FUNCTION: i64 = 2;
 const EARLY: i64 = 3;
+/// A loop may make one mistake with a million buffers.
+const INSTANCES_MAX: usize = 1000;
 const NAME_WORDS: usize = 5;
 const REQUEST_WORDS: usize = NAME_WORDS + ARGUMENTS_MAX + 3;
 
@@ -30,6 +32,20 @@ pub struct Incident {
     pub misuse: Misuse,
     /// The status of the process, if it did this by exiting.
     pub at_exit: Option<i32>,
+    /// The different calls that have made this mistake, or the sizes of the buffers that have leaked.
+    pub instances: BTreeSet<String>,
+}
+
+impl Incident {
+    fn add_instances(&mut self, misuse: &Misuse) {
+        let room = INSTANCES_MAX - self.instances.len();
+        let sizes = misuse.buffer_sizes.iter().take(room);
+        self.instances
+            .extend(sizes.map(|len| format!("buffers of {len} bytes")));
+        if misuse.size.is_none() && room > 0 {
+            self.instances.insert(misuse.text.clone());
+        }
+    }
 }
 
 /// One simulated machine, on which each process has a GPU of its own.
@@ -201,6 +217,7 @@ impl Server {
             return;
         }
         if let Some(known) = self.incidents.iter_mut().find(is_alike) {
+            known.add_instances(&misuse);
             // Each process has leaked its own.
             if let (Some(total), Some(size)) = (&mut known.misuse.size, misuse.size) {
                 *total += size;
@@ -219,7 +236,13 @@ impl Server {
                 String::new(),
             ),
         }
-        self.incidents.push(Incident { misuse, at_exit });
+        let mut incident = Incident {
+            misuse: misuse.clone(),
+            at_exit,
+            instances: BTreeSet::new(),
+        };
+        incident.add_instances(&misuse);
+        self.incidents.push(incident);
     }
 }
 

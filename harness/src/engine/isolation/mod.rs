@@ -94,7 +94,7 @@ impl<'a, S: Suite> Session<'a, S> {
                 self.suspects = unanswered.len();
                 responses.extend(self.ask(unanswered)?);
             }
-            Some(Failure::Died(text)) => responses.push(Response::Died(text)),
+            Some(Failure::Died(death)) => responses.push(Response::Died(death)),
             Some(Failure::Hung(text)) => responses.push(Response::Hung(text)),
             Some(Failure::Blocked(wait)) => {
                 responses.push(self.ask_in_new_forks(&unanswered[0], wait)?)
@@ -145,7 +145,7 @@ impl<'a, S: Suite> Session<'a, S> {
             let mut responses = Vec::new();
             match self.exchange(std::slice::from_ref(case), &mut responses)? {
                 None => return Ok(responses.remove(0)),
-                Some(Failure::Died(text)) => return Ok(Response::Died(text)),
+                Some(Failure::Died(death)) => return Ok(Response::Died(death)),
                 Some(Failure::Hung(text)) => return Ok(Response::Hung(text)),
                 Some(Failure::Blocked(again)) => {
                     if again.address == wait.address {

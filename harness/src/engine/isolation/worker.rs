@@ -14,6 +14,7 @@ use rustix::process::{
 use super::Launch;
 use super::inherited_locks::{self, Wait};
 use super::spawn::{Streams, spawn};
+use crate::engine::death::{Death, log_note};
 use crate::engine::host;
 use crate::engine::lifeline::Lifeline;
 use crate::engine::work_clock::{self, WorkClock};
@@ -27,7 +28,7 @@ const LOG_LEN_MAX: usize = 1500;
 const EXIT_GRACE: Duration = Duration::from_secs(1);
 
 pub enum Failure {
-    Died(String),
+    Died(Death),
     Hung(String),
     /// A fork's only thread waits for another.
     Blocked(Wait),
@@ -36,7 +37,8 @@ pub enum Failure {
 impl std::fmt::Display for Failure {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
         match self {
-            Self::Died(text) | Self::Hung(text) => out.write_str(text),
+            Self::Died(death) => death.fmt(out),
+            Self::Hung(text) => out.write_str(text),
             Self::Blocked(_) => out.write_str("it waits for a lock that it has inherited"),
         }
     }
@@ -207,7 +209,7 @@ impl Worker {
         let allowed = humantime::format_duration(allowed);
         Ok(Some(Failure::Hung(format!(
             "no answer within {allowed}{hint}{}",
-            self.log_text()
+            log_note(&self.log())
         ))))
     }
 
@@ -227,11 +229,8 @@ impl Worker {
             .drain(..self.log_tail.len().saturating_sub(LOG_LEN_MAX));
     }
 
-    fn log_text(&self) -> String {
-        match String::from_utf8_lossy(&self.log_tail).trim() {
-            "" => String::new(),
-            text => format!("\nits standard error ends with:\n{text}"),
-        }
+    fn log(&self) -> String {
+        String::from_utf8_lossy(&self.log_tail).trim().to_owned()
     }
 
     fn died(&mut self) -> Result<Failure> {
@@ -246,30 +245,24 @@ impl Worker {
         }
         let status = self.end().unwrap_or_default();
         self.read_log();
-        // A shell reports its command's signal as a status.
-        if let Some(signal) = status.signal().or(status.code().map(|code| code - 128)) {
+        let death = Death {
+            status,
+            log: self.log(),
+        };
+        if let Some(signal) = death.signal() {
             host::require_no_limit_behind(signal).context("has ended")?;
         }
-        match (status.code(), status.signal()) {
+        host::require_no_limit_behind_words(&death.log).context("has ended")?;
+        match status.code() {
             // These are the shell's statuses for a command that it could not run.
-            (Some(126 | 127), _) if !self.has_replied => Err(Error::new(format!(
-                "cannot be started: {}",
-                String::from_utf8_lossy(&self.log_tail).trim()
-            ))),
-            (Some(_), _) if !self.unread.is_empty() => Err(Error::new(format!(
+            Some(126 | 127) if !self.has_replied => {
+                Err(Error::new(format!("cannot be started: {}", death.log)))
+            }
+            Some(_) if !self.unread.is_empty() => Err(Error::new(format!(
                 "printed `{:.200}` and exited; a reply is one whole line of JSON",
                 String::from_utf8_lossy(&self.unread)
             ))),
-            // Whether a core was dumped depends on the machine, not on the bug.
-            (_, Some(signal)) => Ok(Failure::Died(format!(
-                "ended by {}{}",
-                ExitStatus::from_raw(signal),
-                self.log_text()
-            ))),
-            _ => Ok(Failure::Died(format!(
-                "ended with {status}{}",
-                self.log_text()
-            ))),
+            _ => Ok(Failure::Died(death)),
         }
     }
 

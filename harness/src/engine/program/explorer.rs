@@ -156,7 +156,7 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
             }
             self.found.is_cut |= next.len() + seen.chooser.offers.len() > room;
             for mut offer in seen.chooser.offers.into_iter().take(room - next.len()) {
-                offer.on = masked(&offer.on, |name| self.found.names.contains(name));
+                offer.on = masked(&offer.on, &self.found.names);
                 next.push([faults, &[offer]].concat());
             }
         }
@@ -211,7 +211,7 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
             self.found.gaps.insert(Gap::DoesNotRepeat);
             return Ok(false);
         }
-        self.found.names = &first.chooser.names() & &second.chooser.names();
+        self.found.names = &first.names() & &second.names();
         if seeks_faults && first.chooser.offers.is_empty() {
             self.found.judged = 0;
             self.found.gaps.insert(Gap::NoFaultSite);

@@ -29,15 +29,25 @@ pub struct Failures(Vec<Failure>);
 
 /// Which of a run's calls the faults strike. The pieces in which one object is read are one place, since their number
 /// depends on the data.
-fn occurrence(faults: &[Choice]) -> String {
+fn struck_calls(faults: &[Choice]) -> String {
     let one = |choice: &Choice| {
         if choice.is_piecewise {
             choice.fault.to_string()
         } else {
-            format!("{} no. {}", choice.fault, choice.nth)
+            format!("{} at its chance no. {}", choice.fault, choice.nth)
         }
     };
     faults.iter().map(one).collect::<Vec<_>>().join(", then ")
+}
+
+fn occurrences(offence: &Offence, faults: &[Choice]) -> BTreeSet<String> {
+    if faults.is_empty() && !offence.instances.is_empty() {
+        return offence.instances.clone();
+    }
+    let calls = struck_calls(faults);
+    // What an instance says can depend on the piece that a fault has struck, so only their number counts.
+    let repeats = (2..=offence.instances.len()).map(|nth| format!("{calls} (mistake no. {nth})"));
+    repeats.chain([calls.clone()]).collect()
 }
 
 impl Failures {
@@ -52,7 +62,7 @@ impl Failures {
             known.offence.violation == offence.violation && known.precedence.stands_for(&precedence)
         };
         let Some(known) = self.0.iter_mut().find(stands_for_it) else {
-            let occurrences = [occurrence(faults)].into();
+            let occurrences = occurrences(&offence, faults);
             self.0.push(Failure {
                 offence,
                 faults: faults.to_vec(),
@@ -65,7 +75,7 @@ impl Failures {
         known.count += count;
         known.precedence.size = known.precedence.size.max(precedence.size);
         if known.faults.len() == faults.len() {
-            known.occurrences.insert(occurrence(faults));
+            known.occurrences.extend(occurrences(&offence, faults));
         }
     }
 

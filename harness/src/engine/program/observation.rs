@@ -1,5 +1,6 @@
 //! What one run of a program has shown.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use understudy_model::Rule;
@@ -8,7 +9,7 @@ use understudy_sim::process::TASKS_MAX;
 
 use super::Stop;
 use super::limits::OUTPUT_LEN_MAX;
-use crate::report::{Gap, Limit, Moment, Picture};
+use crate::report::{Gap, Limit, Moment, Picture, names_in};
 
 /// How a program has ended.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,6 +42,8 @@ pub struct Mistake {
     pub at_exit: Option<i32>,
     /// Of a leak.
     pub size: Option<u64>,
+    /// The different ways in which the run has made it.
+    pub instances: BTreeSet<String>,
 }
 
 pub struct Observation {
@@ -62,6 +65,15 @@ pub struct Observation {
 impl Observation {
     pub fn hangs(&self) -> bool {
         matches!(self.main, End::Stopped(_))
+    }
+
+    /// Those in the paths of what it has used.
+    pub fn names(&self) -> BTreeSet<String> {
+        self.chooser
+            .objects()
+            .flat_map(names_in)
+            .map(String::from)
+            .collect()
     }
 
     /// The reasons for which its ending says nothing about the program.

@@ -43,7 +43,7 @@ fn replay<W: Surroundings>(schedule: &Schedule<W>, settings: &Settings) -> Resul
         )
     });
     if let Some(seen) = tally.survive(observed)? {
-        collector.run.names = seen.chooser.names();
+        collector.run.names = seen.names();
         if seen.chooser.went_as_planned() {
             tally.gaps.extend(seen.gaps());
             if !seen.has_made_calls {

@@ -87,6 +87,10 @@ impl<'a, W: Surroundings> Runner<'a, W> {
 
         if !claims_success || check.as_ref().is_some_and(|check| *check != End::Exit(0)) {
             self.rule_out_the_host(&main, claims_success || has_made_calls)?;
+            // After a fault, it may be the simulated memory that has run out.
+            if faults.is_empty() {
+                host::require_no_limit_behind_words(&said).context("the program has ended")?;
+            }
         }
         Ok(Observation {
             main,

@@ -1,5 +1,6 @@
 //! One run of a program with faults, and what counts as its failure.
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
@@ -61,6 +62,8 @@ pub struct Offence {
     deed: String,
     /// Of a leak.
     pub size: Option<u64>,
+    /// As those of a mistake. A run ends only once, so a wrong ending has none.
+    pub instances: BTreeSet<String>,
 }
 
 pub fn fault_named<W: Surroundings>(name: &str) -> Result<Fault> {
@@ -172,6 +175,7 @@ impl<W: Surroundings> Schedule<W> {
                     violation,
                     deed: mistake.text.clone(),
                     size: mistake.size,
+                    instances: mistake.instances.clone(),
                 });
             }
         }
@@ -204,6 +208,7 @@ impl<W: Surroundings> Schedule<W> {
             violation,
             deed,
             size: None,
+            instances: BTreeSet::new(),
         })
     }
 }

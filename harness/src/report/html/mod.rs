@@ -74,14 +74,14 @@ fn overview(report: &Report) -> Markup {
     html! { table.overview { @for suite in suites { tr {
         th scope="row" { (one_line(suite)) }
         td { div.tiles { @for (index, run) in report.runs.iter().enumerate().filter(|(_, run)| run.suite == *suite) {
-            @let failing = run.findings.iter().filter(|finding| finding.fails).count();
-            @let known = run.findings.len() - failing;
-            @let state = if failing > 0 { "failing" } else if !run.complete { "incomplete" } else if known > 0 { "known" } else { "clean" };
+            @let words::Totals { failing, ignored, known } = words::Totals::of(&run.findings);
+            @let state = if failing > 0 { "failing" } else if !run.complete { "incomplete" } else if known + ignored > 0 { "known" } else { "clean" };
             a.tile.(state) href={ "#run-" (index) } {
                 strong { (one_line(&run.title())) }
                 span.state {
-                    @if failing > 0 { (failing) " failing" @if known > 0 { ", " } }
-                    @if known > 0 { (known) " known" }
+                    @if failing > 0 { (failing) " failing" @if known + ignored > 0 { ", " } }
+                    @if known > 0 { (known) " known" @if ignored > 0 { ", " } }
+                    @if ignored > 0 { (ignored) " ignored" }
                     @if !run.complete { @if !run.findings.is_empty() { ", " } "incomplete" } @else if run.findings.is_empty() { "clean" }
                 }
                 small { (words::counted(run.cases, "case")) ", " (words::judged(run)) " judged" }

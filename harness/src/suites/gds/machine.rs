@@ -121,12 +121,17 @@ impl Surroundings for Machine {
     }
 
     fn record(server: Server, said: &str) -> Record {
-        let mistake = |Incident { misuse, at_exit }| Mistake {
+        let mistake = |Incident {
+                           misuse,
+                           at_exit,
+                           instances,
+                       }| Mistake {
             rule: misuse.rule,
             cause: misuse.cause,
             text: misuse.text,
             at_exit,
             size: misuse.size,
+            instances,
         };
         let is_baffled = [' ', '-'].iter().any(|before| {
             said.contains("Unknown error")

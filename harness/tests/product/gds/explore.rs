@@ -198,3 +198,23 @@ fn what_cannot_be_judged_is_not_called_clean() {
         "the faults are short-transfer",
     );
 }
+
+#[test]
+fn files_of_one_name_in_two_folders_are_two_sites() {
+    let sandbox = sandbox();
+    sandbox
+        .tool("sh", &["-c", "mkdir 0 1; cp in 0; cp in 1"])
+        .exits(0);
+    let command = "./transfer calls 0/in $TMPDIR/out one-read && cmp in $TMPDIR/out && ./transfer calls 1/in $TMPDIR/out one-read && cmp in $TMPDIR/out";
+    let run = explore(
+        &sandbox,
+        1,
+        &["--faults", "short-transfer", "--depth", "1"],
+        command,
+    );
+    let objects: Vec<&str> = items(&run["findings"])
+        .iter()
+        .map(|finding| text(&finding["sites"][0]["objects"][0]))
+        .collect();
+    assert_eq!(objects, ["0/in", "out", "1/in"]);
+}

@@ -61,6 +61,40 @@ fn a_known_finding_fails_once_it_has_grown_markedly() {
     }
 }
 
+#[test]
+fn a_known_crash_of_a_program_excuses_no_other() {
+    let sandbox = Sandbox::new();
+    let check = [
+        "check",
+        "bitfield",
+        "--cases",
+        "5",
+        "--subject",
+        "exec:python3 subject.py",
+    ];
+    let crash_by = |statement: &str| {
+        sandbox.write("subject.py", format!("import os\ninput()\n{statement}"));
+    };
+    for (known, other) in [
+        ("os.abort()", "os.kill(os.getpid(), 11)"),
+        ("1 / 0", "{}['key']"),
+    ] {
+        crash_by(known);
+        let mut baseline = sandbox.record_baseline(&check);
+        assert!(sandbox.new_findings(&check).is_empty());
+        crash_by(other);
+        assert_eq!(sandbox.new_findings(&check).len(), 1, "{other}");
+
+        // Release 0.1.0 did not tell them apart.
+        let run = &mut baseline["runs"][0];
+        run.as_object_mut().unwrap().remove("judged").unwrap();
+        run["findings"][0]["cause"] = "ended with exit status: N".into();
+        sandbox.write("baseline.json", baseline.to_string());
+        crash_by(known);
+        assert!(sandbox.new_findings(&check).is_empty());
+    }
+}
+
 /// It goes wrong on one case in 50, whichever that is.
 fn moody() -> Subject<Bitfield> {
     let mut answered = 0;

@@ -77,3 +77,17 @@ fn a_subject_that_cannot_start_in_the_address_space_is_no_finding() {
         .contains("ulimit -v")
     );
 }
+
+#[test]
+fn a_subject_that_runs_out_of_address_space_on_a_later_case_is_no_finding() {
+    let hungry =
+        r#"exec:read -r line; echo '{"skipped": "yes"}'; exec python3 -c 'bytes(8 << 30)'"#;
+    let printed = limited(
+        "-v 4000000",
+        &["check", "bitfield", "--cases", "9", "--subject", hungry],
+    );
+    assert!(
+        printed.contains("has run out of memory") && printed.contains("ulimit -v"),
+        "{printed}"
+    );
+}

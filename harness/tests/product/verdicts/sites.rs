@@ -59,6 +59,26 @@ fn a_site_has_its_object_and_outlasts_names_that_vary() {
 }
 
 #[test]
+fn a_name_that_varies_keeps_its_beginning() {
+    let sandbox = Sandbox::new();
+    let script =
+        "cd /sys/fs/cgroup; for kind in web db; do name=$(mktemp -u $kind-XXXXXXXX); mkdir $name
+        until rmdir $name; do [ $kind = $1 ] && exit 1; sleep 1; done; done";
+    let script = sandbox.write("remove.sh", script);
+    sandbox.record_baseline(&explore("busy", &["sh", script, "web"]));
+    assert!(
+        sandbox
+            .new_findings(&explore("busy", &["sh", script, "web"]))
+            .is_empty()
+    );
+    let new = sandbox.new_findings(&explore("busy", &["sh", script, "db"]));
+    assert_eq!(
+        summaries(&new),
+        ["sh exits with 1 after busy at rmdir on /db-*"]
+    );
+}
+
+#[test]
 fn one_scripts_baseline_is_not_anothers_unless_they_are_given_one_name() {
     let sandbox = Sandbox::new();
     let first = "mkdir /sys/fs/cgroup/job && rmdir /sys/fs/cgroup/job";
@@ -157,10 +177,13 @@ fn a_gpu_programs_baseline_hides_no_other_call_place_or_size() {
         ["slips is killed by SIGABRT after no-memory at cudaMallocHost"]
     );
     assert!(summaries(&new_with("set-overrun"))[0].contains("calls cudaMemset"));
-    assert_eq!(
-        new_with("abort-second")[0]["grown"],
-        json!({"in": "occurrences", "before": 1, "now": 2})
-    );
+    for second in ["abort-second", "second-copy-overrun", "small-leak"] {
+        assert_eq!(
+            new_with(second)[0]["grown"],
+            json!({"in": "occurrences", "before": 1, "now": 2}),
+            "{second}"
+        );
+    }
     assert_eq!(
         new_with("large-leak")[0]["grown"],
         json!({"in": "size", "before": 16, "now": 16 + (1 << 20)})

@@ -31,6 +31,8 @@ pub trait File {
 pub struct Opened {
     /// Without its folder.
     pub name: String,
+    /// With enough of its folder to tell it from the program's other files.
+    pub path: String,
     /// As `fcntl` would give them.
     pub flags: i32,
     /// `None` for anything but a regular file or a block device.

@@ -19,7 +19,7 @@ mod storage;
 mod streams;
 mod transfers;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub use functions::{Api, FUNCTIONS, Function};
 use host::Host;
@@ -132,6 +132,8 @@ pub struct Misuse {
     pub text: String,
     /// Of a leak: its bytes, or the number of its handles.
     pub size: Option<u64>,
+    /// Of a leak of memory: the sizes of its buffers. Another size is most often another call.
+    pub buffer_sizes: BTreeSet<u64>,
 }
 
 /// Something that a timeline shows.
@@ -254,6 +256,7 @@ impl Gpu {
         };
         self.memory.space.contains(address).then(|| Misuse {
             size: None,
+            buffer_sizes: BTreeSet::new(),
             rule: &HOST_ACCESS,
             cause: kind.into(),
             text: format!(
@@ -282,6 +285,7 @@ impl Gpu {
                 cause: format!("exit: {cause}"),
                 text,
                 size,
+                buffer_sizes: BTreeSet::new(),
             })
         };
         let memory = |is_device: bool, cause: &str, what: &str| {
@@ -293,6 +297,7 @@ impl Gpu {
             let names = own().map(|buffer| format!("{} ({} bytes)", buffer.name, buffer.span.len));
             let mut leak = listed(&LEAK, cause, what, names.collect())?;
             leak.size = Some(own().map(|buffer| buffer.span.len).sum());
+            leak.buffer_sizes = own().map(|buffer| buffer.span.len).collect();
             Some(leak)
         };
         let files = self

@@ -1,5 +1,7 @@
 //! One call in progress: its arguments, its refusals and its words.
 
+use std::collections::BTreeSet;
+
 use super::super::codes::{self, CUFILE_BASE, cuda, cufile};
 use super::super::rules::{INVALID_ARGUMENT, OUT_OF_RANGE, USE_AFTER_DEREGISTER, USE_AFTER_FREE};
 use super::functions::{Api, Gives};
@@ -169,6 +171,7 @@ impl<'a> Session<'a> {
             cause: format!("{function}: {cause}"),
             text: format!("calls {function} {text}"),
             size: None,
+            buffer_sizes: BTreeSet::new(),
         });
     }
 

@@ -132,7 +132,7 @@ impl Session<'_> {
             if self.strikes_on(
                 Fault::IoError,
                 &format!("{at}{how}"),
-                Some(&opened.name),
+                Some(&opened.path),
                 "the next transfer fails",
             ) {
                 self.form = form;
@@ -147,7 +147,7 @@ impl Session<'_> {
             && self.strikes_on(
                 Fault::ShortTransfer,
                 at,
-                Some(&opened.name),
+                Some(&opened.path),
                 format_args!("the next transfer stops after {half} bytes"),
             )
         {

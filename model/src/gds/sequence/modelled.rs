@@ -79,6 +79,7 @@ impl Host for Surroundings {
             .then(|| self.files.entry(file).or_default().clone() as Rc<dyn File>);
         Ok(Opened {
             name: format!("file {file}"),
+            path: format!("file {file}"),
             flags: mode.flags(),
             file: bytes,
         })
