@@ -61,7 +61,7 @@ pub fn spread(finding: &Finding, run: &Run) -> Vec<String> {
     let mut lines = Vec::new();
     if finding.count > 1 && run.is_of_command() {
         lines.push(format!("seen in {}", counted(finding.count, "run")));
-    } else if finding.count > 1 && finding.remarks.is_empty() {
+    } else if finding.locations.len() > 1 && finding.remarks.is_empty() {
         lines.push(format!("affected: {}", places(&finding.locations)));
     } else if finding.count > 1 {
         lines.extend(finding.remarks.iter().map(listed));

@@ -11,10 +11,14 @@ use std::process::Command;
 use std::sync::Once;
 
 use rustix::fs::{Mode, OFlags};
-use rustix::process::{Pid, Signal, set_parent_process_death_signal, setpgid};
+use rustix::process::{Pid, Resource, Signal, getrlimit, set_parent_process_death_signal, setpgid};
 
 use super::Launch;
 use crate::engine::lifeline::{self, Lifeline};
+
+/// As from a shell. It is not the subject's doing.
+const CANNOT_START: i32 = 126;
+const PANICKED: i32 = 101;
 
 /// The process's ends of its pipes.
 pub struct Streams {
@@ -54,14 +58,9 @@ pub fn spawn(launch: &Launch, streams: Streams) -> io::Result<(Pid, Option<Lifel
             // library makes safe after a fork; `inherited_locks` detects a wait for any other lock.
             let pid = unsafe { libc::fork() };
             if pid == 0 {
-                let served = panic::catch_unwind(AssertUnwindSafe(|| {
-                    become_server(streams).map(|(requests, replies)| serve(requests, replies))
-                }));
-                if served.is_err() {
-                    let _ = rustix::io::write(rustix::stdio::stderr(), last_panic().as_bytes());
-                }
+                let status = serve_in_child(&**serve, streams);
                 // SAFETY: this ends the child without running the parent's destructors.
-                unsafe { libc::_exit(if matches!(served, Ok(Ok(()))) { 0 } else { 101 }) }
+                unsafe { libc::_exit(status) }
             }
             let pid = Pid::from_raw(pid.max(0)).ok_or_else(io::Error::last_os_error)?;
             // Set on both sides, so that it holds whichever runs first.
@@ -69,6 +68,20 @@ pub fn spawn(launch: &Launch, streams: Streams) -> io::Result<(Pid, Option<Lifel
             Ok((pid, None))
         }
     }
+}
+
+/// Returns the child's exit status.
+fn serve_in_child(serve: &dyn Fn(File, File), streams: Streams) -> i32 {
+    let served = panic::catch_unwind(AssertUnwindSafe(|| {
+        become_server(streams).map(|(requests, replies)| serve(requests, replies))
+    }));
+    let (status, last_words) = match served {
+        Ok(Ok(())) => return 0,
+        Ok(Err(error)) => (CANNOT_START, error.to_string()),
+        Err(_) => (PANICKED, last_panic()),
+    };
+    let _ = rustix::io::write(rustix::stdio::stderr(), last_words.as_bytes());
+    status
 }
 
 /// The usual hook takes locks that another test may have held at the fork, so children skip it.
@@ -93,21 +106,22 @@ fn record_panics_of_children() {
 /// Keeps only the pipes. Any other descriptor could hold up an end of file elsewhere.
 fn become_server(streams: Streams) -> io::Result<(File, File)> {
     LAST_PANIC.set(Some(String::new()));
+    rustix::stdio::dup2_stdout(&streams.log)?;
+    rustix::stdio::dup2_stderr(&streams.log)?;
+    // This may be the only free descriptor, so what follows opens one file at a time.
+    drop(streams.log);
     setpgid(None, None)?;
     set_parent_process_death_signal(Some(Signal::KILL))?;
     rustix::stdio::dup2_stdin(File::open("/dev/null")?)?;
-    rustix::stdio::dup2_stdout(&streams.log)?;
-    rustix::stdio::dup2_stderr(&streams.log)?;
     let requests = File::from(OwnedFd::from(streams.requests));
     let replies = File::from(OwnedFd::from(streams.replies));
     disconnect_all_but(&[0, 1, 2, requests.as_raw_fd(), replies.as_raw_fd()])?;
     Ok((requests, replies))
 }
 
-/// Makes every other descriptor one that fails with EBADF. A closure may own any of them, so none is closed: a file
-/// that is opened later must not get its number.
+/// Makes every other descriptor one that fails with EBADF. A closure may own any of them, so a file that is opened later
+/// must not get its number.
 fn disconnect_all_but(kept: &[RawFd]) -> io::Result<()> {
-    let inert = rustix::fs::open("/dev/null", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
     let mut open: Vec<RawFd> = Vec::new();
     for entry in std::fs::read_dir("/proc/self/fd")? {
         open.extend(
@@ -117,8 +131,15 @@ fn disconnect_all_but(kept: &[RawFd]) -> io::Result<()> {
                 .and_then(|name| name.parse::<RawFd>().ok()),
         );
     }
+    let inert = rustix::fs::open("/dev/null", OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
+    let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
     for descriptor in open {
         if kept.contains(&descriptor) || descriptor == inert.as_raw_fd() {
+            continue;
+        }
+        if descriptor as u64 >= limit {
+            // SAFETY: it dates from before the limit was lowered, so no other file can get its number.
+            unsafe { libc::close(descriptor) };
             continue;
         }
         // SAFETY: this process has one thread, and the number stays open, so its owner can still use and close it.

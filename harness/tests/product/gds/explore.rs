@@ -216,5 +216,5 @@ fn files_of_one_name_in_two_folders_are_two_sites() {
         .iter()
         .map(|finding| text(&finding["sites"][0]["objects"][0]))
         .collect();
-    assert_eq!(objects, ["0/in", "out", "1/in"]);
+    assert_eq!(objects, ["0/in", "1/in"]);
 }

@@ -36,6 +36,12 @@ fn too_few_descriptors_are_no_finding() {
 }
 
 #[test]
+fn a_descriptor_above_the_limit_is_no_crash_of_a_fork() {
+    let script = "exec 200</dev/null; ulimit -n 64; exec understudy check --subject aya --cases 50";
+    Sandbox::new().tool("bash", &["-c", script]).exits(0);
+}
+
+#[test]
 fn a_file_that_cannot_grow_is_no_finding() {
     let writer = "mkdir /sys/fs/cgroup/job; head -c 9M /dev/zero >$TMPDIR/big";
     assert!(
