@@ -91,7 +91,7 @@ impl Chooser {
     }
 
     /// Has it keep what [`Self::objects`] gives.
-    pub fn keeping_names(self) -> Self {
+    pub fn keeping_objects(self) -> Self {
         Self {
             objects: Some(BTreeSet::new()),
             ..self

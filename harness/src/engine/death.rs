@@ -10,8 +10,9 @@ use regex_lite::Regex;
 use crate::report::without_numbers;
 
 /// A shell reports its command's signal as this much more.
-const SHELL_SIGNAL_BASE: i32 = 128;
+pub const SHELL_SIGNAL_BASE: i32 = 128;
 const ABORT: i32 = SHELL_SIGNAL_BASE + libc::SIGABRT;
+const RUST_PANIC: &str = r"(?m)^thread .* panicked at .*\n(.*)";
 
 /// What runtimes print before they end with a status. Any other output may vary with the case, so it is no part of a cause.
 const LAST_WORDS: [(i32, &str); 7] = [
@@ -22,8 +23,8 @@ const LAST_WORDS: [(i32, &str); 7] = [
     // Go.
     (2, r"(?m)^(panic: .*)"),
     // Rust, when it unwinds and when it aborts.
-    (101, r"(?m)^thread .* panicked at .*\n(.*)"),
-    (ABORT, r"(?m)^thread .* panicked at .*\n(.*)"),
+    (101, RUST_PANIC),
+    (ABORT, RUST_PANIC),
     // glibc's `assert`, and libstdc++'s uncaught exception.
     (ABORT, r"(Assertion .* failed)"),
     (ABORT, r"terminate called after (throwing .*)"),

@@ -72,8 +72,10 @@ pub fn spawn(launch: &Launch, streams: Streams) -> io::Result<(Pid, Option<Lifel
 
 /// Returns the child's exit status.
 fn serve_in_child(serve: &dyn Fn(File, File), streams: Streams) -> i32 {
-    let served = panic::catch_unwind(AssertUnwindSafe(|| {
-        become_server(streams).map(|(requests, replies)| serve(requests, replies))
+    let served = panic::catch_unwind(AssertUnwindSafe(|| -> io::Result<()> {
+        let (requests, replies) = become_server(streams)?;
+        serve(requests, replies);
+        Ok(())
     }));
     let (status, last_words) = match served {
         Ok(Ok(())) => return 0,

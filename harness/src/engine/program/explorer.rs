@@ -242,7 +242,7 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
                 Ok(move |(place, faults): Numbered<'s>| {
                     let mut chooser = Chooser::new(faults.to_vec(), wanted.into());
                     if faults.is_empty() {
-                        chooser = chooser.keeping_names();
+                        chooser = chooser.keeping_objects();
                     }
                     let seen = runner.run(chooser, Keeping::None);
                     // The signal may have reached the program too.

@@ -38,7 +38,7 @@ fn replay<W: Surroundings>(schedule: &Schedule<W>, settings: &Settings) -> Resul
     let observed = on_own_thread(|| {
         keep_to_one_core(sched_getcpu(), 0);
         Runner::start(schedule)?.run(
-            Chooser::new(faults.clone(), Vec::new()).keeping_names(),
+            Chooser::new(faults.clone(), Vec::new()).keeping_objects(),
             Keeping::None,
         )
     });

@@ -9,6 +9,7 @@ use understudy_sim::journal::Keeping;
 
 use super::observation::End;
 use super::{Capture, Limits, Manner, Observation, Part, Schedule, Stop, Surroundings};
+use crate::engine::death::SHELL_SIGNAL_BASE;
 use crate::engine::host;
 use crate::error::{Context, Error, Result};
 
@@ -126,8 +127,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         host::require_room_in(self.temporary.path())?;
         let signal = match main {
             End::Signal(signal) => *signal,
-            // A shell reports its command's signal as a status.
-            End::Exit(status) => status - 128,
+            End::Exit(status) => status - SHELL_SIGNAL_BASE,
             End::Stopped(_) => return Ok(()),
         };
         host::require_no_limit_behind(signal).context("the program has ended")?;

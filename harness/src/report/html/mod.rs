@@ -67,6 +67,26 @@ impl Filter {
     }
 }
 
+fn tile_text(totals: &words::Totals, is_complete: bool) -> String {
+    let mut parts = Vec::new();
+    for (count, status) in [
+        (totals.failing, "failing"),
+        (totals.known, "known"),
+        (totals.ignored, "ignored"),
+    ] {
+        if count > 0 {
+            parts.push(format!("{count} {status}"));
+        }
+    }
+    if !is_complete {
+        parts.push("incomplete".into());
+    }
+    if parts.is_empty() {
+        return "clean".into();
+    }
+    parts.join(", ")
+}
+
 fn overview(report: &Report) -> Markup {
     let mut suites = Vec::from_iter(report.runs.iter().map(|run| &run.suite));
     suites.sort();
@@ -74,16 +94,11 @@ fn overview(report: &Report) -> Markup {
     html! { table.overview { @for suite in suites { tr {
         th scope="row" { (one_line(suite)) }
         td { div.tiles { @for (index, run) in report.runs.iter().enumerate().filter(|(_, run)| run.suite == *suite) {
-            @let words::Totals { failing, ignored, known } = words::Totals::of(&run.findings);
-            @let state = if failing > 0 { "failing" } else if !run.complete { "incomplete" } else if known + ignored > 0 { "known" } else { "clean" };
+            @let totals = words::Totals::of(&run.findings);
+            @let state = if totals.failing > 0 { "failing" } else if !run.complete { "incomplete" } else if !run.findings.is_empty() { "known" } else { "clean" };
             a.tile.(state) href={ "#run-" (index) } {
                 strong { (one_line(&run.title())) }
-                span.state {
-                    @if failing > 0 { (failing) " failing" @if known + ignored > 0 { ", " } }
-                    @if known > 0 { (known) " known" @if ignored > 0 { ", " } }
-                    @if ignored > 0 { (ignored) " ignored" }
-                    @if !run.complete { @if !run.findings.is_empty() { ", " } "incomplete" } @else if run.findings.is_empty() { "clean" }
-                }
+                span.state { (tile_text(&totals, run.complete)) }
                 small { (words::counted(run.cases, "case")) ", " (words::judged(run)) " judged" }
             }
         } } }

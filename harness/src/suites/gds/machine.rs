@@ -121,17 +121,13 @@ impl Surroundings for Machine {
     }
 
     fn record(server: Server, said: &str) -> Record {
-        let mistake = |Incident {
-                           misuse,
-                           at_exit,
-                           instances,
-                       }| Mistake {
-            rule: misuse.rule,
-            cause: misuse.cause,
-            text: misuse.text,
-            at_exit,
-            size: misuse.size,
-            instances,
+        let mistake = |incident: Incident| Mistake {
+            rule: incident.misuse.rule,
+            cause: incident.misuse.cause,
+            text: incident.misuse.text,
+            at_exit: incident.at_exit,
+            size: incident.misuse.size,
+            instances: incident.instances,
         };
         let is_baffled = [' ', '-'].iter().any(|before| {
             said.contains("Unknown error")
