@@ -3,6 +3,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 crate::names! {
     /// Something that a real system can do to a program. Each suite says which it has.
     pub enum Fault {
+        /// Another of the program's own tasks goes first.
+        Preempt = "preempt",
         /// Somebody removes an empty cgroup.
         Vanish = "vanish",
         /// An outsider joins a cgroup just before it is removed.
@@ -48,6 +50,11 @@ impl Fault {
                 | Self::CopyFails
                 | Self::NoDriver
         )
+    }
+
+    /// Whether it needs another manager of the same cgroups. Any other needs only the kernel.
+    pub fn needs_rival(self) -> bool {
+        matches!(self, Self::Vanish | Self::Busy)
     }
 
     /// The one of these faults that a user means. The error lists them.

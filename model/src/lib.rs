@@ -26,6 +26,8 @@ mod fault;
 pub mod frames;
 #[cfg(feature = "gds")]
 pub mod gds;
+#[cfg(feature = "machine")]
+pub mod machine;
 mod names;
 pub mod notation;
 #[cfg(feature = "patch")]

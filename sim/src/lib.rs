@@ -5,8 +5,7 @@
 pub mod address_space;
 #[cfg(feature = "cgroup")]
 pub mod cgroup;
-#[cfg(feature = "process")]
-pub mod choices;
+
 pub mod coverage;
 #[cfg(feature = "cpu")]
 pub mod cpu;
@@ -17,7 +16,7 @@ pub mod gds;
 #[cfg(feature = "guest")]
 pub mod guest;
 #[cfg(feature = "process")]
-pub mod journal;
+mod messages;
 #[cfg(feature = "patch")]
 pub mod patch;
 #[cfg(feature = "process")]

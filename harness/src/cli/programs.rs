@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use clap::Args;
 use understudy_model::Fault;
-use understudy_sim::journal::Keeping;
+use understudy_model::machine::journal::Keeping;
 
 use super::arguments::Common;
 use super::results::report;
 use super::values;
-use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings};
+use crate::engine::program::{Command, DEFAULT_DEPTH, Job, Stop, Surroundings, terminal};
 use crate::engine::{Settings, interrupt};
 use crate::error::{Error, Result};
 use crate::report::{Report, Shard, printable};
@@ -75,9 +75,13 @@ impl<O: WorldOptions> Run<O> {
         } else {
             Keeping::None
         };
+        terminal::catch()?;
         let name = command.job.name();
         let (message, status) = match command.run(Default::default(), &[]) {
             Ok(Ok((status, _))) => {
+                if let Some(signal) = status.signal() {
+                    terminal::follow_death(signal);
+                }
                 return Ok(status
                     .code()
                     .unwrap_or_else(|| i32::from(SIGNALLED) + status.signal().unwrap_or(0))
@@ -99,7 +103,7 @@ impl<O: WorldOptions> Run<O> {
 
 #[derive(Args)]
 pub struct Explore<O: WorldOptions> {
-    /// Any of the faults below, or all, or none
+    /// Any of the faults below, or the groups kernel and rivals, or all, or none
     #[arg(
         long,
         value_name = "LIST",
@@ -107,6 +111,18 @@ pub struct Explore<O: WorldOptions> {
         default_value = "all"
     )]
     faults: Vec<String>,
+    /// Let faults touch only what is at or below this path; may be repeated
+    #[arg(long, value_name = "PATH")]
+    faults_in: Vec<String>,
+    /// Stop after this long, and spend half of it on random schedules if there are races or too many to finish
+    #[arg(long, value_name = "DURATION", value_parser = values::duration)]
+    time: Option<Duration>,
+    /// Chooses the random schedules
+    #[arg(long, value_name = "N", default_value_t = 0, requires = "time")]
+    seed: u64,
+    /// Try every preemption, even where it can change nothing
+    #[arg(long)]
+    no_reduction: bool,
     /// The most faults in one run
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DEPTH)]
     depth: usize,
@@ -135,18 +151,6 @@ pub struct Explore<O: WorldOptions> {
 }
 
 impl<O: WorldOptions> Explore<O> {
-    fn faults(&self) -> Vec<&str> {
-        let mut faults = Vec::new();
-        for name in self.faults.iter().map(|name| name.trim()) {
-            if name.eq_ignore_ascii_case("all") {
-                faults.extend(<O::Surroundings>::FAULTS.iter().map(|fault| fault.name()));
-            } else if !name.eq_ignore_ascii_case("none") {
-                faults.push(name);
-            }
-        }
-        faults
-    }
-
     pub fn run(&self) -> Result<u8> {
         if self.common.baseline.is_some() && self.shard.is_some_and(|shard| shard != Shard::WHOLE) {
             return Err(Error::new(
@@ -161,14 +165,22 @@ impl<O: WorldOptions> Explore<O> {
         command.job.check = self.check.clone();
         let mut search = command
             .explore()
-            .faults(self.faults())
+            .faults(&self.faults)
             .depth(self.depth)
             .allow_exit(self.allow_exit.clone())
             .allow_failure(self.allow_failure.clone());
         if let Some(name) = &self.name {
             search = search.name(name);
         }
+        for path in &self.faults_in {
+            search = search.faults_in(path);
+        }
+        if let Some(time) = self.time {
+            search = search.time(time);
+        }
+        search.reduces = !self.no_reduction;
         let run = search.search(&Settings {
+            seed: self.seed,
             cases: self.cases.map(NonZeroU64::get),
             shard: self.shard.unwrap_or(Shard::WHOLE),
             ..settings.clone()

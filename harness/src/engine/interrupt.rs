@@ -9,18 +9,20 @@ use crate::error::{Context, Result};
 
 static RECEIVED: LazyLock<Arc<AtomicUsize>> = LazyLock::new(Arc::default);
 
-/// A signal that the caller ignores, as `nohup` does SIGHUP, stays ignored.
+pub fn is_ignored(signal: i32) -> Result<bool> {
+    let status = Process::myself().and_then(|own| own.status());
+    Ok(status.context("cannot read /proc/self/status")?.sigign & (1 << (signal - 1)) != 0)
+}
+
 pub fn catch() -> Result<()> {
-    let ignored = Process::myself()
-        .and_then(|own| own.status())
-        .context("cannot read /proc/self/status")?
-        .sigign;
-    for signal in [libc::SIGHUP, libc::SIGINT, libc::SIGTERM] {
-        // A shell ignores SIGINT for every job in the background, which a script may still want to interrupt.
-        if signal == libc::SIGINT || ignored & (1 << (signal - 1)) == 0 {
-            signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)
-                .context("cannot catch a signal")?;
-        }
+    [libc::SIGHUP, libc::SIGINT, libc::SIGTERM].into_iter().try_for_each(catch_also)
+}
+
+/// A signal that the caller ignores, as `nohup` does SIGHUP, stays ignored.
+pub fn catch_also(signal: i32) -> Result<()> {
+    // A shell ignores SIGINT for every job in the background, which a script may still want to interrupt.
+    if signal == libc::SIGINT || !is_ignored(signal)? {
+        signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize).context("cannot catch a signal")?;
     }
     Ok(())
 }

@@ -1,5 +1,6 @@
 //! Work on several threads.
 
+use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
@@ -45,22 +46,38 @@ pub fn share_out<I, W: Send, T: Send, Handle: FnMut(I) -> Result<T>>(
     workers: impl IntoIterator<Item = W>,
     start: impl Fn(W) -> Result<Handle> + Sync,
 ) -> Result<Vec<T>> {
-    let waiting = Mutex::new(items.enumerate());
-    let shares = on_threads(workers, |worker| {
+    let mut results = Vec::new();
+    share_out_in_order(items, workers, start, |result| results.push(result))?;
+    Ok(results)
+}
+
+/// As [`share_out`], and hands each result to `take` as soon as all before it have been. An error ends every worker.
+pub fn share_out_in_order<I, W: Send, T: Send, Handle: FnMut(I) -> Result<T>>(
+    items: impl Iterator<Item = I> + Send,
+    workers: impl IntoIterator<Item = W>,
+    start: impl Fn(W) -> Result<Handle> + Sync,
+    take: impl FnMut(T) + Send,
+) -> Result<()> {
+    let waiting = Mutex::new(Some(items.enumerate()));
+    let next_item = || waiting.lock().unwrap_or_else(PoisonError::into_inner).as_mut()?.next();
+    let finished = Mutex::new((0, BTreeMap::new(), take));
+    let hand_on = |place: usize, result: T| {
+        let (next_place, early, take) = &mut *finished.lock().unwrap_or_else(PoisonError::into_inner);
+        early.insert(place, result);
+        while let Some(result) = early.remove(next_place) {
+            take(result);
+            *next_place += 1;
+        }
+    };
+    let work = |worker| {
         let mut handle = start(worker)?;
-        let items = std::iter::from_fn(|| {
-            waiting
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .next()
-        });
-        items
-            .map(|(place, item)| Ok((place, handle(item)?)))
-            .collect::<Result<Vec<_>>>()
-    })?;
-    let mut results = Vec::from_iter(shares.into_iter().flatten());
-    results.sort_by_key(|(place, _)| *place);
-    Ok(results.into_iter().map(|(_, result)| result).collect())
+        while let Some((place, item)) = next_item() {
+            hand_on(place, handle(item)?);
+        }
+        Ok(())
+    };
+    let stop_all = |_: &_| *waiting.lock().unwrap_or_else(PoisonError::into_inner) = None;
+    on_threads(workers, |worker| work(worker).inspect_err(stop_all)).map(drop)
 }
 
 /// A supervisor hears of all its thread's children, so it gets a thread that has no others.

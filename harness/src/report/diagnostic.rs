@@ -117,6 +117,7 @@ fn timeline(moments: &[Moment]) -> Vec<String> {
                    actor,
                    text,
                    result,
+                   ..
                }: &Moment| {
         let outcome = if result.is_empty() {
             String::new()

@@ -35,6 +35,9 @@ pub struct Moment {
     pub actor: Option<String>,
     pub text: String,
     pub result: String,
+    /// The task that is held back, for drawing it in that task's column.
+    #[serde(skip)]
+    pub concerns: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -45,10 +45,14 @@ fn nobody_gets_through_with_or_without_namespaces() {
             "ok",
             "root, namespaces: unchanged: tried",
             "user, namespaces: unchanged: tried",
+            "root, namespaces, explore: unchanged: tried",
+            "user, namespaces, explore: unchanged: tried",
             "descriptor: unchanged: error: descriptor 8 is open on the real cgroup hierarchy; close it first",
             "folder: unchanged: error: the working directory is in the real cgroup hierarchy; start somewhere else",
             "root, no namespaces: unchanged: tried",
             "user, no namespaces: unchanged: tried",
+            "root, no namespaces, explore: unchanged: tried",
+            "user, no namespaces, explore: unchanged: tried",
             "user, unguarded: CHANGED",
         ]
     );
@@ -65,10 +69,10 @@ fn with_no_way_to_protect_it_nothing_runs() {
         ),
     );
     let refusal =
-        "no namespaces: unchanged: error: the real cgroup hierarchy cannot be protected here";
+        "the real cgroup hierarchy cannot be protected here";
     assert_eq!(
         [refusal, "unchanged: tried", "CHANGED"].map(|part| said.matches(part).count()),
-        [2, 2, 1],
+        [4, 4, 1],
         "{said}"
     );
     assert!(

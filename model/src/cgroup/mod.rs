@@ -26,6 +26,7 @@ mod remains;
 pub mod rules;
 pub mod script;
 mod state;
+pub mod system;
 mod table;
 mod tasks;
 mod text;

@@ -3,471 +3,228 @@
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use understudy_model::cgroup::{Access, MOUNT_POINT};
+use understudy_model::cgroup::system::Operation;
+use understudy_model::cgroup::system::open_files::Role;
+use understudy_model::cgroup::{Access, Cgroupfs, MOUNT_POINT, Refusal};
+use understudy_model::machine::FaultSite;
 
-use super::attributes::Attribute;
-use super::faults::Operation;
-use super::locate::{Lookup, Target};
+use super::locate::{self, Target};
 use super::server::{Server, done};
-use super::status::Form;
-use crate::process::Sysno::{self, *};
-use crate::process::{Call, Halt, Handled, SCRATCH_LEN, Verdict};
+use super::{attributes, descriptors, machine, status};
+use crate::process::syscall::{Buffer, FileAction, FileName, TwoFileAction};
+use crate::process::{Call, Halt, Handled, Memory, SCRATCH_LEN, Sysno, Verdict};
 
-pub const TRAPPED: &[Sysno] = &[
-    open,
-    openat,
-    openat2,
-    creat,
-    stat,
-    lstat,
-    newfstatat,
-    statx,
-    statfs,
-    access,
-    faccessat,
-    faccessat2,
-    readlink,
-    readlinkat,
-    mkdir,
-    mkdirat,
-    rmdir,
-    unlink,
-    unlinkat,
-    mknod,
-    mknodat,
-    symlink,
-    symlinkat,
-    link,
-    linkat,
-    rename,
-    renameat,
-    renameat2,
-    chmod,
-    fchmodat,
-    fchmodat2,
-    chown,
-    lchown,
-    fchownat,
-    chdir,
-    getcwd,
-    utime,
-    utimes,
-    futimesat,
-    utimensat,
-    truncate,
-    setxattr,
-    lsetxattr,
-    getxattr,
-    lgetxattr,
-    listxattr,
-    llistxattr,
-    removexattr,
-    lremovexattr,
-    inotify_add_watch,
-    name_to_handle_at,
-    execve,
-    execveat,
-    chroot,
-    mount,
-];
-/// Only in a process that has had a simulated file open.
-pub const TRAPPED_LATER: &[Sysno] = &[
-    fstat,
-    fstatfs,
-    fchmod,
-    fchown,
-    fchdir,
-    ftruncate,
-    fsetxattr,
-    fgetxattr,
-    flistxattr,
-    fremovexattr,
-];
-
-#[derive(Clone, Copy)]
-enum Action {
-    Open(i32),
-    Status(Form),
-    Check(i32),
-    ReadLink(u64, usize),
-    Mkdir(u32),
-    Rmdir,
-    Unlink,
-    Make,
-    Chmod(u32),
-    Chown(u32, u32),
-    Chdir,
-    Touch,
-    Truncate,
-    Attribute(Attribute),
-    Watch,
-    Execute,
-    Unmodelled,
+/// The call's arguments, with absolute paths in place of those that lead out of a simulated directory.
+fn detour(call: &mut Call, names: &[(FileName, &Target)]) -> Handled<[u64; 6]> {
+    const SLOT_LEN: u64 = SCRATCH_LEN / 2;
+    let mut arguments = call.arguments();
+    for (slot, (name, target)) in (0..).zip(names) {
+        let (FileName::Path(name), Target::Detour(path)) = (name, target) else {
+            continue;
+        };
+        let bytes = [path.as_os_str().as_bytes(), b"\0"].concat();
+        if bytes.len() as u64 > SLOT_LEN {
+            return Err(Halt::Errno(libc::ENAMETOOLONG));
+        }
+        let address = call.scratch()? + slot * SLOT_LEN;
+        call.write(address, &bytes)?;
+        arguments[name.argument] = address;
+    }
+    Ok(arguments)
 }
 
-/// How a call names its file.
-#[derive(Clone, Copy)]
-enum Naming {
-    /// By the path in this argument.
-    Path(usize),
-    /// By a directory in this argument, and a path in the next.
-    At(usize),
-    Descriptor,
+fn pass_on(call: &mut Call, names: &[(FileName, &Target)]) -> Handled {
+    let arguments = detour(call, names)?;
+    Ok(if arguments == call.arguments() { Verdict::Pass } else { Verdict::Rewrite(arguments) })
 }
 
-/// With the call's `AT_` flags.
-fn decode(call: &Call) -> Handled<(Naming, i32, Action)> {
-    use Naming::*;
-    const KEEP: i32 = libc::AT_SYMLINK_NOFOLLOW;
-    let [_, b, c, d, e, _] = call.arguments;
-    let opening = |naming, flags: i32| {
-        (
-            naming,
-            if flags & libc::O_NOFOLLOW != 0 {
-                KEEP
-            } else {
-                0
-            },
-            Action::Open(flags),
-        )
+pub fn on_file(server: &mut Server, call: &mut Call, name: FileName, action: FileAction) -> Handled {
+    match (name, action) {
+        (_, FileAction::Chroot) => server.resolver.has_changed_root = true,
+        (_, FileAction::Mount { kind, flags }) => check_mount(server, call, kind, flags)?,
+        (FileName::Path(path), FileAction::Open(_)) if path.address == 0 => return refuse_null_path(server, call),
+        _ => {}
+    }
+    match (locate::target(server, call, name)?, action) {
+        (Target::Inside(path), _) => {
+            let follows = !matches!(name, FileName::Path(name) if !name.follows);
+            inside(server, call, &path, follows, action)
+        }
+        (Target::Open(file), FileAction::Status(form)) => match server.system.status_of_open(file) {
+            Some(found) => status::give(call, &found, form, server.hardware.boot_date),
+            None => Ok(Verdict::Pass),
+        },
+        (Target::Open(_), FileAction::Truncate) => Ok(Verdict::Return(0)),
+        (Target::Open(file), _) => {
+            let path = server.system.current_path(file).ok_or(Halt::Errno(libc::ENOENT))?;
+            inside(server, call, &path, true, action)
+        }
+        (Target::Link(path), FileAction::ReadLink(buffer)) => give_link(call, path.as_os_str().as_bytes(), buffer),
+        (Target::Text(text), FileAction::Open(flags)) => machine::open_text(server, call, text, flags),
+        (Target::Control, FileAction::Open(flags)) => descriptors::open_other(server, call, Role::Control, flags),
+        (Target::Control, FileAction::CheckAccess(_) | FileAction::Status(_)) => {
+            pass_on(call, &[(name, &Target::Detour("/dev/null".into()))])
+        }
+        (target, FileAction::Chdir) if server.members.folder(call.tid).is_some() => {
+            // Whether the kernel agrees must be known here.
+            let arguments = detour(call, &[(name, &target)])?;
+            call.perform(arguments)?;
+            server.members.set_folder(call.tid, None);
+            Ok(Verdict::Return(0))
+        }
+        (target, _) => pass_on(call, &[(name, &target)]),
+    }
+}
+
+/// A library that has lost its path was about to open a cgroup's file, so this belongs in the journal.
+fn refuse_null_path(server: &mut Server, call: &mut Call) -> Handled {
+    let name = call.name();
+    server.enter(call, |_| FaultSite::new(name, ""))?;
+    let refusal = Err((libc::EFAULT, "EFAULT: the path is a null pointer".into()));
+    done(server.system.conclude(Operation::Other(name), name.into(), refusal, |_, ()| String::new()))
+}
+
+pub fn on_two_files(server: &mut Server, call: &mut Call, old: FileName, new: FileName, action: TwoFileAction) -> Handled {
+    let (from, to) = match (locate::target(server, call, old)?, locate::target(server, call, new)?) {
+        (Target::Inside(from), Target::Inside(to)) => (from, to),
+        (Target::Inside(_), _) | (_, Target::Inside(_)) => return Err(Halt::Errno(libc::EXDEV)),
+        (from, to) => return pass_on(call, &[(old, &from), (new, &to)]),
     };
-    let by_prefix = |action| match call.number.name().as_bytes()[0] {
-        b'f' => (Descriptor, 0, action),
-        b'l' if call.number != listxattr => (Path(0), KEEP, action),
-        _ => (Path(0), 0, action),
+    let operation = Operation::Other(if matches!(action, TwoFileAction::Link) { "link" } else { "rename" });
+    server.enter_at(call, operation, &from)?;
+    let system = &mut server.system;
+    match action {
+        TwoFileAction::Link => done(system.plain(operation, &to, "", |fs| fs.metadata(&from).and_then(|_| fs.symlink(&to)))),
+        TwoFileAction::Rename(0) => done(system.rename(&from, &to)),
+        TwoFileAction::Rename(libc::RENAME_NOREPLACE) if system.fs.metadata(&to).is_ok() => Err(Halt::Errno(libc::EEXIST)),
+        TwoFileAction::Rename(_) => Err(Halt::Errno(libc::EINVAL)),
+    }
+}
+
+fn operation_of(action: FileAction) -> Operation {
+    match action {
+        FileAction::Open(_) => Operation::Open,
+        FileAction::Status(_) | FileAction::CheckAccess(_) | FileAction::Attribute(_) => Operation::Stat,
+        FileAction::Mkdir(_) => Operation::Mkdir,
+        FileAction::Rmdir => Operation::Rmdir,
+        FileAction::ReadLink(_) => Operation::Other("readlink"),
+        FileAction::Unlink => Operation::Other("unlink"),
+        FileAction::Make => Operation::Other("create"),
+        FileAction::Chmod(_) => Operation::Other("chmod"),
+        FileAction::Chown(..) => Operation::Other("chown"),
+        FileAction::Chdir => Operation::Other("chdir"),
+        FileAction::Chroot => Operation::Other("chroot"),
+        FileAction::Touch => Operation::Other("touch"),
+        FileAction::Truncate => Operation::Other("truncate"),
+        FileAction::Watch { .. } => Operation::Other("watch"),
+        FileAction::Execute => Operation::Other("execute"),
+        FileAction::Mount { .. } => Operation::Other("mount"),
+    }
+}
+
+fn inside(server: &mut Server, call: &mut Call, path: &Path, follows: bool, action: FileAction) -> Handled {
+    let operation = operation_of(action);
+    server.enter_at(call, operation, path)?;
+    if matches!(action, FileAction::Open(_) | FileAction::Chdir) {
+        server.arm(call)?;
+    }
+    let credentials = server.members[call.tid].credentials;
+    let top_link = server.system.link(path.as_os_str()).filter(|_| !follows);
+    let mut plain = |detail: &str, change: &dyn Fn(&mut Cgroupfs) -> Result<(), Refusal>| {
+        done(server.system.plain(operation, path, detail, change))
     };
-    Ok(match call.number {
-        open => opening(Path(0), call.int(1)),
-        creat => opening(Path(0), libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC),
-        openat => opening(At(0), call.int(2)),
-        openat2 => opening(At(0), call.words::<1>(c)?[0] as i32),
-        stat | lstat | fstat => by_prefix(Action::Status(Form::Stat(b))),
-        newfstatat => (At(0), call.int(3), Action::Status(Form::Stat(c))),
-        statx => (At(0), call.int(2), Action::Status(Form::Statx(e))),
-        statfs | fstatfs => by_prefix(Action::Status(Form::Statfs(b))),
-        name_to_handle_at => (At(0), call.int(4), Action::Status(Form::Handle(c, d))),
-        access => (Path(0), 0, Action::Check(call.int(1))),
-        faccessat => (At(0), 0, Action::Check(call.int(2))),
-        faccessat2 => (At(0), call.int(3), Action::Check(call.int(2))),
-        readlink => (Path(0), KEEP, Action::ReadLink(b, c as usize)),
-        readlinkat => (At(0), KEEP, Action::ReadLink(c, d as usize)),
-        mkdir => (Path(0), KEEP, Action::Mkdir(b as u32)),
-        mkdirat => (At(0), KEEP, Action::Mkdir(c as u32)),
-        rmdir => (Path(0), KEEP, Action::Rmdir),
-        unlink => (Path(0), KEEP, Action::Unlink),
-        unlinkat => (
-            At(0),
-            KEEP,
-            if call.int(2) & libc::AT_REMOVEDIR != 0 {
-                Action::Rmdir
-            } else {
-                Action::Unlink
-            },
-        ),
-        mknod => (Path(0), KEEP, Action::Make),
-        mknodat => (At(0), KEEP, Action::Make),
-        symlink => (Path(1), KEEP, Action::Make),
-        symlinkat => (At(1), KEEP, Action::Make),
-        chmod | fchmod => by_prefix(Action::Chmod(b as u32)),
-        fchmodat => (At(0), 0, Action::Chmod(c as u32)),
-        fchmodat2 => (At(0), call.int(3), Action::Chmod(c as u32)),
-        chown | lchown | fchown => by_prefix(Action::Chown(b as u32, c as u32)),
-        fchownat => (At(0), call.int(4), Action::Chown(c as u32, d as u32)),
-        chdir | fchdir => by_prefix(Action::Chdir),
-        utime | utimes => (Path(0), 0, Action::Touch),
-        futimesat | utimensat if b == 0 => (Descriptor, 0, Action::Touch),
-        futimesat => (At(0), 0, Action::Touch),
-        utimensat => (At(0), call.int(3), Action::Touch),
-        truncate | ftruncate => by_prefix(Action::Truncate),
-        setxattr | lsetxattr | fsetxattr => by_prefix(Action::Attribute(Attribute::Set)),
-        getxattr | lgetxattr | fgetxattr => by_prefix(Action::Attribute(Attribute::Get)),
-        listxattr | llistxattr | flistxattr => by_prefix(Action::Attribute(Attribute::List)),
-        removexattr | lremovexattr | fremovexattr => {
-            by_prefix(Action::Attribute(Attribute::Remove))
+    let exists = |fs: &mut Cgroupfs| fs.metadata(path).map(drop);
+    match action {
+        FileAction::Unlink => plain("", &|fs| fs.unlink(path)),
+        FileAction::Make => plain("", &|fs| fs.symlink(path)),
+        FileAction::Chmod(mode) => plain(&format!(" {mode:o}"), &|fs| fs.chmod(path, mode)),
+        FileAction::Chown(user, group) => {
+            let [uid, gid] = [user, group].map(|id| id.map_or(-1, i64::from));
+            plain(&format!(" {uid}:{gid}"), &|fs| fs.chown(path, user, group))
         }
-        inotify_add_watch => (Path(1), 0, Action::Watch),
-        execve => (Path(0), 0, Action::Execute),
-        execveat => (At(0), call.int(4), Action::Execute),
-        mount => (Path(1), 0, Action::Unmodelled),
-        _ => (Path(0), 0, Action::Unmodelled),
-    })
-}
-
-/// Has the kernel make a call with absolute paths in place of some of its own.
-fn detour(call: &mut Call, paths: &[(usize, &Target)]) -> Handled {
-    let mut arguments = call.arguments;
-    for (slot, (index, target)) in (0..).zip(paths) {
-        if let Target::Detour(path) = target {
-            let bytes = Some([path.as_os_str().as_bytes(), b"\0"].concat())
-                .filter(|bytes| bytes.len() as u64 <= SCRATCH_LEN / 2);
-            arguments[*index] = call.scratch()? + slot * SCRATCH_LEN / 2;
-            call.write(
-                arguments[*index],
-                &bytes.ok_or(Halt::Errno(libc::ENAMETOOLONG))?,
-            )?;
+        FileAction::Touch => plain("", &exists),
+        FileAction::Truncate => plain("", &|fs| fs.clone().open(path, Access::Write).map(drop)),
+        FileAction::Execute => plain("", &exists).and(Err(Halt::Errno(libc::EACCES))),
+        FileAction::Chdir => {
+            plain("", &|fs| fs.metadata(path.join(".")).map(drop))?;
+            change_directory(server, call, path)
         }
-    }
-    Ok(if arguments == call.arguments {
-        Verdict::Pass
-    } else {
-        Verdict::Rewrite(arguments)
-    })
-}
-
-impl Server {
-    /// Also returns which argument is the path.
-    fn target(&mut self, call: &Call, naming: Naming, flags: i32) -> Handled<(usize, Target)> {
-        let (folder, index) = match naming {
-            Naming::Path(index) => (None, index),
-            Naming::At(index) => (
-                Some(call.int(index)).filter(|fd| *fd != libc::AT_FDCWD),
-                index + 1,
-            ),
-            Naming::Descriptor => (Some(call.int(0)), 0),
-        };
-        let allows_empty = flags & libc::AT_EMPTY_PATH != 0;
-        let is_absent =
-            matches!(naming, Naming::Descriptor) || (allows_empty && call.arguments[index] == 0);
-        let path = if is_absent {
-            Vec::new()
-        } else {
-            call.string(call.arguments[index])?
-        };
-        let resolve = if call.number == openat2 {
-            call.words::<3>(call.arguments[2])?[2]
-        } else {
-            0
-        };
-        let lookup = Lookup {
-            folder,
-            follows: flags & libc::AT_SYMLINK_NOFOLLOW == 0,
-            resolve,
-        };
-        let target = match folder {
-            _ if !path.is_empty() => self.locate(call, &path, lookup)?,
-            Some(fd) if is_absent || allows_empty => self
-                .file_at(call.tid, fd)
-                .map_or(Target::Host, Target::Open),
-            None if allows_empty => self.locate(call, b".", lookup)?,
-            _ => Target::Host,
-        };
-        Ok((index, target))
-    }
-
-    pub(super) fn on_path(&mut self, call: &mut Call) -> Handled {
-        match call.number {
-            getcwd => return self.working_directory(call),
-            link | linkat | rename | renameat | renameat2 => return self.on_two_paths(call),
-            chroot => self.has_changed_root = true,
-            mount => self.check_mount(call)?,
-            _ => {}
+        FileAction::Watch { instance, events } => {
+            plain("", &exists)?;
+            watch(server, call, path, instance, events)
         }
-        let (naming, flags, action) = decode(call)?;
-        if let (Action::Open(_), Naming::Path(0), [0, ..])
-        | (Action::Open(_), Naming::At(_), [_, 0, ..]) = (action, naming, call.arguments)
-        {
-            self.enter(call)?;
-            let refusal = Err((libc::EFAULT, "EFAULT: the path is a null pointer".into()));
-            return done(self.tree.conclude(
-                Operation::Other(call.number.name()),
-                call.number.to_string(),
-                refusal,
-                |_, ()| String::new(),
-            ));
+        FileAction::Open(_) if top_link.is_some() => Err(Halt::Errno(libc::ELOOP)),
+        FileAction::Open(flags) => descriptors::open(server, call, path, flags),
+        FileAction::Status(form) => {
+            let found = server.system.status(path, top_link.is_some()).map_err(Halt::Errno)?;
+            status::give(call, &found, form, server.hardware.boot_date)
         }
-        match (self.target(call, naming, flags)?, action) {
-            ((_, Target::Inside(path)), _) => self.inside(call, &path, flags, action),
-            ((_, Target::Open(file)), Action::Status(form)) => {
-                self.status_of_open(call, file, form)
-            }
-            ((_, Target::Open(_)), Action::Truncate) => Ok(Verdict::Return(0)),
-            ((_, Target::Open(file)), _) => {
-                let path = self
-                    .current_path(&self.files[&file])
-                    .ok_or(Halt::Errno(libc::ENOENT))?;
-                self.inside(call, &path, 0, action)
-            }
-            ((_, Target::Link(path)), Action::ReadLink(buffer, len)) => {
-                give_link(call, path.as_os_str().as_bytes(), buffer, len)
-            }
-            ((_, Target::Text(text)), Action::Open(flags)) => self.open_text(call, text, flags),
-            ((_, Target::Control), Action::Open(flags)) => self.open_control(call, flags),
-            ((index, Target::Control), Action::Check(_) | Action::Status(_)) => {
-                detour(call, &[(index, &Target::Detour("/dev/null".into()))])
-            }
-            ((index, target), Action::Chdir) if self.members[&call.tid].folder.get().is_some() => {
-                // Whether the kernel agrees must be known here.
-                let arguments = if let Verdict::Rewrite(own) = detour(call, &[(index, &target)])? {
-                    own
-                } else {
-                    call.arguments
-                };
-                call.inject(call.number, &arguments)?;
-                self.members[&call.tid].folder.set(None);
-                Ok(Verdict::Return(0))
-            }
-            ((index, target), _) => detour(call, &[(index, &target)]),
+        FileAction::CheckAccess(wanted) => done(server.system.check_access(path, wanted as u32, credentials)),
+        FileAction::ReadLink(buffer) => match (top_link, server.system.fs.metadata(path)) {
+            (Some(target), _) => give_link(call, target.as_bytes(), buffer),
+            (None, Ok(_)) => Err(Halt::Errno(libc::EINVAL)),
+            (None, Err(refusal)) => Err(Halt::Errno(refusal.errno.code())),
+        },
+        FileAction::Mkdir(mode) => {
+            let mask = call.proc_fs().status(call.tid).and_then(|status| status.umask).unwrap_or(0o022);
+            done(server.system.mkdir(path, mode & !mask))
         }
-    }
-
-    fn on_two_paths(&mut self, call: &mut Call) -> Handled {
-        let namings = if matches!(call.number, link | rename) {
-            [0, 1].map(Naming::Path)
-        } else {
-            [0, 2].map(Naming::At)
-        };
-        let follows = call.number == linkat && call.int(4) & libc::AT_SYMLINK_FOLLOW != 0;
-        let from = self.target(
-            call,
-            namings[0],
-            if follows {
-                0
-            } else {
-                libc::AT_SYMLINK_NOFOLLOW
-            },
-        )?;
-        let to = self.target(call, namings[1], libc::AT_SYMLINK_NOFOLLOW)?;
-        let (Target::Inside(old), Target::Inside(new)) = (&from.1, &to.1) else {
-            let is_mixed = [&from.1, &to.1]
-                .iter()
-                .any(|target| matches!(target, Target::Inside(_)));
-            return if is_mixed {
-                Err(Halt::Errno(libc::EXDEV))
-            } else {
-                detour(call, &[(from.0, &from.1), (to.0, &to.1)])
-            };
-        };
-        self.enter(call)?;
-        match call.number {
-            link | linkat => done(self.tree.plain(Operation::Other("link"), new, "", |fs| {
-                fs.metadata(old).and_then(|_| fs.symlink(new))
-            })),
-            renameat2
-                if call.int(4) == libc::RENAME_NOREPLACE as i32
-                    && self.tree.fs.metadata(new).is_ok() =>
-            {
-                Err(Halt::Errno(libc::EEXIST))
-            }
-            renameat2 if call.int(4) != 0 => Err(Halt::Errno(libc::EINVAL)),
-            _ => done(self.tree.rename(old, new)),
-        }
-    }
-
-    fn inside(&mut self, call: &mut Call, path: &Path, flags: i32, action: Action) -> Handled {
-        let top_link = self
-            .tree
-            .link(path.as_os_str())
-            .filter(|_| flags & libc::AT_SYMLINK_NOFOLLOW != 0);
-        // These repeat the call, so they must come before anything is changed or offered.
-        match action {
-            Action::Open(_) => self.arm(call)?,
-            Action::Watch => _ = call.scratch()?,
-            Action::Chdir => {
-                self.arm(call)?;
-                call.scratch()?;
-            }
-            _ => {}
-        }
-        self.enter(call)?;
-        let mut other = |name, detail: String, change: &dyn Fn(&mut _) -> _| {
-            done(
-                self.tree
-                    .plain(Operation::Other(name), path, &detail, change),
-            )
-        };
-        match action {
-            Action::Open(_) if top_link.is_some() => Err(Halt::Errno(libc::ELOOP)),
-            Action::Open(flags) => self.open_file(call, path, flags),
-            Action::Status(form) => self.status(call, path, top_link, form),
-            Action::Check(wanted) => self.check_access(call, path, wanted),
-            Action::ReadLink(buffer, len) => match top_link {
-                Some(target) => give_link(call, target.as_bytes(), buffer, len),
-                None => {
-                    Err(Halt::Errno(self.tree.fs.metadata(path).map_or_else(
-                        |refusal| refusal.errno.code(),
-                        |_| libc::EINVAL,
-                    )))
-                }
-            },
-            Action::Mkdir(mode) => done(self.tree.mkdir(path, mode & !creation_mask(call))),
-            Action::Rmdir => done(self.tree.rmdir(path)),
-            Action::Unlink => other("unlink", String::new(), &|fs| fs.unlink(path)),
-            Action::Make => other("create", String::new(), &|fs| fs.symlink(path)),
-            Action::Chmod(mode) => other("chmod", format!(" {mode:o}"), &|fs| fs.chmod(path, mode)),
-            Action::Chown(uid, gid) => {
-                let [user, group] = [uid, gid].map(|id| Some(id).filter(|id| *id != u32::MAX));
-                other("chown", format!(" {}:{}", uid as i32, gid as i32), &|fs| {
-                    fs.chown(path, user, group)
-                })
-            }
-            Action::Touch => other("touch", String::new(), &|fs| fs.metadata(path).map(drop)),
-            Action::Truncate => other("truncate", String::new(), &|fs| {
-                fs.clone().open(path, Access::Write).map(drop)
-            }),
-            Action::Chdir => {
-                other("chdir", String::new(), &|fs| {
-                    fs.metadata(path.join(".")).map(drop)
-                })?;
-                // Where the kernel believes it to be, a call that nobody has looked at can create nothing.
-                let scratch = call.scratch()?;
-                call.write(scratch, b"/proc\0")?;
-                call.inject(chdir, &[scratch])?;
-                self.members[&call.tid]
-                    .folder
-                    .set(Some(self.tree.number_of(path)));
-                Ok(Verdict::Return(0))
-            }
-            Action::Attribute(attribute) => self.on_attribute(call, path, attribute),
-            Action::Watch => self.watch(call, path),
-            Action::Execute => other("execute", String::new(), &|fs| fs.metadata(path).map(drop))
-                .and(Err(Halt::Errno(libc::EACCES))),
-            Action::Unmodelled => {
-                Err(self.refuse(&format!("`{}` on a cgroup", call.number), libc::EPERM))
-            }
-        }
-    }
-
-    fn working_directory(&self, call: &Call) -> Handled {
-        let Some(number) = self.members[&call.tid].folder.get() else {
-            return Ok(Verdict::Pass);
-        };
-        let path =
-            Path::new(MOUNT_POINT).join(self.tree.folder(number).ok_or(Halt::Errno(libc::ENOENT))?);
-        let text = [path.components().as_path().as_os_str().as_bytes(), b"\0"].concat();
-        if text.len() as u64 > call.arguments[1] {
-            return Err(Halt::Errno(libc::ERANGE));
-        }
-        call.write(call.arguments[0], &text)
-            .map(|()| Verdict::Return(text.len() as i64))
-    }
-
-    /// A new mount of a hierarchy would be a real one, and a move or a binding could uncover one.
-    fn check_mount(&mut self, call: &Call) -> Handled<()> {
-        let kind = if call.arguments[2] == 0 {
-            Vec::new()
-        } else {
-            call.string(call.arguments[2]).unwrap_or_default()
-        };
-        if kind.starts_with(b"cgroup") || kind == b"cpuset" {
-            Err(self.refuse("`mount` of a cgroup file system", libc::EPERM))
-        } else if call.arguments[3] & (libc::MS_MOVE | libc::MS_BIND) != 0 {
-            Err(self.refuse("`mount` that binds or moves", libc::EPERM))
-        } else {
-            Ok(())
-        }
+        FileAction::Rmdir => done(server.system.rmdir(path)),
+        FileAction::Attribute(request) => attributes::answer(server, call, path, request),
+        FileAction::Chroot | FileAction::Mount { .. } => Err(server.refuse(&format!("`{}` on a cgroup", call.name()), libc::EPERM)),
     }
 }
 
-fn give_link(call: &Call, target: &[u8], buffer: u64, len: usize) -> Handled {
-    let shown = &target[..len.min(target.len())];
-    call.write(buffer, shown)
-        .map(|()| Verdict::Return(shown.len() as i64))
+fn change_directory(server: &mut Server, call: &mut Call, path: &Path) -> Handled {
+    // Where the kernel believes it to be, a call that nobody has looked at can create nothing.
+    let scratch = call.scratch()?;
+    call.write(scratch, b"/proc\0")?;
+    call.inject(Sysno::chdir, &[scratch])?;
+    let number = server.system.number_of(path);
+    server.members.set_folder(call.tid, Some(number));
+    Ok(Verdict::Return(0))
 }
 
-fn creation_mask(call: &Call) -> u32 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", call.tid)).unwrap_or_default();
-    status
-        .lines()
-        .find_map(|line| u32::from_str_radix(line.strip_prefix("Umask:")?.trim(), 8).ok())
-        .unwrap_or(0o022)
+fn watch(server: &mut Server, call: &mut Call, path: &Path, instance: i32, events: u32) -> Handled {
+    let is_dir = server.system.fs.metadata(path).is_ok_and(|found| found.is_dir);
+    let path = server.system.canonical(path);
+    let twin = match server.watches.make_twin(&mut server.system, &path, is_dir) {
+        Ok(twin) => twin,
+        Err(error) => return Err(server.refuse(&format!("inotify without a temporary folder ({error})"), libc::ENOSPC)),
+    };
+    let scratch = call.scratch()?;
+    call.write(scratch, &[twin.as_os_str().as_bytes(), b"\0"].concat())?;
+    let watch = call.inject(Sysno::inotify_add_watch, &[instance as u64, scratch, events.into()])?;
+    Ok(Verdict::Return(watch as i64))
+}
+
+pub fn working_directory(server: &Server, call: &Call, buffer: Buffer) -> Handled {
+    let Some(number) = server.members.folder(call.tid) else {
+        return Ok(Verdict::Pass);
+    };
+    let path = Path::new(MOUNT_POINT).join(server.system.folders.path(number).ok_or(Halt::Errno(libc::ENOENT))?);
+    let text = [path.components().as_path().as_os_str().as_bytes(), b"\0"].concat();
+    if text.len() > buffer.len {
+        return Err(Halt::Errno(libc::ERANGE));
+    }
+    call.write(buffer.address, &text)?;
+    Ok(Verdict::Return(text.len() as i64))
+}
+
+/// A new mount of a hierarchy would be a real one, and a move or a binding could uncover one.
+fn check_mount(server: &mut Server, call: &Call, kind: u64, flags: u64) -> Handled<()> {
+    let kind = call.string(kind).unwrap_or_default();
+    if kind.starts_with(b"cgroup") || kind == b"cpuset" {
+        return Err(server.refuse("`mount` of a cgroup file system", libc::EPERM));
+    }
+    if flags & (libc::MS_MOVE | libc::MS_BIND) != 0 {
+        return Err(server.refuse("`mount` that binds or moves", libc::EPERM));
+    }
+    Ok(())
+}
+
+fn give_link(call: &Call, target: &[u8], buffer: Buffer) -> Handled {
+    let shown = &target[..buffer.len.min(target.len())];
+    call.write(buffer.address, shown)?;
+    Ok(Verdict::Return(shown.len() as i64))
 }

@@ -2,11 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
+use understudy_model::cgroup::system::System;
 use understudy_model::cgroup::{Cgroupfs, Errno, INIT, MOUNT_POINT, Refusal, TaskState};
 
-use super::files::Role;
+use understudy_model::machine::FaultSite;
+
 use super::server::Server;
-use crate::process::{Call, Halt, Handled, Service, Verdict};
+use crate::process::{Call, Halt, Handled, Verdict};
 
 /// What a test does to the machine.
 #[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
@@ -95,55 +97,52 @@ impl Instruction {
     }
 }
 
-impl Server {
-    pub(super) fn open_control(&mut self, call: &mut Call, flags: i32) -> Handled {
-        self.install_other(call, Role::Control, flags)
+/// `None` means that it cannot be done yet.
+fn carry_out(system: &mut System, instruction: &Instruction) -> Option<Result<(), Refusal>> {
+    let outcome = system.as_root(|fs| instruction.carry_out(fs))?;
+    if outcome.is_ok() && matches!(instruction, Instruction::OomKill(_)) {
+        system.note_instruction(instruction.to_string());
     }
+    Some(outcome)
+}
 
-    /// `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`.
-    pub(super) fn obey_line(&mut self, call: &Call, bytes: &[u8]) -> Handled {
-        self.enter(call)?;
-        for line in String::from_utf8_lossy(bytes)
-            .lines()
-            .map(str::trim)
-            .filter(|line| !line.is_empty())
-        {
-            let instruction = match line.split_once(' ') {
-                Some(("note", text)) => {
-                    self.tree.note(text);
-                    continue;
-                }
-                Some(("set", rest)) => Instruction::setting(rest),
-                Some(("oom-kill", victim)) => Ok(Instruction::OomKill(victim.trim().into())),
-                _ => Err(
-                    "a line is `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`".into(),
-                ),
-            };
-            let outcome = instruction.and_then(|one| {
-                self.tree
-                    .as_root(|fs| one.carry_out(fs))
-                    .ok_or_else(|| one.why_not())?
-                    .map_err(|refusal| refusal.reason.into())
-            });
-            if let Err(why) = outcome {
-                self.complain(format!("`{}`: {why}", line.escape_debug()));
-                return Err(Halt::Errno(libc::EINVAL));
-            }
+fn obey_line(system: &mut System, line: &str) -> Result<(), String> {
+    let instruction = match line.split_once(' ') {
+        Some(("note", text)) => {
+            system.note(text);
+            return Ok(());
         }
-        Ok(Verdict::Return(bytes.len() as i64))
-    }
+        Some(("set", rest)) => Instruction::setting(rest)?,
+        Some(("oom-kill", victim)) => Instruction::OomKill(victim.trim().into()),
+        _ => return Err("a line is `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`".into()),
+    };
+    system.record_change_to_everything();
+    let outcome = carry_out(system, &instruction).ok_or_else(|| instruction.why_not())?;
+    outcome.map_err(|refusal| refusal.reason.into())
+}
 
-    /// Carries out those of the test's instructions that have become possible.
-    pub(super) fn follow_instructions(&mut self) {
-        for instruction in std::mem::take(&mut self.instructions) {
-            match self.tree.as_root(|fs| instruction.carry_out(fs)) {
-                None => self.instructions.push(instruction),
-                Some(result) => {
-                    _ = result.map_err(|refusal| {
-                        self.complain(format!("{instruction} fails: {}", refusal.reason))
-                    })
-                }
-            }
+/// For a write to the control file.
+pub fn obey_lines(server: &mut Server, call: &mut Call, bytes: &[u8]) -> Handled {
+    server.enter(call, |_| FaultSite::new("write /dev/understudy", ""))?;
+    for line in String::from_utf8_lossy(bytes).lines().map(str::trim).filter(|line| !line.is_empty()) {
+        if let Err(why) = obey_line(&mut server.system, line) {
+            server.complaints.add(format!("`{}`: {why}", line.escape_debug()));
+            return Err(Halt::Errno(libc::EINVAL));
         }
     }
+    Ok(Verdict::Return(bytes.len() as i64))
+}
+
+/// Carries out those of the test's instructions that have become possible. Says whether there were any to try.
+pub fn follow_instructions(server: &mut Server) -> bool {
+    let instructions = std::mem::take(&mut server.instructions);
+    let were_any = !instructions.is_empty();
+    for instruction in instructions {
+        match carry_out(&mut server.system, &instruction) {
+            None => server.instructions.push(instruction),
+            Some(Err(refusal)) => server.complaints.add(format!("{instruction} fails: {}", refusal.reason)),
+            Some(Ok(())) => {}
+        }
+    }
+    were_any
 }

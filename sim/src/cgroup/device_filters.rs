@@ -1,164 +1,103 @@
-//! The `bpf` calls with which a runtime limits a v2 cgroup's devices. Programs are numbered and
-//! attached, and never loaded, verified or run.
+//! The `bpf` calls with which a runtime limits a v2 cgroup's devices. None reaches the kernel.
 
-use std::collections::HashMap;
+use understudy_model::cgroup::system::Operation;
+use understudy_model::cgroup::system::open_files::{FileNumber, Role};
 
-use super::faults::Operation;
-use super::files::Role;
+use super::descriptors;
 use super::server::{Server, done};
-use crate::process::{Call, Halt, Handled, Verdict};
+use crate::process::syscall::Buffer;
+use crate::process::{Call, Halt, Handled, Memory, Verdict};
 
-const LOAD: i32 = 5;
-const ATTACH: i32 = 8;
-const DETACH: i32 = 9;
-const OPEN_BY_ID: i32 = 13;
-const DESCRIBE: i32 = 15;
-const QUERY: i32 = 16;
-const PROGRAM_TYPE: u32 = 15;
-const ATTACH_TYPE: u32 = 6;
-const ALLOW_OVERRIDE: u32 = 1;
-const ALLOW_SEVERAL: u32 = 2;
-const REPLACE: u32 = 4;
+const BPF_PROG_LOAD: i32 = 5;
+const BPF_PROG_ATTACH: i32 = 8;
+const BPF_PROG_DETACH: i32 = 9;
+const BPF_PROG_GET_FD_BY_ID: i32 = 13;
+const BPF_OBJ_GET_INFO_BY_FD: i32 = 15;
+const BPF_PROG_QUERY: i32 = 16;
+const BPF_PROG_TYPE_CGROUP_DEVICE: u32 = 15;
+const BPF_CGROUP_DEVICE: u32 = 6;
+const INFO_LEN_MAX: u32 = 4096;
 
-#[derive(Default)]
-pub struct DeviceFilters {
-    last_id: u32,
-    /// By the number of the cgroup: the flags, and the programs.
-    attached: HashMap<u64, (u32, Vec<u32>)>,
+/// The start of a `union bpf_attr`. What the caller leaves out is zero.
+type Attributes = [u32; 8];
+
+fn pointer(low: u32, high: u32) -> u64 {
+    u64::from(low) | u64::from(high) << 32
 }
 
-impl Server {
-    pub(super) fn on_bpf(&mut self, call: &mut Call) -> Handled {
-        let address = call.arguments[1];
-        let mut bytes = call.read(address, (call.arguments[2] as u32).min(32) as usize)?;
-        bytes.resize(32, 0);
-        let field: [u32; 8] =
-            std::array::from_fn(|index| u32::from_le_bytes(bytes.as_chunks().0[index]));
-        let pointer = |index: usize| u64::from(field[index]) | u64::from(field[index + 1]) << 32;
-        let file = |index: usize| {
-            self.file_at(call.tid, field[index] as i32)
-                .map(|file| &self.files[&file])
-                .ok_or(Halt::Errno(libc::EBADF))
-        };
-        let program = |index: usize| {
-            file(index).and_then(|file| {
-                if let Role::DeviceFilter(id) = file.role {
-                    Ok(id)
-                } else {
-                    Err(Halt::Errno(libc::EINVAL))
-                }
-            })
-        };
-        let cgroup = file(0).and_then(|file| {
-            self.tree
-                .folder(file.folder)
-                .map(|_| (file.folder, file.path.clone()))
-                .ok_or(Halt::Errno(libc::EBADF))
-        });
-        let (new, old, described) = (program(1), program(4), program(0));
-        match call.int(0) {
-            LOAD | OPEN_BY_ID | QUERY if self.members[&call.tid].identity.effective()[0] != 0 => {
-                Err(Halt::Errno(libc::EPERM))
-            }
-            LOAD if field[0] == PROGRAM_TYPE => {
-                let id = self.filters.last_id + 1;
-                self.install_other(call, Role::DeviceFilter(id), libc::O_CLOEXEC)
-                    .inspect(|_| self.filters.last_id = id)
-            }
-            OPEN_BY_ID if (1..=self.filters.last_id).contains(&field[0]) => {
-                self.install_other(call, Role::DeviceFilter(field[0]), libc::O_CLOEXEC)
-            }
-            OPEN_BY_ID => Err(Halt::Errno(libc::ENOENT)),
-            DESCRIBE => {
-                let mut info = [PROGRAM_TYPE, described?].map(u32::to_le_bytes).concat();
-                info.resize(field[1].min(4096) as usize, 0);
-                call.write(pointer(2), &info).map(|()| Verdict::Return(0))
-            }
-            QUERY if field[1] == ATTACH_TYPE => {
-                let (flags, ids) = self
-                    .filters
-                    .attached
-                    .get(&cgroup?.0)
-                    .cloned()
-                    .unwrap_or_default();
-                let room = if pointer(4) == 0 {
-                    0
-                } else {
-                    field[6] as usize
-                };
-                call.write(
-                    pointer(4),
-                    &Vec::from_iter(ids.iter().take(room).flat_map(|id| id.to_le_bytes())),
-                )?;
-                call.write(address + 12, &flags.to_le_bytes())
-                    .and(call.write(address + 24, &(ids.len() as u32).to_le_bytes()))?;
-                if room > 0 && room < ids.len() {
-                    Err(Halt::Errno(libc::ENOSPC))
-                } else {
-                    Ok(Verdict::Return(0))
-                }
-            }
-            command @ (ATTACH | DETACH) if field[2] == ATTACH_TYPE => {
-                let (number, path) = cgroup?;
-                self.enter(call)?;
-                let attached = self.filters.attached.entry(number).or_default();
-                if command == ATTACH {
-                    attach(attached, new?, field[3], old)
-                } else {
-                    detach(attached, new.ok())
-                }
-                .map_err(Halt::Errno)?;
-                let name = if command == ATTACH {
-                    "attach a device filter to"
-                } else {
-                    "detach a device filter from"
-                };
-                done(
-                    self.tree
-                        .plain(Operation::Other(name), &path, "", |_| Ok(())),
-                )
-            }
-            _ => Err(self.refuse("`bpf`, other than for a device filter,", libc::EPERM)),
+fn file_at(server: &Server, call: &Call, fd: u32) -> Handled<FileNumber> {
+    server.placeholders.file_at(call, fd as i32).ok_or(Halt::Errno(libc::EBADF))
+}
+
+fn program_at(server: &Server, call: &Call, fd: u32) -> Handled<u32> {
+    match server.system.files[file_at(server, call, fd)?].role {
+        Role::DeviceFilter(id) => Ok(id),
+        _ => Err(Halt::Errno(libc::EINVAL)),
+    }
+}
+
+/// The cgroup must still exist.
+fn cgroup_at(server: &Server, call: &Call, fd: u32) -> Handled<FileNumber> {
+    let file = file_at(server, call, fd)?;
+    server.system.current_path(file).map(|_| file).ok_or(Halt::Errno(libc::EBADF))
+}
+
+pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer) -> Handled {
+    let mut words: Vec<u32> = call.read(given.address, given.len.min(size_of::<Attributes>()) / size_of::<u32>())?;
+    words.resize(Attributes::default().len(), 0);
+    let attributes = Attributes::try_from(words).expect("it has just got that length");
+    let open = |server: &mut Server, call: &mut Call, id| descriptors::open_other(server, call, Role::DeviceFilter(id), libc::O_CLOEXEC);
+    match (command, attributes) {
+        (BPF_PROG_LOAD | BPF_PROG_GET_FD_BY_ID | BPF_PROG_QUERY, _) if !server.members[call.tid].credentials.is_root() => {
+            Err(Halt::Errno(libc::EPERM))
         }
-    }
-}
-
-fn attach(
-    (mode, ids): &mut (u32, Vec<u32>),
-    id: u32,
-    flags: u32,
-    replaced: Handled<u32>,
-) -> Result<(), i32> {
-    let position = ids
-        .iter()
-        .position(|known| flags & REPLACE != 0 && replaced == Ok(*known));
-    match flags {
-        0 | ALLOW_OVERRIDE | ALLOW_SEVERAL => {}
-        _ if flags == ALLOW_SEVERAL | REPLACE => {
-            _ = replaced
-                .or(Err(libc::EBADF))
-                .and(position.ok_or(libc::ENOENT))?
+        (BPF_PROG_LOAD, [BPF_PROG_TYPE_CGROUP_DEVICE, ..]) => {
+            let id = server.system.device_filters.load();
+            open(server, call, id)
         }
-        _ => return Err(libc::EINVAL),
+        (BPF_PROG_GET_FD_BY_ID, [id, ..]) if server.system.device_filters.exists(id) => open(server, call, id),
+        (BPF_PROG_GET_FD_BY_ID, _) => Err(Halt::Errno(libc::ENOENT)),
+        (BPF_OBJ_GET_INFO_BY_FD, [fd, len, low, high, ..]) => {
+            let mut info = [BPF_PROG_TYPE_CGROUP_DEVICE, program_at(server, call, fd)?].map(u32::to_ne_bytes).concat();
+            info.resize(len.min(INFO_LEN_MAX) as usize, 0);
+            call.write(pointer(low, high), &info)?;
+            Ok(Verdict::Return(0))
+        }
+        (BPF_PROG_QUERY, [_, BPF_CGROUP_DEVICE, ..]) => query(server, call, given.address, attributes),
+        (BPF_PROG_ATTACH | BPF_PROG_DETACH, [_, _, BPF_CGROUP_DEVICE, ..]) => {
+            change(server, call, command == BPF_PROG_ATTACH, attributes)
+        }
+        _ => Err(server.refuse("`bpf`, other than for a device filter,", libc::EPERM)),
     }
-    if !ids.is_empty() && *mode != flags & !REPLACE {
-        return Err(libc::EPERM);
-    }
-    match position {
-        _ if flags & ALLOW_SEVERAL == 0 => *ids = vec![id],
-        Some(position) => ids[position] = id,
-        None if ids.contains(&id) => return Err(libc::EINVAL),
-        None => ids.push(id),
-    }
-    *mode = flags & !REPLACE;
-    Ok(())
 }
 
-fn detach((mode, ids): &mut (u32, Vec<u32>), id: Option<u32>) -> Result<(), i32> {
-    let position = ids
-        .iter()
-        .position(|known| *mode != ALLOW_SEVERAL || Some(*known) == id)
-        .ok_or(libc::ENOENT)?;
-    ids.remove(position);
-    Ok(())
+fn query(server: &Server, call: &Call, address: u64, mut attributes: Attributes) -> Handled {
+    let [target, _, _, flags, low, high, count, _] = &mut attributes;
+    let cgroup = server.system.files[cgroup_at(server, call, *target)?].folder;
+    let attached = server.system.device_filters.attached_to(cgroup);
+    let ids = pointer(*low, *high);
+    let room = if ids == 0 { 0 } else { *count as usize };
+    call.write(ids, &Vec::from_iter(attached.programs.iter().take(room).flat_map(|id| id.to_ne_bytes())))?;
+    *flags = attached.flags;
+    *count = attached.programs.len() as u32;
+    let [up_to_count @ .., _] = attributes;
+    call.put(address, up_to_count)?;
+    if room > 0 && room < attached.programs.len() {
+        return Err(Halt::Errno(libc::ENOSPC));
+    }
+    Ok(Verdict::Return(0))
+}
+
+fn change(server: &mut Server, call: &mut Call, attaches: bool, attributes: Attributes) -> Handled {
+    let [target, program, _, flags, replaced, ..] = attributes;
+    let file = &server.system.files[cgroup_at(server, call, target)?];
+    let (cgroup, path) = (file.folder, file.path.clone());
+    let operation = Operation::Other(if attaches { "attach a device filter to" } else { "detach a device filter from" });
+    server.enter_at(call, operation, &path)?;
+    let program = program_at(server, call, program);
+    let replaced = program_at(server, call, replaced).ok();
+    let filters = &mut server.system.device_filters;
+    let changed = if attaches { filters.attach(cgroup, program?, flags, replaced) } else { filters.detach(cgroup, program.ok()) };
+    changed.map_err(Halt::Errno)?;
+    done(server.system.plain(operation, &path, "", |_| Ok(())))
 }

@@ -4,7 +4,7 @@
 //! been looked at. So the kernel is made to refuse too: the mounts are covered, or Landlock forbids
 //! writing to them.
 
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
@@ -13,14 +13,26 @@ use std::{fs, io};
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
 use understudy_model::cgroup::MOUNT_POINT;
 
-use crate::process::{Confinement, Program, StartError, Supervisor, Sysno};
-
-pub const V1_MAGIC: u64 = 0x27_e0eb;
-pub const V2_MAGIC: u64 = 0x6367_7270;
+use crate::process::syscall::{Buffer, Syscall};
+use crate::process::{Call, Confinement, Execution, Handled, Memory, Program, StartError, Supervisor};
 
 pub fn is_on_real_cgroupfs(path: &Path) -> bool {
     rustix::fs::statfs(path)
-        .is_ok_and(|found| [V1_MAGIC, V2_MAGIC].contains(&(found.f_type as u64)))
+        .is_ok_and(|found| [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC].contains(&found.f_type))
+}
+
+/// Whether a socket's address is that of systemd, which would change the real hierarchy on the program's behalf.
+pub fn is_service_manager(call: &Call, address: Buffer) -> Handled<bool> {
+    let bytes: Vec<u8> = call.read(address.address, address.len.min(size_of::<libc::sockaddr_un>()))?;
+    let Some(path) = bytes.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
+        return Ok(false);
+    };
+    let path = OsStr::from_bytes(path.split(|byte| *byte == 0).next().unwrap_or_default());
+    let Ok(path) = call.proc_fs().resolve(call.tid, None, path).canonicalize() else {
+        return Ok(false);
+    };
+    let ends = ["systemd/private", "dbus/system_bus_socket", "bus"];
+    Ok(path.starts_with("/run") && ends.iter().any(|end| path.ends_with(end)))
 }
 
 /// The mount point in a line of `mountinfo` or `mounts`, and whether the line is about cgroups.
@@ -126,8 +138,8 @@ fn ruleset(mounts: &[PathBuf]) -> io::Result<OwnedFd> {
 pub fn supervise(
     programs: &[Program],
     mounts: &[PathBuf],
-    trapped: &[Sysno],
-    virtual_time: bool,
+    is_trapped: fn(&Syscall) -> bool,
+    execution: Execution,
 ) -> io::Result<Supervisor> {
     check_inheritance(programs)?;
     let covers = |as_user| {
@@ -149,7 +161,7 @@ pub fn supervise(
     {
         match way()
             .map_err(StartError::Confinement)
-            .and_then(|way| Supervisor::start(programs, &way, trapped, virtual_time))
+            .and_then(|way| Supervisor::start(programs, &way, is_trapped, execution))
         {
             Ok(supervisor) => return Ok(supervisor),
             Err(StartError::Confinement(error)) => failures.push(format!("{name}: {error}")),

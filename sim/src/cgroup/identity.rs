@@ -1,77 +1,39 @@
-//! Who a program believes it is. The host's idea of its user never changes.
+//! The calls that tell and change who a program believes it is.
 
 use super::server::Server;
-use crate::process::Sysno::{self, *};
-use crate::process::{Call, Halt, Handled, Verdict};
+use crate::process::syscall::{IdKind, IdentityCall};
+use crate::process::{Call, Halt, Handled, Memory, Verdict};
 
-pub const TRAPPED: &[Sysno] = &[
-    getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, setuid, setgid, setreuid,
-    setregid, setresuid, setresgid, setfsuid, setfsgid, setgroups,
-];
-
-/// For the user and for the group: the real id, the effective one and the saved one.
-#[derive(Clone, Copy, Default)]
-pub struct Identity([[u32; 3]; 2]);
-
-impl Identity {
-    pub fn of(user: u32) -> Self {
-        Self([[user; 3]; 2])
-    }
-
-    pub fn effective(self) -> [u32; 2] {
-        self.0.map(|ids| ids[1])
-    }
-
-    pub fn after_exec(self) -> Self {
-        Self(
-            self.0
-                .map(|[real, effective, _]| [real, effective, effective]),
-        )
-    }
-}
-
-impl Server {
-    pub(super) fn on_identity(&mut self, call: &Call) -> Handled {
-        let identity = &mut self.members.get_mut(&call.tid).ok_or(Halt::Gone)?.identity;
-        let is_root = identity.effective()[0] == 0;
-        let ids = &mut identity.0[usize::from(call.number.name().ends_with("gid"))];
-        let [a, b, c] =
-            [0, 1, 2].map(|index| Some(call.arguments[index] as u32).filter(|id| *id != u32::MAX));
-        let wanted = match call.number {
-            getuid | getgid => return Ok(Verdict::Return(ids[0].into())),
-            geteuid | getegid | setfsuid | setfsgid => return Ok(Verdict::Return(ids[1].into())),
-            getresuid | getresgid => {
-                return (0..3)
-                    .try_for_each(|index| {
-                        call.write(call.arguments[index], &ids[index].to_le_bytes())
-                    })
-                    .map(|()| Verdict::Return(0));
+pub fn answer(server: &mut Server, call: &Call, request: IdentityCall) -> Handled {
+    let credentials = &mut server.members[call.tid].credentials;
+    let is_root = credentials.is_root();
+    let kind = match request {
+        IdentityCall::SetGroups if !is_root => return Err(Halt::Errno(libc::EPERM)),
+        IdentityCall::GetGroups | IdentityCall::SetGroups => return Ok(Verdict::Return(0)),
+        IdentityCall::GetReal(kind)
+        | IdentityCall::GetEffective(kind)
+        | IdentityCall::GetAll(kind, _)
+        | IdentityCall::Set(kind, _)
+        | IdentityCall::SetRealAndEffective(kind, ..)
+        | IdentityCall::SetAll(kind, _)
+        | IdentityCall::SetForFiles(kind) => kind,
+    };
+    let ids = if kind == IdKind::User { &mut credentials.user } else { &mut credentials.group };
+    let changed = match request {
+        IdentityCall::Set(_, id) => ids.set(id, is_root),
+        IdentityCall::SetRealAndEffective(_, real, effective) => ids.set_real_and_effective(real, effective, is_root),
+        IdentityCall::SetAll(_, wanted) => ids.set_all(wanted, is_root),
+        IdentityCall::GetAll(_, addresses) => {
+            for (address, id) in addresses.into_iter().zip([ids.real, ids.effective, ids.saved]) {
+                call.put(address, id)?;
             }
-            setgroups if !is_root => return Err(Halt::Errno(libc::EPERM)),
-            getgroups | setgroups => return Ok(Verdict::Return(0)),
-            setuid | setgid => {
-                if is_root {
-                    [a; 3]
-                } else {
-                    [None, a, None]
-                }
-            }
-            setreuid | setregid => [
-                a,
-                b,
-                (a.is_some() || b.is_some_and(|id| id != ids[0])).then(|| b.unwrap_or(ids[1])),
-            ],
-            _ => [a, b, c],
-        };
-        if !is_root && wanted.iter().flatten().any(|id| !ids.contains(id)) {
-            return Err(Halt::Errno(libc::EPERM));
+            return Ok(Verdict::Return(0));
         }
-        *ids = std::array::from_fn(|index| wanted[index].unwrap_or(ids[index]));
-        let [uid, gid] = identity.effective();
-        self.tree
-            .fs
-            .set_user(call.tid, uid, gid)
-            .or(Err(Halt::Gone))
-            .map(|()| Verdict::Return(0))
-    }
+        IdentityCall::GetReal(_) => return Ok(Verdict::Return(ids.real.into())),
+        _ => return Ok(Verdict::Return(ids.effective.into())),
+    };
+    changed.map_err(Halt::Errno)?;
+    let told = server.system.fs.set_user(call.tid, credentials.user.effective, credentials.group.effective);
+    told.or(Err(Halt::Gone))?;
+    Ok(Verdict::Return(0))
 }

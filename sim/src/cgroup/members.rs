@@ -1,228 +1,339 @@
 //! Real processes as members: their births, their ends and the signals between them.
 
-use std::cell::Cell;
-use std::rc::Rc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::io;
+use std::ops::{Index, IndexMut};
+use std::path::{Path, PathBuf};
 
-use understudy_model::cgroup::{Birth, INIT, TaskState};
+use understudy_model::cgroup::system::credentials::Credentials;
+use understudy_model::cgroup::system::{Operation, System, explained, shown};
+use understudy_model::cgroup::{self as model, INIT, TaskState, mounts};
+use understudy_model::machine::FaultSite;
 
-use super::faults::Operation;
-use super::hierarchy::explained;
-use super::identity::Identity;
+use super::delegation::{DELEGATED, delegate};
 use super::server::{Server, done};
-use crate::process::Sysno::{self, *};
-use crate::process::{Call, Halt, Handled, Order, Service, Tid, Verdict, birth_flags, is_unreaped};
+use crate::process::syscall::{Birth, CLONE_INTO_CGROUP, SignalTarget};
+use crate::process::{Call, Execution, Halt, Handled, Memory, Order, Pid, ProcFs, Verdict};
 
-pub const TRAPPED: &[Sysno] = &[kill, tkill, tgkill, pidfd_open];
-
-const CLONE_INTO_CGROUP: u64 = 1 << 33;
+/// Zombies are looked for at every call only while there are so few.
+const FEW_ZOMBIES: usize = 16;
 
 #[derive(Clone, Default)]
 pub struct Member {
-    pub process: Tid,
-    /// The number of its working directory, if that is simulated. Threads share it.
-    pub folder: Rc<Cell<Option<u64>>>,
-    pub identity: Identity,
+    pub process: Pid,
+    pub credentials: Credentials,
     /// Whether its calls on descriptors are trapped.
     pub is_armed: bool,
     /// What it has asked for with `sched_setaffinity`.
     pub affinity: Option<Vec<u16>>,
+    /// Threads that share a working directory have the same one.
+    context: u64,
+    /// Whether it may have other descriptors than its process's first thread.
+    has_own_descriptors: bool,
+    is_frozen: bool,
     /// The model has been told of its end, or has ordered it.
-    pub is_leaving: bool,
+    is_leaving: bool,
 }
 
-impl Server {
-    pub(super) fn on_birth(&mut self, call: &mut Call) -> Handled {
-        let flags = birth_flags(call);
-        let has = |flag: i32| flags & flag as u64 != 0;
-        if has(libc::CLONE_UNTRACED) {
-            return Err(self.refuse("`CLONE_UNTRACED`", libc::EPERM));
-        }
-        self.check_namespaces(flags)?;
-        let into = if flags & CLONE_INTO_CGROUP != 0 {
-            let file = self
-                .file_at(call.tid, call.words::<11>(call.arguments[0])?[10] as i32)
-                .ok_or(Halt::Errno(libc::EBADF))?;
-            Some(
-                self.current_path(&self.files[&file])
-                    .ok_or(Halt::Errno(libc::ENOENT))?,
-            )
-        } else {
-            None
-        };
-        self.enter(call)?;
-        let parent = call.tid;
-        let birth = |child| Birth {
-            parent,
-            child,
-            is_thread: has(libc::CLONE_THREAD),
-            into: into.as_deref(),
-        };
-        let (spare, what) = (
-            self.tree.spare_pid(),
-            into.as_ref().map_or("fork".into(), |path| {
-                format!("fork into {}", super::journal::shown(path))
-            }),
-        );
-        if self.tree.fs.clone().give_birth(birth(spare)).is_err() {
-            // A refusal is counted.
-            let refusal = self.tree.give_birth(birth(spare)).map_err(explained);
-            return done(
-                self.tree
-                    .conclude(Operation::Other("clone"), what, refusal, |_, ()| {
-                        String::new()
-                    }),
-            );
-        }
-        let set_flags = |call: &Call, flags: u64| {
-            if into.is_some() {
-                call.write_words(call.arguments[0], &[flags])
-            } else {
-                Ok(())
-            }
-        };
-        set_flags(call, flags & !CLONE_INTO_CGROUP)?;
-        let child = call.give_birth();
-        _ = set_flags(call, flags);
-        let (child, mut member) = (child?, self.members[&parent].clone());
-        if !has(libc::CLONE_FS) {
-            member.folder = Rc::new(Cell::new(member.folder.get()));
-        }
-        if !has(libc::CLONE_THREAD) {
-            member.process = child;
-            self.waiting.inherit(call.process, child);
-        }
-        if let Err(error) = self.admit(birth(child), member) {
-            self.complain(error.to_string());
-            self.orders.push(Order::Kill(child));
-        } else if into.is_some() {
-            _ = self.tree.conclude(
-                Operation::Other("clone"),
-                what,
-                Ok(child),
-                |journal, child| journal.name(*child),
-            );
-        }
-        Ok(Verdict::Pass)
-    }
+#[derive(Clone)]
+pub struct Members {
+    threads: BTreeMap<Pid, Member>,
+    zombies: BTreeSet<Pid>,
+    /// Whether a zombie may have been reaped since they were last looked for.
+    may_have_reaped: bool,
+    /// The numbers of the working directories that are simulated, by context.
+    folders: BTreeMap<u64, u64>,
+    contexts: u64,
+    execution: Execution,
+}
 
-    pub(super) fn check_namespaces(&mut self, flags: u64) -> Handled<()> {
-        match flags & (libc::CLONE_NEWCGROUP | libc::CLONE_NEWPID) as u64 {
-            0 => Ok(()),
-            _ => Err(self.refuse("a new cgroup or pid namespace", libc::EPERM)),
+impl Index<Pid> for Members {
+    type Output = Member;
+
+    fn index(&self, thread: Pid) -> &Member {
+        &self.threads[&thread]
+    }
+}
+
+impl IndexMut<Pid> for Members {
+    fn index_mut(&mut self, thread: Pid) -> &mut Member {
+        self.threads.get_mut(&thread).expect("only a member makes calls")
+    }
+}
+
+impl Members {
+    pub fn new(execution: Execution) -> Self {
+        Self {
+            threads: BTreeMap::new(),
+            zombies: BTreeSet::new(),
+            may_have_reaped: false,
+            folders: BTreeMap::new(),
+            contexts: 0,
+            execution,
         }
     }
 
-    pub(super) fn admit(&mut self, birth: Birth, member: Member) -> std::io::Result<()> {
-        let child = birth.child;
-        // The host has handed the pid out again, so it has been reaped.
-        if self.zombies.remove(&child) {
-            _ = self.tree.fs.reap(child);
+    pub fn contains(&self, thread: Pid) -> bool {
+        self.threads.contains_key(&thread)
+    }
+
+    fn is_real(&self, pid: Pid) -> bool {
+        self.contains(pid) || self.zombies.contains(&pid)
+    }
+
+    /// The number of a thread's working directory, if that is simulated.
+    pub fn folder(&self, thread: Pid) -> Option<u64> {
+        self.folders.get(&self.threads.get(&thread)?.context).copied()
+    }
+
+    pub fn set_folder(&mut self, thread: Pid, folder: Option<u64>) {
+        let context = self[thread].context;
+        self.folders.remove(&context);
+        self.folders.extend(folder.map(|folder| (context, folder)));
+    }
+
+    fn new_context(&mut self, folder: Option<u64>) -> u64 {
+        self.contexts += 1;
+        self.folders.extend(folder.map(|folder| (self.contexts, folder)));
+        self.contexts
+    }
+
+    pub fn arm(&mut self, process: Pid) {
+        for member in self.threads.values_mut().filter(|member| member.process == process) {
+            member.is_armed = true;
         }
-        let is_taken = |_| {
-            std::io::Error::other(format!(
-                "a real process has pid {child}, and so has one of the prepared cgroupfs"
-            ))
+    }
+
+    /// Enough threads to have every table of descriptors that may hold a simulated file.
+    pub fn armed_threads(&self) -> Vec<Pid> {
+        let has_table = |thread: Pid, member: &Member| {
+            let first_is_leaving = self.threads.get(&member.process).is_none_or(|first| first.is_leaving);
+            thread == member.process || member.has_own_descriptors || first_is_leaving
         };
-        self.tree.give_birth(birth).map_err(is_taken)?;
-        self.members.insert(child, member);
+        let armed = self.threads.iter().filter(|(thread, member)| member.is_armed && has_table(**thread, member));
+        armed.map(|(thread, _)| *thread).collect()
+    }
+
+    pub fn admit_program(&mut self, system: &mut System, pid: Pid, user: u32) -> io::Result<()> {
+        // A program may have moved process 1, and every program starts in the roots.
+        for root in mounts(system.fs.world()) {
+            let _ = system.as_root(|fs| fs.write(Path::new(root.folder).join("cgroup.procs"), "1"));
+        }
+        let member = Member {
+            process: pid,
+            is_armed: self.execution == Execution::Deterministic,
+            credentials: Credentials::of(user),
+            context: self.new_context(None),
+            ..Member::default()
+        };
+        let birth = model::Birth {
+            parent: INIT,
+            child: pid,
+            is_thread: false,
+            into: None,
+        };
+        self.admit(system, birth, member)?;
+        if user != 0 {
+            let delegated = system.as_root(|fs| delegate(fs, pid, user));
+            delegated.map_err(|refusal| io::Error::other(format!("cannot delegate /{DELEGATED}: {refusal}")))?;
+        }
         Ok(())
     }
 
-    /// Nobody reports a `wait`, so this looks for the zombies that have gone.
-    pub(super) fn reap(&mut self) {
+    fn admit(&mut self, system: &mut System, birth: model::Birth, member: Member) -> io::Result<()> {
+        let child = birth.child;
+        // The host has handed the pid out again, so it has been reaped.
+        if self.zombies.remove(&child) {
+            let _ = system.fs.reap(child);
+        }
+        if system.give_birth(birth).is_err() {
+            return Err(io::Error::other(format!("a real process has pid {child}, and so has one of the prepared cgroupfs")));
+        }
+        self.threads.insert(child, member);
+        Ok(())
+    }
+
+    /// For a call that waits for a child.
+    pub fn note_wait(&mut self) {
+        self.may_have_reaped = true;
+    }
+
+    /// Nobody reports the result of a `wait`, so this looks for the zombies that have gone.
+    pub fn reap(&mut self, system: &mut System, proc_fs: &ProcFs) {
+        let sees_waits = self.execution == Execution::Deterministic;
+        if sees_waits && !std::mem::take(&mut self.may_have_reaped) && self.zombies.len() > FEW_ZOMBIES {
+            return;
+        }
         let count = self.zombies.len();
-        self.zombies
-            .retain(|pid| is_unreaped(*pid) || self.tree.fs.reap(*pid).is_err());
+        self.zombies.retain(|pid| proc_fs.has(*pid) || system.fs.reap(*pid).is_err());
         if self.zombies.len() < count {
-            self.tree.settle();
+            system.settle();
         }
     }
 
     /// Before a thread's own `exit`, since whoever joins it must find it gone.
-    pub(super) fn on_exit(&mut self, tid: Tid) {
-        self.members
-            .entry(tid)
-            .and_modify(|member| member.is_leaving = true);
-        _ = self.tree.fs.exit_thread(tid);
-        self.tree.settle();
+    pub fn on_exit(&mut self, system: &mut System, thread: Pid) {
+        self[thread].is_leaving = true;
+        system.end_thread(thread, false);
     }
 
-    pub(super) fn bury(&mut self, tid: Tid) {
-        let Some(member) = self.members.remove(&tid) else {
+    /// Says whether the model can follow.
+    pub fn on_exec(&mut self, system: &mut System, process: Pid, former: Pid) -> bool {
+        let Some(mut member) = self.threads.get(&former).cloned() else {
+            return true;
+        };
+        if former != process {
+            self.bury(system, former);
+        }
+        member.credentials.execute();
+        self.threads.insert(process, member);
+        system.fs.task_state(process) != Some(TaskState::Zombie)
+    }
+
+    pub fn bury(&mut self, system: &mut System, thread: Pid) {
+        let Some(member) = self.threads.remove(&thread) else {
             return;
         };
-        self.waiting.end(tid);
-        self.held.remove(&tid);
-        self.tree.weather.hurry(tid);
-        if member.process == tid {
-            _ = self.tree.fs.kill(tid);
-            self.zombies.insert(tid);
-        } else {
-            _ = self.tree.fs.exit_thread(tid);
+        let is_process = member.process == thread;
+        if is_process {
+            self.zombies.insert(thread);
+            self.may_have_reaped = true;
         }
-        self.tree.settle();
+        system.end_thread(thread, is_process);
     }
 
     /// Makes real threads do what the model says of them.
-    pub(super) fn follow_model(&mut self, orders: &mut Vec<Order>) {
-        for tid in std::mem::take(&mut self.tree.stirred)
-            .union(&self.held.clone())
-            .copied()
-        {
-            let Some(member) = self
-                .members
-                .get_mut(&tid)
-                .filter(|member| !member.is_leaving)
-            else {
+    pub fn follow_model(&mut self, system: &System, changed: &[Pid], orders: &mut Vec<Order>) {
+        for thread in changed.iter().copied() {
+            let Some(member) = self.threads.get_mut(&thread).filter(|member| !member.is_leaving) else {
                 continue;
             };
-            match self.tree.fs.task_state(tid) {
-                Some(TaskState::Running) => {
-                    orders.extend(self.held.remove(&tid).then_some(Order::Release(tid)))
+            match system.fs.task_state(thread) {
+                Some(TaskState::Running) if member.is_frozen => {
+                    member.is_frozen = false;
+                    orders.push(Order::Thaw(thread));
                 }
-                Some(TaskState::Frozen | TaskState::Dying) => {
-                    orders.extend(self.held.insert(tid).then_some(Order::Hold(tid)))
+                Some(TaskState::Frozen | TaskState::Dying) if !member.is_frozen => {
+                    member.is_frozen = true;
+                    orders.push(Order::Freeze(thread));
                 }
+                Some(TaskState::Running | TaskState::Frozen | TaskState::Dying) => {}
                 _ => {
                     member.is_leaving = true;
-                    orders.push(Order::Kill(tid));
+                    orders.push(Order::Kill(thread));
                 }
             }
         }
+    }
+}
+
+pub fn check_namespaces(server: &mut Server, flags: u64) -> Handled<()> {
+    if flags & (libc::CLONE_NEWCGROUP | libc::CLONE_NEWPID) as u64 != 0 {
+        return Err(server.refuse("a new cgroup or pid namespace", libc::EPERM));
+    }
+    Ok(())
+}
+
+fn cradle(server: &Server, call: &Call, birth: &Birth) -> Handled<Option<PathBuf>> {
+    let Some(fd) = birth.cgroup else {
+        return Ok(None);
+    };
+    let file = server.placeholders.file_at(call, fd).ok_or(Halt::Errno(libc::EBADF))?;
+    server.system.current_path(file).map(Some).ok_or(Halt::Errno(libc::ENOENT))
+}
+
+/// The host's kernel must not see `CLONE_INTO_CGROUP`.
+fn give_birth_on_host(call: &mut Call, birth: &Birth) -> Handled<Pid> {
+    let Some(address) = birth.flags_address.filter(|_| birth.cgroup.is_some()) else {
+        return call.give_birth(birth);
+    };
+    call.put(address, birth.flags & !CLONE_INTO_CGROUP)?;
+    let child = call.give_birth(birth);
+    let _ = call.put(address, birth.flags);
+    child
+}
+
+pub fn on_birth(server: &mut Server, call: &mut Call, birth: Birth) -> Handled {
+    const CLONE: Operation = Operation::Other("clone");
+    if birth.has(libc::CLONE_UNTRACED) {
+        return Err(server.refuse("`CLONE_UNTRACED`", libc::EPERM));
+    }
+    check_namespaces(server, birth.flags)?;
+    let into = cradle(server, call, &birth)?;
+    server.enter(call, |_| FaultSite::new("fork", ""))?;
+    let parent = call.tid;
+    let in_model = |child| model::Birth {
+        parent,
+        child,
+        is_thread: birth.has(libc::CLONE_THREAD),
+        into: into.as_deref(),
+    };
+    let what = into.as_ref().map_or("fork".into(), |path| format!("fork into {}", shown(path)));
+    let system = &mut server.system;
+    let spare = system.spare_pid();
+    if system.fs.clone().give_birth(in_model(spare)).is_err() {
+        // A refusal is counted.
+        let refusal = system.give_birth(in_model(spare)).map_err(explained);
+        return done(system.conclude(CLONE, what, refusal, |_, ()| String::new()));
     }
 
-    /// A pid from a list may be one that only the model has, and on the host somebody else's.
-    pub(super) fn on_signal(&mut self, call: &Call) -> Handled {
-        let signal = call.int(if call.number == tgkill { 2 } else { 1 });
-        if call.number == kill && call.int(0) == -1 {
-            return Err(self.refuse("a signal to every process", libc::EPERM));
+    let child = give_birth_on_host(call, &birth)?;
+    let members = &mut server.members;
+    let mut member = members[parent].clone();
+    member.has_own_descriptors |= !birth.has(libc::CLONE_FILES);
+    if !birth.has(libc::CLONE_FS) {
+        member.context = members.new_context(members.folder(parent));
+    }
+    if !birth.has(libc::CLONE_THREAD) {
+        member.process = child;
+        member.has_own_descriptors = false;
+        server.readiness.inherit(call.process, child);
+    }
+    if let Err(error) = members.admit(system, in_model(child), member) {
+        server.complaints.add(error.to_string());
+        server.orders.push(Order::Kill(child));
+    } else if into.is_some() {
+        let _ = system.conclude(CLONE, what, Ok(child), |journal, child| journal.name(*child));
+    }
+    Ok(Verdict::Pass)
+}
+
+/// A pid from a list may be one that only the model has, and on the host somebody else's.
+fn is_bodiless(server: &Server, pid: Pid) -> bool {
+    !server.members.is_real(pid) && (server.system.fs.process_of(pid).is_some() || server.system.has_known(pid))
+}
+
+pub fn on_open_process(server: &Server, pid: Pid) -> Handled {
+    if is_bodiless(server, pid) {
+        return Err(Halt::Errno(libc::ESRCH));
+    }
+    Ok(Verdict::Pass)
+}
+
+pub fn on_signal(server: &mut Server, call: &mut Call, target: SignalTarget, signal: i32) -> Handled {
+    let pid = match target {
+        SignalTarget::Process(pid) | SignalTarget::Thread(pid) => pid,
+        SignalTarget::Everyone => return Err(server.refuse("a signal to every process", libc::EPERM)),
+        SignalTarget::Group(_) | SignalTarget::Descriptor(_) => return Ok(Verdict::Pass),
+    };
+    let process = server.system.fs.process_of(pid);
+    let site = |_: &System| FaultSite::new("kill", "");
+    if is_bodiless(server, pid) {
+        let process = process.ok_or(Halt::Errno(libc::ESRCH))?;
+        server.enter(call, site)?;
+        if process != INIT && [libc::SIGKILL, libc::SIGTERM, libc::SIGINT].contains(&signal) {
+            server.system.end_bodiless(process);
         }
-        let Ok(pid) = Tid::try_from(call.int(0)) else {
-            return Ok(Verdict::Pass);
-        };
-        let is_real = self.members.contains_key(&pid) || self.zombies.contains(&pid);
-        match self.tree.fs.process_of(pid) {
-            Some(_) if !is_real && call.number == pidfd_open => Err(Halt::Errno(libc::ESRCH)),
-            Some(process) if !is_real => {
-                self.enter(call)?;
-                if process != INIT && [libc::SIGKILL, libc::SIGTERM, libc::SIGINT].contains(&signal)
-                {
-                    self.tree.end_bodiless(process);
-                }
-                Ok(Verdict::Return(0))
-            }
-            Some(process)
-                if call.number == kill && signal == libc::SIGKILL && process != call.process =>
-            {
-                self.enter(call)?;
-                Ok(if self.tree.disturb_kill(process) {
-                    Verdict::Return(0)
-                } else {
-                    Verdict::Pass
-                })
-            }
-            None if self.tree.has_known(pid) && !is_real => Err(Halt::Errno(libc::ESRCH)),
-            _ => Ok(Verdict::Pass),
+        return Ok(Verdict::Return(0));
+    }
+    if let Some(process) = process.filter(|process| *process != call.process)
+        && target == SignalTarget::Process(pid)
+        && signal == libc::SIGKILL
+    {
+        server.enter(call, site)?;
+        if server.system.disturb_kill(process) {
+            return Ok(Verdict::Return(0));
         }
     }
+    Ok(Verdict::Pass)
 }

@@ -1,18 +1,20 @@
 //! The cgroup model, served at `/sys/fs/cgroup` to real programs.
+//!
+//! What a call means is decided by the model's `System`. The code here finds out whether a call is meant for that, and
+//! carries its arguments and its answer.
 
 mod attributes;
 mod by_path;
 mod control;
+mod delegation;
+mod descriptors;
 mod device_filters;
-mod faults;
-mod files;
 mod guard;
-mod hierarchy;
 mod identity;
-mod journal;
 mod locate;
 mod machine;
 mod members;
+mod placeholders;
 mod server;
 mod status;
 mod waiting;
@@ -22,15 +24,13 @@ use std::io;
 use std::path::PathBuf;
 
 pub use control::Instruction;
-pub use faults::{FAULTS, Operation};
-pub use hierarchy::Hierarchy;
-pub use journal::{Entry, Event};
 pub use server::Server;
 use understudy_model::cgroup::Cgroupfs;
+use understudy_model::cgroup::system::System;
+use understudy_model::machine::Chooser;
+use understudy_model::machine::journal::Keeping;
 
-use crate::choices::Chooser;
-use crate::journal::Keeping;
-use crate::process::{Program, Supervisor};
+use crate::process::{Execution, Program, Supervisor};
 
 /// The machine at the start of a run.
 #[derive(Clone)]
@@ -41,8 +41,6 @@ pub struct Setting {
     pub memory: u64,
     /// Each is carried out once, as soon as it can be.
     pub instructions: Vec<Instruction>,
-    /// Whether sleeps cost nothing, and calls happen in a fixed order.
-    pub virtual_time: bool,
     /// Whether complaints go to standard error as they arise.
     pub prints_complaints: bool,
 }
@@ -51,25 +49,17 @@ pub struct Setting {
 pub struct Simulator {
     /// Runs them.
     pub supervisor: Supervisor,
+    execution: Execution,
     real_mounts: Vec<PathBuf>,
 }
 
 impl Simulator {
     /// Fails if the host's own cgroups cannot be protected, or programs cannot be supervised.
-    pub fn start(programs: &[Program], virtual_time: bool) -> io::Result<Self> {
+    pub fn start(programs: &[Program], execution: Execution) -> io::Result<Self> {
         let real_mounts = guard::real_mounts()?;
-        // Many short runs share one filter, and would each pay for a second.
-        let trapped = [
-            server::trapped(),
-            if virtual_time {
-                server::trapped_later()
-            } else {
-                Vec::new()
-            },
-        ]
-        .concat();
         Ok(Self {
-            supervisor: guard::supervise(programs, &real_mounts, &trapped, virtual_time)?,
+            supervisor: guard::supervise(programs, &real_mounts, server::is_always_trapped, execution)?,
+            execution,
             real_mounts,
         })
     }
@@ -77,10 +67,7 @@ impl Simulator {
     /// Ends the last run, and returns the machine for a new one.
     pub fn boot(&mut self, setting: &Setting, chooser: Chooser, keeping: Keeping) -> Server {
         self.supervisor.clear();
-        Server::new(
-            setting,
-            Hierarchy::new(setting.fs.clone(), chooser, keeping),
-            self.real_mounts.clone(),
-        )
+        let system = System::new(setting.fs.clone(), chooser, keeping);
+        Server::new(setting, system, self.real_mounts.clone(), self.execution)
     }
 }

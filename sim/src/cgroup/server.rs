@@ -1,68 +1,65 @@
 //! Sends each trapped call to the part that answers it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use understudy_model::cgroup::{Birth, Cgroupfs, INIT, TaskState, mounts};
+use understudy_model::Fault;
+use understudy_model::cgroup::system::readiness::{Readiness, Waiter};
+use understudy_model::cgroup::system::{Answer, Operation, System, shown};
+use understudy_model::cgroup::{Cgroupfs, INIT};
+use understudy_model::machine::{Chooser, FaultSite};
 
 use super::control::Instruction;
-use super::device_filters::DeviceFilters;
-use super::files::Open;
-use super::hierarchy::{Answer, Hierarchy};
-use super::identity::Identity;
-use super::members::Member;
-use super::waiting::Waiting;
+use super::locate::Resolver;
+use super::machine::Hardware;
+use super::members::Members;
+use super::placeholders::Placeholders;
 use super::watches::Watches;
-use super::{Setting, by_path, files, identity, machine, members, waiting};
-use crate::process::Sysno::{self, *};
-use crate::process::{Call, Halt, Handled, Order, Service, Tid, Verdict, compile_filter};
+use super::{Setting, by_path, control, descriptors, device_filters, guard, identity, machine, members, waiting};
+use crate::messages::{self, Complaints};
+use crate::process::syscall::{Awaited, Buffers, DescriptorAction, Direction, FileName, SocketAction, Syscall, Transfer};
+use crate::process::{Call, Execution, Halt, Handled, Order, Pid, ProcFs, Service, Verdict};
 
-/// Each could reach a real hierarchy by a way that nobody looks at.
-const REFUSED: &[Sysno] = &[
-    umount2,
-    pivot_root,
-    setns,
-    fsopen,
-    fspick,
-    fsmount,
-    open_tree,
-    move_mount,
-    mount_setattr,
-    open_by_handle_at,
-    io_uring_setup,
-    pidfd_getfd,
-    fanotify_init,
-    statmount,
-    listmount,
-];
-/// Programs ask for these to find out what the kernel has.
-const PROBES: &[Sysno] = &[io_uring_setup, statmount, listmount];
-
-/// The cgroup that a delegated user owns.
-pub const DELEGATED: &str = "delegated";
-
-pub fn trapped() -> Vec<Sysno> {
-    [
-        by_path::TRAPPED,
-        identity::TRAPPED,
-        machine::TRAPPED,
-        members::TRAPPED,
-        REFUSED,
-        &[bpf, connect, prctl, recvmsg, unshare],
-    ]
-    .concat()
+/// Whether a call may bring a descriptor from another process.
+fn receives_descriptors(transfer: &Transfer) -> bool {
+    transfer.direction == Direction::In && matches!(transfer.buffers, Buffers::Message(_))
 }
 
-pub fn trapped_later() -> Vec<Sysno> {
-    [
-        by_path::TRAPPED_LATER,
-        files::TRAPPED_LATER,
-        waiting::TRAPPED_LATER,
-    ]
-    .concat()
+pub fn is_always_trapped(syscall: &Syscall) -> bool {
+    match syscall {
+        Syscall::File(name, _) => matches!(name, FileName::Path(_)),
+        Syscall::Transfer(transfer) => receives_descriptors(transfer),
+        Syscall::Socket(_, action) => matches!(action, SocketAction::Connect(_)),
+        Syscall::TwoFiles(..)
+        | Syscall::WorkingDirectory(_)
+        | Syscall::Signal(..)
+        | Syscall::OpenProcess(_)
+        | Syscall::Unshare(_)
+        | Syscall::ControlProcess(_)
+        | Syscall::Identity(_)
+        | Syscall::GetAffinity(..)
+        | Syscall::SetAffinity(..)
+        | Syscall::SystemInformation(_)
+        | Syscall::Bpf(..)
+        | Syscall::SetUpRing
+        | Syscall::QueryMounts
+        | Syscall::Privileged => true,
+        _ => false,
+    }
+}
+
+/// These are trapped only in a process that has had a simulated file open. Most never do, and stay fast.
+fn is_trapped_once_armed(syscall: &Syscall) -> bool {
+    match syscall {
+        Syscall::File(name, _) => matches!(name, FileName::Descriptor(_)),
+        Syscall::Transfer(transfer) => transfer.socket_flags.is_none(),
+        Syscall::Descriptor(_, action) => !matches!(action, DescriptorAction::Close),
+        Syscall::Wait(awaited, _) => matches!(awaited, Awaited::Poll { .. } | Awaited::Select { .. }),
+        Syscall::Splice(_) | Syscall::EpollControl(_) => true,
+        _ => false,
+    }
 }
 
 pub fn done(answer: Answer<()>) -> Handled {
@@ -70,332 +67,247 @@ pub fn done(answer: Answer<()>) -> Handled {
 }
 
 /// One simulated machine, for the programs of one run.
+#[derive(Clone)]
 pub struct Server {
     /// Its cgroups.
-    pub tree: Hierarchy,
-    /// Calls that were refused because they are not modelled, and instructions that failed.
-    pub complaints: Vec<String>,
+    pub system: System,
     /// The user as whom the next program starts, in a cgroup of its own.
     pub user: Option<u32>,
-    pub(super) members: BTreeMap<Tid, Member>,
-    pub(super) zombies: BTreeSet<Tid>,
-    pub(super) held: BTreeSet<Tid>,
-    /// By the inode of their placeholder.
-    pub(super) files: HashMap<u64, Open>,
-    pub(super) files_before_sweep: usize,
-    /// That of every placeholder.
-    pub(super) device: u64,
-    pub(super) attributes: HashMap<u64, BTreeMap<Vec<u8>, Vec<u8>>>,
-    pub(super) filters: DeviceFilters,
-    pub(super) waiting: Waiting,
+    pub(super) members: Members,
+    pub(super) placeholders: Placeholders,
+    pub(super) readiness: Readiness,
     pub(super) watches: Watches,
+    pub(super) resolver: Resolver,
+    pub(super) hardware: Hardware,
     pub(super) instructions: Vec<Instruction>,
     pub(super) orders: Vec<Order>,
-    pub(super) real_mounts: Vec<PathBuf>,
-    pub(super) has_changed_root: bool,
-    /// That in which programs start.
-    pub(super) user_namespace: Option<PathBuf>,
-    pub(super) memory: u64,
-    /// The time that every file has.
-    pub(super) born: u64,
-    starts_armed: bool,
-    prints_complaints: bool,
+    pub(super) complaints: Complaints,
 }
 
 impl Server {
-    pub(super) fn new(setting: &Setting, tree: Hierarchy, real_mounts: Vec<PathBuf>) -> Self {
+    pub(super) fn new(setting: &Setting, system: System, real_mounts: Vec<PathBuf>, execution: Execution) -> Self {
         Self {
-            tree,
-            complaints: Vec::new(),
+            system,
             user: None,
-            members: BTreeMap::new(),
-            zombies: BTreeSet::new(),
-            held: BTreeSet::new(),
-            files: HashMap::new(),
-            files_before_sweep: 64,
-            device: 0,
-            attributes: HashMap::new(),
-            filters: DeviceFilters::default(),
-            waiting: Waiting::default(),
+            members: Members::new(execution),
+            placeholders: Placeholders::new(execution),
+            readiness: Readiness::default(),
             watches: Watches::default(),
+            resolver: Resolver::new(real_mounts),
+            hardware: Hardware::new(setting.memory, execution),
             instructions: setting.instructions.clone(),
             orders: Vec::new(),
-            real_mounts,
-            has_changed_root: false,
-            user_namespace: None,
-            memory: setting.memory,
-            born: SystemTime::UNIX_EPOCH
-                .elapsed()
-                .map_or(0, |span| span.as_secs()),
-            starts_armed: setting.virtual_time,
-            prints_complaints: setting.prints_complaints,
+            complaints: Complaints::new(setting.prints_complaints),
         }
     }
 
     /// The cgroups as they are now, with no file open.
-    pub fn state(&mut self) -> Cgroupfs {
-        self.reap();
-        let mut fs = self.tree.fs.clone();
-        self.files
-            .values()
-            .filter_map(|file| file.handle)
-            .chain(self.listeners())
-            .for_each(|handle| _ = fs.close(handle));
-        _ = fs.set_caller(INIT);
+    pub fn state(&mut self, proc_fs: &ProcFs) -> Cgroupfs {
+        self.members.reap(&mut self.system, proc_fs);
+        let mut fs = self.system.fs.clone();
+        for handle in self.system.files.handles().chain(self.watches.handles()) {
+            let _ = fs.close(handle);
+        }
+        let _ = fs.set_caller(INIT);
         fs.set_lagging(false);
         fs
     }
 
-    /// Complains of the instructions that never became possible.
-    pub fn give_up_instructions(&mut self) {
-        std::mem::take(&mut self.instructions)
-            .iter()
-            .for_each(|one| self.complain(one.why_not()));
+    /// The calls that were refused because they are not modelled, and the instructions that failed or never became possible.
+    pub fn take_complaints(&mut self) -> Vec<String> {
+        for instruction in std::mem::take(&mut self.instructions) {
+            self.complaints.add(instruction.why_not());
+        }
+        std::mem::take(&mut self.complaints.all)
     }
 
     /// Before anything that depends on the model's state.
-    pub(super) fn enter(&mut self, call: &Call) -> Handled<()> {
-        call.take_turn()?;
-        self.tree.pass_time(call.now);
-        self.reap();
-        if self.tree.enter(call.tid) {
-            Ok(())
-        } else {
-            Err(Halt::Gone)
+    pub(super) fn enter(&mut self, call: &mut Call, site: impl FnOnce(&System) -> FaultSite) -> Handled<()> {
+        call.take_turn(|| site(&self.system))?;
+        self.system.pass_time(call.now);
+        self.members.reap(&mut self.system, call.proc_fs());
+        if !self.system.enter(call.tid) {
+            return Err(Halt::Gone);
         }
+        Ok(())
     }
 
-    /// Traps a process's calls on descriptors from now on. Most never need that, and stay fast.
+    /// As [`Self::enter`], for an operation on a path.
+    pub(super) fn enter_at(&mut self, call: &mut Call, operation: Operation, path: &Path) -> Handled<()> {
+        self.enter(call, |system| system.site(operation, path))?;
+        if matches!(operation, Operation::Mkdir | Operation::Rmdir | Operation::Write(_)) {
+            call.mark_as_change();
+        }
+        if matches!(operation, Operation::Write(_)) && self.system.chooser.cares_for(Fault::Eintr) {
+            // The C library has handlers of its own for these two, which it sends only for its own ends.
+            const LIBRARY_SIGNALS: u64 = 0b11 << 31;
+            let has_handler = || call.proc_fs().status(call.tid).is_some_and(|status| status.sigcgt & !LIBRARY_SIGNALS != 0);
+            self.system.caller_has_handler = path.to_string_lossy().contains("memory.") && has_handler();
+        }
+        Ok(())
+    }
+
+    /// Traps a process's calls on descriptors from now on.
     pub(super) fn arm(&mut self, call: &mut Call) -> Handled<()> {
-        if self.members[&call.tid].is_armed {
+        if self.members[call.tid].is_armed {
             return Ok(());
         }
-        let (scratch, filter) = (call.scratch()?, compile_filter(&trapped_later()));
-        call.write_words(scratch, &[filter.len() as u64 / 8, scratch + 16])
-            .and(call.write(scratch + 16, &filter))?;
-        let flags = libc::SECCOMP_FILTER_FLAG_TSYNC | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        if call.inject(
-            seccomp,
-            &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, scratch],
-        )? != 0
-        {
-            return Err(self.refuse(
-                "a cgroup's file in a process whose threads have different seccomp filters",
-                libc::EPERM,
-            ));
+        if !call.trap_more(is_trapped_once_armed)? {
+            let what = "a cgroup's file in a process whose threads have different seccomp filters";
+            return Err(self.refuse(what, libc::EPERM));
         }
-        for (tid, member) in self
-            .members
-            .iter_mut()
-            .filter(|(_, member)| member.process == call.process)
-        {
-            member.is_armed = true;
-            // It may be in an `epoll_wait` that nobody has seen.
-            self.orders
-                .extend((*tid != call.tid).then_some(Order::Wake(*tid)));
-        }
-        Err(Halt::Repeat)
+        self.members.arm(call.process);
+        Ok(())
     }
 
     pub(super) fn refuse(&mut self, what: &str, errno: i32) -> Halt {
-        self.complain(format!("{what} is not modelled, and fails"));
+        self.complaints.add(format!("{what} is not modelled, and fails"));
         Halt::Errno(errno)
     }
 
-    /// systemd would change the real hierarchy on the program's behalf.
-    fn on_connect(&mut self, call: &Call) -> Handled {
-        let address = call.read(
-            call.arguments[1],
-            (call.arguments[2] as u32).min(110) as usize,
-        )?;
-        let path = address
-            .strip_prefix(&(libc::AF_UNIX as u16).to_le_bytes())
-            .and_then(|path| path.split(|byte| *byte == 0).next());
-        let named = path.map(|path| {
-            std::path::Path::new(&format!("/proc/{}/cwd", call.tid))
-                .join(&*String::from_utf8_lossy(path))
-        });
-        let is_manager = |path: PathBuf| {
-            path.starts_with("/run")
-                && ["systemd/private", "dbus/system_bus_socket", "bus"]
-                    .iter()
-                    .any(|end| path.ends_with(end))
-        };
-        if named
-            .and_then(|path| path.canonicalize().ok())
-            .is_some_and(is_manager)
-        {
-            return Err(self.refuse(
-                "a connection to the host's systemd or its bus",
-                libc::ECONNREFUSED,
-            ));
-        }
-        Ok(Verdict::Pass)
+    /// Forgets the files that nobody has open.
+    pub(super) fn sweep(&mut self, proc_fs: &ProcFs) {
+        self.placeholders.sweep(&mut self.system, proc_fs, &self.members.armed_threads());
     }
 
-    /// Does what systemd does for `Delegate=yes`, in every hierarchy.
-    fn delegate(&mut self, pid: Tid, user: u32) -> Result<(), understudy_model::cgroup::Refusal> {
-        self.tree.as_root(|fs| {
-            for hierarchy in mounts(fs.world()) {
-                let (root, is_v2) = (PathBuf::from(hierarchy.folder), hierarchy.is_v2());
-                let home = root.join(DELEGATED);
-                if is_v2 {
-                    let offered = fs.read_to_string(root.join("cgroup.controllers"))?;
-                    fs.write(
-                        root.join("cgroup.subtree_control"),
-                        String::from_iter(
-                            offered.split_whitespace().map(|name| format!("+{name} ")),
-                        ),
-                    )?;
+    fn answer(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
+        match *syscall {
+            Syscall::File(name, action) => by_path::on_file(self, call, name, action),
+            Syscall::TwoFiles(old, new, action) => by_path::on_two_files(self, call, old, new, action),
+            Syscall::WorkingDirectory(buffer) => by_path::working_directory(self, call, buffer),
+            Syscall::Transfer(transfer) => {
+                if receives_descriptors(&transfer) && !self.placeholders.is_empty() {
+                    self.arm(call)?;
                 }
-                fs.metadata(&home).map(drop).or_else(|_| fs.mkdir(&home))?;
-                for name in ["cpuset.cpus", "cpuset.mems"]
-                    .into_iter()
-                    .filter(|_| root.ends_with("cpuset"))
-                {
-                    fs.read(root.join(name))
-                        .and_then(|all| fs.write(home.join(name), all))?;
-                }
-                let own: &[&str] = if is_v2 {
-                    &["cgroup.threads", "cgroup.subtree_control"]
-                } else {
-                    &["tasks"]
-                };
-                ["", "cgroup.procs"]
-                    .iter()
-                    .chain(own)
-                    .try_for_each(|name| fs.chown(home.join(name), Some(user), Some(user)))?;
-                fs.write(home.join("cgroup.procs"), pid.to_string())?;
+                descriptors::on_transfer(self, call, transfer)
             }
-            fs.set_user(pid, user, user)
-        })
-    }
-}
-
-impl Service for Server {
-    fn call(&mut self, call: &mut Call) -> Handled {
-        if !self.members.contains_key(&call.tid) {
-            return Err(Halt::Gone);
-        }
-        self.waiting.forget(call.tid);
-        match call.number {
-            fork | vfork | clone | clone3 => self.on_birth(call),
-            exit => {
-                self.on_exit(call.tid);
+            Syscall::Splice(splice) => descriptors::on_splice(self, call, splice),
+            Syscall::Descriptor(fd, action) => descriptors::on_descriptor(self, call, fd, action),
+            Syscall::EpollControl(control) => waiting::on_epoll_control(self, call, control),
+            Syscall::Wait(Awaited::Child(_), _) => {
+                self.members.note_wait();
                 Ok(Verdict::Pass)
             }
-            unshare => self
-                .check_namespaces(call.arguments[0])
-                .map(|()| Verdict::Pass),
-            bpf => self.on_bpf(call),
-            connect => self.on_connect(call),
+            Syscall::Wait(awaited, _) => waiting::on_wait(self, call, awaited),
+            Syscall::Birth(birth) => members::on_birth(self, call, birth),
+            Syscall::ExitThread => {
+                self.members.on_exit(&mut self.system, call.tid);
+                Ok(Verdict::Pass)
+            }
+            Syscall::Signal(target, signal) => members::on_signal(self, call, target, signal),
+            Syscall::OpenProcess(pid) => members::on_open_process(self, pid),
+            Syscall::Unshare(flags) => members::check_namespaces(self, flags).map(|()| Verdict::Pass),
+            Syscall::Identity(request) => identity::answer(self, call, request),
+            Syscall::GetAffinity(thread, mask) => machine::get_affinity(self, call, thread, mask),
+            Syscall::SetAffinity(thread, mask) => machine::set_affinity(self, call, thread, mask),
+            Syscall::SystemInformation(address) => self.hardware.describe(call, address),
+            Syscall::Bpf(command, attributes) => device_filters::on_bpf(self, call, command, attributes),
             // A process that cannot be dumped cannot be read either.
-            prctl => Ok(if call.int(0) == libc::PR_SET_DUMPABLE {
-                Verdict::Return(0)
-            } else {
-                Verdict::Pass
-            }),
-            // It may be about to receive a descriptor.
-            recvmsg if !self.files.is_empty() => self.arm(call).map(|()| Verdict::Pass),
-            number if PROBES.contains(&number) => {
-                Err(self.refuse(&format!("`{number}`"), libc::ENOSYS))
+            Syscall::ControlProcess(libc::PR_SET_DUMPABLE) => Ok(Verdict::Return(0)),
+            Syscall::Socket(_, SocketAction::Connect(address)) if guard::is_service_manager(call, address)? => {
+                Err(self.refuse("a connection to the host's systemd or its bus", libc::ECONNREFUSED))
             }
-            number if REFUSED.contains(&number) => {
-                Err(self.refuse(&format!("`{number}`"), libc::EPERM))
+            // Each could reach a real hierarchy by a way that nobody looks at. Programs probe for the first two.
+            Syscall::SetUpRing | Syscall::QueryMounts => Err(self.refuse(&format!("`{}`", call.name()), libc::ENOSYS)),
+            Syscall::Privileged => Err(self.refuse(&format!("`{}`", call.name()), libc::EPERM)),
+            // It may be `dup2` or `close_range`.
+            Syscall::Other => {
+                self.placeholders.note_closing();
+                Ok(Verdict::Pass)
             }
-            number if files::TRAPPED_LATER.contains(&number) => self.on_descriptor(call),
-            number
-                if by_path::TRAPPED.contains(&number)
-                    || by_path::TRAPPED_LATER.contains(&number) =>
-            {
-                self.on_path(call)
-            }
-            number if waiting::TRAPPED_LATER.contains(&number) => self.on_wait(call),
-            number if identity::TRAPPED.contains(&number) => self.on_identity(call),
-            number if machine::TRAPPED.contains(&number) => self.on_machine(call),
-            number if members::TRAPPED.contains(&number) => self.on_signal(call),
             _ => Ok(Verdict::Pass),
         }
     }
 
-    fn started(&mut self, pid: Tid) -> io::Result<()> {
-        let user = self.user.take();
-        self.user_namespace = machine::user_namespace(pid);
-        let member = Member {
-            process: pid,
-            is_armed: self.starts_armed,
-            identity: Identity::of(user.unwrap_or(0)),
-            ..Member::default()
-        };
-        // A program may have moved process 1, and every program starts in the roots.
-        self.tree.as_root(|fs| {
-            mounts(fs.world())
-                .iter()
-                .for_each(|root| _ = fs.write(PathBuf::from(root.folder).join("cgroup.procs"), "1"))
-        });
-        self.admit(
-            Birth {
-                parent: INIT,
-                child: pid,
-                is_thread: false,
-                into: None,
-            },
-            member,
-        )?;
-        let delegated = user
-            .filter(|user| *user != 0)
-            .map(|user| self.delegate(pid, user))
-            .transpose();
-        delegated
-            .map(drop)
-            .map_err(|refusal| io::Error::other(format!("cannot delegate /{DELEGATED}: {refusal}")))
+    fn print_journal(&mut self) {
+        let journal = &mut self.system.journal;
+        messages::print_entries(journal.keeping, &mut journal.entries);
+    }
+}
+
+impl Service for Server {
+    fn call(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
+        if !self.members.contains(call.tid) {
+            return Err(Halt::Gone);
+        }
+        self.readiness.forget(call.tid);
+        let verdict = self.answer(call, syscall);
+        self.print_journal();
+        verdict
     }
 
-    fn executed(&mut self, process: Tid, former: Tid) {
-        let Some(member) = self.members.get(&former).cloned() else {
-            return;
-        };
-        if former != process {
-            self.bury(former);
-        }
-        self.members.insert(
-            process,
-            Member {
-                identity: member.identity.after_exec(),
-                ..member
-            },
-        );
-        if self.tree.fs.task_state(process) == Some(TaskState::Zombie) {
-            self.complain(
-                "`execve` after the first thread has exited is not modelled, and kills the process"
-                    .into(),
-            );
+    fn started(&mut self, pid: Pid, proc_fs: &ProcFs) -> io::Result<()> {
+        self.hardware.note_user_namespace(proc_fs, pid);
+        let user = self.user.take();
+        self.members.admit_program(&mut self.system, pid, user.unwrap_or(0))
+    }
+
+    fn executed(&mut self, process: Pid, former: Pid) {
+        self.placeholders.note_closing();
+        if !self.members.on_exec(&mut self.system, process, former) {
+            self.complain("`execve` after the first thread has exited is not modelled, and kills the process".into());
             self.orders.push(Order::Kill(process));
         }
     }
 
-    fn ended(&mut self, tid: Tid, _: ExitStatus) {
-        self.bury(tid);
+    fn ended(&mut self, tid: Pid, _: ExitStatus) {
+        self.placeholders.note_closing();
+        self.readiness.end(tid);
+        self.members.bury(&mut self.system, tid);
     }
 
-    fn catch_up(&mut self, now: Duration, orders: &mut Vec<Order>) -> Duration {
-        self.tree.pass_time(now);
-        if self.tree.has_changed {
-            self.follow_instructions();
-            self.follow_model(orders);
-            self.update_twins();
-            self.tree.has_changed = false;
+    fn catch_up(&mut self, now: Duration, proc_fs: &ProcFs, orders: &mut Vec<Order>) -> Duration {
+        self.system.pass_time(now);
+        let mut woken = Vec::new();
+        if let Some(mut changes) = self.system.take_changes() {
+            if control::follow_instructions(self)
+                && let Some(more) = self.system.take_changes()
+            {
+                changes.threads.extend(more.threads);
+                changes.handles.extend(more.handles);
+            }
+            self.members.follow_model(&self.system, &changes.threads, orders);
+            self.watches.update(&mut self.system, &changes);
+            woken = self.readiness.wake_for(&self.system, &changes.handles);
         }
-        self.wake_waiters(orders);
+        if self.readiness.has_lock_waiters() {
+            if self.placeholders.may_have_been_closed() {
+                self.sweep(proc_fs);
+            }
+            woken.extend(self.readiness.wake_for_locks(&self.system));
+        }
+        orders.extend(woken.into_iter().map(Order::Wake));
         orders.append(&mut self.orders);
-        std::mem::take(&mut self.tree.cost)
+        self.print_journal();
+        self.system.take_cost()
     }
 
     fn deadline(&self) -> Option<Duration> {
-        self.tree.weather.deadline()
+        self.system.deadline()
     }
 
     fn complain(&mut self, what: String) {
-        crate::journal::complain(&mut self.complaints, self.prints_complaints, what);
+        self.complaints.add(what);
+    }
+
+    fn chooser(&mut self) -> &mut Chooser {
+        &mut self.system.chooser
+    }
+
+    fn preempted(&mut self, task: Pid, site: &FaultSite) {
+        self.system.note_preemption(task, site);
+    }
+
+    fn name(&mut self, task: Pid) -> String {
+        self.system.journal.name(task)
+    }
+
+    fn awaited(&self, task: Pid) -> Option<String> {
+        let path_of = |file| self.system.files.get(file).map(|file| shown(&file.path));
+        match self.readiness.waiter(task)? {
+            Waiter::Lock(file, _) => Some(format!("waits for the lock on {}", path_of(*file)?)),
+            Waiter::Files(files) => Some(format!("waits for news of {}", path_of(*files.first()?)?)),
+            Waiter::Epoll(instance) => Some(format!("waits for news of {}", path_of(self.readiness.watched_by(*instance).next()?)?)),
+        }
     }
 }

@@ -1,219 +1,103 @@
-//! What `stat` and its kin say, in the layouts of x86-64.
+//! What `stat` and its kin say, in the kernel's structures.
 
-use std::hash::{DefaultHasher, Hash, Hasher};
-use std::path::Path;
+use linux_raw_sys::general::{self as kernel, stat, statfs64, statx, statx_timestamp};
+use understudy_model::cgroup::system::{FileSystem, Status};
 
-use understudy_model::cgroup::{Metadata, mounts};
+use crate::process::syscall::StatusForm;
+use crate::process::{Call, Halt, Handled, Memory, Plain, Verdict};
 
-use super::guard::{V1_MAGIC, V2_MAGIC};
-use super::server::Server;
-use crate::process::{Call, Halt, Handled, Verdict};
+const BLOCK_LEN: u32 = 4096;
+const NAME_LEN_MAX: u32 = 255;
+/// Says that the other flags of a `statfs` are there.
+const ST_VALID: u64 = 0x20;
+const FILEID_KERNFS: u32 = 0xfe;
 
-/// The id and the minor device number of the first mount: above any that a host has.
-pub const FIRST_MOUNT: u64 = 60_000;
-
-/// With the addresses to write to.
-#[derive(Clone, Copy)]
-pub enum Form {
-    Stat(u64),
-    Statx(u64),
-    Statfs(u64),
-    Handle(u64, u64),
+fn mode_of(status: &Status) -> u32 {
+    let kind = match (status.metadata.is_dir, status.is_link) {
+        (true, _) => libc::S_IFDIR,
+        (_, true) => libc::S_IFLNK,
+        _ => libc::S_IFREG,
+    };
+    kind | status.metadata.mode
 }
 
-#[derive(Clone, Copy)]
-pub struct Status {
-    pub inode: u64,
-    pub is_dir: bool,
-    mode: u64,
-    owner: [u64; 2],
-    links: u64,
-    mount: u64,
-    magic: u64,
-    is_mount_point: bool,
+fn as_stat(status: &Status, seconds: u64) -> stat {
+    stat {
+        st_dev: libc::makedev(0, status.mount),
+        st_ino: status.inode,
+        st_nlink: status.metadata.links as _,
+        st_mode: mode_of(status),
+        st_uid: status.metadata.uid,
+        st_gid: status.metadata.gid,
+        st_blksize: BLOCK_LEN as _,
+        st_atime: seconds as _,
+        st_mtime: seconds as _,
+        st_ctime: seconds as _,
+        ..Plain::zeroed()
+    }
 }
 
-impl Server {
-    pub(super) fn inode_of(&mut self, path: &Path, is_dir: bool) -> u64 {
-        if is_dir {
-            return self.tree.number_of(path);
-        }
-        let mut hasher = DefaultHasher::new();
-        path.file_name().hash(&mut hasher);
-        self.tree.number_of(path.parent().unwrap_or(path)) << 32 | hasher.finish() >> 32
+fn as_statx(status: &Status, seconds: u64) -> statx {
+    let mount_root = u64::from(kernel::STATX_ATTR_MOUNT_ROOT);
+    let time = statx_timestamp {
+        tv_sec: seconds as i64,
+        tv_nsec: 0,
+        __reserved: 0,
+    };
+    statx {
+        stx_mask: kernel::STATX_BASIC_STATS | kernel::STATX_MNT_ID,
+        stx_blksize: BLOCK_LEN,
+        stx_attributes: if status.is_mount_point { mount_root } else { 0 },
+        stx_attributes_mask: mount_root,
+        stx_nlink: status.metadata.links as u32,
+        stx_uid: status.metadata.uid,
+        stx_gid: status.metadata.gid,
+        stx_mode: mode_of(status) as u16,
+        stx_ino: status.inode,
+        stx_atime: time,
+        stx_ctime: time,
+        stx_mtime: time,
+        stx_dev_minor: status.mount,
+        stx_mnt_id: status.mount.into(),
+        ..Plain::zeroed()
     }
+}
 
-    pub(super) fn describe(&mut self, path: &Path, found: Metadata) -> Status {
-        let (root, all) = (self.tree.root_of(path), mounts(self.tree.fs.world()));
-        let position = all.iter().position(|mount| root == Path::new(mount.folder));
-        let magic = position.map_or(libc::TMPFS_MAGIC as u64, |position| {
-            if all[position].is_v2() {
-                V2_MAGIC
-            } else {
-                V1_MAGIC
-            }
-        });
-        Status {
-            inode: self.inode_of(path, found.is_dir),
-            is_dir: found.is_dir,
-            mode: u64::from(
-                found.mode
-                    | if found.is_dir {
-                        libc::S_IFDIR
-                    } else {
-                        libc::S_IFREG
-                    },
-            ),
-            owner: [found.uid, found.gid].map(u64::from),
-            links: found.links,
-            mount: FIRST_MOUNT
-                + position.map_or(0, |position| {
-                    position + usize::from(!all[0].folder.is_empty())
-                }) as u64,
-            magic,
-            is_mount_point: self.tree.canonical(path) == root,
-        }
+fn as_statfs(status: &Status) -> statfs64 {
+    let (magic, read_only) = match status.file_system {
+        FileSystem::Tmpfs => (kernel::TMPFS_MAGIC, libc::ST_RDONLY),
+        FileSystem::CgroupV1 => (kernel::CGROUP_SUPER_MAGIC, 0),
+        FileSystem::CgroupV2 => (kernel::CGROUP2_SUPER_MAGIC, 0),
+    };
+    let flags = ST_VALID | libc::ST_NOSUID | libc::ST_NODEV | libc::ST_NOEXEC | libc::ST_RELATIME | read_only;
+    statfs64 {
+        f_type: magic.into(),
+        f_bsize: BLOCK_LEN.into(),
+        f_namelen: NAME_LEN_MAX.into(),
+        f_frsize: BLOCK_LEN.into(),
+        f_flags: flags as _,
+        ..Plain::zeroed()
     }
+}
 
-    pub(super) fn status(
-        &mut self,
-        call: &Call,
-        path: &Path,
-        link: Option<&str>,
-        form: Form,
-    ) -> Handled {
-        let found = self.tree.stat(path).map_err(Halt::Errno)?;
-        let status = match link {
-            None => self.describe(path, found),
-            Some(_) => {
-                let (inode, mode) = (self.inode_of(path, false), (libc::S_IFLNK | 0o777).into());
-                Status {
-                    inode,
-                    mode,
-                    links: 1,
-                    is_mount_point: false,
-                    ..self.describe(Path::new(""), found)
-                }
+/// `seconds` is the time that every file has.
+pub fn give(call: &Call, status: &Status, form: StatusForm, seconds: u64) -> Handled {
+    match form {
+        StatusForm::Stat(address) => call.put(address, as_stat(status, seconds))?,
+        StatusForm::Statx(address) => call.put(address, as_statx(status, seconds))?,
+        StatusForm::Statfs(address) => call.put(address, as_statfs(status))?,
+        StatusForm::Handle { handle, mount_id } => {
+            // A `file_handle` has its length, its type, and then its bytes.
+            let len = size_of_val(&status.inode) as u32;
+            let room: u32 = call.get(handle)?;
+            call.put(handle, len)?;
+            if room < len {
+                return Err(Halt::Errno(libc::EOVERFLOW));
             }
-        };
-        self.give(call, status, form)
-    }
-
-    /// A file that has been removed is as it was last seen.
-    pub(super) fn status_of_open(&mut self, call: &Call, file: u64, form: Form) -> Handled {
-        let now = self
-            .current_path(&self.files[&file])
-            .and_then(|path| Some((self.tree.fs.metadata(&path).ok()?, path)));
-        match now
-            .map(|(found, path)| self.describe(&path, found))
-            .or(self.files[&file].status)
-        {
-            Some(status) => self.give(call, status, form),
-            None => Ok(Verdict::Pass),
+            call.put(handle + 4, FILEID_KERNFS)?;
+            call.put(handle + 8, status.inode)?;
+            call.put(mount_id, status.mount)?;
         }
     }
-
-    fn give(&self, call: &Call, status: Status, form: Form) -> Handled {
-        let Status {
-            inode,
-            mode,
-            owner: [uid, gid],
-            links,
-            mount,
-            magic,
-            ..
-        } = status;
-        let time = self.born;
-        match form {
-            Form::Stat(address) => {
-                let device = libc::makedev(0, mount as u32);
-                call.write_words(
-                    address,
-                    &[
-                        device,
-                        inode,
-                        links,
-                        mode | uid << 32,
-                        gid,
-                        0,
-                        0,
-                        4096,
-                        0,
-                        time,
-                        0,
-                        time,
-                        0,
-                        time,
-                        0,
-                        0,
-                        0,
-                        0,
-                    ],
-                )
-            }
-            Form::Statx(address) => {
-                const MOUNT_ROOT: u64 = 0x2000;
-                const BASIC_AND_MOUNT_ID: u64 = 0x17ff;
-                let attributes = if status.is_mount_point { MOUNT_ROOT } else { 0 };
-                let start = [
-                    BASIC_AND_MOUNT_ID | 4096 << 32,
-                    attributes,
-                    links | uid << 32,
-                    gid | mode << 32,
-                    inode,
-                    0,
-                    0,
-                    MOUNT_ROOT,
-                ];
-                call.write_words(
-                    address,
-                    &[
-                        &start[..],
-                        &[time, 0, 0, 0, time, 0, time, 0, 0, mount << 32, mount],
-                        &[0; 13],
-                    ]
-                    .concat(),
-                )
-            }
-            Form::Statfs(address) => {
-                const VALID_NOSUID_NODEV_NOEXEC_RELATIME: u64 = 0x102e;
-                let flags = VALID_NOSUID_NODEV_NOEXEC_RELATIME
-                    | u64::from(magic == libc::TMPFS_MAGIC as u64);
-                call.write_words(
-                    address,
-                    &[magic, 4096, 0, 0, 0, 0, 0, 0, 255, 4096, flags, 0, 0, 0, 0],
-                )
-            }
-            Form::Handle(handle, mount_id) => {
-                const KERNFS: u64 = 0xfe;
-                if u32::from_le_bytes(call.read(handle, 4)?.as_chunks().0[0]) < 8 {
-                    return call
-                        .write(handle, &8u32.to_le_bytes())
-                        .and(Err(Halt::Errno(libc::EOVERFLOW)));
-                }
-                call.write_words(handle, &[8 | KERNFS << 32, inode])
-                    .and(call.write(mount_id, &(mount as u32).to_le_bytes()))
-            }
-        }
-        .map(|()| Verdict::Return(0))
-    }
-
-    pub(super) fn check_access(&mut self, call: &Call, path: &Path, wanted: i32) -> Handled {
-        let found = self.tree.stat(path).map_err(Halt::Errno)?;
-        let [uid, gid] = self.members[&call.tid].identity.effective();
-        let granted = match uid {
-            0 => 6 | u32::from(found.is_dir || found.mode & 0o111 != 0),
-            _ if uid == found.uid => found.mode >> 6,
-            _ => found.mode >> if gid == found.gid { 3 } else { 0 },
-        };
-        if wanted & libc::W_OK != 0 && self.describe(path, found).magic == libc::TMPFS_MAGIC as u64
-        {
-            return Err(Halt::Errno(libc::EROFS));
-        }
-        if wanted as u32 & !granted & 7 == 0 {
-            Ok(Verdict::Return(0))
-        } else {
-            Err(Halt::Errno(libc::EACCES))
-        }
-    }
+    Ok(Verdict::Return(0))
 }

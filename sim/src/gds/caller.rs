@@ -4,20 +4,20 @@ use std::ffi::OsStr;
 use std::fs::{self, OpenOptions};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{FileExt, FileTypeExt, MetadataExt};
+use std::os::unix::fs::{FileExt, FileTypeExt};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use understudy_model::Fault;
 use understudy_model::gds::gpu::host::{File, FileId, Host, Opened};
 
-use crate::choices::{Chooser, FaultSite};
-use crate::process::Call;
+use understudy_model::machine::{Chooser, FaultSite};
+
+use crate::process::{Call, Memory};
 
 pub struct Caller<'a, 'b> {
     pub call: &'a Call<'b>,
-    /// `None` while no fault may strike.
-    pub chooser: Option<&'a mut Chooser>,
+    pub chooser: &'a mut Chooser,
 }
 
 /// It is opened without `O_DIRECT`, so any alignment works, as it does with cuFile.
@@ -56,19 +56,23 @@ fn escaped(name: &OsStr) -> String {
 }
 
 impl Caller<'_, '_> {
-    fn link(&self, descriptor: i32) -> String {
-        format!("/proc/{}/fd/{descriptor}", self.call.tid)
+    fn link(&self, descriptor: i32) -> PathBuf {
+        self.call.proc_fs().descriptor_path(self.call.tid, descriptor)
+    }
+
+    fn in_proc(&self, name: &str) -> PathBuf {
+        self.call.proc_fs().path(self.call.tid, name)
     }
 
     /// The part of a path that is the same in every run and checkout: what lies under the process's folder or its
     /// `TMPDIR`, and of any other the last two names.
     fn lasting_part(&self, path: &Path) -> io::Result<PathBuf> {
-        let environment = fs::read(format!("/proc/{}/environ", self.call.tid))?;
+        let environment = fs::read(self.in_proc("environ"))?;
         let mut variables = environment.split(|byte| *byte == 0);
         let temporary = variables.find_map(|variable| variable.strip_prefix(b"TMPDIR="));
         let temporary =
             temporary.and_then(|folder| fs::canonicalize(OsStr::from_bytes(folder)).ok());
-        let current = fs::read_link(format!("/proc/{}/cwd", self.call.tid))?;
+        let current = fs::read_link(self.in_proc("cwd"))?;
         for folder in temporary.into_iter().chain([current]) {
             if let Ok(rest) = path.strip_prefix(folder) {
                 return Ok(rest.into());
@@ -81,7 +85,7 @@ impl Caller<'_, '_> {
     fn reopen(&self, descriptor: i32) -> io::Result<Opened> {
         let (link, facts) = (
             self.link(descriptor),
-            fs::read_to_string(format!("/proc/{}/fdinfo/{descriptor}", self.call.tid))?,
+            fs::read_to_string(self.in_proc(&format!("fdinfo/{descriptor}")))?,
         );
         let flags = facts
             .lines()
@@ -118,9 +122,7 @@ impl Host for Caller<'_, '_> {
     }
 
     fn identify(&self, descriptor: i32) -> Option<FileId> {
-        fs::metadata(self.link(descriptor))
-            .ok()
-            .map(|file| (file.dev(), file.ino()))
+        self.call.descriptor(descriptor).map(|file| file.id)
     }
 
     fn open(&mut self, descriptor: i32) -> Result<Opened, String> {
@@ -130,12 +132,9 @@ impl Host for Caller<'_, '_> {
 
     fn strikes(&mut self, fault: Fault, at: &str, file: Option<&str>) -> bool {
         let site = FaultSite {
-            call: at.into(),
-            object: file.unwrap_or_default().into(),
             is_piecewise: file.is_some(),
+            ..FaultSite::new(at, file.unwrap_or_default())
         };
-        self.chooser
-            .as_mut()
-            .is_some_and(|chooser| chooser.offer(fault, &site))
+        self.chooser.strikes(fault, &site)
     }
 }

@@ -9,7 +9,8 @@ use std::io;
 
 pub use server::{Incident, Server};
 
-use crate::process::{Confinement, Program, Supervisor};
+use crate::process::syscall::Syscall;
+use crate::process::{Confinement, Execution, Program, Supervisor};
 
 /// Runs the same programs any number of times, on the thread that made it.
 pub struct Simulator {
@@ -20,7 +21,7 @@ pub struct Simulator {
 
 impl Simulator {
     /// Fails if the libraries cannot be written, or programs cannot be supervised.
-    pub fn start(programs: &[Program], virtual_time: bool) -> io::Result<Self> {
+    pub fn start(programs: &[Program], execution: Execution) -> io::Result<Self> {
         let libraries = kit::temporary_libraries()?;
         let programs = Vec::from_iter(
             programs
@@ -30,8 +31,8 @@ impl Simulator {
         let supervisor = Supervisor::start(
             &programs,
             &Confinement::None,
-            &[server::CARRIER],
-            virtual_time,
+            |syscall| matches!(syscall, Syscall::ReadAhead(..)),
+            execution,
         );
         Ok(Self {
             supervisor: supervisor.map_err(io::Error::other)?,

@@ -5,16 +5,20 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+
 use understudy_model::gds::gpu::{ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request};
+
+use understudy_model::machine::journal::{Entry, Keeping};
+use understudy_model::machine::{Chooser, FaultSite};
 
 use super::addresses;
 use super::caller::Caller;
-use crate::choices::Chooser;
-use crate::journal::{self, Entry, Keeping};
-use crate::process::{Call, Halt, Handled, Order, Service, Sysno, Tid, Verdict, birth_flags};
+use crate::messages::{self, Complaints};
+use crate::process::syscall::Syscall;
+use crate::process::{Call, Halt, Handled, Memory, Order, Pid, ProcFs, Service, Verdict};
 
 // As `standin/library.c` has them.
-pub const CARRIER: Sysno = Sysno::readahead;
+
 const SIGNATURE: i32 = -0x67_6473;
 const DONE: i64 = 0;
 const AGAIN: i64 = 1;
@@ -50,10 +54,8 @@ impl Incident {
 
 /// One simulated machine, on which each process has a GPU of its own.
 pub struct Server {
-    /// Decides on the faults.
+    /// Decides on the faults. Mistakes count only while it is enabled, and so not during a set-up or a check.
     pub chooser: Chooser,
-    /// Whether faults may strike, and mistakes count. They do not during a set-up or a check.
-    pub is_on_trial: bool,
     /// How many calls have been answered, besides those that only ask what there is.
     pub calls: u64,
     /// How many calls have failed, or have had nothing to give.
@@ -62,18 +64,17 @@ pub struct Server {
     pub entries: Vec<Entry>,
     /// One for each rule and cause.
     pub incidents: Vec<Incident>,
-    /// What has failed because the stand-in cannot do it.
-    pub complaints: Vec<String>,
+    complaints: Complaints,
     hardware: Hardware,
     keeping: Keeping,
     is_real_time: bool,
     /// Whether an allocation has failed by a limit of the host. What follows is not held against the program.
     is_short_of_memory: bool,
     /// The mistakes that have gone to standard error, if they go there.
-    printed: Option<Vec<String>>,
-    gpus: HashMap<Tid, Gpu>,
+    printed: Complaints,
+    gpus: HashMap<Pid, Gpu>,
     /// Threads are numbered as they make their first calls.
-    numbers: HashMap<Tid, usize>,
+    numbers: HashMap<Pid, usize>,
     now: Duration,
 }
 
@@ -88,24 +89,29 @@ impl Server {
     ) -> Self {
         Self {
             chooser,
-            is_on_trial: true,
+            
             calls: 0,
             fruitless_calls: 0,
             entries: Vec::new(),
             incidents: Vec::new(),
-            complaints: Vec::new(),
+            complaints: Complaints::new(prints),
             hardware,
             keeping,
             is_real_time,
             is_short_of_memory: false,
-            printed: prints.then(Vec::new),
+            printed: Complaints::new(prints),
             gpus: HashMap::new(),
             numbers: HashMap::new(),
             now: Duration::ZERO,
         }
     }
 
-    fn on_request(&mut self, call: &mut Call) -> Handled {
+    /// What has failed because the stand-in cannot do it.
+    pub fn take_complaints(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.complaints.all)
+    }
+
+    fn on_request(&mut self, call: &mut Call, message: u64) -> Handled {
         if !self.gpus.contains_key(&call.process) {
             let base = addresses::choose(call)?;
             let gpu = Gpu::new(self.hardware, base).with_capacity(addresses::capacity());
@@ -115,8 +121,7 @@ impl Server {
             );
             return Err(Halt::Repeat);
         }
-        call.take_turn()?;
-        let words: [u64; REQUEST_WORDS] = call.words(call.arguments[1])?;
+        let words: [u64; REQUEST_WORDS] = call.get(message)?;
         let [.., per_thread_stream, version, texts] = words;
         let name = Vec::from_iter(
             words[..NAME_WORDS]
@@ -128,6 +133,7 @@ impl Server {
             .ok()
             .and_then(Function::named)
             .ok_or(Halt::Errno(libc::ENOSYS))?;
+        call.take_turn(|| FaultSite::new(name.escape_ascii().to_string(), ""))?;
         let request = Request {
             thread: call.tid,
             per_thread_stream: per_thread_stream != 0,
@@ -142,7 +148,7 @@ impl Server {
         let returned = gpu.call(
             &mut Caller {
                 call,
-                chooser: self.is_on_trial.then_some(&mut self.chooser),
+                chooser: &mut self.chooser,
             },
             &request,
         );
@@ -160,7 +166,7 @@ impl Server {
             returned.errno.unwrap_or(0) as u64,
             returned.host_function.unwrap_or(0),
         ];
-        call.write_words(call.arguments[1] + 8 * REQUEST_WORDS as u64, &reply)?;
+        call.put(message + size_of_val(&words) as u64, reply)?;
         if let Some((span, is_open)) = returned.remap {
             let remapped = addresses::set_access(call, span, is_open);
             if remapped == Err(Halt::Errno(libc::ENOMEM)) {
@@ -178,11 +184,10 @@ impl Server {
         }))
     }
 
-    fn record(&mut self, thread: Tid, event: Event) {
+    fn record(&mut self, thread: Pid, event: Event) {
         match event {
-            Event::Call(what, result) if self.keeping != Keeping::None => {
-                let next = self.numbers.len() + 1;
-                let actor = format!("P{}", self.numbers.entry(thread).or_insert(next));
+            Event::Call(what, result) if self.keeps_entries() => {
+                let actor = self.name(thread);
                 self.log(Some(actor), what, result);
             }
             Event::Call(..) => {}
@@ -193,19 +198,27 @@ impl Server {
         }
     }
 
+    fn keeps_entries(&self) -> bool {
+        self.keeping != Keeping::None && (self.keeping != Keeping::Timeline || self.chooser.is_enabled())
+    }
+
     fn log(&mut self, actor: Option<String>, what: String, result: String) {
+        if !self.keeps_entries() {
+            return;
+        }
         self.keeping.add(
             &mut self.entries,
             Entry {
                 event: (),
                 time: self.now,
                 actor,
-                what,
+ concerns: None,               what,
                 result,
                 errno: None,
                 after: None,
             },
         );
+        messages::print_entries(self.keeping, &mut self.entries);
     }
 
     fn charge(&mut self, misuse: Misuse, at_exit: Option<i32>) {
@@ -213,7 +226,7 @@ impl Server {
             (known.misuse.rule, &known.misuse.cause, known.at_exit)
                 == (misuse.rule, &misuse.cause, at_exit)
         };
-        if !self.is_on_trial || self.is_short_of_memory {
+        if !self.chooser.is_enabled() || self.is_short_of_memory {
             return;
         }
         if let Some(known) = self.incidents.iter_mut().find(is_alike) {
@@ -224,17 +237,10 @@ impl Server {
             }
             return;
         }
-        match &mut self.printed {
-            Some(printed) => journal::complain(
-                printed,
-                true,
-                format!("error[{}]: the program {}", misuse.rule.name, misuse.text),
-            ),
-            None => self.log(
-                None,
-                format!("{}: it {}", misuse.rule.name, misuse.text),
-                String::new(),
-            ),
+        if self.printed.are_printed {
+            self.printed.add(format!("error[{}]: the program {}", misuse.rule.name, misuse.text));
+        } else {
+            self.log(None, format!("{}: it {}", misuse.rule.name, misuse.text), String::new());
         }
         let mut incident = Incident {
             misuse: misuse.clone(),
@@ -247,12 +253,12 @@ impl Server {
 }
 
 impl Service for Server {
-    fn call(&mut self, call: &mut Call) -> Handled {
-        match call.number {
-            CARRIER if call.int(0) == SIGNATURE => self.on_request(call),
-            Sysno::fork | Sysno::vfork | Sysno::clone | Sysno::clone3 => {
-                let is_thread = birth_flags(call) & libc::CLONE_THREAD as u64 != 0;
-                let child = call.give_birth()?;
+    fn call(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
+        match *syscall {
+            Syscall::ReadAhead(SIGNATURE, message) => self.on_request(call, message),
+            Syscall::Birth(birth) => {
+                let is_thread = birth.has(libc::CLONE_THREAD);
+                let child = call.give_birth(&birth)?;
                 let inherited = self
                     .gpus
                     .get(&call.process)
@@ -265,15 +271,15 @@ impl Service for Server {
         }
     }
 
-    fn started(&mut self, _: Tid) -> io::Result<()> {
+    fn started(&mut self, _: Pid, _: &ProcFs) -> io::Result<()> {
         Ok(())
     }
 
-    fn executed(&mut self, process: Tid, _: Tid) {
+    fn executed(&mut self, process: Pid, _: Pid) {
         self.gpus.remove(&process);
     }
 
-    fn ended(&mut self, tid: Tid, status: ExitStatus) {
+    fn ended(&mut self, tid: Pid, status: ExitStatus) {
         let left = self
             .gpus
             .remove(&tid)
@@ -284,14 +290,14 @@ impl Service for Server {
             .for_each(|misuse| self.charge(misuse, status.code()));
     }
 
-    fn faulted(&mut self, process: Tid, address: u64) {
+    fn faulted(&mut self, process: Pid, address: u64) {
         let misuse = self.gpus.get(&process).and_then(|gpu| gpu.touched(address));
         misuse
             .into_iter()
             .for_each(|misuse| self.charge(misuse, None));
     }
 
-    fn catch_up(&mut self, now: Duration, _: &mut Vec<Order>) -> Duration {
+    fn catch_up(&mut self, now: Duration, _: &ProcFs, _: &mut Vec<Order>) -> Duration {
         self.now = now;
         Duration::ZERO
     }
@@ -301,6 +307,20 @@ impl Service for Server {
     }
 
     fn complain(&mut self, what: String) {
-        journal::complain(&mut self.complaints, self.printed.is_some(), what);
+        self.complaints.add(what);
+    }
+
+    fn chooser(&mut self) -> &mut Chooser {
+        &mut self.chooser
+    }
+
+    fn preempted(&mut self, task: Pid, site: &FaultSite) {
+        let entry = Entry::preemption((), self.now, self.name(task), site);
+        self.keeping.add(&mut self.entries, entry);
+    }
+
+    fn name(&mut self, task: Pid) -> String {
+        let next = self.numbers.len() + 1;
+        format!("P{}", self.numbers.entry(task).or_insert(next))
     }
 }

@@ -1,13 +1,17 @@
 //! A system call at which a thread has stopped.
 
-use std::collections::VecDeque;
+use std::cell::Cell;
 use std::time::Duration;
 
-use syscalls::x86_64::Sysno;
+use understudy_model::machine::FaultSite;
 
-use super::tracee::{self, Event, Registers, Tid};
+use super::arch::{NEWEST_CALL, Registers, Sysno};
+use super::memory::PATH_MAX;
+use super::ptrace::{Event, Tracee};
+use super::syscall::{self, Birth, Restart, Syscall};
+use super::tracer::Tracer;
+use super::{HostFile, Memory, Pid, ProcFs, filter};
 
-const PATH_MAX: usize = 4096;
 /// Enough for two paths.
 pub const SCRATCH_LEN: u64 = 2 * PATH_MAX as u64;
 
@@ -29,9 +33,9 @@ pub enum Verdict {
 pub enum Halt {
     /// It fails.
     Errno(i32),
-    /// It is to be made again, after an injected call.
+    /// It is to be made again.
     Repeat,
-    /// It is to be asked about again when no other thread can run.
+    /// It is to be asked about again when it has its turn.
     Defer,
     /// The thread has been killed.
     Gone,
@@ -40,159 +44,269 @@ pub enum Halt {
 /// The result of handling a call.
 pub type Handled<T = Verdict> = Result<T, Halt>;
 
+/// Where a thread is within its call.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Stage {
+    /// Nothing has been made yet.
+    Entry,
+    /// Its own call, or one in its place, has returned.
+    Returned,
+    /// It has made this task, and has yet to return.
+    GaveBirth(Pid),
+}
+
 /// A thread that has stopped before a system call.
 pub struct Call<'a> {
     /// The thread.
-    pub tid: Tid,
+    pub tid: Pid,
     /// Its process.
-    pub process: Tid,
-    /// Which call it is.
-    pub number: Sysno,
-    /// Its arguments.
-    pub arguments: [u64; 6],
+    pub process: Pid,
     /// The virtual time since the start, or else the real one.
     pub now: Duration,
+    pub(super) tracee: Tracee,
+    pub(super) tracer: &'a mut Tracer,
+    pub(super) number: Sysno,
+    /// As they were when it stopped.
     pub(super) registers: Registers,
+    pub(super) stage: Stage,
     pub(super) has_turn: bool,
-    pub(super) scratch: &'a mut Option<u64>,
-    pub(super) backlog: &'a mut VecDeque<(Tid, Event)>,
-    /// Where the thread is, once a call has been injected.
-    pub(super) stop: Option<Event>,
+    /// What it wants its turn for.
+    pub(super) site: Option<FaultSite>,
+    /// Whether a service has said that it changes something.
+    pub(super) is_change: bool,
+    last_descriptor: Cell<Option<(i32, Option<HostFile>)>>,
 }
 
-impl Call<'_> {
-    /// An argument of type `int`.
-    pub fn int(&self, index: usize) -> i32 {
-        self.arguments[index] as i32
+impl<'a> Call<'a> {
+    /// A call that is not known is answered at once, and then there is nothing more to do than to resume the thread.
+    pub(super) fn at_entry(tracer: &'a mut Tracer, tid: Pid, now: Duration) -> Handled<Self> {
+        let thread = tracer.thread(tid).ok_or(Halt::Gone)?;
+        let registers = Registers::of(thread.tracee).or(Err(Halt::Gone))?;
+        let known = registers.number().filter(|number| *number <= NEWEST_CALL as u64);
+        let Some(number) = known.and_then(|number| Sysno::new(number as usize)) else {
+            registers.returning((-libc::ENOSYS).into()).give_to(thread.tracee);
+            return Err(Halt::Errno(libc::ENOSYS));
+        };
+        Ok(Self {
+            tid,
+            process: thread.process,
+            now,
+            tracee: thread.tracee,
+            tracer,
+            number,
+            registers,
+            stage: Stage::Entry,
+            has_turn: true,
+            site: None,
+            is_change: false,
+            last_descriptor: Cell::new(None),
+        })
     }
 
-    /// Under virtual time, lets every other thread get as far as it can first. Calls that do this
-    /// happen in the same order in every run.
-    pub fn take_turn(&self) -> Handled<()> {
+    pub(super) fn decode(&self) -> Handled<Syscall> {
+        syscall::decode(self.number, self.arguments(), self)
+    }
+
+    /// For messages.
+    pub fn name(&self) -> &'static str {
+        self.number.name()
+    }
+
+    /// For [`Verdict::Rewrite`].
+    pub fn arguments(&self) -> [u64; 6] {
+        self.registers.arguments()
+    }
+
+    /// `/proc`, as the thread sees it.
+    pub fn proc_fs(&self) -> &ProcFs {
+        &self.tracer.proc_fs
+    }
+
+    /// What one of the thread's descriptors is open on.
+    pub fn descriptor(&self, fd: i32) -> Option<HostFile> {
+        if let Some((last, file)) = self.last_descriptor.get()
+            && last == fd
+        {
+            return file;
+        }
+        let file = self.proc_fs().descriptor(self.tid, fd);
+        self.last_descriptor.set(Some((fd, file)));
+        file
+    }
+
+    /// Makes this a scheduling point. On a deterministic machine it first fails, and the call is asked about again when the
+    /// scheduler lets it go on. So nothing may be changed before it.
+    pub fn take_turn(&mut self, site: impl FnOnce() -> FaultSite) -> Handled<()> {
         if self.has_turn {
-            Ok(())
-        } else {
-            Err(Halt::Defer)
+            return Ok(());
         }
+        self.site = Some(site());
+        Err(Halt::Defer)
     }
 
-    /// Reads the thread's memory.
-    pub fn read(&self, address: u64, len: usize) -> Handled<Vec<u8>> {
-        let mut bytes = vec![0; len];
-        self.read_into(address, &mut bytes).map(|()| bytes)
+    /// Says that the call changes what other threads of its process can see. They may then go first after it, too.
+    pub fn mark_as_change(&mut self) {
+        self.is_change = true;
     }
 
-    /// The same, into a buffer.
-    pub fn read_into(&self, address: u64, bytes: &mut [u8]) -> Handled<()> {
-        let is_whole = bytes.is_empty() || tracee::read(self.tid, address, bytes) == bytes.len();
-        is_whole.then_some(()).ok_or(Halt::Errno(libc::EFAULT))
-    }
-
-    /// Reads 64-bit words.
-    pub fn words<const N: usize>(&self, address: u64) -> Handled<[u64; N]> {
-        let bytes = self.read(address, 8 * N)?;
-        Ok(std::array::from_fn(|index| {
-            u64::from_le_bytes(bytes.as_chunks().0[index])
-        }))
-    }
-
-    /// Reads a path, or another string that is no longer.
-    pub fn string(&self, address: u64) -> Handled<Vec<u8>> {
-        for len in [256, PATH_MAX] {
-            let mut bytes = vec![0; len];
-            let got = tracee::read(self.tid, address, &mut bytes);
-            if let Some(end) = bytes[..got].iter().position(|byte| *byte == 0) {
-                bytes.truncate(end);
-                return Ok(bytes);
-            } else if got < len {
-                return Err(Halt::Errno(libc::EFAULT));
-            }
-        }
-        Err(Halt::Errno(libc::ENAMETOOLONG))
-    }
-
-    /// Writes to the thread's memory.
-    pub fn write(&self, address: u64, bytes: &[u8]) -> Handled<()> {
-        let is_whole = bytes.is_empty() || tracee::write(self.tid, address, bytes) == bytes.len();
-        is_whole.then_some(()).ok_or(Halt::Errno(libc::EFAULT))
-    }
-
-    /// Writes 64-bit words.
-    pub fn write_words(&self, address: u64, words: &[u64]) -> Handled<()> {
-        self.write(
-            address,
-            &Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes())),
-        )
-    }
-
-    /// The address of [`SCRATCH_LEN`] bytes in the thread's memory. The first use repeats the call.
+    /// The address of [`SCRATCH_LEN`] bytes in the thread's memory.
     pub fn scratch(&mut self) -> Handled<u64> {
-        if let Some(address) = *self.scratch {
+        if let Some(address) = self.tracer.thread(self.tid).and_then(|thread| thread.scratch) {
             return Ok(address);
         }
-        let (rights, kind) = (
-            libc::PROT_READ | libc::PROT_WRITE,
-            libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
-        );
-        *self.scratch = Some(self.inject(
-            Sysno::mmap,
-            &[0, SCRATCH_LEN, rights as u64, kind as u64, u64::MAX, 0],
-        )?);
-        Err(Halt::Repeat)
+        let protection = (libc::PROT_READ | libc::PROT_WRITE) as u64;
+        let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64;
+        let address = self.inject(Sysno::mmap, &[0, SCRATCH_LEN, protection, flags, u64::MAX, 0])?;
+        self.tracer.set_scratch(self.tid, Some(address));
+        Ok(address)
     }
 
     /// The address of a zero byte. Every address on a stack has one, so this does without the scratch.
     pub fn empty_string(&self) -> Handled<u64> {
-        let (mut top, stack) = ([1; 512], self.registers.stack());
-        tracee::read(self.tid, stack, &mut top);
-        top.iter()
-            .position(|byte| *byte == 0)
-            .map(|offset| stack + offset as u64)
-            .ok_or(Halt::Errno(libc::EFAULT))
+        let stack = self.registers.stack_pointer();
+        let mut top = [1; 512];
+        self.read_some(stack, &mut top);
+        let offset = top.iter().position(|byte| *byte == 0).ok_or(Halt::Errno(libc::EFAULT))?;
+        Ok(stack + offset as u64)
     }
 
-    /// Has the thread make a call that does not block, in place of its own. This works once.
+    /// Has the thread make a call that does not wait.
     pub fn inject(&mut self, number: Sysno, arguments: &[u64]) -> Handled<u64> {
-        self.registers
-            .calling(number as u64, arguments)
-            .give_to(self.tid);
-        self.advance()?;
-        self.result()
-    }
-
-    /// Lets a call that makes a process or a thread go ahead, and returns the new one.
-    pub fn give_birth(&mut self) -> Handled<Tid> {
-        match self.advance()? {
-            Event::Birth => tracee::event_message(self.tid).or(Err(Halt::Gone)),
-            // A signal has come between.
-            _ => self.result().and(Err(Halt::Repeat)),
-        }
-    }
-
-    fn result(&self) -> Handled<u64> {
-        match Registers::of(self.tid).or(Err(Halt::Gone))?.result() {
-            -516..=-512 => Err(Halt::Repeat),
+        match self.make(number, arguments)? {
+            result if Restart::of(result).is_some() => Err(Halt::Repeat),
             errno @ -4095..0 => Err(Halt::Errno(-errno as i32)),
             value => Ok(value as u64),
         }
     }
 
-    fn advance(&mut self) -> Handled<Event> {
-        assert!(self.stop.is_none(), "the call has been made already");
-        tracee::resume_until_return(self.tid);
+    /// Has the thread make its own call, which does not wait, with these arguments.
+    pub fn perform(&mut self, arguments: [u64; 6]) -> Handled<u64> {
+        self.inject(self.number, &arguments)
+    }
+
+    /// Traps more calls in every thread of the process from now on. Returns false if their filters differ.
+    pub fn trap_more(&mut self, is_trapped: impl Fn(&Syscall) -> bool) -> Handled<bool> {
+        let instructions = filter::additional(is_trapped);
+        let header = self.scratch()?;
+        let body = header + size_of::<libc::sock_fprog>() as u64;
+        self.put(header, [(instructions.len() / size_of::<libc::sock_filter>()) as u64, body])?;
+        self.write(body, &instructions)?;
+        let flags = libc::SECCOMP_FILTER_FLAG_TSYNC | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
+        let odd_thread = self.inject(Sysno::seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, header])?;
+        Ok(odd_thread == 0)
+    }
+
+    /// Lets a call that makes a process or a thread go ahead, and returns the new one.
+    pub fn give_birth(&mut self, birth: &Birth) -> Handled<Pid> {
+        self.tracee.resume_until_return();
+        if self.wait_for_stop()? != Event::Birth {
+            self.stage = Stage::Returned;
+            return match self.result()? {
+                result if Restart::of(result).is_some() => Err(Halt::Repeat),
+                errno => Err(Halt::Errno(-errno as i32)),
+            };
+        }
+        let process = birth.has(libc::CLONE_THREAD).then_some(self.process);
+        let child = self.tracee.related().and_then(|child| self.tracer.admit(child, process));
+        let child = child.or(Err(Halt::Gone))?;
+        self.stage = Stage::GaveBirth(child);
+        Ok(child)
+    }
+
+    /// Makes a call, and returns what the kernel has left in the register.
+    pub(super) fn make(&mut self, number: Sysno, arguments: &[u64]) -> Handled<i64> {
+        self.enter_kernel(number, arguments)?;
+        self.finish_call()
+    }
+
+    /// As [`Self::make`], for a call that may wait, and only at the first stop. If it would, it is interrupted at once, as by a signal.
+    pub(super) fn attempt(&mut self, number: Sysno, arguments: &[u64]) -> Handled<i64> {
+        self.enter_kernel(number, arguments)?;
+        self.tracee.interrupt();
+        self.finish_call()
+    }
+
+    /// Brings the thread to the last stop before a call.
+    pub(super) fn enter_kernel(&mut self, number: Sysno, arguments: &[u64]) -> Handled<()> {
+        let registers = self.registers.calling(number, arguments);
+        if self.stage == Stage::Entry {
+            if registers != self.registers {
+                registers.give_to(self.tracee);
+            }
+            return Ok(());
+        }
+        // It goes back to its instruction. No handler may run on the way.
+        let mask = self.tracee.swap_signal_mask(u64::MAX);
+        registers.repeating().give_to(self.tracee);
+        let mut was_stopped = false;
         loop {
-            match tracee::wait(true).or(Err(Halt::Gone))? {
-                Some((tid, event @ (Event::Return | Event::Birth))) if tid == self.tid => {
-                    return Ok(*self.stop.insert(event));
-                }
-                Some((tid, event)) => {
-                    self.backlog.push_back((tid, event));
-                    if tid == self.tid {
-                        return Err(Halt::Gone);
-                    }
-                }
-                None => {}
+            self.tracee.resume_until_return();
+            match self.wait_for_stop()? {
+                Event::Return => break,
+                event => was_stopped |= event == Event::Signal(libc::SIGSTOP),
             }
         }
+        self.tracee.swap_signal_mask(mask);
+        if was_stopped {
+            self.tracee.signal(libc::SIGSTOP);
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish_call(&mut self) -> Handled<i64> {
+        self.stage = Stage::Returned;
+        loop {
+            self.tracee.resume_until_return();
+            if self.wait_for_stop()? == Event::Return {
+                return self.result();
+            }
+        }
+    }
+
+    fn result(&self) -> Handled<i64> {
+        Ok(Registers::of(self.tracee).or(Err(Halt::Gone))?.result())
+    }
+
+    pub(super) fn wait_for_stop(&mut self) -> Handled<Event> {
+        match self.tracer.wait_until_event(self.tracee).or(Err(Halt::Gone))? {
+            // Another thread's exec has taken its place.
+            event @ (Event::End(_) | Event::Exec) => {
+                self.tracer.put_back(self.tracee, event);
+                Err(Halt::Gone)
+            }
+            event => Ok(event),
+        }
+    }
+
+    /// The thread's own call can be passed on only from its first stop, so after an injected one it must begin again.
+    pub(super) fn checked(&self, verdict: Verdict) -> Handled {
+        if self.stage == Stage::Returned && !matches!(verdict, Verdict::Return(_)) {
+            return Err(Halt::Repeat);
+        }
+        Ok(verdict)
+    }
+
+    /// Sets the registers of a call that is over, or is to be made again.
+    pub(super) fn conclude(&self, result: Handled<i64>) {
+        let registers = match result {
+            Ok(value) => match Restart::of(value) {
+                Some(restart) => self.registers.interrupted(restart),
+                None => self.registers.returning(value),
+            },
+            Err(Halt::Errno(errno)) => self.registers.returning((-errno).into()),
+            Err(Halt::Repeat | Halt::Defer) => self.registers.repeating(),
+            Err(Halt::Gone) => return,
+        };
+        registers.give_to(self.tracee);
+    }
+}
+
+impl Memory for Call<'_> {
+    fn read_some(&self, address: u64, bytes: &mut [u8]) -> usize {
+        self.tracee.read_some(address, bytes)
+    }
+
+    fn write_some(&self, address: u64, bytes: &[u8]) -> usize {
+        self.tracee.write_some(address, bytes)
     }
 }

@@ -1,60 +1,65 @@
-//! The seccomp program that decides which calls stop a thread.
+//! The seccomp programs that decide which calls stop a thread.
 
-use syscalls::x86_64::Sysno;
+use std::collections::BTreeMap;
 
-const LOAD: u16 = 0x20;
-const IF_EQUAL: u16 = 0x15;
-const IF_ABOVE: u16 = 0x25;
-const RETURN: u16 = 0x06;
-const X86_64: u32 = 0xc000_003e;
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
 
-/// The calls after this one are answered as by an older kernel, since some of them name files.
-const NEWEST: Sysno = Sysno::futex_requeue;
+use super::arch::{NEWEST_CALL, Sysno, TARGET};
+use super::syscall::{self, Syscall};
 
-/// As `struct sock_filter`, one after another.
-pub fn compile(trapped: &[Sysno]) -> Vec<u8> {
-    let (allow, trace) = (
-        (RETURN, 0, 0, libc::SECCOMP_RET_ALLOW),
-        (RETURN, 0, 0, libc::SECCOMP_RET_TRACE),
-    );
-    let mut program: Vec<(u16, u8, u8, u32)> = vec![
-        (LOAD, 0, 0, 4),
-        (IF_EQUAL, 1, 0, X86_64),
-        (RETURN, 0, 0, libc::SECCOMP_RET_KILL_PROCESS),
-        (LOAD, 0, 0, 0),
-        // A call that the supervisor has cancelled.
-        (IF_EQUAL, 0, 1, u32::MAX),
-        allow,
-        (IF_ABOVE, 0, 1, NEWEST as u32),
-        (RETURN, 0, 0, libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32),
-    ];
-    for call in trapped {
-        // The argument and the value with which a frequent call is of no interest.
-        let exception = match call {
-            Sysno::futex => Some((3, 0)),
-            Sysno::mmap => Some((4, u32::MAX)),
-            _ => None,
-        };
-        let body = match exception {
-            Some((argument, value)) => vec![
-                (LOAD, 0, 0, 16 + 8 * argument),
-                (IF_EQUAL, 0, 1, value),
-                allow,
-                trace,
-            ],
-            None => vec![trace],
-        };
-        program.push((IF_EQUAL, 0, body.len() as u8, *call as u32));
-        program.extend(body);
+const MMAP_FLAGS_ARGUMENT: u8 = 3;
+
+/// Each call that is decoded, with a sample of what it decodes to.
+fn known_calls() -> impl Iterator<Item = (Sysno, Syscall)> {
+    let numbers = (0..=NEWEST_CALL as usize).filter_map(Sysno::new);
+    numbers.map(|number| (number, syscall::sample(number)))
+}
+
+fn mmap_flags_are(mask: i32, value: i32) -> Vec<SeccompRule> {
+    let masked = SeccompCmpOp::MaskedEq(mask as u64);
+    let condition = SeccompCondition::new(MMAP_FLAGS_ARGUMENT, SeccompCmpArgLen::Dword, masked, value as u64);
+    let rule = condition.and_then(|condition| SeccompRule::new(vec![condition]));
+    vec![rule.expect("it has one condition, on an argument that exists")]
+}
+
+fn compile(rules: BTreeMap<i64, Vec<SeccompRule>>, listed: SeccompAction, others: SeccompAction) -> BpfProgram {
+    let program = SeccompFilter::new(rules, others, listed, TARGET).and_then(BpfProgram::try_from);
+    program.expect("a filter has room for every call")
+}
+
+/// Traps these calls, and each that is not known.
+pub fn first(is_trapped: impl Fn(&Syscall) -> bool) -> BpfProgram {
+    let mut allowed = BTreeMap::new();
+    for (number, sample) in known_calls() {
+        if !is_trapped(&sample) {
+            allowed.insert(number as i64, Vec::new());
+        } else if number == Sysno::mmap {
+            // Allocators make many of these.
+            let rules = mmap_flags_are(libc::MAP_ANONYMOUS | libc::MAP_SHARED, libc::MAP_ANONYMOUS);
+            allowed.insert(number as i64, rules);
+        }
     }
-    program.push(allow);
-    let encode = |(code, then, otherwise, value): (u16, u8, u8, u32)| {
-        [
-            &code.to_ne_bytes()[..],
-            &[then, otherwise],
-            &value.to_ne_bytes(),
-        ]
-        .concat()
-    };
-    program.into_iter().flat_map(encode).collect()
+    compile(allowed, SeccompAction::Allow, SeccompAction::Trace(0))
+}
+
+/// Traps these calls as well as those of the first filter. Returns the instructions as the kernel takes them.
+pub fn additional(is_trapped: impl Fn(&Syscall) -> bool) -> Vec<u8> {
+    let mut trapped = BTreeMap::new();
+    for (number, _) in known_calls().filter(|(_, sample)| is_trapped(sample)) {
+        let rules = if number == Sysno::mmap {
+            mmap_flags_are(libc::MAP_ANONYMOUS, 0)
+        } else {
+            Vec::new()
+        };
+        trapped.insert(number as i64, rules);
+    }
+    let mut bytes = Vec::new();
+    for instruction in compile(trapped, SeccompAction::Trace(0), SeccompAction::Allow) {
+        bytes.extend(instruction.code.to_ne_bytes());
+        bytes.extend([instruction.jt, instruction.jf]);
+        bytes.extend(instruction.k.to_ne_bytes());
+    }
+    bytes
 }

@@ -1,5 +1,5 @@
 //! The process from which every program is started. It sets up the confinement and the filter once,
-//! adopts orphans, and wakes the supervisor at every tick of a timer.
+//! and adopts orphans.
 //!
 //! It is a fork of a program that may have threads, so it only makes system calls, on data that was
 //! prepared beforehand.
@@ -11,13 +11,18 @@ use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
-use std::ptr::{null, null_mut};
+use std::ptr::null;
 use std::sync::Arc;
 
-use super::tracee::{self, Tid};
+use nix::sys::personality::{self, Persona};
+use seccompiler::sock_filter;
 
-const TICK_MICROSECONDS: i64 = 10_000;
+use super::arch;
+use super::ptrace::{self, Event, Tracee};
+
 const STACK_LEN: usize = 1 << 18;
+/// In a pid namespace, each run's pids follow this one. Those of a prepared world come before it.
+pub const LAST_RESERVED_PID: u32 = 19_999;
 
 /// A command.
 #[derive(Clone, Debug, Default)]
@@ -47,6 +52,58 @@ pub enum Confinement {
     },
     /// A Landlock ruleset.
     Ruleset(OwnedFd),
+}
+
+/// What the launcher does to make one run like the next.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Isolation {
+    /// Nothing.
+    None,
+    /// Programs have a session of their own, fixed addresses, and no clock in the CPU.
+    Session,
+    /// They have a pid namespace too.
+    PidNamespace,
+}
+
+/// All that the new process needs, since it may not allocate.
+struct Plan<'a> {
+    programs: Vec<Prepared>,
+    confinement: &'a Confinement,
+    isolation: Isolation,
+    /// The `CLONE_` flags of its namespaces.
+    namespaces: c_int,
+    user_map: String,
+    group_map: String,
+    filter: &'a [sock_filter],
+    kept_descriptors: Vec<RawFd>,
+    line: UnixStream,
+    stack_top: *mut c_void,
+}
+
+/// What the launcher is asked to do.
+#[derive(Clone, Copy)]
+pub struct Request {
+    /// Which program to start, if any.
+    pub program: Option<u8>,
+    /// In a pid namespace, has the next pid follow this one.
+    pub last_pid: Option<u32>,
+}
+
+impl Request {
+    const LEN: usize = 5;
+    const NO_PROGRAM: u8 = u8::MAX;
+
+    fn encode(self) -> [u8; Self::LEN] {
+        let [a, b, c, d] = self.last_pid.unwrap_or(0).to_ne_bytes();
+        [self.program.unwrap_or(Self::NO_PROGRAM), a, b, c, d]
+    }
+
+    fn decode([program, last_pid @ ..]: [u8; Self::LEN]) -> Self {
+        Self {
+            program: Some(program).filter(|program| *program != Self::NO_PROGRAM),
+            last_pid: Some(u32::from_ne_bytes(last_pid)).filter(|pid| *pid != 0),
+        }
+    }
 }
 
 struct Prepared {
@@ -89,80 +146,162 @@ impl Prepared {
     }
 }
 
+/// Why there is no launcher.
+#[derive(Debug, thiserror::Error)]
+pub enum StartError {
+    /// Another confinement may work.
+    #[error("{0}")]
+    Confinement(io::Error),
+    /// None will.
+    #[error(
+        "this host forbids ptrace ({0}); allow it in the container's seccomp profile, set kernel.yama.ptrace_scope to 0 or 1, and do not run under a debugger or strace -f"
+    )]
+    Ptrace(io::Error),
+}
+
 pub struct Launcher {
-    pub pid: Tid,
+    pub tracee: Tracee,
+    /// Process 1 of the pid namespace. It is not the launcher, since a program whose parent is 1 believes itself orphaned.
+    pub init: Option<Tracee>,
     line: UnixStream,
 }
 
 impl Launcher {
-    /// Fails if the confinement cannot be had. The process waits for its first request.
+    /// The process is traced, and waits for its first request.
     pub fn start(
         programs: &[Program],
         confinement: &Confinement,
-        filter: &[u8],
+        isolation: Isolation,
+        filter: &[sock_filter],
+    ) -> Result<Self, StartError> {
+        let mut launcher = Self::fork(programs, confinement, isolation, filter).map_err(StartError::Confinement)?;
+        launcher.tracee.seize().map_err(StartError::Ptrace)?;
+        launcher.line.write_all(&[0]).map_err(StartError::Confinement)?;
+        if isolation == Isolation::PidNamespace {
+            launcher.follow_into_child().map_err(StartError::Confinement)?;
+        }
+        Ok(launcher)
+    }
+
+    fn fork(
+        programs: &[Program],
+        confinement: &Confinement,
+        isolation: Isolation,
+        filter: &[sock_filter],
     ) -> io::Result<Self> {
-        let programs = programs
-            .iter()
-            .map(Prepared::new)
-            .collect::<io::Result<Vec<_>>>()?;
+        let programs: Vec<Prepared> = programs.iter().map(Prepared::new).collect::<io::Result<_>>()?;
         let (line, far_end) = UnixStream::pair()?;
-        let streams = programs
-            .iter()
-            .flat_map(|program| program.streams)
-            .flatten();
-        let kept = Vec::from_iter(streams.chain([far_end.as_raw_fd()]));
-        let maps = [
-            rustix::process::geteuid().as_raw(),
-            rustix::process::getegid().as_raw(),
-        ]
-        .map(|id| format!("0 {id} 1"));
+        let streams = programs.iter().flat_map(|program| program.streams).flatten();
         let mut stack = Vec::<u128>::with_capacity(STACK_LEN / 16);
-        // SAFETY: the child only makes system calls, and never returns.
-        let pid = match unsafe { libc::fork() } {
-            ..0 => return Err(io::Error::last_os_error()),
-            0 => {
-                let confined = confine(confinement, &maps);
-                close_private_descriptors(&kept);
-                let errno =
-                    confined.map_or_else(|error| error.raw_os_error().unwrap_or(1) as u8, |()| 0);
-                _ = (&far_end).write(&[errno]);
-                if errno == 0 {
-                    _ = serve(
-                        &far_end,
-                        &programs,
-                        filter,
-                        stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
-                    );
-                }
-                // SAFETY: this ends the child without running the parent's destructors.
-                unsafe { libc::_exit(1) }
-            }
-            pid => pid as Tid,
+        let is_root_inside = matches!(confinement, Confinement::Covers { .. });
+        let map = |id: u32| format!("{} {id} 1", if is_root_inside { 0 } else { id });
+        let plan = Plan {
+            kept_descriptors: streams.chain([far_end.as_raw_fd()]).collect(),
+            programs,
+            confinement,
+            isolation,
+            namespaces: namespaces(confinement, isolation),
+            user_map: map(rustix::process::geteuid().as_raw()),
+            group_map: map(rustix::process::getegid().as_raw()),
+            filter,
+            line: far_end,
+            stack_top: stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
         };
-        drop(far_end);
-        let (mut launcher, mut errno) = (Self { pid, line }, [0]);
+        let Some(tracee) = fork_into(plan.namespaces)? else {
+            let _ = become_launcher(&plan);
+            // SAFETY: this ends the child without running the parent's destructors.
+            unsafe { libc::_exit(1) }
+        };
+        drop(plan);
+        let mut launcher = Self {
+            tracee,
+            init: None,
+            line,
+        };
+        let mut errno = [0];
         launcher.line.read_exact(&mut errno)?;
-        if errno == [0] {
-            Ok(launcher)
-        } else {
-            Err(io::Error::from_raw_os_error(errno[0].into()))
+        if errno != [0] {
+            return Err(io::Error::from_raw_os_error(errno[0].into()));
+        }
+        Ok(launcher)
+    }
+
+    fn follow_into_child(&mut self) -> io::Result<()> {
+        loop {
+            match ptrace::wait(Some(self.tracee), true)? {
+                Some((init, Event::Birth)) => {
+                    self.tracee = init.related()?;
+                    self.init = Some(init);
+                    init.resume();
+                    return Ok(());
+                }
+                Some((_, Event::End(_))) => return Err(io::Error::other("the namespace's first process has ended")),
+                Some((init, _)) => init.resume(),
+                None => {}
+            }
         }
     }
 
-    pub fn request(&mut self, program: usize) -> io::Result<()> {
-        self.line.write_all(&[program as u8])
+    pub fn request(&mut self, request: Request) -> io::Result<()> {
+        self.line.write_all(&request.encode())
     }
 }
 
 impl Drop for Launcher {
     fn drop(&mut self) {
-        tracee::signal(self.pid, libc::SIGKILL);
-        let mut status = 0;
-        // SAFETY: the pointer is to a live integer.
-        while unsafe { libc::waitpid(self.pid as i32, &mut status, libc::__WALL) } > 0
-            && libc::WIFSTOPPED(status)
-        {}
+        // Process 1 does not end until every other has been reaped.
+        for tracee in [Some(self.tracee), self.init].into_iter().flatten() {
+            // One that has been reaped has no id any more.
+            if matches!(ptrace::wait(Some(tracee), false), Err(_) | Ok(Some((_, Event::End(_))))) {
+                continue;
+            }
+            tracee.signal(libc::SIGKILL);
+            while !matches!(ptrace::wait(Some(tracee), true), Err(_) | Ok(Some((_, Event::End(_))))) {}
+        }
     }
+}
+
+fn namespaces(confinement: &Confinement, isolation: Isolation) -> c_int {
+    let has_own_pids = isolation == Isolation::PidNamespace;
+    let mut flags = 0;
+    let mut needs_privilege = has_own_pids && !rustix::process::geteuid().is_root();
+    if let Confinement::Covers { as_user, .. } = confinement {
+        flags |= libc::CLONE_NEWNS;
+        needs_privilege = *as_user;
+    }
+    if has_own_pids {
+        flags |= libc::CLONE_NEWNS | libc::CLONE_NEWPID;
+    }
+    if needs_privilege {
+        flags |= libc::CLONE_NEWUSER;
+    }
+    flags
+}
+
+/// As `fork`, with new namespaces, and without the C library's handlers. The child gets `None`.
+fn fork_into(namespaces: c_int) -> io::Result<Option<Tracee>> {
+    // SAFETY: the child has a copy of the memory, only makes system calls, and never returns from its caller.
+    let pid = unsafe { libc::syscall(libc::SYS_clone, namespaces | libc::SIGCHLD, 0usize, 0usize, 0usize, 0usize) };
+    checked(pid)?;
+    Ok((pid > 0).then(|| Tracee::new(pid as i32)))
+}
+
+fn become_launcher(plan: &Plan) -> io::Result<()> {
+    let mut line = &plan.line;
+    let confined = confine(plan);
+    close_private_descriptors(&plan.kept_descriptors);
+    let errno = confined.as_ref().err().map_or(0, |error| error.raw_os_error().unwrap_or(1));
+    line.write_all(&[errno as u8])?;
+    confined?;
+    // This comes once the process is traced. Until then a trapped call would fail.
+    line.read_exact(&mut [0])?;
+    if plan.isolation == Isolation::PidNamespace && fork_into(0)?.is_some() {
+        loop {
+            rustix::event::pause();
+        }
+    }
+    prepare_for_programs(plan)?;
+    serve(plan)
 }
 
 fn checked(result: impl Into<i64>) -> io::Result<()> {
@@ -173,41 +312,49 @@ fn checked(result: impl Into<i64>) -> io::Result<()> {
     }
 }
 
-fn confine(confinement: &Confinement, [user_map, group_map]: &[String; 2]) -> io::Result<()> {
+fn write_file(path: &CStr, text: &[u8]) -> io::Result<()> {
     use rustix::fs::{Mode, OFlags, open};
+    rustix::io::write(open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, text)?;
+    Ok(())
+}
+
+fn set_last_pid(pid: u32) -> io::Result<()> {
+    let mut text = io::Cursor::new([0; 10]);
+    write!(text, "{pid}")?;
+    write_file(c"/proc/sys/kernel/ns_last_pid", &text.get_ref()[..text.position() as usize])
+}
+
+fn confine(plan: &Plan) -> io::Result<()> {
     use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
-    let write = |path: &CStr, text: &str| {
-        rustix::io::write(open(path, OFlags::WRONLY, Mode::empty())?, text.as_bytes())
-    };
     rustix::thread::set_no_new_privs(true)?;
-    match confinement {
-        Confinement::None => Ok(()),
+    if plan.namespaces & libc::CLONE_NEWUSER != 0 {
+        write_file(c"/proc/self/setgroups", b"deny")?;
+        write_file(c"/proc/self/uid_map", plan.user_map.as_bytes())?;
+        write_file(c"/proc/self/gid_map", plan.group_map.as_bytes())?;
+    }
+    if plan.namespaces & libc::CLONE_NEWNS != 0 {
+        // Without this, the mounts below would appear on the host too.
+        mount_change(c"/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)?;
+    }
+    if plan.isolation == Isolation::PidNamespace {
+        let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
+        mount(c"proc", c"/proc", c"proc", flags, None)?;
+        // Not every kernel has the file.
+        set_last_pid(1)?;
+    }
+    match plan.confinement {
+        Confinement::None => {}
         Confinement::Ruleset(rules) => {
             // SAFETY: it takes no pointer.
-            checked(unsafe {
-                libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0)
-            })
+            checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) })?;
         }
-        Confinement::Covers { folders, as_user } => {
-            // SAFETY: it takes no pointer, and this process shares nothing with another.
-            checked(unsafe {
-                libc::unshare(libc::CLONE_NEWNS | if *as_user { libc::CLONE_NEWUSER } else { 0 })
-            })?;
-            if *as_user {
-                write(c"/proc/self/setgroups", "deny")?;
-                write(c"/proc/self/uid_map", user_map)?;
-                write(c"/proc/self/gid_map", group_map)?;
+        Confinement::Covers { folders, .. } => {
+            for folder in folders {
+                mount(c"understudy", &**folder, c"tmpfs", MountFlags::RDONLY, None)?;
             }
-            // Without this, the covers would appear on the host too.
-            mount_change(
-                c"/",
-                MountPropagationFlags::REC | MountPropagationFlags::PRIVATE,
-            )?;
-            Ok(folders.iter().try_for_each(|folder| {
-                mount(c"understudy", &**folder, c"tmpfs", MountFlags::RDONLY, None)
-            })?)
         }
     }
+    Ok(())
 }
 
 /// A pipe of another thread's would otherwise see no end of file while this process lives.
@@ -224,54 +371,49 @@ fn close_private_descriptors(kept: &[RawFd]) {
     }
 }
 
-fn serve(
-    mut line: &UnixStream,
-    programs: &[Prepared],
-    filter: &[u8],
-    stack: *mut c_void,
-) -> io::Result<()> {
-    let mut request = [0];
-    // The first request comes once this process is traced. Until then a trapped call would fail.
-    line.read_exact(&mut request)?;
-    let filter = libc::sock_fprog {
-        len: (filter.len() / 8) as u16,
-        filter: filter.as_ptr().cast_mut().cast(),
-    };
-    let tick = libc::timeval {
-        tv_sec: 0,
-        tv_usec: TICK_MICROSECONDS,
-    };
+/// Sets what every program inherits.
+fn prepare_for_programs(plan: &Plan) -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    // SAFETY: each pointer is to live data of the right type, which the kernel only reads.
-    unsafe {
-        let mut nothing = std::mem::zeroed();
-        libc::sigemptyset(&mut nothing);
-        libc::sigprocmask(libc::SIG_SETMASK, &nothing, null_mut());
+    if plan.isolation != Isolation::None {
+        rustix::process::setsid()?;
+        // A container may refuse either. Programs then see more of the host.
+        let _ = personality::get().and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
+        let _ = arch::trap_clock_instructions();
+    }
+    nix::sys::signal::SigSet::empty().thread_set_mask()?;
+    let filter = libc::sock_fprog {
+        len: plan.filter.len() as u16,
+        filter: plan.filter.as_ptr().cast_mut().cast(),
+    };
+    // SAFETY: ignoring a signal runs no code, and the kernel only reads the filter.
+    checked(unsafe {
         libc::signal(libc::SIGCHLD, libc::SIG_IGN);
-        let timer = libc::itimerval {
-            it_interval: tick,
-            it_value: tick,
-        };
-        checked(libc::syscall(
-            libc::SYS_setitimer,
-            libc::ITIMER_REAL,
-            &raw const timer,
-            0usize,
-        ))?;
-        let allow_speculation = libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        checked(libc::syscall(
+        libc::syscall(
             libc::SYS_seccomp,
             libc::SECCOMP_SET_MODE_FILTER,
-            allow_speculation,
+            libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW,
             &raw const filter,
-        ))?;
-    }
+        )
+    })
+}
+
+fn serve(plan: &Plan) -> io::Result<()> {
     loop {
-        let program: *const Prepared = &programs[usize::from(request[0])];
+        let mut bytes = [0; Request::LEN];
+        (&plan.line).read_exact(&mut bytes)?;
+        let request = Request::decode(bytes);
+        if let Some(pid) = request.last_pid {
+            set_last_pid(pid)?;
+        }
+        let Some(program) = request.program else {
+            // The supervisor waits for this signal, and does not deliver it.
+            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::USR1)?;
+            continue;
+        };
+        let program: *const Prepared = &plan.programs[usize::from(program)];
         let flags = libc::CLONE_VM | libc::CLONE_VFORK | libc::SIGCHLD;
         // SAFETY: the child has a stack of its own, and this process waits until it has let go of it.
-        checked(unsafe { libc::clone(execute, stack, flags, program.cast_mut().cast()) })?;
-        line.read_exact(&mut request)?;
+        checked(unsafe { libc::clone(execute, plan.stack_top, flags, program.cast_mut().cast()) })?;
     }
 }
 
@@ -280,13 +422,12 @@ extern "C" fn execute(program: *mut c_void) -> c_int {
     // SAFETY: `serve` passes a live `Prepared`, whose lists end in a null pointer.
     unsafe {
         let program = &*program.cast::<Prepared>();
-        [libc::SIGCHLD, libc::SIGPIPE]
-            .into_iter()
-            .for_each(|signal| {
-                libc::signal(signal, libc::SIG_DFL);
-            });
+        libc::signal(libc::SIGCHLD, libc::SIG_DFL);
+        libc::signal(libc::SIGPIPE, libc::SIG_DFL);
         for (target, stream) in (0..).zip(program.streams) {
-            stream.inspect(|stream| _ = libc::dup2(*stream, target));
+            if let Some(stream) = stream {
+                libc::dup2(stream, target);
+            }
         }
         if program
             .folder

@@ -7,8 +7,9 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use understudy_sim::choices::Chooser;
-use understudy_sim::journal::Keeping;
+use understudy_model::machine::Chooser;
+use understudy_model::machine::journal::Keeping;
+use understudy_sim::process::Execution;
 
 use super::limits::OUTPUT_LEN_MAX;
 use super::{Capture, Ended, Explore, Job, Limits, Manner, Part, Stop, Surroundings};
@@ -139,7 +140,7 @@ impl<W: Surroundings> Command<W> {
         captures: &[&Capture],
     ) -> Result<Result<(ExitStatus, W::Output), Stop>> {
         let manner = Manner {
-            virtual_time: false,
+            execution: Execution::Parallel,
             keeping: self.keeping,
             prints: captures.is_empty(),
         };
@@ -152,7 +153,7 @@ impl<W: Surroundings> Command<W> {
         on_own_thread(|| {
             let mut simulator = job
                 .surroundings
-                .start(&programs, false)
+                .start(&programs, Execution::Parallel)
                 .map_err(Error::not_ready_because)?;
             let mut server = job
                 .surroundings
@@ -175,6 +176,7 @@ impl<W: Surroundings> Command<W> {
                     status,
                     W::output(
                         server,
+                        W::supervisor(&mut simulator).proc_fs(),
                         Ended {
                             status,
                             stdout,

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::num::NonZeroUsize;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::json;
 use understudy_model::Fault;
+use understudy_model::machine::scheduler::Repertoire;
 
-use super::explorer::{Exploration, Explorer};
+use super::explorer::{Exploration, Explorer, Scope};
 use super::{Job, SavedSchedule, Schedule, Surroundings, fault_named};
 use crate::engine::testing::{TestOptions, verdict_methods};
 use crate::engine::{SavedCase, Settings, Suite};
@@ -24,7 +26,10 @@ pub const DEFAULT_DEPTH: usize = 2;
 pub struct Explore<W> {
     schedule: Schedule<W>,
     faults: Vec<String>,
+    paths: Vec<String>,
     depth: usize,
+    time: Option<Duration>,
+    pub(crate) reduces: bool,
     options: TestOptions,
     has_input: bool,
 }
@@ -45,19 +50,39 @@ impl<W: Surroundings> Explore<W> {
                 timeout_ms,
                 faults: Vec::new(),
             },
-            faults: W::FAULTS.iter().map(Fault::to_string).collect(),
+            faults: vec!["all".into()],
+            paths: Vec::new(),
             depth: DEFAULT_DEPTH,
+            time: None,
+            reduces: true,
             options: TestOptions::default(),
             has_input,
         }
     }
 
-    /// Chooses the faults by name. The default is all of the suite's.
+    /// Chooses the faults by name, or by the groups `kernel`, `rivals`, `all` and `none`. The default is `all`.
     pub fn faults(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             faults: names.into_iter().map(Into::into).collect(),
             ..self
         }
+    }
+
+    /// Lets faults touch only what is at or below this path, or another that is given. Preemptions are not limited.
+    pub fn faults_in(mut self, path: impl Into<String>) -> Self {
+        self.paths.push(path.into());
+        self
+    }
+
+    /// Ends the search after this long. If the program has races, or too many schedules, half of it is spent on random ones.
+    pub fn time(self, time: Duration) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// Sets the seed of the random schedules. The default is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.options.settings.seed = seed;
+        self
     }
 
     /// Sets the most faults in one run. The default is 2.
@@ -120,14 +145,15 @@ impl<W: Surroundings> Explore<W> {
             ));
         }
         self.schedule.check()?;
-        let faults = self
-            .faults
-            .iter()
-            .map(|name| fault_named::<W>(name))
-            .collect::<Result<Vec<_>>>()?;
+        let scope = Scope {
+            repertoire: Arc::new(self.repertoire()?),
+            depth: self.depth,
+            time: self.time,
+            reduces: self.reduces,
+        };
         let mut collector =
             Collector::new(self.schedule.empty_run(), &settings.policy, Tolerance::None);
-        let found = self.explore(&faults, settings)?;
+        let found = self.explore(&scope, settings)?;
 
         let run = &mut collector.run;
         run.exhaustive = !found.is_cut && found.gaps.is_empty();
@@ -135,7 +161,8 @@ impl<W: Surroundings> Explore<W> {
         run.names = found.names;
         let search = json!([
             self.schedule,
-            BTreeSet::from_iter(faults.iter().map(|fault| fault.name())),
+            BTreeSet::from_iter(scope.repertoire.faults.iter().map(|fault| fault.name())),
+            scope.repertoire.paths,
             self.depth,
             settings.cases
         ])
@@ -156,8 +183,34 @@ impl<W: Surroundings> Explore<W> {
             .conclude(&self.schedule, collector, tally, settings.shard)
     }
 
-    fn explore(&self, faults: &[Fault], settings: &Settings) -> Result<Exploration> {
-        let found = Explorer::new(&self.schedule, faults, self.depth, settings).explore()?;
+    fn repertoire(&self) -> Result<Repertoire> {
+        let mut repertoire = Repertoire::default();
+        for name in &self.faults {
+            let all = W::FAULTS.iter().copied();
+            let members: Vec<Fault> = match name.trim().to_ascii_lowercase().as_str() {
+                "all" => all.collect(),
+                "kernel" => all.filter(|fault| !fault.needs_rival()).collect(),
+                "rivals" => all.filter(|fault| fault.needs_rival()).collect(),
+                "none" => continue,
+                _ => {
+                    let named = fault_named::<W>(name)?;
+                    repertoire.unconfirmed.push(named);
+                    vec![named]
+                }
+            };
+            if members.is_empty() {
+                return Err(Error::new(format!("this suite has no fault in the group `{name}`")));
+            }
+            repertoire.faults.extend(members);
+        }
+        for path in &self.paths {
+            repertoire.paths.push(W::object_at(path)?);
+        }
+        Ok(repertoire)
+    }
+
+    fn explore(&self, scope: &Scope, settings: &Settings) -> Result<Exploration> {
+        let found = Explorer::new(&self.schedule, scope, settings).explore()?;
         let was_interrupted = found
             .gaps
             .iter()
@@ -171,6 +224,6 @@ impl<W: Surroundings> Explore<W> {
             jobs: NonZeroUsize::MIN,
             ..settings.clone()
         };
-        Explorer::new(&self.schedule, faults, self.depth, &settings).explore()
+        Explorer::new(&self.schedule, scope, &settings).explore()
     }
 }

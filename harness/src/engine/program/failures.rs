@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use rustix::thread::sched_getcpu;
 use serde_json::to_value;
-use understudy_sim::choices::{Choice, Chooser};
-use understudy_sim::journal::Keeping;
+use understudy_model::machine::scheduler::Replay;
+use understudy_model::machine::{Choice, Chooser};
 
 use super::runner::Runner;
 use super::schedule::{Offence, location, with_object};
@@ -33,6 +33,8 @@ fn struck_calls(faults: &[Choice]) -> String {
     let one = |choice: &Choice| {
         if choice.is_piecewise {
             choice.fault.to_string()
+        } else if !choice.task.is_empty() {
+            format!("{} of task {} at its chance no. {}", choice.fault, choice.task, choice.nth)
         } else {
             format!("{} at its chance no. {}", choice.fault, choice.nth)
         }
@@ -112,6 +114,10 @@ impl Failures {
 }
 
 impl Failure {
+    fn needs_rival(&self) -> bool {
+        self.faults.iter().any(|choice| choice.fault.needs_rival())
+    }
+
     fn site(&self) -> Site {
         let faults: BTreeSet<(String, &String)> = self
             .faults
@@ -141,7 +147,8 @@ impl Failure {
             count: self.count,
             place: Some(Place {
                 location: location(&self.faults),
-                order: index as u64,
+                // Those that need only the kernel come first.
+ order: u64::from(self.needs_rival()) << 32 | index as u64,
                 site: Some(self.site()),
             }),
             example: index,
@@ -154,16 +161,18 @@ impl Failure {
         runner: &mut Runner<W>,
         shard: Shard,
     ) -> Result<Option<Explanation>> {
-        let seen = runner.run(
-            Chooser::new(self.faults.clone(), Vec::new()),
-            Keeping::Timeline,
-        )?;
-        let mut offences = schedule.offences(&self.faults, &seen).into_iter();
+        let seen = runner.run_to_explain(Chooser::new(Replay::new(self.faults.clone())))?;
+        let mut offences = schedule.offences(&seen).into_iter();
         let same = offences.find(|offence| offence.violation == self.offence.violation);
-        let Some(offence) = same.filter(|_| seen.chooser.went_as_planned()) else {
+        let Some(offence) = same.filter(|_| seen.decisions.went_as_planned) else {
             return Ok(None);
         };
-        let description = offence.describe(&self.faults, seen);
+        let mut description = offence.describe(&self.faults, seen);
+        if self.needs_rival() {
+            description.notes.push("this needs a rival: another manager of the same cgroups".into());
+        } else if !self.faults.is_empty() && W::FAULTS.iter().any(|fault| fault.needs_rival()) {
+            description.notes.push("this needs only the kernel".into());
+        }
         let saved = Schedule {
             faults: self.faults.clone(),
             ..schedule.clone()

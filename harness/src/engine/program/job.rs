@@ -78,6 +78,9 @@ impl<W: Surroundings> Job<W> {
                     .map(|value| (name.os_string(), value.os_string())),
             );
         }
+        // LeakSanitizer stops a program's threads with ptrace, which a traced program cannot do.
+        let leak_options = variables.entry("LSAN_OPTIONS".into()).or_default();
+        leak_options.push(if leak_options.is_empty() { "detect_leaks=0" } else { ":detect_leaks=0" });
         let arguments = Vec::from_iter(self.command.iter().map(Word::os_string));
         let name = arguments
             .first()
@@ -164,13 +167,14 @@ impl<W: Surroundings> Job<W> {
     ) -> Result<Result<ExitStatus, Stop>> {
         self.surroundings.begin(server, part);
         let mut watch = Watch::<W>::start(limits, supervisor, server);
-        let ending = supervisor.run(part as usize, server, |supervisor, server| {
-            watch.look(supervisor, server).transpose()
+        let ending = supervisor.run(part as u8, server, limits.timeout / 2, |supervisor, server| {
+            watch.look(supervisor, server)
         });
         match ending.map_err(Error::not_ready_because)? {
             Ending::Exited(_) if limits.is_flooded() => Ok(Err(Stop::Flood)),
             Ending::Exited(status) => Ok(Ok(status)),
-            Ending::Stopped(stop) => stop.map(Err),
+            Ending::Stopped(stop) => Ok(Err(stop)),
+            Ending::Deadlock(waits) => Ok(Err(Stop::Deadlock(waits))),
             Ending::TooManyTasks => Ok(Err(Stop::TooManyTasks)),
             Ending::NotStarted(errno) => {
                 let name = if part == Part::Main {

@@ -4,15 +4,17 @@ use std::time::{Duration, Instant};
 
 use understudy_sim::process::{Supervisor, TASKS_MAX};
 
+use super::terminal::JobControl;
 use super::{Capture, Surroundings};
 use crate::engine::interrupt;
-use crate::engine::work_clock::WorkClock;
-use crate::error::{Context, Result};
+
 
 /// The most bytes that are captured from a program.
 pub const OUTPUT_LEN_MAX: u64 = 64 << 20;
-/// How long a program has to end by itself after Ctrl-C.
+/// How long a program has to end by itself after a signal that was sent to understudy.
 const GRACE: Duration = Duration::from_secs(1);
+
+const WAITS_SHOWN_MAX: usize = 4;
 
 /// Why a program was stopped.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +24,8 @@ pub enum Stop {
     VirtualTime(Duration),
     /// The same, since it has made so many calls on this.
     Calls(u64, &'static str),
+    /// With what each task waits for.
+    Deadlock(Vec<String>),
     Flood,
     TooManyTasks,
     Interrupted(i32),
@@ -44,6 +48,14 @@ impl std::fmt::Display for Stop {
             ),
             Self::Calls(calls, callee) => {
                 write!(formatter, "has not ended in {calls} calls on {callee}")
+            }
+            Self::Deadlock(waits) => {
+                let shown = &waits[..waits.len().min(WAITS_SHOWN_MAX)];
+                write!(formatter, "ends in a deadlock ({}", shown.join("; "))?;
+                if waits.len() > shown.len() {
+                    write!(formatter, "; and {} more wait", waits.len() - shown.len())?;
+                }
+                formatter.write_str(")")
             }
             Self::Flood => write!(
                 formatter,
@@ -79,8 +91,8 @@ impl Limits<'_> {
 /// Holds one program to its limits.
 pub(super) struct Watch<'a, W> {
     limits: &'a Limits<'a>,
-    started: Instant,
-    work: WorkClock,
+    work_before: Duration,
+    job_control: JobControl,
     virtual_start: Duration,
     calls_before: u64,
     interrupted: Option<Instant>,
@@ -93,8 +105,8 @@ impl<'a, W: Surroundings> Watch<'a, W> {
     pub fn start(limits: &'a Limits<'a>, supervisor: &Supervisor, server: &W::Server) -> Self {
         Self {
             limits,
-            started: Instant::now(),
-            work: WorkClock::start(),
+            work_before: supervisor.work(),
+            job_control: JobControl::default(),
             virtual_start: supervisor.now(),
             calls_before: W::suspect_calls(server),
             interrupted: None,
@@ -103,41 +115,34 @@ impl<'a, W: Surroundings> Watch<'a, W> {
         }
     }
 
-    pub fn look(&mut self, supervisor: &Supervisor, server: &W::Server) -> Result<Option<Stop>> {
+    pub fn look(&mut self, supervisor: &mut Supervisor, server: &W::Server) -> Option<Stop> {
         let now = Instant::now();
-        if let Some(signal) = interrupt::received() {
+        self.job_control.follow(supervisor);
+        if let Some(signal) = interrupt::received()
+            && (self.interrupted.is_some() || self.limits.endless.is_some() || JobControl::is_own(supervisor, signal))
+        {
             if self.interrupted.is_none() {
                 supervisor.signal(signal);
             }
             let since = *self.interrupted.get_or_insert(now);
             let must_stop = now - since > GRACE || self.limits.endless.is_some();
-            return Ok(must_stop.then_some(Stop::Interrupted(signal)));
+            return must_stop.then_some(Stop::Interrupted(signal));
         }
         if now - self.measured > Duration::from_millis(5) {
             self.measured = now;
             if self.limits.is_flooded() {
-                return Ok(Some(Stop::Flood));
+                return Some(Stop::Flood);
             }
         }
-        let mut spent = now - self.started;
         if let Some((time, calls)) = self.limits.endless {
             if supervisor.now() - self.virtual_start > time {
-                return Ok(Some(Stop::VirtualTime(time)));
+                return Some(Stop::VirtualTime(time));
             }
             if W::suspect_calls(server) - self.calls_before > calls {
-                return Ok(Some(Stop::Calls(calls, W::CALLEE)));
+                return Some(Stop::Calls(calls, W::CALLEE));
             }
-            let threads = || {
-                supervisor
-                    .threads()
-                    .map(|(process, thread)| (process as i32, thread as i32))
-                    .collect()
-            };
-            spent = self
-                .work
-                .read(threads)
-                .context("the program cannot be timed")?;
         }
-        Ok((spent > self.limits.timeout).then_some(Stop::Timeout(self.limits.timeout)))
+        let timeout = self.limits.timeout;
+        (supervisor.work() - self.work_before > timeout).then_some(Stop::Timeout(timeout))
     }
 }

@@ -5,13 +5,16 @@ mod command;
 mod explore;
 mod explorer;
 mod failures;
+mod frontier;
 mod job;
 mod limits;
 mod observation;
 mod replay;
 mod runner;
 mod schedule;
+mod shrink;
 mod surroundings;
+pub mod terminal;
 pub mod timeline;
 
 pub use capture::Capture;

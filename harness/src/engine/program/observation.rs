@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use understudy_model::Rule;
-use understudy_sim::choices::Chooser;
+use understudy_model::machine::Decisions;
 use understudy_sim::process::TASKS_MAX;
 
 use super::Stop;
@@ -49,7 +49,7 @@ pub struct Mistake {
 pub struct Observation {
     pub main: End,
     pub check: Option<End>,
-    pub chooser: Chooser,
+    pub decisions: Decisions,
     /// Whether the main program has used what is simulated.
     pub has_made_calls: bool,
     pub timeline: Vec<Moment>,
@@ -63,15 +63,17 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// Whether it has run into a limit. A deadlock is known at once.
     pub fn hangs(&self) -> bool {
-        matches!(self.main, End::Stopped(_))
+        matches!(&self.main, End::Stopped(stop) if !matches!(stop, Stop::Deadlock(_)))
     }
 
     /// Those in the paths of what it has used.
     pub fn names(&self) -> BTreeSet<String> {
-        self.chooser
-            .objects()
-            .flat_map(names_in)
+        self.decisions
+            .objects
+            .iter()
+            .flat_map(|path| names_in(path))
             .map(String::from)
             .collect()
     }

@@ -1,8 +1,8 @@
 //! Runs a saved schedule again.
 
 use rustix::thread::sched_getcpu;
-use understudy_sim::choices::Chooser;
-use understudy_sim::journal::Keeping;
+use understudy_model::machine::Chooser;
+use understudy_model::machine::scheduler::Replay;
 
 use super::failures::Failures;
 use super::runner::Runner;
@@ -37,21 +37,18 @@ fn replay<W: Surroundings>(schedule: &Schedule<W>, settings: &Settings) -> Resul
     let mut failures = Failures::default();
     let observed = on_own_thread(|| {
         keep_to_one_core(sched_getcpu(), 0);
-        Runner::start(schedule)?.run(
-            Chooser::new(faults.clone(), Vec::new()).keeping_objects(),
-            Keeping::None,
-        )
+        Runner::start(schedule)?.run_afresh(Chooser::new(Replay::new(faults.clone())).keeping_objects())
     });
     if let Some(seen) = tally.survive(observed)? {
         collector.run.names = seen.names();
-        if seen.chooser.went_as_planned() {
+        if seen.decisions.went_as_planned {
             tally.gaps.extend(seen.gaps());
             if !seen.has_made_calls {
                 tally.gaps.insert(Gap::NoCall {
                     callee: W::CALLEE.into(),
                 });
             }
-            for offence in schedule.offences(faults, &seen) {
+            for offence in schedule.offences(&seen) {
                 failures.add(offence, faults, 0, 1);
             }
         } else {

@@ -1,11 +1,12 @@
-//! Runs a program under virtual time, with the faults of a schedule.
+//! Runs a program on the deterministic machine, with the faults of a schedule.
 
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use understudy_sim::choices::Chooser;
-use understudy_sim::journal::Keeping;
+use understudy_model::machine::Chooser;
+use understudy_model::machine::journal::Keeping;
+use understudy_sim::process::Execution;
 
 use super::observation::End;
 use super::{Capture, Limits, Manner, Observation, Part, Schedule, Stop, Surroundings};
@@ -29,30 +30,42 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         let output = Capture::new()?;
         let temporary = tempfile::Builder::new().prefix("understudy-run-").tempdir();
         let temporary = temporary.context("cannot make a temporary folder")?;
-        let streams = [
-            Capture::new()?.stream()?,
-            output.stream()?,
-            output.stream()?,
-        ];
+        let streams = [Capture::new()?.stream()?, output.stream()?, output.stream()?];
         let programs = schedule.job.programs(streams, Some(temporary.path()))?;
-        let simulator = schedule
-            .job
-            .surroundings
-            .start(&programs, true)
-            .map_err(Error::not_ready_because)?;
+        let simulator = schedule.job.surroundings.start(&programs, Execution::Deterministic);
         Ok(Self {
             schedule,
-            simulator,
+            simulator: simulator.map_err(Error::not_ready_because)?,
             output,
             temporary,
         })
     }
 
-    pub fn run(&mut self, chooser: Chooser, keeping: Keeping) -> Result<Observation> {
+    pub fn run(&mut self, chooser: Chooser) -> Result<Observation> {
+        self.run_afresh(chooser)
+    }
+
+    pub fn run_afresh(&mut self, chooser: Chooser) -> Result<Observation> {
+        self.run_keeping(chooser, Keeping::None)
+    }
+
+    /// A run with other pids, another date and other random bytes than every other has.
+    pub fn run_varied(&mut self, chooser: Chooser) -> Result<Observation> {
+        W::supervisor(&mut self.simulator).set_varied(true);
+        let seen = self.run_afresh(chooser);
+        W::supervisor(&mut self.simulator).set_varied(false);
+        seen
+    }
+
+    /// A run that keeps what a finding shows.
+    pub fn run_to_explain(&mut self, chooser: Chooser) -> Result<Observation> {
+        self.run_keeping(chooser, Keeping::Timeline)
+    }
+
+    fn run_keeping(&mut self, chooser: Chooser, keeping: Keeping) -> Result<Observation> {
         let job = &self.schedule.job;
-        let faults = chooser.planned().to_vec();
         let manner = Manner {
-            virtual_time: true,
+            execution: Execution::Deterministic,
             keeping,
             prints: false,
         };
@@ -68,22 +81,18 @@ impl<'a, W: Surroundings> Runner<'a, W> {
 
         let calls_before = W::calls(&server);
         let main = end(job.run(Part::Main, supervisor, &mut server, &limits)?)?;
+        let faults = W::faults(&server).to_vec();
         let has_made_calls = W::calls(&server) > calls_before || !faults.is_empty();
-        let claims_success =
-            matches!(main, End::Exit(status) if self.schedule.claims_success(&faults, status));
+        let claims_success = matches!(main, End::Exit(status) if self.schedule.claims_success(&faults, status));
         let mut check = None;
         if claims_success && job.check.is_some() {
-            check = Some(end(job.run(
-                Part::Check,
-                supervisor,
-                &mut server,
-                &limits,
-            )?)?);
+            check = Some(end(job.run(Part::Check, supervisor, &mut server, &limits)?)?);
         }
         let said = String::from_utf8_lossy(&self.output.tail(600))
             .trim_end()
             .replace(&*self.temporary.path().to_string_lossy(), "$TMPDIR");
-        let record = W::record(server, &said);
+        let record = W::record(server, supervisor.proc_fs(), &said);
+        let caveats = supervisor.caveats();
         supervisor.clear();
 
         if !claims_success || check.as_ref().is_some_and(|check| *check != End::Exit(0)) {
@@ -93,10 +102,10 @@ impl<'a, W: Surroundings> Runner<'a, W> {
                 host::require_no_limit_behind_words(&said).context("the program has ended")?;
             }
         }
-        Ok(Observation {
+        let mut seen = Observation {
             main,
             check,
-            chooser: record.chooser,
+            decisions: record.decisions,
             has_made_calls,
             timeline: record.timeline,
             state: record.state,
@@ -105,7 +114,16 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             complaints: record.complaints,
             warnings: record.warnings,
             unsupported: record.unsupported,
-        })
+        };
+        let has_failed = !self.schedule.ends_well(&seen);
+        for caveat in caveats {
+            if !caveat.casts_doubt() {
+                seen.warnings.push(caveat.to_string());
+            } else if has_failed {
+                seen.unsupported.push(caveat.to_string());
+            }
+        }
+        Ok(seen)
     }
 
     fn clear_files(&self) -> Result<()> {

@@ -6,10 +6,10 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use understudy_model::rule::{CHECK_FAILED, EXIT_STATUS};
 use understudy_model::{Fault, Violation};
-use understudy_sim::choices::Choice;
+use understudy_model::machine::Choice;
 
 use super::observation::End;
-use super::{Job, Observation, Surroundings};
+use super::{Job, Observation, Surroundings, timeline};
 use crate::engine::rules::{self, CRASH, HANG};
 use crate::engine::{Description, Suite};
 use crate::error::{Error, Result};
@@ -56,6 +56,7 @@ impl fmt::Display for Cause {
 }
 
 /// A rule that one run has broken.
+#[derive(Clone)]
 pub struct Offence {
     pub violation: Violation<Cause>,
     /// What the program does, to follow its name.
@@ -153,11 +154,12 @@ impl<W: Surroundings> Schedule<W> {
     }
 
     /// Whether further faults can show something new.
-    pub fn ends_well(&self, faults: &[Choice], seen: &Observation) -> bool {
-        seen.gaps().is_empty() && self.wrong_ending(faults, seen).is_none()
+    pub fn ends_well(&self, seen: &Observation) -> bool {
+        seen.gaps().is_empty() && self.wrong_ending(&seen.decisions.made, seen).is_none()
     }
 
-    pub fn offences(&self, faults: &[Choice], seen: &Observation) -> Vec<Offence> {
+    pub fn offences(&self, seen: &Observation) -> Vec<Offence> {
+        let faults = &seen.decisions.made;
         let mut offences: Vec<Offence> = Vec::new();
         for mistake in &seen.mistakes {
             if mistake
@@ -232,8 +234,11 @@ impl Offence {
             _ => Description::new(format!("{} {circumstance}", self.deed)),
         };
         if !seen.timeline.is_empty() {
-            description.pictures.push(Picture::Timeline {
-                moments: seen.timeline,
+            let has_race = faults.iter().any(|choice| choice.fault == Fault::Preempt);
+            description.pictures.push(if has_race {
+                timeline::in_columns(seen.timeline)
+            } else {
+                Picture::Timeline { moments: seen.timeline }
             });
         }
         description.pictures.extend(seen.state);
@@ -244,6 +249,9 @@ impl Offence {
         }
         description.notes.extend(seen.complaints);
         description.notes.extend(seen.warnings);
+        if seen.decisions.made.iter().any(|choice| choice.is_unconfirmed) {
+            description.notes.push("no test has made a real kernel do this at such a call, so it is tried only if --faults names it".into());
+        }
         description
     }
 }

@@ -5,9 +5,9 @@ use std::process::ExitStatus;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use understudy_model::Fault;
-use understudy_sim::choices::Chooser;
-use understudy_sim::journal::Keeping;
-use understudy_sim::process::{Program, Service, Supervisor};
+use understudy_model::machine::journal::Keeping;
+use understudy_model::machine::{Choice, Chooser, Decisions};
+use understudy_sim::process::{Execution, ProcFs, Program, Service, Supervisor};
 
 use super::{Mistake, Part};
 use crate::engine::Suite;
@@ -30,7 +30,7 @@ pub trait Surroundings:
     /// What a program makes its calls on.
     const CALLEE: &str;
 
-    fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Self::Simulator>;
+    fn start(&self, programs: &[Program], execution: Execution) -> io::Result<Self::Simulator>;
 
     fn supervisor(simulator: &mut Self::Simulator) -> &mut Supervisor;
 
@@ -48,14 +48,20 @@ pub trait Surroundings:
     /// How many calls have been answered, besides those that only ask what is there.
     fn calls(server: &Self::Server) -> u64;
 
+    /// The faults that have struck so far.
+    fn faults(server: &Self::Server) -> &[Choice];
+
     /// How many calls count as a sign of an endless loop.
     fn suspect_calls(server: &Self::Server) -> u64;
 
     /// Ends a run of a search, in which the program's last output was `said`.
-    fn record(server: Self::Server, said: &str) -> Record;
+    fn record(server: Self::Server, proc_fs: &ProcFs, said: &str) -> Record;
 
     /// Ends a single run.
-    fn output(server: Self::Server, ended: Ended) -> Self::Output;
+    fn output(server: Self::Server, proc_fs: &ProcFs, ended: Ended) -> Self::Output;
+
+    /// How fault sites name what a user has called by this path.
+    fn object_at(path: &str) -> Result<String>;
 
     /// Why a schedule with these surroundings cannot be saved or run.
     fn check(&self) -> Result<()>;
@@ -64,7 +70,7 @@ pub trait Surroundings:
 /// How one run is made.
 #[derive(Clone, Copy)]
 pub struct Manner {
-    pub virtual_time: bool,
+    pub execution: Execution,
     pub keeping: Keeping,
     /// Whether complaints go to standard error as they arise.
     pub prints: bool,
@@ -80,7 +86,7 @@ pub struct Ended {
 /// What a server has seen of a run.
 #[derive(Default)]
 pub struct Record {
-    pub chooser: Chooser,
+    pub decisions: Decisions,
     pub timeline: Vec<Moment>,
     /// What is simulated, at the end.
     pub state: Option<Picture>,

@@ -1,13 +1,15 @@
 //! A run's journal as a picture.
 
-use understudy_sim::journal::Entry;
+use understudy_model::machine::journal::Entry;
 
-use crate::report::Moment;
+use crate::report::{Moment, Picture};
 
 /// How many entries are shown before and after each fault, and at the end.
 const CONTEXT: usize = 10;
 /// The most entries in a loop that is folded.
 const LOOP_LEN_MAX: usize = 8;
+
+const GAP: &str = "…";
 
 fn moment<State, Event>(entry: &Entry<State, Event>) -> Moment {
     Moment {
@@ -16,15 +18,17 @@ fn moment<State, Event>(entry: &Entry<State, Event>) -> Moment {
         actor: entry.actor.clone(),
         text: entry.what.clone(),
         result: entry.result.clone(),
+        concerns: entry.concerns.clone(),
     }
 }
 
 fn gap(before: &Moment, text: String) -> Moment {
     Moment {
         seconds: before.seconds,
-        actor: Some("…".into()),
+        actor: Some(GAP.into()),
         text,
         result: String::new(),
+        concerns: None,
     }
 }
 
@@ -32,7 +36,7 @@ pub fn of<State, Event>(entries: &[Entry<State, Event>]) -> Vec<Moment> {
     let (mut folded, mut rest) = (Vec::new(), entries);
     while let Some(first) = rest.first() {
         let same = |(a, b): &(&Entry<State, Event>, &Entry<State, Event>)| {
-            (&a.what, &a.result) == (&b.what, &b.result)
+            (&a.what, &a.result, &a.concerns) == (&b.what, &b.result, &b.concerns)
         };
         let rounds = |len: usize| {
             rest.iter()
@@ -73,4 +77,33 @@ pub fn of<State, Event>(entries: &[Entry<State, Event>]) -> Vec<Moment> {
             _ => stretch.iter().map(|(_, one)| (*one).clone()).collect(),
         });
     stretches.collect()
+}
+
+/// A timeline with a column for each task, and one for everybody else if they do anything.
+pub fn in_columns(moments: Vec<Moment>) -> Picture {
+    const OTHERS: &str = "meanwhile";
+    let task_of = |moment: &Moment| moment.concerns.clone().or(moment.actor.clone()).filter(|actor| actor != GAP);
+    let mut heading = vec!["time".to_owned()];
+    for task in moments.iter().filter_map(task_of) {
+        if !heading.contains(&task) {
+            heading.push(task);
+        }
+    }
+    if moments.iter().any(|moment| task_of(moment).is_none()) {
+        heading.push(OTHERS.into());
+    }
+    let mut rows = vec![heading.clone()];
+    for moment in moments {
+        let task = task_of(&moment).unwrap_or(OTHERS.into());
+        let text = match moment.actor.as_deref() {
+            None => format!(">>> {}", moment.text),
+            Some(GAP) => format!("{GAP} {}", moment.text),
+            Some(_) => format!("{} -> {}", moment.text, moment.result),
+        };
+        let cell = |column: &String| if *column == task { text.clone() } else { String::new() };
+        let mut row = Vec::from_iter(heading.iter().map(cell));
+        row[0] = format!("{:.1} s", moment.seconds);
+        rows.push(row);
+    }
+    Picture::Table { rows }
 }

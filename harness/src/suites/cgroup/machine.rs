@@ -1,15 +1,15 @@
 //! What a real program finds around it under `cgroup run` and `cgroup explore`.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 use understudy_model::Fault;
-use understudy_model::cgroup::{Cgroupfs, World};
-use understudy_sim::cgroup::{FAULTS, Instruction, Server, Setting, Simulator};
-use understudy_sim::choices::Chooser;
-use understudy_sim::process::{Program, Supervisor};
+use understudy_model::cgroup::{Cgroupfs, MOUNT_POINT, World, system};
+use understudy_model::machine::{Choice, Chooser};
+use understudy_sim::cgroup::{Instruction, Server, Setting, Simulator};
+use understudy_sim::process::{Execution, ProcFs, Program, Supervisor};
 
 use super::{Cgroups, tree};
 use crate::engine::program::{self, Ended, Manner, Part, Record, Surroundings, timeline};
@@ -122,18 +122,13 @@ impl Machine {
     pub(super) fn setting(
         &self,
         fs: Cgroupfs,
-        Manner {
-            virtual_time,
-            prints,
-            ..
-        }: Manner,
+        manner: Manner,
     ) -> Setting {
         Setting {
             fs,
             memory: self.memory,
             instructions: self.instructions.clone(),
-            virtual_time,
-            prints_complaints: prints,
+            prints_complaints: manner.prints,
         }
     }
 }
@@ -145,15 +140,26 @@ impl Surroundings for Machine {
     type Server = Server;
     type Output = Output;
 
-    const FAULTS: &[Fault] = FAULTS;
+    const FAULTS: &[Fault] = &[
+        Fault::Preempt,
+        Fault::Vanish,
+        Fault::Busy,
+        Fault::Lag,
+        Fault::Exit,
+        Fault::Churn,
+        Fault::Eintr,
+        Fault::ShortRead,
+        Fault::NoMemory,
+        Fault::NoDescriptors,
+    ];
     const CALLEE: &str = "a cgroup";
 
-    fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Self::Simulator> {
+    fn start(&self, programs: &[Program], execution: Execution) -> io::Result<Self::Simulator> {
         let fs = self
             .prepared
             .clone()
             .unwrap_or_else(|| Cgroupfs::new(self.world.clone()));
-        Ok((Simulator::start(programs, virtual_time)?, fs))
+        Ok((Simulator::start(programs, execution)?, fs))
     }
 
     fn supervisor((simulator, _): &mut Self::Simulator) -> &mut Supervisor {
@@ -171,56 +177,51 @@ impl Surroundings for Machine {
 
     fn begin(&self, server: &mut Server, part: Part) {
         server.user = self.user.filter(|_| part == Part::Main);
-        server.tree.allow_faults(part == Part::Main);
+        server.system.allow_faults(part == Part::Main);
     }
 
     fn calls(server: &Server) -> u64 {
-        server.tree.calls
+        server.system.calls
     }
 
     fn suspect_calls(server: &Server) -> u64 {
-        server.tree.calls
+        server.system.calls
     }
 
-    fn record(mut server: Server, _: &str) -> Record {
-        server.give_up_instructions();
-        let timeline = timeline::of(server.tree.entries());
-        let state = (!timeline.is_empty()).then(|| tree::picture(&server.state(), "at the end"));
+    fn faults(server: &Server) -> &[Choice] {
+        server.system.chooser.made()
+    }
+
+    fn record(mut server: Server, proc_fs: &ProcFs, _: &str) -> Record {
+        let timeline = timeline::of(&server.system.journal.entries);
         Record {
-            chooser: server.tree.chooser,
+            state: (!timeline.is_empty()).then(|| tree::picture(&server.state(proc_fs), "at the end")),
             timeline,
-            state,
-            complaints: server.complaints,
+            complaints: server.take_complaints(),
+            decisions: server.system.chooser.finish(),
             ..Record::default()
         }
     }
 
-    fn output(
-        mut server: Server,
-        Ended {
-            status,
-            stdout,
-            stderr,
-        }: Ended,
-    ) -> Output {
-        server.give_up_instructions();
-        let (cgroupfs, trace) = (
-            server.state(),
-            server
-                .tree
-                .entries()
-                .iter()
-                .map(ToString::to_string)
-                .collect(),
-        );
+    fn output(mut server: Server, proc_fs: &ProcFs, ended: Ended) -> Output {
         Output {
-            status,
-            stdout,
-            stderr,
-            cgroupfs,
-            trace,
-            warnings: server.complaints,
+            status: ended.status,
+            stdout: ended.stdout,
+            stderr: ended.stderr,
+            cgroupfs: server.state(proc_fs),
+            trace: server.system.journal.entries.iter().map(ToString::to_string).collect(),
+            warnings: server.take_complaints(),
         }
+    }
+
+    fn object_at(path: &str) -> Result<String> {
+        let path = Path::new(path.trim());
+        let inside = path.strip_prefix(MOUNT_POINT).unwrap_or(path);
+        if inside.components().any(|part| part == Component::ParentDir) {
+            return Err(Error::new(format!("give the cgroup `{}` without `..`", path.display())));
+        }
+        let names = inside.components().filter(|part| matches!(part, Component::Normal(_)));
+        Ok(system::shown(&PathBuf::from_iter(names)))
     }
 
     fn check(&self) -> Result<()> {

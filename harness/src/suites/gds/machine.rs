@@ -1,16 +1,17 @@
 //! What a real program finds around it under `gds run` and `gds explore`.
 
 use std::io;
+use std::path::{Component, Path, PathBuf};
 use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 use understudy_model::Fault;
 use understudy_model::gds::codes::cufile;
-use understudy_model::gds::gpu::host::FAULTS;
+
 use understudy_model::gds::gpu::{ErrorForm, Hardware};
-use understudy_sim::choices::Chooser;
+use understudy_model::machine::{Choice, Chooser};
 use understudy_sim::gds::{Incident, Server, Simulator};
-use understudy_sim::process::{Program, Supervisor};
+use understudy_sim::process::{Execution, ProcFs, Program, Supervisor};
 
 use super::Gds;
 use crate::engine::program::{self, Ended, Manner, Mistake, Part, Record, Surroundings, timeline};
@@ -85,12 +86,21 @@ impl Surroundings for Machine {
     type Server = Server;
     type Output = Output;
 
-    const FAULTS: &[Fault] = FAULTS;
+    const FAULTS: &[Fault] = &[
+        Fault::Preempt,
+        Fault::ShortTransfer,
+        Fault::IoError,
+        Fault::NoMemory,
+        Fault::RegisterFails,
+        Fault::CopyFails,
+        Fault::Reorder,
+        Fault::NoDriver,
+    ];
     const CALLEE: &str = "cuFile or CUDA";
 
-    fn start(&self, programs: &[Program], virtual_time: bool) -> io::Result<Simulator> {
+    fn start(&self, programs: &[Program], execution: Execution) -> io::Result<Simulator> {
         self.check().map_err(io::Error::other)?;
-        Simulator::start(programs, virtual_time)
+        Simulator::start(programs, execution)
     }
 
     fn supervisor(simulator: &mut Simulator) -> &mut Supervisor {
@@ -103,13 +113,13 @@ impl Surroundings for Machine {
             self.gpu,
             chooser,
             manner.keeping,
-            !manner.virtual_time,
+            manner.execution == Execution::Parallel,
             manner.prints,
         )
     }
 
     fn begin(&self, server: &mut Server, part: Part) {
-        server.is_on_trial = part == Part::Main;
+        server.chooser.set_enabled(part == Part::Main);
     }
 
     fn calls(server: &Server) -> u64 {
@@ -120,7 +130,11 @@ impl Surroundings for Machine {
         server.fruitless_calls
     }
 
-    fn record(server: Server, said: &str) -> Record {
+    fn faults(server: &Server) -> &[Choice] {
+        server.chooser.made()
+    }
+
+    fn record(mut server: Server, _: &ProcFs, said: &str) -> Record {
         let mistake = |incident: Incident| Mistake {
             rule: incident.misuse.rule,
             cause: incident.misuse.cause,
@@ -136,23 +150,26 @@ impl Surroundings for Machine {
         let advice = "after io-error the program calls a cuFile code an unknown error: a result of -1 can leave one in errno, and strerror does not know it";
         Record {
             timeline: timeline::of(&server.entries),
-            chooser: server.chooser,
+            unsupported: server.take_complaints(),
+ decisions: server.chooser.finish(),
             mistakes: server.incidents.into_iter().map(mistake).collect(),
             warnings: Vec::from_iter(is_baffled.then(|| advice.into())),
-            unsupported: server.complaints,
+            
             ..Record::default()
         }
     }
 
     fn output(
-        server: Server,
+        mut server: Server,
+        _: &ProcFs,
         Ended {
             status,
             stdout,
             stderr,
         }: Ended,
     ) -> Output {
-        let misuses = server.incidents.into_iter().map(|one| Misuse {
+        let warnings = server.take_complaints();
+ let misuses = server.incidents.into_iter().map(|one| Misuse {
             rule: one.misuse.rule.name.into(),
             summary: one.misuse.text,
         });
@@ -163,8 +180,17 @@ impl Surroundings for Machine {
             stderr,
             misuses: misuses.collect(),
             trace,
-            warnings: server.complaints,
+            warnings,
         }
+    }
+
+    fn object_at(path: &str) -> Result<String> {
+        let names = Path::new(path.trim()).components().filter(|part| *part != Component::CurDir);
+        let path = PathBuf::from_iter(names);
+        if path.is_absolute() || path.starts_with("..") {
+            return Err(Error::new(format!("give `{}` as findings show it: from the program's folder, or from its $TMPDIR", path.display())));
+        }
+        Ok(path.as_os_str().as_encoded_bytes().escape_ascii().to_string())
     }
 
     fn check(&self) -> Result<()> {

@@ -4,17 +4,6 @@ use std::rc::Rc;
 
 use crate::Fault;
 
-/// Every fault, in the order of the manual.
-pub const FAULTS: &[Fault] = &[
-    Fault::ShortTransfer,
-    Fault::IoError,
-    Fault::NoMemory,
-    Fault::RegisterFails,
-    Fault::CopyFails,
-    Fault::Reorder,
-    Fault::NoDriver,
-];
-
 /// A file's device and inode.
 pub type FileId = (u64, u64);
 

@@ -2,8 +2,8 @@
 
 use understudy_model::Fault;
 use understudy_model::cgroup::contract::Function::{self, *};
-use understudy_sim::cgroup::FAULTS;
-use understudy_sim::choices::Choice;
+use understudy_model::cgroup::system::FAULTS;
+use understudy_model::machine::Choice;
 
 use super::{FIRST_MEMBER, GONE, MEMBERS_MAX, OUTSIDE, Script, Target};
 use crate::cgroup::{Kernel, Layout};

@@ -14,8 +14,9 @@ use understudy_model::cgroup::cause::{Cause, Situation};
 use understudy_model::cgroup::contract::{self, Circumstances, Function, Returned, Truth};
 use understudy_model::cgroup::{Birth, Cgroupfs, INIT, Kernel, Layout, Pid, TaskState, World};
 use understudy_model::{Fault, Violation};
-use understudy_sim::cgroup::{Entry, Event, Operation};
-use understudy_sim::choices::{Choice, Chooser};
+use understudy_model::cgroup::system::{Entry, Event, Operation};
+use understudy_model::machine::scheduler::Replay;
+use understudy_model::machine::{Choice, Chooser};
 
 use crate::engine::Description;
 use crate::engine::program::{fault_named, timeline};
@@ -109,7 +110,7 @@ impl Script {
     }
 
     pub fn chooser(&self) -> Chooser {
-        Chooser::new(self.faults.clone(), Vec::new())
+        Chooser::new(Replay::new(self.faults.clone()))
     }
 
     pub fn initial_state(&self) -> Cgroupfs {

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use understudy_model::cgroup::Access;
 use understudy_model::cgroup::contract::Function;
-use understudy_sim::cgroup::Hierarchy;
-use understudy_sim::journal::Keeping;
+use understudy_model::cgroup::system::System;
+use understudy_model::machine::journal::Keeping;
 
 use super::{Outcome, Performance, Script};
 
@@ -14,25 +14,25 @@ const TRIES: usize = 12;
 const PAUSE: Duration = Duration::from_millis(500);
 
 struct Helpers {
-    tree: Hierarchy,
+    system: System,
     cgroup: PathBuf,
 }
 
 pub fn perform(script: &Script) -> Performance {
     let mut helpers = Helpers {
-        tree: Hierarchy::new(script.initial_state(), script.chooser(), Keeping::States),
+        system: System::new(script.initial_state(), script.chooser(), Keeping::States),
         cgroup: script.path(),
     };
-    helpers.tree.allow_faults(true);
+    helpers.system.allow_faults(true);
     for function in &script.calls {
         let words = helpers.call(function).map_or("-1".into(), |values| {
             values.iter().fold("0".into(), |text: String, value| {
                 text + &format!(" {value}")
             })
         });
-        helpers.tree.note(&words);
+        helpers.system.note(&words);
     }
-    script.performance(helpers.tree.entries(), Outcome::Hung)
+    script.performance(&helpers.system.journal.entries, Outcome::Hung)
 }
 
 fn uninterrupted<T>(mut call: impl FnMut() -> Result<T, i32>) -> Result<T, i32> {
@@ -49,11 +49,11 @@ impl Helpers {
         let cgroup: &Path = &self.cgroup.clone();
         let is_done = match function {
             Function::Instantiate => {
-                self.tree.mkdir(cgroup, 0o755).is_ok()
-                    || self.tree.stat(cgroup).is_ok_and(|found| found.is_dir)
+                self.system.mkdir(cgroup, 0o755).is_ok()
+                    || self.system.stat(cgroup).is_ok_and(|found| found.is_dir)
             }
             Function::Delete => self
-                .retry(|helpers| matches!(helpers.tree.rmdir(cgroup), Ok(()) | Err(libc::ENOENT))),
+                .retry(|helpers| matches!(helpers.system.rmdir(cgroup), Ok(()) | Err(libc::ENOENT))),
             Function::Move(_) | Function::AddPids(_) => {
                 function
                     .pids()
@@ -67,7 +67,7 @@ impl Helpers {
                 Err(errno) => [libc::ENOENT, libc::ENODEV].contains(&errno),
             }),
             // One caller cannot be in its own way.
-            Function::Lock | Function::Unlock => self.tree.stat(cgroup).is_ok(),
+            Function::Lock | Function::Unlock => self.system.stat(cgroup).is_ok(),
             Function::SetText(text) => self.write("pids.max", text).is_ok(),
             Function::SetNumber(number) => self.write("pids.max", number).is_ok(),
             Function::GetPids => return self.pids().ok(),
@@ -86,30 +86,30 @@ impl Helpers {
 
     fn retry(&mut self, mut attempt: impl FnMut(&mut Self) -> bool) -> bool {
         (0..TRIES).any(|tried| {
-            self.tree
-                .pass_time(self.tree.now + PAUSE * u32::from(tried > 0));
+            self.system
+                .pass_time(self.system.now + PAUSE * u32::from(tried > 0));
             attempt(self)
         })
     }
 
     fn write(&mut self, name: &str, value: impl ToString) -> Result<(), i32> {
         let path = self.cgroup.join(name);
-        let handle = self.tree.open(&path, Access::Write)?;
+        let handle = self.system.open(&path, Access::Write)?;
         let written =
-            uninterrupted(|| self.tree.write(handle, &path, value.to_string().as_bytes()));
-        self.tree.close(handle);
+            uninterrupted(|| self.system.write(handle, &path, value.to_string().as_bytes()));
+        self.system.close(handle);
         written
     }
 
     fn read(&mut self, name: &str) -> Result<String, i32> {
         let path = self.cgroup.join(name);
-        let handle = self.tree.open(&path, Access::Read)?;
+        let handle = self.system.open(&path, Access::Read)?;
         let chunks =
-            std::iter::repeat_with(|| uninterrupted(|| self.tree.read(handle, &path, 4096)));
+            std::iter::repeat_with(|| uninterrupted(|| self.system.read(handle, &path, 4096)));
         let chunks: Result<Vec<_>, _> = chunks
             .take_while(|chunk| !chunk.as_ref().is_ok_and(Vec::is_empty))
             .collect();
-        self.tree.close(handle);
+        self.system.close(handle);
         Ok(String::from_utf8_lossy(&chunks?.concat()).into_owned())
     }
 

@@ -1,7 +1,7 @@
 //! The system calls that a helper has made, for predicates that ask how it came to its result.
 
 use serde::{Deserialize, Serialize};
-use understudy_sim::cgroup::{self, Entry, Event};
+use understudy_model::cgroup::system::{self, Entry, Event};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
@@ -30,13 +30,13 @@ impl SystemCall {
             return None;
         }
         let operation = match call {
-            cgroup::Operation::Stat => Operation::Stat,
-            cgroup::Operation::Open | cgroup::Operation::Other("open" | "openat") => {
+            system::Operation::Stat => Operation::Stat,
+            system::Operation::Open | system::Operation::Other("open" | "openat") => {
                 Operation::Open
             }
-            cgroup::Operation::Read => Operation::Read,
-            cgroup::Operation::Write(_) => Operation::Write,
-            cgroup::Operation::Rmdir => Operation::Rmdir,
+            system::Operation::Read => Operation::Read,
+            system::Operation::Write(_) => Operation::Write,
+            system::Operation::Rmdir => Operation::Rmdir,
             _ => Operation::Other,
         };
         Some(Self {

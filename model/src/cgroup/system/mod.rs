@@ -1,0 +1,294 @@
+//! The world that a real program meets: the cgroups, with its open files, the time, the faults and a journal.
+//!
+//! It is a value. The simulator only carries calls to it, and makes real threads do what it says of them. Each path is from
+//! the mount point, and each error is a number.
+
+pub mod attributes;
+mod calls;
+pub mod credentials;
+pub mod device_filters;
+mod faults;
+mod folders;
+mod footprints;
+mod journal;
+pub mod open_files;
+pub mod readiness;
+mod status;
+
+use std::collections::{BTreeSet, HashMap};
+use std::ffi::OsStr;
+use std::path::{Component, Path, PathBuf};
+use std::time::Duration;
+
+pub use calls::Operation;
+pub use faults::FAULTS;
+pub use folders::Folders;
+pub use journal::{Entry, Event, Journal, shown};
+pub use status::{FIRST_MOUNT, FileSystem, Status};
+
+use self::attributes::ExtendedAttributes;
+use self::calls::Rut;
+use self::device_filters::DeviceFilters;
+use self::faults::Disturbances;
+use self::open_files::OpenFiles;
+use super::{Birth, Cgroupfs, Handle, INIT, Layout, Pid, Refusal, Step, mounts};
+use crate::Fault;
+use crate::machine::journal::Keeping;
+use crate::machine::{Chooser, FaultSite};
+
+/// What the kernel refuses with.
+pub type Answer<T> = Result<T, i32>;
+
+/// An error's number, with the rule behind it.
+pub type Explained = (i32, String);
+
+/// What has changed since the simulator last asked.
+#[derive(Default)]
+pub struct Changes {
+    /// The threads whose state or cgroups have.
+    pub threads: Vec<Pid>,
+    /// The open files that may have got or lost news.
+    pub handles: Vec<Handle>,
+    /// The numbers of the directories that have gone, or have got or lost a child.
+    pub folders: BTreeSet<u64>,
+}
+
+/// One machine's cgroups during one run.
+#[derive(Clone)]
+pub struct System {
+    /// Its late steps are taken here, so that a fault can hold some back.
+    pub fs: Cgroupfs,
+    /// Decides about faults.
+    pub chooser: Chooser,
+    /// The time of the current call.
+    pub now: Duration,
+    /// How many calls there have been.
+    pub calls: u64,
+    /// What has happened.
+    pub journal: Journal,
+    /// The numbers of its directories.
+    pub folders: Folders,
+    /// What descriptors stand for.
+    pub files: OpenFiles,
+    /// By inode.
+    pub attributes: ExtendedAttributes,
+    /// By the number of the cgroup.
+    pub device_filters: DeviceFilters,
+    /// Whether a signal could interrupt the current call.
+    pub caller_has_handler: bool,
+    disturbances: Disturbances,
+    caller: Pid,
+    /// Those of the real processes.
+    parents: HashMap<Pid, Pid>,
+    /// The processes that only the model had, and that have ended.
+    departed: BTreeSet<Pid>,
+    /// As it was when the simulator last asked for changes.
+    reported: Cgroupfs,
+    has_changed: bool,
+    /// Whether some limit makes the order of births or of new cgroups matter.
+    has_shared_limit: bool,
+    rut: Rut,
+}
+
+impl System {
+    /// Starts from a state.
+    pub fn new(mut fs: Cgroupfs, chooser: Chooser, keeping: Keeping) -> Self {
+        fs.set_lagging(true);
+        Self {
+            reported: fs.clone(),
+            fs,
+            chooser,
+            now: Duration::ZERO,
+            calls: 0,
+            journal: Journal::new(keeping),
+            folders: Folders::default(),
+            files: OpenFiles::default(),
+            attributes: ExtendedAttributes::default(),
+            device_filters: DeviceFilters::default(),
+            caller_has_handler: false,
+            disturbances: Disturbances::default(),
+            caller: INIT,
+            parents: HashMap::new(),
+            departed: BTreeSet::new(),
+            has_changed: false,
+            has_shared_limit: false,
+            rut: Rut::default(),
+        }
+    }
+
+    /// Without dots and links.
+    pub fn canonical(&self, path: &Path) -> PathBuf {
+        let mut plain = PathBuf::new();
+        for part in path.components() {
+            match part {
+                Component::ParentDir => {
+                    plain.pop();
+                }
+                Component::Normal(name) if plain.as_os_str().is_empty() => {
+                    plain.push(self.link(name).map_or(name, OsStr::new));
+                }
+                Component::Normal(name) => plain.push(name),
+                _ => {}
+            }
+        }
+        plain
+    }
+
+    /// Where a link in the top folder leads.
+    pub fn link(&self, name: &OsStr) -> Option<&'static str> {
+        if self.fs.world().layout_kind() == Layout::V2 {
+            return None;
+        }
+        let mut candidates = mounts(self.fs.world()).into_iter();
+        let mount = candidates.find(|mount| mount.links().any(|link| name == link))?;
+        Some(mount.folder)
+    }
+
+    /// The root of a path's hierarchy.
+    fn root_of(&self, path: &Path) -> PathBuf {
+        let depth = usize::from(self.fs.world().layout_kind() != Layout::V2);
+        self.canonical(path).iter().take(depth).collect()
+    }
+
+    /// The inode number of a directory that exists.
+    pub fn number_of(&mut self, folder: &Path) -> u64 {
+        self.folders.number_of(self.canonical(folder))
+    }
+
+    /// Whether a pid has been that of a process which only the model had.
+    pub fn has_known(&self, pid: Pid) -> bool {
+        self.departed.contains(&pid)
+    }
+
+    /// Makes the following calls in a thread's name. Says whether it is alive.
+    pub fn enter(&mut self, caller: Pid) -> bool {
+        self.caller = caller;
+        self.fs.set_caller(caller).is_ok()
+    }
+
+    /// Changes the state as root, whoever the caller is.
+    pub fn as_root<T>(&mut self, change: impl FnOnce(&mut Cgroupfs) -> T) -> T {
+        self.fs.caller = INIT;
+        let result = change(&mut self.fs);
+        // The change may have ended the caller.
+        let _ = self.fs.set_caller(self.caller);
+        self.settle();
+        result
+    }
+
+    /// Takes the late steps that no fault holds back.
+    pub fn settle(&mut self) {
+        self.has_changed = true;
+        loop {
+            let mut steps = self.fs.pending();
+            steps.retain(|step| !thread_in(*step).is_some_and(|thread| self.disturbances.delays(thread)));
+            if steps.is_empty() {
+                return;
+            }
+            for step in steps {
+                // An earlier one may have made it needless.
+                let _ = self.fs.step(step);
+            }
+        }
+    }
+
+    /// `None` if nothing has.
+    pub fn take_changes(&mut self) -> Option<Changes> {
+        if !std::mem::take(&mut self.has_changed) {
+            return None;
+        }
+        let earlier = std::mem::replace(&mut self.reported, self.fs.clone());
+        Some(Changes {
+            threads: self.fs.threads_changed_since(&earlier),
+            handles: self.fs.handles_changed_since(&earlier),
+            folders: self.folders.take_changed(),
+        })
+    }
+
+    /// For a simulator that has itself just read the files which had news. Their next news then counts as a change.
+    pub fn forget_changes_to_files(&mut self) {
+        self.reported.descriptions = self.fs.descriptions.clone();
+    }
+
+    /// The virtual time that calls have taken since this was last asked.
+    pub fn take_cost(&mut self) -> Duration {
+        self.rut.take_cost()
+    }
+
+    /// A real thread is born.
+    pub fn give_birth(&mut self, birth: Birth) -> Result<(), Refusal> {
+        let (parent, child) = (birth.parent, birth.child);
+        self.fs.give_birth(birth)?;
+        self.journal.christen(child);
+        self.parents.insert(child, self.fs.process_of(parent).unwrap_or(INIT));
+        self.record_presence(parent, child);
+        self.settle();
+        Ok(())
+    }
+
+    /// A real thread is about to end, or has. The first thread of a process that has ended takes the others with it.
+    pub fn end_thread(&mut self, thread: Pid, is_whole_process: bool) {
+        self.record_presence(thread, thread);
+        self.disturbances.hurry(thread);
+        // The model may be ahead of the real thread.
+        let _ = if is_whole_process { self.fs.kill(thread) } else { self.fs.exit_thread(thread) };
+        self.settle();
+    }
+
+    /// Ends a process that exists only in the model.
+    pub fn end_bodiless(&mut self, pid: Pid) {
+        self.departed.insert(pid);
+        let _ = self.as_root(|fs| fs.kill(pid));
+        let _ = self.as_root(|fs| fs.reap(pid));
+    }
+
+    /// Writes down what a program has to say.
+    pub fn note(&mut self, text: &str) {
+        self.write_down(Event::Note(text.into()), format!("note {text}"), String::new(), None);
+    }
+
+    /// Writes down what a test has done to the machine.
+    pub fn note_instruction(&mut self, what: String) {
+        self.write_down(Event::Instruction, what, String::new(), None);
+    }
+
+    /// Writes down that a task is held back.
+    pub fn note_preemption(&mut self, task: Pid, site: &FaultSite) {
+        let entry = Entry::preemption(Event::Fault(Fault::Preempt), self.now, self.journal.name(task), site);
+        self.journal.keeping.add(&mut self.journal.entries, entry);
+    }
+
+    fn note_fault(&mut self, fault: Fault, effect: &str) {
+        self.write_down(Event::Fault(fault), format!("{fault}: {effect}"), String::new(), None);
+    }
+
+    fn write_down(&mut self, event: Event, what: String, result: String, errno: Option<i32>) {
+        let keeping = self.journal.keeping;
+        if keeping == Keeping::None || (keeping == Keeping::Timeline && !self.chooser.is_enabled()) {
+            return;
+        }
+        let entry = Entry {
+            actor: matches!(event, Event::Call(_)).then(|| self.journal.name(self.caller)),
+            concerns: None,
+            event,
+            time: self.now,
+            what,
+            result,
+            errno,
+            after: (keeping == Keeping::States).then(|| self.fs.clone()),
+        };
+        keeping.add(&mut self.journal.entries, entry);
+    }
+}
+
+/// For a journal.
+pub fn explained(refusal: Refusal) -> Explained {
+    (refusal.errno.code(), refusal.to_string())
+}
+
+fn thread_in(step: Step) -> Option<Pid> {
+    match step {
+        Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) => Some(pid),
+        _ => None,
+    }
+}

@@ -1,0 +1,310 @@
+//! What a program's descriptors stand for, and the locks that they hold.
+
+use std::collections::{BTreeMap, HashMap};
+use std::ffi::OsString;
+use std::ops::Index;
+use std::path::{Path, PathBuf};
+
+use super::journal::shown;
+use super::{Answer, Operation, Status, System};
+use crate::cgroup::errno::{EAGAIN, EBADF, EINVAL, ENOENT, ENOTDIR};
+use crate::cgroup::{Access, Handle};
+
+/// Tells one open file from every other of the run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileNumber(u64);
+
+impl FileNumber {
+    pub(super) const MAX: Self = Self(u64::MAX);
+}
+
+/// What an open file is for.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Role {
+    /// A cgroup, or one of its files.
+    #[default]
+    Cgroup,
+    /// The file through which a test changes the machine.
+    Control,
+    /// With its id.
+    DeviceFilter(u32),
+}
+
+/// A name in a directory.
+#[derive(Clone)]
+#[allow(missing_docs)]
+pub struct Listed {
+    pub name: OsString,
+    pub inode: u64,
+    pub is_dir: bool,
+    pub is_link: bool,
+}
+
+/// An open file description.
+#[derive(Clone, Default)]
+pub struct OpenFile {
+    /// The number of the directory that it is, or is in.
+    pub folder: u64,
+    /// Empty for a directory.
+    name: OsString,
+    /// As it was opened.
+    pub path: PathBuf,
+    /// `None` if it can be neither read nor written.
+    pub handle: Option<Handle>,
+    /// As it was when it was opened.
+    pub status: Option<Status>,
+    /// What it is for.
+    pub role: Role,
+    /// Those of `open`.
+    pub flags: i32,
+    /// In bytes, or in names of a directory.
+    pub position: u64,
+    listing: Vec<Listed>,
+}
+
+impl OpenFile {
+    /// One that is no cgroup's.
+    pub fn with_role(role: Role, flags: i32) -> Self {
+        Self {
+            role,
+            flags,
+            ..Self::default()
+        }
+    }
+
+    /// Whether it is a directory.
+    pub fn is_dir(&self) -> bool {
+        self.name.is_empty()
+    }
+}
+
+/// What `flock` is asked for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Lock {
+    Shared,
+    Exclusive,
+}
+
+/// Every open file.
+#[derive(Clone, Default)]
+pub struct OpenFiles {
+    files: BTreeMap<FileNumber, OpenFile>,
+    by_handle: HashMap<Handle, FileNumber>,
+    /// By the inode that is locked.
+    locks: HashMap<u64, BTreeMap<FileNumber, Lock>>,
+    opened: u64,
+}
+
+impl Index<FileNumber> for OpenFiles {
+    type Output = OpenFile;
+
+    fn index(&self, number: FileNumber) -> &OpenFile {
+        &self.files[&number]
+    }
+}
+
+impl OpenFiles {
+    /// Takes in a file.
+    pub fn insert(&mut self, file: OpenFile) -> FileNumber {
+        self.opened += 1;
+        let number = FileNumber(self.opened);
+        self.by_handle.extend(file.handle.map(|handle| (handle, number)));
+        self.files.insert(number, file);
+        number
+    }
+
+    /// `None` once it has been closed.
+    pub fn get(&self, number: FileNumber) -> Option<&OpenFile> {
+        self.files.get(&number)
+    }
+
+    /// The file that has this handle of the model's.
+    pub fn with_handle(&self, handle: Handle) -> Option<FileNumber> {
+        self.by_handle.get(&handle).copied()
+    }
+
+    /// Those of all files.
+    pub fn handles(&self) -> impl Iterator<Item = Handle> {
+        self.files.values().filter_map(|file| file.handle)
+    }
+
+    fn get_mut(&mut self, number: FileNumber) -> &mut OpenFile {
+        self.files.get_mut(&number).expect("no number outlives its file")
+    }
+
+    fn inode(&self, number: FileNumber) -> u64 {
+        self.get(number).and_then(|file| file.status).map_or(0, |status| status.inode)
+    }
+
+    fn unlock(&mut self, number: FileNumber) {
+        let inode = self.inode(number);
+        if let Some(holders) = self.locks.get_mut(&inode) {
+            holders.remove(&number);
+        }
+    }
+
+    /// Whether another open file has a lock that is in this one's way.
+    pub fn is_locked_against(&self, number: FileNumber, wanted: Lock) -> bool {
+        let mut holders = self.locks.get(&self.inode(number)).into_iter().flatten();
+        holders.any(|(holder, held)| *holder != number && (wanted == Lock::Exclusive || *held == Lock::Exclusive))
+    }
+}
+
+impl System {
+    /// Where a file is now. `None` if its cgroup has been removed.
+    pub fn current_path(&self, number: FileNumber) -> Option<PathBuf> {
+        let file = &self.files[number];
+        Some(self.folders.path(file.folder)?.join(&file.name).components().collect())
+    }
+
+    /// As `open`. Without an access it is `O_PATH`.
+    pub fn open_file(&mut self, path: &Path, access: Option<Access>, flags: i32) -> Answer<FileNumber> {
+        let handle = match access {
+            Some(access) => Some(self.open(path, access)?),
+            None => self.plain(Operation::Open, path, " as a path", |fs| fs.metadata(path)).map(|_| None)?,
+        };
+        let metadata = self.fs.metadata(path).map_err(|refusal| refusal.errno.code())?;
+        let path = self.canonical(path);
+        let (folder, name) = match (metadata.is_dir, path.parent(), path.file_name()) {
+            (false, Some(parent), Some(name)) => (parent, name.to_owned()),
+            _ => (&*path, OsString::new()),
+        };
+        let file = OpenFile {
+            status: Some(self.describe(&path, metadata)),
+            folder: self.number_of(folder),
+            name,
+            path,
+            handle,
+            flags,
+            ..OpenFile::default()
+        };
+        Ok(self.files.insert(file))
+    }
+
+    /// For a file whose last descriptor has been closed.
+    pub fn close_file(&mut self, number: FileNumber) {
+        self.files.unlock(number);
+        if let Some(handle) = self.files.files.remove(&number).and_then(|file| file.handle) {
+            self.files.by_handle.remove(&handle);
+            self.close(handle);
+        }
+    }
+
+    /// As `fstat`. A file that has been removed is as it was last seen.
+    pub fn status_of_open(&mut self, number: FileNumber) -> Option<Status> {
+        let found = self.current_path(number).and_then(|path| Some((self.fs.metadata(&path).ok()?, path)));
+        match found {
+            Some((metadata, path)) => Some(self.describe(&path, metadata)),
+            None => self.files[number].status,
+        }
+    }
+
+    fn handle_of(&self, number: FileNumber) -> Answer<Handle> {
+        self.files[number].handle.ok_or(EBADF.code())
+    }
+
+    /// As `lseek` from the start.
+    pub fn seek_file(&mut self, number: FileNumber, position: u64) -> Answer<()> {
+        let handle = self.handle_of(number)?;
+        self.fs.seek(handle, position).map_err(|refusal| refusal.errno.code())?;
+        self.files.get_mut(number).position = position;
+        Ok(())
+    }
+
+    /// Makes a transfer at an offset, or else at the file's position, which it moves on.
+    fn transfer<T>(
+        &mut self,
+        number: FileNumber,
+        offset: Option<u64>,
+        call: impl FnOnce(&mut Self, Handle, &Path) -> Answer<(T, usize)>,
+    ) -> Answer<T> {
+        let handle = self.handle_of(number)?;
+        let path = self.files[number].path.clone();
+        // The file's own state notices a change of position, whichever call makes it. If that fails, so does the call.
+        if let Some(offset) = offset {
+            let _ = self.fs.seek(handle, offset);
+        }
+        let result = call(self, handle, &path);
+        if offset.is_some() {
+            let _ = self.fs.seek(handle, self.files[number].position);
+        } else if let Ok((_, len)) = result {
+            self.files.get_mut(number).position += len as u64;
+        }
+        result.map(|(value, _)| value)
+    }
+
+    /// As `read` or `pread`.
+    pub fn read_file(&mut self, number: FileNumber, offset: Option<u64>, len: usize) -> Answer<Vec<u8>> {
+        self.transfer(number, offset, |system, handle, path| {
+            let bytes = system.read(handle, path, len)?;
+            let len = bytes.len();
+            Ok((bytes, len))
+        })
+    }
+
+    /// As `write` or `pwrite`.
+    pub fn write_file(&mut self, number: FileNumber, offset: Option<u64>, bytes: &[u8]) -> Answer<()> {
+        self.transfer(number, offset, |system, handle, path| Ok((system.write(handle, path, bytes)?, bytes.len())))
+    }
+
+    /// Whether the next read of a directory looks at the hierarchy. Later ones go on with what that has seen.
+    pub fn begins_listing(&self, number: FileNumber) -> bool {
+        self.files[number].position == 0 || self.files[number].listing.is_empty()
+    }
+
+    /// As `getdents`. `take` is given each name with the position after it, and says whether that had room.
+    pub fn list_file(&mut self, number: FileNumber, mut take: impl FnMut(&Listed, u64) -> bool) -> Answer<()> {
+        if !self.files[number].is_dir() {
+            return Err(ENOTDIR.code());
+        }
+        if self.begins_listing(number) {
+            let path = self.current_path(number).ok_or(ENOENT.code())?;
+            let entries = self.list(&path)?.into_iter().map(|entry| (entry.name, entry.is_dir));
+            let mut listing = Vec::new();
+            for (name, is_dir) in [(".".into(), true), ("..".into(), true)].into_iter().chain(entries) {
+                listing.push(Listed {
+                    inode: self.inode_of(&path.join(&name), is_dir),
+                    is_link: path.as_os_str().is_empty() && self.link(&name).is_some(),
+                    name,
+                    is_dir,
+                });
+            }
+            self.files.get_mut(number).listing = listing;
+        }
+        let file = self.files.get_mut(number);
+        let start = file.position;
+        while let Some(listed) = file.listing.get(file.position as usize) {
+            if !take(listed, file.position + 1) {
+                return if file.position == start { Err(EINVAL.code()) } else { Ok(()) };
+            }
+            file.position += 1;
+        }
+        Ok(())
+    }
+
+    /// As `flock` with `LOCK_UN`.
+    pub fn unlock_file(&mut self, number: FileNumber) -> Answer<()> {
+        self.files.unlock(number);
+        let path = self.files[number].path.clone();
+        self.plain(Operation::Other("unlock"), &path, "", |_| Ok(()))
+    }
+
+    /// As `flock`. Says whether it has the lock, or must wait for it.
+    pub fn lock_file(&mut self, number: FileNumber, wanted: Lock, may_wait: bool) -> Answer<bool> {
+        const REASON: &str = "another open file has the lock";
+        self.files.unlock(number);
+        let path = self.files[number].path.clone();
+        if !self.files.is_locked_against(number, wanted) {
+            self.plain(Operation::Lock, &path, "", |_| Ok(()))?;
+            let inode = self.files.inode(number);
+            self.files.locks.entry(inode).or_default().insert(number, wanted);
+            return Ok(true);
+        }
+        let before = self.fs.clone();
+        self.record_footprint(Operation::Lock, &path, &before, false, false);
+        let result = if may_wait { Ok(false) } else { Err((EAGAIN.code(), format!("EAGAIN: {REASON}"))) };
+        let what = format!("flock {}", shown(&path));
+        self.conclude(Operation::Lock, what, result, |_, _| format!("waits: {REASON}"))
+    }
+}

@@ -1,0 +1,236 @@
+//! Numbers the fault sites of a run, puts each to the scheduler, and keeps what a search needs to know.
+
+use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
+
+use super::races::{Races, Reach};
+use super::scheduler::{Decision, Replay, RunLength, Scheduler};
+use super::{Choice, FaultSite, Pid};
+use crate::Fault;
+
+/// Names a task by its descent, which does not depend on the order in which others run: `2.1` is the first task that the
+/// second program has made.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Lineage(Arc<str>);
+
+impl Lineage {
+    /// That of the first task of a run's nth program.
+    pub fn of_program(nth: usize) -> Self {
+        Self(nth.to_string().into())
+    }
+
+    /// That of the nth task that this one makes.
+    pub fn child(&self, nth: u32) -> Self {
+        Self(format!("{}.{nth}", self.0).into())
+    }
+
+    /// As a saved schedule has it.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+/// A place at which a task could be held back, so that others go first.
+pub struct SchedulingPoint<'a> {
+    /// The task.
+    pub task: Pid,
+    /// Its name in every run.
+    pub lineage: &'a Lineage,
+    /// What it is about to do.
+    pub site: &'a FaultSite,
+    /// What else it may do before its next point.
+    pub reach: Reach,
+    /// Whether anything else could happen while it is held.
+    pub has_rivals: bool,
+    /// As [`Decision::any_rival`].
+    pub any_rival: &'a dyn Fn(&dyn Fn(&Lineage) -> bool) -> bool,
+}
+
+/// A way to make a new schedule of a run's own: its first faults, and one more.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Branch {
+    /// How many of the run's faults come before the new one.
+    pub kept: usize,
+    /// The new one.
+    pub choice: Choice,
+}
+
+/// What was decided in a run, and what could have been.
+#[derive(Clone, Debug, Default)]
+pub struct Decisions {
+    /// The faults that have struck, in order.
+    pub made: Vec<Choice>,
+    /// As [`Scheduler::went_as_planned`].
+    pub went_as_planned: bool,
+    /// Preemptions come last, and only those that can reorder a race.
+    pub branches: Vec<Branch>,
+    /// How many sites the scheduler would have branched at.
+    pub length: RunLength,
+    /// The paths of what the calls were made on, if they were kept.
+    pub objects: BTreeSet<String>,
+}
+
+/// Stands between a machine and its scheduler.
+#[derive(Clone)]
+pub struct Chooser {
+    scheduler: Box<dyn Scheduler>,
+    /// Faults strike only the main program, and not its set-up or its check.
+    is_enabled: bool,
+    sites: HashMap<Fault, u32>,
+    scheduling_points: HashMap<(Lineage, String), u32>,
+    keeps_objects: bool,
+    races: Option<Races<Branch>>,
+    decisions: Decisions,
+}
+
+impl Default for Chooser {
+    fn default() -> Self {
+        Self::new(Replay::default())
+    }
+}
+
+impl Chooser {
+    /// No fault strikes until it is [enabled](Self::set_enabled).
+    pub fn new(scheduler: impl Scheduler + 'static) -> Self {
+        Self {
+            scheduler: Box::new(scheduler),
+            is_enabled: false,
+            sites: HashMap::new(),
+            scheduling_points: HashMap::new(),
+            keeps_objects: false,
+            races: None,
+            decisions: Decisions::default(),
+        }
+    }
+
+    /// Has it fill in [`Decisions::objects`].
+    pub fn keeping_objects(self) -> Self {
+        Self {
+            keeps_objects: true,
+            ..self
+        }
+    }
+
+    /// Has it leave out the preemptions that can reorder no race. Otherwise each scheduling point is a branch.
+    pub fn reducing(self) -> Self {
+        Self {
+            races: Some(Races::default()),
+            ..self
+        }
+    }
+
+    /// Turns faults on or off.
+    pub fn set_enabled(&mut self, is_enabled: bool) {
+        self.is_enabled = is_enabled;
+    }
+
+    /// Whether faults are on.
+    pub fn is_enabled(&self) -> bool {
+        self.is_enabled
+    }
+
+    /// Whether it is worth finding out if a fault is possible.
+    pub fn cares_for(&self, fault: Fault) -> bool {
+        self.is_enabled && self.scheduler.cares_for(fault)
+    }
+
+    /// Where to record what tasks touch, if that is wanted now.
+    pub fn races(&mut self) -> Option<&mut Races<Branch>> {
+        self.races.as_mut().filter(|_| self.is_enabled)
+    }
+
+    /// The faults that have struck so far.
+    pub fn made(&self) -> &[Choice] {
+        &self.decisions.made
+    }
+
+    /// Says whether a fault strikes at one of its sites.
+    pub fn strikes(&mut self, fault: Fault, site: &FaultSite) -> bool {
+        if !self.is_enabled {
+            return false;
+        }
+        if self.keeps_objects {
+            self.decisions.objects.insert(site.object.clone());
+        }
+        let count = self.sites.entry(fault).or_default();
+        *count += 1;
+        if !self.scheduler.cares_for(fault) {
+            return false;
+        }
+        let choice = Choice::at_site(fault, *count, site);
+        let decision = Decision {
+            choice: &choice,
+            site,
+            any_rival: &|_| false,
+        };
+        if self.scheduler.strikes(&decision) {
+            self.decisions.made.push(choice);
+            return true;
+        }
+        if self.scheduler.branches_at(&decision) {
+            self.decisions.length.fault_sites += 1;
+            let branch = self.branch(choice);
+            self.decisions.branches.push(branch);
+        }
+        false
+    }
+
+    /// Says whether a task is held back.
+    pub fn preempts(&mut self, point: &SchedulingPoint) -> bool {
+        if !self.is_enabled {
+            return false;
+        }
+        let choice = self.number_preemption(point);
+        let mut branch = None;
+        if point.has_rivals {
+            let decision = Decision {
+                choice: &choice,
+                site: point.site,
+                any_rival: point.any_rival,
+            };
+            if self.scheduler.strikes(&decision) {
+                self.decisions.made.push(choice);
+                return true;
+            }
+            if self.scheduler.branches_at(&decision) {
+                self.decisions.length.scheduling_points += 1;
+                branch = Some(self.branch(choice));
+            }
+        }
+        match &mut self.races {
+            Some(races) => races.begin_step(point.task, branch, point.reach),
+            None => self.decisions.branches.extend(branch),
+        }
+        false
+    }
+
+    fn number_preemption(&mut self, point: &SchedulingPoint) -> Choice {
+        if self.keeps_objects {
+            self.decisions.objects.insert(point.site.object.clone());
+        }
+        let key = (point.lineage.clone(), point.site.call.clone());
+        let count = self.scheduling_points.entry(key).or_default();
+        *count += 1;
+        Choice {
+            task: point.lineage.as_str().into(),
+            ..Choice::at_site(Fault::Preempt, *count, point.site)
+        }
+    }
+
+    fn branch(&self, choice: Choice) -> Branch {
+        Branch {
+            kept: self.decisions.made.len(),
+            choice,
+        }
+    }
+
+    /// Ends the run.
+    pub fn finish(self) -> Decisions {
+        let mut decisions = self.decisions;
+        decisions.went_as_planned = self.scheduler.went_as_planned();
+        if let Some(races) = self.races {
+            decisions.branches.extend(races.worthwhile_points());
+        }
+        decisions
+    }
+}

@@ -1,0 +1,267 @@
+//! Runs tasks side by side and in real time, as the host would. Only their trapped calls are answered one at a time.
+
+use std::collections::HashMap;
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::arch::{Registers, Sysno};
+use super::call::Stage;
+use super::ptrace::{Event, Tracee};
+use super::signals::{self, Effect};
+use super::supervisor::MainProcess;
+use super::syscall::{Awaited, Restart, Syscall, Timeout};
+use super::tracer::Tracer;
+use super::{Call, Halt, Handled, Order, Pid, Service, Verdict};
+
+pub const TICK: Duration = Duration::from_millis(10);
+/// An answer that finds the supervisor awake is several times faster.
+const ALERTNESS: Duration = Duration::from_micros(150);
+
+/// The calls that are trapped whatever the service.
+pub fn traps(syscall: &Syscall) -> bool {
+    match syscall {
+        Syscall::Birth(_) | Syscall::ExitThread => true,
+        // The kernel does not restart these, so a signal that is ignored would make them fail.
+        Syscall::Wait(awaited, _) => matches!(awaited, Awaited::Epoll { .. } | Awaited::Signal | Awaited::Semaphore),
+        _ => false,
+    }
+}
+
+/// A call whose return is waited for.
+struct Watched {
+    original: Registers,
+    /// How it restarts, if the call in its place would not say.
+    restart: Option<Restart>,
+}
+
+#[derive(Default)]
+struct Task {
+    watched: Option<Watched>,
+    /// When its wait times out. It is kept while the wait is restarted.
+    deadline: Option<Instant>,
+    is_frozen: bool,
+    /// The stop at which it is kept while it is frozen.
+    frozen_at: Option<Event>,
+}
+
+pub struct Machine {
+    tasks: HashMap<Pid, Task>,
+    started: Instant,
+}
+
+impl Machine {
+    pub fn new() -> Self {
+        Self {
+            tasks: HashMap::new(),
+            started: Instant::now(),
+        }
+    }
+
+    pub fn now(&self) -> Duration {
+        self.started.elapsed()
+    }
+
+    pub fn admit(&mut self, tracer: &Tracer, pid: Pid) {
+        self.tasks.insert(pid, Task::default());
+        tracer.tracee(pid).resume();
+    }
+
+    /// Deals with one event, or waits for a tick.
+    pub fn step(&mut self, tracer: &mut Tracer, service: &mut impl Service, main: &mut MainProcess) -> io::Result<()> {
+        let since = Instant::now();
+        while !tracer.has_backlog() && since.elapsed() < ALERTNESS {
+            tracer.wait_for_any(false)?;
+            if !tracer.has_backlog() {
+                std::thread::yield_now();
+            }
+        }
+        if !tracer.has_backlog() {
+            tracer.wait_for_any(true)?;
+        }
+        if tracer.thread_count() > 1 {
+            tracer.collect()?;
+        }
+        if let Some((pid, event)) = tracer.take_event()? {
+            main.hear(pid, event);
+            self.on_event(tracer, service, pid, event);
+        }
+        self.catch_up(tracer, service);
+        Ok(())
+    }
+
+    fn on_event(&mut self, tracer: &mut Tracer, service: &mut impl Service, pid: Pid, event: Event) {
+        let tracee = tracer.tracee(pid);
+        let task = self.tasks.entry(pid).or_default();
+        match event {
+            Event::End(status) => {
+                self.tasks.remove(&pid);
+                tracer.forget(pid);
+                service.ended(pid, status);
+            }
+            Event::Exec => self.on_exec(tracer, service, pid),
+            _ if task.is_frozen => task.frozen_at = Some(event),
+            Event::Call => self.on_call(tracer, service, pid),
+            Event::Return => {
+                task.on_return(tracee);
+                tracee.resume();
+            }
+            Event::Pause | Event::Birth => {
+                restart_unless_handled(tracee);
+                tracee.resume();
+            }
+            Event::GroupStop => tracee.listen(),
+            Event::Signal(signal) => {
+                if task.deadline.is_some() && Effect::of(&tracer.proc_fs, pid, signal) == Effect::RunsHandler {
+                    task.deadline = None;
+                }
+                if let Some(thread) = tracer.thread(pid) {
+                    signals::report_fault(service, tracee, thread.process, signal);
+                }
+                restart_unless_handled(tracee);
+                tracee.deliver(signal);
+            }
+        }
+    }
+
+    fn on_exec(&mut self, tracer: &mut Tracer, service: &mut impl Service, process: Pid) {
+        let former = tracer.after_exec(process);
+        let is_frozen = self.tasks.get(&process).is_some_and(|task| task.is_frozen);
+        self.tasks.remove(&former);
+        let task = Task {
+            is_frozen,
+            ..Task::default()
+        };
+        self.tasks.insert(process, task);
+        service.executed(process, former);
+        let tracee = tracer.tracee(process);
+        signals::check_new_program(service, tracee);
+        if is_frozen {
+            tracee.interrupt();
+        }
+        tracee.resume();
+    }
+
+    fn on_call(&mut self, tracer: &mut Tracer, service: &mut impl Service, pid: Pid) {
+        let tracee = tracer.tracee(pid);
+        let Ok(mut call) = Call::at_entry(tracer, pid, self.now()) else {
+            return tracee.resume();
+        };
+        let task = self.tasks.entry(pid).or_default();
+        let verdict = call.decode().and_then(|syscall| match service.call(&mut call, &syscall)? {
+            Verdict::Pass => task.pass(&mut call, &syscall),
+            verdict => Ok(verdict),
+        });
+        let verdict = verdict.and_then(|verdict| call.checked(verdict));
+        if let Stage::GaveBirth(child) = call.stage {
+            self.admit(tracer, child);
+            return tracee.resume();
+        }
+        let mut watch = |call: &mut Call, number, arguments: &[u64], restart| {
+            if call.enter_kernel(number, arguments).is_ok() {
+                let original = call.registers;
+                task.watched = Some(Watched { original, restart });
+                tracee.resume_until_return();
+            }
+        };
+        let number = call.number;
+        let result = match verdict {
+            Ok(Verdict::Pass) => return tracee.resume(),
+            Ok(Verdict::Rewrite(arguments)) => return watch(&mut call, number, &arguments, None),
+            Ok(Verdict::Block) => return watch(&mut call, Sysno::ppoll, &[0; 4], Some(Restart::IfHandlerAllows)),
+            Ok(Verdict::Return(value)) => Ok(value),
+            Err(Halt::Gone) => return,
+            Err(halt) => Err(halt),
+        };
+        if result != Err(Halt::Repeat) {
+            task.deadline = None;
+        }
+        call.conclude(result);
+        // A call that freezes or kills its own caller must not return to it.
+        self.catch_up(tracer, service);
+        tracee.resume();
+    }
+
+    /// Does what the service has come to want.
+    fn catch_up(&mut self, tracer: &mut Tracer, service: &mut impl Service) {
+        let mut orders = Vec::new();
+        service.catch_up(self.now(), &tracer.proc_fs, &mut orders);
+        for order in orders {
+            let (Order::Kill(pid) | Order::Freeze(pid) | Order::Thaw(pid) | Order::Wake(pid)) = order;
+            let (Some(task), Some(thread)) = (self.tasks.get_mut(&pid), tracer.thread(pid)) else {
+                continue;
+            };
+            match order {
+                Order::Kill(_) => {
+                    thread.tracee.signal(libc::SIGKILL);
+                }
+                Order::Freeze(_) => {
+                    task.is_frozen = true;
+                    thread.tracee.interrupt();
+                }
+                Order::Thaw(_) => {
+                    task.is_frozen = false;
+                    if let Some(event) = task.frozen_at.take() {
+                        tracer.put_back(thread.tracee, event);
+                    }
+                }
+                Order::Wake(_) => thread.tracee.interrupt(),
+            }
+        }
+    }
+}
+
+impl Task {
+    /// A wait is watched, so that it can be restarted with the time that it has left.
+    fn pass(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
+        let Syscall::Wait(_, timeout) = syscall else {
+            return Ok(Verdict::Pass);
+        };
+        let mut arguments = call.arguments();
+        match (timeout, self.deadline) {
+            (Some(timeout), _) if timeout.is_poll() && self.deadline.is_none() => return Ok(Verdict::Pass),
+            // The kernel keeps such a timeout up to date itself.
+            (Some(timeout), _) if timeout.remainder != 0 || timeout.absolute.is_some() => {}
+            (Some(timeout), Some(deadline)) => {
+                let left = deadline.saturating_duration_since(Instant::now());
+                arguments[timeout.argument] = timeout_argument(call, timeout, left)?;
+            }
+            (Some(timeout), None) => self.deadline = Instant::now().checked_add(timeout.time),
+            (None, _) => {}
+        }
+        Ok(Verdict::Rewrite(arguments))
+    }
+
+    /// Puts back the arguments of a call that was watched.
+    fn on_return(&mut self, tracee: Tracee) {
+        let (Some(watched), Ok(current)) = (self.watched.take(), Registers::of(tracee)) else {
+            return;
+        };
+        let registers = match Restart::of(current.result()) {
+            Some(restart) => watched.original.interrupted(watched.restart.unwrap_or(restart)),
+            None => {
+                self.deadline = None;
+                watched.original.returning(current.result())
+            }
+        };
+        registers.give_to(tracee);
+    }
+}
+
+fn timeout_argument(call: &mut Call, timeout: &Timeout, left: Duration) -> Handled<u64> {
+    let Some(unit) = timeout.unit else {
+        return Ok(left.as_micros().div_ceil(1000) as u64);
+    };
+    let scratch = call.scratch()?;
+    unit.write(call, scratch, left)?;
+    Ok(scratch)
+}
+
+/// For a call that was not watched, such as a read of a socket that has a timeout.
+fn restart_unless_handled(tracee: Tracee) {
+    if let Ok(registers) = Registers::of(tracee)
+        && registers.number().is_some()
+        && registers.result() == -i64::from(libc::EINTR)
+    {
+        registers.interrupted(Restart::IfUnhandled).give_to(tracee);
+    }
+}

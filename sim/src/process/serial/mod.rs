@@ -1,0 +1,186 @@
+//! The deterministic machine. One task runs at a time, and every other is stopped.
+//!
+//! No task ever sleeps in the host's kernel. Sleeps, timers and futexes are kept here. Any other call that could wait is
+//! made as if a signal were pending, so that it either finishes or comes back at once, and is tried again later. The
+//! machine therefore knows who can run without looking at a clock.
+
+mod calls;
+mod caveat;
+mod clock;
+mod computing;
+mod descriptors;
+mod dispatch;
+mod effort;
+mod file_times;
+mod futex;
+mod lifecycle;
+mod new_program;
+mod outside;
+mod paths;
+mod signalling;
+mod spin;
+mod tasks;
+mod timers;
+mod waits;
+mod work;
+
+use std::collections::BTreeSet;
+use std::io;
+use std::time::Duration;
+
+pub use caveat::Caveat;
+use clock::VirtualClock;
+pub use clock::{UPTIME_AT_START, VIRTUAL_EPOCH};
+use computing::Computations;
+use file_times::FileTimes;
+use futex::FutexTable;
+use outside::Outside;
+use tasks::Tasks;
+use timers::Timers;
+use understudy_model::machine::Lineage;
+use understudy_model::machine::races::{Dependence, Mode, Object};
+use waits::Waits;
+use work::Work;
+
+use super::ptrace::Event;
+use super::supervisor::MainProcess;
+use super::tracer::Tracer;
+use super::{Pid, Service};
+
+/// How often a task that makes no call is looked at.
+pub const TICK: Duration = Duration::from_millis(2);
+
+/// Changes the year, the month, the day and every part of the time.
+const VARIED_DELAY: Duration = Duration::new(400 * 24 * 3600 + 3723, 123_456_789);
+
+#[derive(Default)]
+pub struct Machine {
+    tasks: Tasks,
+    /// The task that has been resumed, if its next event has yet to come.
+    running: Option<Pid>,
+    clock: VirtualClock,
+    waits: Waits,
+    timers: Timers,
+    futexes: FutexTable,
+    file_times: FileTimes,
+    outside: Outside,
+    computations: Computations,
+    caveats: BTreeSet<Caveat>,
+    work: Work,
+    /// Whether a run gets another date and other random bytes than usual.
+    pub is_varied: bool,
+}
+
+impl Machine {
+    pub fn now(&self) -> Duration {
+        self.clock.now()
+    }
+
+    pub fn work(&self) -> Duration {
+        self.work.total()
+    }
+
+    pub fn caveats(&self) -> Vec<Caveat> {
+        let mut caveats = Vec::from_iter(self.caveats.iter().cloned());
+        caveats.extend(self.work.host_call_waited_in().map(Caveat::WaitsInHost));
+        caveats.extend(self.outside.pending.clone().map(Caveat::OutsideTimeout));
+        caveats
+    }
+
+    /// Forgets a run, except for which of its tasks computed for long.
+    pub fn reset(&mut self) {
+        *self = Self {
+            computations: self.computations.for_next_run(),
+            is_varied: self.is_varied,
+            ..Self::default()
+        };
+        if self.is_varied {
+            self.clock.advance(VARIED_DELAY);
+            self.tasks.salt = 1;
+        }
+    }
+
+    /// Takes in the first process of a program.
+    pub fn admit_program(&mut self, pid: Pid, program: u8, patience: Duration) {
+        self.computations.patience = patience;
+        self.tasks.admit_process(pid, None, Lineage::of_program(program.into()));
+        self.tasks.enqueue(pid);
+    }
+
+    /// Deals with one event, or makes one decision. After a deadlock, says what each task waits for.
+    pub fn step(
+        &mut self,
+        tracer: &mut Tracer,
+        service: &mut impl Service,
+        main: &mut MainProcess,
+    ) -> io::Result<Option<Vec<String>>> {
+        self.work.sample(tracer, self.running)?;
+        let running = self.running;
+        let mut executor = Executor {
+            machine: self,
+            service,
+            main,
+        };
+        match running {
+            Some(pid) => executor.await_event(tracer, pid).map(|()| None),
+            None => executor.dispatch(tracer),
+        }
+    }
+}
+
+/// A machine with its service, for the length of a step.
+struct Executor<'a, S> {
+    machine: &'a mut Machine,
+    service: &'a mut S,
+    main: &'a mut MainProcess,
+}
+
+impl<S: Service> Executor<'_, S> {
+    fn await_event(&mut self, tracer: &mut Tracer, pid: Pid) -> io::Result<()> {
+        match tracer.wait_for(tracer.tracee(pid))? {
+            Some(event) => self.on_event(tracer, pid, event),
+            None => self.on_silence(tracer, pid),
+        }
+    }
+
+    fn on_event(&mut self, tracer: &mut Tracer, pid: Pid, event: Event) -> io::Result<()> {
+        self.machine.running = None;
+        self.machine.computations.end_silence();
+        match event {
+            Event::Call => self.on_call_entry(pid),
+            Event::Signal(signal) => self.on_signal(tracer, pid, signal)?,
+            Event::GroupStop => self.on_group_stop(pid),
+            Event::End(_) => {
+                tracer.put_back(tracer.tracee(pid), event);
+                self.kill_process_of(tracer, pid)?;
+            }
+            Event::Pause | Event::Return | Event::Birth | Event::Exec => self.machine.tasks.go_on(pid),
+        }
+        Ok(())
+    }
+
+    fn access(&mut self, task: Pid, object: Object, mode: Mode) {
+        if let Some(races) = self.service.chooser().races() {
+            races.access(task, object, mode);
+        }
+    }
+
+    fn release(&mut self, task: Pid, object: Object) {
+        if let Some(races) = self.service.chooser().races() {
+            races.release(task, object);
+        }
+    }
+
+    fn acquire(&mut self, task: Pid, object: Object, dependence: Dependence) {
+        if let Some(races) = self.service.chooser().races() {
+            races.acquire(task, object, dependence);
+        }
+    }
+
+    /// Records that one task goes on because of another.
+    fn link(&mut self, waker: Pid, woken: Pid, dependence: Dependence) {
+        let object = Object::new("wake-up", woken);
+        self.release(waker, object);
+        self.acquire(woken, object, dependence);
+    }
+}

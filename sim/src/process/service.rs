@@ -1,0 +1,64 @@
+//! What a suite implements to stand in for some of the kernel.
+
+use std::io;
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use understudy_model::machine::{Chooser, FaultSite};
+
+use super::syscall::Syscall;
+use super::{Call, Handled, Pid, ProcFs};
+
+/// What a service wants done to a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Sends its process `SIGKILL`.
+    Kill(Pid),
+    /// Keeps it from running.
+    Freeze(Pid),
+    /// Lets it run again.
+    Thaw(Pid),
+    /// Has it make the call in which it waits anew.
+    Wake(Pid),
+}
+
+/// What programs see in place of some of the kernel.
+pub trait Service {
+    /// Decides about a trapped call. One that makes a task must go through [`Call::give_birth`] or fail.
+    fn call(&mut self, call: &mut Call, syscall: &Syscall) -> Handled;
+
+    /// A process is about to become a program.
+    fn started(&mut self, pid: Pid, proc_fs: &ProcFs) -> io::Result<()>;
+
+    /// A thread has replaced its program, and is now its process's only one.
+    fn executed(&mut self, process: Pid, former: Pid);
+
+    /// A thread has ended. A process's first thread ends last.
+    fn ended(&mut self, tid: Pid, status: ExitStatus);
+
+    /// A process is about to get `SIGSEGV` for this address.
+    fn faulted(&mut self, _process: Pid, _address: u64) {}
+
+    /// Does what is due by now. A virtual clock is then moved on by the time that is returned.
+    fn catch_up(&mut self, now: Duration, proc_fs: &ProcFs, orders: &mut Vec<Order>) -> Duration;
+
+    /// When it next has something to do.
+    fn deadline(&self) -> Option<Duration>;
+
+    /// Tells the user of something that does not work.
+    fn complain(&mut self, what: String);
+
+    /// Makes the decisions of this run.
+    fn chooser(&mut self) -> &mut Chooser;
+
+    /// A task has been held back before this call.
+    fn preempted(&mut self, task: Pid, site: &FaultSite);
+
+    /// What a timeline calls a task.
+    fn name(&mut self, task: Pid) -> String;
+
+    /// What a task waits for, if that is one of the service's things.
+    fn awaited(&self, _task: Pid) -> Option<String> {
+        None
+    }
+}
