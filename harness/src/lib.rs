@@ -43,7 +43,7 @@ mod check;
 mod cli;
 #[cfg(any(feature = "frames", feature = "patch"))]
 mod disassembly;
-#[cfg(any(feature = "frames", feature = "patch"))]
+#[cfg(any(feature = "frames", feature = "patch", feature = "programs"))]
 mod elf_symbols;
 mod engine;
 mod error;

@@ -123,6 +123,9 @@ pub struct Explore<O: WorldOptions> {
     /// Try every preemption, even where it can change nothing
     #[arg(long)]
     no_reduction: bool,
+    /// Start every schedule from the beginning
+    #[arg(long)]
+    no_snapshots: bool,
     /// The most faults in one run
     #[arg(long, value_name = "N", default_value_t = DEFAULT_DEPTH)]
     depth: usize,
@@ -179,6 +182,7 @@ impl<O: WorldOptions> Explore<O> {
             search = search.time(time);
         }
         search.reduces = !self.no_reduction;
+        search.resumes = !self.no_snapshots;
         let run = search.search(&Settings {
             seed: self.seed,
             cases: self.cases.map(NonZeroU64::get),

@@ -207,6 +207,7 @@ impl<S: Explainer> Examiner<'_, S> {
         };
         description.notes.extend(response.refusal());
         Ok(Some(Explanation {
+            source: None,
             cause: breach.cause.clone(),
             summary: format!("{} {}", self.subject.title(), description.summary),
             location,

@@ -1,5 +1,6 @@
 //! Limits of the host that would show as a subject's failure, and so must be ruled out first.
 
+use std::num::NonZeroUsize;
 use std::path::Path;
 
 use rustix::process::{Resource, getrlimit};
@@ -8,6 +9,7 @@ use crate::error::{Error, Result};
 
 /// A subject inherits the limit, and an interpreter or a dynamic loader opens several files at once.
 const DESCRIPTORS_MIN: u64 = 32;
+const DESCRIPTORS_PER_JOB: u64 = 8;
 /// File systems refuse writes somewhat before their last block.
 const FREE_BYTES_MIN: u64 = 64 << 10;
 
@@ -15,6 +17,17 @@ pub fn require_descriptors() -> Result<()> {
     match getrlimit(Resource::Nofile).current {
         Some(limit) if limit < DESCRIPTORS_MIN => Err(Error::not_ready(format!(
             "this process may open only {limit} files; raise `ulimit -n` to at least {DESCRIPTORS_MIN}"
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// For supervising so many programs at a time.
+pub fn require_descriptors_for(jobs: NonZeroUsize) -> Result<()> {
+    let needed = DESCRIPTORS_PER_JOB.saturating_mul(jobs.get() as u64);
+    match getrlimit(Resource::Nofile).current {
+        Some(limit) if limit < needed => Err(Error::not_ready(format!(
+            "{jobs} jobs need {needed} open files, and the limit is {limit}; raise `ulimit -n`, or lower --jobs"
         ))),
         _ => Ok(()),
     }

@@ -15,14 +15,17 @@ pub fn is_ignored(signal: i32) -> Result<bool> {
 }
 
 pub fn catch() -> Result<()> {
-    [libc::SIGHUP, libc::SIGINT, libc::SIGTERM].into_iter().try_for_each(catch_also)
+    [libc::SIGHUP, libc::SIGINT, libc::SIGTERM]
+        .into_iter()
+        .try_for_each(catch_also)
 }
 
 /// A signal that the caller ignores, as `nohup` does SIGHUP, stays ignored.
 pub fn catch_also(signal: i32) -> Result<()> {
     // A shell ignores SIGINT for every job in the background, which a script may still want to interrupt.
     if signal == libc::SIGINT || !is_ignored(signal)? {
-        signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize).context("cannot catch a signal")?;
+        signal_hook::flag::register_usize(signal, RECEIVED.clone(), signal as usize)
+            .context("cannot catch a signal")?;
     }
     Ok(())
 }

@@ -59,10 +59,17 @@ pub fn share_out_in_order<I, W: Send, T: Send, Handle: FnMut(I) -> Result<T>>(
     take: impl FnMut(T) + Send,
 ) -> Result<()> {
     let waiting = Mutex::new(Some(items.enumerate()));
-    let next_item = || waiting.lock().unwrap_or_else(PoisonError::into_inner).as_mut()?.next();
+    let next_item = || {
+        waiting
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .as_mut()?
+            .next()
+    };
     let finished = Mutex::new((0, BTreeMap::new(), take));
     let hand_on = |place: usize, result: T| {
-        let (next_place, early, take) = &mut *finished.lock().unwrap_or_else(PoisonError::into_inner);
+        let (next_place, early, take) =
+            &mut *finished.lock().unwrap_or_else(PoisonError::into_inner);
         early.insert(place, result);
         while let Some(result) = early.remove(next_place) {
             take(result);

@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Component, Path, PathBuf};
 
 use indicatif::HumanCount;
 use serde::{Deserialize, Serialize, Serializer};
@@ -41,6 +41,9 @@ pub struct Finding {
     pub locations: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub(crate) sites: Vec<Site>,
+    /// The line of the program at which its fault strikes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) source: Option<SourceLine>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) grown: Option<Growth>,
     #[serde(default)]
@@ -76,6 +79,32 @@ impl Finding {
             Some(defect) => (&self.rule, Some(defect), ""),
             None => (&self.rule, None, &self.cause),
         }
+    }
+}
+
+/// A line of a user's source.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SourceLine {
+    /// From the current folder, if it is inside that.
+    pub file: String,
+    pub line: u32,
+}
+
+impl SourceLine {
+    pub fn new(file: impl AsRef<Path>, line: u32) -> Self {
+        let here = std::env::current_dir().unwrap_or_default();
+        let file = file.as_ref().strip_prefix(here).unwrap_or(file.as_ref());
+        let file = PathBuf::from_iter(file.components().filter(|part| *part != Component::CurDir));
+        Self {
+            file: file.to_string_lossy().into_owned(),
+            line,
+        }
+    }
+}
+
+impl fmt::Display for SourceLine {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}:{}", self.file, self.line)
     }
 }
 

@@ -19,7 +19,7 @@ mod words;
 use std::fmt;
 
 use annotate_snippets::Renderer;
-pub use finding::{Finding, Growth, Remark, Site, masked, names_in};
+pub use finding::{Finding, Growth, Remark, Site, SourceLine, masked, names_in};
 pub use gap::{Gap, IncompleteKind, Limit, Unjudged};
 pub use merge::{Precedence, merge_shards};
 pub use picture::{BitRow, Line, Moment, Node, Picture};

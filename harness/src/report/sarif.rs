@@ -1,4 +1,4 @@
-//! SARIF 2.1.0, as one run. A finding's file is its saved case, and its places are logical locations.
+//! SARIF 2.1.0, as one run. A finding's file is its line of source, or else its saved case, and its places are logical locations.
 //!
 //! GitHub's code scanning requires a physical location with a whole region and all three texts of a rule, and reads
 //! only the fingerprint `primaryLocationLineHash`.
@@ -49,7 +49,10 @@ fn location(run: &Run, finding: &Finding) -> Value {
             file_name(&finding.rule)
         ))
     };
-    let file = finding.replay.clone().unwrap_or_else(unsaved);
+    let (file, line) = match &finding.source {
+        Some(source) => (source.file.clone().into(), source.line.max(1)),
+        None => (finding.replay.clone().unwrap_or_else(unsaved), 1),
+    };
     let mut places: Vec<&String> = finding.locations.iter().collect();
     places.sort();
     places.dedup();
@@ -61,7 +64,7 @@ fn location(run: &Run, finding: &Finding) -> Value {
         "logicalLocations": logical,
         "physicalLocation": {
             "artifactLocation": {"uri": uri(&file)},
-            "region": {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 2},
+            "region": {"startLine": line, "startColumn": 1, "endLine": line, "endColumn": 2},
         },
     })
 }

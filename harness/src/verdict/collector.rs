@@ -9,7 +9,7 @@ use super::baseline::{Excuses, Listing};
 use super::tally::{EXAMPLES_MAX, Group, Placed};
 use super::{Identity, Policy, Tally, Tolerance};
 use crate::error::Result;
-use crate::report::{Finding, Gap, Picture, Precedence, Remark, Run, Site};
+use crate::report::{Finding, Gap, Picture, Precedence, Remark, Run, Site, SourceLine};
 
 /// A known defect, without its predicate.
 #[derive(Clone)]
@@ -36,6 +36,7 @@ pub struct Explanation {
     pub location: String,
     /// What is saved.
     pub case: serde_json::Value,
+    pub source: Option<SourceLine>,
     pub pictures: Vec<Picture>,
     pub notes: Vec<String>,
     pub precedence: Option<Precedence>,
@@ -218,6 +219,7 @@ impl<'a> Collector<'a> {
             sites: sites(&part.group.placed),
             remarks: remarks(&part.group),
             case: explanation.case,
+            source: explanation.source,
             pictures: explanation.pictures,
             notes: explanation.notes,
             precedence: explanation.precedence,

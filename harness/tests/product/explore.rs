@@ -50,7 +50,7 @@ fn each_mistake_is_found_with_the_fewest_faults() {
     for (mistake, faults, expected) in [
         (
             "no-retry-on-eintr",
-            "all",
+            "all,eintr",
             &[
                 "exit-status: eintr at write cgroup.procs",
                 "exit-status: eintr at write cgroup.kill",

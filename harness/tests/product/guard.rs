@@ -68,8 +68,7 @@ fn with_no_way_to_protect_it_nothing_runs() {
             "sh guard.sh; {without_ptrace}; ./understudy cgroup run -- true || echo status $?"
         ),
     );
-    let refusal =
-        "the real cgroup hierarchy cannot be protected here";
+    let refusal = "the real cgroup hierarchy cannot be protected here";
     assert_eq!(
         [refusal, "unchanged: tried", "CHANGED"].map(|part| said.matches(part).count()),
         [4, 4, 1],

@@ -12,9 +12,14 @@ use super::paths::Node;
 use super::state::{Cgroupfs, Id};
 use super::tasks::Pid;
 
-fn changed_keys<Key: Ord + Copy, Value: PartialEq>(old: &OrdMap<Key, Value>, new: &OrdMap<Key, Value>) -> Vec<Key> {
+fn changed_keys<Key: Ord + Copy, Value: PartialEq>(
+    old: &OrdMap<Key, Value>,
+    new: &OrdMap<Key, Value>,
+) -> Vec<Key> {
     let key_of = |difference| match difference {
-        DiffItem::Add(key, _) | DiffItem::Remove(key, _) | DiffItem::Update { new: (key, _), .. } => key,
+        DiffItem::Add(key, _)
+        | DiffItem::Remove(key, _)
+        | DiffItem::Update { new: (key, _), .. } => key,
     };
     old.diff(new).map(key_of).copied().collect()
 }
@@ -34,9 +39,14 @@ impl Cgroupfs {
     }
 
     pub(crate) fn each_member(&self, cgroup: &Path) -> impl Iterator<Item = Pid> {
-        let threads = self.cgroup_at(cgroup).into_iter().flat_map(|id| self[id].members.live_tasks());
+        let threads = self
+            .cgroup_at(cgroup)
+            .into_iter()
+            .flat_map(|id| self[id].members.live_tasks());
         let mut seen = std::collections::BTreeSet::new();
-        threads.map(|thread| self.tasks[&thread].process).filter(move |process| seen.insert(*process))
+        threads
+            .map(|thread| self.tasks[&thread].process)
+            .filter(move |process| seen.insert(*process))
     }
 
     /// It takes time only for what an earlier clone no longer shares with this one.

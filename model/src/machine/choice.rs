@@ -30,8 +30,7 @@ impl FaultSite {
             ..Self::default()
         }
     }
-
-    }
+}
 
 /// One fault, at one of its sites.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -85,7 +84,10 @@ impl Choice {
     /// Whether both have the same number in the same count of sites.
     pub(super) fn has_place_of(&self, other: &Self) -> bool {
         let is_same_count = self.fault != Fault::Preempt || self.at == other.at;
-        self.fault == other.fault && self.nth == other.nth && self.task == other.task && is_same_count
+        self.fault == other.fault
+            && self.nth == other.nth
+            && self.task == other.task
+            && is_same_count
     }
 
     fn identity(&self) -> (Fault, u32, &str, &str) {

@@ -4,9 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 
 use super::races::{Races, Reach};
-use super::scheduler::{Decision, Replay, RunLength, Scheduler};
+use super::scheduler::{AnyRival, Decision, Replay, RunLength, Scheduler};
 use super::{Choice, FaultSite, Pid};
 use crate::Fault;
+
+/// One call may have several sites for a fault.
+const SITES_PER_CALL_MAX: u32 = 4;
 
 /// Names a task by its descent, which does not depend on the order in which others run: `2.1` is the first task that the
 /// second program has made.
@@ -42,8 +45,8 @@ pub struct SchedulingPoint<'a> {
     pub reach: Reach,
     /// Whether anything else could happen while it is held.
     pub has_rivals: bool,
-    /// As [`Decision::any_rival`].
-    pub any_rival: &'a dyn Fn(&dyn Fn(&Lineage) -> bool) -> bool,
+    /// The tasks that could go first.
+    pub any_rival: &'a AnyRival<'a>,
 }
 
 /// A way to make a new schedule of a run's own: its first faults, and one more.
@@ -76,8 +79,11 @@ pub struct Chooser {
     scheduler: Box<dyn Scheduler>,
     /// Faults strike only the main program, and not its set-up or its check.
     is_enabled: bool,
+    /// The faults whose sites are looked for.
+    counted: Vec<Fault>,
     sites: HashMap<Fault, u32>,
     scheduling_points: HashMap<(Lineage, String), u32>,
+    has_met_rivals: bool,
     keeps_objects: bool,
     races: Option<Races<Branch>>,
     decisions: Decisions,
@@ -93,10 +99,16 @@ impl Chooser {
     /// No fault strikes until it is [enabled](Self::set_enabled).
     pub fn new(scheduler: impl Scheduler + 'static) -> Self {
         Self {
+            counted: Fault::ALL
+                .iter()
+                .copied()
+                .filter(|fault| scheduler.cares_for(*fault))
+                .collect(),
             scheduler: Box::new(scheduler),
             is_enabled: false,
             sites: HashMap::new(),
             scheduling_points: HashMap::new(),
+            has_met_rivals: false,
             keeps_objects: false,
             races: None,
             decisions: Decisions::default(),
@@ -119,6 +131,12 @@ impl Chooser {
         }
     }
 
+    /// Has it count the sites of these faults too, so that a run with any of them can take over from this one.
+    pub fn counting(mut self, faults: &[Fault]) -> Self {
+        self.counted.extend(faults);
+        self
+    }
+
     /// Turns faults on or off.
     pub fn set_enabled(&mut self, is_enabled: bool) {
         self.is_enabled = is_enabled;
@@ -131,7 +149,7 @@ impl Chooser {
 
     /// Whether it is worth finding out if a fault is possible.
     pub fn cares_for(&self, fault: Fault) -> bool {
-        self.is_enabled && self.scheduler.cares_for(fault)
+        self.is_enabled && self.counted.contains(&fault)
     }
 
     /// Where to record what tasks touch, if that is wanted now.
@@ -183,6 +201,7 @@ impl Chooser {
         let choice = self.number_preemption(point);
         let mut branch = None;
         if point.has_rivals {
+            self.has_met_rivals = true;
             let decision = Decision {
                 choice: &choice,
                 site: point.site,
@@ -221,6 +240,69 @@ impl Chooser {
         Branch {
             kept: self.decisions.made.len(),
             choice,
+        }
+    }
+
+    /// Whether it has come to any place at which a fault could strike.
+    fn has_decided(&self) -> bool {
+        !self.sites.is_empty() || self.has_met_rivals
+    }
+
+    /// How many sites of its kind come before a fault's own. `None` if that has been passed.
+    fn distance_to(&self, choice: &Choice) -> Option<u32> {
+        let passed = if choice.fault == Fault::Preempt {
+            self.scheduling_points
+                .get(&(Lineage(choice.task.as_str().into()), choice.at.clone()))
+        } else {
+            self.sites.get(&choice.fault)
+        };
+        choice.nth.checked_sub(passed.copied().unwrap_or(0) + 1)
+    }
+
+    /// Whether the last fault of a plan may strike at the next call.
+    pub fn is_near_last_fault(&self) -> bool {
+        let is_near = |last| {
+            self.distance_to(last)
+                .is_some_and(|distance| distance < SITES_PER_CALL_MAX)
+        };
+        matches!(self.scheduler.plan(), Some([last]) if is_near(last))
+    }
+
+    /// Whether a run with this new chooser would have decided as another has so far, and have recorded as much.
+    pub fn can_take_over_from(&self, other: &Self) -> bool {
+        if self.keeps_objects || (self.races.is_some() && other.races.is_none()) {
+            return false;
+        }
+        let made = other.made();
+        let Some(later) = self
+            .scheduler
+            .plan()
+            .and_then(|plan| plan.strip_prefix(made))
+            .filter(|later| !later.is_empty())
+        else {
+            return !other.has_decided();
+        };
+        // A fault's sites are looked for only by a run that cares for it.
+        let has_counted = self
+            .counted
+            .iter()
+            .all(|fault| other.counted.contains(fault));
+        !other.has_decided()
+            || (has_counted
+                && later
+                    .iter()
+                    .all(|choice| other.distance_to(choice).is_some()))
+    }
+
+    /// Has another chooser's scheduler make the rest of this run's decisions.
+    pub fn hand_over_to(&mut self, mut successor: Self) {
+        for made in self.made() {
+            successor.scheduler.skip(made);
+        }
+        self.scheduler = successor.scheduler;
+        self.counted = successor.counted;
+        if successor.races.is_none() {
+            self.races = None;
         }
     }
 

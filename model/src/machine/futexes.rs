@@ -11,7 +11,11 @@ pub enum Key {
     /// In memory that only the tasks of one address space have.
     Private { space: u32, address: u64 },
     /// In a shared mapping.
-    Shared { device: (i32, i32), inode: u64, offset: u64 },
+    Shared {
+        device: (i32, i32),
+        inode: u64,
+        offset: u64,
+    },
 }
 
 /// The bitset that every other one matches.
@@ -40,8 +44,14 @@ impl Futexes {
     /// Puts a task at the back of a queue.
     pub fn wait(&mut self, key: Key, waiter: Waiter) {
         self.last_ticket += 1;
-        self.queues.entry(key).or_default().insert(self.last_ticket, waiter);
-        self.tickets.entry(waiter.task).or_default().push((key, self.last_ticket));
+        self.queues
+            .entry(key)
+            .or_default()
+            .insert(self.last_ticket, waiter);
+        self.tickets
+            .entry(waiter.task)
+            .or_default()
+            .push((key, self.last_ticket));
     }
 
     /// Takes a task out of all its queues.
@@ -63,7 +73,10 @@ impl Futexes {
     fn oldest(&self, key: Key, count: usize, bits: u32) -> Vec<(u64, Waiter)> {
         let queue = self.queues.get(&key).into_iter().flatten();
         let matching = queue.filter(|(_, waiter)| waiter.bits & bits != 0);
-        matching.take(count).map(|(ticket, waiter)| (*ticket, *waiter)).collect()
+        matching
+            .take(count)
+            .map(|(ticket, waiter)| (*ticket, *waiter))
+            .collect()
     }
 
     /// Takes out at most `count` waiters, and returns them.

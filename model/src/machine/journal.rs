@@ -77,7 +77,11 @@ const ENTRIES_MAX: usize = 200_000;
 
 impl Keeping {
     /// Keeps an entry, if that is wanted and there is room.
-    pub fn add<State, Event>(self, entries: &mut Vec<Entry<State, Event>>, entry: Entry<State, Event>) {
+    pub fn add<State, Event>(
+        self,
+        entries: &mut Vec<Entry<State, Event>>,
+        entry: Entry<State, Event>,
+    ) {
         if self != Self::None && entries.len() < ENTRIES_MAX {
             entries.push(entry);
         }

@@ -271,7 +271,13 @@ fn join(own: &VectorClock, other: &VectorClock) -> VectorClock {
 mod tests {
     use super::*;
 
-    fn step(races: &mut Races<&'static str>, task: Pid, name: &'static str, object: &str, mode: Mode) {
+    fn step(
+        races: &mut Races<&'static str>,
+        task: Pid,
+        name: &'static str,
+        object: &str,
+        mode: Mode,
+    ) {
         races.begin_step(task, Some(name), Reach::Recorded);
         races.access(task, Object::new("file", object), mode);
     }

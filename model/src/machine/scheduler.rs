@@ -11,14 +11,17 @@ use dyn_clone::DynClone;
 use super::{Choice, FaultSite, Lineage, fingerprint};
 use crate::Fault;
 
+/// Finds out whether one of the other tasks that could go first passes a test.
+pub type AnyRival<'a> = dyn Fn(&dyn Fn(&Lineage) -> bool) -> bool + 'a;
+
 /// A decision that is about to be made.
 pub struct Decision<'a> {
     /// The fault that could strike.
     pub choice: &'a Choice,
     /// Where.
     pub site: &'a FaultSite,
-    /// For a preemption, finds out whether one of the other tasks that could go first passes a test.
-    pub any_rival: &'a dyn Fn(&dyn Fn(&Lineage) -> bool) -> bool,
+    /// A fault that is no preemption has no rivals.
+    pub any_rival: &'a AnyRival<'a>,
 }
 
 /// Makes every decision of a run.
@@ -38,6 +41,14 @@ pub trait Scheduler: DynClone + Send {
     fn went_as_planned(&self) -> bool {
         true
     }
+
+    /// The faults that it has yet to inject, if it knows them beforehand.
+    fn plan(&self) -> Option<&[Choice]> {
+        None
+    }
+
+    /// Tells it of a fault of its plan that has struck before it took over.
+    fn skip(&mut self, _made: &Choice) {}
 }
 
 dyn_clone::clone_trait_object!(Scheduler);
@@ -57,7 +68,9 @@ impl Repertoire {
     fn allows(&self, decision: &Decision) -> bool {
         let fault = decision.choice.fault;
         let site = decision.site;
-        if !self.faults.contains(&fault) || (site.is_unconfirmed && !self.unconfirmed.contains(&fault)) {
+        if !self.faults.contains(&fault)
+            || (site.is_unconfirmed && !self.unconfirmed.contains(&fault))
+        {
             return false;
         }
         let touched = site.victim.as_ref().unwrap_or(&site.object);
@@ -104,6 +117,14 @@ impl Scheduler for Replay {
     fn went_as_planned(&self) -> bool {
         self.planned.is_empty() && !self.has_strayed
     }
+
+    fn plan(&self) -> Option<&[Choice]> {
+        Some(&self.planned)
+    }
+
+    fn skip(&mut self, made: &Choice) {
+        self.planned.retain(|planned| planned != made);
+    }
 }
 
 /// One run of an exhaustive search. It replays a schedule, and has the ways to extend it recorded.
@@ -140,6 +161,14 @@ impl Scheduler for Exhaustive {
 
     fn went_as_planned(&self) -> bool {
         self.replay.went_as_planned()
+    }
+
+    fn plan(&self) -> Option<&[Choice]> {
+        self.replay.plan()
+    }
+
+    fn skip(&mut self, made: &Choice) {
+        self.replay.skip(made);
     }
 }
 

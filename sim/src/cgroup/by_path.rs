@@ -35,14 +35,25 @@ fn detour(call: &mut Call, names: &[(FileName, &Target)]) -> Handled<[u64; 6]> {
 
 fn pass_on(call: &mut Call, names: &[(FileName, &Target)]) -> Handled {
     let arguments = detour(call, names)?;
-    Ok(if arguments == call.arguments() { Verdict::Pass } else { Verdict::Rewrite(arguments) })
+    Ok(if arguments == call.arguments() {
+        Verdict::Pass
+    } else {
+        Verdict::Rewrite(arguments)
+    })
 }
 
-pub fn on_file(server: &mut Server, call: &mut Call, name: FileName, action: FileAction) -> Handled {
+pub fn on_file(
+    server: &mut Server,
+    call: &mut Call,
+    name: FileName,
+    action: FileAction,
+) -> Handled {
     match (name, action) {
         (_, FileAction::Chroot) => server.resolver.has_changed_root = true,
         (_, FileAction::Mount { kind, flags }) => check_mount(server, call, kind, flags)?,
-        (FileName::Path(path), FileAction::Open(_)) if path.address == 0 => return refuse_null_path(server, call),
+        (FileName::Path(path), FileAction::Open(_)) if path.address == 0 => {
+            return refuse_null_path(server, call);
+        }
         _ => {}
     }
     match (locate::target(server, call, name)?, action) {
@@ -50,18 +61,29 @@ pub fn on_file(server: &mut Server, call: &mut Call, name: FileName, action: Fil
             let follows = !matches!(name, FileName::Path(name) if !name.follows);
             inside(server, call, &path, follows, action)
         }
-        (Target::Open(file), FileAction::Status(form)) => match server.system.status_of_open(file) {
-            Some(found) => status::give(call, &found, form, server.hardware.boot_date),
-            None => Ok(Verdict::Pass),
-        },
+        (Target::Open(file), FileAction::Status(form)) => {
+            match server.system.status_of_open(file) {
+                Some(found) => status::give(call, &found, form, server.hardware.boot_date),
+                None => Ok(Verdict::Pass),
+            }
+        }
         (Target::Open(_), FileAction::Truncate) => Ok(Verdict::Return(0)),
         (Target::Open(file), _) => {
-            let path = server.system.current_path(file).ok_or(Halt::Errno(libc::ENOENT))?;
+            let path = server
+                .system
+                .current_path(file)
+                .ok_or(Halt::Errno(libc::ENOENT))?;
             inside(server, call, &path, true, action)
         }
-        (Target::Link(path), FileAction::ReadLink(buffer)) => give_link(call, path.as_os_str().as_bytes(), buffer),
-        (Target::Text(text), FileAction::Open(flags)) => machine::open_text(server, call, text, flags),
-        (Target::Control, FileAction::Open(flags)) => descriptors::open_other(server, call, Role::Control, flags),
+        (Target::Link(path), FileAction::ReadLink(buffer)) => {
+            give_link(call, path.as_os_str().as_bytes(), buffer)
+        }
+        (Target::Text(text), FileAction::Open(flags)) => {
+            machine::open_text(server, call, text, flags)
+        }
+        (Target::Control, FileAction::Open(flags)) => {
+            descriptors::open_other(server, call, Role::Control, flags)
+        }
         (Target::Control, FileAction::CheckAccess(_) | FileAction::Status(_)) => {
             pass_on(call, &[(name, &Target::Detour("/dev/null".into()))])
         }
@@ -81,22 +103,45 @@ fn refuse_null_path(server: &mut Server, call: &mut Call) -> Handled {
     let name = call.name();
     server.enter(call, |_| FaultSite::new(name, ""))?;
     let refusal = Err((libc::EFAULT, "EFAULT: the path is a null pointer".into()));
-    done(server.system.conclude(Operation::Other(name), name.into(), refusal, |_, ()| String::new()))
+    done(
+        server
+            .system
+            .conclude(Operation::Other(name), name.into(), refusal, |_, ()| {
+                String::new()
+            }),
+    )
 }
 
-pub fn on_two_files(server: &mut Server, call: &mut Call, old: FileName, new: FileName, action: TwoFileAction) -> Handled {
-    let (from, to) = match (locate::target(server, call, old)?, locate::target(server, call, new)?) {
+pub fn on_two_files(
+    server: &mut Server,
+    call: &mut Call,
+    old: FileName,
+    new: FileName,
+    action: TwoFileAction,
+) -> Handled {
+    let (from, to) = match (
+        locate::target(server, call, old)?,
+        locate::target(server, call, new)?,
+    ) {
         (Target::Inside(from), Target::Inside(to)) => (from, to),
         (Target::Inside(_), _) | (_, Target::Inside(_)) => return Err(Halt::Errno(libc::EXDEV)),
         (from, to) => return pass_on(call, &[(old, &from), (new, &to)]),
     };
-    let operation = Operation::Other(if matches!(action, TwoFileAction::Link) { "link" } else { "rename" });
+    let operation = Operation::Other(if matches!(action, TwoFileAction::Link) {
+        "link"
+    } else {
+        "rename"
+    });
     server.enter_at(call, operation, &from)?;
     let system = &mut server.system;
     match action {
-        TwoFileAction::Link => done(system.plain(operation, &to, "", |fs| fs.metadata(&from).and_then(|_| fs.symlink(&to)))),
+        TwoFileAction::Link => done(system.plain(operation, &to, "", |fs| {
+            fs.metadata(&from).and_then(|_| fs.symlink(&to))
+        })),
         TwoFileAction::Rename(0) => done(system.rename(&from, &to)),
-        TwoFileAction::Rename(libc::RENAME_NOREPLACE) if system.fs.metadata(&to).is_ok() => Err(Halt::Errno(libc::EEXIST)),
+        TwoFileAction::Rename(libc::RENAME_NOREPLACE) if system.fs.metadata(&to).is_ok() => {
+            Err(Halt::Errno(libc::EEXIST))
+        }
         TwoFileAction::Rename(_) => Err(Halt::Errno(libc::EINVAL)),
     }
 }
@@ -104,7 +149,9 @@ pub fn on_two_files(server: &mut Server, call: &mut Call, old: FileName, new: Fi
 fn operation_of(action: FileAction) -> Operation {
     match action {
         FileAction::Open(_) => Operation::Open,
-        FileAction::Status(_) | FileAction::CheckAccess(_) | FileAction::Attribute(_) => Operation::Stat,
+        FileAction::Status(_) | FileAction::CheckAccess(_) | FileAction::Attribute(_) => {
+            Operation::Stat
+        }
         FileAction::Mkdir(_) => Operation::Mkdir,
         FileAction::Rmdir => Operation::Rmdir,
         FileAction::ReadLink(_) => Operation::Other("readlink"),
@@ -122,7 +169,13 @@ fn operation_of(action: FileAction) -> Operation {
     }
 }
 
-fn inside(server: &mut Server, call: &mut Call, path: &Path, follows: bool, action: FileAction) -> Handled {
+fn inside(
+    server: &mut Server,
+    call: &mut Call,
+    path: &Path,
+    follows: bool,
+    action: FileAction,
+) -> Handled {
     let operation = operation_of(action);
     server.enter_at(call, operation, path)?;
     if matches!(action, FileAction::Open(_) | FileAction::Chdir) {
@@ -156,22 +209,33 @@ fn inside(server: &mut Server, call: &mut Call, path: &Path, follows: bool, acti
         FileAction::Open(_) if top_link.is_some() => Err(Halt::Errno(libc::ELOOP)),
         FileAction::Open(flags) => descriptors::open(server, call, path, flags),
         FileAction::Status(form) => {
-            let found = server.system.status(path, top_link.is_some()).map_err(Halt::Errno)?;
+            let found = server
+                .system
+                .status(path, top_link.is_some())
+                .map_err(Halt::Errno)?;
             status::give(call, &found, form, server.hardware.boot_date)
         }
-        FileAction::CheckAccess(wanted) => done(server.system.check_access(path, wanted as u32, credentials)),
+        FileAction::CheckAccess(wanted) => {
+            done(server.system.check_access(path, wanted as u32, credentials))
+        }
         FileAction::ReadLink(buffer) => match (top_link, server.system.fs.metadata(path)) {
             (Some(target), _) => give_link(call, target.as_bytes(), buffer),
             (None, Ok(_)) => Err(Halt::Errno(libc::EINVAL)),
             (None, Err(refusal)) => Err(Halt::Errno(refusal.errno.code())),
         },
         FileAction::Mkdir(mode) => {
-            let mask = call.proc_fs().status(call.tid).and_then(|status| status.umask).unwrap_or(0o022);
+            let mask = call
+                .proc_fs()
+                .status(call.tid)
+                .and_then(|status| status.umask)
+                .unwrap_or(0o022);
             done(server.system.mkdir(path, mode & !mask))
         }
         FileAction::Rmdir => done(server.system.rmdir(path)),
         FileAction::Attribute(request) => attributes::answer(server, call, path, request),
-        FileAction::Chroot | FileAction::Mount { .. } => Err(server.refuse(&format!("`{}` on a cgroup", call.name()), libc::EPERM)),
+        FileAction::Chroot | FileAction::Mount { .. } => {
+            Err(server.refuse(&format!("`{}` on a cgroup", call.name()), libc::EPERM))
+        }
     }
 }
 
@@ -186,15 +250,27 @@ fn change_directory(server: &mut Server, call: &mut Call, path: &Path) -> Handle
 }
 
 fn watch(server: &mut Server, call: &mut Call, path: &Path, instance: i32, events: u32) -> Handled {
-    let is_dir = server.system.fs.metadata(path).is_ok_and(|found| found.is_dir);
+    let is_dir = server
+        .system
+        .fs
+        .metadata(path)
+        .is_ok_and(|found| found.is_dir);
     let path = server.system.canonical(path);
     let twin = match server.watches.make_twin(&mut server.system, &path, is_dir) {
         Ok(twin) => twin,
-        Err(error) => return Err(server.refuse(&format!("inotify without a temporary folder ({error})"), libc::ENOSPC)),
+        Err(error) => {
+            return Err(server.refuse(
+                &format!("inotify without a temporary folder ({error})"),
+                libc::ENOSPC,
+            ));
+        }
     };
     let scratch = call.scratch()?;
     call.write(scratch, &[twin.as_os_str().as_bytes(), b"\0"].concat())?;
-    let watch = call.inject(Sysno::inotify_add_watch, &[instance as u64, scratch, events.into()])?;
+    let watch = call.inject(
+        Sysno::inotify_add_watch,
+        &[instance as u64, scratch, events.into()],
+    )?;
     Ok(Verdict::Return(watch as i64))
 }
 
@@ -202,7 +278,13 @@ pub fn working_directory(server: &Server, call: &Call, buffer: Buffer) -> Handle
     let Some(number) = server.members.folder(call.tid) else {
         return Ok(Verdict::Pass);
     };
-    let path = Path::new(MOUNT_POINT).join(server.system.folders.path(number).ok_or(Halt::Errno(libc::ENOENT))?);
+    let path = Path::new(MOUNT_POINT).join(
+        server
+            .system
+            .folders
+            .path(number)
+            .ok_or(Halt::Errno(libc::ENOENT))?,
+    );
     let text = [path.components().as_path().as_os_str().as_bytes(), b"\0"].concat();
     if text.len() > buffer.len {
         return Err(Halt::Errno(libc::ERANGE));

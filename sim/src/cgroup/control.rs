@@ -114,7 +114,11 @@ fn obey_line(system: &mut System, line: &str) -> Result<(), String> {
         }
         Some(("set", rest)) => Instruction::setting(rest)?,
         Some(("oom-kill", victim)) => Instruction::OomKill(victim.trim().into()),
-        _ => return Err("a line is `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`".into()),
+        _ => {
+            return Err(
+                "a line is `set FILE[:KEY]=VALUE`, `oom-kill CGROUP|PID` or `note TEXT`".into(),
+            );
+        }
     };
     system.record_change_to_everything();
     let outcome = carry_out(system, &instruction).ok_or_else(|| instruction.why_not())?;
@@ -124,9 +128,15 @@ fn obey_line(system: &mut System, line: &str) -> Result<(), String> {
 /// For a write to the control file.
 pub fn obey_lines(server: &mut Server, call: &mut Call, bytes: &[u8]) -> Handled {
     server.enter(call, |_| FaultSite::new("write /dev/understudy", ""))?;
-    for line in String::from_utf8_lossy(bytes).lines().map(str::trim).filter(|line| !line.is_empty()) {
+    for line in String::from_utf8_lossy(bytes)
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty())
+    {
         if let Err(why) = obey_line(&mut server.system, line) {
-            server.complaints.add(format!("`{}`: {why}", line.escape_debug()));
+            server
+                .complaints
+                .add(format!("`{}`: {why}", line.escape_debug()));
             return Err(Halt::Errno(libc::EINVAL));
         }
     }
@@ -140,7 +150,9 @@ pub fn follow_instructions(server: &mut Server) -> bool {
     for instruction in instructions {
         match carry_out(&mut server.system, &instruction) {
             None => server.instructions.push(instruction),
-            Some(Err(refusal)) => server.complaints.add(format!("{instruction} fails: {}", refusal.reason)),
+            Some(Err(refusal)) => server
+                .complaints
+                .add(format!("{instruction} fails: {}", refusal.reason)),
             Some(Ok(())) => {}
         }
     }

@@ -14,7 +14,8 @@ pub fn delegate(fs: &mut Cgroupfs, pid: Pid, user: u32) -> Result<(), Refusal> {
         let home = root.join(DELEGATED);
         if hierarchy.is_v2() {
             let offered = fs.read_to_string(root.join("cgroup.controllers"))?;
-            let additions = String::from_iter(offered.split_whitespace().map(|name| format!("+{name} ")));
+            let additions =
+                String::from_iter(offered.split_whitespace().map(|name| format!("+{name} ")));
             fs.write(root.join("cgroup.subtree_control"), additions)?;
         }
         if fs.metadata(&home).is_err() {
@@ -27,7 +28,12 @@ pub fn delegate(fs: &mut Cgroupfs, pid: Pid, user: u32) -> Result<(), Refusal> {
             }
         }
         let own_files: &[&str] = if hierarchy.is_v2() {
-            &["", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"]
+            &[
+                "",
+                "cgroup.procs",
+                "cgroup.threads",
+                "cgroup.subtree_control",
+            ]
         } else {
             &["", "cgroup.procs", "tasks"]
         };

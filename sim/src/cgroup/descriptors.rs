@@ -16,7 +16,9 @@ use crate::process::{Call, Halt, Handled, Memory, O_LARGEFILE, Verdict};
 const TRANSFER_LEN_MAX: usize = 1 << 20;
 
 fn install(server: &mut Server, call: &mut Call, file: FileNumber) -> Handled {
-    let fd = server.placeholders.install(&mut server.system, call, file)?;
+    let fd = server
+        .placeholders
+        .install(&mut server.system, call, file)?;
     if server.placeholders.is_crowded() {
         server.sweep(call.proc_fs());
     }
@@ -34,26 +36,42 @@ pub fn open(server: &mut Server, call: &mut Call, path: &Path, flags: i32) -> Ha
     let has = |flag: i32| flags & flag == flag;
     let existing = server.system.fs.metadata(path).ok();
     let access = match (existing, flags & libc::O_ACCMODE) {
-        (Some(found), _) if has(libc::O_DIRECTORY) && !found.is_dir => return Err(Halt::Errno(libc::ENOTDIR)),
+        (Some(found), _) if has(libc::O_DIRECTORY) && !found.is_dir => {
+            return Err(Halt::Errno(libc::ENOTDIR));
+        }
         _ if has(libc::O_PATH) => None,
         (Some(_), _) if has(libc::O_TMPFILE) => return Err(Halt::Errno(libc::EOPNOTSUPP)),
         (Some(_), _) if has(libc::O_CREAT | libc::O_EXCL) => return Err(Halt::Errno(libc::EEXIST)),
-        _ if has(libc::O_CREAT) && existing.is_none_or(|found| found.is_dir) => Some(Access::Create),
+        _ if has(libc::O_CREAT) && existing.is_none_or(|found| found.is_dir) => {
+            Some(Access::Create)
+        }
         (_, libc::O_RDONLY) => Some(Access::Read),
         (_, libc::O_WRONLY) => Some(Access::Write),
         _ => Some(Access::ReadWrite),
     };
-    let file = server.system.open_file(path, access, flags).map_err(Halt::Errno)?;
+    let file = server
+        .system
+        .open_file(path, access, flags)
+        .map_err(Halt::Errno)?;
     install(server, call, file)
 }
 
-fn enter_file(server: &mut Server, call: &mut Call, operation: Operation, file: FileNumber) -> Handled<()> {
+fn enter_file(
+    server: &mut Server,
+    call: &mut Call,
+    operation: Operation,
+    file: FileNumber,
+) -> Handled<()> {
     let path = server.system.files[file].path.clone();
     server.enter_at(call, operation, &path)
 }
 
 pub fn on_transfer(server: &mut Server, call: &mut Call, transfer: Transfer) -> Handled {
-    let Some(file) = server.placeholders.file_at(call, transfer.fd).filter(|_| transfer.socket_flags.is_none()) else {
+    let Some(file) = server
+        .placeholders
+        .file_at(call, transfer.fd)
+        .filter(|_| transfer.socket_flags.is_none())
+    else {
         return Ok(Verdict::Pass);
     };
     let mut parts = transfer.buffers.parts(call)?;
@@ -69,12 +87,18 @@ pub fn on_transfer(server: &mut Server, call: &mut Call, transfer: Transfer) -> 
         Direction::Out => {
             enter_file(server, call, Operation::Write(None), file)?;
             let bytes = gather(call, &parts)?;
-            server.system.write_file(file, transfer.offset, &bytes).map_err(Halt::Errno)?;
+            server
+                .system
+                .write_file(file, transfer.offset, &bytes)
+                .map_err(Halt::Errno)?;
             Ok(Verdict::Return(bytes.len() as i64))
         }
         Direction::In => {
             enter_file(server, call, Operation::Read, file)?;
-            let bytes = server.system.read_file(file, transfer.offset, TRANSFER_LEN_MAX - room).map_err(Halt::Errno)?;
+            let bytes = server
+                .system
+                .read_file(file, transfer.offset, TRANSFER_LEN_MAX - room)
+                .map_err(Halt::Errno)?;
             let mut rest = &bytes[..];
             for part in parts {
                 let (piece, later) = rest.split_at(rest.len().min(part.len));
@@ -95,7 +119,10 @@ fn gather(call: &Call, parts: &[Buffer]) -> Handled<Vec<u8>> {
 }
 
 pub fn on_splice(server: &mut Server, call: &Call, splice: Splice) -> Handled {
-    let Some(file) = [splice.from, splice.to].into_iter().find_map(|fd| server.placeholders.file_at(call, fd)) else {
+    let Some(file) = [splice.from, splice.to]
+        .into_iter()
+        .find_map(|fd| server.placeholders.file_at(call, fd))
+    else {
         return Ok(Verdict::Pass);
     };
     if server.system.files[file].handle.is_none() {
@@ -103,11 +130,19 @@ pub fn on_splice(server: &mut Server, call: &Call, splice: Splice) -> Handled {
     } else if splice.is_between_files {
         Err(Halt::Errno(libc::EXDEV))
     } else {
-        Err(server.refuse(&format!("`{}` with a cgroup's file", call.name()), libc::EINVAL))
+        Err(server.refuse(
+            &format!("`{}` with a cgroup's file", call.name()),
+            libc::EINVAL,
+        ))
     }
 }
 
-pub fn on_descriptor(server: &mut Server, call: &mut Call, fd: i32, action: DescriptorAction) -> Handled {
+pub fn on_descriptor(
+    server: &mut Server,
+    call: &mut Call,
+    fd: i32,
+    action: DescriptorAction,
+) -> Handled {
     match action {
         DescriptorAction::Close => {
             server.placeholders.note_closing();
@@ -133,8 +168,13 @@ pub fn on_descriptor(server: &mut Server, call: &mut Call, fd: i32, action: Desc
                 libc::SEEK_END if file.is_dir() => 0,
                 _ => return Err(Halt::Errno(libc::EINVAL)),
             };
-            let position = base.checked_add_signed(offset).ok_or(Halt::Errno(libc::EINVAL))?;
-            server.system.seek_file(number, position).map_err(Halt::Errno)?;
+            let position = base
+                .checked_add_signed(offset)
+                .ok_or(Halt::Errno(libc::EINVAL))?;
+            server
+                .system
+                .seek_file(number, position)
+                .map_err(Halt::Errno)?;
             Ok(Verdict::Return(position as i64))
         }
         DescriptorAction::List(buffer, form) => list(server, call, number, buffer, form),
@@ -155,7 +195,12 @@ fn directory_entry(listed: &Listed, next_position: u64, form: EntryForm) -> Vec<
     let name = listed.name.as_encoded_bytes();
     // The inode, the position, the length, the type and the name's final zero.
     let len = (8 + 8 + 2 + 1 + name.len() + 1).next_multiple_of(8);
-    let mut bytes = [&listed.inode.to_ne_bytes()[..], &next_position.to_ne_bytes(), &(len as u16).to_ne_bytes()].concat();
+    let mut bytes = [
+        &listed.inode.to_ne_bytes()[..],
+        &next_position.to_ne_bytes(),
+        &(len as u16).to_ne_bytes(),
+    ]
+    .concat();
     if form == EntryForm::TypeBeforeName {
         bytes.push(kind);
     }
@@ -167,7 +212,13 @@ fn directory_entry(listed: &Listed, next_position: u64, form: EntryForm) -> Vec<
     bytes
 }
 
-fn list(server: &mut Server, call: &mut Call, file: FileNumber, buffer: Buffer, form: EntryForm) -> Handled {
+fn list(
+    server: &mut Server,
+    call: &mut Call,
+    file: FileNumber,
+    buffer: Buffer,
+    form: EntryForm,
+) -> Handled {
     if server.system.files[file].is_dir() && server.system.begins_listing(file) {
         enter_file(server, call, Operation::List, file)?;
     }
@@ -197,7 +248,11 @@ fn lock(server: &mut Server, call: &mut Call, file: FileNumber, operation: i32) 
         server.sweep(call.proc_fs());
     }
     let may_wait = operation & libc::LOCK_NB == 0;
-    if server.system.lock_file(file, wanted, may_wait).map_err(Halt::Errno)? {
+    if server
+        .system
+        .lock_file(file, wanted, may_wait)
+        .map_err(Halt::Errno)?
+    {
         return Ok(Verdict::Return(0));
     }
     server.readiness.wait(call.tid, Waiter::Lock(file, wanted));

@@ -26,7 +26,10 @@ fn pointer(low: u32, high: u32) -> u64 {
 }
 
 fn file_at(server: &Server, call: &Call, fd: u32) -> Handled<FileNumber> {
-    server.placeholders.file_at(call, fd as i32).ok_or(Halt::Errno(libc::EBADF))
+    server
+        .placeholders
+        .file_at(call, fd as i32)
+        .ok_or(Halt::Errno(libc::EBADF))
 }
 
 fn program_at(server: &Server, call: &Call, fd: u32) -> Handled<u32> {
@@ -39,31 +42,48 @@ fn program_at(server: &Server, call: &Call, fd: u32) -> Handled<u32> {
 /// The cgroup must still exist.
 fn cgroup_at(server: &Server, call: &Call, fd: u32) -> Handled<FileNumber> {
     let file = file_at(server, call, fd)?;
-    server.system.current_path(file).map(|_| file).ok_or(Halt::Errno(libc::EBADF))
+    server
+        .system
+        .current_path(file)
+        .map(|_| file)
+        .ok_or(Halt::Errno(libc::EBADF))
 }
 
 pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer) -> Handled {
-    let mut words: Vec<u32> = call.read(given.address, given.len.min(size_of::<Attributes>()) / size_of::<u32>())?;
+    let mut words: Vec<u32> = call.read(
+        given.address,
+        given.len.min(size_of::<Attributes>()) / size_of::<u32>(),
+    )?;
     words.resize(Attributes::default().len(), 0);
     let attributes = Attributes::try_from(words).expect("it has just got that length");
-    let open = |server: &mut Server, call: &mut Call, id| descriptors::open_other(server, call, Role::DeviceFilter(id), libc::O_CLOEXEC);
+    let open = |server: &mut Server, call: &mut Call, id| {
+        descriptors::open_other(server, call, Role::DeviceFilter(id), libc::O_CLOEXEC)
+    };
     match (command, attributes) {
-        (BPF_PROG_LOAD | BPF_PROG_GET_FD_BY_ID | BPF_PROG_QUERY, _) if !server.members[call.tid].credentials.is_root() => {
+        (BPF_PROG_LOAD | BPF_PROG_GET_FD_BY_ID | BPF_PROG_QUERY, _)
+            if !server.members[call.tid].credentials.is_root() =>
+        {
             Err(Halt::Errno(libc::EPERM))
         }
         (BPF_PROG_LOAD, [BPF_PROG_TYPE_CGROUP_DEVICE, ..]) => {
             let id = server.system.device_filters.load();
             open(server, call, id)
         }
-        (BPF_PROG_GET_FD_BY_ID, [id, ..]) if server.system.device_filters.exists(id) => open(server, call, id),
+        (BPF_PROG_GET_FD_BY_ID, [id, ..]) if server.system.device_filters.exists(id) => {
+            open(server, call, id)
+        }
         (BPF_PROG_GET_FD_BY_ID, _) => Err(Halt::Errno(libc::ENOENT)),
         (BPF_OBJ_GET_INFO_BY_FD, [fd, len, low, high, ..]) => {
-            let mut info = [BPF_PROG_TYPE_CGROUP_DEVICE, program_at(server, call, fd)?].map(u32::to_ne_bytes).concat();
+            let mut info = [BPF_PROG_TYPE_CGROUP_DEVICE, program_at(server, call, fd)?]
+                .map(u32::to_ne_bytes)
+                .concat();
             info.resize(len.min(INFO_LEN_MAX) as usize, 0);
             call.write(pointer(low, high), &info)?;
             Ok(Verdict::Return(0))
         }
-        (BPF_PROG_QUERY, [_, BPF_CGROUP_DEVICE, ..]) => query(server, call, given.address, attributes),
+        (BPF_PROG_QUERY, [_, BPF_CGROUP_DEVICE, ..]) => {
+            query(server, call, given.address, attributes)
+        }
         (BPF_PROG_ATTACH | BPF_PROG_DETACH, [_, _, BPF_CGROUP_DEVICE, ..]) => {
             change(server, call, command == BPF_PROG_ATTACH, attributes)
         }
@@ -77,7 +97,16 @@ fn query(server: &Server, call: &Call, address: u64, mut attributes: Attributes)
     let attached = server.system.device_filters.attached_to(cgroup);
     let ids = pointer(*low, *high);
     let room = if ids == 0 { 0 } else { *count as usize };
-    call.write(ids, &Vec::from_iter(attached.programs.iter().take(room).flat_map(|id| id.to_ne_bytes())))?;
+    call.write(
+        ids,
+        &Vec::from_iter(
+            attached
+                .programs
+                .iter()
+                .take(room)
+                .flat_map(|id| id.to_ne_bytes()),
+        ),
+    )?;
     *flags = attached.flags;
     *count = attached.programs.len() as u32;
     let [up_to_count @ .., _] = attributes;
@@ -92,12 +121,20 @@ fn change(server: &mut Server, call: &mut Call, attaches: bool, attributes: Attr
     let [target, program, _, flags, replaced, ..] = attributes;
     let file = &server.system.files[cgroup_at(server, call, target)?];
     let (cgroup, path) = (file.folder, file.path.clone());
-    let operation = Operation::Other(if attaches { "attach a device filter to" } else { "detach a device filter from" });
+    let operation = Operation::Other(if attaches {
+        "attach a device filter to"
+    } else {
+        "detach a device filter from"
+    });
     server.enter_at(call, operation, &path)?;
     let program = program_at(server, call, program);
     let replaced = program_at(server, call, replaced).ok();
     let filters = &mut server.system.device_filters;
-    let changed = if attaches { filters.attach(cgroup, program?, flags, replaced) } else { filters.detach(cgroup, program.ok()) };
+    let changed = if attaches {
+        filters.attach(cgroup, program?, flags, replaced)
+    } else {
+        filters.detach(cgroup, program.ok())
+    };
     changed.map_err(Halt::Errno)?;
     done(server.system.plain(operation, &path, "", |_| Ok(())))
 }

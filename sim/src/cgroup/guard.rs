@@ -14,16 +14,22 @@ use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_ben
 use understudy_model::cgroup::MOUNT_POINT;
 
 use crate::process::syscall::{Buffer, Syscall};
-use crate::process::{Call, Confinement, Execution, Handled, Memory, Program, StartError, Supervisor};
+use crate::process::{
+    Call, Confinement, Execution, Handled, Memory, Program, StartError, Supervisor,
+};
 
 pub fn is_on_real_cgroupfs(path: &Path) -> bool {
-    rustix::fs::statfs(path)
-        .is_ok_and(|found| [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC].contains(&found.f_type))
+    rustix::fs::statfs(path).is_ok_and(|found| {
+        [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC].contains(&found.f_type)
+    })
 }
 
 /// Whether a socket's address is that of systemd, which would change the real hierarchy on the program's behalf.
 pub fn is_service_manager(call: &Call, address: Buffer) -> Handled<bool> {
-    let bytes: Vec<u8> = call.read(address.address, address.len.min(size_of::<libc::sockaddr_un>()))?;
+    let bytes: Vec<u8> = call.read(
+        address.address,
+        address.len.min(size_of::<libc::sockaddr_un>()),
+    )?;
     let Some(path) = bytes.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
         return Ok(false);
     };

@@ -18,13 +18,22 @@ pub fn answer(server: &mut Server, call: &Call, request: IdentityCall) -> Handle
         | IdentityCall::SetAll(kind, _)
         | IdentityCall::SetForFiles(kind) => kind,
     };
-    let ids = if kind == IdKind::User { &mut credentials.user } else { &mut credentials.group };
+    let ids = if kind == IdKind::User {
+        &mut credentials.user
+    } else {
+        &mut credentials.group
+    };
     let changed = match request {
         IdentityCall::Set(_, id) => ids.set(id, is_root),
-        IdentityCall::SetRealAndEffective(_, real, effective) => ids.set_real_and_effective(real, effective, is_root),
+        IdentityCall::SetRealAndEffective(_, real, effective) => {
+            ids.set_real_and_effective(real, effective, is_root)
+        }
         IdentityCall::SetAll(_, wanted) => ids.set_all(wanted, is_root),
         IdentityCall::GetAll(_, addresses) => {
-            for (address, id) in addresses.into_iter().zip([ids.real, ids.effective, ids.saved]) {
+            for (address, id) in addresses
+                .into_iter()
+                .zip([ids.real, ids.effective, ids.saved])
+            {
                 call.put(address, id)?;
             }
             return Ok(Verdict::Return(0));
@@ -33,7 +42,11 @@ pub fn answer(server: &mut Server, call: &Call, request: IdentityCall) -> Handle
         _ => return Ok(Verdict::Return(ids.effective.into())),
     };
     changed.map_err(Halt::Errno)?;
-    let told = server.system.fs.set_user(call.tid, credentials.user.effective, credentials.group.effective);
+    let told = server.system.fs.set_user(
+        call.tid,
+        credentials.user.effective,
+        credentials.group.effective,
+    );
     told.or(Err(Halt::Gone))?;
     Ok(Verdict::Return(0))
 }

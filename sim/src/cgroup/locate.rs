@@ -71,12 +71,16 @@ impl Resolver {
     }
 
     fn is_in_other_real_mount(&self, path: &Path) -> bool {
-        self.real_mounts.iter().any(|mount| mount.as_os_str() != MOUNT_POINT && path.starts_with(mount))
+        self.real_mounts
+            .iter()
+            .any(|mount| mount.as_os_str() != MOUNT_POINT && path.starts_with(mount))
     }
 }
 
 fn names(path: &[u8]) -> impl DoubleEndedIterator<Item = OsString> {
-    let parts = path.split(|byte| *byte == b'/').filter(|name| !name.is_empty());
+    let parts = path
+        .split(|byte| *byte == b'/')
+        .filter(|name| !name.is_empty());
     parts.map(|name| OsStr::from_bytes(name).into())
 }
 
@@ -84,7 +88,11 @@ fn names(path: &[u8]) -> impl DoubleEndedIterator<Item = OsString> {
 fn way_out(names: &VecDeque<OsString>) -> Option<usize> {
     let mut depth = 0;
     names.iter().position(|name| {
-        depth += if name == ".." { -1 } else { i32::from(name != ".") };
+        depth += if name == ".." {
+            -1
+        } else {
+            i32::from(name != ".")
+        };
         depth < 0
     })
 }
@@ -92,22 +100,43 @@ fn way_out(names: &VecDeque<OsString>) -> Option<usize> {
 /// The task that a path in `/proc` is about, and the rest of the path.
 fn in_proc(path: &Path) -> Option<(Pid, &str)> {
     let (process, rest) = path.to_str()?.strip_prefix("/proc/")?.split_once('/')?;
-    let (task, rest) = rest.strip_prefix("task/").and_then(|rest| rest.split_once('/')).unwrap_or((process, rest));
+    let (task, rest) = rest
+        .strip_prefix("task/")
+        .and_then(|rest| rest.split_once('/'))
+        .unwrap_or((process, rest));
     Some((task.parse().ok()?, rest))
 }
 
 /// The absolute path of a thread's descriptor, or else of its working directory, if that is simulated.
-fn simulated(server: &Server, call: &Call, thread: Pid, descriptor: Option<i32>) -> Option<Handled<PathBuf>> {
+fn simulated(
+    server: &Server,
+    call: &Call,
+    thread: Pid,
+    descriptor: Option<i32>,
+) -> Option<Handled<PathBuf>> {
     let path = match descriptor {
-        None => server.system.folders.path(server.members.folder(thread)?).map(Path::to_owned),
-        Some(fd) => server.system.current_path(server.placeholders.file_of(call.proc_fs(), thread, fd)?),
+        None => server
+            .system
+            .folders
+            .path(server.members.folder(thread)?)
+            .map(Path::to_owned),
+        Some(fd) => {
+            server
+                .system
+                .current_path(server.placeholders.file_of(call.proc_fs(), thread, fd)?)
+        }
     };
     let absolute = path.map(|path| Path::new(MOUNT_POINT).join(path).components().collect());
     Some(absolute.ok_or(Halt::Errno(libc::ENOENT)))
 }
 
 pub fn target(server: &mut Server, call: &Call, name: FileName) -> Handled<Target> {
-    let by_descriptor = |fd| server.placeholders.file_at(call, fd).map_or(Target::Host, Target::Open);
+    let by_descriptor = |fd| {
+        server
+            .placeholders
+            .file_at(call, fd)
+            .map_or(Target::Host, Target::Open)
+    };
     let name = match name {
         FileName::Descriptor(fd) => return Ok(by_descriptor(fd)),
         FileName::Path(name) => name,
@@ -120,14 +149,19 @@ pub fn target(server: &mut Server, call: &Call, name: FileName) -> Handled<Targe
             None => path.push(b'.'),
         }
     }
-    if server.resolver.is_plainly_on_host(Path::new(OsStr::from_bytes(&path)), &name) {
+    if server
+        .resolver
+        .is_plainly_on_host(Path::new(OsStr::from_bytes(&path)), &name)
+    {
         return Ok(Target::Host);
     }
     let Some(walk) = Walk::start(server, call, &path, &name)? else {
         return Ok(Target::Host);
     };
     match walk.finish()? {
-        Target::Forbidden => Err(server.refuse("a path to the real cgroup hierarchy", libc::EACCES)),
+        Target::Forbidden => {
+            Err(server.refuse("a path to the real cgroup hierarchy", libc::EACCES))
+        }
         target => Ok(target),
     }
 }
@@ -162,14 +196,23 @@ enum Found {
 
 impl<'a> Walk<'a> {
     /// `None` if it starts in something that has no path.
-    fn start(server: &'a Server, call: &'a Call<'a>, path: &[u8], name: &PathName) -> Handled<Option<Self>> {
+    fn start(
+        server: &'a Server,
+        call: &'a Call<'a>,
+        path: &[u8],
+        name: &PathName,
+    ) -> Handled<Option<Self>> {
         let is_rooted = name.resolve & libc::RESOLVE_IN_ROOT != 0;
         let is_absolute = path.starts_with(b"/") && !is_rooted;
         let mut rest = VecDeque::from_iter(names(path));
         while is_rooted && let Some(position) = way_out(&rest) {
             rest.remove(position);
         }
-        let own_link = |link: &str| fs::read_link(call.proc_fs().path(call.tid, link)).ok().filter(|path| path.is_absolute());
+        let own_link = |link: &str| {
+            fs::read_link(call.proc_fs().path(call.tid, link))
+                .ok()
+                .filter(|path| path.is_absolute())
+        };
         let mut root = PathBuf::from("/");
         if server.resolver.has_changed_root {
             root = own_link("root").unwrap_or(root);
@@ -179,14 +222,17 @@ impl<'a> Walk<'a> {
         } else if let Some(folder) = simulated(server, call, call.tid, name.folder) {
             (Some(folder?), true)
         } else {
-            (own_link(&name.folder.map_or("cwd".into(), |fd| format!("fd/{fd}"))), false)
+            (
+                own_link(&name.folder.map_or("cwd".into(), |fd| format!("fd/{fd}"))),
+                false,
+            )
         };
         let Some(mut here) = start else {
             return Ok(None);
         };
         let leaves = is_absolute || way_out(&rest).is_some();
-        let must_not_cross =
-            (leaves && name.resolve & libc::RESOLVE_BENEATH != 0) || (name.resolve & libc::RESOLVE_NO_XDEV != 0 && !is_detour);
+        let must_not_cross = (leaves && name.resolve & libc::RESOLVE_BENEATH != 0)
+            || (name.resolve & libc::RESOLVE_NO_XDEV != 0 && !is_detour);
         if let Ok(below) = here.strip_prefix(MOUNT_POINT) {
             for name in below.iter().rev() {
                 rest.push_front(name.into());
@@ -250,14 +296,20 @@ impl<'a> Walk<'a> {
             return Ok(Found::Target(Target::Text(text)));
         }
         if let Some(target) = self.simulated_link() {
-            return Ok(if goes_on { Found::Link(target?) } else { Found::Target(Target::Link(target?)) });
+            return Ok(if goes_on {
+                Found::Link(target?)
+            } else {
+                Found::Target(Target::Link(target?))
+            });
         }
         if !goes_on || Path::new(MOUNT_POINT).starts_with(here) {
             return Ok(Found::Plain);
         }
         Ok(match here.to_str() {
             Some("/proc/self") => Found::Link(self.call.process.to_string().into()),
-            Some("/proc/thread-self") => Found::Link(format!("{}/task/{}", self.call.process, self.call.tid).into()),
+            Some("/proc/thread-self") => {
+                Found::Link(format!("{}/task/{}", self.call.process, self.call.tid).into())
+            }
             _ => match fs::read_link(self.call.proc_fs().translate(here)) {
                 Ok(link) => Found::Link(link),
                 Err(error) if error.raw_os_error() == Some(libc::EINVAL) => Found::Plain,
@@ -269,7 +321,11 @@ impl<'a> Walk<'a> {
     /// Where it points, if this is a link in `/proc` to something simulated.
     fn simulated_link(&self) -> Option<Handled<PathBuf>> {
         let (thread, rest) = in_proc(&self.here)?;
-        let descriptor = if rest == "cwd" { None } else { Some(rest.strip_prefix("fd/")?.parse().ok()?) };
+        let descriptor = if rest == "cwd" {
+            None
+        } else {
+            Some(rest.strip_prefix("fd/")?.parse().ok()?)
+        };
         simulated(self.server, self.call, thread, descriptor)
     }
 
@@ -280,12 +336,23 @@ impl<'a> Walk<'a> {
         }
         // Another process may have other mounts, where the link's text means something else.
         if in_proc(&self.here).is_some_and(|(thread, _)| !self.server.members.contains(thread)) {
-            let whole = self.call.proc_fs().translate(&self.here).join(PathBuf::from_iter(&self.rest));
-            self.is_foreign |= whole.ancestors().take(self.rest.len() + 1).any(is_on_real_cgroupfs);
+            let whole = self
+                .call
+                .proc_fs()
+                .translate(&self.here)
+                .join(PathBuf::from_iter(&self.rest));
+            self.is_foreign |= whole
+                .ancestors()
+                .take(self.rest.len() + 1)
+                .any(is_on_real_cgroupfs);
         }
         self.here.pop();
         if link.is_absolute() {
-            self.here = if self.here.starts_with("/proc") { "/".into() } else { self.root.clone() };
+            self.here = if self.here.starts_with("/proc") {
+                "/".into()
+            } else {
+                self.root.clone()
+            };
         }
         for name in names(link.as_os_str().as_bytes()).rev() {
             self.rest.push_front(name);

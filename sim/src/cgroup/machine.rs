@@ -13,7 +13,9 @@ use super::guard::mount_in;
 use super::placeholders::make_empty_file;
 use super::server::Server;
 use crate::process::syscall::Buffer;
-use crate::process::{Call, Execution, Halt, Handled, Memory, Pid, ProcFs, UPTIME_AT_START, VIRTUAL_EPOCH, Verdict};
+use crate::process::{
+    Call, Execution, Halt, Handled, Memory, Pid, ProcFs, UPTIME_AT_START, VIRTUAL_EPOCH, Verdict,
+};
 
 /// A file whose text is made when it is opened.
 #[derive(Clone, Copy)]
@@ -67,7 +69,11 @@ fn user_namespace(proc_fs: &ProcFs, thread: Pid) -> Option<PathBuf> {
 impl Hardware {
     pub fn new(memory: u64, execution: Execution) -> Self {
         let has_virtual_time = execution == Execution::Deterministic;
-        let date = if has_virtual_time { VIRTUAL_EPOCH } else { SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default() };
+        let date = if has_virtual_time {
+            VIRTUAL_EPOCH
+        } else {
+            SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+        };
         Self {
             memory,
             has_virtual_time,
@@ -83,10 +89,19 @@ impl Hardware {
     /// Answers `sysinfo`.
     pub fn describe(&self, call: &mut Call, address: u64) -> Handled {
         call.perform(call.arguments())?;
-        call.put(address + offset_of!(libc::sysinfo, totalram) as u64, self.memory)?;
-        call.put(address + offset_of!(libc::sysinfo, freeram) as u64, self.memory)?;
+        call.put(
+            address + offset_of!(libc::sysinfo, totalram) as u64,
+            self.memory,
+        )?;
+        call.put(
+            address + offset_of!(libc::sysinfo, freeram) as u64,
+            self.memory,
+        )?;
         if self.has_virtual_time {
-            call.put(address + offset_of!(libc::sysinfo, uptime) as u64, (UPTIME_AT_START + call.now).as_secs())?;
+            call.put(
+                address + offset_of!(libc::sysinfo, uptime) as u64,
+                (UPTIME_AT_START + call.now).as_secs(),
+            )?;
         }
         Ok(Verdict::Return(0))
     }
@@ -107,7 +122,11 @@ impl Hardware {
 
 pub fn open_text(server: &mut Server, call: &mut Call, text: Text, flags: i32) -> Handled {
     match text {
-        Text::IdMap(thread) if user_namespace(call.proc_fs(), thread) != server.hardware.user_namespace => return Ok(Verdict::Pass),
+        Text::IdMap(thread)
+            if user_namespace(call.proc_fs(), thread) != server.hardware.user_namespace =>
+        {
+            return Ok(Verdict::Pass);
+        }
         Text::Uptime if !server.hardware.has_virtual_time => return Ok(Verdict::Pass),
         _ if flags & libc::O_ACCMODE != libc::O_RDONLY => return Err(Halt::Errno(libc::EACCES)),
         Text::CgroupsOf(thread) => {
@@ -128,19 +147,32 @@ fn contents(server: &Server, call: &Call, text: Text) -> io::Result<Vec<u8>> {
     let model = &server.system.fs;
     let cpus = model.world().cpu_count();
     // Another user's process may not show its table, and has the same cgroups here.
-    let table = |thread, name| fs::read(call.proc_fs().path(thread, name)).or_else(|_| fs::read(format!("/proc/self/{name}")));
+    let table = |thread, name| {
+        fs::read(call.proc_fs().path(thread, name))
+            .or_else(|_| fs::read(format!("/proc/self/{name}")))
+    };
     Ok(match text {
-        Text::CgroupsOf(thread) if model.task_state(thread).is_some() => model.proc_pid_cgroup(thread)?,
+        Text::CgroupsOf(thread) if model.task_state(thread).is_some() => {
+            model.proc_pid_cgroup(thread)?
+        }
         Text::CgroupsOf(thread) if call.proc_fs().has(thread) => model.proc_pid_cgroup(INIT)?,
         Text::CgroupsOf(_) => return Err(io::Error::from_raw_os_error(libc::ENOENT)),
         Text::IdMap(_) => format!("{:10} {:10} {}\n", 0, 0, u32::MAX).into(),
         Text::Controllers => model.proc_cgroups().into(),
-        Text::Mounts(thread) => [without_cgroups(&table(thread, "mounts")?), model.proc_mounts()].concat(),
+        Text::Mounts(thread) => [
+            without_cgroups(&table(thread, "mounts")?),
+            model.proc_mounts(),
+        ]
+        .concat(),
         Text::MountInfo(thread) => mount_information(&table(thread, "mountinfo")?, model),
         Text::Cpus if cpus == 1 => "0\n".into(),
         Text::Cpus => format!("0-{}\n", cpus - 1).into(),
         Text::Memory => server.hardware.memory_information()?.into(),
-        Text::Uptime => format!("{0:.2} {0:.2}\n", (UPTIME_AT_START + call.now).as_secs_f64()).into(),
+        Text::Uptime => format!(
+            "{0:.2} {0:.2}\n",
+            (UPTIME_AT_START + call.now).as_secs_f64()
+        )
+        .into(),
     })
 }
 
@@ -149,16 +181,24 @@ fn lines(table: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
 }
 
 fn without_cgroups(table: &[u8]) -> Vec<u8> {
-    let others = lines(table).filter(|line| !mount_in(line).is_some_and(|(_, is_cgroup)| is_cgroup));
+    let others =
+        lines(table).filter(|line| !mount_in(line).is_some_and(|(_, is_cgroup)| is_cgroup));
     others.flatten().copied().collect()
 }
 
 fn mount_information(real: &[u8], model: &Cgroupfs) -> Vec<u8> {
-    let sys = lines(real).rfind(|line| mount_in(line).is_some_and(|(point, _)| point == Path::new("/sys")));
-    let id_of_sys = sys.and_then(|line| line.split(|byte| *byte == b' ').next()).unwrap_or(b"1");
+    let sys = lines(real)
+        .rfind(|line| mount_in(line).is_some_and(|(point, _)| point == Path::new("/sys")));
+    let id_of_sys = sys
+        .and_then(|line| line.split(|byte| *byte == b' ').next())
+        .unwrap_or(b"1");
     let mut table = without_cgroups(real);
     for (id, line) in (FIRST_MOUNT..).zip(lines(&model.proc_mountinfo())) {
-        let parent = if id == FIRST_MOUNT { id_of_sys.escape_ascii().to_string() } else { FIRST_MOUNT.to_string() };
+        let parent = if id == FIRST_MOUNT {
+            id_of_sys.escape_ascii().to_string()
+        } else {
+            FIRST_MOUNT.to_string()
+        };
         table.extend(format!("{id} {parent} 0:{id} ").bytes());
         table.extend(line.iter().skip_while(|byte| **byte != b'/'));
     }
@@ -178,7 +218,13 @@ pub fn set_affinity(server: &mut Server, call: &Call, thread: Pid, mask: Buffer)
     let bytes: Vec<u8> = call.read(mask.address, mask.len.min(mask_len(server)))?;
     let is_asked = |cpu: &u16| bytes[usize::from(cpu / 8)] >> (cpu % 8) & 1 == 1;
     let asked = Vec::from_iter((0..8 * bytes.len() as u16).filter(is_asked));
-    if !server.system.fs.cpus_of(thread).iter().any(|cpu| asked.contains(cpu)) {
+    if !server
+        .system
+        .fs
+        .cpus_of(thread)
+        .iter()
+        .any(|cpu| asked.contains(cpu))
+    {
         return Err(Halt::Errno(libc::EINVAL));
     }
     server.members[thread].affinity = Some(asked);

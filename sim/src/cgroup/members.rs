@@ -57,7 +57,9 @@ impl Index<Pid> for Members {
 
 impl IndexMut<Pid> for Members {
     fn index_mut(&mut self, thread: Pid) -> &mut Member {
-        self.threads.get_mut(&thread).expect("only a member makes calls")
+        self.threads
+            .get_mut(&thread)
+            .expect("only a member makes calls")
     }
 }
 
@@ -83,7 +85,9 @@ impl Members {
 
     /// The number of a thread's working directory, if that is simulated.
     pub fn folder(&self, thread: Pid) -> Option<u64> {
-        self.folders.get(&self.threads.get(&thread)?.context).copied()
+        self.folders
+            .get(&self.threads.get(&thread)?.context)
+            .copied()
     }
 
     pub fn set_folder(&mut self, thread: Pid, folder: Option<u64>) {
@@ -94,12 +98,17 @@ impl Members {
 
     fn new_context(&mut self, folder: Option<u64>) -> u64 {
         self.contexts += 1;
-        self.folders.extend(folder.map(|folder| (self.contexts, folder)));
+        self.folders
+            .extend(folder.map(|folder| (self.contexts, folder)));
         self.contexts
     }
 
     pub fn arm(&mut self, process: Pid) {
-        for member in self.threads.values_mut().filter(|member| member.process == process) {
+        for member in self
+            .threads
+            .values_mut()
+            .filter(|member| member.process == process)
+        {
             member.is_armed = true;
         }
     }
@@ -107,10 +116,16 @@ impl Members {
     /// Enough threads to have every table of descriptors that may hold a simulated file.
     pub fn armed_threads(&self) -> Vec<Pid> {
         let has_table = |thread: Pid, member: &Member| {
-            let first_is_leaving = self.threads.get(&member.process).is_none_or(|first| first.is_leaving);
+            let first_is_leaving = self
+                .threads
+                .get(&member.process)
+                .is_none_or(|first| first.is_leaving);
             thread == member.process || member.has_own_descriptors || first_is_leaving
         };
-        let armed = self.threads.iter().filter(|(thread, member)| member.is_armed && has_table(**thread, member));
+        let armed = self
+            .threads
+            .iter()
+            .filter(|(thread, member)| member.is_armed && has_table(**thread, member));
         armed.map(|(thread, _)| *thread).collect()
     }
 
@@ -135,19 +150,28 @@ impl Members {
         self.admit(system, birth, member)?;
         if user != 0 {
             let delegated = system.as_root(|fs| delegate(fs, pid, user));
-            delegated.map_err(|refusal| io::Error::other(format!("cannot delegate /{DELEGATED}: {refusal}")))?;
+            delegated.map_err(|refusal| {
+                io::Error::other(format!("cannot delegate /{DELEGATED}: {refusal}"))
+            })?;
         }
         Ok(())
     }
 
-    fn admit(&mut self, system: &mut System, birth: model::Birth, member: Member) -> io::Result<()> {
+    fn admit(
+        &mut self,
+        system: &mut System,
+        birth: model::Birth,
+        member: Member,
+    ) -> io::Result<()> {
         let child = birth.child;
         // The host has handed the pid out again, so it has been reaped.
         if self.zombies.remove(&child) {
             let _ = system.fs.reap(child);
         }
         if system.give_birth(birth).is_err() {
-            return Err(io::Error::other(format!("a real process has pid {child}, and so has one of the prepared cgroupfs")));
+            return Err(io::Error::other(format!(
+                "a real process has pid {child}, and so has one of the prepared cgroupfs"
+            )));
         }
         self.threads.insert(child, member);
         Ok(())
@@ -161,11 +185,15 @@ impl Members {
     /// Nobody reports the result of a `wait`, so this looks for the zombies that have gone.
     pub fn reap(&mut self, system: &mut System, proc_fs: &ProcFs) {
         let sees_waits = self.execution == Execution::Deterministic;
-        if sees_waits && !std::mem::take(&mut self.may_have_reaped) && self.zombies.len() > FEW_ZOMBIES {
+        if sees_waits
+            && !std::mem::take(&mut self.may_have_reaped)
+            && self.zombies.len() > FEW_ZOMBIES
+        {
             return;
         }
         let count = self.zombies.len();
-        self.zombies.retain(|pid| proc_fs.has(*pid) || system.fs.reap(*pid).is_err());
+        self.zombies
+            .retain(|pid| proc_fs.has(*pid) || system.fs.reap(*pid).is_err());
         if self.zombies.len() < count {
             system.settle();
         }
@@ -205,7 +233,11 @@ impl Members {
     /// Makes real threads do what the model says of them.
     pub fn follow_model(&mut self, system: &System, changed: &[Pid], orders: &mut Vec<Order>) {
         for thread in changed.iter().copied() {
-            let Some(member) = self.threads.get_mut(&thread).filter(|member| !member.is_leaving) else {
+            let Some(member) = self
+                .threads
+                .get_mut(&thread)
+                .filter(|member| !member.is_leaving)
+            else {
                 continue;
             };
             match system.fs.task_state(thread) {
@@ -238,8 +270,15 @@ fn cradle(server: &Server, call: &Call, birth: &Birth) -> Handled<Option<PathBuf
     let Some(fd) = birth.cgroup else {
         return Ok(None);
     };
-    let file = server.placeholders.file_at(call, fd).ok_or(Halt::Errno(libc::EBADF))?;
-    server.system.current_path(file).map(Some).ok_or(Halt::Errno(libc::ENOENT))
+    let file = server
+        .placeholders
+        .file_at(call, fd)
+        .ok_or(Halt::Errno(libc::EBADF))?;
+    server
+        .system
+        .current_path(file)
+        .map(Some)
+        .ok_or(Halt::Errno(libc::ENOENT))
 }
 
 /// The host's kernel must not see `CLONE_INTO_CGROUP`.
@@ -268,7 +307,9 @@ pub fn on_birth(server: &mut Server, call: &mut Call, birth: Birth) -> Handled {
         is_thread: birth.has(libc::CLONE_THREAD),
         into: into.as_deref(),
     };
-    let what = into.as_ref().map_or("fork".into(), |path| format!("fork into {}", shown(path)));
+    let what = into
+        .as_ref()
+        .map_or("fork".into(), |path| format!("fork into {}", shown(path)));
     let system = &mut server.system;
     let spare = system.spare_pid();
     if system.fs.clone().give_birth(in_model(spare)).is_err() {
@@ -293,14 +334,17 @@ pub fn on_birth(server: &mut Server, call: &mut Call, birth: Birth) -> Handled {
         server.complaints.add(error.to_string());
         server.orders.push(Order::Kill(child));
     } else if into.is_some() {
-        let _ = system.conclude(CLONE, what, Ok(child), |journal, child| journal.name(*child));
+        let _ = system.conclude(CLONE, what, Ok(child), |journal, child| {
+            journal.name(*child)
+        });
     }
     Ok(Verdict::Pass)
 }
 
 /// A pid from a list may be one that only the model has, and on the host somebody else's.
 fn is_bodiless(server: &Server, pid: Pid) -> bool {
-    !server.members.is_real(pid) && (server.system.fs.process_of(pid).is_some() || server.system.has_known(pid))
+    !server.members.is_real(pid)
+        && (server.system.fs.process_of(pid).is_some() || server.system.has_known(pid))
 }
 
 pub fn on_open_process(server: &Server, pid: Pid) -> Handled {
@@ -310,10 +354,17 @@ pub fn on_open_process(server: &Server, pid: Pid) -> Handled {
     Ok(Verdict::Pass)
 }
 
-pub fn on_signal(server: &mut Server, call: &mut Call, target: SignalTarget, signal: i32) -> Handled {
+pub fn on_signal(
+    server: &mut Server,
+    call: &mut Call,
+    target: SignalTarget,
+    signal: i32,
+) -> Handled {
     let pid = match target {
         SignalTarget::Process(pid) | SignalTarget::Thread(pid) => pid,
-        SignalTarget::Everyone => return Err(server.refuse("a signal to every process", libc::EPERM)),
+        SignalTarget::Everyone => {
+            return Err(server.refuse("a signal to every process", libc::EPERM));
+        }
         SignalTarget::Group(_) | SignalTarget::Descriptor(_) => return Ok(Verdict::Pass),
     };
     let process = server.system.fs.process_of(pid);

@@ -58,7 +58,12 @@ impl Simulator {
     pub fn start(programs: &[Program], execution: Execution) -> io::Result<Self> {
         let real_mounts = guard::real_mounts()?;
         Ok(Self {
-            supervisor: guard::supervise(programs, &real_mounts, server::is_always_trapped, execution)?,
+            supervisor: guard::supervise(
+                programs,
+                &real_mounts,
+                server::is_always_trapped,
+                execution,
+            )?,
             execution,
             real_mounts,
         })

@@ -21,7 +21,11 @@ pub struct Placeholders {
 /// Gives a thread a new descriptor, on an empty file. `flags` are those of `open`.
 pub fn make_empty_file(call: &mut Call, flags: i32) -> Handled<i32> {
     let name = call.empty_string()?;
-    let memfd_flags = if flags & libc::O_CLOEXEC != 0 { libc::MFD_CLOEXEC } else { 0 };
+    let memfd_flags = if flags & libc::O_CLOEXEC != 0 {
+        libc::MFD_CLOEXEC
+    } else {
+        0
+    };
     Ok(call.inject(Sysno::memfd_create, &[name, memfd_flags.into()])? as i32)
 }
 
@@ -61,9 +65,19 @@ impl Placeholders {
     }
 
     /// Gives the caller a descriptor for a file. If that fails, the file is closed.
-    pub fn install(&mut self, system: &mut System, call: &mut Call, file: FileNumber) -> Handled<i32> {
+    pub fn install(
+        &mut self,
+        system: &mut System,
+        call: &mut Call,
+        file: FileNumber,
+    ) -> Handled<i32> {
         let made = make_empty_file(call, system.files[file].flags);
-        let found = made.and_then(|fd| Ok((fd, call.proc_fs().descriptor(call.tid, fd).ok_or(Halt::Gone)?)));
+        let found = made.and_then(|fd| {
+            Ok((
+                fd,
+                call.proc_fs().descriptor(call.tid, fd).ok_or(Halt::Gone)?,
+            ))
+        });
         let (fd, placeholder) = found.inspect_err(|_| system.close_file(file))?;
         // The kernel hands an inode out again only once it has been closed.
         if let Some(closed) = self.files.insert(placeholder.id, file) {
@@ -84,14 +98,22 @@ impl Placeholders {
     /// Closes the files that none of these threads has open.
     pub fn sweep(&mut self, system: &mut System, proc_fs: &ProcFs, threads: &[Pid]) {
         // A descriptor that a running thread is moving can elude one look.
-        let looks = if self.execution == Execution::Parallel { 2 } else { 1 };
+        let looks = if self.execution == Execution::Parallel {
+            2
+        } else {
+            1
+        };
         let mut held = HashSet::new();
         for _ in 0..looks {
             for thread in threads {
                 held.extend(proc_fs.descriptors(*thread).map(|(_, file)| file.id));
             }
         }
-        let mut closed = Vec::from_iter(self.files.extract_if(|id, _| !held.contains(id)).map(|(_, file)| file));
+        let mut closed = Vec::from_iter(
+            self.files
+                .extract_if(|id, _| !held.contains(id))
+                .map(|(_, file)| file),
+        );
         closed.sort();
         for file in closed {
             system.close_file(file);

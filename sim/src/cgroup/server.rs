@@ -17,9 +17,14 @@ use super::machine::Hardware;
 use super::members::Members;
 use super::placeholders::Placeholders;
 use super::watches::Watches;
-use super::{Setting, by_path, control, descriptors, device_filters, guard, identity, machine, members, waiting};
+use super::{
+    Setting, by_path, control, descriptors, device_filters, guard, identity, machine, members,
+    waiting,
+};
 use crate::messages::{self, Complaints};
-use crate::process::syscall::{Awaited, Buffers, DescriptorAction, Direction, FileName, SocketAction, Syscall, Transfer};
+use crate::process::syscall::{
+    Awaited, Buffers, DescriptorAction, Direction, FileName, SocketAction, Syscall, Transfer,
+};
 use crate::process::{Call, Execution, Halt, Handled, Order, Pid, ProcFs, Service, Verdict};
 
 /// Whether a call may bring a descriptor from another process.
@@ -56,7 +61,9 @@ fn is_trapped_once_armed(syscall: &Syscall) -> bool {
         Syscall::File(name, _) => matches!(name, FileName::Descriptor(_)),
         Syscall::Transfer(transfer) => transfer.socket_flags.is_none(),
         Syscall::Descriptor(_, action) => !matches!(action, DescriptorAction::Close),
-        Syscall::Wait(awaited, _) => matches!(awaited, Awaited::Poll { .. } | Awaited::Select { .. }),
+        Syscall::Wait(awaited, _) => {
+            matches!(awaited, Awaited::Poll { .. } | Awaited::Select { .. })
+        }
         Syscall::Splice(_) | Syscall::EpollControl(_) => true,
         _ => false,
     }
@@ -85,7 +92,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub(super) fn new(setting: &Setting, system: System, real_mounts: Vec<PathBuf>, execution: Execution) -> Self {
+    pub(super) fn new(
+        setting: &Setting,
+        system: System,
+        real_mounts: Vec<PathBuf>,
+        execution: Execution,
+    ) -> Self {
         Self {
             system,
             user: None,
@@ -121,8 +133,20 @@ impl Server {
         std::mem::take(&mut self.complaints.all)
     }
 
+    /// A server in the same state. An error says what the program has done that a copy could not follow.
+    pub fn copy(&self) -> Result<Self, &'static str> {
+        if !self.watches.is_empty() {
+            return Err("has used inotify");
+        }
+        Ok(self.clone())
+    }
+
     /// Before anything that depends on the model's state.
-    pub(super) fn enter(&mut self, call: &mut Call, site: impl FnOnce(&System) -> FaultSite) -> Handled<()> {
+    pub(super) fn enter(
+        &mut self,
+        call: &mut Call,
+        site: impl FnOnce(&System) -> FaultSite,
+    ) -> Handled<()> {
         call.take_turn(|| site(&self.system))?;
         self.system.pass_time(call.now);
         self.members.reap(&mut self.system, call.proc_fs());
@@ -133,16 +157,29 @@ impl Server {
     }
 
     /// As [`Self::enter`], for an operation on a path.
-    pub(super) fn enter_at(&mut self, call: &mut Call, operation: Operation, path: &Path) -> Handled<()> {
+    pub(super) fn enter_at(
+        &mut self,
+        call: &mut Call,
+        operation: Operation,
+        path: &Path,
+    ) -> Handled<()> {
         self.enter(call, |system| system.site(operation, path))?;
-        if matches!(operation, Operation::Mkdir | Operation::Rmdir | Operation::Write(_)) {
+        if matches!(
+            operation,
+            Operation::Mkdir | Operation::Rmdir | Operation::Write(_)
+        ) {
             call.mark_as_change();
         }
         if matches!(operation, Operation::Write(_)) && self.system.chooser.cares_for(Fault::Eintr) {
             // The C library has handlers of its own for these two, which it sends only for its own ends.
             const LIBRARY_SIGNALS: u64 = 0b11 << 31;
-            let has_handler = || call.proc_fs().status(call.tid).is_some_and(|status| status.sigcgt & !LIBRARY_SIGNALS != 0);
-            self.system.caller_has_handler = path.to_string_lossy().contains("memory.") && has_handler();
+            let has_handler = || {
+                call.proc_fs()
+                    .status(call.tid)
+                    .is_some_and(|status| status.sigcgt & !LIBRARY_SIGNALS != 0)
+            };
+            self.system.caller_has_handler =
+                path.to_string_lossy().contains("memory.") && has_handler();
         }
         Ok(())
     }
@@ -161,19 +198,23 @@ impl Server {
     }
 
     pub(super) fn refuse(&mut self, what: &str, errno: i32) -> Halt {
-        self.complaints.add(format!("{what} is not modelled, and fails"));
+        self.complaints
+            .add(format!("{what} is not modelled, and fails"));
         Halt::Errno(errno)
     }
 
     /// Forgets the files that nobody has open.
     pub(super) fn sweep(&mut self, proc_fs: &ProcFs) {
-        self.placeholders.sweep(&mut self.system, proc_fs, &self.members.armed_threads());
+        self.placeholders
+            .sweep(&mut self.system, proc_fs, &self.members.armed_threads());
     }
 
     fn answer(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
         match *syscall {
             Syscall::File(name, action) => by_path::on_file(self, call, name, action),
-            Syscall::TwoFiles(old, new, action) => by_path::on_two_files(self, call, old, new, action),
+            Syscall::TwoFiles(old, new, action) => {
+                by_path::on_two_files(self, call, old, new, action)
+            }
             Syscall::WorkingDirectory(buffer) => by_path::working_directory(self, call, buffer),
             Syscall::Transfer(transfer) => {
                 if receives_descriptors(&transfer) && !self.placeholders.is_empty() {
@@ -196,19 +237,30 @@ impl Server {
             }
             Syscall::Signal(target, signal) => members::on_signal(self, call, target, signal),
             Syscall::OpenProcess(pid) => members::on_open_process(self, pid),
-            Syscall::Unshare(flags) => members::check_namespaces(self, flags).map(|()| Verdict::Pass),
+            Syscall::Unshare(flags) => {
+                members::check_namespaces(self, flags).map(|()| Verdict::Pass)
+            }
             Syscall::Identity(request) => identity::answer(self, call, request),
             Syscall::GetAffinity(thread, mask) => machine::get_affinity(self, call, thread, mask),
             Syscall::SetAffinity(thread, mask) => machine::set_affinity(self, call, thread, mask),
             Syscall::SystemInformation(address) => self.hardware.describe(call, address),
-            Syscall::Bpf(command, attributes) => device_filters::on_bpf(self, call, command, attributes),
+            Syscall::Bpf(command, attributes) => {
+                device_filters::on_bpf(self, call, command, attributes)
+            }
             // A process that cannot be dumped cannot be read either.
             Syscall::ControlProcess(libc::PR_SET_DUMPABLE) => Ok(Verdict::Return(0)),
-            Syscall::Socket(_, SocketAction::Connect(address)) if guard::is_service_manager(call, address)? => {
-                Err(self.refuse("a connection to the host's systemd or its bus", libc::ECONNREFUSED))
+            Syscall::Socket(_, SocketAction::Connect(address))
+                if guard::is_service_manager(call, address)? =>
+            {
+                Err(self.refuse(
+                    "a connection to the host's systemd or its bus",
+                    libc::ECONNREFUSED,
+                ))
             }
             // Each could reach a real hierarchy by a way that nobody looks at. Programs probe for the first two.
-            Syscall::SetUpRing | Syscall::QueryMounts => Err(self.refuse(&format!("`{}`", call.name()), libc::ENOSYS)),
+            Syscall::SetUpRing | Syscall::QueryMounts => {
+                Err(self.refuse(&format!("`{}`", call.name()), libc::ENOSYS))
+            }
             Syscall::Privileged => Err(self.refuse(&format!("`{}`", call.name()), libc::EPERM)),
             // It may be `dup2` or `close_range`.
             Syscall::Other => {
@@ -239,13 +291,17 @@ impl Service for Server {
     fn started(&mut self, pid: Pid, proc_fs: &ProcFs) -> io::Result<()> {
         self.hardware.note_user_namespace(proc_fs, pid);
         let user = self.user.take();
-        self.members.admit_program(&mut self.system, pid, user.unwrap_or(0))
+        self.members
+            .admit_program(&mut self.system, pid, user.unwrap_or(0))
     }
 
     fn executed(&mut self, process: Pid, former: Pid) {
         self.placeholders.note_closing();
         if !self.members.on_exec(&mut self.system, process, former) {
-            self.complain("`execve` after the first thread has exited is not modelled, and kills the process".into());
+            self.complain(
+                "`execve` after the first thread has exited is not modelled, and kills the process"
+                    .into(),
+            );
             self.orders.push(Order::Kill(process));
         }
     }
@@ -266,7 +322,8 @@ impl Service for Server {
                 changes.threads.extend(more.threads);
                 changes.handles.extend(more.handles);
             }
-            self.members.follow_model(&self.system, &changes.threads, orders);
+            self.members
+                .follow_model(&self.system, &changes.threads, orders);
             self.watches.update(&mut self.system, &changes);
             woken = self.readiness.wake_for(&self.system, &changes.handles);
         }
@@ -306,8 +363,13 @@ impl Service for Server {
         let path_of = |file| self.system.files.get(file).map(|file| shown(&file.path));
         match self.readiness.waiter(task)? {
             Waiter::Lock(file, _) => Some(format!("waits for the lock on {}", path_of(*file)?)),
-            Waiter::Files(files) => Some(format!("waits for news of {}", path_of(*files.first()?)?)),
-            Waiter::Epoll(instance) => Some(format!("waits for news of {}", path_of(self.readiness.watched_by(*instance).next()?)?)),
+            Waiter::Files(files) => {
+                Some(format!("waits for news of {}", path_of(*files.first()?)?))
+            }
+            Waiter::Epoll(instance) => Some(format!(
+                "waits for news of {}",
+                path_of(self.readiness.watched_by(*instance).next()?)?
+            )),
         }
     }
 }

@@ -69,7 +69,12 @@ fn as_statfs(status: &Status) -> statfs64 {
         FileSystem::CgroupV1 => (kernel::CGROUP_SUPER_MAGIC, 0),
         FileSystem::CgroupV2 => (kernel::CGROUP2_SUPER_MAGIC, 0),
     };
-    let flags = ST_VALID | libc::ST_NOSUID | libc::ST_NODEV | libc::ST_NOEXEC | libc::ST_RELATIME | read_only;
+    let flags = ST_VALID
+        | libc::ST_NOSUID
+        | libc::ST_NODEV
+        | libc::ST_NOEXEC
+        | libc::ST_RELATIME
+        | read_only;
     statfs64 {
         f_type: magic.into(),
         f_bsize: BLOCK_LEN.into(),

@@ -22,19 +22,30 @@ pub fn on_wait(server: &mut Server, call: &mut Call, awaited: Awaited) -> Handle
     match awaited {
         Awaited::Poll { array, count } => poll(server, call, array, count.min(DESCRIPTORS_MAX)),
         Awaited::Select { count, sets } => select(server, call, count.min(DESCRIPTORS_MAX), sets),
-        Awaited::Epoll { instance, events, room } => epoll(server, call, instance, events, room.max(0) as usize),
+        Awaited::Epoll {
+            instance,
+            events,
+            room,
+        } => epoll(server, call, instance, events, room.max(0) as usize),
         _ => Ok(Verdict::Pass),
     }
 }
 
 /// Of some descriptors, the positions of those with news. With none, the thread is woken at the first.
-fn with_news(server: &mut Server, call: &mut Call, descriptors: impl Iterator<Item = (usize, i32)>) -> Handled<Vec<usize>> {
-    let simulated = descriptors.filter_map(|(position, fd)| Some((position, server.placeholders.file_at(call, fd)?)));
+fn with_news(
+    server: &mut Server,
+    call: &mut Call,
+    descriptors: impl Iterator<Item = (usize, i32)>,
+) -> Handled<Vec<usize>> {
+    let simulated = descriptors
+        .filter_map(|(position, fd)| Some((position, server.placeholders.file_at(call, fd)?)));
     let files = Vec::from_iter(simulated);
     let Some((_, first)) = files.first() else {
         return Ok(Vec::new());
     };
-    server.enter(call, |system| system.site(Operation::Other("poll"), &system.files[*first].path))?;
+    server.enter(call, |system| {
+        system.site(Operation::Other("poll"), &system.files[*first].path)
+    })?;
     let mut ready = Vec::new();
     for (position, file) in &files {
         server.system.record_wait_for(call.tid, *file);
@@ -43,7 +54,10 @@ fn with_news(server: &mut Server, call: &mut Call, descriptors: impl Iterator<It
         }
     }
     if ready.is_empty() {
-        server.readiness.wait(call.tid, Waiter::Files(files.iter().map(|(_, file)| *file).collect()));
+        server.readiness.wait(
+            call.tid,
+            Waiter::Files(files.iter().map(|(_, file)| *file).collect()),
+        );
     }
     Ok(ready)
 }
@@ -57,7 +71,11 @@ fn no_time(call: &mut Call) -> Handled<u64> {
 
 fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handled {
     let entries: Vec<pollfd> = call.read(array, count)?;
-    let ready = with_news(server, call, entries.iter().map(|entry| entry.fd).enumerate())?;
+    let ready = with_news(
+        server,
+        call,
+        entries.iter().map(|entry| entry.fd).enumerate(),
+    )?;
     if ready.is_empty() {
         return Ok(Verdict::Pass);
     }
@@ -68,11 +86,21 @@ fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handl
         let entry = &mut entries[position];
         entry.revents |= (entry.events | libc::POLLERR) & NEWS as i16;
     }
-    call.write(array, &Vec::from_iter(entries.iter().flat_map(Plain::bytes).copied()))?;
-    Ok(Verdict::Return(entries.iter().filter(|entry| entry.revents != 0).count() as i64))
+    call.write(
+        array,
+        &Vec::from_iter(entries.iter().flat_map(Plain::bytes).copied()),
+    )?;
+    Ok(Verdict::Return(
+        entries.iter().filter(|entry| entry.revents != 0).count() as i64,
+    ))
 }
 
-fn select(server: &mut Server, call: &mut Call, count: usize, [reads, writes, exceptions]: [u64; 3]) -> Handled {
+fn select(
+    server: &mut Server,
+    call: &mut Call,
+    count: usize,
+    [reads, writes, exceptions]: [u64; 3],
+) -> Handled {
     if exceptions == 0 {
         return Ok(Verdict::Pass);
     }
@@ -83,7 +111,10 @@ fn select(server: &mut Server, call: &mut Call, count: usize, [reads, writes, ex
         return Ok(Verdict::Pass);
     }
     let timeout = no_time(call)?;
-    let others = call.inject(Sysno::pselect6, &[count as u64, reads, writes, exceptions, timeout, 0])?;
+    let others = call.inject(
+        Sysno::pselect6,
+        &[count as u64, reads, writes, exceptions, timeout, 0],
+    )?;
     let mut set: Vec<u8> = call.read(exceptions, wanted.len())?;
     for fd in &ready {
         set[fd / 8] |= 1 << (fd % 8);
@@ -106,17 +137,31 @@ pub fn on_epoll_control(server: &mut Server, call: &Call, control: EpollControl)
     }
     let instance = (call.process, control.instance);
     let is_addition = control.operation == libc::EPOLL_CTL_ADD;
-    let changed = server.readiness.change_interest(&server.system, instance, (control.fd, file), is_addition, wanted);
+    let changed = server.readiness.change_interest(
+        &server.system,
+        instance,
+        (control.fd, file),
+        is_addition,
+        wanted,
+    );
     changed.map_err(Halt::Errno)?;
     server.system.record_wait_for(call.tid, file);
-    server.orders.extend(server.readiness.wake_instance(instance).into_iter().map(Order::Wake));
+    server.orders.extend(
+        server
+            .readiness
+            .wake_instance(instance)
+            .into_iter()
+            .map(Order::Wake),
+    );
     Ok(Verdict::Return(0))
 }
 
 fn epoll(server: &mut Server, call: &mut Call, fd: i32, address: u64, room: usize) -> Handled {
     let instance = (call.process, fd);
     let file_at = |fd| server.placeholders.file_at(call, fd);
-    let own = server.readiness.take_events(&server.system, instance, room, file_at);
+    let own = server
+        .readiness
+        .take_events(&server.system, instance, room, file_at);
     if own.is_empty() {
         server.readiness.wait(call.tid, Waiter::Epoll(instance));
         return Ok(Verdict::Pass);
@@ -128,7 +173,10 @@ fn epoll(server: &mut Server, call: &mut Call, fd: i32, address: u64, room: usiz
     }
     let mut count = own.len() as u64;
     if own.len() < room {
-        count += call.inject(Sysno::epoll_pwait, &[fd as u64, next, (room - own.len()) as u64, 0, 0])?;
+        count += call.inject(
+            Sysno::epoll_pwait,
+            &[fd as u64, next, (room - own.len()) as u64, 0, 0],
+        )?;
     }
     Ok(Verdict::Return(count as i64))
 }

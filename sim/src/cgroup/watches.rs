@@ -22,17 +22,23 @@ pub struct Watches {
 
 fn names_in(fs: &Cgroupfs, folder: &Path, are_dirs: bool) -> BTreeSet<OsString> {
     let entries = fs.read_dir(folder).into_iter().flatten();
-    entries.filter(|entry| entry.is_dir == are_dirs).map(|entry| entry.name).collect()
+    entries
+        .filter(|entry| entry.is_dir == are_dirs)
+        .map(|entry| entry.name)
+        .collect()
 }
 
 /// Whether the kernel tells of changes to a file.
 fn announces(name: &OsString) -> bool {
-    name.to_str().is_some_and(|name| name.contains(".events") || name.ends_with(".partition"))
+    name.to_str()
+        .is_some_and(|name| name.contains(".events") || name.ends_with(".partition"))
 }
 
 /// Says whether the file is still there.
 fn catch_up_on(fs: &mut Cgroupfs, handle: Handle) -> bool {
-    fs.seek(handle, 0).and_then(|()| fs.read_from(handle, 1)).is_ok()
+    fs.seek(handle, 0)
+        .and_then(|()| fs.read_from(handle, 1))
+        .is_ok()
 }
 
 impl Watches {
@@ -47,14 +53,27 @@ impl Watches {
     fn twin_of_folder(&mut self, number: u64) -> io::Result<PathBuf> {
         let twins = match &self.twins {
             Some(twins) => twins,
-            None => self.twins.insert(Rc::new(tempfile::Builder::new().prefix("understudy-watches-").tempdir()?)),
+            None => self.twins.insert(Rc::new(
+                tempfile::Builder::new()
+                    .prefix("understudy-watches-")
+                    .tempdir()?,
+            )),
         };
         std::path::absolute(twins.path().join(number.to_string()))
     }
 
     /// Returns the path to watch in place of a canonical one.
-    pub fn make_twin(&mut self, system: &mut System, path: &Path, is_dir: bool) -> io::Result<PathBuf> {
-        let folder = if is_dir { path } else { path.parent().unwrap_or(path) };
+    pub fn make_twin(
+        &mut self,
+        system: &mut System,
+        path: &Path,
+        is_dir: bool,
+    ) -> io::Result<PathBuf> {
+        let folder = if is_dir {
+            path
+        } else {
+            path.parent().unwrap_or(path)
+        };
         let number = system.number_of(folder);
         let twin = self.twin_of_folder(number)?;
         fs::create_dir_all(&twin)?;
@@ -62,16 +81,29 @@ impl Watches {
             self.make_file(system, folder, &twin, name.into())?;
             return Ok(twin.join(name));
         }
-        for name in names_in(&system.fs, folder, false).into_iter().filter(announces) {
+        for name in names_in(&system.fs, folder, false)
+            .into_iter()
+            .filter(announces)
+        {
             self.make_file(system, folder, &twin, name)?;
         }
-        for child in &*self.folders.entry(number).or_insert_with(|| names_in(&system.fs, folder, true)) {
+        for child in &*self
+            .folders
+            .entry(number)
+            .or_insert_with(|| names_in(&system.fs, folder, true))
+        {
             fs::create_dir_all(twin.join(child))?;
         }
         Ok(twin)
     }
 
-    fn make_file(&mut self, system: &mut System, folder: &Path, twin_folder: &Path, name: OsString) -> io::Result<()> {
+    fn make_file(
+        &mut self,
+        system: &mut System,
+        folder: &Path,
+        twin_folder: &Path,
+        name: OsString,
+    ) -> io::Result<()> {
         let twin = twin_folder.join(&name);
         if twin.exists() {
             return Ok(());
@@ -92,10 +124,17 @@ impl Watches {
             return;
         };
         for handle in &changes.handles {
-            let Some(twin) = self.files.get(handle).filter(|_| system.fs.poll(*handle) == Ok(true)) else {
+            let Some(twin) = self
+                .files
+                .get(handle)
+                .filter(|_| system.fs.poll(*handle) == Ok(true))
+            else {
                 continue;
             };
-            let _ = fs::OpenOptions::new().write(true).open(twin).and_then(|file| file.set_len(0));
+            let _ = fs::OpenOptions::new()
+                .write(true)
+                .open(twin)
+                .and_then(|file| file.set_len(0));
             if !catch_up_on(&mut system.fs, *handle) {
                 let _ = fs::remove_file(twin);
                 system.close(*handle);

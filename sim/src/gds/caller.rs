@@ -57,7 +57,9 @@ fn escaped(name: &OsStr) -> String {
 
 impl Caller<'_, '_> {
     fn link(&self, descriptor: i32) -> PathBuf {
-        self.call.proc_fs().descriptor_path(self.call.tid, descriptor)
+        self.call
+            .proc_fs()
+            .descriptor_path(self.call.tid, descriptor)
     }
 
     fn in_proc(&self, name: &str) -> PathBuf {

@@ -5,7 +5,6 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
-
 use understudy_model::gds::gpu::{ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request};
 
 use understudy_model::machine::journal::{Entry, Keeping};
@@ -89,7 +88,7 @@ impl Server {
     ) -> Self {
         Self {
             chooser,
-            
+
             calls: 0,
             fruitless_calls: 0,
             entries: Vec::new(),
@@ -106,21 +105,29 @@ impl Server {
         }
     }
 
+    /// A server in the same state. An error says what the program has done that a copy could not follow.
+    pub fn copy(&self) -> Result<Self, &'static str> {
+        if !self.gpus.is_empty() {
+            return Err("has used its GPU");
+        }
+        Ok(Self {
+            chooser: self.chooser.clone(),
+            entries: self.entries.clone(),
+            incidents: self.incidents.clone(),
+            complaints: self.complaints.clone(),
+            printed: self.printed.clone(),
+            gpus: HashMap::new(),
+            numbers: self.numbers.clone(),
+            ..*self
+        })
+    }
+
     /// What has failed because the stand-in cannot do it.
     pub fn take_complaints(&mut self) -> Vec<String> {
         std::mem::take(&mut self.complaints.all)
     }
 
     fn on_request(&mut self, call: &mut Call, message: u64) -> Handled {
-        if !self.gpus.contains_key(&call.process) {
-            let base = addresses::choose(call)?;
-            let gpu = Gpu::new(self.hardware, base).with_capacity(addresses::capacity());
-            self.gpus.insert(
-                call.process,
-                if self.is_real_time { gpu.eager() } else { gpu },
-            );
-            return Err(Halt::Repeat);
-        }
         let words: [u64; REQUEST_WORDS] = call.get(message)?;
         let [.., per_thread_stream, version, texts] = words;
         let name = Vec::from_iter(
@@ -134,6 +141,14 @@ impl Server {
             .and_then(Function::named)
             .ok_or(Halt::Errno(libc::ENOSYS))?;
         call.take_turn(|| FaultSite::new(name.escape_ascii().to_string(), ""))?;
+        if !self.gpus.contains_key(&call.process) {
+            let base = addresses::choose(call)?;
+            let gpu = Gpu::new(self.hardware, base).with_capacity(addresses::capacity());
+            self.gpus.insert(
+                call.process,
+                if self.is_real_time { gpu.eager() } else { gpu },
+            );
+        }
         let request = Request {
             thread: call.tid,
             per_thread_stream: per_thread_stream != 0,
@@ -199,7 +214,8 @@ impl Server {
     }
 
     fn keeps_entries(&self) -> bool {
-        self.keeping != Keeping::None && (self.keeping != Keeping::Timeline || self.chooser.is_enabled())
+        self.keeping != Keeping::None
+            && (self.keeping != Keeping::Timeline || self.chooser.is_enabled())
     }
 
     fn log(&mut self, actor: Option<String>, what: String, result: String) {
@@ -212,7 +228,8 @@ impl Server {
                 event: (),
                 time: self.now,
                 actor,
- concerns: None,               what,
+                concerns: None,
+                what,
                 result,
                 errno: None,
                 after: None,
@@ -238,9 +255,16 @@ impl Server {
             return;
         }
         if self.printed.are_printed {
-            self.printed.add(format!("error[{}]: the program {}", misuse.rule.name, misuse.text));
+            self.printed.add(format!(
+                "error[{}]: the program {}",
+                misuse.rule.name, misuse.text
+            ));
         } else {
-            self.log(None, format!("{}: it {}", misuse.rule.name, misuse.text), String::new());
+            self.log(
+                None,
+                format!("{}: it {}", misuse.rule.name, misuse.text),
+                String::new(),
+            );
         }
         let mut incident = Incident {
             misuse: misuse.clone(),

@@ -82,9 +82,13 @@ impl<'a> Call<'a> {
     pub(super) fn at_entry(tracer: &'a mut Tracer, tid: Pid, now: Duration) -> Handled<Self> {
         let thread = tracer.thread(tid).ok_or(Halt::Gone)?;
         let registers = Registers::of(thread.tracee).or(Err(Halt::Gone))?;
-        let known = registers.number().filter(|number| *number <= NEWEST_CALL as u64);
+        let known = registers
+            .number()
+            .filter(|number| *number <= NEWEST_CALL as u64);
         let Some(number) = known.and_then(|number| Sysno::new(number as usize)) else {
-            registers.returning((-libc::ENOSYS).into()).give_to(thread.tracee);
+            registers
+                .returning((-libc::ENOSYS).into())
+                .give_to(thread.tracee);
             return Err(Halt::Errno(libc::ENOSYS));
         };
         Ok(Self {
@@ -151,12 +155,19 @@ impl<'a> Call<'a> {
 
     /// The address of [`SCRATCH_LEN`] bytes in the thread's memory.
     pub fn scratch(&mut self) -> Handled<u64> {
-        if let Some(address) = self.tracer.thread(self.tid).and_then(|thread| thread.scratch) {
+        if let Some(address) = self
+            .tracer
+            .thread(self.tid)
+            .and_then(|thread| thread.scratch)
+        {
             return Ok(address);
         }
         let protection = (libc::PROT_READ | libc::PROT_WRITE) as u64;
         let flags = (libc::MAP_PRIVATE | libc::MAP_ANONYMOUS) as u64;
-        let address = self.inject(Sysno::mmap, &[0, SCRATCH_LEN, protection, flags, u64::MAX, 0])?;
+        let address = self.inject(
+            Sysno::mmap,
+            &[0, SCRATCH_LEN, protection, flags, u64::MAX, 0],
+        )?;
         self.tracer.set_scratch(self.tid, Some(address));
         Ok(address)
     }
@@ -166,7 +177,10 @@ impl<'a> Call<'a> {
         let stack = self.registers.stack_pointer();
         let mut top = [1; 512];
         self.read_some(stack, &mut top);
-        let offset = top.iter().position(|byte| *byte == 0).ok_or(Halt::Errno(libc::EFAULT))?;
+        let offset = top
+            .iter()
+            .position(|byte| *byte == 0)
+            .ok_or(Halt::Errno(libc::EFAULT))?;
         Ok(stack + offset as u64)
     }
 
@@ -189,10 +203,19 @@ impl<'a> Call<'a> {
         let instructions = filter::additional(is_trapped);
         let header = self.scratch()?;
         let body = header + size_of::<libc::sock_fprog>() as u64;
-        self.put(header, [(instructions.len() / size_of::<libc::sock_filter>()) as u64, body])?;
+        self.put(
+            header,
+            [
+                (instructions.len() / size_of::<libc::sock_filter>()) as u64,
+                body,
+            ],
+        )?;
         self.write(body, &instructions)?;
         let flags = libc::SECCOMP_FILTER_FLAG_TSYNC | libc::SECCOMP_FILTER_FLAG_SPEC_ALLOW;
-        let odd_thread = self.inject(Sysno::seccomp, &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, header])?;
+        let odd_thread = self.inject(
+            Sysno::seccomp,
+            &[libc::SECCOMP_SET_MODE_FILTER.into(), flags, header],
+        )?;
         Ok(odd_thread == 0)
     }
 
@@ -207,7 +230,10 @@ impl<'a> Call<'a> {
             };
         }
         let process = birth.has(libc::CLONE_THREAD).then_some(self.process);
-        let child = self.tracee.related().and_then(|child| self.tracer.admit(child, process));
+        let child = self
+            .tracee
+            .related()
+            .and_then(|child| self.tracer.admit(child, process));
         let child = child.or(Err(Halt::Gone))?;
         self.stage = Stage::GaveBirth(child);
         Ok(child)
@@ -268,7 +294,11 @@ impl<'a> Call<'a> {
     }
 
     pub(super) fn wait_for_stop(&mut self) -> Handled<Event> {
-        match self.tracer.wait_until_event(self.tracee).or(Err(Halt::Gone))? {
+        match self
+            .tracer
+            .wait_until_event(self.tracee)
+            .or(Err(Halt::Gone))?
+        {
             // Another thread's exec has taken its place.
             event @ (Event::End(_) | Event::Exec) => {
                 self.tracer.put_back(self.tracee, event);

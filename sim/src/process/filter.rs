@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use seccompiler::{
-    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter,
+    SeccompRule,
 };
 
 use super::arch::{NEWEST_CALL, Sysno, TARGET};
@@ -19,12 +20,21 @@ fn known_calls() -> impl Iterator<Item = (Sysno, Syscall)> {
 
 fn mmap_flags_are(mask: i32, value: i32) -> Vec<SeccompRule> {
     let masked = SeccompCmpOp::MaskedEq(mask as u64);
-    let condition = SeccompCondition::new(MMAP_FLAGS_ARGUMENT, SeccompCmpArgLen::Dword, masked, value as u64);
+    let condition = SeccompCondition::new(
+        MMAP_FLAGS_ARGUMENT,
+        SeccompCmpArgLen::Dword,
+        masked,
+        value as u64,
+    );
     let rule = condition.and_then(|condition| SeccompRule::new(vec![condition]));
     vec![rule.expect("it has one condition, on an argument that exists")]
 }
 
-fn compile(rules: BTreeMap<i64, Vec<SeccompRule>>, listed: SeccompAction, others: SeccompAction) -> BpfProgram {
+fn compile(
+    rules: BTreeMap<i64, Vec<SeccompRule>>,
+    listed: SeccompAction,
+    others: SeccompAction,
+) -> BpfProgram {
     let program = SeccompFilter::new(rules, others, listed, TARGET).and_then(BpfProgram::try_from);
     program.expect("a filter has room for every call")
 }

@@ -174,11 +174,17 @@ impl Launcher {
         isolation: Isolation,
         filter: &[sock_filter],
     ) -> Result<Self, StartError> {
-        let mut launcher = Self::fork(programs, confinement, isolation, filter).map_err(StartError::Confinement)?;
+        let mut launcher = Self::fork(programs, confinement, isolation, filter)
+            .map_err(StartError::Confinement)?;
         launcher.tracee.seize().map_err(StartError::Ptrace)?;
-        launcher.line.write_all(&[0]).map_err(StartError::Confinement)?;
+        launcher
+            .line
+            .write_all(&[0])
+            .map_err(StartError::Confinement)?;
         if isolation == Isolation::PidNamespace {
-            launcher.follow_into_child().map_err(StartError::Confinement)?;
+            launcher
+                .follow_into_child()
+                .map_err(StartError::Confinement)?;
         }
         Ok(launcher)
     }
@@ -189,9 +195,15 @@ impl Launcher {
         isolation: Isolation,
         filter: &[sock_filter],
     ) -> io::Result<Self> {
-        let programs: Vec<Prepared> = programs.iter().map(Prepared::new).collect::<io::Result<_>>()?;
+        let programs: Vec<Prepared> = programs
+            .iter()
+            .map(Prepared::new)
+            .collect::<io::Result<_>>()?;
         let (line, far_end) = UnixStream::pair()?;
-        let streams = programs.iter().flat_map(|program| program.streams).flatten();
+        let streams = programs
+            .iter()
+            .flat_map(|program| program.streams)
+            .flatten();
         let mut stack = Vec::<u128>::with_capacity(STACK_LEN / 16);
         let is_root_inside = matches!(confinement, Confinement::Covers { .. });
         let map = |id: u32| format!("{} {id} 1", if is_root_inside { 0 } else { id });
@@ -235,7 +247,9 @@ impl Launcher {
                     init.resume();
                     return Ok(());
                 }
-                Some((_, Event::End(_))) => return Err(io::Error::other("the namespace's first process has ended")),
+                Some((_, Event::End(_))) => {
+                    return Err(io::Error::other("the namespace's first process has ended"));
+                }
                 Some((init, _)) => init.resume(),
                 None => {}
             }
@@ -252,11 +266,18 @@ impl Drop for Launcher {
         // Process 1 does not end until every other has been reaped.
         for tracee in [Some(self.tracee), self.init].into_iter().flatten() {
             // One that has been reaped has no id any more.
-            if matches!(ptrace::wait(Some(tracee), false), Err(_) | Ok(Some((_, Event::End(_))))) {
+            if matches!(
+                ptrace::wait(Some(tracee), false),
+                Err(_) | Ok(Some((_, Event::End(_))))
+            ) {
                 continue;
             }
             tracee.signal(libc::SIGKILL);
-            while !matches!(ptrace::wait(Some(tracee), true), Err(_) | Ok(Some((_, Event::End(_))))) {}
+            while let Ok(reported) = ptrace::wait(None, true) {
+                if matches!(reported, Some((ended, Event::End(_))) if ended == tracee) {
+                    break;
+                }
+            }
         }
     }
 }
@@ -281,7 +302,16 @@ fn namespaces(confinement: &Confinement, isolation: Isolation) -> c_int {
 /// As `fork`, with new namespaces, and without the C library's handlers. The child gets `None`.
 fn fork_into(namespaces: c_int) -> io::Result<Option<Tracee>> {
     // SAFETY: the child has a copy of the memory, only makes system calls, and never returns from its caller.
-    let pid = unsafe { libc::syscall(libc::SYS_clone, namespaces | libc::SIGCHLD, 0usize, 0usize, 0usize, 0usize) };
+    let pid = unsafe {
+        libc::syscall(
+            libc::SYS_clone,
+            namespaces | libc::SIGCHLD,
+            0usize,
+            0usize,
+            0usize,
+            0usize,
+        )
+    };
     checked(pid)?;
     Ok((pid > 0).then(|| Tracee::new(pid as i32)))
 }
@@ -290,7 +320,10 @@ fn become_launcher(plan: &Plan) -> io::Result<()> {
     let mut line = &plan.line;
     let confined = confine(plan);
     close_private_descriptors(&plan.kept_descriptors);
-    let errno = confined.as_ref().err().map_or(0, |error| error.raw_os_error().unwrap_or(1));
+    let errno = confined
+        .as_ref()
+        .err()
+        .map_or(0, |error| error.raw_os_error().unwrap_or(1));
     line.write_all(&[errno as u8])?;
     confined?;
     // This comes once the process is traced. Until then a trapped call would fail.
@@ -314,14 +347,20 @@ fn checked(result: impl Into<i64>) -> io::Result<()> {
 
 fn write_file(path: &CStr, text: &[u8]) -> io::Result<()> {
     use rustix::fs::{Mode, OFlags, open};
-    rustix::io::write(open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?, text)?;
+    rustix::io::write(
+        open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?,
+        text,
+    )?;
     Ok(())
 }
 
 fn set_last_pid(pid: u32) -> io::Result<()> {
     let mut text = io::Cursor::new([0; 10]);
     write!(text, "{pid}")?;
-    write_file(c"/proc/sys/kernel/ns_last_pid", &text.get_ref()[..text.position() as usize])
+    write_file(
+        c"/proc/sys/kernel/ns_last_pid",
+        &text.get_ref()[..text.position() as usize],
+    )
 }
 
 fn confine(plan: &Plan) -> io::Result<()> {
@@ -334,7 +373,10 @@ fn confine(plan: &Plan) -> io::Result<()> {
     }
     if plan.namespaces & libc::CLONE_NEWNS != 0 {
         // Without this, the mounts below would appear on the host too.
-        mount_change(c"/", MountPropagationFlags::REC | MountPropagationFlags::PRIVATE)?;
+        mount_change(
+            c"/",
+            MountPropagationFlags::REC | MountPropagationFlags::PRIVATE,
+        )?;
     }
     if plan.isolation == Isolation::PidNamespace {
         let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
@@ -346,7 +388,9 @@ fn confine(plan: &Plan) -> io::Result<()> {
         Confinement::None => {}
         Confinement::Ruleset(rules) => {
             // SAFETY: it takes no pointer.
-            checked(unsafe { libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0) })?;
+            checked(unsafe {
+                libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0)
+            })?;
         }
         Confinement::Covers { folders, .. } => {
             for folder in folders {
@@ -377,7 +421,8 @@ fn prepare_for_programs(plan: &Plan) -> io::Result<()> {
     if plan.isolation != Isolation::None {
         rustix::process::setsid()?;
         // A container may refuse either. Programs then see more of the host.
-        let _ = personality::get().and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
+        let _ = personality::get()
+            .and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
         let _ = arch::trap_clock_instructions();
     }
     nix::sys::signal::SigSet::empty().thread_set_mask()?;
@@ -407,7 +452,10 @@ fn serve(plan: &Plan) -> io::Result<()> {
         }
         let Some(program) = request.program else {
             // The supervisor waits for this signal, and does not deliver it.
-            rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::USR1)?;
+            rustix::process::kill_process(
+                rustix::process::getpid(),
+                rustix::process::Signal::USR1,
+            )?;
             continue;
         };
         let program: *const Prepared = &plan.programs[usize::from(program)];

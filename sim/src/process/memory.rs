@@ -39,8 +39,19 @@ macro_rules! plain {
 }
 
 plain!(u8, u16, i32, u32, i64, u64);
-plain!(kernel::stat, kernel::statx, kernel::statfs64, kernel::pollfd, kernel::epoll_event);
-plain!(kernel::clone_args, kernel::open_how, kernel::futex_waitv, kernel::timespec);
+plain!(
+    kernel::stat,
+    kernel::statx,
+    kernel::statfs64,
+    kernel::pollfd,
+    kernel::epoll_event
+);
+plain!(
+    kernel::clone_args,
+    kernel::open_how,
+    kernel::futex_waitv,
+    kernel::timespec
+);
 
 // SAFETY: an array has no padding between its items.
 unsafe impl<T: Plain, const N: usize> Plain for [T; N] {}

@@ -14,6 +14,7 @@ mod service;
 mod signals;
 mod supervisor;
 pub mod syscall;
+mod template;
 mod ticker;
 mod tracer;
 
@@ -22,7 +23,9 @@ pub use call::{Call, Halt, Handled, SCRATCH_LEN, Verdict};
 pub use launcher::{Confinement, Program, StartError};
 pub use memory::{Memory, Plain};
 pub use proc_fs::{HostFile, ProcFs};
-pub use serial::{Caveat, UPTIME_AT_START, VIRTUAL_EPOCH};
+pub use serial::{
+    Caveat, Mapping, Obstacle, Occasion, Question, StackCopy, Turn, UPTIME_AT_START, VIRTUAL_EPOCH,
+};
 pub use service::{Order, Service};
-pub use supervisor::{Delivery, Ending, Execution, Supervisor, TASKS_MAX};
+pub use supervisor::{Delivery, Ending, Execution, Snapshot, Supervisor, TASKS_MAX};
 pub use understudy_model::machine::Pid;

@@ -22,7 +22,10 @@ pub fn traps(syscall: &Syscall) -> bool {
     match syscall {
         Syscall::Birth(_) | Syscall::ExitThread => true,
         // The kernel does not restart these, so a signal that is ignored would make them fail.
-        Syscall::Wait(awaited, _) => matches!(awaited, Awaited::Epoll { .. } | Awaited::Signal | Awaited::Semaphore),
+        Syscall::Wait(awaited, _) => matches!(
+            awaited,
+            Awaited::Epoll { .. } | Awaited::Signal | Awaited::Semaphore
+        ),
         _ => false,
     }
 }
@@ -67,7 +70,12 @@ impl Machine {
     }
 
     /// Deals with one event, or waits for a tick.
-    pub fn step(&mut self, tracer: &mut Tracer, service: &mut impl Service, main: &mut MainProcess) -> io::Result<()> {
+    pub fn step(
+        &mut self,
+        tracer: &mut Tracer,
+        service: &mut impl Service,
+        main: &mut MainProcess,
+    ) -> io::Result<()> {
         let since = Instant::now();
         while !tracer.has_backlog() && since.elapsed() < ALERTNESS {
             tracer.wait_for_any(false)?;
@@ -89,7 +97,13 @@ impl Machine {
         Ok(())
     }
 
-    fn on_event(&mut self, tracer: &mut Tracer, service: &mut impl Service, pid: Pid, event: Event) {
+    fn on_event(
+        &mut self,
+        tracer: &mut Tracer,
+        service: &mut impl Service,
+        pid: Pid,
+        event: Event,
+    ) {
         let tracee = tracer.tracee(pid);
         let task = self.tasks.entry(pid).or_default();
         match event {
@@ -111,7 +125,9 @@ impl Machine {
             }
             Event::GroupStop => tracee.listen(),
             Event::Signal(signal) => {
-                if task.deadline.is_some() && Effect::of(&tracer.proc_fs, pid, signal) == Effect::RunsHandler {
+                if task.deadline.is_some()
+                    && Effect::of(&tracer.proc_fs, pid, signal) == Effect::RunsHandler
+                {
                     task.deadline = None;
                 }
                 if let Some(thread) = tracer.thread(pid) {
@@ -147,10 +163,12 @@ impl Machine {
             return tracee.resume();
         };
         let task = self.tasks.entry(pid).or_default();
-        let verdict = call.decode().and_then(|syscall| match service.call(&mut call, &syscall)? {
-            Verdict::Pass => task.pass(&mut call, &syscall),
-            verdict => Ok(verdict),
-        });
+        let verdict =
+            call.decode()
+                .and_then(|syscall| match service.call(&mut call, &syscall)? {
+                    Verdict::Pass => task.pass(&mut call, &syscall),
+                    verdict => Ok(verdict),
+                });
         let verdict = verdict.and_then(|verdict| call.checked(verdict));
         if let Stage::GaveBirth(child) = call.stage {
             self.admit(tracer, child);
@@ -167,7 +185,14 @@ impl Machine {
         let result = match verdict {
             Ok(Verdict::Pass) => return tracee.resume(),
             Ok(Verdict::Rewrite(arguments)) => return watch(&mut call, number, &arguments, None),
-            Ok(Verdict::Block) => return watch(&mut call, Sysno::ppoll, &[0; 4], Some(Restart::IfHandlerAllows)),
+            Ok(Verdict::Block) => {
+                return watch(
+                    &mut call,
+                    Sysno::ppoll,
+                    &[0; 4],
+                    Some(Restart::IfHandlerAllows),
+                );
+            }
             Ok(Verdict::Return(value)) => Ok(value),
             Err(Halt::Gone) => return,
             Err(halt) => Err(halt),
@@ -186,7 +211,8 @@ impl Machine {
         let mut orders = Vec::new();
         service.catch_up(self.now(), &tracer.proc_fs, &mut orders);
         for order in orders {
-            let (Order::Kill(pid) | Order::Freeze(pid) | Order::Thaw(pid) | Order::Wake(pid)) = order;
+            let (Order::Kill(pid) | Order::Freeze(pid) | Order::Thaw(pid) | Order::Wake(pid)) =
+                order;
             let (Some(task), Some(thread)) = (self.tasks.get_mut(&pid), tracer.thread(pid)) else {
                 continue;
             };
@@ -218,7 +244,9 @@ impl Task {
         };
         let mut arguments = call.arguments();
         match (timeout, self.deadline) {
-            (Some(timeout), _) if timeout.is_poll() && self.deadline.is_none() => return Ok(Verdict::Pass),
+            (Some(timeout), _) if timeout.is_poll() && self.deadline.is_none() => {
+                return Ok(Verdict::Pass);
+            }
             // The kernel keeps such a timeout up to date itself.
             (Some(timeout), _) if timeout.remainder != 0 || timeout.absolute.is_some() => {}
             (Some(timeout), Some(deadline)) => {
@@ -237,7 +265,9 @@ impl Task {
             return;
         };
         let registers = match Restart::of(current.result()) {
-            Some(restart) => watched.original.interrupted(watched.restart.unwrap_or(restart)),
+            Some(restart) => watched
+                .original
+                .interrupted(watched.restart.unwrap_or(restart)),
             None => {
                 self.deadline = None;
                 watched.original.returning(current.result())

@@ -1,6 +1,8 @@
 //! `/proc`, as the programs see it.
 
+use std::cell::Cell;
 use std::ffi::OsStr;
+use std::fs::File;
 use std::io;
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
@@ -20,6 +22,8 @@ pub struct HostFile {
     pub kind: FileType,
     /// The major and the minor number of a device.
     pub device: (u32, u32),
+    /// In bytes.
+    pub len: u64,
     /// Whether some directory has it.
     pub has_name: bool,
 }
@@ -29,7 +33,11 @@ impl From<rustix::fs::Stat> for HostFile {
         Self {
             id: (found.st_dev, found.st_ino),
             kind: FileType::from_raw_mode(found.st_mode),
-            device: (rustix::fs::major(found.st_rdev), rustix::fs::minor(found.st_rdev)),
+            device: (
+                rustix::fs::major(found.st_rdev),
+                rustix::fs::minor(found.st_rdev),
+            ),
+            len: found.st_size as u64,
             has_name: found.st_nlink > 0,
         }
     }
@@ -39,12 +47,38 @@ impl From<rustix::fs::Stat> for HostFile {
 pub struct ProcFs {
     root: PathBuf,
     folder: OwnedFd,
+    /// The errno, if a file could not be read for want of descriptors or memory. It was then taken to be missing.
+    shortage: Cell<Option<i32>>,
 }
 
 impl ProcFs {
     pub(super) fn at(root: PathBuf) -> io::Result<Self> {
         let folder = rustix::fs::open(&root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-        Ok(Self { root, folder })
+        Ok(Self {
+            root,
+            folder,
+            shortage: Cell::new(None),
+        })
+    }
+
+    /// Fails if an answer has been wrong because of the host's limits.
+    pub(super) fn check(&self) -> io::Result<()> {
+        self.shortage
+            .get()
+            .map_or(Ok(()), |errno| Err(io::Error::from_raw_os_error(errno)))
+    }
+
+    pub(super) fn opened<T>(&self, result: io::Result<T>) -> Option<T> {
+        if let Some(errno @ (libc::EMFILE | libc::ENFILE | libc::ENOMEM)) =
+            result.as_ref().err().and_then(io::Error::raw_os_error)
+        {
+            self.shortage.set(Some(errno));
+        }
+        result.ok()
+    }
+
+    fn parse<T: FromRead>(&self, thread: Pid, name: impl AsRef<Path>) -> Option<T> {
+        T::from_read(self.opened(File::open(self.path(thread, name)))?).ok()
     }
 
     /// Where the supervisor finds what a program calls by this absolute path.
@@ -82,26 +116,41 @@ impl ProcFs {
         found.ok().map(HostFile::from)
     }
 
+    /// A number in a descriptor's `fdinfo`.
+    pub fn descriptor_field(&self, thread: Pid, fd: i32, name: &str, radix: u32) -> Option<u64> {
+        let facts = self.opened(std::fs::read_to_string(
+            self.path(thread, format!("fdinfo/{fd}")),
+        ))?;
+        let value = facts
+            .lines()
+            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+        u64::from_str_radix(value.trim(), radix).ok()
+    }
+
     /// A thread's open descriptors.
     pub fn descriptors(&self, thread: Pid) -> impl Iterator<Item = (i32, HostFile)> {
-        let entries = std::fs::read_dir(self.path(thread, "fd")).into_iter().flatten().flatten();
+        let entries = self
+            .opened(std::fs::read_dir(self.path(thread, "fd")))
+            .into_iter()
+            .flatten()
+            .flatten();
         let numbers = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         numbers.filter_map(move |fd| Some((fd, self.descriptor(thread, fd)?)))
     }
 
     /// `None` once the thread has been reaped.
     pub fn status(&self, thread: Pid) -> Option<Status> {
-        Status::from_file(self.path(thread, "status")).ok()
+        self.parse(thread, "status")
     }
 
     /// That of the thread alone. `None` once it has been reaped.
     pub fn stat(&self, thread: Pid) -> Option<Stat> {
-        Stat::from_file(self.path(thread, format!("task/{thread}/stat"))).ok()
+        self.parse(thread, format!("task/{thread}/stat"))
     }
 
     /// `None` once the thread has been reaped.
     pub fn maps(&self, thread: Pid) -> Option<MemoryMaps> {
-        MemoryMaps::from_file(self.path(thread, "maps")).ok()
+        self.parse(thread, "maps")
     }
 
     /// Whether a process exists, if only as a zombie.

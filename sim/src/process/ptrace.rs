@@ -40,7 +40,9 @@ impl Event {
         match (status >> 16, libc::WSTOPSIG(status)) {
             (libc::PTRACE_EVENT_SECCOMP, _) => Self::Call,
             (libc::PTRACE_EVENT_EXEC, _) => Self::Exec,
-            (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => Self::Birth,
+            (libc::PTRACE_EVENT_FORK | libc::PTRACE_EVENT_VFORK | libc::PTRACE_EVENT_CLONE, _) => {
+                Self::Birth
+            }
             (0, signal) if signal == libc::SIGTRAP | 0x80 => Self::Return,
             (0, signal) => Self::Signal(signal),
             (_, libc::SIGTRAP) => Self::Pause,
@@ -58,7 +60,9 @@ pub fn wait(only: Option<Tracee>, blocks: bool) -> io::Result<Option<(Tracee, Ev
         None => rustix::process::wait(options),
     };
     match found {
-        Ok(found) => Ok(found.map(|(id, status)| (Tracee(id.as_raw_pid()), Event::of(status.as_raw())))),
+        Ok(found) => {
+            Ok(found.map(|(id, status)| (Tracee(id.as_raw_pid()), Event::of(status.as_raw()))))
+        }
         Err(rustix::io::Errno::INTR) => Ok(None),
         Err(error) => Err(error.into()),
     }
@@ -89,9 +93,16 @@ impl Tracee {
 
     /// Traces it and all that it makes. They are killed if the calling thread ends.
     pub fn seize(self) -> io::Result<()> {
-        let births = Options::PTRACE_O_TRACEFORK | Options::PTRACE_O_TRACEVFORK | Options::PTRACE_O_TRACECLONE;
-        let calls = Options::PTRACE_O_TRACEEXEC | Options::PTRACE_O_TRACESECCOMP | Options::PTRACE_O_TRACESYSGOOD;
-        Ok(ptrace::seize(self.id(), births | calls | Options::PTRACE_O_EXITKILL)?)
+        let births = Options::PTRACE_O_TRACEFORK
+            | Options::PTRACE_O_TRACEVFORK
+            | Options::PTRACE_O_TRACECLONE;
+        let calls = Options::PTRACE_O_TRACEEXEC
+            | Options::PTRACE_O_TRACESECCOMP
+            | Options::PTRACE_O_TRACESYSGOOD;
+        Ok(ptrace::seize(
+            self.id(),
+            births | calls | Options::PTRACE_O_EXITKILL,
+        )?)
     }
 
     pub fn resume(self) {
@@ -147,8 +158,18 @@ impl Tracee {
         let mut old = 0u64;
         // SAFETY: each pointer is to a live set of the size that is given.
         unsafe {
-            libc::ptrace(libc::PTRACE_GETSIGMASK, self.0, size_of::<u64>(), &raw mut old);
-            libc::ptrace(libc::PTRACE_SETSIGMASK, self.0, size_of::<u64>(), &raw const mask);
+            libc::ptrace(
+                libc::PTRACE_GETSIGMASK,
+                self.0,
+                size_of::<u64>(),
+                &raw mut old,
+            );
+            libc::ptrace(
+                libc::PTRACE_SETSIGMASK,
+                self.0,
+                size_of::<u64>(),
+                &raw const mask,
+            );
         }
         old
     }
@@ -160,7 +181,14 @@ impl Tracee {
     }
 
     /// Sends this process, or one of its threads, the signal of a POSIX timer.
-    pub fn signal_as_timer(self, thread: Option<Self>, signal: i32, timer: i32, overruns: i32, value: u64) {
+    pub fn signal_as_timer(
+        self,
+        thread: Option<Self>,
+        signal: i32,
+        timer: i32,
+        overruns: i32,
+        value: u64,
+    ) {
         #[repr(C)]
         struct TimerRecord {
             head: [i32; 4],
@@ -180,7 +208,13 @@ impl Tracee {
         // SAFETY: the record has the size of a `siginfo_t`, and the kernel only reads it.
         unsafe {
             match thread {
-                Some(thread) => libc::syscall(libc::SYS_rt_tgsigqueueinfo, self.0, thread.0, signal, &raw const record),
+                Some(thread) => libc::syscall(
+                    libc::SYS_rt_tgsigqueueinfo,
+                    self.0,
+                    thread.0,
+                    signal,
+                    &raw const record,
+                ),
                 None => libc::syscall(libc::SYS_rt_sigqueueinfo, self.0, signal, &raw const record),
             }
         };

@@ -19,7 +19,7 @@ pub fn bit(signal: i32) -> u64 {
 impl Effect {
     pub fn of(proc_fs: &ProcFs, thread: Pid, signal: i32) -> Self {
         let Some(status) = proc_fs.status(thread) else {
-            return Self::Kills;
+            return Self::Survived;
         };
         if status.sigcgt & bit(signal) != 0 {
             return Self::RunsHandler;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::launcher::{Isolation, LAST_RESERVED_PID, Launcher};
 use super::ptrace::Event;
-use super::serial::{self, Caveat};
+use super::serial::{self, Caveat, Obstacle, Question, StackCopy, Turn, Witness};
 use super::syscall::Syscall;
 use super::ticker::Ticker;
 use super::tracer::Tracer;
@@ -87,11 +87,25 @@ enum Machine {
     Serial(Box<serial::Machine>),
 }
 
+/// A deterministic machine at one moment of a program's run. It must stay on its supervisor's thread.
+pub struct Snapshot {
+    machine: serial::Snapshot,
+    main: MainProcess,
+}
+
+impl Snapshot {
+    /// Whether its processes have any of the host's files open.
+    pub fn has_files_open(&self) -> bool {
+        self.machine.has_files_open()
+    }
+}
+
 /// Runs programs. It must stay on the thread that made it, and that thread must have no other children.
 pub struct Supervisor {
     tracer: Tracer,
     machine: Machine,
     main: MainProcess,
+    _ticker: Ticker,
 }
 
 impl Supervisor {
@@ -104,7 +118,8 @@ impl Supervisor {
     ) -> Result<Self, StartError> {
         let (launcher, machine) = match execution {
             Execution::Parallel => {
-                let filter = filter::first(|syscall| is_trapped(syscall) || parallel::traps(syscall));
+                let filter =
+                    filter::first(|syscall| is_trapped(syscall) || parallel::traps(syscall));
                 let launcher = Launcher::start(programs, confinement, Isolation::None, &filter)?;
                 (launcher, Machine::Parallel(parallel::Machine::new()))
             }
@@ -119,8 +134,14 @@ impl Supervisor {
                 (launcher?, Machine::Serial(Box::default()))
             }
         };
+        let tick = if execution == Execution::Parallel {
+            parallel::TICK
+        } else {
+            serial::TICK
+        };
         Ok(Self {
             tracer: Tracer::new(launcher).map_err(StartError::Confinement)?,
+            _ticker: Ticker::start(tick).map_err(StartError::Confinement)?,
             machine,
             main: MainProcess::default(),
         })
@@ -169,12 +190,17 @@ impl Supervisor {
 
     /// For a signal that the supervisor's own process has just got.
     pub fn delivery_of(&mut self, signal: i32) -> Delivery {
-        if self.tracer.has_launcher_got(signal) { Delivery::ToGroup } else { Delivery::Alone }
+        if self.tracer.has_launcher_got(signal) {
+            Delivery::ToGroup
+        } else {
+            Delivery::Alone
+        }
     }
 
     /// Has the following runs get other pids, another date and other random bytes than usual, or the usual ones again.
     pub fn set_varied(&mut self, is_varied: bool) {
-        self.tracer.last_reserved_pid = LAST_RESERVED_PID + if is_varied { VARIED_PID_OFFSET } else { 0 };
+        self.tracer.last_reserved_pid =
+            LAST_RESERVED_PID + if is_varied { VARIED_PID_OFFSET } else { 0 };
         if let Machine::Serial(machine) = &mut self.machine {
             machine.is_varied = is_varied;
         }
@@ -189,12 +215,8 @@ impl Supervisor {
         program: u8,
         service: &mut S,
         patience: Duration,
-        mut limit: impl FnMut(&mut Self, &S) -> Option<T>,
+        limit: impl FnMut(&mut Self, &S) -> Option<T>,
     ) -> io::Result<Ending<T>> {
-        let _ticker = Ticker::start(match self.machine {
-            Machine::Parallel(_) => parallel::TICK,
-            Machine::Serial(_) => serial::TICK,
-        })?;
         let pid = self.tracer.launch(program)?;
         self.main = MainProcess {
             pid,
@@ -205,16 +227,28 @@ impl Supervisor {
             Machine::Parallel(machine) => machine.admit(&self.tracer, pid),
             Machine::Serial(machine) => machine.admit_program(pid, program, patience),
         }
+        self.go_on(service, limit)
+    }
+
+    /// As [`Self::run`], for the program of a snapshot that has been restored.
+    pub fn go_on<S: Service, T>(
+        &mut self,
+        service: &mut S,
+        mut limit: impl FnMut(&mut Self, &S) -> Option<T>,
+    ) -> io::Result<Ending<T>> {
         loop {
             self.main.has_just_stopped = false;
             match &mut self.machine {
-                Machine::Parallel(machine) => machine.step(&mut self.tracer, service, &mut self.main)?,
+                Machine::Parallel(machine) => {
+                    machine.step(&mut self.tracer, service, &mut self.main)?
+                }
                 Machine::Serial(machine) => {
                     if let Some(waits) = machine.step(&mut self.tracer, service, &mut self.main)? {
                         return Ok(Ending::Deadlock(waits));
                     }
                 }
             }
+            self.tracer.proc_fs.check()?;
             if let Some(ending) = self.main.ending() {
                 return Ok(ending);
             }
@@ -224,6 +258,92 @@ impl Supervisor {
             if let Some(reason) = limit(self, service) {
                 return Ok(Ending::Stopped(reason));
             }
+        }
+    }
+
+    fn serial(&mut self) -> &mut serial::Machine {
+        match &mut self.machine {
+            Machine::Serial(machine) => machine,
+            Machine::Parallel(_) => {
+                panic!("only a deterministic machine can be stopped and examined")
+            }
+        }
+    }
+
+    /// Has a deterministic machine ask its `limit` once more before each turn, or no longer.
+    pub fn pause_at_turns(&mut self, pauses: bool) {
+        self.serial().pauses_at_turns = pauses;
+    }
+
+    /// The turn that a deterministic machine has paused before.
+    pub fn pending_turn(&mut self) -> Option<Turn> {
+        self.serial().pending_turn
+    }
+
+    /// How many calls have been trapped in a deterministic machine's run.
+    pub fn system_calls(&mut self) -> u64 {
+        self.serial().system_calls
+    }
+
+    /// For a deterministic machine that has paused.
+    pub fn snapshot(&mut self) -> Result<Snapshot, Obstacle> {
+        let Machine::Serial(machine) = &self.machine else {
+            return Err(Obstacle::NoPidNamespace);
+        };
+        let taken = machine
+            .snapshot(&mut self.tracer)
+            .unwrap_or(Err(Obstacle::Program("cannot be forked")));
+        Ok(Snapshot {
+            machine: taken?,
+            main: self.main.clone(),
+        })
+    }
+
+    /// Ends the last run, and brings back an earlier one.
+    pub fn restore(&mut self, snapshot: &Snapshot) -> io::Result<()> {
+        self.tracer.clear();
+        self.main = snapshot.main.clone();
+        match &mut self.machine {
+            Machine::Serial(machine) => machine.restore(&mut self.tracer, &snapshot.machine),
+            Machine::Parallel(_) => Err(io::ErrorKind::Unsupported.into()),
+        }
+    }
+
+    /// Whether this run may have left a lock on a file that a snapshot has open too.
+    pub fn has_locked_files(&mut self) -> bool {
+        self.serial().has_locked_files()
+    }
+
+    /// Has the rest of this run keep the stacks at which something of note happens.
+    pub fn copy_stacks(&mut self) {
+        self.serial().witness = Witness::Copying {
+            copies: Vec::new(),
+            failed_calls: 0,
+        };
+    }
+
+    /// Those that [`Self::copy_stacks`] has kept.
+    pub fn take_stacks(&mut self) -> Vec<StackCopy> {
+        match std::mem::take(&mut self.serial().witness) {
+            Witness::Copying { copies, .. } => copies,
+            _ => Vec::new(),
+        }
+    }
+
+    /// Has this run put a question to an interpreter, and end with its answer.
+    pub fn ask(&mut self, question: Question) {
+        self.serial().witness = Witness::Asking {
+            question,
+            asked: None,
+            answer: Vec::new(),
+        };
+    }
+
+    /// What the interpreter has written to its standard error since [`Self::ask`] was carried out.
+    pub fn take_answer(&mut self) -> Vec<u8> {
+        match std::mem::take(&mut self.serial().witness) {
+            Witness::Asking { answer, .. } => answer,
+            _ => Vec::new(),
         }
     }
 

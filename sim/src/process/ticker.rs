@@ -4,7 +4,9 @@
 use std::io;
 use std::time::Duration;
 
-use nix::sys::signal::{SaFlags, SigAction, SigEvent, SigHandler, SigSet, SigevNotify, Signal, sigaction};
+use nix::sys::signal::{
+    SaFlags, SigAction, SigEvent, SigHandler, SigSet, SigevNotify, Signal, sigaction,
+};
 use nix::sys::time::TimeSpec;
 use nix::sys::timer::{Expiration, Timer, TimerSetTimeFlags};
 use nix::time::ClockId;
@@ -21,7 +23,11 @@ pub struct Ticker {
 
 impl Ticker {
     pub fn start(interval: Duration) -> io::Result<Self> {
-        let interrupts = SigAction::new(SigHandler::Handler(do_nothing), SaFlags::empty(), SigSet::empty());
+        let interrupts = SigAction::new(
+            SigHandler::Handler(do_nothing),
+            SaFlags::empty(),
+            SigSet::empty(),
+        );
         // SAFETY: the handler does nothing.
         unsafe { sigaction(SIGNAL, &interrupts) }?;
         SigSet::from(SIGNAL).thread_unblock()?;
@@ -31,7 +37,10 @@ impl Ticker {
             si_value: 0,
         });
         let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, event)?;
-        timer.set(Expiration::Interval(TimeSpec::from(interval)), TimerSetTimeFlags::empty())?;
+        timer.set(
+            Expiration::Interval(TimeSpec::from(interval)),
+            TimerSetTimeFlags::empty(),
+        )?;
         Ok(Self { _timer: timer })
     }
 }

@@ -1,6 +1,7 @@
 //! The traced threads, under the ids that programs see, and the events that they report.
 
 use std::collections::{HashMap, VecDeque};
+use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
@@ -30,8 +31,8 @@ pub struct Tracer {
     pids: HashMap<Tracee, Pid>,
     /// Events that came while another thread's was waited for.
     backlog: VecDeque<(Tracee, Event)>,
-    /// Whether no program has been started since the last run was cleared away.
-    is_fresh: bool,
+    /// In a pid namespace, the last pid that has been handed out. `None` until a run has begun.
+    last_pid: Option<Pid>,
 }
 
 fn launcher_has_ended() -> io::Error {
@@ -52,7 +53,7 @@ impl Tracer {
             threads: HashMap::new(),
             pids: HashMap::new(),
             backlog: VecDeque::new(),
-            is_fresh: true,
+            last_pid: None,
         })
     }
 
@@ -62,9 +63,12 @@ impl Tracer {
 
     /// The process group that programs start in, if the launcher leads one.
     pub fn launcher_group(&self) -> Option<Pid> {
-        let status = Status::from_file(format!("/proc/{}/status", self.launcher.tracee.id())).ok()?;
+        let status =
+            Status::from_file(format!("/proc/{}/status", self.launcher.tracee.id())).ok()?;
         let group = status.nspgid?.last().copied();
-        group.filter(|_| group == status.nspid.and_then(|pids| pids.last().copied())).map(|group| group as Pid)
+        group
+            .filter(|_| group == status.nspid.and_then(|pids| pids.last().copied()))
+            .map(|group| group as Pid)
     }
 
     pub fn thread_count(&self) -> usize {
@@ -88,7 +92,7 @@ impl Tracer {
 
     /// Starts a program. Its process is stopped before its first instruction.
     pub fn launch(&mut self, program: u8) -> io::Result<Pid> {
-        let resets_pids = std::mem::take(&mut self.is_fresh) && self.has_own_pids();
+        let resets_pids = self.last_pid.is_none() && self.has_own_pids();
         self.launcher.request(Request {
             program: Some(program),
             last_pid: resets_pids.then_some(self.last_reserved_pid),
@@ -97,6 +101,29 @@ impl Tracer {
         let child = self.launcher.tracee.related()?;
         self.launcher.tracee.resume();
         self.admit(child, None)
+    }
+
+    pub fn last_pid(&self) -> Pid {
+        self.last_pid.unwrap_or(self.last_reserved_pid)
+    }
+
+    /// In a pid namespace, has the next pid follow this one.
+    pub fn set_last_pid(&mut self, pid: Pid) -> io::Result<()> {
+        if self.last_pid.replace(pid) == Some(pid) {
+            return Ok(());
+        }
+        self.launcher.request(Request {
+            program: None,
+            last_pid: Some(pid),
+        })?;
+        self.run_launcher_until(Event::Signal(libc::SIGUSR1))?;
+        self.launcher.tracee.resume();
+        Ok(())
+    }
+
+    /// For after a process has been made that is not admitted.
+    pub fn forget_last_pid(&mut self) {
+        self.last_pid = Some(0);
     }
 
     fn run_launcher_until(&mut self, wanted: Event) -> io::Result<()> {
@@ -113,9 +140,16 @@ impl Tracer {
     pub fn admit(&mut self, tracee: Tracee, process: Option<Pid>) -> io::Result<Pid> {
         let mut pid = tracee.id().as_raw() as Pid;
         if self.has_own_pids() {
-            let status = Status::from_file(format!("/proc/{pid}/status")).map_err(io::Error::other)?;
+            let file = self
+                .proc_fs
+                .opened(File::open(format!("/proc/{pid}/status")));
+            self.proc_fs.check()?;
+            let status = Status::from_read(file.ok_or(io::ErrorKind::NotFound)?)
+                .map_err(io::Error::other)?;
             let innermost = status.nspid.and_then(|pids| pids.last().copied());
-            pid = innermost.ok_or_else(|| io::Error::other("/proc does not show a pid's namespaces"))? as Pid;
+            pid = innermost
+                .ok_or_else(|| io::Error::other("/proc does not show a pid's namespaces"))?
+                as Pid;
         }
         let thread = Thread {
             tracee,
@@ -124,6 +158,7 @@ impl Tracer {
         };
         self.threads.insert(pid, thread);
         self.pids.insert(tracee, pid);
+        self.last_pid = Some(pid);
         let event = self.wait_until_event(tracee)?;
         if let Event::End(_) = event {
             self.put_back(tracee, event);
@@ -142,7 +177,9 @@ impl Tracer {
     /// For a process that has stopped after an exec. Returns the id that the thread had before it.
     pub fn after_exec(&mut self, process: Pid) -> Pid {
         let related = self.tracee(process).related().ok();
-        let former = related.and_then(|tracee| self.pids.get(&tracee).copied()).unwrap_or(process);
+        let former = related
+            .and_then(|tracee| self.pids.get(&tracee).copied())
+            .unwrap_or(process);
         if former != process {
             self.forget(former);
         }
@@ -197,7 +234,10 @@ impl Tracer {
     /// Takes a program's event from the backlog. Ends come first, since a parent must not hear of one before a service has.
     pub fn take_event(&mut self) -> io::Result<Option<(Pid, Event)>> {
         loop {
-            let end = self.backlog.iter().position(|(_, event)| matches!(event, Event::End(_)));
+            let end = self
+                .backlog
+                .iter()
+                .position(|(_, event)| matches!(event, Event::End(_)));
             let Some((tracee, event)) = self.backlog.remove(end.unwrap_or(0)) else {
                 return Ok(None);
             };
@@ -235,8 +275,15 @@ impl Tracer {
             if self.collect().is_err() {
                 return false;
             }
-            let is_stop = |(tracee, event): &(Tracee, Event)| *tracee == launcher && !matches!(event, Event::End(_));
-            if let Some((_, event)) = self.backlog.iter().position(is_stop).and_then(|position| self.backlog.remove(position)) {
+            let is_stop = |(tracee, event): &(Tracee, Event)| {
+                *tracee == launcher && !matches!(event, Event::End(_))
+            };
+            if let Some((_, event)) = self
+                .backlog
+                .iter()
+                .position(is_stop)
+                .and_then(|position| self.backlog.remove(position))
+            {
                 self.resume_own(launcher, event);
             }
             let has_got = self.launcher_signals & signals::bit(signal) != 0;
@@ -251,7 +298,10 @@ impl Tracer {
 
     /// Kills every program's processes, and waits for their ends.
     pub fn clear(&mut self) {
-        let ended = self.backlog.iter().filter(|(_, event)| matches!(event, Event::End(_)));
+        let ended = self
+            .backlog
+            .iter()
+            .filter(|(_, event)| matches!(event, Event::End(_)));
         for pid in Vec::from_iter(ended.filter_map(|(tracee, _)| self.pids.get(tracee).copied())) {
             self.forget(pid);
         }
@@ -259,7 +309,9 @@ impl Tracer {
             thread.tracee.signal(libc::SIGKILL);
         }
         while !self.threads.is_empty() {
-            let event = self.wait_for_any(!self.has_backlog()).and_then(|()| self.take_event());
+            let event = self
+                .wait_for_any(!self.has_backlog())
+                .and_then(|()| self.take_event());
             match event {
                 Ok(Some((pid, Event::End(_)))) => self.forget(pid),
                 // The thread that has executed a program is not heard of again.
@@ -273,7 +325,7 @@ impl Tracer {
                 }
             }
         }
-        self.is_fresh = true;
+        self.last_pid = None;
     }
 }
 

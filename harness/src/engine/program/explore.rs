@@ -12,7 +12,7 @@ use understudy_model::machine::scheduler::Repertoire;
 use super::explorer::{Exploration, Explorer, Scope};
 use super::{Job, SavedSchedule, Schedule, Surroundings, fault_named};
 use crate::engine::testing::{TestOptions, verdict_methods};
-use crate::engine::{SavedCase, Settings, Suite};
+use crate::engine::{SavedCase, Settings, Suite, host};
 use crate::error::{Error, Result};
 use crate::files::digest;
 use crate::report::{Gap, Report, Run};
@@ -30,6 +30,7 @@ pub struct Explore<W> {
     depth: usize,
     time: Option<Duration>,
     pub(crate) reduces: bool,
+    pub(crate) resumes: bool,
     options: TestOptions,
     has_input: bool,
 }
@@ -55,6 +56,7 @@ impl<W: Surroundings> Explore<W> {
             depth: DEFAULT_DEPTH,
             time: None,
             reduces: true,
+            resumes: true,
             options: TestOptions::default(),
             has_input,
         }
@@ -76,7 +78,10 @@ impl<W: Surroundings> Explore<W> {
 
     /// Ends the search after this long. If the program has races, or too many schedules, half of it is spent on random ones.
     pub fn time(self, time: Duration) -> Self {
-        Self { time: Some(time), ..self }
+        Self {
+            time: Some(time),
+            ..self
+        }
     }
 
     /// Sets the seed of the random schedules. The default is 0.
@@ -145,11 +150,13 @@ impl<W: Surroundings> Explore<W> {
             ));
         }
         self.schedule.check()?;
+        host::require_descriptors_for(settings.jobs)?;
         let scope = Scope {
             repertoire: Arc::new(self.repertoire()?),
             depth: self.depth,
             time: self.time,
             reduces: self.reduces,
+            resumes: self.resumes,
         };
         let mut collector =
             Collector::new(self.schedule.empty_run(), &settings.policy, Tolerance::None);
@@ -199,7 +206,9 @@ impl<W: Surroundings> Explore<W> {
                 }
             };
             if members.is_empty() {
-                return Err(Error::new(format!("this suite has no fault in the group `{name}`")));
+                return Err(Error::new(format!(
+                    "this suite has no fault in the group `{name}`"
+                )));
             }
             repertoire.faults.extend(members);
         }
@@ -215,11 +224,15 @@ impl<W: Surroundings> Explore<W> {
             .gaps
             .iter()
             .any(|gap| matches!(gap, Gap::Interrupted { .. }));
-        if settings.jobs.get() == 1 || was_interrupted || !found.gaps.contains(&Gap::DoesNotRepeat)
-        {
+        let is_plainest = settings.jobs.get() == 1 && !scope.resumes;
+        if is_plainest || was_interrupted || !found.gaps.contains(&Gap::DoesNotRepeat) {
             return Ok(found);
         }
-        // Runs side by side may have been in each other's way.
+        // Runs side by side may have been in each other's way, and a snapshot has none of the host's state.
+        let scope = &Scope {
+            resumes: false,
+            ..scope.clone()
+        };
         let settings = Settings {
             jobs: NonZeroUsize::MIN,
             ..settings.clone()

@@ -10,7 +10,9 @@ use std::time::{Duration, Instant};
 
 use rustix::thread::sched_getcpu;
 use understudy_model::Fault;
-use understudy_model::machine::scheduler::{Exhaustive, RandomPriorities, Repertoire, Replay, RunLength};
+use understudy_model::machine::scheduler::{
+    Exhaustive, RandomPriorities, Repertoire, Replay, RunLength,
+};
 use understudy_model::machine::{Choice, Chooser, fingerprint};
 
 use super::failures::Failures;
@@ -34,6 +36,8 @@ pub struct Scope {
     pub time: Option<Duration>,
     /// Whether preemptions that can change nothing are left out.
     pub reduces: bool,
+    /// Whether runs start from snapshots.
+    pub resumes: bool,
 }
 
 #[derive(Default)]
@@ -87,7 +91,9 @@ struct Progress {
 impl<'a, W: Surroundings> Explorer<'a, W> {
     pub fn new(schedule: &'a Schedule<W>, scope: &'a Scope, settings: &'a Settings) -> Self {
         let mut only_preemptions = Repertoire::clone(&scope.repertoire);
-        only_preemptions.faults.retain(|fault| *fault == Fault::Preempt && scope.reduces);
+        only_preemptions
+            .faults
+            .retain(|fault| *fault == Fault::Preempt && scope.reduces);
         let asked = settings.cases.map_or(usize::MAX, |cases| cases as usize);
         Self {
             context: Context {
@@ -134,7 +140,8 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
         let mut has_split = false;
         while let Some(level) = progress.frontier.next_level() {
             // Every shard needs the runs before the last depth, to know its schedules. They count for the first.
-            let splits = !has_split && (level.depth == context.scope.depth || progress.frontier.is_full());
+            let splits =
+                !has_split && (level.depth == context.scope.depth || progress.frontier.is_full());
             let mut shard = Shard::WHOLE;
             if splits {
                 has_split = true;
@@ -149,15 +156,23 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
         }
         let found = &mut progress.found;
         found.is_cut |= progress.frontier.is_cut();
-        let is_asked_for = context.settings.cases.is_some_and(|cases| cases <= SCHEDULES_MAX as u64);
+        let is_asked_for = context
+            .settings
+            .cases
+            .is_some_and(|cases| cases <= SCHEDULES_MAX as u64);
         if progress.frontier.is_cut() && !is_asked_for && context.scope.time.is_none() {
-            found.gaps.insert(Gap::Limit(Limit::Schedules(SCHEDULES_MAX)));
+            found
+                .gaps
+                .insert(Gap::Limit(Limit::Schedules(SCHEDULES_MAX)));
         }
         if context.scope.time.is_some() && (found.is_cut || progress.has_races) {
             progress.search_at_random(context, length)?;
         }
         if progress.found.is_cut && context.hangs.load(Relaxed) >= HANGS_MAX {
-            progress.found.gaps.insert(Gap::Limit(Limit::Hangs(HANGS_MAX)));
+            progress
+                .found
+                .gaps
+                .insert(Gap::Limit(Limit::Hangs(HANGS_MAX)));
         }
         Ok(())
     }
@@ -170,7 +185,10 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
         let mut run = || runner.run_afresh(context.chooser(Vec::new()).keeping_objects());
         let mut first = run()?;
         progress.record(context.schedule, 0, &first);
-        progress.found.warnings.extend(first.complaints.iter().cloned());
+        progress
+            .found
+            .warnings
+            .extend(first.complaints.iter().cloned());
         let seeks_faults = context.scope.depth > 0 && !context.scope.repertoire.faults.is_empty();
         let ends_well = context.schedule.ends_well(&first);
         let found = &mut progress.found;
@@ -180,7 +198,9 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
         if !ends_well && seeks_faults {
             found.gaps.insert(Gap::FailsWithoutFaults);
         } else if !first.has_made_calls {
-            found.gaps.insert(Gap::NoCall { callee: W::CALLEE.into() });
+            found.gaps.insert(Gap::NoCall {
+                callee: W::CALLEE.into(),
+            });
         }
         if !ends_well || !first.has_made_calls {
             return Ok(None);
@@ -191,7 +211,9 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
             // A first run may fill a cache.
             first = std::mem::replace(&mut second, run()?);
         }
-        if !context.schedule.ends_well(&second) || second.decisions.branches != first.decisions.branches {
+        if !context.schedule.ends_well(&second)
+            || second.decisions.branches != first.decisions.branches
+        {
             found.gaps.insert(Gap::DoesNotRepeat);
             return Ok(None);
         }
@@ -214,11 +236,16 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
 impl<W: Surroundings> Context<'_, W> {
     fn chooser(&self, faults: Vec<Choice>) -> Chooser {
         let is_last = faults.len() >= self.scope.depth;
-        let repertoire = if is_last { &self.only_preemptions } else { &self.scope.repertoire };
-        if is_last && (faults.is_empty() || repertoire.faults.is_empty()) {
-            return Chooser::new(Replay::new(faults));
+        let repertoire = if is_last {
+            &self.only_preemptions
+        } else {
+            &self.scope.repertoire
+        };
+        if is_last && faults.is_empty() {
+            return Chooser::new(Replay::default());
         }
-        let chooser = Chooser::new(Exhaustive::new(faults, repertoire.clone()));
+        let chooser = Chooser::new(Exhaustive::new(faults, repertoire.clone()))
+            .counting(&self.scope.repertoire.faults);
         if self.scope.reduces && repertoire.faults.contains(&Fault::Preempt) {
             return chooser.reducing();
         }
@@ -232,7 +259,11 @@ impl<W: Surroundings> Context<'_, W> {
     }
 
     fn run(&self, runner: &mut Runner<W>, chooser: Chooser) -> Result<Observation> {
-        let mut seen = runner.run(chooser)?;
+        let mut seen = if self.scope.resumes {
+            runner.run(chooser)?
+        } else {
+            runner.run_afresh(chooser)?
+        };
         if seen.hangs() {
             self.hangs.fetch_add(1, Relaxed);
         }
@@ -242,8 +273,18 @@ impl<W: Surroundings> Context<'_, W> {
     }
 
     /// `None` if the run that the batch branches from has not repeated itself.
-    fn run_batch(&self, runner: &mut Runner<W>, batch: Batch, time: Option<Duration>) -> Result<Option<Vec<Trial>>> {
-        let again = |faults: &[Choice]| Ok(runner.run(self.chooser(faults.to_vec()))?.decisions.branches);
+    fn run_batch(
+        &self,
+        runner: &mut Runner<W>,
+        batch: Batch,
+        time: Option<Duration>,
+    ) -> Result<Option<Vec<Trial>>> {
+        let again = |faults: &[Choice]| {
+            Ok(self
+                .run(runner, self.chooser(faults.to_vec()))?
+                .decisions
+                .branches)
+        };
         let Some(schedules) = batch.schedules(again)? else {
             return Ok(None);
         };
@@ -273,7 +314,12 @@ impl<W: Surroundings> Context<'_, W> {
             let mut runner = Runner::start(self.schedule)?;
             Ok(move |item| work(&mut runner, item))
         };
-        share_out_in_order(items, 0..self.settings.jobs.get().min(workers_max), start, take)
+        share_out_in_order(
+            items,
+            0..self.settings.jobs.get().min(workers_max),
+            start,
+            take,
+        )
     }
 }
 
@@ -287,8 +333,12 @@ impl Progress {
         time: Option<Duration>,
     ) -> Result<bool> {
         let mut left = level.places().filter(|place| shard.takes(*place)).count();
-        let bar = context.settings.progress_bar(left as u64, format!("schedules of depth {}", level.depth));
-        let batches = level.batches(|place| shard.takes(place)).take_while(|_| context.may_go_on(time));
+        let bar = context
+            .settings
+            .progress_bar(left as u64, format!("schedules of depth {}", level.depth));
+        let batches = level
+            .batches(|place| shard.takes(place))
+            .take_while(|_| context.may_go_on(time));
         let workers_max = left;
         let work = |runner: &mut Runner<W>, batch| context.run_batch(runner, batch, time);
         let searched = context.share_out(batches, workers_max, work, |trials| {
@@ -323,11 +373,18 @@ impl Progress {
 
     fn extend(&mut self, seen: Observation) {
         let branches = seen.decisions.branches;
-        self.has_races |= branches.iter().any(|branch| branch.choice.fault == Fault::Preempt);
+        self.has_races |= branches
+            .iter()
+            .any(|branch| branch.choice.fault == Fault::Preempt);
         self.frontier.extend(seen.decisions.made, branches);
     }
 
-    fn record<W: Surroundings>(&mut self, schedule: &Schedule<W>, place: usize, seen: &Observation) {
+    fn record<W: Surroundings>(
+        &mut self,
+        schedule: &Schedule<W>,
+        place: usize,
+        seen: &Observation,
+    ) {
         self.count(seen);
         for offence in schedule.offences(seen) {
             self.add_failure(offence, seen.decisions.made.clone(), place);
@@ -349,22 +406,43 @@ impl Progress {
         for choice in &mut faults {
             choice.on = masked(&choice.on, &self.found.names);
         }
-        self.found.failures.add(offence, &faults, place, u64::from(self.counts));
+        self.found
+            .failures
+            .add(offence, &faults, place, u64::from(self.counts));
     }
 
-    fn search_at_random<W: Surroundings>(&mut self, context: &Context<W>, length: RunLength) -> Result<()> {
-        let Context { scope, settings, schedule, .. } = context;
+    fn search_at_random<W: Surroundings>(
+        &mut self,
+        context: &Context<W>,
+        length: RunLength,
+    ) -> Result<()> {
+        let Context {
+            scope,
+            settings,
+            schedule,
+            ..
+        } = context;
         self.counts = true;
-        let room = settings.cases.map_or(usize::MAX, |cases| cases.saturating_sub(self.found.runs) as usize);
-        let places = (SCHEDULES_MAX..).filter(|place| settings.shard.takes(*place)).take(room);
+        let room = settings.cases.map_or(usize::MAX, |cases| {
+            cases.saturating_sub(self.found.runs) as usize
+        });
+        let places = (SCHEDULES_MAX..)
+            .filter(|place| settings.shard.takes(*place))
+            .take(room);
         let counter = settings.counter("random schedules");
         let work = |runner: &mut Runner<W>, place: usize| {
             let seed = fingerprint((settings.seed, place));
-            let scheduler = RandomPriorities::new(seed, scope.repertoire.clone(), scope.depth, length);
+            let scheduler =
+                RandomPriorities::new(seed, scope.repertoire.clone(), scope.depth, length);
             let seen = context.run(runner, Chooser::new(scheduler))?;
             let mut failures = Vec::new();
             for offence in schedule.offences(&seen) {
-                failures.extend(shrink::fewest_faults(schedule, runner, &offence, &seen.decisions.made)?);
+                failures.extend(shrink::fewest_faults(
+                    schedule,
+                    runner,
+                    &offence,
+                    &seen.decisions.made,
+                )?);
             }
             Ok((place, seen, failures))
         };
@@ -373,7 +451,10 @@ impl Progress {
         let searched = context.share_out(places, usize::MAX, work, |(place, seen, own)| {
             counter.inc(1);
             self.count(&seen);
-            failures.extend(own.into_iter().map(|(offence, faults)| (place, offence, faults)));
+            failures.extend(
+                own.into_iter()
+                    .map(|(offence, faults)| (place, offence, faults)),
+            );
         });
         counter.finish_and_clear();
         failures.sort_by_key(|(place, _, faults)| (faults.len(), *place));

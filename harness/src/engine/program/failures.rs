@@ -7,6 +7,7 @@ use serde_json::to_value;
 use understudy_model::machine::scheduler::Replay;
 use understudy_model::machine::{Choice, Chooser};
 
+use super::backtrace::{self, Tracer};
 use super::runner::Runner;
 use super::schedule::{Offence, location, with_object};
 use super::{Schedule, Surroundings};
@@ -34,7 +35,10 @@ fn struck_calls(faults: &[Choice]) -> String {
         if choice.is_piecewise {
             choice.fault.to_string()
         } else if !choice.task.is_empty() {
-            format!("{} of task {} at its chance no. {}", choice.fault, choice.task, choice.nth)
+            format!(
+                "{} of task {} at its chance no. {}",
+                choice.fault, choice.task, choice.nth
+            )
         } else {
             format!("{} at its chance no. {}", choice.fault, choice.nth)
         }
@@ -104,9 +108,10 @@ impl Failures {
             share_out(suspects.into_iter(), 0..threads, |_| {
                 keep_to_one_core(sched_getcpu(), 0);
                 let mut runner = Runner::start(schedule)?;
+                let mut tracer = Tracer::new(schedule);
                 let failures = &self.0;
                 Ok(move |suspect: Suspect<usize>| {
-                    failures[suspect.examples[0]].replay(schedule, &mut runner, shard)
+                    failures[suspect.examples[0]].replay(schedule, &mut runner, &mut tracer, shard)
                 })
             })
         })
@@ -148,7 +153,7 @@ impl Failure {
             place: Some(Place {
                 location: location(&self.faults),
                 // Those that need only the kernel come first.
- order: u64::from(self.needs_rival()) << 32 | index as u64,
+                order: u64::from(self.needs_rival()) << 32 | index as u64,
                 site: Some(self.site()),
             }),
             example: index,
@@ -159,6 +164,7 @@ impl Failure {
         &self,
         schedule: &Schedule<W>,
         runner: &mut Runner<W>,
+        tracer: &mut Tracer<W>,
         shard: Shard,
     ) -> Result<Option<Explanation>> {
         let seen = runner.run_to_explain(Chooser::new(Replay::new(self.faults.clone())))?;
@@ -167,9 +173,13 @@ impl Failure {
         let Some(offence) = same.filter(|_| seen.decisions.went_as_planned) else {
             return Ok(None);
         };
+        let backtraces = tracer.backtraces(&seen.decisions.made, &seen.stacks)?;
         let mut description = offence.describe(&self.faults, seen);
+        description.pictures.extend(backtrace::picture(&backtraces));
         if self.needs_rival() {
-            description.notes.push("this needs a rival: another manager of the same cgroups".into());
+            description
+                .notes
+                .push("this needs a rival: another manager of the same cgroups".into());
         } else if !self.faults.is_empty() && W::FAULTS.iter().any(|fault| fault.needs_rival()) {
             description.notes.push("this needs only the kernel".into());
         }
@@ -182,6 +192,7 @@ impl Failure {
             summary: format!("{} {}", schedule.subject(), description.summary),
             location: location(&self.faults),
             case: serde_json::json!({ super::SAVED_KEY: to_value(saved).context("cannot encode a case")? }),
+            source: backtrace::principal_line(&backtraces),
             pictures: description.pictures,
             notes: description.notes,
             precedence: Some(self.precedence.clone()).filter(|_| shard != Shard::WHOLE),

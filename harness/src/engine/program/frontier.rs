@@ -22,7 +22,10 @@ pub type Numbered = (usize, Vec<Choice>);
 enum Branches {
     Kept(Vec<Choice>),
     /// The positions of the wanted ones among the run's branches, and a hash of all of those.
-    Forgotten { positions: Vec<Range<u32>>, digest: u64 },
+    Forgotten {
+        positions: Vec<Range<u32>>,
+        digest: u64,
+    },
 }
 
 /// The schedules that have the same faults but for their last.
@@ -88,7 +91,8 @@ impl Frontier {
         if branch.kept >= self.depth_max {
             return false;
         }
-        let key = (branch.choice.fault == Fault::Preempt).then(|| fingerprint((&faults[..branch.kept], &branch.choice)));
+        let key = (branch.choice.fault == Fault::Preempt)
+            .then(|| fingerprint((&faults[..branch.kept], &branch.choice)));
         if key.is_some_and(|key| self.known.contains(&key)) {
             return false;
         }
@@ -122,7 +126,11 @@ impl Frontier {
         }
         let has_room = self.kept + own.len() <= KEPT_BRANCHES_MAX;
         if !own.is_empty() {
-            self.add(faults, own, (!has_room).then_some(Branches::Forgotten { positions, digest }));
+            self.add(
+                faults,
+                own,
+                (!has_room).then_some(Branches::Forgotten { positions, digest }),
+            );
         }
     }
 
@@ -136,7 +144,10 @@ impl Frontier {
             branches: forgotten.unwrap_or(Branches::Kept(choices)),
             faults,
         };
-        self.levels.entry(family.faults.len() + 1).or_default().push(family);
+        self.levels
+            .entry(family.faults.len() + 1)
+            .or_default()
+            .push(family);
     }
 
     /// Takes out all schedules of the lowest depth.
@@ -154,12 +165,15 @@ impl Frontier {
 
 impl Level {
     pub fn places(&self) -> Range<usize> {
-        self.first_place..self.first_place + self.families.iter().map(|family| family.len).sum::<usize>()
+        self.first_place
+            ..self.first_place + self.families.iter().map(|family| family.len).sum::<usize>()
     }
 
     /// It is the same in each shard of one search.
     pub fn digest(&self) -> u64 {
-        fingerprint(Vec::from_iter(self.families.iter().map(|family| family.digest)))
+        fingerprint(Vec::from_iter(
+            self.families.iter().map(|family| family.digest),
+        ))
     }
 
     /// The schedules whose places are wanted, in order.
@@ -169,7 +183,11 @@ impl Level {
             let places = next_place..next_place + family.len;
             next_place = places.end;
             let members = Vec::from_iter(places.zip(0..).filter(|(place, _)| is_wanted(*place)));
-            let len = if matches!(family.branches, Branches::Kept(_)) { BATCH_LEN } else { BATCH_LEN_AFTER_REPEAT };
+            let len = if matches!(family.branches, Branches::Kept(_)) {
+                BATCH_LEN
+            } else {
+                BATCH_LEN_AFTER_REPEAT
+            };
             let batch = |members: &[(usize, usize)]| Batch {
                 family,
                 members: members.to_vec(),
@@ -181,7 +199,10 @@ impl Level {
 
 impl Batch<'_> {
     /// `repeat` makes a run with some faults, and gives its branches. There are no schedules if those have changed.
-    pub fn schedules(self, repeat: impl FnOnce(&[Choice]) -> Result<Vec<Branch>>) -> Result<Option<Vec<Numbered>>> {
+    pub fn schedules(
+        self,
+        repeat: impl FnOnce(&[Choice]) -> Result<Vec<Branch>>,
+    ) -> Result<Option<Vec<Numbered>>> {
         let found_again;
         let choices = match &self.family.branches {
             Branches::Kept(choices) => choices,
@@ -191,11 +212,18 @@ impl Batch<'_> {
                     return Ok(None);
                 }
                 let wanted = positions.iter().cloned().flatten();
-                found_again = Vec::from_iter(wanted.map(|position| branches[position as usize].choice.clone()));
+                found_again = Vec::from_iter(
+                    wanted.map(|position| branches[position as usize].choice.clone()),
+                );
                 &found_again
             }
         };
-        let schedule = |(place, position): (usize, usize)| (place, [&self.family.faults[..], &choices[position..=position]].concat());
+        let schedule = |(place, position): (usize, usize)| {
+            (
+                place,
+                [&self.family.faults[..], &choices[position..=position]].concat(),
+            )
+        };
         Ok(Some(self.members.iter().copied().map(schedule).collect()))
     }
 }

@@ -24,6 +24,14 @@ pub enum Part {
     Check,
 }
 
+/// Where a program's run begins.
+#[derive(Clone, Copy)]
+pub enum Start {
+    Beginning(Part),
+    /// In the main program, where a snapshot has been restored.
+    Snapshot,
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job<W> {
     pub command: Vec<Word>,
@@ -80,7 +88,11 @@ impl<W: Surroundings> Job<W> {
         }
         // LeakSanitizer stops a program's threads with ptrace, which a traced program cannot do.
         let leak_options = variables.entry("LSAN_OPTIONS".into()).or_default();
-        leak_options.push(if leak_options.is_empty() { "detect_leaks=0" } else { ":detect_leaks=0" });
+        leak_options.push(if leak_options.is_empty() {
+            "detect_leaks=0"
+        } else {
+            ":detect_leaks=0"
+        });
         let arguments = Vec::from_iter(self.command.iter().map(Word::os_string));
         let name = arguments
             .first()
@@ -165,11 +177,39 @@ impl<W: Surroundings> Job<W> {
         server: &mut W::Server,
         limits: &Limits,
     ) -> Result<Result<ExitStatus, Stop>> {
-        self.surroundings.begin(server, part);
+        self.run_from(
+            Start::Beginning(part),
+            supervisor,
+            server,
+            limits,
+            |_, _| {},
+        )
+    }
+
+    /// `after_event` comes before the limits are looked at.
+    pub fn run_from(
+        &self,
+        start: Start,
+        supervisor: &mut Supervisor,
+        server: &mut W::Server,
+        limits: &Limits,
+        mut after_event: impl FnMut(&mut Supervisor, &W::Server),
+    ) -> Result<Result<ExitStatus, Stop>> {
         let mut watch = Watch::<W>::start(limits, supervisor, server);
-        let ending = supervisor.run(part as u8, server, limits.timeout / 2, |supervisor, server| {
+        let limit = |supervisor: &mut Supervisor, server: &W::Server| {
+            after_event(supervisor, server);
             watch.look(supervisor, server)
-        });
+        };
+        let (part, ending) = match start {
+            Start::Beginning(part) => {
+                self.surroundings.begin(server, part);
+                (
+                    part,
+                    supervisor.run(part as u8, server, limits.timeout / 2, limit),
+                )
+            }
+            Start::Snapshot => (Part::Main, supervisor.go_on(server, limit)),
+        };
         match ending.map_err(Error::not_ready_because)? {
             Ending::Exited(_) if limits.is_flooded() => Ok(Err(Stop::Flood)),
             Ending::Exited(status) => Ok(Ok(status)),

@@ -8,7 +8,6 @@ use super::terminal::JobControl;
 use super::{Capture, Surroundings};
 use crate::engine::interrupt;
 
-
 /// The most bytes that are captured from a program.
 pub const OUTPUT_LEN_MAX: u64 = 64 << 20;
 /// How long a program has to end by itself after a signal that was sent to understudy.
@@ -119,7 +118,9 @@ impl<'a, W: Surroundings> Watch<'a, W> {
         let now = Instant::now();
         self.job_control.follow(supervisor);
         if let Some(signal) = interrupt::received()
-            && (self.interrupted.is_some() || self.limits.endless.is_some() || JobControl::is_own(supervisor, signal))
+            && (self.interrupted.is_some()
+                || self.limits.endless.is_some()
+                || JobControl::is_own(supervisor, signal))
         {
             if self.interrupted.is_none() {
                 supervisor.signal(signal);

@@ -1,5 +1,6 @@
 //! Real programs under supervision: one run, or a search over faults.
 
+mod backtrace;
 mod capture;
 mod command;
 mod explore;
@@ -8,11 +9,13 @@ mod failures;
 mod frontier;
 mod job;
 mod limits;
+mod native_stack;
 mod observation;
 mod replay;
 mod runner;
 mod schedule;
 mod shrink;
+mod snapshots;
 mod surroundings;
 pub mod terminal;
 pub mod timeline;

@@ -5,7 +5,7 @@ use std::fmt;
 
 use understudy_model::Rule;
 use understudy_model::machine::Decisions;
-use understudy_sim::process::TASKS_MAX;
+use understudy_sim::process::{StackCopy, TASKS_MAX};
 
 use super::Stop;
 use super::limits::OUTPUT_LEN_MAX;
@@ -54,6 +54,7 @@ pub struct Observation {
     pub has_made_calls: bool,
     pub timeline: Vec<Moment>,
     pub state: Option<Picture>,
+    pub stacks: Vec<StackCopy>,
     /// The end of its output.
     pub said: String,
     pub mistakes: Vec<Mistake>,

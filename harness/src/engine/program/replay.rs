@@ -37,7 +37,8 @@ fn replay<W: Surroundings>(schedule: &Schedule<W>, settings: &Settings) -> Resul
     let mut failures = Failures::default();
     let observed = on_own_thread(|| {
         keep_to_one_core(sched_getcpu(), 0);
-        Runner::start(schedule)?.run_afresh(Chooser::new(Replay::new(faults.clone())).keeping_objects())
+        Runner::start(schedule)?
+            .run_afresh(Chooser::new(Replay::new(faults.clone())).keeping_objects())
     });
     if let Some(seen) = tally.survive(observed)? {
         collector.run.names = seen.names();

@@ -6,9 +6,11 @@ use std::time::Duration;
 
 use understudy_model::machine::Chooser;
 use understudy_model::machine::journal::Keeping;
-use understudy_sim::process::Execution;
+use understudy_sim::process::{Execution, Obstacle, Question, Service};
 
+use super::job::Start;
 use super::observation::End;
+use super::snapshots::Snapshots;
 use super::{Capture, Limits, Manner, Observation, Part, Schedule, Stop, Surroundings};
 use crate::engine::death::SHELL_SIGNAL_BASE;
 use crate::engine::host;
@@ -17,9 +19,27 @@ use crate::error::{Context, Error, Result};
 const VIRTUAL_TIME_MAX: Duration = Duration::from_secs(24 * 3600);
 const CALLS_MAX: u64 = 100_000;
 
+/// Why a run is made.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Purpose {
+    /// To judge it, and to take snapshots for later runs.
+    Search,
+    Judge,
+}
+
+/// A run whose set-up is over.
+struct Prepared<W: Surroundings> {
+    server: W::Server,
+    start: Start,
+    /// How many calls the set-up has made.
+    calls_before: u64,
+}
+
 /// Runs one job again and again, on the thread that made it.
 pub struct Runner<'a, W: Surroundings> {
     schedule: &'a Schedule<W>,
+    /// Its processes must end before the simulator's.
+    snapshots: Snapshots<W>,
     simulator: W::Simulator,
     output: Capture,
     temporary: tempfile::TempDir,
@@ -30,23 +50,39 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         let output = Capture::new()?;
         let temporary = tempfile::Builder::new().prefix("understudy-run-").tempdir();
         let temporary = temporary.context("cannot make a temporary folder")?;
-        let streams = [Capture::new()?.stream()?, output.stream()?, output.stream()?];
+        let streams = [
+            Capture::new()?.stream()?,
+            output.stream()?,
+            output.stream()?,
+        ];
         let programs = schedule.job.programs(streams, Some(temporary.path()))?;
-        let simulator = schedule.job.surroundings.start(&programs, Execution::Deterministic);
+        let simulator = schedule
+            .job
+            .surroundings
+            .start(&programs, Execution::Deterministic);
         Ok(Self {
             schedule,
+            snapshots: Snapshots::default(),
             simulator: simulator.map_err(Error::not_ready_because)?,
             output,
             temporary,
         })
     }
 
+    /// Starts from a snapshot where it can.
     pub fn run(&mut self, chooser: Chooser) -> Result<Observation> {
-        self.run_afresh(chooser)
+        let prepared = match self.resume(&chooser)? {
+            Some(prepared) => prepared,
+            None => self.boot(chooser, Keeping::None)?,
+        };
+        let mut seen = self.finish(prepared, Purpose::Search)?;
+        seen.warnings.extend(self.snapshots.warning());
+        Ok(seen)
     }
 
     pub fn run_afresh(&mut self, chooser: Chooser) -> Result<Observation> {
-        self.run_keeping(chooser, Keeping::None)
+        let prepared = self.boot(chooser, Keeping::None)?;
+        self.finish(prepared, Purpose::Judge)
     }
 
     /// A run with other pids, another date and other random bytes than every other has.
@@ -59,10 +95,26 @@ impl<'a, W: Surroundings> Runner<'a, W> {
 
     /// A run that keeps what a finding shows.
     pub fn run_to_explain(&mut self, chooser: Chooser) -> Result<Observation> {
-        self.run_keeping(chooser, Keeping::Timeline)
+        let prepared = self.boot(chooser, Keeping::Timeline)?;
+        W::supervisor(&mut self.simulator).copy_stacks();
+        self.finish(prepared, Purpose::Judge)
     }
 
-    fn run_keeping(&mut self, chooser: Chooser, keeping: Keeping) -> Result<Observation> {
+    /// Returns what an interpreter says when it is asked where it is.
+    pub fn ask(&mut self, chooser: Chooser, question: Question) -> Result<String> {
+        let mut server = self.boot(chooser, Keeping::None)?.server;
+        let supervisor = W::supervisor(&mut self.simulator);
+        supervisor.ask(question);
+        end(self.schedule.job.run(
+            Part::Main,
+            supervisor,
+            &mut server,
+            &limits(self.schedule, &[&self.output]),
+        )?)?;
+        Ok(String::from_utf8_lossy(&supervisor.take_answer()).into_owned())
+    }
+
+    fn boot(&mut self, chooser: Chooser, keeping: Keeping) -> Result<Prepared<W>> {
         let job = &self.schedule.job;
         let manner = Manner {
             execution: Execution::Deterministic,
@@ -72,27 +124,84 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         let mut server = job.surroundings.boot(&mut self.simulator, chooser, manner);
         self.clear_files()?;
         let supervisor = W::supervisor(&mut self.simulator);
-        let limits = Limits {
-            timeout: Duration::from_millis(self.schedule.timeout_ms),
-            captures: &[&self.output],
-            endless: Some((VIRTUAL_TIME_MAX, CALLS_MAX)),
-        };
-        job.prepare(supervisor, &mut server, &limits)?;
+        job.prepare(
+            supervisor,
+            &mut server,
+            &limits(self.schedule, &[&self.output]),
+        )?;
+        Ok(Prepared {
+            calls_before: W::calls(&server),
+            server,
+            start: Start::Beginning(Part::Main),
+        })
+    }
 
-        let calls_before = W::calls(&server);
-        let main = end(job.run(Part::Main, supervisor, &mut server, &limits)?)?;
-        let faults = W::faults(&server).to_vec();
+    fn resume(&mut self, chooser: &Chooser) -> Result<Option<Prepared<W>>> {
+        let Some(snapshot) = self.snapshots.best_for(chooser) else {
+            return Ok(None);
+        };
+        let restored = W::supervisor(&mut self.simulator).restore(&snapshot.machine);
+        let (Ok(()), Ok(mut server)) = (restored, W::copy(&snapshot.server)) else {
+            self.snapshots
+                .give_up(Obstacle::Program("cannot be forked, or kills its copies"));
+            return Ok(None);
+        };
+        server.chooser().hand_over_to(chooser.clone());
+        let (output, calls_before) = (snapshot.output.clone(), snapshot.calls_before);
+        self.clear_files()?;
+        self.output.refill(&output)?;
+        Ok(Some(Prepared {
+            server,
+            start: Start::Snapshot,
+            calls_before,
+        }))
+    }
+
+    fn finish(&mut self, prepared: Prepared<W>, purpose: Purpose) -> Result<Observation> {
+        let Prepared {
+            mut server,
+            start,
+            calls_before,
+        } = prepared;
+        let job = &self.schedule.job;
+        let supervisor = W::supervisor(&mut self.simulator);
+        let captures = [&self.output];
+        let limits = limits(self.schedule, &captures);
+        let main = end(job.run_from(
+            start,
+            supervisor,
+            &mut server,
+            &limits,
+            |supervisor, server| {
+                if purpose == Purpose::Search {
+                    self.snapshots
+                        .look(supervisor, server, &self.output, calls_before);
+                }
+            },
+        )?)?;
+        supervisor.pause_at_turns(false);
+        let stacks = supervisor.take_stacks();
+        let faults = W::chooser(&server).made().to_vec();
         let has_made_calls = W::calls(&server) > calls_before || !faults.is_empty();
-        let claims_success = matches!(main, End::Exit(status) if self.schedule.claims_success(&faults, status));
+        let claims_success =
+            matches!(main, End::Exit(status) if self.schedule.claims_success(&faults, status));
         let mut check = None;
         if claims_success && job.check.is_some() {
-            check = Some(end(job.run(Part::Check, supervisor, &mut server, &limits)?)?);
+            check = Some(end(job.run(
+                Part::Check,
+                supervisor,
+                &mut server,
+                &limits,
+            )?)?);
         }
         let said = String::from_utf8_lossy(&self.output.tail(600))
             .trim_end()
             .replace(&*self.temporary.path().to_string_lossy(), "$TMPDIR");
         let record = W::record(server, supervisor.proc_fs(), &said);
         let caveats = supervisor.caveats();
+        if supervisor.has_locked_files() {
+            self.snapshots.forget_those_with_files_open();
+        }
         supervisor.clear();
 
         if !claims_success || check.as_ref().is_some_and(|check| *check != End::Exit(0)) {
@@ -109,6 +218,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             has_made_calls,
             timeline: record.timeline,
             state: record.state,
+            stacks,
             said,
             mistakes: record.mistakes,
             complaints: record.complaints,
@@ -153,6 +263,14 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             host::require_unlimited_address_space("the program fails before its first call")?;
         }
         Ok(())
+    }
+}
+
+fn limits<'a, W>(schedule: &Schedule<W>, captures: &'a [&'a Capture]) -> Limits<'a> {
+    Limits {
+        timeout: Duration::from_millis(schedule.timeout_ms),
+        captures,
+        endless: Some((VIRTUAL_TIME_MAX, CALLS_MAX)),
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use understudy_model::machine::Choice;
 use understudy_model::rule::{CHECK_FAILED, EXIT_STATUS};
 use understudy_model::{Fault, Violation};
-use understudy_model::machine::Choice;
 
 use super::observation::End;
 use super::{Job, Observation, Surroundings, timeline};
@@ -238,7 +238,9 @@ impl Offence {
             description.pictures.push(if has_race {
                 timeline::in_columns(seen.timeline)
             } else {
-                Picture::Timeline { moments: seen.timeline }
+                Picture::Timeline {
+                    moments: seen.timeline,
+                }
             });
         }
         description.pictures.extend(seen.state);
@@ -249,7 +251,12 @@ impl Offence {
         }
         description.notes.extend(seen.complaints);
         description.notes.extend(seen.warnings);
-        if seen.decisions.made.iter().any(|choice| choice.is_unconfirmed) {
+        if seen
+            .decisions
+            .made
+            .iter()
+            .any(|choice| choice.is_unconfirmed)
+        {
             description.notes.push("no test has made a real kernel do this at such a call, so it is tried only if --faults names it".into());
         }
         description

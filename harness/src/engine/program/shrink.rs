@@ -26,7 +26,10 @@ pub fn fewest_faults<W: Surroundings>(
         }
         let seen = runner.run(Chooser::new(Replay::new(planned)))?;
         hangs += usize::from(seen.hangs());
-        let same = schedule.offences(&seen).into_iter().find(|other| other.violation == offence.violation);
+        let same = schedule
+            .offences(&seen)
+            .into_iter()
+            .find(|other| other.violation == offence.violation);
         Ok(same.map(|same| (same, seen.decisions.made)))
     };
     let Some(mut best) = attempt(faults.to_vec())? else {

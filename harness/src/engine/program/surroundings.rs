@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use understudy_model::Fault;
 use understudy_model::machine::journal::Keeping;
-use understudy_model::machine::{Choice, Chooser, Decisions};
+use understudy_model::machine::{Chooser, Decisions};
 use understudy_sim::process::{Execution, ProcFs, Program, Service, Supervisor};
 
 use super::{Mistake, Part};
@@ -48,8 +48,10 @@ pub trait Surroundings:
     /// How many calls have been answered, besides those that only ask what is there.
     fn calls(server: &Self::Server) -> u64;
 
-    /// The faults that have struck so far.
-    fn faults(server: &Self::Server) -> &[Choice];
+    fn chooser(server: &Self::Server) -> &Chooser;
+
+    /// A server in the same state. An error says what the program has done that a copy could not follow.
+    fn copy(server: &Self::Server) -> Result<Self::Server, &'static str>;
 
     /// How many calls count as a sign of an endless loop.
     fn suspect_calls(server: &Self::Server) -> u64;

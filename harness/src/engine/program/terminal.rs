@@ -23,7 +23,8 @@ static HAS_LET_THROUGH: AtomicBool = AtomicBool::new(false);
 pub fn catch() -> Result<()> {
     interrupt::catch_also(libc::SIGQUIT)?;
     if !interrupt::is_ignored(libc::SIGTSTP)? {
-        signal_hook::flag::register(libc::SIGTSTP, HAS_STOP_SIGNAL.clone()).context("cannot catch a signal")?;
+        signal_hook::flag::register(libc::SIGTSTP, HAS_STOP_SIGNAL.clone())
+            .context("cannot catch a signal")?;
     }
     Ok(())
 }
@@ -59,7 +60,9 @@ pub struct JobControl {
 impl JobControl {
     /// Says whether a signal that this process has got is for it to deal with. If the program has got it too, it is forgotten.
     pub fn is_own(supervisor: &mut Supervisor, signal: i32) -> bool {
-        if ![libc::SIGINT, libc::SIGQUIT].contains(&signal) || supervisor.delivery_of(signal) == Delivery::Alone {
+        if ![libc::SIGINT, libc::SIGQUIT].contains(&signal)
+            || supervisor.delivery_of(signal) == Delivery::Alone
+        {
             return true;
         }
         HAS_LET_THROUGH.store(true, Relaxed);
@@ -77,7 +80,11 @@ impl JobControl {
         if supervisor.has_just_stopped() && std::mem::take(&mut self.is_stop_pending) {
             self.stopped_at = Some(Instant::now());
         }
-        if self.stopped_at.take_if(|since| since.elapsed() > TIME_TO_STOP).is_some() {
+        if self
+            .stopped_at
+            .take_if(|since| since.elapsed() > TIME_TO_STOP)
+            .is_some()
+        {
             take_by_default(libc::SIGTSTP);
             if supervisor.delivery_of(libc::SIGCONT) == Delivery::Alone {
                 supervisor.signal(libc::SIGCONT);

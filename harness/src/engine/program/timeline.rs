@@ -82,7 +82,13 @@ pub fn of<State, Event>(entries: &[Entry<State, Event>]) -> Vec<Moment> {
 /// A timeline with a column for each task, and one for everybody else if they do anything.
 pub fn in_columns(moments: Vec<Moment>) -> Picture {
     const OTHERS: &str = "meanwhile";
-    let task_of = |moment: &Moment| moment.concerns.clone().or(moment.actor.clone()).filter(|actor| actor != GAP);
+    let task_of = |moment: &Moment| {
+        moment
+            .concerns
+            .clone()
+            .or(moment.actor.clone())
+            .filter(|actor| actor != GAP)
+    };
     let mut heading = vec!["time".to_owned()];
     for task in moments.iter().filter_map(task_of) {
         if !heading.contains(&task) {
@@ -100,7 +106,13 @@ pub fn in_columns(moments: Vec<Moment>) -> Picture {
             Some(GAP) => format!("{GAP} {}", moment.text),
             Some(_) => format!("{} -> {}", moment.text, moment.result),
         };
-        let cell = |column: &String| if *column == task { text.clone() } else { String::new() };
+        let cell = |column: &String| {
+            if *column == task {
+                text.clone()
+            } else {
+                String::new()
+            }
+        };
         let mut row = Vec::from_iter(heading.iter().map(cell));
         row[0] = format!("{:.1} s", moment.seconds);
         rows.push(row);

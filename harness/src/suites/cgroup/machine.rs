@@ -7,7 +7,7 @@ use std::process::ExitStatus;
 use serde::{Deserialize, Serialize};
 use understudy_model::Fault;
 use understudy_model::cgroup::{Cgroupfs, MOUNT_POINT, World, system};
-use understudy_model::machine::{Choice, Chooser};
+use understudy_model::machine::Chooser;
 use understudy_sim::cgroup::{Instruction, Server, Setting, Simulator};
 use understudy_sim::process::{Execution, ProcFs, Program, Supervisor};
 
@@ -119,11 +119,7 @@ impl Command {
 }
 
 impl Machine {
-    pub(super) fn setting(
-        &self,
-        fs: Cgroupfs,
-        manner: Manner,
-    ) -> Setting {
+    pub(super) fn setting(&self, fs: Cgroupfs, manner: Manner) -> Setting {
         Setting {
             fs,
             memory: self.memory,
@@ -141,7 +137,6 @@ impl Surroundings for Machine {
     type Output = Output;
 
     const FAULTS: &[Fault] = &[
-        Fault::Preempt,
         Fault::Vanish,
         Fault::Busy,
         Fault::Lag,
@@ -151,6 +146,7 @@ impl Surroundings for Machine {
         Fault::ShortRead,
         Fault::NoMemory,
         Fault::NoDescriptors,
+        Fault::Preempt,
     ];
     const CALLEE: &str = "a cgroup";
 
@@ -188,14 +184,19 @@ impl Surroundings for Machine {
         server.system.calls
     }
 
-    fn faults(server: &Server) -> &[Choice] {
-        server.system.chooser.made()
+    fn chooser(server: &Server) -> &Chooser {
+        &server.system.chooser
+    }
+
+    fn copy(server: &Server) -> Result<Server, &'static str> {
+        server.copy()
     }
 
     fn record(mut server: Server, proc_fs: &ProcFs, _: &str) -> Record {
         let timeline = timeline::of(&server.system.journal.entries);
         Record {
-            state: (!timeline.is_empty()).then(|| tree::picture(&server.state(proc_fs), "at the end")),
+            state: (!timeline.is_empty())
+                .then(|| tree::picture(&server.state(proc_fs), "at the end")),
             timeline,
             complaints: server.take_complaints(),
             decisions: server.system.chooser.finish(),
@@ -209,7 +210,13 @@ impl Surroundings for Machine {
             stdout: ended.stdout,
             stderr: ended.stderr,
             cgroupfs: server.state(proc_fs),
-            trace: server.system.journal.entries.iter().map(ToString::to_string).collect(),
+            trace: server
+                .system
+                .journal
+                .entries
+                .iter()
+                .map(ToString::to_string)
+                .collect(),
             warnings: server.take_complaints(),
         }
     }
@@ -218,9 +225,14 @@ impl Surroundings for Machine {
         let path = Path::new(path.trim());
         let inside = path.strip_prefix(MOUNT_POINT).unwrap_or(path);
         if inside.components().any(|part| part == Component::ParentDir) {
-            return Err(Error::new(format!("give the cgroup `{}` without `..`", path.display())));
+            return Err(Error::new(format!(
+                "give the cgroup `{}` without `..`",
+                path.display()
+            )));
         }
-        let names = inside.components().filter(|part| matches!(part, Component::Normal(_)));
+        let names = inside
+            .components()
+            .filter(|part| matches!(part, Component::Normal(_)));
         Ok(system::shown(&PathBuf::from_iter(names)))
     }
 

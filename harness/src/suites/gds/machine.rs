@@ -9,7 +9,7 @@ use understudy_model::Fault;
 use understudy_model::gds::codes::cufile;
 
 use understudy_model::gds::gpu::{ErrorForm, Hardware};
-use understudy_model::machine::{Choice, Chooser};
+use understudy_model::machine::Chooser;
 use understudy_sim::gds::{Incident, Server, Simulator};
 use understudy_sim::process::{Execution, ProcFs, Program, Supervisor};
 
@@ -87,7 +87,6 @@ impl Surroundings for Machine {
     type Output = Output;
 
     const FAULTS: &[Fault] = &[
-        Fault::Preempt,
         Fault::ShortTransfer,
         Fault::IoError,
         Fault::NoMemory,
@@ -95,6 +94,7 @@ impl Surroundings for Machine {
         Fault::CopyFails,
         Fault::Reorder,
         Fault::NoDriver,
+        Fault::Preempt,
     ];
     const CALLEE: &str = "cuFile or CUDA";
 
@@ -130,8 +130,12 @@ impl Surroundings for Machine {
         server.fruitless_calls
     }
 
-    fn faults(server: &Server) -> &[Choice] {
-        server.chooser.made()
+    fn chooser(server: &Server) -> &Chooser {
+        &server.chooser
+    }
+
+    fn copy(server: &Server) -> Result<Server, &'static str> {
+        server.copy()
     }
 
     fn record(mut server: Server, _: &ProcFs, said: &str) -> Record {
@@ -151,10 +155,10 @@ impl Surroundings for Machine {
         Record {
             timeline: timeline::of(&server.entries),
             unsupported: server.take_complaints(),
- decisions: server.chooser.finish(),
+            decisions: server.chooser.finish(),
             mistakes: server.incidents.into_iter().map(mistake).collect(),
             warnings: Vec::from_iter(is_baffled.then(|| advice.into())),
-            
+
             ..Record::default()
         }
     }
@@ -169,7 +173,7 @@ impl Surroundings for Machine {
         }: Ended,
     ) -> Output {
         let warnings = server.take_complaints();
- let misuses = server.incidents.into_iter().map(|one| Misuse {
+        let misuses = server.incidents.into_iter().map(|one| Misuse {
             rule: one.misuse.rule.name.into(),
             summary: one.misuse.text,
         });
@@ -185,12 +189,21 @@ impl Surroundings for Machine {
     }
 
     fn object_at(path: &str) -> Result<String> {
-        let names = Path::new(path.trim()).components().filter(|part| *part != Component::CurDir);
+        let names = Path::new(path.trim())
+            .components()
+            .filter(|part| *part != Component::CurDir);
         let path = PathBuf::from_iter(names);
         if path.is_absolute() || path.starts_with("..") {
-            return Err(Error::new(format!("give `{}` as findings show it: from the program's folder, or from its $TMPDIR", path.display())));
+            return Err(Error::new(format!(
+                "give `{}` as findings show it: from the program's folder, or from its $TMPDIR",
+                path.display()
+            )));
         }
-        Ok(path.as_os_str().as_encoded_bytes().escape_ascii().to_string())
+        Ok(path
+            .as_os_str()
+            .as_encoded_bytes()
+            .escape_ascii()
+            .to_string())
     }
 
     fn check(&self) -> Result<()> {

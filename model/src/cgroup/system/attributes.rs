@@ -36,17 +36,30 @@ impl ExtendedAttributes {
     /// As `getxattr`.
     pub fn get(&self, inode: u64, name: &[u8]) -> Answer<Vec<u8>> {
         needs_root_to_change(name)?;
-        self.0.get(&inode).and_then(|all| all.get(name)).cloned().ok_or(ENODATA)
+        self.0
+            .get(&inode)
+            .and_then(|all| all.get(name))
+            .cloned()
+            .ok_or(ENODATA)
     }
 
     /// As `listxattr`: each name, and a zero after it.
     pub fn list(&self, inode: u64) -> Vec<u8> {
         let names = self.0.get(&inode).into_iter().flat_map(BTreeMap::keys);
-        names.flat_map(|name| name.iter().copied().chain([0])).collect()
+        names
+            .flat_map(|name| name.iter().copied().chain([0]))
+            .collect()
     }
 
     /// As `setxattr`.
-    pub fn set(&mut self, inode: u64, name: Vec<u8>, value: Vec<u8>, flags: i32, is_root: bool) -> Answer<()> {
+    pub fn set(
+        &mut self,
+        inode: u64,
+        name: Vec<u8>,
+        value: Vec<u8>,
+        flags: i32,
+        is_root: bool,
+    ) -> Answer<()> {
         check_change(&name, is_root)?;
         let all = self.0.entry(inode).or_default();
         match (flags, all.contains_key(&name)) {

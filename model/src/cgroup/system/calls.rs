@@ -80,7 +80,8 @@ impl Rut {
             self.latest.truncate(LOOP_LEN_MAX - 1);
             self.latest.push_front(call);
         }
-        self.cost += COST_OF_A_CALL * (1 << (self.repeats / REPEATS_PER_DOUBLING).min(DOUBLINGS_MAX));
+        self.cost +=
+            COST_OF_A_CALL * (1 << (self.repeats / REPEATS_PER_DOUBLING).min(DOUBLINGS_MAX));
     }
 
     pub fn take_cost(&mut self) -> Duration {
@@ -123,7 +124,9 @@ impl System {
     ) -> Result<T, Explained> {
         let before = self.chooser.races().is_some().then(|| self.fs.clone());
         let faults_before = self.chooser.made().len();
-        let result = self.disturb(operation, path).and_then(|()| call(self).map_err(explained));
+        let result = self
+            .disturb(operation, path)
+            .and_then(|()| call(self).map_err(explained));
         if result.is_ok() {
             self.note_limit(operation, path);
         }
@@ -159,7 +162,9 @@ impl System {
 
     /// As `mkdir`.
     pub fn mkdir(&mut self, path: &Path, mode: u32) -> Answer<()> {
-        self.plain(Operation::Mkdir, path, "", |fs| fs.mkdir_with_mode(path, mode))?;
+        self.plain(Operation::Mkdir, path, "", |fs| {
+            fs.mkdir_with_mode(path, mode)
+        })?;
         self.folders.touch_parent(&self.canonical(path));
         Ok(())
     }
@@ -174,14 +179,21 @@ impl System {
     /// As `rename`.
     pub fn rename(&mut self, from: &Path, to: &Path) -> Answer<()> {
         let detail = format!(" {}", shown(to));
-        self.plain(Operation::Other("rename"), from, &detail, |fs| fs.rename(from, to))?;
-        self.folders.rename(&self.canonical(from), &self.canonical(to));
+        self.plain(Operation::Other("rename"), from, &detail, |fs| {
+            fs.rename(from, to)
+        })?;
+        self.folders
+            .rename(&self.canonical(from), &self.canonical(to));
         Ok(())
     }
 
     /// As `open`.
     pub fn open(&mut self, path: &Path, access: Access) -> Answer<Handle> {
-        let detail = if access == Access::Read { "" } else { " to write" };
+        let detail = if access == Access::Read {
+            ""
+        } else {
+            " to write"
+        };
         self.plain(Operation::Open, path, detail, |fs| fs.open(path, access))
     }
 
@@ -198,7 +210,9 @@ impl System {
             system.fs.read_from(handle, len)
         });
         let what = format!("read {}", shown(path));
-        self.conclude(Operation::Read, what, result, |journal, bytes| journal.contents(path, bytes))
+        self.conclude(Operation::Read, what, result, |journal, bytes| {
+            journal.contents(path, bytes)
+        })
     }
 
     /// As `write`, to the file that was opened at this path.

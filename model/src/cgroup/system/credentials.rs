@@ -15,7 +15,11 @@ pub struct Ids {
 /// An id of `None` is left as it is. `is_root` says whether the caller's effective user is.
 impl Ids {
     /// As `setresuid`.
-    pub fn set_all(&mut self, [real, effective, saved]: [Option<u32>; 3], is_root: bool) -> Answer<()> {
+    pub fn set_all(
+        &mut self,
+        [real, effective, saved]: [Option<u32>; 3],
+        is_root: bool,
+    ) -> Answer<()> {
         let is_own = |id: u32| [self.real, self.effective, self.saved].contains(&id);
         if !is_root && ![real, effective, saved].into_iter().flatten().all(is_own) {
             return Err(EPERM.code());
@@ -33,7 +37,12 @@ impl Ids {
     }
 
     /// As `setreuid`.
-    pub fn set_real_and_effective(&mut self, real: Option<u32>, effective: Option<u32>, is_root: bool) -> Answer<()> {
+    pub fn set_real_and_effective(
+        &mut self,
+        real: Option<u32>,
+        effective: Option<u32>,
+        is_root: bool,
+    ) -> Answer<()> {
         let saves = real.is_some() || effective.is_some_and(|id| id != self.real);
         let saved = saves.then(|| effective.unwrap_or(self.effective));
         self.set_all([real, effective, saved], is_root)
@@ -56,7 +65,10 @@ impl Credentials {
             effective: id,
             saved: id,
         };
-        Self { user: ids, group: ids }
+        Self {
+            user: ids,
+            group: ids,
+        }
     }
 
     /// Whether the effective user is root.

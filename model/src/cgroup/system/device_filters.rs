@@ -44,12 +44,21 @@ impl DeviceFilters {
     }
 
     /// As `BPF_PROG_ATTACH`. `replaced` is `None` if the call's descriptor for that is no program.
-    pub fn attach(&mut self, cgroup: u64, program: u32, flags: u32, replaced: Option<u32>) -> Answer<()> {
+    pub fn attach(
+        &mut self,
+        cgroup: u64,
+        program: u32,
+        flags: u32,
+        replaced: Option<u32>,
+    ) -> Answer<()> {
         let attached = self.attached.entry(cgroup).or_default();
         let mut position = None;
         if flags == BPF_F_ALLOW_MULTI | BPF_F_REPLACE {
             let replaced = replaced.ok_or(EBADF.code())?;
-            let found = attached.programs.iter().position(|known| *known == replaced);
+            let found = attached
+                .programs
+                .iter()
+                .position(|known| *known == replaced);
             position = Some(found.ok_or(ENOENT.code())?);
         } else if ![0, BPF_F_ALLOW_OVERRIDE, BPF_F_ALLOW_MULTI].contains(&flags) {
             return Err(EINVAL.code());
@@ -72,7 +81,11 @@ impl DeviceFilters {
     pub fn detach(&mut self, cgroup: u64, program: Option<u32>) -> Answer<()> {
         let attached = self.attached.entry(cgroup).or_default();
         let is_meant = |known: &u32| attached.flags != BPF_F_ALLOW_MULTI || Some(*known) == program;
-        let position = attached.programs.iter().position(is_meant).ok_or(ENOENT.code())?;
+        let position = attached
+            .programs
+            .iter()
+            .position(is_meant)
+            .ok_or(ENOENT.code())?;
         attached.programs.remove(position);
         Ok(())
     }

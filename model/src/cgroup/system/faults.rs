@@ -66,7 +66,8 @@ impl Disturbances {
     }
 
     fn delay(&mut self, threads: impl IntoIterator<Item = Pid>, until: Duration) {
-        self.delayed.extend(threads.into_iter().map(|pid| (pid, until)));
+        self.delayed
+            .extend(threads.into_iter().map(|pid| (pid, until)));
         self.first_delay_end = self.delayed.values().copied().min();
     }
 
@@ -91,7 +92,11 @@ impl System {
 
     /// When the next fault is over.
     pub fn deadline(&self) -> Option<Duration> {
-        let departures = self.disturbances.outsiders.iter().map(|outsider| outsider.until);
+        let departures = self
+            .disturbances
+            .outsiders
+            .iter()
+            .map(|outsider| outsider.until);
         departures.chain(self.disturbances.first_delay_end).min()
     }
 
@@ -119,7 +124,8 @@ impl System {
     }
 
     fn dismiss(&mut self, goes: impl Fn(&Outsider) -> bool) {
-        for outsider in Vec::from_iter(self.disturbances.outsiders.extract_if(.., |one| goes(one))) {
+        for outsider in Vec::from_iter(self.disturbances.outsiders.extract_if(.., |one| goes(one)))
+        {
             let root = self.root_of(&outsider.cgroup);
             // The program may have killed it.
             let _ = self.as_root(|fs| move_to(fs, &root, outsider.pid));
@@ -136,7 +142,9 @@ impl System {
     /// One that no task has.
     pub fn spare_pid(&self) -> Pid {
         let mut candidates = FIRST_OUTSIDER..;
-        candidates.find(|pid| self.fs.task_state(*pid).is_none()).expect("the range is endless")
+        candidates
+            .find(|pid| self.fs.task_state(*pid).is_none())
+            .expect("the range is endless")
     }
 
     /// Offers a change that others make, if they could. Says whether it has happened.
@@ -156,7 +164,13 @@ impl System {
     }
 
     /// `echoes` is the process that the outsider is listed as.
-    fn offer_outsider(&mut self, fault: Fault, site: &FaultSite, cgroup: &Path, echoes: Option<Pid>) -> bool {
+    fn offer_outsider(
+        &mut self,
+        fault: Fault,
+        site: &FaultSite,
+        cgroup: &Path,
+        echoes: Option<Pid>,
+    ) -> bool {
         let pid = self.spare_pid();
         let joins = self.offer_change(fault, site, |fs| {
             fs.give_birth(Birth {
@@ -171,7 +185,11 @@ impl System {
             move_to(fs, cgroup, pid)
         });
         if joins {
-            let stay = if echoes.is_some() { LAG_TIME } else { BUSY_TIME };
+            let stay = if echoes.is_some() {
+                LAG_TIME
+            } else {
+                BUSY_TIME
+            };
             self.disturbances.outsiders.push(Outsider {
                 pid,
                 cgroup: cgroup.into(),
@@ -195,7 +213,11 @@ impl System {
         let path = self.canonical(path);
         let is_dir = found.is_some_and(|found| found.is_dir);
         let site = operation.site(&path, found.is_some() && !is_dir);
-        let cgroup = if is_dir { &path } else { path.parent().unwrap_or(&path) };
+        let cgroup = if is_dir {
+            &path
+        } else {
+            path.parent().unwrap_or(&path)
+        };
         if found.is_some() || operation == Operation::Mkdir {
             self.offer_exits(operation, &site, cgroup);
             self.offer_removals(operation, &site, cgroup);
@@ -217,7 +239,12 @@ impl System {
         }
     }
 
-    fn offer_errors(&mut self, operation: Operation, site: FaultSite, path: &Path) -> Result<(), Explained> {
+    fn offer_errors(
+        &mut self,
+        operation: Operation,
+        site: FaultSite,
+        path: &Path,
+    ) -> Result<(), Explained> {
         let transfers = matches!(operation, Operation::Read | Operation::Write(_));
         let opens = operation == Operation::Open;
         let interruption = FaultSite {
@@ -225,8 +252,20 @@ impl System {
             ..site.clone()
         };
         for (fault, is_possible, site, errno, name) in [
-            (Fault::Eintr, transfers || operation == Operation::Lock, &interruption, EINTR, "EINTR"),
-            (Fault::NoMemory, transfers || opens || operation == Operation::Mkdir, &site, ENOMEM, "ENOMEM"),
+            (
+                Fault::Eintr,
+                transfers || operation == Operation::Lock,
+                &interruption,
+                EINTR,
+                "EINTR",
+            ),
+            (
+                Fault::NoMemory,
+                transfers || opens || operation == Operation::Mkdir,
+                &site,
+                ENOMEM,
+                "ENOMEM",
+            ),
             (Fault::NoDescriptors, opens, &site, EMFILE, "EMFILE"),
         ] {
             if is_possible && self.chooser.strikes(fault, site) {
@@ -243,8 +282,17 @@ impl System {
         }
         let mut victims = Vec::new();
         if matches!(operation, Operation::List | Operation::Rmdir) {
-            let children = self.fs.read_dir(cgroup).into_iter().flatten().filter(|entry| entry.is_dir);
-            victims.extend(children.map(|entry| cgroup.join(entry.name)).take(CANDIDATES_MAX));
+            let children = self
+                .fs
+                .read_dir(cgroup)
+                .into_iter()
+                .flatten()
+                .filter(|entry| entry.is_dir);
+            victims.extend(
+                children
+                    .map(|entry| cgroup.join(entry.name))
+                    .take(CANDIDATES_MAX),
+            );
         }
         victims.push(cgroup.into());
         for victim in victims {
@@ -254,20 +302,33 @@ impl System {
             };
             if self.offer_change(Fault::Vanish, &site, |fs| fs.rmdir(&victim)) {
                 self.folders.remove(&victim);
-                self.note_fault(Fault::Vanish, &format!("somebody removes {}", shown(&victim)));
+                self.note_fault(
+                    Fault::Vanish,
+                    &format!("somebody removes {}", shown(&victim)),
+                );
             }
         }
     }
 
     fn offer_exits(&mut self, operation: Operation, site: &FaultSite, cgroup: &Path) {
-        let sees_members = matches!(operation, Operation::Read | Operation::Write(_) | Operation::Rmdir);
+        let sees_members = matches!(
+            operation,
+            Operation::Read | Operation::Write(_) | Operation::Rmdir
+        );
         if !self.chooser.cares_for(Fault::Exit) || !sees_members {
             return;
         }
-        let ancestors = std::iter::successors(self.fs.process_of(self.caller), |pid| self.parents.get(pid).copied());
+        let ancestors = std::iter::successors(self.fs.process_of(self.caller), |pid| {
+            self.parents.get(pid).copied()
+        });
         let mut spared = Vec::from_iter(ancestors.take(self.parents.len() + 1));
         spared.push(INIT);
-        spared.extend(self.disturbances.outsiders.iter().map(|outsider| outsider.pid));
+        spared.extend(
+            self.disturbances
+                .outsiders
+                .iter()
+                .map(|outsider| outsider.pid),
+        );
 
         let mover = match operation {
             Operation::Write(Some(thread)) => self.fs.process_of(thread),
@@ -275,21 +336,30 @@ impl System {
         };
         let is_root = cgroup == self.root_of(cgroup);
         let members = self.fs.each_member(cgroup).take_while(|_| !is_root);
-        let candidates = mover.into_iter().chain(members.filter(|pid| Some(*pid) != mover));
-        let can_end = |pid: &Pid| !spared.contains(pid) && self.fs.task_state(*pid) == Some(TaskState::Running);
+        let candidates = mover
+            .into_iter()
+            .chain(members.filter(|pid| Some(*pid) != mover));
+        let can_end = |pid: &Pid| {
+            !spared.contains(pid) && self.fs.task_state(*pid) == Some(TaskState::Running)
+        };
         for pid in Vec::from_iter(candidates.filter(can_end).take(CANDIDATES_MAX)) {
             if self.offer_change(Fault::Exit, site, |fs| fs.kill(pid)) {
                 if !self.parents.contains_key(&pid) {
                     self.end_bodiless(pid);
                 }
-                self.note_fault(Fault::Exit, &format!("process {} ends", self.journal.name(pid)));
+                self.note_fault(
+                    Fault::Exit,
+                    &format!("process {} ends", self.journal.name(pid)),
+                );
             }
         }
     }
 
     /// Before a read. Returns how much of it the kernel serves. Only a list comes in pieces.
     pub(super) fn disturb_list(&mut self, handle: Handle, path: &Path, len: usize) -> usize {
-        if !is_list(path) || !(self.chooser.cares_for(Fault::Churn) || self.chooser.cares_for(Fault::ShortRead)) {
+        if !is_list(path)
+            || !(self.chooser.cares_for(Fault::Churn) || self.chooser.cares_for(Fault::ShortRead))
+        {
             return len;
         }
         let site = Operation::Read.site(path, true);
@@ -301,7 +371,10 @@ impl System {
             }
         }
         let chunk = self.peek(handle, len);
-        let first_line = chunk.split_inclusive(|byte| *byte == b'\n').next().unwrap_or_default();
+        let first_line = chunk
+            .split_inclusive(|byte| *byte == b'\n')
+            .next()
+            .unwrap_or_default();
         if first_line.len() < chunk.len() && self.chooser.strikes(Fault::ShortRead, &site) {
             self.note_fault(Fault::ShortRead, "the next read gives one line");
             return first_line.len();
@@ -323,14 +396,18 @@ impl System {
         }
         let root = self.root_of(path);
         let cgroup = path.parent().unwrap_or(path);
-        let moves = |fs: &mut Cgroupfs| move_to(fs, &root, pid).and_then(|()| move_to(fs, cgroup, pid));
+        let moves =
+            |fs: &mut Cgroupfs| move_to(fs, &root, pid).and_then(|()| move_to(fs, cgroup, pid));
         let mut after = self.fs.clone();
         if self.fs.each_member(cgroup).any(|member| member == pid)
             && moves(&mut after).is_ok()
             && rest_of_file(after, handle) != rest_of_file(self.fs.clone(), handle)
             && self.offer_change(Fault::Churn, site, moves)
         {
-            self.note_fault(Fault::Churn, &format!("somebody moves {} out and back in", self.journal.name(pid)));
+            self.note_fault(
+                Fault::Churn,
+                &format!("somebody moves {} out and back in", self.journal.name(pid)),
+            );
         }
     }
 
@@ -356,7 +433,11 @@ impl System {
             && !self.fs.each_member(&origin).any(|member| member == pid)
             && self.offer_outsider(Fault::Lag, &lingering, &origin, Some(pid))
         {
-            let effect = format!("after the next call, {} is still seen in {}", self.journal.name(pid), shown(&origin));
+            let effect = format!(
+                "after the next call, {} is still seen in {}",
+                self.journal.name(pid),
+                shown(&origin)
+            );
             self.note_fault(Fault::Lag, &effect);
         }
     }
@@ -366,12 +447,19 @@ impl System {
         let is_in_root = |line: &[u8]| line.is_empty() || line.ends_with(b":/");
         let cgroups = self.fs.proc_pid_cgroup(process).unwrap_or_default();
         let is_confined = !cgroups.split(|byte| *byte == b'\n').all(is_in_root);
-        let is_alive = matches!(self.fs.task_state(process), Some(TaskState::Running | TaskState::Frozen));
+        let is_alive = matches!(
+            self.fs.task_state(process),
+            Some(TaskState::Running | TaskState::Frozen)
+        );
         if !self.chooser.cares_for(Fault::Lag) || !is_confined || !is_alive {
             return false;
         }
-        let mut homes = cgroups.split(|byte| *byte == b'\n').filter(|line| !is_in_root(line));
-        let home = homes.next().and_then(|line| line.splitn(3, |byte| *byte == b':').last());
+        let mut homes = cgroups
+            .split(|byte| *byte == b'\n')
+            .filter(|line| !is_in_root(line));
+        let home = homes
+            .next()
+            .and_then(|line| line.splitn(3, |byte| *byte == b':').last());
         let site = FaultSite {
             victim: home.map(|home| home.escape_ascii().to_string()),
             ..FaultSite::new("kill", "")
@@ -385,7 +473,13 @@ impl System {
         self.disturbances.delay(threads, self.now + LAG_TIME);
         self.settle();
         self.record_threads_changed_since(&before, Path::new(""));
-        self.note_fault(Fault::Lag, &format!("{} has been killed, and is slow to go", self.journal.name(process)));
+        self.note_fault(
+            Fault::Lag,
+            &format!(
+                "{} has been killed, and is slow to go",
+                self.journal.name(process)
+            ),
+        );
         true
     }
 }
@@ -393,7 +487,12 @@ impl System {
 /// kernfs waits uninterruptibly, so only a file's own handler gives `EINTR`. These look for a signal between attempts to
 /// reclaim memory: `mem_cgroup_resize_max`, `mem_cgroup_force_empty` and `memory_reclaim`.
 fn is_interruptible(operation: Operation, path: &Path) -> bool {
-    const FILES: [&str; 4] = ["memory.limit_in_bytes", "memory.memsw.limit_in_bytes", "memory.force_empty", "memory.reclaim"];
+    const FILES: [&str; 4] = [
+        "memory.limit_in_bytes",
+        "memory.memsw.limit_in_bytes",
+        "memory.force_empty",
+        "memory.reclaim",
+    ];
     matches!(operation, Operation::Write(_)) && FILES.iter().any(|name| path.ends_with(name))
 }
 

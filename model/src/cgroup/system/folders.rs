@@ -28,7 +28,8 @@ impl Folders {
 
     /// For a directory that has come or gone.
     pub(super) fn touch_parent(&mut self, folder: &Path) {
-        self.changed.extend(folder.parent().and_then(|parent| self.numbers.get(parent)));
+        self.changed
+            .extend(folder.parent().and_then(|parent| self.numbers.get(parent)));
     }
 
     pub(super) fn remove(&mut self, folder: &Path) {
@@ -46,7 +47,11 @@ impl Folders {
                 *folder = to.join(rest).components().collect();
             }
         }
-        self.numbers = self.paths.iter().map(|(number, folder)| (folder.clone(), *number)).collect();
+        self.numbers = self
+            .paths
+            .iter()
+            .map(|(number, folder)| (folder.clone(), *number))
+            .collect();
     }
 
     pub(super) fn take_changed(&mut self) -> BTreeSet<u64> {

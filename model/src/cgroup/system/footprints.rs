@@ -36,7 +36,9 @@ fn room() -> Object {
 }
 
 fn file_name(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 impl System {
@@ -104,7 +106,11 @@ impl System {
     /// For a call on a file's extended attributes.
     pub fn record_attributes(&mut self, path: &Path, changes: bool) {
         let mode = if changes { Mode::Write } else { Mode::Read };
-        self.touch(self.caller, Object::new("attributes", self.canonical(path)), mode);
+        self.touch(
+            self.caller,
+            Object::new("attributes", self.canonical(path)),
+            mode,
+        );
     }
 
     /// For an instruction of a test.
@@ -129,11 +135,18 @@ impl System {
             self.change_cgroup(parent);
         }
         match operation {
-            Operation::Stat | Operation::Open | Operation::Other("chdir" | "execute" | "touch") => {}
+            Operation::Stat | Operation::Open | Operation::Other("chdir" | "execute" | "touch") => {
+            }
             Operation::List => self.touch(caller, children(&path), Mode::Read),
-            Operation::Read if matches!(file_name(&path), "cgroup.controllers" | "cgroup.subtree_control") => {}
+            Operation::Read
+                if matches!(
+                    file_name(&path),
+                    "cgroup.controllers" | "cgroup.subtree_control"
+                ) => {}
             Operation::Read => self.touch(caller, below(parent), Mode::Read),
-            Operation::Lock | Operation::Other("unlock") => self.touch(caller, Object::new("lock", &path), Mode::Write),
+            Operation::Lock | Operation::Other("unlock") => {
+                self.touch(caller, Object::new("lock", &path), Mode::Write)
+            }
             Operation::Other("watch") => self.touch(caller, below(parent), Mode::Read),
             Operation::Write(Some(mover)) => {
                 self.touch(caller, Object::task(mover), Mode::Read);
@@ -141,7 +154,9 @@ impl System {
                 self.change_below(caller, parent);
             }
             // Exclusive CPUs are taken from the cgroups beside it.
-            Operation::Write(None) if file_name(&path).starts_with("cpuset.") => self.change_cgroup(&self.root_of(&path)),
+            Operation::Write(None) if file_name(&path).starts_with("cpuset.") => {
+                self.change_cgroup(&self.root_of(&path))
+            }
             Operation::Write(None) if is_list(&path) => {}
             Operation::Write(None) => self.change_cgroup(parent),
             Operation::Mkdir | Operation::Rmdir => {

@@ -84,13 +84,15 @@ impl Journal {
             (is_list(path) && self.names.contains_key(&pid)).then(|| self.name(pid))
         };
         let words = bytes.chunk_by(|a, b| a.is_ascii_digit() == b.is_ascii_digit());
-        let renamed = words.flat_map(|word| named_task(word).map_or_else(|| word.to_vec(), String::into_bytes));
+        let renamed = words
+            .flat_map(|word| named_task(word).map_or_else(|| word.to_vec(), String::into_bytes));
         format!("{:?}", Bytes(renamed.collect()))
     }
 }
 
 pub(super) fn is_list(path: &Path) -> bool {
-    path.file_name().is_some_and(|name| name == "cgroup.procs" || name == "cgroup.threads" || name == "tasks")
+    path.file_name()
+        .is_some_and(|name| name == "cgroup.procs" || name == "cgroup.threads" || name == "tasks")
 }
 
 /// From the mount point, as `/proc/PID/cgroup` would have it.

@@ -181,7 +181,9 @@ impl System {
         self.has_changed = true;
         loop {
             let mut steps = self.fs.pending();
-            steps.retain(|step| !thread_in(*step).is_some_and(|thread| self.disturbances.delays(thread)));
+            steps.retain(|step| {
+                !thread_in(*step).is_some_and(|thread| self.disturbances.delays(thread))
+            });
             if steps.is_empty() {
                 return;
             }
@@ -220,7 +222,8 @@ impl System {
         let (parent, child) = (birth.parent, birth.child);
         self.fs.give_birth(birth)?;
         self.journal.christen(child);
-        self.parents.insert(child, self.fs.process_of(parent).unwrap_or(INIT));
+        self.parents
+            .insert(child, self.fs.process_of(parent).unwrap_or(INIT));
         self.record_presence(parent, child);
         self.settle();
         Ok(())
@@ -231,7 +234,11 @@ impl System {
         self.record_presence(thread, thread);
         self.disturbances.hurry(thread);
         // The model may be ahead of the real thread.
-        let _ = if is_whole_process { self.fs.kill(thread) } else { self.fs.exit_thread(thread) };
+        let _ = if is_whole_process {
+            self.fs.kill(thread)
+        } else {
+            self.fs.exit_thread(thread)
+        };
         self.settle();
     }
 
@@ -244,7 +251,12 @@ impl System {
 
     /// Writes down what a program has to say.
     pub fn note(&mut self, text: &str) {
-        self.write_down(Event::Note(text.into()), format!("note {text}"), String::new(), None);
+        self.write_down(
+            Event::Note(text.into()),
+            format!("note {text}"),
+            String::new(),
+            None,
+        );
     }
 
     /// Writes down what a test has done to the machine.
@@ -254,17 +266,28 @@ impl System {
 
     /// Writes down that a task is held back.
     pub fn note_preemption(&mut self, task: Pid, site: &FaultSite) {
-        let entry = Entry::preemption(Event::Fault(Fault::Preempt), self.now, self.journal.name(task), site);
+        let entry = Entry::preemption(
+            Event::Fault(Fault::Preempt),
+            self.now,
+            self.journal.name(task),
+            site,
+        );
         self.journal.keeping.add(&mut self.journal.entries, entry);
     }
 
     fn note_fault(&mut self, fault: Fault, effect: &str) {
-        self.write_down(Event::Fault(fault), format!("{fault}: {effect}"), String::new(), None);
+        self.write_down(
+            Event::Fault(fault),
+            format!("{fault}: {effect}"),
+            String::new(),
+            None,
+        );
     }
 
     fn write_down(&mut self, event: Event, what: String, result: String, errno: Option<i32>) {
         let keeping = self.journal.keeping;
-        if keeping == Keeping::None || (keeping == Keeping::Timeline && !self.chooser.is_enabled()) {
+        if keeping == Keeping::None || (keeping == Keeping::Timeline && !self.chooser.is_enabled())
+        {
             return;
         }
         let entry = Entry {
@@ -288,7 +311,9 @@ pub fn explained(refusal: Refusal) -> Explained {
 
 fn thread_in(step: Step) -> Option<Pid> {
     match step {
-        Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) => Some(pid),
+        Step::Freeze(pid) | Step::Thaw(pid) | Step::BeginExit(pid) | Step::FinishExit(pid) => {
+            Some(pid)
+        }
         _ => None,
     }
 }

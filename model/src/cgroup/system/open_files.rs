@@ -109,7 +109,8 @@ impl OpenFiles {
     pub fn insert(&mut self, file: OpenFile) -> FileNumber {
         self.opened += 1;
         let number = FileNumber(self.opened);
-        self.by_handle.extend(file.handle.map(|handle| (handle, number)));
+        self.by_handle
+            .extend(file.handle.map(|handle| (handle, number)));
         self.files.insert(number, file);
         number
     }
@@ -130,11 +131,15 @@ impl OpenFiles {
     }
 
     fn get_mut(&mut self, number: FileNumber) -> &mut OpenFile {
-        self.files.get_mut(&number).expect("no number outlives its file")
+        self.files
+            .get_mut(&number)
+            .expect("no number outlives its file")
     }
 
     fn inode(&self, number: FileNumber) -> u64 {
-        self.get(number).and_then(|file| file.status).map_or(0, |status| status.inode)
+        self.get(number)
+            .and_then(|file| file.status)
+            .map_or(0, |status| status.inode)
     }
 
     fn unlock(&mut self, number: FileNumber) {
@@ -147,7 +152,9 @@ impl OpenFiles {
     /// Whether another open file has a lock that is in this one's way.
     pub fn is_locked_against(&self, number: FileNumber, wanted: Lock) -> bool {
         let mut holders = self.locks.get(&self.inode(number)).into_iter().flatten();
-        holders.any(|(holder, held)| *holder != number && (wanted == Lock::Exclusive || *held == Lock::Exclusive))
+        holders.any(|(holder, held)| {
+            *holder != number && (wanted == Lock::Exclusive || *held == Lock::Exclusive)
+        })
     }
 }
 
@@ -155,16 +162,32 @@ impl System {
     /// Where a file is now. `None` if its cgroup has been removed.
     pub fn current_path(&self, number: FileNumber) -> Option<PathBuf> {
         let file = &self.files[number];
-        Some(self.folders.path(file.folder)?.join(&file.name).components().collect())
+        Some(
+            self.folders
+                .path(file.folder)?
+                .join(&file.name)
+                .components()
+                .collect(),
+        )
     }
 
     /// As `open`. Without an access it is `O_PATH`.
-    pub fn open_file(&mut self, path: &Path, access: Option<Access>, flags: i32) -> Answer<FileNumber> {
+    pub fn open_file(
+        &mut self,
+        path: &Path,
+        access: Option<Access>,
+        flags: i32,
+    ) -> Answer<FileNumber> {
         let handle = match access {
             Some(access) => Some(self.open(path, access)?),
-            None => self.plain(Operation::Open, path, " as a path", |fs| fs.metadata(path)).map(|_| None)?,
+            None => self
+                .plain(Operation::Open, path, " as a path", |fs| fs.metadata(path))
+                .map(|_| None)?,
         };
-        let metadata = self.fs.metadata(path).map_err(|refusal| refusal.errno.code())?;
+        let metadata = self
+            .fs
+            .metadata(path)
+            .map_err(|refusal| refusal.errno.code())?;
         let path = self.canonical(path);
         let (folder, name) = match (metadata.is_dir, path.parent(), path.file_name()) {
             (false, Some(parent), Some(name)) => (parent, name.to_owned()),
@@ -185,7 +208,12 @@ impl System {
     /// For a file whose last descriptor has been closed.
     pub fn close_file(&mut self, number: FileNumber) {
         self.files.unlock(number);
-        if let Some(handle) = self.files.files.remove(&number).and_then(|file| file.handle) {
+        if let Some(handle) = self
+            .files
+            .files
+            .remove(&number)
+            .and_then(|file| file.handle)
+        {
             self.files.by_handle.remove(&handle);
             self.close(handle);
         }
@@ -193,7 +221,9 @@ impl System {
 
     /// As `fstat`. A file that has been removed is as it was last seen.
     pub fn status_of_open(&mut self, number: FileNumber) -> Option<Status> {
-        let found = self.current_path(number).and_then(|path| Some((self.fs.metadata(&path).ok()?, path)));
+        let found = self
+            .current_path(number)
+            .and_then(|path| Some((self.fs.metadata(&path).ok()?, path)));
         match found {
             Some((metadata, path)) => Some(self.describe(&path, metadata)),
             None => self.files[number].status,
@@ -207,7 +237,9 @@ impl System {
     /// As `lseek` from the start.
     pub fn seek_file(&mut self, number: FileNumber, position: u64) -> Answer<()> {
         let handle = self.handle_of(number)?;
-        self.fs.seek(handle, position).map_err(|refusal| refusal.errno.code())?;
+        self.fs
+            .seek(handle, position)
+            .map_err(|refusal| refusal.errno.code())?;
         self.files.get_mut(number).position = position;
         Ok(())
     }
@@ -235,7 +267,12 @@ impl System {
     }
 
     /// As `read` or `pread`.
-    pub fn read_file(&mut self, number: FileNumber, offset: Option<u64>, len: usize) -> Answer<Vec<u8>> {
+    pub fn read_file(
+        &mut self,
+        number: FileNumber,
+        offset: Option<u64>,
+        len: usize,
+    ) -> Answer<Vec<u8>> {
         self.transfer(number, offset, |system, handle, path| {
             let bytes = system.read(handle, path, len)?;
             let len = bytes.len();
@@ -244,8 +281,15 @@ impl System {
     }
 
     /// As `write` or `pwrite`.
-    pub fn write_file(&mut self, number: FileNumber, offset: Option<u64>, bytes: &[u8]) -> Answer<()> {
-        self.transfer(number, offset, |system, handle, path| Ok((system.write(handle, path, bytes)?, bytes.len())))
+    pub fn write_file(
+        &mut self,
+        number: FileNumber,
+        offset: Option<u64>,
+        bytes: &[u8],
+    ) -> Answer<()> {
+        self.transfer(number, offset, |system, handle, path| {
+            Ok((system.write(handle, path, bytes)?, bytes.len()))
+        })
     }
 
     /// Whether the next read of a directory looks at the hierarchy. Later ones go on with what that has seen.
@@ -254,15 +298,25 @@ impl System {
     }
 
     /// As `getdents`. `take` is given each name with the position after it, and says whether that had room.
-    pub fn list_file(&mut self, number: FileNumber, mut take: impl FnMut(&Listed, u64) -> bool) -> Answer<()> {
+    pub fn list_file(
+        &mut self,
+        number: FileNumber,
+        mut take: impl FnMut(&Listed, u64) -> bool,
+    ) -> Answer<()> {
         if !self.files[number].is_dir() {
             return Err(ENOTDIR.code());
         }
         if self.begins_listing(number) {
             let path = self.current_path(number).ok_or(ENOENT.code())?;
-            let entries = self.list(&path)?.into_iter().map(|entry| (entry.name, entry.is_dir));
+            let entries = self
+                .list(&path)?
+                .into_iter()
+                .map(|entry| (entry.name, entry.is_dir));
             let mut listing = Vec::new();
-            for (name, is_dir) in [(".".into(), true), ("..".into(), true)].into_iter().chain(entries) {
+            for (name, is_dir) in [(".".into(), true), ("..".into(), true)]
+                .into_iter()
+                .chain(entries)
+            {
                 listing.push(Listed {
                     inode: self.inode_of(&path.join(&name), is_dir),
                     is_link: path.as_os_str().is_empty() && self.link(&name).is_some(),
@@ -276,7 +330,11 @@ impl System {
         let start = file.position;
         while let Some(listed) = file.listing.get(file.position as usize) {
             if !take(listed, file.position + 1) {
-                return if file.position == start { Err(EINVAL.code()) } else { Ok(()) };
+                return if file.position == start {
+                    Err(EINVAL.code())
+                } else {
+                    Ok(())
+                };
             }
             file.position += 1;
         }
@@ -298,13 +356,23 @@ impl System {
         if !self.files.is_locked_against(number, wanted) {
             self.plain(Operation::Lock, &path, "", |_| Ok(()))?;
             let inode = self.files.inode(number);
-            self.files.locks.entry(inode).or_default().insert(number, wanted);
+            self.files
+                .locks
+                .entry(inode)
+                .or_default()
+                .insert(number, wanted);
             return Ok(true);
         }
         let before = self.fs.clone();
         self.record_footprint(Operation::Lock, &path, &before, false, false);
-        let result = if may_wait { Ok(false) } else { Err((EAGAIN.code(), format!("EAGAIN: {REASON}"))) };
+        let result = if may_wait {
+            Ok(false)
+        } else {
+            Err((EAGAIN.code(), format!("EAGAIN: {REASON}")))
+        };
         let what = format!("flock {}", shown(&path));
-        self.conclude(Operation::Lock, what, result, |_, _| format!("waits: {REASON}"))
+        self.conclude(Operation::Lock, what, result, |_, _| {
+            format!("waits: {REASON}")
+        })
     }
 }

@@ -98,7 +98,9 @@ impl Readiness {
     pub fn wait(&mut self, task: Pid, waiter: Waiter) {
         self.forget(task);
         match &waiter {
-            Waiter::Files(files) => self.file_waiters.extend(files.iter().map(|file| (*file, task))),
+            Waiter::Files(files) => self
+                .file_waiters
+                .extend(files.iter().map(|file| (*file, task))),
             Waiter::Epoll(instance) => self.epoll_waiters.extend([(*instance, task)]),
             Waiter::Lock(..) => self.lock_waiters.extend([task]),
         }
@@ -129,7 +131,9 @@ impl Readiness {
     }
 
     fn instances_of(&self, process: Pid) -> Vec<Instance> {
-        let own = self.instances.range((process, i32::MIN)..=(process, i32::MAX));
+        let own = self
+            .instances
+            .range((process, i32::MIN)..=(process, i32::MAX));
         own.map(|(instance, _)| *instance).collect()
     }
 
@@ -138,7 +142,9 @@ impl Readiness {
         for (_, fd) in self.instances_of(parent) {
             let epoll = self.instances[&(parent, fd)].clone();
             let interests = epoll.interests.iter();
-            self.interests.extend(interests.map(|(watched, interest)| (interest.file, (child, fd), *watched)));
+            self.interests.extend(
+                interests.map(|(watched, interest)| (interest.file, (child, fd), *watched)),
+            );
             self.instances.insert((child, fd), epoll);
         }
     }
@@ -161,7 +167,13 @@ impl Readiness {
         wanted: Option<(u32, u64)>,
     ) -> Answer<()> {
         let epoll = self.instances.entry(instance).or_default();
-        match (is_addition, epoll.interests.get(&fd).is_some_and(|interest| interest.file == file)) {
+        match (
+            is_addition,
+            epoll
+                .interests
+                .get(&fd)
+                .is_some_and(|interest| interest.file == file),
+        ) {
             (true, true) => return Err(EEXIST.code()),
             (false, false) => return Err(ENOENT.code()),
             _ => {}
@@ -195,7 +207,13 @@ impl Readiness {
             return events;
         };
         let mut next = i32::MIN;
-        while let Some(fd) = epoll.due.range(next..).next().copied().filter(|_| events.len() < room) {
+        while let Some(fd) = epoll
+            .due
+            .range(next..)
+            .next()
+            .copied()
+            .filter(|_| events.len() < room)
+        {
             next = fd.saturating_add(1);
             match epoll.interests.get_mut(&fd) {
                 Some(interest) if file_at(fd) == Some(interest.file) => {
@@ -225,23 +243,36 @@ impl Readiness {
 
     /// The tasks that wait on an instance which has something to report. They no longer wait.
     pub fn wake_instance(&mut self, instance: Instance) -> Vec<Pid> {
-        if self.instances.get(&instance).is_none_or(|epoll| epoll.due.is_empty()) {
+        if self
+            .instances
+            .get(&instance)
+            .is_none_or(|epoll| epoll.due.is_empty())
+        {
             return Vec::new();
         }
-        let waiting = self.epoll_waiters.range((instance, 0)..=(instance, Pid::MAX));
+        let waiting = self
+            .epoll_waiters
+            .range((instance, 0)..=(instance, Pid::MAX));
         self.wake(waiting.map(|(_, task)| *task).collect())
     }
 
     /// The tasks that can go on after a change to these files. They no longer wait.
     pub fn wake_for(&mut self, system: &System, handles: &[Handle]) -> Vec<Pid> {
         let mut woken = Vec::new();
-        for file in handles.iter().filter_map(|handle| system.files.with_handle(*handle)) {
+        for file in handles
+            .iter()
+            .filter_map(|handle| system.files.with_handle(*handle))
+        {
             if system.has_news(file) {
                 let waiting = self.file_waiters.range((file, 0)..=(file, Pid::MAX));
                 woken.extend(self.wake(waiting.map(|(_, task)| *task).collect()));
             }
-            let from_first = self.interests.range((file, (0, i32::MIN), i32::MIN)..(FileNumber::MAX, (0, 0), 0));
-            for (_, instance, fd) in Vec::from_iter(from_first.take_while(|(other, ..)| *other == file).copied()) {
+            let from_first = self
+                .interests
+                .range((file, (0, i32::MIN), i32::MIN)..(FileNumber::MAX, (0, 0), 0));
+            for (_, instance, fd) in
+                Vec::from_iter(from_first.take_while(|(other, ..)| *other == file).copied())
+            {
                 if let Some(epoll) = self.instances.get_mut(&instance) {
                     epoll.review(fd, system);
                 }

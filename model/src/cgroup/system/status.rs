@@ -51,13 +51,18 @@ impl System {
         let root = self.root_of(path);
         let all = mounts(self.fs.world());
         let has_top_folder = !all[0].folder.is_empty();
-        let (mount, file_system) = match all.iter().position(|mount| root == Path::new(mount.folder)) {
-            None => (0, FileSystem::Tmpfs),
-            Some(position) => {
-                let file_system = if all[position].is_v2() { FileSystem::CgroupV2 } else { FileSystem::CgroupV1 };
-                (position as u32 + u32::from(has_top_folder), file_system)
-            }
-        };
+        let (mount, file_system) =
+            match all.iter().position(|mount| root == Path::new(mount.folder)) {
+                None => (0, FileSystem::Tmpfs),
+                Some(position) => {
+                    let file_system = if all[position].is_v2() {
+                        FileSystem::CgroupV2
+                    } else {
+                        FileSystem::CgroupV1
+                    };
+                    (position as u32 + u32::from(has_top_folder), file_system)
+                }
+            };
         Status {
             metadata,
             is_link: false,
@@ -88,7 +93,12 @@ impl System {
     }
 
     /// As `access`, with its bits for reading, writing and executing.
-    pub fn check_access(&mut self, path: &Path, wanted: u32, credentials: Credentials) -> Answer<()> {
+    pub fn check_access(
+        &mut self,
+        path: &Path,
+        wanted: u32,
+        credentials: Credentials,
+    ) -> Answer<()> {
         let found = self.stat(path)?;
         let granted = if credentials.is_root() {
             let is_executable = found.is_dir || found.mode & 0o111 != 0;
@@ -100,7 +110,9 @@ impl System {
         } else {
             found.mode
         };
-        if wanted & u32::from(WRITE) != 0 && self.describe(path, found).file_system == FileSystem::Tmpfs {
+        if wanted & u32::from(WRITE) != 0
+            && self.describe(path, found).file_system == FileSystem::Tmpfs
+        {
             return Err(EROFS.code());
         }
         if wanted & !granted & 0o7 != 0 {

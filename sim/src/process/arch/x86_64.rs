@@ -73,7 +73,14 @@ impl Registers {
     pub fn calling(mut self, number: Sysno, arguments: &[u64]) -> Self {
         let all = &mut self.0;
         all.orig_rax = number as u64;
-        let slots = [&mut all.rdi, &mut all.rsi, &mut all.rdx, &mut all.r10, &mut all.r8, &mut all.r9];
+        let slots = [
+            &mut all.rdi,
+            &mut all.rsi,
+            &mut all.rdx,
+            &mut all.r10,
+            &mut all.r8,
+            &mut all.r9,
+        ];
         for (slot, value) in slots.into_iter().zip(arguments) {
             *slot = *value;
         }
@@ -139,7 +146,9 @@ impl VectorRegisters {
 /// Makes the calling process, and all that it starts, fault when it reads the CPU's clock. It is async-signal-safe.
 pub fn trap_clock_instructions() -> io::Result<()> {
     use rustix::process::{TimeStampCounterReadability, set_time_stamp_counter_readability};
-    Ok(set_time_stamp_counter_readability(TimeStampCounterReadability::RaiseSIGSEGV)?)
+    Ok(set_time_stamp_counter_readability(
+        TimeStampCounterReadability::RaiseSIGSEGV,
+    )?)
 }
 
 /// `None` for a call that every architecture has.
@@ -155,7 +164,10 @@ pub fn decode_own(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<
         open => arguments.open(None, 0, int(1), 0),
         creat => arguments.open(None, 0, libc::O_WRONLY | libc::O_CREAT | libc::O_TRUNC, 0),
         stat => file(path(0), FileAction::Status(StatusForm::Stat(word(1)))),
-        lstat => file(link_itself(0), FileAction::Status(StatusForm::Stat(word(1)))),
+        lstat => file(
+            link_itself(0),
+            FileAction::Status(StatusForm::Stat(word(1))),
+        ),
         access => file(path(0), FileAction::CheckAccess(int(1))),
         readlink => file(link_itself(0), FileAction::ReadLink(arguments.buffer(1))),
         mkdir => file(link_itself(0), FileAction::Mkdir(word(1) as u32)),
@@ -170,9 +182,15 @@ pub fn decode_own(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<
         futimesat => file(arguments.path_or_folder(0), FileAction::Touch),
         link => Syscall::TwoFiles(link_itself(0), link_itself(1), TwoFileAction::Link),
         rename => Syscall::TwoFiles(link_itself(0), link_itself(1), TwoFileAction::Rename(0)),
-        getdents => Syscall::Descriptor(int(0), DescriptorAction::List(arguments.buffer(1), EntryForm::TypeLast)),
+        getdents => Syscall::Descriptor(
+            int(0),
+            DescriptorAction::List(arguments.buffer(1), EntryForm::TypeLast),
+        ),
         poll => Syscall::Wait(arguments.poll(), arguments.milliseconds(2)),
-        select => Syscall::Wait(arguments.select(), arguments.updated_timeout(4, Unit::Microseconds)?),
+        select => Syscall::Wait(
+            arguments.select(),
+            arguments.updated_timeout(4, Unit::Microseconds)?,
+        ),
         epoll_wait => Syscall::Wait(arguments.epoll(), arguments.milliseconds(3)),
         pause => Syscall::Wait(Awaited::Time, None),
         alarm => Syscall::Timer(TimerCall::Alarm(word(0) as u32)),

@@ -6,13 +6,16 @@ use std::mem::offset_of;
 use understudy_model::machine::races::{Dependence, Mode, Object, Reach};
 use understudy_model::machine::{FaultSite, fingerprint};
 
+use super::Executor;
 use super::caveat::Caveat;
 use super::futex::FutexOutcome;
 use super::tasks::{Position, Resumption, State};
 use super::waits::{Subject, Terms};
-use super::Executor;
+use super::witness::{Intervention, Occasion};
 use crate::process::call::Stage;
-use crate::process::syscall::{self, Birth, Buffer, Clock, FutexCall, Restart, SignalTarget, Syscall};
+use crate::process::syscall::{
+    self, Birth, Buffer, Clock, FutexCall, Restart, SignalTarget, Syscall,
+};
 use crate::process::tracer::Tracer;
 use crate::process::{Call, Halt, Handled, Memory, Pid, Service, Verdict};
 
@@ -41,6 +44,8 @@ pub enum Next {
     Execute,
     ExitThread,
     ExitProcess,
+    /// Nothing more of the run is wanted.
+    EndRun,
 }
 
 impl<S: Service> Executor<'_, S> {
@@ -62,7 +67,12 @@ impl<S: Service> Executor<'_, S> {
     }
 
     /// `site` is that of the turn that the task has been waiting for, and now has.
-    pub(super) fn on_call(&mut self, tracer: &mut Tracer, pid: Pid, site: Option<FaultSite>) -> io::Result<()> {
+    pub(super) fn on_call(
+        &mut self,
+        tracer: &mut Tracer,
+        pid: Pid,
+        site: Option<FaultSite>,
+    ) -> io::Result<()> {
         let mut call = match Call::at_entry(tracer, pid, self.machine.now()) {
             Ok(call) => call,
             Err(Halt::Gone) => return self.kill_process_of(tracer, pid),
@@ -78,30 +88,79 @@ impl<S: Service> Executor<'_, S> {
         }
         // Trying a call again is no new decision, unless the service may now let one of several go on.
         let is_retry = waited_for.is_some_and(|subject| subject != Subject::Service);
-        call.has_turn = site.is_some() || is_retry || self.machine.tasks.len() == 1;
+        call.has_turn = site.is_some() || is_retry || self.machine.needs_no_turns();
+        if !is_retry {
+            let history = &mut self.machine.tasks[pid].history;
+            history.was_last_call_simulated = site.is_some();
+            history.simulated_calls += u32::from(site.is_some());
+        }
         call.site = site;
+        let faults_before = self.service.chooser().made().len();
         let next = match self.machine.continue_emulated_wait(pid) {
             Some(next) => Ok(next),
             None => self.decide(&mut call),
         };
+        for index in faults_before..self.service.chooser().made().len() {
+            self.copy_stack(call.tracer, pid, Occasion::Fault(index));
+        }
+        if call.site.is_some()
+            && matches!(next, Err(Halt::Errno(_)))
+            && self.service.chooser().is_enabled()
+        {
+            self.copy_stack(call.tracer, pid, Occasion::FailedCall);
+        }
         self.carry_out(call, next)
     }
 
     pub(super) fn count_call(&mut self, pid: Pid, signature: u64) {
+        self.machine.system_calls += 1;
         let cost = self.machine.tasks[pid].effort.count_call(signature);
         self.machine.advance(cost);
     }
 
     fn decide(&mut self, call: &mut Call) -> Handled<Next> {
         let syscall = call.decode()?;
+        match self
+            .machine
+            .witness
+            .intervene(call, &syscall, &mut self.machine.tasks)
+        {
+            Intervention::None => {}
+            Intervention::Fail(errno) => return Err(Halt::Errno(errno)),
+            Intervention::Abort => {
+                call.tracee.signal(libc::SIGABRT);
+                return Err(Halt::Repeat);
+            }
+            Intervention::EndRun => return Ok(Next::EndRun),
+        }
+
         if let Syscall::Birth(birth) = syscall {
-            let made = if birth.has(libc::CLONE_THREAD) { "start a thread" } else { "fork" };
+            let made = if birth.has(libc::CLONE_THREAD) {
+                "start a thread"
+            } else {
+                "fork"
+            };
+            self.machine.tasks[call.tid].is_giving_birth = true;
             call.take_turn(|| FaultSite::new(made, ""))?;
-        } else if call.site.is_some() {
-            self.access(call.tid, Object::memory(call.process), Mode::Write);
+        } else {
+            self.machine.tasks[call.tid].is_giving_birth = false;
+            if call.site.is_some() {
+                self.access(call.tid, Object::memory(call.process), Mode::Write);
+            }
         }
         let verdict = self.service.call(call, &syscall);
-        if verdict != Err(Halt::Defer) && verdict != Ok(Verdict::Pass) && verdict != Ok(Verdict::Block) {
+        if let Some(wait) = self
+            .machine
+            .waits
+            .get_mut(call.tid)
+            .filter(|_| verdict != Err(Halt::Defer))
+        {
+            wait.is_woken = false;
+        }
+        if verdict != Err(Halt::Defer)
+            && verdict != Ok(Verdict::Pass)
+            && verdict != Ok(Verdict::Block)
+        {
             // A service may have touched a real file, or closed one.
             self.machine.waits.note_change();
         }
@@ -110,7 +169,11 @@ impl<S: Service> Executor<'_, S> {
         }
         match call.checked(verdict?)? {
             Verdict::Return(result) => Ok(Next::Return(result)),
-            Verdict::Block => Ok(self.machine.park(call, Terms::endless(Subject::Service), Restart::IfHandlerAllows)),
+            Verdict::Block => Ok(self.machine.park(
+                call,
+                Terms::endless(Subject::Service),
+                Restart::IfHandlerAllows,
+            )),
             Verdict::Pass => self.on_host_call(call, &syscall, call.arguments()),
             Verdict::Rewrite(arguments) => {
                 let rewritten = syscall::decode(call.number, arguments, call)?;
@@ -123,7 +186,12 @@ impl<S: Service> Executor<'_, S> {
     }
 
     /// Only a call on a path has other `arguments` than its own.
-    fn on_host_call(&mut self, call: &mut Call, syscall: &Syscall, arguments: [u64; 6]) -> Handled<Next> {
+    fn on_host_call(
+        &mut self,
+        call: &mut Call,
+        syscall: &Syscall,
+        arguments: [u64; 6],
+    ) -> Handled<Next> {
         let machine = &mut *self.machine;
         match *syscall {
             Syscall::File(name, action) => self.on_file(call, name, action, arguments),
@@ -135,12 +203,17 @@ impl<S: Service> Executor<'_, S> {
             Syscall::Wait(awaited, timeout) => self.on_wait(call, awaited, timeout),
             Syscall::Futex(request) => self.on_futex(call, request),
             Syscall::Signal(target, signal) => self.on_send_signal(call, target, signal),
-            Syscall::ExitThread | Syscall::ExitProcess => Ok(self.on_exit(call, matches!(syscall, Syscall::ExitProcess))),
+            Syscall::ExitThread | Syscall::ExitProcess => {
+                Ok(self.on_exit(call, matches!(syscall, Syscall::ExitProcess)))
+            }
             Syscall::Yield => Ok(self.on_yield(call.tid)),
             Syscall::Random(buffer) => self.fill_at_random(call, buffer),
             Syscall::Clock(request) => {
                 let cpu_time = &mut machine.tasks.process_of_mut(call.tid).cpu_time;
-                machine.clock.answer(call, request, cpu_time).map(Next::Return)
+                machine
+                    .clock
+                    .answer(call, request, cpu_time)
+                    .map(Next::Return)
             }
             Syscall::Timer(request) => {
                 let result = machine.timers.answer(call, request, &machine.clock)?;
@@ -155,10 +228,23 @@ impl<S: Service> Executor<'_, S> {
                 call.put(address + offset_of!(libc::sysinfo, uptime) as u64, uptime)?;
                 Ok(Next::Return(0))
             }
+            Syscall::SubmitIo => {
+                let submitted = call.perform(arguments)?;
+                machine.tasks.process_of_mut(call.tid).transfers_in_flight += submitted;
+                Ok(Next::Return(submitted as i64))
+            }
             // Its waits could not be seen. Libraries do without it, as on a kernel that lacks it.
             Syscall::SetUpRing => Err(Halt::Errno(libc::ENOSYS)),
             Syscall::SetTidAddress(address) => {
-                machine.tasks[call.tid].clear_tid = address;
+                machine.tasks[call.tid].links.clear_tid = address;
+                Ok(Next::Pass)
+            }
+            Syscall::SetRobustList(list) => {
+                machine.tasks[call.tid].links.robust_list = Some(list);
+                Ok(Next::Pass)
+            }
+            Syscall::ControlProcess(libc::PR_SET_CHILD_SUBREAPER) => {
+                machine.tasks.process_of_mut(call.tid).has_special_role = true;
                 Ok(Next::Pass)
             }
             Syscall::AttachSharedMemory => {
@@ -166,8 +252,13 @@ impl<S: Service> Executor<'_, S> {
                 Ok(Next::Pass)
             }
             Syscall::ControlProcess(libc::PR_SET_PDEATHSIG) => {
+                machine.tasks.process_of_mut(call.tid).has_special_role = true;
                 if let Some(parent) = machine.tasks.process_of(call.tid).parent {
-                    machine.tasks.process_of_mut(parent).mourners.insert(call.process);
+                    machine
+                        .tasks
+                        .process_of_mut(parent)
+                        .mourners
+                        .insert(call.process);
                 }
                 Ok(Next::Pass)
             }
@@ -181,9 +272,14 @@ impl<S: Service> Executor<'_, S> {
     fn on_futex(&mut self, call: &mut Call, request: FutexCall) -> Handled<Next> {
         let machine = &mut *self.machine;
         if let FutexCall::Unsupported = request {
-            machine.caveats.insert(Caveat::Unsupported("an operation of `futex`"));
+            machine
+                .caveats
+                .insert(Caveat::Unsupported("an operation of `futex`"));
         }
-        match machine.futexes.answer(call, request, machine.tasks.process_of(call.tid))? {
+        match machine
+            .futexes
+            .answer(call, request, machine.tasks.process_of(call.tid))?
+        {
             FutexOutcome::Waits(timeout, restart) => {
                 let terms = Terms::timed(Subject::Futex, timeout, libc::ETIMEDOUT);
                 Ok(machine.park(call, terms, restart))
@@ -193,7 +289,10 @@ impl<S: Service> Executor<'_, S> {
                     self.machine.settle_wait(waiter.task, waiter.index.into());
                     self.link(call.tid, waiter.task, Dependence::Incidental);
                 }
-                Ok(Next::Wake(result, woken.iter().map(|waiter| waiter.task).collect()))
+                Ok(Next::Wake(
+                    result,
+                    woken.iter().map(|waiter| waiter.task).collect(),
+                ))
             }
         }
     }
@@ -208,7 +307,13 @@ impl<S: Service> Executor<'_, S> {
     /// Makes a call on the host a scheduling point, unless it has had its turn. Says whether the task is held back.
     pub(super) fn is_held_before(&mut self, call: &Call, what: &str, object: &str) -> bool {
         let has_had_turn = call.site.is_some() || self.machine.waits.get(call.tid).is_some();
-        !has_had_turn && self.is_held_at(call.tid, &FaultSite::new(what, object), Reach::Recorded, true)
+        !has_had_turn
+            && self.is_held_at(
+                call.tid,
+                &FaultSite::new(what, object),
+                Reach::Recorded,
+                true,
+            )
     }
 
     fn carry_out(&mut self, mut call: Call, next: Handled<Next>) -> io::Result<()> {
@@ -257,6 +362,7 @@ impl<S: Service> Executor<'_, S> {
                 self.resume(call.tracer, pid);
             }
             Next::Held => {}
+            Next::EndRun => self.kill_process_of(call.tracer, self.main.pid)?,
             Next::Born(child, birth) => self.on_birth(pid, child, &birth),
             Next::Signalled(target, signal) => {
                 self.finish_call(&mut call, Ok(0));
@@ -280,8 +386,12 @@ impl<S: Service> Executor<'_, S> {
         if let Some(site) = call.site.take() {
             // It is no longer in the computation that it was set aside in.
             machine.tasks[call.tid].effort.computed = None;
-            if call.is_change && result.is_ok() && machine.tasks.process_of(call.tid).threads.len() > 1 {
-                machine.tasks[call.tid].position = Position::UserCode(Some(Resumption::AfterChange(site)));
+            if call.is_change
+                && result.is_ok()
+                && machine.tasks.process_of(call.tid).threads.len() > 1
+            {
+                machine.tasks[call.tid].position =
+                    Position::UserCode(Some(Resumption::AfterChange(site)));
             }
         }
     }

@@ -24,7 +24,10 @@ pub enum Caveat {
 impl Caveat {
     /// Whether a run that fails may have failed because of it, where a real system would not.
     pub fn casts_doubt(&self) -> bool {
-        !matches!(self, Self::LongComputation | Self::Outside(_) | Self::CpuTimer)
+        !matches!(
+            self,
+            Self::LongComputation | Self::Outside(_) | Self::CpuTimer
+        )
     }
 }
 

@@ -24,7 +24,11 @@ pub struct VirtualClock {
 }
 
 fn origin(clock: Clock) -> Duration {
-    if clock == Clock::Calendar { VIRTUAL_EPOCH } else { UPTIME_AT_START }
+    if clock == Clock::Calendar {
+        VIRTUAL_EPOCH
+    } else {
+        UPTIME_AT_START
+    }
 }
 
 fn in_ticks(time: Duration) -> u64 {
@@ -60,13 +64,20 @@ impl VirtualClock {
     }
 
     /// `cpu_time` is that of the caller's process, which also passes only when it is read.
-    pub fn answer(&mut self, call: &mut Call, request: ClockCall, cpu_time: &mut Duration) -> Handled<i64> {
+    pub fn answer(
+        &mut self,
+        call: &mut Call,
+        request: ClockCall,
+        cpu_time: &mut Duration,
+    ) -> Handled<i64> {
         self.now += COST_OF_A_READING;
         *cpu_time += COST_OF_A_READING;
         match request {
             ClockCall::Read(Clock::Other, ..) => return Ok(call.perform(call.arguments())? as i64),
             ClockCall::Read(Clock::Cpu, address, unit) => unit.write(call, address, *cpu_time)?,
-            ClockCall::Read(clock, address, unit) => unit.write(call, address, self.reading(clock))?,
+            ClockCall::Read(clock, address, unit) => {
+                unit.write(call, address, self.reading(clock))?
+            }
             ClockCall::ReadSeconds(address) => {
                 let seconds = self.reading(Clock::Calendar).as_secs();
                 if address != 0 {
@@ -91,9 +102,21 @@ impl VirtualClock {
             }
             ClockCall::ResourceUsage { who, usage } => {
                 call.perform(call.arguments())?;
-                let user = if who == libc::RUSAGE_CHILDREN { Duration::ZERO } else { *cpu_time };
-                Unit::Microseconds.write(call, usage + offset_of!(libc::rusage, ru_utime) as u64, user)?;
-                Unit::Microseconds.write(call, usage + offset_of!(libc::rusage, ru_stime) as u64, Duration::ZERO)?;
+                let user = if who == libc::RUSAGE_CHILDREN {
+                    Duration::ZERO
+                } else {
+                    *cpu_time
+                };
+                Unit::Microseconds.write(
+                    call,
+                    usage + offset_of!(libc::rusage, ru_utime) as u64,
+                    user,
+                )?;
+                Unit::Microseconds.write(
+                    call,
+                    usage + offset_of!(libc::rusage, ru_stime) as u64,
+                    Duration::ZERO,
+                )?;
             }
         }
         Ok(0)

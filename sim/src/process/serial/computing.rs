@@ -54,11 +54,9 @@ pub struct Computations {
 }
 
 impl Computations {
-    pub fn for_next_run(&self) -> Self {
-        Self {
-            known_to_be_long: self.known_to_be_long.clone(),
-            ..Self::default()
-        }
+    /// Takes over which tasks an earlier run has found to compute for long.
+    pub fn learn_from(&mut self, earlier: &Self) {
+        self.known_to_be_long.clone_from(&earlier.known_to_be_long);
     }
 
     pub fn end_silence(&mut self) {
@@ -153,13 +151,17 @@ impl<S: Service> Executor<'_, S> {
         silence.probes_made += 1;
         let is_last_probe = silence.probes_made == PROBES.len();
         let place = fingerprint((&task.lineage, task.effort.last_call()));
-        let is_known = task.effort.computed.is_some() || computations.known_to_be_long.contains(&place);
+        let is_known =
+            task.effort.computed.is_some() || computations.known_to_be_long.contains(&place);
         if !self.interrupt(tracer, pid)? {
             return Ok(());
         }
         if is_known {
             self.set_aside(pid, spent);
-        } else if self.look_for_spin(tracer, pid, steps)? && is_last_probe && self.interrupt(tracer, pid)? {
+        } else if self.look_for_spin(tracer, pid, steps)?
+            && is_last_probe
+            && self.interrupt(tracer, pid)?
+        {
             self.machine.computations.known_to_be_long.insert(place);
             self.set_aside(pid, spent);
         }
@@ -167,7 +169,12 @@ impl<S: Service> Executor<'_, S> {
     }
 
     /// Parks a stopped task if it spins. Says whether it is running on instead.
-    pub(super) fn look_for_spin(&mut self, tracer: &mut Tracer, pid: Pid, steps: usize) -> io::Result<bool> {
+    pub(super) fn look_for_spin(
+        &mut self,
+        tracer: &mut Tracer,
+        pid: Pid,
+        steps: usize,
+    ) -> io::Result<bool> {
         match spin::probe(tracer, tracer.tracee(pid), steps)? {
             Probe::Spins(period) => {
                 let machine = &mut *self.machine;
@@ -192,7 +199,12 @@ impl<S: Service> Executor<'_, S> {
     fn set_aside(&mut self, pid: Pid, spent: Duration) {
         let machine = &mut *self.machine;
         let queue = &machine.tasks.queue;
-        if queue.tasks_in(Lane::Ready).chain(queue.tasks_in(Lane::Calling)).next().is_some() {
+        if queue
+            .tasks_in(Lane::Ready)
+            .chain(queue.tasks_in(Lane::Calling))
+            .next()
+            .is_some()
+        {
             machine.caveats.insert(Caveat::LongComputation);
         }
         let computed = &mut machine.tasks[pid].effort.computed;
@@ -202,6 +214,8 @@ impl<S: Service> Executor<'_, S> {
         *computed.get_or_insert_default() += spent;
         machine.computations.credit += spent;
         machine.computations.end_silence();
-        machine.tasks.go_on_or_give_way(pid, Position::UserCode(None));
+        machine
+            .tasks
+            .go_on_or_give_way(pid, Position::UserCode(None));
     }
 }

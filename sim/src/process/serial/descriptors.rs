@@ -13,7 +13,9 @@ use super::file_times::Change;
 use super::paths::contents_of;
 use super::timers::COUNT_LEN;
 use super::waits::{Attempt, Subject, Terms};
-use crate::process::syscall::{Buffer, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit};
+use crate::process::syscall::{
+    Buffer, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit,
+};
 use crate::process::{Call, Halt, Handled, HostFile, Memory, Service, Sysno};
 
 /// That of `/dev/null`, `/dev/zero` and their kin.
@@ -61,9 +63,13 @@ impl<S: Service> Executor<'_, S> {
             return self.transfer_on_stream(call, transfer, file);
         }
         match (transfer.direction, transfer.buffers) {
-            (Direction::In, Buffers::One(buffer)) if RANDOM_DEVICES.contains(&file.device) => self.fill_at_random(call, buffer),
+            (Direction::In, Buffers::One(buffer)) if RANDOM_DEVICES.contains(&file.device) => {
+                self.fill_at_random(call, buffer)
+            }
             // A tick must not cut it short.
-            (Direction::In, _) if file.kind == FileType::CharacterDevice => call.make(call.number, &call.arguments()).map(Next::Return),
+            (Direction::In, _) if file.kind == FileType::CharacterDevice => {
+                call.make(call.number, &call.arguments()).map(Next::Return)
+            }
             (Direction::In, _) => {
                 self.access(call.tid, contents_of(file.id), Mode::Read);
                 Ok(Next::Pass)
@@ -91,32 +97,61 @@ impl<S: Service> Executor<'_, S> {
         }
     }
 
-    fn transfer_on_stream(&mut self, call: &mut Call, transfer: Transfer, file: HostFile) -> Handled<Next> {
+    fn transfer_on_stream(
+        &mut self,
+        call: &mut Call,
+        transfer: Transfer,
+        file: HostFile,
+    ) -> Handled<Next> {
         let direction = transfer.direction;
         let is_timer = self.machine.timers.is_descriptor(&file);
-        if direction == Direction::Out && is_channel(&file) && !is_timer && self.is_held_before(call, "send", "") {
+        if direction == Direction::Out
+            && is_channel(&file)
+            && !is_timer
+            && self.is_held_before(call, "send", "")
+        {
             return Ok(Next::Held);
         }
         let parts = transfer.buffers.parts(call)?;
-        if is_timer && (direction == Direction::Out || parts.first().is_none_or(|part| part.len < COUNT_LEN)) {
+        if is_timer
+            && (direction == Direction::Out
+                || parts.first().is_none_or(|part| part.len < COUNT_LEN))
+        {
             return Err(Halt::Errno(libc::EINVAL));
         }
-        if let Some(peer) = self.machine.outside.peer_of(file.id).filter(|_| direction == Direction::In) {
+        if let Some(peer) = self
+            .machine
+            .outside
+            .peer_of(file.id)
+            .filter(|_| direction == Direction::In)
+        {
             self.machine.caveats.insert(Caveat::Outside(peer.into()));
         }
 
-        let done = self.machine.waits.get(call.tid).map_or(0, |wait| wait.transferred);
+        let done = self
+            .machine
+            .waits
+            .get(call.tid)
+            .map_or(0, |wait| wait.transferred);
         let (number, arguments) = match rest_of(&parts, done).filter(|_| done > 0) {
             Some(rest) => continuation(&transfer, rest),
             None => (call.number, call.arguments()),
         };
         let terms = self.stream_terms(&file, direction, libc::EAGAIN);
-        let to_terminal = rest_of(&parts, done).filter(|_| file.kind == FileType::CharacterDevice && direction == Direction::Out);
+        let to_terminal = rest_of(&parts, done)
+            .filter(|_| file.kind == FileType::CharacterDevice && direction == Direction::Out);
         let result = if let Some(rest) = to_terminal {
             if !is_ready(call, transfer.fd, direction)? && !is_nonblocking(call, transfer.fd)? {
                 return Ok(self.wait_until_ready(call, terms));
             }
-            call.make(Sysno::write, &[transfer.fd as u64, rest.address, rest.len.min(TERMINAL_ROOM_MIN) as u64])?
+            call.make(
+                Sysno::write,
+                &[
+                    transfer.fd as u64,
+                    rest.address,
+                    rest.len.min(TERMINAL_ROOM_MIN) as u64,
+                ],
+            )?
         } else {
             match self.machine.attempt(call, number, arguments, terms)? {
                 Attempt::Done(result) | Attempt::TimedOut(result) => result,
@@ -127,21 +162,36 @@ impl<S: Service> Executor<'_, S> {
         if result <= 0 {
             return Ok(Next::Return(if done > 0 { done as i64 } else { result }));
         }
-        if let Some(count) = self.machine.timers.take_count(&file, self.machine.clock.now()) {
+        if let Some(count) = self
+            .machine
+            .timers
+            .take_count(&file, self.machine.clock.now())
+        {
             call.put(parts[0].address, count)?;
         }
 
         // The kernel has stopped where it would have waited. These calls go on until all is done.
         let done = done + result as usize;
-        let wants_all = direction == Direction::Out || transfer.socket_flags.is_some_and(|flags| flags & libc::MSG_WAITALL != 0);
+        let wants_all = direction == Direction::Out
+            || transfer
+                .socket_flags
+                .is_some_and(|flags| flags & libc::MSG_WAITALL != 0);
         if wants_all && rest_of(&parts, done).is_some() {
-            self.machine.begin_wait(call, terms, Restart::IfHandlerAllows).transferred = done;
+            self.machine
+                .begin_wait(call, terms, Restart::IfHandlerAllows)
+                .transferred = done;
             return Err(Halt::Repeat);
         }
         Ok(Next::Return(done as i64))
     }
 
-    fn after_stream_transfer(&mut self, call: &Call, file: &HostFile, direction: Direction, result: i64) {
+    fn after_stream_transfer(
+        &mut self,
+        call: &Call,
+        file: &HostFile,
+        direction: Direction,
+        result: i64,
+    ) {
         let data = Object::new("data", file.id);
         if result == -i64::from(libc::EAGAIN) {
             self.machine.tasks[call.tid].effort.count_poll();
@@ -155,7 +205,11 @@ impl<S: Service> Executor<'_, S> {
         if !is_channel(file) {
             return;
         }
-        self.access(call.tid, Object::new("end", (file.id, direction == Direction::In)), Mode::Write);
+        self.access(
+            call.tid,
+            Object::new("end", (file.id, direction == Direction::In)),
+            Mode::Write,
+        );
         if direction == Direction::Out {
             self.access(call.tid, data, Mode::Update);
             self.release(call.tid, data);
@@ -173,7 +227,8 @@ impl<S: Service> Executor<'_, S> {
     }
 
     pub(super) fn on_splice(&mut self, call: &mut Call, splice: Splice) -> Handled<Next> {
-        let (Some(from), Some(to)) = (call.descriptor(splice.from), call.descriptor(splice.to)) else {
+        let (Some(from), Some(to)) = (call.descriptor(splice.from), call.descriptor(splice.to))
+        else {
             return Ok(Next::Pass);
         };
         self.access(call.tid, contents_of(from.id), Mode::Read);
@@ -182,7 +237,10 @@ impl<S: Service> Executor<'_, S> {
         }
         let mut arguments = call.arguments();
         arguments[splice.len_argument] = arguments[splice.len_argument].min(SOCKET_ROOM_MIN as u64);
-        for (fd, file, direction) in [(splice.from, from, Direction::In), (splice.to, to, Direction::Out)] {
+        for (fd, file, direction) in [
+            (splice.from, from, Direction::In),
+            (splice.to, to, Direction::Out),
+        ] {
             if is_ready(call, fd, direction)? {
                 continue;
             }
@@ -201,14 +259,21 @@ impl<S: Service> Executor<'_, S> {
     /// For a call that gives up on a pending signal before it looks at its files, and so cannot be attempted.
     fn wait_until_ready(&mut self, call: &Call, terms: Terms) -> Next {
         let now = self.machine.now();
-        if self.machine.begin_wait(call, terms, Restart::IfHandlerAllows).is_due(now) {
+        if self
+            .machine
+            .begin_wait(call, terms, Restart::IfHandlerAllows)
+            .is_due(now)
+        {
             return Next::Return(terms.expired);
         }
         Next::TakeSignals
     }
 
     fn attempt_plainly(&mut self, call: &mut Call, terms: Terms) -> Handled<Next> {
-        match self.machine.attempt(call, call.number, call.arguments(), terms)? {
+        match self
+            .machine
+            .attempt(call, call.number, call.arguments(), terms)?
+        {
             Attempt::Done(result) | Attempt::TimedOut(result) => {
                 if result == -i64::from(libc::EAGAIN) {
                     self.machine.tasks[call.tid].effort.count_poll();
@@ -221,10 +286,17 @@ impl<S: Service> Executor<'_, S> {
         }
     }
 
-    pub(super) fn on_descriptor(&mut self, call: &mut Call, fd: i32, action: DescriptorAction) -> Handled<Next> {
+    pub(super) fn on_descriptor(
+        &mut self,
+        call: &mut Call,
+        fd: i32,
+        action: DescriptorAction,
+    ) -> Handled<Next> {
         match action {
             DescriptorAction::Lock(_)
-            | DescriptorAction::Control(libc::F_SETLK | libc::F_SETLKW | libc::F_OFD_SETLK | libc::F_OFD_SETLKW) => {
+            | DescriptorAction::Control(
+                libc::F_SETLK | libc::F_SETLKW | libc::F_OFD_SETLK | libc::F_OFD_SETLKW,
+            ) => {
                 return self.lock_file(call, fd);
             }
             DescriptorAction::Map { protection, flags } => {
@@ -242,7 +314,9 @@ impl<S: Service> Executor<'_, S> {
                     self.wake_waiters_on(&file);
                 }
             }
-            DescriptorAction::Close | DescriptorAction::Control(_) => self.machine.waits.note_change(),
+            DescriptorAction::Close | DescriptorAction::Control(_) => {
+                self.machine.waits.note_change()
+            }
             DescriptorAction::Seek { .. } | DescriptorAction::Allocate => {}
         }
         Ok(Next::Pass)
@@ -257,11 +331,18 @@ impl<S: Service> Executor<'_, S> {
         }
         self.access(call.tid, Object::new("lock", file.id), Mode::Write);
         let next = self.attempt_plainly(call, Terms::endless(Subject::FileLock(file.id)))?;
-        self.machine.outside.note_lock(file.id, matches!(next, Next::Return(0)));
+        self.machine
+            .outside
+            .note_lock(file.id, matches!(next, Next::Return(0)));
         Ok(next)
     }
 
-    pub(super) fn on_socket(&mut self, call: &mut Call, fd: i32, action: SocketAction) -> Handled<Next> {
+    pub(super) fn on_socket(
+        &mut self,
+        call: &mut Call,
+        fd: i32,
+        action: SocketAction,
+    ) -> Handled<Next> {
         let Some(socket) = call.descriptor(fd) else {
             return Ok(Next::Pass);
         };
@@ -271,7 +352,9 @@ impl<S: Service> Executor<'_, S> {
                 let next = self.attempt_plainly(call, terms)?;
                 let has_failed = matches!(next, Next::Return(result) if result != 0 && result != -i64::from(libc::EINPROGRESS));
                 if !has_failed {
-                    self.machine.outside.note_connection(call, fd, socket.id, address)?;
+                    self.machine
+                        .outside
+                        .note_connection(call, fd, socket.id, address)?;
                     send_without_delay(call, fd)?;
                 }
                 Ok(next)
@@ -290,12 +373,24 @@ impl<S: Service> Executor<'_, S> {
                 send_without_delay(call, fd)?;
                 Ok(Next::Return(0))
             }
-            SocketAction::SetOption { level: libc::SOL_SOCKET, name: name @ (libc::SO_RCVTIMEO | libc::SO_SNDTIMEO), value } => {
+            SocketAction::SetOption {
+                level: libc::SOL_SOCKET,
+                name: name @ (libc::SO_RCVTIMEO | libc::SO_SNDTIMEO),
+                value,
+            } => {
                 // The socket keeps it too, for `getsockopt`. A wait that is only attempted never gets that far.
                 call.perform(call.arguments())?;
-                let timeout = Unit::Microseconds.read(call, value.address).unwrap_or(Duration::ZERO);
-                let direction = if name == libc::SO_RCVTIMEO { Direction::In } else { Direction::Out };
-                self.machine.outside.set_socket_timeout(socket.id, direction, timeout);
+                let timeout = Unit::Microseconds
+                    .read(call, value.address)
+                    .unwrap_or(Duration::ZERO);
+                let direction = if name == libc::SO_RCVTIMEO {
+                    Direction::In
+                } else {
+                    Direction::Out
+                };
+                self.machine
+                    .outside
+                    .set_socket_timeout(socket.id, direction, timeout);
                 Ok(Next::Return(0))
             }
             SocketAction::SetOption { .. } => Ok(Next::Pass),
@@ -306,14 +401,28 @@ impl<S: Service> Executor<'_, S> {
 fn is_ready(call: &mut Call, fd: i32, direction: Direction) -> Handled<bool> {
     let no_time = call.scratch()?;
     let entry = no_time + Unit::LEN;
-    let events = if direction == Direction::In { libc::POLLIN } else { libc::POLLOUT };
+    let events = if direction == Direction::In {
+        libc::POLLIN
+    } else {
+        libc::POLLOUT
+    };
     Unit::Nanoseconds.write(call, no_time, Duration::ZERO)?;
-    call.put(entry, pollfd { fd, events, revents: 0 })?;
+    call.put(
+        entry,
+        pollfd {
+            fd,
+            events,
+            revents: 0,
+        },
+    )?;
     Ok(call.inject(Sysno::ppoll, &[entry, 1, no_time, 0])? > 0)
 }
 
 fn is_nonblocking(call: &mut Call, fd: i32) -> Handled<bool> {
-    Ok(call.inject(Sysno::fcntl, &[fd as u64, libc::F_GETFL as u64])? as i32 & libc::O_NONBLOCK != 0)
+    Ok(
+        call.inject(Sysno::fcntl, &[fd as u64, libc::F_GETFL as u64])? as i32 & libc::O_NONBLOCK
+            != 0,
+    )
 }
 
 /// The call that moves the rest of a transfer.
@@ -325,14 +434,30 @@ fn continuation(transfer: &Transfer, rest: Buffer) -> (Sysno, [u64; 6]) {
         (None, Direction::Out) => Sysno::write,
     };
     let flags = transfer.socket_flags.unwrap_or(0) as u64;
-    (number, [transfer.fd as u64, rest.address, rest.len as u64, flags, 0, 0])
+    (
+        number,
+        [
+            transfer.fd as u64,
+            rest.address,
+            rest.len as u64,
+            flags,
+            0,
+            0,
+        ],
+    )
 }
 
 /// TCP holds a small write back until a real timer has sent an acknowledgement, which the machine would take for silence.
 fn send_without_delay(call: &mut Call, fd: i32) -> Handled<()> {
     let scratch = call.scratch()?;
     call.put(scratch, 1i32)?;
-    let arguments = [fd as u64, libc::IPPROTO_TCP as u64, libc::TCP_NODELAY as u64, scratch, size_of::<i32>() as u64];
+    let arguments = [
+        fd as u64,
+        libc::IPPROTO_TCP as u64,
+        libc::TCP_NODELAY as u64,
+        scratch,
+        size_of::<i32>() as u64,
+    ];
     match call.inject(Sysno::setsockopt, &arguments) {
         Err(Halt::Gone) => Err(Halt::Gone),
         // Any other kind of socket refuses it.

@@ -10,6 +10,7 @@ use understudy_model::machine::{FaultSite, Lineage, SchedulingPoint};
 use super::caveat::Caveat;
 use super::tasks::{Position, Resumption, State};
 use super::timers::Expired;
+use super::witness::Occasion;
 use super::{Executor, Machine};
 use crate::process::ptrace::Event;
 use crate::process::tracer::Tracer;
@@ -66,7 +67,11 @@ impl<S: Service> Executor<'_, S> {
     fn catch_up(&mut self, tracer: &mut Tracer) -> io::Result<()> {
         loop {
             let now = self.machine.now();
-            if self.service.deadline().is_some_and(|deadline| deadline <= now) {
+            if self
+                .service
+                .deadline()
+                .is_some_and(|deadline| deadline <= now)
+            {
                 self.machine.waits.note_change();
             }
             let mut orders = Vec::new();
@@ -103,13 +108,22 @@ impl<S: Service> Executor<'_, S> {
             Order::Kill(_) => self.kill_process_of(tracer, pid)?,
             Order::Freeze(_) => self.machine.tasks.set_frozen(pid, true),
             Order::Thaw(_) => self.machine.tasks.set_frozen(pid, false),
-            Order::Wake(_) => self.machine.tasks.wake(pid),
+            Order::Wake(_) => {
+                if let Some(wait) = self.machine.waits.get_mut(pid) {
+                    wait.is_woken = true;
+                }
+                self.machine.tasks.wake(pid);
+            }
         }
         Ok(())
     }
 
     pub(super) fn next_deadline(&self) -> Option<Duration> {
-        let deadlines = [self.machine.waits.next_deadline(), self.machine.timers.next(), self.service.deadline()];
+        let deadlines = [
+            self.machine.waits.next_deadline(),
+            self.machine.timers.next(),
+            self.service.deadline(),
+        ];
         deadlines.into_iter().flatten().min()
     }
 
@@ -120,7 +134,8 @@ impl<S: Service> Executor<'_, S> {
         let is_anybody_busy = machine.tasks.queue.tasks_in(Lane::Busy).next().is_some();
         let hold_end = machine.tasks.queue.hold_end();
         let is_hold_over = hold_end.is_some_and(|end| {
-            end <= machine.now() || (!is_anybody_busy && deadline.is_none_or(|deadline| deadline > end))
+            end <= machine.now()
+                || (!is_anybody_busy && deadline.is_none_or(|deadline| deadline > end))
         });
         if is_hold_over && let Some(pid) = machine.tasks.queue.pop(Lane::Held) {
             self.run(tracer, pid)?;
@@ -131,12 +146,16 @@ impl<S: Service> Executor<'_, S> {
             } else if let Some(pid) = machine.tasks.queue.pop(Lane::Busy) {
                 self.run(tracer, pid)?;
             }
-        } else if let Some(what) = machine.outside.awaited(&machine.waits, &tracer.proc_fs, deadline.is_none()) {
+        } else if let Some(what) =
+            machine
+                .outside
+                .awaited(&machine.waits, &tracer.proc_fs, deadline.is_none())
+        {
             self.wait_for_outside(what, deadline);
         } else if let Some(deadline) = deadline {
             machine.advance_to(deadline);
         } else if !machine.try_everybody() {
-            return Ok(Some(self.describe_deadlock()));
+            return Ok(Some(self.describe_deadlock(tracer)));
         }
         Ok(None)
     }
@@ -150,42 +169,67 @@ impl<S: Service> Executor<'_, S> {
         machine.caveats.insert(Caveat::Outside(what.clone()));
         machine.outside.pending = Some(what.clone());
         machine.outside.waited += OUTSIDE_INTERVAL;
-        if let Some(deadline) = deadline.filter(|deadline| machine.now() + machine.outside.waited >= *deadline) {
+        if let Some(deadline) =
+            deadline.filter(|deadline| machine.now() + machine.outside.waited >= *deadline)
+        {
             machine.outside.waited = Duration::ZERO;
             machine.caveats.insert(Caveat::OutsideTimeout(what));
             machine.advance_to(deadline);
         }
     }
 
-    fn describe_deadlock(&mut self) -> Vec<String> {
+    fn describe_deadlock(&mut self, tracer: &Tracer) -> Vec<String> {
         let mut lines = Vec::new();
         for pid in self.machine.tasks.all() {
             let task = &self.machine.tasks[pid];
-            let wait = self.machine.waits.get(pid).map(|wait| wait.terms.subject.description());
+            let wait = self
+                .machine
+                .waits
+                .get(pid)
+                .map(|wait| wait.terms.subject.description());
             let what = match task.state {
                 State::Exited => continue,
                 _ if task.is_frozen => "is frozen".into(),
                 State::Stopped => "is stopped".into(),
                 State::Lending => "waits for the child of its vfork".into(),
-                _ => self.service.awaited(pid).unwrap_or_else(|| wait.unwrap_or("waits").into()),
+                _ => self
+                    .service
+                    .awaited(pid)
+                    .unwrap_or_else(|| wait.unwrap_or("waits").into()),
             };
             lines.push(format!("{} {what}", self.service.name(pid)));
+            self.copy_stack(tracer, pid, Occasion::Deadlock);
         }
         lines
+    }
+
+    fn copy_stack_of_held(&mut self, tracer: &Tracer, pid: Pid) {
+        let index = self.service.chooser().made().len() - 1;
+        self.copy_stack(tracer, pid, Occasion::Fault(index));
     }
 
     /// Lets a task go on from where it has stopped, unless it is preempted there.
     fn run(&mut self, tracer: &mut Tracer, pid: Pid) -> io::Result<()> {
         match self.machine.tasks[pid].position.clone() {
             Position::Call(site) => {
-                if site.as_ref().is_some_and(|site| self.is_held_at(pid, site, Reach::Recorded, true)) {
+                if site.is_some() && self.machine.pauses_before_turn_of(pid) {
+                    return Ok(());
+                }
+                let has_company = self.machine.tasks.len() > 1;
+                if site.as_ref().is_some_and(|site| {
+                    has_company && self.is_held_at(pid, site, Reach::Recorded, true)
+                }) {
+                    self.copy_stack_of_held(tracer, pid);
                     return Ok(());
                 }
                 self.machine.tasks[pid].position = Position::Call(None);
                 self.on_call(tracer, pid, site)
             }
             Position::UserCode(resumption) => {
-                if resumption.is_some_and(|resumption| self.is_held_before_resuming(pid, resumption)) {
+                if resumption
+                    .is_some_and(|resumption| self.is_held_before_resuming(pid, resumption))
+                {
+                    self.copy_stack_of_held(tracer, pid);
                     return Ok(());
                 }
                 match self.machine.computations.take_spin(pid) {
@@ -230,8 +274,15 @@ impl<S: Service> Executor<'_, S> {
     fn is_held_before_resuming(&mut self, pid: Pid, resumption: Resumption) -> bool {
         let process = self.machine.tasks[pid].process;
         match resumption {
-            Resumption::Start if pid == process => self.is_held_at(pid, &FaultSite::new("start", ""), Reach::Recorded, true),
-            Resumption::Start => self.is_held_at(pid, &FaultSite::new("start", ""), Reach::SharedMemory, false),
+            Resumption::Start if pid == process => {
+                self.is_held_at(pid, &FaultSite::new("start", ""), Reach::Recorded, true)
+            }
+            Resumption::Start => self.is_held_at(
+                pid,
+                &FaultSite::new("start", ""),
+                Reach::SharedMemory,
+                false,
+            ),
             Resumption::AfterBirth => {
                 let site = FaultSite::new("the return from starting a thread", "");
                 self.is_held_at(pid, &site, Reach::SharedMemory, false)
@@ -248,14 +299,24 @@ impl<S: Service> Executor<'_, S> {
     }
 
     /// Puts a scheduling point to the scheduler. `is_visible` says whether it matters if the task is killed before it.
-    pub(super) fn is_held_at(&mut self, pid: Pid, site: &FaultSite, reach: Reach, is_visible: bool) -> bool {
+    pub(super) fn is_held_at(
+        &mut self,
+        pid: Pid,
+        site: &FaultSite,
+        reach: Reach,
+        is_visible: bool,
+    ) -> bool {
         let deadline = self.next_deadline();
         let machine = &mut *self.machine;
         let now = machine.now();
         let tasks = &machine.tasks;
-        let is_due_soon = deadline.is_some_and(|deadline| deadline <= tasks.queue.hold_end_from(now));
-        let may_wake = is_due_soon || machine.waits.may_be_over() || machine.computations.has_spinners();
-        let any_rival = |test: &dyn Fn(&Lineage) -> bool| tasks.queue.tasks().any(|rival| test(&tasks[rival].lineage));
+        let is_due_soon =
+            deadline.is_some_and(|deadline| deadline <= tasks.queue.hold_end_from(now));
+        let may_wake =
+            is_due_soon || machine.waits.may_be_over() || machine.computations.has_spinners();
+        let any_rival = |test: &dyn Fn(&Lineage) -> bool| {
+            tasks.queue.tasks().any(|rival| test(&tasks[rival].lineage))
+        };
         let point = SchedulingPoint {
             task: pid,
             lineage: &tasks[pid].lineage,

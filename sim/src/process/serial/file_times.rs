@@ -69,7 +69,8 @@ impl FileTimes {
 
     /// The virtual time for one that the kernel has stamped during the run. Any other is as the program has set or found it.
     fn replacement(&self, seconds: i64, time: Option<Duration>) -> Option<Duration> {
-        let stamped = self.real_start.saturating_sub(STAMP_LAG_MAX).as_secs()..=real_now().as_secs();
+        let stamped =
+            self.real_start.saturating_sub(STAMP_LAG_MAX).as_secs()..=real_now().as_secs();
         time.filter(|_| u64::try_from(seconds).is_ok_and(|seconds| stamped.contains(&seconds)))
     }
 
@@ -82,9 +83,21 @@ impl FileTimes {
                     return Ok(());
                 };
                 for (seconds, nanoseconds, time) in [
-                    (&mut status.st_atime, &mut status.st_atime_nsec, times.modified),
-                    (&mut status.st_mtime, &mut status.st_mtime_nsec, times.modified),
-                    (&mut status.st_ctime, &mut status.st_ctime_nsec, Some(times.changed)),
+                    (
+                        &mut status.st_atime,
+                        &mut status.st_atime_nsec,
+                        times.modified,
+                    ),
+                    (
+                        &mut status.st_mtime,
+                        &mut status.st_mtime_nsec,
+                        times.modified,
+                    ),
+                    (
+                        &mut status.st_ctime,
+                        &mut status.st_ctime_nsec,
+                        Some(times.changed),
+                    ),
                 ] {
                     if let Some(time) = self.replacement(*seconds as i64, time) {
                         *seconds = time.as_secs() as _;

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use linux_raw_sys::general::{FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS, FUTEX_WAITV_MAX, futex_waitv};
+use linux_raw_sys::general::{
+    FUTEX_OWNER_DIED, FUTEX_TID_MASK, FUTEX_WAITERS, FUTEX_WAITV_MAX, futex_waitv,
+};
 use procfs::process::MMPermissions;
 use understudy_model::machine::futexes::{ANY_BITS, Futexes, Key, Waiter, apply_wake_operation};
 
@@ -33,7 +35,10 @@ pub struct FutexTable {
 }
 
 pub fn key_of(proc_fs: &ProcFs, thread: Pid, process: &Process, word: FutexWord) -> Key {
-    let FutexWord { address, is_private } = word;
+    let FutexWord {
+        address,
+        is_private,
+    } = word;
     let private = Key::Private {
         space: process.space,
         address,
@@ -61,7 +66,12 @@ fn done(woken: Vec<Waiter>) -> FutexOutcome {
 }
 
 impl FutexTable {
-    pub fn answer(&mut self, call: &Call, request: FutexCall, process: &Process) -> Handled<FutexOutcome> {
+    pub fn answer(
+        &mut self,
+        call: &Call,
+        request: FutexCall,
+        process: &Process,
+    ) -> Handled<FutexOutcome> {
         let key = |word: FutexWord| {
             if !word.address.is_multiple_of(size_of::<u32>() as u64) {
                 return Err(Halt::Errno(libc::EINVAL));
@@ -69,18 +79,33 @@ impl FutexTable {
             Ok(key_of(call.proc_fs(), call.tid, process, word))
         };
         match request {
-            FutexCall::Wait { bits: 0, .. } | FutexCall::Wake { bits: 0, .. } => Err(Halt::Errno(libc::EINVAL)),
-            FutexCall::Wait { word, expected, bits, timeout } => {
+            FutexCall::Wait { bits: 0, .. } | FutexCall::Wake { bits: 0, .. } => {
+                Err(Halt::Errno(libc::EINVAL))
+            }
+            FutexCall::Wait {
+                word,
+                expected,
+                bits,
+                timeout,
+            } => {
                 let key = key(word)?;
                 expect(call, word, expected)?;
                 self.enqueue(call.tid, key, bits, 0);
                 if expected & FUTEX_WAITERS != 0 {
                     self.watch_owner(call.tid, key, word, false);
                 }
-                let restart = if timeout.is_some() { Restart::IfUnhandled } else { Restart::IfHandlerAllows };
+                let restart = if timeout.is_some() {
+                    Restart::IfUnhandled
+                } else {
+                    Restart::IfHandlerAllows
+                };
                 Ok(FutexOutcome::Waits(timeout, restart))
             }
-            FutexCall::WaitForAny { array, count, timeout } => {
+            FutexCall::WaitForAny {
+                array,
+                count,
+                timeout,
+            } => {
                 if !(1..=FUTEX_WAITV_MAX as usize).contains(&count) {
                     return Err(Halt::Errno(libc::EINVAL));
                 }
@@ -95,8 +120,18 @@ impl FutexTable {
                 }
                 Ok(FutexOutcome::Waits(timeout, Restart::IfHandlerAllows))
             }
-            FutexCall::Wake { word, count: most, bits } => Ok(done(self.queues.wake(key(word)?, count(most)?, bits))),
-            FutexCall::Requeue { from, to, wakes, moves, expected } => {
+            FutexCall::Wake {
+                word,
+                count: most,
+                bits,
+            } => Ok(done(self.queues.wake(key(word)?, count(most)?, bits))),
+            FutexCall::Requeue {
+                from,
+                to,
+                wakes,
+                moves,
+                expected,
+            } => {
                 let moves = count(moves)?;
                 if let Some(expected) = expected {
                     expect(call, from, expected)?;
@@ -105,7 +140,12 @@ impl FutexTable {
                 let moved = self.queues.requeue(key(from)?, key(to)?, moves);
                 Ok(FutexOutcome::Done((woken.len() + moved) as i64, woken))
             }
-            FutexCall::WakeAndChange { first, second, counts, operation } => {
+            FutexCall::WakeAndChange {
+                first,
+                second,
+                counts,
+                operation,
+            } => {
                 let changed = apply_wake_operation(operation, call.get(second.address)?);
                 let (new, wakes_second) = changed.ok_or(Halt::Errno(libc::ENOSYS))?;
                 call.put(second.address, new)?;
@@ -123,14 +163,19 @@ impl FutexTable {
                 self.watch_owner(call.tid, key(word)?, word, true);
                 Ok(FutexOutcome::Waits(timeout, Restart::Always))
             }
-            FutexCall::TryLock(word) if self.try_lock(call, key(word)?, word)? => Ok(done(Vec::new())),
+            FutexCall::TryLock(word) if self.try_lock(call, key(word)?, word)? => {
+                Ok(done(Vec::new()))
+            }
             FutexCall::TryLock(_) => Err(Halt::Errno(libc::EAGAIN)),
             FutexCall::Unlock(word) => {
                 if call.get::<u32>(word.address)? & FUTEX_TID_MASK != call.tid {
                     return Err(Halt::Errno(libc::EPERM));
                 }
                 let woken = self.queues.wake(key(word)?, 1, ANY_BITS);
-                call.put(word.address, woken.first().map_or(0, |next| next.task | FUTEX_WAITERS))?;
+                call.put(
+                    word.address,
+                    woken.first().map_or(0, |next| next.task | FUTEX_WAITERS),
+                )?;
                 Ok(FutexOutcome::Done(0, woken))
             }
             FutexCall::Unsupported => Err(Halt::Errno(libc::ENOSYS)),
@@ -188,7 +233,8 @@ impl FutexTable {
             };
             let owner = value & FUTEX_TID_MASK;
             let is_marked = owner == 0 && value & FUTEX_OWNER_DIED != 0;
-            if !is_marked && !(word.is_handed_over && tasks.get(owner).is_none()) {
+            let is_orphaned = word.is_handed_over && tasks.get(owner).is_none();
+            if !is_marked && !is_orphaned {
                 continue;
             }
             for heir in self.queues.wake(word.key, 1, ANY_BITS) {

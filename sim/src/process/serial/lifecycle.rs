@@ -43,7 +43,11 @@ impl<S: Service> Executor<'_, S> {
         } else {
             let model = tasks.process_of(parent);
             let (space, shares_memory) = (model.space, model.shares_memory);
-            let guardian = if birth.has(libc::CLONE_PARENT) { model.parent } else { Some(process) };
+            let guardian = if birth.has(libc::CLONE_PARENT) {
+                model.parent
+            } else {
+                Some(process)
+            };
             tasks.admit_process(child, guardian, lineage);
             tasks.process_of_mut(child).shares_memory = shares_memory;
             if birth.has(libc::CLONE_VM) {
@@ -51,8 +55,9 @@ impl<S: Service> Executor<'_, S> {
             }
         }
         if birth.has(libc::CLONE_CHILD_CLEARTID) {
-            tasks[child].clear_tid = birth.child_tid;
+            tasks[child].links.clear_tid = birth.child_tid;
         }
+        tasks[child].history = tasks[parent].history.for_child();
         tasks.enqueue(child);
         if birth.has(libc::CLONE_VFORK) {
             tasks[child].lender = Some(parent);
@@ -94,7 +99,8 @@ impl<S: Service> Executor<'_, S> {
             match event {
                 Event::Exec => return self.on_exec(call.tracer, call.process),
                 Event::Return => {
-                    let result = Registers::of(call.tracee).map_or(0, |registers| registers.result());
+                    let result =
+                        Registers::of(call.tracee).map_or(0, |registers| registers.result());
                     self.finish_call(&mut call, Ok(result));
                     return Ok(());
                 }
@@ -128,7 +134,9 @@ impl<S: Service> Executor<'_, S> {
         let own = machine.tasks.process_of_mut(process);
         own.space = space;
         own.shares_memory = false;
-        machine.tasks[process].clear_tid = 0;
+        let task = &mut machine.tasks[process];
+        task.links = Default::default();
+        task.history.after_exec(&task.lineage);
         machine.tasks.go_on(process);
 
         self.main.hear(process, Event::Exec);
@@ -151,7 +159,11 @@ impl<S: Service> Executor<'_, S> {
         }
         // A run is over when its main process is.
         let tasks = &self.machine.tasks;
-        let ended = if call.process == self.main.pid { tasks.all() } else { tasks.siblings(call.tid) };
+        let ended = if call.process == self.main.pid {
+            tasks.all()
+        } else {
+            tasks.siblings(call.tid)
+        };
         for other in ended.into_iter().filter(|other| *other != call.tid) {
             self.access(call.tid, Object::task(other), Mode::Write);
             self.access(other, Object::task(other), Mode::Read);
@@ -163,15 +175,24 @@ impl<S: Service> Executor<'_, S> {
     pub(super) fn exit_thread(&mut self, tracer: &mut Tracer, pid: Pid) -> io::Result<()> {
         let task = &self.machine.tasks[pid];
         let word = FutexWord {
-            address: task.clear_tid,
+            address: task.links.clear_tid,
             is_private: true,
         };
-        let joined_on = futex::key_of(&tracer.proc_fs, pid, self.machine.tasks.process_of(pid), word);
+        let joined_on = futex::key_of(
+            &tracer.proc_fs,
+            pid,
+            self.machine.tasks.process_of(pid),
+            word,
+        );
         let is_first = task.process == pid;
         tracer.tracee(pid).resume();
         if is_first {
             // Nothing reports this until the others have ended.
-            while tracer.proc_fs.stat(pid).is_some_and(|stat| stat.state != 'Z') {
+            while tracer
+                .proc_fs
+                .stat(pid)
+                .is_some_and(|stat| stat.state != 'Z')
+            {
                 std::thread::yield_now();
             }
             self.machine.tasks[pid].state = State::Exited;
@@ -252,12 +273,19 @@ impl<S: Service> Executor<'_, S> {
         if self.is_held_before(call, "wait", "") {
             return Ok(Next::Held);
         }
-        let Attempt::Done(result) = self.machine.attempt(call, call.number, call.arguments(), Terms::endless(Subject::Child))?
+        let Attempt::Done(result) = self.machine.attempt(
+            call,
+            call.number,
+            call.arguments(),
+            Terms::endless(Subject::Child),
+        )?
         else {
             return Ok(Next::TakeSignals);
         };
         let found = match wait.record {
-            Some(record) if result == 0 && record != 0 => call.get(record + offset_of!(ChildRecord, pid) as u64)?,
+            Some(record) if result == 0 && record != 0 => {
+                call.get(record + offset_of!(ChildRecord, pid) as u64)?
+            }
             _ => result.max(0) as Pid,
         };
         if found == 0 && result == 0 {
@@ -270,6 +298,11 @@ impl<S: Service> Executor<'_, S> {
             self.access(call.tid, children_of(call.process), Mode::Read);
         }
         if found != 0 {
+            self.machine
+                .tasks
+                .process_of_mut(call.tid)
+                .zombies
+                .remove(&found);
             // Its pid is no longer there to be signalled, and no longer counts against a limit.
             self.access(call.tid, Object::task(found), Mode::Write);
             self.acquire(call.tid, end_of(found), Dependence::Forced);

@@ -18,10 +18,12 @@ mod new_program;
 mod outside;
 mod paths;
 mod signalling;
+mod snapshot;
 mod spin;
 mod tasks;
 mod timers;
 mod waits;
+mod witness;
 mod work;
 
 use std::collections::BTreeSet;
@@ -35,11 +37,13 @@ use computing::Computations;
 use file_times::FileTimes;
 use futex::FutexTable;
 use outside::Outside;
+pub use snapshot::{Obstacle, Snapshot};
 use tasks::Tasks;
 use timers::Timers;
 use understudy_model::machine::Lineage;
 use understudy_model::machine::races::{Dependence, Mode, Object};
 use waits::Waits;
+pub use witness::{Mapping, Occasion, Question, StackCopy, Witness};
 use work::Work;
 
 use super::ptrace::Event;
@@ -53,7 +57,16 @@ pub const TICK: Duration = Duration::from_millis(2);
 /// Changes the year, the month, the day and every part of the time.
 const VARIED_DELAY: Duration = Duration::new(400 * 24 * 3600 + 3723, 123_456_789);
 
-#[derive(Default)]
+/// What a task is about to do when its turn has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Turn {
+    /// Make a process or a thread.
+    Birth,
+    /// Make a call on what is simulated.
+    Call,
+}
+
+#[derive(Clone, Default)]
 pub struct Machine {
     tasks: Tasks,
     /// The task that has been resumed, if its next event has yet to come.
@@ -69,6 +82,12 @@ pub struct Machine {
     work: Work,
     /// Whether a run gets another date and other random bytes than usual.
     pub is_varied: bool,
+    pub witness: Witness,
+    pub system_calls: u64,
+    /// Whether a step is spent on nothing before each turn, so that a snapshot can be taken.
+    pub pauses_at_turns: bool,
+    /// The turn that it has paused before.
+    pub pending_turn: Option<Turn>,
 }
 
 impl Machine {
@@ -89,21 +108,38 @@ impl Machine {
 
     /// Forgets a run, except for which of its tasks computed for long.
     pub fn reset(&mut self) {
-        *self = Self {
-            computations: self.computations.for_next_run(),
-            is_varied: self.is_varied,
-            ..Self::default()
-        };
+        let earlier = std::mem::take(self);
+        self.computations.learn_from(&earlier.computations);
+        self.is_varied = earlier.is_varied;
         if self.is_varied {
             self.clock.advance(VARIED_DELAY);
             self.tasks.salt = 1;
         }
     }
 
+    /// A task that is alone has every turn, unless somebody wants to know of each.
+    fn needs_no_turns(&self) -> bool {
+        self.tasks.len() == 1 && !self.pauses_at_turns && matches!(self.witness, Witness::Absent)
+    }
+
+    fn pauses_before_turn_of(&mut self, pid: Pid) -> bool {
+        if self.pending_turn.take().is_some() || !self.pauses_at_turns {
+            return false;
+        }
+        self.pending_turn = Some(if self.tasks[pid].is_giving_birth {
+            Turn::Birth
+        } else {
+            Turn::Call
+        });
+        self.tasks.put_first(pid);
+        true
+    }
+
     /// Takes in the first process of a program.
     pub fn admit_program(&mut self, pid: Pid, program: u8, patience: Duration) {
         self.computations.patience = patience;
-        self.tasks.admit_process(pid, None, Lineage::of_program(program.into()));
+        self.tasks
+            .admit_process(pid, None, Lineage::of_program(program.into()));
         self.tasks.enqueue(pid);
     }
 
@@ -154,9 +190,20 @@ impl<S: Service> Executor<'_, S> {
                 tracer.put_back(tracer.tracee(pid), event);
                 self.kill_process_of(tracer, pid)?;
             }
-            Event::Pause | Event::Return | Event::Birth | Event::Exec => self.machine.tasks.go_on(pid),
+            Event::Pause | Event::Return | Event::Birth | Event::Exec => {
+                self.machine.tasks.go_on(pid)
+            }
         }
         Ok(())
+    }
+
+    fn copy_stack(&mut self, tracer: &Tracer, task: Pid, occasion: Occasion) {
+        let machine = &mut *self.machine;
+        machine
+            .witness
+            .copy(tracer, &machine.tasks, task, occasion, || {
+                self.service.name(task)
+            });
     }
 
     fn access(&mut self, task: Pid, object: Object, mode: Mode) {

@@ -19,7 +19,10 @@ impl Words {
         while self.read.len() <= index {
             let address = self.address(self.read.len());
             // The strings lie above the vector, so only a tiny environment has no whole block.
-            let block = self.tracee.read(address, 64).or_else(|_| self.tracee.read(address, 1))?;
+            let block = self
+                .tracee
+                .read(address, 64)
+                .or_else(|_| self.tracee.read(address, 1))?;
             self.read.extend::<Vec<u64>>(block);
         }
         Ok(self.read[index])
@@ -36,7 +39,11 @@ pub fn prepare(tracee: Tracee, registers: &Registers, entropy: &mut fastrand::Rn
     let _ = try_to_prepare(tracee, registers, entropy);
 }
 
-fn try_to_prepare(tracee: Tracee, registers: &Registers, entropy: &mut fastrand::Rng) -> Handled<()> {
+fn try_to_prepare(
+    tracee: Tracee,
+    registers: &Registers,
+    entropy: &mut fastrand::Rng,
+) -> Handled<()> {
     let mut stack = Words {
         tracee,
         start: registers.stack_pointer(),

@@ -58,11 +58,14 @@ fn query(call: &mut Call, number: Sysno, arguments: &[u64]) -> Handled<Vec<u8>> 
 
 impl Outside {
     pub fn set_socket_timeout(&mut self, socket: FileId, direction: Direction, timeout: Duration) {
-        self.socket_timeouts.insert((socket, direction == Direction::In), timeout);
+        self.socket_timeouts
+            .insert((socket, direction == Direction::In), timeout);
     }
 
     pub fn socket_timeout(&self, socket: FileId, direction: Direction) -> Option<Duration> {
-        let timeout = self.socket_timeouts.get(&(socket, direction == Direction::In));
+        let timeout = self
+            .socket_timeouts
+            .get(&(socket, direction == Direction::In));
         timeout.copied().filter(|timeout| !timeout.is_zero())
     }
 
@@ -74,6 +77,10 @@ impl Outside {
         *self.locks.entry(file).or_default() |= is_taken;
     }
 
+    pub fn has_locked(&self) -> bool {
+        !self.locks.is_empty()
+    }
+
     pub fn note_listener(&mut self) {
         self.has_listener = true;
     }
@@ -81,12 +88,19 @@ impl Outside {
     /// For a socket that has just got an address.
     pub fn note_address(&mut self, call: &mut Call, fd: i32) -> Handled<()> {
         let bytes = query(call, Sysno::getsockname, &[fd as u64])?;
-        self.own_ports.extend(internet_address(&bytes).map(|address| address.port()));
+        self.own_ports
+            .extend(internet_address(&bytes).map(|address| address.port()));
         Ok(())
     }
 
     /// For a socket that has been connected, or is being.
-    pub fn note_connection(&mut self, call: &mut Call, fd: i32, socket: FileId, address: Buffer) -> Handled<()> {
+    pub fn note_connection(
+        &mut self,
+        call: &mut Call,
+        fd: i32,
+        socket: FileId,
+        address: Buffer,
+    ) -> Handled<()> {
         let bytes: Vec<u8> = call.read(address.address, address.len.min(ADDRESS_LEN_MAX))?;
         let peer = if let Some(address) = internet_address(&bytes) {
             let is_local = address.ip().is_loopback() || address.ip().is_unspecified();
@@ -116,13 +130,18 @@ impl Outside {
     }
 
     pub fn peer_of(&self, socket: FileId) -> Option<&str> {
-        self.connections.get(&socket).map(|connection| connection.peer.as_str())
+        self.connections
+            .get(&socket)
+            .map(|connection| connection.peer.as_str())
     }
 
     /// Something outside that a task waits for. A guess counts only if `is_last_hope`.
     pub fn awaited(&self, waits: &Waits, proc_fs: &ProcFs, is_last_hope: bool) -> Option<String> {
         let may_guess = is_last_hope && (self.has_listener || !self.fifos.is_empty());
-        if self.connections.is_empty() && self.locks.values().all(|is_taken| *is_taken) && !may_guess {
+        if self.connections.is_empty()
+            && self.locks.values().all(|is_taken| *is_taken)
+            && !may_guess
+        {
             return None;
         }
         waits.on_host().find_map(|(task, subject)| match subject {
@@ -132,10 +151,16 @@ impl Outside {
             },
             // Which of its descriptors it waits for is not looked at.
             Subject::Descriptors => self.connections.iter().find_map(|(socket, connection)| {
-                let is_open = |thread| proc_fs.descriptor(thread, connection.fd).is_some_and(|file| file.id == *socket);
+                let is_open = |thread| {
+                    proc_fs
+                        .descriptor(thread, connection.fd)
+                        .is_some_and(|file| file.id == *socket)
+                };
                 (is_open(connection.thread) && is_open(task)).then(|| connection.peer.clone())
             }),
-            Subject::FileLock(file) if self.locks.get(&file) == Some(&false) => Some("a lock on a file".into()),
+            Subject::FileLock(file) if self.locks.get(&file) == Some(&false) => {
+                Some("a lock on a file".into())
+            }
             Subject::Connection if is_last_hope => Some("a client of its socket".into()),
             _ => None,
         })

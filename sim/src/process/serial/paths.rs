@@ -47,23 +47,37 @@ impl Named {
             return Ok(name.folder.map(by_descriptor));
         }
         let path = Path::new(OsStr::from_bytes(&bytes));
-        if path.starts_with("/proc") || (path.starts_with("/dev") && !path.starts_with("/dev/shm")) {
+        if path.starts_with("/proc") || (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
+        {
             return Ok(None);
         }
         Ok(Some(Self {
-            path: call.proc_fs().resolve(call.tid, name.folder, path.as_os_str()),
-            name: path.file_name().unwrap_or_default().as_bytes().escape_ascii().to_string(),
+            path: call
+                .proc_fs()
+                .resolve(call.tid, name.folder, path.as_os_str()),
+            name: path
+                .file_name()
+                .unwrap_or_default()
+                .as_bytes()
+                .escape_ascii()
+                .to_string(),
             follows: name.follows,
         }))
     }
 
     fn find(&self) -> Option<HostFile> {
-        let found = if self.follows { rustix::fs::stat(&self.path) } else { rustix::fs::lstat(&self.path) };
+        let found = if self.follows {
+            rustix::fs::stat(&self.path)
+        } else {
+            rustix::fs::lstat(&self.path)
+        };
         found.ok().map(HostFile::from)
     }
 
     fn folder(&self) -> Option<HostFile> {
-        rustix::fs::stat(self.path.parent()?).ok().map(HostFile::from)
+        rustix::fs::stat(self.path.parent()?)
+            .ok()
+            .map(HostFile::from)
     }
 
     /// The same name in two folders is taken for one, which saves resolving every path.
@@ -73,7 +87,10 @@ impl Named {
 }
 
 /// What a call would change, and what a timeline calls it.
-fn change_by(action: FileAction, found: impl Fn() -> Option<HostFile>) -> Option<(Change, &'static str)> {
+fn change_by(
+    action: FileAction,
+    found: impl Fn() -> Option<HostFile>,
+) -> Option<(Change, &'static str)> {
     Some(match action {
         FileAction::Open(flags) if flags & (libc::O_CREAT | libc::O_TRUNC) != 0 => match found() {
             Some(file) if file.kind != FileType::RegularFile => return None,
@@ -85,13 +102,21 @@ fn change_by(action: FileAction, found: impl Fn() -> Option<HostFile>) -> Option
         FileAction::Touch | FileAction::Truncate => (Change::Contents, "change a file"),
         FileAction::Chmod(_)
         | FileAction::Chown(..)
-        | FileAction::Attribute(AttributeCall::Set { .. } | AttributeCall::Remove { .. }) => (Change::Status, "change a file"),
+        | FileAction::Attribute(AttributeCall::Set { .. } | AttributeCall::Remove { .. }) => {
+            (Change::Status, "change a file")
+        }
         _ => return None,
     })
 }
 
 impl<S: Service> Executor<'_, S> {
-    pub(super) fn on_file(&mut self, call: &mut Call, name: FileName, action: FileAction, arguments: [u64; 6]) -> Handled<Next> {
+    pub(super) fn on_file(
+        &mut self,
+        call: &mut Call,
+        name: FileName,
+        action: FileAction,
+        arguments: [u64; 6],
+    ) -> Handled<Next> {
         if let FileAction::Execute = action {
             call.enter_kernel(call.number, &arguments)?;
             return Ok(Next::Execute);
@@ -112,12 +137,20 @@ impl<S: Service> Executor<'_, S> {
             self.access(call.tid, named.entry(), Mode::Read);
         }
         match action {
-            FileAction::Status(form @ (StatusForm::Stat(_) | StatusForm::Statx(_))) => self.on_status(call, &named, form, arguments),
+            FileAction::Status(form @ (StatusForm::Stat(_) | StatusForm::Statx(_))) => {
+                self.on_status(call, &named, form, arguments)
+            }
             _ => Ok(Next::Pass),
         }
     }
 
-    fn on_status(&mut self, call: &mut Call, named: &Named, form: StatusForm, arguments: [u64; 6]) -> Handled<Next> {
+    fn on_status(
+        &mut self,
+        call: &mut Call,
+        named: &Named,
+        form: StatusForm,
+        arguments: [u64; 6],
+    ) -> Handled<Next> {
         let is_watched = self.machine.tasks.len() > 1 && self.service.chooser().races().is_some();
         if self.machine.file_times.is_empty() && !is_watched {
             return Ok(Next::Pass);
@@ -136,7 +169,12 @@ impl<S: Service> Executor<'_, S> {
         Ok(Next::Return(0))
     }
 
-    pub(super) fn on_two_files(&mut self, call: &mut Call, names: [FileName; 2], arguments: [u64; 6]) -> Handled<Next> {
+    pub(super) fn on_two_files(
+        &mut self,
+        call: &mut Call,
+        names: [FileName; 2],
+        arguments: [u64; 6],
+    ) -> Handled<Next> {
         let mut files = Vec::new();
         for name in names {
             files.extend(Named::of(call, name)?);
@@ -144,7 +182,14 @@ impl<S: Service> Executor<'_, S> {
         self.change_files(call, &files, Change::Status, "name a file", arguments)
     }
 
-    fn change_files(&mut self, call: &mut Call, files: &[Named], change: Change, what: &str, arguments: [u64; 6]) -> Handled<Next> {
+    fn change_files(
+        &mut self,
+        call: &mut Call,
+        files: &[Named],
+        change: Change,
+        what: &str,
+        arguments: [u64; 6],
+    ) -> Handled<Next> {
         if self.is_held_before(call, what, files.last().map_or("", |file| &file.name)) {
             return Ok(Next::Held);
         }
@@ -178,12 +223,23 @@ impl<S: Service> Executor<'_, S> {
     }
 
     /// Two tasks never wait in the kernel together, so the supervisor stands in for the end that came first.
-    fn open_fifo(&mut self, call: &mut Call, named: &Named, fifo: FileId, flags: i32, arguments: [u64; 6]) -> Handled<Next> {
+    fn open_fifo(
+        &mut self,
+        call: &mut Call,
+        named: &Named,
+        fifo: FileId,
+        flags: i32,
+        arguments: [u64; 6],
+    ) -> Handled<Next> {
         let machine = &mut *self.machine;
         if !machine.file_times.has(fifo) {
             machine.outside.suspect_fifo(fifo, &named.name);
         }
-        let direction = if flags & libc::O_ACCMODE == libc::O_RDONLY { Direction::In } else { Direction::Out };
+        let direction = if flags & libc::O_ACCMODE == libc::O_RDONLY {
+            Direction::In
+        } else {
+            Direction::Out
+        };
         let is_partner = |task: &Pid| {
             let subject = machine.waits.get(*task).map(|wait| wait.terms.subject);
             let is_both = flags & libc::O_ACCMODE == libc::O_RDWR;
@@ -191,9 +247,17 @@ impl<S: Service> Executor<'_, S> {
         };
         let partners = Vec::from_iter(machine.waits.on_file(fifo).into_iter().filter(is_partner));
         let mut options = OpenOptions::new();
-        options.read(true).write(true).custom_flags(libc::O_NONBLOCK);
+        options
+            .read(true)
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK);
         let _stand_in = (!partners.is_empty()).then(|| options.open(&named.path));
-        match machine.attempt(call, call.number, arguments, Terms::endless(Subject::Fifo(fifo, direction)))? {
+        match machine.attempt(
+            call,
+            call.number,
+            arguments,
+            Terms::endless(Subject::Fifo(fifo, direction)),
+        )? {
             Attempt::Done(result) => {
                 machine.waits.note_change();
                 // They must open their ends before this one can be used, or closed.

@@ -8,7 +8,9 @@ use understudy_model::machine::races::{Dependence, Mode, Object};
 use super::Executor;
 use super::calls::Next;
 use super::tasks::{Position, State};
+use super::witness::Occasion;
 use crate::process::arch::Registers;
+use crate::process::ptrace::Tracee;
 use crate::process::signals::{self, Effect};
 use crate::process::syscall::{Clock, SignalTarget};
 use crate::process::tracer::Tracer;
@@ -17,17 +19,40 @@ use crate::process::{Call, Handled, Pid, Service};
 /// So that a loop which watches the CPU's clock gets somewhere. That clock counts nanoseconds.
 const COST_OF_A_CLOCK_INSTRUCTION: Duration = Duration::from_micros(1);
 
+/// Those that a program's own mistake leads to.
+const DUMPING_SIGNALS: [i32; 6] = [
+    libc::SIGSEGV,
+    libc::SIGBUS,
+    libc::SIGABRT,
+    libc::SIGFPE,
+    libc::SIGILL,
+    libc::SIGTRAP,
+];
+
 impl<S: Service> Executor<'_, S> {
     /// For a task that is about to take a signal.
-    pub(super) fn on_signal(&mut self, tracer: &mut Tracer, pid: Pid, signal: i32) -> io::Result<()> {
+    pub(super) fn on_signal(
+        &mut self,
+        tracer: &mut Tracer,
+        pid: Pid,
+        signal: i32,
+    ) -> io::Result<()> {
         let tracee = tracer.tracee(pid);
         if signal == libc::SIGSEGV && self.emulate_clock_instruction(tracer, pid) {
             return Ok(());
         }
-        signals::report_fault(self.service, tracee, self.machine.tasks[pid].process, signal);
+        signals::report_fault(
+            self.service,
+            tracee,
+            self.machine.tasks[pid].process,
+            signal,
+        );
         match Effect::of(&tracer.proc_fs, pid, signal) {
             Effect::Survived => self.deliver(tracer, pid, signal),
             Effect::Kills => {
+                if DUMPING_SIGNALS.contains(&signal) {
+                    self.copy_stack(tracer, pid, Occasion::Crash);
+                }
                 tracee.deliver(signal);
                 self.bury_process_of(tracer, pid)?;
             }
@@ -51,16 +76,24 @@ impl<S: Service> Executor<'_, S> {
     fn emulate_clock_instruction(&mut self, tracer: &Tracer, pid: Pid) -> bool {
         let tracee = tracer.tracee(pid);
         let ticks = self.machine.clock.reading(Clock::Monotonic).as_nanos() as u64;
-        let Some(after) = Registers::of(tracee).ok().and_then(|before| before.after_reading_clock(&tracee, ticks)) else {
+        let Some(after) = Registers::of(tracee)
+            .ok()
+            .and_then(|before| before.after_reading_clock(&tracee, ticks))
+        else {
             return false;
         };
-        if !tracee.signal_origin().is_ok_and(|origin| origin.code == libc::SI_KERNEL) {
+        if !tracee
+            .signal_origin()
+            .is_ok_and(|origin| origin.code == libc::SI_KERNEL)
+        {
             return false;
         }
         after.give_to(tracee);
         self.machine.advance(COST_OF_A_CLOCK_INSTRUCTION);
         self.count_call(pid, after.instruction_pointer());
-        self.machine.tasks.go_on_or_give_way(pid, Position::UserCode(None));
+        self.machine
+            .tasks
+            .go_on_or_give_way(pid, Position::UserCode(None));
         true
     }
 
@@ -78,7 +111,12 @@ impl<S: Service> Executor<'_, S> {
         }
     }
 
-    pub(super) fn on_send_signal(&mut self, call: &mut Call, target: SignalTarget, signal: i32) -> Handled<Next> {
+    pub(super) fn on_send_signal(
+        &mut self,
+        call: &mut Call,
+        target: SignalTarget,
+        signal: i32,
+    ) -> Handled<Next> {
         let tasks = &self.machine.tasks;
         // Runtimes signal their own threads all the time.
         let is_own_thread = matches!(target, SignalTarget::Thread(thread) if tasks.get(thread).is_some_and(|task| task.process == call.process));
@@ -86,13 +124,28 @@ impl<S: Service> Executor<'_, S> {
             return Ok(Next::Held);
         }
         let target = match target {
-            SignalTarget::Group(0) => SignalTarget::Group(group_of(call.tracer, call.process).unwrap_or(0)),
-            SignalTarget::Descriptor(fd) => process_behind(call, fd).map_or(SignalTarget::Everyone, SignalTarget::Process),
+            SignalTarget::Group(0) => {
+                SignalTarget::Group(group_of(call.tracer, call.process).unwrap_or(0))
+            }
+            SignalTarget::Descriptor(fd) => {
+                let process = call.proc_fs().descriptor_field(call.tid, fd, "Pid", 10);
+                process.map_or(SignalTarget::Everyone, |process| {
+                    SignalTarget::Process(process as Pid)
+                })
+            }
             other => other,
         };
         if let SignalTarget::Process(pid) = target {
             let mode = if signal == 0 { Mode::Read } else { Mode::Write };
             self.access(call.tid, Object::task(pid), mode);
+        }
+        // A pid namespace hides understudy, which a script may want to interrupt.
+        if target == SignalTarget::Process(std::process::id())
+            && std::process::id() > 1
+            && !call.proc_fs().has(std::process::id())
+        {
+            Tracee::new(std::process::id() as i32).signal(signal);
+            return Ok(Next::Return(0));
         }
         // The launcher is in the programs' first group, and must survive.
         if let SignalTarget::Group(group) = target
@@ -114,16 +167,26 @@ impl<S: Service> Executor<'_, S> {
     fn receivers(&self, tracer: &Tracer, target: SignalTarget) -> Vec<Pid> {
         let tasks = &self.machine.tasks;
         match target {
-            SignalTarget::Process(pid) | SignalTarget::Thread(pid) => Vec::from_iter(tasks.get(pid).map(|task| task.process)),
+            SignalTarget::Process(pid) | SignalTarget::Thread(pid) => {
+                Vec::from_iter(tasks.get(pid).map(|task| task.process))
+            }
             SignalTarget::Group(group) => {
                 let processes = tasks.processes().into_iter();
-                processes.filter(|process| group_of(tracer, *process) == Some(group)).collect()
+                processes
+                    .filter(|process| group_of(tracer, *process) == Some(group))
+                    .collect()
             }
             SignalTarget::Everyone | SignalTarget::Descriptor(_) => tasks.processes(),
         }
     }
 
-    pub(super) fn after_signal(&mut self, tracer: &mut Tracer, sender: Pid, target: SignalTarget, signal: i32) -> io::Result<()> {
+    pub(super) fn after_signal(
+        &mut self,
+        tracer: &mut Tracer,
+        sender: Pid,
+        target: SignalTarget,
+        signal: i32,
+    ) -> io::Result<()> {
         let sending_process = self.machine.tasks[sender].process;
         self.machine.waits.note_change();
         for process in self.receivers(tracer, target) {
@@ -141,7 +204,9 @@ impl<S: Service> Executor<'_, S> {
                 self.continue_process(process);
             }
             match target {
-                SignalTarget::Thread(thread) if signal != libc::SIGKILL => self.machine.tasks.signal_thread(thread),
+                SignalTarget::Thread(thread) if signal != libc::SIGKILL => {
+                    self.machine.tasks.signal_thread(thread)
+                }
                 _ => self.notice_signal(tracer, process)?,
             }
         }
@@ -167,7 +232,11 @@ impl<S: Service> Executor<'_, S> {
         if tasks.get(process).is_none() {
             return Ok(());
         }
-        let stopped = tasks.process_of(process).threads.values().find(|thread| tasks[**thread].state != State::Exited);
+        let stopped = tasks
+            .process_of(process)
+            .threads
+            .values()
+            .find(|thread| tasks[**thread].state != State::Exited);
         if stopped.is_some_and(|thread| tracer.tracee(*thread).has_been_killed()) {
             return self.bury_process_of(tracer, process);
         }
@@ -178,9 +247,4 @@ impl<S: Service> Executor<'_, S> {
 
 fn group_of(tracer: &Tracer, process: Pid) -> Option<Pid> {
     tracer.proc_fs.stat(process).map(|stat| stat.pgrp as Pid)
-}
-
-fn process_behind(call: &Call, pidfd: i32) -> Option<Pid> {
-    let facts = std::fs::read_to_string(call.proc_fs().path(call.tid, format!("fdinfo/{pidfd}"))).ok()?;
-    facts.lines().find_map(|line| line.strip_prefix("Pid:")?.trim().parse().ok())
 }

@@ -31,7 +31,10 @@ struct SlowState {
 impl SlowState {
     fn of(tracee: Tracee, registers: &Registers) -> Self {
         let mut stack = vec![0; STACK_LEN];
-        tracee.read_some(registers.stack_pointer().saturating_sub(RED_ZONE_LEN), &mut stack);
+        tracee.read_some(
+            registers.stack_pointer().saturating_sub(RED_ZONE_LEN),
+            &mut stack,
+        );
         Self {
             vectors: VectorRegisters::of(tracee).ok(),
             stack,
@@ -43,7 +46,11 @@ fn step(tracer: &mut Tracer, tracee: Tracee) -> io::Result<Result<Registers, Eve
     tracee.step();
     let event = tracer.wait_until_event(tracee)?;
     // A breakpoint instruction has this code, and a step has another.
-    let is_step = || tracee.signal_origin().is_ok_and(|origin| origin.code > 0 && origin.code != libc::SI_KERNEL);
+    let is_step = || {
+        tracee
+            .signal_origin()
+            .is_ok_and(|origin| origin.code > 0 && origin.code != libc::SI_KERNEL)
+    };
     if event != Event::Signal(libc::SIGTRAP) || !is_step() {
         return Ok(Err(event));
     }

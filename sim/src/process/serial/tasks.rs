@@ -8,7 +8,9 @@ use understudy_model::machine::run_queue::{Lane, RunQueue};
 use understudy_model::machine::{FaultSite, Lineage, fingerprint};
 
 use super::effort::Effort;
+use super::witness::History;
 use crate::process::Pid;
+use crate::process::template::ThreadLinks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum State {
@@ -55,14 +57,28 @@ pub struct Task {
     pub state: State,
     pub position: Position,
     pub is_frozen: bool,
+    /// Whether its last call makes a task.
+    pub is_giving_birth: bool,
     /// Whether a signal may have been sent to it since it last ran its own code.
     pub may_have_signal: bool,
-    /// The word that the kernel clears when it ends, or null.
-    pub clear_tid: u64,
+    pub links: ThreadLinks,
+    pub history: History,
     /// The task whose memory it has borrowed by `vfork`.
     pub lender: Option<Pid>,
     pub effort: Effort,
     pub entropy: fastrand::Rng,
+}
+
+impl Task {
+    /// Which of its simulated calls it is about to make, or has just made, if it is at one.
+    pub fn simulated_call_at_hand(&self) -> Option<u32> {
+        match self.position {
+            Position::Call(Some(_)) => Some(self.history.simulated_calls + 1),
+            _ => {
+                Some(self.history.simulated_calls).filter(|_| self.history.was_last_call_simulated)
+            }
+        }
+    }
 }
 
 #[derive(Clone, Default)]
@@ -70,6 +86,10 @@ pub struct Process {
     /// `None` if that is the launcher.
     pub parent: Option<Pid>,
     pub children: BTreeSet<Pid>,
+    /// Its children that have ended, and that it has not been seen to reap.
+    pub zombies: BTreeSet<Pid>,
+    /// Whether it has asked the kernel for something that a `fork` of it would not have.
+    pub has_special_role: bool,
     /// By rank.
     pub threads: BTreeMap<u32, Pid>,
     /// Tells its address space from the others.
@@ -78,8 +98,16 @@ pub struct Process {
     pub shares_memory: bool,
     /// Its children that have asked for a signal when it ends.
     pub mourners: BTreeSet<Pid>,
+    /// How many asynchronous transfers it has begun, and not collected.
+    pub transfers_in_flight: u64,
     /// What its clocks of CPU time read.
     pub cpu_time: Duration,
+}
+
+impl Process {
+    pub fn has_children(&self) -> bool {
+        !self.children.is_empty() || !self.zombies.is_empty()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -123,7 +151,9 @@ impl Tasks {
 
     pub fn process_of_mut(&mut self, thread: Pid) -> &mut Process {
         let process = self[thread].process;
-        self.processes.get_mut(&process).expect("no thread outlives its process")
+        self.processes
+            .get_mut(&process)
+            .expect("no thread outlives its process")
     }
 
     pub fn processes(&self) -> Vec<Pid> {
@@ -168,8 +198,10 @@ impl Tasks {
             state: State::Runnable,
             position: Position::UserCode(Some(Resumption::Start)),
             is_frozen: false,
+            is_giving_birth: false,
             may_have_signal: false,
-            clear_tid: 0,
+            links: ThreadLinks::default(),
+            history: History::default(),
             lender: None,
             effort: Effort::default(),
         };
@@ -193,10 +225,14 @@ impl Tasks {
         let rank = self[pid].rank;
         self.process_of_mut(pid).threads.remove(&rank);
         self.threads.remove(&pid);
-        let parent = self.processes.remove(&pid).and_then(|process| process.parent);
+        let parent = self
+            .processes
+            .remove(&pid)
+            .and_then(|process| process.parent);
         if let Some(parent) = parent.and_then(|parent| self.processes.get_mut(&parent)) {
             parent.children.remove(&pid);
             parent.mourners.remove(&pid);
+            parent.zombies.insert(pid);
         }
     }
 

@@ -35,9 +35,16 @@ enum Key {
 enum Action {
     Nothing,
     Alarm,
-    Signal { thread: Option<Pid>, signal: i32, value: u64 },
+    Signal {
+        thread: Option<Pid>,
+        signal: i32,
+        value: u64,
+    },
     /// A `timerfd` is a pipe, which has something to read from the first expiration until the count is read.
-    Fill { pipe: Rc<File>, is_full: bool },
+    Fill {
+        pipe: Rc<File>,
+        is_full: bool,
+    },
 }
 
 #[derive(Clone)]
@@ -85,21 +92,30 @@ impl Timers {
         self.deadlines.next()
     }
 
-    /// Whether any is a descriptor, or is armed.
-    pub fn are_in_use(&self) -> bool {
-        let is_descriptor = |key: &Key| matches!(key, Key::Descriptor(_));
-        self.next().is_some() || self.timers.keys().any(is_descriptor)
-    }
-
     /// `None` for a timer on CPU time, which is left to the kernel.
-    pub fn answer(&mut self, call: &mut Call, request: TimerCall, clock: &VirtualClock) -> Handled<Option<i64>> {
+    pub fn answer(
+        &mut self,
+        call: &mut Call,
+        request: TimerCall,
+        clock: &VirtualClock,
+    ) -> Handled<Option<i64>> {
         let now = clock.now();
         let result = match request {
             TimerCall::Alarm(seconds) => self.set_alarm(call.process, seconds, now),
-            TimerCall::Create { clock: Clock::Cpu | Clock::Other, .. } => return Ok(None),
+            TimerCall::Create {
+                clock: Clock::Cpu | Clock::Other,
+                ..
+            } => return Ok(None),
             TimerCall::Create { clock, event, id } => self.create_posix(call, clock, event, id)?,
-            TimerCall::CreateDescriptor { clock, flags } => self.create_descriptor(call, clock, flags)?,
-            TimerCall::Set { timer, is_absolute, new, old } => {
+            TimerCall::CreateDescriptor { clock, flags } => {
+                self.create_descriptor(call, clock, flags)?
+            }
+            TimerCall::Set {
+                timer,
+                is_absolute,
+                new,
+                old,
+            } => {
                 let Some(key) = self.find(call, timer) else {
                     return Ok(None);
                 };
@@ -141,7 +157,9 @@ impl Timers {
 
     fn alarm_of(&mut self, process: Pid) -> Key {
         let key = Key::Alarm(process);
-        self.timers.entry(key).or_insert_with(|| Timer::new(Clock::Monotonic, Action::Alarm));
+        self.timers
+            .entry(key)
+            .or_insert_with(|| Timer::new(Clock::Monotonic, Action::Alarm));
         key
     }
 
@@ -150,7 +168,8 @@ impl Timers {
             timer.setting = setting;
             timer.expirations = 0;
             let is_silent = matches!(timer.action, Action::Nothing);
-            self.deadlines.set(key, setting.expiry.filter(|_| !is_silent));
+            self.deadlines
+                .set(key, setting.expiry.filter(|_| !is_silent));
         }
     }
 
@@ -181,7 +200,13 @@ impl Timers {
         left.as_secs() as i64 + i64::from(rounds_up)
     }
 
-    fn create_posix(&mut self, call: &Call, clock: Clock, event: u64, id_address: u64) -> Handled<i64> {
+    fn create_posix(
+        &mut self,
+        call: &Call,
+        clock: Clock,
+        event: u64,
+        id_address: u64,
+    ) -> Handled<i64> {
         let id = FIRST_POSIX_ID + self.posix_made;
         let action = if event == 0 {
             Action::Signal {
@@ -194,12 +219,15 @@ impl Timers {
         };
         call.put(id_address, id)?;
         self.posix_made += 1;
-        self.timers.insert(Key::Posix(call.process, id), Timer::new(clock, action));
+        self.timers
+            .insert(Key::Posix(call.process, id), Timer::new(clock, action));
         Ok(0)
     }
 
     fn create_descriptor(&mut self, call: &mut Call, clock: Clock, flags: i32) -> Handled<i64> {
-        if matches!(clock, Clock::Cpu | Clock::Other) || flags & !(libc::O_CLOEXEC | libc::O_NONBLOCK) != 0 {
+        if matches!(clock, Clock::Cpu | Clock::Other)
+            || flags & !(libc::O_CLOEXEC | libc::O_NONBLOCK) != 0
+        {
             return Err(Halt::Errno(libc::EINVAL));
         }
         self.forget_closed_descriptors();
@@ -207,7 +235,10 @@ impl Timers {
         call.inject(Sysno::pipe2, &[scratch, flags as u64])?;
         let [reader, writer]: [i32; 2] = call.get(scratch)?;
         let path = call.proc_fs().descriptor_path(call.tid, writer);
-        let pipe = OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(path);
+        let pipe = OpenOptions::new()
+            .write(true)
+            .custom_flags(libc::O_NONBLOCK)
+            .open(path);
         call.inject(Sysno::close, &[writer as u64])?;
         let (Ok(pipe), Some(file)) = (pipe, call.descriptor(reader)) else {
             call.inject(Sysno::close, &[reader as u64])?;
@@ -217,7 +248,8 @@ impl Timers {
             pipe: Rc::new(pipe),
             is_full: false,
         };
-        self.timers.insert(Key::Descriptor(file.id), Timer::new(clock, action));
+        self.timers
+            .insert(Key::Descriptor(file.id), Timer::new(clock, action));
         Ok(reader.into())
     }
 
@@ -269,7 +301,9 @@ impl Timers {
 
     /// POSIX timers end with an exec. The alarm ends only with its process.
     pub fn on_exec(&mut self, process: Pid) {
-        let own = self.timers.range(Key::Posix(process, 0)..=Key::Posix(process, i32::MAX));
+        let own = self
+            .timers
+            .range(Key::Posix(process, 0)..=Key::Posix(process, i32::MAX));
         for key in Vec::from_iter(own.map(|(key, _)| *key)) {
             self.remove(key);
         }
@@ -296,18 +330,34 @@ impl Timers {
                 tracer.tracee(process).signal(libc::SIGALRM);
                 Expired::Process(process)
             }
-            (Key::Posix(process, id), &Action::Signal { thread, signal, value }) => {
+            (
+                Key::Posix(process, id),
+                &Action::Signal {
+                    thread,
+                    signal,
+                    value,
+                },
+            ) => {
                 let target = tracer.thread(thread.unwrap_or(process));
                 let status = tracer.proc_fs.status(thread.unwrap_or(process));
                 // A timer has one signal queued at most, and counts the rest as overruns.
-                let is_queued = status.is_some_and(|status| (status.sigpnd | status.shdpnd) & signals::bit(signal) != 0);
-                let Some(target) = target.filter(|_| !is_queued || timer.setting.interval.is_zero()) else {
-                    timer.overruns = timer.overruns.saturating_add(std::mem::take(&mut timer.expirations) as i32);
+                let is_queued = status.is_some_and(|status| {
+                    (status.sigpnd | status.shdpnd) & signals::bit(signal) != 0
+                });
+                let Some(target) =
+                    target.filter(|_| !is_queued || timer.setting.interval.is_zero())
+                else {
+                    timer.overruns = timer
+                        .overruns
+                        .saturating_add(std::mem::take(&mut timer.expirations) as i32);
                     return Some(Expired::Nobody);
                 };
-                timer.overruns = (std::mem::take(&mut timer.expirations) - 1).min(i32::MAX as u64) as i32;
+                timer.overruns =
+                    (std::mem::take(&mut timer.expirations) - 1).min(i32::MAX as u64) as i32;
                 let receiver = thread.map(|_| target.tracee);
-                tracer.tracee(process).signal_as_timer(receiver, signal, id, timer.overruns, value);
+                tracer
+                    .tracee(process)
+                    .signal_as_timer(receiver, signal, id, timer.overruns, value);
                 thread.map_or(Expired::Process(process), Expired::Thread)
             }
             _ => Expired::Nobody,
@@ -316,10 +366,19 @@ impl Timers {
 }
 
 fn unit_of(key: Key) -> Unit {
-    if matches!(key, Key::Alarm(_)) { Unit::Microseconds } else { Unit::Nanoseconds }
+    if matches!(key, Key::Alarm(_)) {
+        Unit::Microseconds
+    } else {
+        Unit::Nanoseconds
+    }
 }
 
-fn read_setting(call: &Call, key: Key, address: u64, instant: impl Fn(Duration) -> Duration) -> Handled<IntervalTimer> {
+fn read_setting(
+    call: &Call,
+    key: Key,
+    address: u64,
+    instant: impl Fn(Duration) -> Duration,
+) -> Handled<IntervalTimer> {
     if address == 0 && matches!(key, Key::Alarm(_)) {
         return Ok(IntervalTimer::default());
     }
@@ -338,10 +397,16 @@ fn read_action(call: &Call, event: u64) -> Handled<Action> {
     let thread = match field(offset_of!(libc::sigevent, sigev_notify))? {
         libc::SIGEV_NONE => return Ok(Action::Nothing),
         libc::SIGEV_SIGNAL | libc::SIGEV_THREAD => None,
-        libc::SIGEV_THREAD_ID => Some(field(offset_of!(libc::sigevent, sigev_notify_thread_id))? as Pid),
+        libc::SIGEV_THREAD_ID => {
+            Some(field(offset_of!(libc::sigevent, sigev_notify_thread_id))? as Pid)
+        }
         _ => return Err(Halt::Errno(libc::EINVAL)),
     };
-    let is_stranger = |thread| call.tracer.thread(thread).is_none_or(|found| found.process != call.process);
+    let is_stranger = |thread| {
+        call.tracer
+            .thread(thread)
+            .is_none_or(|found| found.process != call.process)
+    };
     if !(1..=SIGNAL_MAX).contains(&signal) || thread.is_some_and(is_stranger) {
         return Err(Halt::Errno(libc::EINVAL));
     }

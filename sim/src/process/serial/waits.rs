@@ -44,7 +44,10 @@ impl Subject {
 
     /// Whether it can end without the machine being told.
     fn needs_retries(self) -> bool {
-        !matches!(self, Self::Time | Self::Futex | Self::Service | Self::Child | Self::Signal)
+        !matches!(
+            self,
+            Self::Time | Self::Futex | Self::Service | Self::Child | Self::Signal
+        )
     }
 
     pub fn description(self) -> &'static str {
@@ -105,6 +108,8 @@ pub struct Wait {
     pub transferred: usize,
     /// The task is on its way back to its call, taking any signal as it goes, and is to stay there.
     pub is_returning: bool,
+    /// The service wants to be asked again.
+    pub is_woken: bool,
 }
 
 impl Wait {
@@ -167,16 +172,24 @@ impl Waits {
             return Vec::new();
         }
         self.all_retried_at = self.changes;
-        let stale = self.on_host.iter().filter(|(_, tried_at)| **tried_at != self.changes);
+        let stale = self
+            .on_host
+            .iter()
+            .filter(|(_, tried_at)| **tried_at != self.changes);
         stale.map(|(task, _)| *task).collect()
     }
 
     pub fn on_host(&self) -> impl Iterator<Item = (Pid, Subject)> {
-        self.on_host.keys().map(|task| (*task, self.by_task[task].terms.subject))
+        self.on_host
+            .keys()
+            .map(|task| (*task, self.by_task[task].terms.subject))
     }
 
     pub fn on_file(&self, file: FileId) -> Vec<Pid> {
-        self.by_file.range((file, 0)..=(file, Pid::MAX)).map(|(_, task)| *task).collect()
+        self.by_file
+            .range((file, 0)..=(file, Pid::MAX))
+            .map(|(_, task)| *task)
+            .collect()
     }
 
     fn insert(&mut self, task: Pid, wait: Wait) {
@@ -202,7 +215,9 @@ impl Machine {
     /// Returns the task's wait, which begins now unless it is being continued.
     pub(super) fn begin_wait(&mut self, call: &Call, terms: Terms, restart: Restart) -> &mut Wait {
         if self.waits.get(call.tid).is_none() {
-            let socket_deadline = terms.socket_timeout.map(|span| self.clock.instant(span, None));
+            let socket_deadline = terms
+                .socket_timeout
+                .map(|span| self.clock.instant(span, None));
             let wait = Wait {
                 terms,
                 registers: call.registers,
@@ -211,6 +226,7 @@ impl Machine {
                 result: None,
                 transferred: 0,
                 is_returning: false,
+                is_woken: false,
             };
             self.waits.insert(call.tid, wait);
         }
@@ -261,12 +277,17 @@ impl Machine {
     /// For a call that the machine or the service has made wait.
     pub(super) fn park(&mut self, call: &Call, terms: Terms, restart: Restart) -> Next {
         self.begin_wait(call, terms, restart);
-        self.continue_emulated_wait(call.tid).unwrap_or_else(|| self.stay(call.tid))
+        self.continue_emulated_wait(call.tid)
+            .unwrap_or_else(|| self.stay(call.tid))
     }
 
-    /// `None` if the task is in no emulated wait.
+    /// `None` if the task's call is to be made, or tried again.
     pub(super) fn continue_emulated_wait(&self, task: Pid) -> Option<Next> {
-        let wait = self.waits.get(task).filter(|wait| wait.terms.subject.is_emulated())?;
+        let wait = self.waits.get(task)?;
+        let is_left_alone = wait.terms.subject == Subject::Service && !wait.is_woken;
+        if !wait.terms.subject.is_emulated() && !is_left_alone {
+            return None;
+        }
         Some(match wait.result {
             Some(result) => Next::Return(result),
             None => self.stay(task),
@@ -274,7 +295,11 @@ impl Machine {
     }
 
     fn stay(&self, task: Pid) -> Next {
-        if self.tasks[task].may_have_signal { Next::TakeSignals } else { Next::Park }
+        if self.tasks[task].may_have_signal {
+            Next::TakeSignals
+        } else {
+            Next::Park
+        }
     }
 
     /// Makes a call that may wait, and begins or continues its wait if it would.
@@ -304,22 +329,56 @@ impl Machine {
 }
 
 impl<S: Service> Executor<'_, S> {
-    pub(super) fn on_wait(&mut self, call: &mut Call, awaited: Awaited, timeout: Option<Timeout>) -> Handled<Next> {
+    pub(super) fn on_wait(
+        &mut self,
+        call: &mut Call,
+        awaited: Awaited,
+        timeout: Option<Timeout>,
+    ) -> Handled<Next> {
         let timed = |subject, errno| Terms::timed(subject, timeout, errno);
         let terms = match awaited {
-            Awaited::Time if timeout.is_some_and(|timeout| timeout.is_poll()) => return Ok(self.on_yield(call.tid)),
-            Awaited::Time => return Ok(self.machine.park(call, timed(Subject::Time, 0), Restart::IfUnhandled)),
-            Awaited::HostClock | Awaited::AsynchronousIo => return Ok(Next::Pass),
+            Awaited::Time if timeout.is_some_and(|timeout| timeout.is_poll()) => {
+                return Ok(self.on_yield(call.tid));
+            }
+            Awaited::Time => {
+                return Ok(self
+                    .machine
+                    .park(call, timed(Subject::Time, 0), Restart::IfUnhandled));
+            }
+            Awaited::HostClock => return Ok(Next::Pass),
+            Awaited::AsynchronousIo
+                if self.machine.tasks.process_of(call.tid).transfers_in_flight > 0 =>
+            {
+                // A disk answers by itself, so this is waited for as a computation is.
+                let collected = call.perform(call.arguments())?;
+                let in_flight = &mut self
+                    .machine
+                    .tasks
+                    .process_of_mut(call.tid)
+                    .transfers_in_flight;
+                *in_flight = in_flight.saturating_sub(collected);
+                return Ok(Next::Return(collected as i64));
+            }
+            Awaited::AsynchronousIo => timed(Subject::Descriptors, 0),
             Awaited::Child(wait) => return self.wait_for_child(call, wait),
             Awaited::Poll { count: 0, .. } | Awaited::Select { count: 0, .. } | Awaited::Signal => {
-                let errno = if matches!(awaited, Awaited::Signal) { libc::EAGAIN } else { 0 };
+                let errno = if matches!(awaited, Awaited::Signal) {
+                    libc::EAGAIN
+                } else {
+                    0
+                };
                 timed(Subject::Signal, errno)
             }
-            Awaited::Poll { .. } | Awaited::Select { .. } | Awaited::Epoll { .. } => timed(Subject::Descriptors, 0),
+            Awaited::Poll { .. } | Awaited::Select { .. } | Awaited::Epoll { .. } => {
+                timed(Subject::Descriptors, 0)
+            }
             Awaited::Semaphore => timed(Subject::Semaphore, libc::EAGAIN),
             Awaited::MessageQueue => timed(Subject::MessageQueue, libc::ETIMEDOUT),
         };
-        match self.machine.attempt(call, call.number, call.arguments(), terms)? {
+        match self
+            .machine
+            .attempt(call, call.number, call.arguments(), terms)?
+        {
             Attempt::Done(result) => {
                 if result == terms.expired {
                     self.machine.tasks[call.tid].effort.count_poll();

@@ -16,7 +16,7 @@ const STALLED_TICKS_MAX: u32 = 150_000;
 /// A task that sleeps at so many ticks in a row is taken to be waiting.
 const SLEEPING_TICKS_MIN: u32 = 10;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Work {
     total: Duration,
     /// When the last sample was taken, and the supervisor's CPU time then.
@@ -48,7 +48,9 @@ impl Work {
 
     /// Does nothing until a tick has passed since it last did something.
     pub fn sample(&mut self, tracer: &Tracer, running: Option<Pid>) -> io::Result<()> {
-        let (since, own_before) = *self.last_sample.get_or_insert_with(|| (Instant::now(), own_cpu_time()));
+        let (since, own_before) = *self
+            .last_sample
+            .get_or_insert_with(|| (Instant::now(), own_cpu_time()));
         let Some(running) = running.filter(|_| since.elapsed() >= TICK / 2) else {
             return Ok(());
         };
@@ -65,7 +67,11 @@ impl Work {
         if used != before {
             self.stalled_ticks = 0;
             self.sleeping_ticks = 0;
-        } else if tracer.proc_fs.stat(running).is_some_and(|stat| stat.state == 'S') {
+        } else if tracer
+            .proc_fs
+            .stat(running)
+            .is_some_and(|stat| stat.state == 'S')
+        {
             self.sleeping_ticks += 1;
             self.total += TICK;
         } else {

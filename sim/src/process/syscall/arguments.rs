@@ -46,7 +46,9 @@ impl<M: Memory> Arguments<'_, M> {
 
     fn path_name(&self, folder: Option<usize>, argument: usize, flags: i32) -> PathName {
         PathName {
-            folder: folder.map(|index| self.int(index)).filter(|fd| *fd != libc::AT_FDCWD),
+            folder: folder
+                .map(|index| self.int(index))
+                .filter(|fd| *fd != libc::AT_FDCWD),
             address: self.words[argument],
             argument,
             follows: flags & libc::AT_SYMLINK_NOFOLLOW == 0,
@@ -63,10 +65,20 @@ impl<M: Memory> Arguments<'_, M> {
     /// A folder, and then a path that is null to mean the folder itself.
     pub fn path_or_folder(&self, flags: i32) -> FileName {
         let is_null = self.words[1] == 0;
-        self.path(Some(0), 1, if is_null { libc::AT_EMPTY_PATH } else { flags })
+        self.path(
+            Some(0),
+            1,
+            if is_null { libc::AT_EMPTY_PATH } else { flags },
+        )
     }
 
-    pub fn open(&self, folder: Option<usize>, argument: usize, flags: i32, resolve: u64) -> Syscall {
+    pub fn open(
+        &self,
+        folder: Option<usize>,
+        argument: usize,
+        flags: i32,
+        resolve: u64,
+    ) -> Syscall {
         let name = PathName {
             follows: flags & libc::O_NOFOLLOW == 0,
             resolve,

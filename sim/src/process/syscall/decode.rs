@@ -11,7 +11,15 @@ use crate::process::{Halt, Handled, Memory};
 /// Fails as the kernel would if an argument in memory is bad.
 pub fn decode(number: Sysno, words: [u64; 6], memory: &impl Memory) -> Handled<Syscall> {
     let arguments = &Arguments { words, memory };
-    let decoders = [decode_own, on_named_file, on_descriptor, on_wait, on_time, on_task, on_identity];
+    let decoders = [
+        decode_own,
+        on_named_file,
+        on_descriptor,
+        on_wait,
+        on_time,
+        on_task,
+        on_identity,
+    ];
     for decoder in decoders {
         if let Some(syscall) = decoder(number, arguments)? {
             return Ok(syscall);
@@ -43,7 +51,13 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
     let path = arguments.path(None, 0, 0);
     let at = |folder, flags| arguments.path(Some(folder), folder + 1, flags);
     let descriptor = FileName::Descriptor(int(0));
-    let following_if = |index| if arguments.has(index, libc::AT_SYMLINK_FOLLOW) { 0 } else { KEEP_LINK };
+    let following_if = |index| {
+        if arguments.has(index, libc::AT_SYMLINK_FOLLOW) {
+            0
+        } else {
+            KEEP_LINK
+        }
+    };
     let attribute = |call| {
         let name = match number {
             lsetxattr | lgetxattr | llistxattr | lremovexattr => arguments.path(None, 0, KEEP_LINK),
@@ -56,19 +70,39 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
         openat => return Ok(Some(arguments.open(Some(0), 1, int(2), 0))),
         openat2 => {
             let how: open_how = arguments.memory.get(word(2))?;
-            return Ok(Some(arguments.open(Some(0), 1, how.flags as i32, how.resolve)));
+            return Ok(Some(arguments.open(
+                Some(0),
+                1,
+                how.flags as i32,
+                how.resolve,
+            )));
         }
         linkat => {
             let old = at(0, following_if(4));
-            return Ok(Some(Syscall::TwoFiles(old, at(2, KEEP_LINK), TwoFileAction::Link)));
+            return Ok(Some(Syscall::TwoFiles(
+                old,
+                at(2, KEEP_LINK),
+                TwoFileAction::Link,
+            )));
         }
         renameat | renameat2 => {
-            let action = TwoFileAction::Rename(if number == renameat2 { word(4) as u32 } else { 0 });
-            return Ok(Some(Syscall::TwoFiles(at(0, KEEP_LINK), at(2, KEEP_LINK), action)));
+            let action = TwoFileAction::Rename(if number == renameat2 {
+                word(4) as u32
+            } else {
+                0
+            });
+            return Ok(Some(Syscall::TwoFiles(
+                at(0, KEEP_LINK),
+                at(2, KEEP_LINK),
+                action,
+            )));
         }
         fstat => (descriptor, FileAction::Status(StatusForm::Stat(word(1)))),
         newfstatat => (at(0, int(3)), FileAction::Status(StatusForm::Stat(word(2)))),
-        statx => (at(0, int(2)), FileAction::Status(StatusForm::Statx(word(4)))),
+        statx => (
+            at(0, int(2)),
+            FileAction::Status(StatusForm::Statx(word(4))),
+        ),
         statfs => (path, FileAction::Status(StatusForm::Statfs(word(1)))),
         fstatfs => (descriptor, FileAction::Status(StatusForm::Statfs(word(1)))),
         name_to_handle_at => {
@@ -107,7 +141,9 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
             value: arguments.buffer(2),
         }),
         listxattr | llistxattr | flistxattr => attribute(AttributeCall::List(arguments.buffer(1))),
-        removexattr | lremovexattr | fremovexattr => attribute(AttributeCall::Remove { name: word(1) }),
+        removexattr | lremovexattr | fremovexattr => {
+            attribute(AttributeCall::Remove { name: word(1) })
+        }
         inotify_add_watch => {
             let action = FileAction::Watch {
                 instance: int(0),
@@ -169,7 +205,8 @@ fn on_descriptor(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
             from: int(from),
             to: int(to),
             len_argument,
-            is_poll: matches!(number, splice | tee) && arguments.has(len_argument + 1, libc::SPLICE_F_NONBLOCK as i32),
+            is_poll: matches!(number, splice | tee)
+                && arguments.has(len_argument + 1, libc::SPLICE_F_NONBLOCK as i32),
             is_between_files: number == copy_file_range,
         })
     };
@@ -178,7 +215,10 @@ fn on_descriptor(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
             offset: arguments.word(1) as i64,
             whence: int(2),
         }),
-        getdents64 => on_first(DescriptorAction::List(arguments.buffer(1), EntryForm::TypeBeforeName)),
+        getdents64 => on_first(DescriptorAction::List(
+            arguments.buffer(1),
+            EntryForm::TypeBeforeName,
+        )),
         flock => on_first(DescriptorAction::Lock(int(1))),
         fcntl => on_first(DescriptorAction::Control(int(1))),
         fallocate => on_first(DescriptorAction::Allocate),
@@ -214,7 +254,11 @@ fn on_descriptor(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
 
 fn on_wait(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<Syscall>> {
     let sleep = |argument, absolute: Option<Clock>| -> Handled<Option<Timeout>> {
-        let remainder = if absolute.is_none() { arguments.word(argument + 1) } else { 0 };
+        let remainder = if absolute.is_none() {
+            arguments.word(argument + 1)
+        } else {
+            0
+        };
         Ok(Some(Timeout {
             remainder,
             ..arguments.time(argument, Unit::Nanoseconds, absolute)?
@@ -229,8 +273,14 @@ fn on_wait(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<
                 (Awaited::Time, sleep(2, absolute)?)
             }
         },
-        ppoll => (arguments.poll(), arguments.updated_timeout(2, Unit::Nanoseconds)?),
-        pselect6 => (arguments.select(), arguments.updated_timeout(4, Unit::Nanoseconds)?),
+        ppoll => (
+            arguments.poll(),
+            arguments.updated_timeout(2, Unit::Nanoseconds)?,
+        ),
+        pselect6 => (
+            arguments.select(),
+            arguments.updated_timeout(4, Unit::Nanoseconds)?,
+        ),
         epoll_pwait => (arguments.epoll(), arguments.milliseconds(3)),
         epoll_pwait2 => (arguments.epoll(), arguments.timeout(3, None)?),
         wait4 => {
@@ -243,7 +293,8 @@ fn on_wait(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<
         }
         waitid => {
             let wait = ChildWait {
-                child: (arguments.word(0) as u32 == libc::P_PID).then_some(arguments.word(1) as Pid),
+                child: (arguments.word(0) as u32 == libc::P_PID)
+                    .then_some(arguments.word(1) as Pid),
                 is_poll: arguments.has(3, libc::WNOHANG),
                 record: Some(arguments.word(2)),
             };
@@ -254,7 +305,10 @@ fn on_wait(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<
         semop => (Awaited::Semaphore, None),
         semtimedop => (Awaited::Semaphore, arguments.timeout(3, None)?),
         msgsnd | msgrcv => (Awaited::MessageQueue, None),
-        mq_timedsend | mq_timedreceive => (Awaited::MessageQueue, arguments.timeout(4, Some(Clock::Calendar))?),
+        mq_timedsend | mq_timedreceive => (
+            Awaited::MessageQueue,
+            arguments.timeout(4, Some(Clock::Calendar))?,
+        ),
         io_getevents | io_pgetevents => (Awaited::AsynchronousIo, arguments.timeout(4, None)?),
         futex => return Ok(Some(Syscall::Futex(on_futex(arguments)?))),
         futex_waitv | futex_wait | futex_wake | futex_requeue => {
@@ -272,7 +326,11 @@ fn on_futex(arguments: &Arguments<impl Memory>) -> Handled<FutexCall> {
         is_private: arguments.has(1, libc::FUTEX_PRIVATE_FLAG),
     };
     let word = word_at(0);
-    let clock = if arguments.has(1, libc::FUTEX_CLOCK_REALTIME) { Clock::Calendar } else { Clock::Monotonic };
+    let clock = if arguments.has(1, libc::FUTEX_CLOCK_REALTIME) {
+        Clock::Calendar
+    } else {
+        Clock::Monotonic
+    };
     let last = arguments.word(5) as u32;
     let wait = |bits, absolute| -> Handled<FutexCall> {
         Ok(FutexCall::Wait {
@@ -291,12 +349,24 @@ fn on_futex(arguments: &Arguments<impl Memory>) -> Handled<FutexCall> {
         moves: arguments.int(3),
         expected,
     };
-    let lock = |clock| arguments.timeout(3, Some(clock)).map(|timeout| FutexCall::Lock { word, timeout });
+    let lock = |clock| {
+        arguments
+            .timeout(3, Some(clock))
+            .map(|timeout| FutexCall::Lock { word, timeout })
+    };
     Ok(match arguments.int(1) & libc::FUTEX_CMD_MASK {
         libc::FUTEX_WAIT => wait(ANY_BITS, None)?,
         libc::FUTEX_WAIT_BITSET => wait(last, Some(clock))?,
-        libc::FUTEX_WAKE => FutexCall::Wake { word, count, bits: ANY_BITS },
-        libc::FUTEX_WAKE_BITSET => FutexCall::Wake { word, count, bits: last },
+        libc::FUTEX_WAKE => FutexCall::Wake {
+            word,
+            count,
+            bits: ANY_BITS,
+        },
+        libc::FUTEX_WAKE_BITSET => FutexCall::Wake {
+            word,
+            count,
+            bits: last,
+        },
         libc::FUTEX_REQUEUE => requeue(None),
         libc::FUTEX_CMP_REQUEUE => requeue(Some(last)),
         libc::FUTEX_WAKE_OP => FutexCall::WakeAndChange {
@@ -324,7 +394,8 @@ impl FutexWord {
 
 fn on_futex2(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<FutexCall> {
     let word = FutexWord::of_futex2(arguments.word(0), arguments.word(3) as u32);
-    let timeout = |argument| arguments.timeout(argument, Some(Clock::of(arguments.int(argument + 1))));
+    let timeout =
+        |argument| arguments.timeout(argument, Some(Clock::of(arguments.int(argument + 1))));
     Ok(match number {
         Sysno::futex_waitv => FutexCall::WaitForAny {
             array: arguments.word(0),
@@ -365,10 +436,17 @@ fn on_time(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<
         new: word(2),
         old: word(3),
     };
-    let get = |timer| TimerCall::Get { timer, old: word(1) };
+    let get = |timer| TimerCall::Get {
+        timer,
+        old: word(1),
+    };
     Ok(Some(match number {
         clock_gettime => Syscall::Clock(ClockCall::Read(clock, word(1), Unit::Nanoseconds)),
-        gettimeofday => Syscall::Clock(ClockCall::Read(Clock::Calendar, word(0), Unit::Microseconds)),
+        gettimeofday => Syscall::Clock(ClockCall::Read(
+            Clock::Calendar,
+            word(0),
+            Unit::Microseconds,
+        )),
         clock_settime | settimeofday => Syscall::Clock(ClockCall::Set),
         adjtimex => Syscall::Clock(ClockCall::Adjust(word(0))),
         clock_adjtime => Syscall::Clock(ClockCall::Adjust(word(1))),
@@ -393,7 +471,10 @@ fn on_time(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<
         timer_gettime => Syscall::Timer(get(TimerName::Posix(int(0)))),
         timer_getoverrun => Syscall::Timer(TimerCall::CountOverruns(int(0))),
         timer_delete => Syscall::Timer(TimerCall::Delete(int(0))),
-        timerfd_create => Syscall::Timer(TimerCall::CreateDescriptor { clock, flags: int(1) }),
+        timerfd_create => Syscall::Timer(TimerCall::CreateDescriptor {
+            clock,
+            flags: int(1),
+        }),
         timerfd_settime => Syscall::Timer(set(TimerName::Descriptor(int(0)))),
         timerfd_gettime => Syscall::Timer(get(TimerName::Descriptor(int(0)))),
         _ => return Ok(None),
@@ -408,6 +489,7 @@ fn on_task(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<
         exit => Syscall::ExitThread,
         exit_group => Syscall::ExitProcess,
         set_tid_address => Syscall::SetTidAddress(arguments.word(0)),
+        set_robust_list => Syscall::SetRobustList(arguments.buffer(0)),
         kill => Syscall::Signal(SignalTarget::of_kill(int(0)), int(1)),
         rt_sigqueueinfo => Syscall::Signal(SignalTarget::Process(pid(0)), int(1)),
         tkill => Syscall::Signal(SignalTarget::Thread(pid(0)), int(1)),
@@ -427,7 +509,9 @@ fn on_clone3(arguments: &Arguments<impl Memory>) -> Handled<Birth> {
     use std::mem::offset_of;
     let address = arguments.word(0);
     // Older programs have a shorter structure.
-    let field = |offset: usize| -> Handled<u64> { arguments.memory.get(address.wrapping_add(offset as u64)) };
+    let field = |offset: usize| -> Handled<u64> {
+        arguments.memory.get(address.wrapping_add(offset as u64))
+    };
     // A program may pass nothing, to see whether the kernel has the call.
     let flags = field(offset_of!(clone_args, flags)).or(Err(Halt::Errno(libc::EINVAL)))?;
     let mut cgroup = None;
@@ -450,10 +534,16 @@ fn on_identity(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Opt
     Ok(Some(Syscall::Identity(match number {
         getuid | getgid => IdentityCall::GetReal(kind),
         geteuid | getegid => IdentityCall::GetEffective(kind),
-        getresuid | getresgid => IdentityCall::GetAll(kind, [0, 1, 2].map(|index| arguments.word(index))),
+        getresuid | getresgid => {
+            IdentityCall::GetAll(kind, [0, 1, 2].map(|index| arguments.word(index)))
+        }
         setuid | setgid => IdentityCall::Set(kind, arguments.id(0)),
-        setreuid | setregid => IdentityCall::SetRealAndEffective(kind, arguments.id(0), arguments.id(1)),
-        setresuid | setresgid => IdentityCall::SetAll(kind, [0, 1, 2].map(|index| arguments.id(index))),
+        setreuid | setregid => {
+            IdentityCall::SetRealAndEffective(kind, arguments.id(0), arguments.id(1))
+        }
+        setresuid | setresgid => {
+            IdentityCall::SetAll(kind, [0, 1, 2].map(|index| arguments.id(index)))
+        }
         setfsuid | setfsgid => IdentityCall::SetForFiles(kind),
         getgroups => IdentityCall::GetGroups,
         setgroups => IdentityCall::SetGroups,
@@ -469,14 +559,15 @@ fn on_anything_else(number: Sysno, arguments: &Arguments<impl Memory>) -> Syscal
         shmat => Syscall::AttachSharedMemory,
         bpf => Syscall::Bpf(arguments.int(0), arguments.short_buffer(1, 2)),
         readahead => Syscall::ReadAhead(arguments.int(0), arguments.word(1)),
+        io_submit => Syscall::SubmitIo,
         io_uring_setup => Syscall::SetUpRing,
         statmount | listmount => Syscall::QueryMounts,
-        umount2 | pivot_root | setns | fsopen | fspick | fsmount | open_tree | move_mount | mount_setattr
-        | open_by_handle_at | pidfd_getfd | fanotify_init => Syscall::Privileged,
-        brk | mprotect | munmap | mremap | madvise | mincore | membarrier | rt_sigaction | rt_sigprocmask
-        | rt_sigreturn | sigaltstack | getpid | getppid | gettid | getpgid | getsid | set_robust_list | rseq
-        | prlimit64 | getrlimit | uname | umask | dup | pipe2 | eventfd2 | epoll_create1 | socket | socketpair
-        | fadvise64 | clock_getres => Syscall::Local,
+        umount2 | pivot_root | setns | fsopen | fspick | fsmount | open_tree | move_mount
+        | mount_setattr | open_by_handle_at | pidfd_getfd | fanotify_init => Syscall::Privileged,
+        brk | mprotect | munmap | mremap | madvise | mincore | membarrier | rt_sigaction
+        | rt_sigprocmask | rt_sigreturn | sigaltstack | getpid | getppid | gettid | getpgid
+        | getsid | rseq | prlimit64 | getrlimit | uname | umask | dup | pipe2 | eventfd2
+        | epoll_create1 | socket | socketpair | fadvise64 | clock_getres => Syscall::Local,
         _ => Syscall::Other,
     }
 }

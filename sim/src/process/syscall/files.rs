@@ -62,10 +62,16 @@ pub enum FileAction {
     Truncate,
     Attribute(AttributeCall),
     /// `inotify_add_watch`.
-    Watch { instance: i32, events: u32 },
+    Watch {
+        instance: i32,
+        events: u32,
+    },
     Execute,
     /// The file is the mount point, and `kind` the name of the file system's type.
-    Mount { kind: u64, flags: u64 },
+    Mount {
+        kind: u64,
+        flags: u64,
+    },
 }
 
 /// With the addresses to write to.
@@ -79,10 +85,19 @@ pub enum StatusForm {
 
 #[derive(Clone, Copy, Debug)]
 pub enum AttributeCall {
-    Set { name: u64, value: Buffer, flags: i32 },
-    Get { name: u64, value: Buffer },
+    Set {
+        name: u64,
+        value: Buffer,
+        flags: i32,
+    },
+    Get {
+        name: u64,
+        value: Buffer,
+    },
     List(Buffer),
-    Remove { name: u64 },
+    Remove {
+        name: u64,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -103,7 +118,10 @@ pub enum Direction {
 pub enum Buffers {
     One(Buffer),
     /// An array of `iovec`.
-    Vector { address: u64, count: usize },
+    Vector {
+        address: u64,
+        count: usize,
+    },
     /// A `msghdr`.
     Message(u64),
     /// An array of `mmsghdr`. The call counts messages, and not bytes.
@@ -123,7 +141,8 @@ impl Buffers {
                 Ok(memory.read(address, count)?.into_iter().map(part).collect())
             }
             Self::Message(header) => {
-                let [address, count]: [u64; 2] = memory.get(header + offset_of!(libc::msghdr, msg_iov) as u64)?;
+                let [address, count]: [u64; 2] =
+                    memory.get(header + offset_of!(libc::msghdr, msg_iov) as u64)?;
                 let count = count as usize;
                 Self::Vector { address, count }.parts(memory)
             }
@@ -159,13 +178,19 @@ pub struct Splice {
 
 #[derive(Clone, Copy, Debug)]
 pub enum DescriptorAction {
-    Seek { offset: i64, whence: i32 },
+    Seek {
+        offset: i64,
+        whence: i32,
+    },
     List(Buffer, EntryForm),
     /// `flock`, with its operation.
     Lock(i32),
     /// `fcntl`, with its command.
     Control(i32),
-    Map { protection: i32, flags: i32 },
+    Map {
+        protection: i32,
+        flags: i32,
+    },
     Allocate,
     Close,
 }
@@ -186,7 +211,11 @@ pub enum SocketAction {
     Accept,
     /// `bind` or `listen`, after which it has an address.
     TakeAddress,
-    SetOption { level: i32, name: i32, value: Buffer },
+    SetOption {
+        level: i32,
+        name: i32,
+        value: Buffer,
+    },
 }
 
 #[derive(Clone, Copy, Debug)]

@@ -37,6 +37,7 @@ pub enum Syscall {
     ExitProcess,
     /// Sets the word that the kernel clears when the thread ends.
     SetTidAddress(u64),
+    SetRobustList(Buffer),
     Signal(SignalTarget, i32),
     /// `pidfd_open`.
     OpenProcess(Pid),
@@ -57,6 +58,8 @@ pub enum Syscall {
     Bpf(i32, Buffer),
     /// `readahead`, with its descriptor and its offset.
     ReadAhead(i32, u64),
+    /// `io_submit`.
+    SubmitIo,
     /// `io_uring_setup`.
     SetUpRing,
     /// `statmount` or `listmount`.

@@ -22,9 +22,10 @@ impl Clock {
         /// The low bits of a negative id that stands for a descriptor.
         const CLOCKFD: i32 = 3;
         match id {
-            libc::CLOCK_REALTIME | libc::CLOCK_REALTIME_COARSE | libc::CLOCK_REALTIME_ALARM | libc::CLOCK_TAI => {
-                Self::Calendar
-            }
+            libc::CLOCK_REALTIME
+            | libc::CLOCK_REALTIME_COARSE
+            | libc::CLOCK_REALTIME_ALARM
+            | libc::CLOCK_TAI => Self::Calendar,
             libc::CLOCK_MONOTONIC
             | libc::CLOCK_MONOTONIC_RAW
             | libc::CLOCK_MONOTONIC_COARSE
@@ -60,7 +61,10 @@ impl Unit {
         if seconds < 0 || !(0..i64::from(NANOSECONDS / self.nanoseconds())).contains(&fraction) {
             return Err(Halt::Errno(libc::EINVAL));
         }
-        Ok(Duration::new(seconds as u64, fraction as u32 * self.nanoseconds()))
+        Ok(Duration::new(
+            seconds as u64,
+            fraction as u32 * self.nanoseconds(),
+        ))
     }
 
     /// A null address is left alone.
@@ -107,10 +111,20 @@ pub enum Awaited {
     /// A sleep on a clock that is not virtual.
     HostClock,
     /// With an array of `pollfd`.
-    Poll { array: u64, count: usize },
+    Poll {
+        array: u64,
+        count: usize,
+    },
     /// With the sets of descriptors to read, to write and to have exceptions.
-    Select { count: usize, sets: [u64; 3] },
-    Epoll { instance: i32, events: u64, room: i32 },
+    Select {
+        count: usize,
+        sets: [u64; 3],
+    },
+    Epoll {
+        instance: i32,
+        events: u64,
+        room: i32,
+    },
     Child(ChildWait),
     /// `sigsuspend` or `sigtimedwait`.
     Signal,
@@ -144,7 +158,10 @@ pub enum ClockCall {
     /// `times`.
     ProcessTimes(u64),
     /// `getrusage`.
-    ResourceUsage { who: i32, usage: u64 },
+    ResourceUsage {
+        who: i32,
+        usage: u64,
+    },
 }
 
 /// `new` and `old` are each an interval and then a time, or null.
@@ -152,10 +169,25 @@ pub enum ClockCall {
 pub enum TimerCall {
     /// With its seconds.
     Alarm(u32),
-    Create { clock: Clock, event: u64, id: u64 },
-    CreateDescriptor { clock: Clock, flags: i32 },
-    Set { timer: TimerName, is_absolute: bool, new: u64, old: u64 },
-    Get { timer: TimerName, old: u64 },
+    Create {
+        clock: Clock,
+        event: u64,
+        id: u64,
+    },
+    CreateDescriptor {
+        clock: Clock,
+        flags: i32,
+    },
+    Set {
+        timer: TimerName,
+        is_absolute: bool,
+        new: u64,
+        old: u64,
+    },
+    Get {
+        timer: TimerName,
+        old: u64,
+    },
     CountOverruns(i32),
     Delete(i32),
 }
@@ -177,15 +209,42 @@ pub struct FutexWord {
 
 #[derive(Clone, Copy, Debug)]
 pub enum FutexCall {
-    Wait { word: FutexWord, expected: u32, bits: u32, timeout: Option<Timeout> },
+    Wait {
+        word: FutexWord,
+        expected: u32,
+        bits: u32,
+        timeout: Option<Timeout>,
+    },
     /// With an array of `futex_waitv`.
-    WaitForAny { array: u64, count: usize, timeout: Option<Timeout> },
-    Wake { word: FutexWord, count: i32, bits: u32 },
-    Requeue { from: FutexWord, to: FutexWord, wakes: i32, moves: i32, expected: Option<u32> },
+    WaitForAny {
+        array: u64,
+        count: usize,
+        timeout: Option<Timeout>,
+    },
+    Wake {
+        word: FutexWord,
+        count: i32,
+        bits: u32,
+    },
+    Requeue {
+        from: FutexWord,
+        to: FutexWord,
+        wakes: i32,
+        moves: i32,
+        expected: Option<u32>,
+    },
     /// `FUTEX_WAKE_OP`, with how many to wake on each word.
-    WakeAndChange { first: FutexWord, second: FutexWord, counts: [i32; 2], operation: u32 },
+    WakeAndChange {
+        first: FutexWord,
+        second: FutexWord,
+        counts: [i32; 2],
+        operation: u32,
+    },
     /// With priority inheritance.
-    Lock { word: FutexWord, timeout: Option<Timeout> },
+    Lock {
+        word: FutexWord,
+        timeout: Option<Timeout>,
+    },
     TryLock(FutexWord),
     Unlock(FutexWord),
     /// A requeue with priority inheritance, which no C library makes any more, or no operation at all.

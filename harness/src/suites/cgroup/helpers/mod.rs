@@ -12,11 +12,11 @@ use std::sync::LazyLock;
 use serde::{Deserialize, Serialize};
 use understudy_model::cgroup::cause::{Cause, Situation};
 use understudy_model::cgroup::contract::{self, Circumstances, Function, Returned, Truth};
-use understudy_model::cgroup::{Birth, Cgroupfs, INIT, Kernel, Layout, Pid, TaskState, World};
-use understudy_model::{Fault, Violation};
 use understudy_model::cgroup::system::{Entry, Event, Operation};
+use understudy_model::cgroup::{Birth, Cgroupfs, INIT, Kernel, Layout, Pid, TaskState, World};
 use understudy_model::machine::scheduler::Replay;
 use understudy_model::machine::{Choice, Chooser};
+use understudy_model::{Fault, Violation};
 
 use crate::engine::Description;
 use crate::engine::program::{fault_named, timeline};

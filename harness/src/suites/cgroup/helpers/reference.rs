@@ -52,8 +52,9 @@ impl Helpers {
                 self.system.mkdir(cgroup, 0o755).is_ok()
                     || self.system.stat(cgroup).is_ok_and(|found| found.is_dir)
             }
-            Function::Delete => self
-                .retry(|helpers| matches!(helpers.system.rmdir(cgroup), Ok(()) | Err(libc::ENOENT))),
+            Function::Delete => self.retry(|helpers| {
+                matches!(helpers.system.rmdir(cgroup), Ok(()) | Err(libc::ENOENT))
+            }),
             Function::Move(_) | Function::AddPids(_) => {
                 function
                     .pids()
@@ -95,8 +96,10 @@ impl Helpers {
     fn write(&mut self, name: &str, value: impl ToString) -> Result<(), i32> {
         let path = self.cgroup.join(name);
         let handle = self.system.open(&path, Access::Write)?;
-        let written =
-            uninterrupted(|| self.system.write(handle, &path, value.to_string().as_bytes()));
+        let written = uninterrupted(|| {
+            self.system
+                .write(handle, &path, value.to_string().as_bytes())
+        });
         self.system.close(handle);
         written
     }

@@ -11,8 +11,8 @@ use std::time::Duration;
 
 use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::contract::Function;
-use understudy_sim::cgroup::Simulator;
 use understudy_model::machine::journal::Keeping;
+use understudy_sim::cgroup::Simulator;
 use understudy_sim::process::Execution;
 
 use super::{Outcome, Performance, Script, arguments, slurm_defects};
@@ -141,7 +141,8 @@ fn serve(
         Capture::new()?,
     );
     let programs = job.programs([input.stream()?, output.stream()?, output.stream()?], None)?;
-    let mut simulator = Simulator::start(&programs, Execution::Deterministic).map_err(Error::not_ready_because)?;
+    let mut simulator =
+        Simulator::start(&programs, Execution::Deterministic).map_err(Error::not_ready_because)?;
     for script in scripts {
         let line = |function: &Function| {
             format!(
@@ -188,14 +189,17 @@ fn serve(
             Ok((_, Some(libc::SIGALRM))) | Err(_) => Outcome::Hung,
             Ok((_, signal)) => Outcome::Crashed(signal.unwrap_or(0)),
         };
-        _ = performances.send(Ok(script.performance(&server.system.journal.entries, otherwise)));
+        _ = performances.send(Ok(
+            script.performance(&server.system.journal.entries, otherwise)
+        ));
     }
     Ok(())
 }
 
 fn open(folder: &Path, _version: &str) -> Result<Subject<Cgroups>> {
     // Otherwise every case would report it.
-    on_own_thread(|| Simulator::start(&[], Execution::Deterministic).map(drop)).map_err(Error::not_ready_because)?;
+    on_own_thread(|| Simulator::start(&[], Execution::Deterministic).map(drop))
+        .map_err(Error::not_ready_because)?;
     let (folder, is_recent) = (folder.to_owned(), can_wait(folder)?);
     let driver = Driver::Contained(Box::new(move || {
         let (folder, (requests, scripts), (replies, performances)) =

@@ -1,0 +1,244 @@
+//! Where in a program's source a finding's calls are made.
+
+use std::path::Path;
+use std::sync::LazyLock;
+
+use regex_lite::Regex;
+use understudy_model::machine::scheduler::Replay;
+use understudy_model::machine::{Choice, Chooser};
+use understudy_sim::process::{Occasion, Question, StackCopy};
+
+use super::native_stack::Images;
+use super::runner::Runner;
+use super::schedule::location;
+use super::{Schedule, Surroundings};
+use crate::engine::threads::on_own_thread;
+use crate::error::Result;
+use crate::report::{Node, Picture, SourceLine};
+
+const FRAMES_SHOWN_MAX: usize = 12;
+/// Whatever calls one of these is a runtime's way to start a program or a thread.
+const ENTRY_POINTS: [&str; 2] = ["main", "main.main"];
+const START_UP: [&str; 5] = [
+    "_start",
+    "runtime.goexit",
+    "std::sys::backtrace::__rust_begin_short_backtrace",
+    "__libc_start",
+    "start_thread",
+];
+/// Compilers and distributions keep their libraries' source below one of these.
+const SYSTEM_FOLDERS: [&str; 5] = [
+    "/usr/",
+    "/rustc/",
+    "/.cargo/",
+    "/.rustup/",
+    "/site-packages/",
+];
+
+#[derive(Clone, PartialEq)]
+pub struct Frame {
+    pub function: Option<String>,
+    pub source: Option<SourceLine>,
+    /// The file that has its code, if it is compiled.
+    pub module: String,
+}
+
+pub struct Backtrace {
+    title: String,
+    frames: Vec<Frame>,
+}
+
+/// Makes the backtraces of one job's findings.
+pub struct Tracer<'a, W> {
+    schedule: &'a Schedule<W>,
+    images: Images,
+}
+
+impl<'a, W: Surroundings> Tracer<'a, W> {
+    pub fn new(schedule: &'a Schedule<W>) -> Self {
+        Self {
+            schedule,
+            images: Images::default(),
+        }
+    }
+
+    /// For the copies from a run with these faults.
+    pub fn backtraces(
+        &mut self,
+        faults: &[Choice],
+        copies: &[StackCopy],
+    ) -> Result<Vec<Backtrace>> {
+        let mut all: Vec<Backtrace> = Vec::new();
+        let mut traced: Vec<&StackCopy> = Vec::new();
+        for copy in copies {
+            let is_same = |other: &&StackCopy| {
+                (&other.task, &other.stack, &other.questions)
+                    == (&copy.task, &copy.stack, &copy.questions)
+            };
+            if copy.occasion == Occasion::FailedCall && traced.iter().any(is_same) {
+                continue;
+            }
+            traced.push(copy);
+            let frames = self.frames(faults, copy)?;
+            let title = match copy.occasion {
+                Occasion::Fault(index) => {
+                    format!("{}, in {}", location(&faults[index..=index]), copy.task)
+                }
+                Occasion::FailedCall if all.iter().any(|other| other.frames == frames) => continue,
+                Occasion::FailedCall => format!("the last call that fails, in {}", copy.task),
+                Occasion::Crash => format!("the signal that kills {}", copy.task),
+                Occasion::Deadlock => format!("where {} waits", copy.task),
+            };
+            if !frames.is_empty() {
+                all.push(Backtrace { title, frames });
+            }
+        }
+        Ok(all)
+    }
+
+    fn frames(&mut self, faults: &[Choice], copy: &StackCopy) -> Result<Vec<Frame>> {
+        let is_interpreter = copy
+            .questions
+            .first()
+            .is_some_and(|first| !matches!(first, Question::ShellCommand(..)));
+        let mut frames = if is_interpreter {
+            Vec::new()
+        } else {
+            own_frames(self.images.frames(copy))
+        };
+        for question in &copy.questions {
+            let said = self.ask(faults, question)?;
+            match question {
+                Question::Python(..) => frames.extend(python_frames(&said)),
+                Question::ShellBuiltin(..) => frames.extend(self.shell_frame(&said, None)),
+                Question::ShellCommand(..) => frames.extend(
+                    self.shell_frame(&said, copy.command.first().filter(|_| frames.is_empty())),
+                ),
+            }
+        }
+        Ok(frames)
+    }
+
+    fn ask(&self, faults: &[Choice], question: &Question) -> Result<String> {
+        let mut schedule = self.schedule.clone();
+        if matches!(question, Question::Python(..)) {
+            let [name, value] =
+                ["PYTHONFAULTHANDLER", "1"].map(|word| std::ffi::OsString::from(word).into());
+            schedule.job.environment.push((name, Some(value)));
+        }
+        on_own_thread(|| {
+            Runner::start(&schedule)?
+                .ask(Chooser::new(Replay::new(faults.to_vec())), question.clone())
+        })
+    }
+
+    /// From `SCRIPT: 3: …`, as dash has it, or from `SCRIPT: line 3: …`. A command that was given with `-c` has no file.
+    fn shell_frame(&self, said: &str, program: Option<&String>) -> Option<Frame> {
+        static MESSAGE: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"^(.+?): (?:line )?(\d+): ").expect("it is a valid pattern")
+        });
+        let (_, [script, line]) = MESSAGE.captures(said)?.extract();
+        let path = self
+            .schedule
+            .job
+            .folder
+            .as_ref()
+            .map_or(script.into(), |folder| folder.path().join(script));
+        let is_script = std::fs::read_to_string(&path).is_ok();
+        is_script.then_some(Frame {
+            function: program.cloned(),
+            source: Some(SourceLine::new(path, line.parse().ok()?)),
+            module: String::new(),
+        })
+    }
+}
+
+fn own_frames(mut frames: Vec<Frame>) -> Vec<Frame> {
+    frames.retain(|frame| frame.function.is_some() || frame.source.is_some());
+    let name = |frame: &Frame| frame.function.clone().unwrap_or_default();
+    if let Some(start) = frames
+        .iter()
+        .position(|frame| START_UP.iter().any(|start| name(frame).starts_with(start)))
+    {
+        frames.truncate(start);
+    }
+    if let Some(entry) = frames
+        .iter()
+        .position(|frame| ENTRY_POINTS.contains(&name(frame).as_str()))
+    {
+        frames.truncate(entry + 1);
+    }
+    frames
+}
+
+/// From what `faulthandler` prints for the thread that has got the signal.
+fn python_frames(said: &str) -> Vec<Frame> {
+    static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"^  File "(.*)", line (\d+) in (.*)$"#).expect("it is a valid pattern")
+    });
+    let lines = said
+        .lines()
+        .skip_while(|line| !line.starts_with("Current thread"))
+        .skip(1);
+    let frame = |line: &str| {
+        let (_, [file, line, function]) = FRAME.captures(line)?.extract();
+        Some(Frame {
+            function: Some(function.into()),
+            source: Some(SourceLine::new(file, line.parse().ok()?)),
+            module: String::new(),
+        })
+    };
+    lines.map_while(frame).collect()
+}
+
+fn is_users(source: &SourceLine) -> bool {
+    Path::new(&source.file).is_file()
+        && !SYSTEM_FOLDERS
+            .iter()
+            .any(|folder| source.file.contains(folder))
+}
+
+/// The line that a finding is about: the innermost of the user's own, in the first backtrace that has one.
+pub fn principal_line(backtraces: &[Backtrace]) -> Option<SourceLine> {
+    let sources = || {
+        backtraces
+            .iter()
+            .flat_map(|backtrace| &backtrace.frames)
+            .filter_map(|frame| frame.source.as_ref())
+    };
+    let is_in_project =
+        |source: &&SourceLine| is_users(source) && Path::new(&source.file).is_relative();
+    sources()
+        .find(is_in_project)
+        .or_else(|| sources().find(|source| is_users(source)))
+        .or_else(|| sources().next())
+        .cloned()
+}
+
+pub fn picture(backtraces: &[Backtrace]) -> Option<Picture> {
+    let mut nodes = Vec::new();
+    let mut add = |depth, text: String, note: String| nodes.push(Node { depth, text, note });
+    for Backtrace { title, frames } in backtraces {
+        add(0, format!("{title}:"), String::new());
+        // A standard library may have many layers between the user's code and the call.
+        let first_own = frames
+            .iter()
+            .position(|frame| frame.source.as_ref().is_some_and(is_users));
+        let shown = &frames[first_own.unwrap_or(0).saturating_sub(1)..];
+        for frame in shown.iter().take(FRAMES_SHOWN_MAX) {
+            let place = frame
+                .source
+                .as_ref()
+                .map_or(frame.module.clone(), SourceLine::to_string);
+            add(1, place, frame.function.clone().unwrap_or_default());
+        }
+        if shown.len() > FRAMES_SHOWN_MAX {
+            add(
+                1,
+                format!("and {} more", shown.len() - FRAMES_SHOWN_MAX),
+                String::new(),
+            );
+        }
+    }
+    (!nodes.is_empty()).then_some(Picture::Tree { nodes })
+}

@@ -1,0 +1,166 @@
+//! When a run is worth a snapshot, and which snapshot a schedule can start from.
+//!
+//! A worker keeps two: one from before the program's first call, and one from shortly before the last fault of a recent
+//! schedule. Schedules come in the order of their last faults, so the next one can usually start there too.
+
+use understudy_model::machine::Chooser;
+use understudy_sim::process::{Obstacle, Snapshot, Supervisor, Turn};
+
+use super::{Capture, Surroundings};
+
+/// A snapshot costs about as much as so many calls.
+const CALLS_PER_SNAPSHOT: u64 = 24;
+/// Repeating fewer system calls than this is not worth a mention.
+const SYSTEM_CALLS_WORTH_A_MENTION: u64 = 20;
+const OUTPUT_LEN_MAX: u64 = 1 << 20;
+
+/// A run that has been stopped in its main program.
+pub struct Resumable<W: Surroundings> {
+    pub machine: Snapshot,
+    pub server: W::Server,
+    pub output: Vec<u8>,
+    /// How many calls the set-up has made.
+    pub calls_before: u64,
+}
+
+pub struct Snapshots<W: Surroundings> {
+    first: Option<Resumable<W>>,
+    latest: Option<Resumable<W>>,
+    /// Whether a run has come to the program's first call, so that `first` is as late as it can be.
+    has_tried_first: bool,
+    has_given_up: bool,
+    /// Why the first is not from just before that call.
+    obstacle: Option<Obstacle>,
+    /// The present run's number of calls when a snapshot was last tried or resumed.
+    tried_at: u64,
+    /// How many system calls come before the snapshot at the first birth. It is zero if none could be taken there.
+    system_calls_at_first: Option<u64>,
+}
+
+impl<W: Surroundings> Default for Snapshots<W> {
+    fn default() -> Self {
+        Self {
+            first: None,
+            latest: None,
+            has_tried_first: false,
+            has_given_up: false,
+            obstacle: None,
+            tried_at: 0,
+            system_calls_at_first: None,
+        }
+    }
+}
+
+impl<W: Surroundings> Snapshots<W> {
+    /// The latest from which a run can go on with this chooser.
+    pub fn best_for(&mut self, chooser: &Chooser) -> Option<&Resumable<W>> {
+        let fits =
+            |snapshot: &&Resumable<W>| chooser.can_take_over_from(W::chooser(&snapshot.server));
+        let best = [&self.latest, &self.first].into_iter().flatten().find(fits);
+        self.tried_at = best.map_or(0, |snapshot| W::calls(&snapshot.server));
+        best
+    }
+
+    /// Says why runs are slow, if they are.
+    pub fn warning(&self) -> Option<String> {
+        let reason = match self.obstacle? {
+            Obstacle::NoPidNamespace => "this host gives it no pid namespace".into(),
+            Obstacle::Children => "it has child processes by then".into(),
+            Obstacle::Program(deed) => format!("by then it {deed}"),
+        };
+        Some(format!(
+            "the search was slow: the program could not be resumed from a snapshot at its first call on {}, because {reason}",
+            W::CALLEE
+        ))
+    }
+
+    /// Comes after each event of the main program.
+    pub fn look(
+        &mut self,
+        supervisor: &mut Supervisor,
+        server: &W::Server,
+        output: &Capture,
+        calls_before: u64,
+    ) {
+        if self.has_given_up {
+            return;
+        }
+        let calls = W::calls(server);
+        let Some(turn) = supervisor.pending_turn() else {
+            let is_worthwhile = || {
+                calls >= self.tried_at + CALLS_PER_SNAPSHOT
+                    && W::chooser(server).is_near_last_fault()
+            };
+            supervisor.pause_at_turns(!self.has_tried_first || is_worthwhile());
+            return;
+        };
+        let is_first = !self.has_tried_first;
+        let has_met_fault = !W::chooser(server).made().is_empty();
+        if is_first
+            && (has_met_fault || (turn == Turn::Birth && self.system_calls_at_first.is_some()))
+        {
+            return;
+        }
+        self.tried_at = calls;
+        let taken = take(supervisor, server, output, calls_before);
+        if !is_first {
+            self.latest = taken.ok().or(self.latest.take());
+            return;
+        }
+        let repeated = supervisor.system_calls() - self.system_calls_at_first.unwrap_or(0);
+        if turn == Turn::Call {
+            self.has_tried_first = true;
+            self.obstacle = taken.as_ref().err().copied();
+            self.obstacle.take_if(|obstacle| {
+                *obstacle == Obstacle::Children && repeated < SYSTEM_CALLS_WORTH_A_MENTION
+            });
+        }
+        if turn == Turn::Birth {
+            self.system_calls_at_first = Some(if taken.is_ok() {
+                supervisor.system_calls()
+            } else {
+                0
+            });
+        }
+        self.first = taken.ok().or(self.first.take());
+    }
+
+    /// A lock belongs to an open file, and so would outlast the run that took it.
+    pub fn forget_those_with_files_open(&mut self) {
+        if [&self.first, &self.latest]
+            .into_iter()
+            .flatten()
+            .any(|snapshot| snapshot.machine.has_files_open())
+        {
+            self.give_up(Obstacle::Program("has a file open, and later takes a lock"));
+        }
+    }
+
+    /// Keeps none from now on.
+    pub fn give_up(&mut self, obstacle: Obstacle) {
+        *self = Self {
+            has_tried_first: true,
+            has_given_up: true,
+            obstacle: Some(obstacle),
+            ..Self::default()
+        };
+    }
+}
+
+fn take<W: Surroundings>(
+    supervisor: &mut Supervisor,
+    server: &W::Server,
+    output: &Capture,
+    calls_before: u64,
+) -> Result<Resumable<W>, Obstacle> {
+    if output.len() > OUTPUT_LEN_MAX {
+        return Err(Obstacle::Program("has written more than 1 MiB"));
+    }
+    let server = W::copy(server).map_err(Obstacle::Program)?;
+    Ok(Resumable {
+        machine: supervisor.snapshot()?,
+        server,
+        output: output.tail(OUTPUT_LEN_MAX),
+        calls_before,
+    })
+}
