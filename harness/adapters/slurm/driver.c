@@ -1,40 +1,34 @@
 /* Calls the common_* functions of a Slurm cgroup plugin: driver PLUGIN, with libslurmfull preloaded.
- *
- * Standard input has the cgroup's path, and then a line for each call: its name, the number of its
- * arguments, and those. What each returns goes to the simulator as "note STATUS VALUE...". With no
- * input, it prints whether the plugin can wait for a move. */
+ * With no input, it prints whether the plugin can wait for a move. */
 #include <dlfcn.h>
-#include <fcntl.h>
 #include <stdbool.h>
 #include <stdint.h>
-#include <stdio.h>
-#include <stdlib.h>
-#include <string.h>
-#include <unistd.h>
+
+#include "script.h"
 
 /* The plugins refer to slurmd's configuration, and these functions do not use it. */
 void *conf;
 
 typedef struct { void *ns; char *name, *path; uid_t uid; gid_t gid; int fd; } cgroup_t;
 
-enum { ARGUMENTS_MAX = 16, SECONDS_MAX = 3600 };
 static void *plugin;
-static char note[1 << 16];
 
 static void *find(const char *name)
 {
     void *function = dlsym(plugin, name);
     if (!function) {
         printf("%s\n", dlerror());
-        exit(2);
+        exit(CANNOT_DRIVE);
     }
     return function;
 }
 #define CALL(name, types, ...) ((int(*) types)find("common_" name))(__VA_ARGS__)
 
-/* Returns the status, and appends the values to the note. */
-static int call(const char *name, cgroup_t *cgroup, char words[][32], int count, FILE *values)
+static int call(const char *name, char *cgroup_path, char words[][WORD_LEN], int count, FILE *values)
 {
+    static cgroup_t handle = {.name = "job", .fd = -1};
+    cgroup_t *cgroup = &handle;
+    cgroup->path = cgroup_path;
     pid_t named[ARGUMENTS_MAX], *pids = NULL;
     uint64_t *numbers = NULL;
     char path[4096], *text = NULL;
@@ -71,29 +65,13 @@ static int call(const char *name, cgroup_t *cgroup, char words[][32], int count,
 
 int main(int count, char **arguments)
 {
-    static char path[4096], name[32], words[ARGUMENTS_MAX][32];
+    static char path[4096];
     if (count != 2 || !(plugin = dlopen(arguments[1], RTLD_LAZY))) {
         printf("%s\n", count == 2 ? dlerror() : "usage: driver PLUGIN");
-        return 2;
+        return CANNOT_DRIVE;
     }
     find("common_cgroup_delete");
     if (scanf("%4095s", path) != 1)
         return puts(dlsym(plugin, "common_cgroup_wait_pid_moved") ? "waits" : "") < 0;
-    cgroup_t cgroup = {.name = "job", .path = path, .fd = -1};
-    int simulator = open("/dev/understudy", O_WRONLY);
-    /* Time is virtual, so a call that never returns is found at once. */
-    alarm(SECONDS_MAX);
-    while (scanf("%31s %d", name, &count) == 2 && count <= ARGUMENTS_MAX) {
-        char *values;
-        size_t len;
-        FILE *stream = open_memstream(&values, &len);
-        for (int index = 0; index < count; index++)
-            if (scanf("%31s", words[index]) != 1)
-                return 2;
-        int status = call(name, &cgroup, words, count, stream);
-        fclose(stream);
-        snprintf(note, sizeof note, "note %d%s", status, values);
-        if (write(simulator, note, strlen(note)) < 0)
-            return 2;
-    }
+    return play_script(path);
 }

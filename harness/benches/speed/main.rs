@@ -11,6 +11,7 @@ mod gds;
 mod harness;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
+mod machine;
 mod patch;
 mod programs;
 #[path = "../../tests/support/qemu.rs"]
@@ -82,7 +83,7 @@ fn main() {
         .filter(|argument| !argument.starts_with('-'))
         .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 21] = [
+    let benchmarks: [(&str, fn()); 25] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
@@ -93,6 +94,10 @@ fn main() {
         ("cgroup-scale", cgroup::scale),
         ("run", programs::against_guest),
         ("explore", programs::explore),
+        ("snapshots", machine::snapshots),
+        ("pruning", machine::pruning),
+        ("tasks", machine::scale),
+        ("replays", machine::replays),
         ("compile", programs::compile),
         ("frames-rate", frames::rate),
         ("frames-memory", frames::memory),

@@ -9,10 +9,10 @@ use understudy::internal::{answers, kernels, run};
 
 use crate::{medians, seconds, understudy, verdict};
 
-const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cgroup");
+pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cgroup");
 
 /// cargo sets it, and every program would search dozens of folders for each library.
-const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
+pub const LIBRARY_PATH: &str = "LD_LIBRARY_PATH";
 
 fn time(command: &mut Command) -> f64 {
     command.env_remove(LIBRARY_PATH);

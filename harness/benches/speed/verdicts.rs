@@ -66,7 +66,7 @@ pub fn baseline() {
     }
 }
 
-struct BusyLoop(Child);
+pub struct BusyLoop(Child);
 
 impl Drop for BusyLoop {
     fn drop(&mut self) {
@@ -80,6 +80,10 @@ fn start_check() -> Child {
     command.stdout(Stdio::piped()).spawn().unwrap()
 }
 
+pub fn busy_loops() -> Vec<BusyLoop> {
+    (0..BUSY_LOOPS).map(|_| start_busy_loop()).collect()
+}
+
 fn start_busy_loop() -> BusyLoop {
     let mut command = Command::new("sh");
     BusyLoop(command.args(["-c", "while :; do :; done"]).spawn().unwrap())
@@ -88,7 +92,7 @@ fn start_busy_loop() -> BusyLoop {
 pub fn load() {
     let quiet = start_check().wait_with_output().unwrap();
     assert!(quiet.status.success());
-    let _loops: Vec<BusyLoop> = (0..BUSY_LOOPS).map(|_| start_busy_loop()).collect();
+    let _loops = busy_loops();
     let mut same = 0;
     for _ in 0..REPETITIONS / SIDE_BY_SIDE {
         let checks: Vec<Child> = (0..SIDE_BY_SIDE).map(|_| start_check()).collect();

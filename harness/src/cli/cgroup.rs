@@ -100,8 +100,22 @@ fn disk(text: &str) -> Result<(u32, u32), &'static str> {
     numbers.ok_or("a disk is like 8:0")
 }
 
+#[derive(Args)]
+pub struct RunOptions {
+    /// Have each kill, freeze and thaw take from 1 to 50 ms, as this decides
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+}
+
 impl WorldOptions for MachineOptions {
     type Surroundings = Machine;
+    type RunOptions = RunOptions;
+
+    fn configure_run(options: &RunOptions, command: &mut crate::cgroup::Command) {
+        if let Some(seed) = options.seed {
+            command.seed(seed);
+        }
+    }
 
     fn surroundings(&self) -> Machine {
         let world = World::default()
@@ -122,6 +136,7 @@ impl WorldOptions for MachineOptions {
                 .chain(self.oom_kill.iter().cloned().map(Instruction::OomKill))
                 .collect(),
             prepared: None,
+            seed: None,
         }
     }
 }

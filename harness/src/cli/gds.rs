@@ -75,6 +75,7 @@ fn error_form(text: &str) -> Result<ErrorForm, &'static str> {
 
 impl WorldOptions for GpuOptions {
     type Surroundings = Machine;
+    type RunOptions = ();
 
     fn surroundings(&self) -> Machine {
         Machine {

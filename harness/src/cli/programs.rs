@@ -27,8 +27,12 @@ const SIGNALLED: u8 = 128;
 /// A suite's options for what it simulates.
 pub trait WorldOptions: Args {
     type Surroundings: Surroundings;
+    /// Those that `run` has, and `explore` does not.
+    type RunOptions: Args;
 
     fn surroundings(&self) -> Self::Surroundings;
+
+    fn configure_run(_options: &Self::RunOptions, _command: &mut Command<Self::Surroundings>) {}
 }
 
 #[derive(Args)]
@@ -64,12 +68,15 @@ pub struct Run<O: WorldOptions> {
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Duration>,
     #[command(flatten)]
+    own: O::RunOptions,
+    #[command(flatten)]
     program: Program<O>,
 }
 
 impl<O: WorldOptions> Run<O> {
     pub fn run(&self) -> Result<u8> {
         let mut command = self.program.command(self.timeout)?;
+        O::configure_run(&self.own, &mut command);
         command.keeping = if self.trace {
             Keeping::Printed
         } else {
@@ -120,7 +127,7 @@ pub struct Explore<O: WorldOptions> {
     /// Chooses the random schedules
     #[arg(long, value_name = "N", default_value_t = 0, requires = "time")]
     seed: u64,
-    /// Try every preemption, even where it can change nothing
+    /// Run every schedule, even one that can change nothing or that starts from a known state
     #[arg(long)]
     no_reduction: bool,
     /// Start every schedule from the beginning
@@ -197,9 +204,22 @@ impl<O: WorldOptions> Explore<O> {
 pub fn explore_help<W: Surroundings>(example: &str) -> String {
     let (grave, survivable): (Vec<Fault>, Vec<Fault>) =
         W::FAULTS.iter().partition(|fault| fault.is_grave());
-    format!(
-        "Faults to survive: {}\nFaults after which to give up: {}\nExample: {example}",
+    let mut help = format!(
+        "Faults to survive: {}\nFaults after which to give up: {}\n",
         Fault::list(&survivable),
         Fault::list(&grave)
-    )
+    );
+    let rivals = Vec::from_iter(
+        W::FAULTS
+            .iter()
+            .copied()
+            .filter(|fault| fault.needs_rival()),
+    );
+    if !rivals.is_empty() {
+        help += &format!(
+            "The group rivals is {}, and the group kernel is all the others\n",
+            Fault::list(&rivals)
+        );
+    }
+    format!("{help}Example: {example}")
 }

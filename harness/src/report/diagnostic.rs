@@ -6,6 +6,9 @@ use super::words::{excuse, known_as, one_line, printable, spread};
 use super::{BitRow, Finding, Line, Moment, Node, Picture, Run};
 
 const PROSE_WIDTH: usize = 88;
+/// What the columns of a staggered table share, and the least that each gets.
+const STAGGERED_WIDTH: usize = 96;
+const STAGGER_MIN: usize = 12;
 
 /// Where the reader has seen a finding's pictures already.
 #[derive(Clone, Copy)]
@@ -95,10 +98,32 @@ fn draw<'a>(pictures: &[Picture]) -> Vec<Element<'a>> {
             )]
         }
         Picture::Bits { first_byte, rows } => block(bits(*first_byte, rows)),
+        Picture::Table { rows } if is_staggered(rows) => block(staggered(rows)),
         Picture::Table { rows } => block(columns(rows)),
         Picture::Tree { nodes } => block(tree(nodes)),
         Picture::Timeline { moments } => block(timeline(moments)),
     }
+}
+
+/// Whether each row after the heading has a label and one other cell, as when tasks take turns.
+fn is_staggered(rows: &[Vec<String>]) -> bool {
+    let has_one_cell = |row: &Vec<String>| {
+        row.len() > 2 && row[1..].iter().filter(|cell| !cell.is_empty()).count() == 1
+    };
+    rows.len() > 1 && rows[1..].iter().all(has_one_cell)
+}
+
+/// A cell may run on into the empty ones beside it, so that many columns fit on a terminal.
+fn staggered(rows: &[Vec<String>]) -> Vec<String> {
+    let width = (STAGGERED_WIDTH / rows[0].len().max(1)).max(STAGGER_MIN);
+    let join = |row: &Vec<String>| {
+        let cells = row
+            .iter()
+            .skip(1)
+            .map(|cell| format!("{:width$}", one_line(cell)));
+        vec![row.first().cloned().unwrap_or_default(), cells.collect()]
+    };
+    columns(&Vec::from_iter(rows.iter().map(join)))
 }
 
 fn tree(nodes: &[Node]) -> Vec<String> {

@@ -124,7 +124,19 @@ pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
             ))),
         };
     };
-    match spec[name.len()..].split_at_checked(1) {
+    let suffix = spec[name.len()..].split_at_checked(1);
+    if let Some(recipe) = builtin
+        .recipe
+        .as_ref()
+        .filter(|_| builtin.releases.is_empty())
+        && !matches!(suffix, Some(("=", _)))
+    {
+        return Err(Error::new(format!(
+            "give {name}=PATH, where PATH is {}",
+            recipe.own_build
+        )));
+    }
+    match suffix {
         None => Ok(releases(builtin)
             .filter(|one| !matches!(one, Selected::Release(_, Release::Sid)))
             .collect()),

@@ -7,7 +7,7 @@ use cgroups_rs::{CgroupPid, hierarchies};
 use understudy::cgroup;
 use understudy::internal::{DebianSuite, Workshop, run};
 
-use crate::sandbox::{Sandbox, fixture};
+use crate::sandbox::Sandbox;
 
 #[test]
 fn the_kernels_own_selftests() {
@@ -122,19 +122,8 @@ fn under_the_runner() {
 
 #[test]
 fn a_go_program_sleeps_in_virtual_time() {
-    let (sandbox, workshop) = (Sandbox::new(), Workshop::enter(None).unwrap());
-    let go = workshop
-        .debian_packages(DebianSuite::Trixie, &["golang-1.24-go", "golang-1.24-src"])
-        .unwrap()
-        .root
-        .join("usr/lib/go-1.24");
-    drop(workshop);
-    let mut build = Command::new(go.join("bin/go"));
-    build
-        .args(["build", "-o", "cleanup", &fixture("cgroup/cleanup.go")])
-        .env("GOROOT", &go)
-        .env("GOCACHE", sandbox.path("cache"));
-    run(build.current_dir(sandbox.path(""))).unwrap();
+    let sandbox = Sandbox::new();
+    sandbox.compile_go("cgroup/cleanup.go", "cleanup");
     assert_eq!(
         sandbox
             .run(&["cgroup", "run", "--cpus", "7", "--", "./cleanup"])

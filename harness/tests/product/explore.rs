@@ -4,41 +4,16 @@ use serde_json::Value;
 use understudy::Outcome;
 use understudy::cgroup::Command;
 
-use crate::sandbox::{Sandbox, each, items, text};
+use crate::sandbox::{Sandbox, each, items, places, text};
 
 const IS_GONE: &str = "test ! -e /sys/fs/cgroup/job";
-
-fn explore(sandbox: &Sandbox, status: i32, options: &[&str], command: &[&str]) -> Value {
-    let arguments = [
-        &["cgroup", "explore", "--format", "json"],
-        options,
-        &["--"],
-        command,
-    ]
-    .concat();
-    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0]
-        .take()
-}
-
-fn places(run: &Value) -> Vec<String> {
-    items(&run["findings"])
-        .iter()
-        .map(|one| format!("{}: {}", text(&one["rule"]), text(&one["locations"][0])))
-        .collect()
-}
 
 #[test]
 fn a_careful_program_comes_out_clean_whatever_the_jobs() {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("cleanup", &[]);
-    let [one, two] = ["1", "2"].map(|jobs| {
-        explore(
-            &sandbox,
-            0,
-            &["--check", IS_GONE, "--jobs", jobs],
-            &[&program],
-        )
-    });
+    let [one, two] = ["1", "2"]
+        .map(|jobs| sandbox.explore(0, &["--check", IS_GONE, "--jobs", jobs], &[&program]));
     assert!(one["exhaustive"] == true && one["cases"].as_u64() > Some(300));
     assert_eq!(one["cases"], two["cases"]);
 }
@@ -101,8 +76,7 @@ fn each_mistake_is_found_with_the_fewest_faults() {
             &["hang: no-descriptors at open cgroup.kill"],
         ),
     ] {
-        let run = explore(
-            &sandbox,
+        let run = sandbox.explore(
             1,
             &["--check", IS_GONE, "--faults", faults],
             &[&program, mistake],
@@ -117,8 +91,7 @@ fn a_long_list_can_repeat_a_pid_and_a_move_can_linger() {
     let crowd = "cd /sys/fs/cgroup; mkdir job; for i in 1 2 3; do sleep 999 & echo $! >job/cgroup.procs; done";
     let by_byte = "while read -r pid; do echo $pid; done </sys/fs/cgroup/job/cgroup.procs | sort | uniq -d | grep . && exit 1 || exit 0";
     assert_eq!(
-        places(&explore(
-            &sandbox,
+        places(&sandbox.explore(
             1,
             &["--setup", crowd, "--faults", "churn"],
             &["sh", "-c", by_byte]
@@ -127,8 +100,7 @@ fn a_long_list_can_repeat_a_pid_and_a_move_can_linger() {
     );
     let empty = "cd /sys/fs/cgroup; for pid in $(cat job/cgroup.procs); do echo $pid >cgroup.procs; done; rmdir job";
     assert_eq!(
-        places(&explore(
-            &sandbox,
+        places(&sandbox.explore(
             1,
             &["--setup", crowd, "--faults", "lag"],
             &["sh", "-c", empty]
@@ -141,8 +113,7 @@ fn a_long_list_can_repeat_a_pid_and_a_move_can_linger() {
 fn a_finding_replays_the_same_a_hundred_times_and_passes_once_it_is_fixed() {
     let sandbox = Sandbox::new();
     let script = "cd /sys/fs/cgroup; mkdir job; sleep 999 & echo $! >job/cgroup.procs; echo 1 >job/cgroup.kill; sleep 0.1";
-    let run = explore(
-        &sandbox,
+    let run = sandbox.explore(
         1,
         &["--faults", "lag"],
         &[
@@ -163,8 +134,7 @@ fn a_finding_replays_the_same_a_hundred_times_and_passes_once_it_is_fixed() {
         "baseline.json",
         serde_json::json!({"format": 1, "runs": [run]}).to_string(),
     );
-    explore(
-        &sandbox,
+    sandbox.explore(
         0,
         &["--faults", "lag", "--baseline", "baseline.json"],
         &["sh", "stop.sh"],
@@ -184,10 +154,9 @@ fn a_finding_replays_the_same_a_hundred_times_and_passes_once_it_is_fixed() {
 #[test]
 fn time_is_virtual() {
     let script = "test -e /sys/fs/cgroup/cgroup.procs; start=$(date +%s); sleep 3600; timeout 60 sleep 3600; echo $? $((($(date +%s) - start + 5) / 10 * 10)); exit 9";
-    let run = explore(&Sandbox::new(), 1, &[], &["sh", "-c", script]);
+    let run = Sandbox::new().explore(1, &[], &["sh", "-c", script]);
     assert_eq!(run["findings"][0]["notes"][0], "its last output:\n124 3660");
-    explore(
-        &Sandbox::new(),
+    Sandbox::new().explore(
         0,
         &["--allow-exit", "0,9", "--faults", "none"],
         &["sh", "-c", script],
@@ -200,8 +169,7 @@ fn a_job_that_computes_holds_nobody_up() {
         let moves = "for i in $(seq 200); do echo $! >/sys/fs/cgroup/cgroup.procs; done";
         let time = if job.contains("test") { "0.1" } else { "600" };
         let script = format!("{job} & {moves}; sleep {time}");
-        explore(
-            &Sandbox::new(),
+        Sandbox::new().explore(
             0,
             &["--faults", "none", "--timeout", "2m"],
             &["sh", "-c", &script],
@@ -212,7 +180,7 @@ fn a_job_that_computes_holds_nobody_up() {
 #[test]
 fn a_program_that_does_not_repeat_itself_is_told_so() {
     let script = "cd /sys/fs/cgroup; echo >>$OLDPWD/runs; mkdir $(seq $(wc -l <$OLDPWD/runs))";
-    let run = explore(&Sandbox::new(), 3, &[], &["sh", "-c", script]);
+    let run = Sandbox::new().explore(3, &[], &["sh", "-c", script]);
     assert!(text(&run["incomplete"][0]).contains("does not repeat itself"));
 }
 
@@ -228,13 +196,13 @@ fn limits_and_wrong_options_are_named() {
         } else {
             "1m"
         };
-        let run = explore(&sandbox, 1, &["--timeout", timeout], &["sh", "-c", script]);
+        let run = sandbox.explore(1, &["--timeout", timeout], &["sh", "-c", script]);
         assert!(
             each(&run, "rule") == ["hang"] && each(&run, "summary")[0].contains(limit),
             "{run}"
         );
     }
-    let flood = explore(&sandbox, 3, &[], &["head", "-c", "70M", "/dev/zero"]);
+    let flood = sandbox.explore(3, &[], &["head", "-c", "70M", "/dev/zero"]);
     assert!(text(&flood["incomplete"][0]).contains("64 MiB"));
     sandbox.refuses(
         &[
@@ -290,8 +258,7 @@ fn a_test_explores_through_the_builder() {
 fn runs_that_share_a_file_are_made_one_at_a_time() {
     let sandbox = Sandbox::new();
     let script = "echo $$ >shared; for i in 1 2 3 4 5 6; do mkdir /sys/fs/cgroup/$i; done; test $(cat shared) = $$";
-    let run = explore(
-        &sandbox,
+    let run = sandbox.explore(
         0,
         &[
             "--faults",

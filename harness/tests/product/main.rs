@@ -26,6 +26,8 @@ mod hooks;
 mod kernel;
 mod layers;
 mod layouts;
+mod library;
+mod machine;
 mod manners;
 mod own_builds;
 mod planted;

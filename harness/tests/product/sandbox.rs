@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
+use understudy::internal::{DebianSuite, Workshop};
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -69,6 +70,36 @@ impl Sandbox {
         )
         .unwrap();
         program.display().to_string()
+    }
+
+    /// Builds a Go program from `fixtures`.
+    pub fn compile_go(&self, source: &str, program: &str) {
+        let packages = Workshop::enter(None)
+            .unwrap()
+            .debian_packages(DebianSuite::Trixie, &["golang-1.24-go", "golang-1.24-src"])
+            .unwrap();
+        let go = packages.root.join("usr/lib/go-1.24");
+        let mut build = Command::new(go.join("bin/go"));
+        build
+            .args(["build", "-o", program, &fixture(source)])
+            .env("GOROOT", &go)
+            .env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go-build"));
+        understudy::internal::run(build.current_dir(self.path(""))).unwrap();
+    }
+
+    /// Runs `cgroup explore`, and returns its one run.
+    #[track_caller]
+    pub fn explore(&self, status: i32, options: &[&str], command: &[&str]) -> Value {
+        let arguments = [
+            &["cgroup", "explore", "--format", "json"],
+            options,
+            &["--"],
+            command,
+        ]
+        .concat();
+        serde_json::from_str::<Value>(&self.run(&arguments).exits(status).stdout).unwrap()["runs"]
+            [0]
+        .take()
     }
 
     pub fn read(&self, name: impl AsRef<Path>) -> String {
@@ -155,6 +186,14 @@ pub fn each<'a>(run: &'a Value, field: &str) -> Vec<&'a str> {
     items(&run["findings"])
         .iter()
         .map(|finding| finding[field].as_str().unwrap_or("-"))
+        .collect()
+}
+
+/// Each finding's rule and first place.
+pub fn places(run: &Value) -> Vec<String> {
+    items(&run["findings"])
+        .iter()
+        .map(|one| format!("{}: {}", text(&one["rule"]), text(&one["locations"][0])))
         .collect()
 }
 

@@ -19,6 +19,8 @@ pub struct FaultSite {
     pub is_piecewise: bool,
     /// Whether no test has made a real kernel do this here.
     pub is_unconfirmed: bool,
+    /// Whether it is counted only so that saved schedules keep their numbers.
+    pub is_retired: bool,
 }
 
 impl FaultSite {
@@ -30,6 +32,15 @@ impl FaultSite {
             ..Self::default()
         }
     }
+}
+
+/// Stands for the whole state of a machine, apart from the time.
+#[derive(Clone, Copy, Debug)]
+pub struct StateId {
+    /// A hash of it.
+    pub digest: u64,
+    /// How many of the calls so far have depended on the time.
+    pub clock_uses: u64,
 }
 
 /// One fault, at one of its sites.
@@ -55,6 +66,12 @@ pub struct Choice {
     /// As [`FaultSite::is_unconfirmed`].
     #[serde(skip)]
     pub is_unconfirmed: bool,
+    /// For a preemption, the last call that has failed after it: one of its own task's if there is any.
+    #[serde(skip)]
+    pub failed_call: Option<Box<FaultSite>>,
+    /// The state that it leads to, if the run that has offered it knew its own.
+    #[serde(skip)]
+    pub state: Option<StateId>,
 }
 
 impl Choice {
@@ -68,6 +85,8 @@ impl Choice {
             task: String::new(),
             is_piecewise: false,
             is_unconfirmed: false,
+            failed_call: None,
+            state: None,
         }
     }
 

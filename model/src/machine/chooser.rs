@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use super::races::{Races, Reach};
 use super::scheduler::{AnyRival, Decision, Replay, RunLength, Scheduler};
-use super::{Choice, FaultSite, Pid};
+use super::{Choice, FaultSite, Pid, StateId, fingerprint};
 use crate::Fault;
+use std::time::Duration;
 
 /// One call may have several sites for a fault.
 const SITES_PER_CALL_MAX: u32 = 4;
@@ -86,6 +87,10 @@ pub struct Chooser {
     has_met_rivals: bool,
     keeps_objects: bool,
     races: Option<Races<Branch>>,
+    /// The last that has been noted since the last fault, with the counts of sites then.
+    state: Option<(StateId, HashMap<Fault, u32>)>,
+    /// The preemptions after which a call of their own task has failed.
+    with_own_failure: BTreeSet<usize>,
     decisions: Decisions,
 }
 
@@ -111,6 +116,8 @@ impl Chooser {
             has_met_rivals: false,
             keeps_objects: false,
             races: None,
+            state: None,
+            with_own_failure: BTreeSet::new(),
             decisions: Decisions::default(),
         }
     }
@@ -175,18 +182,19 @@ impl Chooser {
         if !self.scheduler.cares_for(fault) {
             return false;
         }
-        let choice = Choice::at_site(fault, *count, site);
+        let mut choice = Choice::at_site(fault, *count, site);
         let decision = Decision {
             choice: &choice,
             site,
             any_rival: &|_| false,
         };
         if self.scheduler.strikes(&decision) {
-            self.decisions.made.push(choice);
+            self.record(choice);
             return true;
         }
         if self.scheduler.branches_at(&decision) {
             self.decisions.length.fault_sites += 1;
+            choice.state = self.state_after(&choice);
             let branch = self.branch(choice);
             self.decisions.branches.push(branch);
         }
@@ -208,7 +216,7 @@ impl Chooser {
                 any_rival: point.any_rival,
             };
             if self.scheduler.strikes(&decision) {
-                self.decisions.made.push(choice);
+                self.record(choice);
                 return true;
             }
             if self.scheduler.branches_at(&decision) {
@@ -221,6 +229,49 @@ impl Chooser {
             None => self.decisions.branches.extend(branch),
         }
         false
+    }
+
+    fn record(&mut self, choice: Choice) {
+        self.decisions.made.push(choice);
+        self.state = None;
+    }
+
+    /// For a call on what is simulated that has failed.
+    pub fn note_failure(&mut self, task: &Lineage, site: &FaultSite) {
+        for (index, choice) in self.decisions.made.iter_mut().enumerate() {
+            let is_own = choice.task == task.as_str();
+            if is_own {
+                self.with_own_failure.insert(index);
+            }
+            if choice.fault == Fault::Preempt && (is_own || !self.with_own_failure.contains(&index))
+            {
+                choice.failed_call = Some(Box::new(site.clone()));
+            }
+        }
+    }
+
+    /// Has the following branches say which state they lead to.
+    pub fn note_state(&mut self, state: StateId) {
+        self.state = Some((state, self.sites.clone()));
+    }
+
+    fn state_after(&self, choice: &Choice) -> Option<StateId> {
+        let (state, sites) = self.state.as_ref()?;
+        let distance = choice.nth - sites.get(&choice.fault).copied().unwrap_or(0);
+        Some(StateId {
+            digest: fingerprint((state.digest, choice.fault, distance)),
+            ..*state
+        })
+    }
+
+    /// Whether some faults were planned, and all of them have struck.
+    pub fn has_carried_out_plan(&self) -> bool {
+        !self.made().is_empty() && self.scheduler.plan().is_some_and(<[_]>::is_empty)
+    }
+
+    /// As [`Scheduler::lag`].
+    pub fn lag(&mut self) -> Duration {
+        self.scheduler.lag()
     }
 
     fn number_preemption(&mut self, point: &SchedulingPoint) -> Choice {

@@ -37,9 +37,18 @@ impl<State, Event> fmt::Display for Entry<State, Event> {
 }
 
 impl<State, Event> Entry<State, Event> {
-    /// For a task that is held back.
-    pub fn preemption(event: Event, time: Duration, task: String, site: &FaultSite) -> Self {
-        let mut what = format!("{}: held back at {}", Fault::Preempt, site.call);
+    /// For a task that is preempted at a site.
+    pub fn of_hold(
+        event: Event,
+        time: Duration,
+        task: String,
+        hold: Hold,
+        site: &FaultSite,
+    ) -> Self {
+        let mut what = match hold {
+            Hold::Begins => format!("{}: held back at {}", Fault::Preempt, site.call),
+            Hold::Ends => format!("goes on at {}", site.call),
+        };
         if !site.object.is_empty() {
             what += &format!(" on {}", site.object);
         }
@@ -54,6 +63,15 @@ impl<State, Event> Entry<State, Event> {
             after: None,
         }
     }
+}
+
+/// The two moments of a preemption.
+#[derive(Clone, Copy)]
+pub enum Hold {
+    /// The task is held back.
+    Begins,
+    /// It goes on, with something that gets no entry of its own.
+    Ends,
 }
 
 /// What becomes of the entries.

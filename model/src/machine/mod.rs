@@ -12,7 +12,7 @@ pub mod timers;
 
 use std::hash::{DefaultHasher, Hash, Hasher};
 
-pub use choice::{Choice, FaultSite};
+pub use choice::{Choice, FaultSite, StateId};
 pub use chooser::{Branch, Chooser, Decisions, Lineage, SchedulingPoint};
 
 /// The id of a thread, as programs see it. That of a process is its first thread's.

@@ -7,7 +7,7 @@
 //! one preemption before a task starts two others does the work of one in each. So a point is worthwhile too if it is the
 //! last that holds back several racing steps at once.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
 
 use imbl::OrdMap;
@@ -20,17 +20,32 @@ const TASKS_PER_OBJECT_MAX: usize = 128;
 
 /// Something that tasks share. Two that are taken for one cost schedules, and lose no outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Object(u64);
+pub struct Object {
+    key: u64,
+    /// Whether it only serves tasks to tell each other things, as a pipe or a signal does.
+    is_channel: bool,
+}
 
 impl Object {
     /// The object of this kind that has this key.
     pub fn new(kind: &'static str, key: impl Hash) -> Self {
-        Self(fingerprint((kind, key)))
+        Self {
+            key: fingerprint((kind, key)),
+            is_channel: false,
+        }
+    }
+
+    /// The same for a pipe or its like. Races on it with a [helper](Races::dismiss_helper) do not count.
+    pub fn channel(kind: &'static str, key: impl Hash) -> Self {
+        Self {
+            is_channel: true,
+            ..Self::new(kind, key)
+        }
     }
 
     /// A thread's freedom to run, and its place in the machine. Whoever signals, freezes or moves it writes this.
     pub fn task(thread: Pid) -> Self {
-        Self::new("task", thread)
+        Self::channel("task", thread)
     }
 
     /// What the threads of a process share. Their loads and stores cannot be seen, so any two of their calls may conflict.
@@ -87,6 +102,8 @@ struct Step<Point> {
     point: Option<Point>,
     reach: Reach,
     races: bool,
+    /// The tasks with which it races on a channel.
+    correspondents: Vec<Pid>,
     /// The steps that wait for it directly.
     successors: Vec<usize>,
 }
@@ -108,6 +125,7 @@ pub struct Races<Point> {
     current: HashMap<Pid, usize>,
     accessors: HashMap<Object, [Accessors; 3]>,
     released: HashMap<Object, Vec<usize>>,
+    helpers: HashSet<Pid>,
 }
 
 impl<Point> Default for Races<Point> {
@@ -117,6 +135,7 @@ impl<Point> Default for Races<Point> {
             current: HashMap::new(),
             accessors: HashMap::new(),
             released: HashMap::new(),
+            helpers: HashSet::new(),
         }
     }
 }
@@ -136,6 +155,7 @@ impl<Point> Races<Point> {
             point,
             reach,
             races: false,
+            correspondents: Vec::new(),
             successors: Vec::new(),
         });
     }
@@ -160,7 +180,11 @@ impl<Point> Races<Point> {
             for (other, steps) in accessors.iter_mut().filter(|(other, _)| *other != task) {
                 let last_forced = clock.get(other).copied();
                 while let Some(racing) = steps.pop_if(|step| Some(*step) > last_forced) {
-                    self.steps[racing].races = true;
+                    if object.is_channel {
+                        self.steps[racing].correspondents.push(task);
+                    } else {
+                        self.steps[racing].races = true;
+                    }
                 }
             }
             accessors.retain(|(_, steps)| !steps.is_empty());
@@ -202,6 +226,16 @@ impl<Point> Races<Point> {
         }
     }
 
+    /// For a process that has exited before the program's first call on what is simulated. A launcher script has dozens.
+    pub fn dismiss_helper(&mut self, process: Pid) {
+        self.helpers.insert(process);
+    }
+
+    fn is_racing(&self, step: &Step<Point>) -> bool {
+        let counts = |task: &Pid| !self.helpers.contains(task);
+        step.races || (counts(&step.task) && step.correspondents.iter().any(counts))
+    }
+
     fn must_precede(&self, earlier: usize, later: usize) -> bool {
         let task = self.steps[earlier].task;
         self.steps[later].task == task || self.steps[later].clock.get(&task) >= Some(&earlier)
@@ -212,7 +246,7 @@ impl<Point> Races<Point> {
             step,
             has_point: false,
         };
-        if self.steps[step].races {
+        if self.is_racing(&self.steps[step]) {
             return Some(own);
         }
         let successors = &self.steps[step].successors;

@@ -5,11 +5,17 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use dyn_clone::DynClone;
 
 use super::{Choice, FaultSite, Lineage, fingerprint};
 use crate::Fault;
+
+/// How late the kernel's work is in a search.
+const LAG: Duration = Duration::from_millis(450);
+/// The same in a single run, where it passes in real time.
+const LAG_MILLISECONDS: std::ops::RangeInclusive<u64> = 1..=50;
 
 /// Finds out whether one of the other tasks that could go first passes a test.
 pub type AnyRival<'a> = dyn Fn(&dyn Fn(&Lineage) -> bool) -> bool + 'a;
@@ -31,6 +37,11 @@ pub trait Scheduler: DynClone + Send {
 
     /// Says whether the fault strikes.
     fn strikes(&mut self, decision: &Decision) -> bool;
+
+    /// For how long a `lag` that has just struck holds the kernel's work back.
+    fn lag(&mut self) -> Duration {
+        LAG
+    }
 
     /// Whether a search may come back, and decide this one the other way.
     fn branches_at(&self, _decision: &Decision) -> bool {
@@ -69,6 +80,7 @@ impl Repertoire {
         let fault = decision.choice.fault;
         let site = decision.site;
         if !self.faults.contains(&fault)
+            || site.is_retired
             || (site.is_unconfirmed && !self.unconfirmed.contains(&fault))
         {
             return false;
@@ -169,6 +181,31 @@ impl Scheduler for Exhaustive {
 
     fn skip(&mut self, made: &Choice) {
         self.replay.skip(made);
+    }
+}
+
+/// Has each piece of the kernel's work take a time of its own, and injects nothing else.
+#[derive(Clone)]
+pub struct SlowKernel(fastrand::Rng);
+
+impl SlowKernel {
+    /// The seed decides the times.
+    pub fn new(seed: u64) -> Self {
+        Self(fastrand::Rng::with_seed(seed))
+    }
+}
+
+impl Scheduler for SlowKernel {
+    fn cares_for(&self, fault: Fault) -> bool {
+        fault == Fault::Lag
+    }
+
+    fn strikes(&mut self, decision: &Decision) -> bool {
+        self.cares_for(decision.choice.fault) && !decision.site.is_unconfirmed
+    }
+
+    fn lag(&mut self) -> Duration {
+        Duration::from_millis(self.0.u64(LAG_MILLISECONDS))
     }
 }
 

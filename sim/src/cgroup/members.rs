@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use understudy_model::cgroup::system::credentials::Credentials;
 use understudy_model::cgroup::system::{Operation, System, explained, shown};
 use understudy_model::cgroup::{self as model, INIT, TaskState, mounts};
-use understudy_model::machine::FaultSite;
+use understudy_model::machine::{FaultSite, fingerprint};
 
 use super::delegation::{DELEGATED, delegate};
 use super::server::{Server, done};
@@ -77,6 +77,18 @@ impl Members {
 
     pub fn contains(&self, thread: Pid) -> bool {
         self.threads.contains_key(&thread)
+    }
+
+    pub fn digest(&self) -> u64 {
+        let members = self.threads.iter().map(|(thread, member)| {
+            (
+                thread,
+                &member.credentials,
+                &member.affinity,
+                self.folder(*thread),
+            )
+        });
+        fingerprint((Vec::from_iter(members), &self.zombies))
     }
 
     fn is_real(&self, pid: Pid) -> bool {
@@ -214,6 +226,7 @@ impl Members {
             self.bury(system, former);
         }
         member.credentials.execute();
+        system.note_exec(process);
         self.threads.insert(process, member);
         system.fs.task_state(process) != Some(TaskState::Zombie)
     }

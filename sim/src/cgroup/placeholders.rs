@@ -47,7 +47,7 @@ impl Placeholders {
         self.files.len() >= self.room
     }
 
-    fn file_behind(&self, find: impl FnOnce() -> Option<HostFile>) -> Option<FileNumber> {
+    pub fn file_behind(&self, find: impl FnOnce() -> Option<HostFile>) -> Option<FileNumber> {
         if self.files.is_empty() {
             return None;
         }

@@ -9,7 +9,8 @@ use understudy_model::Fault;
 use understudy_model::cgroup::system::readiness::{Readiness, Waiter};
 use understudy_model::cgroup::system::{Answer, Operation, System, shown};
 use understudy_model::cgroup::{Cgroupfs, INIT};
-use understudy_model::machine::{Chooser, FaultSite};
+use understudy_model::machine::journal::Hold;
+use understudy_model::machine::{Chooser, FaultSite, fingerprint};
 
 use super::control::Instruction;
 use super::locate::Resolver;
@@ -25,7 +26,9 @@ use crate::messages::{self, Complaints};
 use crate::process::syscall::{
     Awaited, Buffers, DescriptorAction, Direction, FileName, SocketAction, Syscall, Transfer,
 };
-use crate::process::{Call, Execution, Halt, Handled, Order, Pid, ProcFs, Service, Verdict};
+use crate::process::{
+    Call, Execution, Halt, Handled, HostFile, Order, Pid, ProcFs, Service, Verdict,
+};
 
 /// Whether a call may bring a descriptor from another process.
 fn receives_descriptors(transfer: &Transfer) -> bool {
@@ -351,12 +354,35 @@ impl Service for Server {
         &mut self.system.chooser
     }
 
-    fn preempted(&mut self, task: Pid, site: &FaultSite) {
-        self.system.note_preemption(task, site);
+    fn note_hold(&mut self, task: Pid, hold: Hold, site: &FaultSite) {
+        self.system.note_hold(task, hold, site);
     }
 
     fn name(&mut self, task: Pid) -> String {
         self.system.journal.name(task)
+    }
+
+    fn digest(&self, descriptors: &[(Pid, i32, HostFile)]) -> Option<u64> {
+        if !self.watches.is_empty() {
+            return None;
+        }
+        let mut held = Vec::new();
+        let mut table = Vec::new();
+        for (process, fd, host_file) in descriptors {
+            let simulated = self.placeholders.file_behind(|| Some(*host_file));
+            held.extend(simulated);
+            table.push((
+                process,
+                fd,
+                Some(host_file.id).filter(|_| simulated.is_none()),
+            ));
+        }
+        Some(fingerprint((
+            self.system.digest(&held)?,
+            table,
+            self.members.digest(),
+            self.instructions.len(),
+        )))
     }
 
     fn awaited(&self, task: Pid) -> Option<String> {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use understudy_model::gds::gpu::{ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request};
 
-use understudy_model::machine::journal::{Entry, Keeping};
+use understudy_model::machine::journal::{Entry, Hold, Keeping};
 use understudy_model::machine::{Chooser, FaultSite};
 
 use super::addresses;
@@ -338,8 +338,8 @@ impl Service for Server {
         &mut self.chooser
     }
 
-    fn preempted(&mut self, task: Pid, site: &FaultSite) {
-        let entry = Entry::preemption((), self.now, self.name(task), site);
+    fn note_hold(&mut self, task: Pid, hold: Hold, site: &FaultSite) {
+        let entry = Entry::of_hold((), self.now, self.name(task), hold, site);
         self.keeping.add(&mut self.entries, entry);
     }
 

@@ -74,6 +74,8 @@ pub struct Call<'a> {
     pub(super) site: Option<FaultSite>,
     /// Whether a service has said that it changes something.
     pub(super) is_change: bool,
+    /// Whether it has asked for a turn, and has had it.
+    pub(super) has_taken_turn: bool,
     last_descriptor: Cell<Option<(i32, Option<HostFile>)>>,
 }
 
@@ -103,6 +105,7 @@ impl<'a> Call<'a> {
             has_turn: true,
             site: None,
             is_change: false,
+            has_taken_turn: false,
             last_descriptor: Cell::new(None),
         })
     }
@@ -142,6 +145,7 @@ impl<'a> Call<'a> {
     /// scheduler lets it go on. So nothing may be changed before it.
     pub fn take_turn(&mut self, site: impl FnOnce() -> FaultSite) -> Handled<()> {
         if self.has_turn {
+            self.has_taken_turn = true;
             return Ok(());
         }
         self.site = Some(site());

@@ -8,6 +8,7 @@ mod launcher;
 mod memory;
 mod parallel;
 mod proc_fs;
+mod process_state;
 mod ptrace;
 mod serial;
 mod service;

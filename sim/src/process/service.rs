@@ -4,10 +4,11 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use understudy_model::machine::journal::Hold;
 use understudy_model::machine::{Chooser, FaultSite};
 
 use super::syscall::Syscall;
-use super::{Call, Handled, Pid, ProcFs};
+use super::{Call, Handled, HostFile, Pid, ProcFs};
 
 /// What a service wants done to a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,11 +52,16 @@ pub trait Service {
     /// Makes the decisions of this run.
     fn chooser(&mut self) -> &mut Chooser;
 
-    /// A task has been held back before this call.
-    fn preempted(&mut self, task: Pid, site: &FaultSite);
+    /// A task has been held back before this call, or goes on with it.
+    fn note_hold(&mut self, task: Pid, hold: Hold, site: &FaultSite);
 
     /// What a timeline calls a task.
     fn name(&mut self, task: Pid) -> String;
+
+    /// A hash of its state, given every descriptor of every process. `None` if two states cannot be compared.
+    fn digest(&self, _descriptors: &[(Pid, i32, HostFile)]) -> Option<u64> {
+        None
+    }
 
     /// What a task waits for, if that is one of the service's things.
     fn awaited(&self, _task: Pid) -> Option<String> {

@@ -4,6 +4,8 @@ use std::io;
 use std::process::ExitStatus;
 use std::time::Duration;
 
+use understudy_model::machine::StateId;
+
 use super::launcher::{Isolation, LAST_RESERVED_PID, Launcher};
 use super::ptrace::Event;
 use super::serial::{self, Caveat, Obstacle, Question, StackCopy, Turn, Witness};
@@ -94,6 +96,11 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    /// As [`Supervisor::file_changes`]. It holds none of the files, so it is good only while those stay as they are.
+    pub fn file_changes(&self) -> u64 {
+        self.machine.file_changes()
+    }
+
     /// Whether its processes have any of the host's files open.
     pub fn has_files_open(&self) -> bool {
         self.machine.has_files_open()
@@ -215,7 +222,7 @@ impl Supervisor {
         program: u8,
         service: &mut S,
         patience: Duration,
-        limit: impl FnMut(&mut Self, &S) -> Option<T>,
+        limit: impl FnMut(&mut Self, &mut S) -> Option<T>,
     ) -> io::Result<Ending<T>> {
         let pid = self.tracer.launch(program)?;
         self.main = MainProcess {
@@ -234,7 +241,7 @@ impl Supervisor {
     pub fn go_on<S: Service, T>(
         &mut self,
         service: &mut S,
-        mut limit: impl FnMut(&mut Self, &S) -> Option<T>,
+        mut limit: impl FnMut(&mut Self, &mut S) -> Option<T>,
     ) -> io::Result<Ending<T>> {
         loop {
             self.main.has_just_stopped = false;
@@ -283,6 +290,24 @@ impl Supervisor {
     /// How many calls have been trapped in a deterministic machine's run.
     pub fn system_calls(&mut self) -> u64 {
         self.serial().system_calls
+    }
+
+    /// How many times a deterministic machine's run has changed one of the host's files.
+    pub fn file_changes(&mut self) -> u64 {
+        self.serial().file_changes()
+    }
+
+    /// As [`StateId::clock_uses`].
+    pub fn clock_uses(&mut self) -> u64 {
+        self.serial().clock_uses
+    }
+
+    /// For a deterministic machine that has paused. `None` if its state cannot be compared with others.
+    pub fn state(&self, service: &impl Service) -> Option<StateId> {
+        match &self.machine {
+            Machine::Serial(machine) => machine.state(&self.tracer, service, self.main.pid),
+            Machine::Parallel(_) => None,
+        }
     }
 
     /// For a deterministic machine that has paused.

@@ -7,11 +7,11 @@ use std::io;
 use procfs::process::FDTarget;
 use rustix::fs::FileType;
 
+use super::Pid;
 use super::arch::{self, Registers, Sysno};
 use super::ptrace::{self, Event, Tracee};
 use super::syscall::Buffer;
 use super::tracer::Tracer;
-use super::{Pid, ProcFs};
 
 /// Templates get the pids after this one, so that they take none of a program's.
 const LAST_PID_BEFORE_TEMPLATES: Pid = 9_999;
@@ -93,12 +93,15 @@ pub struct Template {
 }
 
 /// Each descriptor's position, where that matters. An error says what one is open on that a copy could not have afresh.
-pub fn positions(proc_fs: &ProcFs, process: Pid) -> Result<Vec<(i32, u64)>, &'static str> {
+pub fn positions(tracer: &Tracer, process: Pid) -> Result<Vec<(i32, u64)>, &'static str> {
+    let proc_fs = &tracer.proc_fs;
     let mut positions = Vec::new();
     for (fd, file) in proc_fs.descriptors(process) {
         match file.kind {
             FileType::CharacterDevice if file.device.0 == MEMORY_DEVICES => continue,
             FileType::RegularFile | FileType::Directory => {}
+            // Fresh runs would share it too.
+            _ if tracer.is_inherited(&file) => continue,
             FileType::Fifo => return Err("has a pipe or a timer open"),
             FileType::Socket => return Err("has a socket open"),
             _ => return Err("has an epoll instance, an eventfd or a device open"),

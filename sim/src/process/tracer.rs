@@ -7,10 +7,11 @@ use std::path::PathBuf;
 
 use procfs::FromRead;
 use procfs::process::Status;
+use rustix::fs::FileType;
 
 use super::launcher::{LAST_RESERVED_PID, Launcher, Request};
 use super::ptrace::{self, Event, Tracee};
-use super::{Pid, ProcFs, signals};
+use super::{HostFile, Pid, ProcFs, signals};
 
 #[derive(Clone, Copy)]
 pub struct Thread {
@@ -25,6 +26,7 @@ pub struct Tracer {
     /// In a pid namespace, a run's pids follow this one.
     pub last_reserved_pid: Pid,
     launcher: Launcher,
+    inherited: Vec<(u64, u64)>,
     /// The signals that the launcher has been sent, and that nobody has asked about.
     launcher_signals: u64,
     threads: HashMap<Pid, Thread>,
@@ -45,10 +47,23 @@ impl Tracer {
             Some(init) => PathBuf::from(format!("/proc/{}/root/proc", init.id())),
             None => PathBuf::from("/proc"),
         };
+        let host = ProcFs::at("/proc".into())?;
+        let mut inherited = Vec::new();
+        let own = std::process::id();
+        for (fd, file) in host.descriptors(own) {
+            let flags = host.descriptor_field(own, fd, "flags", 8);
+            // Every `eventfd` and epoll instance has the same inode.
+            if file.kind != FileType::Unknown
+                && flags.is_some_and(|flags| flags & libc::O_CLOEXEC as u64 == 0)
+            {
+                inherited.push(file.id);
+            }
+        }
         Ok(Self {
             proc_fs: ProcFs::at(root)?,
             last_reserved_pid: LAST_RESERVED_PID,
             launcher,
+            inherited,
             launcher_signals: 0,
             threads: HashMap::new(),
             pids: HashMap::new(),
@@ -69,6 +84,11 @@ impl Tracer {
         group
             .filter(|_| group == status.nspid.and_then(|pids| pids.last().copied()))
             .map(|group| group as Pid)
+    }
+
+    /// Whether every program starts with a descriptor for this file.
+    pub fn is_inherited(&self, file: &HostFile) -> bool {
+        self.inherited.contains(&file.id)
     }
 
     pub fn thread_count(&self) -> usize {

@@ -26,13 +26,22 @@ const START_UP: [&str; 5] = [
     "__libc_start",
     "start_thread",
 ];
-/// Compilers and distributions keep their libraries' source below one of these.
-const SYSTEM_FOLDERS: [&str; 5] = [
-    "/usr/",
+/// Compilers keep their own libraries' source below one of these.
+const STANDARD_FOLDERS: [&str; 6] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/usr/local/go/",
+    "/lib/python3",
     "/rustc/",
-    "/.cargo/",
     "/.rustup/",
+];
+/// The same for package managers.
+const PACKAGE_FOLDERS: [&str; 5] = [
+    "/.cargo/",
     "/site-packages/",
+    "/dist-packages/",
+    "/go/pkg/mod/",
+    "/usr/share/",
 ];
 
 #[derive(Clone, PartialEq)]
@@ -191,11 +200,16 @@ fn python_frames(said: &str) -> Vec<Frame> {
     lines.map_while(frame).collect()
 }
 
+fn is_below(source: &SourceLine, folders: &[&str]) -> bool {
+    folders.iter().any(|folder| source.file.contains(folder))
+}
+
+fn is_standard(source: &SourceLine) -> bool {
+    is_below(source, &STANDARD_FOLDERS) && !source.file.contains("-packages/")
+}
+
 fn is_users(source: &SourceLine) -> bool {
-    Path::new(&source.file).is_file()
-        && !SYSTEM_FOLDERS
-            .iter()
-            .any(|folder| source.file.contains(folder))
+    Path::new(&source.file).is_file() && !is_standard(source) && !is_below(source, &PACKAGE_FOLDERS)
 }
 
 /// The line that a finding is about: the innermost of the user's own, in the first backtrace that has one.
@@ -215,16 +229,29 @@ pub fn principal_line(backtraces: &[Backtrace]) -> Option<SourceLine> {
         .cloned()
 }
 
+/// A standard library may have many layers on either side of the user's code.
+fn worth_showing(frames: &[Frame]) -> &[Frame] {
+    let is_own = |frame: &Frame| {
+        frame
+            .source
+            .as_ref()
+            .is_some_and(|source| !is_standard(source))
+    };
+    match (
+        frames.iter().position(is_own),
+        frames.iter().rposition(is_own),
+    ) {
+        (Some(first), Some(last)) => &frames[first.saturating_sub(1)..=last],
+        _ => frames,
+    }
+}
+
 pub fn picture(backtraces: &[Backtrace]) -> Option<Picture> {
     let mut nodes = Vec::new();
     let mut add = |depth, text: String, note: String| nodes.push(Node { depth, text, note });
     for Backtrace { title, frames } in backtraces {
         add(0, format!("{title}:"), String::new());
-        // A standard library may have many layers between the user's code and the call.
-        let first_own = frames
-            .iter()
-            .position(|frame| frame.source.as_ref().is_some_and(is_users));
-        let shown = &frames[first_own.unwrap_or(0).saturating_sub(1)..];
+        let shown = worth_showing(frames);
         for frame in shown.iter().take(FRAMES_SHOWN_MAX) {
             let place = frame
                 .source

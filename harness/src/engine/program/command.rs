@@ -7,7 +7,6 @@ use std::process::ExitStatus;
 use std::sync::Arc;
 use std::time::Duration;
 
-use understudy_model::machine::Chooser;
 use understudy_model::machine::journal::Keeping;
 use understudy_sim::process::Execution;
 
@@ -155,9 +154,11 @@ impl<W: Surroundings> Command<W> {
                 .surroundings
                 .start(&programs, Execution::Parallel)
                 .map_err(Error::not_ready_because)?;
-            let mut server = job
-                .surroundings
-                .boot(&mut simulator, Chooser::default(), manner);
+            let mut server = job.surroundings.boot(
+                &mut simulator,
+                job.surroundings.chooser_of_single_run(),
+                manner,
+            );
             job.prepare(W::supervisor(&mut simulator), &mut server, &limits)?;
             let ending = job.run(
                 Part::Main,

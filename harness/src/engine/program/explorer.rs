@@ -17,6 +17,7 @@ use understudy_model::machine::{Choice, Chooser, fingerprint};
 
 use super::failures::Failures;
 use super::frontier::{Batch, Frontier, Level};
+use super::pruning::{KnownEndings, Pruner};
 use super::runner::Runner;
 use super::schedule::Offence;
 use super::{Observation, Schedule, Surroundings, shrink};
@@ -34,7 +35,7 @@ pub struct Scope {
     pub repertoire: Arc<Repertoire>,
     pub depth: usize,
     pub time: Option<Duration>,
-    /// Whether preemptions that can change nothing are left out.
+    /// Whether preemptions that can change nothing are left out, and runs from known states are not made.
     pub reduces: bool,
     /// Whether runs start from snapshots.
     pub resumes: bool,
@@ -70,6 +71,7 @@ struct Context<'a, W> {
     settings: &'a Settings,
     /// What a run of the last depth looks out for.
     only_preemptions: Arc<Repertoire>,
+    known: KnownEndings,
     hangs: AtomicU64,
     started: Instant,
 }
@@ -101,6 +103,7 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
                 scope,
                 settings,
                 only_preemptions: Arc::new(only_preemptions),
+                known: KnownEndings::default(),
                 hangs: AtomicU64::new(0),
                 started: Instant::now(),
             },
@@ -258,9 +261,27 @@ impl<W: Surroundings> Context<'_, W> {
             && time.is_none_or(|time| self.started.elapsed() < time)
     }
 
-    fn run(&self, runner: &mut Runner<W>, chooser: Chooser) -> Result<Observation> {
+    fn run_schedule(&self, runner: &mut Runner<W>, faults: Vec<Choice>) -> Result<Observation> {
+        // Before the last depth, a run is needed for its branches too.
+        let is_last = faults.len() >= self.scope.depth;
+        if is_last && let Some(seen) = self.known.foresee(&faults) {
+            return Ok(seen);
+        }
+        let pruner = self
+            .scope
+            .reduces
+            .then(|| Pruner::new(&self.known, &faults, is_last));
+        self.run(runner, self.chooser(faults), pruner)
+    }
+
+    fn run(
+        &self,
+        runner: &mut Runner<W>,
+        chooser: Chooser,
+        pruner: Option<Pruner>,
+    ) -> Result<Observation> {
         let mut seen = if self.scope.resumes {
-            runner.run(chooser)?
+            runner.run(chooser, pruner)?
         } else {
             runner.run_afresh(chooser)?
         };
@@ -281,7 +302,7 @@ impl<W: Surroundings> Context<'_, W> {
     ) -> Result<Option<Vec<Trial>>> {
         let again = |faults: &[Choice]| {
             Ok(self
-                .run(runner, self.chooser(faults.to_vec()))?
+                .run_schedule(runner, faults.to_vec())?
                 .decisions
                 .branches)
         };
@@ -290,7 +311,7 @@ impl<W: Surroundings> Context<'_, W> {
         };
         let mut trials = Vec::new();
         for (place, faults) in schedules.into_iter().take_while(|_| self.may_go_on(time)) {
-            match self.run(runner, self.chooser(faults)) {
+            match self.run_schedule(runner, faults) {
                 // The signal may have reached the program too.
                 _ if interrupt::received().is_some() => break,
                 seen => trials.push(Trial { place, seen: seen? }),
@@ -405,6 +426,9 @@ impl Progress {
     fn add_failure(&mut self, offence: Offence, mut faults: Vec<Choice>, place: usize) {
         for choice in &mut faults {
             choice.on = masked(&choice.on, &self.found.names);
+            if let Some(call) = &mut choice.failed_call {
+                call.object = masked(&call.object, &self.found.names);
+            }
         }
         self.found
             .failures
@@ -434,7 +458,7 @@ impl Progress {
             let seed = fingerprint((settings.seed, place));
             let scheduler =
                 RandomPriorities::new(seed, scope.repertoire.clone(), scope.depth, length);
-            let seen = context.run(runner, Chooser::new(scheduler))?;
+            let seen = context.run(runner, Chooser::new(scheduler), None)?;
             let mut failures = Vec::new();
             for offence in schedule.offences(&seen) {
                 failures.extend(shrink::fewest_faults(

@@ -21,6 +21,8 @@ struct Failure {
     offence: Offence,
     faults: Vec<Choice>,
     precedence: Precedence,
+    /// Those of its schedules with the fewest faults, each with its preemptions where they really are.
+    variants: Vec<Precedence>,
     occurrences: BTreeSet<String>,
     count: u64,
 }
@@ -56,16 +58,35 @@ fn occurrences(offence: &Offence, faults: &[Choice]) -> BTreeSet<String> {
     repeats.chain([calls.clone()]).collect()
 }
 
+/// A race has many places at which to hold a task back, and they all end in one call that fails. So that call stands for it.
+fn as_cause(choice: &Choice) -> Choice {
+    let mut cause = choice.clone();
+    if let Some(call) = &choice.failed_call {
+        cause.at.clone_from(&call.call);
+        cause.on.clone_from(&call.object);
+    }
+    cause
+}
+
 impl Failures {
     /// Schedules must come in the order of their `place`.
     pub fn add(&mut self, offence: Offence, faults: &[Choice], place: usize, count: u64) {
-        let precedence = Precedence {
+        let variant = Precedence {
             place,
             faults: faults.iter().map(with_object).collect(),
             size: offence.size,
         };
+        let precedence = Precedence {
+            faults: faults
+                .iter()
+                .map(|choice| with_object(&as_cause(choice)))
+                .collect(),
+            ..variant.clone()
+        };
         let stands_for_it = |known: &&mut Failure| {
-            known.offence.violation == offence.violation && known.precedence.stands_for(&precedence)
+            known.offence.violation == offence.violation
+                && (known.precedence.stands_for(&precedence)
+                    || known.variants.iter().any(|own| own.stands_for(&variant)))
         };
         let Some(known) = self.0.iter_mut().find(stands_for_it) else {
             let occurrences = occurrences(&offence, faults);
@@ -73,6 +94,7 @@ impl Failures {
                 offence,
                 faults: faults.to_vec(),
                 precedence,
+                variants: vec![variant],
                 occurrences,
                 count,
             });
@@ -82,6 +104,13 @@ impl Failures {
         known.precedence.size = known.precedence.size.max(precedence.size);
         if known.faults.len() == faults.len() {
             known.occurrences.extend(occurrences(&offence, faults));
+            if known
+                .variants
+                .iter()
+                .all(|own| own.faults != variant.faults)
+            {
+                known.variants.push(variant);
+            }
         }
     }
 
@@ -124,16 +153,17 @@ impl Failure {
     }
 
     fn site(&self) -> Site {
-        let faults: BTreeSet<(String, &String)> = self
+        let faults: BTreeSet<(String, String)> = self
             .faults
             .iter()
-            .map(|choice| (location(std::slice::from_ref(choice)), &choice.on))
+            .map(as_cause)
+            .map(|cause| (location(std::slice::from_ref(&cause)), cause.on))
             .collect();
         let mut key = self.offence.violation.cause.to_string();
         for (call, _) in &faults {
             key += &format!("; {call}");
         }
-        let objects = faults.into_iter().map(|(_, object)| object.clone());
+        let objects = faults.into_iter().map(|(_, object)| object);
         Site {
             key,
             objects: objects.filter(|object| !object.is_empty()).collect(),

@@ -182,7 +182,7 @@ impl<W: Surroundings> Job<W> {
             supervisor,
             server,
             limits,
-            |_, _| {},
+            |_, _| None,
         )
     }
 
@@ -193,12 +193,11 @@ impl<W: Surroundings> Job<W> {
         supervisor: &mut Supervisor,
         server: &mut W::Server,
         limits: &Limits,
-        mut after_event: impl FnMut(&mut Supervisor, &W::Server),
+        mut after_event: impl FnMut(&mut Supervisor, &mut W::Server) -> Option<Stop>,
     ) -> Result<Result<ExitStatus, Stop>> {
         let mut watch = Watch::<W>::start(limits, supervisor, server);
-        let limit = |supervisor: &mut Supervisor, server: &W::Server| {
-            after_event(supervisor, server);
-            watch.look(supervisor, server)
+        let limit = |supervisor: &mut Supervisor, server: &mut W::Server| {
+            after_event(supervisor, server).or_else(|| watch.look(supervisor, server))
         };
         let (part, ending) = match start {
             Start::Beginning(part) => {

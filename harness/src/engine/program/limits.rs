@@ -28,6 +28,8 @@ pub enum Stop {
     Flood,
     TooManyTasks,
     Interrupted(i32),
+    /// The rest of its run is known.
+    Pruned,
 }
 
 impl std::fmt::Display for Stop {
@@ -65,6 +67,7 @@ impl std::fmt::Display for Stop {
                 formatter,
                 "has reached the limit of {TASKS_MAX} processes and threads"
             ),
+            Self::Pruned => formatter.write_str("has come to a known state"),
             Self::Interrupted(signal) => write!(formatter, "was interrupted by signal {signal}"),
         }
     }

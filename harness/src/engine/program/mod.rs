@@ -11,6 +11,7 @@ mod job;
 mod limits;
 mod native_stack;
 mod observation;
+mod pruning;
 mod replay;
 mod runner;
 mod schedule;

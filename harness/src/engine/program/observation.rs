@@ -64,6 +64,24 @@ pub struct Observation {
 }
 
 impl Observation {
+    /// Of a run that has made calls, and has nothing to show but how it has ended.
+    pub fn bare(main: End, check: Option<End>, decisions: Decisions) -> Self {
+        Self {
+            main,
+            check,
+            decisions,
+            has_made_calls: true,
+            timeline: Vec::new(),
+            state: None,
+            stacks: Vec::new(),
+            said: String::new(),
+            mistakes: Vec::new(),
+            complaints: Vec::new(),
+            warnings: Vec::new(),
+            unsupported: Vec::new(),
+        }
+    }
+
     /// Whether it has run into a limit. A deadlock is known at once.
     pub fn hangs(&self) -> bool {
         matches!(&self.main, End::Stopped(stop) if !matches!(stop, Stop::Deadlock(_)))

@@ -49,8 +49,13 @@ fn replay<W: Surroundings>(schedule: &Schedule<W>, settings: &Settings) -> Resul
                     callee: W::CALLEE.into(),
                 });
             }
+            let mut faults = faults.clone();
+            for saved in &mut faults {
+                let made = seen.decisions.made.iter().find(|made| *made == saved);
+                saved.failed_call = made.and_then(|made| made.failed_call.clone());
+            }
             for offence in schedule.offences(&seen) {
-                failures.add(offence, faults, 0, 1);
+                failures.add(offence, &faults, 0, 1);
             }
         } else {
             tally.gaps.insert(Gap::ScheduleIsStale);

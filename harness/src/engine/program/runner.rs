@@ -6,10 +6,11 @@ use std::time::Duration;
 
 use understudy_model::machine::Chooser;
 use understudy_model::machine::journal::Keeping;
-use understudy_sim::process::{Execution, Obstacle, Question, Service};
+use understudy_sim::process::{Execution, Obstacle, Question, Service, Supervisor};
 
 use super::job::Start;
 use super::observation::End;
+use super::pruning::Pruner;
 use super::snapshots::Snapshots;
 use super::{Capture, Limits, Manner, Observation, Part, Schedule, Stop, Surroundings};
 use crate::engine::death::SHELL_SIGNAL_BASE;
@@ -70,19 +71,19 @@ impl<'a, W: Surroundings> Runner<'a, W> {
     }
 
     /// Starts from a snapshot where it can.
-    pub fn run(&mut self, chooser: Chooser) -> Result<Observation> {
+    pub fn run(&mut self, chooser: Chooser, pruner: Option<Pruner>) -> Result<Observation> {
         let prepared = match self.resume(&chooser)? {
             Some(prepared) => prepared,
             None => self.boot(chooser, Keeping::None)?,
         };
-        let mut seen = self.finish(prepared, Purpose::Search)?;
+        let mut seen = self.finish(prepared, Purpose::Search, pruner)?;
         seen.warnings.extend(self.snapshots.warning());
         Ok(seen)
     }
 
     pub fn run_afresh(&mut self, chooser: Chooser) -> Result<Observation> {
         let prepared = self.boot(chooser, Keeping::None)?;
-        self.finish(prepared, Purpose::Judge)
+        self.finish(prepared, Purpose::Judge, None)
     }
 
     /// A run with other pids, another date and other random bytes than every other has.
@@ -97,7 +98,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
     pub fn run_to_explain(&mut self, chooser: Chooser) -> Result<Observation> {
         let prepared = self.boot(chooser, Keeping::Timeline)?;
         W::supervisor(&mut self.simulator).copy_stacks();
-        self.finish(prepared, Purpose::Judge)
+        self.finish(prepared, Purpose::Judge, None)
     }
 
     /// Returns what an interpreter says when it is asked where it is.
@@ -122,13 +123,16 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             prints: false,
         };
         let mut server = job.surroundings.boot(&mut self.simulator, chooser, manner);
-        self.clear_files()?;
+        self.snapshots.forget_those_that_need_files();
+        self.clear_files();
+        self.output.refill(b"")?;
         let supervisor = W::supervisor(&mut self.simulator);
         job.prepare(
             supervisor,
             &mut server,
             &limits(self.schedule, &[&self.output]),
         )?;
+        self.output.refill(b"")?;
         Ok(Prepared {
             calls_before: W::calls(&server),
             server,
@@ -148,7 +152,9 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         };
         server.chooser().hand_over_to(chooser.clone());
         let (output, calls_before) = (snapshot.output.clone(), snapshot.calls_before);
-        self.clear_files()?;
+        if snapshot.machine.file_changes() == 0 {
+            self.clear_files();
+        }
         self.output.refill(&output)?;
         Ok(Some(Prepared {
             server,
@@ -157,7 +163,12 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         }))
     }
 
-    fn finish(&mut self, prepared: Prepared<W>, purpose: Purpose) -> Result<Observation> {
+    fn finish(
+        &mut self,
+        prepared: Prepared<W>,
+        purpose: Purpose,
+        mut pruner: Option<Pruner>,
+    ) -> Result<Observation> {
         let Prepared {
             mut server,
             start,
@@ -167,18 +178,26 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         let supervisor = W::supervisor(&mut self.simulator);
         let captures = [&self.output];
         let limits = limits(self.schedule, &captures);
-        let main = end(job.run_from(
-            start,
-            supervisor,
-            &mut server,
-            &limits,
-            |supervisor, server| {
-                if purpose == Purpose::Search {
-                    self.snapshots
-                        .look(supervisor, server, &self.output, calls_before);
-                }
-            },
-        )?)?;
+        let after_event = |supervisor: &mut Supervisor, server: &mut W::Server| {
+            if purpose != Purpose::Search {
+                return None;
+            }
+            let Some(turn) = supervisor.pending_turn() else {
+                let wants_state = pruner
+                    .as_ref()
+                    .is_some_and(|pruner| pruner.wants_pause::<W>(server));
+                supervisor.pause_at_turns(wants_state || self.snapshots.want_pause(server));
+                return None;
+            };
+            self.snapshots
+                .look(turn, supervisor, server, &self.output, calls_before);
+            pruner
+                .as_mut()?
+                .look::<W>(supervisor, server)
+                .then_some(Stop::Pruned)
+        };
+        let main = end(job.run_from(start, supervisor, &mut server, &limits, after_event)?)?;
+        let clock_uses = supervisor.clock_uses();
         supervisor.pause_at_turns(false);
         let stacks = supervisor.take_stacks();
         let faults = W::chooser(&server).made().to_vec();
@@ -202,8 +221,16 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         if supervisor.has_locked_files() {
             self.snapshots.forget_those_with_files_open();
         }
+        self.snapshots.check_files(supervisor.file_changes());
         supervisor.clear();
 
+        if let Some(mut pruner) = pruner.take_if(|_| main == End::Stopped(Stop::Pruned))
+            && let Some(ending) = pruner.take_foreseen()
+        {
+            let seen = ending.observation(record.decisions);
+            pruner.learn(&seen, clock_uses);
+            return Ok(seen);
+        }
         if !claims_success || check.as_ref().is_some_and(|check| *check != End::Exit(0)) {
             self.rule_out_the_host(&main, claims_success || has_made_calls)?;
             // After a fault, it may be the simulated memory that has run out.
@@ -225,6 +252,9 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             warnings: record.warnings,
             unsupported: record.unsupported,
         };
+        if let Some(pruner) = pruner.filter(|_| caveats.is_empty()) {
+            pruner.learn(&seen, clock_uses);
+        }
         let has_failed = !self.schedule.ends_well(&seen);
         for caveat in caveats {
             if !caveat.casts_doubt() {
@@ -236,7 +266,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         Ok(seen)
     }
 
-    fn clear_files(&self) -> Result<()> {
+    fn clear_files(&self) {
         for entry in std::fs::read_dir(&self.temporary)
             .into_iter()
             .flatten()
@@ -247,7 +277,6 @@ impl<'a, W: Surroundings> Runner<'a, W> {
                 let _ = std::fs::remove_dir_all(entry.path());
             }
         }
-        self.output.refill(b"")
     }
 
     /// For a run that has failed.

@@ -24,7 +24,7 @@ pub fn fewest_faults<W: Surroundings>(
         if hangs >= HANGS_MAX {
             return Ok(None);
         }
-        let seen = runner.run(Chooser::new(Replay::new(planned)))?;
+        let seen = runner.run(Chooser::new(Replay::new(planned)), None)?;
         hangs += usize::from(seen.hangs());
         let same = schedule
             .offences(&seen)

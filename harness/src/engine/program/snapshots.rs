@@ -74,26 +74,28 @@ impl<W: Surroundings> Snapshots<W> {
         ))
     }
 
-    /// Comes after each event of the main program.
+    /// Whether the machine should pause before its next turn.
+    pub fn want_pause(&self, server: &W::Server) -> bool {
+        let is_worthwhile = || {
+            W::calls(server) >= self.tried_at + CALLS_PER_SNAPSHOT
+                && W::chooser(server).is_near_last_fault()
+        };
+        !self.has_given_up && (!self.has_tried_first || is_worthwhile())
+    }
+
+    /// For a machine that has paused before a turn.
     pub fn look(
         &mut self,
+        turn: Turn,
         supervisor: &mut Supervisor,
         server: &W::Server,
         output: &Capture,
         calls_before: u64,
     ) {
-        if self.has_given_up {
+        if !self.want_pause(server) {
             return;
         }
         let calls = W::calls(server);
-        let Some(turn) = supervisor.pending_turn() else {
-            let is_worthwhile = || {
-                calls >= self.tried_at + CALLS_PER_SNAPSHOT
-                    && W::chooser(server).is_near_last_fault()
-            };
-            supervisor.pause_at_turns(!self.has_tried_first || is_worthwhile());
-            return;
-        };
         let is_first = !self.has_tried_first;
         let has_met_fault = !W::chooser(server).made().is_empty();
         if is_first
@@ -102,6 +104,16 @@ impl<W: Surroundings> Snapshots<W> {
             return;
         }
         self.tried_at = calls;
+        // A later one must need the same files as the first, if any.
+        if !is_first
+            && supervisor.file_changes()
+                != self
+                    .first
+                    .as_ref()
+                    .map_or(0, |first| first.machine.file_changes())
+        {
+            return;
+        }
         let taken = take(supervisor, server, output, calls_before);
         if !is_first {
             self.latest = taken.ok().or(self.latest.take());
@@ -133,6 +145,28 @@ impl<W: Surroundings> Snapshots<W> {
             .any(|snapshot| snapshot.machine.has_files_open())
         {
             self.give_up(Obstacle::Program("has a file open, and later takes a lock"));
+        }
+    }
+
+    /// For the end of a run. A snapshot that needs files as they were is lost once a run has changed one.
+    pub fn check_files(&mut self, file_changes: u64) {
+        let is_lost = |snapshot: &mut Resumable<W>| {
+            (1..file_changes).contains(&snapshot.machine.file_changes())
+        };
+        self.latest.take_if(is_lost);
+        if self.first.take_if(is_lost).is_some() {
+            self.give_up(Obstacle::Program(
+                "or its set-up has changed a file, and it changes one later too",
+            ));
+        }
+    }
+
+    /// For before the files of earlier runs are removed.
+    pub fn forget_those_that_need_files(&mut self) {
+        let needs_files = |snapshot: &mut Resumable<W>| snapshot.machine.file_changes() > 0;
+        self.latest.take_if(needs_files);
+        if self.first.take_if(needs_files).is_some() {
+            *self = Self::default();
         }
     }
 

@@ -42,6 +42,11 @@ pub trait Surroundings:
         manner: Manner,
     ) -> Self::Server;
 
+    /// Makes the decisions of a single run.
+    fn chooser_of_single_run(&self) -> Chooser {
+        Chooser::default()
+    }
+
     /// Comes before each program. Only the main one meets faults.
     fn begin(&self, server: &mut Self::Server, part: Part);
 
@@ -49,6 +54,11 @@ pub trait Surroundings:
     fn calls(server: &Self::Server) -> u64;
 
     fn chooser(server: &Self::Server) -> &Chooser;
+
+    /// Whether the last call is one of the few after which states are compared.
+    fn is_at_landmark(_server: &Self::Server) -> bool {
+        false
+    }
 
     /// A server in the same state. An error says what the program has done that a copy could not follow.
     fn copy(server: &Self::Server) -> Result<Self::Server, &'static str>;

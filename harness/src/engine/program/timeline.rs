@@ -95,12 +95,19 @@ pub fn in_columns(moments: Vec<Moment>) -> Picture {
             heading.push(task);
         }
     }
-    if moments.iter().any(|moment| task_of(moment).is_none()) {
+    if moments
+        .iter()
+        .any(|moment| moment.actor.is_none() && moment.concerns.is_none())
+    {
         heading.push(OTHERS.into());
     }
     let mut rows = vec![heading.clone()];
     for moment in moments {
-        let task = task_of(&moment).unwrap_or(OTHERS.into());
+        let task = match task_of(&moment) {
+            Some(task) => task,
+            None if moment.actor.is_some() => heading[1].clone(),
+            None => OTHERS.into(),
+        };
         let text = match moment.actor.as_deref() {
             None => format!(">>> {}", moment.text),
             Some(GAP) => format!("{GAP} {}", moment.text),

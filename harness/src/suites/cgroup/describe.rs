@@ -3,7 +3,7 @@
 use understudy_model::Violation;
 use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::cause::{Cause, Situation};
-use understudy_model::cgroup::race::{Attempt, Call, Ending, Race, Start};
+use understudy_model::cgroup::race::{Attempt, Call, Ending, Event, Race, Start};
 use understudy_model::cgroup::script::{Bytes, Op, Outcome, Prediction, Trace};
 
 use super::{Duty, case, tree};
@@ -25,11 +25,15 @@ fn situation(race: &Race) -> String {
     )
 }
 
+fn with_fault(event: Event) -> String {
+    format!("{}: {event}", event.fault())
+}
+
 pub fn schedule(race: &Race) -> Picture {
     let events = race
         .schedule
         .iter()
-        .map(|(calls, event)| [calls.to_string(), event.to_string()]);
+        .map(|(calls, event)| [calls.to_string(), with_fault(*event)]);
     Picture::table(
         ["after calls", "what happens"],
         [["0".into(), situation(race)]].into_iter().chain(events),
@@ -44,7 +48,7 @@ pub fn race(race: &Race, attempt: &Attempt, violation: &Violation<Cause>) -> Des
             moment
                 .events
                 .iter()
-                .map(|(event, _)| [String::new(), String::new(), event.to_string()]),
+                .map(|(event, _)| [String::new(), String::new(), with_fault(*event)]),
         );
         let (call, result) = match (&moment.call, &moment.result) {
             (Call::Sleep, _) => ("sleep".into(), String::new()),

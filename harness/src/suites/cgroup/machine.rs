@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use understudy_model::Fault;
 use understudy_model::cgroup::{Cgroupfs, MOUNT_POINT, World, system};
 use understudy_model::machine::Chooser;
+use understudy_model::machine::scheduler::SlowKernel;
 use understudy_sim::cgroup::{Instruction, Server, Setting, Simulator};
 use understudy_sim::process::{Execution, ProcFs, Program, Supervisor};
 
@@ -41,6 +42,8 @@ pub struct Machine {
     pub(crate) instructions: Vec<Instruction>,
     #[serde(skip)]
     pub(crate) prepared: Option<Cgroupfs>,
+    #[serde(skip)]
+    pub(crate) seed: Option<u64>,
 }
 
 impl Default for Machine {
@@ -51,6 +54,7 @@ impl Default for Machine {
             user: None,
             instructions: Vec::new(),
             prepared: None,
+            seed: None,
         }
     }
 }
@@ -96,6 +100,12 @@ impl Command {
     /// Starts the program as this user, in the cgroup `/delegated`, which the user owns. The set-up is root's.
     pub fn user(&mut self, uid: u32) -> &mut Self {
         self.job.surroundings.user = Some(uid);
+        self
+    }
+
+    /// Has each kill, freeze and thaw take from 1 to 50 ms, as the seed decides. A search has the fault `lag` instead.
+    pub fn seed(&mut self, seed: u64) -> &mut Self {
+        self.job.surroundings.seed = Some(seed);
         self
     }
 
@@ -186,6 +196,15 @@ impl Surroundings for Machine {
 
     fn chooser(server: &Server) -> &Chooser {
         &server.system.chooser
+    }
+
+    fn is_at_landmark(server: &Server) -> bool {
+        server.system.is_at_landmark()
+    }
+
+    fn chooser_of_single_run(&self) -> Chooser {
+        self.seed
+            .map_or_else(Chooser::default, |seed| Chooser::new(SlowKernel::new(seed)))
     }
 
     fn copy(server: &Server) -> Result<Server, &'static str> {

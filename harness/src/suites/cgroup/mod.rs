@@ -245,7 +245,11 @@ impl Catalogue for Cgroups {
     }
 
     fn builtins() -> &'static [Builtin<Self>] {
-        &[helpers::slurm::BUILTIN, slurm_twin::TWIN]
+        &[
+            helpers::slurm::BUILTIN,
+            slurm_twin::TWIN,
+            helpers::library::BUILTIN,
+        ]
     }
 
     fn equipment() -> Vec<Equipment> {

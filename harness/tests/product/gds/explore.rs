@@ -218,3 +218,22 @@ fn files_of_one_name_in_two_folders_are_two_sites() {
         .collect();
     assert_eq!(objects, ["0/in", "1/in"]);
 }
+
+#[test]
+fn a_race_between_two_programs_is_found_as_on_cgroups() {
+    let copy = "./transfer calls in $TMPDIR/out";
+    let script = format!("{copy} & sleep 0.01; test -e $TMPDIR/out && wait $!");
+    let run = explore(
+        &sandbox(),
+        1,
+        &["--faults", "preempt", "--depth", "1"],
+        &script,
+    );
+    assert!(
+        run["findings"][0]["locations"][0]
+            .as_str()
+            .unwrap()
+            .starts_with("preempt at"),
+        "{run}"
+    );
+}

@@ -13,6 +13,7 @@ pub use slurm_twin::slurm_twin;
 pub use stage::{Call, Moment, Stage};
 
 use super::{Kernel, Layout};
+use crate::Fault;
 
 /// What a protocol is to bring about. It returns whether it has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -95,6 +96,18 @@ impl Event {
         Self::KernelStep,
         Self::NoDescriptor,
     ];
+
+    /// The fault that it is a step of.
+    pub fn fault(self) -> Fault {
+        match self {
+            Self::MoveOut => Fault::Churn,
+            Self::MoveIn | Self::ToggleChild => Fault::Busy,
+            Self::Remove | Self::Recreate => Fault::Vanish,
+            Self::Kill | Self::Reap => Fault::Exit,
+            Self::KernelStep => Fault::Lag,
+            Self::NoDescriptor => Fault::NoDescriptors,
+        }
+    }
 }
 
 impl fmt::Display for Event {

@@ -1,6 +1,6 @@
 //! Extended attributes, in which systemd and the container runtimes keep notes about a cgroup. See xattr(7).
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use super::Answer;
 use crate::cgroup::errno::{E2BIG, EEXIST, EOPNOTSUPP, EPERM};
@@ -13,8 +13,8 @@ const XATTR_CREATE: i32 = 1;
 const XATTR_REPLACE: i32 = 2;
 
 /// Those of every file, by its inode.
-#[derive(Clone, Default)]
-pub struct ExtendedAttributes(HashMap<u64, BTreeMap<Vec<u8>, Vec<u8>>>);
+#[derive(Clone, Default, Hash)]
+pub struct ExtendedAttributes(BTreeMap<u64, BTreeMap<Vec<u8>, Vec<u8>>>);
 
 /// kernfs has handlers for three namespaces (`kernfs_xattr_handlers`).
 fn needs_root_to_change(name: &[u8]) -> Answer<bool> {

@@ -66,6 +66,8 @@ impl Operation {
 /// A loop that has long seen nothing new is waiting for time to pass, so its calls take ever longer.
 #[derive(Clone, Default)]
 pub struct Rut {
+    /// A hash of it, and of its result.
+    pub last_call: u64,
     latest: VecDeque<u64>,
     repeats: u32,
     cost: Duration,
@@ -73,6 +75,7 @@ pub struct Rut {
 
 impl Rut {
     fn count(&mut self, call: u64) {
+        self.last_call = call;
         if self.latest.contains(&call) {
             self.repeats += 1;
         } else {

@@ -4,7 +4,7 @@ use super::Answer;
 use crate::cgroup::errno::EPERM;
 
 /// The three users of a thread, or its three groups.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 #[allow(missing_docs)]
 pub struct Ids {
     pub real: u32,
@@ -50,7 +50,7 @@ impl Ids {
 }
 
 /// The host's idea of a program's user never changes.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Hash)]
 #[allow(missing_docs)]
 pub struct Credentials {
     pub user: Ids,

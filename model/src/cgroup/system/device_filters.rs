@@ -33,6 +33,10 @@ impl DeviceFilters {
         self.last_id
     }
 
+    pub(super) fn is_unused(&self) -> bool {
+        self.last_id == 0
+    }
+
     /// Whether a program has this id.
     pub fn exists(&self, id: u32) -> bool {
         (1..=self.last_id).contains(&id)

@@ -3,7 +3,7 @@
 //! A saved schedule names a fault by how many of its sites came before, so no site may be added or removed. One that no
 //! kernel is known to have is marked as unconfirmed.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -28,7 +28,7 @@ pub const FAULTS: &[Fault] = &[
 
 /// Just within the five seconds that the manual promises.
 const BUSY_TIME: Duration = Duration::from_millis(4990);
-const LAG_TIME: Duration = Duration::from_millis(450);
+
 /// The most cgroups or processes that one call offers to one fault.
 const CANDIDATES_MAX: usize = 3;
 /// Near the top of what any host hands out.
@@ -46,7 +46,7 @@ pub struct Disturbances {
     /// The earliest of those times, or one before it.
     first_delay_end: Option<Duration>,
     outsiders: Vec<Outsider>,
-    have_been_busy: HashSet<PathBuf>,
+    have_been_busy: BTreeSet<PathBuf>,
     /// For a list that is being read, the first pid that it gave.
     first_listed: BTreeMap<Handle, Pid>,
 }
@@ -76,6 +76,14 @@ impl Disturbances {
         if self.delayed.is_empty() {
             self.first_delay_end = None;
         }
+    }
+
+    pub fn have_been_busy(&self) -> &BTreeSet<PathBuf> {
+        &self.have_been_busy
+    }
+
+    pub fn first_listed(&self, handle: Handle) -> Option<Pid> {
+        self.first_listed.get(&handle).copied()
     }
 
     pub fn forget_list(&mut self, handle: Handle) {
@@ -186,7 +194,7 @@ impl System {
         });
         if joins {
             let stay = if echoes.is_some() {
-                LAG_TIME
+                self.chooser.lag()
             } else {
                 BUSY_TIME
             };
@@ -208,6 +216,12 @@ impl System {
         }
         if matches!(operation, Operation::Write(_)) {
             self.dismiss(|outsider| outsider.is_echo);
+        }
+        if matches!(
+            operation,
+            Operation::Mkdir | Operation::Rmdir | Operation::Write(_)
+        ) {
+            self.managers.extend(self.fs.process_of(self.caller));
         }
         let found = self.fs.metadata(path).ok();
         let path = self.canonical(path);
@@ -310,6 +324,14 @@ impl System {
         }
     }
 
+    /// A thread's process, and each one above it.
+    fn line_of(&self, thread: Pid) -> impl Iterator<Item = Pid> {
+        std::iter::successors(self.fs.process_of(thread), |pid| {
+            self.parents.get(pid).copied()
+        })
+        .take(self.parents.len() + 1)
+    }
+
     fn offer_exits(&mut self, operation: Operation, site: &FaultSite, cgroup: &Path) {
         let sees_members = matches!(
             operation,
@@ -318,10 +340,7 @@ impl System {
         if !self.chooser.cares_for(Fault::Exit) || !sees_members {
             return;
         }
-        let ancestors = std::iter::successors(self.fs.process_of(self.caller), |pid| {
-            self.parents.get(pid).copied()
-        });
-        let mut spared = Vec::from_iter(ancestors.take(self.parents.len() + 1));
+        let mut spared = Vec::from_iter(self.line_of(self.caller));
         spared.push(INIT);
         spared.extend(
             self.disturbances
@@ -343,7 +362,15 @@ impl System {
             !spared.contains(pid) && self.fs.task_state(*pid) == Some(TaskState::Running)
         };
         for pid in Vec::from_iter(candidates.filter(can_end).take(CANDIDATES_MAX)) {
-            if self.offer_change(Fault::Exit, site, |fs| fs.kill(pid)) {
+            // Nothing survives the death of one of its own parts. A job that joins its cgroup itself is no such part.
+            let site = FaultSite {
+                is_retired: self.managers.contains(&pid)
+                    && !self
+                        .line_of(pid)
+                        .any(|above| Some(above) == self.fs.process_of(self.caller)),
+                ..site.clone()
+            };
+            if self.offer_change(Fault::Exit, &site, |fs| fs.kill(pid)) {
                 if !self.parents.contains_key(&pid) {
                     self.end_bodiless(pid);
                 }
@@ -420,7 +447,8 @@ impl System {
         let pending = self.fs.pending().into_iter().filter_map(thread_in);
         let threads = Vec::from_iter(pending.filter(|pid| !self.disturbances.delays(*pid)));
         if !threads.is_empty() && self.chooser.strikes(Fault::Lag, &site) {
-            self.disturbances.delay(threads, self.now + LAG_TIME);
+            self.disturbances
+                .delay(threads, self.now + self.chooser.lag());
             self.note_fault(Fault::Lag, "the next call takes effect late");
         }
         // Slurm's source reports this of real machines.
@@ -470,7 +498,8 @@ impl System {
         let before = self.fs.clone();
         let _ = self.fs.kill(process);
         let threads = self.fs.pending().into_iter().filter_map(thread_in);
-        self.disturbances.delay(threads, self.now + LAG_TIME);
+        self.disturbances
+            .delay(threads, self.now + self.chooser.lag());
         self.settle();
         self.record_threads_changed_since(&before, Path::new(""));
         self.note_fault(

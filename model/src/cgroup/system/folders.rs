@@ -1,13 +1,15 @@
 //! The inode numbers of directories. A new cgroup with an old name has a new one.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
+
+use crate::machine::fingerprint;
 
 /// A directory gets its number when that is first asked for. Each path is canonical.
 #[derive(Clone, Default)]
 pub struct Folders {
     numbers: HashMap<PathBuf, u64>,
-    paths: HashMap<u64, PathBuf>,
+    paths: BTreeMap<u64, PathBuf>,
     last_number: u64,
     changed: BTreeSet<u64>,
 }
@@ -52,6 +54,10 @@ impl Folders {
             .iter()
             .map(|(number, folder)| (folder.clone(), *number))
             .collect();
+    }
+
+    pub(super) fn digest(&self) -> u64 {
+        fingerprint((&self.paths, self.last_number))
     }
 
     pub(super) fn take_changed(&mut self) -> BTreeSet<u64> {

@@ -7,6 +7,7 @@ pub mod attributes;
 mod calls;
 pub mod credentials;
 pub mod device_filters;
+mod digest;
 mod faults;
 mod folders;
 mod footprints;
@@ -33,8 +34,10 @@ use self::faults::Disturbances;
 use self::open_files::OpenFiles;
 use super::{Birth, Cgroupfs, Handle, INIT, Layout, Pid, Refusal, Step, mounts};
 use crate::Fault;
-use crate::machine::journal::Keeping;
+use crate::machine::journal::{Hold, Keeping};
 use crate::machine::{Chooser, FaultSite};
+
+const CALLS_PER_LANDMARK: u64 = 8;
 
 /// What the kernel refuses with.
 pub type Answer<T> = Result<T, i32>;
@@ -80,6 +83,8 @@ pub struct System {
     caller: Pid,
     /// Those of the real processes.
     parents: HashMap<Pid, Pid>,
+    /// The processes whose present program has changed a cgroup.
+    managers: BTreeSet<Pid>,
     /// The processes that only the model had, and that have ended.
     departed: BTreeSet<Pid>,
     /// As it was when the simulator last asked for changes.
@@ -109,6 +114,7 @@ impl System {
             disturbances: Disturbances::default(),
             caller: INIT,
             parents: HashMap::new(),
+            managers: BTreeSet::new(),
             departed: BTreeSet::new(),
             has_changed: false,
             has_shared_limit: false,
@@ -212,6 +218,11 @@ impl System {
         self.reported.descriptions = self.fs.descriptions.clone();
     }
 
+    /// Whether the last call is one of the few after which a search looks at the state. Runs that are alike agree on them.
+    pub fn is_at_landmark(&self) -> bool {
+        self.rut.last_call.is_multiple_of(CALLS_PER_LANDMARK)
+    }
+
     /// The virtual time that calls have taken since this was last asked.
     pub fn take_cost(&mut self) -> Duration {
         self.rut.take_cost()
@@ -229,10 +240,16 @@ impl System {
         Ok(())
     }
 
+    /// A real process has replaced its program.
+    pub fn note_exec(&mut self, process: Pid) {
+        self.managers.remove(&process);
+    }
+
     /// A real thread is about to end, or has. The first thread of a process that has ended takes the others with it.
     pub fn end_thread(&mut self, thread: Pid, is_whole_process: bool) {
         self.record_presence(thread, thread);
         self.disturbances.hurry(thread);
+        self.managers.remove(&thread);
         // The model may be ahead of the real thread.
         let _ = if is_whole_process {
             self.fs.kill(thread)
@@ -264,12 +281,13 @@ impl System {
         self.write_down(Event::Instruction, what, String::new(), None);
     }
 
-    /// Writes down that a task is held back.
-    pub fn note_preemption(&mut self, task: Pid, site: &FaultSite) {
-        let entry = Entry::preemption(
+    /// Writes down that a task is held back, or goes on.
+    pub fn note_hold(&mut self, task: Pid, hold: Hold, site: &FaultSite) {
+        let entry = Entry::of_hold(
             Event::Fault(Fault::Preempt),
             self.now,
             self.journal.name(task),
+            hold,
             site,
         );
         self.journal.keeping.add(&mut self.journal.entries, entry);

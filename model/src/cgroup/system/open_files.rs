@@ -9,6 +9,7 @@ use super::journal::shown;
 use super::{Answer, Operation, Status, System};
 use crate::cgroup::errno::{EAGAIN, EBADF, EINVAL, ENOENT, ENOTDIR};
 use crate::cgroup::{Access, Handle};
+use crate::machine::fingerprint;
 
 /// Tells one open file from every other of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,7 +20,7 @@ impl FileNumber {
 }
 
 /// What an open file is for.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub enum Role {
     /// A cgroup, or one of its files.
     #[default]
@@ -31,7 +32,7 @@ pub enum Role {
 }
 
 /// A name in a directory.
-#[derive(Clone)]
+#[derive(Clone, Hash)]
 #[allow(missing_docs)]
 pub struct Listed {
     pub name: OsString,
@@ -79,7 +80,7 @@ impl OpenFile {
 }
 
 /// What `flock` is asked for.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 #[allow(missing_docs)]
 pub enum Lock {
     Shared,
@@ -140,6 +141,24 @@ impl OpenFiles {
         self.get(number)
             .and_then(|file| file.status)
             .map_or(0, |status| status.inode)
+    }
+
+    /// Of all but its handle.
+    pub(super) fn digest(&self, number: FileNumber) -> u64 {
+        let file = &self[number];
+        let lock = self
+            .locks
+            .get(&self.inode(number))
+            .and_then(|holders| holders.get(&number));
+        fingerprint((
+            file.folder,
+            &file.path,
+            file.role,
+            file.flags,
+            file.position,
+            &file.listing,
+            lock,
+        ))
     }
 
     fn unlock(&mut self, number: FileNumber) {

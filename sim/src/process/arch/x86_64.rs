@@ -26,7 +26,7 @@ const CODE_SEGMENT_64_BIT: u64 = 0x33;
 const NO_CALL: u64 = u64::MAX;
 
 /// The general registers of a stopped thread.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Registers(libc::user_regs_struct);
 
 impl Registers {
@@ -133,7 +133,7 @@ impl Registers {
 }
 
 /// The floating-point and vector registers of a stopped thread.
-#[derive(PartialEq, Eq)]
+#[derive(PartialEq, Eq, Hash)]
 pub struct VectorRegisters([u32; 32], [u32; 64]);
 
 impl VectorRegisters {

@@ -103,10 +103,12 @@ impl<S: Service> Executor<'_, S> {
         for index in faults_before..self.service.chooser().made().len() {
             self.copy_stack(call.tracer, pid, Occasion::Fault(index));
         }
-        if call.site.is_some()
-            && matches!(next, Err(Halt::Errno(_)))
+        if let (Some(site), Err(Halt::Errno(_))) = (&call.site, &next)
             && self.service.chooser().is_enabled()
         {
+            self.service
+                .chooser()
+                .note_failure(&self.machine.tasks[pid].lineage, site);
             self.copy_stack(call.tracer, pid, Occasion::FailedCall);
         }
         self.carry_out(call, next)
@@ -149,6 +151,8 @@ impl<S: Service> Executor<'_, S> {
             }
         }
         let verdict = self.service.call(call, &syscall);
+        self.machine.has_made_simulated_call |=
+            call.has_taken_turn && !matches!(syscall, Syscall::Birth(_));
         if let Some(wait) = self
             .machine
             .waits
@@ -193,6 +197,12 @@ impl<S: Service> Executor<'_, S> {
         arguments: [u64; 6],
     ) -> Handled<Next> {
         let machine = &mut *self.machine;
+        if matches!(
+            syscall,
+            Syscall::Clock(_) | Syscall::Timer(_) | Syscall::SystemInformation(_)
+        ) {
+            machine.clock_uses += 1;
+        }
         match *syscall {
             Syscall::File(name, action) => self.on_file(call, name, action, arguments),
             Syscall::TwoFiles(old, new, _) => self.on_two_files(call, [old, new], arguments),

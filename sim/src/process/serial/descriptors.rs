@@ -192,7 +192,7 @@ impl<S: Service> Executor<'_, S> {
         direction: Direction,
         result: i64,
     ) {
-        let data = Object::new("data", file.id);
+        let data = Object::channel("data", file.id);
         if result == -i64::from(libc::EAGAIN) {
             self.machine.tasks[call.tid].effort.count_poll();
             if is_channel(file) {
@@ -207,7 +207,7 @@ impl<S: Service> Executor<'_, S> {
         }
         self.access(
             call.tid,
-            Object::new("end", (file.id, direction == Direction::In)),
+            Object::channel("end", (file.id, direction == Direction::In)),
             Mode::Write,
         );
         if direction == Direction::Out {

@@ -3,6 +3,7 @@
 use std::io;
 use std::time::Duration;
 
+use understudy_model::machine::journal::Hold;
 use understudy_model::machine::races::{Mode, Object, Reach};
 use understudy_model::machine::run_queue::Lane;
 use understudy_model::machine::{FaultSite, Lineage, SchedulingPoint};
@@ -215,7 +216,7 @@ impl<S: Service> Executor<'_, S> {
                 if site.is_some() && self.machine.pauses_before_turn_of(pid) {
                     return Ok(());
                 }
-                let has_company = self.machine.tasks.len() > 1;
+                let has_company = self.machine.tasks.len() > 1 || self.machine.tasks[pid].was_held;
                 if site.as_ref().is_some_and(|site| {
                     has_company && self.is_held_at(pid, site, Reach::Recorded, true)
                 }) {
@@ -327,8 +328,16 @@ impl<S: Service> Executor<'_, S> {
         };
         if self.service.chooser().preempts(&point) {
             machine.tasks.queue.hold(pid, now);
-            self.service.preempted(pid, site);
+            machine.has_preempted = true;
+            machine.tasks[pid].was_held = true;
+            self.service.note_hold(pid, Hold::Begins, site);
             return true;
+        }
+        let task = &mut machine.tasks[pid];
+        let is_simulated =
+            matches!(task.position, Position::Call(Some(_))) && !task.is_giving_birth;
+        if std::mem::take(&mut task.was_held) && !is_simulated {
+            self.service.note_hold(pid, Hold::Ends, site);
         }
         if is_visible {
             self.access(pid, Object::task(pid), Mode::Read);

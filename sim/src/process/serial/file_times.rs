@@ -30,6 +30,7 @@ struct Times {
 pub struct FileTimes {
     files: HashMap<FileId, Times>,
     real_start: Duration,
+    changes: u64,
 }
 
 fn real_now() -> Duration {
@@ -41,6 +42,7 @@ impl Default for FileTimes {
         Self {
             files: HashMap::new(),
             real_start: real_now(),
+            changes: 0,
         }
     }
 }
@@ -50,12 +52,17 @@ impl FileTimes {
         self.files.is_empty()
     }
 
+    pub fn changes(&self) -> u64 {
+        self.changes
+    }
+
     pub fn has(&self, file: FileId) -> bool {
         self.files.contains_key(&file)
     }
 
     /// `date` is the reading of the virtual calendar.
     pub fn record(&mut self, file: FileId, change: Change, date: Duration) {
+        self.changes += 1;
         let times = self.files.entry(file).or_insert(Times {
             first_change: date,
             modified: None,

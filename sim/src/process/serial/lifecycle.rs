@@ -25,7 +25,7 @@ struct ChildRecord {
 }
 
 fn children_of(parent: Pid) -> Object {
-    Object::new("children", parent)
+    Object::channel("children", parent)
 }
 
 fn end_of(process: Pid) -> Object {
@@ -167,6 +167,11 @@ impl<S: Service> Executor<'_, S> {
         for other in ended.into_iter().filter(|other| *other != call.tid) {
             self.access(call.tid, Object::task(other), Mode::Write);
             self.access(other, Object::task(other), Mode::Read);
+        }
+        if !self.machine.has_made_simulated_call
+            && let Some(races) = self.service.chooser().races()
+        {
+            races.dismiss_helper(call.process);
         }
         Next::ExitProcess
     }

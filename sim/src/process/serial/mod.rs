@@ -20,6 +20,7 @@ mod paths;
 mod signalling;
 mod snapshot;
 mod spin;
+mod state;
 mod tasks;
 mod timers;
 mod waits;
@@ -80,6 +81,12 @@ pub struct Machine {
     computations: Computations,
     caveats: BTreeSet<Caveat>,
     work: Work,
+    /// Whether the latest program has.
+    has_made_simulated_call: bool,
+    has_preempted: bool,
+    file_changes_before_program: u64,
+    /// How many calls have depended on the time.
+    pub clock_uses: u64,
     /// Whether a run gets another date and other random bytes than usual.
     pub is_varied: bool,
     pub witness: Witness,
@@ -119,7 +126,10 @@ impl Machine {
 
     /// A task that is alone has every turn, unless somebody wants to know of each.
     fn needs_no_turns(&self) -> bool {
-        self.tasks.len() == 1 && !self.pauses_at_turns && matches!(self.witness, Witness::Absent)
+        self.tasks.len() == 1
+            && !self.has_preempted
+            && !self.pauses_at_turns
+            && matches!(self.witness, Witness::Absent)
     }
 
     fn pauses_before_turn_of(&mut self, pid: Pid) -> bool {
@@ -138,6 +148,8 @@ impl Machine {
     /// Takes in the first process of a program.
     pub fn admit_program(&mut self, pid: Pid, program: u8, patience: Duration) {
         self.computations.patience = patience;
+        self.has_made_simulated_call = false;
+        self.file_changes_before_program = self.file_times.changes();
         self.tasks
             .admit_process(pid, None, Lineage::of_program(program.into()));
         self.tasks.enqueue(pid);

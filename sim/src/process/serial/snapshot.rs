@@ -26,6 +26,10 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
+    pub fn file_changes(&self) -> u64 {
+        self.machine.file_changes()
+    }
+
     pub fn has_files_open(&self) -> bool {
         self.templates.iter().any(Template::has_files_open)
     }
@@ -43,8 +47,6 @@ impl Machine {
             "has threads"
         } else if any(&|pid| self.tasks.process_of(pid).has_children()) {
             return Err(Obstacle::Children);
-        } else if !self.file_times.is_empty() {
-            "has changed a file"
         } else if self.outside.has_locked() {
             "has locked a file"
         } else if any(&|pid| self.tasks.process_of(pid).shares_memory) {
@@ -102,6 +104,10 @@ impl Machine {
         Ok(())
     }
 
+    pub fn file_changes(&self) -> u64 {
+        self.file_times.changes()
+    }
+
     /// Whether the run may have left a lock on a file that a snapshot has open too.
     pub fn has_locked_files(&self) -> bool {
         self.outside.has_locked()
@@ -120,5 +126,5 @@ fn examine(tracer: &Tracer, process: Pid) -> Result<Vec<(i32, u64)>, &'static st
     {
         return Err("leads a process group");
     }
-    template::positions(&tracer.proc_fs, process)
+    template::positions(tracer, process)
 }

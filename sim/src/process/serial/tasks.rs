@@ -57,6 +57,8 @@ pub struct Task {
     pub state: State,
     pub position: Position,
     pub is_frozen: bool,
+    /// Whether it has been preempted, and has not gone on since.
+    pub was_held: bool,
     /// Whether its last call makes a task.
     pub is_giving_birth: bool,
     /// Whether a signal may have been sent to it since it last ran its own code.
@@ -198,6 +200,7 @@ impl Tasks {
             state: State::Runnable,
             position: Position::UserCode(Some(Resumption::Start)),
             is_frozen: false,
+            was_held: false,
             is_giving_birth: false,
             may_have_signal: false,
             links: ThreadLinks::default(),

@@ -88,6 +88,10 @@ pub struct Timers {
 }
 
 impl Timers {
+    pub fn is_empty(&self) -> bool {
+        self.timers.is_empty()
+    }
+
     pub fn next(&self) -> Option<Duration> {
         self.deadlines.next()
     }

@@ -146,6 +146,10 @@ impl Waits {
         self.by_task.get_mut(&task)
     }
 
+    pub fn deadline_of(&self, task: Pid) -> Option<Duration> {
+        self.get(task)?.deadline
+    }
+
     pub fn next_deadline(&self) -> Option<Duration> {
         self.deadlines.next()
     }
@@ -215,6 +219,11 @@ impl Machine {
     /// Returns the task's wait, which begins now unless it is being continued.
     pub(super) fn begin_wait(&mut self, call: &Call, terms: Terms, restart: Restart) -> &mut Wait {
         if self.waits.get(call.tid).is_none() {
+            self.clock_uses += u64::from(
+                terms
+                    .timeout
+                    .is_some_and(|timeout| timeout.absolute.is_some()),
+            );
             let socket_deadline = terms
                 .socket_timeout
                 .map(|span| self.clock.instant(span, None));

@@ -20,7 +20,7 @@ const TARGETS: [Target; 6] = [
 /// In the enumeration, a fault comes at one of its first opportunities.
 const OPPORTUNITIES: u16 = 2;
 
-fn functions() -> Vec<Function> {
+pub fn functions() -> Vec<Function> {
     let [one, other] = OUTSIDE;
     let mut all = vec![
         Instantiate,

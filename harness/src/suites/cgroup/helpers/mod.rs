@@ -1,6 +1,8 @@
 //! Libraries of cgroup helpers, called with generated scripts and faults, and held to a contract.
 
+mod driver;
 pub mod generate;
+pub mod library;
 pub mod reference;
 pub mod slurm;
 mod slurm_defects;

@@ -2,33 +2,24 @@
 
 use std::ffi::OsString;
 use std::fs;
-use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::mpsc;
-use std::time::Duration;
 
-use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::contract::Function;
-use understudy_model::machine::journal::Keeping;
-use understudy_sim::cgroup::Simulator;
-use understudy_sim::process::Execution;
 
-use super::{Outcome, Performance, Script, arguments, slurm_defects};
-use crate::cgroup::case::{Evidence, Input};
-use crate::cgroup::{Answer, Case, Cgroups, Machine};
-use crate::engine::program::{Capture, Job, Limits, Manner, Part, Stop};
-use crate::engine::threads::{keep_to_one_core, on_own_thread};
-use crate::engine::{Driver, Response, Subject};
+use super::driver::{self, SCRIPT_PLAYER};
+use super::slurm_defects;
+use crate::cgroup::Cgroups;
+use crate::engine::Subject;
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
-use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_file, find_program, run};
+use crate::setup::{
+    Builtin, Origin, Recipe, Release, Workshop, find_file, find_program, run, write_sources,
+};
 
 const GLUE: &str = include_str!("../../../../adapters/slurm/driver.c");
 const OWN_BUILD: &str = "a cgroup_v2.so or cgroup_v1.so, or a build or installation that has one";
 const LIBRARY: &str = "libslurmfull.so";
-const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub const BUILTIN: Builtin<Cgroups> = Builtin {
     name: "slurm",
@@ -38,7 +29,7 @@ pub const BUILTIN: Builtin<Cgroups> = Builtin {
     ],
     recipe: Some(Recipe {
         own_build: OWN_BUILD,
-        glue: &[GLUE],
+        glue: &[GLUE, SCRIPT_PLAYER],
         source_extensions: &["so"],
         build,
         open,
@@ -82,7 +73,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
             file.ok_or_else(|| Error::not_ready(format!("Debian has no {name} for this machine")))?;
         fs::copy(&file, out.join(name)).in_file(&file)?;
     }
-    fs::write(out.join("driver.c"), GLUE).in_file(out)?;
+    write_sources(out, [("driver.c", GLUE), ("script.h", SCRIPT_PLAYER)])?;
     run(Command::new(find_program("cc", "gcc")?)
         .args(["-O1", "-rdynamic", "-o", "driver", "driver.c"])
         .current_dir(out))?;
@@ -127,116 +118,14 @@ fn can_wait(folder: &Path) -> Result<bool> {
     }
 }
 
-/// Answers scripts until their sender goes.
-fn serve(
-    folder: &Path,
-    scripts: mpsc::Receiver<Script>,
-    performances: &mpsc::Sender<Result<Performance>>,
-) -> Result<()> {
-    static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
-    keep_to_one_core(0, NEXT_CORE.fetch_add(1, Ordering::Relaxed));
-    let (job, input, output) = (
-        Job::<Machine>::new(command(folder)),
-        Capture::new()?,
-        Capture::new()?,
-    );
-    let programs = job.programs([input.stream()?, output.stream()?, output.stream()?], None)?;
-    let mut simulator =
-        Simulator::start(&programs, Execution::Deterministic).map_err(Error::not_ready_because)?;
-    for script in scripts {
-        let line = |function: &Function| {
-            format!(
-                "{} {} {}\n",
-                function.name(),
-                arguments(function).len(),
-                arguments(function).join(" ")
-            )
-        };
-        input.refill(
-            format!(
-                "{MOUNT_POINT}/{}\n{}",
-                script.path().display(),
-                String::from_iter(script.calls.iter().map(line))
-            )
-            .as_bytes(),
-        )?;
-        output.refill(b"")?;
-        let manner = Manner {
-            execution: Execution::Deterministic,
-            keeping: Keeping::States,
-            prints: false,
-        };
-        let setting = job.surroundings.setting(script.initial_state(), manner);
-        let mut server = simulator.boot(&setting, script.chooser(), manner.keeping);
-        let limits = Limits {
-            timeout: TIMEOUT,
-            captures: &[&output],
-            endless: Some((Duration::MAX, 100_000)),
-        };
-        let otherwise = match job
-            .run(Part::Main, &mut simulator.supervisor, &mut server, &limits)?
-            .map(|status| (status.code(), status.signal()))
-        {
-            Ok((Some(2), _)) => {
-                return Err(Error::not_ready(format!(
-                    "the plugin cannot be driven: {}",
-                    String::from_utf8_lossy(&output.tail(300))
-                )));
-            }
-            Err(stop @ Stop::Interrupted(_)) => {
-                return Err(Error::not_ready(format!("the driver {stop}")));
-            }
-            Ok((_, Some(libc::SIGALRM))) | Err(_) => Outcome::Hung,
-            Ok((_, signal)) => Outcome::Crashed(signal.unwrap_or(0)),
-        };
-        _ = performances.send(Ok(
-            script.performance(&server.system.journal.entries, otherwise)
-        ));
-    }
-    Ok(())
-}
-
 fn open(folder: &Path, _version: &str) -> Result<Subject<Cgroups>> {
-    // Otherwise every case would report it.
-    on_own_thread(|| Simulator::start(&[], Execution::Deterministic).map(drop))
-        .map_err(Error::not_ready_because)?;
-    let (folder, is_recent) = (folder.to_owned(), can_wait(folder)?);
-    let driver = Driver::Contained(Box::new(move || {
-        let (folder, (requests, scripts), (replies, performances)) =
-            (folder.clone(), mpsc::channel(), mpsc::channel());
-        std::thread::spawn(move || {
-            serve(&folder, scripts, &replies)
-                .map_err(|error| replies.send(Err(error)))
-                .is_ok()
-        });
-        Box::new(move |case: &Case| match &case.0 {
-            Input::Script(script)
-                if is_recent
-                    || !script
-                        .calls
-                        .iter()
-                        .any(|call| matches!(call, Function::WaitMoved(_))) =>
-            {
-                _ = requests.send(script.clone());
-                Ok(Response::Answer(Answer(Evidence::Performance(
-                    performances
-                        .recv()
-                        .context("the driver's thread has ended")??,
-                ))))
-            }
-            _ => Ok(Response::Skipped(
-                "this version cannot wait for a move".into(),
-            )),
-        })
-    }));
-    let out_of_scope = |case: &Case| {
-        (!matches!(case.0, Input::Script(_))).then_some("the case is no script of calls")
+    let is_recent = can_wait(folder)?;
+    let lack = move |function: &Function| {
+        (!is_recent && matches!(function, Function::WaitMoved(_)))
+            .then(|| "this version cannot wait for a move".into())
     };
     Ok(slurm_defects::declare(
-        Subject {
-            out_of_scope,
-            ..Subject::driven("slurm", driver)
-        },
+        driver::subject("slurm", command(folder), lack)?,
         is_recent,
     ))
 }
