@@ -217,6 +217,9 @@ impl Chooser {
             };
             if self.scheduler.strikes(&decision) {
                 self.record(choice);
+                if let Some(races) = &mut self.races {
+                    races.note_preemption();
+                }
                 return true;
             }
             if self.scheduler.branches_at(&decision) {

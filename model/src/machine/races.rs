@@ -5,7 +5,8 @@
 //!
 //! A search has a bound on its preemptions, and that alone would then lose outcomes (Coons, Musuvathi and McKinley, 2013):
 //! one preemption before a task starts two others does the work of one in each. So a point is worthwhile too if it is the
-//! last that holds back several racing steps at once.
+//! last that holds back several racing steps at once. And held tasks go on in the order of their preemptions, so a point
+//! cannot stand for an earlier one if some task has been preempted between the two.
 
 use std::collections::{HashMap, HashSet, VecDeque};
 use std::hash::Hash;
@@ -46,6 +47,11 @@ impl Object {
     /// A thread's freedom to run, and its place in the machine. Whoever signals, freezes or moves it writes this.
     pub fn task(thread: Pid) -> Self {
         Self::channel("task", thread)
+    }
+
+    /// That a process lives. Each step of its threads needs it, and its exit ends it.
+    pub fn life(process: Pid) -> Self {
+        Self::channel("life", process)
     }
 
     /// What the threads of a process share. Their loads and stores cannot be seen, so any two of their calls may conflict.
@@ -101,6 +107,8 @@ struct Step<Point> {
     /// Where the task could have been held just before it.
     point: Option<Point>,
     reach: Reach,
+    /// How many the run has had before it.
+    preemptions: usize,
     races: bool,
     /// The tasks with which it races on a channel.
     correspondents: Vec<Pid>,
@@ -115,7 +123,8 @@ type Accessors = VecDeque<(Pid, Vec<usize>)>;
 #[derive(Clone, Copy)]
 struct Frontier {
     step: usize,
-    has_point: bool,
+    /// If a point for it has been found, how many preemptions come before the earliest.
+    point_after: Option<usize>,
 }
 
 /// The steps of one run, with what each has touched.
@@ -126,6 +135,7 @@ pub struct Races<Point> {
     accessors: HashMap<Object, [Accessors; 3]>,
     released: HashMap<Object, Vec<usize>>,
     helpers: HashSet<Pid>,
+    preemptions: usize,
 }
 
 impl<Point> Default for Races<Point> {
@@ -136,6 +146,7 @@ impl<Point> Default for Races<Point> {
             accessors: HashMap::new(),
             released: HashMap::new(),
             helpers: HashSet::new(),
+            preemptions: 0,
         }
     }
 }
@@ -154,10 +165,16 @@ impl<Point> Races<Point> {
             clock,
             point,
             reach,
+            preemptions: self.preemptions,
             races: false,
             correspondents: Vec::new(),
             successors: Vec::new(),
         });
+    }
+
+    /// A task is held back.
+    pub fn note_preemption(&mut self) {
+        self.preemptions += 1;
     }
 
     fn current_step(&mut self, task: Pid) -> usize {
@@ -244,14 +261,15 @@ impl<Point> Races<Point> {
     fn frontier(&self, step: usize, later: &[Option<Frontier>]) -> Option<Frontier> {
         let own = Frontier {
             step,
-            has_point: false,
+            point_after: None,
         };
         if self.is_racing(&self.steps[step]) {
             return Some(own);
         }
         let successors = &self.steps[step].successors;
         let frontiers = || successors.iter().filter_map(|successor| later[*successor]);
-        let first = frontiers().min_by_key(|frontier| (frontier.step, !frontier.has_point))?;
+        let first = frontiers()
+            .min_by_key(|frontier| (frontier.step, frontier.point_after.unwrap_or(usize::MAX)))?;
         if frontiers().all(|other| self.must_precede(first.step, other.step)) {
             Some(first)
         } else {
@@ -267,12 +285,17 @@ impl<Point> Races<Point> {
             let Some(mut frontier) = self.frontier(index, &frontiers) else {
                 continue;
             };
+            let is_helper = |step: usize| self.helpers.contains(&self.steps[step].task);
+            let may_be_held = !is_helper(index)
+                || (is_helper(frontier.step) && self.is_racing(&self.steps[frontier.step]));
             let step = &mut self.steps[index];
-            if (!frontier.has_point || step.reach == Reach::SharedMemory)
+            let has_point = frontier.point_after == Some(step.preemptions);
+            if may_be_held
+                && (!has_point || step.reach == Reach::SharedMemory)
                 && let Some(point) = step.point.take()
             {
                 points.push(point);
-                frontier.has_point = true;
+                frontier.point_after = Some(step.preemptions);
             }
             frontiers[index] = Some(frontier);
         }
@@ -341,6 +364,16 @@ mod tests {
         step(&mut races, 1, "after", "a", Mode::Write);
         step(&mut races, 2, "child", "a", Mode::Write);
         assert_eq!(races.worthwhile_points(), ["after"]);
+    }
+
+    #[test]
+    fn a_task_can_be_held_before_or_after_another() {
+        let mut races = Races::default();
+        step(&mut races, 1, "before", "own", Mode::Write);
+        races.note_preemption();
+        step(&mut races, 1, "after", "a", Mode::Write);
+        step(&mut races, 2, "held", "a", Mode::Read);
+        assert_eq!(races.worthwhile_points(), ["before", "after"]);
     }
 
     #[test]

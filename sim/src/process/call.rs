@@ -9,7 +9,7 @@ use super::arch::{NEWEST_CALL, Registers, Sysno};
 use super::memory::PATH_MAX;
 use super::ptrace::{Event, Tracee};
 use super::syscall::{self, Birth, Restart, Syscall};
-use super::tracer::Tracer;
+use super::tracer::{Thread, Tracer};
 use super::{HostFile, Memory, Pid, ProcFs, filter};
 
 /// Enough for two paths.
@@ -79,24 +79,51 @@ pub struct Call<'a> {
     last_descriptor: Cell<Option<(i32, Option<HostFile>)>>,
 }
 
+fn known_number(registers: &Registers) -> Option<Sysno> {
+    let number = registers
+        .number()
+        .filter(|number| *number <= NEWEST_CALL as u64)?;
+    Sysno::new(number as usize)
+}
+
 impl<'a> Call<'a> {
     /// A call that is not known is answered at once, and then there is nothing more to do than to resume the thread.
     pub(super) fn at_entry(tracer: &'a mut Tracer, tid: Pid, now: Duration) -> Handled<Self> {
         let thread = tracer.thread(tid).ok_or(Halt::Gone)?;
         let registers = Registers::of(thread.tracee).or(Err(Halt::Gone))?;
-        let known = registers
-            .number()
-            .filter(|number| *number <= NEWEST_CALL as u64);
-        let Some(number) = known.and_then(|number| Sysno::new(number as usize)) else {
+        let Some(number) = known_number(&registers) else {
             registers
                 .returning((-libc::ENOSYS).into())
                 .give_to(thread.tracee);
             return Err(Halt::Errno(libc::ENOSYS));
         };
         Ok(Self {
+            now,
+            ..Self::new(tracer, tid, thread, number, registers)
+        })
+    }
+
+    /// For a thread that has stopped for a signal: the call that it is returning from, if any.
+    pub(super) fn after_return(tracer: &'a mut Tracer, tid: Pid) -> Option<Self> {
+        let thread = tracer.thread(tid)?;
+        let registers = Registers::of(thread.tracee).ok()?;
+        Some(Self {
+            stage: Stage::Returned,
+            ..Self::new(tracer, tid, thread, known_number(&registers)?, registers)
+        })
+    }
+
+    fn new(
+        tracer: &'a mut Tracer,
+        tid: Pid,
+        thread: Thread,
+        number: Sysno,
+        registers: Registers,
+    ) -> Self {
+        Self {
             tid,
             process: thread.process,
-            now,
+            now: Duration::ZERO,
             tracee: thread.tracee,
             tracer,
             number,
@@ -107,7 +134,7 @@ impl<'a> Call<'a> {
             is_change: false,
             has_taken_turn: false,
             last_descriptor: Cell::new(None),
-        })
+        }
     }
 
     pub(super) fn decode(&self) -> Handled<Syscall> {

@@ -18,6 +18,7 @@ pub mod syscall;
 mod template;
 mod ticker;
 mod tracer;
+mod transfers;
 
 pub use arch::{O_LARGEFILE, Sysno};
 pub use call::{Call, Halt, Handled, SCRATCH_LEN, Verdict};

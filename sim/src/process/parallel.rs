@@ -11,6 +11,7 @@ use super::signals::{self, Effect};
 use super::supervisor::MainProcess;
 use super::syscall::{Awaited, Restart, Syscall, Timeout};
 use super::tracer::Tracer;
+use super::transfers::{continuation, rest_of, wants_all};
 use super::{Call, Halt, Handled, Order, Pid, Service, Verdict};
 
 pub const TICK: Duration = Duration::from_millis(10);
@@ -35,6 +36,8 @@ struct Watched {
     original: Registers,
     /// How it restarts, if the call in its place would not say.
     restart: Option<Restart>,
+    /// If the call in its place moves the rest of a transfer, how much had been moved before.
+    transferred: Option<i64>,
 }
 
 #[derive(Default)]
@@ -114,6 +117,7 @@ impl Machine {
             }
             Event::Exec => self.on_exec(tracer, service, pid),
             _ if task.is_frozen => task.frozen_at = Some(event),
+            Event::Call if task.continues_transfer() => tracee.resume_until_return(),
             Event::Call => self.on_call(tracer, service, pid),
             Event::Return => {
                 task.on_return(tracee);
@@ -134,7 +138,9 @@ impl Machine {
                     signals::report_fault(service, tracee, thread.process, signal);
                 }
                 restart_unless_handled(tracee);
-                tracee.deliver(signal);
+                if task.continue_transfer(tracer, pid, signal) != Ok(true) {
+                    tracee.deliver(signal);
+                }
             }
         }
     }
@@ -177,7 +183,11 @@ impl Machine {
         let mut watch = |call: &mut Call, number, arguments: &[u64], restart| {
             if call.enter_kernel(number, arguments).is_ok() {
                 let original = call.registers;
-                task.watched = Some(Watched { original, restart });
+                task.watched = Some(Watched {
+                    original,
+                    restart,
+                    transferred: None,
+                });
                 tracee.resume_until_return();
             }
         };
@@ -259,11 +269,52 @@ impl Task {
         Ok(Verdict::Rewrite(arguments))
     }
 
+    fn continues_transfer(&self) -> bool {
+        self.watched
+            .as_ref()
+            .is_some_and(|watched| watched.transferred.is_some())
+    }
+
+    /// Says whether an ignored signal has cut a transfer short. If so, the thread goes on with the rest.
+    fn continue_transfer(&mut self, tracer: &mut Tracer, pid: Pid, signal: i32) -> Handled<bool> {
+        let Some(mut call) = Call::after_return(tracer, pid) else {
+            return Ok(false);
+        };
+        let original = call.registers;
+        let (Syscall::Transfer(transfer), done @ 1..) = (call.decode()?, original.result()) else {
+            return Ok(false);
+        };
+        let Some(rest) = rest_of(&transfer.buffers.parts(&call)?, done as usize) else {
+            return Ok(false);
+        };
+        if !signals::is_ignored(call.proc_fs(), pid, signal) {
+            return Ok(false);
+        }
+        if wants_all(&mut call, &transfer) != Ok(true) {
+            call.conclude(Ok(done));
+            return Ok(false);
+        }
+        let (number, arguments) = continuation(&transfer, rest);
+        call.enter_kernel(number, &arguments)?;
+        self.watched = Some(Watched {
+            original,
+            restart: None,
+            transferred: Some(done),
+        });
+        call.tracee.resume_until_return();
+        Ok(true)
+    }
+
     /// Puts back the arguments of a call that was watched.
     fn on_return(&mut self, tracee: Tracee) {
         let (Some(watched), Ok(current)) = (self.watched.take(), Registers::of(tracee)) else {
             return;
         };
+        if let Some(done) = watched.transferred {
+            // It is still in its call, since the next signal may have cut this part short too.
+            let total = done + current.result().max(0);
+            return watched.original.with_result(total).give_to(tracee);
+        }
         let registers = match Restart::of(current.result()) {
             Some(restart) => watched
                 .original

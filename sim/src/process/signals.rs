@@ -33,6 +33,14 @@ impl Effect {
     }
 }
 
+pub fn is_ignored(proc_fs: &ProcFs, thread: Pid, signal: i32) -> bool {
+    let may_stop = matches!(
+        signal,
+        libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU
+    );
+    !may_stop && Effect::of(proc_fs, thread, signal) == Effect::Survived
+}
+
 /// Tells a service of a bad address, before the signal for it is delivered.
 pub fn report_fault(service: &mut impl Service, tracee: Tracee, process: Pid, signal: i32) {
     if signal == libc::SIGSEGV

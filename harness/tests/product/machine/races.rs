@@ -139,10 +139,13 @@ fn the_helpers_of_a_launcher_script_add_no_schedules() {
 fn random_priorities_find_what_needs_more_switches_than_the_depth_and_shrink_it() {
     let sandbox = Sandbox::new();
     let script = "for n in 1 2 3; do mkdir $C/$n & mkdir $C/$n && wins=x$wins; wait; done; test x$wins != xxxx";
-    sandbox.explore(0, &PREEMPT, &shell(script));
+    let shallow = ["--faults", "preempt", "--depth", "1"];
+    sandbox.explore(0, &shallow, &shell(script));
     let options = [
-        "--faults", "preempt", "--time", "1h", "--cases", "120", "--seed", "5",
-    ];
+        &shallow[..],
+        &["--time", "1h", "--cases", "80", "--seed", "5"],
+    ]
+    .concat();
     let run = sandbox.explore(1, &options, &shell(script));
     assert_eq!(
         places(&run)[0].matches("preempt").count(),

@@ -70,10 +70,7 @@ fn compare(seeds: std::ops::Range<u64>) {
         all_cases += cases;
         racy += u64::from(all.len() > 1);
         if reduced != all {
-            losses.push(format!(
-                "{seed} {scripts:?}: {:?}",
-                reduced.symmetric_difference(&all)
-            ));
+            losses.push(format!("{seed} {scripts:?}: {:?}", &reduced ^ &all));
         }
     }
     println!("{racy} of {seeds:?} have races; {reduced_cases} schedules against {all_cases}");

@@ -101,8 +101,13 @@ impl Registers {
     }
 
     /// For a call that a signal has interrupted. The kernel then restarts it, or makes it fail with `EINTR`.
-    pub fn interrupted(mut self, restart: Restart) -> Self {
-        self.0.rax = restart.code() as u64;
+    pub fn interrupted(self, restart: Restart) -> Self {
+        self.with_result(restart.code())
+    }
+
+    /// For a call that has been made, and has yet to return.
+    pub fn with_result(mut self, result: i64) -> Self {
+        self.0.rax = result as u64;
         self
     }
 

@@ -14,8 +14,9 @@ use super::paths::contents_of;
 use super::timers::COUNT_LEN;
 use super::waits::{Attempt, Subject, Terms};
 use crate::process::syscall::{
-    Buffer, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit,
+    Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit,
 };
+use crate::process::transfers::{continuation, rest_of, wants_all};
 use crate::process::{Call, Halt, Handled, HostFile, Memory, Service, Sysno};
 
 /// That of `/dev/null`, `/dev/zero` and their kin.
@@ -38,20 +39,6 @@ fn can_wait(file: &HostFile) -> bool {
 /// Whether it carries data in which order matters, unlike an `eventfd`.
 fn is_channel(file: &HostFile) -> bool {
     matches!(file.kind, FileType::Fifo | FileType::Socket)
-}
-
-/// The first piece of what is left of a transfer.
-fn rest_of(parts: &[Buffer], mut done: usize) -> Option<Buffer> {
-    for part in parts {
-        if done < part.len {
-            return Some(Buffer {
-                address: part.address + done as u64,
-                len: part.len - done,
-            });
-        }
-        done -= part.len;
-    }
-    None
 }
 
 impl<S: Service> Executor<'_, S> {
@@ -172,11 +159,7 @@ impl<S: Service> Executor<'_, S> {
 
         // The kernel has stopped where it would have waited. These calls go on until all is done.
         let done = done + result as usize;
-        let wants_all = direction == Direction::Out
-            || transfer
-                .socket_flags
-                .is_some_and(|flags| flags & libc::MSG_WAITALL != 0);
-        if wants_all && rest_of(&parts, done).is_some() {
+        if rest_of(&parts, done).is_some() && wants_all(call, &transfer)? {
             self.machine
                 .begin_wait(call, terms, Restart::IfHandlerAllows)
                 .transferred = done;
@@ -422,28 +405,6 @@ fn is_nonblocking(call: &mut Call, fd: i32) -> Handled<bool> {
     Ok(
         call.inject(Sysno::fcntl, &[fd as u64, libc::F_GETFL as u64])? as i32 & libc::O_NONBLOCK
             != 0,
-    )
-}
-
-/// The call that moves the rest of a transfer.
-fn continuation(transfer: &Transfer, rest: Buffer) -> (Sysno, [u64; 6]) {
-    let number = match (transfer.socket_flags, transfer.direction) {
-        (Some(_), Direction::In) => Sysno::recvfrom,
-        (Some(_), Direction::Out) => Sysno::sendto,
-        (None, Direction::In) => Sysno::read,
-        (None, Direction::Out) => Sysno::write,
-    };
-    let flags = transfer.socket_flags.unwrap_or(0) as u64;
-    (
-        number,
-        [
-            transfer.fd as u64,
-            rest.address,
-            rest.len as u64,
-            flags,
-            0,
-            0,
-        ],
     )
 }
 

@@ -341,6 +341,7 @@ impl<S: Service> Executor<'_, S> {
         }
         if is_visible {
             self.access(pid, Object::task(pid), Mode::Read);
+            self.depend_on_life(pid);
         }
         false
     }

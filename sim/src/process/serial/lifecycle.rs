@@ -148,6 +148,13 @@ impl<S: Service> Executor<'_, S> {
         Ok(())
     }
 
+    /// A task's step happens only if its process has not exited by then. A run is over when its main process is.
+    pub(super) fn depend_on_life(&mut self, task: Pid) {
+        for process in [self.machine.tasks[task].process, self.main.pid] {
+            self.access(task, Object::life(process), Mode::Read);
+        }
+    }
+
     pub(super) fn on_exit(&mut self, call: &Call, is_whole_process: bool) -> Next {
         let tasks = &self.machine.tasks;
         let is_survivor = |other: &Pid| *other != call.tid && tasks[*other].state != State::Exited;
@@ -157,7 +164,8 @@ impl<S: Service> Executor<'_, S> {
         if self.is_held_before(call, "exit", "") {
             return Next::Held;
         }
-        // A run is over when its main process is.
+        // Even a task that is over by now might not have been.
+        self.access(call.tid, Object::life(call.process), Mode::Write);
         let tasks = &self.machine.tasks;
         let ended = if call.process == self.main.pid {
             tasks.all()

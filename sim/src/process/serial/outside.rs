@@ -1,6 +1,6 @@
 //! Tells the waits that the machine's own tasks can end from those that only something outside it can.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::net::{IpAddr, SocketAddr};
 use std::time::Duration;
 
@@ -10,22 +10,14 @@ use crate::process::{Call, Handled, Memory, Pid, ProcFs, Sysno};
 
 const ADDRESS_LEN_MAX: usize = size_of::<libc::sockaddr_storage>();
 
-/// A socket whose peer is outside.
-#[derive(Clone)]
-struct Connection {
-    peer: String,
-    /// Where it was made.
-    thread: Pid,
-    fd: i32,
-}
-
 #[derive(Clone, Default)]
 pub struct Outside {
     /// The real time that has been waited, and that the clock has yet to follow.
     pub waited: Duration,
     /// What has been waited for since a task last ran its own code.
     pub pending: Option<String>,
-    connections: BTreeMap<FileId, Connection>,
+    /// The sockets whose peers are outside, with what to call those.
+    connections: HashMap<FileId, String>,
     own_ports: HashSet<u16>,
     /// The FIFOs that were there before the run, by name.
     fifos: HashMap<FileId, String>,
@@ -120,19 +112,13 @@ impl Outside {
         } else {
             return Ok(());
         };
-        let connection = Connection {
-            peer: format!("a connection to {peer}"),
-            thread: call.process,
-            fd,
-        };
-        self.connections.insert(socket, connection);
+        self.connections
+            .insert(socket, format!("a connection to {peer}"));
         Ok(())
     }
 
     pub fn peer_of(&self, socket: FileId) -> Option<&str> {
-        self.connections
-            .get(&socket)
-            .map(|connection| connection.peer.as_str())
+        self.connections.get(&socket).map(String::as_str)
     }
 
     /// Something outside that a task waits for. A guess counts only if `is_last_hope`.
@@ -150,14 +136,9 @@ impl Outside {
                 _ => self.peer_of(file).map(String::from),
             },
             // Which of its descriptors it waits for is not looked at.
-            Subject::Descriptors => self.connections.iter().find_map(|(socket, connection)| {
-                let is_open = |thread| {
-                    proc_fs
-                        .descriptor(thread, connection.fd)
-                        .is_some_and(|file| file.id == *socket)
-                };
-                (is_open(connection.thread) && is_open(task)).then(|| connection.peer.clone())
-            }),
+            Subject::Descriptors => proc_fs
+                .descriptors(task)
+                .find_map(|(_, file)| self.peer_of(file.id).map(String::from)),
             Subject::FileLock(file) if self.locks.get(&file) == Some(&false) => {
                 Some("a lock on a file".into())
             }
