@@ -50,16 +50,18 @@ fn rate(run: &Value) -> f64 {
 
 pub fn snapshots() {
     let script = format!("{FIXTURES}/imports.py");
-    let python = ["/usr/bin/python3", &script];
-    let [resumed, fresh] = medians([
-        &mut || rate(&search(&["--cases", "1000"], &python)),
-        &mut || rate(&search(&["--cases", "100", "--no-snapshots"], &python)),
-    ]);
-    let ratio = resumed / fresh;
-    println!(
-        "Python: {resumed:.0} schedules/s, and {fresh:.0} afresh: {ratio:.1} times (at least 10: {})",
-        verdict(ratio >= 10.0)
-    );
+    for ending in ["sys.exit", "os._exit"] {
+        let python = ["/usr/bin/python3", &script, ending];
+        let [resumed, fresh] = medians([
+            &mut || rate(&search(&["--cases", "500"], &python)),
+            &mut || rate(&search(&["--cases", "40", "--no-snapshots"], &python)),
+        ]);
+        let ratio = resumed / fresh;
+        println!(
+            "Python that ends with {ending}: {resumed:.0} schedules/s, and {fresh:.1} afresh: {ratio:.1} times (at least 10: {})",
+            verdict(ratio >= 10.0)
+        );
+    }
 
     let Ok(released) = std::env::var(RELEASED) else {
         println!("cleanup.c: skipped, since {RELEASED} does not name the command of release 0.1.0");

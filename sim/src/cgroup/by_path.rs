@@ -224,12 +224,9 @@ fn inside(
             (None, Err(refusal)) => Err(Halt::Errno(refusal.errno.code())),
         },
         FileAction::Mkdir(mode) => {
-            let mask = call
-                .proc_fs()
-                .status(call.tid)
-                .and_then(|status| status.umask)
-                .unwrap_or(0o022);
-            done(server.system.mkdir(path, mode & !mask))
+            let mask = call.proc_fs().status_fields(call.tid, ["Umask"], 8);
+            let [mask] = mask.ok_or(Halt::Gone)?;
+            done(server.system.mkdir(path, mode & !mask as u32))
         }
         FileAction::Rmdir => done(server.system.rmdir(path)),
         FileAction::Attribute(request) => attributes::answer(server, call, path, request),

@@ -346,6 +346,10 @@ impl Service for Server {
         self.system.deadline()
     }
 
+    fn hides_affinity(&self) -> bool {
+        true
+    }
+
     fn complain(&mut self, what: String) {
         self.complaints.add(what);
     }

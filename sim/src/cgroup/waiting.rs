@@ -10,10 +10,8 @@ use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::readiness::{NEWS, Waiter};
 
 use super::server::Server;
-use crate::process::syscall::{Awaited, EpollControl, Unit};
+use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, EpollControl, Unit, members_of_set};
 use crate::process::{Call, Halt, Handled, Memory, Order, Plain, Sysno, Verdict};
-
-const DESCRIPTORS_MAX: usize = 1 << 20;
 
 pub fn on_wait(server: &mut Server, call: &mut Call, awaited: Awaited) -> Handled {
     if server.placeholders.is_empty() {
@@ -104,9 +102,12 @@ fn select(
     if exceptions == 0 {
         return Ok(Verdict::Pass);
     }
-    let wanted: Vec<u8> = call.read(exceptions, count.div_ceil(8))?;
-    let members = (0..count).filter(|fd| wanted[fd / 8] >> (fd % 8) & 1 == 1);
-    let ready = with_news(server, call, members.map(|fd| (fd, fd as i32)))?;
+    let members = members_of_set(call, exceptions, count)?;
+    let ready = with_news(
+        server,
+        call,
+        members.into_iter().map(|fd| (fd as usize, fd)),
+    )?;
     if ready.is_empty() {
         return Ok(Verdict::Pass);
     }
@@ -115,7 +116,7 @@ fn select(
         Sysno::pselect6,
         &[count as u64, reads, writes, exceptions, timeout, 0],
     )?;
-    let mut set: Vec<u8> = call.read(exceptions, wanted.len())?;
+    let mut set: Vec<u8> = call.read(exceptions, count.div_ceil(8))?;
     for fd in &ready {
         set[fd / 8] |= 1 << (fd % 8);
     }

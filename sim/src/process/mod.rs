@@ -12,6 +12,7 @@ mod process_state;
 mod ptrace;
 mod serial;
 mod service;
+mod shared_core;
 mod signals;
 mod supervisor;
 pub mod syscall;

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use super::arch::{Registers, Sysno};
 use super::call::Stage;
 use super::ptrace::{Event, Tracee};
+use super::shared_core::SharedCore;
 use super::signals::{self, Effect};
 use super::supervisor::MainProcess;
 use super::syscall::{Awaited, Restart, Syscall, Timeout};
@@ -53,6 +54,7 @@ struct Task {
 pub struct Machine {
     tasks: HashMap<Pid, Task>,
     started: Instant,
+    shared_core: SharedCore,
 }
 
 impl Machine {
@@ -60,6 +62,7 @@ impl Machine {
         Self {
             tasks: HashMap::new(),
             started: Instant::now(),
+            shared_core: SharedCore::default(),
         }
     }
 
@@ -79,8 +82,10 @@ impl Machine {
         service: &mut impl Service,
         main: &mut MainProcess,
     ) -> io::Result<()> {
+        self.shared_core.leave_if_due();
         let since = Instant::now();
-        while !tracer.has_backlog() && since.elapsed() < ALERTNESS {
+        while !tracer.has_backlog() && !self.shared_core.is_in_use() && since.elapsed() < ALERTNESS
+        {
             tracer.wait_for_any(false)?;
             if !tracer.has_backlog() {
                 std::thread::yield_now();
@@ -109,6 +114,9 @@ impl Machine {
     ) {
         let tracee = tracer.tracee(pid);
         let task = self.tasks.entry(pid).or_default();
+        if event != Event::Call {
+            self.shared_core.leave();
+        }
         match event {
             Event::End(status) => {
                 self.tasks.remove(&pid);
@@ -169,12 +177,17 @@ impl Machine {
             return tracee.resume();
         };
         let task = self.tasks.entry(pid).or_default();
-        let verdict =
-            call.decode()
-                .and_then(|syscall| match service.call(&mut call, &syscall)? {
-                    Verdict::Pass => task.pass(&mut call, &syscall),
-                    verdict => Ok(verdict),
-                });
+        let decoded = call.decode();
+        match decoded {
+            Ok(Syscall::File(..)) if service.hides_affinity() => self.shared_core.note_call(tracee),
+            // A new task would inherit the one core.
+            Ok(Syscall::Birth(_)) => self.shared_core.leave(),
+            _ => {}
+        }
+        let verdict = decoded.and_then(|syscall| match service.call(&mut call, &syscall)? {
+            Verdict::Pass => task.pass(&mut call, &syscall),
+            verdict => Ok(verdict),
+        });
         let verdict = verdict.and_then(|verdict| call.checked(verdict));
         if let Stage::GaveBirth(child) = call.stage {
             self.admit(tracer, child);

@@ -51,6 +51,13 @@ pub struct ProcFs {
     shortage: Cell<Option<i32>>,
 }
 
+fn last_number_of(facts: &str, name: &str, radix: u32) -> Option<u64> {
+    let numbers = facts
+        .lines()
+        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
+    u64::from_str_radix(numbers.split_whitespace().next_back()?, radix).ok()
+}
+
 impl ProcFs {
     pub(super) fn at(root: PathBuf) -> io::Result<Self> {
         let folder = rustix::fs::open(&root, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
@@ -121,10 +128,24 @@ impl ProcFs {
         let facts = self.opened(std::fs::read_to_string(
             self.path(thread, format!("fdinfo/{fd}")),
         ))?;
-        let value = facts
-            .lines()
-            .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-        u64::from_str_radix(value.trim(), radix).ok()
+        last_number_of(&facts, name, radix)
+    }
+
+    /// Numbers in a thread's `status`. To parse all of it takes as long as a trapped call.
+    pub fn status_fields<const N: usize>(
+        &self,
+        thread: Pid,
+        names: [&str; N],
+        radix: u32,
+    ) -> Option<[u64; N]> {
+        // The thread's name need not be text.
+        let bytes = self.opened(std::fs::read(self.path(thread, "status")))?;
+        let facts = String::from_utf8_lossy(&bytes);
+        let mut numbers = [0; N];
+        for (number, name) in numbers.iter_mut().zip(names) {
+            *number = last_number_of(&facts, name, radix)?;
+        }
+        Some(numbers)
     }
 
     /// A thread's open descriptors.

@@ -67,4 +67,9 @@ pub trait Service {
     fn awaited(&self, _task: Pid) -> Option<String> {
         None
     }
+
+    /// Whether it answers for the cores that a thread may use, so that no program sees which it really has.
+    fn hides_affinity(&self) -> bool {
+        false
+    }
 }

@@ -18,14 +18,15 @@ pub fn bit(signal: i32) -> u64 {
 
 impl Effect {
     pub fn of(proc_fs: &ProcFs, thread: Pid, signal: i32) -> Self {
-        let Some(status) = proc_fs.status(thread) else {
+        let Some([caught, ignored]) = proc_fs.status_fields(thread, ["SigCgt", "SigIgn"], 16)
+        else {
             return Self::Survived;
         };
-        if status.sigcgt & bit(signal) != 0 {
+        if caught & bit(signal) != 0 {
             return Self::RunsHandler;
         }
         match signal {
-            _ if status.sigign & bit(signal) != 0 => Self::Survived,
+            _ if ignored & bit(signal) != 0 => Self::Survived,
             libc::SIGCHLD | libc::SIGURG | libc::SIGWINCH | libc::SIGCONT => Self::Survived,
             libc::SIGSTOP | libc::SIGTSTP | libc::SIGTTIN | libc::SIGTTOU => Self::Survived,
             _ => Self::Kills,

@@ -99,6 +99,8 @@ pub fn positions(tracer: &Tracer, process: Pid) -> Result<Vec<(i32, u64)>, &'sta
     for (fd, file) in proc_fs.descriptors(process) {
         match file.kind {
             FileType::CharacterDevice if file.device.0 == MEMORY_DEVICES => continue,
+            // Each simulated file is one of these.
+            FileType::RegularFile if !file.has_name && file.len == 0 => continue,
             FileType::RegularFile | FileType::Directory => {}
             // Fresh runs would share it too.
             _ if tracer.is_inherited(&file) => continue,
@@ -119,7 +121,7 @@ pub fn positions(tracer: &Tracer, process: Pid) -> Result<Vec<(i32, u64)>, &'sta
         let appends = proc_fs
             .descriptor_field(process, fd, "flags", 8)
             .is_some_and(|flags| flags & libc::O_APPEND as u64 != 0);
-        if !appends && (file.has_name || file.len > 0) {
+        if !appends {
             positions.extend(
                 proc_fs
                     .descriptor_field(process, fd, "pos", 10)

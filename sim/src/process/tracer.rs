@@ -1,7 +1,6 @@
 //! The traced threads, under the ids that programs see, and the events that they report.
 
 use std::collections::{HashMap, VecDeque};
-use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
@@ -23,6 +22,7 @@ pub struct Thread {
 
 pub struct Tracer {
     pub proc_fs: ProcFs,
+    host_proc_fs: ProcFs,
     /// In a pid namespace, a run's pids follow this one.
     pub last_reserved_pid: Pid,
     launcher: Launcher,
@@ -61,6 +61,7 @@ impl Tracer {
         }
         Ok(Self {
             proc_fs: ProcFs::at(root)?,
+            host_proc_fs: host,
             last_reserved_pid: LAST_RESERVED_PID,
             launcher,
             inherited,
@@ -160,16 +161,11 @@ impl Tracer {
     pub fn admit(&mut self, tracee: Tracee, process: Option<Pid>) -> io::Result<Pid> {
         let mut pid = tracee.id().as_raw() as Pid;
         if self.has_own_pids() {
-            let file = self
-                .proc_fs
-                .opened(File::open(format!("/proc/{pid}/status")));
-            self.proc_fs.check()?;
-            let status = Status::from_read(file.ok_or(io::ErrorKind::NotFound)?)
-                .map_err(io::Error::other)?;
-            let innermost = status.nspid.and_then(|pids| pids.last().copied());
-            pid = innermost
-                .ok_or_else(|| io::Error::other("/proc does not show a pid's namespaces"))?
-                as Pid;
+            let innermost = self.host_proc_fs.status_fields(pid, ["NSpid"], 10);
+            self.host_proc_fs.check()?;
+            let [innermost] = innermost
+                .ok_or_else(|| io::Error::other("/proc does not show a pid's namespaces"))?;
+            pid = innermost as Pid;
         }
         let thread = Thread {
             tracee,

@@ -100,6 +100,7 @@ impl<'a> Pruner<'a> {
         W::is_at_landmark(server)
             && W::calls(server) != self.looked_at
             && W::chooser(server).has_carried_out_plan()
+            && server.deadline().is_none()
             && self.known.credit.load(Relaxed) > 0
     }
 

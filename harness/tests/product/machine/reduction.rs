@@ -52,12 +52,12 @@ fn outcomes(
     )
 }
 
-fn compare(seeds: std::ops::Range<u64>) {
+fn compare(seeds: &[u64]) {
     let sandbox = Sandbox::new();
     let program = sandbox.compile("scripted", &["-static"]);
     let (mut reduced_cases, mut all_cases, mut racy) = (0, 0, 0);
     let mut losses = Vec::new();
-    for seed in seeds.clone() {
+    for seed in seeds.iter().copied() {
         let scripts = generate(seed);
         let (reduced, cases) = outcomes(&sandbox, &program, &scripts, &[]);
         reduced_cases += cases;
@@ -68,23 +68,28 @@ fn compare(seeds: std::ops::Range<u64>) {
             &["--no-reduction", "--no-snapshots"],
         );
         all_cases += cases;
-        racy += u64::from(all.len() > 1);
+        racy += usize::from(all.len() > 1);
         if reduced != all {
             losses.push(format!("{seed} {scripts:?}: {:?}", &reduced ^ &all));
         }
     }
-    println!("{racy} of {seeds:?} have races; {reduced_cases} schedules against {all_cases}");
+    println!(
+        "{racy} of {} have races; {reduced_cases} schedules against {all_cases}",
+        seeds.len()
+    );
     assert!(losses.is_empty(), "{losses:#?}");
-    assert!(3 * racy > seeds.end - seeds.start && reduced_cases < all_cases);
+    assert!(3 * racy > seeds.len() && reduced_cases < all_cases);
 }
 
 #[test]
 fn on_generated_programs() {
-    compare(0..25);
+    // These few need a race with an exit, a kill or a `poll`.
+    let rare = [38, 122, 256, 261, 349];
+    compare(&Vec::from_iter((0..25).chain(rare)));
 }
 
 #[test]
 #[ignore = "it takes minutes"]
 fn on_many_generated_programs() {
-    compare(25..500);
+    compare(&Vec::from_iter(0..1000));
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use linux_raw_sys::general::pollfd;
 use rustix::fs::FileType;
 use understudy_model::machine::races::{Dependence, Mode, Object};
+use understudy_model::machine::run_queue::HOLD_MAX;
 
 use super::Executor;
 use super::calls::Next;
@@ -14,7 +15,8 @@ use super::paths::contents_of;
 use super::timers::COUNT_LEN;
 use super::waits::{Attempt, Subject, Terms};
 use crate::process::syscall::{
-    Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit,
+    Awaited, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Timeout,
+    Transfer, Unit,
 };
 use crate::process::transfers::{continuation, rest_of, wants_all};
 use crate::process::{Call, Halt, Handled, HostFile, Memory, Service, Sysno};
@@ -39,6 +41,15 @@ fn can_wait(file: &HostFile) -> bool {
 /// Whether it carries data in which order matters, unlike an `eventfd`.
 fn is_channel(file: &HostFile) -> bool {
     matches!(file.kind, FileType::Fifo | FileType::Socket)
+}
+
+fn data_in(channel: &HostFile) -> Object {
+    Object::channel("data", channel.id)
+}
+
+/// Those who use the same end of a channel compete.
+fn end_of(channel: &HostFile, direction: Direction) -> Object {
+    Object::channel("end", (channel.id, direction == Direction::In))
 }
 
 impl<S: Service> Executor<'_, S> {
@@ -175,7 +186,7 @@ impl<S: Service> Executor<'_, S> {
         direction: Direction,
         result: i64,
     ) {
-        let data = Object::channel("data", file.id);
+        let data = data_in(file);
         if result == -i64::from(libc::EAGAIN) {
             self.machine.tasks[call.tid].effort.count_poll();
             if is_channel(file) {
@@ -188,16 +199,30 @@ impl<S: Service> Executor<'_, S> {
         if !is_channel(file) {
             return;
         }
-        self.access(
-            call.tid,
-            Object::channel("end", (file.id, direction == Direction::In)),
-            Mode::Write,
-        );
+        self.access(call.tid, end_of(file, direction), Mode::Write);
         if direction == Direction::Out {
             self.access(call.tid, data, Mode::Update);
             self.release(call.tid, data);
         } else {
             self.acquire(call.tid, data, Dependence::Incidental);
+        }
+    }
+
+    /// What `poll` or `select` finds depends on other readers, and on writers too if a preemption can outlast its timeout.
+    pub(super) fn record_poll(&mut self, call: &Call, awaited: Awaited, timeout: Option<Timeout>) {
+        let is_retry = self.machine.waits.get(call.tid).is_some();
+        if is_retry || self.service.chooser().races().is_none() {
+            return;
+        }
+        let is_brief = timeout.is_some_and(|timeout| timeout.time <= HOLD_MAX);
+        for fd in awaited.readers(call).unwrap_or_default() {
+            let Some(channel) = call.descriptor(fd).filter(is_channel) else {
+                continue;
+            };
+            self.access(call.tid, end_of(&channel, Direction::In), Mode::Read);
+            if is_brief {
+                self.access(call.tid, data_in(&channel), Mode::Read);
+            }
         }
     }
 

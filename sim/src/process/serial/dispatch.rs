@@ -340,7 +340,6 @@ impl<S: Service> Executor<'_, S> {
             self.service.note_hold(pid, Hold::Ends, site);
         }
         if is_visible {
-            self.access(pid, Object::task(pid), Mode::Read);
             self.depend_on_life(pid);
         }
         false

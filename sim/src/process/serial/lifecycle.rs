@@ -148,13 +148,6 @@ impl<S: Service> Executor<'_, S> {
         Ok(())
     }
 
-    /// A task's step happens only if its process has not exited by then. A run is over when its main process is.
-    pub(super) fn depend_on_life(&mut self, task: Pid) {
-        for process in [self.machine.tasks[task].process, self.main.pid] {
-            self.access(task, Object::life(process), Mode::Read);
-        }
-    }
-
     pub(super) fn on_exit(&mut self, call: &Call, is_whole_process: bool) -> Next {
         let tasks = &self.machine.tasks;
         let is_survivor = |other: &Pid| *other != call.tid && tasks[*other].state != State::Exited;
@@ -174,7 +167,7 @@ impl<S: Service> Executor<'_, S> {
         };
         for other in ended.into_iter().filter(|other| *other != call.tid) {
             self.access(call.tid, Object::task(other), Mode::Write);
-            self.access(other, Object::task(other), Mode::Read);
+            self.depend_on_life(other);
         }
         if !self.machine.has_made_simulated_call
             && let Some(races) = self.service.chooser().races()

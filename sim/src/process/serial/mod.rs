@@ -222,6 +222,20 @@ impl<S: Service> Executor<'_, S> {
         if let Some(races) = self.service.chooser().races() {
             races.access(task, object, mode);
         }
+        self.depend_on_life(task);
+    }
+
+    /// A task's step happens only if it has not been killed, and its process has not exited. A run is over when its main
+    /// process is.
+    fn depend_on_life(&mut self, task: Pid) {
+        let Some(races) = self.service.chooser().races() else {
+            return;
+        };
+        races.access(task, Object::task(task), Mode::Read);
+        races.access(task, Object::life(self.main.pid), Mode::Read);
+        if let Some(task_state) = self.machine.tasks.get(task) {
+            races.access(task, Object::life(task_state.process), Mode::Read);
+        }
     }
 
     fn release(&mut self, task: Pid, object: Object) {

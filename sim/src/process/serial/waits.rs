@@ -384,6 +384,7 @@ impl<S: Service> Executor<'_, S> {
             Awaited::Semaphore => timed(Subject::Semaphore, libc::EAGAIN),
             Awaited::MessageQueue => timed(Subject::MessageQueue, libc::ETIMEDOUT),
         };
+        self.record_poll(call, awaited, timeout);
         match self
             .machine
             .attempt(call, call.number, call.arguments(), terms)?

@@ -2,7 +2,12 @@
 
 use std::time::Duration;
 
+use linux_raw_sys::general::pollfd;
+
 use crate::process::{Halt, Handled, Memory, Pid};
+
+/// The kernel's default for `fs.nr_open`.
+pub const DESCRIPTORS_MAX: usize = 1 << 20;
 
 const NANOSECONDS: u32 = 1_000_000_000;
 
@@ -134,6 +139,34 @@ pub enum Awaited {
     MessageQueue,
     /// `io_getevents`.
     AsynchronousIo,
+}
+
+impl Awaited {
+    /// The descriptors that `poll` or `select` is asked whether they can be read.
+    pub fn readers(self, memory: &impl Memory) -> Handled<Vec<i32>> {
+        match self {
+            Self::Poll { array, count } => {
+                let entries: Vec<pollfd> = memory.read(array, count.min(DESCRIPTORS_MAX))?;
+                let readers = entries
+                    .iter()
+                    .filter(|entry| entry.events & libc::POLLIN != 0);
+                Ok(readers.map(|entry| entry.fd).collect())
+            }
+            Self::Select {
+                count,
+                sets: [reads, ..],
+            } if reads != 0 => members_of_set(memory, reads, count),
+            _ => Ok(Vec::new()),
+        }
+    }
+}
+
+/// The descriptors below `count` in an `fd_set`.
+pub fn members_of_set(memory: &impl Memory, address: u64, count: usize) -> Handled<Vec<i32>> {
+    let count = count.min(DESCRIPTORS_MAX);
+    let set: Vec<u8> = memory.read(address, count.div_ceil(8))?;
+    let members = (0..count).filter(|fd| set[fd / 8] >> (fd % 8) & 1 == 1);
+    Ok(members.map(|fd| fd as i32).collect())
 }
 
 /// `wait4` or `waitid`.
