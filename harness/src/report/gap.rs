@@ -58,6 +58,8 @@ pub enum Gap {
         callee: String,
     },
     NoFaultSite,
+    /// Faults are limited to these paths, and none could strike there.
+    NoFaultSiteIn(Vec<String>),
     FailsWithoutFaults,
     NothingJudged(Unjudged),
     TooFewJudged {
@@ -116,7 +118,7 @@ impl Gap {
             Self::DoesNotReplay { .. } | Self::DoesNotRepeat | Self::ScheduleIsStale => {
                 IncompleteKind::DoesNotReplay
             }
-            Self::NoCall { .. } | Self::NoFaultSite | Self::FailsWithoutFaults => {
+            Self::NoCall { .. } | Self::NoFaultSite | Self::NoFaultSiteIn(_) | Self::FailsWithoutFaults => {
                 IncompleteKind::NothingExplored
             }
             Self::NothingJudged(_) => IncompleteKind::NothingJudged,
@@ -155,8 +157,13 @@ impl fmt::Display for Gap {
             Self::NoFaultSite => {
                 out.write_str("none of the faults could strike at any call of the program; give other --faults")
             }
+            Self::NoFaultSiteIn(paths) => write!(
+                out,
+                "none of the faults could strike at or below {}; give --faults-in a cgroup that the program uses",
+                paths.join(" or ")
+            ),
             Self::FailsWithoutFaults => {
-                out.write_str("the program fails with no fault at all, so no fault was tried; make that run succeed")
+                out.write_str("the program fails with no fault at all, so no fault was tried; make that run succeed (with several tasks, it may be a race)")
             }
             Self::NothingJudged(unjudged) => unjudged.fmt(out),
             Self::TooFewJudged { judged, required } => write!(

@@ -37,7 +37,7 @@ impl<State, Event> fmt::Display for Entry<State, Event> {
 }
 
 impl<State, Event> Entry<State, Event> {
-    /// For a task that is preempted at a site.
+    /// For a task that a preemption concerns.
     pub fn of_hold(
         event: Event,
         time: Duration,
@@ -48,6 +48,7 @@ impl<State, Event> Entry<State, Event> {
         let mut what = match hold {
             Hold::Begins => format!("{}: held back at {}", Fault::Preempt, site.call),
             Hold::Ends => format!("goes on at {}", site.call),
+            Hold::Outlasts => format!("{}, and times out", site.call),
         };
         if !site.object.is_empty() {
             what += &format!(" on {}", site.object);
@@ -65,13 +66,15 @@ impl<State, Event> Entry<State, Event> {
     }
 }
 
-/// The two moments of a preemption.
+/// The moments of a preemption.
 #[derive(Clone, Copy)]
 pub enum Hold {
     /// The task is held back.
     Begins,
     /// It goes on, with something that gets no entry of its own.
     Ends,
+    /// Meanwhile this other task's wait times out.
+    Outlasts,
 }
 
 /// What becomes of the entries.

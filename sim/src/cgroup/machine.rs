@@ -132,6 +132,7 @@ pub fn open_text(server: &mut Server, call: &mut Call, text: Text, flags: i32) -
         Text::CgroupsOf(thread) => {
             server.enter(call, |_| FaultSite::new("open /proc/PID/cgroup", ""))?;
             server.system.record_look_at(thread);
+            server.system.note_look_at(thread);
         }
         Text::Controllers => server.enter(call, |_| FaultSite::new("open /proc/cgroups", ""))?,
         _ => {}

@@ -200,7 +200,9 @@ impl<W: Surroundings> Explore<W> {
                 "rivals" => all.filter(|fault| fault.needs_rival()).collect(),
                 "none" => continue,
                 _ => {
-                    let named = fault_named::<W>(name)?;
+                    let named = fault_named::<W>(name).map_err(|error| {
+                        Error::new(format!("{error}; the groups are kernel, rivals, all and none"))
+                    })?;
                     repertoire.unconfirmed.push(named);
                     vec![named]
                 }

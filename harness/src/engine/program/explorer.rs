@@ -221,9 +221,17 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
             return Ok(None);
         }
         let length = first.decisions.length;
-        if seeks_faults && length.fault_sites == 0 && length.scheduling_points == 0 {
-            found.judged = 0;
-            found.gaps.insert(Gap::NoFaultSite);
+        let paths = &context.scope.repertoire.paths;
+        let seeks_more_than_races = context.scope.repertoire.faults.iter().any(|fault| *fault != Fault::Preempt);
+        if seeks_faults && length.fault_sites == 0 {
+            if !paths.is_empty() && seeks_more_than_races {
+                found.gaps.insert(Gap::NoFaultSiteIn(paths.clone()));
+            } else if length.scheduling_points == 0 {
+                found.gaps.insert(Gap::NoFaultSite);
+            }
+            if length.scheduling_points == 0 {
+                found.judged = 0;
+            }
         }
         found.names = first.names();
         if seeks_faults {

@@ -109,6 +109,10 @@ fn faults_can_be_limited_to_paths() {
         &["--setup", JOB, "--faults", "vanish", "--faults-in", "jo"],
         &shell(STOP),
     );
+    // Races alone do not make up for a mistyped path.
+    let racing = shell("mkdir -p $C/a & mkdir -p $C/a; wait");
+    let run = sandbox.explore(3, &["--depth", "1", "--faults-in", "typo"], &racing);
+    assert!(run["incomplete"].to_string().contains("below /typo"), "{run}");
 }
 
 #[test]

@@ -170,3 +170,17 @@ fn the_many_places_at_which_one_race_can_begin_are_one_finding() {
     let run = Sandbox::new().explore(1, &["--faults", "preempt", "--depth", "1"], &shell(&script));
     assert_eq!(places(&run).len(), 1, "{:?}", places(&run));
 }
+
+#[test]
+fn a_timeline_shows_a_timeout_and_a_look_at_proc() {
+    let shown = |command: &[&str]| {
+        let options = ["--faults", "preempt", "--depth", "1"];
+        Sandbox::new().explore(1, &options, command)["findings"][0]["pictures"].to_string()
+    };
+    let impatient = shown(&["bash", "-c", "read -t 0.01 < <(mkdir /sys/fs/cgroup/a; echo)"]);
+    assert!(impatient.contains("and times out"), "{impatient}");
+    let early = shown(&shell(
+        "mkdir $C/a; (sleep 0.01; exec grep -q /a /proc/self/cgroup) & echo $! >$C/a/cgroup.procs; wait $!",
+    ));
+    assert!(early.contains("read /proc/P") && early.contains("0::/"), "{early}");
+}

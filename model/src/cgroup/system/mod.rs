@@ -293,6 +293,19 @@ impl System {
         self.journal.keeping.add(&mut self.journal.entries, entry);
     }
 
+    /// Shows in a timeline what the caller has read in a thread's `/proc/PID/cgroup`.
+    pub fn note_look_at(&mut self, thread: Pid) {
+        if self.journal.keeping != Keeping::Timeline || !self.chooser.is_enabled() {
+            return;
+        }
+        let Ok(text) = self.fs.proc_pid_cgroup(thread) else {
+            return;
+        };
+        let what = format!("read /proc/{}/cgroup", self.journal.name(thread));
+        let result = self.journal.contents(Path::new(""), &text);
+        self.write_down(Event::Call(Operation::Read), what, result, None);
+    }
+
     fn note_fault(&mut self, fault: Fault, effect: &str) {
         self.write_down(
             Event::Fault(fault),

@@ -11,6 +11,7 @@ use understudy_model::machine::{FaultSite, Lineage, SchedulingPoint};
 use super::caveat::Caveat;
 use super::tasks::{Position, Resumption, State};
 use super::timers::Expired;
+use super::waits::Subject;
 use super::witness::Occasion;
 use super::{Executor, Machine};
 use crate::process::ptrace::Event;
@@ -94,10 +95,24 @@ impl<S: Service> Executor<'_, S> {
                 Expired::Readers => machine.waits.note_change(),
             }
         }
-        while let Some(task) = machine.waits.pop_due(machine.clock.now()) {
-            machine.expire_wait(task);
+        while let Some(task) = self.machine.waits.pop_due(self.machine.now()) {
+            self.note_timeout(task);
+            self.machine.expire_wait(task);
         }
         Ok(())
+    }
+
+    /// A timeout during a hold may be all that the hold has changed. Those of a runtime's own threads say nothing.
+    fn note_timeout(&mut self, task: Pid) {
+        let machine = &*self.machine;
+        let Some(subject) = machine.waits.get(task).map(|wait| wait.terms.subject) else {
+            return;
+        };
+        let is_shown = task == self.main.pid || machine.tasks[task].history.simulated_calls > 0;
+        if is_shown && subject != Subject::Time && machine.tasks.queue.hold_end().is_some() {
+            let wait = FaultSite::new(subject.description(), "");
+            self.service.note_hold(task, Hold::Outlasts, &wait);
+        }
     }
 
     fn obey(&mut self, tracer: &mut Tracer, order: Order) -> io::Result<()> {
