@@ -118,9 +118,10 @@ impl Gap {
             Self::DoesNotReplay { .. } | Self::DoesNotRepeat | Self::ScheduleIsStale => {
                 IncompleteKind::DoesNotReplay
             }
-            Self::NoCall { .. } | Self::NoFaultSite | Self::NoFaultSiteIn(_) | Self::FailsWithoutFaults => {
-                IncompleteKind::NothingExplored
-            }
+            Self::NoCall { .. }
+            | Self::NoFaultSite
+            | Self::NoFaultSiteIn(_)
+            | Self::FailsWithoutFaults => IncompleteKind::NothingExplored,
             Self::NothingJudged(_) => IncompleteKind::NothingJudged,
             Self::TooFewJudged { .. } | Self::TooSmallShareJudged { .. } => {
                 IncompleteKind::TooLittleJudged

@@ -5,6 +5,7 @@ mod arch;
 mod call;
 mod filter;
 mod launcher;
+mod listener;
 mod memory;
 mod parallel;
 mod proc_fs;

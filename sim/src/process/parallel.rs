@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::arch::{Registers, Sysno};
 use super::call::Stage;
+use super::listener::Listener;
 use super::ptrace::{Event, Tracee};
 use super::shared_core::SharedCore;
 use super::signals::{self, Effect};
@@ -16,8 +17,6 @@ use super::transfers::{continuation, rest_of, wants_all};
 use super::{Call, Halt, Handled, Order, Pid, Service, Verdict};
 
 pub const TICK: Duration = Duration::from_millis(10);
-/// An answer that finds the supervisor awake is several times faster.
-const ALERTNESS: Duration = Duration::from_micros(150);
 
 /// The calls that are trapped whatever the service.
 pub fn traps(syscall: &Syscall) -> bool {
@@ -54,6 +53,7 @@ struct Task {
 pub struct Machine {
     tasks: HashMap<Pid, Task>,
     started: Instant,
+    listener: Listener,
     shared_core: SharedCore,
 }
 
@@ -62,6 +62,7 @@ impl Machine {
         Self {
             tasks: HashMap::new(),
             started: Instant::now(),
+            listener: Listener::default(),
             shared_core: SharedCore::default(),
         }
     }
@@ -72,6 +73,7 @@ impl Machine {
 
     pub fn admit(&mut self, tracer: &Tracer, pid: Pid) {
         self.tasks.insert(pid, Task::default());
+        self.listener.expect(pid);
         tracer.tracee(pid).resume();
     }
 
@@ -83,22 +85,10 @@ impl Machine {
         main: &mut MainProcess,
     ) -> io::Result<()> {
         self.shared_core.leave_if_due();
-        let since = Instant::now();
-        while !tracer.has_backlog() && !self.shared_core.is_in_use() && since.elapsed() < ALERTNESS
-        {
-            tracer.wait_for_any(false)?;
-            if !tracer.has_backlog() {
-                std::thread::yield_now();
-            }
-        }
-        if !tracer.has_backlog() {
-            tracer.wait_for_any(true)?;
-        }
-        if tracer.thread_count() > 1 {
-            tracer.collect()?;
-        }
+        self.listener.wait(tracer, !self.shared_core.is_in_use())?;
         if let Some((pid, event)) = tracer.take_event()? {
             main.hear(pid, event);
+            self.listener.expect(pid);
             self.on_event(tracer, service, pid, event);
         }
         self.catch_up(tracer, service);

@@ -96,6 +96,10 @@ impl Tracer {
         self.threads.len()
     }
 
+    pub fn threads(&self) -> Vec<Pid> {
+        self.threads.keys().copied().collect()
+    }
+
     pub fn thread(&self, pid: Pid) -> Option<Thread> {
         self.threads.get(&pid).copied()
     }
@@ -214,6 +218,18 @@ impl Tracer {
             self.backlog.push_back(event);
         }
         Ok(())
+    }
+
+    /// Moves the events of these threads to the backlog, in constant time for each.
+    pub fn collect_from(&mut self, threads: impl IntoIterator<Item = Pid>) {
+        for pid in threads {
+            // It fails for one whose end has been collected already.
+            if let Some(thread) = self.thread(pid)
+                && let Ok(Some(event)) = ptrace::wait(Some(thread.tracee), false)
+            {
+                self.backlog.push_back(event);
+            }
+        }
     }
 
     /// One thread's next event, or `None` at a tick. Unlike a wait for any thread, this takes constant time.

@@ -201,7 +201,9 @@ impl<W: Surroundings> Explore<W> {
                 "none" => continue,
                 _ => {
                     let named = fault_named::<W>(name).map_err(|error| {
-                        Error::new(format!("{error}; the groups are kernel, rivals, all and none"))
+                        Error::new(format!(
+                            "{error}; the groups are kernel, rivals, all and none"
+                        ))
                     })?;
                     repertoire.unconfirmed.push(named);
                     vec![named]

@@ -222,7 +222,12 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
         }
         let length = first.decisions.length;
         let paths = &context.scope.repertoire.paths;
-        let seeks_more_than_races = context.scope.repertoire.faults.iter().any(|fault| *fault != Fault::Preempt);
+        let seeks_more_than_races = context
+            .scope
+            .repertoire
+            .faults
+            .iter()
+            .any(|fault| *fault != Fault::Preempt);
         if seeks_faults && length.fault_sites == 0 {
             if !paths.is_empty() && seeks_more_than_races {
                 found.gaps.insert(Gap::NoFaultSiteIn(paths.clone()));

@@ -112,7 +112,10 @@ fn faults_can_be_limited_to_paths() {
     // Races alone do not make up for a mistyped path.
     let racing = shell("mkdir -p $C/a & mkdir -p $C/a; wait");
     let run = sandbox.explore(3, &["--depth", "1", "--faults-in", "typo"], &racing);
-    assert!(run["incomplete"].to_string().contains("below /typo"), "{run}");
+    assert!(
+        run["incomplete"].to_string().contains("below /typo"),
+        "{run}"
+    );
 }
 
 #[test]

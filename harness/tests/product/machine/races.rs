@@ -177,10 +177,17 @@ fn a_timeline_shows_a_timeout_and_a_look_at_proc() {
         let options = ["--faults", "preempt", "--depth", "1"];
         Sandbox::new().explore(1, &options, command)["findings"][0]["pictures"].to_string()
     };
-    let impatient = shown(&["bash", "-c", "read -t 0.01 < <(mkdir /sys/fs/cgroup/a; echo)"]);
+    let impatient = shown(&[
+        "bash",
+        "-c",
+        "read -t 0.01 < <(mkdir /sys/fs/cgroup/a; echo)",
+    ]);
     assert!(impatient.contains("and times out"), "{impatient}");
     let early = shown(&shell(
         "mkdir $C/a; (sleep 0.01; exec grep -q /a /proc/self/cgroup) & echo $! >$C/a/cgroup.procs; wait $!",
     ));
-    assert!(early.contains("read /proc/P") && early.contains("0::/"), "{early}");
+    assert!(
+        early.contains("read /proc/P") && early.contains("0::/"),
+        "{early}"
+    );
 }
