@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Pid;
 
 /// The most virtual time that passes while one task is held back. A loaded host keeps a task from its CPU for as long.
-pub const HOLD_MAX: Duration = Duration::from_millis(50);
+const HOLD_MAX: Duration = Duration::from_millis(50);
 /// The most that passes for all of a run's preemptions together, so that many of them do not add up to a timeout.
 const HOLDS_MAX: Duration = Duration::from_millis(100);
 

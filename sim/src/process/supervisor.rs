@@ -85,7 +85,7 @@ impl MainProcess {
 }
 
 enum Machine {
-    Parallel(parallel::Machine),
+    Parallel(Box<parallel::Machine>),
     Serial(Box<serial::Machine>),
 }
 
@@ -128,7 +128,10 @@ impl Supervisor {
                 let filter =
                     filter::first(|syscall| is_trapped(syscall) || parallel::traps(syscall));
                 let launcher = Launcher::start(programs, confinement, Isolation::None, &filter)?;
-                (launcher, Machine::Parallel(parallel::Machine::new()))
+                (
+                    launcher,
+                    Machine::Parallel(Box::new(parallel::Machine::new())),
+                )
             }
             Execution::Deterministic => {
                 let filter = filter::first(|syscall| !matches!(syscall, Syscall::Local));
@@ -376,7 +379,7 @@ impl Supervisor {
     pub fn clear(&mut self) {
         self.tracer.clear();
         match &mut self.machine {
-            Machine::Parallel(machine) => *machine = parallel::Machine::new(),
+            Machine::Parallel(machine) => **machine = parallel::Machine::new(),
             Machine::Serial(machine) => machine.reset(),
         }
     }

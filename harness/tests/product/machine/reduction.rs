@@ -84,7 +84,7 @@ fn compare(seeds: &[u64]) {
 #[test]
 fn on_generated_programs() {
     // These few need a race with an exit, a kill or a `poll`.
-    let rare = [38, 122, 256, 261, 349];
+    let rare = [38, 122, 256, 261, 349, 936];
     compare(&Vec::from_iter((0..25).chain(rare)));
 }
 

@@ -5,7 +5,6 @@ use std::time::Duration;
 use linux_raw_sys::general::pollfd;
 use rustix::fs::FileType;
 use understudy_model::machine::races::{Dependence, Mode, Object};
-use understudy_model::machine::run_queue::HOLD_MAX;
 
 use super::Executor;
 use super::calls::Next;
@@ -15,8 +14,7 @@ use super::paths::contents_of;
 use super::timers::COUNT_LEN;
 use super::waits::{Attempt, Subject, Terms};
 use crate::process::syscall::{
-    Awaited, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Timeout,
-    Transfer, Unit,
+    Awaited, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit,
 };
 use crate::process::transfers::{continuation, rest_of, wants_all};
 use crate::process::{Call, Halt, Handled, HostFile, Memory, Service, Sysno};
@@ -208,21 +206,18 @@ impl<S: Service> Executor<'_, S> {
         }
     }
 
-    /// What `poll` or `select` finds depends on other readers, and on writers too if a preemption can outlast its timeout.
-    pub(super) fn record_poll(&mut self, call: &Call, awaited: Awaited, timeout: Option<Timeout>) {
+    /// What `poll` or `select` finds depends on the writers and on the other readers.
+    pub(super) fn record_poll(&mut self, call: &Call, awaited: Awaited) {
         let is_retry = self.machine.waits.get(call.tid).is_some();
         if is_retry || self.service.chooser().races().is_none() {
             return;
         }
-        let is_brief = timeout.is_some_and(|timeout| timeout.time <= HOLD_MAX);
         for fd in awaited.readers(call).unwrap_or_default() {
             let Some(channel) = call.descriptor(fd).filter(is_channel) else {
                 continue;
             };
             self.access(call.tid, end_of(&channel, Direction::In), Mode::Read);
-            if is_brief {
-                self.access(call.tid, data_in(&channel), Mode::Read);
-            }
+            self.access(call.tid, data_in(&channel), Mode::Read);
         }
     }
 

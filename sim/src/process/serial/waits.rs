@@ -384,7 +384,7 @@ impl<S: Service> Executor<'_, S> {
             Awaited::Semaphore => timed(Subject::Semaphore, libc::EAGAIN),
             Awaited::MessageQueue => timed(Subject::MessageQueue, libc::ETIMEDOUT),
         };
-        self.record_poll(call, awaited, timeout);
+        self.record_poll(call, awaited);
         match self
             .machine
             .attempt(call, call.number, call.arguments(), terms)?
