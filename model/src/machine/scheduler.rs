@@ -17,6 +17,9 @@ const LAG: Duration = Duration::from_millis(450);
 /// The same in a single run, where it passes in real time.
 const LAG_MILLISECONDS: std::ops::RangeInclusive<u64> = 1..=50;
 
+/// A random schedule goes on in the default order after so many, so that no task is starved until the run counts as a hang.
+const RANDOM_PREEMPTIONS_MAX: u32 = 1000;
+
 /// Finds out whether one of the other tasks that could go first passes a test.
 pub type AnyRival<'a> = dyn Fn(&dyn Fn(&Lineage) -> bool) -> bool + 'a;
 
@@ -227,6 +230,7 @@ pub struct RandomPriorities {
     change_points: BTreeSet<u32>,
     struck_sites: BTreeSet<u32>,
     passed: RunLength,
+    preemptions: u32,
     /// The tasks that have dropped, the lowest last.
     dropped: Vec<String>,
 }
@@ -245,6 +249,7 @@ impl RandomPriorities {
             change_points: draw(length.scheduling_points),
             struck_sites: draw(length.fault_sites),
             passed: RunLength::default(),
+            preemptions: 0,
             dropped: Vec::new(),
         }
     }
@@ -275,6 +280,9 @@ impl Scheduler for RandomPriorities {
             self.dropped.push(decision.choice.task.clone());
         }
         let own = self.priority(&decision.choice.task);
-        (decision.any_rival)(&|rival| self.priority(rival.as_str()) > own)
+        let gives_way = self.preemptions < RANDOM_PREEMPTIONS_MAX
+            && (decision.any_rival)(&|rival| self.priority(rival.as_str()) > own);
+        self.preemptions += u32::from(gives_way);
+        gives_way
     }
 }

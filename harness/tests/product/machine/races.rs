@@ -191,3 +191,19 @@ fn a_timeline_shows_a_timeout_and_a_look_at_proc() {
         "{early}"
     );
 }
+
+#[test]
+fn random_priorities_do_not_starve_the_task_that_a_poller_waits_for() {
+    let script = "(mkdir $C/a; mkdir $C/b) & until test -d $C/b; do :; done";
+    let explore = |options: &[&str]| {
+        let options = [&["--faults", "preempt", "--depth", "1"], options].concat();
+        Sandbox::new().explore(0, &options, &shell(script))["cases"]
+            .as_u64()
+            .unwrap()
+    };
+    let with_random = explore(&[]) + 12;
+    assert_eq!(
+        explore(&["--time", "1h", "--cases", &with_random.to_string()]),
+        with_random
+    );
+}

@@ -331,7 +331,9 @@ impl<S: Service> Executor<'_, S> {
         let may_wake =
             is_due_soon || machine.waits.may_be_over() || machine.computations.has_spinners();
         let any_rival = |test: &dyn Fn(&Lineage) -> bool| {
-            tasks.queue.tasks().any(|rival| test(&tasks[rival].lineage))
+            // One that polls may be waiting for this very task.
+            let mut rivals = tasks.queue.tasks().map(|rival| &tasks[rival]);
+            rivals.any(|rival| !rival.effort.is_busy() && test(&rival.lineage))
         };
         let point = SchedulingPoint {
             task: pid,

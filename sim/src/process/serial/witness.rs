@@ -18,6 +18,7 @@ use crate::process::{Call, Memory, Pid, ProcFs};
 const STACK_LEN_MAX: usize = 256 << 10;
 /// Each call that fails is copied in case it is the last, up to so many.
 const FAILED_CALLS_MAX: usize = 2000;
+const FAULTS_MAX: usize = 16;
 const WAITERS_MAX: usize = 4;
 const ANSWER_LEN_MAX: usize = 16 << 10;
 const SHELLS: [&str; 4] = ["bash", "dash", "sh", "busybox"];
@@ -167,6 +168,7 @@ impl Witness {
             .filter(|copy| copy.occasion == Occasion::Deadlock)
             .count();
         if (occasion == Occasion::FailedCall && *failed_calls > FAILED_CALLS_MAX)
+            || matches!(occasion, Occasion::Fault(FAULTS_MAX..))
             || waiters >= WAITERS_MAX
         {
             return;
