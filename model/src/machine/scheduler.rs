@@ -279,10 +279,14 @@ impl Scheduler for RandomPriorities {
         if self.change_points.contains(&self.passed.scheduling_points) {
             self.dropped.push(decision.choice.task.clone());
         }
+        if self.preemptions >= RANDOM_PREEMPTIONS_MAX {
+            return false;
+        }
         let own = self.priority(&decision.choice.task);
-        let gives_way = self.preemptions < RANDOM_PREEMPTIONS_MAX
-            && (decision.any_rival)(&|rival| self.priority(rival.as_str()) > own);
-        self.preemptions += u32::from(gives_way);
+        let gives_way = (decision.any_rival)(&|rival| self.priority(rival.as_str()) > own);
+        if gives_way {
+            self.preemptions += 1;
+        }
         gives_way
     }
 }

@@ -392,7 +392,9 @@ impl Progress {
 
     fn take<W: Surroundings>(&mut self, schedule: &Schedule<W>, Trial { place, mut seen }: Trial) {
         if !seen.decisions.went_as_planned {
-            self.found.runs += u64::from(self.counts);
+            if self.counts {
+                self.found.runs += 1;
+            }
             self.found.gaps.insert(Gap::DoesNotRepeat);
             return;
         }
@@ -430,7 +432,9 @@ impl Progress {
         let gaps = seen.gaps();
         if self.counts {
             found.runs += 1;
-            found.judged += u64::from(seen.has_made_calls && gaps.is_empty());
+            if seen.has_made_calls && gaps.is_empty() {
+                found.judged += 1;
+            }
         }
         found.gaps.extend(gaps);
         found.warnings.extend(seen.warnings.iter().cloned());

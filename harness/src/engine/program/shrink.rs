@@ -25,7 +25,9 @@ pub fn fewest_faults<W: Surroundings>(
             return Ok(None);
         }
         let seen = runner.run(Chooser::new(Replay::new(planned)), None)?;
-        hangs += usize::from(seen.hangs());
+        if seen.hangs() {
+            hangs += 1;
+        }
         let same = schedule
             .offences(&seen)
             .into_iter()

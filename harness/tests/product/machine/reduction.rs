@@ -68,7 +68,9 @@ fn compare(seeds: &[u64]) {
             &["--no-reduction", "--no-snapshots"],
         );
         all_cases += cases;
-        racy += usize::from(all.len() > 1);
+        if all.len() > 1 {
+            racy += 1;
+        }
         if reduced != all {
             losses.push(format!("{seed} {scripts:?}: {:?}", &reduced ^ &all));
         }

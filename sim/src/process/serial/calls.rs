@@ -92,7 +92,9 @@ impl<S: Service> Executor<'_, S> {
         if !is_retry {
             let history = &mut self.machine.tasks[pid].history;
             history.was_last_call_simulated = site.is_some();
-            history.simulated_calls += u32::from(site.is_some());
+            if site.is_some() {
+                history.simulated_calls += 1;
+            }
         }
         call.site = site;
         let faults_before = self.service.chooser().made().len();

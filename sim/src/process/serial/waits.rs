@@ -219,11 +219,11 @@ impl Machine {
     /// Returns the task's wait, which begins now unless it is being continued.
     pub(super) fn begin_wait(&mut self, call: &Call, terms: Terms, restart: Restart) -> &mut Wait {
         if self.waits.get(call.tid).is_none() {
-            self.clock_uses += u64::from(
-                terms
-                    .timeout
-                    .is_some_and(|timeout| timeout.absolute.is_some()),
-            );
+            if let Some(timeout) = terms.timeout
+                && timeout.absolute.is_some()
+            {
+                self.clock_uses += 1;
+            }
             let socket_deadline = terms
                 .socket_timeout
                 .map(|span| self.clock.instant(span, None));

@@ -18,6 +18,7 @@ use crate::process::{Call, Memory, Pid, ProcFs};
 const STACK_LEN_MAX: usize = 256 << 10;
 /// Each call that fails is copied in case it is the last, up to so many.
 const FAILED_CALLS_MAX: usize = 2000;
+/// A random schedule can have a thousand faults, and each copy holds a stack.
 const FAULTS_MAX: usize = 16;
 const WAITERS_MAX: usize = 4;
 const ANSWER_LEN_MAX: usize = 16 << 10;
@@ -162,15 +163,22 @@ impl Witness {
         if matches!(occasion, Occasion::FailedCall | Occasion::Crash) {
             copies.retain(|copy| copy.occasion != occasion);
         }
-        *failed_calls += usize::from(occasion == Occasion::FailedCall);
+        if occasion == Occasion::FailedCall {
+            *failed_calls += 1;
+        }
+        let is_past_limit = match occasion {
+            Occasion::Fault(index) => index >= FAULTS_MAX,
+            Occasion::FailedCall => *failed_calls > FAILED_CALLS_MAX,
+            Occasion::Crash | Occasion::Deadlock => false,
+        };
+        if is_past_limit {
+            return;
+        }
         let waiters = copies
             .iter()
             .filter(|copy| copy.occasion == Occasion::Deadlock)
             .count();
-        if (occasion == Occasion::FailedCall && *failed_calls > FAILED_CALLS_MAX)
-            || matches!(occasion, Occasion::Fault(FAULTS_MAX..))
-            || waiters >= WAITERS_MAX
-        {
+        if waiters >= WAITERS_MAX {
             return;
         }
         if let Some(mut copy) = tasks
