@@ -35,6 +35,10 @@ crate::names! {
         Reorder = "reorder",
         /// Initialisation fails.
         NoDriver = "no-driver",
+        /// Another manager disables a controller.
+        ControllerOff = "controller-off",
+        /// A freeze does not finish until it is thawed.
+        Stuck = "stuck",
     }
 }
 
@@ -49,12 +53,18 @@ impl Fault {
                 | Self::RegisterFails
                 | Self::CopyFails
                 | Self::NoDriver
+                | Self::Stuck
         )
     }
 
     /// Whether it needs another manager of the same cgroups. Any other needs only the kernel.
     pub fn needs_rival(self) -> bool {
-        matches!(self, Self::Vanish | Self::Busy)
+        matches!(self, Self::Vanish | Self::Busy | Self::ControllerOff)
+    }
+
+    /// Whether a search has it without being asked to. Few programs are meant to survive the others.
+    pub fn is_default(self) -> bool {
+        !matches!(self, Self::ControllerOff | Self::Stuck)
     }
 
     /// The one of these faults that a user means. The error lists them.

@@ -15,18 +15,18 @@ enum {
     SYS_WAIT4 = 61, SYS_KILL = 62, SYS_CHDIR = 80, SYS_RENAME = 82, SYS_MKDIR = 83, SYS_RMDIR = 84,
     SYS_UNLINK = 87, SYS_SYMLINK = 88, SYS_CHMOD = 90, SYS_CHOWN = 92, SYS_UMASK = 95, SYS_SETRESUID = 117,
     SYS_SETRESGID = 119, SYS_SCHED_SETSCHEDULER = 144, SYS_MOUNT = 165, SYS_FUTEX = 202, SYS_SCHED_SETAFFINITY = 203,
-    SYS_GETDENTS64 = 217, SYS_UNSHARE = 272, SYS_FINIT_MODULE = 313, SYS_CLONE3 = 435,
+    SYS_GETDENTS64 = 217, SYS_UNSHARE = 272, SYS_SETNS = 308, SYS_FINIT_MODULE = 313, SYS_CLONE3 = 435,
 };
 enum { O_RDONLY = 0, O_WRONLY = 1, O_RDWR = 2, O_NOCTTY = 0400, O_PATH = 010000000 };
 enum { ENOENT = 2, EBADF = 9, EAGAIN = 11, ETIMEDOUT = 110 };
 enum { CLONE_VM = 0x100, CLONE_FS = 0x200, CLONE_FILES = 0x400, CLONE_SIGHAND = 0x800, CLONE_PARENT = 0x8000,
-       CLONE_THREAD = 0x10000, CLONE_NEWPID = 0x20000000 };
+       CLONE_THREAD = 0x10000, CLONE_NEWCGROUP = 0x2000000, CLONE_NEWPID = 0x20000000 };
 #define CLONE_INTO_CGROUP (1UL << 33)
 
 enum kind {
     MKDIR, RMDIR, UNLINK, SYMLINK, RENAME, LIST, STAT, CHMOD, CHOWN, READ, WRITE, OPEN, CLOSE, READ_FROM,
     WRITE_TO, SEEK, POLL, FORK, FORK_INTO, THREAD, KILL, EXIT_THREAD, REAP, SET_USER, PING, MOUNT,
-    LOAD_MODULE, CONTROL_LOOP, ENTER,
+    LOAD_MODULE, CONTROL_LOOP, ENTER, UNSHARE, JOIN_NAMESPACE, REMOUNT,
 };
 
 /* Two strings follow, each with a NUL after it, and then padding to four bytes. */
@@ -127,11 +127,20 @@ static long with_file(const struct request *request, u8 *out)
     case READ: result = read_all(out); break;
     case LIST: result = list(out); break;
     case WRITE: result = write_once(TRANSIENT, second(request), request->second_len); break;
+    case JOIN_NAMESPACE: result = call(SYS_SETNS, TRANSIENT, CLONE_NEWCGROUP); break;
     case LOAD_MODULE: result = call(SYS_FINIT_MODULE, TRANSIENT, second(request)); break;
     default: result = call(SYS_IOCTL, TRANSIENT, request->a, request->b); result = result < 0 ? result : 0;
     }
     call(SYS_CLOSE, TRANSIENT);
     return result;
+}
+
+static long remount_v2(const char *options)
+{
+    enum { MS_NOSUID = 2, MS_NODEV = 4, MS_NOEXEC = 8, MS_REMOUNT = 32 };
+    /* Only a hybrid layout has this file. */
+    int is_hybrid = call(SYS_STAT, "unified/cgroup.procs", entries) == 0 && call(SYS_STAT, "cgroup.procs", entries) < 0;
+    return call(SYS_MOUNT, 0, is_hybrid ? "unified" : ".", 0, MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC, options);
 }
 
 static long perform(const struct request *request, u8 *out);
@@ -208,7 +217,8 @@ static long perform(const struct request *request, u8 *out)
     case STAT: return (result = call(SYS_STAT, first(request), out)) < 0 ? result : 144;
     case CHMOD: return call(SYS_CHMOD, first(request), request->a);
     case CHOWN: return call(SYS_CHOWN, first(request), request->a, request->b);
-    case LIST: case READ: case WRITE: case LOAD_MODULE: case CONTROL_LOOP: return with_file(request, out);
+    case LIST: case READ: case WRITE: case LOAD_MODULE: case CONTROL_LOOP: case JOIN_NAMESPACE:
+        return with_file(request, out);
     case OPEN: return keep_as(call(SYS_OPEN, first(request), request->b, 0644), slot);
     case CLOSE: return call(SYS_CLOSE, slot);
     case READ_FROM: return call(SYS_READ, slot, out, request->b);
@@ -226,6 +236,8 @@ static long perform(const struct request *request, u8 *out)
         return result < 0 ? result : call(SYS_SETRESUID, request->a, request->a, request->a);
     case MOUNT: return call(SYS_MOUNT, second(request), first(request), second(request), request->a, second(request) + request->b);
     case ENTER: return call(SYS_CHDIR, first(request));
+    case UNSHARE: return call(SYS_UNSHARE, CLONE_NEWCGROUP);
+    case REMOUNT: return remount_v2(second(request));
     default: return 0;
     }
 }

@@ -11,8 +11,8 @@ use super::arguments::Common;
 use super::programs::{Explore, Run, WorldOptions, explore_help};
 use super::results::report;
 use super::values;
-use crate::cgroup::Machine;
 use crate::cgroup::conform::Conformance;
+use crate::cgroup::{Machine, Usage};
 use crate::engine::Settings;
 use crate::error::Result;
 use crate::report::Report;
@@ -61,6 +61,15 @@ pub struct MachineOptions {
     /// A disk for the io controller's files to name; may be repeated
     #[arg(long, value_name = "MAJOR:MINOR", value_parser = disk)]
     disk: Vec<(u32, u32)>,
+    /// See the tree as a privileged container does: its top is an ordinary cgroup
+    #[arg(long)]
+    container: bool,
+    /// A controller or files that this kernel lacks, as in hugetlb or 'memory.swap.*'; may be repeated
+    #[arg(long, value_name = "PATTERN", value_parser = World::check_absence)]
+    without: Vec<String>,
+    /// real: counters follow the processes, and limits act; fixed: neither
+    #[arg(long, value_name = "real|fixed", default_value = "real", value_parser = usage)]
+    usage: Usage,
     /// Start as this user, in the cgroup /delegated, which the user owns
     #[arg(long, value_name = "NAME|UID", value_parser = user)]
     user: Option<u32>,
@@ -80,6 +89,14 @@ fn machine_memory(text: &str) -> Result<u64, &'static str> {
         );
     }
     Ok(size)
+}
+
+fn usage(text: &str) -> Result<Usage, &'static str> {
+    match text.trim().to_ascii_lowercase().as_str() {
+        "real" => Ok(Usage::Real),
+        "fixed" => Ok(Usage::Fixed),
+        _ => Err("it is real or fixed"),
+    }
 }
 
 fn user(text: &str) -> Result<u32, &'static str> {
@@ -118,15 +135,22 @@ impl WorldOptions for MachineOptions {
     }
 
     fn surroundings(&self) -> Machine {
-        let world = World::default()
+        let mut world = World::default()
             .kernel(self.kernel)
             .layout(self.layout)
             .cpus(self.cpus);
+        for (major, minor) in &self.disk {
+            world = world.disk(*major, *minor);
+        }
+        for pattern in &self.without {
+            world = world.without(pattern);
+        }
+        if self.container {
+            world = world.container();
+        }
         Machine {
-            world: self
-                .disk
-                .iter()
-                .fold(world, |world, (major, minor)| world.disk(*major, *minor)),
+            world,
+            usage: self.usage,
             memory: self.memory,
             user: self.user,
             instructions: self
@@ -135,8 +159,7 @@ impl WorldOptions for MachineOptions {
                 .cloned()
                 .chain(self.oom_kill.iter().cloned().map(Instruction::OomKill))
                 .collect(),
-            prepared: None,
-            seed: None,
+            ..Machine::default()
         }
     }
 }

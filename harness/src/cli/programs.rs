@@ -110,12 +110,12 @@ impl<O: WorldOptions> Run<O> {
 
 #[derive(Args)]
 pub struct Explore<O: WorldOptions> {
-    /// Any of the faults below, or the groups kernel and rivals, or all, or none
+    /// Any of the faults below, or the groups kernel, rivals and default, or all, or none
     #[arg(
         long,
         value_name = "LIST",
         value_delimiter = ',',
-        default_value = "all"
+        default_value = "default"
     )]
     faults: Vec<String>,
     /// Let faults touch only what is at or below this path; may be repeated
@@ -215,9 +215,18 @@ pub fn explore_help<W: Surroundings>(example: &str) -> String {
             .copied()
             .filter(|fault| fault.needs_rival()),
     );
+    let rare = Vec::from_iter(
+        W::FAULTS
+            .iter()
+            .copied()
+            .filter(|fault| !fault.is_default()),
+    );
+    if !rare.is_empty() {
+        help += &format!("The group default is all but {}\n", Fault::list(&rare));
+    }
     if !rivals.is_empty() {
         help += &format!(
-            "The group rivals is {}, and the group kernel is all the others\n",
+            "The group rivals is {}, and the group kernel is the rest of default\n",
             Fault::list(&rivals)
         );
     }

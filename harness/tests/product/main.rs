@@ -12,6 +12,7 @@ mod command;
 #[path = "../support/compilers.rs"]
 mod compilers;
 mod conform;
+mod containers;
 mod emulator;
 mod engine;
 mod exec;
@@ -20,6 +21,7 @@ mod formats;
 mod frames;
 mod gds;
 mod guard;
+mod guest;
 mod hidden_bugs;
 mod hooks;
 #[path = "../support/kernel.rs"]
@@ -27,6 +29,7 @@ mod kernel;
 mod layers;
 mod layouts;
 mod library;
+mod limits;
 mod machine;
 mod manners;
 mod own_builds;
@@ -46,3 +49,4 @@ mod trees;
 mod twins;
 mod vectors;
 mod verdicts;
+mod worlds;

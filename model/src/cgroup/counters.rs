@@ -1,16 +1,15 @@
-//! Usage. The model runs nothing, so these are values that a test sets.
+//! The counters of usage. Each has what a test has set, or else what has been measured of real processes.
 
 use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::Path;
 
-use super::controller::Controller;
 use super::errno::{EINVAL, Result};
-use super::files::{FileId, Private, Read};
+use super::files::{self, FileId, Private, Read};
 use super::paths::Node;
 use super::state::{Cgroupfs, Id};
 use super::tasks::Pid;
-use super::text::{PAGES_MAX, line};
+use super::text::line;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Count {
@@ -18,6 +17,11 @@ pub struct Count {
     /// With the descendants, removed ones included.
     pub total: u64,
     pub peak: u64,
+    /// How much of `total`, and of `own`, has been measured.
+    pub measured: u64,
+    measured_own: u64,
+    /// A test has set it, so nothing that is measured here or below changes it.
+    is_set: bool,
 }
 
 /// By file and key.
@@ -31,6 +35,20 @@ impl Counters {
             .and_then(|keys| keys.get(key))
             .copied()
             .unwrap_or_default()
+    }
+
+    /// The cgroup's own share of each that has been set, or is not zero, with its file and its key.
+    pub fn own_values(&self) -> Vec<(&'static str, &str, u64)> {
+        let mut values = Vec::new();
+        for (file, keys) in &self.0 {
+            for (key, count) in keys
+                .iter()
+                .filter(|(_, count)| count.is_set || count.own > 0)
+            {
+                values.push((*file, key.as_str(), count.own));
+            }
+        }
+        values
     }
 
     pub fn has(&self, file: &str, prefix: &str) -> bool {
@@ -53,6 +71,18 @@ impl Counters {
             .into_iter()
             .flatten()
             .for_each(|(_, count)| count.peak = count.total);
+    }
+
+    pub fn has_measured_time(&self) -> bool {
+        let mut times = self.0.iter().filter(|(file, _)| file.starts_with("cpu"));
+        times.any(|(_, keys)| keys.values().any(|count| !count.is_set))
+    }
+
+    pub fn forget_measured_time(&mut self) {
+        self.0.retain(|file, keys| {
+            keys.retain(|_, count| count.is_set || !file.starts_with("cpu"));
+            !keys.is_empty()
+        });
     }
 
     pub fn forget(&mut self, goes: impl Fn(&str) -> bool) {
@@ -122,7 +152,7 @@ impl Cgroupfs {
     }
 
     /// Sets a cgroup's own share of a usage counter. The cgroups above include it where the kernel
-    /// would, peaks follow, and a file of events is notified.
+    /// would, peaks follow, and a file of events is notified. What real processes use no longer changes it.
     ///
     /// `key` is empty for a file with one number, such as `memory.current`, and otherwise names the
     /// number: `oom_kill` in `memory.events`, `8:0.rbytes` in `io.stat`, or `some.avg10` in
@@ -143,62 +173,68 @@ impl Cgroupfs {
             key.contains(".avg") && value > 10_000,
             "an average is at most 10,000 hundredths of a percent",
         )?;
-        self.change_counter(id, file.row().name, key, |_| value);
+        let name = file.row().name;
+        let Count {
+            measured,
+            measured_own,
+            ..
+        } = self[id].counters.get(name, key);
+        self.spread_measured(id, name, key, -(measured as i64));
+        let count = self[id].counters.get_mut(name, key);
+        count.own -= measured_own;
+        count.measured_own = 0;
+        count.is_set = true;
+        self.change_counter(id, name, key, |_| value);
+        self.update_triggers();
+        self.check_thresholds();
         Ok(())
     }
 
-    /// Kills a process for want of memory, with the events that this counts, and with the rest of
-    /// its cgroup where `memory.oom.group` says so. The tightest `memory.max` above it is taken to
-    /// be the cause, and with none, the machine's memory.
-    pub fn oom_kill(&mut self, pid: Pid) -> Result<()> {
-        let task = self.task(pid)?;
-        EINVAL.when(
-            task.process == super::INIT || task.is_exiting(),
-            "the OOM killer passes over that process",
-        )?;
-        let home = self
-            .cgroup_for(task, Controller::Memory)
-            .and_then(|id| self.governing(id, Controller::Memory));
-        self.doom(task.process);
-        match home {
-            Some(id) if self.is_v2(id) => self.oom_kill_in_v2(id),
-            Some(id) => self.count_event(id, "memory.oom_control", "oom_kill"),
-            None => {}
-        }
-        self.catch_up();
-        Ok(())
-    }
-
-    fn oom_kill_in_v2(&mut self, id: Id) {
-        let limited = self
-            .lineage(id)
-            .filter(|id| self[*id].settings.memory.max < PAGES_MAX);
-        let at_limit = limited.min_by_key(|id| self[*id].settings.memory.max);
-        at_limit.inspect(|id| {
-            ["max", "oom"]
-                .into_iter()
-                .for_each(|key| self.count_event(*id, "memory.events", key))
-        });
-        self.count_event(id, "memory.events", "oom_kill");
-        let beyond = at_limit.and_then(|id| self[id].parent);
-        let affected = self.lineage(id).take_while(|id| Some(*id) != beyond);
-        let Some(group) = affected
-            .filter(|id| self[*id].settings.memory.oom_group)
-            .last()
-        else {
+    /// Changes a cgroup's own share of a counter by what has been measured.
+    pub(crate) fn add_measured(&mut self, id: Id, file: &'static str, key: &str, change: i64) {
+        if change == 0 || self[id].counters.get(file, key).is_set {
             return;
-        };
-        self.count_event(group, "memory.events", "oom_group_kill");
-        for (cgroup, process) in self.processes_below(group) {
-            if self.tasks[&process].phase == super::tasks::Phase::Running && process != super::INIT
-            {
-                self.doom(process);
-                self.count_event(
-                    self.governing(cgroup, Controller::Memory).unwrap_or(group),
-                    "memory.events",
-                    "oom_kill",
-                );
-            }
+        }
+        let count = self[id].counters.get_mut(file, key);
+        count.own = count.own.saturating_add_signed(change);
+        count.measured_own = count.measured_own.saturating_add_signed(change);
+        self.spread_measured(id, file, key, change);
+        self.check_thresholds();
+    }
+
+    pub(crate) fn set_measured(&mut self, id: Id, file: &'static str, key: &str, value: u64) {
+        let old = self[id].counters.get(file, key).measured_own;
+        self.add_measured(id, file, key, value as i64 - old as i64);
+    }
+
+    /// Changes the totals of a cgroup and of those above it, as far as the first that a test has set.
+    fn spread_measured(&mut self, id: Id, file: &'static str, key: &str, change: i64) {
+        // Stalls overlap, so each cgroup measures its own.
+        let stays = !adds_up(file, key) || file.ends_with(".pressure");
+        let mut next = Some(id).filter(|_| change != 0);
+        while let Some(id) = next.filter(|id| !self[*id].counters.get(file, key).is_set) {
+            let count = self[id].counters.get_mut(file, key);
+            count.measured = count.measured.saturating_add_signed(change);
+            let total = count.total.saturating_add_signed(change);
+            self.set_total(id, file, key, total);
+            next = self[id].parent.filter(|_| !stays);
+        }
+    }
+
+    pub(crate) fn count_measured_event(&mut self, id: Id, file: &'static str, key: &str) {
+        if !self[id].counters.get(file, key).is_set {
+            self.count_event(id, file, key);
+        }
+    }
+
+    fn set_total(&mut self, id: Id, file: &'static str, key: &str, total: u64) {
+        let count = self[id].counters.get_mut(file, key);
+        count.total = total;
+        count.peak = count.peak.max(total);
+        if let Some(stem) = file.strip_suffix("current") {
+            self.change_descriptions(id, &format!("{stem}peak"), |description| {
+                description.private.peak = description.private.peak.map(|peak| peak.max(total));
+            });
         }
     }
 
@@ -241,17 +277,15 @@ impl Cgroupfs {
                     .take(if adds_up(file, key) { usize::MAX } else { 1 }),
             )
         {
-            let count = self[above].counters.get_mut(file, key);
-            count.total = count.total.saturating_sub(old).saturating_add(new);
-            count.peak = count.peak.max(count.total);
-            let total = count.total;
+            let total = self[above].counters.get(file, key).total;
+            self.set_total(
+                above,
+                file,
+                key,
+                total.saturating_sub(old).saturating_add(new),
+            );
             if announces {
                 self.notify(above, file);
-            }
-            if let Some(stem) = file.strip_suffix("current") {
-                self.change_descriptions(above, &format!("{stem}peak"), |description| {
-                    description.private.peak = description.private.peak.map(|peak| peak.max(total));
-                });
             }
         }
     }
@@ -266,8 +300,8 @@ impl Cgroupfs {
         let counters = &self[id].counters;
         let source = match view {
             View::PeakOf(name) => return line(private.peak.unwrap_or(counters.get(name, "").peak)),
-            View::OwnOf(name) => self
-                .file_named(id, name.as_bytes())
+            View::OwnOf(name) => files::named(name.as_bytes())
+                .find(|source| source.version == file.version)
                 .expect("the two files come together"),
             View::Total => file,
         };

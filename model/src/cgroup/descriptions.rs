@@ -3,13 +3,16 @@
 use std::path::Path;
 use std::sync::Arc;
 
+use super::credentials::Credentials;
 use super::errno::*;
 use super::files::{FileId, Private, Write};
 use super::late::Step;
 use super::listing::Cursor;
+use super::namespaces::Namespace;
 use super::paths::{Node, READ_ONLY};
-use super::permissions::{READ, User, WRITE};
+use super::permissions::{READ, WRITE};
 use super::reading::Buffer;
+use super::remains::pin_of;
 use super::state::{Cgroupfs, Id};
 
 pub const REVOKED: Refusal = ENODEV.because("the file was removed after it was opened");
@@ -44,6 +47,13 @@ impl Access {
     }
 }
 
+/// What a file remembers of the thread that has opened it. Writes are judged by this, and not by the writer.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub struct Opener {
+    pub credentials: Arc<Credentials>,
+    pub namespace: Option<Namespace>,
+}
+
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct Description {
     /// Nothing once the file has been removed, and for a directory.
@@ -51,7 +61,7 @@ pub struct Description {
     pub is_dir: bool,
     pub len_max: usize,
     pub access: Access,
-    pub opener: User,
+    pub opener: Opener,
     pub position: u64,
     pub buffer: Buffer,
     pub cursor: Cursor,
@@ -91,7 +101,7 @@ impl Cgroupfs {
             Some((id, file)),
             file.len_max,
             (0, bytes.as_ref()),
-            self.user(),
+            &self.opener(),
             &mut private,
         )
     }
@@ -102,19 +112,22 @@ impl Cgroupfs {
             file,
             len_max,
             access,
-            opener,
             position,
             mut private,
             ..
         } = *self.description(handle)?;
+        let opener = self.description(handle)?.opener.clone();
         EBADF.when(access == Access::Read, "the file is not open for writing")?;
         self.deliver(
             file,
             len_max,
             (position, bytes.as_ref()),
-            opener,
+            &opener,
             &mut private,
         )?;
+        if private.trigger.is_some() {
+            self.watch_trigger(handle);
+        }
         let description = self.description_mut(handle);
         description.private = private;
         description.position = description
@@ -139,12 +152,15 @@ impl Cgroupfs {
     }
 
     /// Whether `poll` would give `POLLPRI`: the file has not been read since it was opened or since
-    /// the kernel announced a change, or it has been removed.
+    /// the kernel announced a change, or it has been removed. A file with a pressure trigger has it once that has fired.
     pub fn poll(&self, handle: Handle) -> Result<bool> {
         let description = self.description(handle)?;
         Ok(match description.file {
             None => !description.is_dir,
-            Some((_, file)) if file.is_pressure => !description.private.has_trigger,
+            Some((_, file)) if file.is_pressure => {
+                let trigger = description.private.trigger;
+                trigger.is_none_or(|trigger| trigger.has_fired)
+            }
             Some(_) => description.notified,
         })
     }
@@ -185,13 +201,14 @@ impl Cgroupfs {
         _ = self.close(handle);
         if let Some((id, _)) = file {
             self[id].handles.insert(handle);
+            self.hold_namespace(self.opener().namespace);
         }
         let description = Description {
             file,
             is_dir: file.is_none(),
             len_max: file.map_or(0, |(_, file)| file.len_max),
             access,
-            opener: self.user(),
+            opener: self.opener(),
             position: 0,
             buffer: Buffer::default(),
             cursor: Cursor::default(),
@@ -200,6 +217,14 @@ impl Cgroupfs {
         };
         self.descriptions.insert(handle, Arc::new(description));
         Ok(())
+    }
+
+    pub(crate) fn opener(&self) -> Opener {
+        let caller = &self.tasks[&self.caller];
+        Opener {
+            credentials: caller.credentials.clone(),
+            namespace: caller.namespace,
+        }
     }
 
     pub(crate) fn description(&self, handle: Handle) -> Result<&Description> {
@@ -218,7 +243,7 @@ impl Cgroupfs {
         file: Option<(Id, FileId)>,
         len_max: usize,
         (position, bytes): (u64, &[u8]),
-        opener: User,
+        opener: &Opener,
         private: &mut Private,
     ) -> Result<()> {
         E2BIG.when(
@@ -229,6 +254,7 @@ impl Cgroupfs {
         if bytes.is_empty() {
             return Ok(());
         }
+        self.may_write_from(opener.namespace, id, file)?;
         let accept = file
             .write
             .ok_or(EINVAL.because("the file cannot be written"))?;
@@ -244,6 +270,9 @@ impl Cgroupfs {
                 private,
             },
         );
+        if result.is_ok() {
+            self.apply_limits(id, file);
+        }
         self.catch_up();
         result
     }
@@ -267,6 +296,9 @@ impl Cgroupfs {
 
     pub(crate) fn notify(&mut self, id: Id, name: &str) {
         self.change_descriptions(id, name, |description| description.notified = true);
+        if let Some(notices) = &mut self.notices {
+            notices.insert((id, name.into()));
+        }
     }
 
     pub(crate) fn revoke_handles(&mut self, id: Id, goes: impl Fn(FileId) -> bool) {
@@ -283,7 +315,9 @@ impl Cgroupfs {
 
     fn drop_handle(&mut self, id: Id, handle: Handle) {
         self[id].handles.remove(&handle);
-        self.unpin(handle);
+        self.unpin(pin_of(handle));
+        self.forget_trigger(handle);
+        self.release_namespace(self.descriptions[&handle].opener.namespace);
         if self[id].handles.is_empty() && self.pending.remove(&Step::ForgetLists(id)).is_some() {
             self[id].members.copies = Default::default();
         }

@@ -5,6 +5,7 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use super::credentials::Capability;
 use super::descriptions::IS_CGROUP;
 use super::errno::*;
 use super::files::FileId;
@@ -124,7 +125,7 @@ impl Cgroupfs {
     pub fn rmdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
         EACCES.when(
-            place.name.is_empty() && !self.user().is_root(),
+            place.name.is_empty() && !self.permits(self.user(), Node::Top, WRITE),
             MAY_NOT_CHANGE,
         )?;
         EBUSY.when(place.name.is_empty(), "that is a mount point")?;
@@ -153,7 +154,9 @@ impl Cgroupfs {
     pub fn unlink(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
         EACCES.when(
-            place.name.is_empty() && !place.ends_in_slash && !self.user().is_root(),
+            place.name.is_empty()
+                && !place.ends_in_slash
+                && !self.permits(self.user(), Node::Top, WRITE),
             MAY_NOT_CHANGE,
         )?;
         if !place.is_plain() {
@@ -261,9 +264,10 @@ impl Cgroupfs {
 
     fn may_remove(&self, directory: Node, node: Node, as_directory: bool) -> Result<()> {
         self.require(directory, WRITE | SEARCH, MAY_NOT_CHANGE)?;
-        let (around, user) = (self.attributes(directory), self.user());
-        let is_stranger =
-            ![0, around.owner.uid, self.attributes(node).owner.uid].contains(&user.uid);
+        let around = self.attributes(directory);
+        let owner = self.attributes(node).owner;
+        let is_stranger = ![around.owner.uid, owner.uid].contains(&self.user().user.for_files)
+            && !self.is_capable_over(self.user(), owner, Capability::FOWNER);
         EPERM.when(
             around.mode & STICKY != 0 && is_stranger,
             "in a sticky directory, only an owner may remove",

@@ -3,7 +3,7 @@
 use super::controller::{Controller, Controllers};
 use super::late::Step;
 use super::paths::Node;
-use super::permissions::{Attributes, SET_GROUP, User};
+use super::permissions::{Attributes, Owner, SET_GROUP};
 use super::state::{Cgroup, Cgroupfs, Id, Life};
 
 impl Cgroupfs {
@@ -11,7 +11,7 @@ impl Cgroupfs {
         let id = Id(mount.into());
         let attributes = Attributes {
             mode: 0o555,
-            owner: User::default(),
+            owner: Owner::default(),
         };
         self.cgroups.set(
             id,
@@ -64,7 +64,7 @@ impl Cgroupfs {
         is_new: impl Fn(Option<Controller>) -> bool,
     ) {
         let owner = self.creator_in(self[id].attributes);
-        if owner != User::default() {
+        if owner != Owner::default() {
             for file in self
                 .files_in(id)
                 .filter(|file| is_new(file.controller))
@@ -83,6 +83,8 @@ impl Cgroupfs {
 
     pub(crate) fn remove(&mut self, id: Id) {
         self.revoke_handles(id, |_| true);
+        self.hand_memory_to_parent(id);
+        self.dismiss_listeners(id);
         self.release_usage(id, |_| true);
         self.cpuset_is_doomed(id);
         self.detach(id, self[id].attached & Controller::Pids.into());
@@ -154,6 +156,9 @@ impl Cgroupfs {
                 .for_each(|child| self.take_offline(child));
         }
         self.leave_remains(id, controllers);
+        if controllers.has(Controller::Memory) {
+            self.hand_memory_to_parent(id);
+        }
         controllers
             .iter()
             .for_each(|controller| self.stop_controller(id, controller));

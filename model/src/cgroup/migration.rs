@@ -1,10 +1,12 @@
 //! Moving tasks between cgroups.
 
 use super::controller::Controller;
+use super::credentials::{Capability, Credentials};
+use super::descriptions::Opener;
 use super::errno::{EACCES, EINVAL, EOPNOTSUPP, Result};
 use super::files::Write;
 use super::paths::Node;
-use super::permissions::{User, WRITE};
+use super::permissions::WRITE;
 use super::state::{Cgroupfs, Id};
 use super::tasks::Pid;
 use super::text;
@@ -18,15 +20,16 @@ impl Cgroupfs {
             .and_then(|pid| Pid::try_from(pid).ok());
         let named = match written.ok_or(EINVAL.because("one write takes one pid"))? {
             0 => self.caller,
-            pid => pid,
+            pid => self.thread_named_by_caller(pid)?,
         };
         let process = self.task(named)?.process;
         let task = &self.tasks[if whole_process { &process } else { &named }];
         if self.is_v2(to) {
             self.may_move_in_v2(task.cgroups[mount], to, write.opener, whole_process)?;
         } else {
+            let owner = task.credentials.user;
             EACCES.when(
-                ![0, task.user.uid].contains(&write.opener.uid),
+                ![0, owner.real, owner.saved].contains(&write.opener.credentials.user.effective),
                 "the process belongs to another user",
             )?;
         }
@@ -89,22 +92,21 @@ impl Cgroupfs {
         });
     }
 
-    pub(crate) fn may_write_procs(&self, id: Id, user: User) -> bool {
-        let procs = || {
-            self.file_named(id, b"cgroup.procs")
-                .expect("every cgroup has it")
-        };
-        user.is_root() || self.attributes(Node::File(id, procs())).allow(user, WRITE)
+    pub(crate) fn may_write_procs(&self, id: Id, user: &Credentials) -> bool {
+        let procs = self.file_named(id, b"cgroup.procs");
+        let procs = procs.expect("every cgroup has it");
+        self.permits(user, Node::File(id, procs), WRITE)
     }
 
     pub(crate) fn may_move_in_v2(
         &self,
         from: Id,
         to: Id,
-        user: User,
+        opener: &Opener,
         whole_process: bool,
     ) -> Result<()> {
-        if !user.is_root() {
+        let user = &*opener.credentials;
+        if !user.is_capable(Capability::DAC_OVERRIDE) {
             let down_to = |id| Vec::from_iter(self.lineage(id)).into_iter().rev();
             let (common, _) = down_to(from)
                 .zip(down_to(to))
@@ -116,6 +118,7 @@ impl Cgroupfs {
                 "whoever opened the file may not write cgroup.procs in the common ancestor of the two cgroups",
             )?;
         }
+        self.may_move_from(opener.namespace, from, to)?;
         self.accepts_tasks(to)?;
         let leaves = !whole_process && self.domain_of(from) != self.domain_of(to);
         EOPNOTSUPP.when(

@@ -1,10 +1,14 @@
 //! A kernel's cgroups as a pure state machine: [`Cgroupfs`].
 
+mod capabilities;
 pub mod cause;
+mod container;
 pub mod contract;
 mod control;
 mod controller;
 mod counters;
+#[doc(hidden)]
+pub mod credentials;
 mod descriptions;
 mod directories;
 mod errno;
@@ -15,9 +19,11 @@ mod late;
 mod lifecycle;
 mod listing;
 mod migration;
+mod namespaces;
 mod outside;
 mod paths;
 mod permissions;
+mod pid_namespaces;
 mod proc;
 mod profile;
 pub mod race;
@@ -30,6 +36,10 @@ pub mod system;
 mod table;
 mod tasks;
 mod text;
+#[doc(hidden)]
+pub mod usage;
+mod user_namespaces;
+mod without;
 mod world;
 
 pub use descriptions::{Access, Handle};
@@ -41,4 +51,4 @@ pub use state::{CgroupId, Cgroupfs};
 pub use tasks::{INIT, Pid, TaskState};
 pub use world::{CPUS_MAX, Kernel, Layout, MOUNT_POINT, World};
 #[doc(hidden)]
-pub use {tasks::Birth, world::mounts};
+pub use {proc::MountEntry, tasks::Birth, world::mounts};

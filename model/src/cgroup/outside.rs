@@ -1,7 +1,6 @@
 //! What a simulator needs to know and to do, beyond the calls that a program has.
 
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use imbl::OrdMap;
@@ -26,7 +25,7 @@ fn changed_keys<Key: Ord + Copy, Value: PartialEq>(
 
 #[doc(hidden)]
 impl Cgroupfs {
-    fn cgroup_at(&self, path: &Path) -> Option<Id> {
+    pub(crate) fn cgroup_at(&self, path: &Path) -> Option<Id> {
         match self.resolve(path) {
             Ok(Node::Cgroup(id) | Node::File(id, _)) => Some(id),
             _ => None,
@@ -43,7 +42,7 @@ impl Cgroupfs {
             .cgroup_at(cgroup)
             .into_iter()
             .flat_map(|id| self[id].members.live_tasks());
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         threads
             .map(|thread| self.tasks[&thread].process)
             .filter(move |process| seen.insert(*process))
@@ -63,12 +62,60 @@ impl Cgroupfs {
     pub fn home_of(&self, thread: Pid, beside: &Path) -> Option<PathBuf> {
         let home =
             self.tasks.get(&thread)?.cgroups[usize::from(self[self.cgroup_at(beside)?].mount)];
-        Some(
-            Path::new(self.mount_of(home).folder)
-                .join(OsStr::from_bytes(&self.path_of(home)[1..]))
-                .components()
-                .collect(),
-        )
+        self.path_from_mount_point(home)
+    }
+
+    /// The processes with a thread at or below the cgroup of a path.
+    pub fn processes_under(&self, path: &Path) -> BTreeSet<Pid> {
+        let members = self.cgroup_at(path).map(|top| self.processes_below(top));
+        members
+            .into_iter()
+            .flatten()
+            .map(|(_, process)| process)
+            .collect()
+    }
+
+    /// The threads of a process that have not begun to exit.
+    pub fn live_threads(&self, process: Pid) -> impl Iterator<Item = Pid> {
+        let all = self.tasks.get(&process).map(|_| self.threads_of(process));
+        all.into_iter()
+            .flatten()
+            .filter(|thread| !self.tasks[thread].is_exiting())
+    }
+
+    /// Whether the threads of a process are in different cgroups.
+    pub fn is_spread(&self, process: Pid) -> bool {
+        let mut homes = self
+            .live_threads(process)
+            .map(|thread| self.tasks[&thread].cgroups);
+        let first = homes.next();
+        homes.any(|home| Some(home) != first)
+    }
+
+    /// The name of every file that a cgroup could have.
+    pub fn file_names() -> impl Iterator<Item = &'static str> {
+        super::files::all().map(|file| file.row().name)
+    }
+
+    /// Has [`Self::take_notices`] give something from now on, or no longer.
+    pub fn collect_notices(&mut self, collects: bool) {
+        if collects != self.notices.is_some() {
+            self.notices = collects.then(Default::default);
+        }
+    }
+
+    /// The paths of the files that `kernfs_notify` has been called for since this was last asked.
+    pub(crate) fn take_notices(&mut self) -> Vec<PathBuf> {
+        let notices = self.notices.as_mut().map(std::mem::take);
+        let mut paths = Vec::new();
+        for (id, name) in notices.into_iter().flatten() {
+            let folder = self
+                .cgroups
+                .get(id)
+                .and_then(|_| self.path_from_mount_point(id));
+            paths.extend(folder.map(|folder| folder.join(name)));
+        }
+        paths
     }
 
     /// Makes lists show one thread under the id of another.
@@ -76,12 +123,12 @@ impl Cgroupfs {
         self.task_mut(thread).shown_as = Some(shown_as);
     }
 
-    pub(crate) fn list_line(&self, pid: Pid) -> String {
-        super::text::line(
-            self.tasks
-                .get(&pid)
-                .and_then(|task| task.shown_as)
-                .unwrap_or(pid),
-        )
+    /// v2 shows a thread that the caller's pid namespace lacks as 0, and v1 leaves it out.
+    pub(crate) fn list_line(&self, id: Id, pid: Pid) -> String {
+        let shown_as = self.tasks.get(&pid).and_then(|task| task.shown_as);
+        match self.pid_for_caller(shown_as.unwrap_or(pid)) {
+            None if !self.is_v2(id) => String::new(),
+            seen => super::text::line(seen.unwrap_or(0)),
+        }
     }
 }

@@ -59,7 +59,7 @@ impl Cgroupfs {
             return Err(OUTSIDE);
         }
         let top = if self.world().layout == Layout::V2 {
-            Node::Cgroup(Id(0))
+            Node::Cgroup(self.top_of(0))
         } else {
             Node::Top
         };
@@ -86,9 +86,11 @@ impl Cgroupfs {
         match (place.directory, place.name) {
             (directory, b"" | b".") => Ok(directory),
             (Node::Cgroup(id), b"..") => match self[id].parent {
-                Some(parent) => Ok(Node::Cgroup(parent)),
-                None if self.world().layout == Layout::V2 => Err(OUTSIDE),
-                None => Ok(Node::Top),
+                Some(parent) if id != self.top_of(self[id].mount.into()) => {
+                    Ok(Node::Cgroup(parent))
+                }
+                _ if self.world().layout == Layout::V2 => Err(OUTSIDE),
+                _ => Ok(Node::Top),
             },
             (_, b"..") => Err(OUTSIDE),
             (Node::Cgroup(id), name) => match self[id].names.get(name) {
@@ -111,7 +113,7 @@ impl Cgroupfs {
                     .iter()
                     .position(|mount| is_it(mount.folder) || mount.links().any(is_it));
                 mount
-                    .map(|mount| Node::Cgroup(Id(mount as u32)))
+                    .map(|mount| Node::Cgroup(self.top_of(mount)))
                     .ok_or(MISSING)
             }
         }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use super::credentials::{Capability, Credentials, IdKind};
 use super::errno::{EACCES, EPERM, EROFS, Result};
 use super::paths::{Node, READ_ONLY};
 use super::state::Cgroupfs;
@@ -13,34 +14,16 @@ pub const SET_USER: u16 = 0o4000;
 pub const SET_GROUP: u16 = 0o2000;
 pub const STICKY: u16 = 0o1000;
 
-/// Root has every capability, and nobody else has any, or any further group.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct User {
+pub struct Owner {
     pub uid: u32,
     pub gid: u32,
-}
-
-impl User {
-    pub fn is_root(self) -> bool {
-        self.uid == 0
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Attributes {
     pub mode: u16,
-    pub owner: User,
-}
-
-impl Attributes {
-    pub fn allow(self, user: User, wanted: u16) -> bool {
-        let class = if user.uid == self.owner.uid {
-            6
-        } else {
-            3 * u16::from(user.gid == self.owner.gid)
-        };
-        user.is_root() || self.mode >> class & wanted == wanted
-    }
+    pub owner: Owner,
 }
 
 /// What `stat` says.
@@ -57,6 +40,20 @@ pub struct Metadata {
     pub gid: u32,
     /// The number of links: two more than a directory's subdirectories.
     pub links: u64,
+}
+
+impl Metadata {
+    /// For a file of root's.
+    #[doc(hidden)]
+    pub fn of_file(mode: u32) -> Self {
+        Self {
+            is_dir: false,
+            mode,
+            uid: 0,
+            gid: 0,
+            links: 1,
+        }
+    }
 }
 
 impl Cgroupfs {
@@ -80,25 +77,15 @@ impl Cgroupfs {
 
     /// As `chmod`.
     pub fn chmod(&mut self, path: impl AsRef<Path>, mode: u32) -> Result<()> {
-        let (node, user) = (self.resolve(path.as_ref())?, self.user());
+        let node = self.resolve(path.as_ref())?;
         EROFS.when(node == Node::Top, READ_ONLY)?;
         let owner = self.attributes(node).owner;
-        EPERM.when(
-            !user.is_root() && user.uid != owner.uid,
-            "only its owner may change a mode",
-        )?;
-        let kept = if user.is_root() || user.gid == owner.gid {
-            0o7777
-        } else {
-            0o7777 & !SET_GROUP
-        };
-        self.set_attributes(
-            node,
-            Attributes {
-                mode: mode as u16 & kept,
-                owner,
-            },
-        );
+        EPERM.when(!self.acts_as(owner), "only its owner may change a mode")?;
+        let mut mode = mode as u16 & 0o7777;
+        if !self.may_set_group(owner, owner.gid) {
+            mode &= !SET_GROUP;
+        }
+        self.set_attributes(node, Attributes { mode, owner });
         Ok(())
     }
 
@@ -109,36 +96,41 @@ impl Cgroupfs {
         uid: Option<u32>,
         gid: Option<u32>,
     ) -> Result<()> {
-        let (node, user) = (self.resolve(path.as_ref())?, self.user());
+        let node = self.resolve(path.as_ref())?;
         EROFS.when(node == Node::Top, READ_ONLY)?;
         let old = self.attributes(node);
-        let owner = User {
+        let owner = Owner {
             uid: uid.unwrap_or(old.owner.uid),
             gid: gid.unwrap_or(old.owner.gid),
         };
-        let is_outsider = !user.is_root() && user.gid != old.owner.gid;
-        let lost = match (node.is_dir(), old.mode & 0o010 != 0 || is_outsider) {
-            (true, _) => 0,
-            (false, true) => SET_USER | SET_GROUP,
-            (false, false) => SET_USER,
-        };
-        if !user.is_root() && (uid.is_some() || gid.is_some() || old.mode & lost != 0) {
+        // These are the checks of `setattr_prepare`.
+        let user = self.user();
+        if (uid.is_some() || gid.is_some())
+            && !self.is_capable_over(user, old.owner, Capability::CHOWN)
+        {
             EPERM.when(
-                user.uid != old.owner.uid || user.uid != owner.uid,
+                user.user.for_files != old.owner.uid || owner.uid != old.owner.uid,
                 "only root may change an owner",
             )?;
             EPERM.when(
-                ![old.owner.gid, user.gid].contains(&owner.gid),
+                owner.gid != old.owner.gid && !user.is_in_group(owner.gid),
                 "the caller is not in that group",
             )?;
         }
-        self.set_attributes(
-            node,
-            Attributes {
-                mode: old.mode & !lost,
-                owner,
-            },
-        );
+        let mut mode = old.mode;
+        if !node.is_dir() {
+            mode &= !SET_USER;
+            if old.mode & 0o010 != 0 || !self.may_set_group(old.owner, old.owner.gid) {
+                mode &= !SET_GROUP;
+            }
+        }
+        if mode != old.mode {
+            EPERM.when(!self.acts_as(old.owner), "only its owner may change a mode")?;
+            if !self.may_set_group(old.owner, owner.gid) {
+                mode &= !SET_GROUP;
+            }
+        }
+        self.set_attributes(node, Attributes { mode, owner });
         Ok(())
     }
 
@@ -146,7 +138,7 @@ impl Cgroupfs {
         match node {
             Node::Top => Attributes {
                 mode: 0o755,
-                owner: User::default(),
+                owner: Owner::default(),
             },
             Node::Cgroup(id) => self[id].attributes,
             Node::File(id, file) => self[id]
@@ -162,31 +154,97 @@ impl Cgroupfs {
             Node::Top => unreachable!("it is read-only"),
             Node::Cgroup(id) => self[id].attributes = attributes,
             Node::File(id, file) if attributes == file.default_attributes() => {
-                _ = self[id].file_attributes.remove(&file)
+                self[id].file_attributes.remove(&file);
             }
-            Node::File(id, file) => _ = self[id].file_attributes.insert(file, attributes),
+            Node::File(id, file) => {
+                self[id].file_attributes.insert(file, attributes);
+            }
         }
+    }
+
+    /// As `capable_wrt_inode_uidgid`.
+    pub(crate) fn is_capable_over(
+        &self,
+        user: &Credentials,
+        owner: Owner,
+        capability: Capability,
+    ) -> bool {
+        let is_mapped = |kind, id| self.id_map(user.namespace, kind).inner(id).is_some();
+        user.capabilities.has(capability)
+            && is_mapped(IdKind::User, owner.uid)
+            && is_mapped(IdKind::Group, owner.gid)
+    }
+
+    /// As `inode_owner_or_capable`.
+    pub(crate) fn acts_as(&self, owner: Owner) -> bool {
+        let user = self.user();
+        let users = self.id_map(user.namespace, IdKind::User);
+        user.user.for_files == owner.uid
+            || (user.capabilities.has(Capability::FOWNER) && users.inner(owner.uid).is_some())
+    }
+
+    /// As `in_group_or_capable`.
+    fn may_set_group(&self, owner: Owner, gid: u32) -> bool {
+        self.user().is_in_group(gid) || self.is_capable_over(self.user(), owner, Capability::FSETID)
+    }
+
+    /// As `generic_permission`.
+    pub(crate) fn permits(&self, user: &Credentials, node: Node, wanted: u16) -> bool {
+        let searches_only = wanted == SEARCH && node.is_dir();
+        // Every step of every path asks this.
+        if searches_only && user.is_capable(Capability::DAC_OVERRIDE) {
+            return true;
+        }
+        let Attributes { mode, owner } = self.attributes(node);
+        let granted = if user.user.for_files == owner.uid {
+            mode >> 6
+        } else if user.is_in_group(owner.gid) {
+            mode >> 3
+        } else {
+            mode
+        };
+        if granted & wanted == wanted {
+            return true;
+        }
+        let only_reads = wanted == READ || (node.is_dir() && wanted & WRITE == 0);
+        let can_be_overridden = node.is_dir() || wanted & SEARCH == 0 || mode & 0o111 != 0;
+        (only_reads && self.is_capable_over(user, owner, Capability::DAC_READ_SEARCH))
+            || (can_be_overridden && self.is_capable_over(user, owner, Capability::DAC_OVERRIDE))
     }
 
     pub(crate) fn require(&self, node: Node, wanted: u16, reason: &'static str) -> Result<()> {
-        let user = self.user();
-        EACCES.when(
-            !user.is_root() && !self.attributes(node).allow(user, wanted),
-            reason,
-        )
+        EACCES.when(!self.permits(self.user(), node, wanted), reason)
+    }
+
+    /// As `access`, with its bits for reading, writing and executing.
+    #[doc(hidden)]
+    pub fn check_access(&self, path: &Path, wanted: u16) -> Result<()> {
+        let node = self.resolve(path)?;
+        EROFS.when(node == Node::Top && wanted & WRITE != 0, READ_ONLY)?;
+        self.require(node, wanted, "the mode does not let the caller do that")
+    }
+
+    /// The checks of `may_setattr` and `setattr_prepare` for new times.
+    pub(crate) fn touch(&self, path: &Path, is_to_now: bool) -> Result<()> {
+        let node = self.resolve(path)?;
+        EROFS.when(node == Node::Top, READ_ONLY)?;
+        if self.acts_as(self.attributes(node).owner) {
+            return Ok(());
+        }
+        EPERM.when(!is_to_now, "only its owner may choose a file's times")?;
+        self.require(node, WRITE, "the caller may not write to the file")
     }
 
     /// The owner of what the caller makes in a directory.
-    pub(crate) fn creator_in(&self, directory: Attributes) -> User {
-        let user = self.user();
-        let inherits = user == User::default() || self.profile().creator_inherits_group;
+    pub(crate) fn creator_in(&self, directory: Attributes) -> Owner {
+        let mut owner = Owner {
+            uid: self.user().user.for_files,
+            gid: self.user().group.for_files,
+        };
+        let inherits = owner == Owner::default() || self.profile().creator_inherits_group;
         if directory.mode & SET_GROUP != 0 && inherits {
-            User {
-                gid: directory.owner.gid,
-                ..user
-            }
-        } else {
-            user
+            owner.gid = directory.owner.gid;
         }
+        owner
     }
 }

@@ -1,26 +1,71 @@
 //! What `/proc` says about cgroups.
 
 use std::fmt::Write;
+use std::path::Path;
 
-use super::controller::Controllers;
+use super::controller::Controller;
 use super::errno::{ENAMETOOLONG, ENOENT, Result};
 use super::paths::PATH_MAX;
 use super::state::{Cgroupfs, Id, Life};
 use super::tasks::Pid;
-use super::world::{Layout, MOUNT_POINT, Mount};
+use super::world::{MOUNT_POINT, Mount};
 
 /// The id and the minor device number of the first mount. A real machine's depend on what else it has mounted.
-const FIRST_MOUNT_NUMBER: usize = 30;
+const FIRST_MOUNT_NUMBER: u32 = 30;
+const MOUNT_FLAGS: &str = "nosuid,nodev,noexec,relatime";
 
-struct MountLine {
-    point: String,
-    mode: &'static str,
-    kind: &'static str,
-    options: Vec<u8>,
+/// One line of `/proc/mounts` or of `mountinfo`. Its paths are escaped.
+#[allow(missing_docs)]
+pub struct MountEntry {
+    pub root: Vec<u8>,
+    pub point: Vec<u8>,
+    /// Those of the mount, such as `rw,nosuid`.
+    pub flags: Vec<u8>,
+    pub kind: &'static str,
+    /// Those of the file system, each after a comma.
+    pub options: Vec<u8>,
+}
+
+impl MountEntry {
+    /// As `show_vfsmnt`.
+    pub fn in_mounts(&self) -> Vec<u8> {
+        let kind = self.kind.as_bytes();
+        let options = [&self.flags[..], &self.options].concat();
+        [kind, &self.point, kind, &options, b"0 0\n"].join(&b' ')
+    }
+
+    /// As `show_mountinfo`, with the ids of the mount and of its parent, and the minor number of its device.
+    pub fn in_mountinfo(&self, id: u32, parent: u32, device: u32) -> Vec<u8> {
+        let numbers = format!("{id} {parent} 0:{device}");
+        let mode = if self.kind == "tmpfs" { "ro" } else { "rw" };
+        let file_system = format!("- {0} {0} {mode}", self.kind);
+        let end = [file_system.as_bytes(), &self.options, b"\n"].concat();
+        [
+            numbers.as_bytes(),
+            &self.root,
+            &self.point,
+            &self.flags,
+            &end,
+        ]
+        .join(&b' ')
+    }
+}
+
+/// As `seq_escape`.
+fn escaped(text: &[u8], special: &[u8]) -> Vec<u8> {
+    let mut safe = Vec::new();
+    for byte in text {
+        if special.contains(byte) {
+            safe.extend(format!("\\{byte:03o}").bytes());
+        } else {
+            safe.push(*byte);
+        }
+    }
+    safe
 }
 
 impl Cgroupfs {
-    /// The text of `/proc/PID/cgroup`.
+    /// The text of `/proc/PID/cgroup`, as the caller would read it in its cgroup namespace.
     pub fn proc_pid_cgroup(&self, pid: Pid) -> Result<Vec<u8>> {
         let task = self
             .tasks
@@ -33,7 +78,7 @@ impl Cgroupfs {
             let path = if task.is_exiting() && !mount.is_v2() {
                 b"/".to_vec()
             } else {
-                self.path_of(id)
+                self.path_for_caller(id)
             };
             ENAMETOOLONG.when(
                 path.len() >= PATH_MAX,
@@ -60,7 +105,7 @@ impl Cgroupfs {
     pub fn proc_cgroups(&self) -> String {
         let mut text = String::from("#subsys_name\thierarchy\tnum_cgroups\tenabled\n");
         let mounts = &self.machine.mounts;
-        for controller in (Controllers::ALL - self.profile().not_built).iter() {
+        for controller in self.controllers_built().iter() {
             let home = mounts
                 .iter()
                 .position(|mount| mount.controllers.has(controller));
@@ -76,66 +121,67 @@ impl Cgroupfs {
         text
     }
 
+    /// The text of `/proc/PID/cpuset`.
+    #[doc(hidden)]
+    pub fn proc_pid_cpuset(&self, pid: Pid) -> Result<Vec<u8>> {
+        let home = self.cgroup_for(self.task(pid)?, Controller::Cpuset);
+        let cpuset = home.and_then(|id| self.governing(id, Controller::Cpuset));
+        let path = cpuset.map_or(b"/".into(), |id| self.path_for_caller(id));
+        Ok([path, b"\n".into()].concat())
+    }
+
     /// The lines of `/proc/mounts` for `/sys/fs/cgroup` and below.
     pub fn proc_mounts(&self) -> Vec<u8> {
-        let lines = self.mount_lines().into_iter().map(
-            |MountLine {
-                 point,
-                 mode,
-                 kind,
-                 options,
-             }| {
-                [
-                    format!("{kind} {point} {kind} {mode},nosuid,nodev,noexec,relatime").as_bytes(),
-                    &options,
-                    b" 0 0\n",
-                ]
-                .concat()
-            },
-        );
-        lines.collect::<Vec<_>>().concat()
+        let entries = self.mount_entries(Path::new(""), MOUNT_POINT.as_bytes());
+        entries.iter().flat_map(MountEntry::in_mounts).collect()
     }
 
-    /// The lines of `/proc/PID/mountinfo` for `/sys/fs/cgroup` and below.
+    /// The lines of `/proc/PID/mountinfo` for `/sys/fs/cgroup` and below, as the caller would read them.
     pub fn proc_mountinfo(&self) -> Vec<u8> {
-        let lines =
-            (FIRST_MOUNT_NUMBER..).zip(self.mount_lines()).map(|(id, MountLine { point, mode, kind, options })| {
-                let parent = FIRST_MOUNT_NUMBER.min(id - 1);
-                let start = format!(
-                    "{id} {parent} 0:{id} / {point} {mode},nosuid,nodev,noexec,relatime - {kind} {kind} {mode}"
-                );
-                [start.as_bytes(), &options, b"\n"].concat()
-            });
-        lines.collect::<Vec<_>>().concat()
+        let entries = self.mount_entries(Path::new(""), MOUNT_POINT.as_bytes());
+        let mut text = Vec::new();
+        for (id, entry) in (FIRST_MOUNT_NUMBER..).zip(entries) {
+            text.extend(entry.in_mountinfo(id, FIRST_MOUNT_NUMBER.min(id - 1), id));
+        }
+        text
     }
 
-    fn mount_lines(&self) -> Vec<MountLine> {
-        let options = format!(",{}", self.profile().tmpfs_options).into_bytes();
-        let top = MountLine {
-            point: MOUNT_POINT.into(),
-            mode: "ro",
+    /// What the tables of mounts have for a directory that is mounted at `point`, which is escaped already. The folder of
+    /// v1 comes with its hierarchies.
+    #[doc(hidden)]
+    pub fn mount_entries(&self, folder: &Path, point: &[u8]) -> Vec<MountEntry> {
+        if let Some(id) = self.cgroup_at(folder) {
+            return vec![self.mount_entry(id, point.into())];
+        }
+        let mut entries = vec![MountEntry {
+            root: b"/".into(),
+            point: point.into(),
+            flags: format!("ro,{MOUNT_FLAGS}").into(),
             kind: "tmpfs",
-            options,
+            options: format!(",{}", self.profile().tmpfs_options).into(),
+        }];
+        for top in self.tops() {
+            let point = [point, b"/", self.mount_of(top).folder.as_bytes()].concat();
+            entries.push(self.mount_entry(top, point));
+        }
+        entries
+    }
+
+    fn mount_entry(&self, id: Id, point: Vec<u8>) -> MountEntry {
+        let mut entry = MountEntry {
+            root: escaped(&self.path_for_caller(id), b" \t\n\\"),
+            point,
+            flags: format!("rw,{MOUNT_FLAGS}").into(),
+            kind: "cgroup2",
+            options: Vec::new(),
         };
-        let hierarchies = (0..)
-            .zip(&self.machine.mounts)
-            .map(|(root, mount)| MountLine {
-                point: format!("{MOUNT_POINT}/{}", mount.folder)
-                    .trim_end_matches('/')
-                    .into(),
-                mode: "rw",
-                kind: if mount.is_v2() { "cgroup2" } else { "cgroup" },
-                options: if mount.is_v2() {
-                    Vec::new()
-                } else {
-                    self.v1_options(Id(root))
-                },
-            });
-        (self.world().layout != Layout::V2)
-            .then_some(top)
-            .into_iter()
-            .chain(hierarchies)
-            .collect()
+        if !self.is_v2(id) {
+            entry.kind = "cgroup";
+            entry.options = self.v1_options(self.root_of(id));
+        } else if self.nsdelegate {
+            entry.options = b",nsdelegate".into();
+        }
+        entry
     }
 
     fn v1_options(&self, root: Id) -> Vec<u8> {
@@ -143,14 +189,7 @@ impl Cgroupfs {
         let mut options = Vec::new();
         if !settings.release_agent.is_empty() {
             options.extend(b",release_agent=");
-            for byte in settings.release_agent.iter().copied() {
-                let is_special = b", \t\n\\".contains(&byte);
-                if is_special {
-                    options.extend(format!("\\{byte:03o}").bytes())
-                } else {
-                    options.push(byte)
-                }
-            }
+            options.extend(escaped(&settings.release_agent, b", \t\n\\"));
         }
         if settings.clone_children {
             options.extend(b",clone_children");

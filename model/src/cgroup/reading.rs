@@ -7,6 +7,7 @@ use super::descriptions::{Access, Description, Handle, IS_CGROUP, REVOKED};
 use super::errno::{EBADF, EINVAL, Result};
 use super::files::{FileId, Private, Read};
 use super::paths::Node;
+use super::remains::pin_of;
 use super::state::{Cgroupfs, Id};
 use super::text::PAGE;
 
@@ -32,7 +33,7 @@ impl Cgroupfs {
         self.catch_up();
         Ok(pids
             .into_iter()
-            .map(|pid| self.list_line(pid))
+            .map(|pid| self.list_line(id, pid))
             .collect::<String>()
             .into_bytes())
     }
@@ -67,8 +68,10 @@ impl Cgroupfs {
         let came_to = description.cursor.came_to.take();
         *self.description_mut(handle) = description;
         if let Some(task) = came_to {
-            self.unpin(handle);
-            task.inspect(|task| self.pin(handle, *task));
+            self.unpin(pin_of(handle));
+            if let Some(task) = task {
+                self.pin(pin_of(handle), self.tasks[&task].cgroups);
+            }
         }
         self.catch_up();
         bytes
@@ -137,7 +140,7 @@ impl Cgroupfs {
         let record = match file.read {
             Read::List(list) => self
                 .start_list(id, list, cursor, &mut buffer.index)?
-                .map(|pid| self.list_line(pid).into_bytes()),
+                .map(|pid| self.list_line(id, pid).into_bytes()),
             _ if buffer.index > 0 => None,
             _ => {
                 *notified = false;
@@ -163,7 +166,7 @@ impl Cgroupfs {
             return None;
         };
         self.continue_list(id, list, cursor, &mut buffer.index)
-            .map(|pid| self.list_line(pid).into_bytes())
+            .map(|pid| self.list_line(id, pid).into_bytes())
     }
 
     fn show(&self, id: Id, file: FileId, private: &Private) -> Result<Vec<u8>> {

@@ -1,11 +1,12 @@
 //! What tasks that have exited hold on to. Nothing moves them, so they keep the state that each
 //! controller had for them, even after their cgroup has lost it. An open v2 list does the same for
-//! the last task that it has come to.
+//! the last task that it has come to, and a cgroup namespace for its roots.
 
 use super::controller::{Controller, Controllers};
 use super::descriptions::Handle;
 use super::state::{Cgroupfs, Id};
 use super::tasks::{Phase, Pid, Task};
+use super::world::MOUNTS_MAX;
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Remains {
@@ -16,7 +17,7 @@ pub struct Remains {
 }
 
 /// Far above any pid.
-fn pin_of(handle: Handle) -> Pid {
+pub fn pin_of(handle: Handle) -> Pid {
     Pid::MAX - handle.0
 }
 
@@ -31,9 +32,8 @@ impl Cgroupfs {
         self.task_mut(pid).holds = homes.filter(|(_, home)| !self[*home].is_root()).collect();
     }
 
-    /// Leaves a zombie that nobody can see in a task's cgroups, until [`Self::unpin`].
-    pub(crate) fn pin(&mut self, handle: Handle, like: Pid) {
-        let (pin, cgroups) = (pin_of(handle), self.tasks[&like].cgroups);
+    /// Leaves a zombie that nobody can see in some cgroups, until [`Self::unpin`].
+    pub(crate) fn pin(&mut self, pin: Pid, cgroups: [Id; MOUNTS_MAX]) {
         let mut task = Task {
             process: pin,
             phase: Phase::Zombie,
@@ -46,9 +46,9 @@ impl Cgroupfs {
         self.hold_controllers(pin);
     }
 
-    pub(crate) fn unpin(&mut self, handle: Handle) {
-        if self.tasks.contains_key(&pin_of(handle)) {
-            self.forget(pin_of(handle));
+    pub(crate) fn unpin(&mut self, pin: Pid) {
+        if self.tasks.contains_key(&pin) {
+            self.forget(pin);
         }
     }
 

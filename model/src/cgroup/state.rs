@@ -1,8 +1,11 @@
 //! The whole state, and ways around the tree.
 
 use std::collections::BTreeMap;
+use std::ffi::OsStr;
 use std::fmt;
 use std::ops::{Index, IndexMut};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use imbl::{OrdMap, OrdSet};
@@ -14,11 +17,15 @@ use super::files::{self, FileId};
 use super::freezer::Freezer;
 use super::late::Step;
 use super::listing::Members;
+use super::namespaces::Namespace;
 use super::permissions::Attributes;
 use super::profile::Profile;
 use super::remains::Remains;
 use super::table::Table;
 use super::tasks::{INIT, Pid, Task};
+use super::usage::{Ledger, Usage};
+use super::user_namespaces::UserNamespace;
+use super::without::Absences;
 use super::world::{self, Layout, Mount, World};
 
 /// Tells one cgroup from the others that exist with it, removed ones included.
@@ -76,6 +83,7 @@ pub struct Cgroup {
     pub remains: Remains,
     pub freezer: Freezer,
     pub counters: Counters,
+    pub usage: Usage,
     pub settings: files::Settings,
 }
 
@@ -104,6 +112,7 @@ impl Cgroup {
 pub struct Machine {
     pub world: World,
     pub mounts: Vec<Mount>,
+    pub absences: Absences,
 }
 
 /// A kernel's cgroups, and the processes in them, as a value.
@@ -117,6 +126,15 @@ pub struct Cgroupfs {
     pub(crate) cgroups: Table,
     pub(crate) tasks: OrdMap<Pid, Arc<Task>>,
     pub(crate) descriptions: OrdMap<Handle, Arc<Description>>,
+    /// With how many threads and open files hold each.
+    pub(crate) namespaces: OrdMap<Namespace, u32>,
+    pub(crate) user_namespaces: Arc<Vec<UserNamespace>>,
+    pub(crate) ledger: Arc<Ledger>,
+    /// The files whose changes the kernel has announced, if somebody collects them.
+    pub(crate) notices: Option<OrdSet<(Id, String)>>,
+    pub(crate) nsdelegate: bool,
+    /// Whether paths start at the container's cgroups. It is false while those are being made.
+    pub(crate) is_in_container: bool,
     pub(crate) pending: OrdSet<Step>,
     pub(crate) lagging: bool,
     /// After a boot, the root keeps the implicit controllers to itself until its controllers first change.
@@ -140,11 +158,18 @@ impl Cgroupfs {
                 && world.kernel.profile().stat_counts_controllers,
             machine: Arc::new(Machine {
                 mounts: world::mounts(&world),
+                absences: Absences::of(&world),
                 world,
             }),
             cgroups: Table::default(),
             tasks: OrdMap::new(),
             descriptions: OrdMap::new(),
+            namespaces: OrdMap::new(),
+            user_namespaces: Arc::new(vec![UserNamespace::first()]),
+            ledger: Arc::default(),
+            notices: None,
+            nsdelegate: false,
+            is_in_container: false,
             pending: OrdSet::new(),
             lagging: false,
             caller: INIT,
@@ -152,6 +177,9 @@ impl Cgroupfs {
         };
         (0..fs.machine.mounts.len()).for_each(|mount| fs.create_root(mount as u8));
         fs.start_init();
+        if fs.world().container {
+            fs.enter_container();
+        }
         fs
     }
 
@@ -238,15 +266,34 @@ impl Cgroupfs {
             .find(|id| self[*id].attached.has(controller))
     }
 
-    /// From the root of its hierarchy, starting with a slash.
-    pub(crate) fn path_of(&self, id: Id) -> Vec<u8> {
-        let mut names: Vec<&[u8]> = self.lineage(id).map(|id| &*self[id].name).collect();
-        names.reverse();
-        if names.len() == 1 {
-            b"/".to_vec()
-        } else {
-            names.join(&b'/')
+    /// The way from one cgroup to another, starting with a slash, as `kernfs_path_from_node` spells it.
+    pub(crate) fn path_between(&self, from: Id, to: Id) -> Vec<u8> {
+        let mut up = Vec::from_iter(self.lineage(from));
+        let mut down = Vec::from_iter(self.lineage(to));
+        while !up.is_empty() && up.last() == down.last() {
+            up.pop();
+            down.pop();
         }
+        let mut path = b"/..".repeat(up.len());
+        for id in down.into_iter().rev() {
+            path.push(b'/');
+            path.extend(&*self[id].name);
+        }
+        if path.is_empty() {
+            path.push(b'/');
+        }
+        path
+    }
+
+    /// `None` if it has been removed, or lies outside the container.
+    pub(crate) fn path_from_mount_point(&self, id: Id) -> Option<PathBuf> {
+        let top = self.top_of(self[id].mount.into());
+        if self[id].life != Life::Live || !self.lineage(id).any(|above| above == top) {
+            return None;
+        }
+        let below = self.path_between(top, id);
+        let path = Path::new(self.mount_of(id).folder).join(OsStr::from_bytes(&below[1..]));
+        Some(path.components().collect())
     }
 }
 
@@ -276,7 +323,7 @@ impl fmt::Debug for Cgroupfs {
             let path = format!(
                 "{}{}",
                 self.mount_of(id).folder,
-                self.path_of(id).escape_ascii()
+                self.path_between(self.root_of(id), id).escape_ascii()
             );
             (path, Vec::from_iter(cgroup.members.live_tasks()))
         });

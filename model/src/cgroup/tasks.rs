@@ -6,12 +6,14 @@ use std::sync::Arc;
 use imbl::OrdSet;
 
 use super::controller::Controller;
+use super::credentials::Credentials;
 use super::errno::{EACCES, EAGAIN, EBADF, ECHILD, EINVAL, EPERM, ESRCH, Result};
 use super::late::Step;
+use super::namespaces::Namespace;
 use super::paths::Node;
-use super::permissions::User;
 use super::state::{Cgroupfs, Id};
 use super::world::{MOUNTS_MAX, Mount};
+use crate::machine::InnerPid;
 
 /// The id of a thread. That of a process is its first thread's.
 pub type Pid = u32;
@@ -39,7 +41,11 @@ pub struct Task {
     pub siblings: OrdSet<(u32, Pid)>,
     /// Grows with the order in which a process's threads were made.
     pub rank: u32,
-    pub user: User,
+    pub credentials: Arc<Credentials>,
+    /// Its cgroup namespace, unless that is the machine's first.
+    pub namespace: Option<Namespace>,
+    /// What the nested pid namespaces call it, from the outside in.
+    pub inner_pids: Vec<InnerPid>,
     pub phase: Phase,
     /// One for each mount.
     pub cgroups: [Id; MOUNTS_MAX],
@@ -152,7 +158,7 @@ impl Cgroupfs {
     /// Gives a thread, and those that it makes from now on, a user and a group. Only user 0 is privileged.
     pub fn set_user(&mut self, thread: Pid, uid: u32, gid: u32) -> Result<()> {
         self.living(thread)?;
-        self.task_mut(thread).user = User { uid, gid };
+        self.task_mut(thread).credentials = Arc::new(Credentials::of(uid, gid));
         Ok(())
     }
 
@@ -194,7 +200,7 @@ impl Cgroupfs {
             .ok_or(ESRCH.because("there is no such process or thread"))
     }
 
-    fn living(&self, pid: Pid) -> Result<&Task> {
+    pub(crate) fn living(&self, pid: Pid) -> Result<&Task> {
         self.task(pid).and_then(|task| {
             ESRCH
                 .when(task.is_exiting(), "the thread has ended")
@@ -215,8 +221,8 @@ impl Cgroupfs {
         Arc::make_mut(&mut self.tasks[&pid])
     }
 
-    pub(crate) fn user(&self) -> User {
-        self.tasks[&self.caller].user
+    pub(crate) fn user(&self) -> &Credentials {
+        &self.tasks[&self.caller].credentials
     }
 
     pub(crate) fn threads_of(&self, process: Pid) -> impl Iterator<Item = Pid> {
@@ -264,7 +270,8 @@ impl Cgroupfs {
         let model = self.running(parent)?;
         let mut task = Task {
             process: if is_thread { model.process } else { child },
-            user: model.user,
+            credentials: model.credentials.clone(),
+            namespace: model.namespace,
             cgroups: model.cgroups,
             ..Task::default()
         };
@@ -287,6 +294,7 @@ impl Cgroupfs {
             siblings.insert((task.rank, child));
         }
         self.last_pid = self.last_pid.max(child);
+        self.hold_namespace(task.namespace);
         self.admit(child, task);
         self.catch_up();
         Ok(child)
@@ -298,11 +306,11 @@ impl Cgroupfs {
             _ => return Err(EBADF.because("only a v2 cgroup can be forked into")),
         };
         EACCES.when(
-            !self.may_write_procs(id, task.user),
+            !self.may_write_procs(id, &task.credentials),
             "the parent may not write the cgroup's cgroup.procs",
         )?;
         let from = task.cgroups[usize::from(self[id].mount)];
-        self.may_move_in_v2(from, id, task.user, !is_thread)?;
+        self.may_move_in_v2(from, id, &self.opener(), !is_thread)?;
         let cpuset = |id| self.governing(id, Controller::Cpuset);
         if self.profile().fork_checks_cpuset && cpuset(from) != cpuset(id) {
             self.cpuset_has_room(id)?;
@@ -331,6 +339,8 @@ impl Cgroupfs {
         self.set_frozen_by_v2(pid, false);
         self.task_mut(pid).phase = Phase::Exiting;
         self.hold_controllers(pid);
+        self.set_namespace(pid, None);
+        self.free_memory_after_exit(pid);
     }
 
     pub(crate) fn finish_exit(&mut self, pid: Pid) {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::controller::Controller::{Cpu, Cpuacct, Cpuset, Devices, Freezer, Memory, Pids};
 use super::controller::{Controller, Controllers};
 use super::profile::{self, Profile};
+use super::without::absent_controllers;
 
 /// Where the hierarchies are mounted.
 pub const MOUNT_POINT: &str = "/sys/fs/cgroup";
@@ -125,6 +126,10 @@ pub struct World {
     #[serde(deserialize_with = "cpu_count")]
     pub(crate) cpus: u16,
     pub(crate) disks: Vec<(u32, u32)>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) container: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) without: Vec<String>,
 }
 
 fn cpu_count<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<u16, D::Error> {
@@ -140,6 +145,8 @@ impl Default for World {
             layout: Layout::default(),
             cpus: 4,
             disks: Vec::new(),
+            container: false,
+            without: Vec::new(),
         }
     }
 }
@@ -175,6 +182,34 @@ impl World {
             self.disks.push((major, minor));
         }
         self
+    }
+
+    /// Shows the tree as a privileged container sees it: the top of each hierarchy is an ordinary cgroup, which has every
+    /// controller and holds process 1. On v2 it is the root of a cgroup namespace.
+    pub fn container(self) -> Self {
+        Self {
+            container: true,
+            ..self
+        }
+    }
+
+    /// Takes from the kernel a controller, such as `hugetlb`, or the files that match a pattern, such as `memory.swap.*`.
+    ///
+    /// # Panics
+    ///
+    /// If that is no controller, and matches no file or one that every kernel has.
+    #[track_caller]
+    pub fn without(mut self, pattern: &str) -> Self {
+        match Self::check_absence(pattern) {
+            Ok(pattern) => self.without.push(pattern),
+            Err(why) => panic!("{why}"),
+        }
+        self
+    }
+
+    /// Whether it is a container's.
+    pub fn is_container(&self) -> bool {
+        self.container
     }
 
     /// Its kernel.
@@ -234,14 +269,23 @@ pub fn mounts(world: &World) -> Vec<Mount> {
         ("devices", &[Devices]),
     ];
     let profile = world.kernel.profile();
-    let v1 = V1
-        .iter()
-        .map(|(folder, controllers)| (*folder, Controllers::of(controllers)));
+    let absent = absent_controllers(world);
+    let mut v1 = Vec::new();
+    for (folder, controllers) in V1 {
+        let controllers = Controllers::of(controllers) - profile.not_built_for_v1 - absent;
+        let present: Vec<Controller> = controllers.iter().collect();
+        match present[..] {
+            _ if world.layout == Layout::V2 => {}
+            [] => {}
+            [only] => v1.push((only.name(), controllers)),
+            _ => v1.push((folder, controllers)),
+        }
+    }
+    if world.layout == Layout::Hybrid || (world.layout == Layout::V1 && v1.is_empty()) {
+        v1.push(("systemd", Controllers::NONE));
+    }
     let mut mounts: Vec<Mount> = v1
-        .filter(|(_, controllers)| {
-            world.layout != Layout::V2 && !(*controllers & profile.not_built_for_v1).any()
-        })
-        .chain((world.layout == Layout::Hybrid).then_some(("systemd", Controllers::NONE)))
+        .into_iter()
         .zip(1..)
         .map(|((folder, controllers), number)| Mount {
             folder,
@@ -250,7 +294,7 @@ pub fn mounts(world: &World) -> Vec<Mount> {
         })
         .collect();
     if world.layout != Layout::V1 {
-        let possible = Controllers::ALL - profile.not_built - Controllers::ONLY_IN_V1;
+        let possible = Controllers::ALL - profile.not_built - absent - Controllers::ONLY_IN_V1;
         let controllers = mounts
             .iter()
             .fold(possible, |left, mount| left - mount.controllers);

@@ -18,6 +18,15 @@ pub use chooser::{Branch, Chooser, Decisions, Lineage, SchedulingPoint};
 /// The id of a thread, as programs see it. That of a process is its first thread's.
 pub type Pid = u32;
 
+/// What a nested pid namespace calls a thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct InnerPid {
+    /// Tells that namespace from the others.
+    pub namespace: u32,
+    /// The thread's id there.
+    pub pid: Pid,
+}
+
 /// A hash that is the same in every run of one build.
 pub fn fingerprint(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();

@@ -19,43 +19,55 @@ fn give(call: &Call, bytes: &[u8], buffer: Buffer) -> Handled {
     Ok(Verdict::Return(bytes.len() as i64))
 }
 
-pub fn answer(server: &mut Server, call: &Call, path: &Path, request: AttributeCall) -> Handled {
-    let credentials = server.members[call.tid].credentials;
-    let system = &mut server.system;
-    let changes = matches!(
+pub fn is_change(request: AttributeCall) -> bool {
+    matches!(
         request,
         AttributeCall::Set { .. } | AttributeCall::Remove { .. }
-    );
-    let wanted = if changes { libc::W_OK } else { libc::F_OK };
-    system
-        .check_access(path, wanted as u32, credentials)
-        .map_err(Halt::Errno)?;
-    system.record_attributes(path, changes);
+    )
+}
+
+fn read_name(call: &Call, address: u64) -> Handled<Vec<u8>> {
+    const NAME_LEN_MAX: usize = 255;
+    let name = call.string(address)?;
+    if name.is_empty() || name.len() > NAME_LEN_MAX {
+        return Err(Halt::Errno(libc::ERANGE));
+    }
+    Ok(name)
+}
+
+pub fn answer(server: &mut Server, call: &Call, path: &Path, request: AttributeCall) -> Handled {
+    let is_root = server.credentials(call.tid)?.is_root();
+    let system = &mut server.system;
+    let mut key = Vec::new();
+    match request {
+        AttributeCall::List(_) => {
+            system.stat(path).map_err(Halt::Errno)?;
+        }
+        AttributeCall::Get { name, .. }
+        | AttributeCall::Set { name, .. }
+        | AttributeCall::Remove { name } => {
+            key = read_name(call, name)?;
+            system
+                .may_use_attribute(path, &key, is_change(request))
+                .map_err(Halt::Errno)?;
+        }
+    }
+    system.record_attributes(path, is_change(request));
     let is_dir = system.fs.metadata(path).is_ok_and(|found| found.is_dir);
     let inode = system.inode_of(path, is_dir);
     let all = &mut system.attributes;
     match request {
-        AttributeCall::List(buffer) => give(call, &all.list(inode), buffer),
-        AttributeCall::Get { name, value } => give(
-            call,
-            &all.get(inode, &call.string(name)?).map_err(Halt::Errno)?,
-            value,
-        ),
+        AttributeCall::List(buffer) => give(call, &all.list(inode, is_root), buffer),
+        AttributeCall::Get { value, .. } => {
+            give(call, &all.get(inode, &key).map_err(Halt::Errno)?, value)
+        }
         AttributeCall::Set { value, .. } if value.len > VALUE_LEN_MAX => {
             Err(Halt::Errno(libc::E2BIG))
         }
-        AttributeCall::Set { name, value, flags } => {
+        AttributeCall::Set { value, flags, .. } => {
             let value = call.read(value.address, value.len)?;
-            done(all.set(
-                inode,
-                call.string(name)?,
-                value,
-                flags,
-                credentials.is_root(),
-            ))
+            done(all.set(inode, key, value, flags))
         }
-        AttributeCall::Remove { name } => {
-            done(all.remove(inode, &call.string(name)?, credentials.is_root()))
-        }
+        AttributeCall::Remove { .. } => done(all.remove(inode, &key)),
     }
 }

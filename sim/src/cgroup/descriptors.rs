@@ -1,38 +1,47 @@
 //! Opening a simulated file, and the calls on its descriptor.
 
-use std::path::Path;
-
 use understudy_model::cgroup::Access;
 use understudy_model::cgroup::system::Operation;
-use understudy_model::cgroup::system::open_files::{FileNumber, Listed, Lock, OpenFile, Role};
-use understudy_model::cgroup::system::readiness::Waiter;
+use understudy_model::cgroup::system::open_files::{FileNumber, Listed, OpenFile, Role};
 
-use super::control;
-use super::server::{Server, done};
-use crate::process::syscall::{Buffer, DescriptorAction, Direction, EntryForm, Splice, Transfer};
+use super::locate::Inside;
+use super::locks;
+use super::placeholders::make_empty_file;
+use super::server::Server;
+use crate::process::syscall::{Buffer, DescriptorAction, EntryForm};
 use crate::process::{Call, Halt, Handled, Memory, O_LARGEFILE, Verdict};
 
-/// More than any file takes or gives in one call.
-const TRANSFER_LEN_MAX: usize = 1 << 20;
+/// `SETFL_MASK`, without `O_DIRECT`, which these files do not have.
+const CHANGEABLE_FLAGS: i32 = libc::O_APPEND | libc::O_NONBLOCK | libc::O_NOATIME;
 
-fn install(server: &mut Server, call: &mut Call, file: FileNumber) -> Handled {
-    let fd = server
-        .placeholders
-        .install(&mut server.system, call, file)?;
+/// Gives the caller a descriptor for a file. If that fails, the file is closed.
+fn install(server: &mut Server, call: &mut Call, file: FileNumber) -> Handled<i32> {
+    let made = make_empty_file(call, server.system.files[file].flags);
+    let known = made.and_then(|fd| server.placeholders.insert(call, fd, file));
+    if let Err(halt) = known {
+        server.close_file(file);
+        return Err(halt);
+    }
     if server.placeholders.is_crowded() {
         server.sweep(call.proc_fs());
     }
-    Ok(Verdict::Return(fd.into()))
+    made
 }
 
 /// Opens something that is no cgroup's file.
-pub fn open_other(server: &mut Server, call: &mut Call, role: Role, flags: i32) -> Handled {
+pub fn open_other(
+    server: &mut Server,
+    call: &mut Call,
+    role: Role,
+    flags: i32,
+) -> Handled<(FileNumber, i32)> {
     server.arm(call)?;
     let file = server.system.files.insert(OpenFile::with_role(role, flags));
-    install(server, call, file)
+    Ok((file, install(server, call, file)?))
 }
 
-pub fn open(server: &mut Server, call: &mut Call, path: &Path, flags: i32) -> Handled {
+pub fn open(server: &mut Server, call: &mut Call, place: &Inside, flags: i32) -> Handled {
+    let path = &*place.path;
     let has = |flag: i32| flags & flag == flag;
     let existing = server.system.fs.metadata(path).ok();
     let access = match (existing, flags & libc::O_ACCMODE) {
@@ -45,6 +54,7 @@ pub fn open(server: &mut Server, call: &mut Call, path: &Path, flags: i32) -> Ha
         _ if has(libc::O_CREAT) && existing.is_none_or(|found| found.is_dir) => {
             Some(Access::Create)
         }
+        (Some(found), libc::O_RDONLY) if has(libc::O_TRUNC) && found.is_dir => Some(Access::Write),
         (_, libc::O_RDONLY) => Some(Access::Read),
         (_, libc::O_WRONLY) => Some(Access::Write),
         _ => Some(Access::ReadWrite),
@@ -53,88 +63,28 @@ pub fn open(server: &mut Server, call: &mut Call, path: &Path, flags: i32) -> Ha
         .system
         .open_file(path, access, flags)
         .map_err(Halt::Errno)?;
-    install(server, call, file)
+    server.system.files.get_mut(file).entrance = place.entrance.clone();
+    Ok(Verdict::Return(install(server, call, file)?.into()))
 }
 
-fn enter_file(
-    server: &mut Server,
-    call: &mut Call,
-    operation: Operation,
-    file: FileNumber,
-) -> Handled<()> {
-    let path = server.system.files[file].path.clone();
-    server.enter_at(call, operation, &path)
+/// What `F_GETFL` gives.
+pub fn status_flags(file: &OpenFile) -> i32 {
+    if file.flags & libc::O_PATH != 0 {
+        return file.flags & (libc::O_PATH | libc::O_DIRECTORY | libc::O_NOFOLLOW);
+    }
+    let passing = libc::O_CLOEXEC | libc::O_CREAT | libc::O_EXCL | libc::O_NOCTTY | libc::O_TRUNC;
+    file.flags & !passing | O_LARGEFILE
 }
 
-pub fn on_transfer(server: &mut Server, call: &mut Call, transfer: Transfer) -> Handled {
-    let Some(file) = server
-        .placeholders
-        .file_at(call, transfer.fd)
-        .filter(|_| transfer.socket_flags.is_none())
-    else {
-        return Ok(Verdict::Pass);
-    };
-    let mut parts = transfer.buffers.parts(call)?;
-    let mut room = TRANSFER_LEN_MAX;
-    for part in &mut parts {
-        part.len = part.len.min(room);
-        room -= part.len;
-    }
-    let is_control = server.system.files[file].role == Role::Control;
-    match transfer.direction {
-        Direction::Out if is_control => control::obey_lines(server, call, &gather(call, &parts)?),
-        _ if server.system.files[file].handle.is_none() => Err(Halt::Errno(libc::EBADF)),
-        Direction::Out => {
-            enter_file(server, call, Operation::Write(None), file)?;
-            let bytes = gather(call, &parts)?;
-            server
-                .system
-                .write_file(file, transfer.offset, &bytes)
-                .map_err(Halt::Errno)?;
-            Ok(Verdict::Return(bytes.len() as i64))
-        }
-        Direction::In => {
-            enter_file(server, call, Operation::Read, file)?;
-            let bytes = server
-                .system
-                .read_file(file, transfer.offset, TRANSFER_LEN_MAX - room)
-                .map_err(Halt::Errno)?;
-            let mut rest = &bytes[..];
-            for part in parts {
-                let (piece, later) = rest.split_at(rest.len().min(part.len));
-                call.write(part.address, piece)?;
-                rest = later;
-            }
-            Ok(Verdict::Return(bytes.len() as i64))
-        }
-    }
-}
-
-fn gather(call: &Call, parts: &[Buffer]) -> Handled<Vec<u8>> {
-    let mut bytes = Vec::new();
-    for part in parts {
-        bytes.extend(call.read::<u8>(part.address, part.len)?);
-    }
-    Ok(bytes)
-}
-
-pub fn on_splice(server: &mut Server, call: &Call, splice: Splice) -> Handled {
-    let Some(file) = [splice.from, splice.to]
-        .into_iter()
-        .find_map(|fd| server.placeholders.file_at(call, fd))
-    else {
-        return Ok(Verdict::Pass);
-    };
-    if server.system.files[file].handle.is_none() {
-        Err(Halt::Errno(libc::EBADF))
-    } else if splice.is_between_files {
-        Err(Halt::Errno(libc::EXDEV))
-    } else {
-        Err(server.refuse(
-            &format!("`{}` with a cgroup's file", call.name()),
-            libc::EINVAL,
-        ))
-    }
+/// Whether the kernel's answer is right for any file.
+fn is_about_descriptor(command: i32) -> bool {
+    [
+        libc::F_DUPFD,
+        libc::F_DUPFD_CLOEXEC,
+        libc::F_GETFD,
+        libc::F_SETFD,
+    ]
+    .contains(&command)
 }
 
 pub fn on_descriptor(
@@ -144,11 +94,14 @@ pub fn on_descriptor(
     action: DescriptorAction,
 ) -> Handled {
     match action {
-        DescriptorAction::Close => {
+        DescriptorAction::Close | DescriptorAction::Replace => {
             server.placeholders.note_closing();
+            locks::before_close(server, call, fd);
             return Ok(Verdict::Pass);
         }
-        DescriptorAction::Control(command) if command != libc::F_GETFL => return Ok(Verdict::Pass),
+        DescriptorAction::Control(command, _) if is_about_descriptor(command) => {
+            return Ok(Verdict::Pass);
+        }
         _ => {}
     }
     let Some(number) = server.placeholders.file_at(call, fd) else {
@@ -156,33 +109,68 @@ pub fn on_descriptor(
     };
     let file = &server.system.files[number];
     match action {
-        DescriptorAction::Control(_) => {
-            let lasting = file.flags & !(libc::O_CLOEXEC | libc::O_CREAT | libc::O_TRUNC);
-            Ok(Verdict::Return((lasting | O_LARGEFILE).into()))
+        DescriptorAction::Control(libc::F_GETFL, _) => {
+            Ok(Verdict::Return(status_flags(file).into()))
         }
-        _ if file.handle.is_none() => Err(Halt::Errno(libc::EBADF)),
-        DescriptorAction::Seek { offset, whence } => {
-            let base = match whence {
-                libc::SEEK_SET => 0,
-                libc::SEEK_CUR => file.position,
-                libc::SEEK_END if file.is_dir() => 0,
-                _ => return Err(Halt::Errno(libc::EINVAL)),
-            };
-            let position = base
-                .checked_add_signed(offset)
-                .ok_or(Halt::Errno(libc::EINVAL))?;
-            server
-                .system
-                .seek_file(number, position)
-                .map_err(Halt::Errno)?;
-            Ok(Verdict::Return(position as i64))
+        _ if file.flags & libc::O_PATH != 0 => Err(Halt::Errno(libc::EBADF)),
+        DescriptorAction::Control(libc::F_SETFL, flags) if flags as i32 & libc::O_DIRECT != 0 => {
+            Err(Halt::Errno(libc::EINVAL))
         }
+        DescriptorAction::Control(libc::F_SETFL, flags) => {
+            let file = server.system.files.get_mut(number);
+            file.flags = file.flags & !CHANGEABLE_FLAGS | flags as i32 & CHANGEABLE_FLAGS;
+            Ok(Verdict::Return(0))
+        }
+        DescriptorAction::Control(command, address) if locks::is_about_records(command) => {
+            locks::on_record(server, call, number, command, address)
+        }
+        DescriptorAction::Seek { offset, whence } => seek(server, number, offset, whence),
         DescriptorAction::List(buffer, form) => list(server, call, number, buffer, form),
-        DescriptorAction::Lock(operation) => lock(server, call, number, operation),
+        DescriptorAction::Lock(operation) => locks::on_whole_file(server, call, number, operation),
         DescriptorAction::Map { .. } => Err(Halt::Errno(libc::ENODEV)),
+        DescriptorAction::Allocate if file.flags & libc::O_ACCMODE == libc::O_RDONLY => {
+            Err(Halt::Errno(libc::EBADF))
+        }
         DescriptorAction::Allocate => Err(Halt::Errno(libc::EOPNOTSUPP)),
-        DescriptorAction::Close => Ok(Verdict::Pass),
+        DescriptorAction::Sync if file.is_dir() || file.role != Role::Cgroup => {
+            Err(Halt::Errno(libc::EINVAL))
+        }
+        DescriptorAction::Sync => Ok(Verdict::Return(0)),
+        DescriptorAction::Control(..) | DescriptorAction::Close | DescriptorAction::Replace => {
+            Ok(Verdict::Pass)
+        }
     }
+}
+
+/// As `generic_file_llseek` for a file whose size is zero.
+fn seek(server: &mut Server, number: FileNumber, offset: i64, whence: i32) -> Handled {
+    let file = &server.system.files[number];
+    let base = match whence {
+        libc::SEEK_SET => 0,
+        libc::SEEK_CUR => file.position as i64,
+        // This is `seq_lseek`.
+        _ if server
+            .texts
+            .get(number)
+            .is_some_and(|file| !file.text.is_mount_table()) =>
+        {
+            return Err(Halt::Errno(libc::EINVAL));
+        }
+        libc::SEEK_END => 0,
+        libc::SEEK_DATA | libc::SEEK_HOLE => return Err(Halt::Errno(libc::ENXIO)),
+        _ => return Err(Halt::Errno(libc::EINVAL)),
+    };
+    let position = base.checked_add(offset).filter(|position| *position >= 0);
+    let position = position.ok_or(Halt::Errno(libc::EINVAL))?;
+    if file.handle.is_some() {
+        server
+            .system
+            .seek_file(number, position as u64)
+            .map_err(Halt::Errno)?;
+    } else {
+        server.system.files.get_mut(number).position = position as u64;
+    }
+    Ok(Verdict::Return(position))
 }
 
 /// As `struct linux_dirent64`, or as `struct linux_dirent`.
@@ -220,7 +208,7 @@ fn list(
     form: EntryForm,
 ) -> Handled {
     if server.system.files[file].is_dir() && server.system.begins_listing(file) {
-        enter_file(server, call, Operation::List, file)?;
+        server.enter_file(call, Operation::List, file)?;
     }
     let mut bytes = Vec::new();
     let take = |listed: &Listed, next_position| {
@@ -234,27 +222,4 @@ fn list(
     server.system.list_file(file, take).map_err(Halt::Errno)?;
     call.write(buffer.address, &bytes)?;
     Ok(Verdict::Return(bytes.len() as i64))
-}
-
-fn lock(server: &mut Server, call: &mut Call, file: FileNumber, operation: i32) -> Handled {
-    enter_file(server, call, Operation::Lock, file)?;
-    let wanted = match operation & !libc::LOCK_NB {
-        libc::LOCK_SH => Lock::Shared,
-        libc::LOCK_EX => Lock::Exclusive,
-        libc::LOCK_UN => return done(server.system.unlock_file(file)),
-        _ => return Err(Halt::Errno(libc::EINVAL)),
-    };
-    if server.system.files.is_locked_against(file, wanted) {
-        server.sweep(call.proc_fs());
-    }
-    let may_wait = operation & libc::LOCK_NB == 0;
-    if server
-        .system
-        .lock_file(file, wanted, may_wait)
-        .map_err(Halt::Errno)?
-    {
-        return Ok(Verdict::Return(0));
-    }
-    server.readiness.wait(call.tid, Waiter::Lock(file, wanted));
-    Ok(Verdict::Block)
 }

@@ -1,10 +1,12 @@
 //! The `bpf` calls with which a runtime limits a v2 cgroup's devices. None reaches the kernel.
 
+use std::path::PathBuf;
+
 use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::open_files::{FileNumber, Role};
 
-use super::descriptors;
 use super::server::{Server, done};
+use super::{descriptors, locate};
 use crate::process::syscall::Buffer;
 use crate::process::{Call, Halt, Handled, Memory, Verdict};
 
@@ -40,13 +42,8 @@ fn program_at(server: &Server, call: &Call, fd: u32) -> Handled<u32> {
 }
 
 /// The cgroup must still exist.
-fn cgroup_at(server: &Server, call: &Call, fd: u32) -> Handled<FileNumber> {
-    let file = file_at(server, call, fd)?;
-    server
-        .system
-        .current_path(file)
-        .map(|_| file)
-        .ok_or(Halt::Errno(libc::EBADF))
+fn cgroup_at(server: &Server, call: &Call, fd: u32) -> Handled<PathBuf> {
+    locate::cgroup_of(server, call, fd as i32)?.ok_or(Halt::Errno(libc::EBADF))
 }
 
 pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer) -> Handled {
@@ -57,11 +54,13 @@ pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer)
     words.resize(Attributes::default().len(), 0);
     let attributes = Attributes::try_from(words).expect("it has just got that length");
     let open = |server: &mut Server, call: &mut Call, id| {
-        descriptors::open_other(server, call, Role::DeviceFilter(id), libc::O_CLOEXEC)
+        let (_, fd) =
+            descriptors::open_other(server, call, Role::DeviceFilter(id), libc::O_CLOEXEC)?;
+        Ok(Verdict::Return(fd.into()))
     };
     match (command, attributes) {
         (BPF_PROG_LOAD | BPF_PROG_GET_FD_BY_ID | BPF_PROG_QUERY, _)
-            if !server.members[call.tid].credentials.is_root() =>
+            if !server.credentials(call.tid)?.is_root() =>
         {
             Err(Halt::Errno(libc::EPERM))
         }
@@ -87,13 +86,14 @@ pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer)
         (BPF_PROG_ATTACH | BPF_PROG_DETACH, [_, _, BPF_CGROUP_DEVICE, ..]) => {
             change(server, call, command == BPF_PROG_ATTACH, attributes)
         }
-        _ => Err(server.refuse("`bpf`, other than for a device filter,", libc::EPERM)),
+        _ => Err(server.doubt("`bpf`, other than for a device filter,", libc::EPERM)),
     }
 }
 
-fn query(server: &Server, call: &Call, address: u64, mut attributes: Attributes) -> Handled {
+fn query(server: &mut Server, call: &Call, address: u64, mut attributes: Attributes) -> Handled {
     let [target, _, _, flags, low, high, count, _] = &mut attributes;
-    let cgroup = server.system.files[cgroup_at(server, call, *target)?].folder;
+    let path = cgroup_at(server, call, *target)?;
+    let cgroup = server.system.number_of(&path);
     let attached = server.system.device_filters.attached_to(cgroup);
     let ids = pointer(*low, *high);
     let room = if ids == 0 { 0 } else { *count as usize };
@@ -119,8 +119,8 @@ fn query(server: &Server, call: &Call, address: u64, mut attributes: Attributes)
 
 fn change(server: &mut Server, call: &mut Call, attaches: bool, attributes: Attributes) -> Handled {
     let [target, program, _, flags, replaced, ..] = attributes;
-    let file = &server.system.files[cgroup_at(server, call, target)?];
-    let (cgroup, path) = (file.folder, file.path.clone());
+    let path = cgroup_at(server, call, target)?;
+    let cgroup = server.system.number_of(&path);
     let operation = Operation::Other(if attaches {
         "attach a device filter to"
     } else {

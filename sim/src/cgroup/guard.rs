@@ -1,85 +1,37 @@
 //! Keeps programs from the host's real cgroups.
 //!
 //! The server answers every path that leads there, but a thread could change a path after it has
-//! been looked at. So the kernel is made to refuse too: the mounts are covered, or Landlock forbids
+//! been looked at. So the kernel is made to refuse too: the mounts are detached or covered for good, or Landlock forbids
 //! writing to them.
 
-use std::ffi::{CString, OsStr, OsString};
+use std::ffi::CString;
 use std::os::fd::OwnedFd;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use landlock::{ABI, AccessFs, Ruleset, RulesetAttr, RulesetCreatedAttr, path_beneath_rules};
 use understudy_model::cgroup::MOUNT_POINT;
 
-use crate::process::syscall::{Buffer, Syscall};
-use crate::process::{
-    Call, Confinement, Execution, Handled, Memory, Program, StartError, Supervisor,
-};
+use super::mount_lines::MountLine;
+use super::private_run::{self, c_path};
+use super::stand_ins::StandIn;
+use super::traps;
+use crate::process::{Confinement, Execution, Mounts, Program, StartError, Supervisor};
 
-pub fn is_on_real_cgroupfs(path: &Path) -> bool {
+fn is_on_real_cgroupfs(path: &Path) -> bool {
     rustix::fs::statfs(path).is_ok_and(|found| {
         [libc::CGROUP_SUPER_MAGIC, libc::CGROUP2_SUPER_MAGIC].contains(&found.f_type)
     })
-}
-
-/// Whether a socket's address is that of systemd, which would change the real hierarchy on the program's behalf.
-pub fn is_service_manager(call: &Call, address: Buffer) -> Handled<bool> {
-    let bytes: Vec<u8> = call.read(
-        address.address,
-        address.len.min(size_of::<libc::sockaddr_un>()),
-    )?;
-    let Some(path) = bytes.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
-        return Ok(false);
-    };
-    let path = OsStr::from_bytes(path.split(|byte| *byte == 0).next().unwrap_or_default());
-    let Ok(path) = call.proc_fs().resolve(call.tid, None, path).canonicalize() else {
-        return Ok(false);
-    };
-    let ends = ["systemd/private", "dbus/system_bus_socket", "bus"];
-    Ok(path.starts_with("/run") && ends.iter().any(|end| path.ends_with(end)))
-}
-
-/// The mount point in a line of `mountinfo` or `mounts`, and whether the line is about cgroups.
-pub fn mount_in(line: &[u8]) -> Option<(PathBuf, bool)> {
-    let fields = Vec::from_iter(line.split(|byte| *byte == b' '));
-    let (point, kind) = match fields.iter().skip(6).position(|field| *field == b"-") {
-        Some(optional) => (fields[4], fields.get(optional + 7)?),
-        None => (*fields.get(1)?, fields.get(2)?),
-    };
-    let mut parts = point.split(|byte| *byte == b'\\');
-    let mut point = parts.next()?.to_vec();
-    for part in parts {
-        let (code, rest) = part.split_at_checked(3)?;
-        point.extend(
-            [
-                &[u8::from_str_radix(str::from_utf8(code).ok()?, 8).ok()?],
-                rest,
-            ]
-            .concat(),
-        );
-    }
-    let point = PathBuf::from(OsString::from_vec(point));
-    let is_about_cgroups =
-        point.starts_with(MOUNT_POINT) || matches!(*kind, b"cgroup" | b"cgroup2" | b"cpuset");
-    Some((point, is_about_cgroups))
 }
 
 /// The folders that hold all real hierarchies.
 pub fn real_mounts() -> io::Result<Vec<PathBuf>> {
     let table = fs::read("/proc/self/mountinfo")
         .map_err(|error| io::Error::other(format!("/proc must be mounted: {error}")))?;
-    let points = table
-        .split(|byte| *byte == b'\n')
-        .filter_map(mount_in)
-        .filter(|(_, is_cgroup)| *is_cgroup);
-    let mut points = Vec::from_iter(
-        points
-            .map(|(point, _)| point)
-            .chain([MOUNT_POINT.into()])
-            .filter(|point| point.exists()),
-    );
+    let lines = MountLine::all_in(&table).filter(MountLine::is_of_cgroups);
+    let mut points = Vec::from_iter(lines.map(|line| line.point()));
+    points.push(MOUNT_POINT.into());
+    points.retain(|point| point.exists());
     points.sort();
     points.dedup_by(|later, earlier| later.starts_with(earlier));
     Ok(points)
@@ -140,36 +92,57 @@ fn ruleset(mounts: &[PathBuf]) -> io::Result<OwnedFd> {
         .ok_or_else(|| io::Error::other("the kernel does not have it"))
 }
 
-/// Starts a supervisor under the first confinement that this host allows.
+fn own_mounts(programs: &[Program], real: &[PathBuf], as_user: bool) -> io::Result<Confinement> {
+    let mut mounts = Mounts {
+        as_user,
+        covers: Vec::new(),
+        stand_in: None,
+        private: private_run::plan(programs)?,
+    };
+    for folder in real {
+        let mut options = StandIn::Forbidden.joined_options();
+        if folder == Path::new(MOUNT_POINT) {
+            let first = StandIn::Mount(StandIn::FIRST).joined_options();
+            mounts.stand_in = Some((c_path(folder)?, CString::new(first)?));
+            // Once that has been unmounted, this is a folder like any other.
+            options = "size=4k".into();
+        }
+        mounts
+            .covers
+            .push((c_path(folder)?, CString::new(options)?));
+    }
+    Ok(Confinement::Mounts(mounts))
+}
+
+/// Starts a supervisor under the first confinement that this host allows. Says whether that is a mount namespace.
 pub fn supervise(
     programs: &[Program],
     mounts: &[PathBuf],
-    is_trapped: fn(&Syscall) -> bool,
     execution: Execution,
-) -> io::Result<Supervisor> {
+) -> io::Result<(Supervisor, bool)> {
     check_inheritance(programs)?;
-    let covers = |as_user| {
-        let folders = mounts
-            .iter()
-            .map(|mount| CString::new(mount.as_os_str().as_bytes()))
-            .collect::<Result<_, _>>()?;
-        Ok(Confinement::Covers { folders, as_user })
-    };
     let ways: [(&str, &dyn Fn() -> io::Result<Confinement>); 3] = [
-        ("a mount namespace", &|| covers(false)),
-        ("a user namespace", &|| covers(true)),
+        ("a mount namespace", &|| own_mounts(programs, mounts, false)),
+        ("a user namespace", &|| own_mounts(programs, mounts, true)),
         ("Landlock", &|| ruleset(mounts).map(Confinement::Ruleset)),
     ];
+    let is_root = rustix::process::geteuid().is_root();
+    let start = |way: Confinement| {
+        let is_covered = matches!(way, Confinement::Mounts(_));
+        let is_trapped = if is_covered || is_root {
+            traps::is_always_trapped
+        } else {
+            traps::is_trapped_without_user_namespace
+        };
+        Ok((
+            Supervisor::start(programs, &way, is_trapped, execution)?,
+            is_covered,
+        ))
+    };
     let mut failures = Vec::new();
-    for (name, way) in ways
-        .into_iter()
-        .skip(usize::from(!rustix::process::geteuid().is_root()))
-    {
-        match way()
-            .map_err(StartError::Confinement)
-            .and_then(|way| Supervisor::start(programs, &way, is_trapped, execution))
-        {
-            Ok(supervisor) => return Ok(supervisor),
+    for (name, way) in ways.into_iter().skip(if is_root { 0 } else { 1 }) {
+        match way().map_err(StartError::Confinement).and_then(start) {
+            Ok(started) => return Ok(started),
             Err(StartError::Confinement(error)) => failures.push(format!("{name}: {error}")),
             Err(error) => return Err(io::Error::other(error)),
         }

@@ -1,9 +1,10 @@
 //! The program holds an empty `memfd` for each simulated file, so the kernel does the duplicating, inheriting and closing.
-//! The `memfd`'s inode says which file a descriptor stands for.
+//! The `memfd`'s inode says which file a descriptor stands for. A file that epoll watches has [pipes](super::epoll) too.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::fs::File;
+use std::rc::Rc;
 
-use understudy_model::cgroup::system::System;
 use understudy_model::cgroup::system::open_files::FileNumber;
 
 use crate::process::{Call, Execution, Halt, Handled, HostFile, Pid, ProcFs, Sysno};
@@ -12,6 +13,9 @@ use crate::process::{Call, Execution, Halt, Handled, HostFile, Pid, ProcFs, Sysn
 pub struct Placeholders {
     /// By device and inode.
     files: HashMap<(u64, u64), FileNumber>,
+    /// Those that have been sent over a socket, where no table of descriptors shows them. The program's open file has a
+    /// lock, which keeps this one from having it for as long as that exists.
+    sent: HashMap<(u64, u64), Rc<File>>,
     /// How many there may be before the closed ones are looked for.
     room: usize,
     execution: Execution,
@@ -33,6 +37,7 @@ impl Placeholders {
     pub fn new(execution: Execution) -> Self {
         Self {
             files: HashMap::new(),
+            sent: HashMap::new(),
             room: 64,
             execution,
             has_seen_closing: false,
@@ -64,26 +69,31 @@ impl Placeholders {
         self.file_behind(|| proc_fs.descriptor(thread, fd))
     }
 
-    /// Gives the caller a descriptor for a file. If that fails, the file is closed.
-    pub fn install(
-        &mut self,
-        system: &mut System,
-        call: &mut Call,
-        file: FileNumber,
-    ) -> Handled<i32> {
-        let made = make_empty_file(call, system.files[file].flags);
-        let found = made.and_then(|fd| {
-            Ok((
-                fd,
-                call.proc_fs().descriptor(call.tid, fd).ok_or(Halt::Gone)?,
-            ))
-        });
-        let (fd, placeholder) = found.inspect_err(|_| system.close_file(file))?;
-        // The kernel hands an inode out again only once it has been closed.
-        if let Some(closed) = self.files.insert(placeholder.id, file) {
-            system.close_file(closed);
+    /// Has one of the caller's descriptors stand for a file.
+    pub fn insert(&mut self, call: &Call, fd: i32, file: FileNumber) -> Handled<()> {
+        let placeholder = call.proc_fs().descriptor(call.tid, fd).ok_or(Halt::Gone)?;
+        self.files.insert(placeholder.id, file);
+        Ok(())
+    }
+
+    pub fn has_sent_any(&self) -> bool {
+        !self.sent.is_empty()
+    }
+
+    /// Before the caller sends one of its descriptors.
+    pub fn note_sending(&mut self, call: &mut Call, fd: i32) -> Handled<()> {
+        let Some(HostFile { id, .. }) = call.descriptor(fd) else {
+            return Ok(());
+        };
+        if !self.files.contains_key(&id) || self.sent.contains_key(&id) {
+            return Ok(());
         }
-        Ok(fd)
+        let path = call.proc_fs().descriptor_path(call.tid, fd);
+        let own = File::options().write(true).open(path);
+        let own = own.or(Err(Halt::Errno(libc::ENOMEM)))?;
+        call.inject(Sysno::flock, &[fd as u64, libc::LOCK_SH as u64])?;
+        self.sent.insert(id, Rc::new(own));
+        Ok(())
     }
 
     pub fn note_closing(&mut self) {
@@ -95,8 +105,8 @@ impl Placeholders {
         self.has_seen_closing || self.execution == Execution::Parallel
     }
 
-    /// Closes the files that none of these threads has open.
-    pub fn sweep(&mut self, system: &mut System, proc_fs: &ProcFs, threads: &[Pid]) {
+    /// Forgets the files that none of these threads has open, and returns them.
+    pub fn sweep(&mut self, proc_fs: &ProcFs, threads: &[Pid]) -> BTreeSet<FileNumber> {
         // A descriptor that a running thread is moving can elude one look.
         let looks = if self.execution == Execution::Parallel {
             2
@@ -109,16 +119,15 @@ impl Placeholders {
                 held.extend(proc_fs.descriptors(*thread).map(|(_, file)| file.id));
             }
         }
-        let mut closed = Vec::from_iter(
-            self.files
-                .extract_if(|id, _| !held.contains(id))
-                .map(|(_, file)| file),
-        );
-        closed.sort();
-        for file in closed {
-            system.close_file(file);
+        self.sent.retain(|_, own| own.try_lock().is_err());
+        held.extend(self.sent.keys());
+        let unheld = self.files.extract_if(|id, _| !held.contains(id));
+        let mut closed = BTreeSet::from_iter(unheld.map(|(_, file)| file));
+        for file in self.files.values() {
+            closed.remove(file);
         }
         self.has_seen_closing = false;
         self.room = 2 * self.files.len() + 4 * threads.len() + 64;
+        closed
     }
 }

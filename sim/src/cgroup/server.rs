@@ -1,76 +1,44 @@
 //! Sends each trapped call to the part that answers it.
 
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::ExitStatus;
 use std::time::Duration;
 
 use understudy_model::Fault;
+use understudy_model::cgroup::credentials::Credentials;
+use understudy_model::cgroup::system::open_files::FileNumber;
 use understudy_model::cgroup::system::readiness::{Readiness, Waiter};
-use understudy_model::cgroup::system::{Answer, Operation, System, shown};
+use understudy_model::cgroup::system::{Answer, Changes, Operation, System, shown};
 use understudy_model::cgroup::{Cgroupfs, INIT};
 use understudy_model::machine::journal::Hold;
 use understudy_model::machine::{Chooser, FaultSite, fingerprint};
 
 use super::control::Instruction;
+use super::epoll::Bells;
+use super::gaps::Gaps;
+use super::hardware::Hardware;
+use super::id_maps::IdMaps;
+use super::listeners::Listeners;
 use super::locate::Resolver;
-use super::machine::Hardware;
 use super::members::Members;
+use super::namespaces::Namespaces;
+use super::ownership::Owner;
 use super::placeholders::Placeholders;
+use super::service_manager::OwnSockets;
+use super::stand_ins::StandIns;
+use super::texts::Texts;
+use super::traps::Tier;
+use super::usage::Meter;
 use super::watches::Watches;
 use super::{
-    Setting, by_path, control, descriptors, device_filters, guard, identity, machine, members,
+    Host, Setting, births, by_path, control, descriptors, device_filters, epoll, hardware,
+    identity, listeners, locks, mounts, namespaces, service_manager, signals, transfers, usage,
     waiting,
 };
 use crate::messages::{self, Complaints};
-use crate::process::syscall::{
-    Awaited, Buffers, DescriptorAction, Direction, FileName, SocketAction, Syscall, Transfer,
-};
-use crate::process::{
-    Call, Execution, Halt, Handled, HostFile, Order, Pid, ProcFs, Service, Verdict,
-};
-
-/// Whether a call may bring a descriptor from another process.
-fn receives_descriptors(transfer: &Transfer) -> bool {
-    transfer.direction == Direction::In && matches!(transfer.buffers, Buffers::Message(_))
-}
-
-pub fn is_always_trapped(syscall: &Syscall) -> bool {
-    match syscall {
-        Syscall::File(name, _) => matches!(name, FileName::Path(_)),
-        Syscall::Transfer(transfer) => receives_descriptors(transfer),
-        Syscall::Socket(_, action) => matches!(action, SocketAction::Connect(_)),
-        Syscall::TwoFiles(..)
-        | Syscall::WorkingDirectory(_)
-        | Syscall::Signal(..)
-        | Syscall::OpenProcess(_)
-        | Syscall::Unshare(_)
-        | Syscall::ControlProcess(_)
-        | Syscall::Identity(_)
-        | Syscall::GetAffinity(..)
-        | Syscall::SetAffinity(..)
-        | Syscall::SystemInformation(_)
-        | Syscall::Bpf(..)
-        | Syscall::SetUpRing
-        | Syscall::QueryMounts
-        | Syscall::Privileged => true,
-        _ => false,
-    }
-}
-
-/// These are trapped only in a process that has had a simulated file open. Most never do, and stay fast.
-fn is_trapped_once_armed(syscall: &Syscall) -> bool {
-    match syscall {
-        Syscall::File(name, _) => matches!(name, FileName::Descriptor(_)),
-        Syscall::Transfer(transfer) => transfer.socket_flags.is_none(),
-        Syscall::Descriptor(_, action) => !matches!(action, DescriptorAction::Close),
-        Syscall::Wait(awaited, _) => {
-            matches!(awaited, Awaited::Poll { .. } | Awaited::Select { .. })
-        }
-        Syscall::Splice(_) | Syscall::EpollControl(_) => true,
-        _ => false,
-    }
-}
+use crate::process::syscall::{Awaited, SocketAction, Syscall};
+use crate::process::{Call, Halt, Handled, HostFile, Memory, Order, Pid, ProcFs, Service, Verdict};
 
 pub fn done(answer: Answer<()>) -> Handled {
     answer.map(|()| Verdict::Return(0)).map_err(Halt::Errno)
@@ -83,11 +51,28 @@ pub struct Server {
     pub system: System,
     /// The user as whom the next program starts, in a cgroup of its own.
     pub user: Option<u32>,
+    /// What programs have met that is not modelled.
+    pub gaps: Gaps,
     pub(super) members: Members,
+    pub(super) meter: Meter,
     pub(super) placeholders: Placeholders,
+    pub(super) texts: Texts,
     pub(super) readiness: Readiness,
+    pub(super) bells: Bells,
+    pub(super) listeners: Listeners,
     pub(super) watches: Watches,
+    /// Those that are no cgroup's, and have just got or lost news.
+    pub(super) files_with_news: Vec<FileNumber>,
     pub(super) resolver: Resolver,
+    pub(super) stand_ins: StandIns,
+    pub(super) mount_contexts: mounts::Contexts,
+    pub(super) namespaces: Namespaces,
+    pub(super) id_maps: IdMaps,
+    pub(super) own_sockets: OwnSockets,
+    /// Whether programs have a mount namespace of their own.
+    pub(super) is_covered: bool,
+    /// The caller's ids, unless that is root.
+    pub(super) real_owner: Option<Owner>,
     pub(super) hardware: Hardware,
     pub(super) instructions: Vec<Instruction>,
     pub(super) orders: Vec<Order>,
@@ -95,21 +80,31 @@ pub struct Server {
 }
 
 impl Server {
-    pub(super) fn new(
-        setting: &Setting,
-        system: System,
-        real_mounts: Vec<PathBuf>,
-        execution: Execution,
-    ) -> Self {
+    pub(super) fn new(setting: &Setting, system: System, host: &Host) -> Self {
+        let execution = host.execution;
+        let cpus = system.fs.world().cpu_count();
         Self {
             system,
             user: None,
+            gaps: Gaps::default(),
             members: Members::new(execution),
+            meter: Meter::new(setting.has_real_usage, execution),
             placeholders: Placeholders::new(execution),
+            texts: Texts::default(),
             readiness: Readiness::default(),
+            bells: Bells::new(execution),
+            listeners: Listeners::default(),
             watches: Watches::default(),
-            resolver: Resolver::new(real_mounts),
-            hardware: Hardware::new(setting.memory, execution),
+            files_with_news: Vec::new(),
+            resolver: Resolver::new(host.real_mounts.clone(), host.is_covered),
+            stand_ins: StandIns::default(),
+            mount_contexts: mounts::Contexts::default(),
+            namespaces: Namespaces::default(),
+            id_maps: IdMaps::default(),
+            own_sockets: OwnSockets::default(),
+            is_covered: host.is_covered,
+            real_owner: host.owner,
+            hardware: Hardware::new(cpus, setting.memory, execution),
             instructions: setting.instructions.clone(),
             orders: Vec::new(),
             complaints: Complaints::new(setting.prints_complaints),
@@ -120,11 +115,12 @@ impl Server {
     pub fn state(&mut self, proc_fs: &ProcFs) -> Cgroupfs {
         self.members.reap(&mut self.system, proc_fs);
         let mut fs = self.system.fs.clone();
-        for handle in self.system.files.handles().chain(self.watches.handles()) {
+        for handle in self.system.files.handles() {
             let _ = fs.close(handle);
         }
         let _ = fs.set_caller(INIT);
         fs.set_lagging(false);
+        fs.collect_notices(false);
         fs
     }
 
@@ -136,12 +132,33 @@ impl Server {
         std::mem::take(&mut self.complaints.all)
     }
 
+    /// What the program has done with things that only the host's kernel holds.
+    fn state_on_host(&self) -> Option<&'static str> {
+        if !self.watches.is_empty() {
+            Some("has used inotify")
+        } else if !self.bells.is_empty() {
+            Some("has used epoll")
+        } else if !self.listeners.is_empty() {
+            Some("has registered an eventfd")
+        } else if self.placeholders.has_sent_any() {
+            Some("has sent a descriptor")
+        } else if self.resolver.views_differ || self.namespaces.are_in_use() {
+            Some("has changed its mounts or its namespaces")
+        } else {
+            None
+        }
+    }
+
     /// A server in the same state. An error says what the program has done that a copy could not follow.
     pub fn copy(&self) -> Result<Self, &'static str> {
-        if !self.watches.is_empty() {
-            return Err("has used inotify");
+        match self.state_on_host() {
+            Some(obstacle) => Err(obstacle),
+            None => Ok(self.clone()),
         }
-        Ok(self.clone())
+    }
+
+    pub(super) fn credentials(&self, thread: Pid) -> Handled<&Credentials> {
+        self.system.fs.credentials(thread).ok_or(Halt::Gone)
     }
 
     /// Before anything that depends on the model's state.
@@ -187,90 +204,135 @@ impl Server {
         Ok(())
     }
 
+    /// As [`Self::enter_at`], for an open file.
+    pub(super) fn enter_file(
+        &mut self,
+        call: &mut Call,
+        operation: Operation,
+        file: FileNumber,
+    ) -> Handled<()> {
+        let path = self.system.files[file].path.clone();
+        self.enter_at(call, operation, &path)
+    }
+
     /// Traps a process's calls on descriptors from now on.
     pub(super) fn arm(&mut self, call: &mut Call) -> Handled<()> {
-        if self.members[call.tid].is_armed {
+        self.trap(call, Tier::Descriptors)
+    }
+
+    pub(super) fn trap(&mut self, call: &mut Call, tier: Tier) -> Handled<()> {
+        if self.members[call.tid].tiers.contains(tier) {
             return Ok(());
         }
-        if !call.trap_more(is_trapped_once_armed)? {
+        if !call.trap_more(|syscall| tier.traps(syscall))? {
             let what = "a cgroup's file in a process whose threads have different seccomp filters";
             return Err(self.refuse(what, libc::EPERM));
         }
-        self.members.arm(call.process);
+        self.members.add_tier(call.process, tier);
         Ok(())
-    }
-
-    pub(super) fn refuse(&mut self, what: &str, errno: i32) -> Halt {
-        self.complaints
-            .add(format!("{what} is not modelled, and fails"));
-        Halt::Errno(errno)
     }
 
     /// Forgets the files that nobody has open.
     pub(super) fn sweep(&mut self, proc_fs: &ProcFs) {
-        self.placeholders
-            .sweep(&mut self.system, proc_fs, &self.members.armed_threads());
+        let threads = self.members.armed_threads();
+        for file in self.placeholders.sweep(proc_fs, &threads) {
+            self.close_file(file);
+        }
+        locks::release_lost_records(self, proc_fs);
+    }
+
+    pub(super) fn close_file(&mut self, file: FileNumber) {
+        self.texts.close(file);
+        self.bells.close(file);
+        self.system.close_file(file);
     }
 
     fn answer(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
+        usage::before_call(self, call, syscall)?;
         match *syscall {
             Syscall::File(name, action) => by_path::on_file(self, call, name, action),
             Syscall::TwoFiles(old, new, action) => {
                 by_path::on_two_files(self, call, old, new, action)
             }
             Syscall::WorkingDirectory(buffer) => by_path::working_directory(self, call, buffer),
-            Syscall::Transfer(transfer) => {
-                if receives_descriptors(&transfer) && !self.placeholders.is_empty() {
-                    self.arm(call)?;
-                }
-                descriptors::on_transfer(self, call, transfer)
-            }
-            Syscall::Splice(splice) => descriptors::on_splice(self, call, splice),
+            Syscall::Transfer(transfer) => transfers::on_transfer(self, call, transfer),
+            Syscall::Splice(splice) => transfers::on_splice(self, call, splice),
             Syscall::Descriptor(fd, action) => descriptors::on_descriptor(self, call, fd, action),
-            Syscall::EpollControl(control) => waiting::on_epoll_control(self, call, control),
+            Syscall::TakeDescriptor(_) => self.arm(call).map(|()| Verdict::Pass),
+            Syscall::EpollControl(control) => epoll::on_control(self, call, control),
             Syscall::Wait(Awaited::Child(_), _) => {
                 self.members.note_wait();
                 Ok(Verdict::Pass)
             }
             Syscall::Wait(awaited, _) => waiting::on_wait(self, call, awaited),
-            Syscall::Birth(birth) => members::on_birth(self, call, birth),
+            Syscall::Birth(birth) => births::on_birth(self, call, birth),
             Syscall::ExitThread => {
                 self.members.on_exit(&mut self.system, call.tid);
                 Ok(Verdict::Pass)
             }
-            Syscall::Signal(target, signal) => members::on_signal(self, call, target, signal),
-            Syscall::OpenProcess(pid) => members::on_open_process(self, pid),
-            Syscall::Unshare(flags) => {
-                members::check_namespaces(self, flags).map(|()| Verdict::Pass)
-            }
+            Syscall::Signal(target, signal) => signals::on_signal(self, call, target, signal),
+            Syscall::OpenProcess(pid) => signals::on_open_process(self, pid),
+            Syscall::Unshare(flags) => namespaces::on_unshare(self, call, flags),
+            Syscall::JoinNamespace(fd, _) => namespaces::on_join(self, call, fd),
+            Syscall::Mount(request) => mounts::answer(self, call, request),
             Syscall::Identity(request) => identity::answer(self, call, request),
-            Syscall::GetAffinity(thread, mask) => machine::get_affinity(self, call, thread, mask),
-            Syscall::SetAffinity(thread, mask) => machine::set_affinity(self, call, thread, mask),
+            Syscall::ControlProcess(option, arguments) => {
+                identity::on_control(self, call, option, arguments)
+            }
+            Syscall::GetAffinity(thread, mask) => hardware::get_affinity(self, call, thread, mask),
+            Syscall::SetAffinity(thread, mask) => hardware::set_affinity(self, call, thread, mask),
             Syscall::SystemInformation(address) => self.hardware.describe(call, address),
             Syscall::Bpf(command, attributes) => {
                 device_filters::on_bpf(self, call, command, attributes)
             }
-            // A process that cannot be dumped cannot be read either.
-            Syscall::ControlProcess(libc::PR_SET_DUMPABLE) => Ok(Verdict::Return(0)),
-            Syscall::Socket(_, SocketAction::Connect(address))
-                if guard::is_service_manager(call, address)? =>
-            {
-                Err(self.refuse(
-                    "a connection to the host's systemd or its bus",
-                    libc::ECONNREFUSED,
-                ))
+            Syscall::Socket(_, SocketAction::Connect(address)) => {
+                service_manager::on_connect(self, call, address)
+            }
+            Syscall::Socket(_, SocketAction::TakeAddress(Some(address))) => {
+                service_manager::on_bind(self, call, address)
             }
             // Each could reach a real hierarchy by a way that nobody looks at. Programs probe for the first two.
             Syscall::SetUpRing | Syscall::QueryMounts => {
-                Err(self.refuse(&format!("`{}`", call.name()), libc::ENOSYS))
+                Err(self.doubt(&format!("`{}`", call.name()), libc::ENOSYS))
             }
             Syscall::Privileged => Err(self.refuse(&format!("`{}`", call.name()), libc::EPERM)),
-            // It may be `dup2` or `close_range`.
+            // It may be `close_range`.
             Syscall::Other => {
                 self.placeholders.note_closing();
                 Ok(Verdict::Pass)
             }
             _ => Ok(Verdict::Pass),
+        }
+    }
+
+    fn take_changes(&mut self) -> Option<Changes> {
+        let mut changes = self.system.take_changes()?;
+        if control::follow_instructions(self)
+            && let Some(more) = self.system.take_changes()
+        {
+            changes.threads.extend(more.threads);
+            changes.handles.extend(more.handles);
+            changes.notices.extend(more.notices);
+        }
+        Some(changes)
+    }
+
+    /// Tells whoever waits for the files that have changed.
+    fn spread_news(&mut self, changes: &Changes) {
+        let mut has_touched_host = self.watches.update(&mut self.system, changes);
+        has_touched_host |= listeners::signal(self);
+        let mut files = std::mem::take(&mut self.files_with_news);
+        let with_handle = |handle: &_| self.system.files.with_handle(*handle);
+        files.extend(changes.handles.iter().filter_map(with_handle));
+        has_touched_host |= epoll::ring(self, &files, &changes.notices);
+        for file in files {
+            if waiting::has_news(self, file) {
+                self.orders
+                    .extend(self.readiness.wake_for(file).into_iter().map(Order::Wake));
+            }
+        }
+        if has_touched_host {
+            self.orders.push(Order::Recheck);
         }
     }
 
@@ -286,20 +348,45 @@ impl Service for Server {
             return Err(Halt::Gone);
         }
         self.readiness.forget(call.tid);
+        self.members[call.tid].awaited_instance = None;
         let verdict = self.answer(call, syscall);
         self.print_journal();
         verdict
     }
 
-    fn started(&mut self, pid: Pid, proc_fs: &ProcFs) -> io::Result<()> {
-        self.hardware.note_user_namespace(proc_fs, pid);
+    fn intercepted(&mut self, call: &mut Call) {
+        if self.members.contains(call.tid) {
+            usage::add_traps(self, call);
+        }
+    }
+
+    fn polled(&mut self, memory: &impl Memory, events: u64, count: usize) {
+        epoll::translate_events(self, memory, events, count);
+    }
+
+    fn used_cpu(&mut self, thread: Pid, time: Duration) {
+        self.meter.add_virtual_time(thread, time);
+    }
+
+    fn looked_at(&mut self, thread: Pid, proc_fs: &ProcFs) -> bool {
+        usage::look_at_computation(self, proc_fs, thread)
+    }
+
+    fn is_urgent(&self) -> bool {
+        self.meter.is_urgent()
+    }
+
+    fn started(&mut self, pid: Pid, _: &ProcFs) -> io::Result<()> {
         let user = self.user.take();
         self.members
-            .admit_program(&mut self.system, pid, user.unwrap_or(0))
+            .admit_program(&mut self.system, pid, user.unwrap_or(0))?;
+        self.meter.admit_program(pid);
+        Ok(())
     }
 
     fn executed(&mut self, process: Pid, former: Pid) {
         self.placeholders.note_closing();
+        usage::after_exec(self, process);
         if !self.members.on_exec(&mut self.system, process, former) {
             self.complain(
                 "`execve` after the first thread has exited is not modelled, and kills the process"
@@ -311,32 +398,27 @@ impl Service for Server {
 
     fn ended(&mut self, tid: Pid, _: ExitStatus) {
         self.placeholders.note_closing();
-        self.readiness.end(tid);
+        self.readiness.forget(tid);
+        usage::after_end(self, tid);
+        locks::release_records_of(self, tid);
         self.members.bury(&mut self.system, tid);
     }
 
     fn catch_up(&mut self, now: Duration, proc_fs: &ProcFs, orders: &mut Vec<Order>) -> Duration {
         self.system.pass_time(now);
-        let mut woken = Vec::new();
-        if let Some(mut changes) = self.system.take_changes() {
-            if control::follow_instructions(self)
-                && let Some(more) = self.system.take_changes()
-            {
-                changes.threads.extend(more.threads);
-                changes.handles.extend(more.handles);
-            }
-            self.members
-                .follow_model(&self.system, &changes.threads, orders);
-            self.watches.update(&mut self.system, &changes);
-            woken = self.readiness.wake_for(&self.system, &changes.handles);
-        }
+        usage::keep_up(self, proc_fs);
+        let changes = self.take_changes().unwrap_or_default();
+        usage::review(self, &changes.threads);
+        self.members
+            .follow_model(&self.system, &changes.threads, orders);
+        self.spread_news(&changes);
         if self.readiness.has_lock_waiters() {
             if self.placeholders.may_have_been_closed() {
                 self.sweep(proc_fs);
             }
-            woken.extend(self.readiness.wake_for_locks(&self.system));
+            let woken = self.readiness.wake_for_locks(&self.system);
+            self.orders.extend(woken.into_iter().map(Order::Wake));
         }
-        orders.extend(woken.into_iter().map(Order::Wake));
         orders.append(&mut self.orders);
         self.print_journal();
         self.system.take_cost()
@@ -351,7 +433,11 @@ impl Service for Server {
     }
 
     fn complain(&mut self, what: String) {
-        self.complaints.add(what);
+        self.complain_of(what);
+    }
+
+    fn warn(&mut self, what: String) {
+        self.warn_of(what);
     }
 
     fn chooser(&mut self) -> &mut Chooser {
@@ -367,7 +453,7 @@ impl Service for Server {
     }
 
     fn digest(&self, descriptors: &[(Pid, i32, HostFile)]) -> Option<u64> {
-        if !self.watches.is_empty() {
+        if self.state_on_host().is_some() {
             return None;
         }
         let mut held = Vec::new();
@@ -383,6 +469,7 @@ impl Service for Server {
         }
         Some(fingerprint((
             self.system.digest(&held)?,
+            self.texts.digest(&held),
             table,
             self.members.digest(),
             self.instructions.len(),
@@ -390,16 +477,20 @@ impl Service for Server {
     }
 
     fn awaited(&self, task: Pid) -> Option<String> {
-        let path_of = |file| self.system.files.get(file).map(|file| shown(&file.path));
-        match self.readiness.waiter(task)? {
-            Waiter::Lock(file, _) => Some(format!("waits for the lock on {}", path_of(*file)?)),
-            Waiter::Files(files) => {
-                Some(format!("waits for news of {}", path_of(*files.first()?)?))
+        let path_of = |file| match self.texts.get(file) {
+            Some(text) => Some(text.path.display().to_string()),
+            None => self.system.files.get(file).map(|file| shown(&file.path)),
+        };
+        let watched = match self.readiness.waiter(task) {
+            Some(Waiter::Lock(file, _) | Waiter::Record(file, _)) => {
+                return Some(format!("waits for the lock on {}", path_of(*file)?));
             }
-            Waiter::Epoll(instance) => Some(format!(
-                "waits for news of {}",
-                path_of(self.readiness.watched_by(*instance).next()?)?
-            )),
-        }
+            Some(Waiter::Files(files)) => *files.first()?,
+            None if self.members.contains(task) => self
+                .bells
+                .watched_by(self.members[task].awaited_instance?)?,
+            None => return None,
+        };
+        Some(format!("waits for news of {}", path_of(watched)?))
     }
 }

@@ -1,8 +1,11 @@
 //! What `stat` and its kin say, in the kernel's structures.
 
 use linux_raw_sys::general::{self as kernel, stat, statfs64, statx, statx_timestamp};
+use understudy_model::cgroup::credentials::IdKind;
+use understudy_model::cgroup::system::open_files::Entrance;
 use understudy_model::cgroup::system::{FileSystem, Status};
 
+use super::server::Server;
 use crate::process::syscall::StatusForm;
 use crate::process::{Call, Halt, Handled, Memory, Plain, Verdict};
 
@@ -37,7 +40,7 @@ fn as_stat(status: &Status, seconds: u64) -> stat {
     }
 }
 
-fn as_statx(status: &Status, seconds: u64) -> statx {
+fn as_statx(status: &Status, entrance: &Entrance, seconds: u64) -> statx {
     let mount_root = u64::from(kernel::STATX_ATTR_MOUNT_ROOT);
     let time = statx_timestamp {
         tv_sec: seconds as i64,
@@ -58,17 +61,24 @@ fn as_statx(status: &Status, seconds: u64) -> statx {
         stx_ctime: time,
         stx_mtime: time,
         stx_dev_minor: status.mount,
-        stx_mnt_id: status.mount.into(),
+        stx_mnt_id: entrance
+            .elsewhere
+            .as_ref()
+            .map_or(status.mount.into(), |(_, id)| *id),
         ..Plain::zeroed()
     }
 }
 
-fn as_statfs(status: &Status) -> statfs64 {
-    let (magic, read_only) = match status.file_system {
+fn as_statfs(status: &Status, entrance: &Entrance) -> statfs64 {
+    let (magic, mut read_only) = match status.file_system {
         FileSystem::Tmpfs => (kernel::TMPFS_MAGIC, libc::ST_RDONLY),
         FileSystem::CgroupV1 => (kernel::CGROUP_SUPER_MAGIC, 0),
         FileSystem::CgroupV2 => (kernel::CGROUP2_SUPER_MAGIC, 0),
+        FileSystem::Proc => (kernel::PROC_SUPER_MAGIC, 0),
     };
+    if entrance.is_read_only {
+        read_only = libc::ST_RDONLY;
+    }
     let flags = ST_VALID
         | libc::ST_NOSUID
         | libc::ST_NODEV
@@ -85,12 +95,22 @@ fn as_statfs(status: &Status) -> statfs64 {
     }
 }
 
-/// `seconds` is the time that every file has.
-pub fn give(call: &Call, status: &Status, form: StatusForm, seconds: u64) -> Handled {
+pub fn give(
+    server: &Server,
+    call: &Call,
+    mut status: Status,
+    entrance: &Entrance,
+    form: StatusForm,
+) -> Handled {
+    let namespace = server.credentials(call.tid)?.namespace;
+    let fs = &server.system.fs;
+    status.metadata.uid = fs.inner_id(namespace, IdKind::User, status.metadata.uid);
+    status.metadata.gid = fs.inner_id(namespace, IdKind::Group, status.metadata.gid);
+    let seconds = server.hardware.boot_date;
     match form {
-        StatusForm::Stat(address) => call.put(address, as_stat(status, seconds))?,
-        StatusForm::Statx(address) => call.put(address, as_statx(status, seconds))?,
-        StatusForm::Statfs(address) => call.put(address, as_statfs(status))?,
+        StatusForm::Stat(address) => call.put(address, as_stat(&status, seconds))?,
+        StatusForm::Statx(address) => call.put(address, as_statx(&status, entrance, seconds))?,
+        StatusForm::Statfs(address) => call.put(address, as_statfs(&status, entrance))?,
         StatusForm::Handle { handle, mount_id } => {
             // A `file_handle` has its length, its type, and then its bytes.
             let len = size_of_val(&status.inode) as u32;

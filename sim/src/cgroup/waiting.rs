@@ -1,17 +1,57 @@
-//! The calls that wait for a file's news: `poll`, `select` and `epoll`.
+//! `poll` and `select`.
 //!
-//! The kernel makes the call, and sees a placeholder that is always ready to read and to write, as a
-//! cgroup's file is. When the file has news, the call is started again and answered here.
+//! While no simulated file has anything that is asked for, the kernel makes the call, and sees placeholders that have nothing
+//! either. When one gets news, the call is started again and answered here.
 
 use std::time::Duration;
 
-use linux_raw_sys::general::{epoll_event, pollfd};
+use linux_raw_sys::general::pollfd;
 use understudy_model::cgroup::system::Operation;
-use understudy_model::cgroup::system::readiness::{NEWS, Waiter};
+use understudy_model::cgroup::system::open_files::FileNumber;
+use understudy_model::cgroup::system::readiness::{NEWS, POLLERR, POLLPRI, Waiter};
 
 use super::server::Server;
-use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, EpollControl, Unit, members_of_set};
-use crate::process::{Call, Halt, Handled, Memory, Order, Plain, Sysno, Verdict};
+use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, Unit, members_of_set};
+use crate::process::{Call, Handled, Memory, Plain, Sysno, Verdict};
+
+const POLLNVAL: u32 = libc::POLLNVAL as u32;
+/// The events that put a descriptor in each set of `select`: `POLLIN_SET`, `POLLOUT_SET` and `POLLEX_SET`.
+const SELECTED: [u32; 3] = [
+    libc::POLLIN as u32 | POLLERR | POLLNVAL,
+    libc::POLLOUT as u32 | POLLERR | POLLNVAL,
+    POLLPRI | POLLNVAL,
+];
+
+/// What a poll would find.
+pub fn events_of(server: &Server, file: FileNumber) -> u32 {
+    if server
+        .system
+        .files
+        .get(file)
+        .is_some_and(|open| open.flags & libc::O_PATH != 0)
+    {
+        return POLLNVAL;
+    }
+    server
+        .texts
+        .events_of(file)
+        .unwrap_or_else(|| server.system.events_of(file))
+}
+
+pub fn has_news(server: &Server, file: FileNumber) -> bool {
+    events_of(server, file) & NEWS != 0
+}
+
+/// For a poll that has looked at a file. Some news is told only once.
+pub fn take_events_of(server: &mut Server, file: FileNumber) {
+    if has_news(server, file) {
+        server.texts.take_events_of(file);
+        server.system.take_events_of(file);
+    }
+    if !has_news(server, file) {
+        server.files_with_news.push(file);
+    }
+}
 
 pub fn on_wait(server: &mut Server, call: &mut Call, awaited: Awaited) -> Handled {
     if server.placeholders.is_empty() {
@@ -20,44 +60,50 @@ pub fn on_wait(server: &mut Server, call: &mut Call, awaited: Awaited) -> Handle
     match awaited {
         Awaited::Poll { array, count } => poll(server, call, array, count.min(DESCRIPTORS_MAX)),
         Awaited::Select { count, sets } => select(server, call, count.min(DESCRIPTORS_MAX), sets),
-        Awaited::Epoll {
-            instance,
-            events,
-            room,
-        } => epoll(server, call, instance, events, room.max(0) as usize),
+        Awaited::Epoll { instance, .. } => {
+            server.members[call.tid].awaited_instance = Some((call.process, instance));
+            Ok(Verdict::Pass)
+        }
         _ => Ok(Verdict::Pass),
     }
 }
 
-/// Of some descriptors, the positions of those with news. With none, the thread is woken at the first.
-fn with_news(
+/// What a call asks about one simulated file.
+struct Question<T> {
+    /// Where the call has it.
+    place: T,
+    file: FileNumber,
+    wanted: u32,
+}
+
+/// The events for each question, unless none has any. The thread is then woken at the first news.
+fn ask<T>(
     server: &mut Server,
     call: &mut Call,
-    descriptors: impl Iterator<Item = (usize, i32)>,
-) -> Handled<Vec<usize>> {
-    let simulated = descriptors
-        .filter_map(|(position, fd)| Some((position, server.placeholders.file_at(call, fd)?)));
-    let files = Vec::from_iter(simulated);
-    let Some((_, first)) = files.first() else {
-        return Ok(Vec::new());
+    questions: &[Question<T>],
+    takes_turn: bool,
+) -> Handled<Option<Vec<u32>>> {
+    let Some(first) = questions.first() else {
+        return Ok(None);
     };
-    server.enter(call, |system| {
-        system.site(Operation::Other("poll"), &system.files[*first].path)
-    })?;
-    let mut ready = Vec::new();
-    for (position, file) in &files {
-        server.system.record_wait_for(call.tid, *file);
-        if server.system.has_news(*file) {
-            ready.push(*position);
-        }
+    if takes_turn {
+        server.enter(call, |system| {
+            system.site(Operation::Other("poll"), &system.files[first.file].path)
+        })?;
     }
-    if ready.is_empty() {
-        server.readiness.wait(
-            call.tid,
-            Waiter::Files(files.iter().map(|(_, file)| *file).collect()),
-        );
+    let mut found = Vec::new();
+    for question in questions {
+        server.system.record_wait_for(call.tid, question.file);
+        found.push(events_of(server, question.file) & question.wanted);
     }
-    Ok(ready)
+    if found.iter().all(|events| *events == 0) {
+        let files = questions.iter().map(|question| question.file);
+        server
+            .readiness
+            .wait(call.tid, Waiter::Files(files.collect()));
+        return Ok(None);
+    }
+    Ok(Some(found))
 }
 
 /// The address of a timeout of zero.
@@ -68,21 +114,29 @@ fn no_time(call: &mut Call) -> Handled<u64> {
 }
 
 fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handled {
-    let entries: Vec<pollfd> = call.read(array, count)?;
-    let ready = with_news(
-        server,
-        call,
-        entries.iter().map(|entry| entry.fd).enumerate(),
-    )?;
-    if ready.is_empty() {
-        return Ok(Verdict::Pass);
+    let mut questions = Vec::new();
+    for (place, entry) in call.read::<pollfd>(array, count)?.into_iter().enumerate() {
+        if let Some(file) = server.placeholders.file_at(call, entry.fd) {
+            let wanted = u32::from(entry.events as u16) | POLLERR | POLLNVAL;
+            questions.push(Question {
+                place,
+                file,
+                wanted,
+            });
+        }
     }
+    let takes_turn = questions
+        .iter()
+        .any(|question| server.texts.get(question.file).is_none());
+    let Some(found) = ask(server, call, &questions, takes_turn)? else {
+        return Ok(Verdict::Pass);
+    };
     let timeout = no_time(call)?;
     call.inject(Sysno::ppoll, &[array, count as u64, timeout, 0])?;
     let mut entries: Vec<pollfd> = call.read(array, count)?;
-    for position in ready {
-        let entry = &mut entries[position];
-        entry.revents |= (entry.events | libc::POLLERR) & NEWS as i16;
+    for (question, events) in questions.iter().zip(found) {
+        entries[question.place].revents = events as i16;
+        take_events_of(server, question.file);
     }
     call.write(
         array,
@@ -93,91 +147,45 @@ fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handl
     ))
 }
 
-fn select(
-    server: &mut Server,
-    call: &mut Call,
-    count: usize,
-    [reads, writes, exceptions]: [u64; 3],
-) -> Handled {
-    if exceptions == 0 {
-        return Ok(Verdict::Pass);
+fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) -> Handled {
+    let mut questions = Vec::new();
+    for (set, wanted) in sets.into_iter().zip(SELECTED).filter(|(set, _)| *set != 0) {
+        for fd in members_of_set(call, set, count)? {
+            if let Some(file) = server.placeholders.file_at(call, fd) {
+                questions.push(Question {
+                    place: (set, fd),
+                    file,
+                    wanted,
+                });
+            }
+        }
     }
-    let members = members_of_set(call, exceptions, count)?;
-    let ready = with_news(
-        server,
-        call,
-        members.into_iter().map(|fd| (fd as usize, fd)),
-    )?;
-    if ready.is_empty() {
+    let [reads, writes, exceptions] = sets;
+    let takes_turn = questions
+        .iter()
+        .any(|question| question.place.0 == exceptions);
+    let Some(found) = ask(server, call, &questions, takes_turn)? else {
         return Ok(Verdict::Pass);
-    }
+    };
     let timeout = no_time(call)?;
-    let others = call.inject(
+    let mut ready = call.inject(
         Sysno::pselect6,
         &[count as u64, reads, writes, exceptions, timeout, 0],
     )?;
-    let mut set: Vec<u8> = call.read(exceptions, count.div_ceil(8))?;
-    for fd in &ready {
-        set[fd / 8] |= 1 << (fd % 8);
+    for (question, events) in questions.iter().zip(found) {
+        let (set, fd) = question.place;
+        let (address, bit) = (set + fd as u64 / 8, 1 << (fd % 8));
+        let mut byte: u8 = call.get(address)?;
+        if byte & bit != 0 {
+            byte &= !bit;
+            ready -= 1;
+        }
+        if events != 0 {
+            byte |= bit;
+            ready += 1;
+        }
+        call.put(address, byte)?;
+        take_events_of(server, question.file);
     }
-    call.write(exceptions, &set)?;
-    Ok(Verdict::Return((others as usize + ready.len()) as i64))
-}
-
-pub fn on_epoll_control(server: &mut Server, call: &Call, control: EpollControl) -> Handled {
-    let Some(file) = server.placeholders.file_at(call, control.fd) else {
-        return Ok(Verdict::Pass);
-    };
-    if server.system.files[file].is_dir() {
-        return Err(Halt::Errno(libc::EPERM));
-    }
-    let mut wanted = None;
-    if control.operation != libc::EPOLL_CTL_DEL {
-        let event: epoll_event = call.get(control.event)?;
-        wanted = Some((event.events, event.data));
-    }
-    let instance = (call.process, control.instance);
-    let is_addition = control.operation == libc::EPOLL_CTL_ADD;
-    let changed = server.readiness.change_interest(
-        &server.system,
-        instance,
-        (control.fd, file),
-        is_addition,
-        wanted,
-    );
-    changed.map_err(Halt::Errno)?;
-    server.system.record_wait_for(call.tid, file);
-    server.orders.extend(
-        server
-            .readiness
-            .wake_instance(instance)
-            .into_iter()
-            .map(Order::Wake),
-    );
-    Ok(Verdict::Return(0))
-}
-
-fn epoll(server: &mut Server, call: &mut Call, fd: i32, address: u64, room: usize) -> Handled {
-    let instance = (call.process, fd);
-    let file_at = |fd| server.placeholders.file_at(call, fd);
-    let own = server
-        .readiness
-        .take_events(&server.system, instance, room, file_at);
-    if own.is_empty() {
-        server.readiness.wait(call.tid, Waiter::Epoll(instance));
-        return Ok(Verdict::Pass);
-    }
-    let mut next = address;
-    for (events, data) in own.iter().copied() {
-        call.put(next, epoll_event { events, data })?;
-        next += size_of::<epoll_event>() as u64;
-    }
-    let mut count = own.len() as u64;
-    if own.len() < room {
-        count += call.inject(
-            Sysno::epoll_pwait,
-            &[fd as u64, next, (room - own.len()) as u64, 0, 0],
-        )?;
-    }
-    Ok(Verdict::Return(count as i64))
+    Ok(Verdict::Return(ready as i64))
 }

@@ -1,44 +1,66 @@
 //! inotify. The program watches a real twin of the file in a temporary folder, which is touched when
 //! the model has news. Reading the events and waiting for them is then the kernel's own work.
+//!
+//! No twin is removed with its cgroup, since kernfs tells only the parent's watchers.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::{fs, io};
 
+use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use tempfile::TempDir;
+use understudy_model::cgroup::Cgroupfs;
+use understudy_model::cgroup::system::open_files::{FileNumber, Role};
 use understudy_model::cgroup::system::{Changes, System};
-use understudy_model::cgroup::{Access, Cgroupfs, Handle};
 
+use super::server::Server;
+use crate::process::{Call, Halt, Handled, Sysno, Verdict};
+
+const OF_CHANGES: u32 = libc::IN_MODIFY | libc::IN_ATTRIB;
+const OF_USE: u32 = libc::IN_ACCESS | libc::IN_OPEN | libc::IN_CLOSE;
+
+#[derive(Clone, Copy)]
+pub enum Change {
+    /// `IN_MODIFY`.
+    Contents,
+    /// `IN_ATTRIB`.
+    Metadata,
+}
+
+/// A directory that is watched.
+#[derive(Clone, Default)]
+struct Folder {
+    children: BTreeSet<OsString>,
+    /// All that any watch has asked for.
+    events: u32,
+}
+
+/// The twin of a file or a directory is named after its inode.
 #[derive(Clone, Default)]
 pub struct Watches {
     twins: Option<Rc<TempDir>>,
-    /// The twins of files, each by a file that is open on it to hear of news.
-    files: BTreeMap<Handle, PathBuf>,
-    /// The directories that are watched themselves, by number, each with the children that it had.
-    folders: BTreeMap<u64, BTreeSet<OsString>>,
+    files: BTreeSet<u64>,
+    folders: BTreeMap<u64, Folder>,
+    has_touched_twin: bool,
 }
 
-fn names_in(fs: &Cgroupfs, folder: &Path, are_dirs: bool) -> BTreeSet<OsString> {
+fn children_of(fs: &Cgroupfs, folder: &Path) -> BTreeSet<OsString> {
     let entries = fs.read_dir(folder).into_iter().flatten();
     entries
-        .filter(|entry| entry.is_dir == are_dirs)
+        .filter(|entry| entry.is_dir)
         .map(|entry| entry.name)
         .collect()
 }
 
-/// Whether the kernel tells of changes to a file.
-fn announces(name: &OsString) -> bool {
-    name.to_str()
-        .is_some_and(|name| name.contains(".events") || name.ends_with(".partition"))
-}
-
-/// Says whether the file is still there.
-fn catch_up_on(fs: &mut Cgroupfs, handle: Handle) -> bool {
-    fs.seek(handle, 0)
-        .and_then(|()| fs.read_from(handle, 1))
-        .is_ok()
+/// Makes an empty file, for which inotify reports nothing but `IN_CREATE`.
+fn make_file(path: &Path) -> io::Result<()> {
+    match rustix::fs::mknodat(CWD, path, FileType::RegularFile, Mode::RWXU, 0) {
+        Err(rustix::io::Errno::EXIST) => Ok(()),
+        made => Ok(made?),
+    }
 }
 
 impl Watches {
@@ -46,113 +68,120 @@ impl Watches {
         self.twins.is_none()
     }
 
-    pub fn handles(&self) -> impl Iterator<Item = Handle> {
-        self.files.keys().copied()
-    }
-
-    fn twin_of_folder(&mut self, number: u64) -> io::Result<PathBuf> {
-        let twins = match &self.twins {
-            Some(twins) => twins,
-            None => self.twins.insert(Rc::new(
-                tempfile::Builder::new()
-                    .prefix("understudy-watches-")
-                    .tempdir()?,
-            )),
-        };
-        std::path::absolute(twins.path().join(number.to_string()))
+    fn twin_of(&self, inode: u64) -> PathBuf {
+        let twins = self.twins.as_ref().expect("something is watched");
+        twins.path().join(inode.to_string())
     }
 
     /// Returns the path to watch in place of a canonical one.
-    pub fn make_twin(
-        &mut self,
-        system: &mut System,
-        path: &Path,
-        is_dir: bool,
-    ) -> io::Result<PathBuf> {
-        let folder = if is_dir {
-            path
-        } else {
-            path.parent().unwrap_or(path)
-        };
-        let number = system.number_of(folder);
-        let twin = self.twin_of_folder(number)?;
+    fn make_twin(&mut self, system: &mut System, path: &Path, events: u32) -> io::Result<PathBuf> {
+        if self.twins.is_none() {
+            let twins = tempfile::Builder::new()
+                .prefix("understudy-watches-")
+                .tempdir()?;
+            self.twins = Some(Rc::new(twins));
+            system.fs.collect_notices(true);
+        }
+        let is_dir = system.fs.metadata(path).is_ok_and(|found| found.is_dir);
+        let inode = system.inode_of(path, is_dir);
+        let twin = self.twin_of(inode);
+        if !is_dir {
+            self.files.insert(inode);
+            make_file(&twin)?;
+            return Ok(twin);
+        }
         fs::create_dir_all(&twin)?;
-        if let Some(name) = path.file_name().filter(|_| !is_dir) {
-            self.make_file(system, folder, &twin, name.into())?;
-            return Ok(twin.join(name));
-        }
-        for name in names_in(&system.fs, folder, false)
-            .into_iter()
-            .filter(announces)
-        {
-            self.make_file(system, folder, &twin, name)?;
-        }
-        for child in &*self
-            .folders
-            .entry(number)
-            .or_insert_with(|| names_in(&system.fs, folder, true))
-        {
+        let folder = self.folders.entry(inode).or_insert_with(|| Folder {
+            children: system.as_root(|fs| children_of(fs, path)),
+            events: 0,
+        });
+        for child in &folder.children {
             fs::create_dir_all(twin.join(child))?;
+        }
+        folder.events |= events;
+        // Otherwise a file's twin is made when it first changes, which nobody notices.
+        if folder.events & libc::IN_CREATE != 0 && folder.events & OF_CHANGES != 0 {
+            for name in Cgroupfs::file_names() {
+                make_file(&twin.join(name))?;
+            }
         }
         Ok(twin)
     }
 
-    fn make_file(
-        &mut self,
-        system: &mut System,
-        folder: &Path,
-        twin_folder: &Path,
-        name: OsString,
-    ) -> io::Result<()> {
-        let twin = twin_folder.join(&name);
-        if twin.exists() {
-            return Ok(());
-        }
-        fs::write(&twin, "")?;
-        if announces(&name)
-            && let Ok(handle) = system.as_root(|fs| fs.open(folder.join(&name), Access::Read))
-            && catch_up_on(&mut system.fs, handle)
-        {
-            self.files.insert(handle, twin);
-        }
-        Ok(())
+    /// A twin that cannot be touched costs only an event.
+    fn touch(&mut self, twin: &Path, change: Change) {
+        let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
+        // These are the cases of `fsnotify_change`.
+        let last_access = match change {
+            Change::Contents => time(UTIME_OMIT),
+            Change::Metadata => time(UTIME_NOW),
+        };
+        let times = Timestamps {
+            last_access,
+            last_modification: time(UTIME_NOW),
+        };
+        let _ = rustix::fs::utimensat(CWD, twin, &times, AtFlags::empty());
+        self.has_touched_twin = true;
     }
 
-    /// A twin that cannot be touched costs only an event.
-    pub fn update(&mut self, system: &mut System, changes: &Changes) {
-        let Some(twins) = &self.twins else {
+    fn tell(&mut self, folder: u64, name: Option<&OsStr>, inode: u64, change: Change) {
+        let hears = self
+            .folders
+            .get(&folder)
+            .is_some_and(|it| it.events & OF_CHANGES != 0);
+        if let Some(name) = name.filter(|_| hears) {
+            let twin = self.twin_of(folder).join(name);
+            let _ = make_file(&twin);
+            self.touch(&twin, change);
+        }
+        if self.files.contains(&inode) || self.folders.contains_key(&inode) {
+            self.touch(&self.twin_of(inode), change);
+        }
+    }
+
+    pub fn note_change(&mut self, system: &mut System, path: &Path, change: Change) {
+        if self.is_empty() {
+            return;
+        }
+        let path = system.canonical(path);
+        let Ok(found) = system.as_root(|fs| fs.metadata(&path)) else {
             return;
         };
-        for handle in &changes.handles {
-            let Some(twin) = self
-                .files
-                .get(handle)
-                .filter(|_| system.fs.poll(*handle) == Ok(true))
-            else {
-                continue;
-            };
-            let _ = fs::OpenOptions::new()
-                .write(true)
-                .open(twin)
-                .and_then(|file| file.set_len(0));
-            if !catch_up_on(&mut system.fs, *handle) {
-                let _ = fs::remove_file(twin);
-                system.close(*handle);
-                self.files.remove(handle);
-            }
+        let folder = system.number_of(path.parent().unwrap_or(&path));
+        self.tell(
+            folder,
+            path.file_name(),
+            system.inode_of(&path, found.is_dir),
+            change,
+        );
+    }
+
+    pub fn note_change_of_open(&mut self, system: &System, file: FileNumber, change: Change) {
+        let open = &system.files[file];
+        if !self.is_empty() && open.role == Role::Cgroup {
+            self.tell(
+                open.folder,
+                open.path.file_name(),
+                system.files.inode(file),
+                change,
+            );
         }
-        system.forget_changes_to_files();
+    }
+
+    /// Says whether any twin has changed since this was last called.
+    pub fn update(&mut self, system: &mut System, changes: &Changes) -> bool {
+        for path in &changes.notices {
+            self.note_change(system, path, Change::Contents);
+        }
         for number in &changes.folders {
-            let twin = twins.path().join(number.to_string());
-            let Some(folder) = system.folders.path(*number) else {
+            let path = system.folders.path(*number).map(Path::to_owned);
+            let Some(path) = path.filter(|_| self.folders.contains_key(number)) else {
                 self.folders.remove(number);
-                let _ = fs::remove_dir_all(twin);
                 continue;
             };
-            let Some(known) = self.folders.get_mut(number) else {
-                continue;
-            };
-            let children = names_in(&system.fs, folder, true);
+            let twin = self.twin_of(*number);
+            let children = system.as_root(|fs| children_of(fs, &path));
+            let known = &mut self.folders.entry(*number).or_default().children;
             for gone in known.difference(&children) {
                 let _ = fs::remove_dir(twin.join(gone));
             }
@@ -160,6 +189,43 @@ impl Watches {
                 let _ = fs::create_dir(twin.join(new));
             }
             *known = children;
+            self.has_touched_twin = true;
         }
+        std::mem::take(&mut self.has_touched_twin)
+    }
+}
+
+/// For `inotify_add_watch` on a path that exists.
+pub fn add(
+    server: &mut Server,
+    call: &mut Call,
+    path: &Path,
+    instance: i32,
+    events: u32,
+) -> Handled {
+    if events & OF_USE != 0 {
+        server.warn_of(
+            "inotify's events for opening, reading and closing a cgroup's file are not modelled"
+                .into(),
+        );
+    }
+    let path = server.system.canonical(path);
+    let twin = server.watches.make_twin(&mut server.system, &path, events);
+    let twin = twin.map_err(|error| {
+        server.refuse(
+            &format!("inotify without a temporary folder ({error})"),
+            libc::ENOSPC,
+        )
+    })?;
+    let address = call.put_string(0, twin.as_os_str().as_bytes())?;
+    match call.inject(
+        Sysno::inotify_add_watch,
+        &[instance as u64, address, events.into()],
+    ) {
+        Err(Halt::Errno(libc::ENOENT)) => Err(server.refuse(
+            "inotify in a process that cannot reach the temporary folder",
+            libc::ENOSPC,
+        )),
+        watch => Ok(Verdict::Return(watch? as i64)),
     }
 }

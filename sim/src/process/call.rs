@@ -1,6 +1,8 @@
 //! A system call at which a thread has stopped.
 
 use std::cell::Cell;
+use std::io;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use understudy_model::machine::FaultSite;
@@ -10,7 +12,7 @@ use super::memory::PATH_MAX;
 use super::ptrace::{Event, Tracee};
 use super::syscall::{self, Birth, Restart, Syscall};
 use super::tracer::{Thread, Tracer};
-use super::{HostFile, Memory, Pid, ProcFs, filter};
+use super::{HostFile, Memory, Pid, PidNamespaces, ProcFs, Service, filter};
 
 /// Enough for two paths.
 pub const SCRATCH_LEN: u64 = 2 * PATH_MAX as u64;
@@ -74,6 +76,7 @@ pub struct Call<'a> {
     pub(super) site: Option<FaultSite>,
     /// Whether a service has said that it changes something.
     pub(super) is_change: bool,
+    pub(super) reads_cpu_time: bool,
     /// Whether it has asked for a turn, and has had it.
     pub(super) has_taken_turn: bool,
     last_descriptor: Cell<Option<(i32, Option<HostFile>)>>,
@@ -132,13 +135,43 @@ impl<'a> Call<'a> {
             has_turn: true,
             site: None,
             is_change: false,
+            reads_cpu_time: false,
             has_taken_turn: false,
             last_descriptor: Cell::new(None),
         }
     }
 
     pub(super) fn decode(&self) -> Handled<Syscall> {
-        syscall::decode(self.number, self.arguments(), self)
+        let syscall = syscall::decode(self.number, self.arguments(), self)?;
+        Ok(syscall.with_pids(|pid| self.thread_named(pid)))
+    }
+
+    /// The thread that the caller means by a pid. Those of a decoded call have been translated already.
+    pub fn thread_named(&self, pid: Pid) -> Pid {
+        let namespaces = self.pid_namespaces();
+        namespaces.thread_named(namespaces.of(self.tid), pid)
+    }
+
+    /// Those that programs have made.
+    pub fn pid_namespaces(&self) -> &PidNamespaces {
+        &self.tracer.pid_namespaces
+    }
+
+    /// Gives the supervisor a duplicate of one of the thread's descriptors.
+    pub fn borrow_descriptor(&self, fd: i32) -> io::Result<OwnedFd> {
+        use rustix::process::{PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
+        let first = self
+            .tracer
+            .thread(self.process)
+            .map(|thread| thread.tracee.id().as_raw());
+        let on_host = first.and_then(rustix::process::Pid::from_raw);
+        let process = pidfd_open(on_host.ok_or(io::ErrorKind::NotFound)?, PidfdFlags::empty())?;
+        Ok(pidfd_getfd(process, fd, PidfdGetfdFlags::empty())?)
+    }
+
+    /// Says that the answer depends on how much CPU time tasks have used.
+    pub fn mark_as_reading_cpu_time(&mut self) {
+        self.reads_cpu_time = true;
     }
 
     /// For messages.
@@ -215,6 +248,16 @@ impl<'a> Call<'a> {
         Ok(stack + offset as u64)
     }
 
+    /// Puts a string in the scratch, at this offset, and returns its address.
+    pub fn put_string(&mut self, offset: u64, text: &[u8]) -> Handled<u64> {
+        if offset + text.len() as u64 >= SCRATCH_LEN {
+            return Err(Halt::Errno(libc::ENAMETOOLONG));
+        }
+        let address = self.scratch()? + offset;
+        self.write(address, &[text, b"\0"].concat())?;
+        Ok(address)
+    }
+
     /// Has the thread make a call that does not wait.
     pub fn inject(&mut self, number: Sysno, arguments: &[u64]) -> Handled<u64> {
         match self.make(number, arguments)? {
@@ -264,7 +307,7 @@ impl<'a> Call<'a> {
         let child = self
             .tracee
             .related()
-            .and_then(|child| self.tracer.admit(child, process));
+            .and_then(|child| self.tracer.admit(child, process, self.tid));
         let child = child.or(Err(Halt::Gone))?;
         self.stage = Stage::GaveBirth(child);
         Ok(child)
@@ -360,6 +403,21 @@ impl<'a> Call<'a> {
         };
         registers.give_to(self.tracee);
     }
+}
+
+/// Follows [`Order::Intercept`](super::Order::Intercept) for a thread that has stopped at a call, and says whether it was
+/// before one. If so, the thread makes that call when it is resumed.
+pub(super) fn intercept(tracer: &mut Tracer, service: &mut impl Service, tid: Pid) -> bool {
+    let registers = Registers::of(tracer.tracee(tid));
+    if !registers.is_ok_and(|registers| registers.is_before_call()) {
+        return false;
+    }
+    let Ok(mut call) = Call::at_entry(tracer, tid, Duration::ZERO) else {
+        return false;
+    };
+    service.intercepted(&mut call);
+    call.conclude(Err(Halt::Repeat));
+    true
 }
 
 impl Memory for Call<'_> {

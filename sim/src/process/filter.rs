@@ -11,6 +11,9 @@ use super::arch::{NEWEST_CALL, Sysno, TARGET};
 use super::syscall::{self, Syscall};
 
 const MMAP_FLAGS_ARGUMENT: u8 = 3;
+const FREED_LEN_ARGUMENT: u8 = 1;
+/// A call that frees less memory than this is never trapped.
+const FREED_LEN_MIN: u64 = 128 << 10;
 
 /// Each call that is decoded, with a sample of what it decodes to.
 fn known_calls() -> impl Iterator<Item = (Sysno, Syscall)> {
@@ -20,12 +23,11 @@ fn known_calls() -> impl Iterator<Item = (Sysno, Syscall)> {
 
 fn mmap_flags_are(mask: i32, value: i32) -> Vec<SeccompRule> {
     let masked = SeccompCmpOp::MaskedEq(mask as u64);
-    let condition = SeccompCondition::new(
-        MMAP_FLAGS_ARGUMENT,
-        SeccompCmpArgLen::Dword,
-        masked,
-        value as u64,
-    );
+    only_if(MMAP_FLAGS_ARGUMENT, masked, value as u64)
+}
+
+fn only_if(argument: u8, operator: SeccompCmpOp, value: u64) -> Vec<SeccompRule> {
+    let condition = SeccompCondition::new(argument, SeccompCmpArgLen::Qword, operator, value);
     let rule = condition.and_then(|condition| SeccompRule::new(vec![condition]));
     vec![rule.expect("it has one condition, on an argument that exists")]
 }
@@ -57,9 +59,11 @@ pub fn first(is_trapped: impl Fn(&Syscall) -> bool) -> BpfProgram {
 /// Traps these calls as well as those of the first filter. Returns the instructions as the kernel takes them.
 pub fn additional(is_trapped: impl Fn(&Syscall) -> bool) -> Vec<u8> {
     let mut trapped = BTreeMap::new();
-    for (number, _) in known_calls().filter(|(_, sample)| is_trapped(sample)) {
+    for (number, sample) in known_calls().filter(|(_, sample)| is_trapped(sample)) {
         let rules = if number == Sysno::mmap {
             mmap_flags_are(libc::MAP_ANONYMOUS, 0)
+        } else if let Syscall::FreeMemory = sample {
+            only_if(FREED_LEN_ARGUMENT, SeccompCmpOp::Ge, FREED_LEN_MIN)
         } else {
             Vec::new()
         };

@@ -5,7 +5,7 @@
 //! prepared beforehand.
 #![allow(unsafe_code)]
 
-use std::ffi::{CStr, CString, OsString, c_char, c_int, c_void};
+use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::io::{self, Read, Write};
 use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 use std::os::unix::ffi::OsStrExt;
@@ -18,6 +18,7 @@ use nix::sys::personality::{self, Persona};
 use seccompiler::sock_filter;
 
 use super::arch;
+use super::confinement::{Confinement, map_ids, stop_propagation, write_file};
 use super::ptrace::{self, Event, Tracee};
 
 const STACK_LEN: usize = 1 << 18;
@@ -39,21 +40,6 @@ pub struct Program {
     pub streams: [Option<Arc<OwnedFd>>; 3],
 }
 
-/// A way in which the kernel keeps programs from some of the file system.
-pub enum Confinement {
-    /// There is nothing to keep them from.
-    None,
-    /// In a mount namespace, these folders are empty and read-only.
-    Covers {
-        /// What to cover.
-        folders: Vec<CString>,
-        /// Whether to make a user namespace too, with the caller as its root.
-        as_user: bool,
-    },
-    /// A Landlock ruleset.
-    Ruleset(OwnedFd),
-}
-
 /// What the launcher does to make one run like the next.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Isolation {
@@ -70,7 +56,7 @@ struct Plan<'a> {
     programs: Vec<Prepared>,
     confinement: &'a Confinement,
     isolation: Isolation,
-    /// The `CLONE_` flags of its namespaces.
+    /// The `CLONE_` flags of the namespaces in which programs run.
     namespaces: c_int,
     user_map: String,
     group_map: String,
@@ -205,7 +191,7 @@ impl Launcher {
             .flat_map(|program| program.streams)
             .flatten();
         let mut stack = Vec::<u128>::with_capacity(STACK_LEN / 16);
-        let is_root_inside = matches!(confinement, Confinement::Covers { .. });
+        let is_root_inside = matches!(confinement, Confinement::Mounts(_));
         let map = |id: u32| format!("{} {id} 1", if is_root_inside { 0 } else { id });
         let plan = Plan {
             kept_descriptors: streams.chain([far_end.as_raw_fd()]).collect(),
@@ -219,7 +205,12 @@ impl Launcher {
             line: far_end,
             stack_top: stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
         };
-        let Some(tracee) = fork_into(plan.namespaces)? else {
+        let first_namespaces = if confinement.is_nested() {
+            libc::CLONE_NEWUSER | libc::CLONE_NEWNS
+        } else {
+            plan.namespaces
+        };
+        let Some(tracee) = fork_into(first_namespaces)? else {
             let _ = become_launcher(&plan);
             // SAFETY: this ends the child without running the parent's destructors.
             unsafe { libc::_exit(1) }
@@ -230,11 +221,13 @@ impl Launcher {
             init: None,
             line,
         };
-        let mut errno = [0];
-        launcher.line.read_exact(&mut errno)?;
-        if errno != [0] {
-            return Err(io::Error::from_raw_os_error(errno[0].into()));
+        if confinement.is_nested() {
+            let successor = read_report(&launcher.line)?;
+            launcher.tracee = Tracee::new(successor);
+            while !matches!(ptrace::wait(Some(tracee), true)?, Some((_, Event::End(_)))) {}
+            launcher.line.write_all(&[0])?;
         }
+        read_report(&launcher.line)?;
         Ok(launcher)
     }
 
@@ -286,9 +279,9 @@ fn namespaces(confinement: &Confinement, isolation: Isolation) -> c_int {
     let has_own_pids = isolation == Isolation::PidNamespace;
     let mut flags = 0;
     let mut needs_privilege = has_own_pids && !rustix::process::geteuid().is_root();
-    if let Confinement::Covers { as_user, .. } = confinement {
+    if let Confinement::Mounts(mounts) = confinement {
         flags |= libc::CLONE_NEWNS;
-        needs_privilege = *as_user;
+        needs_privilege = mounts.as_user;
     }
     if has_own_pids {
         flags |= libc::CLONE_NEWNS | libc::CLONE_NEWPID;
@@ -316,16 +309,48 @@ fn fork_into(namespaces: c_int) -> io::Result<Option<Tracee>> {
     Ok((pid > 0).then(|| Tracee::new(pid as i32)))
 }
 
+/// Sends a number or an error to the supervisor, and returns the error.
+fn report(mut line: &UnixStream, result: io::Result<i32>) -> io::Result<()> {
+    let word = match &result {
+        Ok(number) => *number,
+        Err(error) => -error.raw_os_error().unwrap_or(libc::EPERM),
+    };
+    line.write_all(&word.to_ne_bytes())?;
+    result.map(drop)
+}
+
+fn read_report(mut line: &UnixStream) -> io::Result<i32> {
+    let mut bytes = [0; size_of::<i32>()];
+    line.read_exact(&mut bytes)?;
+    match i32::from_ne_bytes(bytes) {
+        errno @ ..0 => Err(io::Error::from_raw_os_error(-errno)),
+        number => Ok(number),
+    }
+}
+
+/// The kernel locks the mounts that a less privileged namespace inherits, so the new process cannot remove the covers.
+/// That process gets `None`, and is the supervisor's child too.
+fn cover_and_fork(plan: &Plan) -> io::Result<Option<Tracee>> {
+    map_ids(&plan.user_map, &plan.group_map)?;
+    stop_propagation()?;
+    if let Confinement::Mounts(mounts) = plan.confinement {
+        mounts.cover()?;
+    }
+    fork_into(plan.namespaces | libc::CLONE_PARENT)
+}
+
 fn become_launcher(plan: &Plan) -> io::Result<()> {
     let mut line = &plan.line;
+    if plan.confinement.is_nested() {
+        if let Some(successor) = cover_and_fork(plan).transpose() {
+            return report(line, successor.map(|tracee| tracee.id().as_raw()));
+        }
+        // This comes once the first report has been read.
+        line.read_exact(&mut [0])?;
+    }
     let confined = confine(plan);
     close_private_descriptors(&plan.kept_descriptors);
-    let errno = confined
-        .as_ref()
-        .err()
-        .map_or(0, |error| error.raw_os_error().unwrap_or(1));
-    line.write_all(&[errno as u8])?;
-    confined?;
+    report(line, confined.map(|()| 0))?;
     // This comes once the process is traced. Until then a trapped call would fail.
     line.read_exact(&mut [0])?;
     if plan.isolation == Isolation::PidNamespace && fork_into(0)?.is_some() {
@@ -345,15 +370,6 @@ fn checked(result: impl Into<i64>) -> io::Result<()> {
     }
 }
 
-fn write_file(path: &CStr, text: &[u8]) -> io::Result<()> {
-    use rustix::fs::{Mode, OFlags, open};
-    rustix::io::write(
-        open(path, OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?,
-        text,
-    )?;
-    Ok(())
-}
-
 fn set_last_pid(pid: u32) -> io::Result<()> {
     let mut text = io::Cursor::new([0; 10]);
     write!(text, "{pid}")?;
@@ -364,19 +380,15 @@ fn set_last_pid(pid: u32) -> io::Result<()> {
 }
 
 fn confine(plan: &Plan) -> io::Result<()> {
-    use rustix::mount::{MountFlags, MountPropagationFlags, mount, mount_change};
+    use rustix::mount::{MountFlags, mount};
     rustix::thread::set_no_new_privs(true)?;
-    if plan.namespaces & libc::CLONE_NEWUSER != 0 {
-        write_file(c"/proc/self/setgroups", b"deny")?;
-        write_file(c"/proc/self/uid_map", plan.user_map.as_bytes())?;
-        write_file(c"/proc/self/gid_map", plan.group_map.as_bytes())?;
+    if plan.confinement.is_nested() {
+        map_ids("0 0 1", "0 0 1")?;
+    } else if plan.namespaces & libc::CLONE_NEWUSER != 0 {
+        map_ids(&plan.user_map, &plan.group_map)?;
     }
     if plan.namespaces & libc::CLONE_NEWNS != 0 {
-        // Without this, the mounts below would appear on the host too.
-        mount_change(
-            c"/",
-            MountPropagationFlags::REC | MountPropagationFlags::PRIVATE,
-        )?;
+        stop_propagation()?;
     }
     if plan.isolation == Isolation::PidNamespace {
         let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
@@ -384,21 +396,7 @@ fn confine(plan: &Plan) -> io::Result<()> {
         // Not every kernel has the file.
         set_last_pid(1)?;
     }
-    match plan.confinement {
-        Confinement::None => {}
-        Confinement::Ruleset(rules) => {
-            // SAFETY: it takes no pointer.
-            checked(unsafe {
-                libc::syscall(libc::SYS_landlock_restrict_self, rules.as_raw_fd(), 0)
-            })?;
-        }
-        Confinement::Covers { folders, .. } => {
-            for folder in folders {
-                mount(c"understudy", &**folder, c"tmpfs", MountFlags::RDONLY, None)?;
-            }
-        }
-    }
-    Ok(())
+    plan.confinement.finish()
 }
 
 /// A pipe of another thread's would otherwise see no end of file while this process lives.

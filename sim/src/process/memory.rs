@@ -3,6 +3,7 @@
 
 use linux_raw_sys::general as kernel;
 
+use super::syscall::LockRequest;
 use super::{Halt, Handled};
 
 pub const PATH_MAX: usize = 4096;
@@ -33,12 +34,12 @@ fn bytes_mut<T: Plain>(values: &mut [T]) -> &mut [u8] {
 
 macro_rules! plain {
     ($($type:ty),*) => {
-        // SAFETY: each is an integer, or a structure of integers in which the kernel's header spells out all padding.
+        // SAFETY: each is an integer, or a structure of integers in which all padding is spelt out.
         $(unsafe impl Plain for $type {})*
     };
 }
 
-plain!(u8, u16, i32, u32, i64, u64);
+plain!(u8, u16, i32, u32, i64, u64, LockRequest);
 plain!(
     kernel::stat,
     kernel::statx,

@@ -3,11 +3,15 @@
 
 mod arch;
 mod call;
+mod confinement;
 mod filter;
 mod launcher;
+mod leftovers;
 mod listener;
 mod memory;
+mod namespace_files;
 mod parallel;
+mod pid_namespaces;
 mod proc_fs;
 mod process_state;
 mod ptrace;
@@ -24,9 +28,13 @@ mod transfers;
 
 pub use arch::{O_LARGEFILE, Sysno};
 pub use call::{Call, Halt, Handled, SCRATCH_LEN, Verdict};
-pub use launcher::{Confinement, Program, StartError};
+pub use confinement::{COVER_SOURCE, Confinement, Mounts, PrivateFolder};
+pub use launcher::{Program, StartError};
 pub use memory::{Memory, Plain};
+pub use namespace_files::namespace_kind;
+pub use pid_namespaces::PidNamespaces;
 pub use proc_fs::{HostFile, ProcFs};
+pub use ptrace::cpu_time_of;
 pub use serial::{
     Caveat, Mapping, Obstacle, Occasion, Question, StackCopy, Turn, UPTIME_AT_START, VIRTUAL_EPOCH,
 };

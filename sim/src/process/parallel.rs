@@ -5,7 +5,7 @@ use std::io;
 use std::time::{Duration, Instant};
 
 use super::arch::{Registers, Sysno};
-use super::call::Stage;
+use super::call::{Stage, intercept};
 use super::listener::Listener;
 use super::ptrace::{Event, Tracee};
 use super::shared_core::SharedCore;
@@ -17,6 +17,15 @@ use super::transfers::{continuation, rest_of, wants_all};
 use super::{Call, Halt, Handled, Order, Pid, Service, Verdict};
 
 pub const TICK: Duration = Duration::from_millis(10);
+const URGENT_TICK: Duration = Duration::from_millis(1);
+
+pub fn tick_for(service: &impl Service) -> Duration {
+    if service.is_urgent() {
+        URGENT_TICK
+    } else {
+        TICK
+    }
+}
 
 /// The calls that are trapped whatever the service.
 pub fn traps(syscall: &Syscall) -> bool {
@@ -38,6 +47,8 @@ struct Watched {
     restart: Option<Restart>,
     /// If the call in its place moves the rest of a transfer, how much had been moved before.
     transferred: Option<i64>,
+    /// Where it puts the events of an epoll instance.
+    events: Option<u64>,
 }
 
 #[derive(Default)]
@@ -48,6 +59,8 @@ struct Task {
     is_frozen: bool,
     /// The stop at which it is kept while it is frozen.
     frozen_at: Option<Event>,
+    /// Whether the service wants to hear of its next call.
+    is_intercepted: bool,
 }
 
 pub struct Machine {
@@ -116,14 +129,18 @@ impl Machine {
             Event::Exec => self.on_exec(tracer, service, pid),
             _ if task.is_frozen => task.frozen_at = Some(event),
             Event::Call if task.continues_transfer() => tracee.resume_until_return(),
+            Event::Call | Event::Return if task.is_intercepted && task.watched.is_none() => {
+                task.is_intercepted = !intercept(tracer, service, pid);
+                task.resume(tracee, 0);
+            }
             Event::Call => self.on_call(tracer, service, pid),
             Event::Return => {
-                task.on_return(tracee);
-                tracee.resume();
+                task.on_return(tracee, service);
+                task.resume(tracee, 0);
             }
             Event::Pause | Event::Birth => {
                 restart_unless_handled(tracee);
-                tracee.resume();
+                task.resume(tracee, 0);
             }
             Event::GroupStop => tracee.listen(),
             Event::Signal(signal) => {
@@ -134,10 +151,15 @@ impl Machine {
                 }
                 if let Some(thread) = tracer.thread(pid) {
                     signals::report_fault(service, tracee, thread.process, signal);
+                    if tracer.pid_namespaces.is_init(thread.process)
+                        && Effect::of(&tracer.proc_fs, pid, signal) == Effect::Kills
+                    {
+                        signals::kill_init_after_fault(service, tracee, signal);
+                    }
                 }
                 restart_unless_handled(tracee);
                 if task.continue_transfer(tracer, pid, signal) != Ok(true) {
-                    tracee.deliver(signal);
+                    task.resume(tracee, signal);
                 }
             }
         }
@@ -146,16 +168,20 @@ impl Machine {
     fn on_exec(&mut self, tracer: &mut Tracer, service: &mut impl Service, process: Pid) {
         let former = tracer.after_exec(process);
         let is_frozen = self.tasks.get(&process).is_some_and(|task| task.is_frozen);
-        self.tasks.remove(&former);
+        let is_intercepted = self
+            .tasks
+            .remove(&former)
+            .is_some_and(|task| task.is_intercepted);
         let task = Task {
             is_frozen,
+            is_intercepted,
             ..Task::default()
         };
         self.tasks.insert(process, task);
         service.executed(process, former);
         let tracee = tracer.tracee(process);
         signals::check_new_program(service, tracee);
-        if is_frozen {
+        if is_frozen || is_intercepted {
             tracee.interrupt();
         }
         tracee.resume();
@@ -171,9 +197,19 @@ impl Machine {
         match decoded {
             Ok(Syscall::File(..)) if service.hides_affinity() => self.shared_core.note_call(tracee),
             // A new task would inherit the one core.
-            Ok(Syscall::Birth(_)) => self.shared_core.leave(),
+            Ok(Syscall::Birth(birth)) => {
+                self.shared_core.leave();
+                call.tracer.may_have_nested_pids |= birth.has(libc::CLONE_NEWPID);
+            }
+            Ok(Syscall::Unshare(flags)) => {
+                call.tracer.may_have_nested_pids |= flags & libc::CLONE_NEWPID as u64 != 0;
+            }
             _ => {}
         }
+        let events = match decoded {
+            Ok(Syscall::Wait(Awaited::Epoll { events, .. }, _)) => Some(events),
+            _ => None,
+        };
         let verdict = decoded.and_then(|syscall| match service.call(&mut call, &syscall)? {
             Verdict::Pass => task.pass(&mut call, &syscall),
             verdict => Ok(verdict),
@@ -181,6 +217,8 @@ impl Machine {
         let verdict = verdict.and_then(|verdict| call.checked(verdict));
         if let Stage::GaveBirth(child) = call.stage {
             self.admit(tracer, child);
+            // Whatever the service wants of the child comes before its first call.
+            self.catch_up(tracer, service);
             return tracee.resume();
         }
         let mut watch = |call: &mut Call, number, arguments: &[u64], restart| {
@@ -190,6 +228,7 @@ impl Machine {
                     original,
                     restart,
                     transferred: None,
+                    events,
                 });
                 tracee.resume_until_return();
             }
@@ -224,8 +263,9 @@ impl Machine {
         let mut orders = Vec::new();
         service.catch_up(self.now(), &tracer.proc_fs, &mut orders);
         for order in orders {
-            let (Order::Kill(pid) | Order::Freeze(pid) | Order::Thaw(pid) | Order::Wake(pid)) =
-                order;
+            let Some(pid) = order.thread() else {
+                continue;
+            };
             let (Some(task), Some(thread)) = (self.tasks.get_mut(&pid), tracer.thread(pid)) else {
                 continue;
             };
@@ -244,21 +284,37 @@ impl Machine {
                     }
                 }
                 Order::Wake(_) => thread.tracee.interrupt(),
+                Order::Recheck => {}
+                Order::Intercept(_) => {
+                    task.is_intercepted = true;
+                    thread.tracee.interrupt();
+                }
             }
         }
     }
 }
 
 impl Task {
+    fn resume(&self, tracee: Tracee, signal: i32) {
+        if self.is_intercepted {
+            tracee.deliver_until_call(signal);
+        } else {
+            tracee.deliver(signal);
+        }
+    }
+
     /// A wait is watched, so that it can be restarted with the time that it has left.
     fn pass(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
-        let Syscall::Wait(_, timeout) = syscall else {
+        let Syscall::Wait(awaited, timeout) = syscall else {
             return Ok(Verdict::Pass);
         };
         let mut arguments = call.arguments();
         match (timeout, self.deadline) {
             (Some(timeout), _) if timeout.is_poll() && self.deadline.is_none() => {
-                return Ok(Verdict::Pass);
+                // A service may have to amend the events.
+                if !matches!(awaited, Awaited::Epoll { .. }) {
+                    return Ok(Verdict::Pass);
+                }
             }
             // The kernel keeps such a timeout up to date itself.
             (Some(timeout), _) if timeout.remainder != 0 || timeout.absolute.is_some() => {}
@@ -303,13 +359,14 @@ impl Task {
             original,
             restart: None,
             transferred: Some(done),
+            events: None,
         });
         call.tracee.resume_until_return();
         Ok(true)
     }
 
     /// Puts back the arguments of a call that was watched.
-    fn on_return(&mut self, tracee: Tracee) {
+    fn on_return(&mut self, tracee: Tracee, service: &mut impl Service) {
         let (Some(watched), Ok(current)) = (self.watched.take(), Registers::of(tracee)) else {
             return;
         };
@@ -317,6 +374,9 @@ impl Task {
             // It is still in its call, since the next signal may have cut this part short too.
             let total = done + current.result().max(0);
             return watched.original.with_result(total).give_to(tracee);
+        }
+        if let (Some(events), count @ 1..) = (watched.events, current.result()) {
+            service.polled(&tracee, events, count as usize);
         }
         let registers = match Restart::of(current.result()) {
             Some(restart) => watched

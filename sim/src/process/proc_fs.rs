@@ -3,7 +3,7 @@
 use std::cell::Cell;
 use std::ffi::OsStr;
 use std::fs::File;
-use std::io;
+use std::io::{self, Read};
 use std::os::fd::OwnedFd;
 use std::path::{Path, PathBuf};
 
@@ -51,11 +51,23 @@ pub struct ProcFs {
     shortage: Cell<Option<i32>>,
 }
 
-fn last_number_of(facts: &str, name: &str, radix: u32) -> Option<u64> {
-    let numbers = facts
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))?;
-    u64::from_str_radix(numbers.split_whitespace().next_back()?, radix).ok()
+fn field<'a>(facts: &'a str, name: &str) -> Option<&'a str> {
+    let mut lines = facts.lines();
+    lines.find_map(|line| line.strip_prefix(name)?.strip_prefix(':'))
+}
+
+/// The numbers of a line such as `NSpid:\t4711\t1`, without any unit.
+fn numbers_of(facts: &str, name: &str, radix: u32) -> Option<Vec<u64>> {
+    let words = field(facts, name)?.split_whitespace();
+    Some(
+        words
+            .map_while(|word| u64::from_str_radix(word, radix).ok())
+            .collect(),
+    )
+}
+
+fn first_number_of(facts: &str, name: &str, radix: u32) -> Option<u64> {
+    u64::from_str_radix(field(facts, name)?.split_whitespace().next()?, radix).ok()
 }
 
 impl ProcFs {
@@ -88,14 +100,6 @@ impl ProcFs {
         T::from_read(self.opened(File::open(self.path(thread, name)))?).ok()
     }
 
-    /// Where the supervisor finds what a program calls by this absolute path.
-    pub fn translate(&self, path: &Path) -> PathBuf {
-        match path.strip_prefix("/proc") {
-            Ok(rest) => self.root.join(rest),
-            Err(_) => path.into(),
-        }
-    }
-
     /// The path of one of a thread's files.
     pub fn path(&self, thread: Pid, name: impl AsRef<Path>) -> PathBuf {
         self.root.join(thread.to_string()).join(name)
@@ -109,7 +113,8 @@ impl ProcFs {
     /// A path that leads where a thread's own would, from a folder or its working directory.
     pub fn resolve(&self, thread: Pid, folder: Option<i32>, path: &OsStr) -> PathBuf {
         if Path::new(path).is_absolute() {
-            return self.translate(path.as_ref());
+            let from_root = Path::new(path).strip_prefix("/").unwrap_or(path.as_ref());
+            return self.path(thread, "root").join(from_root);
         }
         match folder {
             Some(fd) => self.descriptor_path(thread, fd).join(path),
@@ -128,7 +133,7 @@ impl ProcFs {
         let facts = self.opened(std::fs::read_to_string(
             self.path(thread, format!("fdinfo/{fd}")),
         ))?;
-        last_number_of(&facts, name, radix)
+        first_number_of(&facts, name, radix)
     }
 
     /// Numbers in a thread's `status`. To parse all of it takes as long as a trapped call.
@@ -138,14 +143,67 @@ impl ProcFs {
         names: [&str; N],
         radix: u32,
     ) -> Option<[u64; N]> {
-        // The thread's name need not be text.
-        let bytes = self.opened(std::fs::read(self.path(thread, "status")))?;
-        let facts = String::from_utf8_lossy(&bytes);
+        self.fields(thread, "status", names, radix)
+    }
+
+    /// Numbers in one of a thread's files that has a line for each name.
+    pub fn fields<const N: usize>(
+        &self,
+        thread: Pid,
+        file: &str,
+        names: [&str; N],
+        radix: u32,
+    ) -> Option<[u64; N]> {
+        let facts = self.text(thread, file)?;
         let mut numbers = [0; N];
         for (number, name) in numbers.iter_mut().zip(names) {
-            *number = last_number_of(&facts, name, radix)?;
+            *number = first_number_of(&facts, name, radix)?;
         }
         Some(numbers)
+    }
+
+    /// One of a thread's files. The thread's name, which some have, need not be text.
+    pub fn text(&self, thread: Pid, file: &str) -> Option<String> {
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC;
+        let opened = rustix::fs::openat(
+            &self.folder,
+            format!("{thread}/{file}"),
+            flags,
+            Mode::empty(),
+        );
+        let mut file = File::from(self.opened(opened.map_err(io::Error::from))?);
+        let mut bytes = Vec::with_capacity(4096);
+        // Unlike a plain file, a reader with a limit does not ask for the size first.
+        file.by_ref().take(u64::MAX).read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
+
+    /// A thread's pid here, and in each namespace below.
+    pub(super) fn pids(&self, thread: Pid) -> Option<Vec<Pid>> {
+        let numbers = numbers_of(&self.text(thread, "status")?, "NSpid", 10)?;
+        Some(numbers.into_iter().map(|pid| pid as Pid).collect())
+    }
+
+    /// The inode of one of a thread's namespaces, such as `mnt`.
+    pub fn namespace(&self, thread: Pid, kind: &str) -> Option<u64> {
+        let found = rustix::fs::statat(
+            &self.folder,
+            format!("{thread}/ns/{kind}"),
+            AtFlags::empty(),
+        );
+        found.ok().map(|found| found.st_ino)
+    }
+
+    /// Opens what one of a thread's links leads to, such as `root`, as a place alone.
+    pub fn follow(&self, thread: Pid, link: &str) -> Option<OwnedFd> {
+        let flags = OFlags::PATH | OFlags::CLOEXEC;
+        let opened = rustix::fs::openat(
+            &self.folder,
+            format!("{thread}/{link}"),
+            flags,
+            Mode::empty(),
+        );
+        self.opened(opened.map_err(io::Error::from))
     }
 
     /// A thread's open descriptors.
@@ -167,6 +225,11 @@ impl ProcFs {
     /// That of the thread alone. `None` once it has been reaped.
     pub fn stat(&self, thread: Pid) -> Option<Stat> {
         self.parse(thread, format!("task/{thread}/stat"))
+    }
+
+    /// That of all its threads. `None` once it has been reaped.
+    pub fn process_stat(&self, process: Pid) -> Option<Stat> {
+        self.parse(process, "stat")
     }
 
     /// `None` once the thread has been reaped.

@@ -119,6 +119,12 @@ impl Tracee {
         let _ = ptrace::syscall(self.id(), None);
     }
 
+    /// As [`Self::deliver`], and it stops before its next call, whether or not the filter traps that.
+    pub fn deliver_until_call(self, signal: i32) {
+        // SAFETY: the request takes no pointer.
+        unsafe { libc::ptrace(libc::PTRACE_SYSCALL, self.0, 0usize, signal as usize) };
+    }
+
     pub fn step(self) {
         let _ = ptrace::step(self.id(), None);
     }
@@ -222,9 +228,14 @@ impl Tracee {
 
     /// The CPU time of all threads of this process.
     pub fn cpu_time(self) -> Duration {
-        let reading = nix::time::clock_getcpuclockid(self.id()).and_then(|clock| clock.now());
-        reading.map_or(Duration::ZERO, Duration::from)
+        cpu_time_of(self.0 as u32).unwrap_or_default()
     }
+}
+
+/// The CPU time of all threads of the process that has this id on the host.
+pub fn cpu_time_of(process: u32) -> Option<Duration> {
+    let clock = nix::time::clock_getcpuclockid(HostId::from_raw(process as i32)).ok()?;
+    clock.now().ok().map(Duration::from)
 }
 
 impl Memory for Tracee {

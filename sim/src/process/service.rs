@@ -8,7 +8,7 @@ use understudy_model::machine::journal::Hold;
 use understudy_model::machine::{Chooser, FaultSite};
 
 use super::syscall::Syscall;
-use super::{Call, Handled, HostFile, Pid, ProcFs};
+use super::{Call, Handled, HostFile, Memory, Pid, ProcFs};
 
 /// What a service wants done to a thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,12 +21,48 @@ pub enum Order {
     Thaw(Pid),
     /// Has it make the call in which it waits anew.
     Wake(Pid),
+    /// Has [`Service::intercepted`] called before its next call, whether or not that is trapped.
+    Intercept(Pid),
+    /// The service has changed something of the host's that any thread may be waiting for.
+    Recheck,
+}
+
+impl Order {
+    pub(super) fn thread(self) -> Option<Pid> {
+        match self {
+            Self::Kill(pid)
+            | Self::Freeze(pid)
+            | Self::Thaw(pid)
+            | Self::Wake(pid)
+            | Self::Intercept(pid) => Some(pid),
+            Self::Recheck => None,
+        }
+    }
 }
 
 /// What programs see in place of some of the kernel.
 pub trait Service {
     /// Decides about a trapped call. One that makes a task must go through [`Call::give_birth`] or fail.
     fn call(&mut self, call: &mut Call, syscall: &Syscall) -> Handled;
+
+    /// Follows [`Order::Intercept`]. The thread makes its own call afterwards.
+    fn intercepted(&mut self, _call: &mut Call) {}
+
+    /// The kernel has put so many events of an epoll instance at this address, and the thread has yet to see them.
+    fn polled(&mut self, _memory: &impl Memory, _events: u64, _count: usize) {}
+
+    /// A thread of a deterministic machine has used so much virtual CPU time.
+    fn used_cpu(&mut self, _thread: Pid, _time: Duration) {}
+
+    /// A thread of a deterministic machine has run for a tick without a call. Says whether it must be stopped.
+    fn looked_at(&mut self, _thread: Pid, _proc_fs: &ProcFs) -> bool {
+        false
+    }
+
+    /// Whether it must catch up every millisecond while tasks run side by side.
+    fn is_urgent(&self) -> bool {
+        false
+    }
 
     /// A process is about to become a program.
     fn started(&mut self, pid: Pid, proc_fs: &ProcFs) -> io::Result<()>;
@@ -48,6 +84,9 @@ pub trait Service {
 
     /// Tells the user of something that does not work.
     fn complain(&mut self, what: String);
+
+    /// Tells the user of a difference that no verdict should depend on.
+    fn warn(&mut self, _what: String) {}
 
     /// Makes the decisions of this run.
     fn chooser(&mut self) -> &mut Chooser;

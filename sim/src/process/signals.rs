@@ -2,7 +2,7 @@
 
 use super::arch::Registers;
 use super::ptrace::Tracee;
-use super::{Pid, ProcFs, Service};
+use super::{Memory, Pid, ProcFs, Service};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -42,6 +42,20 @@ pub fn is_ignored(proc_fs: &ProcFs, thread: Pid, signal: i32) -> bool {
     !may_stop && Effect::of(proc_fs, thread, signal) == Effect::Survived
 }
 
+/// For the first process of a pid namespace, which the kernel spares every signal that it has no handler for. Says whether
+/// it has been killed: while it is traced it is spared its own faults too, and would repeat one for ever.
+pub fn kill_init_after_fault(service: &mut impl Service, tracee: Tracee, signal: i32) -> bool {
+    let is_fault = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE].contains(&signal)
+        && tracee.signal_origin().is_ok_and(|origin| origin.code > 0);
+    if is_fault {
+        service.warn(format!(
+            "the first process of a pid namespace has crashed with signal {signal}, which its parent sees as SIGKILL"
+        ));
+        tracee.signal(libc::SIGKILL);
+    }
+    is_fault
+}
+
 /// Tells a service of a bad address, before the signal for it is delivered.
 pub fn report_fault(service: &mut impl Service, tracee: Tracee, process: Pid, signal: i32) {
     if signal == libc::SIGSEGV
@@ -57,6 +71,14 @@ pub fn check_new_program(service: &mut impl Service, tracee: Tracee) -> Option<R
     let registers = Registers::of(tracee).ok()?;
     if !registers.is_64_bit() {
         service.complain("a 32-bit program cannot be supervised, and is killed".into());
+        return None;
+    }
+    if tracee.get::<u8>(registers.stack_pointer()).is_err() && !tracee.has_been_killed() {
+        service.complain(
+            "a program whose file may be executed but not read cannot be supervised, and is killed; make it readable"
+                .into(),
+        );
+        tracee.signal(libc::SIGKILL);
         return None;
     }
     Some(registers)

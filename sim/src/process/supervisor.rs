@@ -7,6 +7,7 @@ use std::time::Duration;
 use understudy_model::machine::StateId;
 
 use super::launcher::{Isolation, LAST_RESERVED_PID, Launcher};
+use super::leftovers::Leftovers;
 use super::ptrace::Event;
 use super::serial::{self, Caveat, Obstacle, Question, StackCopy, Turn, Witness};
 use super::syscall::Syscall;
@@ -112,7 +113,8 @@ pub struct Supervisor {
     tracer: Tracer,
     machine: Machine,
     main: MainProcess,
-    _ticker: Ticker,
+    leftovers: Option<Leftovers>,
+    ticker: Ticker,
 }
 
 impl Supervisor {
@@ -134,7 +136,7 @@ impl Supervisor {
                 )
             }
             Execution::Deterministic => {
-                let filter = filter::first(|syscall| !matches!(syscall, Syscall::Local));
+                let filter = filter::first(|syscall| !syscall.is_local());
                 let start = |isolation| Launcher::start(programs, confinement, isolation, &filter);
                 // Landlock is the last resort, where namespaces are forbidden.
                 let launcher = match confinement {
@@ -149,9 +151,15 @@ impl Supervisor {
         } else {
             serial::TICK
         };
+        let mut leftovers = None;
+        if let (Confinement::Mounts(mounts), Execution::Deterministic) = (confinement, execution) {
+            let watched = Leftovers::watch(launcher.tracee, mounts);
+            leftovers = Some(watched.map_err(StartError::Confinement)?);
+        }
         Ok(Self {
+            leftovers,
             tracer: Tracer::new(launcher).map_err(StartError::Confinement)?,
-            _ticker: Ticker::start(tick).map_err(StartError::Confinement)?,
+            ticker: Ticker::start(tick).map_err(StartError::Confinement)?,
             machine,
             main: MainProcess::default(),
         })
@@ -250,7 +258,8 @@ impl Supervisor {
             self.main.has_just_stopped = false;
             match &mut self.machine {
                 Machine::Parallel(machine) => {
-                    machine.step(&mut self.tracer, service, &mut self.main)?
+                    machine.step(&mut self.tracer, service, &mut self.main)?;
+                    self.ticker.set_interval(parallel::tick_for(service))?;
                 }
                 Machine::Serial(machine) => {
                     if let Some(waits) = machine.step(&mut self.tracer, service, &mut self.main)? {
@@ -373,6 +382,11 @@ impl Supervisor {
             Witness::Asking { answer, .. } => answer,
             _ => Vec::new(),
         }
+    }
+
+    /// Whether a run has changed the mounts or the private folder that the next would start with.
+    pub fn has_leftovers(&mut self) -> bool {
+        self.leftovers.as_mut().is_some_and(Leftovers::are_any)
     }
 
     /// Kills every process, and sets the clock back.

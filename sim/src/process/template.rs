@@ -174,7 +174,7 @@ impl Template {
     pub fn copy(&self, tracer: &mut Tracer) -> io::Result<()> {
         tracer.set_last_pid(self.pid - 1)?;
         let tracee = self.puppet.fork(tracer, self.links.clear_tid)?;
-        if tracer.admit(tracee, None)? != self.pid {
+        if tracer.admit(tracee, None, 0)? != self.pid {
             return Err(io::Error::other("a snapshot's pid is taken"));
         }
         tracer.set_scratch(self.pid, self.scratch);

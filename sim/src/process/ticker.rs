@@ -18,7 +18,8 @@ extern "C" fn do_nothing(_: i32) {}
 
 /// Ticks on the thread that made it, until it is dropped.
 pub struct Ticker {
-    _timer: Timer,
+    timer: Timer,
+    interval: Duration,
 }
 
 impl Ticker {
@@ -36,11 +37,20 @@ impl Ticker {
             thread_id: nix::unistd::gettid().as_raw(),
             si_value: 0,
         });
-        let mut timer = Timer::new(ClockId::CLOCK_MONOTONIC, event)?;
-        timer.set(
-            Expiration::Interval(TimeSpec::from(interval)),
-            TimerSetTimeFlags::empty(),
-        )?;
-        Ok(Self { _timer: timer })
+        let mut ticker = Self {
+            timer: Timer::new(ClockId::CLOCK_MONOTONIC, event)?,
+            interval: Duration::ZERO,
+        };
+        ticker.set_interval(interval)?;
+        Ok(ticker)
+    }
+
+    pub fn set_interval(&mut self, interval: Duration) -> io::Result<()> {
+        if interval != self.interval {
+            let expiration = Expiration::Interval(TimeSpec::from(interval));
+            self.timer.set(expiration, TimerSetTimeFlags::empty())?;
+            self.interval = interval;
+        }
+        Ok(())
     }
 }

@@ -10,7 +10,7 @@ use rustix::fs::FileType;
 
 use super::launcher::{LAST_RESERVED_PID, Launcher, Request};
 use super::ptrace::{self, Event, Tracee};
-use super::{HostFile, Pid, ProcFs, signals};
+use super::{HostFile, Pid, PidNamespaces, ProcFs, signals};
 
 #[derive(Clone, Copy)]
 pub struct Thread {
@@ -22,7 +22,12 @@ pub struct Thread {
 
 pub struct Tracer {
     pub proc_fs: ProcFs,
+    pub pid_namespaces: PidNamespaces,
+    /// Whether a program may have made a pid namespace.
+    pub may_have_nested_pids: bool,
     host_proc_fs: ProcFs,
+    /// How many pids the launcher has, from the supervisor's namespace inwards. It is found when it is first needed.
+    launcher_depth: Option<usize>,
     /// In a pid namespace, a run's pids follow this one.
     pub last_reserved_pid: Pid,
     launcher: Launcher,
@@ -61,7 +66,10 @@ impl Tracer {
         }
         Ok(Self {
             proc_fs: ProcFs::at(root)?,
+            pid_namespaces: PidNamespaces::default(),
+            may_have_nested_pids: false,
             host_proc_fs: host,
+            launcher_depth: None,
             last_reserved_pid: LAST_RESERVED_PID,
             launcher,
             inherited,
@@ -125,7 +133,7 @@ impl Tracer {
         self.run_launcher_until(Event::Birth)?;
         let child = self.launcher.tracee.related()?;
         self.launcher.tracee.resume();
-        self.admit(child, None)
+        self.admit(child, None, 0)
     }
 
     pub fn last_pid(&self) -> Pid {
@@ -161,16 +169,37 @@ impl Tracer {
         }
     }
 
-    /// Takes in a newborn thread of this process, or a new process, and waits for its first stop.
-    pub fn admit(&mut self, tracee: Tracee, process: Option<Pid>) -> io::Result<Pid> {
-        let mut pid = tracee.id().as_raw() as Pid;
-        if self.has_own_pids() {
-            let innermost = self.host_proc_fs.status_fields(pid, ["NSpid"], 10);
-            self.host_proc_fs.check()?;
-            let [innermost] = innermost
-                .ok_or_else(|| io::Error::other("/proc does not show a pid's namespaces"))?;
-            pid = innermost as Pid;
+    fn pids_on_host(&self, tracee: Tracee) -> io::Result<Vec<Pid>> {
+        let pids = self.host_proc_fs.pids(tracee.id().as_raw() as Pid);
+        self.host_proc_fs.check()?;
+        pids.ok_or_else(|| io::Error::other("/proc does not show a pid's namespaces"))
+    }
+
+    /// Returns a new thread's pid in the launcher's namespace, and notes those that it has below that.
+    fn identify(&mut self, tracee: Tracee, creator: Pid) -> io::Result<Pid> {
+        let on_host = tracee.id().as_raw() as Pid;
+        if !self.has_own_pids() && !self.may_have_nested_pids {
+            return Ok(on_host);
         }
+        let depth = match self.launcher_depth {
+            Some(depth) => depth,
+            None => self.pids_on_host(self.launcher.tracee)?.len(),
+        };
+        self.launcher_depth = Some(depth);
+        let pids = self.pids_on_host(tracee)?;
+        let (pid, inner) = (pids[depth - 1], &pids[depth..]);
+        self.pid_namespaces.forget(pid);
+        if !inner.is_empty() {
+            let inode = self.host_proc_fs.namespace(on_host, "pid").unwrap_or(0);
+            self.pid_namespaces.admit(pid, creator, inner, inode);
+        }
+        Ok(pid)
+    }
+
+    /// Takes in a newborn thread of this process, or a new process, and waits for its first stop. `creator` is 0 for the
+    /// launcher.
+    pub fn admit(&mut self, tracee: Tracee, process: Option<Pid>, creator: Pid) -> io::Result<Pid> {
+        let pid = self.identify(tracee, creator)?;
         let thread = Thread {
             tracee,
             process: process.unwrap_or(pid),
@@ -358,6 +387,7 @@ impl Tracer {
             }
         }
         self.last_pid = None;
+        self.pid_namespaces = PidNamespaces::default();
     }
 }
 

@@ -5,13 +5,15 @@ use std::os::fd::OwnedFd;
 use std::path::Path;
 use std::process::ExitStatus;
 use std::sync::Arc;
+use std::sync::mpsc::Receiver;
 use std::time::Duration;
 
 use understudy_model::machine::journal::Keeping;
-use understudy_sim::process::Execution;
+use understudy_sim::process::{Execution, Supervisor};
 
+use super::job::Start;
 use super::limits::OUTPUT_LEN_MAX;
-use super::{Capture, Ended, Explore, Job, Limits, Manner, Part, Stop, Surroundings};
+use super::{Capture, Child, Ended, Explore, Job, Limits, Manner, Part, Stop, Surroundings};
 use crate::engine::threads::on_own_thread;
 use crate::error::{Error, Result};
 
@@ -24,6 +26,8 @@ pub struct Command<W> {
     input: Vec<u8>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) keeping: Keeping,
+    /// What a search calls it, unless that is its file name.
+    pub(crate) name: Option<String>,
 }
 
 impl<W: Surroundings> Command<W> {
@@ -38,6 +42,7 @@ impl<W: Surroundings> Command<W> {
             input: Vec::new(),
             timeout: None,
             keeping: Keeping::Words,
+            name: None,
         }
     }
 
@@ -113,9 +118,18 @@ impl<W: Surroundings> Command<W> {
         self.finish(Default::default(), &[])
     }
 
+    /// Starts the program with a pipe for each of its streams, and returns at once.
+    pub fn spawn(&mut self) -> Result<Child<W>> {
+        Child::start(self.clone())
+    }
+
     /// Prepares a search for the faults and races that make the program fail.
     pub fn explore(&mut self) -> Explore<W> {
-        Explore::new(self.job.clone(), self.timeout, !self.input.is_empty())
+        let search = Explore::new(self.job.clone(), self.timeout, !self.input.is_empty());
+        match &self.name {
+            Some(name) => search.name(name),
+            None => search,
+        }
     }
 
     fn finish(
@@ -123,7 +137,20 @@ impl<W: Surroundings> Command<W> {
         streams: [Option<Arc<OwnedFd>>; 3],
         captures: &[&Capture],
     ) -> Result<W::Output> {
-        match self.run(streams, captures)? {
+        self.output_of(self.run(streams, captures)?)
+    }
+
+    /// For a [`Child`], which has each of these signals sent to the program.
+    pub(super) fn finish_piped(
+        &self,
+        streams: [Option<Arc<OwnedFd>>; 3],
+        signals: Receiver<i32>,
+    ) -> Result<W::Output> {
+        self.output_of(self.supervise(streams, &[], Some(signals))?)
+    }
+
+    fn output_of(&self, ending: Result<(ExitStatus, W::Output), Stop>) -> Result<W::Output> {
+        match ending {
             Ok((_, output)) => Ok(output),
             Err(stop) => Err(Error::new(format!(
                 "`{}` was ended: {stop}",
@@ -138,10 +165,19 @@ impl<W: Surroundings> Command<W> {
         streams: [Option<Arc<OwnedFd>>; 3],
         captures: &[&Capture],
     ) -> Result<Result<(ExitStatus, W::Output), Stop>> {
+        self.supervise(streams, captures, None)
+    }
+
+    fn supervise(
+        &self,
+        streams: [Option<Arc<OwnedFd>>; 3],
+        captures: &[&Capture],
+        signals: Option<Receiver<i32>>,
+    ) -> Result<Result<(ExitStatus, W::Output), Stop>> {
         let manner = Manner {
             execution: Execution::Parallel,
             keeping: self.keeping,
-            prints: captures.is_empty(),
+            prints: captures.is_empty() && signals.is_none(),
         };
         let (job, programs) = (&self.job, self.job.programs(streams, None)?);
         let limits = Limits {
@@ -149,7 +185,7 @@ impl<W: Surroundings> Command<W> {
             captures,
             endless: None,
         };
-        on_own_thread(|| {
+        on_own_thread(move || {
             let mut simulator = job
                 .surroundings
                 .start(&programs, Execution::Parallel)
@@ -160,11 +196,18 @@ impl<W: Surroundings> Command<W> {
                 manner,
             );
             job.prepare(W::supervisor(&mut simulator), &mut server, &limits)?;
-            let ending = job.run(
-                Part::Main,
+            let pass_signals_on = |supervisor: &mut Supervisor, _: &mut W::Server| {
+                for signal in signals.iter().flat_map(Receiver::try_iter) {
+                    supervisor.signal(signal);
+                }
+                None
+            };
+            let ending = job.run_from(
+                Start::Beginning(Part::Main),
                 W::supervisor(&mut simulator),
                 &mut server,
                 &limits,
+                pass_signals_on,
             )?;
             let [stdout, stderr] = [0, 1].map(|index| {
                 captures

@@ -36,7 +36,8 @@ pub struct Explore<W> {
 }
 
 impl<W: Surroundings> Explore<W> {
-    pub(crate) fn new(job: Job<W>, timeout: Option<Duration>, has_input: bool) -> Self {
+    pub(crate) fn new(mut job: Job<W>, timeout: Option<Duration>, has_input: bool) -> Self {
+        job.surroundings.make_savable();
         let timeout_ms = timeout
             .unwrap_or(DEFAULT_TIMEOUT)
             .as_millis()
@@ -51,7 +52,7 @@ impl<W: Surroundings> Explore<W> {
                 timeout_ms,
                 faults: Vec::new(),
             },
-            faults: vec!["all".into()],
+            faults: vec!["default".into()],
             paths: Vec::new(),
             depth: DEFAULT_DEPTH,
             time: None,
@@ -62,7 +63,8 @@ impl<W: Surroundings> Explore<W> {
         }
     }
 
-    /// Chooses the faults by name, or by the groups `kernel`, `rivals`, `all` and `none`. The default is `all`.
+    /// Chooses the faults by name, or by the groups `kernel`, `rivals`, `default`, `all` and `none`. The group `default` has
+    /// all but `controller-off` and `stuck`.
     pub fn faults(self, names: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self {
             faults: names.into_iter().map(Into::into).collect(),
@@ -196,13 +198,16 @@ impl<W: Surroundings> Explore<W> {
             let all = W::FAULTS.iter().copied();
             let members: Vec<Fault> = match name.trim().to_ascii_lowercase().as_str() {
                 "all" => all.collect(),
-                "kernel" => all.filter(|fault| !fault.needs_rival()).collect(),
+                "default" => all.filter(|fault| fault.is_default()).collect(),
+                "kernel" => all
+                    .filter(|fault| fault.is_default() && !fault.needs_rival())
+                    .collect(),
                 "rivals" => all.filter(|fault| fault.needs_rival()).collect(),
                 "none" => continue,
                 _ => {
                     let named = fault_named::<W>(name).map_err(|error| {
                         Error::new(format!(
-                            "{error}; the groups are kernel, rivals, all and none"
+                            "{error}; the groups are kernel, rivals, default, all and none"
                         ))
                     })?;
                     repertoire.unconfirmed.push(named);

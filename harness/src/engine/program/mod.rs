@@ -2,6 +2,7 @@
 
 mod backtrace;
 mod capture;
+mod child;
 mod command;
 mod explore;
 mod explorer;
@@ -22,6 +23,7 @@ pub mod terminal;
 pub mod timeline;
 
 pub use capture::Capture;
+pub use child::Child;
 pub use command::Command;
 pub use explore::{DEFAULT_DEPTH, Explore};
 pub use job::{Job, Part};

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use understudy_model::machine::Chooser;
 use understudy_model::machine::journal::Keeping;
-use understudy_sim::process::{Execution, Obstacle, Question, Service, Supervisor};
+use understudy_sim::process::{Execution, Obstacle, Program, Question, Service, Supervisor};
 
 use super::job::Start;
 use super::observation::End;
@@ -42,6 +42,8 @@ pub struct Runner<'a, W: Surroundings> {
     /// Its processes must end before the simulator's.
     snapshots: Snapshots<W>,
     simulator: W::Simulator,
+    programs: [Program; 3],
+    is_varied: bool,
     output: Capture,
     temporary: tempfile::TempDir,
 }
@@ -65,6 +67,8 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             schedule,
             snapshots: Snapshots::default(),
             simulator: simulator.map_err(Error::not_ready_because)?,
+            programs,
+            is_varied: false,
             output,
             temporary,
         })
@@ -88,8 +92,10 @@ impl<'a, W: Surroundings> Runner<'a, W> {
 
     /// A run with other pids, another date and other random bytes than every other has.
     pub fn run_varied(&mut self, chooser: Chooser) -> Result<Observation> {
+        self.is_varied = true;
         W::supervisor(&mut self.simulator).set_varied(true);
         let seen = self.run_afresh(chooser);
+        self.is_varied = false;
         W::supervisor(&mut self.simulator).set_varied(false);
         seen
     }
@@ -115,7 +121,25 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         Ok(String::from_utf8_lossy(&supervisor.take_answer()).into_owned())
     }
 
+    /// Starts the simulator again if a run has left it mounts, or files in its `/run`, which the next would find.
+    fn discard_leftovers(&mut self) -> Result<()> {
+        if !W::supervisor(&mut self.simulator).has_leftovers() {
+            return Ok(());
+        }
+        self.snapshots.give_up(Obstacle::Program(
+            "mounts something, or leaves files in /run",
+        ));
+        let surroundings = &self.schedule.job.surroundings;
+        let simulator = surroundings.start(&self.programs, Execution::Deterministic);
+        self.simulator = simulator.map_err(Error::not_ready_because)?;
+        if self.is_varied {
+            W::supervisor(&mut self.simulator).set_varied(true);
+        }
+        Ok(())
+    }
+
     fn boot(&mut self, chooser: Chooser, keeping: Keeping) -> Result<Prepared<W>> {
+        self.discard_leftovers()?;
         let job = &self.schedule.job;
         let manner = Manner {
             execution: Execution::Deterministic,
@@ -141,6 +165,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
     }
 
     fn resume(&mut self, chooser: &Chooser) -> Result<Option<Prepared<W>>> {
+        self.discard_leftovers()?;
         let Some(snapshot) = self.snapshots.best_for(chooser) else {
             return Ok(None);
         };
@@ -256,6 +281,9 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             pruner.learn(&seen, clock_uses);
         }
         let has_failed = !self.schedule.ends_well(&seen);
+        if has_failed {
+            seen.unsupported.extend(record.doubts);
+        }
         for caveat in caveats {
             if !caveat.casts_doubt() {
                 seen.warnings.push(caveat.to_string());

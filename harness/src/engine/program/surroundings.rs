@@ -75,6 +75,9 @@ pub trait Surroundings:
     /// How fault sites name what a user has called by this path.
     fn object_at(path: &str) -> Result<String>;
 
+    /// Before a search, replaces what a saved schedule could not hold.
+    fn make_savable(&mut self) {}
+
     /// Why a schedule with these surroundings cannot be saved or run.
     fn check(&self) -> Result<()>;
 }
@@ -108,4 +111,6 @@ pub struct Record {
     pub warnings: Vec<String>,
     /// What the program needs and cannot have here, so that its ending says nothing.
     pub unsupported: Vec<String>,
+    /// The same, for what programs can often do without. These count only if it fails.
+    pub doubts: Vec<String>,
 }

@@ -6,6 +6,7 @@ use std::process::ExitStatus;
 
 use serde::{Deserialize, Serialize};
 use understudy_model::Fault;
+use understudy_model::cgroup::script::Recipe;
 use understudy_model::cgroup::{Cgroupfs, MOUNT_POINT, World, system};
 use understudy_model::machine::Chooser;
 use understudy_model::machine::scheduler::SlowKernel;
@@ -30,8 +31,22 @@ use crate::error::{Error, Result};
 /// ```
 pub type Command = program::Command<Machine>;
 
+/// A program that runs while the test goes on.
+pub type Child = program::Child<Machine>;
+
 /// A search for the faults and races that make a program fail.
 pub type Explore = program::Explore<Machine>;
+
+/// Where the counters of memory and CPU time come from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Usage {
+    /// They follow the real processes, and limits act on those.
+    Real,
+    /// They stay as the test sets them, and limits do nothing.
+    Fixed,
+}
 
 /// The simulated machine of a [`Command`], as a type parameter.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,10 +55,23 @@ pub struct Machine {
     pub(crate) memory: u64,
     pub(crate) user: Option<u32>,
     pub(crate) instructions: Vec<Instruction>,
+    #[serde(default = "usage_of_format_1")]
+    pub(crate) usage: Usage,
+    /// Whether v2 is mounted with that option, as systemd has it.
+    #[serde(default)]
+    pub(crate) nsdelegate: bool,
+    /// A search has this in place of the prepared state.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) recipe: Option<Recipe>,
     #[serde(skip)]
     pub(crate) prepared: Option<Cgroupfs>,
     #[serde(skip)]
     pub(crate) seed: Option<u64>,
+}
+
+/// A schedule that does not say was found without limits that act.
+fn usage_of_format_1() -> Usage {
+    Usage::Fixed
 }
 
 impl Default for Machine {
@@ -53,6 +81,9 @@ impl Default for Machine {
             memory: 8 << 30,
             user: None,
             instructions: Vec::new(),
+            usage: Usage::Real,
+            nsdelegate: true,
+            recipe: None,
             prepared: None,
             seed: None,
         }
@@ -85,6 +116,8 @@ impl Command {
     }
 
     /// Starts from this state, on its machine. Its processes exist only in the model.
+    ///
+    /// A search saves the operations that make the state, and fails if it knows of none for some part of it.
     pub fn cgroupfs(&mut self, prepared: Cgroupfs) -> &mut Self {
         (self.job.surroundings.world, self.job.surroundings.prepared) =
             (prepared.world().clone(), Some(prepared));
@@ -94,6 +127,12 @@ impl Command {
     /// Sets the machine's memory in bytes. The default is 8 GiB.
     pub fn memory(&mut self, bytes: u64) -> &mut Self {
         self.job.surroundings.memory = bytes;
+        self
+    }
+
+    /// Sets where the counters come from. The default is [`Usage::Real`].
+    pub fn usage(&mut self, usage: Usage) -> &mut Self {
+        self.job.surroundings.usage = usage;
         self
     }
 
@@ -129,10 +168,24 @@ impl Command {
 }
 
 impl Machine {
+    fn first_state(&self) -> Result<Cgroupfs, String> {
+        if let Some(prepared) = &self.prepared {
+            return Ok(prepared.clone());
+        }
+        if let Some(recipe) = &self.recipe {
+            return recipe.follow(self.world.clone());
+        }
+        let mut fs = Cgroupfs::new(self.world.clone());
+        // The top of a container's tree would otherwise be closed to it.
+        fs.set_nsdelegate(self.nsdelegate && !self.world.is_container());
+        Ok(fs)
+    }
+
     pub(super) fn setting(&self, fs: Cgroupfs, manner: Manner) -> Setting {
         Setting {
             fs,
             memory: self.memory,
+            has_real_usage: self.usage == Usage::Real,
             instructions: self.instructions.clone(),
             prints_complaints: manner.prints,
         }
@@ -157,14 +210,13 @@ impl Surroundings for Machine {
         Fault::NoMemory,
         Fault::NoDescriptors,
         Fault::Preempt,
+        Fault::ControllerOff,
+        Fault::Stuck,
     ];
     const CALLEE: &str = "a cgroup";
 
     fn start(&self, programs: &[Program], execution: Execution) -> io::Result<Self::Simulator> {
-        let fs = self
-            .prepared
-            .clone()
-            .unwrap_or_else(|| Cgroupfs::new(self.world.clone()));
+        let fs = self.first_state().map_err(io::Error::other)?;
         Ok((Simulator::start(programs, execution)?, fs))
     }
 
@@ -218,6 +270,8 @@ impl Surroundings for Machine {
                 .then(|| tree::picture(&server.state(proc_fs), "at the end")),
             timeline,
             complaints: server.take_complaints(),
+            unsupported: server.gaps.certain,
+            doubts: server.gaps.possible,
             decisions: server.system.chooser.finish(),
             ..Record::default()
         }
@@ -255,12 +309,20 @@ impl Surroundings for Machine {
         Ok(system::shown(&PathBuf::from_iter(names)))
     }
 
-    fn check(&self) -> Result<()> {
-        if self.prepared.is_some() {
-            return Err(Error::new(
-                "a saved schedule cannot hold a prepared cgroupfs; use `setup`",
-            ));
+    fn make_savable(&mut self) {
+        if let Some(Ok(recipe)) = self.prepared.as_ref().map(Recipe::of) {
+            self.recipe = Some(recipe);
+            self.prepared = None;
         }
-        Ok(())
+    }
+
+    fn check(&self) -> Result<()> {
+        if let Some(Err(why)) = self.prepared.as_ref().map(Recipe::of) {
+            return Err(Error::new(format!(
+                "a saved schedule cannot hold this prepared cgroupfs, since {why}; make it with `setup`"
+            )));
+        }
+        let made = self.first_state().map(drop);
+        made.map_err(|why| Error::new(format!("the prepared cgroupfs cannot be made: {why}")))
     }
 }

@@ -27,11 +27,12 @@ mod generate;
 mod helpers;
 mod machine;
 mod slurm_twin;
+mod test_body;
 mod tree;
 
 pub use case::{Answer, Case};
 use case::{Evidence, Input};
-pub use machine::{Command, Explore, Machine, Output};
+pub use machine::{Child, Command, Explore, Machine, Output, Usage};
 use understudy_model::cgroup::cause::Cause;
 use understudy_model::cgroup::race::{self, Ending};
 pub use understudy_model::cgroup::race::{Duty, Stage};

@@ -29,6 +29,9 @@ use crate::error::{Error, Result};
 /// ```
 pub type Command = program::Command<Machine>;
 
+/// A program that runs while the test goes on.
+pub type Child = program::Child<Machine>;
+
 /// A search for the faults that make a program fail.
 pub type Explore = program::Explore<Machine>;
 

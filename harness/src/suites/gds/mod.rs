@@ -31,7 +31,7 @@ mod sdk;
 
 use case::Input;
 pub use case::{Case, Response};
-pub use machine::{Command, Explore, Machine, Misuse, Output};
+pub use machine::{Child, Command, Explore, Machine, Misuse, Output};
 pub use sdk::write_sdk;
 pub use understudy_model::gds::gpu::ErrorForm;
 pub use understudy_model::gds::helpers::{

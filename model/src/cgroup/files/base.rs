@@ -77,7 +77,10 @@ pub const V1: &[File] = &[
         }))
         .up_to(PATH_MAX - 1)
         .takes(|fs, w| {
-            EPERM.when(!w.opener.is_root(), "only root may name a release agent")?;
+            EPERM.when(
+                !w.opener.credentials.is_root(),
+                "only root may name a release agent",
+            )?;
             fs[w.id].settings.release_agent = strip(w.text).into();
             Ok(())
         }),
@@ -108,7 +111,7 @@ fn controller_line(controllers: Controllers) -> String {
 }
 
 fn subtree_control(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
-    let known = Controllers::ALL - fs.profile().not_built - Controllers::ONLY_IN_V1;
+    let known = fs.controllers_built() - Controllers::ONLY_IN_V1;
     let (mut enable, mut disable) = (Controllers::NONE, Controllers::NONE);
     for (sign, name) in strip(write.text)
         .split(|byte| *byte == b' ')

@@ -24,17 +24,17 @@ const SHARES_BY_NICE: [u64; 40] = [
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Settings {
-    shares: u64,
+    pub shares: u64,
     idle: bool,
-    bandwidth: Bandwidth,
+    pub bandwidth: Bandwidth,
 }
 
 /// In nanoseconds.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-struct Bandwidth {
-    quota: Option<u64>,
-    period: u64,
-    burst: u64,
+pub struct Bandwidth {
+    pub quota: Option<u64>,
+    pub period: u64,
+    pub burst: u64,
 }
 
 impl Default for Settings {

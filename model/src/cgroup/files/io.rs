@@ -25,6 +25,12 @@ pub struct Settings {
     pub links: Vec<Link>,
 }
 
+impl Settings {
+    pub fn has_limit(&self) -> bool {
+        self.links.iter().any(|link| link.limits != [None; 4])
+    }
+}
+
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
 pub struct Link {
     /// Its position in the world.

@@ -131,7 +131,7 @@ impl Cgroupfs {
     /// Whether a cgroup has a file when it has the file's controller.
     pub(crate) fn could_have(&self, id: Id, file: FileId) -> bool {
         let version = if self.is_v2(id) { V2 } else { V1 };
-        file.exists_in(version, self.world().kernel, self[id].is_root())
+        file.exists_in(version, self.world().kernel, self[id].is_root()) && !self.lacks(file)
     }
 
     fn has_file(&self, id: Id, file: FileId) -> bool {
@@ -154,6 +154,7 @@ impl Cgroupfs {
             file.controller
                 .is_none_or(|controller| cgroup.shown.has(controller))
                 && file.exists_in(version, kernel, cgroup.is_root())
+                && !self.lacks(*file)
         })
     }
 

@@ -1,6 +1,7 @@
 //! Pressure stall information.
 
 use super::row::{File, Write, everywhere};
+use crate::cgroup::credentials::Capability;
 use crate::cgroup::errno::{EBUSY, EINVAL, ERANGE, Result};
 use crate::cgroup::state::{Cgroupfs, Id};
 use crate::cgroup::text::{self, Scanner, flag_line};
@@ -56,20 +57,31 @@ fn show(fs: &Cgroupfs, id: Id, name: &str) -> String {
     kinds(fs, name).iter().map(line).collect()
 }
 
+impl Cgroupfs {
+    /// The text of the file in `/proc/pressure` that goes with a cgroup's file of this name.
+    #[doc(hidden)]
+    pub fn proc_pressure(&self, name: &str) -> String {
+        let mut roots = self.tops().map(|top| self.root_of(top));
+        let unified = roots.find(|root| self.is_v2(*root));
+        show(self, unified.unwrap_or(Id(0)), name)
+    }
+}
+
 fn add_trigger(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     EBUSY.when(
-        write.private.has_trigger,
+        write.private.trigger.is_some(),
         "an open file has at most one trigger",
     )?;
-    let numbers = |kind: &&str| {
+    let numbers = |kind: &&'static str| {
         let mut scanner = Scanner(write.text);
         Some((
+            *kind,
             scanner.literal(kind)?.number()? as u32,
             scanner.number()? as u32,
         ))
     };
     let malformed = EINVAL.because("a trigger is `some` or `full`, a threshold and a window");
-    let (threshold, window) = kinds(fs, write.file.name)
+    let (kind, threshold, window) = kinds(fs, write.file.name)
         .iter()
         .find_map(numbers)
         .ok_or(malformed)?;
@@ -79,13 +91,17 @@ fn add_trigger(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
         "the window is too short or too long",
     )?;
     EINVAL.when(
-        !write.opener.is_root() && window % profile.unprivileged_pressure_window_step_us != 0,
+        !write
+            .opener
+            .credentials
+            .is_capable(Capability::SYS_RESOURCE)
+            && window % profile.unprivileged_pressure_window_step_us != 0,
         "unless root opened the file, the window is a multiple of two seconds",
     )?;
     EINVAL.when(
         !(1..=window).contains(&threshold),
         "the threshold must be above 0 and within the window",
     )?;
-    write.private.has_trigger = true;
+    write.private.trigger = Some(fs.new_trigger(write.id, write.file, kind, threshold, window));
     Ok(())
 }

@@ -5,11 +5,13 @@ use std::borrow::Cow;
 use super::{FileId, Version};
 use crate::cgroup::controller::Controller;
 use crate::cgroup::counters::View;
+use crate::cgroup::descriptions::Opener;
 use crate::cgroup::errno::Result;
 use crate::cgroup::listing::List;
-use crate::cgroup::permissions::{Attributes, User};
+use crate::cgroup::permissions::{Attributes, Owner};
 use crate::cgroup::state::{Cgroupfs, Id};
 use crate::cgroup::text::PAGE;
+use crate::cgroup::usage::Trigger;
 use crate::cgroup::world::Kernel;
 
 #[derive(Clone, Copy)]
@@ -28,14 +30,14 @@ pub struct Write<'a> {
     /// Up to the first NUL byte.
     pub text: &'a [u8],
     pub position: u64,
-    pub opener: User,
+    pub opener: &'a Opener,
     pub private: &'a mut Private,
 }
 
 /// What a file keeps for one open description.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub struct Private {
-    pub has_trigger: bool,
+    pub trigger: Option<Trigger>,
     /// The peak since a write reset it.
     pub peak: Option<u64>,
 }
@@ -177,7 +179,7 @@ impl File {
             .unwrap_or(readable | self.write.map_or(0, |_| 0o200));
         Attributes {
             mode,
-            owner: User::default(),
+            owner: Owner::default(),
         }
     }
 }

@@ -99,6 +99,9 @@ impl Cgroupfs {
                 .filter(|pid| self.process_of(*pid) == Some(*pid) && *pid != INIT)
         };
         let mut ops = Vec::from_iter((self.caller != INIT).then_some(Op::Become(INIT)));
+        if self.nsdelegate {
+            ops.push(Op::Nsdelegate(false));
+        }
         ops.extend(
             self.descriptions
                 .keys()

@@ -17,7 +17,7 @@ const TASKS_MAX: usize = 9;
 const CROWD: u32 = 540;
 
 /// The kinds of operation, among which each sequence has weights of its own.
-const KINDS: [fn(&mut Generator) -> Op; 8] = [
+const KINDS: [fn(&mut Generator) -> Op; 9] = [
     Generator::on_tree,
     Generator::on_file,
     Generator::on_focus,
@@ -26,6 +26,7 @@ const KINDS: [fn(&mut Generator) -> Op; 8] = [
     Generator::on_task,
     Generator::on_handle,
     Generator::on_rights,
+    Generator::on_namespace,
 ];
 
 struct Generator {
@@ -63,7 +64,7 @@ pub fn generate(world: &World, seed: u64, len: usize, coverage: &mut Coverage) -
         coverage: std::mem::take(coverage),
         ops: Vec::new(),
     };
-    let weights: [usize; 8] = std::array::from_fn(|kind| {
+    let weights: [usize; 9] = std::array::from_fn(|kind| {
         pick(
             &mut generator.rng,
             if kind == 2 {
@@ -480,6 +481,19 @@ impl Generator {
                 &mut self.rng,
                 &[0o777, 0o777, 0o666, 0o775, 0o700, 0o1777, 0o2777],
             )
+        }
+    }
+
+    fn on_namespace(&mut self) -> Op {
+        let pid = self.pid();
+        match self.rng.u8(..12) {
+            0..3 => Op::Unshare(pid),
+            3 => Op::JoinNamespace(pid, self.pid()),
+            4 | 5 => Op::Nsdelegate(!self.one_in(4)),
+            6..8 => Op::Become(pid),
+            8 => Op::MountInfo,
+            9 => self.on_members(),
+            _ => Op::CgroupsOf(pid),
         }
     }
 

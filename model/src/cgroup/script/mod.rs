@@ -6,6 +6,7 @@ mod generate;
 mod masks;
 mod op;
 mod perform;
+mod recipe;
 mod values;
 
 pub use cleanup::{Leftovers, warm_up};
@@ -13,6 +14,7 @@ pub use coverage::{Coverage, Reach};
 pub use generate::generate;
 pub use masks::Mask;
 pub use op::{Bytes, Op, Outcome, SLOTS};
+pub use recipe::Recipe;
 use serde::{Deserialize, Serialize};
 
 use super::{Cgroupfs, World};

@@ -139,6 +139,12 @@ pub enum Op {
     Mounts,
     /// The same for `/proc/self/mountinfo`.
     MountInfo,
+    /// Gives a thread a new cgroup namespace.
+    Unshare(Pid),
+    /// Moves the first thread to the cgroup namespace of the second.
+    JoinNamespace(Pid, Pid),
+    /// Mounts v2 again, with that option or without.
+    Nsdelegate(bool),
 }
 
 impl Op {
@@ -196,6 +202,12 @@ impl fmt::Display for Op {
             Self::Controllers => write!(out, "read /proc/cgroups"),
             Self::Mounts => write!(out, "read /proc/mounts"),
             Self::MountInfo => write!(out, "read /proc/self/mountinfo"),
+            Self::Unshare(pid) => write!(out, "pid {pid} makes a cgroup namespace"),
+            Self::JoinNamespace(pid, other) => {
+                write!(out, "pid {pid} joins the cgroup namespace of {other}")
+            }
+            Self::Nsdelegate(true) => write!(out, "remount with nsdelegate"),
+            Self::Nsdelegate(false) => write!(out, "remount without nsdelegate"),
         }
     }
 }

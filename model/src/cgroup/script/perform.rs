@@ -8,7 +8,7 @@ use crate::cgroup::files::FileId;
 use crate::cgroup::paths::Node;
 use crate::cgroup::state::{Cgroupfs, Id};
 use crate::cgroup::tasks::{Birth, INIT, PID_LIMIT, Pid, TaskState};
-use crate::cgroup::text;
+use crate::cgroup::{Layout, text};
 
 /// What an operation was about, and the rule that refused it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -78,6 +78,12 @@ impl Cgroupfs {
             Op::Reap(pid) => self.reap(*pid),
             Op::SetUser(pid, uid, gid) => self.set_user(*pid, *uid, *gid),
             Op::Become(pid) => self.set_caller(*pid),
+            Op::Unshare(pid) => self.unshare_namespace(*pid),
+            Op::JoinNamespace(pid, other) => self.join_namespace(*pid, *other),
+            Op::Nsdelegate(is_set) => {
+                self.set_nsdelegate(*is_set);
+                Ok(())
+            }
         }
         .map(|()| Vec::new())
     }
@@ -140,9 +146,18 @@ impl Cgroupfs {
             Op::Thread(parent, child) => *parent != INIT && self.runs(*parent) && is_free(child),
             Op::ExitThread(pid) => *pid != INIT && self.runs(*pid),
             Op::SetUser(pid, ..) => {
-                *pid != INIT && self.runs(*pid) && self.tasks[pid].user.is_root()
+                *pid != INIT && self.runs(*pid) && self.tasks[pid].credentials.is_root()
             }
             Op::Become(pid) => self.runs(*pid),
+            Op::Unshare(pid) => *pid != INIT && self.runs(*pid),
+            // Another user could not open the other thread's namespace.
+            Op::JoinNamespace(pid, other) => {
+                *pid != INIT
+                    && self.runs(*pid)
+                    && self.tasks[pid].credentials.is_root()
+                    && (1..PID_LIMIT).contains(other)
+            }
+            Op::Nsdelegate(_) => self.world().layout != Layout::V1,
             Op::Kill(pid) | Op::Reap(pid) | Op::State(pid) | Op::CgroupsOf(pid) => {
                 (1..PID_LIMIT).contains(pid)
             }
@@ -150,7 +165,7 @@ impl Cgroupfs {
             Op::ReadFrom(..) => {
                 mask == Mask::None && description.is_none_or(|open| !open.cursor.restarted)
             }
-            Op::Poll(_) => description.is_none_or(|open| !open.private.has_trigger),
+            Op::Poll(_) => description.is_none_or(|open| open.private.trigger.is_none()),
             Op::Write(_, bytes) | Op::WriteTo(_, bytes) => file.is_none_or(|(id, file)| {
                 let text = bytes
                     .0

@@ -1,9 +1,11 @@
 //! Extended attributes, in which systemd and the container runtimes keep notes about a cgroup. See xattr(7).
 
 use std::collections::BTreeMap;
+use std::path::Path;
 
-use super::Answer;
-use crate::cgroup::errno::{E2BIG, EEXIST, EOPNOTSUPP, EPERM};
+use super::{Answer, System};
+use crate::cgroup::errno::{E2BIG, EEXIST, EINVAL, EOPNOTSUPP, EPERM};
+use crate::cgroup::permissions::{Owner, READ, STICKY, WRITE};
 
 /// `XATTR_SIZE_MAX`.
 pub const VALUE_LEN_MAX: usize = 1 << 16;
@@ -16,26 +18,47 @@ const XATTR_REPLACE: i32 = 2;
 #[derive(Clone, Default, Hash)]
 pub struct ExtendedAttributes(BTreeMap<u64, BTreeMap<Vec<u8>, Vec<u8>>>);
 
-/// kernfs has handlers for three namespaces (`kernfs_xattr_handlers`).
-fn needs_root_to_change(name: &[u8]) -> Answer<bool> {
-    match name.split(|byte| *byte == b'.').next() {
-        Some(b"user") => Ok(false),
-        Some(b"trusted" | b"security") => Ok(true),
+/// kernfs has handlers for three namespaces (`kernfs_xattr_handlers`). Says whether the name is in that of users.
+fn is_for_users(name: &[u8]) -> Answer<bool> {
+    let dot = name.iter().position(|byte| *byte == b'.');
+    match name.split_at(dot.map_or(0, |dot| dot + 1)) {
+        (b"user." | b"trusted." | b"security.", b"") => Err(EINVAL.code()),
+        (b"user.", _) => Ok(true),
+        (b"trusted." | b"security.", _) => Ok(false),
         _ => Err(EOPNOTSUPP.code()),
     }
 }
 
-fn check_change(name: &[u8], is_root: bool) -> Answer<()> {
-    if needs_root_to_change(name)? && !is_root {
-        return Err(EPERM.code());
+impl System {
+    /// As `xattr_permission`.
+    pub fn may_use_attribute(&mut self, path: &Path, name: &[u8], changes: bool) -> Answer<()> {
+        let found = self.stat(path)?;
+        let fs = &self.fs;
+        let is_trusted = name.starts_with(b"trusted.");
+        if is_trusted || name.starts_with(b"security.") {
+            return match (fs.user().is_root(), changes) {
+                (false, true) => Err(EPERM.code()),
+                (false, false) if is_trusted => Err(ENODATA),
+                _ => Ok(()),
+            };
+        }
+        let owner = Owner {
+            uid: found.uid,
+            gid: found.gid,
+        };
+        let is_sticky = found.is_dir && found.mode & u32::from(STICKY) != 0;
+        if changes && is_sticky && name.starts_with(b"user.") && !fs.acts_as(owner) {
+            return Err(EPERM.code());
+        }
+        fs.check_access(path, if changes { WRITE } else { READ })
+            .map_err(|refusal| refusal.errno.code())
     }
-    Ok(())
 }
 
 impl ExtendedAttributes {
     /// As `getxattr`.
     pub fn get(&self, inode: u64, name: &[u8]) -> Answer<Vec<u8>> {
-        needs_root_to_change(name)?;
+        is_for_users(name)?;
         self.0
             .get(&inode)
             .and_then(|all| all.get(name))
@@ -44,23 +67,17 @@ impl ExtendedAttributes {
     }
 
     /// As `listxattr`: each name, and a zero after it.
-    pub fn list(&self, inode: u64) -> Vec<u8> {
+    pub fn list(&self, inode: u64, is_root: bool) -> Vec<u8> {
         let names = self.0.get(&inode).into_iter().flat_map(BTreeMap::keys);
         names
+            .filter(|name| is_root || !name.starts_with(b"trusted."))
             .flat_map(|name| name.iter().copied().chain([0]))
             .collect()
     }
 
     /// As `setxattr`.
-    pub fn set(
-        &mut self,
-        inode: u64,
-        name: Vec<u8>,
-        value: Vec<u8>,
-        flags: i32,
-        is_root: bool,
-    ) -> Answer<()> {
-        check_change(&name, is_root)?;
+    pub fn set(&mut self, inode: u64, name: Vec<u8>, value: Vec<u8>, flags: i32) -> Answer<()> {
+        is_for_users(&name)?;
         let all = self.0.entry(inode).or_default();
         match (flags, all.contains_key(&name)) {
             _ if value.len() > VALUE_LEN_MAX => Err(E2BIG.code()),
@@ -74,8 +91,8 @@ impl ExtendedAttributes {
     }
 
     /// As `removexattr`.
-    pub fn remove(&mut self, inode: u64, name: &[u8], is_root: bool) -> Answer<()> {
-        check_change(name, is_root)?;
+    pub fn remove(&mut self, inode: u64, name: &[u8]) -> Answer<()> {
+        is_for_users(name)?;
         let removed = self.0.get_mut(&inode).and_then(|all| all.remove(name));
         removed.map(drop).ok_or(ENODATA)
     }

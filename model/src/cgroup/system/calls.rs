@@ -132,6 +132,7 @@ impl System {
             .and_then(|()| call(self).map_err(explained));
         if result.is_ok() {
             self.note_limit(operation, path);
+            self.note_claim(operation, path);
         }
         if let Some(before) = before {
             let was_struck = self.chooser.made().len() > faults_before;
@@ -151,6 +152,12 @@ impl System {
         let result = self.perform(operation, path, |system| call(&mut system.fs));
         let what = format!("{} {}{detail}", operation.name(), shown(path));
         self.conclude(operation, what, result, |_, _| "ok".into())
+    }
+
+    /// For a call that fails before it reaches the hierarchy.
+    pub fn refuse(&mut self, operation: Operation, path: &Path, refusal: Explained) -> Answer<()> {
+        let what = format!("{} {}", operation.name(), shown(path));
+        self.conclude(operation, what, Err(refusal), |_, ()| String::new())
     }
 
     /// As `stat`.
@@ -237,9 +244,13 @@ impl System {
         self.conclude(Operation::Write(None), what, result, |_, ()| "ok".into())
     }
 
-    fn pid_in(&self, path: &Path, bytes: &[u8]) -> Option<Pid> {
+    /// The thread that a write would move, if the file is a list.
+    pub fn pid_in(&self, path: &Path, bytes: &[u8]) -> Option<Pid> {
         let text = str::from_utf8(bytes).ok().filter(|_| is_list(path))?;
         let pid = text.trim_end_matches('\0').trim().parse().ok()?;
-        Some(if pid == 0 { self.caller } else { pid })
+        if pid == 0 {
+            return Some(self.caller);
+        }
+        self.fs.thread_named_by_caller(pid).ok()
     }
 }

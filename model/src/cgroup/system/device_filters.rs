@@ -3,8 +3,9 @@
 
 use std::collections::HashMap;
 
-use super::Answer;
+use super::{Answer, System};
 use crate::cgroup::errno::{EBADF, EINVAL, ENOENT, EPERM};
+use crate::cgroup::{Pid, mounts};
 
 const BPF_F_ALLOW_OVERRIDE: u32 = 1;
 const BPF_F_ALLOW_MULTI: u32 = 2;
@@ -26,6 +27,31 @@ pub struct DeviceFilters {
     attached: HashMap<u64, Attached>,
 }
 
+impl System {
+    /// Whether Linux would keep a thread from some devices, by the rules of v1 or by a filter.
+    pub fn restricts_devices(&self, thread: Pid) -> bool {
+        if self.device_filters.is_unused() {
+            return self.fs.has_device_rules(thread);
+        }
+        let unified = mounts(self.fs.world())
+            .into_iter()
+            .find(|mount| mount.is_v2());
+        let home = unified.and_then(|mount| self.fs.home_of(thread, mount.folder.as_ref()));
+        let mut filtered = self
+            .device_filters
+            .attached
+            .iter()
+            .filter(|(_, it)| !it.programs.is_empty());
+        let is_above = |cgroup| {
+            self.folders
+                .path(cgroup)
+                .zip(home.as_ref())
+                .is_some_and(|(top, home)| home.starts_with(top))
+        };
+        filtered.any(|(cgroup, _)| is_above(*cgroup))
+    }
+}
+
 impl DeviceFilters {
     /// Returns a new program's id.
     pub fn load(&mut self) -> u32 {
@@ -33,7 +59,8 @@ impl DeviceFilters {
         self.last_id
     }
 
-    pub(super) fn is_unused(&self) -> bool {
+    /// Whether no program has been loaded.
+    pub fn is_unused(&self) -> bool {
         self.last_id == 0
     }
 

@@ -10,7 +10,11 @@ impl System {
     /// Two worlds with the same digest answer every later call alike. Of its open files, only those that are `held` count,
     /// in that order. `None` while a fault has yet to run its course.
     pub fn digest(&self, held: &[FileNumber]) -> Option<u64> {
-        if self.deadline().is_some() || !self.device_filters.is_unused() {
+        let is_plain = self.deadline().is_none()
+            && !self.disturbances.has_stuck_threads()
+            && self.device_filters.is_unused()
+            && self.record_locks.is_empty();
+        if !is_plain {
             return None;
         }
         let mut files = Vec::new();
@@ -31,6 +35,8 @@ impl System {
         for handle in self.files.handles() {
             let _ = fs.close(handle);
         }
+        // A run that reads them is not compared.
+        fs.forget_times();
         let live_parents = BTreeMap::from_iter(
             self.parents
                 .iter()
@@ -44,6 +50,7 @@ impl System {
             self.folders.digest(),
             &self.attributes,
             self.disturbances.have_been_busy(),
+            &self.claims,
         )))
     }
 }

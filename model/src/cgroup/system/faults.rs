@@ -10,10 +10,10 @@ use std::time::Duration;
 use super::journal::{Event, is_list, shown};
 use super::{Explained, Operation, System, thread_in};
 use crate::Fault;
-use crate::cgroup::{Birth, Cgroupfs, Handle, INIT, Pid, Refusal, TaskState};
+use crate::cgroup::{Birth, Cgroupfs, Handle, INIT, Pid, Refusal, Step, TaskState};
 use crate::machine::FaultSite;
 
-/// Every fault of the hierarchy. Generated scripts count through them, so the order is fixed.
+/// The faults that generated scripts have. Those count through them, so the order is fixed.
 pub const FAULTS: &[Fault] = &[
     Fault::Vanish,
     Fault::Busy,
@@ -45,6 +45,8 @@ pub struct Disturbances {
     delayed: BTreeMap<Pid, Duration>,
     /// The earliest of those times, or one before it.
     first_delay_end: Option<Duration>,
+    /// Threads that do not freeze until their freeze has been called off.
+    stuck: BTreeSet<Pid>,
     outsiders: Vec<Outsider>,
     have_been_busy: BTreeSet<PathBuf>,
     /// For a list that is being read, the first pid that it gave.
@@ -63,6 +65,20 @@ struct Outsider {
 impl Disturbances {
     pub fn delays(&self, thread: Pid) -> bool {
         self.delayed.contains_key(&thread)
+    }
+
+    /// Leaves those of the pending steps that may be taken now.
+    pub fn hold_back(&mut self, steps: &mut Vec<Step>) {
+        self.stuck
+            .retain(|thread| steps.contains(&Step::Freeze(*thread)));
+        steps.retain(|step| {
+            thread_in(*step)
+                .is_none_or(|thread| !self.delays(thread) && !self.stuck.contains(&thread))
+        });
+    }
+
+    pub fn has_stuck_threads(&self) -> bool {
+        !self.stuck.is_empty()
     }
 
     fn delay(&mut self, threads: impl IntoIterator<Item = Pid>, until: Duration) {
@@ -96,21 +112,30 @@ impl System {
     pub fn allow_faults(&mut self, allowed: bool) {
         self.chooser.set_enabled(allowed);
         self.expire(Duration::MAX);
+        if self.disturbances.has_stuck_threads() {
+            self.disturbances.stuck.clear();
+            self.settle();
+        }
     }
 
-    /// When the next fault is over.
+    /// When the next fault is over, or a limit next does something.
     pub fn deadline(&self) -> Option<Duration> {
         let departures = self
             .disturbances
             .outsiders
             .iter()
             .map(|outsider| outsider.until);
-        departures.chain(self.disturbances.first_delay_end).min()
+        let others = [self.disturbances.first_delay_end, self.fs.deadline()];
+        departures.chain(others.into_iter().flatten()).min()
     }
 
     /// Moves on to a time, and ends the faults that are over by then.
     pub fn pass_time(&mut self, now: Duration) {
         self.now = now;
+        if self.fs.is_timed() {
+            self.fs.pass_time(now);
+            self.settle();
+        }
         if self.deadline().is_some_and(|deadline| deadline <= now) {
             self.expire(now);
         }
@@ -156,7 +181,7 @@ impl System {
     }
 
     /// Offers a change that others make, if they could. Says whether it has happened.
-    fn offer_change(
+    pub(super) fn offer_change(
         &mut self,
         fault: Fault,
         site: &FaultSite,
@@ -235,6 +260,7 @@ impl System {
         if found.is_some() || operation == Operation::Mkdir {
             self.offer_exits(operation, &site, cgroup);
             self.offer_removals(operation, &site, cgroup);
+            self.offer_controller_off(&site, &path, cgroup);
         }
         if operation == Operation::Rmdir {
             self.offer_busy(&site, &path);
@@ -393,7 +419,9 @@ impl System {
         self.offer_churn(&site, handle, path, len);
         if !self.disturbances.first_listed.contains_key(&handle) {
             let start = String::from_utf8(self.peek(handle, 8)).unwrap_or_default();
-            if let Some(Ok(pid)) = start.lines().next().map(str::parse) {
+            if let Some(Ok(pid)) = start.lines().next().map(str::parse)
+                && let Ok(pid) = self.fs.thread_named_by_caller(pid)
+            {
                 self.disturbances.first_listed.insert(handle, pid);
             }
         }
@@ -438,8 +466,30 @@ impl System {
         }
     }
 
+    /// A thread that sleeps uninterruptibly keeps its cgroup from freezing.
+    fn offer_stuck(&mut self, path: &Path) {
+        if !self.chooser.cares_for(Fault::Stuck) {
+            return;
+        }
+        let pending = self.fs.pending().into_iter();
+        let mut freezing = pending.filter_map(|step| match step {
+            Step::Freeze(thread) if !self.disturbances.stuck.contains(&thread) => Some(thread),
+            _ => None,
+        });
+        let Some(thread) = freezing.rfind(|thread| *thread != self.caller) else {
+            return;
+        };
+        let site = Operation::Write(None).site(path, true);
+        if self.chooser.strikes(Fault::Stuck, &site) {
+            self.disturbances.stuck.insert(thread);
+            let effect = format!("{} does not freeze", self.journal.name(thread));
+            self.note_fault(Fault::Stuck, &effect);
+        }
+    }
+
     /// After a write that has succeeded, and before the kernel has caught up. `moved` has a process and where it was.
     pub(super) fn disturb_effect(&mut self, path: &Path, moved: Option<(Pid, PathBuf)>) {
+        self.offer_stuck(path);
         if !self.chooser.cares_for(Fault::Lag) {
             return;
         }
@@ -473,7 +523,9 @@ impl System {
     /// Says whether a `SIGKILL` takes effect late. If so, the model has it.
     pub fn disturb_kill(&mut self, process: Pid) -> bool {
         let is_in_root = |line: &[u8]| line.is_empty() || line.ends_with(b":/");
-        let cgroups = self.fs.proc_pid_cgroup(process).unwrap_or_default();
+        let mut outside = self.fs.clone();
+        outside.caller = INIT;
+        let cgroups = outside.proc_pid_cgroup(process).unwrap_or_default();
         let is_confined = !cgroups.split(|byte| *byte == b'\n').all(is_in_root);
         let is_alive = matches!(
             self.fs.task_state(process),

@@ -24,6 +24,8 @@ pub enum Event {
     Recovery,
     /// A test sets a counter, or has a process killed for want of memory.
     Instruction,
+    /// A limit has a process killed.
+    OomKill,
     /// A program has written this to the control file.
     Note(String),
 }

@@ -5,7 +5,6 @@
 
 pub mod attributes;
 mod calls;
-pub mod credentials;
 pub mod device_filters;
 mod digest;
 mod faults;
@@ -14,6 +13,8 @@ mod footprints;
 mod journal;
 pub mod open_files;
 pub mod readiness;
+pub mod record_locks;
+mod rivals;
 mod status;
 
 use std::collections::{BTreeSet, HashMap};
@@ -32,6 +33,9 @@ use self::calls::Rut;
 use self::device_filters::DeviceFilters;
 use self::faults::Disturbances;
 use self::open_files::OpenFiles;
+use self::record_locks::RecordLocks;
+use self::rivals::Claims;
+use super::usage::MemoryUse;
 use super::{Birth, Cgroupfs, Handle, INIT, Layout, Pid, Refusal, Step, mounts};
 use crate::Fault;
 use crate::machine::journal::{Hold, Keeping};
@@ -52,6 +56,8 @@ pub struct Changes {
     pub threads: Vec<Pid>,
     /// The open files that may have got or lost news.
     pub handles: Vec<Handle>,
+    /// The files whose changes the kernel has announced, once those are collected.
+    pub notices: Vec<PathBuf>,
     /// The numbers of the directories that have gone, or have got or lost a child.
     pub folders: BTreeSet<u64>,
 }
@@ -73,6 +79,8 @@ pub struct System {
     pub folders: Folders,
     /// What descriptors stand for.
     pub files: OpenFiles,
+    /// Those of `fcntl`.
+    pub record_locks: RecordLocks,
     /// By inode.
     pub attributes: ExtendedAttributes,
     /// By the number of the cgroup.
@@ -80,6 +88,7 @@ pub struct System {
     /// Whether a signal could interrupt the current call.
     pub caller_has_handler: bool,
     disturbances: Disturbances,
+    claims: Claims,
     caller: Pid,
     /// Those of the real processes.
     parents: HashMap<Pid, Pid>,
@@ -112,6 +121,8 @@ impl System {
             device_filters: DeviceFilters::default(),
             caller_has_handler: false,
             disturbances: Disturbances::default(),
+            claims: Claims::default(),
+            record_locks: RecordLocks::default(),
             caller: INIT,
             parents: HashMap::new(),
             managers: BTreeSet::new(),
@@ -187,9 +198,7 @@ impl System {
         self.has_changed = true;
         loop {
             let mut steps = self.fs.pending();
-            steps.retain(|step| {
-                !thread_in(*step).is_some_and(|thread| self.disturbances.delays(thread))
-            });
+            self.disturbances.hold_back(&mut steps);
             if steps.is_empty() {
                 return;
             }
@@ -205,17 +214,43 @@ impl System {
         if !std::mem::take(&mut self.has_changed) {
             return None;
         }
+        self.note_victims();
+        let notices = self.fs.take_notices();
         let earlier = std::mem::replace(&mut self.reported, self.fs.clone());
         Some(Changes {
             threads: self.fs.threads_changed_since(&earlier),
             handles: self.fs.handles_changed_since(&earlier),
+            notices,
             folders: self.folders.take_changed(),
         })
     }
 
-    /// For a simulator that has itself just read the files which had news. Their next news then counts as a change.
-    pub fn forget_changes_to_files(&mut self) {
-        self.reported.descriptions = self.fs.descriptions.clone();
+    /// Reports what a real process has in memory, and lets the limits act.
+    pub fn use_memory(&mut self, process: Pid, usage: MemoryUse) {
+        let before = self.chooser.races().is_some().then(|| self.fs.clone());
+        self.fs.use_memory(process, usage, self.now);
+        self.settle();
+        if let Some(before) = before {
+            let caller = std::mem::replace(&mut self.caller, process);
+            self.record_threads_changed_since(&before, Path::new(""));
+            self.caller = caller;
+        }
+        self.note_victims();
+    }
+
+    /// Whether some thread has changed, so that the simulator must act before any goes on.
+    pub fn has_changed_threads(&self) -> bool {
+        self.has_changed && !self.fs.threads_changed_since(&self.reported).is_empty()
+    }
+
+    fn note_victims(&mut self) {
+        for (victim, full) in self.fs.take_victims() {
+            let place = full.map_or(String::new(), |full| {
+                format!(" at the limit of {}", shown(&full))
+            });
+            let what = format!("the OOM killer ends {}{place}", self.journal.name(victim));
+            self.write_down(Event::OomKill, what, String::new(), None);
+        }
     }
 
     /// Whether the last call is one of the few after which a search looks at the state. Runs that are alike agree on them.
@@ -243,6 +278,7 @@ impl System {
     /// A real process has replaced its program.
     pub fn note_exec(&mut self, process: Pid) {
         self.managers.remove(&process);
+        let _ = self.fs.execute(process);
     }
 
     /// A real thread is about to end, or has. The first thread of a process that has ended takes the others with it.

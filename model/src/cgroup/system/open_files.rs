@@ -6,18 +6,15 @@ use std::ops::Index;
 use std::path::{Path, PathBuf};
 
 use super::journal::shown;
+use super::record_locks::Holder;
 use super::{Answer, Operation, Status, System};
 use crate::cgroup::errno::{EAGAIN, EBADF, EINVAL, ENOENT, ENOTDIR};
-use crate::cgroup::{Access, Handle};
+use crate::cgroup::{Access, Handle, MOUNT_POINT};
 use crate::machine::fingerprint;
 
 /// Tells one open file from every other of the run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileNumber(u64);
-
-impl FileNumber {
-    pub(super) const MAX: Self = Self(u64::MAX);
-}
 
 /// What an open file is for.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -29,6 +26,28 @@ pub enum Role {
     Control,
     /// With its id.
     DeviceFilter(u32),
+    /// A file of `/proc` whose text is made up.
+    Text,
+}
+
+/// The mount through which a cgroup has been reached. The default is the one at the mount point.
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
+pub struct Entrance {
+    /// The number of the directory that is mounted, unless that is the top one.
+    pub root: Option<u64>,
+    /// Any other mount's place, as the program has seen it, and its id.
+    pub elsewhere: Option<(PathBuf, u64)>,
+    /// Whether it refuses every change.
+    pub is_read_only: bool,
+}
+
+impl Entrance {
+    /// Where it is mounted.
+    pub fn point(&self) -> &Path {
+        self.elsewhere
+            .as_ref()
+            .map_or(Path::new(MOUNT_POINT), |(point, _)| point)
+    }
 }
 
 /// A name in a directory.
@@ -54,6 +73,8 @@ pub struct OpenFile {
     pub handle: Option<Handle>,
     /// As it was when it was opened.
     pub status: Option<Status>,
+    /// The mount that it was opened through.
+    pub entrance: Entrance,
     /// What it is for.
     pub role: Role,
     /// Those of `open`.
@@ -75,7 +96,7 @@ impl OpenFile {
 
     /// Whether it is a directory.
     pub fn is_dir(&self) -> bool {
-        self.name.is_empty()
+        self.role == Role::Cgroup && self.name.is_empty()
     }
 }
 
@@ -131,13 +152,15 @@ impl OpenFiles {
         self.files.values().filter_map(|file| file.handle)
     }
 
-    fn get_mut(&mut self, number: FileNumber) -> &mut OpenFile {
+    /// For a file that is open.
+    pub fn get_mut(&mut self, number: FileNumber) -> &mut OpenFile {
         self.files
             .get_mut(&number)
             .expect("no number outlives its file")
     }
 
-    fn inode(&self, number: FileNumber) -> u64 {
+    /// That of the file which it is open on.
+    pub fn inode(&self, number: FileNumber) -> u64 {
         self.get(number)
             .and_then(|file| file.status)
             .map_or(0, |status| status.inode)
@@ -154,6 +177,7 @@ impl OpenFiles {
             file.folder,
             &file.path,
             file.role,
+            &file.entrance,
             file.flags,
             file.position,
             &file.listing,
@@ -178,9 +202,22 @@ impl OpenFiles {
 }
 
 impl System {
+    /// The directory that a mount shows. `None` once that has been removed.
+    pub fn root_behind(&self, entrance: &Entrance) -> Option<&Path> {
+        entrance
+            .root
+            .map_or(Some(Path::new("")), |root| self.folders.path(root))
+    }
+
+    /// What a program that has come through a mount calls a canonical path.
+    pub fn path_through(&self, entrance: &Entrance, path: &Path) -> Option<PathBuf> {
+        let below = path.strip_prefix(self.root_behind(entrance)?).ok()?;
+        Some(entrance.point().join(below).components().collect())
+    }
+
     /// Where a file is now. `None` if its cgroup has been removed.
     pub fn current_path(&self, number: FileNumber) -> Option<PathBuf> {
-        let file = &self.files[number];
+        let file = Some(&self.files[number]).filter(|file| file.role == Role::Cgroup)?;
         Some(
             self.folders
                 .path(file.folder)?
@@ -227,6 +264,8 @@ impl System {
     /// For a file whose last descriptor has been closed.
     pub fn close_file(&mut self, number: FileNumber) {
         self.files.unlock(number);
+        self.record_locks
+            .release(self.files.inode(number), Holder::OpenFile(number));
         if let Some(handle) = self
             .files
             .files

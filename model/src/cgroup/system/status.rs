@@ -2,17 +2,12 @@
 
 use std::path::Path;
 
-use super::credentials::Credentials;
-use super::{Answer, System};
-use crate::cgroup::errno::{EACCES, EROFS};
-use crate::cgroup::permissions::{READ, WRITE};
+use super::{Answer, Operation, System};
 use crate::cgroup::{Metadata, mounts};
 use crate::machine::fingerprint;
 
 /// The id and the minor device number of the first mount: above any that a host has.
 pub const FIRST_MOUNT: u32 = 60_000;
-
-const EXECUTE: u32 = 1;
 
 /// What a file is on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +18,8 @@ pub enum FileSystem {
     CgroupV1,
     /// The hierarchy of v2.
     CgroupV2,
+    /// `/proc`, some of whose files are made up.
+    Proc,
 }
 
 /// A file, a directory or a link.
@@ -46,30 +43,37 @@ impl System {
         self.number_of(path.parent().unwrap_or(path)) << 32 | fingerprint(path.file_name()) >> 32
     }
 
-    /// For a path that has been found.
-    pub fn describe(&mut self, path: &Path, metadata: Metadata) -> Status {
+    /// The number of the mount that a path is on, and its file system.
+    pub fn mount_of(&self, path: &Path) -> (u32, FileSystem) {
         let root = self.root_of(path);
         let all = mounts(self.fs.world());
+        let Some(position) = all.iter().position(|mount| root == Path::new(mount.folder)) else {
+            return (FIRST_MOUNT, FileSystem::Tmpfs);
+        };
         let has_top_folder = !all[0].folder.is_empty();
-        let (mount, file_system) =
-            match all.iter().position(|mount| root == Path::new(mount.folder)) {
-                None => (0, FileSystem::Tmpfs),
-                Some(position) => {
-                    let file_system = if all[position].is_v2() {
-                        FileSystem::CgroupV2
-                    } else {
-                        FileSystem::CgroupV1
-                    };
-                    (position as u32 + u32::from(has_top_folder), file_system)
-                }
-            };
+        let number = FIRST_MOUNT + position as u32 + u32::from(has_top_folder);
+        if all[position].is_v2() {
+            (number, FileSystem::CgroupV2)
+        } else {
+            (number, FileSystem::CgroupV1)
+        }
+    }
+
+    /// Whether two paths are on the same file system.
+    pub fn are_in_one_hierarchy(&self, first: &Path, second: &Path) -> bool {
+        self.root_of(first) == self.root_of(second)
+    }
+
+    /// For a path that has been found.
+    pub fn describe(&mut self, path: &Path, metadata: Metadata) -> Status {
+        let (mount, file_system) = self.mount_of(path);
         Status {
             metadata,
             is_link: false,
             inode: self.inode_of(path, metadata.is_dir),
-            mount: FIRST_MOUNT + mount,
+            mount,
             file_system,
-            is_mount_point: self.canonical(path) == root,
+            is_mount_point: self.canonical(path) == self.root_of(path),
         }
     }
 
@@ -93,31 +97,20 @@ impl System {
     }
 
     /// As `access`, with its bits for reading, writing and executing.
-    pub fn check_access(
-        &mut self,
-        path: &Path,
-        wanted: u32,
-        credentials: Credentials,
-    ) -> Answer<()> {
-        let found = self.stat(path)?;
-        let granted = if credentials.is_root() {
-            let is_executable = found.is_dir || found.mode & 0o111 != 0;
-            u32::from(READ | WRITE) | if is_executable { EXECUTE } else { 0 }
-        } else if credentials.user.effective == found.uid {
-            found.mode >> 6
-        } else if credentials.group.effective == found.gid {
-            found.mode >> 3
-        } else {
-            found.mode
-        };
-        if wanted & u32::from(WRITE) != 0
-            && self.describe(path, found).file_system == FileSystem::Tmpfs
-        {
-            return Err(EROFS.code());
-        }
-        if wanted & !granted & 0o7 != 0 {
-            return Err(EACCES.code());
-        }
-        Ok(())
+    pub fn check_access(&mut self, path: &Path, wanted: u16, as_real_user: bool) -> Answer<()> {
+        self.plain(Operation::Stat, path, "", |fs| {
+            let mut fs = fs.clone();
+            if as_real_user {
+                fs.assume_real_ids()?;
+            }
+            fs.check_access(path, wanted)
+        })
+    }
+
+    /// As `utimensat`, which changes no time here. Anybody who may write to a file may set its times to the present.
+    pub fn touch_file(&mut self, path: &Path, is_to_now: bool) -> Answer<()> {
+        self.plain(Operation::Other("touch"), path, "", |fs| {
+            fs.touch(path, is_to_now)
+        })
     }
 }

@@ -53,6 +53,11 @@ impl Registers {
         self.0.rax as i64
     }
 
+    /// For a stop at a call: whether that is before it. The kernel presets the result.
+    pub fn is_before_call(&self) -> bool {
+        self.number().is_some() && self.result() == -i64::from(libc::ENOSYS)
+    }
+
     pub fn stack_pointer(&self) -> u64 {
         self.0.rsp
     }
@@ -173,7 +178,7 @@ pub fn decode_own(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<
             link_itself(0),
             FileAction::Status(StatusForm::Stat(word(1))),
         ),
-        access => file(path(0), FileAction::CheckAccess(int(1))),
+        access => file(path(0), arguments.check_access(1, 0)),
         readlink => file(link_itself(0), FileAction::ReadLink(arguments.buffer(1))),
         mkdir => file(link_itself(0), FileAction::Mkdir(word(1) as u32)),
         rmdir => file(link_itself(0), FileAction::Rmdir),
@@ -183,14 +188,15 @@ pub fn decode_own(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<
         chmod => file(path(0), FileAction::Chmod(word(1) as u32)),
         chown => file(path(0), arguments.chown(1)),
         lchown => file(link_itself(0), arguments.chown(1)),
-        utime | utimes => file(path(0), FileAction::Touch),
-        futimesat => file(arguments.path_or_folder(0), FileAction::Touch),
+        utime | utimes => file(path(0), arguments.touch(1)),
+        futimesat => file(arguments.path_or_folder(0), arguments.touch(2)),
         link => Syscall::TwoFiles(link_itself(0), link_itself(1), TwoFileAction::Link),
         rename => Syscall::TwoFiles(link_itself(0), link_itself(1), TwoFileAction::Rename(0)),
         getdents => Syscall::Descriptor(
             int(0),
             DescriptorAction::List(arguments.buffer(1), EntryForm::TypeLast),
         ),
+        dup2 => Syscall::Descriptor(int(1), DescriptorAction::Replace),
         poll => Syscall::Wait(arguments.poll(), arguments.milliseconds(2)),
         select => Syscall::Wait(
             arguments.select(),

@@ -8,13 +8,15 @@ use understudy_model::machine::{FaultSite, fingerprint};
 
 use super::Executor;
 use super::caveat::Caveat;
+use super::clock::cost_of_reading;
+use super::cpu_time::COST_OF_A_CALL;
 use super::futex::FutexOutcome;
 use super::tasks::{Position, Resumption, State};
 use super::waits::{Subject, Terms};
 use super::witness::{Intervention, Occasion};
 use crate::process::call::Stage;
 use crate::process::syscall::{
-    self, Birth, Buffer, Clock, FutexCall, Restart, SignalTarget, Syscall,
+    self, Birth, Buffer, Clock, FileAction, FutexCall, Restart, SignalTarget, Syscall,
 };
 use crate::process::tracer::Tracer;
 use crate::process::{Call, Halt, Handled, Memory, Pid, Service, Verdict};
@@ -120,6 +122,7 @@ impl<S: Service> Executor<'_, S> {
         self.machine.system_calls += 1;
         let cost = self.machine.tasks[pid].effort.count_call(signature);
         self.machine.advance(cost);
+        self.machine.use_cpu(pid, cost.max(COST_OF_A_CALL));
     }
 
     fn decide(&mut self, call: &mut Call) -> Handled<Next> {
@@ -152,7 +155,14 @@ impl<S: Service> Executor<'_, S> {
                 self.access(call.tid, Object::memory(call.process), Mode::Write);
             }
         }
+        self.report_cpu_time();
         let verdict = self.service.call(call, &syscall);
+        if call.reads_cpu_time {
+            self.machine.clock_uses += 1;
+            if self.machine.computations.has_taken_no_time {
+                self.machine.caveats.insert(Caveat::UncountedComputation);
+            }
+        }
         self.machine.has_made_simulated_call |=
             call.has_taken_turn && !matches!(syscall, Syscall::Birth(_));
         if let Some(wait) = self
@@ -174,7 +184,15 @@ impl<S: Service> Executor<'_, S> {
             return Ok(Next::Born(child, birth));
         }
         match call.checked(verdict?)? {
-            Verdict::Return(result) => Ok(Next::Return(result)),
+            Verdict::Return(result) => {
+                // The service has had the host answer, and has amended that.
+                if let (Syscall::File(_, FileAction::Status(form)), Stage::Returned) =
+                    (syscall, call.stage)
+                {
+                    self.machine.file_times.correct(call, form)?;
+                }
+                Ok(Next::Return(result))
+            }
             Verdict::Block => Ok(self.machine.park(
                 call,
                 Terms::endless(Subject::Service),
@@ -221,11 +239,12 @@ impl<S: Service> Executor<'_, S> {
             Syscall::Yield => Ok(self.on_yield(call.tid)),
             Syscall::Random(buffer) => self.fill_at_random(call, buffer),
             Syscall::Clock(request) => {
-                let cpu_time = &mut machine.tasks.process_of_mut(call.tid).cpu_time;
-                machine
-                    .clock
-                    .answer(call, request, cpu_time)
-                    .map(Next::Return)
+                let cost = cost_of_reading(request, machine.tasks[call.tid].effort.repeats());
+                machine.clock.advance(cost);
+                machine.use_cpu(call.tid, cost);
+                let cpu_time = machine.tasks.process_of(call.tid).cpu_time;
+                let result = machine.clock.answer(call, request, cpu_time)?;
+                Ok(Next::Return(result))
             }
             Syscall::Timer(request) => {
                 let result = machine.timers.answer(call, request, &machine.clock)?;
@@ -255,7 +274,7 @@ impl<S: Service> Executor<'_, S> {
                 machine.tasks[call.tid].links.robust_list = Some(list);
                 Ok(Next::Pass)
             }
-            Syscall::ControlProcess(libc::PR_SET_CHILD_SUBREAPER) => {
+            Syscall::ControlProcess(libc::PR_SET_CHILD_SUBREAPER, _) => {
                 machine.tasks.process_of_mut(call.tid).has_special_role = true;
                 Ok(Next::Pass)
             }
@@ -263,7 +282,7 @@ impl<S: Service> Executor<'_, S> {
                 machine.tasks.process_of_mut(call.tid).shares_memory = true;
                 Ok(Next::Pass)
             }
-            Syscall::ControlProcess(libc::PR_SET_PDEATHSIG) => {
+            Syscall::ControlProcess(libc::PR_SET_PDEATHSIG, _) => {
                 machine.tasks.process_of_mut(call.tid).has_special_role = true;
                 if let Some(parent) = machine.tasks.process_of(call.tid).parent {
                     machine
@@ -274,6 +293,7 @@ impl<S: Service> Executor<'_, S> {
                 }
                 Ok(Next::Pass)
             }
+            Syscall::FreeMemory | Syscall::ResizeHeap(_) => Ok(Next::Pass),
             _ => {
                 machine.waits.note_change();
                 Ok(Next::Pass)

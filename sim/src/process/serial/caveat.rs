@@ -15,6 +15,8 @@ pub enum Caveat {
     OutsideTimeout(String),
     /// A timer or a sleep has used a clock of CPU time.
     CpuTimer,
+    /// The program has read how much CPU time has been used, after a computation that took none.
+    UncountedComputation,
     /// The running task is asleep in this call, which the machine does not know to wait.
     WaitsInHost(&'static str),
     /// The program has made this call, which the machine cannot make.
@@ -51,6 +53,9 @@ impl fmt::Display for Caveat {
                  start it in --setup, so that it is inside"
             ),
             Self::CpuTimer => out.write_str("the program sets a timer on CPU time, which is not virtual"),
+            Self::UncountedComputation => out.write_str(
+                "the program reads a cgroup's CPU time, and a computation without system calls takes none in a search",
+            ),
             Self::WaitsInHost(call) => write!(
                 out,
                 "the program waits in `{call}` for something outside the machine, and no other task can run meanwhile"

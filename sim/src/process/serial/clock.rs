@@ -13,6 +13,9 @@ pub const UPTIME_AT_START: Duration = Duration::from_secs(1_000_000);
 
 /// So that a loop which watches the clock gets somewhere.
 const COST_OF_A_READING: Duration = Duration::from_micros(20);
+/// A loop that watches its CPU time computes between the readings, so those take ever longer, up to 10 ms.
+const READINGS_PER_DOUBLING: u32 = 4;
+const DOUBLINGS_MAX: u32 = 9;
 /// `sleep infinity` asks for more than this.
 const FOR_EVER: Duration = Duration::from_secs(50 * 365 * 24 * 3600);
 /// `USER_HZ`.
@@ -33,6 +36,16 @@ fn origin(clock: Clock) -> Duration {
 
 fn in_ticks(time: Duration) -> u64 {
     (time.as_millis() * TICKS_PER_SECOND / 1000) as u64
+}
+
+/// `repeats` is how long the caller has been making the same calls.
+pub fn cost_of_reading(request: ClockCall, repeats: u32) -> Duration {
+    match request {
+        ClockCall::Read(Clock::Cpu, ..) | ClockCall::ResourceUsage { .. } => {
+            COST_OF_A_READING * (1 << (repeats / READINGS_PER_DOUBLING).min(DOUBLINGS_MAX))
+        }
+        _ => COST_OF_A_READING,
+    }
 }
 
 impl VirtualClock {
@@ -63,18 +76,11 @@ impl VirtualClock {
         Some(self.instant(timeout.time, timeout.absolute)).filter(|deadline| *deadline < FOR_EVER)
     }
 
-    /// `cpu_time` is that of the caller's process, which also passes only when it is read.
-    pub fn answer(
-        &mut self,
-        call: &mut Call,
-        request: ClockCall,
-        cpu_time: &mut Duration,
-    ) -> Handled<i64> {
-        self.now += COST_OF_A_READING;
-        *cpu_time += COST_OF_A_READING;
+    /// `cpu_time` is that of the caller's process.
+    pub fn answer(&self, call: &mut Call, request: ClockCall, cpu_time: Duration) -> Handled<i64> {
         match request {
             ClockCall::Read(Clock::Other, ..) => return Ok(call.perform(call.arguments())? as i64),
-            ClockCall::Read(Clock::Cpu, address, unit) => unit.write(call, address, *cpu_time)?,
+            ClockCall::Read(Clock::Cpu, address, unit) => unit.write(call, address, cpu_time)?,
             ClockCall::Read(clock, address, unit) => {
                 unit.write(call, address, self.reading(clock))?
             }
@@ -96,7 +102,7 @@ impl VirtualClock {
             }
             ClockCall::ProcessTimes(address) => {
                 if address != 0 {
-                    call.put(address, [in_ticks(*cpu_time), 0, 0, 0])?;
+                    call.put(address, [in_ticks(cpu_time), 0, 0, 0])?;
                 }
                 return Ok(in_ticks(self.reading(Clock::Monotonic)) as i64);
             }
@@ -105,7 +111,7 @@ impl VirtualClock {
                 let user = if who == libc::RUSAGE_CHILDREN {
                     Duration::ZERO
                 } else {
-                    *cpu_time
+                    cpu_time
                 };
                 Unit::Microseconds.write(
                     call,

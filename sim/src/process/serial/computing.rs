@@ -18,6 +18,8 @@ use crate::process::tracer::Tracer;
 use crate::process::{Pid, Service};
 
 const SILENCE_MAX: Duration = Duration::from_secs(1);
+/// Somebody who reads counters of CPU time would miss so much.
+const NOTABLE_COMPUTATION: Duration = Duration::from_millis(20);
 /// After how much silence a task is looked at, and for how many instructions. A look takes a part of the time before it.
 const PROBES: [(Duration, usize); 4] = [
     (Duration::from_millis(1), 32),
@@ -38,6 +40,8 @@ struct Silence {
 pub struct Computations {
     /// A task that does this much without waiting is taken to go on for ever.
     pub patience: Duration,
+    /// Whether a task has computed for a while, in no virtual time.
+    pub has_taken_no_time: bool,
     silence: Option<Silence>,
     /// With the number of instructions in which each has been seen to come round.
     spinners: BTreeMap<Pid, usize>,
@@ -69,6 +73,10 @@ impl Computations {
 
     pub fn has_spinners(&self) -> bool {
         !self.spinners.is_empty()
+    }
+
+    pub fn spinners(&self) -> impl Iterator<Item = Pid> {
+        self.spinners.keys().copied()
     }
 
     pub fn take_spin(&mut self, pid: Pid) -> Option<usize> {
@@ -133,9 +141,13 @@ impl Machine {
 impl<S: Service> Executor<'_, S> {
     /// For a tick at which the running task has had no event.
     pub(super) fn on_silence(&mut self, tracer: &mut Tracer, pid: Pid) -> io::Result<()> {
-        if self.machine.tasks.len() == 1 && self.next_deadline().is_none() {
+        if self.service.looked_at(pid, &tracer.proc_fs) {
+            if self.interrupt(tracer, pid)? {
+                self.machine.tasks.go_on(pid);
+            }
             return Ok(());
         }
+        let is_alone = self.machine.tasks.len() == 1 && self.next_deadline().is_none();
         let task = &self.machine.tasks[pid];
         let cpu_time = tracer.tracee(task.process).cpu_time();
         let computations = &mut self.machine.computations;
@@ -145,7 +157,8 @@ impl<S: Service> Executor<'_, S> {
         });
         let spent = cpu_time.saturating_sub(silence.start);
         let (due, steps) = PROBES[silence.probes_made];
-        if spent < due {
+        computations.has_taken_no_time |= spent >= NOTABLE_COMPUTATION;
+        if spent < due || is_alone {
             return Ok(());
         }
         silence.probes_made += 1;

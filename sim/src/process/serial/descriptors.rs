@@ -299,6 +299,7 @@ impl<S: Service> Executor<'_, S> {
             DescriptorAction::Lock(_)
             | DescriptorAction::Control(
                 libc::F_SETLK | libc::F_SETLKW | libc::F_OFD_SETLK | libc::F_OFD_SETLKW,
+                _,
             ) => {
                 return self.lock_file(call, fd);
             }
@@ -317,10 +318,11 @@ impl<S: Service> Executor<'_, S> {
                     self.wake_waiters_on(&file);
                 }
             }
-            DescriptorAction::Close | DescriptorAction::Control(_) => {
+            DescriptorAction::Close | DescriptorAction::Replace | DescriptorAction::Control(..) => {
                 self.machine.waits.note_change()
             }
-            DescriptorAction::Seek { .. } | DescriptorAction::Allocate => {}
+            DescriptorAction::Seek { .. } | DescriptorAction::Allocate | DescriptorAction::Sync => {
+            }
         }
         Ok(Next::Pass)
     }
@@ -370,7 +372,7 @@ impl<S: Service> Executor<'_, S> {
                 self.machine.outside.note_listener();
                 self.attempt_plainly(call, terms)
             }
-            SocketAction::TakeAddress => {
+            SocketAction::TakeAddress(_) => {
                 call.perform(call.arguments())?;
                 self.machine.outside.note_address(call, fd)?;
                 send_without_delay(call, fd)?;

@@ -28,7 +28,9 @@ impl Machine {
     }
 
     fn advance_to(&mut self, time: Duration) {
-        self.advance(time.saturating_sub(self.now()));
+        let span = time.saturating_sub(self.now());
+        self.use_cpu_while_time_passes(span);
+        self.advance(span);
     }
 
     /// Says whether there were any to try.
@@ -47,6 +49,7 @@ impl<S: Service> Executor<'_, S> {
             // A stopped task can only have been killed, from outside.
             return self.on_event(tracer, pid, event).map(|()| None);
         }
+        self.finish_dying_namespaces(tracer)?;
         self.catch_up(tracer)?;
         let machine = &mut *self.machine;
         if machine.tasks.get(self.main.pid).is_none() {
@@ -67,6 +70,7 @@ impl<S: Service> Executor<'_, S> {
 
     /// Does what is due by now, and what the service has come to want.
     fn catch_up(&mut self, tracer: &mut Tracer) -> io::Result<()> {
+        self.report_cpu_time();
         loop {
             let now = self.machine.now();
             if self
@@ -116,7 +120,10 @@ impl<S: Service> Executor<'_, S> {
     }
 
     fn obey(&mut self, tracer: &mut Tracer, order: Order) -> io::Result<()> {
-        let (Order::Kill(pid) | Order::Freeze(pid) | Order::Thaw(pid) | Order::Wake(pid)) = order;
+        let Some(pid) = order.thread() else {
+            self.machine.waits.note_change();
+            return Ok(());
+        };
         if self.machine.tasks.get(pid).is_none() {
             return Ok(());
         }
@@ -124,6 +131,8 @@ impl<S: Service> Executor<'_, S> {
             Order::Kill(_) => self.kill_process_of(tracer, pid)?,
             Order::Freeze(_) => self.machine.tasks.set_frozen(pid, true),
             Order::Thaw(_) => self.machine.tasks.set_frozen(pid, false),
+            Order::Recheck => {}
+            Order::Intercept(_) => self.machine.tasks[pid].is_intercepted = true,
             Order::Wake(_) => {
                 if let Some(wait) = self.machine.waits.get_mut(pid) {
                     wait.is_woken = true;
@@ -271,7 +280,11 @@ impl<S: Service> Executor<'_, S> {
             machine.computations.note_progress();
             machine.outside.pending = None;
         }
-        tracer.tracee(pid).deliver(signal);
+        if machine.tasks[pid].is_intercepted {
+            tracer.tracee(pid).deliver_until_call(signal);
+        } else {
+            tracer.tracee(pid).deliver(signal);
+        }
     }
 
     /// Stops the running task. Returns false if it has stopped by itself, and that has been dealt with.

@@ -58,6 +58,11 @@ impl Effort {
         self.polls = self.polls.saturating_add(1).max(POLLS_BEFORE_BUSY);
     }
 
+    /// How many calls in a row have each repeated a recent one.
+    pub fn repeats(&self) -> u32 {
+        self.repeats
+    }
+
     pub fn last_call(&self) -> u64 {
         self.recent[0]
     }

@@ -168,14 +168,16 @@ impl FutexTable {
             }
             FutexCall::TryLock(_) => Err(Halt::Errno(libc::EAGAIN)),
             FutexCall::Unlock(word) => {
-                if call.get::<u32>(word.address)? & FUTEX_TID_MASK != call.tid {
+                if call.get::<u32>(word.address)? & FUTEX_TID_MASK
+                    != call.pid_namespaces().own_pid(call.tid)
+                {
                     return Err(Halt::Errno(libc::EPERM));
                 }
                 let woken = self.queues.wake(key(word)?, 1, ANY_BITS);
-                call.put(
-                    word.address,
-                    woken.first().map_or(0, |next| next.task | FUTEX_WAITERS),
-                )?;
+                let heir = woken
+                    .first()
+                    .map(|next| call.pid_namespaces().own_pid(next.task));
+                call.put(word.address, heir.map_or(0, |heir| heir | FUTEX_WAITERS))?;
                 Ok(FutexOutcome::Done(0, woken))
             }
             FutexCall::Unsupported => Err(Halt::Errno(libc::ENOSYS)),
@@ -198,12 +200,13 @@ impl FutexTable {
     /// As `futex_lock_pi_atomic`.
     fn try_lock(&self, call: &Call, key: Key, word: FutexWord) -> Handled<bool> {
         let value: u32 = call.get(word.address)?;
-        let owner = value & FUTEX_TID_MASK;
+        let owner = call.thread_named(value & FUTEX_TID_MASK);
         if owner == call.tid {
             return Err(Halt::Errno(libc::EDEADLK));
         }
         if owner == 0 && !self.queues.has_waiters(key) {
-            call.put(word.address, call.tid | value & FUTEX_OWNER_DIED)?;
+            let own = call.pid_namespaces().own_pid(call.tid);
+            call.put(word.address, own | value & FUTEX_OWNER_DIED)?;
             return Ok(true);
         }
         if owner != 0 && call.tracer.thread(owner).is_none() {
@@ -231,7 +234,8 @@ impl FutexTable {
             let Ok(value) = memory.get::<u32>(word.address) else {
                 continue;
             };
-            let owner = value & FUTEX_TID_MASK;
+            let namespaces = &tracer.pid_namespaces;
+            let owner = namespaces.thread_named(namespaces.of(*task), value & FUTEX_TID_MASK);
             let is_marked = owner == 0 && value & FUTEX_OWNER_DIED != 0;
             let is_orphaned = word.is_handed_over && tasks.get(owner).is_none();
             if !is_marked && !is_orphaned {
@@ -239,7 +243,8 @@ impl FutexTable {
             }
             for heir in self.queues.wake(word.key, 1, ANY_BITS) {
                 if word.is_handed_over {
-                    let _ = memory.put(word.address, heir.task | FUTEX_WAITERS | FUTEX_OWNER_DIED);
+                    let own = namespaces.own_pid(heir.task);
+                    let _ = memory.put(word.address, own | FUTEX_WAITERS | FUTEX_OWNER_DIED);
                 }
                 heirs.push(heir);
             }

@@ -231,6 +231,9 @@ impl<S: Service> Executor<'_, S> {
     /// Waits for the end of a process that is bound to end.
     pub(super) fn bury_process_of(&mut self, tracer: &mut Tracer, thread: Pid) -> io::Result<()> {
         let process = self.machine.tasks[thread].process;
+        if tracer.pid_namespaces.is_init(process) && !self.empty_namespace(tracer, process)? {
+            return Ok(());
+        }
         let family = self.machine.tasks.process_of(thread).clone();
         if let Some(parent) = family.parent {
             self.access(thread, children_of(parent), Mode::Write);
@@ -294,6 +297,7 @@ impl<S: Service> Executor<'_, S> {
             }
             _ => result.max(0) as Pid,
         };
+        let found = call.thread_named(found);
         if found == 0 && result == 0 {
             self.machine.tasks[call.tid].effort.count_poll();
         }

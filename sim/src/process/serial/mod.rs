@@ -8,8 +8,10 @@ mod calls;
 mod caveat;
 mod clock;
 mod computing;
+mod cpu_time;
 mod descriptors;
 mod dispatch;
+mod dying_namespaces;
 mod effort;
 mod file_times;
 mod futex;
@@ -35,6 +37,7 @@ pub use caveat::Caveat;
 use clock::VirtualClock;
 pub use clock::{UPTIME_AT_START, VIRTUAL_EPOCH};
 use computing::Computations;
+use dying_namespaces::DyingInits;
 use file_times::FileTimes;
 use futex::FutexTable;
 use outside::Outside;
@@ -47,6 +50,7 @@ use waits::Waits;
 pub use witness::{Mapping, Occasion, Question, StackCopy, Witness};
 use work::Work;
 
+use super::call::intercept;
 use super::ptrace::Event;
 use super::supervisor::MainProcess;
 use super::tracer::Tracer;
@@ -79,6 +83,8 @@ pub struct Machine {
     file_times: FileTimes,
     outside: Outside,
     computations: Computations,
+    dying_inits: DyingInits,
+    unreported_cpu_time: Vec<(Pid, Duration)>,
     caveats: BTreeSet<Caveat>,
     work: Work,
     /// Whether the latest program has.
@@ -194,10 +200,17 @@ impl<S: Service> Executor<'_, S> {
     fn on_event(&mut self, tracer: &mut Tracer, pid: Pid, event: Event) -> io::Result<()> {
         self.machine.running = None;
         self.machine.computations.end_silence();
+        let task = &mut self.machine.tasks[pid];
+        if task.is_intercepted && matches!(event, Event::Call | Event::Return) {
+            task.is_intercepted = !intercept(tracer, self.service, pid);
+            self.machine.tasks.go_on(pid);
+            return Ok(());
+        }
         match event {
             Event::Call => self.on_call_entry(pid),
             Event::Signal(signal) => self.on_signal(tracer, pid, signal)?,
             Event::GroupStop => self.on_group_stop(pid),
+            Event::End(_) if self.defer_end(pid, event) => {}
             Event::End(_) => {
                 tracer.put_back(tracer.tracee(pid), event);
                 self.kill_process_of(tracer, pid)?;

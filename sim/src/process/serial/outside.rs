@@ -104,7 +104,7 @@ impl Outside {
             let option = [fd as u64, libc::SOL_SOCKET as u64, libc::SO_PEERCRED as u64];
             let credentials = query(call, Sysno::getsockopt, &option)?;
             let owner = Pid::from_ne_bytes(credentials.as_chunks().0[0]);
-            if call.tracer.thread(owner).is_some() {
+            if call.tracer.thread(call.thread_named(owner)).is_some() {
                 return Ok(());
             }
             let name = path.split(|byte| *byte == 0).find(|part| !part.is_empty());

@@ -30,6 +30,15 @@ struct Named {
     follows: bool,
 }
 
+/// The descriptor that a path such as `/proc/self/fd/3` opens anew.
+fn own_descriptor(path: &Path) -> Option<i32> {
+    let folders = ["/proc/self/fd", "/proc/thread-self/fd", "/dev/fd"];
+    let number = folders
+        .iter()
+        .find_map(|folder| path.strip_prefix(folder).ok())?;
+    number.to_str()?.parse().ok()
+}
+
 impl Named {
     /// `None` for what is no ordinary file, and may mean something else to the supervisor.
     fn of(call: &Call, name: FileName) -> Handled<Option<Self>> {
@@ -47,6 +56,9 @@ impl Named {
             return Ok(name.folder.map(by_descriptor));
         }
         let path = Path::new(OsStr::from_bytes(&bytes));
+        if let Some(fd) = own_descriptor(path).filter(|_| name.follows) {
+            return Ok(Some(by_descriptor(fd)));
+        }
         if path.starts_with("/proc") || (path.starts_with("/dev") && !path.starts_with("/dev/shm"))
         {
             return Ok(None);
@@ -99,9 +111,9 @@ fn change_by(
         },
         FileAction::Mkdir(_) | FileAction::Make => (Change::Contents, "create a file"),
         FileAction::Rmdir | FileAction::Unlink => (Change::Status, "remove a file"),
-        FileAction::Touch | FileAction::Truncate => (Change::Contents, "change a file"),
+        FileAction::Touch { .. } | FileAction::Truncate => (Change::Contents, "change a file"),
         FileAction::Chmod(_)
-        | FileAction::Chown(..)
+        | FileAction::Chown { .. }
         | FileAction::Attribute(AttributeCall::Set { .. } | AttributeCall::Remove { .. }) => {
             (Change::Status, "change a file")
         }

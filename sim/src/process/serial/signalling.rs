@@ -49,6 +49,17 @@ impl<S: Service> Executor<'_, S> {
         );
         match Effect::of(&tracer.proc_fs, pid, signal) {
             Effect::Survived => self.deliver(tracer, pid, signal),
+            Effect::Kills
+                if tracer
+                    .pid_namespaces
+                    .is_init(self.machine.tasks[pid].process) =>
+            {
+                if signals::kill_init_after_fault(self.service, tracee, signal) {
+                    self.bury_process_of(tracer, pid)?;
+                } else {
+                    self.deliver(tracer, pid, signal);
+                }
+            }
             Effect::Kills => {
                 if DUMPING_SIGNALS.contains(&signal) {
                     self.copy_stack(tracer, pid, Occasion::Crash);

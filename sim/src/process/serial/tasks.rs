@@ -24,7 +24,7 @@ pub enum State {
     Stopped,
     /// The child of its `vfork` has its memory.
     Lending,
-    /// It is its process's first thread, and has exited before the others.
+    /// It has exited, and its end cannot be reported until others have ended.
     Exited,
 }
 
@@ -57,6 +57,8 @@ pub struct Task {
     pub state: State,
     pub position: Position,
     pub is_frozen: bool,
+    /// Whether the service wants to hear of its next call.
+    pub is_intercepted: bool,
     /// Whether it has been preempted, and has not gone on since.
     pub was_held: bool,
     /// Whether its last call makes a task.
@@ -200,6 +202,7 @@ impl Tasks {
             state: State::Runnable,
             position: Position::UserCode(Some(Resumption::Start)),
             is_frozen: false,
+            is_intercepted: false,
             was_held: false,
             is_giving_birth: false,
             may_have_signal: false,

@@ -402,7 +402,8 @@ fn read_action(call: &Call, event: u64) -> Handled<Action> {
         libc::SIGEV_NONE => return Ok(Action::Nothing),
         libc::SIGEV_SIGNAL | libc::SIGEV_THREAD => None,
         libc::SIGEV_THREAD_ID => {
-            Some(field(offset_of!(libc::sigevent, sigev_notify_thread_id))? as Pid)
+            let named = field(offset_of!(libc::sigevent, sigev_notify_thread_id))?;
+            Some(call.thread_named(named as Pid))
         }
         _ => return Err(Halt::Errno(libc::EINVAL)),
     };

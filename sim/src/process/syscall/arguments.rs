@@ -44,7 +44,7 @@ impl<M: Memory> Arguments<'_, M> {
         Some(self.words[index] as u32).filter(|id| *id != u32::MAX)
     }
 
-    fn path_name(&self, folder: Option<usize>, argument: usize, flags: i32) -> PathName {
+    pub fn path_name(&self, folder: Option<usize>, argument: usize, flags: i32) -> PathName {
         PathName {
             folder: folder
                 .map(|index| self.int(index))
@@ -88,7 +88,25 @@ impl<M: Memory> Arguments<'_, M> {
     }
 
     pub fn chown(&self, index: usize) -> FileAction {
-        FileAction::Chown(self.id(index), self.id(index + 1))
+        FileAction::Chown {
+            user: self.id(index),
+            group: self.id(index + 1),
+            argument: index,
+        }
+    }
+
+    pub fn check_access(&self, index: usize, flags: i32) -> FileAction {
+        FileAction::CheckAccess {
+            wanted: self.int(index),
+            as_real_user: flags & libc::AT_EACCESS == 0,
+        }
+    }
+
+    /// `index` is that of the times, which are null for the present.
+    pub fn touch(&self, index: usize) -> FileAction {
+        FileAction::Touch {
+            is_to_now: self.words[index] == 0,
+        }
     }
 
     pub fn poll(&self) -> Awaited {

@@ -1,6 +1,8 @@
 //! Decodes the calls that every architecture has.
 
-use linux_raw_sys::general::{FUTEX_LOCK_PI2, FUTEX2_PRIVATE, clone_args, futex_waitv, open_how};
+use linux_raw_sys::general::{
+    self as kernel, FUTEX_LOCK_PI2, FUTEX2_PRIVATE, clone_args, futex_waitv, open_how,
+};
 use understudy_model::machine::futexes::ANY_BITS;
 
 use super::*;
@@ -19,6 +21,7 @@ pub fn decode(number: Sysno, words: [u64; 6], memory: &impl Memory) -> Handled<S
         on_time,
         on_task,
         on_identity,
+        on_mount,
     ];
     for decoder in decoders {
         if let Some(syscall) = decoder(number, arguments)? {
@@ -112,8 +115,8 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
             };
             (at(0, int(4)), FileAction::Status(form))
         }
-        faccessat => (at(0, 0), FileAction::CheckAccess(int(2))),
-        faccessat2 => (at(0, int(3)), FileAction::CheckAccess(int(2))),
+        faccessat => (at(0, 0), arguments.check_access(2, 0)),
+        faccessat2 => (at(0, int(3)), arguments.check_access(2, int(3))),
         readlinkat => (at(0, KEEP_LINK), FileAction::ReadLink(arguments.buffer(2))),
         mkdirat => (at(0, KEEP_LINK), FileAction::Mkdir(word(2) as u32)),
         unlinkat if arguments.has(2, libc::AT_REMOVEDIR) => (at(0, KEEP_LINK), FileAction::Rmdir),
@@ -128,7 +131,7 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
         chdir => (path, FileAction::Chdir),
         fchdir => (descriptor, FileAction::Chdir),
         chroot => (path, FileAction::Chroot),
-        utimensat => (arguments.path_or_folder(int(3)), FileAction::Touch),
+        utimensat => (arguments.path_or_folder(int(3)), arguments.touch(2)),
         truncate => (path, FileAction::Truncate),
         ftruncate => (descriptor, FileAction::Truncate),
         setxattr | lsetxattr | fsetxattr => attribute(AttributeCall::Set {
@@ -149,20 +152,78 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
                 instance: int(0),
                 events: word(2) as u32,
             };
-            (arguments.path(None, 1, 0), action)
+            let follows = !arguments.has(2, libc::IN_DONT_FOLLOW as i32);
+            let flags = if follows { 0 } else { KEEP_LINK };
+            (arguments.path(None, 1, flags), action)
         }
         execve => (path, FileAction::Execute),
         execveat => (at(0, int(4)), FileAction::Execute),
-        mount => {
-            let action = FileAction::Mount {
-                kind: word(2),
-                flags: word(3),
-            };
-            (arguments.path(None, 1, 0), action)
-        }
         _ => return Ok(None),
     };
     Ok(Some(Syscall::File(name, action)))
+}
+
+fn on_mount(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<Syscall>> {
+    const KEEP_LINK: i32 = libc::AT_SYMLINK_NOFOLLOW;
+    let path = |index| arguments.path_name(None, index, 0);
+    let at = |folder, flags| arguments.path_name(Some(folder), folder + 1, flags);
+    // These calls have flags of their own for what the `AT_` flags say.
+    let flags_from = |index, follows: bool, empty: u32| {
+        let mut flags = if follows { 0 } else { KEEP_LINK };
+        if arguments.has(index, empty as i32) {
+            flags |= libc::AT_EMPTY_PATH;
+        }
+        flags
+    };
+    Ok(Some(Syscall::Mount(match number {
+        mount => MountCall::Mount {
+            source: path(0),
+            target: path(1),
+            kind: arguments.word(MOUNT_KIND_ARGUMENT),
+            flags: arguments.word(3),
+            options: arguments.word(4),
+        },
+        umount2 => {
+            let follows = !arguments.has(1, libc::UMOUNT_NOFOLLOW);
+            MountCall::Change(arguments.path_name(None, 0, flags_from(1, follows, 0)))
+        }
+        fspick => {
+            let follows = !arguments.has(2, kernel::FSPICK_SYMLINK_NOFOLLOW as i32);
+            MountCall::Change(at(0, flags_from(2, follows, kernel::FSPICK_EMPTY_PATH)))
+        }
+        mount_setattr => MountCall::Change(at(0, arguments.int(2))),
+        pivot_root => MountCall::Move(path(0), path(1)),
+        move_mount => {
+            let flags =
+                |follows: u32, empty| flags_from(4, arguments.has(4, follows as i32), empty);
+            MountCall::Move(
+                at(
+                    0,
+                    flags(
+                        kernel::MOVE_MOUNT_F_SYMLINKS,
+                        kernel::MOVE_MOUNT_F_EMPTY_PATH,
+                    ),
+                ),
+                at(
+                    2,
+                    flags(
+                        kernel::MOVE_MOUNT_T_SYMLINKS,
+                        kernel::MOVE_MOUNT_T_EMPTY_PATH,
+                    ),
+                ),
+            )
+        }
+        open_tree => MountCall::OpenTree(at(0, arguments.int(2)), arguments.word(2) as u32),
+        fsopen => MountCall::OpenContext(arguments.word(0)),
+        fsconfig => MountCall::Configure {
+            context: arguments.int(0),
+            command: arguments.word(1) as u32,
+            key: arguments.word(2),
+            value: arguments.word(3),
+        },
+        fsmount => MountCall::MountContext,
+        _ => return Ok(None),
+    })))
 }
 
 fn on_transfer(number: Sysno, arguments: &Arguments<impl Memory>) -> Option<Transfer> {
@@ -175,7 +236,13 @@ fn on_transfer(number: Sysno, arguments: &Arguments<impl Memory>) -> Option<Tran
         readv | writev | preadv | pwritev | preadv2 | pwritev2 => (vector, None),
         recvfrom | sendto => (Buffers::One(arguments.buffer(1)), Some(3)),
         recvmsg | sendmsg => (Buffers::Message(arguments.word(1)), Some(2)),
-        recvmmsg | sendmmsg => (Buffers::Messages, Some(3)),
+        recvmmsg | sendmmsg => {
+            let messages = Buffers::Messages {
+                address: arguments.word(1),
+                count: arguments.word(2) as u32 as usize,
+            };
+            (messages, Some(3))
+        }
         _ => return None,
     };
     let direction = match number {
@@ -201,10 +268,16 @@ fn on_descriptor(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
     let on_first = |action| Syscall::Descriptor(int(0), action);
     let on_socket = |action| Syscall::Socket(int(0), action);
     let copy = |from, to, len_argument| {
+        let offsets = match number {
+            sendfile => [arguments.word(2), 0],
+            tee => [0; 2],
+            _ => [arguments.word(1), arguments.word(3)],
+        };
         Syscall::Splice(Splice {
             from: int(from),
             to: int(to),
             len_argument,
+            offsets,
             is_poll: matches!(number, splice | tee)
                 && arguments.has(len_argument + 1, libc::SPLICE_F_NONBLOCK as i32),
             is_between_files: number == copy_file_range,
@@ -220,9 +293,11 @@ fn on_descriptor(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
             EntryForm::TypeBeforeName,
         )),
         flock => on_first(DescriptorAction::Lock(int(1))),
-        fcntl => on_first(DescriptorAction::Control(int(1))),
+        fcntl => on_first(DescriptorAction::Control(int(1), arguments.word(2))),
         fallocate => on_first(DescriptorAction::Allocate),
+        fsync | fdatasync => on_first(DescriptorAction::Sync),
         close => on_first(DescriptorAction::Close),
+        dup3 => Syscall::Descriptor(int(1), DescriptorAction::Replace),
         mmap => {
             let action = DescriptorAction::Map {
                 protection: int(2),
@@ -236,7 +311,10 @@ fn on_descriptor(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
         tee => copy(0, 1, 2),
         connect => on_socket(SocketAction::Connect(arguments.short_buffer(1, 2))),
         accept | accept4 => on_socket(SocketAction::Accept),
-        bind | listen => on_socket(SocketAction::TakeAddress),
+        bind => on_socket(SocketAction::TakeAddress(Some(
+            arguments.short_buffer(1, 2),
+        ))),
+        listen => on_socket(SocketAction::TakeAddress(None)),
         setsockopt => on_socket(SocketAction::SetOption {
             level: int(1),
             name: int(2),
@@ -497,7 +575,9 @@ fn on_task(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<
         pidfd_send_signal => Syscall::Signal(SignalTarget::Descriptor(int(0)), int(1)),
         pidfd_open => Syscall::OpenProcess(pid(0)),
         unshare => Syscall::Unshare(arguments.word(0)),
-        prctl => Syscall::ControlProcess(int(0)),
+        setns => Syscall::JoinNamespace(int(0), int(1)),
+        pidfd_getfd => Syscall::TakeDescriptor(int(0)),
+        prctl => Syscall::ControlProcess(int(0), [arguments.word(1), arguments.word(2)]),
         sched_getaffinity => Syscall::GetAffinity(pid(0), arguments.short_buffer(2, 1)),
         sched_setaffinity => Syscall::SetAffinity(pid(0), arguments.short_buffer(2, 1)),
         sched_yield => Syscall::Yield,
@@ -544,9 +624,11 @@ fn on_identity(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Opt
         setresuid | setresgid => {
             IdentityCall::SetAll(kind, [0, 1, 2].map(|index| arguments.id(index)))
         }
-        setfsuid | setfsgid => IdentityCall::SetForFiles(kind),
-        getgroups => IdentityCall::GetGroups,
-        setgroups => IdentityCall::SetGroups,
+        setfsuid | setfsgid => IdentityCall::SetForFiles(kind, arguments.id(0)),
+        getgroups => IdentityCall::GetGroups(arguments.word(1), arguments.int(0)),
+        setgroups => IdentityCall::SetGroups(arguments.word(1), arguments.int(0)),
+        capget => IdentityCall::GetCapabilities(arguments.word(0), arguments.word(1)),
+        capset => IdentityCall::SetCapabilities(arguments.word(0), arguments.word(1)),
         _ => return Ok(None),
     })))
 }
@@ -562,12 +644,13 @@ fn on_anything_else(number: Sysno, arguments: &Arguments<impl Memory>) -> Syscal
         io_submit => Syscall::SubmitIo,
         io_uring_setup => Syscall::SetUpRing,
         statmount | listmount => Syscall::QueryMounts,
-        umount2 | pivot_root | setns | fsopen | fspick | fsmount | open_tree | move_mount
-        | mount_setattr | open_by_handle_at | pidfd_getfd | fanotify_init => Syscall::Privileged,
-        brk | mprotect | munmap | mremap | madvise | mincore | membarrier | rt_sigaction
-        | rt_sigprocmask | rt_sigreturn | sigaltstack | getpid | getppid | gettid | getpgid
-        | getsid | rseq | prlimit64 | getrlimit | uname | umask | dup | pipe2 | eventfd2
-        | epoll_create1 | socket | socketpair | fadvise64 | clock_getres => Syscall::Local,
+        open_by_handle_at | fanotify_init => Syscall::Privileged,
+        munmap | mremap | madvise => Syscall::FreeMemory,
+        brk => Syscall::ResizeHeap(arguments.word(0)),
+        mprotect | mincore | membarrier | rt_sigaction | rt_sigprocmask | rt_sigreturn
+        | sigaltstack | getpid | getppid | gettid | getpgid | getsid | rseq | prlimit64
+        | getrlimit | uname | umask | dup | pipe2 | eventfd2 | epoll_create1 | socket
+        | socketpair | fadvise64 | clock_getres => Syscall::Local,
         _ => Syscall::Other,
     }
 }

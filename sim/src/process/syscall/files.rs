@@ -44,8 +44,11 @@ pub enum FileAction {
     /// With its `O_` flags.
     Open(i32),
     Status(StatusForm),
-    /// With the `_OK` bits.
-    CheckAccess(i32),
+    CheckAccess {
+        /// The `_OK` bits.
+        wanted: i32,
+        as_real_user: bool,
+    },
     ReadLink(Buffer),
     Mkdir(u32),
     Rmdir,
@@ -53,12 +56,18 @@ pub enum FileAction {
     /// A node or a symbolic link.
     Make,
     Chmod(u32),
-    /// With the new user and the new group.
-    Chown(Option<u32>, Option<u32>),
+    Chown {
+        user: Option<u32>,
+        group: Option<u32>,
+        /// Which of the call's arguments is the user. The group is the next.
+        argument: usize,
+    },
     Chdir,
     Chroot,
     /// Sets its times.
-    Touch,
+    Touch {
+        is_to_now: bool,
+    },
     Truncate,
     Attribute(AttributeCall),
     /// `inotify_add_watch`.
@@ -67,11 +76,6 @@ pub enum FileAction {
         events: u32,
     },
     Execute,
-    /// The file is the mount point, and `kind` the name of the file system's type.
-    Mount {
-        kind: u64,
-        flags: u64,
-    },
 }
 
 /// With the addresses to write to.
@@ -125,7 +129,10 @@ pub enum Buffers {
     /// A `msghdr`.
     Message(u64),
     /// An array of `mmsghdr`. The call counts messages, and not bytes.
-    Messages,
+    Messages {
+        address: u64,
+        count: usize,
+    },
 }
 
 impl Buffers {
@@ -146,8 +153,27 @@ impl Buffers {
                 let count = count as usize;
                 Self::Vector { address, count }.parts(memory)
             }
-            Self::Messages => Ok(Vec::new()),
+            Self::Messages { .. } => Ok(Vec::new()),
         }
+    }
+
+    /// The buffers for control messages, in which descriptors are passed.
+    pub fn controls(self, memory: &impl Memory) -> Handled<Vec<Buffer>> {
+        let (first, count) = match self {
+            Self::Message(header) => (header, 1),
+            Self::Messages { address, count } => (address, count.min(VECTOR_LEN_MAX)),
+            Self::One(_) | Self::Vector { .. } => return Ok(Vec::new()),
+        };
+        let mut controls = Vec::new();
+        for index in 0..count {
+            let offset = index * size_of::<libc::mmsghdr>() + offset_of!(libc::msghdr, msg_control);
+            let [address, len]: [u64; 2] = memory.get(first.wrapping_add(offset as u64))?;
+            if len > 0 {
+                let len = len as usize;
+                controls.push(Buffer { address, len });
+            }
+        }
+        Ok(controls)
     }
 }
 
@@ -170,6 +196,8 @@ pub struct Splice {
     pub to: i32,
     /// Which of the call's arguments is the most bytes to copy.
     pub len_argument: usize,
+    /// The addresses of the offsets in the two files, each null for the file's own position.
+    pub offsets: [u64; 2],
     /// Whether it has `SPLICE_F_NONBLOCK`.
     pub is_poll: bool,
     /// Whether it is `copy_file_range`, which works only within a file system.
@@ -185,14 +213,31 @@ pub enum DescriptorAction {
     List(Buffer, EntryForm),
     /// `flock`, with its operation.
     Lock(i32),
-    /// `fcntl`, with its command.
-    Control(i32),
+    /// `fcntl`, with its command and its argument.
+    Control(i32, u64),
     Map {
         protection: i32,
         flags: i32,
     },
     Allocate,
+    /// `fsync` or `fdatasync`.
+    Sync,
     Close,
+    /// `dup2` or `dup3` onto it.
+    Replace,
+}
+
+/// `struct flock`.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct LockRequest {
+    pub kind: i16,
+    pub whence: i16,
+    pub padding: u32,
+    pub start: i64,
+    pub len: i64,
+    pub pid: i32,
+    pub last_padding: u32,
 }
 
 /// Where a directory's entry has its type.
@@ -209,8 +254,8 @@ pub enum SocketAction {
     /// With the address.
     Connect(Buffer),
     Accept,
-    /// `bind` or `listen`, after which it has an address.
-    TakeAddress,
+    /// `bind` with its address, or `listen`, after which it has one.
+    TakeAddress(Option<Buffer>),
     SetOption {
         level: i32,
         name: i32,

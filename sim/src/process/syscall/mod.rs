@@ -4,12 +4,14 @@
 mod arguments;
 mod decode;
 mod files;
+mod mounts;
 mod tasks;
 mod time;
 
 pub(super) use arguments::Arguments;
 pub(super) use decode::{decode, sample};
 pub use files::*;
+pub use mounts::*;
 pub use tasks::*;
 pub use time::*;
 
@@ -43,8 +45,13 @@ pub enum Syscall {
     OpenProcess(Pid),
     /// With its `CLONE_` flags.
     Unshare(u64),
-    /// `prctl`, with its option.
-    ControlProcess(i32),
+    /// `setns`, with its descriptor and its `CLONE_` flags.
+    JoinNamespace(i32, i32),
+    Mount(MountCall),
+    /// `pidfd_getfd`, with its pidfd.
+    TakeDescriptor(i32),
+    /// `prctl`, with its option and two of its arguments.
+    ControlProcess(i32, [u64; 2]),
     Identity(IdentityCall),
     /// Thread 0 is the caller.
     GetAffinity(Pid, Buffer),
@@ -64,12 +71,44 @@ pub enum Syscall {
     SetUpRing,
     /// `statmount` or `listmount`.
     QueryMounts,
-    /// It changes mounts or namespaces, or reaches a file by another way than a path.
+    /// It reaches a file by another way than a path.
     Privileged,
+    /// `munmap`, `mremap` or `madvise`. To other tasks it is [`Self::Local`].
+    FreeMemory,
+    /// `brk`, with the heap's new end. It is local too.
+    ResizeHeap(u64),
     /// It never waits, and does nothing that another task could notice.
     Local,
     /// Any other. It may wake a task, and does not wait for one.
     Other,
+}
+
+impl Syscall {
+    /// Whether it never waits, and does nothing that another task could notice.
+    pub fn is_local(&self) -> bool {
+        matches!(self, Self::Local | Self::FreeMemory | Self::ResizeHeap(_))
+    }
+
+    /// The same call with other pids, for a caller in a nested pid namespace.
+    pub(super) fn with_pids(mut self, translate: impl Fn(Pid) -> Pid) -> Self {
+        match &mut self {
+            Self::Signal(
+                SignalTarget::Process(pid) | SignalTarget::Thread(pid) | SignalTarget::Group(pid),
+                _,
+            )
+            | Self::Wait(
+                Awaited::Child(ChildWait {
+                    child: Some(pid), ..
+                }),
+                _,
+            )
+            | Self::OpenProcess(pid)
+            | Self::GetAffinity(pid, _)
+            | Self::SetAffinity(pid, _) => *pid = translate(*pid),
+            _ => {}
+        }
+        self
+    }
 }
 
 /// Some bytes of the caller's memory.

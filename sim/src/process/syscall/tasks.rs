@@ -72,7 +72,11 @@ pub enum IdentityCall {
     Set(IdKind, Option<u32>),
     SetRealAndEffective(IdKind, Option<u32>, Option<u32>),
     SetAll(IdKind, [Option<u32>; 3]),
-    SetForFiles(IdKind),
-    GetGroups,
-    SetGroups,
+    SetForFiles(IdKind, Option<u32>),
+    /// With the array, and its length in groups.
+    GetGroups(u64, i32),
+    SetGroups(u64, i32),
+    /// `capget`, with its header and its data.
+    GetCapabilities(u64, u64),
+    SetCapabilities(u64, u64),
 }

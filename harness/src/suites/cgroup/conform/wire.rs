@@ -35,6 +35,9 @@ pub enum Kind {
     LoadModule,
     ControlLoop,
     Enter,
+    Unshare,
+    JoinNamespace,
+    Remount,
 }
 
 pub type Reply = Result<Vec<u8>, Errno>;
@@ -172,13 +175,29 @@ impl Batch {
                 self.direct(Kind::Read, [0; 2], &format!("/proc/{pid}/stat"), "");
                 self.push(Kind::Ping, *pid, [0; 2], [b""; 2]);
             }
-            Op::CgroupsOf(pid) => {
-                self.direct(Kind::Read, [0; 2], &format!("/proc/{pid}/cgroup"), "")
-            }
+            Op::CgroupsOf(pid) => self.read_as_caller(&format!("/proc/{pid}/cgroup")),
             Op::Controllers => self.direct(Kind::Read, [0; 2], "/proc/cgroups", ""),
             Op::Mounts => self.direct(Kind::Read, [0; 2], "/proc/mounts", ""),
-            Op::MountInfo => self.direct(Kind::Read, [0; 2], "/proc/self/mountinfo", ""),
+            Op::MountInfo => self.read_as_caller("/proc/1/mountinfo"),
+            Op::Unshare(pid) => self.push(Kind::Unshare, *pid, [0; 2], [b""; 2]),
+            Op::JoinNamespace(pid, other) => {
+                let path = format!("/proc/{other}/ns/cgroup");
+                self.push(Kind::JoinNamespace, *pid, [0; 2], [path.as_bytes(), b""]);
+            }
+            Op::Nsdelegate(is_set) => {
+                self.direct(
+                    Kind::Remount,
+                    [0; 2],
+                    "",
+                    if *is_set { "nsdelegate" } else { "" },
+                );
+            }
         }
+    }
+
+    /// For a file whose paths depend on the reader's cgroup namespace.
+    fn read_as_caller(&mut self, path: &str) {
+        self.push(Kind::Read, self.caller, [0; 2], [path.as_bytes(), b""]);
     }
 
     fn birth(&mut self, kind: Kind, parent: Pid, child: Pid, path: &[u8]) {

@@ -14,7 +14,7 @@ use understudy_sim::process::Execution;
 
 use super::{Outcome, Performance, Script, arguments};
 use crate::cgroup::case::{Evidence, Input};
-use crate::cgroup::{Answer, Case, Cgroups, Machine};
+use crate::cgroup::{Answer, Case, Cgroups, Machine, Usage};
 use crate::engine::program::{Capture, Job, Limits, Manner, Part, Stop};
 use crate::engine::threads::{keep_to_one_core, on_own_thread};
 use crate::engine::{Driver, Response, Subject};
@@ -34,11 +34,13 @@ fn serve(
 ) -> Result<()> {
     static NEXT_CORE: AtomicUsize = AtomicUsize::new(0);
     keep_to_one_core(0, NEXT_CORE.fetch_add(1, Ordering::Relaxed));
-    let (job, input, output) = (
+    let (mut job, input, output) = (
         Job::<Machine>::new(command),
         Capture::new()?,
         Capture::new()?,
     );
+    // A case must find the counters as it has set them.
+    job.surroundings.usage = Usage::Fixed;
     let programs = job.programs([input.stream()?, output.stream()?, output.stream()?], None)?;
     let mut simulator =
         Simulator::start(&programs, Execution::Deterministic).map_err(Error::not_ready_because)?;

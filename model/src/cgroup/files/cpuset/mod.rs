@@ -14,6 +14,7 @@ use state::{Fault, Flag, Kind, Role};
 
 use super::row::{File, Write, everywhere, file, in_root};
 use crate::cgroup::controller::Controller;
+use crate::cgroup::credentials::Capability;
 use crate::cgroup::errno::{EACCES, EINVAL, ENOSPC, EPERM, Result};
 use crate::cgroup::profile::Partitions;
 use crate::cgroup::state::{Cgroupfs, Id, Life};
@@ -236,10 +237,13 @@ impl Cgroupfs {
                 .map(|id| self.cpuset(id).effective)
         };
         let keeps_cpus = cpus(id) == cpus(self.tasks[first].cgroups[usize::from(self[id].mount)]);
-        let is_free =
-            self.user().is_root() || (keeps_cpus && self.profile().same_cpus_need_no_right);
+        let is_free = self.user().is_capable(Capability::SYS_NICE)
+            || (keeps_cpus && self.profile().same_cpus_need_no_right);
+        // This is `cap_safe_nice`.
+        let own = self.user().capabilities.permitted;
+        let is_mightier = |pid| self.tasks[pid].credentials.capabilities.permitted & !own != 0;
         EPERM.when(
-            !is_free && tasks.iter().any(|pid| self.tasks[pid].user.is_root()),
+            !is_free && tasks.iter().any(is_mightier),
             "only root may change the CPUs of root's processes",
         )
     }
