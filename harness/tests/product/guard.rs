@@ -7,17 +7,14 @@ fn guest() -> Guest {
     let guest = Guest::new();
     guest.add_file(&fixture("cgroup/guard.sh"));
     guest.compile("intruder");
-    guest.compile("ways_in");
     guest
 }
 
 #[test]
 fn nobody_gets_through_with_or_without_namespaces() {
     assert_eq!(
-        Vec::from_iter(guest().run("ways_in && sh /job/guard.sh").lines()),
+        Vec::from_iter(guest().run("sh /job/guard.sh").lines()),
         [
-            // What ways_in.c expects of the simulator is what a kernel does.
-            "ok",
             "root, namespaces: unchanged: tried",
             "user, namespaces: unchanged: tried",
             "root, namespaces, explore: unchanged: tried",

@@ -24,6 +24,7 @@ mod guard;
 mod guest;
 mod hidden_bugs;
 mod hooks;
+mod in_a_test;
 #[path = "../support/kernel.rs"]
 mod kernel;
 mod layers;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use understudy::cgroup::{Cgroupfs, Command, INIT, Layout, TaskState, World};
+use understudy::cgroup::{Cgroupfs, Command, INIT, Kernel, Layout, TaskState, World};
+use understudy::internal::{kernels, run};
 
 use crate::sandbox::{Finished, Sandbox, fixture};
 
@@ -64,6 +65,19 @@ fn every_ordinary_way_in_works_in_real_and_in_virtual_time() {
             .run(&["cgroup", "explore", "--faults", "none", "--", &program])
             .exits(0);
     }
+}
+
+#[test]
+fn what_those_ways_expect_is_what_a_kernel_does() {
+    let sandbox = Sandbox::new();
+    kernels::set_up(Kernel::V6_1, None).unwrap();
+    let mut guest = std::process::Command::new(fixture("cgroup/guest.sh"));
+    guest
+        .args(["--cpus", "1"])
+        .arg(kernels::open(Kernel::V6_1).unwrap().kernel);
+    guest.arg(sandbox.path(sandbox.write("script", "./ways_in")));
+    guest.arg(sandbox.compile("ways_in", &["-static"]));
+    assert_eq!(run(&mut guest).unwrap(), "ok\n");
 }
 
 #[test]

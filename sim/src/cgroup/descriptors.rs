@@ -63,6 +63,10 @@ pub fn open(server: &mut Server, call: &mut Call, place: &Inside, flags: i32) ->
         .system
         .open_file(path, access, flags)
         .map_err(Halt::Errno)?;
+    // `opendir` has that flag, and only lists.
+    if server.system.files[file].is_dir() && !has(libc::O_NONBLOCK) {
+        server.name_refused_calls();
+    }
     server.system.files.get_mut(file).entrance = place.entrance.clone();
     Ok(Verdict::Return(install(server, call, file)?.into()))
 }

@@ -16,6 +16,8 @@ const BPF_PROG_DETACH: i32 = 9;
 const BPF_PROG_GET_FD_BY_ID: i32 = 13;
 const BPF_OBJ_GET_INFO_BY_FD: i32 = 15;
 const BPF_PROG_QUERY: i32 = 16;
+/// Libraries load one of these, and attach it to nothing, to learn whether the kernel can attach programs at all.
+const BPF_PROG_TYPE_CGROUP_SKB: u32 = 8;
 const BPF_PROG_TYPE_CGROUP_DEVICE: u32 = 15;
 const BPF_CGROUP_DEVICE: u32 = 6;
 const INFO_LEN_MAX: u32 = 4096;
@@ -64,7 +66,7 @@ pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer)
         {
             Err(Halt::Errno(libc::EPERM))
         }
-        (BPF_PROG_LOAD, [BPF_PROG_TYPE_CGROUP_DEVICE, ..]) => {
+        (BPF_PROG_LOAD, [BPF_PROG_TYPE_CGROUP_DEVICE | BPF_PROG_TYPE_CGROUP_SKB, ..]) => {
             let id = server.system.device_filters.load();
             open(server, call, id)
         }
@@ -85,6 +87,13 @@ pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer)
         }
         (BPF_PROG_ATTACH | BPF_PROG_DETACH, [_, _, BPF_CGROUP_DEVICE, ..]) => {
             change(server, call, command == BPF_PROG_ATTACH, attributes)
+        }
+        (BPF_PROG_ATTACH | BPF_PROG_DETACH, [target, ..]) => {
+            cgroup_at(server, call, target)?;
+            Err(server.refuse(
+                "a BPF program on a cgroup, other than a device filter,",
+                libc::EPERM,
+            ))
         }
         _ => Err(server.doubt("`bpf`, other than for a device filter,", libc::EPERM)),
     }

@@ -59,6 +59,15 @@ impl Server {
         result
     }
 
+    /// For a program that has opened a cgroup, as it would for these calls. They cannot be seen to fail.
+    pub(super) fn name_refused_calls(&mut self) {
+        for name in std::mem::take(&mut self.refused_calls) {
+            self.complaints.add(format!(
+                "this host's seccomp profile refuses `{name}`, so it fails with a cgroup too; in Docker, add --security-opt seccomp=unconfined"
+            ));
+        }
+    }
+
     pub(super) fn note_host_refusal(&mut self, call: &Call) {
         let name = call.name();
         if !self.is_covered {

@@ -13,6 +13,7 @@ use understudy_model::machine::fingerprint;
 use super::delegation::{DELEGATED, delegate};
 use super::epoll::Instance;
 use super::traps::{Tier, Tiers};
+use super::waiting::Question;
 use crate::process::syscall::Birth;
 use crate::process::{Execution, Order, Pid, ProcFs};
 
@@ -30,6 +31,8 @@ pub struct Member {
     pub cgroup_namespace: Option<u64>,
     /// The epoll instance of its present call.
     pub awaited_instance: Option<Instance>,
+    /// What its present `poll` asks about simulated files, each with the address of its answer.
+    pub polled: Vec<Question<u64>>,
     /// What it has asked for with `sched_setaffinity`.
     pub affinity: Option<Vec<u16>>,
     /// Threads that share a working directory have the same one.

@@ -10,6 +10,7 @@ mod control;
 mod delegation;
 mod descriptors;
 mod device_filters;
+mod devices;
 mod epoll;
 mod gaps;
 mod guard;
@@ -52,7 +53,7 @@ use understudy_model::cgroup::system::System;
 use understudy_model::machine::Chooser;
 use understudy_model::machine::journal::Keeping;
 
-use crate::process::{Execution, Program, Supervisor};
+use crate::process::{Execution, Program, Supervisor, calls_refused_by_host};
 
 /// The machine at the start of a run.
 #[derive(Clone)]
@@ -77,6 +78,7 @@ struct Host {
     is_covered: bool,
     /// The caller's ids, unless that is root.
     owner: Option<ownership::Owner>,
+    refused_calls: Vec<&'static str>,
 }
 
 /// Runs the same programs any number of times, on the thread that made it.
@@ -101,6 +103,7 @@ impl Simulator {
             execution,
             real_mounts,
             is_covered,
+            refused_calls: calls_refused_by_host(),
             owner: (!user.is_root()).then_some([user.as_raw(), group.as_raw()]),
         };
         Ok(Self { supervisor, host })

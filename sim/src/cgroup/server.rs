@@ -15,6 +15,7 @@ use understudy_model::machine::journal::Hold;
 use understudy_model::machine::{Chooser, FaultSite, fingerprint};
 
 use super::control::Instruction;
+use super::devices::BoundDevices;
 use super::epoll::Bells;
 use super::gaps::Gaps;
 use super::hardware::Hardware;
@@ -66,6 +67,7 @@ pub struct Server {
     pub(super) resolver: Resolver,
     pub(super) stand_ins: StandIns,
     pub(super) mount_contexts: mounts::Contexts,
+    pub(super) bound_devices: BoundDevices,
     pub(super) namespaces: Namespaces,
     pub(super) id_maps: IdMaps,
     pub(super) own_sockets: OwnSockets,
@@ -73,6 +75,8 @@ pub struct Server {
     pub(super) is_covered: bool,
     /// The caller's ids, unless that is root.
     pub(super) real_owner: Option<Owner>,
+    /// Those that the host refuses before they can be answered, unless the user has been told.
+    pub(super) refused_calls: Vec<&'static str>,
     pub(super) hardware: Hardware,
     pub(super) instructions: Vec<Instruction>,
     pub(super) orders: Vec<Order>,
@@ -99,11 +103,13 @@ impl Server {
             resolver: Resolver::new(host.real_mounts.clone(), host.is_covered),
             stand_ins: StandIns::default(),
             mount_contexts: mounts::Contexts::default(),
+            bound_devices: BoundDevices::default(),
             namespaces: Namespaces::default(),
             id_maps: IdMaps::default(),
             own_sockets: OwnSockets::default(),
             is_covered: host.is_covered,
             real_owner: host.owner,
+            refused_calls: host.refused_calls.clone(),
             hardware: Hardware::new(cpus, setting.memory, execution),
             instructions: setting.instructions.clone(),
             orders: Vec::new(),
@@ -349,6 +355,7 @@ impl Service for Server {
         }
         self.readiness.forget(call.tid);
         self.members[call.tid].awaited_instance = None;
+        self.members[call.tid].polled.clear();
         let verdict = self.answer(call, syscall);
         self.print_journal();
         verdict
@@ -360,8 +367,11 @@ impl Service for Server {
         }
     }
 
-    fn polled(&mut self, memory: &impl Memory, events: u64, count: usize) {
-        epoll::translate_events(self, memory, events, count);
+    fn polled(&mut self, thread: Pid, memory: &impl Memory, awaited: Awaited, count: usize) {
+        match awaited {
+            Awaited::Epoll { events, .. } => epoll::translate_events(self, memory, events, count),
+            _ => waiting::amend_poll(self, thread, memory),
+        }
     }
 
     fn used_cpu(&mut self, thread: Pid, time: Duration) {

@@ -3,6 +3,7 @@
 //! While no simulated file has anything that is asked for, the kernel makes the call, and sees placeholders that have nothing
 //! either. When one gets news, the call is started again and answered here.
 
+use std::mem::offset_of;
 use std::time::Duration;
 
 use linux_raw_sys::general::pollfd;
@@ -12,7 +13,7 @@ use understudy_model::cgroup::system::readiness::{NEWS, POLLERR, POLLPRI, Waiter
 
 use super::server::Server;
 use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, Unit, members_of_set};
-use crate::process::{Call, Handled, Memory, Plain, Sysno, Verdict};
+use crate::process::{Call, Handled, Memory, Pid, Sysno, Verdict};
 
 const POLLNVAL: u32 = libc::POLLNVAL as u32;
 /// The events that put a descriptor in each set of `select`: `POLLIN_SET`, `POLLOUT_SET` and `POLLEX_SET`.
@@ -69,7 +70,8 @@ pub fn on_wait(server: &mut Server, call: &mut Call, awaited: Awaited) -> Handle
 }
 
 /// What a call asks about one simulated file.
-struct Question<T> {
+#[derive(Clone)]
+pub struct Question<T> {
     /// Where the call has it.
     place: T,
     file: FileNumber,
@@ -115,13 +117,12 @@ fn no_time(call: &mut Call) -> Handled<u64> {
 
 fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handled {
     let mut questions = Vec::new();
-    for (place, entry) in call.read::<pollfd>(array, count)?.into_iter().enumerate() {
+    for (index, entry) in call.read::<pollfd>(array, count)?.into_iter().enumerate() {
         if let Some(file) = server.placeholders.file_at(call, entry.fd) {
-            let wanted = u32::from(entry.events as u16) | POLLERR | POLLNVAL;
             questions.push(Question {
-                place,
+                place: array + (index * size_of::<pollfd>() + offset_of!(pollfd, revents)) as u64,
                 file,
-                wanted,
+                wanted: u32::from(entry.events as u16) | POLLERR | POLLNVAL,
             });
         }
     }
@@ -129,22 +130,36 @@ fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handl
         .iter()
         .any(|question| server.texts.get(question.file).is_none());
     let Some(found) = ask(server, call, &questions, takes_turn)? else {
+        server.members[call.tid].polled = questions;
         return Ok(Verdict::Pass);
     };
     let timeout = no_time(call)?;
     call.inject(Sysno::ppoll, &[array, count as u64, timeout, 0])?;
-    let mut entries: Vec<pollfd> = call.read(array, count)?;
     for (question, events) in questions.iter().zip(found) {
-        entries[question.place].revents = events as i16;
+        call.put(question.place, events as u16)?;
         take_events_of(server, question.file);
     }
-    call.write(
-        array,
-        &Vec::from_iter(entries.iter().flat_map(Plain::bytes).copied()),
-    )?;
-    Ok(Verdict::Return(
-        entries.iter().filter(|entry| entry.revents != 0).count() as i64,
-    ))
+    let entries: Vec<pollfd> = call.read(array, count)?;
+    let ready = entries.iter().filter(|entry| entry.revents != 0);
+    Ok(Verdict::Return(ready.count() as i64))
+}
+
+/// For a `poll` that the kernel has ended. A file that epoll watches too may have ended it, with no more than an error.
+pub fn amend_poll(server: &mut Server, thread: Pid, memory: &impl Memory) {
+    if !server.members.contains(thread) {
+        return;
+    }
+    for question in std::mem::take(&mut server.members[thread].polled) {
+        if memory
+            .get::<u16>(question.place)
+            .is_ok_and(|events| events != 0)
+        {
+            let events = events_of(server, question.file) & question.wanted;
+            // The kernel has just written there.
+            let _ = memory.put(question.place, events as u16);
+            take_events_of(server, question.file);
+        }
+    }
 }
 
 fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) -> Handled {

@@ -407,7 +407,12 @@ impl<'a> Call<'a> {
 
 /// Follows [`Order::Intercept`](super::Order::Intercept) for a thread that has stopped at a call, and says whether it was
 /// before one. If so, the thread makes that call when it is resumed.
-pub(super) fn intercept(tracer: &mut Tracer, service: &mut impl Service, tid: Pid) -> bool {
+pub(super) fn intercept(
+    tracer: &mut Tracer,
+    service: &mut impl Service,
+    tid: Pid,
+    event: Event,
+) -> bool {
     let registers = Registers::of(tracer.tracee(tid));
     if !registers.is_ok_and(|registers| registers.is_before_call()) {
         return false;
@@ -416,7 +421,10 @@ pub(super) fn intercept(tracer: &mut Tracer, service: &mut impl Service, tid: Pi
         return false;
     };
     service.intercepted(&mut call);
-    call.conclude(Err(Halt::Repeat));
+    // The filter has yet to see a call that has not been trapped, and would take one that is skipped for an unknown one.
+    if event == Event::Call || call.stage != Stage::Entry {
+        call.conclude(Err(Halt::Repeat));
+    }
     true
 }
 

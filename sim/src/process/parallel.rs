@@ -47,8 +47,8 @@ struct Watched {
     restart: Option<Restart>,
     /// If the call in its place moves the rest of a transfer, how much had been moved before.
     transferred: Option<i64>,
-    /// Where it puts the events of an epoll instance.
-    events: Option<u64>,
+    /// What it waits for, if a service may have to amend the events.
+    polled: Option<Awaited>,
 }
 
 #[derive(Default)]
@@ -130,12 +130,12 @@ impl Machine {
             _ if task.is_frozen => task.frozen_at = Some(event),
             Event::Call if task.continues_transfer() => tracee.resume_until_return(),
             Event::Call | Event::Return if task.is_intercepted && task.watched.is_none() => {
-                task.is_intercepted = !intercept(tracer, service, pid);
+                task.is_intercepted = !intercept(tracer, service, pid, event);
                 task.resume(tracee, 0);
             }
             Event::Call => self.on_call(tracer, service, pid),
             Event::Return => {
-                task.on_return(tracee, service);
+                task.on_return(pid, tracee, service);
                 task.resume(tracee, 0);
             }
             Event::Pause | Event::Birth => {
@@ -206,8 +206,10 @@ impl Machine {
             }
             _ => {}
         }
-        let events = match decoded {
-            Ok(Syscall::Wait(Awaited::Epoll { events, .. }, _)) => Some(events),
+        let polled = match decoded {
+            Ok(Syscall::Wait(awaited @ (Awaited::Epoll { .. } | Awaited::Poll { .. }), _)) => {
+                Some(awaited)
+            }
             _ => None,
         };
         let verdict = decoded.and_then(|syscall| match service.call(&mut call, &syscall)? {
@@ -228,7 +230,7 @@ impl Machine {
                     original,
                     restart,
                     transferred: None,
-                    events,
+                    polled,
                 });
                 tracee.resume_until_return();
             }
@@ -359,14 +361,14 @@ impl Task {
             original,
             restart: None,
             transferred: Some(done),
-            events: None,
+            polled: None,
         });
         call.tracee.resume_until_return();
         Ok(true)
     }
 
     /// Puts back the arguments of a call that was watched.
-    fn on_return(&mut self, tracee: Tracee, service: &mut impl Service) {
+    fn on_return(&mut self, pid: Pid, tracee: Tracee, service: &mut impl Service) {
         let (Some(watched), Ok(current)) = (self.watched.take(), Registers::of(tracee)) else {
             return;
         };
@@ -375,8 +377,8 @@ impl Task {
             let total = done + current.result().max(0);
             return watched.original.with_result(total).give_to(tracee);
         }
-        if let (Some(events), count @ 1..) = (watched.events, current.result()) {
-            service.polled(&tracee, events, count as usize);
+        if let (Some(awaited), count @ 1..) = (watched.polled, current.result()) {
+            service.polled(pid, &tracee, awaited, count as usize);
         }
         let registers = match Restart::of(current.result()) {
             Some(restart) => watched

@@ -7,7 +7,7 @@ use std::time::Duration;
 use understudy_model::machine::journal::Hold;
 use understudy_model::machine::{Chooser, FaultSite};
 
-use super::syscall::Syscall;
+use super::syscall::{Awaited, Syscall};
 use super::{Call, Handled, HostFile, Memory, Pid, ProcFs};
 
 /// What a service wants done to a thread.
@@ -48,8 +48,8 @@ pub trait Service {
     /// Follows [`Order::Intercept`]. The thread makes its own call afterwards.
     fn intercepted(&mut self, _call: &mut Call) {}
 
-    /// The kernel has put so many events of an epoll instance at this address, and the thread has yet to see them.
-    fn polled(&mut self, _memory: &impl Memory, _events: u64, _count: usize) {}
+    /// The kernel has ended a `poll` or a wait for an epoll instance with so many results, and the thread has yet to see them.
+    fn polled(&mut self, _thread: Pid, _memory: &impl Memory, _awaited: Awaited, _count: usize) {}
 
     /// A thread of a deterministic machine has used so much virtual CPU time.
     fn used_cpu(&mut self, _thread: Pid, _time: Duration) {}

@@ -17,15 +17,30 @@ const CANDIDATES_MAX: usize = 3;
 pub struct Claims {
     /// The cgroups that it has made. No other manager writes to their files.
     cgroups: BTreeSet<PathBuf>,
-    /// Those whose files it has used, the latest first.
+    /// Those whose files it has used, the latest first, and then those that it has enabled.
     controllers: Vec<Controller>,
 }
 
 impl System {
     /// For a call that has succeeded.
     pub(super) fn note_claim(&mut self, operation: Operation, path: &Path) {
-        if operation == Operation::Mkdir && self.chooser.cares_for(Fault::ControllerOff) {
+        if !self.chooser.cares_for(Fault::ControllerOff) {
+            return;
+        }
+        if operation == Operation::Mkdir {
             self.claims.cgroups.insert(self.canonical(path));
+        } else if matches!(operation, Operation::Write(_))
+            && path.ends_with("cgroup.subtree_control")
+        {
+            let enabled = self.fs.clone().read_to_string(path).unwrap_or_default();
+            for controller in Controller::ALL {
+                let is_enabled = enabled
+                    .split_whitespace()
+                    .any(|word| word == controller.name());
+                if is_enabled && !self.claims.controllers.contains(&controller) {
+                    self.claims.controllers.push(controller);
+                }
+            }
         }
     }
 

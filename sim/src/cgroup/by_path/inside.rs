@@ -24,7 +24,7 @@ fn operation_of(action: FileAction) -> Operation {
         FileAction::Rmdir => Operation::Rmdir,
         FileAction::ReadLink(_) => Operation::Other("readlink"),
         FileAction::Unlink => Operation::Other("unlink"),
-        FileAction::Make => Operation::Other("create"),
+        FileAction::MakeNode | FileAction::MakeLink => Operation::Other("create"),
         FileAction::Chmod(_) => Operation::Other("chmod"),
         FileAction::Chown { .. } => Operation::Other("chown"),
         FileAction::Chdir => Operation::Other("chdir"),
@@ -69,7 +69,9 @@ fn needs_writable_mount(fs: &Cgroupfs, path: &Path, action: FileAction) -> bool 
             Ok(found) => !found.is_dir && flags & (libc::O_ACCMODE | libc::O_TRUNC) != 0,
             Err(_) => flags & libc::O_CREAT != 0 && has_parent(),
         },
-        FileAction::Mkdir(_) | FileAction::Make => found.is_err() && has_parent(),
+        FileAction::Mkdir(_) | FileAction::MakeNode | FileAction::MakeLink => {
+            found.is_err() && has_parent()
+        }
         FileAction::Rmdir | FileAction::Unlink => has_parent(),
         FileAction::CheckAccess { wanted, .. } => found.is_ok() && wanted & libc::W_OK != 0,
         FileAction::Chown { .. } => found.is_ok(),
@@ -139,7 +141,7 @@ fn perform(
     let exists = |fs: &mut Cgroupfs| fs.metadata(path).map(drop);
     match action {
         FileAction::Unlink => plain("", &|fs| fs.unlink(path)),
-        FileAction::Make => plain("", &|fs| fs.symlink(path)),
+        FileAction::MakeNode | FileAction::MakeLink => plain("", &|fs| fs.symlink(path)),
         FileAction::Chmod(mode) => plain(&format!(" {mode:o}"), &|fs| fs.chmod(path, mode)),
         FileAction::Chown { user, group, .. } => {
             let [uid, gid] = [user, group].map(|id| id.map_or(-1, i64::from));

@@ -13,7 +13,7 @@ use super::locate::{self, Inside, Target};
 use super::server::{Server, done};
 use super::texts::{self, TextFile};
 use super::watches::Change;
-use super::{descriptors, ownership, status, usage};
+use super::{descriptors, devices, ownership, status, usage};
 use crate::process::syscall::{Buffer, FileAction, FileName, PathName, TwoFileAction};
 use crate::process::{Call, Halt, Handled, Memory, SCRATCH_LEN, Verdict};
 
@@ -120,6 +120,17 @@ fn on_host(
 ) -> Handled {
     if let (FileName::Path(name), FileAction::Open(_)) = (name, action) {
         usage::before_open_on_host(server, call, name);
+    }
+    let is_user_in_container =
+        server.real_owner.is_some() && server.is_covered && server.resolver.views_differ;
+    if is_user_in_container && let (FileName::Path(name), None) = (name, path) {
+        match action {
+            FileAction::MakeNode => return devices::make_node(server, call, name),
+            FileAction::Chmod(_) | FileAction::Chown { .. } if !server.bound_devices.is_empty() => {
+                return devices::change_metadata(server, call, name);
+            }
+            _ => {}
+        }
     }
     let arguments = detour(call, &[(name, path)])?;
     if matches!(action, FileAction::Chdir) && server.members.folder(call.tid).is_some() {

@@ -202,7 +202,7 @@ impl<S: Service> Executor<'_, S> {
         self.machine.computations.end_silence();
         let task = &mut self.machine.tasks[pid];
         if task.is_intercepted && matches!(event, Event::Call | Event::Return) {
-            task.is_intercepted = !intercept(tracer, self.service, pid);
+            task.is_intercepted = !intercept(tracer, self.service, pid, event);
             self.machine.tasks.go_on(pid);
             return Ok(());
         }

@@ -109,7 +109,9 @@ fn change_by(
             Some(_) if flags & libc::O_TRUNC == 0 => (Change::Status, "create a file"),
             _ => (Change::Contents, "create a file"),
         },
-        FileAction::Mkdir(_) | FileAction::Make => (Change::Contents, "create a file"),
+        FileAction::Mkdir(_) | FileAction::MakeNode | FileAction::MakeLink => {
+            (Change::Contents, "create a file")
+        }
         FileAction::Rmdir | FileAction::Unlink => (Change::Status, "remove a file"),
         FileAction::Touch { .. } | FileAction::Truncate => (Change::Contents, "change a file"),
         FileAction::Chmod(_)

@@ -390,8 +390,9 @@ impl<S: Service> Executor<'_, S> {
             .attempt(call, call.number, call.arguments(), terms)?
         {
             Attempt::Done(result) => {
-                if let (Awaited::Epoll { events, .. }, 1..) = (awaited, result) {
-                    self.service.polled(call, events, result as usize);
+                if result > 0 && matches!(awaited, Awaited::Epoll { .. }) {
+                    self.service
+                        .polled(call.tid, call, awaited, result as usize);
                 }
                 if result == terms.expired {
                     self.machine.tasks[call.tid].effort.count_poll();

@@ -53,8 +53,10 @@ pub enum FileAction {
     Mkdir(u32),
     Rmdir,
     Unlink,
-    /// A node or a symbolic link.
-    Make,
+    /// `mknod`.
+    MakeNode,
+    /// `symlink`.
+    MakeLink,
     Chmod(u32),
     Chown {
         user: Option<u32>,
