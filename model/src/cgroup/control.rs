@@ -227,7 +227,8 @@ impl Cgroupfs {
         self.revoke_handles(id, goes);
         self[id].file_attributes.retain(|file, _| !goes(*file));
         if controllers.has(Controller::Memory) {
-            self[id].settings.memory.lift_limits();
+            let profile = self.profile();
+            self[id].settings.memory.lift_limits(profile);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! The kernel's ways of reading a number. Each file uses one, and they accept different things.
 
 use super::errno::{EINVAL, ERANGE, Errno, Result};
+use super::profile::Profile;
 
 pub const PAGE: u64 = 4096;
 /// The count of pages that stands for no limit.
@@ -125,7 +126,7 @@ pub fn switch(text: &[u8], otherwise: Errno) -> Result<bool> {
 }
 
 /// As `memparse`: bytes with an optional suffix, and what follows. No digits mean 0, and overflow wraps.
-pub fn size(text: &[u8]) -> (u64, &[u8]) {
+pub fn size<'a>(text: &'a [u8], _: &Profile) -> (u64, &'a [u8]) {
     let (value, rest) = c_digits(text).map_or((0, text), |run| (run.value, run.rest));
     match rest.first().and_then(|suffix| {
         b"kmgtpe"
@@ -138,12 +139,12 @@ pub fn size(text: &[u8]) -> (u64, &[u8]) {
 }
 
 /// A size in whole pages, or the word for no limit.
-pub fn pages(text: &[u8], unlimited: &str) -> Result<u64> {
+pub fn pages(text: &[u8], unlimited: &str, profile: &Profile) -> Result<u64> {
     let text = strip(text);
     if text == unlimited.as_bytes() {
         return Ok(PAGES_MAX);
     }
-    let (bytes, rest) = size(text);
+    let (bytes, rest) = size(text, profile);
     EINVAL.when(
         !rest.is_empty(),
         "a size is a whole number, with at most one of the letters K, M, G, T, P and E",

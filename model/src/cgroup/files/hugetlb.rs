@@ -38,7 +38,7 @@ pub const V2: &[File] = &[
 
 fn limit(fs: &Cgroupfs, write: &Write, usage: &str) -> Result<Option<u64>> {
     let rounded = |pages: u64| pages * PAGE / HUGE_PAGE * HUGE_PAGE;
-    let bytes = rounded(text::pages(write.text, "max")?);
+    let bytes = rounded(text::pages(write.text, "max", fs.profile())?);
     EBUSY.when(
         fs[write.id].counters.get(usage, "").total > bytes,
         "the cgroup uses more than that",

@@ -3,6 +3,7 @@
 use super::row::{File, Write, everywhere, file};
 use crate::cgroup::counters::View;
 use crate::cgroup::errno::{EAGAIN, EINVAL, Result};
+use crate::cgroup::profile::Profile;
 use crate::cgroup::state::{Cgroupfs, Id};
 use crate::cgroup::text::{self, PAGE, PAGES_MAX, flag_line, limit_line, strip};
 use crate::cgroup::world::Kernel::{V6_1, V6_12};
@@ -56,7 +57,7 @@ impl Default for Settings {
 
 impl Settings {
     /// For a controller that loses its files, and stays because `io` needs it.
-    pub fn lift_limits(&mut self) {
+    pub fn lift_limits(&mut self, _: &Profile) {
         let Self {
             zswap_max,
             zswap_writeback,
@@ -107,7 +108,8 @@ macro_rules! size {
                 )
             })
             .takes(|fs, w| {
-                text::pages(w.text, "max").map(|pages| fs[w.id].settings.memory.$field = pages)
+                text::pages(w.text, "max", fs.profile())
+                    .map(|pages| fs[w.id].settings.memory.$field = pages)
             })
     };
 }
@@ -170,9 +172,9 @@ fn reset_peak(fs: &mut Cgroupfs, write: &mut Write, usage: &str) -> Result<()> {
 
 fn reclaim(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let pages = if fs.profile().reclaim_takes_options {
-        size_with_options(write.text)?
+        size_with_options(write.text, fs.profile())?
     } else {
-        text::pages(write.text, "")?
+        text::pages(write.text, "", fs.profile())?
     };
     EAGAIN.when(
         pages > fs[write.id].counters.get(CURRENT, "").total / PAGE,
@@ -180,9 +182,9 @@ fn reclaim(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     )
 }
 
-fn size_with_options(text: &[u8]) -> Result<u64> {
+fn size_with_options(text: &[u8], profile: &Profile) -> Result<u64> {
     let text = strip(text);
-    let (bytes, options) = text::size(text);
+    let (bytes, options) = text::size(text, profile);
     EINVAL.when(
         options.len() == text.len(),
         "the size to reclaim comes first",

@@ -68,7 +68,10 @@ fn set_limit(
     usage: &str,
     field: fn(&mut Settings) -> &mut u64,
 ) -> Result<()> {
-    let (pages, mut settings) = (text::pages(write.text, "-1")?, fs[write.id].settings.memory);
+    let (pages, mut settings) = (
+        text::pages(write.text, "-1", fs.profile())?,
+        fs[write.id].settings.memory,
+    );
     EINVAL.when(fs[write.id].is_root(), "the root cannot be limited")?;
     *field(&mut settings) = pages;
     if settings.kernel_max < PAGES_MAX && !fs.profile().v1_keeps_soft_and_kernel_limits {
@@ -87,7 +90,7 @@ fn set_limit(
 }
 
 fn soft_limit(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
-    let pages = text::pages(write.text, "-1")?;
+    let pages = text::pages(write.text, "-1", fs.profile())?;
     if fs.profile().v1_keeps_soft_and_kernel_limits {
         fs[write.id].settings.memory.soft_limit = pages;
     }

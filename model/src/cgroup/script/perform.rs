@@ -161,7 +161,7 @@ impl Cgroupfs {
                 match file.name {
                     // What the root can reclaim depends on the rest of the guest.
                     "memory.reclaim" if self[id].is_root() => {
-                        !text.is_empty() && text::size(text).0 < text::PAGE
+                        !text.is_empty() && text::size(text, self.profile()).0 < text::PAGE
                     }
                     // The kernel then uses a variable that it has not set.
                     "io.cost.qos" if self.profile().io_cost_ignores_overflow => {
