@@ -21,6 +21,8 @@ pub enum DebianSuite {
     BookwormSecurity,
     /// Debian 13.
     Trixie,
+    /// Newer packages for it, which newer ones replace in turn.
+    TrixieBackports,
     /// Debian unstable.
     Sid,
 }
@@ -33,6 +35,7 @@ impl DebianSuite {
             Self::Bookworm => "bookworm",
             Self::BookwormSecurity => "bookworm-security",
             Self::Trixie => "trixie",
+            Self::TrixieBackports => "trixie-backports",
             Self::Sid => "sid",
         }
     }
@@ -111,50 +114,52 @@ impl Workshop {
         })
     }
 
-    /// Unpacks the files of a suite's x86-64 kernel that match the patterns, without their folders.
+    /// Unpacks the files that match the patterns, without their folders, from a suite's newest x86-64
+    /// kernel of a series such as `6.1`. Returns its release.
     pub(crate) fn debian_kernel(
         &self,
         suite: DebianSuite,
+        series: &str,
         patterns: &[&str],
         out: &Path,
     ) -> Result<String> {
-        eprintln!("fetching the kernel of Debian {}", suite.name());
+        eprintln!("fetching Linux {series} from Debian {}", suite.name());
         let fetch = || {
-            let dependencies = self.debian_dependencies(suite, "linux-image-amd64")?;
-            let name = dependencies
-                .iter()
-                .find(|name| name.starts_with("linux-image-"));
-            let name = name.ok_or_else(|| Error::new("linux-image-amd64 depends on no kernel"))?;
-            let downloads = self.scratch()?;
-            self.apt(suite, "deb", downloads.path(), &["download", name])?;
-            let package = downloaded(downloads.path(), |_| true)?;
-            let script = r#"dpkg-deb --fsys-tarfile "$0" | tar -x --no-same-owner --transform 's,.*/,,' --wildcards "$@""#;
+            let scratch = self.scratch()?;
+            let downloads = scratch.path();
+            // A suite keeps a series for a while after `linux-image-amd64` has moved on.
+            let query = ["download", "--print-uris", "?name(^linux-image-.*amd64$)"];
+            let listing = self.apt(suite, "deb", downloads, &query)?;
+            let (image, release) = newest_kernel(&listing, series)?;
+            self.apt(suite, "deb", downloads, &["download", image])?;
+            // A recent image is empty, and depends on its parts.
+            for part in dependencies_of(&downloaded(downloads, |_| true)?)? {
+                if part.starts_with("linux-binary-") || part.starts_with("linux-modules-") {
+                    self.apt(suite, "deb", downloads, &["download", &part])?;
+                }
+            }
+            let script = r#"for package in "$0"/*.deb; do dpkg-deb --fsys-tarfile "$package"; done |
+                tar -x --ignore-zeros --no-same-owner --transform 's,.*/,,' --wildcards "$@""#;
             run(Command::new("sh")
                 .args(["-c", script])
-                .arg(&package)
+                .arg(downloads)
                 .args(patterns)
                 .current_dir(out))?;
-            Ok(upstream_version(&run(Command::new("dpkg-deb")
-                .arg("-f")
-                .arg(package)
-                .arg("Version"))?))
+            Ok(release)
         };
-        fetch().map_err(|error: Error| Error::not_ready_because(error))
+        fetch().map_err(|error: Error| {
+            Error::not_ready_because(error).about(format_args!(
+                "cannot get Linux {series} from Debian {}",
+                suite.name()
+            ))
+        })
     }
 
     /// The packages that a package depends on.
     pub fn debian_dependencies(&self, suite: DebianSuite, name: &str) -> Result<Vec<String>> {
         let downloads = self.scratch()?;
         self.apt(suite, "deb", downloads.path(), &["download", name])?;
-        let depends = run(Command::new("dpkg-deb")
-            .arg("-f")
-            .arg(downloaded(downloads.path(), |_| true)?)
-            .arg("Depends"))?;
-        Ok(depends
-            .split(',')
-            .filter_map(|entry| entry.split_whitespace().next())
-            .map(String::from)
-            .collect())
+        dependencies_of(&downloaded(downloads.path(), |_| true)?)
     }
 
     fn unpack(
@@ -185,7 +190,7 @@ impl Workshop {
         index: &str,
         folder: &Path,
         arguments: &[&str],
-    ) -> Result<()> {
+    ) -> Result<String> {
         let apt_get = find_program("apt-get", "apt")?;
         let state =
             self.cache
@@ -213,7 +218,7 @@ impl Workshop {
             command.args(architecture.iter().flat_map(|name| {
                 ["Architecture", "Architectures"].map(|key| format!("-oAPT::{key}={name}"))
             }));
-            run(command.args(arguments)).map(drop)
+            run(command.args(arguments))
         };
         if !self.updated.borrow().contains(&state) {
             if !Path::new(KEYRING).exists() {
@@ -300,6 +305,59 @@ fn downloaded(folder: &Path, wanted: impl Fn(&str) -> bool) -> Result<PathBuf> {
         .ok_or_else(|| Error::not_ready("apt did not download the expected file"))
 }
 
+fn dependencies_of(package: &Path) -> Result<Vec<String>> {
+    let depends = run(Command::new("dpkg-deb")
+        .arg("-f")
+        .arg(package)
+        .arg("Depends"))?;
+    Ok(depends
+        .split(',')
+        .filter_map(|entry| entry.split_whitespace().next())
+        .map(String::from)
+        .collect())
+}
+
+/// The package and the release of each generic kernel in what `apt-get --print-uris` prints, oldest first.
+fn generic_kernels(listing: &str) -> Vec<(&str, String)> {
+    let mut kernels = Vec::new();
+    for file in listing.lines().filter_map(|line| line.split(' ').nth(1)) {
+        let Some((package, version)) = file.split_once('_') else {
+            continue;
+        };
+        // The ABI is like `6.1.0-40` or `7.3.8+deb13`. Another flavour has its name after that.
+        let abi = package
+            .strip_prefix("linux-image-")
+            .and_then(|rest| rest.strip_suffix("-amd64"));
+        if abi.is_some_and(|abi| abi.ends_with(|last: char| last.is_ascii_digit())) {
+            kernels.push((package, upstream_version(version)));
+        }
+    }
+    kernels.sort_by_key(|(package, release)| (numbers_in(release), numbers_in(package)));
+    kernels
+}
+
+fn numbers_in(text: &str) -> Vec<u32> {
+    text.split(|next: char| !next.is_ascii_digit())
+        .filter_map(|digits| digits.parse().ok())
+        .collect()
+}
+
+/// The package and the release of the newest generic kernel of a series such as `6.1`.
+fn newest_kernel<'a>(listing: &'a str, series: &str) -> Result<(&'a str, String)> {
+    let kernels = generic_kernels(listing);
+    let wanted = numbers_in(series);
+    let found = kernels
+        .iter()
+        .rfind(|(_, release)| numbers_in(release).starts_with(&wanted));
+    match (found, kernels.last()) {
+        (Some(kernel), _) => Ok(kernel.clone()),
+        (None, Some((_, newest))) => Err(Error::new(format!(
+            "it no longer has that version; its newest is {newest}"
+        ))),
+        (None, None) => Err(Error::new("it has no kernel")),
+    }
+}
+
 /// A Debian version without its epoch, revision and repacking suffix.
 fn upstream_version(debian: &str) -> String {
     let without_epoch = debian.trim().rsplit(':').next().unwrap_or_default();
@@ -312,6 +370,38 @@ fn upstream_version(debian: &str) -> String {
 
 #[cfg(test)]
 mod tests {
+    use super::newest_kernel;
+
+    const LISTING: &str = "\
+'uri' linux-image-7.3.10+deb13-amd64_7.3.10-1~bpo13+1_amd64.deb 1 SHA256:0
+'uri' linux-image-7.3.11+deb13-cloud-amd64_7.3.11-1~bpo13+1_amd64.deb 1 SHA256:0
+'uri' linux-image-7.3.8+deb13-amd64_7.3.8-1~bpo13+1_amd64.deb 1 SHA256:0
+'uri' linux-image-7.30.1+deb13-amd64_7.30.1-1~bpo13+1_amd64.deb 1 SHA256:0
+'uri' linux-image-6.1.0-10-amd64_6.1.38-2_amd64.deb 1 SHA256:0
+'uri' linux-image-6.1.0-9-amd64_6.1.27-1_amd64.deb 1 SHA256:0
+'uri' linux-image-amd64_7.30.1-1~bpo13+1_amd64.deb 1 SHA256:0
+";
+
+    #[test]
+    fn the_newest_generic_kernel_of_a_series_is_chosen() {
+        for (series, package, release) in [
+            ("7.3", "linux-image-7.3.10+deb13-amd64", "7.3.10"),
+            ("6.1", "linux-image-6.1.0-10-amd64", "6.1.38"),
+        ] {
+            let found = newest_kernel(LISTING, series).unwrap();
+            assert_eq!(found, (package, release.to_owned()));
+        }
+    }
+
+    #[test]
+    fn no_other_series_stands_in_for_one_that_is_gone() {
+        let error = newest_kernel(LISTING, "7.2").unwrap_err();
+        assert_eq!(
+            error.to_string(),
+            "it no longer has that version; its newest is 7.30.1"
+        );
+    }
+
     #[test]
     fn debian_decorations_are_dropped() {
         for (debian, upstream) in [

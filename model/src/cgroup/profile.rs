@@ -2,8 +2,8 @@
 
 use super::controller::{Controller, Controllers};
 
-/// The three generations of the rules for `cpuset.cpus.partition`.
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// The four generations of the rules for `cpuset.cpus.partition`, oldest first.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Partitions {
     /// A request that cannot be met is refused.
     Strict,
@@ -11,6 +11,8 @@ pub enum Partitions {
     Lenient,
     /// The same, with `cpuset.cpus.exclusive` and partitions below cgroups that are none.
     Exclusive,
+    /// The same, but a partition keeps its CPUs when a sibling asks for them.
+    FirstCome,
 }
 
 /// The keys of a file are in its order, with spaces between them.
@@ -29,6 +31,14 @@ pub struct Profile {
     /// Moving the process that a half-read list would show next but one ends that list.
     pub move_cuts_list_short: bool,
     pub stat_counts_controllers: bool,
+    /// `/proc/cgroups` leaves out those that are not built for v1 (`cgroup1_subsys_absent`).
+    pub proc_lists_only_v1_controllers: bool,
+    /// Lists and `rmdir` pass over a process whose threads have all begun to exit (`css_task_iter_advance`).
+    pub hides_exiting_processes: bool,
+    /// A number above 2⁶⁴ becomes the largest, where it used to wrap (`_parse_integer_limit`, `memparse`).
+    pub numbers_saturate: bool,
+    /// `K` alone is no size, where it used to be 0 (`memparse`).
+    pub size_suffix_needs_digits: bool,
 
     pub partitions: Partitions,
     /// `all` and `N` in lists of CPUs.
@@ -41,12 +51,15 @@ pub struct Profile {
     pub fork_checks_cpuset: bool,
     /// Only a move that changes a task's CPUs needs the right to set them.
     pub same_cpus_need_no_right: bool,
+    /// It does so on a CPU only once that has run an ordinary task, which the model cannot know.
     pub scheduler_reserves_time: bool,
 
     pub cpu_times: &'static str,
     pub cpu_throttling: &'static str,
     pub v1_cpu_throttling: &'static str,
     pub cpu_weight_min: u64,
+    /// `cpu.max` turns its times into nanoseconds before it checks them (`cpu_period_quota_parse`).
+    pub cpu_max_wraps: bool,
 
     pub cpu_has_full_pressure: bool,
     pub pressure_window_min_us: u32,
@@ -56,18 +69,24 @@ pub struct Profile {
     pub memory_stat: &'static str,
     pub memory_node_stat: &'static str,
     pub reclaim_takes_options: bool,
+    pub reclaim_takes_max_swappiness: bool,
+    /// `mem_cgroup_css_reset` covers `memory.oom.group` and the zswap settings too.
+    pub memory_reset_is_complete: bool,
     pub v1_memory_stat: &'static str,
     pub v1_hierarchy_is_optional: bool,
     pub v1_keeps_soft_and_kernel_limits: bool,
     pub v1_swappiness_max: u64,
 
     pub io_max_takes_low_keys: bool,
+    pub io_limit_min: u64,
     /// `enable=` then takes a variable that was never set. The model has it be 0.
     pub io_cost_ignores_overflow: bool,
     pub io_stat_lists_idle_disks: bool,
     pub fractions_are_read_by_digit: bool,
     /// A refused fork counts where the limit is, and above; before, where the fork was.
     pub pids_events_follow_limit: bool,
+    /// `rdma.max` is read with `match_token`, and takes `index=` too.
+    pub rdma_max_uses_tokens: bool,
 }
 
 pub const V5_10: Profile = Profile {
@@ -81,6 +100,10 @@ pub const V5_10: Profile = Profile {
     creator_inherits_group: false,
     move_cuts_list_short: true,
     stat_counts_controllers: false,
+    proc_lists_only_v1_controllers: false,
+    hides_exiting_processes: false,
+    numbers_saturate: false,
+    size_suffix_needs_digits: false,
     partitions: Partitions::Strict,
     lists_have_words: false,
     strides_are_checked: false,
@@ -93,6 +116,7 @@ pub const V5_10: Profile = Profile {
     cpu_throttling: "nr_periods nr_throttled throttled_usec",
     v1_cpu_throttling: "nr_periods nr_throttled throttled_time",
     cpu_weight_min: 0,
+    cpu_max_wraps: true,
     cpu_has_full_pressure: false,
     pressure_window_min_us: 500_000,
     unprivileged_pressure_window_step_us: 1,
@@ -107,16 +131,20 @@ pub const V5_10: Profile = Profile {
         workingset_refault_anon workingset_refault_file workingset_activate_anon workingset_activate_file \
         workingset_restore_anon workingset_restore_file workingset_nodereclaim",
     reclaim_takes_options: false,
+    reclaim_takes_max_swappiness: false,
+    memory_reset_is_complete: false,
     v1_memory_stat: "cache rss rss_huge shmem mapped_file dirty writeback swap pgpgin pgpgout pgfault pgmajfault \
         inactive_anon active_anon inactive_file active_file unevictable",
     v1_hierarchy_is_optional: true,
     v1_keeps_soft_and_kernel_limits: true,
     v1_swappiness_max: 100,
     io_max_takes_low_keys: true,
+    io_limit_min: 2,
     io_cost_ignores_overflow: true,
     io_stat_lists_idle_disks: false,
     fractions_are_read_by_digit: false,
     pids_events_follow_limit: false,
+    rdma_max_uses_tokens: false,
 };
 
 pub const V6_1: Profile = Profile {
@@ -194,4 +222,40 @@ pub const V6_12: Profile = Profile {
     fractions_are_read_by_digit: false,
     pids_events_follow_limit: true,
     ..V6_1
+};
+
+pub const V7_3: Profile = Profile {
+    version: "7.3",
+    release: "7.3.8",
+    proc_lists_only_v1_controllers: true,
+    hides_exiting_processes: true,
+    numbers_saturate: true,
+    size_suffix_needs_digits: true,
+    partitions: Partitions::FirstCome,
+    strides_are_checked: true,
+    scheduler_reserves_time: false,
+    cpu_max_wraps: false,
+    memory_events: "low high max oom oom_kill oom_group_kill sock_throttled",
+    memory_stat: "anon file kernel kernel_stack pagetables sec_pagetables percpu sock vmalloc shmem zswap zswapped \
+        zswap_incomp file_mapped file_dirty file_writeback swapcached anon_thp file_thp shmem_thp inactive_anon \
+        active_anon inactive_file active_file unevictable slab_reclaimable slab_unreclaimable slab \
+        workingset_refault_anon workingset_refault_file workingset_activate_anon workingset_activate_file \
+        workingset_restore_anon workingset_restore_file workingset_nodereclaim pgdemote_kswapd pgdemote_direct \
+        pgdemote_khugepaged pgdemote_proactive pgsteal_kswapd pgsteal_direct pgsteal_khugepaged pgsteal_proactive \
+        pgscan_kswapd pgscan_direct pgscan_khugepaged pgscan_proactive pgrefill pgpromote_success pgscan pgsteal \
+        pswpin pswpout pgfault pgmajfault pgactivate pgdeactivate pglazyfree pglazyfreed swpin_zero swpout_zero \
+        zswpin zswpout zswpwb thp_fault_alloc thp_collapse_alloc thp_swpout thp_swpout_fallback \
+        numa_pages_migrated numa_pte_updates numa_hint_faults",
+    memory_node_stat: "anon file kernel_stack pagetables sec_pagetables vmalloc shmem file_mapped file_dirty \
+        file_writeback swapcached anon_thp file_thp shmem_thp inactive_anon active_anon inactive_file active_file \
+        unevictable slab_reclaimable slab_unreclaimable hugetlb workingset_refault_anon workingset_refault_file \
+        workingset_activate_anon workingset_activate_file workingset_restore_anon workingset_restore_file \
+        workingset_nodereclaim pgdemote_kswapd pgdemote_direct pgdemote_khugepaged pgdemote_proactive \
+        pgsteal_kswapd pgsteal_direct pgsteal_khugepaged pgsteal_proactive pgscan_kswapd pgscan_direct \
+        pgscan_khugepaged pgscan_proactive pgrefill pgpromote_success",
+    reclaim_takes_max_swappiness: true,
+    memory_reset_is_complete: true,
+    io_limit_min: 1,
+    rdma_max_uses_tokens: true,
+    ..V6_12
 };

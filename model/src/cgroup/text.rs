@@ -44,6 +44,17 @@ pub struct Digits<'a> {
     pub rest: &'a [u8],
 }
 
+impl Digits<'_> {
+    /// As `simple_strtoull`, which reports no overflow.
+    fn unchecked(&self, profile: &Profile) -> u64 {
+        if self.overflowed && profile.numbers_saturate {
+            u64::MAX
+        } else {
+            self.value
+        }
+    }
+}
+
 pub fn digits(text: &[u8], radix: u32) -> Option<Digits<'_>> {
     let mut run = Digits {
         value: 0,
@@ -74,10 +85,15 @@ pub fn c_digits(text: &[u8]) -> Option<Digits<'_>> {
     }
 }
 
-/// Digits after an optional minus, which wrap, and what follows them.
-pub fn signed_digits(text: &[u8], read: fn(&[u8]) -> Option<Digits>) -> Option<(i64, &[u8])> {
+/// Digits after an optional minus, which may overflow, and what follows them.
+pub fn signed_digits<'a>(
+    text: &'a [u8],
+    read: fn(&[u8]) -> Option<Digits>,
+    profile: &Profile,
+) -> Option<(i64, &'a [u8])> {
     let magnitude = text.strip_prefix(b"-");
-    let Digits { value, rest, .. } = read(magnitude.unwrap_or(text))?;
+    let run = read(magnitude.unwrap_or(text))?;
+    let (value, rest) = (run.unchecked(profile), run.rest);
     Some((
         if magnitude.is_some() {
             value.wrapping_neg()
@@ -125,14 +141,21 @@ pub fn switch(text: &[u8], otherwise: Errno) -> Result<bool> {
     })
 }
 
-/// As `memparse`: bytes with an optional suffix, and what follows. No digits mean 0, and overflow wraps.
-pub fn size<'a>(text: &'a [u8], _: &Profile) -> (u64, &'a [u8]) {
-    let (value, rest) = c_digits(text).map_or((0, text), |run| (run.value, run.rest));
+/// As `memparse`: bytes with an optional suffix, and what follows. No digits mean 0, and overflow is no error.
+pub fn size<'a>(text: &'a [u8], profile: &Profile) -> (u64, &'a [u8]) {
+    let (value, rest) = match c_digits(text) {
+        Some(run) => (run.unchecked(profile), run.rest),
+        None if profile.size_suffix_needs_digits => return (0, text),
+        None => (0, text),
+    };
     match rest.first().and_then(|suffix| {
         b"kmgtpe"
             .iter()
             .position(|known| *known == suffix.to_ascii_lowercase())
     }) {
+        Some(power) if profile.numbers_saturate => {
+            (value.saturating_mul(1 << (10 * (power + 1))), &rest[1..])
+        }
         Some(power) => (value << (10 * (power + 1)), &rest[1..]),
         None => (value, rest),
     }
@@ -152,7 +175,7 @@ pub fn pages(text: &[u8], unlimited: &str, profile: &Profile) -> Result<u64> {
     Ok((bytes / PAGE).min(PAGES_MAX))
 }
 
-/// Reads as `sscanf` does: numbers are decimal and wrap, and nobody looks at what is left.
+/// Reads as `sscanf` does: numbers are decimal and may overflow, and nobody looks at what is left.
 pub struct Scanner<'a>(pub &'a [u8]);
 
 impl<'a> Scanner<'a> {
@@ -161,10 +184,10 @@ impl<'a> Scanner<'a> {
         Some(self)
     }
 
-    pub fn number(&mut self) -> Option<u64> {
+    pub fn number(&mut self, profile: &Profile) -> Option<u64> {
         let run = digits(skip_spaces(self.0), 10)?;
         self.0 = run.rest;
-        Some(run.value)
+        Some(run.unchecked(profile))
     }
 
     pub fn word(&mut self, len_max: usize) -> &'a [u8] {

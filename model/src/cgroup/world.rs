@@ -30,11 +30,13 @@ pub enum Kernel {
     V6_1,
     /// Debian 13.
     V6_12,
+    /// The backports of Debian 13.
+    V7_3,
 }
 
 impl Kernel {
     /// Oldest first.
-    pub const ALL: &[Self] = &[Self::V5_10, Self::V6_1, Self::V6_12];
+    pub const ALL: &[Self] = &[Self::V5_10, Self::V6_1, Self::V6_12, Self::V7_3];
 
     /// The point release that the model follows, such as `6.1.195`.
     pub fn release(self) -> &'static str {
@@ -46,6 +48,7 @@ impl Kernel {
             Self::V5_10 => &profile::V5_10,
             Self::V6_1 => &profile::V6_1,
             Self::V6_12 => &profile::V6_12,
+            Self::V7_3 => &profile::V7_3,
         }
     }
 

@@ -4,12 +4,13 @@ use std::fmt::Write as _;
 
 use super::row::{File, Read, Write, everywhere, file, in_root};
 use crate::cgroup::controller::{Controller, Controllers};
+use crate::cgroup::counters::View;
 use crate::cgroup::errno::{EINVAL, EOPNOTSUPP, EPERM, ERANGE, Result};
 use crate::cgroup::listing::List;
 use crate::cgroup::paths::PATH_MAX;
 use crate::cgroup::state::{Cgroupfs, Id};
 use crate::cgroup::text::{self, flag_line, limit_line, line, strip};
-use crate::cgroup::world::Kernel::V6_1;
+use crate::cgroup::world::Kernel::{V6_1, V7_3};
 
 const PROCS: File = everywhere("cgroup.procs")
     .reads(Read::List(List::Processes))
@@ -35,6 +36,10 @@ pub const V2: &[File] = &[
         .shows(|fs, id| limit_line(fs[id].descendants_max))
         .takes(|fs, w| tree_limit(w.text).map(|limit| fs[w.id].descendants_max = limit)),
     everywhere("cgroup.stat").shows(stat),
+    file("cgroup.stat.local")
+        .since(V7_3)
+        .counts(|_, _| "frozen_usec".into())
+        .viewing(View::OwnOf("cgroup.stat.local")),
     file("cgroup.type")
         .shows(|fs, id| line(kind(fs, id)))
         .takes(|fs, w| {

@@ -1,18 +1,23 @@
-//! The cpu controller: weights and bandwidth.
+//! The cpu controller: weights, bandwidth and utilization clamps.
 
+use super::io_cost::percentage;
 use super::row::{File, Write, everywhere, file};
 use crate::cgroup::controller::Controller;
 use crate::cgroup::counters::keyed;
 use crate::cgroup::errno::{EINVAL, ERANGE, Result};
 use crate::cgroup::state::{Cgroupfs, Id};
 use crate::cgroup::text::{self, Scanner, flag_line, line};
-use crate::cgroup::world::Kernel::{V6_1, V6_12};
+use crate::cgroup::world::Kernel::{V6_1, V6_12, V7_3};
 
 const DEFAULT_SHARES: u64 = 1024;
 const IDLE_SHARES: u64 = 3;
 const MICROSECOND: u64 = 1000;
 const MILLISECOND: u64 = 1000 * MICROSECOND;
 const RUNTIME_MAX: u64 = ((1 << 44) - 1) * MICROSECOND;
+/// In hundredths of a percent.
+const FULL_UTILIZATION: u64 = 10_000;
+/// The same in the scheduler's unit.
+const CAPACITY: u64 = 1024;
 const IN_ROOT: &str = "the root's share of the CPUs cannot be set";
 
 /// The shares of nice levels -20 to 19.
@@ -27,6 +32,9 @@ pub struct Settings {
     shares: u64,
     idle: bool,
     bandwidth: Bandwidth,
+    /// In hundredths of a percent.
+    uclamp_min: u64,
+    uclamp_max: u64,
 }
 
 /// In nanoseconds.
@@ -48,6 +56,8 @@ impl Default for Settings {
             shares: DEFAULT_SHARES,
             idle: false,
             bandwidth,
+            uclamp_min: 0,
+            uclamp_max: FULL_UTILIZATION,
         }
     }
 }
@@ -111,6 +121,8 @@ pub const V2: &[File] = &[
     }),
     burst(file("cpu.max.burst")),
     idle(file("cpu.idle")),
+    UCLAMP_MIN,
+    UCLAMP_MAX,
 ];
 
 pub const V1: &[File] = &[
@@ -153,11 +165,29 @@ pub const V1: &[File] = &[
         }),
     burst(everywhere("cpu.cfs_burst_us")),
     idle(everywhere("cpu.idle")),
+    UCLAMP_MIN,
+    UCLAMP_MAX,
     everywhere("cpu.stat").counts(|fs, _| fs.profile().v1_cpu_throttling.into()),
     everywhere("cpu.stat.local")
         .since(V6_12)
         .shows(|fs, id| own_throttling(fs, id, "throttled_time")),
 ];
+
+const UCLAMP_MIN: File = file("cpu.uclamp.min")
+    .since(V7_3)
+    .shows(|fs, id| clamp_line(fs[id].settings.cpu.uclamp_min))
+    .takes(|fs, w| {
+        fs[w.id].settings.cpu.uclamp_min = read_clamp(fs, w.text)?;
+        Ok(())
+    });
+
+const UCLAMP_MAX: File = file("cpu.uclamp.max")
+    .since(V7_3)
+    .shows(|fs, id| clamp_line(fs[id].settings.cpu.uclamp_max))
+    .takes(|fs, w| {
+        fs[w.id].settings.cpu.uclamp_max = read_clamp(fs, w.text)?;
+        Ok(())
+    });
 
 const fn burst(file: File) -> File {
     file.since(V6_1)
@@ -193,6 +223,28 @@ const fn idle(file: File) -> File {
         })
 }
 
+/// As `capacity_from_percent`.
+fn read_clamp(fs: &Cgroupfs, text: &[u8]) -> Result<u64> {
+    let text = text::strip(text);
+    if text == b"max" {
+        return Ok(FULL_UTILIZATION);
+    }
+    let clamp = percentage(text, fs.profile())
+        .ok_or(EINVAL.because("a clamp is a percentage, or `max`"))? as u64;
+    ERANGE.when(clamp > FULL_UTILIZATION, "a clamp is from 0 to 100")?;
+    Ok(clamp)
+}
+
+/// As `cpu_uclamp_print`: whatever the scheduler rounds to a whole CPU is `max`.
+fn clamp_line(clamp: u64) -> String {
+    let capacity = (clamp * CAPACITY + FULL_UTILIZATION / 2) / FULL_UTILIZATION;
+    if capacity == CAPACITY {
+        line("max")
+    } else {
+        line(text::hundredths(clamp))
+    }
+}
+
 fn own_throttling(fs: &Cgroupfs, id: Id, key: &str) -> String {
     keyed(key, |key| fs[id].counters.get("cpu.stat", key).own)
 }
@@ -219,18 +271,22 @@ fn set_shares(fs: &mut Cgroupfs, id: Id, shares: u64) -> Result<()> {
 
 fn write_max(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let (mut scanner, old) = (Scanner(write.text), bandwidth(fs, write.id));
+    let profile = fs.profile();
     let word = scanner.word(20);
-    let quota = Scanner(word)
-        .number()
-        .map(|quota| quota.wrapping_mul(MICROSECOND));
+    let quota = Scanner(word).number(profile);
     EINVAL.when(
         quota.is_none() && word != b"max",
         "the file takes a quota or `max`, and then perhaps a period",
     )?;
-    let period = scanner
-        .number()
-        .unwrap_or(old.period / MICROSECOND)
-        .wrapping_mul(MICROSECOND);
+    let period = scanner.number(profile).unwrap_or(old.period / MICROSECOND);
+    let (quota, period) = if profile.cpu_max_wraps {
+        let wrapped = |time: u64| time.wrapping_mul(MICROSECOND);
+        (quota.map(wrapped), wrapped(period))
+    } else {
+        // `tg_set_bandwidth` takes the largest number for no limit.
+        let quota = quota.filter(|quota| *quota != u64::MAX);
+        (quota.map(nanoseconds).transpose()?, nanoseconds(period)?)
+    };
     set_bandwidth(
         fs,
         write.id,

@@ -85,10 +85,10 @@ pub fn lines(fs: &Cgroupfs, id: Id, say: impl Fn(&Link) -> Option<String>) -> St
 pub fn named_disk<'a>(fs: &Cgroupfs, text: &'a [u8]) -> Result<(usize, &'a [u8])> {
     let number = |(major, minor): (u32, u32)| major << 20 | minor;
     let mut scanner = Scanner(text);
-    let named = scanner.number().and_then(|major| {
+    let named = scanner.number(fs.profile()).and_then(|major| {
         Some(number((
             major as u32,
-            scanner.literal(":")?.number()? as u32,
+            scanner.literal(":")?.number(fs.profile())? as u32,
         )))
     });
     let named = named.filter(|_| scanner.0.first().copied().is_some_and(is_space));
@@ -181,16 +181,17 @@ fn stat(fs: &Cgroupfs, id: Id) -> String {
 
 fn set_limits(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let malformed =
-        EINVAL.because("the limits are rbps, wbps, riops and wiops, each `max` or 2 or more");
+        EINVAL.because("the limits are rbps, wbps, riops and wiops, each `max` or a number, which before 7.3 is 2 or more");
+    let profile = fs.profile();
     let (disk, rest) = named_disk(fs, write.text)?;
     // The kernel takes the position in the file for the kind of file, and 0 for `io.low`.
-    let takes_low_keys = fs.profile().io_max_takes_low_keys && write.position == 0;
+    let takes_low_keys = profile.io_max_takes_low_keys && write.position == 0;
     let link = link(fs, write.id, disk);
     let (mut limits, mut scanner) = (link.limits, Scanner(rest));
     while let word @ [_, ..] = scanner.word(26) {
         let (key, value) = split_once(word, b'=').ok_or(malformed)?;
         let value = Scanner(value)
-            .number()
+            .number(profile)
             .or((value == b"max").then_some(u64::MAX))
             .ok_or(malformed)?;
         ERANGE.when(value == 0, "a limit cannot be 0")?;
@@ -199,7 +200,7 @@ fn set_limits(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
         }
         let index = LIMITS
             .iter()
-            .position(|(known, _)| known.as_bytes() == key && value > 1)
+            .position(|(known, _)| known.as_bytes() == key && value >= profile.io_limit_min)
             .ok_or(malformed)?;
         limits[index] = Some(value).filter(|value| *value < LIMITS[index].1);
     }
@@ -208,9 +209,10 @@ fn set_limits(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
 }
 
 fn set_weight(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
+    let profile = fs.profile();
     let weight = |text: &[u8]| {
         let weight = Scanner(text)
-            .number()
+            .number(profile)
             .map(|weight| weight as u32)
             .filter(|weight| (1..=10_000).contains(weight));
         weight.ok_or(EINVAL.because("a weight is from 1 to 10,000"))

@@ -170,9 +170,9 @@ fn set_model(cost: Cost, pairs: &Pairs, _: &Profile) -> Option<Cost> {
     })
 }
 
-/// In hundredths, rounded.
-fn percentage(text: &[u8], profile: &Profile) -> Option<i64> {
-    let decimal = |text| text::signed_digits(text, |text| text::digits(text, 10));
+/// In hundredths, rounded, as `cgroup_parse_float`.
+pub fn percentage(text: &[u8], profile: &Profile) -> Option<i64> {
+    let decimal = |text| text::signed_digits(text, |text| text::digits(text, 10), profile);
     let (whole, rest) = decimal(text::skip_spaces(text))?;
     let fraction = rest.strip_prefix(b".").unwrap_or_default();
     let part = if profile.fractions_are_read_by_digit {
@@ -187,8 +187,8 @@ fn percentage(text: &[u8], profile: &Profile) -> Option<i64> {
             + 5)
             / 10
     } else {
-        let (value, len) =
-            decimal(fraction).map_or((0, 0), |(value, rest)| (value, fraction.len() - rest.len()));
+        let (value, len) = decimal(text::skip_spaces(fraction))
+            .map_or((0, 0), |(value, rest)| (value, fraction.len() - rest.len()));
         let value = u64::try_from(value).ok()?;
         // The kernel divides by the low half of the power of ten.
         let unit = u64::from(10u32.wrapping_pow(len.saturating_sub(2) as u32)).max(1);

@@ -57,7 +57,11 @@ impl Default for Settings {
 
 impl Settings {
     /// For a controller that loses its files, and stays because `io` needs it.
-    pub fn lift_limits(&mut self, _: &Profile) {
+    pub fn lift_limits(&mut self, profile: &Profile) {
+        if profile.memory_reset_is_complete {
+            *self = Self::default();
+            return;
+        }
         let Self {
             zswap_max,
             zswap_writeback,
@@ -193,9 +197,12 @@ fn size_with_options(text: &[u8], profile: &Profile) -> Result<u64> {
         .split(|byte| *byte == b' ')
         .filter(|option| !option.is_empty())
     {
+        if option == b"swappiness=max" && profile.reclaim_takes_max_swappiness {
+            continue;
+        }
         let value = option
             .strip_prefix(b"swappiness=")
-            .and_then(|value| text::signed_digits(value, text::c_digits));
+            .and_then(|value| text::signed_digits(value, text::c_digits, profile));
         EINVAL.when(
             !matches!(value, Some((0..=200, b""))),
             "the only option is `swappiness=`, from 0 to 200",

@@ -64,8 +64,8 @@ fn add_trigger(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
     let numbers = |kind: &&str| {
         let mut scanner = Scanner(write.text);
         Some((
-            scanner.literal(kind)?.number()? as u32,
-            scanner.number()? as u32,
+            scanner.literal(kind)?.number(fs.profile())? as u32,
+            scanner.number(fs.profile())? as u32,
         ))
     };
     let malformed = EINVAL.because("a trigger is `some` or `full`, a threshold and a window");

@@ -34,6 +34,7 @@ impl Mask {
         };
         let is_time = file.is_pressure
             || file.name.starts_with("cpu.stat")
+            || file.name == "cgroup.stat.local"
             || file.controller == Some(Controller::Cpuacct);
         let is_memory_use = file.name.starts_with("memory.")
             && (file.name.ends_with("stat") || file.name.ends_with("usage_in_bytes"));

@@ -163,6 +163,10 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
                 number(rng)
             }
         }
+        "cpu.uclamp.min" | "cpu.uclamp.max" => match rng.u8(..4) {
+            0 => word(rng, "max 99.95 99.96 0.005 12.345").into(),
+            _ => usually(rng, PERCENTAGES),
+        },
         "cpu.weight.nice" => {
             if rng.u8(..4) > 0 {
                 rng.i32(-21..21).to_string()
@@ -192,6 +196,7 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
                         " swappiness=201",
                         "swappiness=0x10",
                         " swappiness=",
+                        " swappiness=max",
                         " x",
                     ],
                 )
@@ -201,7 +206,7 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
             setting(
                 rng,
                 "rbps wbps riops wiops rbps wiops idle latency",
-                "max max 2 1000 1048576 5x",
+                "max max 1 2 1000 1048576 5x",
             )
         }),
         "io.weight" => match rng.u8(..4) {
@@ -228,7 +233,7 @@ fn intended(rng: &mut Rng, fs: &Cgroupfs, name: &str) -> String {
                 "mlx4_0 {}",
                 several(rng, 2, " ", |rng| setting(
                     rng,
-                    "hca_handle hca_object hca",
+                    "hca_handle hca_object hca index",
                     "2 max ma 5x"
                 ))
             )

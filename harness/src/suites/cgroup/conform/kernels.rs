@@ -11,6 +11,8 @@ use crate::files::digest;
 use crate::setup::{DebianSuite, Equipment, Stamp, Workshop, cache_folder, find_program, run};
 
 const AGENT: &str = include_str!("../../../../adapters/linux/agent.c");
+const IF_GONE: &str = "if it has left the mirror, name an archive that has it with `setup --mirror`; \
+    only `cgroup conform` needs the real kernel";
 
 /// All that a guest boots from.
 pub struct Image {
@@ -60,19 +62,15 @@ fn build(workshop: &Workshop, kernel: Kernel, out: &Path) -> Result<String> {
     let suite = match kernel {
         Kernel::V5_10 => DebianSuite::Bullseye,
         Kernel::V6_1 => DebianSuite::BookwormSecurity,
-        _ => DebianSuite::Trixie,
+        Kernel::V6_12 => DebianSuite::Trixie,
+        _ => DebianSuite::TrixieBackports,
     };
-    let release = workshop.debian_kernel(
-        suite,
-        &["./boot/vmlinuz-*", "*/drivers/block/loop.ko*"],
-        out,
-    )?;
+    let patterns = ["*/vmlinuz*", "*/drivers/block/loop.ko*"];
+    let release = workshop
+        .debian_kernel(suite, &kernel.to_string(), &patterns, out)
+        .map_err(|error| Error::not_ready(format!("{error}\n{IF_GONE}")))?;
     for entry in fs::read_dir(out).in_file(out)?.flatten() {
-        if entry
-            .file_name()
-            .as_encoded_bytes()
-            .starts_with(b"vmlinuz-")
-        {
+        if entry.file_name().as_encoded_bytes().starts_with(b"vmlinuz") {
             fs::rename(entry.path(), out.join("kernel")).in_file(out)?;
         }
     }

@@ -1,7 +1,8 @@
-//! The cpuset controller. Its rules for partitions have been rewritten twice, and each generation
-//! has a file.
+//! The cpuset controller. Its rules for partitions have been rewritten three times, and each
+//! generation has a file.
 
 mod exclusive;
+mod first_come;
 mod lenient;
 mod mask;
 mod state;
@@ -70,6 +71,8 @@ pub const V2: &[File] = &[
             wish.exclusive = cpu_list(fs, w.text)?;
             if wish == fs.cpuset(w.id).wish {
                 Ok(())
+            } else if fs.profile().partitions == Partitions::FirstCome {
+                first_come::Change::new(fs).set_exclusive(w.id, wish)
             } else {
                 Change::new(fs).set_exclusive(w.id, wish, !strip(w.text).is_empty())
             }
@@ -178,7 +181,7 @@ fn give_up_partition(fs: &mut Cgroupfs, id: Id) {
 impl Cgroupfs {
     /// At `rmdir`. Older kernels keep a partition until it goes offline.
     pub(crate) fn cpuset_is_doomed(&mut self, id: Id) {
-        if self.profile().partitions == Partitions::Exclusive {
+        if self.profile().partitions >= Partitions::Exclusive {
             give_up_partition(self, id);
         }
     }
@@ -266,6 +269,7 @@ fn set_cpus(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
         Partitions::Strict => strict::set_cpus(fs, id, wish),
         Partitions::Lenient => lenient::set_cpus(fs, id, wish),
         Partitions::Exclusive => Change::new(fs).set_cpus(id, wish, !strip(write.text).is_empty()),
+        Partitions::FirstCome => first_come::Change::new(fs).set_cpus(id, wish),
     }
 }
 
@@ -292,12 +296,13 @@ fn set_role(fs: &mut Cgroupfs, id: Id, role: Role) -> Result<()> {
         Partitions::Strict => strict::set_role(fs, id, role)?,
         Partitions::Lenient => lenient::set_role(fs, id, role),
         Partitions::Exclusive => Change::new(fs).set_role(id, role),
+        Partitions::FirstCome => first_come::Change::new(fs).set_role(id, role),
     }
     Ok(())
 }
 
 fn show_role(fs: &Cgroupfs, id: Id) -> String {
-    let has_exclusive_file = fs.profile().partitions == Partitions::Exclusive;
+    let has_exclusive_file = fs.profile().partitions >= Partitions::Exclusive;
     let name = |kind| {
         if kind == Kind::Root {
             "root"
@@ -316,6 +321,7 @@ fn show_role(fs: &Cgroupfs, id: Id) -> String {
         Fault::Empty => "cpuset.cpus is empty",
         Fault::NotPermitted => "Enable partition not permitted",
         Fault::RemoteBelow => "Have remote partition underneath",
+        Fault::IsolatedParent => "Root partition is not allowed with isolated parent",
     };
     match (fs.cpuset(id).role, fs.cpuset(id).fault) {
         (Role::Member, _) => line("member"),

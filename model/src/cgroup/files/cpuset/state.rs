@@ -61,6 +61,7 @@ pub enum Fault {
     Empty,
     NotPermitted,
     RemoteBelow,
+    IsolatedParent,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -207,6 +208,9 @@ impl Cgroupfs {
     /// `EINVAL` means a clash with a sibling, and nothing else.
     pub(super) fn vet_wish(&self, id: Id, wish: &Wish) -> Result<()> {
         let (profile, old) = (self.profile(), &self.cpuset(id).wish);
+        if profile.partitions == Partitions::FirstCome {
+            return super::first_come::validate_change(self, id, wish);
+        }
         if !self.is_v2(id) || profile.v2_cpuset_contains_children {
             let fits = |child: &Id| self.cpuset(*child).wish.fits_in(wish);
             EBUSY.when(
