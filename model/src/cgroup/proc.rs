@@ -60,7 +60,11 @@ impl Cgroupfs {
     pub fn proc_cgroups(&self) -> String {
         let mut text = String::from("#subsys_name\thierarchy\tnum_cgroups\tenabled\n");
         let mounts = &self.machine.mounts;
-        for controller in (Controllers::ALL - self.profile().not_built).iter() {
+        let mut listed = Controllers::ALL - self.profile().not_built;
+        if self.profile().proc_lists_only_v1_controllers {
+            listed = listed - self.profile().not_built_for_v1;
+        }
+        for controller in listed.iter() {
             let home = mounts
                 .iter()
                 .position(|mount| mount.controllers.has(controller));
