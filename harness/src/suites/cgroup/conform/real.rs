@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use understudy_model::cgroup::script::{self, Exchange, Leftovers, Op, Trace};
-use understudy_model::cgroup::{Errno, INIT, Layout, MOUNT_POINT, World, mounts};
+use understudy_model::cgroup::{Errno, INIT, Kernel, Layout, MOUNT_POINT, World, mounts};
 use understudy_sim::guest::{Guest, Machine, SHARED_LEN};
 
 use super::kernels::Image;
@@ -13,8 +13,8 @@ use crate::error::{Error, Result};
 /// The loop devices that every guest has.
 pub const DISKS: [(u32, u32); 2] = [(7, 0), (7, 1)];
 /// Without accounts of the kernel's own memory, a cgroup in which nothing is allocated uses none.
-/// The agent starts the other CPUs. The rest saves time.
-const PARAMETERS: &str = "cgroup.memory=nokmem maxcpus=1 mitigations=off noreplace-smp cryptomgr.notests nowatchdog tsc=reliable no_timer_check";
+/// The rest saves time.
+const PARAMETERS: &str = "cgroup.memory=nokmem mitigations=off noreplace-smp cryptomgr.notests nowatchdog tsc=reliable no_timer_check";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct RealKernel<'a> {
@@ -102,10 +102,16 @@ impl<'a> RealKernel<'a> {
             ..
         } = self.image;
         let files = [("init", &agent[..]), ("loop.ko", disks)];
+        // The agent starts the other CPUs. 7.3 reserves time only on those that it has started itself.
+        let parameters = if self.world.kernel_version() < Kernel::V7_3 {
+            format!("{PARAMETERS} maxcpus=1")
+        } else {
+            PARAMETERS.to_owned()
+        };
         let machine = Machine {
             qemu,
             kernel,
-            parameters: PARAMETERS,
+            parameters: &parameters,
             files: &files,
             cpus: self.world.cpu_count(),
             memory: self.memory,
