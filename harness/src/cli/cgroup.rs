@@ -29,7 +29,7 @@ pub enum CgroupCommand {
     Explore(Box<Explore<MachineOptions>>),
     /// Run generated operations on the model and on a real kernel under QEMU, and compare every result
     #[command(
-        after_help = "--jobs is the number of guests, and --timeout does not apply to them.\nExample: understudy cgroup conform --kernel 5.10,6.1,6.12 --cases 100000"
+        after_help = "--jobs is the number of guests, and --timeout does not apply to them.\nExample: understudy cgroup conform --kernel 6.1,6.12,7.3 --cases 100000"
     )]
     Conform(Conform),
 }
@@ -46,7 +46,7 @@ impl CgroupCommand {
 
 #[derive(Args)]
 pub struct MachineOptions {
-    /// 5.10, 6.1 or 6.12
+    /// 5.10, 6.1, 6.12 or 7.3
     #[arg(long, value_name = "VERSION", default_value_t)]
     kernel: Kernel,
     /// v2, v1 or hybrid
@@ -143,7 +143,7 @@ impl WorldOptions for MachineOptions {
 
 #[derive(Args)]
 pub struct Conform {
-    /// 5.10, 6.1 or 6.12, or a list of them
+    /// 5.10, 6.1, 6.12 or 7.3, or a list of them
     #[arg(
         long,
         value_name = "VERSION",
