@@ -149,15 +149,24 @@ fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
         .iter()
         .map(|subject| (subject.spec(), subject.set_up(mirror)));
     let mut failures = Vec::new();
-    for (spec, result) in subjects.chain(
-        equipment
-            .into_iter()
-            .map(|piece| (piece.spec, (piece.set_up)(mirror))),
-    ) {
+    for (spec, result) in subjects {
         match result {
             Ok(_) if spec == "reference" && specs.is_empty() => {}
             Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
             Err(error) => failures.push(complain(&error.about(&spec))),
+        }
+    }
+    for piece in equipment {
+        let is_named = specs
+            .iter()
+            .any(|spec| spec.eq_ignore_ascii_case(&piece.spec));
+        match (piece.set_up)(mirror).map_err(|error| error.about(&piece.spec)) {
+            Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
+            Err(error) if error.is_not_ready() && piece.is_optional && !is_named => {
+                let reason = printable(&error.to_string());
+                let _ = writeln!(std::io::stderr(), "warning: skipped {reason}");
+            }
+            Err(error) => failures.push(complain(&error)),
         }
     }
     Ok(failures.into_iter().min().unwrap_or(CLEAN))

@@ -84,5 +84,7 @@ pub struct Equipment {
     pub spec: String,
     pub purpose: &'static str,
     pub is_ready: bool,
+    /// Debian may drop it, so `setup` fails for want of it only if its version was asked for.
+    pub is_optional: bool,
     pub set_up: SetUp,
 }

@@ -39,6 +39,7 @@ pub fn equipment() -> Vec<Equipment> {
         spec: spec(kernel),
         purpose: "for `cgroup conform`",
         is_ready: Stamp::read(&folder(kernel)).is_some(),
+        is_optional: kernel != Kernel::default(),
         set_up: Box::new(move |mirror| {
             set_up(kernel, mirror).map(|release| format!("linux {release}"))
         }),
