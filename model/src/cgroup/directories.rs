@@ -208,7 +208,8 @@ impl Cgroupfs {
             return Err(EROFS.because(READ_ONLY));
         };
         let (source, target) = (self.find(&from)?, self.occupant(&to)?);
-        if !source.is_dir() && (from.ends_in_slash || to.ends_in_slash) {
+        let slash_is_wrong = !source.is_dir() && (from.ends_in_slash || to.ends_in_slash);
+        if slash_is_wrong && !self.profile().rename_checks_loops_first {
             return Err(NO_DIRECTORY);
         }
         let is_above = |node, id| self.lineage(id).any(|id| Some(Node::Cgroup(id)) == node);
@@ -220,6 +221,9 @@ impl Cgroupfs {
             is_above(target, old_parent),
             "a cgroup cannot replace one above it",
         )?;
+        if slash_is_wrong {
+            return Err(NO_DIRECTORY);
+        }
         if target == Some(source) {
             return Ok(());
         }

@@ -28,6 +28,8 @@ pub struct Profile {
     pub seek_notices_removal: bool,
     /// A set-group-id directory gives its group to what anybody makes in it, and not only to what root does.
     pub creator_inherits_group: bool,
+    /// `rename` looks for a loop before it looks at a trailing slash (`__start_renaming`).
+    pub rename_checks_loops_first: bool,
     /// Moving the process that a half-read list would show next but one ends that list.
     pub move_cuts_list_short: bool,
     pub stat_counts_controllers: bool,
@@ -98,6 +100,7 @@ pub const V5_10: Profile = Profile {
     char_is_signed: true,
     seek_notices_removal: false,
     creator_inherits_group: false,
+    rename_checks_loops_first: false,
     move_cuts_list_short: true,
     stat_counts_controllers: false,
     proc_lists_only_v1_controllers: false,
@@ -227,6 +230,7 @@ pub const V6_12: Profile = Profile {
 pub const V7_3: Profile = Profile {
     version: "7.3",
     release: "7.3.8",
+    rename_checks_loops_first: true,
     proc_lists_only_v1_controllers: true,
     hides_exiting_processes: true,
     numbers_saturate: true,
