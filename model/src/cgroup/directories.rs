@@ -139,6 +139,7 @@ impl Cgroupfs {
         let Node::Cgroup(id) = node else {
             return Err(NO_DIRECTORY);
         };
+        self.finish_hidden_exits(id);
         EBUSY.when(
             self[id].is_populated(),
             "the cgroup, or one below it, has processes",

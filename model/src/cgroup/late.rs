@@ -1,7 +1,7 @@
 //! What the kernel does after the call that asked for it has returned.
 
 use super::errno::{EINVAL, Result};
-use super::state::{CgroupId, Cgroupfs};
+use super::state::{CgroupId, Cgroupfs, Id};
 use super::tasks::{Phase, Pid};
 
 /// One thing that the kernel has yet to do.
@@ -15,6 +15,7 @@ pub enum Step {
     /// A killed thread begins to exit. From now on a move succeeds, and leaves it where it is.
     BeginExit(Pid),
     /// It leaves its cgroups. Until then they are busy, even if `cgroup.procs` no longer lists its process.
+    /// From 7.3, a process whose threads have all begun to exit is in no list, and does not hold up `rmdir`.
     FinishExit(Pid),
     /// The controllers let go of a removed cgroup. Until then its exclusive CPUs stay taken.
     Offline(CgroupId),
@@ -57,6 +58,16 @@ impl Cgroupfs {
     pub(crate) fn catch_up(&mut self) {
         if !self.lagging {
             self.settle();
+        }
+    }
+
+    /// `cgroup_destroy_locked` is not held up by tasks that no list shows. The model ends them first.
+    pub(crate) fn finish_hidden_exits(&mut self, id: Id) {
+        let members = &self[id].members;
+        if self[id].names.is_empty() && members.live_tasks().all(|pid| self.is_hidden(pid)) {
+            for pid in Vec::from_iter(members.live_tasks()) {
+                self.take(Step::FinishExit(pid));
+            }
         }
     }
 

@@ -151,6 +151,14 @@ impl Cgroupfs {
         }
     }
 
+    /// Whether `css_task_iter_advance` passes over a task because its whole process is exiting.
+    pub(crate) fn is_hidden(&self, pid: Pid) -> bool {
+        self.profile().hides_exiting_processes
+            && self
+                .threads_of(self.tasks[&pid].process)
+                .all(|thread| self.tasks[&thread].is_exiting())
+    }
+
     fn find_in_copy(&self, id: Id, list: List, index: &mut u64) -> Option<Pid> {
         let copy = self[id].members.copies[list as usize].as_deref()?;
         copy.get(copy.partition_point(|pid| u64::from(*pid) < *index))
@@ -166,7 +174,12 @@ impl Cgroupfs {
                 pid
             }
         };
-        let mut pids: Vec<Pid> = self[id].members.live_tasks().map(shown).collect();
+        let mut pids: Vec<Pid> = self[id]
+            .members
+            .live_tasks()
+            .filter(|pid| !self.is_hidden(*pid))
+            .map(shown)
+            .collect();
         pids.sort_unstable();
         pids.dedup();
         let copy = Arc::<[Pid]>::from(pids);
@@ -213,7 +226,7 @@ impl Cgroupfs {
             let seats = &self.cgroups.get(id)?.members.seats;
             let mut next = seats.get_next(&from);
             while let Some((seat, pid)) = next {
-                if is_listed(*seat, *pid) {
+                if is_listed(*seat, *pid) && !self.is_hidden(*pid) {
                     return Some((id, *seat, *pid));
                 }
                 next = seats.get_next(&(seat + 1));

@@ -1,4 +1,4 @@
-use understudy_model::cgroup::{Cgroupfs, Errno, Layout, Step, TaskState, World};
+use understudy_model::cgroup::{Cgroupfs, Errno, Kernel, Layout, Step, TaskState, World};
 
 use crate::{process_in, shows};
 
@@ -30,6 +30,26 @@ fn a_cgroup_is_busy_after_its_list_is_empty() {
     fs.settle();
     fs.rmdir("job").unwrap();
     shows(&mut fs, "cgroup.stat", "nr_dying_descendants 1");
+}
+
+#[test]
+fn from_7_3_an_exiting_process_is_not_listed_and_does_not_hold_up_rmdir() {
+    for (layout, cgroup) in [(Layout::V2, "job"), (Layout::V1, "pids/job")] {
+        let mut fs = Cgroupfs::new(World::default().kernel(Kernel::V7_3).layout(layout));
+        let pid = process_in(&mut fs, cgroup);
+        let thread = fs.spawn_thread(pid).unwrap();
+        let list = format!("{cgroup}/cgroup.procs");
+        fs.set_lagging(true);
+        fs.kill(pid).unwrap();
+        fs.step(Step::BeginExit(pid)).unwrap();
+        shows(&mut fs, &list, &pid.to_string());
+        assert_eq!(fs.rmdir(cgroup).unwrap_err().errno, Errno::EBUSY);
+
+        fs.step(Step::BeginExit(thread)).unwrap();
+        assert_eq!(fs.read(&list).unwrap(), b"");
+        fs.rmdir(cgroup).unwrap();
+        assert_eq!(fs.broken_invariant(), None);
+    }
 }
 
 #[test]
