@@ -75,6 +75,9 @@ pub struct Change<'a> {
     fs: &'a mut Cgroupfs,
     /// The remote partitions that are in the middle of `resize_remote`.
     resizing: Vec<Id>,
+    /// The kernel works out each cpuset's CPUs in one shared place. A remote partition that turns
+    /// into a local one gets what was worked out last, for a sibling, and users can see that.
+    latest: Mask,
 }
 
 impl<'a> Change<'a> {
@@ -82,6 +85,7 @@ impl<'a> Change<'a> {
         Self {
             fs,
             resizing: Vec::new(),
+            latest: Mask::NONE,
         }
     }
 
@@ -524,10 +528,11 @@ impl<'a> Change<'a> {
     /// As `update_sibling_cpumasks`.
     fn refresh_children(&mut self, parent: Id, apart_from: Option<Id>) {
         for child in self.fs.child_cpusets(parent) {
-            if Some(child) != apart_from
-                && !self.at(child).role.is_valid()
-                && self.at(child).effective != self.shared_cpus(child)
-            {
+            if Some(child) == apart_from || self.at(child).role.is_valid() {
+                continue;
+            }
+            self.latest = self.shared_cpus(child);
+            if self.latest != self.at(child).effective {
                 self.refresh(child, false);
             }
         }
@@ -578,25 +583,26 @@ impl<'a> Change<'a> {
     fn refresh_one(&mut self, id: Id, is_top: bool, force: bool) -> bool {
         let (old, mut is_remote) = (self.at(id).role, self.at(id).is_remote);
         if is_remote && !is_top {
-            let owned = self.entitlement(id);
-            if self.resizing.contains(&id) || owned == self.at(id).owned {
+            self.latest = self.entitlement(id);
+            if self.resizing.contains(&id) || self.latest == self.at(id).owned {
                 return false;
             }
-            self.resize_remote(id, self.at(id).wish.exclusive, owned);
+            self.resize_remote(id, self.at(id).wish.exclusive, self.latest);
             is_remote = self.at(id).role == old;
         }
         let (mut role, parent_role) = (self.at(id).role, self.above(id).role);
-        let mut effective = if is_remote || (parent_role.is_valid() && role.is_valid()) {
+        self.latest = if is_remote || (parent_role.is_valid() && role.is_valid()) {
             self.kept_by_partition(id)
         } else {
             self.shared_cpus(id)
         };
         if !is_remote {
-            let is_settled = effective == self.at(id).effective && self.fs.balances_like_parent(id);
+            let is_settled =
+                self.latest == self.at(id).effective && self.fs.balances_like_parent(id);
             if role == Role::Member && !force && is_settled {
                 return false;
             }
-            let mut renews = role.is_valid() && effective.is_empty();
+            let mut renews = role.is_valid() && self.latest.is_empty();
             if !is_top && old != Role::Member {
                 match parent_role.as_parent() {
                     Ok(()) => renews = true,
@@ -612,13 +618,17 @@ impl<'a> Change<'a> {
             if renews {
                 self.renew_local(id);
                 role = self.at(id).role;
-                if role != old && role.is_valid() {
-                    effective = self.kept_by_partition(id);
+                if role != old {
+                    self.latest = if role.is_valid() {
+                        self.kept_by_partition(id)
+                    } else {
+                        self.shared_cpus(id)
+                    };
                 }
             }
         }
         let cpuset = self.fs.cpuset_mut(id);
-        cpuset.effective = effective;
+        cpuset.effective = self.latest;
         cpuset.role = role;
         if role.is_valid() || cpuset.wish.exclusive.any() {
             self.fs.cpuset_mut(id).owned = self.entitlement(id);
