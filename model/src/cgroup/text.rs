@@ -175,6 +175,17 @@ pub fn pages(text: &[u8], unlimited: &str, profile: &Profile) -> Result<u64> {
     Ok((bytes / PAGE).min(PAGES_MAX))
 }
 
+/// Whether `cgroup_parse_float` may crash the kernel. It rounds a fraction by dividing by the low
+/// half of a power of ten, which is 0 from 10³² on.
+pub fn fraction_divides_by_zero(text: &[u8]) -> bool {
+    const LEN_MIN: usize = 2 + 32;
+    let Some((_, fraction)) = split_once(text, b'.') else {
+        return false;
+    };
+    let is_read = |byte: &&u8| byte.is_ascii_digit() || is_space(**byte) || **byte == b'-';
+    fraction.iter().take_while(is_read).count() >= LEN_MIN
+}
+
 /// Reads as `sscanf` does: numbers are decimal and may overflow, and nobody looks at what is left.
 pub struct Scanner<'a>(pub &'a [u8]);
 

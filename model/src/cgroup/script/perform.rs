@@ -171,6 +171,7 @@ impl Cgroupfs {
                                 .is_some_and(|digits| digits.overflowed)
                         })
                     }
+                    "cpu.uclamp.min" | "cpu.uclamp.max" => !text::fraction_divides_by_zero(text),
                     "cpuset.cpus" => !self.scheduler_may_refuse(id, text),
                     _ => true,
                 }
