@@ -63,6 +63,12 @@ pub fn validate_change(fs: &Cgroupfs, id: Id, wish: &Wish) -> Result<()> {
     Ok(())
 }
 
+/// The kernel makes a partition invalid by negating its state. That makes one valid again if it was
+/// invalid already, which a remote partition below a local one can be.
+fn negated(role: Role) -> Role {
+    role.valid_if(!role.is_valid())
+}
+
 fn siblings(fs: &Cgroupfs, id: Id) -> impl Iterator<Item = &Cpuset> {
     fs.child_cpusets(fs.parent_of(id))
         .into_iter()
@@ -414,7 +420,7 @@ impl<'a> Change<'a> {
         cpuset.is_remote = false;
         cpuset.owned = owned;
         if cpuset.fault.is_some() {
-            cpuset.role = cpuset.role.valid_if(!cpuset.role.is_valid());
+            cpuset.role = negated(cpuset.role);
         } else {
             cpuset.role = Role::Member;
         }
@@ -607,7 +613,9 @@ impl<'a> Change<'a> {
                 match parent_role.as_parent() {
                     Ok(()) => renews = true,
                     Err(fault) => {
-                        role = role.valid_if(false);
+                        if role.is_valid() {
+                            role = negated(old);
+                        }
                         if old == ISOLATED {
                             self.release_isolated(id, self.at(id).owned);
                         }
