@@ -97,7 +97,7 @@ fn adds_up(file: &str, key: &str) -> bool {
 
 /// Whether it measures what is held now, and not what has happened so far.
 fn is_gauge(file: &str, key: &str) -> bool {
-    let counts_events = ["pg", "workingset_", "thp_", "numa_", "swp", "zswp"]
+    let counts_events = ["pg", "workingset_", "thp_", "numa_", "pswp", "swp", "zswp"]
         .iter()
         .any(|start| key.starts_with(start));
     file.ends_with("current")
