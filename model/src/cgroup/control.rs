@@ -198,6 +198,8 @@ impl Cgroupfs {
         let flips =
             |controller| self.offered(first).has(controller) != self[first].shown.has(controller);
         let (flips_cpuset, flips_pids) = (flips(Controller::Cpuset), flips(Controller::Pids));
+        let recharges = flips_pids
+            || (!tasks.is_empty() && siblings.iter().any(|id| self.holds_outdated_pids(*id)));
         if flips_cpuset && let Some(parent) = self[first].parent {
             self.cpuset_admits(parent, &tasks)?;
         }
@@ -213,7 +215,7 @@ impl Cgroupfs {
         }
         tasks
             .iter()
-            .filter(|_| flips_pids)
+            .filter(|_| recharges)
             .for_each(|task| self.recharge(*task));
         populated.iter().for_each(|id| self.restart_lists(*id));
         for id in siblings.iter().copied() {

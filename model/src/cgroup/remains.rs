@@ -15,6 +15,14 @@ pub struct Remains {
     pub in_subtree: [u32; Controller::ALL.len()],
 }
 
+impl Remains {
+    pub fn is_kept_by(&self, controller: Controller, pid: Pid) -> bool {
+        self.own
+            .iter()
+            .any(|(lost, holders)| *lost == controller && holders.contains(&pid))
+    }
+}
+
 /// Far above any pid.
 fn pin_of(handle: Handle) -> Pid {
     Pid::MAX - handle.0
