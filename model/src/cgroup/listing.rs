@@ -9,7 +9,7 @@ use imbl::OrdMap;
 
 use super::errno::{EOPNOTSUPP, Result};
 use super::late::Step;
-use super::state::{Cgroup, Cgroupfs, Id};
+use super::state::{Cgroup, Cgroupfs, Id, Life};
 use super::tasks::Pid;
 
 /// The keys of zombies start here, which puts them after the living.
@@ -239,19 +239,26 @@ impl Cgroupfs {
         }
     }
 
-    /// The cgroup after this one in the threaded subtree of `top`.
-    fn next_threaded(&self, top: Id, id: Id) -> Option<Id> {
-        let sibling_after = |id: Id| {
-            self[self[id].parent?]
-                .threaded_children
-                .get_next(&Id(id.0 + 1))
+    /// The cgroup after this one among those whose domain is `top`. An invalid domain may lie in
+    /// between, since `cgroup_enable_threaded` gives the new domain to every threaded descendant.
+    fn next_threaded(&self, top: Id, mut id: Id) -> Option<Id> {
+        let children = |id: Id| {
+            if id == top {
+                &self[id].threaded_children
+            } else {
+                &self[id].children
+            }
         };
-        let mut below_top = self.lineage(id).take_while(|id| *id != top);
-        self[id]
-            .threaded_children
-            .get_min()
-            .or_else(|| below_top.find_map(sibling_after))
-            .copied()
+        let sibling_after = |id: Id| children(self[id].parent?).get_next(&Id(id.0 + 1));
+        loop {
+            let mut below_top = self.lineage(id).take_while(|id| *id != top);
+            id = *children(id)
+                .get_min()
+                .or_else(|| below_top.find_map(sibling_after))?;
+            if self[id].life == Life::Live && self[id].domain == Some(top) {
+                return Some(id);
+            }
+        }
     }
 
     /// Whether the order of a v2 list follows from arrival alone. If not, it depends on when the
