@@ -115,10 +115,41 @@ fn a_kernel_that_is_not_set_up_makes_the_run_incomplete() {
 }
 
 #[test]
+fn a_kernel_that_has_left_the_mirror_costs_only_itself() {
+    kernels::set_up(Kernel::V6_1, None).unwrap();
+    let image = kernels::open(Kernel::V6_1).unwrap();
+    let ready = image.kernel.parent().unwrap();
+    let sandbox = Sandbox::with_empty_cache();
+    let guests = sandbox.path("cache/guests");
+    fs::create_dir_all(&guests).unwrap();
+    std::os::unix::fs::symlink(ready, guests.join(ready.file_name().unwrap())).unwrap();
+    let mirror = format!("file:{}", sandbox.path("nowhere").display());
+
+    let all = sandbox
+        .run(&["setup", "linux", "--mirror", &mirror])
+        .exits(0);
+    assert!(
+        all.stdout.starts_with("ready: linux 6.1."),
+        "{}",
+        all.stdout
+    );
+    assert_eq!(all.stdout.lines().count(), 1);
+    for (version, suite) in [("5.10", "bullseye"), ("7.3", "trixie-backports")] {
+        let spec = format!("linux@{version}");
+        let reason = format!("{spec}: cannot get Linux {version} from Debian {suite}");
+        let warning = format!("warning: skipped {reason}");
+        assert!(all.stderr.contains(&warning), "{}", all.stderr);
+        let named = sandbox.run(&["setup", &spec, "--mirror", &mirror]).exits(3);
+        let error = format!("error: {reason}");
+        assert!(named.stderr.contains(&error), "{}", named.stderr);
+    }
+}
+
+#[test]
 fn wrong_options_are_named() {
     let sandbox = Sandbox::with_empty_cache();
     for (option, value, cause) in [
-        ("--kernel", "6.2", "there are 5.10, 6.1, 6.12"),
+        ("--kernel", "6.2", "there are 5.10, 6.1, 6.12, 7.3"),
         ("--layout", "v3", "there are v2, v1, hybrid"),
         ("--cpus", "0", "--cpus"),
         ("--memory", "lots", "like 512M"),
