@@ -7,55 +7,74 @@ use cgroups_rs::{CgroupPid, hierarchies};
 use understudy::cgroup;
 use understudy::internal::{DebianSuite, Workshop, run};
 
+use crate::guest::Guest;
 use crate::sandbox::Sandbox;
+
+/// Builds one of Linux 6.1's selftests.
+fn selftest(sandbox: &Sandbox, name: &str) -> String {
+    let folder = "tools/testing/selftests";
+    let workshop = Workshop::enter(None).unwrap();
+    let source = workshop
+        .debian_source(DebianSuite::Bookworm, "linux", folder)
+        .unwrap();
+    let mut cc = Command::new("cc");
+    cc.args([
+        "-w",
+        "-pthread",
+        &format!("{name}.c"),
+        "cgroup_util.c",
+        "-o",
+    ])
+    .arg(sandbox.path(name));
+    run(cc.current_dir(source.root.join(folder).join("cgroup"))).unwrap();
+    sandbox.path(name).display().to_string()
+}
+
+#[track_caller]
+fn assert_results(said: &str, count: usize, failing: &[&str]) {
+    let with = |start: &str| {
+        let lines = said.lines().filter(|line| line.starts_with(start));
+        Vec::from_iter(lines.filter_map(|line| line.rsplit(' ').next()))
+    };
+    assert_eq!(
+        (with("not ok "), with("ok ").len()),
+        (failing.into(), count - failing.len()),
+        "{said}"
+    );
+    assert!(!said.contains("SKIP"), "{said}");
+}
 
 #[test]
 fn the_kernels_own_selftests() {
-    let (sandbox, folder) = (Sandbox::new(), "tools/testing/selftests");
-    let source = Workshop::enter(None)
-        .unwrap()
-        .debian_source(DebianSuite::Bookworm, "linux", folder)
-        .unwrap();
+    let sandbox = Sandbox::new();
+    let with_ptrace = [
+        "test_cgfreezer_ptrace",
+        "test_cgfreezer_stopped",
+        "test_cgfreezer_ptraced",
+    ];
     for (name, count, failing) in [
-        ("test_core", 12, &["test_cgcore_lesser_ns_open"][..]),
-        (
-            "test_freezer",
-            10,
-            &[
-                "test_cgfreezer_ptrace",
-                "test_cgfreezer_stopped",
-                "test_cgfreezer_ptraced",
-            ],
-        ),
+        ("test_freezer", 10, &with_ptrace[..]),
         ("test_kill", 3, &[]),
     ] {
-        let mut cc = Command::new("cc");
-        cc.args([
-            "-w",
-            "-pthread",
-            &format!("{name}.c"),
-            "cgroup_util.c",
-            "-o",
-        ])
-        .arg(sandbox.path(name));
-        run(cc.current_dir(source.root.join(folder).join("cgroup"))).unwrap();
-        let said = sandbox
-            .run(&["cgroup", "run", "--", &format!("./{name}")])
-            .stdout;
-        let with = |start: &str| {
-            Vec::from_iter(
-                said.lines()
-                    .filter(|line| line.starts_with(start))
-                    .filter_map(|line| line.rsplit(' ').next()),
-            )
-        };
-        assert_eq!(
-            (with("not ok "), with("ok ").len()),
-            (failing.into(), count - failing.len()),
-            "{said}"
+        let program = selftest(&sandbox, name);
+        assert_results(
+            &sandbox.run(&["cgroup", "run", "--", &program]).stdout,
+            count,
+            failing,
         );
-        assert!(!said.contains("SKIP"), "{said}");
     }
+}
+
+/// It makes a namespace.
+#[test]
+fn the_kernels_core_selftest_in_a_guest() {
+    let (sandbox, guest) = (Sandbox::new(), Guest::new());
+    guest.add_file(&selftest(&sandbox, "test_core"));
+    assert_results(
+        &guest.run("understudy cgroup run -- /job/test_core"),
+        12,
+        &[],
+    );
 }
 
 #[test]

@@ -140,6 +140,7 @@ impl Cgroupfs {
         let Node::Cgroup(id) = node else {
             return Err(NO_DIRECTORY);
         };
+        self.finish_hidden_exits(id);
         EBUSY.when(
             self[id].is_populated(),
             "the cgroup, or one below it, has processes",
@@ -211,7 +212,8 @@ impl Cgroupfs {
             return Err(EROFS.because(READ_ONLY));
         };
         let (source, target) = (self.find(&from)?, self.occupant(&to)?);
-        if !source.is_dir() && (from.ends_in_slash || to.ends_in_slash) {
+        let slash_is_wrong = !source.is_dir() && (from.ends_in_slash || to.ends_in_slash);
+        if slash_is_wrong && !self.profile().rename_checks_loops_first {
             return Err(NO_DIRECTORY);
         }
         let is_above = |node, id| self.lineage(id).any(|id| Some(Node::Cgroup(id)) == node);
@@ -223,6 +225,9 @@ impl Cgroupfs {
             is_above(target, old_parent),
             "a cgroup cannot replace one above it",
         )?;
+        if slash_is_wrong {
+            return Err(NO_DIRECTORY);
+        }
         if target == Some(source) {
             return Ok(());
         }

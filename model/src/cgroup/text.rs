@@ -1,6 +1,7 @@
 //! The kernel's ways of reading a number. Each file uses one, and they accept different things.
 
 use super::errno::{EINVAL, ERANGE, Errno, Result};
+use super::profile::Profile;
 
 pub const PAGE: u64 = 4096;
 /// The count of pages that stands for no limit.
@@ -43,6 +44,17 @@ pub struct Digits<'a> {
     pub rest: &'a [u8],
 }
 
+impl Digits<'_> {
+    /// As `simple_strtoull`, which reports no overflow.
+    fn unchecked(&self, profile: &Profile) -> u64 {
+        if self.overflowed && profile.numbers_saturate {
+            u64::MAX
+        } else {
+            self.value
+        }
+    }
+}
+
 pub fn digits(text: &[u8], radix: u32) -> Option<Digits<'_>> {
     let mut run = Digits {
         value: 0,
@@ -73,10 +85,15 @@ pub fn c_digits(text: &[u8]) -> Option<Digits<'_>> {
     }
 }
 
-/// Digits after an optional minus, which wrap, and what follows them.
-pub fn signed_digits(text: &[u8], read: fn(&[u8]) -> Option<Digits>) -> Option<(i64, &[u8])> {
+/// Digits after an optional minus, which may overflow, and what follows them.
+pub fn signed_digits<'a>(
+    text: &'a [u8],
+    read: fn(&[u8]) -> Option<Digits>,
+    profile: &Profile,
+) -> Option<(i64, &'a [u8])> {
     let magnitude = text.strip_prefix(b"-");
-    let Digits { value, rest, .. } = read(magnitude.unwrap_or(text))?;
+    let run = read(magnitude.unwrap_or(text))?;
+    let (value, rest) = (run.unchecked(profile), run.rest);
     Some((
         if magnitude.is_some() {
             value.wrapping_neg()
@@ -124,26 +141,33 @@ pub fn switch(text: &[u8], otherwise: Errno) -> Result<bool> {
     })
 }
 
-/// As `memparse`: bytes with an optional suffix, and what follows. No digits mean 0, and overflow wraps.
-pub fn size(text: &[u8]) -> (u64, &[u8]) {
-    let (value, rest) = c_digits(text).map_or((0, text), |run| (run.value, run.rest));
+/// As `memparse`: bytes with an optional suffix, and what follows. No digits mean 0, and overflow is no error.
+pub fn size<'a>(text: &'a [u8], profile: &Profile) -> (u64, &'a [u8]) {
+    let (value, rest) = match c_digits(text) {
+        Some(run) => (run.unchecked(profile), run.rest),
+        None if profile.size_suffix_needs_digits => return (0, text),
+        None => (0, text),
+    };
     match rest.first().and_then(|suffix| {
         b"kmgtpe"
             .iter()
             .position(|known| *known == suffix.to_ascii_lowercase())
     }) {
+        Some(power) if profile.numbers_saturate => {
+            (value.saturating_mul(1 << (10 * (power + 1))), &rest[1..])
+        }
         Some(power) => (value << (10 * (power + 1)), &rest[1..]),
         None => (value, rest),
     }
 }
 
 /// A size in whole pages, or the word for no limit.
-pub fn pages(text: &[u8], unlimited: &str) -> Result<u64> {
+pub fn pages(text: &[u8], unlimited: &str, profile: &Profile) -> Result<u64> {
     let text = strip(text);
     if text == unlimited.as_bytes() {
         return Ok(PAGES_MAX);
     }
-    let (bytes, rest) = size(text);
+    let (bytes, rest) = size(text, profile);
     EINVAL.when(
         !rest.is_empty(),
         "a size is a whole number, with at most one of the letters K, M, G, T, P and E",
@@ -151,7 +175,18 @@ pub fn pages(text: &[u8], unlimited: &str) -> Result<u64> {
     Ok((bytes / PAGE).min(PAGES_MAX))
 }
 
-/// Reads as `sscanf` does: numbers are decimal and wrap, and nobody looks at what is left.
+/// Whether `cgroup_parse_float` may crash the kernel. It rounds a fraction by dividing by the low
+/// half of a power of ten, which is 0 from 10³² on.
+pub fn fraction_divides_by_zero(text: &[u8]) -> bool {
+    const LEN_MIN: usize = 2 + 32;
+    let Some((_, fraction)) = split_once(text, b'.') else {
+        return false;
+    };
+    let is_read = |byte: &&u8| byte.is_ascii_digit() || is_space(**byte) || **byte == b'-';
+    fraction.iter().take_while(is_read).count() >= LEN_MIN
+}
+
+/// Reads as `sscanf` does: numbers are decimal and may overflow, and nobody looks at what is left.
 pub struct Scanner<'a>(pub &'a [u8]);
 
 impl<'a> Scanner<'a> {
@@ -160,10 +195,10 @@ impl<'a> Scanner<'a> {
         Some(self)
     }
 
-    pub fn number(&mut self) -> Option<u64> {
+    pub fn number(&mut self, profile: &Profile) -> Option<u64> {
         let run = digits(skip_spaces(self.0), 10)?;
         self.0 = run.rest;
-        Some(run.value)
+        Some(run.unchecked(profile))
     }
 
     pub fn word(&mut self, len_max: usize) -> &'a [u8] {

@@ -176,7 +176,7 @@ impl Cgroupfs {
                 match file.name {
                     // What the root can reclaim depends on the rest of the guest.
                     "memory.reclaim" if self[id].is_root() => {
-                        !text.is_empty() && text::size(text).0 < text::PAGE
+                        !text.is_empty() && text::size(text, self.profile()).0 < text::PAGE
                     }
                     // The kernel then uses a variable that it has not set.
                     "io.cost.qos" if self.profile().io_cost_ignores_overflow => {
@@ -186,6 +186,7 @@ impl Cgroupfs {
                                 .is_some_and(|digits| digits.overflowed)
                         })
                     }
+                    "cpu.uclamp.min" | "cpu.uclamp.max" => !text::fraction_divides_by_zero(text),
                     "cpuset.cpus" => !self.scheduler_may_refuse(id, text),
                     _ => true,
                 }

@@ -57,7 +57,7 @@ impl Cgroupfs {
             "memory.oom_control" => Subject::Oom,
             "memory.pressure_level" => pressure_subject(arguments)?,
             name @ ("memory.usage_in_bytes" | "memory.memsw.usage_in_bytes") => {
-                let threshold = text::pages(arguments, "-1")? * PAGE;
+                let threshold = text::pages(arguments, "-1", self.profile())? * PAGE;
                 let usage = self[cgroup].counters.get(name, "").total;
                 Subject::Threshold(name, threshold, usage >= threshold)
             }
