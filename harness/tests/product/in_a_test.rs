@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::ExitStatusExt;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use understudy::cgroup::{Cgroupfs, Command, INIT, Layout, World};
 
@@ -107,11 +108,17 @@ fn a_prepared_cgroupfs_is_explored_saved_and_replayed() {
         .faults(["vanish"])
         .depth(1)
         .faults_in("idle");
-    let report = serde_json::to_value(search.run().unwrap()).unwrap();
     let sandbox = Sandbox::new();
-    sandbox.write("result.json", report.to_string());
-    assert_eq!(each(&report["runs"][0], "rule"), ["exit-status"]);
-    let replayed = sandbox.json(1, &["replay", "result.json"]);
+    let search = AssertUnwindSafe(|| search.save(sandbox.path("saved")).assert_clean());
+    assert!(catch_unwind(search).is_err());
+    let saved = fs::read_dir(sandbox.path("saved"))
+        .unwrap()
+        .map(|entry| entry.unwrap().path());
+    let case = saved
+        .filter(|path| path.extension().is_some_and(|ending| ending == "json"))
+        .min()
+        .unwrap();
+    let replayed = sandbox.json(1, &["replay", case.to_str().unwrap()]);
     assert_eq!(each(&replayed["runs"][0], "rule"), ["exit-status"]);
 }
 

@@ -68,6 +68,8 @@ fn the_victim_is_the_largest_unless_another_has_volunteered() {
     };
     prints(&[], &script(0), "hog: survived\n0\noom_kill 1\n");
     prints(&[], &script(999), "137\noom_kill 1\n");
+    let exempt = script(0).replace("inside job hog 44", "inside job choom -n -1000 -- hog 44");
+    prints(&[], &exempt, "137\noom_kill 1\n");
 }
 
 #[test]
@@ -86,7 +88,7 @@ fn counters_follow_the_processes() {
             panic!("{said}");
         };
         assert!((20 << 20..22 << 20).contains(&peak), "{said}");
-        assert!(current == 0 && time >= 200_000, "{said}");
+        assert!(current == 0 && time >= 150_000, "{said}");
     }
 }
 

@@ -177,3 +177,12 @@ fn what_a_seccomp_profile_takes_away_is_named() {
         "{named}"
     );
 }
+
+#[test]
+fn each_run_has_an_empty_run_folder_of_its_own() {
+    let script = "mkdir /run/understudy-test /sys/fs/cgroup/job && rmdir /sys/fs/cgroup/job 2>/dev/null; ls -d /run/understudy-test";
+    let script = format!("test ! -e /run/understudy-test && {{ {script}; }}");
+    let search = Sandbox::new().explore(0, &["--faults", "rivals"], &["sh", "-c", &script]);
+    assert!(search["cases"].as_u64().unwrap() > 2, "{search}");
+    assert!(!std::path::Path::new("/run/understudy-test").exists());
+}

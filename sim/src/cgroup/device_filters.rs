@@ -95,7 +95,12 @@ pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer)
                 libc::EPERM,
             ))
         }
-        _ => Err(server.doubt("`bpf`, other than for a device filter,", libc::EPERM)),
+        _ => {
+            server.keep_in_mind(
+                "`bpf`, other than for a device filter, is not modelled, and fails".into(),
+            );
+            Err(Halt::Errno(libc::EPERM))
+        }
     }
 }
 

@@ -35,6 +35,17 @@ impl Server {
         self.complaints.add(what);
     }
 
+    /// For what programs try as a matter of course. The user hears of it only if some process fails.
+    pub(super) fn keep_in_mind(&mut self, what: String) {
+        add_once(&mut self.gaps.possible, &what);
+    }
+
+    pub(super) fn tell_all_doubts(&mut self) {
+        for what in &self.gaps.possible {
+            self.complaints.add(what.clone());
+        }
+    }
+
     pub(super) fn refuse(&mut self, what: &str, errno: i32) -> Halt {
         self.complain_of(failing(what));
         Halt::Errno(errno)
@@ -75,7 +86,7 @@ impl Server {
                 "`{name}` fails: this host allows no user namespace, so programs cannot mount or make namespaces"
             ));
         } else if self.real_owner.is_some() {
-            self.warn_of(format!(
+            self.keep_in_mind(format!(
                 "`{name}` fails: the host does not allow it in a user namespace, where root could make it"
             ));
         }

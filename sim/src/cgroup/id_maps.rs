@@ -47,6 +47,7 @@ pub fn note_namespace(server: &mut Server, made: UserNamespaceId, creator: &Cred
         let pretended = server.system.fs.inner_id(creator.namespace, kind, id);
         let outer = match server.id_maps.real_ids.get(&(creator.namespace, kind)) {
             Some(parent) => parent.inner.unwrap_or(pretended),
+            None if server.is_covered => 0,
             None => server.real_owner.map_or(0, |owner| owner[kind as usize]),
         };
         let real = RealId {

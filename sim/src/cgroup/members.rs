@@ -35,6 +35,8 @@ pub struct Member {
     pub polled: Vec<Question<u64>>,
     /// What it has asked for with `sched_setaffinity`.
     pub affinity: Option<Vec<u16>>,
+    /// The host would let only its own root lower it.
+    pub oom_score_adj: i32,
     /// Threads that share a working directory have the same one.
     context: u64,
     /// Whether it may have other descriptors than its process's first thread.
@@ -92,10 +94,14 @@ impl Members {
     }
 
     pub fn digest(&self) -> u64 {
-        let members = self
-            .threads
-            .iter()
-            .map(|(thread, member)| (thread, &member.affinity, self.folder(*thread)));
+        let members = self.threads.iter().map(|(thread, member)| {
+            (
+                thread,
+                &member.affinity,
+                member.oom_score_adj,
+                self.folder(*thread),
+            )
+        });
         fingerprint((Vec::from_iter(members), &self.zombies))
     }
 

@@ -406,7 +406,10 @@ impl Service for Server {
         }
     }
 
-    fn ended(&mut self, tid: Pid, _: ExitStatus) {
+    fn ended(&mut self, tid: Pid, status: ExitStatus) {
+        if status.code().is_some_and(|code| code != 0) {
+            self.tell_all_doubts();
+        }
         self.placeholders.note_closing();
         self.readiness.forget(tid);
         usage::after_end(self, tid);

@@ -128,6 +128,9 @@ fn write(server: &mut Server, call: &mut Call, file: FileNumber, transfer: Trans
     if server.system.files[file].role == Role::Control {
         return control::obey_lines(server, call, &gather(call, transfer)?);
     }
+    if server.system.files[file].role == Role::Text {
+        return texts::write(server, call, file, &gather(call, transfer)?);
+    }
     if server.system.files[file].handle.is_none() {
         return Err(Halt::Errno(libc::EBADF));
     }

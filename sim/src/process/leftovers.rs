@@ -5,6 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::io::retry_on_intr;
 
 use super::Mounts;
 use super::ptrace::Tracee;
@@ -38,7 +39,7 @@ impl Leftovers {
 
     pub fn are_any(&mut self) -> bool {
         let mut table = [PollFd::new(&self.mount_table, PollFlags::PRI)];
-        let has_mounted = poll(&mut table, Some(&Timespec::default())) != Ok(0);
+        let has_mounted = retry_on_intr(|| poll(&mut table, Some(&Timespec::default()))) != Ok(0);
         let has_made_files = self.private_folder.as_ref().is_some_and(|(path, room)| {
             !rustix::fs::statfs(path).is_ok_and(|found| found.f_ffree == *room)
         });

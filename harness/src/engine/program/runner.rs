@@ -41,7 +41,8 @@ pub struct Runner<'a, W: Surroundings> {
     schedule: &'a Schedule<W>,
     /// Its processes must end before the simulator's.
     snapshots: Snapshots<W>,
-    simulator: W::Simulator,
+    /// `None` if it could not be started again.
+    simulator: Option<W::Simulator>,
     programs: [Program; 3],
     is_varied: bool,
     output: Capture,
@@ -66,7 +67,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         Ok(Self {
             schedule,
             snapshots: Snapshots::default(),
-            simulator: simulator.map_err(Error::not_ready_because)?,
+            simulator: Some(simulator.map_err(Error::not_ready_because)?),
             programs,
             is_varied: false,
             output,
@@ -93,24 +94,24 @@ impl<'a, W: Surroundings> Runner<'a, W> {
     /// A run with other pids, another date and other random bytes than every other has.
     pub fn run_varied(&mut self, chooser: Chooser) -> Result<Observation> {
         self.is_varied = true;
-        W::supervisor(&mut self.simulator).set_varied(true);
+        W::supervisor(running(&mut self.simulator)?).set_varied(true);
         let seen = self.run_afresh(chooser);
         self.is_varied = false;
-        W::supervisor(&mut self.simulator).set_varied(false);
+        W::supervisor(running(&mut self.simulator)?).set_varied(false);
         seen
     }
 
     /// A run that keeps what a finding shows.
     pub fn run_to_explain(&mut self, chooser: Chooser) -> Result<Observation> {
         let prepared = self.boot(chooser, Keeping::Timeline)?;
-        W::supervisor(&mut self.simulator).copy_stacks();
+        W::supervisor(running(&mut self.simulator)?).copy_stacks();
         self.finish(prepared, Purpose::Judge, None)
     }
 
     /// Returns what an interpreter says when it is asked where it is.
     pub fn ask(&mut self, chooser: Chooser, question: Question) -> Result<String> {
         let mut server = self.boot(chooser, Keeping::None)?.server;
-        let supervisor = W::supervisor(&mut self.simulator);
+        let supervisor = W::supervisor(running(&mut self.simulator)?);
         supervisor.ask(question);
         end(self.schedule.job.run(
             Part::Main,
@@ -123,17 +124,19 @@ impl<'a, W: Surroundings> Runner<'a, W> {
 
     /// Starts the simulator again if a run has left it mounts, or files in its `/run`, which the next would find.
     fn discard_leftovers(&mut self) -> Result<()> {
-        if !W::supervisor(&mut self.simulator).has_leftovers() {
+        if !W::supervisor(running(&mut self.simulator)?).has_leftovers() {
             return Ok(());
         }
         self.snapshots.give_up(Obstacle::Program(
             "mounts something, or leaves files in /run",
         ));
+        // Two on one thread would take each other's events.
+        self.simulator = None;
         let surroundings = &self.schedule.job.surroundings;
         let simulator = surroundings.start(&self.programs, Execution::Deterministic);
-        self.simulator = simulator.map_err(Error::not_ready_because)?;
+        self.simulator = Some(simulator.map_err(Error::not_ready_because)?);
         if self.is_varied {
-            W::supervisor(&mut self.simulator).set_varied(true);
+            W::supervisor(running(&mut self.simulator)?).set_varied(true);
         }
         Ok(())
     }
@@ -146,11 +149,13 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             keeping,
             prints: false,
         };
-        let mut server = job.surroundings.boot(&mut self.simulator, chooser, manner);
+        let mut server = job
+            .surroundings
+            .boot(running(&mut self.simulator)?, chooser, manner);
         self.snapshots.forget_those_that_need_files();
         self.clear_files();
         self.output.refill(b"")?;
-        let supervisor = W::supervisor(&mut self.simulator);
+        let supervisor = W::supervisor(running(&mut self.simulator)?);
         job.prepare(
             supervisor,
             &mut server,
@@ -169,7 +174,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         let Some(snapshot) = self.snapshots.best_for(chooser) else {
             return Ok(None);
         };
-        let restored = W::supervisor(&mut self.simulator).restore(&snapshot.machine);
+        let restored = W::supervisor(running(&mut self.simulator)?).restore(&snapshot.machine);
         let (Ok(()), Ok(mut server)) = (restored, W::copy(&snapshot.server)) else {
             self.snapshots
                 .give_up(Obstacle::Program("cannot be forked, or kills its copies"));
@@ -200,7 +205,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             calls_before,
         } = prepared;
         let job = &self.schedule.job;
-        let supervisor = W::supervisor(&mut self.simulator);
+        let supervisor = W::supervisor(running(&mut self.simulator)?);
         let captures = [&self.output];
         let limits = limits(self.schedule, &captures);
         let after_event = |supervisor: &mut Supervisor, server: &mut W::Server| {
@@ -321,6 +326,12 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         }
         Ok(())
     }
+}
+
+fn running<S>(simulator: &mut Option<S>) -> Result<&mut S> {
+    simulator
+        .as_mut()
+        .ok_or_else(|| Error::not_ready("the simulator could not be started again"))
 }
 
 fn limits<'a, W>(schedule: &Schedule<W>, captures: &'a [&'a Capture]) -> Limits<'a> {

@@ -13,7 +13,7 @@ const JOB: &str = "cd /sys/fs/cgroup; mkdir job other; sleep 1000 & echo $! >job
 const STOP: &str = "rmdir $C/other; echo 1 >$C/job/cgroup.kill; rmdir $C/job";
 
 #[test]
-fn a_real_kernel_can_be_made_to_do_each_default_fault() {
+fn a_real_kernel_can_be_made_to_do_each_fault() {
     let sandbox = Sandbox::new();
     kernels::set_up(Kernel::V6_1, None).unwrap();
     let program = sandbox.compile("provoke", &["-static"]);

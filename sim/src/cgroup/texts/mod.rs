@@ -34,6 +34,7 @@ pub enum Text {
     DescriptorInfo(FileNumber),
     IdMap(Pid, IdKind),
     SetGroups(Pid),
+    OomScoreAdjustment(Pid),
     Controllers,
     /// With the name of a cgroup's file that has the same numbers.
     Pressure(&'static str),
@@ -93,6 +94,7 @@ impl Text {
             ["uid_map"] if is_member => Self::IdMap(thread, IdKind::User),
             ["gid_map"] if is_member => Self::IdMap(thread, IdKind::Group),
             ["setgroups"] if is_member => Self::SetGroups(thread),
+            ["oom_score_adj"] if is_member => Self::OomScoreAdjustment(thread),
             ["fdinfo", fd] => Self::DescriptorInfo(server.placeholders.file_of(
                 proc_fs,
                 thread,
@@ -109,6 +111,7 @@ impl Text {
                 Self::CgroupsOf(_)
                     | Self::Cpuset(_)
                     | Self::Status(_)
+                    | Self::OomScoreAdjustment(_)
                     | Self::Controllers
                     | Self::Pressure(_)
             )
@@ -120,7 +123,10 @@ impl Text {
 
     /// A thread's other files have no `poll` of their own, so epoll refuses them.
     pub fn can_be_polled(self) -> bool {
-        !matches!(self, Self::CgroupsOf(_) | Self::Cpuset(_) | Self::Status(_))
+        !matches!(
+            self,
+            Self::CgroupsOf(_) | Self::Cpuset(_) | Self::Status(_) | Self::OomScoreAdjustment(_)
+        )
     }
 }
 
@@ -237,7 +243,9 @@ pub fn open(
     if is_host_right || flags & (libc::O_PATH | libc::O_DIRECTORY) != 0 {
         return super::by_path::pass_text_on(call, name, &file);
     }
-    if flags & libc::O_ACCMODE != libc::O_RDONLY {
+    if flags & libc::O_ACCMODE != libc::O_RDONLY
+        && !matches!(file.text, Text::OomScoreAdjustment(_))
+    {
         if let Text::Pressure(_) = file.text {
             return Err(server.refuse("a trigger in /proc/pressure", libc::EACCES));
         }
@@ -298,6 +306,16 @@ pub fn read(
     Ok(bytes)
 }
 
+pub fn write(server: &mut Server, call: &Call, file: FileNumber, bytes: &[u8]) -> Handled {
+    let is_writable = server.system.files[file].flags & libc::O_ACCMODE != libc::O_RDONLY;
+    match server.texts.0[&file].file.text {
+        Text::OomScoreAdjustment(thread) if is_writable => {
+            tasks::adjust_oom_score(server, call, thread, bytes)
+        }
+        _ => Err(Halt::Errno(libc::EBADF)),
+    }
+}
+
 fn contents(server: &mut Server, call: &Call, text: Text) -> io::Result<Vec<u8>> {
     let model = &server.system.fs;
     let hardware = &server.hardware;
@@ -327,6 +345,10 @@ fn contents(server: &mut Server, call: &Call, text: Text) -> io::Result<Vec<u8>>
             }
             .into()
         }
+        Text::OomScoreAdjustment(thread) if server.members.contains(thread) => {
+            format!("{}\n", server.members[thread].oom_score_adj).into()
+        }
+        Text::OomScoreAdjustment(_) => return Err(io::Error::from_raw_os_error(libc::ESRCH)),
         Text::Controllers => model.proc_cgroups().into(),
         Text::Pressure(name) => model.proc_pressure(name).into(),
         Text::Delegatable => model.delegatable_files().into(),

@@ -3,14 +3,14 @@
 use std::io;
 
 use understudy_model::cgroup::Cgroupfs;
-use understudy_model::cgroup::credentials::{IdKind, UserNamespaceId};
+use understudy_model::cgroup::credentials::{Capability, IdKind, UserNamespaceId};
 use understudy_model::cgroup::system::System;
 use understudy_model::cgroup::system::open_files::FileNumber;
 
 use crate::cgroup::server::Server;
 use crate::cgroup::topology::{as_list, as_mask};
-use crate::cgroup::{descriptors, hardware};
-use crate::process::{Call, Pid};
+use crate::cgroup::{descriptors, hardware, usage};
+use crate::process::{Call, Halt, Handled, Pid, Verdict};
 
 fn gone() -> io::Error {
     io::Error::from_raw_os_error(libc::ENOENT)
@@ -84,6 +84,36 @@ pub fn status(server: &Server, call: &Call, thread: Pid) -> io::Result<String> {
         text += &format!("{name}:\t{value}\n");
     }
     Ok(text)
+}
+
+/// As `oom_score_adj_write`.
+pub fn adjust_oom_score(server: &mut Server, call: &Call, thread: Pid, bytes: &[u8]) -> Handled {
+    let text = str::from_utf8(bytes).unwrap_or_default();
+    let number = text
+        .split('\0')
+        .next()
+        .and_then(|text| text.trim().parse().ok());
+    let wanted = number.filter(|number| (-1000..=1000).contains(number));
+    let wanted: i32 = wanted.ok_or(Halt::Errno(libc::EINVAL))?;
+    if !server.members.contains(thread) {
+        return Err(Halt::Errno(libc::ESRCH));
+    }
+    let member = &server.members[thread];
+    let process = member.process;
+    if wanted < member.oom_score_adj.min(0)
+        && !server
+            .credentials(call.tid)?
+            .is_capable(Capability::SYS_RESOURCE)
+    {
+        return Err(Halt::Errno(libc::EACCES));
+    }
+    for thread in server.system.fs.live_threads(process) {
+        if server.members.contains(thread) {
+            server.members[thread].oom_score_adj = wanted;
+        }
+    }
+    usage::after_adjustment(server, process, wanted);
+    Ok(Verdict::Return(bytes.len() as i64))
 }
 
 pub fn descriptor_information(system: &System, file: FileNumber) -> String {

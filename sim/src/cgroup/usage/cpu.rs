@@ -30,9 +30,21 @@ pub fn progress_of(meter: &Meter, process: Pid) -> Option<u64> {
     }
 }
 
-pub fn report_virtual_time(server: &mut Server, thread: Pid) {
+fn report_virtual_time(server: &mut Server, thread: Pid) {
     if let Some(time) = server.meter.virtual_time.remove(&thread) {
         report(server, thread, time, Duration::ZERO);
+    }
+}
+
+/// For a thread that has ended. A process that was killed has had no last call, and can be measured until it is reaped.
+pub fn report_rest(server: &mut Server, thread: Pid) {
+    report_virtual_time(server, thread);
+    if server.meter.execution == Execution::Parallel
+        && let Some(measured) = server.meter.processes.get(&thread)
+        && let Some(total) = cpu_time_of(thread)
+    {
+        let rest = total.saturating_sub(measured.timesheet.reported);
+        report(server, thread, rest, Duration::ZERO);
     }
 }
 

@@ -41,6 +41,10 @@ fn sample_of(
     mut precision: Precision,
 ) -> Option<MemoryUse> {
     let thread = server.system.fs.live_threads(process).next()?;
+    let oom_score_adj = server
+        .members
+        .contains(thread)
+        .then(|| server.members[thread].oom_score_adj)?;
     let progress = cpu::progress_of(&server.meter, process)?;
     let footprint = &mut server.meter.processes.get_mut(&process)?.footprint;
     if let Some((known, known_precision, then)) = footprint.latest
@@ -48,7 +52,7 @@ fn sample_of(
         && (known_precision == Precision::Exact || precision == Precision::Quick)
     {
         return Some(MemoryUse {
-            oom_score_adj: footprint.reported.oom_score_adj,
+            oom_score_adj,
             ..known
         });
     }
@@ -70,7 +74,7 @@ fn sample_of(
     let mut usage = MemoryUse {
         own: own + found.shared,
         other: found.anonymous - own,
-        oom_score_adj: footprint.reported.oom_score_adj,
+        oom_score_adj,
     };
     // How much of a file is mapped depends on the host's cache.
     if server.meter.execution == Execution::Parallel {
@@ -94,7 +98,7 @@ fn samples_of(
     samples
 }
 
-fn reported_of(meter: &Meter, process: Pid) -> MemoryUse {
+pub fn reported_of(meter: &Meter, process: Pid) -> MemoryUse {
     meter.processes[&process].footprint.reported
 }
 
@@ -124,45 +128,20 @@ pub fn report(server: &mut Server, process: Pid, usage: MemoryUse) {
     }
 }
 
-/// Before the OOM killer may have to choose among these.
-pub fn report_adjustments(server: &mut Server, proc_fs: &ProcFs, processes: &[Pid]) {
-    for process in processes.iter().copied() {
-        let usage = MemoryUse {
-            oom_score_adj: sample::oom_score_adj(proc_fs, process),
-            ..reported_of(&server.meter, process)
-        };
-        report(server, process, usage);
-    }
-}
-
 /// Those that have grown least come first, so that a limit is passed by the one that is growing.
-fn report_all(server: &mut Server, proc_fs: &ProcFs, mut samples: Vec<(Pid, MemoryUse)>) {
-    samples.retain(|(process, usage)| *usage != reported_of(&server.meter, *process));
-    let room = room_of(server, samples.iter().map(|(process, _)| *process));
-    if !samples.is_empty() && growth_in(&server.meter, &samples) >= room {
-        let limited = Vec::from_iter(server.meter.limited.iter().copied());
-        report_adjustments(server, proc_fs, &limited);
-    }
+fn report_all(server: &mut Server, mut samples: Vec<(Pid, MemoryUse)>) {
     samples.sort_by_key(|(process, usage)| {
         usage.own as i64 - reported_of(&server.meter, *process).own as i64
     });
     for (process, usage) in samples {
-        let oom_score_adj = reported_of(&server.meter, process).oom_score_adj;
-        report(
-            server,
-            process,
-            MemoryUse {
-                oom_score_adj,
-                ..usage
-            },
-        );
+        report(server, process, usage);
     }
 }
 
 /// Brings the model up to date with some processes.
 pub fn measure(server: &mut Server, proc_fs: &ProcFs, processes: &[Pid], precision: Precision) {
     let samples = samples_of(server, proc_fs, processes, precision);
-    report_all(server, proc_fs, samples);
+    report_all(server, samples);
 }
 
 /// Lets the limits act, if any may have been reached. `is_at_call` is false while the running task is in the midst of its code.
@@ -177,7 +156,7 @@ pub fn enforce_limits(server: &mut Server, proc_fs: &ProcFs, is_at_call: bool) {
     let slack = room.saturating_sub(growth_in(&server.meter, &samples) + QUICK_ERROR_MAX);
     server.meter.safe_until = now.checked_add(Duration::from_micros(slack / GROWTH_RATE_MAX));
     if server.meter.execution == Execution::Parallel {
-        return report_all(server, proc_fs, samples);
+        return report_all(server, samples);
     }
     if slack > 0 {
         return;
@@ -191,7 +170,7 @@ pub fn enforce_limits(server: &mut Server, proc_fs: &ProcFs, is_at_call: bool) {
             && growth_in(&server.meter, &samples) >= room_of(server, [*process].into_iter())
     };
     if samples.iter().any(reaches_limit) {
-        report_all(server, proc_fs, samples);
+        report_all(server, samples);
     }
 }
 

@@ -249,9 +249,6 @@ pub fn before_write(
     }
     measure_in_call(server, call, |server| {
         memory::measure(server, call.proc_fs(), &processes, Precision::Exact);
-        if name == "memory.max" {
-            memory::report_adjustments(server, call.proc_fs(), &processes);
-        }
     })
 }
 
@@ -292,6 +289,16 @@ pub fn after_birth(server: &mut Server, proc_fs: &ProcFs, child: Pid, birth: &Bi
     server.meter.processes.insert(child, measured);
 }
 
+pub fn after_adjustment(server: &mut Server, process: Pid, oom_score_adj: i32) {
+    if server.meter.processes.contains_key(&process) {
+        let usage = MemoryUse {
+            oom_score_adj,
+            ..memory::reported_of(&server.meter, process)
+        };
+        memory::report(server, process, usage);
+    }
+}
+
 pub fn after_exec(server: &mut Server, process: Pid) {
     memory::report(server, process, MemoryUse::default());
     if let Some(measured) = server.meter.processes.get_mut(&process) {
@@ -300,7 +307,7 @@ pub fn after_exec(server: &mut Server, process: Pid) {
 }
 
 pub fn after_end(server: &mut Server, thread: Pid) {
-    cpu::report_virtual_time(server, thread);
+    cpu::report_rest(server, thread);
     let meter = &mut server.meter;
     meter.processes.remove(&thread);
     for processes in [

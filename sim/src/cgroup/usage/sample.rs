@@ -75,12 +75,3 @@ pub fn faulted_len(proc_fs: &ProcFs, process: Pid) -> u64 {
         .process_stat(process)
         .map_or(0, |stat| stat.minflt * PAGE_LEN)
 }
-
-/// What the process has set its `oom_score_adj` to. One that it has from the host counts as none.
-pub fn oom_score_adj(proc_fs: &ProcFs, process: Pid) -> i32 {
-    let own = proc_fs.text(process, "oom_score_adj");
-    if own == std::fs::read_to_string("/proc/self/oom_score_adj").ok() {
-        return 0;
-    }
-    own.and_then(|text| text.trim().parse().ok()).unwrap_or(0)
-}
