@@ -83,7 +83,7 @@ fn main() {
         .filter(|argument| !argument.starts_with('-'))
         .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 25] = [
+    let benchmarks: [(&str, fn()); 27] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
@@ -99,6 +99,8 @@ fn main() {
         ("tasks", machine::scale),
         ("replays", machine::replays),
         ("compile", programs::compile),
+        ("accounting", programs::accounting),
+        ("overshoot", programs::overshoot),
         ("frames-rate", frames::rate),
         ("frames-memory", frames::memory),
         ("frames-depth", frames::depth),

@@ -82,14 +82,19 @@ pub fn explore() {
     }
 }
 
-pub fn compile() {
+/// Each compiler, with a source for it.
+fn compilations() -> [(&'static str, String); 2] {
     let large = format!("{}/large.cc", env!("CARGO_TARGET_TMPDIR"));
     std::fs::write(
         &large,
         "#include <regex>\nint main(int, char **words) { return std::regex_match(*words, std::regex(\"a+\")); }",
     )
     .unwrap();
-    for (compiler, source) in [("cc", format!("{FIXTURES}/ways_in.c")), ("c++", large)] {
+    [("cc", format!("{FIXTURES}/ways_in.c")), ("c++", large)]
+}
+
+pub fn compile() {
+    for (compiler, source) in compilations() {
         let words = [compiler, "-O2", "-pthread", &source, "-o", "compiled"];
         let mut alone = Command::new(compiler);
         alone
@@ -101,6 +106,55 @@ pub fn compile() {
             "{compiler} for {plain:.2} s: {:.2} times as long (at most 1.3: {})",
             own / plain,
             verdict(own / plain <= 1.3)
+        );
+    }
+}
+
+/// Runs a shell command in a cgroup whose memory has this limit.
+fn limited(usage: &str, limit: &str, script: &str) -> Command {
+    let job = "/sys/fs/cgroup/job";
+    let script = format!(
+        "echo +memory >/sys/fs/cgroup/cgroup.subtree_control; mkdir {job}; echo {limit} >{job}/memory.max; echo 0 >{job}/cgroup.procs; {script}"
+    );
+    understudy(&["cgroup", "run", "--usage", usage, "--", "sh", "-c", &script])
+}
+
+pub fn accounting() {
+    for (compiler, source) in compilations() {
+        for limit in ["max", "1G"] {
+            let script = format!("{compiler} -O2 -pthread '{source}' -o compiled");
+            let [mut real, mut fixed] =
+                ["real", "fixed"].map(|usage| limited(usage, limit, &script));
+            let [own, plain] = medians([&mut || time(&mut real), &mut || time(&mut fixed)]);
+            println!(
+                "{compiler} for {plain:.2} s, memory.max {limit}: {:.3} times as long (at most 1.05: {})",
+                own / plain,
+                verdict(own / plain <= 1.05)
+            );
+        }
+    }
+}
+
+pub fn overshoot() {
+    const RUNS: usize = 20;
+    let folder = Path::new(env!("CARGO_TARGET_TMPDIR"));
+    let mut cc = Command::new("cc");
+    run(cc
+        .args(["-O2", &format!("{FIXTURES}/glutton.c"), "-o", "glutton"])
+        .current_dir(folder))
+    .unwrap();
+    for limit in [32, 512] {
+        let mut most = 0;
+        for _ in 0..RUNS {
+            let status = limited("real", &format!("{limit}M"), "exec ./glutton touched").status();
+            assert_eq!(status.unwrap().code(), Some(137));
+            let touched = std::fs::read(folder.join("touched")).unwrap();
+            most = most.max(u64::from_ne_bytes(touched.try_into().unwrap()) >> 20);
+        }
+        let excess = most.saturating_sub(limit);
+        println!(
+            "a limit of {limit} MiB: at most {excess} MiB more in {RUNS} runs (less than 64: {})",
+            verdict(excess < 64)
         );
     }
 }

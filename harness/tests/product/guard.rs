@@ -51,3 +51,20 @@ fn with_no_way_to_protect_it_nothing_runs() {
         "{said}"
     );
 }
+
+#[test]
+fn neither_the_hosts_systemd_nor_its_first_process_is_reached() {
+    let guest = guest();
+    guest.compile("visitor");
+    guest.add_file(&fixture("cgroup/services.sh"));
+    let refused = "connect: Connection refused";
+    let ways = ["namespaces", "no namespaces"]
+        .map(|way| format!("{way}\n{refused}\n{refused}\nconnected\nqueued\n"));
+    assert_eq!(
+        guest.run("sh /job/services.sh"),
+        format!(
+            "unguarded\nconnected\nconnected\nconnected\nsigqueue: Operation not permitted\n{}",
+            ways.concat()
+        )
+    );
+}

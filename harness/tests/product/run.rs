@@ -75,7 +75,7 @@ fn what_those_ways_expect_is_what_a_kernel_does() {
     guest
         .args(["--cpus", "1"])
         .arg(kernels::open(Kernel::V6_1).unwrap().kernel);
-    guest.arg(sandbox.path(sandbox.write("script", "./ways_in")));
+    guest.arg(sandbox.path(sandbox.write("script", "touch /this-is-the-guest; ./ways_in")));
     guest.arg(sandbox.compile("ways_in", &["-static"]));
     assert_eq!(run(&mut guest).unwrap(), "ok\n");
 }

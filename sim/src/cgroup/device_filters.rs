@@ -10,6 +10,7 @@ use super::{descriptors, locate};
 use crate::process::syscall::Buffer;
 use crate::process::{Call, Halt, Handled, Memory, Verdict};
 
+const BPF_MAP_CREATE: i32 = 0;
 const BPF_PROG_LOAD: i32 = 5;
 const BPF_PROG_ATTACH: i32 = 8;
 const BPF_PROG_DETACH: i32 = 9;
@@ -95,12 +96,12 @@ pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer)
                 libc::EPERM,
             ))
         }
-        _ => {
-            server.keep_in_mind(
-                "`bpf`, other than for a device filter, is not modelled, and fails".into(),
-            );
+        // Libraries make a map only to learn whether programs can have names.
+        (BPF_MAP_CREATE, _) => {
+            server.keep_in_mind("making a BPF map is not modelled, and fails".into());
             Err(Halt::Errno(libc::EPERM))
         }
+        _ => Err(server.doubt("`bpf`, other than for a device filter,", libc::EPERM)),
     }
 }
 

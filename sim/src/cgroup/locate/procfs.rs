@@ -1,5 +1,6 @@
 //! The paths in `/proc` that lead to something simulated or made up.
 
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::Target;
@@ -19,9 +20,9 @@ impl Walk<'_> {
             namespace = first.and_then(|found| namespaces.with_inode(found.st_ino));
         }
         // These links would lead to the supervisor.
-        if let Some(link) = self
-            .rest
-            .pop_front_if(|name| name == "self" || name == "thread-self")
+        let is_own = |name: &OsString| name == "self" || name == "thread-self";
+        if self.rest.front().is_some_and(is_own)
+            && let Some(link) = self.rest.pop_front()
         {
             let own = |thread| {
                 namespaces

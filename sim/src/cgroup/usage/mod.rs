@@ -243,8 +243,8 @@ pub fn before_write(
             cpu::measure(server, call.proc_fs(), *process);
         }
     }
-    if !is_list && !is_about_memory && !(enables && bytes.windows(6).any(|word| word == b"memory"))
-    {
+    let enables_memory = enables && bytes.windows(6).any(|word| word == b"memory");
+    if !is_list && !is_about_memory && !enables_memory {
         return Ok(());
     }
     measure_in_call(server, call, |server| {
