@@ -62,7 +62,7 @@ fn another_manager_takes_a_controller_only_when_asked_to() {
 fn a_freeze_that_is_stuck_hangs_a_program_that_waits_for_ever() {
     let script = |waiting: &str| {
         format!(
-            "cd /sys/fs/cgroup; mkdir job; sleep 100 & echo $! >job/cgroup.procs; echo 1 >job/cgroup.freeze
+            "cd /sys/fs/cgroup; mkdir job; sleep 1000000 & echo $! >job/cgroup.procs; echo 1 >job/cgroup.freeze
             {waiting}; echo 0 >job/cgroup.freeze"
         )
     };

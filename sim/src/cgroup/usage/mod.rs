@@ -21,7 +21,7 @@ use self::sample::{Precision, Sample};
 use super::server::Server;
 use super::traps::Tier;
 use crate::process::syscall::{Birth, FileAction, PathName, SignalTarget, Syscall};
-use crate::process::{Call, Execution, Halt, Handled, Order, Pid, ProcFs};
+use crate::process::{Call, Execution, Halt, Handled, Order, Pid, ProcFs, Sysno};
 
 /// How often processes that run side by side are measured, with a limit and without.
 const URGENT_INTERVAL: Duration = Duration::from_millis(1);
@@ -432,8 +432,14 @@ pub fn review(server: &mut Server, changed: &[Pid]) {
 
 /// Follows [`Order::Intercept`].
 pub fn add_traps(server: &mut Server, call: &mut Call) {
-    for tier in missing_tiers(server, call.tid) {
-        // Its own filter may forbid that. It is then still measured at its other calls, and while it computes.
-        let _ = server.trap(call, tier);
+    let tiers = missing_tiers(server, call.tid);
+    // Its own filter may forbid these calls. It is then still measured at its other calls, and while it computes.
+    for tier in &tiers {
+        let _ = server.trap(call, *tier);
+    }
+    // With huge pages it would outrun the measurements, and its size would depend on how many the host has left.
+    let is_deterministic = server.meter.execution == Execution::Deterministic;
+    if tiers.contains(&Tier::Output) || (is_deterministic && !tiers.is_empty()) {
+        let _ = call.inject(Sysno::prctl, &[libc::PR_SET_THP_DISABLE as u64, 1, 0, 0, 0]);
     }
 }
