@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use understudy_model::machine::Chooser;
 use understudy_model::machine::journal::Keeping;
+use understudy_model::machine::scheduler::Replay;
 use understudy_sim::process::{Execution, Obstacle, Program, Question, Service, Supervisor};
 
 use super::job::Start;
@@ -45,6 +46,8 @@ pub struct Runner<'a, W: Surroundings> {
     simulator: Option<W::Simulator>,
     programs: [Program; 3],
     is_varied: bool,
+    /// What is not modelled, and the program does without when it has no faults. `None` until that has been run.
+    harmless_doubts: Option<Vec<String>>,
     output: Capture,
     temporary: tempfile::TempDir,
 }
@@ -70,6 +73,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             simulator: Some(simulator.map_err(Error::not_ready_because)?),
             programs,
             is_varied: false,
+            harmless_doubts: None,
             output,
             temporary,
         })
@@ -282,12 +286,20 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             warnings: record.warnings,
             unsupported: record.unsupported,
         };
-        if let Some(pruner) = pruner.filter(|_| caveats.is_empty()) {
-            pruner.learn(&seen, clock_uses);
-        }
         let has_failed = !self.schedule.ends_well(&seen);
+        if faults.is_empty() && self.harmless_doubts.is_none() {
+            self.harmless_doubts = Some(if has_failed {
+                Vec::new()
+            } else {
+                record.doubts.clone()
+            });
+        }
         if has_failed {
-            seen.unsupported.extend(record.doubts);
+            seen.unsupported.extend(self.possible_causes(record.doubts)?);
+        }
+        // A known ending has no room for either.
+        if let Some(pruner) = pruner.filter(|_| caveats.is_empty() && seen.unsupported.is_empty()) {
+            pruner.learn(&seen, clock_uses);
         }
         for caveat in caveats {
             if !caveat.casts_doubt() {
@@ -297,6 +309,16 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             }
         }
         Ok(seen)
+    }
+
+    /// Those doubts of a failed run that may be why it has failed.
+    fn possible_causes(&mut self, mut doubts: Vec<String>) -> Result<Vec<String>> {
+        if !doubts.is_empty() && self.harmless_doubts.is_none() {
+            self.run_afresh(Chooser::new(Replay::default()))?;
+        }
+        let harmless = self.harmless_doubts.as_deref().unwrap_or_default();
+        doubts.retain(|doubt| !harmless.contains(doubt));
+        Ok(doubts)
     }
 
     fn clear_files(&self) {

@@ -111,6 +111,6 @@ pub struct Record {
     pub warnings: Vec<String>,
     /// What the program needs and cannot have here, so that its ending says nothing.
     pub unsupported: Vec<String>,
-    /// The same, for what programs can often do without. These count only if it fails.
+    /// The same, for what programs can often do without. These count only if it fails, and unless it succeeds with them when it has no faults.
     pub doubts: Vec<String>,
 }
