@@ -270,7 +270,7 @@ impl Cgroupfs {
     }
 
     /// Has the caller act as its real user and group, as `access_override_creds` does.
-    pub(crate) fn assume_real_ids(&mut self) -> Result<()> {
+    pub fn assume_real_ids(&mut self) -> Result<()> {
         self.change_credentials(self.caller, |fs, credentials| {
             credentials.user.for_files = credentials.user.real;
             credentials.group.for_files = credentials.group.real;

@@ -10,7 +10,7 @@ use super::descriptions::IS_CGROUP;
 use super::errno::*;
 use super::files::FileId;
 use super::paths::{MISSING, NO_DIRECTORY, Node, Place, READ_ONLY};
-use super::permissions::{READ, SEARCH, STICKY, WRITE};
+use super::permissions::{Metadata, READ, SEARCH, STICKY, WRITE};
 use super::state::{Cgroupfs, Id};
 
 const TAKEN: &str = "a cgroup or an interface file has that name";
@@ -182,9 +182,33 @@ impl Cgroupfs {
         Err(EPERM.because("only cgroups can be made in a cgroup"))
     }
 
+    /// As `link` for a file that has been found, which no cgroup allows. `may_linkat` comes between the two checks of the new name.
+    #[doc(hidden)]
+    pub fn link(&mut self, source: &Metadata, path: &Path) -> Result<()> {
+        let place = self.place(path)?;
+        let is_safe = !source.is_dir && self.may_access(source, READ | WRITE).is_ok();
+        match self.symlink(path) {
+            Err(refusal)
+                if refusal.errno == EACCES
+                    && place.is_plain()
+                    && !is_safe
+                    && !self.owns(source) =>
+            {
+                Err(EPERM.because("only its owner may link to it"))
+            }
+            refusal => refusal,
+        }
+    }
+
     /// As `rename`, which only v1 allows, and only within one parent.
     pub fn rename(&mut self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
-        let (from, to) = (self.place(from.as_ref())?, self.place(to.as_ref())?);
+        self.rename_with(from.as_ref(), to.as_ref(), 0)
+    }
+
+    /// As `renameat2`, of whose flags kernfs takes none.
+    pub(crate) fn rename_with(&mut self, from: &Path, to: &Path, flags: u32) -> Result<()> {
+        const NO_REPLACE: u32 = 1;
+        let (from, to) = (self.place(from)?, self.place(to)?);
         EXDEV.when(
             from.name.is_empty() != to.name.is_empty(),
             "the mount point's own name is in another file system",
@@ -212,6 +236,7 @@ impl Cgroupfs {
             return Err(EROFS.because(READ_ONLY));
         };
         let (source, target) = (self.find(&from)?, self.occupant(&to)?);
+        EEXIST.when(flags & NO_REPLACE != 0 && target.is_some(), TAKEN)?;
         let slash_is_wrong = !source.is_dir() && (from.ends_in_slash || to.ends_in_slash);
         if slash_is_wrong && !self.profile().rename_checks_loops_first {
             return Err(NO_DIRECTORY);
@@ -239,6 +264,7 @@ impl Cgroupfs {
         if source.is_dir() && old_parent != new_parent {
             self.require(source, WRITE, MAY_NOT_CHANGE)?;
         }
+        EINVAL.when(flags != 0, "no flag is supported")?;
         EPERM.when(self.is_v2(old_parent), "nothing can be renamed in v2")?;
         EINVAL.when(to.name.contains(&b'\n'), NEWLINE)?;
         let Node::Cgroup(id) = source else {

@@ -68,15 +68,22 @@ impl Cgroupfs {
             name: b"",
             ends_in_slash: whole.ends_with(b"/"),
         };
-        for name in names {
+        let starts = self
+            .lookup_starts
+            .iter()
+            .filter(|start| path.starts_with(start));
+        let start_depth = starts.map(|start| start.iter().count()).max().unwrap_or(0);
+        for (depth, name) in names.enumerate() {
             place.directory = Some(self.find(&place)?)
                 .filter(|node| node.is_dir())
                 .ok_or(NO_DIRECTORY)?;
-            self.require(
-                place.directory,
-                SEARCH,
-                "the caller may not enter a cgroup on the path",
-            )?;
+            if depth >= start_depth {
+                self.require(
+                    place.directory,
+                    SEARCH,
+                    "the caller may not enter a cgroup on the path",
+                )?;
+            }
             place.name = name;
         }
         Ok(place)

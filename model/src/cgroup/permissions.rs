@@ -54,6 +54,16 @@ impl Metadata {
             links: 1,
         }
     }
+
+    pub(crate) fn attributes(&self) -> Attributes {
+        Attributes {
+            mode: self.mode as u16,
+            owner: Owner {
+                uid: self.uid,
+                gid: self.gid,
+            },
+        }
+    }
 }
 
 impl Cgroupfs {
@@ -79,14 +89,18 @@ impl Cgroupfs {
     pub fn chmod(&mut self, path: impl AsRef<Path>, mode: u32) -> Result<()> {
         let node = self.resolve(path.as_ref())?;
         EROFS.when(node == Node::Top, READ_ONLY)?;
-        let owner = self.attributes(node).owner;
+        let changed = self.with_mode(self.attributes(node).owner, mode)?;
+        self.set_attributes(node, changed);
+        Ok(())
+    }
+
+    pub(crate) fn with_mode(&self, owner: Owner, mode: u32) -> Result<Attributes> {
         EPERM.when(!self.acts_as(owner), "only its owner may change a mode")?;
         let mut mode = mode as u16 & 0o7777;
         if !self.may_set_group(owner, owner.gid) {
             mode &= !SET_GROUP;
         }
-        self.set_attributes(node, Attributes { mode, owner });
-        Ok(())
+        Ok(Attributes { mode, owner })
     }
 
     /// As `chown`. `None` leaves that part as it is.
@@ -98,7 +112,18 @@ impl Cgroupfs {
     ) -> Result<()> {
         let node = self.resolve(path.as_ref())?;
         EROFS.when(node == Node::Top, READ_ONLY)?;
-        let old = self.attributes(node);
+        let changed = self.with_owner(self.attributes(node), node.is_dir(), uid, gid)?;
+        self.set_attributes(node, changed);
+        Ok(())
+    }
+
+    pub(crate) fn with_owner(
+        &self,
+        old: Attributes,
+        is_dir: bool,
+        uid: Option<u32>,
+        gid: Option<u32>,
+    ) -> Result<Attributes> {
         let owner = Owner {
             uid: uid.unwrap_or(old.owner.uid),
             gid: gid.unwrap_or(old.owner.gid),
@@ -118,7 +143,7 @@ impl Cgroupfs {
             )?;
         }
         let mut mode = old.mode;
-        if !node.is_dir() {
+        if !is_dir {
             mode &= !SET_USER;
             if old.mode & 0o010 != 0 || !self.may_set_group(old.owner, old.owner.gid) {
                 mode &= !SET_GROUP;
@@ -130,8 +155,7 @@ impl Cgroupfs {
                 mode &= !SET_GROUP;
             }
         }
-        self.set_attributes(node, Attributes { mode, owner });
-        Ok(())
+        Ok(Attributes { mode, owner })
     }
 
     pub(crate) fn attributes(&self, node: Node) -> Attributes {
@@ -188,14 +212,23 @@ impl Cgroupfs {
         self.user().is_in_group(gid) || self.is_capable_over(self.user(), owner, Capability::FSETID)
     }
 
-    /// As `generic_permission`.
     pub(crate) fn permits(&self, user: &Credentials, node: Node, wanted: u16) -> bool {
         let searches_only = wanted == SEARCH && node.is_dir();
         // Every step of every path asks this.
         if searches_only && user.is_capable(Capability::DAC_OVERRIDE) {
             return true;
         }
-        let Attributes { mode, owner } = self.attributes(node);
+        self.grants(user, self.attributes(node), node.is_dir(), wanted)
+    }
+
+    /// As `generic_permission`.
+    pub(crate) fn grants(
+        &self,
+        user: &Credentials,
+        Attributes { mode, owner }: Attributes,
+        is_dir: bool,
+        wanted: u16,
+    ) -> bool {
         let granted = if user.user.for_files == owner.uid {
             mode >> 6
         } else if user.is_in_group(owner.gid) {
@@ -206,8 +239,8 @@ impl Cgroupfs {
         if granted & wanted == wanted {
             return true;
         }
-        let only_reads = wanted == READ || (node.is_dir() && wanted & WRITE == 0);
-        let can_be_overridden = node.is_dir() || wanted & SEARCH == 0 || mode & 0o111 != 0;
+        let only_reads = wanted == READ || (is_dir && wanted & WRITE == 0);
+        let can_be_overridden = is_dir || wanted & SEARCH == 0 || mode & 0o111 != 0;
         (only_reads && self.is_capable_over(user, owner, Capability::DAC_READ_SEARCH))
             || (can_be_overridden && self.is_capable_over(user, owner, Capability::DAC_OVERRIDE))
     }
@@ -221,18 +254,41 @@ impl Cgroupfs {
     pub fn check_access(&self, path: &Path, wanted: u16) -> Result<()> {
         let node = self.resolve(path)?;
         EROFS.when(node == Node::Top && wanted & WRITE != 0, READ_ONLY)?;
-        self.require(node, wanted, "the mode does not let the caller do that")
+        self.may_access(&self.metadata(path)?, wanted)
+    }
+
+    /// The same, for a file that has been found.
+    #[doc(hidden)]
+    pub fn may_access(&self, file: &Metadata, wanted: u16) -> Result<()> {
+        EACCES.when(
+            !file.is_dir && wanted & SEARCH != 0,
+            "cgroups are mounted noexec",
+        )?;
+        EACCES.when(
+            !self.grants(self.user(), file.attributes(), file.is_dir, wanted),
+            "the mode does not let the caller do that",
+        )
+    }
+
+    /// Whether the caller may do what only a file's owner may.
+    #[doc(hidden)]
+    pub fn owns(&self, file: &Metadata) -> bool {
+        self.acts_as(file.attributes().owner)
+    }
+
+    pub(crate) fn touch(&self, path: &Path, is_to_now: bool) -> Result<()> {
+        EROFS.when(self.resolve(path)? == Node::Top, READ_ONLY)?;
+        self.may_touch(&self.metadata(path)?, is_to_now)
     }
 
     /// The checks of `may_setattr` and `setattr_prepare` for new times.
-    pub(crate) fn touch(&self, path: &Path, is_to_now: bool) -> Result<()> {
-        let node = self.resolve(path)?;
-        EROFS.when(node == Node::Top, READ_ONLY)?;
-        if self.acts_as(self.attributes(node).owner) {
+    #[doc(hidden)]
+    pub fn may_touch(&self, file: &Metadata, is_to_now: bool) -> Result<()> {
+        if self.owns(file) {
             return Ok(());
         }
         EPERM.when(!is_to_now, "only its owner may choose a file's times")?;
-        self.require(node, WRITE, "the caller may not write to the file")
+        self.may_access(file, WRITE)
     }
 
     /// The owner of what the caller makes in a directory.

@@ -53,6 +53,8 @@ pub struct Profile {
     pub fork_checks_cpuset: bool,
     /// Only a move that changes a task's CPUs needs the right to set them.
     pub same_cpus_need_no_right: bool,
+    /// The CPUs that a task has asked for outlast a change of its cpuset (`user_cpus_ptr`).
+    pub affinity_outlasts_cpuset: bool,
     /// It does so on a CPU only once that has run an ordinary task, which the model cannot know.
     pub scheduler_reserves_time: bool,
 
@@ -114,6 +116,7 @@ pub const V5_10: Profile = Profile {
     v2_cpuset_contains_children: true,
     fork_checks_cpuset: false,
     same_cpus_need_no_right: false,
+    affinity_outlasts_cpuset: false,
     scheduler_reserves_time: false,
     cpu_times: "usage_usec user_usec system_usec",
     cpu_throttling: "nr_periods nr_throttled throttled_usec",
@@ -201,6 +204,7 @@ pub const V6_12: Profile = Profile {
     partitions: Partitions::Exclusive,
     strides_are_checked: false,
     same_cpus_need_no_right: true,
+    affinity_outlasts_cpuset: true,
     scheduler_reserves_time: true,
     cpu_times: "usage_usec user_usec system_usec nice_usec",
     cpu_weight_min: 1,

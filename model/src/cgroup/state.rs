@@ -140,6 +140,8 @@ pub struct Cgroupfs {
     /// After a boot, the root keeps the implicit controllers to itself until its controllers first change.
     pub(crate) withholds_implicit: bool,
     pub(crate) caller: Pid,
+    /// Where the present call's lookups start, if it has a descriptor or a working directory there. Nothing above is searched.
+    pub(crate) lookup_starts: Vec<PathBuf>,
     pub(crate) last_pid: Pid,
 }
 
@@ -168,6 +170,7 @@ impl Cgroupfs {
             user_namespaces: Arc::new(vec![UserNamespace::first()]),
             ledger: Arc::default(),
             notices: None,
+            lookup_starts: Vec::new(),
             nsdelegate: false,
             is_in_container: false,
             pending: OrdSet::new(),

@@ -170,6 +170,14 @@ impl Cgroupfs {
         Ok(())
     }
 
+    /// A copy whose caller is process 1, from which nothing is hidden.
+    pub(crate) fn for_root(&self) -> Self {
+        Self {
+            caller: super::INIT,
+            ..self.clone()
+        }
+    }
+
     /// `None` if there is no such thread.
     pub fn task_state(&self, thread: Pid) -> Option<TaskState> {
         self.tasks.get(&thread).map(|task| match task.phase {

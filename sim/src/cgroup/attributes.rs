@@ -1,7 +1,6 @@
 //! The calls on extended attributes.
 
-use std::path::Path;
-
+use understudy_model::cgroup::system::Status;
 use understudy_model::cgroup::system::attributes::VALUE_LEN_MAX;
 
 use super::server::{Server, done};
@@ -35,26 +34,20 @@ fn read_name(call: &Call, address: u64) -> Handled<Vec<u8>> {
     Ok(name)
 }
 
-pub fn answer(server: &mut Server, call: &Call, path: &Path, request: AttributeCall) -> Handled {
+pub fn answer(server: &mut Server, call: &Call, file: Status, request: AttributeCall) -> Handled {
     let is_root = server.credentials(call.tid)?.is_root();
     let system = &mut server.system;
     let mut key = Vec::new();
-    match request {
-        AttributeCall::List(_) => {
-            system.stat(path).map_err(Halt::Errno)?;
-        }
-        AttributeCall::Get { name, .. }
-        | AttributeCall::Set { name, .. }
-        | AttributeCall::Remove { name } => {
-            key = read_name(call, name)?;
-            system
-                .may_use_attribute(path, &key, is_change(request))
-                .map_err(Halt::Errno)?;
-        }
+    if let AttributeCall::Get { name, .. }
+    | AttributeCall::Set { name, .. }
+    | AttributeCall::Remove { name } = request
+    {
+        key = read_name(call, name)?;
+        system
+            .may_use_attribute(&file.metadata, &key, is_change(request))
+            .map_err(Halt::Errno)?;
     }
-    system.record_attributes(path, is_change(request));
-    let is_dir = system.fs.metadata(path).is_ok_and(|found| found.is_dir);
-    let inode = system.inode_of(path, is_dir);
+    let inode = file.inode;
     let all = &mut system.attributes;
     match request {
         AttributeCall::List(buffer) => give(call, &all.list(inode, is_root), buffer),

@@ -1,75 +1,14 @@
-//! Opening a simulated file, and the calls on its descriptor.
+//! The calls on a simulated file's descriptor that move no data.
 
-use understudy_model::cgroup::Access;
-use understudy_model::cgroup::system::Operation;
-use understudy_model::cgroup::system::open_files::{FileNumber, Listed, OpenFile, Role};
+use understudy_model::cgroup::system::open_files::{FileNumber, OpenFile, Role};
 
-use super::locate::Inside;
-use super::locks;
-use super::placeholders::make_empty_file;
 use super::server::Server;
-use crate::process::syscall::{Buffer, DescriptorAction, EntryForm};
+use super::{directory_entries, locks, texts};
+use crate::process::syscall::DescriptorAction;
 use crate::process::{Call, Halt, Handled, Memory, O_LARGEFILE, Verdict};
 
 /// `SETFL_MASK`, without `O_DIRECT`, which these files do not have.
 const CHANGEABLE_FLAGS: i32 = libc::O_APPEND | libc::O_NONBLOCK | libc::O_NOATIME;
-
-/// Gives the caller a descriptor for a file. If that fails, the file is closed.
-fn install(server: &mut Server, call: &mut Call, file: FileNumber) -> Handled<i32> {
-    let made = make_empty_file(call, server.system.files[file].flags);
-    let known = made.and_then(|fd| server.placeholders.insert(call, fd, file));
-    if let Err(halt) = known {
-        server.close_file(file);
-        return Err(halt);
-    }
-    if server.placeholders.is_crowded() {
-        server.sweep(call.proc_fs());
-    }
-    made
-}
-
-/// Opens something that is no cgroup's file.
-pub fn open_other(
-    server: &mut Server,
-    call: &mut Call,
-    role: Role,
-    flags: i32,
-) -> Handled<(FileNumber, i32)> {
-    server.arm(call)?;
-    let file = server.system.files.insert(OpenFile::with_role(role, flags));
-    Ok((file, install(server, call, file)?))
-}
-
-pub fn open(server: &mut Server, call: &mut Call, place: &Inside, flags: i32) -> Handled {
-    let path = &*place.path;
-    let has = |flag: i32| flags & flag == flag;
-    let existing = server.system.fs.metadata(path).ok();
-    let access = match (existing, flags & libc::O_ACCMODE) {
-        (Some(found), _) if has(libc::O_DIRECTORY) && !found.is_dir => {
-            return Err(Halt::Errno(libc::ENOTDIR));
-        }
-        _ if has(libc::O_PATH) => None,
-        (Some(_), _) if has(libc::O_TMPFILE) => return Err(Halt::Errno(libc::EOPNOTSUPP)),
-        (Some(_), _) if has(libc::O_CREAT | libc::O_EXCL) => return Err(Halt::Errno(libc::EEXIST)),
-        _ if has(libc::O_CREAT) && existing.is_none_or(|found| found.is_dir) => {
-            Some(Access::Create)
-        }
-        (Some(found), libc::O_RDONLY) if has(libc::O_TRUNC) && found.is_dir => Some(Access::Write),
-        (_, libc::O_RDONLY) => Some(Access::Read),
-        (_, libc::O_WRONLY) => Some(Access::Write),
-        _ => Some(Access::ReadWrite),
-    };
-    let file = server
-        .system
-        .open_file(path, access, flags)
-        .map_err(Halt::Errno)?;
-    // `opendir` has that flag, and only lists.
-    if server.system.files[file].is_dir() && !has(libc::O_NONBLOCK) {
-        server.name_refused_calls();
-    }
-    server.system.files.get_mut(file).entrance = place.entrance.clone();
-    Ok(Verdict::Return(install(server, call, file)?.into()))
-}
 
 /// What `F_GETFL` gives.
 pub fn status_flags(file: &OpenFile) -> i32 {
@@ -80,15 +19,40 @@ pub fn status_flags(file: &OpenFile) -> i32 {
     file.flags & !passing | O_LARGEFILE
 }
 
-/// Whether the kernel's answer is right for any file.
-fn is_about_descriptor(command: i32) -> bool {
-    [
-        libc::F_DUPFD,
-        libc::F_DUPFD_CLOEXEC,
-        libc::F_GETFD,
-        libc::F_SETFD,
-    ]
-    .contains(&command)
+/// Takes note of a call for which the kernel's answer is right for any file. Says whether it is one.
+fn note_change_of_table(
+    server: &mut Server,
+    call: &Call,
+    fd: i32,
+    action: DescriptorAction,
+) -> bool {
+    match action {
+        DescriptorAction::Close => {
+            server.placeholders.note_closing();
+            locks::before_close(server, call, fd..=fd);
+        }
+        DescriptorAction::CloseRange(last) => {
+            server.placeholders.note_closing();
+            locks::before_close(server, call, fd..=last.try_into().unwrap_or(i32::MAX));
+        }
+        DescriptorAction::Duplicate(Some(replaced)) => {
+            server.placeholders.note_closing();
+            server.placeholders.note_duplicate(call, fd);
+            if replaced != fd
+                && !server.system.record_locks.is_empty()
+                && call.descriptor(fd).is_some()
+            {
+                locks::before_close(server, call, replaced..=replaced);
+            }
+        }
+        DescriptorAction::Duplicate(None)
+        | DescriptorAction::Control(libc::F_DUPFD | libc::F_DUPFD_CLOEXEC, _) => {
+            server.placeholders.note_duplicate(call, fd);
+        }
+        DescriptorAction::Control(libc::F_GETFD | libc::F_SETFD, _) => {}
+        _ => return false,
+    }
+    true
 }
 
 pub fn on_descriptor(
@@ -97,16 +61,8 @@ pub fn on_descriptor(
     fd: i32,
     action: DescriptorAction,
 ) -> Handled {
-    match action {
-        DescriptorAction::Close | DescriptorAction::Replace => {
-            server.placeholders.note_closing();
-            locks::before_close(server, call, fd);
-            return Ok(Verdict::Pass);
-        }
-        DescriptorAction::Control(command, _) if is_about_descriptor(command) => {
-            return Ok(Verdict::Pass);
-        }
-        _ => {}
+    if note_change_of_table(server, call, fd, action) {
+        return Ok(Verdict::Pass);
     }
     let Some(number) = server.placeholders.file_at(call, fd) else {
         return Ok(Verdict::Pass);
@@ -117,21 +73,20 @@ pub fn on_descriptor(
             Ok(Verdict::Return(status_flags(file).into()))
         }
         _ if file.flags & libc::O_PATH != 0 => Err(Halt::Errno(libc::EBADF)),
-        DescriptorAction::Control(libc::F_SETFL, flags) if flags as i32 & libc::O_DIRECT != 0 => {
-            Err(Halt::Errno(libc::EINVAL))
+        DescriptorAction::Control(command, argument) => {
+            control(server, call, number, command, argument)
         }
-        DescriptorAction::Control(libc::F_SETFL, flags) => {
-            let file = server.system.files.get_mut(number);
-            file.flags = file.flags & !CHANGEABLE_FLAGS | flags as i32 & CHANGEABLE_FLAGS;
-            Ok(Verdict::Return(0))
+        DescriptorAction::DeviceControl(request, address) => {
+            control_device(server, call, number, request, address)
         }
-        DescriptorAction::Control(command, address) if locks::is_about_records(command) => {
-            locks::on_record(server, call, number, command, address)
+        DescriptorAction::Seek { offset, whence } => seek(server, call, number, offset, whence),
+        DescriptorAction::List(buffer, form) => {
+            directory_entries::list(server, call, number, buffer, form)
         }
-        DescriptorAction::Seek { offset, whence } => seek(server, number, offset, whence),
-        DescriptorAction::List(buffer, form) => list(server, call, number, buffer, form),
         DescriptorAction::Lock(operation) => locks::on_whole_file(server, call, number, operation),
-        DescriptorAction::Map { .. } => Err(Halt::Errno(libc::ENODEV)),
+        DescriptorAction::Map { protection, flags } => {
+            Err(Halt::Errno(refusal_to_map(file, protection, flags)))
+        }
         DescriptorAction::Allocate if file.flags & libc::O_ACCMODE == libc::O_RDONLY => {
             Err(Halt::Errno(libc::EBADF))
         }
@@ -139,91 +94,112 @@ pub fn on_descriptor(
         DescriptorAction::Sync if file.is_dir() || file.role != Role::Cgroup => {
             Err(Halt::Errno(libc::EINVAL))
         }
-        DescriptorAction::Sync => Ok(Verdict::Return(0)),
-        DescriptorAction::Control(..) | DescriptorAction::Close | DescriptorAction::Replace => {
-            Ok(Verdict::Pass)
-        }
+        DescriptorAction::Sync | DescriptorAction::Advise => Ok(Verdict::Return(0)),
+        DescriptorAction::Close
+        | DescriptorAction::CloseRange(_)
+        | DescriptorAction::Duplicate(_) => Ok(Verdict::Pass),
     }
 }
 
-/// As `generic_file_llseek` for a file whose size is zero.
-fn seek(server: &mut Server, number: FileNumber, offset: i64, whence: i32) -> Handled {
-    let file = &server.system.files[number];
+/// `fcntl`.
+fn control(
+    server: &mut Server,
+    call: &mut Call,
+    file: FileNumber,
+    command: i32,
+    argument: u64,
+) -> Handled {
+    match command {
+        libc::F_SETFL if argument as i32 & libc::O_DIRECT != 0 => Err(Halt::Errno(libc::EINVAL)),
+        libc::F_SETFL => {
+            let file = server.system.files.get_mut(file);
+            file.flags = file.flags & !CHANGEABLE_FLAGS | argument as i32 & CHANGEABLE_FLAGS;
+            Ok(Verdict::Return(0))
+        }
+        // Its placeholder would take these.
+        libc::F_GET_SEALS | libc::F_ADD_SEALS => Err(Halt::Errno(libc::EINVAL)),
+        libc::F_GETPIPE_SZ | libc::F_SETPIPE_SZ => Err(Halt::Errno(libc::EBADF)),
+        _ if locks::is_about_records(command) => {
+            locks::on_record(server, call, file, command, argument)
+        }
+        _ => Ok(Verdict::Pass),
+    }
+}
+
+/// `ioctl`.
+fn control_device(
+    server: &mut Server,
+    call: &Call,
+    file: FileNumber,
+    request: u32,
+    address: u64,
+) -> Handled {
+    if request != libc::FIONBIO as u32 {
+        return Ok(Verdict::Pass);
+    }
+    let flags = &mut server.system.files.get_mut(file).flags;
+    if call.get::<u32>(address)? == 0 {
+        *flags &= !libc::O_NONBLOCK;
+    } else {
+        *flags |= libc::O_NONBLOCK;
+    }
+    Ok(Verdict::Return(0))
+}
+
+/// In the order of `do_mmap`.
+fn refusal_to_map(file: &OpenFile, protection: i32, flags: i32) -> i32 {
+    let access = file.flags & libc::O_ACCMODE;
+    let would_write = flags & libc::MAP_SHARED != 0 && protection & libc::PROT_WRITE != 0;
+    if access == libc::O_WRONLY || (would_write && access == libc::O_RDONLY) {
+        libc::EACCES
+    } else if protection & libc::PROT_EXEC != 0 {
+        libc::EPERM
+    } else {
+        libc::ENODEV
+    }
+}
+
+/// As `generic_file_llseek` for a file whose size is zero, or as `seq_lseek`.
+fn seek(
+    server: &mut Server,
+    call: &mut Call,
+    number: FileNumber,
+    offset: i64,
+    whence: i32,
+) -> Handled {
+    let is_sequence = server
+        .texts
+        .get(number)
+        .is_some_and(|file| file.text.is_sequence());
+    let current = server.system.files[number].position;
+    if !(libc::SEEK_SET..=libc::SEEK_HOLE).contains(&whence) {
+        return Err(Halt::Errno(libc::EINVAL));
+    }
+    if server.system.files[number].handle.is_some() {
+        // Some kernels refuse a file that has been removed, whatever is asked.
+        server
+            .system
+            .seek_file(number, current)
+            .map_err(Halt::Errno)?;
+    }
     let base = match whence {
         libc::SEEK_SET => 0,
-        libc::SEEK_CUR => file.position as i64,
-        // This is `seq_lseek`.
-        _ if server
-            .texts
-            .get(number)
-            .is_some_and(|file| !file.text.is_mount_table()) =>
-        {
-            return Err(Halt::Errno(libc::EINVAL));
-        }
+        libc::SEEK_CUR => current as i64,
+        _ if is_sequence => return Err(Halt::Errno(libc::EINVAL)),
         libc::SEEK_END => 0,
-        libc::SEEK_DATA | libc::SEEK_HOLE => return Err(Halt::Errno(libc::ENXIO)),
-        _ => return Err(Halt::Errno(libc::EINVAL)),
+        _ => return Err(Halt::Errno(libc::ENXIO)),
     };
     let position = base.checked_add(offset).filter(|position| *position >= 0);
     let position = position.ok_or(Halt::Errno(libc::EINVAL))?;
-    if file.handle.is_some() {
+    if server.system.files[number].handle.is_some() {
         server
             .system
             .seek_file(number, position as u64)
             .map_err(Halt::Errno)?;
+    } else if is_sequence {
+        texts::seek(server, call, number, position as u64)?;
     } else {
         server.system.files.get_mut(number).position = position as u64;
     }
     Ok(Verdict::Return(position))
-}
-
-/// As `struct linux_dirent64`, or as `struct linux_dirent`.
-fn directory_entry(listed: &Listed, next_position: u64, form: EntryForm) -> Vec<u8> {
-    let kind = match (listed.is_dir, listed.is_link) {
-        (true, _) => libc::DT_DIR,
-        (_, true) => libc::DT_LNK,
-        _ => libc::DT_REG,
-    };
-    let name = listed.name.as_encoded_bytes();
-    // The inode, the position, the length, the type and the name's final zero.
-    let len = (8 + 8 + 2 + 1 + name.len() + 1).next_multiple_of(8);
-    let mut bytes = [
-        &listed.inode.to_ne_bytes()[..],
-        &next_position.to_ne_bytes(),
-        &(len as u16).to_ne_bytes(),
-    ]
-    .concat();
-    if form == EntryForm::TypeBeforeName {
-        bytes.push(kind);
-    }
-    bytes.extend(name);
-    bytes.resize(len, 0);
-    if form == EntryForm::TypeLast {
-        bytes[len - 1] = kind;
-    }
-    bytes
-}
-
-fn list(
-    server: &mut Server,
-    call: &mut Call,
-    file: FileNumber,
-    buffer: Buffer,
-    form: EntryForm,
-) -> Handled {
-    if server.system.files[file].is_dir() && server.system.begins_listing(file) {
-        server.enter_file(call, Operation::List, file)?;
-    }
-    let mut bytes = Vec::new();
-    let take = |listed: &Listed, next_position| {
-        let entry = directory_entry(listed, next_position, form);
-        let has_room = bytes.len() + entry.len() <= buffer.len as u32 as usize;
-        if has_room {
-            bytes.extend(entry);
-        }
-        has_room
-    };
-    server.system.list_file(file, take).map_err(Halt::Errno)?;
-    call.write(buffer.address, &bytes)?;
-    Ok(Verdict::Return(bytes.len() as i64))
 }

@@ -6,7 +6,7 @@ use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::open_files::{FileNumber, Role};
 
 use super::server::{Server, done};
-use super::{descriptors, locate};
+use super::{locate, opening};
 use crate::process::syscall::Buffer;
 use crate::process::{Call, Halt, Handled, Memory, Verdict};
 
@@ -57,8 +57,7 @@ pub fn on_bpf(server: &mut Server, call: &mut Call, command: i32, given: Buffer)
     words.resize(Attributes::default().len(), 0);
     let attributes = Attributes::try_from(words).expect("it has just got that length");
     let open = |server: &mut Server, call: &mut Call, id| {
-        let (_, fd) =
-            descriptors::open_other(server, call, Role::DeviceFilter(id), libc::O_CLOEXEC)?;
+        let (_, fd) = opening::open_other(server, call, Role::DeviceFilter(id), libc::O_CLOEXEC)?;
         Ok(Verdict::Return(fd.into()))
     };
     match (command, attributes) {

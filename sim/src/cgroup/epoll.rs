@@ -1,43 +1,31 @@
 //! epoll on simulated files. The kernel keeps the interests, so that it does the nesting, the edges and the closing.
 //!
-//! A descriptor that is added to an instance is first replaced with a bell: the writing end of a pipe, which is always ready
-//! as a cgroup's file is. The supervisor holds the other end, and closes it while the file has news, for which the kernel
-//! reports an error as kernfs does. The events that the program gets are then corrected.
+//! A descriptor that is added to an instance is first replaced with an [`EventPipe`]. The events that the program gets are then
+//! corrected.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
 use std::path::PathBuf;
-use std::rc::Rc;
 
 use linux_raw_sys::general::epoll_event;
-use rustix::event::{PollFd, PollFlags};
-use rustix::fs::{FileType, Mode, OFlags};
-use rustix::process::{Resource, getrlimit, setrlimit};
+use rustix::fs::FileType;
 use understudy_model::cgroup::system::open_files::{FileNumber, Role};
 use understudy_model::cgroup::system::readiness::{ALWAYS, POLLERR};
 
+use super::event_pipe::EventPipe;
 use super::server::Server;
 use super::waiting;
 use crate::process::syscall::EpollControl;
-use crate::process::{Call, Execution, Halt, Handled, Memory, Pid, Sysno, Verdict};
+use crate::process::{Call, Execution, Halt, Handled, Memory, Order, Pid, Sysno, Verdict};
 
 /// The kernel is given tokens in place of the program's data. They count on from this, which is no address and no small number.
 const FIRST_TOKEN: u64 = 0xbe11_5eed_0000_0000;
+/// Those of an interest that is not looked at again once it has been reported.
+const REPORTED_ONCE: u32 = (libc::EPOLLET | libc::EPOLLONESHOT) as u32;
 /// `EP_PRIVATE_BITS`: those that say how an interest is reported.
-const MANNERS: u32 =
-    (libc::EPOLLET | libc::EPOLLONESHOT | libc::EPOLLWAKEUP | libc::EPOLLEXCLUSIVE) as u32;
+const MANNERS: u32 = REPORTED_ONCE | (libc::EPOLLWAKEUP | libc::EPOLLEXCLUSIVE) as u32;
 
 /// A process, and its descriptor of an epoll instance.
 pub type Instance = (Pid, i32);
-
-#[derive(Clone)]
-struct Bell {
-    /// Leads to the pipe, and is neither of its ends.
-    place: Rc<OwnedFd>,
-    /// `None` while it rings.
-    reader: Option<Rc<OwnedFd>>,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct Interest {
@@ -47,73 +35,53 @@ struct Interest {
     data: u64,
 }
 
+/// A file that has been given to `epoll_ctl`.
+#[derive(Clone, Default)]
+struct Watched {
+    pipes: Vec<EventPipe>,
+    /// Each is known by its descriptor, which children inherit.
+    instances: BTreeSet<i32>,
+}
+
 #[derive(Clone)]
-pub struct Bells {
-    by_file: HashMap<FileNumber, Vec<Bell>>,
+pub struct Interests {
+    by_file: HashMap<FileNumber, Watched>,
     by_path: HashMap<PathBuf, BTreeSet<FileNumber>>,
     /// Each at the position of its token.
-    interests: Vec<Interest>,
+    all: Vec<Interest>,
     tokens: BTreeMap<Interest, u64>,
+    /// The files on each instance's ready list. It learns of a removal, which wakes nobody, only when it looks at those.
+    queued: BTreeMap<i32, BTreeSet<FileNumber>>,
     execution: Execution,
 }
 
-impl Bell {
-    fn open(&self, end: OFlags) -> io::Result<OwnedFd> {
-        let path = format!("/proc/self/fd/{}", self.place.as_raw_fd());
-        Ok(rustix::fs::open(
-            path,
-            end | OFlags::NONBLOCK | OFlags::CLOEXEC,
-            Mode::empty(),
-        )?)
-    }
-
-    fn silence(&mut self) -> io::Result<()> {
-        if self.reader.is_none() {
-            self.reader = Some(Rc::new(self.open(OFlags::RDONLY)?));
-        }
-        Ok(())
-    }
-
-    fn ring(&mut self, execution: Execution) -> io::Result<()> {
-        self.silence()?;
-        self.reader = None;
-        if execution == Execution::Deterministic {
-            // A child that another thread is starting has a copy of the reader until it executes its program.
-            let writer = self.open(OFlags::WRONLY)?;
-            let limit = rustix::time::Timespec {
-                tv_sec: 1,
-                tv_nsec: 0,
-            };
-            let mut entries = [PollFd::new(&writer, PollFlags::empty())];
-            rustix::io::retry_on_intr(|| rustix::event::poll(&mut entries, Some(&limit)))?;
-        }
-        Ok(())
-    }
-}
-
-impl Bells {
+impl Interests {
     pub fn new(execution: Execution) -> Self {
         Self {
             by_file: HashMap::new(),
             by_path: HashMap::new(),
-            interests: Vec::new(),
+            all: Vec::new(),
             tokens: BTreeMap::new(),
+            queued: BTreeMap::new(),
             execution,
         }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.interests.is_empty()
+        self.all.is_empty()
     }
 
     pub fn close(&mut self, file: FileNumber) {
         self.by_file.remove(&file);
+        for files in self.queued.values_mut() {
+            files.remove(&file);
+        }
     }
 
     /// One of the files that have been added to an instance.
     pub fn watched_by(&self, instance: Instance) -> Option<FileNumber> {
         let own = self
-            .interests
+            .all
             .iter()
             .filter(|interest| interest.instance == instance);
         own.map(|interest| interest.file)
@@ -123,71 +91,71 @@ impl Bells {
     fn token_for(&mut self, interest: Interest) -> u64 {
         if !self.tokens.contains_key(&interest) {
             self.tokens
-                .insert(interest, FIRST_TOKEN + self.interests.len() as u64);
-            self.interests.push(interest);
+                .insert(interest, FIRST_TOKEN + self.all.len() as u64);
+            self.all.push(interest);
         }
         self.tokens[&interest]
     }
+
+    fn is_queued(&self, file: FileNumber) -> bool {
+        self.queued.values().any(|files| files.contains(&file))
+    }
 }
 
-fn hold_pipe(path: PathBuf) -> io::Result<Bell> {
-    // A program may watch as many files as it can open, and each takes two descriptors here.
-    let mut limit = getrlimit(Resource::Nofile);
-    limit.current = limit.maximum;
-    setrlimit(Resource::Nofile, limit)?;
-    let place = rustix::fs::open(path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty())?;
-    let mut bell = Bell {
-        place: Rc::new(place),
-        reader: None,
-    };
-    bell.silence()?;
-    Ok(bell)
-}
-
-fn replace_with_bell(
+fn replace_with_pipe(
     server: &mut Server,
     call: &mut Call,
     fd: i32,
     file: FileNumber,
 ) -> Handled<()> {
-    let closes = call.inject(Sysno::fcntl, &[fd as u64, libc::F_GETFD as u64])? != 0;
-    let flags = if closes { libc::O_CLOEXEC } else { 0 };
+    let descriptors = server.placeholders.duplicates_of(call, fd);
     let scratch = call.scratch()?;
     call.inject(Sysno::pipe2, &[scratch, libc::O_CLOEXEC as u64])?;
     let [reader, writer]: [u32; 2] = call.get(scratch)?;
-    let held = hold_pipe(call.proc_fs().descriptor_path(call.tid, writer as i32));
+    let held = EventPipe::hold(&call.proc_fs().descriptor_path(call.tid, writer as i32));
     if held.is_ok() {
         server.placeholders.insert(call, writer as i32, file)?;
-        call.inject(Sysno::dup3, &[writer.into(), fd as u64, flags as u64])?;
+        for fd in descriptors {
+            let closes = call.inject(Sysno::fcntl, &[fd as u64, libc::F_GETFD as u64])? != 0;
+            let flags = if closes { libc::O_CLOEXEC } else { 0 };
+            call.inject(Sysno::dup3, &[writer.into(), fd as u64, flags as u64])?;
+        }
     }
     for end in [reader, writer] {
         call.inject(Sysno::close, &[end.into()])?;
     }
-    let bell = held.map_err(|error| {
+    let pipe = held.map_err(|error| {
         server.refuse(
             &format!("epoll without descriptors to spare ({error})"),
             libc::ENOMEM,
         )
     })?;
-    server.bells.by_file.entry(file).or_default().push(bell);
+    server
+        .interests
+        .by_file
+        .entry(file)
+        .or_default()
+        .pipes
+        .push(pipe);
     let path = server.system.files[file].path.clone();
-    server.bells.by_path.entry(path).or_default().insert(file);
+    server
+        .interests
+        .by_path
+        .entry(path)
+        .or_default()
+        .insert(file);
     server.system.fs.collect_notices(true);
-    ring(server, &[file], &[]);
     Ok(())
 }
 
-pub fn on_control(server: &mut Server, call: &mut Call, control: EpollControl) -> Handled {
-    let Some(file) = server.placeholders.file_at(call, control.fd) else {
-        return Ok(Verdict::Pass);
-    };
+fn check_pollable(
+    server: &Server,
+    call: &Call,
+    control: EpollControl,
+    file: FileNumber,
+) -> Handled<()> {
     let open = &server.system.files[file];
-    if open.flags & libc::O_PATH != 0
-        || call
-            .proc_fs()
-            .descriptor(call.tid, control.instance)
-            .is_none()
-    {
+    if open.flags & libc::O_PATH != 0 || call.descriptor(control.instance).is_none() {
         return Err(Halt::Errno(libc::EBADF));
     }
     let can_be_polled = match server.texts.get(file) {
@@ -197,75 +165,124 @@ pub fn on_control(server: &mut Server, call: &mut Call, control: EpollControl) -
     if !can_be_polled {
         return Err(Halt::Errno(libc::EPERM));
     }
+    Ok(())
+}
+
+pub fn on_control(server: &mut Server, call: &mut Call, control: EpollControl) -> Handled {
+    let Some(file) = server.placeholders.file_at(call, control.fd) else {
+        return Ok(Verdict::Pass);
+    };
+    check_pollable(server, call, control, file)?;
     if call
         .descriptor(control.fd)
         .is_some_and(|found| found.kind != FileType::Fifo)
     {
-        replace_with_bell(server, call, control.fd, file)?;
+        replace_with_pipe(server, call, control.fd, file)?;
+    }
+    if control.operation == libc::EPOLL_CTL_DEL {
+        call.perform(call.arguments())?;
+        server
+            .interests
+            .queued
+            .entry(control.instance)
+            .or_default()
+            .remove(&file);
+        return Ok(Verdict::Return(0));
+    }
+    let epoll_event { events, data } = call.get(control.event)?;
+    let mut for_kernel = epoll_event {
+        events: events & MANNERS,
+        data: server.interests.token_for(Interest {
+            file,
+            instance: (call.process, control.instance),
+            events,
+            data,
+        }),
+    };
+    let found = waiting::events_of(server, file) & (events | POLLERR);
+    if found & ALWAYS != 0 {
+        for_kernel.events |= libc::EPOLLOUT as u32;
     }
     let mut arguments = call.arguments();
-    if control.operation != libc::EPOLL_CTL_DEL {
-        let epoll_event { events, data } = call.get(control.event)?;
-        let instance = (call.process, control.instance);
-        let mut for_kernel = epoll_event {
-            events: events & MANNERS,
-            data: server.bells.token_for(Interest {
-                file,
-                instance,
-                events,
-                data,
-            }),
-        };
-        if events & waiting::events_of(server, file) & ALWAYS != 0 {
-            for_kernel.events |= libc::EPOLLOUT as u32;
-        }
-        arguments[3] = call.scratch()?;
-        call.put(arguments[3], for_kernel)?;
-    }
+    arguments[3] = call.scratch()?;
+    call.put(arguments[3], for_kernel)?;
     call.perform(arguments)?;
+    let interests = &mut server.interests;
+    interests
+        .by_file
+        .entry(file)
+        .or_default()
+        .instances
+        .insert(control.instance);
+    if found != 0 {
+        interests
+            .queued
+            .entry(control.instance)
+            .or_default()
+            .insert(file);
+    }
+    if update(server, &[file], &[]) {
+        server.orders.push(Order::Recheck);
+    }
     server.system.record_wait_for(call.tid, file);
     Ok(Verdict::Return(0))
 }
 
-/// For the files that may have got or lost news, and the paths that the kernel has announced. Says whether any bell has rung.
-pub fn ring(server: &mut Server, files: &[FileNumber], notices: &[PathBuf]) -> bool {
-    if server.bells.by_file.is_empty() {
+/// For the files that may have got or lost news, and the paths that the kernel has announced. Says whether a waiter may wake.
+pub fn update(server: &mut Server, files: &[FileNumber], notices: &[PathBuf]) -> bool {
+    if server.interests.by_file.is_empty() {
         return false;
     }
     let announced = notices
         .iter()
-        .filter_map(|path| server.bells.by_path.get(path));
+        .filter_map(|path| server.interests.by_path.get(path));
     let announced = BTreeSet::from_iter(announced.flatten().copied());
-    let mut has_rung = false;
+    let mut may_wake = false;
     for file in BTreeSet::from_iter(files.iter().chain(&announced).copied()) {
         let has_news = waiting::has_news(server, file);
-        let execution = server.bells.execution;
+        let is_silent = server.system.has_gone_silently(file);
+        let interests = &mut server.interests;
+        if is_silent && !interests.is_queued(file) {
+            continue;
+        }
+        let Some(watched) = interests.by_file.get_mut(&file) else {
+            continue;
+        };
+        let is_announced = !is_silent && announced.contains(&file);
         let mut outcome = Ok(());
-        for bell in server.bells.by_file.get_mut(&file).into_iter().flatten() {
+        for pipe in &mut watched.pipes {
             if !has_news {
-                outcome = outcome.and(bell.silence());
-            } else if bell.reader.is_some() || announced.contains(&file) {
-                outcome = outcome.and(bell.ring(execution));
-                has_rung = true;
+                outcome = outcome.and(pipe.clear());
+            } else if !pipe.shows_news() || is_announced {
+                outcome = outcome.and(pipe.raise(interests.execution));
+                may_wake = true;
+                for instance in &watched.instances {
+                    interests.queued.entry(*instance).or_default().insert(file);
+                }
             }
         }
         if let Err(error) = outcome {
             server.complain_of(format!("epoll has lost news of a file: {error}"));
         }
     }
-    has_rung
+    may_wake
 }
 
-/// Gives the events of bells the program's own data, and what their files have.
+/// As `ep_send_events`, which takes every file off the ready list.
+pub fn before_wait(server: &mut Server, instance: i32) {
+    server.interests.queued.remove(&instance);
+}
+
+/// Gives the events of pipes the program's own data, and what their files have.
 pub fn translate_events(server: &mut Server, memory: &impl Memory, array: u64, count: usize) {
-    if server.bells.is_empty() {
+    if server.interests.is_empty() {
         return;
     }
     let all: Vec<epoll_event> = memory.read(array, count).unwrap_or_default();
     let mut reported = Vec::new();
     for (index, event) in all.into_iter().enumerate() {
         let position = event.data.wrapping_sub(FIRST_TOKEN) as usize;
-        let Some(interest) = server.bells.interests.get(position) else {
+        let Some(interest) = server.interests.all.get(position).copied() else {
             continue;
         };
         let events = waiting::events_of(server, interest.file) & (interest.events | POLLERR);
@@ -278,10 +295,17 @@ pub fn translate_events(server: &mut Server, memory: &impl Memory, array: u64, c
                 data: interest.data,
             },
         );
+        let (_, instance) = interest.instance;
+        let queued = server.interests.queued.entry(instance).or_default();
+        if interest.events & REPORTED_ONCE == 0 {
+            queued.insert(interest.file);
+        } else {
+            queued.remove(&interest.file);
+        }
         reported.push(interest.file);
     }
     for file in &reported {
         waiting::take_events_of(server, *file);
     }
-    ring(server, &reported, &[]);
+    update(server, &reported, &[]);
 }

@@ -4,12 +4,8 @@ use std::mem::offset_of;
 use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
-use super::server::Server;
 use super::topology::Topology;
-use crate::process::syscall::Buffer;
-use crate::process::{
-    Call, Execution, Halt, Handled, Memory, Pid, UPTIME_AT_START, VIRTUAL_EPOCH, Verdict,
-};
+use crate::process::{Call, Execution, Handled, Memory, UPTIME_AT_START, VIRTUAL_EPOCH, Verdict};
 
 /// What the machine says about itself, besides its cgroups.
 #[derive(Clone)]
@@ -113,59 +109,4 @@ impl Hardware {
     pub fn uptime(&self, now: Duration) -> String {
         format!("{0:.2} {0:.2}\n", (UPTIME_AT_START + now).as_secs_f64())
     }
-}
-
-/// Those of a member's cpuset that it has asked for. A cpuset that has none of them overrides its wish.
-pub fn allowed_cpus(server: &Server, thread: Pid) -> Vec<u16> {
-    let mut cpus = server.system.fs.cpus_of(thread);
-    if server.members.contains(thread)
-        && let Some(asked) = &server.members[thread].affinity
-        && cpus.iter().any(|cpu| asked.contains(cpu))
-    {
-        cpus.retain(|cpu| asked.contains(cpu));
-    }
-    cpus
-}
-
-/// The bytes that the kernel has in a mask of CPUs.
-fn mask_len(server: &Server) -> usize {
-    usize::from(server.system.fs.world().cpu_count()).div_ceil(64) * 8
-}
-
-pub fn set_affinity(server: &mut Server, call: &Call, thread: Pid, mask: Buffer) -> Handled {
-    let thread = if thread == 0 { call.tid } else { thread };
-    if !server.members.contains(thread) {
-        return Ok(Verdict::Pass);
-    }
-    let bytes: Vec<u8> = call.read(mask.address, mask.len.min(mask_len(server)))?;
-    let is_asked = |cpu: &u16| bytes[usize::from(cpu / 8)] >> (cpu % 8) & 1 == 1;
-    let asked = Vec::from_iter((0..8 * bytes.len() as u16).filter(is_asked));
-    if !server
-        .system
-        .fs
-        .cpus_of(thread)
-        .iter()
-        .any(|cpu| asked.contains(cpu))
-    {
-        return Err(Halt::Errno(libc::EINVAL));
-    }
-    server.members[thread].affinity = Some(asked);
-    Ok(Verdict::Return(0))
-}
-
-pub fn get_affinity(server: &mut Server, call: &Call, thread: Pid, mask: Buffer) -> Handled {
-    let thread = if thread == 0 { call.tid } else { thread };
-    if !server.members.contains(thread) {
-        return Ok(Verdict::Pass);
-    }
-    let len = mask_len(server);
-    if mask.len < len || !mask.len.is_multiple_of(8) {
-        return Err(Halt::Errno(libc::EINVAL));
-    }
-    let mut bytes = vec![0; len];
-    for cpu in allowed_cpus(server, thread) {
-        bytes[usize::from(cpu / 8)] |= 1 << (cpu % 8);
-    }
-    call.write(mask.address, &bytes)?;
-    Ok(Verdict::Return(len as i64))
 }

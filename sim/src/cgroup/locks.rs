@@ -1,5 +1,7 @@
 //! `flock`, and the record locks of `fcntl`.
 
+use std::ops::RangeInclusive;
+
 use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::open_files::{FileNumber, Lock};
 use understudy_model::cgroup::system::readiness::Waiter;
@@ -8,7 +10,7 @@ use understudy_model::cgroup::system::record_locks::{Holder, RecordLock};
 use super::server::{Server, done};
 use super::traps::Tier;
 use crate::process::syscall::LockRequest;
-use crate::process::{Call, Halt, Handled, Memory, Pid, ProcFs, Verdict};
+use crate::process::{Call, Halt, Handled, Memory, Pid, Verdict};
 
 const OF_PROCESS: [i32; 3] = [libc::F_GETLK, libc::F_SETLK, libc::F_SETLKW];
 const OF_OPEN_FILE: [i32; 3] = [libc::F_OFD_GETLK, libc::F_OFD_SETLK, libc::F_OFD_SETLKW];
@@ -159,16 +161,62 @@ fn described(call: &Call, obstacle: Option<RecordLock>, request: LockRequest) ->
     }
 }
 
+/// The inodes that these of the caller's descriptors could hold record locks on.
+fn lockable_inodes(
+    server: &Server,
+    call: &Call,
+    descriptors: impl Iterator<Item = i32>,
+) -> Vec<u64> {
+    let files = &server.system.files;
+    let open = descriptors.filter_map(|fd| server.placeholders.file_at(call, fd));
+    open.filter(|file| files[*file].flags & libc::O_PATH == 0)
+        .map(|file| files.inode(file))
+        .collect()
+}
+
 /// A process loses its record locks on a file when it closes any descriptor of that.
-pub fn before_close(server: &mut Server, call: &Call, fd: i32) {
-    let system = &mut server.system;
-    if !system.record_locks.is_empty()
-        && let Some(file) = server.placeholders.file_at(call, fd)
-        && system.files[file].flags & libc::O_PATH == 0
-    {
-        system
+pub fn before_close(server: &mut Server, call: &Call, range: RangeInclusive<i32>) {
+    if server.system.record_locks.is_empty() {
+        return;
+    }
+    let inodes = if range.start() == range.end() {
+        lockable_inodes(server, call, range)
+    } else {
+        let open = call.proc_fs().descriptors(call.tid).map(|(fd, _)| fd);
+        lockable_inodes(server, call, open.filter(|fd| range.contains(fd)))
+    };
+    for inode in inodes {
+        server
+            .system
             .record_locks
-            .release(system.files.inode(file), Holder::Process(call.process));
+            .release(inode, Holder::Process(call.process));
+    }
+}
+
+/// Notes which of them it will lose if the call succeeds.
+pub fn before_exec(server: &mut Server, call: &Call) {
+    let mut inodes = Vec::new();
+    if !server.system.record_locks.is_empty() {
+        let proc_fs = call.proc_fs();
+        let closes = |fd: &i32| {
+            let flags = proc_fs.descriptor_field(call.tid, *fd, "flags", 8);
+            flags.is_some_and(|flags| flags as i32 & libc::O_CLOEXEC != 0)
+        };
+        let open = proc_fs.descriptors(call.tid).map(|(fd, _)| fd);
+        inodes = lockable_inodes(server, call, open.filter(closes));
+    }
+    server.members[call.tid].unlocked_by_exec = inodes;
+}
+
+pub fn after_exec(server: &mut Server, process: Pid) {
+    if !server.members.contains(process) {
+        return;
+    }
+    for inode in std::mem::take(&mut server.members[process].unlocked_by_exec) {
+        server
+            .system
+            .record_locks
+            .release(inode, Holder::Process(process));
     }
 }
 
@@ -177,19 +225,6 @@ pub fn release_records_of(server: &mut Server, ended: Pid) {
     for (process, inode) in locks.held_by_processes() {
         if process == ended {
             locks.release(inode, Holder::Process(process));
-        }
-    }
-}
-
-/// For the descriptors that `execve` and `close_range` have closed.
-pub fn release_lost_records(server: &mut Server, proc_fs: &ProcFs) {
-    let system = &mut server.system;
-    for (process, inode) in system.record_locks.held_by_processes() {
-        let thread = system.fs.live_threads(process).next().unwrap_or(process);
-        let behind = |(_, found)| server.placeholders.file_behind(|| Some(found));
-        let mut files = proc_fs.descriptors(thread).filter_map(behind);
-        if !files.any(|file| system.files.inode(file) == inode) {
-            system.record_locks.release(inode, Holder::Process(process));
         }
     }
 }

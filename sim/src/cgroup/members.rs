@@ -7,11 +7,13 @@ use std::path::Path;
 
 use understudy_model::cgroup::system::System;
 use understudy_model::cgroup::system::open_files::Entrance;
-use understudy_model::cgroup::{self as model, INIT, TaskState, mounts};
+use understudy_model::cgroup::{self as model, Cgroupfs, INIT, TaskState, mounts};
 use understudy_model::machine::fingerprint;
 
+use super::affinity::Affinity;
 use super::delegation::{DELEGATED, delegate};
 use super::epoll::Instance;
+use super::oom_score::OomScore;
 use super::traps::{Tier, Tiers};
 use super::waiting::Question;
 use crate::process::syscall::Birth;
@@ -31,12 +33,11 @@ pub struct Member {
     pub cgroup_namespace: Option<u64>,
     /// The epoll instance of its present call.
     pub awaited_instance: Option<Instance>,
-    /// What its present `poll` asks about simulated files, each with the address of its answer.
-    pub polled: Vec<Question<u64>>,
-    /// What it has asked for with `sched_setaffinity`.
-    pub affinity: Option<Vec<u16>>,
-    /// The host would let only its own root lower it.
-    pub oom_score_adj: i32,
+    /// What its present `poll` or `select` asks about simulated files.
+    pub polled: Vec<Question>,
+    pub affinity: Option<Affinity>,
+    /// The inodes on which its present `execve` would end its record locks.
+    pub unlocked_by_exec: Vec<u64>,
     /// Threads that share a working directory have the same one.
     context: u64,
     /// Whether it may have other descriptors than its process's first thread.
@@ -50,6 +51,9 @@ pub struct Member {
 pub struct Members {
     threads: BTreeMap<Pid, Member>,
     zombies: BTreeSet<Pid>,
+    /// By process, zombies included.
+    pub oom_scores: BTreeMap<Pid, OomScore>,
+    has_affinities: bool,
     /// Whether a zombie may have been reaped since they were last looked for.
     may_have_reaped: bool,
     /// Those that a limit keeps from running.
@@ -81,6 +85,8 @@ impl Members {
         Self {
             threads: BTreeMap::new(),
             zombies: BTreeSet::new(),
+            oom_scores: BTreeMap::new(),
+            has_affinities: false,
             may_have_reaped: false,
             stalled: BTreeSet::new(),
             folders: BTreeMap::new(),
@@ -94,15 +100,11 @@ impl Members {
     }
 
     pub fn digest(&self) -> u64 {
-        let members = self.threads.iter().map(|(thread, member)| {
-            (
-                thread,
-                &member.affinity,
-                member.oom_score_adj,
-                self.folder(*thread),
-            )
-        });
-        fingerprint((Vec::from_iter(members), &self.zombies))
+        let members = self
+            .threads
+            .iter()
+            .map(|(thread, member)| (thread, &member.affinity, self.folder(*thread)));
+        fingerprint((Vec::from_iter(members), &self.zombies, &self.oom_scores))
     }
 
     pub fn all(&self) -> impl Iterator<Item = Pid> {
@@ -133,6 +135,23 @@ impl Members {
         self.folders
             .extend(folder.map(|folder| (self.contexts, folder)));
         self.contexts
+    }
+
+    pub fn set_affinity(&mut self, thread: Pid, affinity: Affinity) {
+        self[thread].affinity = Some(affinity);
+        self.has_affinities = true;
+    }
+
+    /// Forgets those that a change of cpusets has ended.
+    pub fn review_affinities(&mut self, fs: &Cgroupfs) {
+        if !self.has_affinities {
+            return;
+        }
+        for (thread, member) in &mut self.threads {
+            member
+                .affinity
+                .take_if(|affinity| affinity.epoch != fs.affinity_epoch(*thread));
+        }
     }
 
     pub fn add_tier(&mut self, process: Pid, tier: Tier) {
@@ -180,6 +199,7 @@ impl Members {
             into: None,
         };
         self.admit(system, birth, member)?;
+        self.oom_scores.insert(pid, OomScore::default());
         if user != 0 {
             let delegated = system.as_root(|fs| delegate(fs, pid, user));
             delegated.map_err(|refusal| {
@@ -202,6 +222,9 @@ impl Members {
             member.context = self.new_context(self.folder(birth.parent).cloned());
         }
         if !birth.is_thread {
+            let inherited = self.oom_scores.get(&member.process).copied();
+            self.oom_scores
+                .insert(birth.child, inherited.unwrap_or_default());
             member.process = birth.child;
             member.has_own_descriptors = false;
         }
@@ -242,10 +265,13 @@ impl Members {
         {
             return;
         }
-        let count = self.zombies.len();
-        self.zombies
-            .retain(|pid| proc_fs.has(*pid) || system.fs.reap(*pid).is_err());
-        if self.zombies.len() < count {
+        let is_reaped = |pid: &Pid| !proc_fs.has(*pid) && system.fs.reap(*pid).is_ok();
+        let reaped = Vec::from_iter(self.zombies.iter().copied().filter(is_reaped));
+        for pid in &reaped {
+            self.zombies.remove(pid);
+            self.oom_scores.remove(pid);
+        }
+        if !reaped.is_empty() {
             system.settle();
         }
     }

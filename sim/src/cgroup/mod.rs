@@ -3,6 +3,7 @@
 //! What a call means is decided by the model's `System`. The code here finds out whether a call is meant for that, and
 //! carries its arguments and its answer.
 
+mod affinity;
 mod attributes;
 mod births;
 mod by_path;
@@ -11,7 +12,9 @@ mod delegation;
 mod descriptors;
 mod device_filters;
 mod devices;
+mod directory_entries;
 mod epoll;
+mod event_pipe;
 mod gaps;
 mod guard;
 mod hardware;
@@ -25,6 +28,8 @@ mod mount_lines;
 mod mount_options;
 mod mounts;
 mod namespaces;
+mod oom_score;
+mod opening;
 mod ownership;
 mod placeholders;
 mod private_run;

@@ -1,5 +1,5 @@
 //! The program holds an empty `memfd` for each simulated file, so the kernel does the duplicating, inheriting and closing.
-//! The `memfd`'s inode says which file a descriptor stands for. A file that epoll watches has [pipes](super::epoll) too.
+//! The `memfd`'s inode says which file a descriptor stands for. A file that epoll watches has [pipes](super::event_pipe) too.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fs::File;
@@ -16,6 +16,8 @@ pub struct Placeholders {
     /// Those that have been sent over a socket, where no table of descriptors shows them. The program's open file has a
     /// lock, which keeps this one from having it for as long as that exists.
     sent: HashMap<(u64, u64), Rc<File>>,
+    /// The files that one process may have under several descriptors.
+    duplicated: HashSet<FileNumber>,
     /// How many there may be before the closed ones are looked for.
     room: usize,
     execution: Execution,
@@ -38,6 +40,7 @@ impl Placeholders {
         Self {
             files: HashMap::new(),
             sent: HashMap::new(),
+            duplicated: HashSet::new(),
             room: 64,
             execution,
             has_seen_closing: false,
@@ -76,6 +79,25 @@ impl Placeholders {
         Ok(())
     }
 
+    pub fn note_duplicate(&mut self, call: &Call, fd: i32) {
+        self.duplicated.extend(self.file_at(call, fd));
+    }
+
+    /// All of the caller's descriptors that have the same placeholder as this one.
+    pub fn duplicates_of(&self, call: &Call, fd: i32) -> Vec<i32> {
+        let own = call.descriptor(fd);
+        if !self
+            .file_behind(|| own)
+            .is_some_and(|file| self.duplicated.contains(&file))
+        {
+            return vec![fd];
+        }
+        let all = call.proc_fs().descriptors(call.tid);
+        all.filter(|(_, other)| Some(other.id) == own.map(|own| own.id))
+            .map(|(fd, _)| fd)
+            .collect()
+    }
+
     pub fn has_sent_any(&self) -> bool {
         !self.sent.is_empty()
     }
@@ -85,6 +107,7 @@ impl Placeholders {
         let Some(HostFile { id, .. }) = call.descriptor(fd) else {
             return Ok(());
         };
+        self.duplicated.extend(self.files.get(&id));
         if !self.files.contains_key(&id) || self.sent.contains_key(&id) {
             return Ok(());
         }
@@ -126,6 +149,7 @@ impl Placeholders {
         for file in self.files.values() {
             closed.remove(file);
         }
+        self.duplicated.retain(|file| !closed.contains(file));
         self.has_seen_closing = false;
         self.room = 2 * self.files.len() + 4 * threads.len() + 64;
         closed

@@ -16,7 +16,7 @@ use understudy_model::machine::{Chooser, FaultSite, fingerprint};
 
 use super::control::Instruction;
 use super::devices::BoundDevices;
-use super::epoll::Bells;
+use super::epoll::Interests;
 use super::gaps::Gaps;
 use super::hardware::Hardware;
 use super::id_maps::IdMaps;
@@ -33,7 +33,7 @@ use super::traps::Tier;
 use super::usage::Meter;
 use super::watches::Watches;
 use super::{
-    Host, Setting, births, by_path, control, descriptors, device_filters, epoll, hardware,
+    Host, Setting, affinity, births, by_path, control, descriptors, device_filters, epoll,
     identity, listeners, locks, mounts, namespaces, service_manager, signals, transfers, usage,
     waiting,
 };
@@ -59,7 +59,7 @@ pub struct Server {
     pub(super) placeholders: Placeholders,
     pub(super) texts: Texts,
     pub(super) readiness: Readiness,
-    pub(super) bells: Bells,
+    pub(super) interests: Interests,
     pub(super) listeners: Listeners,
     pub(super) watches: Watches,
     /// Those that are no cgroup's, and have just got or lost news.
@@ -96,7 +96,7 @@ impl Server {
             placeholders: Placeholders::new(execution),
             texts: Texts::default(),
             readiness: Readiness::default(),
-            bells: Bells::new(execution),
+            interests: Interests::new(execution),
             listeners: Listeners::default(),
             watches: Watches::default(),
             files_with_news: Vec::new(),
@@ -142,7 +142,7 @@ impl Server {
     fn state_on_host(&self) -> Option<&'static str> {
         if !self.watches.is_empty() {
             Some("has used inotify")
-        } else if !self.bells.is_empty() {
+        } else if !self.interests.is_empty() {
             Some("has used epoll")
         } else if !self.listeners.is_empty() {
             Some("has registered an eventfd")
@@ -176,6 +176,11 @@ impl Server {
         call.take_turn(|| site(&self.system))?;
         self.system.pass_time(call.now);
         self.members.reap(&mut self.system, call.proc_fs());
+        self.enter_without_turn(call)
+    }
+
+    /// For a call whose result no other task can change, or that goes on with an earlier one.
+    pub(super) fn enter_without_turn(&mut self, call: &Call) -> Handled<()> {
         if !self.system.enter(call.tid) {
             return Err(Halt::Gone);
         }
@@ -244,12 +249,11 @@ impl Server {
         for file in self.placeholders.sweep(proc_fs, &threads) {
             self.close_file(file);
         }
-        locks::release_lost_records(self, proc_fs);
     }
 
     pub(super) fn close_file(&mut self, file: FileNumber) {
         self.texts.close(file);
-        self.bells.close(file);
+        self.interests.close(file);
         self.system.close_file(file);
     }
 
@@ -285,8 +289,8 @@ impl Server {
             Syscall::ControlProcess(option, arguments) => {
                 identity::on_control(self, call, option, arguments)
             }
-            Syscall::GetAffinity(thread, mask) => hardware::get_affinity(self, call, thread, mask),
-            Syscall::SetAffinity(thread, mask) => hardware::set_affinity(self, call, thread, mask),
+            Syscall::GetAffinity(thread, mask) => affinity::get(self, call, thread, mask),
+            Syscall::SetAffinity(thread, mask) => affinity::set(self, call, thread, mask),
             Syscall::SystemInformation(address) => self.hardware.describe(call, address),
             Syscall::Bpf(command, attributes) => {
                 device_filters::on_bpf(self, call, command, attributes)
@@ -302,11 +306,6 @@ impl Server {
                 Err(self.doubt(&format!("`{}`", call.name()), libc::ENOSYS))
             }
             Syscall::Privileged => Err(self.refuse(&format!("`{}`", call.name()), libc::EPERM)),
-            // It may be `close_range`.
-            Syscall::Other => {
-                self.placeholders.note_closing();
-                Ok(Verdict::Pass)
-            }
             _ => Ok(Verdict::Pass),
         }
     }
@@ -330,9 +329,9 @@ impl Server {
         let mut files = std::mem::take(&mut self.files_with_news);
         let with_handle = |handle: &_| self.system.files.with_handle(*handle);
         files.extend(changes.handles.iter().filter_map(with_handle));
-        has_touched_host |= epoll::ring(self, &files, &changes.notices);
+        has_touched_host |= epoll::update(self, &files, &changes.notices);
         for file in files {
-            if waiting::has_news(self, file) {
+            if waiting::has_news(self, file) && !self.system.has_gone_silently(file) {
                 self.orders
                     .extend(self.readiness.wake_for(file).into_iter().map(Order::Wake));
             }
@@ -357,6 +356,7 @@ impl Service for Server {
         self.members[call.tid].awaited_instance = None;
         self.members[call.tid].polled.clear();
         let verdict = self.answer(call, syscall);
+        self.system.leave();
         self.print_journal();
         verdict
     }
@@ -367,11 +367,18 @@ impl Service for Server {
         }
     }
 
-    fn polled(&mut self, thread: Pid, memory: &impl Memory, awaited: Awaited, count: usize) {
-        match awaited {
-            Awaited::Epoll { events, .. } => epoll::translate_events(self, memory, events, count),
-            _ => waiting::amend_poll(self, thread, memory),
+    fn polled(
+        &mut self,
+        thread: Pid,
+        memory: &impl Memory,
+        awaited: Awaited,
+        count: usize,
+    ) -> usize {
+        if let Awaited::Epoll { events, .. } = awaited {
+            epoll::translate_events(self, memory, events, count);
+            return count;
         }
+        waiting::amend(self, thread, memory, awaited, count).unwrap_or(count)
     }
 
     fn used_cpu(&mut self, thread: Pid, time: Duration) {
@@ -404,6 +411,7 @@ impl Service for Server {
             );
             self.orders.push(Order::Kill(process));
         }
+        locks::after_exec(self, process);
     }
 
     fn ended(&mut self, tid: Pid, status: ExitStatus) {
@@ -420,7 +428,11 @@ impl Service for Server {
     fn catch_up(&mut self, now: Duration, proc_fs: &ProcFs, orders: &mut Vec<Order>) -> Duration {
         self.system.pass_time(now);
         usage::keep_up(self, proc_fs);
-        let changes = self.take_changes().unwrap_or_default();
+        let changes = self.take_changes();
+        if changes.is_some() {
+            self.members.review_affinities(&self.system.fs);
+        }
+        let changes = changes.unwrap_or_default();
         usage::review(self, &changes.threads);
         self.members
             .follow_model(&self.system, &changes.threads, orders);
@@ -500,7 +512,7 @@ impl Service for Server {
             }
             Some(Waiter::Files(files)) => *files.first()?,
             None if self.members.contains(task) => self
-                .bells
+                .interests
                 .watched_by(self.members[task].awaited_instance?)?,
             None => return None,
         };

@@ -2,7 +2,7 @@
 
 use linux_raw_sys::general::pollfd;
 use understudy_model::cgroup::system::Operation;
-use understudy_model::cgroup::system::open_files::{FileNumber, Role};
+use understudy_model::cgroup::system::open_files::{FileNumber, OpenFile, Role};
 
 use super::server::Server;
 use super::watches::Change;
@@ -88,6 +88,13 @@ pub fn on_transfer(server: &mut Server, call: &mut Call, transfer: Transfer) -> 
     if transfer.offset.is_some_and(|offset| (offset as i64) < 0) {
         return Err(Halt::Errno(libc::EINVAL));
     }
+    if transfer.offset.is_some()
+        && transfer.direction == Direction::Out
+        && !takes_offset_to_write(server, file)
+    {
+        return Err(Halt::Errno(libc::ESPIPE));
+    }
+    check_access(&server.system.files[file], transfer.direction)?;
     if transfer.direction == Direction::Out {
         return write(server, call, file, transfer);
     }
@@ -103,6 +110,26 @@ pub fn on_transfer(server: &mut Server, call: &mut Call, transfer: Transfer) -> 
     Ok(Verdict::Return(bytes.len() as i64))
 }
 
+/// `seq_open` takes `FMODE_PWRITE` away, and kernfs gives it back only to a file that is open to write.
+fn takes_offset_to_write(server: &Server, file: FileNumber) -> bool {
+    let open = &server.system.files[file];
+    match server.texts.get(file) {
+        Some(found) => !found.text.is_sequence(),
+        None => open.is_dir() || open.flags & (libc::O_PATH | libc::O_ACCMODE) != libc::O_RDONLY,
+    }
+}
+
+fn check_access(file: &OpenFile, direction: Direction) -> Handled<()> {
+    let forbidding = match direction {
+        Direction::In => libc::O_WRONLY,
+        Direction::Out => libc::O_RDONLY,
+    };
+    if file.flags & libc::O_PATH != 0 || file.flags & libc::O_ACCMODE == forbidding {
+        return Err(Halt::Errno(libc::EBADF));
+    }
+    Ok(())
+}
+
 fn read(
     server: &mut Server,
     call: &mut Call,
@@ -114,7 +141,8 @@ fn read(
         return texts::read(server, call, file, offset, len);
     }
     if server.system.files[file].handle.is_none() {
-        return Err(Halt::Errno(libc::EBADF));
+        let is_dir = server.system.files[file].is_dir();
+        return Err(Halt::Errno(if is_dir { libc::EISDIR } else { libc::EBADF }));
     }
     server.enter_file(call, Operation::Read, file)?;
     usage::before_read(server, call, file, offset)?;
@@ -129,7 +157,7 @@ fn write(server: &mut Server, call: &mut Call, file: FileNumber, transfer: Trans
         return control::obey_lines(server, call, &gather(call, transfer)?);
     }
     if server.system.files[file].role == Role::Text {
-        return texts::write(server, call, file, &gather(call, transfer)?);
+        return write_text(server, call, file, transfer);
     }
     if server.system.files[file].handle.is_none() {
         return Err(Halt::Errno(libc::EBADF));
@@ -156,24 +184,60 @@ fn write(server: &mut Server, call: &mut Call, file: FileNumber, transfer: Trans
     Ok(Verdict::Return(bytes.len() as i64))
 }
 
+/// As `do_loop_readv_writev`, for a file that takes one buffer at a time.
+fn write_text(server: &mut Server, call: &Call, file: FileNumber, transfer: Transfer) -> Handled {
+    let mut total = 0;
+    for part in parts_of(call, transfer)? {
+        let bytes = call.read(part.address, part.len)?;
+        match texts::write(server, call, file, &bytes) {
+            Ok(taken) => total += taken,
+            Err(halt) if total == 0 => return Err(halt),
+            Err(_) => break,
+        }
+    }
+    Ok(Verdict::Return(total as i64))
+}
+
 pub fn on_splice(server: &mut Server, call: &mut Call, splice: Splice) -> Handled {
     let [from, to] = [splice.from, splice.to].map(|fd| server.placeholders.file_at(call, fd));
     let Some(file) = to.or(from) else {
         return Ok(Verdict::Pass);
     };
-    if server.system.files[file].flags & libc::O_PATH != 0 {
-        Err(Halt::Errno(libc::EBADF))
-    } else if splice.is_between_files {
-        Err(Halt::Errno(libc::EXDEV))
-    } else if to.is_none() && splice.offsets[1] == 0 && has_room(call, splice.to)? {
-        copy_out(server, call, file, splice)
-    } else {
-        // Programs take this for a file that cannot do it, and read and write.
-        Err(server.doubt(
-            &format!("this `{}` with a cgroup's file", call.name()),
-            libc::EINVAL,
-        ))
+    if call.name() == "splice" && call.arguments()[splice.len_argument] == 0 {
+        return Ok(Verdict::Return(0));
     }
+    if call.descriptor(splice.from).is_none() || call.descriptor(splice.to).is_none() {
+        return Err(Halt::Errno(libc::EBADF));
+    }
+    let direction = if to.is_some() {
+        Direction::Out
+    } else {
+        Direction::In
+    };
+    check_access(&server.system.files[file], direction)?;
+    let open = &server.system.files[file];
+    if open.is_dir() {
+        return Err(Halt::Errno(if splice.is_between_files {
+            libc::EISDIR
+        } else {
+            libc::EINVAL
+        }));
+    }
+    if splice.is_between_files {
+        return Err(Halt::Errno(libc::EXDEV));
+    }
+    if to.is_none() && splice.offsets[1] == 0 {
+        // A call cannot wait for its turn once the thread has made another in its place.
+        server.enter_file(call, Operation::Read, file)?;
+        if has_room(call, splice.to)? {
+            return copy_out(server, call, file, splice);
+        }
+    }
+    // Programs take this for a file that cannot do it, and read and write.
+    Err(server.doubt(
+        &format!("this `{}` with a cgroup's file", call.name()),
+        libc::EINVAL,
+    ))
 }
 
 fn has_room(call: &mut Call, fd: i32) -> Handled<bool> {
@@ -196,6 +260,9 @@ fn copy_out(server: &mut Server, call: &mut Call, file: FileNumber, splice: Spli
     let mut offset = None;
     if offset_address != 0 {
         offset = Some(call.get::<u64>(offset_address)?);
+    }
+    if offset.is_some_and(|offset| (offset as i64) < 0) {
+        return Err(Halt::Errno(libc::EINVAL));
     }
     let len = SPLICE_LEN_MAX.min(call.arguments()[splice.len_argument] as usize);
     let bytes = read(server, call, file, offset, len)?;

@@ -10,7 +10,7 @@ use crate::process::syscall::{
 pub enum Tier {
     /// Those on descriptors, once it may have a simulated file open.
     Descriptors,
-    /// Those that close a descriptor, once it has a record lock.
+    /// Those that only close descriptors, once it has a record lock.
     Closes,
     /// Those that give memory back, once a cgroup counts its memory.
     Releases,
@@ -50,7 +50,10 @@ pub fn has_messages(transfer: &Transfer) -> bool {
 }
 
 fn closes(action: &DescriptorAction) -> bool {
-    matches!(action, DescriptorAction::Close | DescriptorAction::Replace)
+    matches!(
+        action,
+        DescriptorAction::Close | DescriptorAction::CloseRange(_)
+    )
 }
 
 impl Tier {

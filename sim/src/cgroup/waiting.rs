@@ -11,6 +11,7 @@ use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::open_files::FileNumber;
 use understudy_model::cgroup::system::readiness::{NEWS, POLLERR, POLLPRI, Waiter};
 
+use super::epoll;
 use super::server::Server;
 use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, Unit, members_of_set};
 use crate::process::{Call, Handled, Memory, Pid, Sysno, Verdict};
@@ -63,49 +64,100 @@ pub fn on_wait(server: &mut Server, call: &mut Call, awaited: Awaited) -> Handle
         Awaited::Select { count, sets } => select(server, call, count.min(DESCRIPTORS_MAX), sets),
         Awaited::Epoll { instance, .. } => {
             server.members[call.tid].awaited_instance = Some((call.process, instance));
+            epoll::before_wait(server, instance);
             Ok(Verdict::Pass)
         }
         _ => Ok(Verdict::Pass),
     }
 }
 
+/// Where a call wants its answer for one descriptor.
+#[derive(Clone, Copy)]
+enum Place {
+    /// The address of a `revents`.
+    Field(u64),
+    /// The address of a set, and the descriptor.
+    Bit(u64, i32),
+}
+
 /// What a call asks about one simulated file.
 #[derive(Clone)]
-pub struct Question<T> {
-    /// Where the call has it.
-    place: T,
+pub struct Question {
+    place: Place,
     file: FileNumber,
     wanted: u32,
 }
 
-/// The events for each question, unless none has any. The thread is then woken at the first news.
-fn ask<T>(
+impl Place {
+    /// Says whether the kernel's own answer, which this replaces, has counted as a result.
+    fn replace(self, memory: &impl Memory, events: u32) -> Handled<bool> {
+        match self {
+            Self::Field(address) => {
+                let old: u16 = memory.get(address)?;
+                memory.put(address, events as u16)?;
+                Ok(old != 0)
+            }
+            Self::Bit(set, fd) => {
+                let (address, bit) = (set + fd as u64 / 8, 1 << (fd % 8));
+                let old: u8 = memory.get(address)?;
+                memory.put(address, if events == 0 { old & !bit } else { old | bit })?;
+                Ok(old & bit != 0)
+            }
+        }
+    }
+}
+
+/// Says whether any question has an answer. If not, the thread is woken at the first news.
+fn is_answered(
     server: &mut Server,
     call: &mut Call,
-    questions: &[Question<T>],
+    questions: &[Question],
     takes_turn: bool,
-) -> Handled<Option<Vec<u32>>> {
+) -> Handled<bool> {
     let Some(first) = questions.first() else {
-        return Ok(None);
+        return Ok(false);
     };
     if takes_turn {
         server.enter(call, |system| {
             system.site(Operation::Other("poll"), &system.files[first.file].path)
         })?;
     }
-    let mut found = Vec::new();
+    let mut is_answered = false;
     for question in questions {
         server.system.record_wait_for(call.tid, question.file);
-        found.push(events_of(server, question.file) & question.wanted);
+        let is_missed = call.sleeps_on && server.system.has_gone_silently(question.file);
+        is_answered |= !is_missed && events_of(server, question.file) & question.wanted != 0;
     }
-    if found.iter().all(|events| *events == 0) {
+    if !is_answered {
         let files = questions.iter().map(|question| question.file);
         server
             .readiness
             .wait(call.tid, Waiter::Files(files.collect()));
-        return Ok(None);
+        server.members[call.tid].polled = questions.into();
     }
-    Ok(Some(found))
+    Ok(is_answered)
+}
+
+/// Replaces what the kernel has said of the placeholders. Returns how many results the call then has.
+fn answer(
+    server: &mut Server,
+    memory: &impl Memory,
+    questions: &[Question],
+    mut count: usize,
+) -> Handled<usize> {
+    for question in questions {
+        let events = events_of(server, question.file) & question.wanted;
+        if question.place.replace(memory, events)? {
+            count = count.saturating_sub(1);
+        }
+        if events != 0 {
+            count += 1;
+        }
+    }
+    for question in questions {
+        take_events_of(server, question.file);
+    }
+    Ok(count)
 }
 
 /// The address of a timeout of zero.
@@ -119,8 +171,9 @@ fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handl
     let mut questions = Vec::new();
     for (index, entry) in call.read::<pollfd>(array, count)?.into_iter().enumerate() {
         if let Some(file) = server.placeholders.file_at(call, entry.fd) {
+            let offset = index * size_of::<pollfd>() + offset_of!(pollfd, revents);
             questions.push(Question {
-                place: array + (index * size_of::<pollfd>() + offset_of!(pollfd, revents)) as u64,
+                place: Place::Field(array + offset as u64),
                 file,
                 wanted: u32::from(entry.events as u16) | POLLERR | POLLNVAL,
             });
@@ -129,78 +182,70 @@ fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handl
     let takes_turn = questions
         .iter()
         .any(|question| server.texts.get(question.file).is_none());
-    let Some(found) = ask(server, call, &questions, takes_turn)? else {
-        server.members[call.tid].polled = questions;
+    if !is_answered(server, call, &questions, takes_turn)? {
         return Ok(Verdict::Pass);
-    };
+    }
     let timeout = no_time(call)?;
-    call.inject(Sysno::ppoll, &[array, count as u64, timeout, 0])?;
-    for (question, events) in questions.iter().zip(found) {
-        call.put(question.place, events as u16)?;
-        take_events_of(server, question.file);
-    }
-    let entries: Vec<pollfd> = call.read(array, count)?;
-    let ready = entries.iter().filter(|entry| entry.revents != 0);
-    Ok(Verdict::Return(ready.count() as i64))
-}
-
-/// For a `poll` that the kernel has ended. A file that epoll watches too may have ended it, with no more than an error.
-pub fn amend_poll(server: &mut Server, thread: Pid, memory: &impl Memory) {
-    if !server.members.contains(thread) {
-        return;
-    }
-    for question in std::mem::take(&mut server.members[thread].polled) {
-        if memory
-            .get::<u16>(question.place)
-            .is_ok_and(|events| events != 0)
-        {
-            let events = events_of(server, question.file) & question.wanted;
-            // The kernel has just written there.
-            let _ = memory.put(question.place, events as u16);
-            take_events_of(server, question.file);
-        }
-    }
+    let ready = call.inject(Sysno::ppoll, &[array, count as u64, timeout, 0])?;
+    Ok(Verdict::Return(
+        answer(server, call, &questions, ready as usize)? as i64,
+    ))
 }
 
 fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) -> Handled {
+    let [reads, writes, exceptions] = sets;
     let mut questions = Vec::new();
+    let mut takes_turn = false;
     for (set, wanted) in sets.into_iter().zip(SELECTED).filter(|(set, _)| *set != 0) {
         for fd in members_of_set(call, set, count)? {
             if let Some(file) = server.placeholders.file_at(call, fd) {
+                takes_turn |= set == exceptions;
                 questions.push(Question {
-                    place: (set, fd),
+                    place: Place::Bit(set, fd),
                     file,
                     wanted,
                 });
             }
         }
     }
-    let [reads, writes, exceptions] = sets;
-    let takes_turn = questions
-        .iter()
-        .any(|question| question.place.0 == exceptions);
-    let Some(found) = ask(server, call, &questions, takes_turn)? else {
+    if !is_answered(server, call, &questions, takes_turn)? {
         return Ok(Verdict::Pass);
-    };
+    }
     let timeout = no_time(call)?;
-    let mut ready = call.inject(
+    let ready = call.inject(
         Sysno::pselect6,
         &[count as u64, reads, writes, exceptions, timeout, 0],
     )?;
-    for (question, events) in questions.iter().zip(found) {
-        let (set, fd) = question.place;
-        let (address, bit) = (set + fd as u64 / 8, 1 << (fd % 8));
-        let mut byte: u8 = call.get(address)?;
-        if byte & bit != 0 {
-            byte &= !bit;
-            ready -= 1;
-        }
-        if events != 0 {
-            byte |= bit;
-            ready += 1;
-        }
-        call.put(address, byte)?;
-        take_events_of(server, question.file);
+    Ok(Verdict::Return(
+        answer(server, call, &questions, ready as usize)? as i64,
+    ))
+}
+
+/// For a call that has waited in the kernel, which looks at every file once more however the wait has ended.
+pub fn amend(
+    server: &mut Server,
+    thread: Pid,
+    memory: &impl Memory,
+    awaited: Awaited,
+    count: usize,
+) -> Handled<usize> {
+    if !server.members.contains(thread) {
+        return Ok(count);
     }
-    Ok(Verdict::Return(ready as i64))
+    let questions = std::mem::take(&mut server.members[thread].polled);
+    if count == 0 {
+        if questions
+            .iter()
+            .all(|question| events_of(server, question.file) & question.wanted == 0)
+        {
+            return Ok(0);
+        }
+        // A signal leaves the sets as the program has given them.
+        if let Awaited::Select { count, sets } = awaited {
+            for set in sets.into_iter().filter(|set| *set != 0) {
+                memory.write(set, &vec![0; count.min(DESCRIPTORS_MAX).div_ceil(64) * 8])?;
+            }
+        }
+    }
+    answer(server, memory, &questions, count)
 }

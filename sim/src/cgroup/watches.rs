@@ -12,9 +12,10 @@ use std::{fs, io};
 
 use rustix::fs::{AtFlags, CWD, FileType, Mode, Timespec, Timestamps, UTIME_NOW, UTIME_OMIT};
 use tempfile::TempDir;
-use understudy_model::cgroup::Cgroupfs;
-use understudy_model::cgroup::system::open_files::{FileNumber, Role};
-use understudy_model::cgroup::system::{Changes, System};
+use understudy_model::cgroup::system::inodes::Inode;
+use understudy_model::cgroup::system::open_files::FileNumber;
+use understudy_model::cgroup::system::{Changes, Status, System};
+use understudy_model::cgroup::{Cgroupfs, Metadata};
 
 use super::server::Server;
 use crate::process::{Call, Halt, Handled, Sysno, Verdict};
@@ -47,8 +48,11 @@ pub struct Watches {
     has_touched_twin: bool,
 }
 
-fn children_of(fs: &Cgroupfs, folder: &Path) -> BTreeSet<OsString> {
-    let entries = fs.read_dir(folder).into_iter().flatten();
+fn children_of(system: &mut System, folder: u64) -> BTreeSet<OsString> {
+    let Some(path) = system.folders.path(folder).map(Path::to_owned) else {
+        return BTreeSet::new();
+    };
+    let entries = system.as_root(|fs| fs.read_dir(path)).into_iter().flatten();
     entries
         .filter(|entry| entry.is_dir)
         .map(|entry| entry.name)
@@ -73,8 +77,8 @@ impl Watches {
         twins.path().join(inode.to_string())
     }
 
-    /// Returns the path to watch in place of a canonical one.
-    fn make_twin(&mut self, system: &mut System, path: &Path, events: u32) -> io::Result<PathBuf> {
+    /// Returns the path to watch in place of a file.
+    fn make_twin(&mut self, system: &mut System, file: Status, events: u32) -> io::Result<PathBuf> {
         if self.twins.is_none() {
             let twins = tempfile::Builder::new()
                 .prefix("understudy-watches-")
@@ -82,25 +86,25 @@ impl Watches {
             self.twins = Some(Rc::new(twins));
             system.fs.collect_notices(true);
         }
-        let is_dir = system.fs.metadata(path).is_ok_and(|found| found.is_dir);
-        let inode = system.inode_of(path, is_dir);
+        let inode = file.inode;
         let twin = self.twin_of(inode);
-        if !is_dir {
+        if !file.metadata.is_dir {
             self.files.insert(inode);
             make_file(&twin)?;
             return Ok(twin);
         }
         fs::create_dir_all(&twin)?;
         let folder = self.folders.entry(inode).or_insert_with(|| Folder {
-            children: system.as_root(|fs| children_of(fs, path)),
+            children: children_of(system, inode),
             events: 0,
         });
         for child in &folder.children {
             fs::create_dir_all(twin.join(child))?;
         }
+        let is_first_for_creation = events & !folder.events & libc::IN_CREATE != 0;
         folder.events |= events;
-        // Otherwise a file's twin is made when it first changes, which nobody notices.
-        if folder.events & libc::IN_CREATE != 0 && folder.events & OF_CHANGES != 0 {
+        // Until then a file's twin is made when it first changes, which nobody notices.
+        if is_first_for_creation {
             for name in Cgroupfs::file_names() {
                 make_file(&twin.join(name))?;
             }
@@ -157,30 +161,59 @@ impl Watches {
     }
 
     pub fn note_change_of_open(&mut self, system: &System, file: FileNumber, change: Change) {
-        let open = &system.files[file];
-        if !self.is_empty() && open.role == Role::Cgroup {
-            self.tell(
-                open.folder,
-                open.path.file_name(),
-                system.files.inode(file),
-                change,
-            );
+        if let Some(inode) = system.inodes.get(system.files.inode(file)) {
+            self.note_change_of_held(inode, change);
         }
+    }
+
+    /// For an open file, or for anything that has been removed. The name of a directory may be another's by now.
+    pub fn note_change_of_held(&mut self, inode: &Inode, change: Change) {
+        if !self.is_empty() {
+            let name = inode
+                .path
+                .file_name()
+                .filter(|_| !inode.status.metadata.is_dir);
+            self.tell(inode.parent, name, inode.status.inode, change);
+        }
+    }
+
+    /// For a cgroup that has got a new name in its parent.
+    pub fn note_rename(&mut self, system: &mut System, from: &Path, to: &Path) {
+        let [from, to] = [from, to].map(|path| system.canonical(path));
+        let (Some(parent), Some(old), Some(new)) = (to.parent(), from.file_name(), to.file_name())
+        else {
+            return;
+        };
+        if self.is_empty() || old == new {
+            return;
+        }
+        let [parent, own] = [parent, &to].map(|path| system.number_of(path));
+        let twin = self.twin_of(parent);
+        if let Some(folder) = self.folders.get_mut(&parent) {
+            folder.children.remove(old);
+            folder.children.insert(new.into());
+            let _ = fs::rename(twin.join(old), twin.join(new));
+        }
+        // inotify merges the two events.
+        let twin = self.twin_of(own);
+        let aside = twin.with_extension("moved");
+        let _ = fs::rename(&twin, &aside).and_then(|()| fs::rename(&aside, &twin));
+        self.has_touched_twin = true;
     }
 
     /// Says whether any twin has changed since this was last called.
     pub fn update(&mut self, system: &mut System, changes: &Changes) -> bool {
         for path in &changes.notices {
-            self.note_change(system, path, Change::Contents);
+            if !self.is_empty() && system.is_heard(path) {
+                self.note_change(system, path, Change::Contents);
+            }
         }
         for number in &changes.folders {
-            let path = system.folders.path(*number).map(Path::to_owned);
-            let Some(path) = path.filter(|_| self.folders.contains_key(number)) else {
-                self.folders.remove(number);
+            if !self.folders.contains_key(number) {
                 continue;
-            };
+            }
             let twin = self.twin_of(*number);
-            let children = system.as_root(|fs| children_of(fs, &path));
+            let children = children_of(system, *number);
             let known = &mut self.folders.entry(*number).or_default().children;
             for gone in known.difference(&children) {
                 let _ = fs::remove_dir(twin.join(gone));
@@ -195,11 +228,20 @@ impl Watches {
     }
 }
 
-/// For `inotify_add_watch` on a path that exists.
+/// As `inotify_find_inode`.
+pub fn check(fs: &Cgroupfs, file: &Metadata, events: u32) -> Handled<()> {
+    if events & libc::IN_ONLYDIR != 0 && !file.is_dir {
+        return Err(Halt::Errno(libc::ENOTDIR));
+    }
+    fs.may_access(file, libc::R_OK as u16)
+        .or(Err(Halt::Errno(libc::EACCES)))
+}
+
+/// For `inotify_add_watch` on a file that has been found.
 pub fn add(
     server: &mut Server,
     call: &mut Call,
-    path: &Path,
+    file: Status,
     instance: i32,
     events: u32,
 ) -> Handled {
@@ -209,8 +251,7 @@ pub fn add(
                 .into(),
         );
     }
-    let path = server.system.canonical(path);
-    let twin = server.watches.make_twin(&mut server.system, &path, events);
+    let twin = server.watches.make_twin(&mut server.system, file, events);
     let twin = twin.map_err(|error| {
         server.refuse(
             &format!("inotify without a temporary folder ({error})"),

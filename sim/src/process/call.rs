@@ -65,6 +65,8 @@ pub struct Call<'a> {
     pub process: Pid,
     /// The virtual time since the start, or else the real one.
     pub now: Duration,
+    /// Whether a deterministic machine only tries a wait again, which on Linux would still be asleep.
+    pub sleeps_on: bool,
     pub(super) tracee: Tracee,
     pub(super) tracer: &'a mut Tracer,
     pub(super) number: Sysno,
@@ -132,6 +134,7 @@ impl<'a> Call<'a> {
             number,
             registers,
             stage: Stage::Entry,
+            sleeps_on: false,
             has_turn: true,
             site: None,
             is_change: false,

@@ -207,9 +207,10 @@ impl Machine {
             _ => {}
         }
         let polled = match decoded {
-            Ok(Syscall::Wait(awaited @ (Awaited::Epoll { .. } | Awaited::Poll { .. }), _)) => {
-                Some(awaited)
-            }
+            Ok(Syscall::Wait(
+                awaited @ (Awaited::Epoll { .. } | Awaited::Poll { .. } | Awaited::Select { .. }),
+                _,
+            )) => Some(awaited),
             _ => None,
         };
         let verdict = decoded.and_then(|syscall| match service.call(&mut call, &syscall)? {
@@ -377,16 +378,22 @@ impl Task {
             let total = done + current.result().max(0);
             return watched.original.with_result(total).give_to(tracee);
         }
-        if let (Some(awaited), count @ 1..) = (watched.polled, current.result()) {
-            service.polled(pid, &tracee, awaited, count as usize);
+        let mut result = current.result();
+        if let Some(awaited) = watched.polled
+            && (result >= 0 || Restart::of(result).is_some())
+        {
+            let count = service.polled(pid, &tracee, awaited, result.max(0) as usize);
+            if count > 0 || result > 0 {
+                result = count as i64;
+            }
         }
-        let registers = match Restart::of(current.result()) {
+        let registers = match Restart::of(result) {
             Some(restart) => watched
                 .original
                 .interrupted(watched.restart.unwrap_or(restart)),
             None => {
                 self.deadline = None;
-                watched.original.returning(current.result())
+                watched.original.returning(result)
             }
         };
         registers.give_to(tracee);

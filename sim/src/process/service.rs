@@ -48,8 +48,17 @@ pub trait Service {
     /// Follows [`Order::Intercept`]. The thread makes its own call afterwards.
     fn intercepted(&mut self, _call: &mut Call) {}
 
-    /// The kernel has ended a `poll` or a wait for an epoll instance with so many results, and the thread has yet to see them.
-    fn polled(&mut self, _thread: Pid, _memory: &impl Memory, _awaited: Awaited, _count: usize) {}
+    /// A `poll`, a `select` or a wait for an epoll instance has ended with so many results, or with none by its timeout or a
+    /// signal. The thread has yet to see them. Returns how many there are now.
+    fn polled(
+        &mut self,
+        _thread: Pid,
+        _memory: &impl Memory,
+        _awaited: Awaited,
+        count: usize,
+    ) -> usize {
+        count
+    }
 
     /// A thread of a deterministic machine has used so much virtual CPU time.
     fn used_cpu(&mut self, _thread: Pid, _time: Duration) {}

@@ -295,7 +295,8 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             });
         }
         if has_failed {
-            seen.unsupported.extend(self.possible_causes(record.doubts)?);
+            seen.unsupported
+                .extend(self.possible_causes(record.doubts)?);
         }
         // A known ending has no room for either.
         if let Some(pruner) = pruner.filter(|_| caveats.is_empty() && seen.unsupported.is_empty()) {

@@ -1,11 +1,10 @@
 //! Extended attributes, in which systemd and the container runtimes keep notes about a cgroup. See xattr(7).
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
 use super::{Answer, System};
 use crate::cgroup::errno::{E2BIG, EEXIST, EINVAL, EOPNOTSUPP, EPERM};
-use crate::cgroup::permissions::{Owner, READ, STICKY, WRITE};
+use crate::cgroup::permissions::{Metadata, READ, STICKY, WRITE};
 
 /// `XATTR_SIZE_MAX`.
 pub const VALUE_LEN_MAX: usize = 1 << 16;
@@ -31,8 +30,7 @@ fn is_for_users(name: &[u8]) -> Answer<bool> {
 
 impl System {
     /// As `xattr_permission`.
-    pub fn may_use_attribute(&mut self, path: &Path, name: &[u8], changes: bool) -> Answer<()> {
-        let found = self.stat(path)?;
+    pub fn may_use_attribute(&self, file: &Metadata, name: &[u8], changes: bool) -> Answer<()> {
         let fs = &self.fs;
         let is_trusted = name.starts_with(b"trusted.");
         if is_trusted || name.starts_with(b"security.") {
@@ -42,15 +40,11 @@ impl System {
                 _ => Ok(()),
             };
         }
-        let owner = Owner {
-            uid: found.uid,
-            gid: found.gid,
-        };
-        let is_sticky = found.is_dir && found.mode & u32::from(STICKY) != 0;
-        if changes && is_sticky && name.starts_with(b"user.") && !fs.acts_as(owner) {
+        let is_sticky = file.is_dir && file.mode & u32::from(STICKY) != 0;
+        if changes && is_sticky && name.starts_with(b"user.") && !fs.owns(file) {
             return Err(EPERM.code());
         }
-        fs.check_access(path, if changes { WRITE } else { READ })
+        fs.may_access(file, if changes { WRITE } else { READ })
             .map_err(|refusal| refusal.errno.code())
     }
 }

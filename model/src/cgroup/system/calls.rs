@@ -186,14 +186,15 @@ impl System {
         Ok(())
     }
 
-    /// As `rename`.
-    pub fn rename(&mut self, from: &Path, to: &Path) -> Answer<()> {
+    /// As `renameat2`.
+    pub fn rename(&mut self, from: &Path, to: &Path, flags: u32) -> Answer<()> {
         let detail = format!(" {}", shown(to));
         self.plain(Operation::Other("rename"), from, &detail, |fs| {
-            fs.rename(from, to)
+            fs.rename_with(from, to, flags)
         })?;
-        self.folders
-            .rename(&self.canonical(from), &self.canonical(to));
+        let (from, to) = (self.canonical(from), self.canonical(to));
+        self.folders.rename(&from, &to);
+        self.inodes.rename(&from, &to);
         Ok(())
     }
 
@@ -236,7 +237,12 @@ impl System {
         let mover = self.pid_in(path, bytes);
         let result = self.perform(Operation::Write(mover), path, |system| {
             let origin = mover.and_then(|pid| Some((pid, system.fs.home_of(pid, path)?)));
+            let may_disable = path.ends_with("cgroup.subtree_control") && bytes.contains(&b'-');
+            let before = may_disable.then(|| system.fs.clone());
             system.fs.write_to(handle, bytes)?;
+            if let (Some(before), Some(cgroup)) = (before, path.parent()) {
+                system.note_lost_files(&before, cgroup);
+            }
             system.disturb_effect(path, origin);
             Ok(())
         });

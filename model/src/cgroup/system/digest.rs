@@ -25,6 +25,9 @@ impl System {
             let first_duplicate = held.iter().position(|other| other == number);
             files.push(fingerprint((
                 self.files.digest(*number),
+                self.inodes
+                    .get(self.files.inode(*number))
+                    .map(|inode| inode.status.metadata),
                 description,
                 first_listed,
                 first_duplicate,

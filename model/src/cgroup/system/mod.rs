@@ -10,7 +10,9 @@ mod digest;
 mod faults;
 mod folders;
 mod footprints;
+pub mod inodes;
 mod journal;
+pub mod listing;
 pub mod open_files;
 pub mod readiness;
 pub mod record_locks;
@@ -32,6 +34,7 @@ use self::attributes::ExtendedAttributes;
 use self::calls::Rut;
 use self::device_filters::DeviceFilters;
 use self::faults::Disturbances;
+use self::inodes::Inodes;
 use self::open_files::OpenFiles;
 use self::record_locks::RecordLocks;
 use self::rivals::Claims;
@@ -79,6 +82,8 @@ pub struct System {
     pub folders: Folders,
     /// What descriptors stand for.
     pub files: OpenFiles,
+    /// The files and directories that are in use.
+    pub inodes: Inodes,
     /// Those of `fcntl`.
     pub record_locks: RecordLocks,
     /// By inode.
@@ -117,6 +122,7 @@ impl System {
             journal: Journal::new(keeping),
             folders: Folders::default(),
             files: OpenFiles::default(),
+            inodes: Inodes::default(),
             attributes: ExtendedAttributes::default(),
             device_filters: DeviceFilters::default(),
             caller_has_handler: false,
@@ -181,6 +187,16 @@ impl System {
     pub fn enter(&mut self, caller: Pid) -> bool {
         self.caller = caller;
         self.fs.set_caller(caller).is_ok()
+    }
+
+    /// Has the present call look paths up from this canonical one, which it has open or works in.
+    pub fn start_lookups_at(&mut self, path: PathBuf) {
+        self.fs.lookup_starts.push(path);
+    }
+
+    /// After each call of a real thread.
+    pub fn leave(&mut self) {
+        self.fs.lookup_starts.clear();
     }
 
     /// Changes the state as root, whoever the caller is.

@@ -5,10 +5,11 @@ use std::ffi::OsString;
 use std::ops::Index;
 use std::path::{Path, PathBuf};
 
+use super::inodes::Inode;
 use super::journal::shown;
 use super::record_locks::Holder;
 use super::{Answer, Operation, Status, System};
-use crate::cgroup::errno::{EAGAIN, EBADF, EINVAL, ENOENT, ENOTDIR};
+use crate::cgroup::errno::{EAGAIN, EBADF};
 use crate::cgroup::{Access, Handle, MOUNT_POINT};
 use crate::machine::fingerprint;
 
@@ -50,16 +51,6 @@ impl Entrance {
     }
 }
 
-/// A name in a directory.
-#[derive(Clone, Hash)]
-#[allow(missing_docs)]
-pub struct Listed {
-    pub name: OsString,
-    pub inode: u64,
-    pub is_dir: bool,
-    pub is_link: bool,
-}
-
 /// An open file description.
 #[derive(Clone, Default)]
 pub struct OpenFile {
@@ -79,9 +70,9 @@ pub struct OpenFile {
     pub role: Role,
     /// Those of `open`.
     pub flags: i32,
-    /// In bytes, or in names of a directory.
+    /// In bytes, or as a directory counts its names.
     pub position: u64,
-    listing: Vec<Listed>,
+    pub(super) has_been_listed: bool,
 }
 
 impl OpenFile {
@@ -180,7 +171,7 @@ impl OpenFiles {
             &file.entrance,
             file.flags,
             file.position,
-            &file.listing,
+            file.has_been_listed,
             lock,
         ))
     }
@@ -215,16 +206,15 @@ impl System {
         Some(entrance.point().join(below).components().collect())
     }
 
-    /// Where a file is now. `None` if its cgroup has been removed.
+    /// Where a file is now. `None` if it has been removed.
     pub fn current_path(&self, number: FileNumber) -> Option<PathBuf> {
         let file = Some(&self.files[number]).filter(|file| file.role == Role::Cgroup)?;
-        Some(
-            self.folders
-                .path(file.folder)?
-                .join(&file.name)
-                .components()
-                .collect(),
-        )
+        let folder = self.folders.path(file.folder)?;
+        if file.is_dir() {
+            return Some(folder.into());
+        }
+        let is_same = self.folders.inode_in(file.folder, &file.name) == self.files.inode(number);
+        is_same.then(|| folder.join(&file.name))
     }
 
     /// As `open`. Without an access it is `O_PATH`.
@@ -240,17 +230,14 @@ impl System {
                 .plain(Operation::Open, path, " as a path", |fs| fs.metadata(path))
                 .map(|_| None)?,
         };
-        let metadata = self
-            .fs
-            .metadata(path)
-            .map_err(|refusal| refusal.errno.code())?;
+        let status = self.hold(path)?;
         let path = self.canonical(path);
-        let (folder, name) = match (metadata.is_dir, path.parent(), path.file_name()) {
+        let (folder, name) = match (status.metadata.is_dir, path.parent(), path.file_name()) {
             (false, Some(parent), Some(name)) => (parent, name.to_owned()),
             _ => (&*path, OsString::new()),
         };
         let file = OpenFile {
-            status: Some(self.describe(&path, metadata)),
+            status: Some(status),
             folder: self.number_of(folder),
             name,
             path,
@@ -261,8 +248,32 @@ impl System {
         Ok(self.files.insert(file))
     }
 
+    /// Opens what is held and has been removed. Nothing can be read from it.
+    pub fn open_removed(&mut self, inode: &Inode, flags: i32) -> FileNumber {
+        self.inodes.hold_again(inode.status.inode);
+        let mut file = OpenFile {
+            status: Some(inode.status),
+            folder: inode.status.inode,
+            path: inode.path.clone(),
+            flags,
+            ..OpenFile::default()
+        };
+        if !inode.status.metadata.is_dir {
+            file.folder = inode.parent;
+            file.name = inode.path.file_name().unwrap_or_default().into();
+        }
+        self.files.insert(file)
+    }
+
     /// For a file whose last descriptor has been closed.
     pub fn close_file(&mut self, number: FileNumber) {
+        if self
+            .files
+            .get(number)
+            .is_some_and(|file| file.role == Role::Cgroup)
+        {
+            self.inodes.release(self.files.inode(number));
+        }
         self.files.unlock(number);
         self.record_locks
             .release(self.files.inode(number), Holder::OpenFile(number));
@@ -279,13 +290,16 @@ impl System {
 
     /// As `fstat`. A file that has been removed is as it was last seen.
     pub fn status_of_open(&mut self, number: FileNumber) -> Option<Status> {
-        let found = self
-            .current_path(number)
-            .and_then(|path| Some((self.fs.metadata(&path).ok()?, path)));
-        match found {
-            Some((metadata, path)) => Some(self.describe(&path, metadata)),
-            None => self.files[number].status,
+        let file = &self.files[number];
+        if file.role != Role::Cgroup {
+            return file.status;
         }
+        if let Some(path) = self.current_path(number)
+            && let Ok(metadata) = self.fs.for_root().metadata(&path)
+        {
+            return Some(self.describe(&path, metadata));
+        }
+        Some(self.inodes.get(self.files.inode(number))?.status)
     }
 
     fn handle_of(&self, number: FileNumber) -> Answer<Handle> {
@@ -348,55 +362,6 @@ impl System {
         self.transfer(number, offset, |system, handle, path| {
             Ok((system.write(handle, path, bytes)?, bytes.len()))
         })
-    }
-
-    /// Whether the next read of a directory looks at the hierarchy. Later ones go on with what that has seen.
-    pub fn begins_listing(&self, number: FileNumber) -> bool {
-        self.files[number].position == 0 || self.files[number].listing.is_empty()
-    }
-
-    /// As `getdents`. `take` is given each name with the position after it, and says whether that had room.
-    pub fn list_file(
-        &mut self,
-        number: FileNumber,
-        mut take: impl FnMut(&Listed, u64) -> bool,
-    ) -> Answer<()> {
-        if !self.files[number].is_dir() {
-            return Err(ENOTDIR.code());
-        }
-        if self.begins_listing(number) {
-            let path = self.current_path(number).ok_or(ENOENT.code())?;
-            let entries = self
-                .list(&path)?
-                .into_iter()
-                .map(|entry| (entry.name, entry.is_dir));
-            let mut listing = Vec::new();
-            for (name, is_dir) in [(".".into(), true), ("..".into(), true)]
-                .into_iter()
-                .chain(entries)
-            {
-                listing.push(Listed {
-                    inode: self.inode_of(&path.join(&name), is_dir),
-                    is_link: path.as_os_str().is_empty() && self.link(&name).is_some(),
-                    name,
-                    is_dir,
-                });
-            }
-            self.files.get_mut(number).listing = listing;
-        }
-        let file = self.files.get_mut(number);
-        let start = file.position;
-        while let Some(listed) = file.listing.get(file.position as usize) {
-            if !take(listed, file.position + 1) {
-                return if file.position == start {
-                    Err(EINVAL.code())
-                } else {
-                    Ok(())
-                };
-            }
-            file.position += 1;
-        }
-        Ok(())
     }
 
     /// As `flock` with `LOCK_UN`.

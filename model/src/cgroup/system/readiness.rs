@@ -54,6 +54,21 @@ impl System {
         }
     }
 
+    /// Whether a file's only news is that it has been removed. `kernfs_drain_open_files` wakes nobody, unlike `psi_trigger_destroy`.
+    pub fn has_gone_silently(&self, number: FileNumber) -> bool {
+        let Some(file) = self.files.get(number) else {
+            return false;
+        };
+        let description = file
+            .handle
+            .and_then(|handle| self.fs.description(handle).ok());
+        description.is_some_and(|description| description.file.is_none() && !description.is_dir)
+            && file
+                .path
+                .extension()
+                .is_none_or(|ending| ending != "pressure")
+    }
+
     /// For a poll that has reported a file's events.
     pub fn take_events_of(&mut self, number: FileNumber) {
         let handle = self.files.get(number).and_then(|file| file.handle);

@@ -76,11 +76,13 @@ impl System {
                 victim: Some(shown(above)),
                 ..site.clone()
             };
+            let before = self.fs.clone();
             if enabled.split_whitespace().any(|word| word == name)
                 && self.offer_change(Fault::ControllerOff, &site, |fs| {
                     fs.write(&control, format!("-{name}"))
                 })
             {
+                self.note_lost_files(&before, above);
                 self.record_change_to_everything();
                 let effect = format!("another manager disables {name} in {}", shown(above));
                 self.note_fault(Fault::ControllerOff, &effect);

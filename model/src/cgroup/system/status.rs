@@ -4,7 +4,6 @@ use std::path::Path;
 
 use super::{Answer, Operation, System};
 use crate::cgroup::{Metadata, mounts};
-use crate::machine::fingerprint;
 
 /// The id and the minor device number of the first mount: above any that a host has.
 pub const FIRST_MOUNT: u32 = 60_000;
@@ -35,12 +34,14 @@ pub struct Status {
 }
 
 impl System {
-    /// That of a file has its directory's number in its upper half.
+    /// For a path that exists.
     pub fn inode_of(&mut self, path: &Path, is_dir: bool) -> u64 {
         if is_dir {
             return self.number_of(path);
         }
-        self.number_of(path.parent().unwrap_or(path)) << 32 | fingerprint(path.file_name()) >> 32
+        let folder = self.number_of(path.parent().unwrap_or(path));
+        self.folders
+            .inode_in(folder, path.file_name().unwrap_or_default())
     }
 
     /// The number of the mount that a path is on, and its file system.

@@ -2,15 +2,16 @@
 
 use std::path::Path;
 
-use understudy_model::cgroup::credentials::IdKind;
+use understudy_model::cgroup::credentials::{IdKind, UserNamespaceId};
 use understudy_model::cgroup::system::Operation;
+use understudy_model::cgroup::system::open_files::Entrance;
 use understudy_model::cgroup::{Access, Cgroupfs, Refusal};
 
 use super::give_link;
 use crate::cgroup::locate::Inside;
 use crate::cgroup::server::{Server, done};
 use crate::cgroup::watches::{self, Change};
-use crate::cgroup::{attributes, descriptors, status};
+use crate::cgroup::{attributes, opening, status};
 use crate::process::syscall::FileAction;
 use crate::process::{Call, Halt, Handled, Sysno, Verdict};
 
@@ -37,7 +38,7 @@ fn operation_of(action: FileAction) -> Operation {
 }
 
 /// What inotify reports of a call that succeeds.
-fn change_by(action: FileAction) -> Option<Change> {
+pub fn change_by(action: FileAction) -> Option<Change> {
     match action {
         FileAction::Truncate => Some(Change::Contents),
         FileAction::Open(flags) if flags & (libc::O_TRUNC | libc::O_PATH) == libc::O_TRUNC => {
@@ -48,6 +49,13 @@ fn change_by(action: FileAction) -> Option<Change> {
             group: None,
             ..
         } => None,
+        FileAction::Touch {
+            sets: [_, false], ..
+        } => None,
+        FileAction::Touch {
+            sets: [false, true],
+            ..
+        } => Some(Change::Contents),
         FileAction::Chmod(_) | FileAction::Chown { .. } | FileAction::Touch { .. } => {
             Some(Change::Metadata)
         }
@@ -74,7 +82,7 @@ fn needs_writable_mount(fs: &Cgroupfs, path: &Path, action: FileAction) -> bool 
         }
         FileAction::Rmdir | FileAction::Unlink => has_parent(),
         FileAction::CheckAccess { wanted, .. } => found.is_ok() && wanted & libc::W_OK != 0,
-        FileAction::Chown { .. } => found.is_ok(),
+        FileAction::Chown { .. } | FileAction::Touch { .. } => found.is_ok(),
         _ => found.is_ok() && change_by(action).is_some(),
     }
 }
@@ -101,7 +109,11 @@ pub fn answer(
     action: FileAction,
 ) -> Handled {
     let operation = operation_of(action);
+    if let Some(start) = &place.start {
+        server.system.start_lookups_at(start.clone());
+    }
     server.enter_at(call, operation, &place.path)?;
+    server.system.note_lookup(&place.path);
     if let Some((errno, reason)) = refusal_by_mount(&server.system.fs, place, action) {
         return done(
             server
@@ -113,6 +125,9 @@ pub fn answer(
         server.arm(call)?;
     }
     let verdict = perform(server, call, place, follows, action)?;
+    if matches!(action, FileAction::Chmod(_) | FileAction::Chown { .. }) {
+        server.system.note_attributes(&place.path);
+    }
     if let Some(change) = change_by(action) {
         server
             .watches
@@ -146,10 +161,7 @@ fn perform(
         FileAction::Chown { user, group, .. } => {
             let [uid, gid] = [user, group].map(|id| id.map_or(-1, i64::from));
             plain(&format!(" {uid}:{gid}"), &|fs| {
-                let outer = |kind, id: Option<u32>| {
-                    id.map(|id| fs.outer_id(namespace, kind, id)).transpose()
-                };
-                let (user, group) = (outer(IdKind::User, user)?, outer(IdKind::Group, group)?);
+                let (user, group) = outer_owner(fs, namespace, user, group)?;
                 fs.chown(path, user, group)
             })
         }
@@ -157,15 +169,22 @@ fn perform(
         FileAction::Execute => plain("", &exists).and(Err(Halt::Errno(libc::EACCES))),
         FileAction::Chdir => {
             plain("", &|fs| fs.metadata(path.join(".")).map(drop))?;
-            change_directory(server, call, place)
+            let folder = server.system.hold(path).map_err(Halt::Errno)?;
+            change_directory(server, call, folder.inode, &place.entrance)?;
+            Ok(Verdict::Return(0))
         }
         FileAction::Watch { instance, events } => {
-            plain("", &|fs| fs.check_access(path, libc::R_OK as u16))?;
-            watches::add(server, call, path, instance, events)
+            let found = server
+                .system
+                .plain(operation_of(action), path, "", |fs| fs.metadata(path));
+            let found = found.map_err(Halt::Errno)?;
+            watches::check(&server.system.fs, &found, events)?;
+            let found = server.system.describe(path, found);
+            watches::add(server, call, found, instance, events)
         }
-        FileAction::Touch { is_to_now } => done(server.system.touch_file(path, is_to_now)),
+        FileAction::Touch { is_to_now, .. } => done(server.system.touch_file(path, is_to_now)),
         FileAction::Open(_) if top_link.is_some() => Err(Halt::Errno(libc::ELOOP)),
-        FileAction::Open(flags) => descriptors::open(server, call, place, flags),
+        FileAction::Open(flags) => opening::open(server, call, place, flags),
         FileAction::Status(form) => {
             let found = server.system.status(path, top_link.is_some());
             let mut found = found.map_err(Halt::Errno)?;
@@ -191,23 +210,44 @@ fn perform(
             done(server.system.mkdir(path, mode & !mask as u32))
         }
         FileAction::Rmdir => done(server.system.rmdir(path)),
-        FileAction::Attribute(request) => attributes::answer(server, call, path, request),
+        FileAction::Attribute(request) => {
+            let found = server.system.status(path, false).map_err(Halt::Errno)?;
+            server
+                .system
+                .record_attributes(path, attributes::is_change(request));
+            attributes::answer(server, call, found, request)
+        }
         FileAction::Chroot => Err(server.refuse("`chroot` to a cgroup", libc::EPERM)),
     }
 }
 
-fn change_directory(server: &mut Server, call: &mut Call, place: &Inside) -> Handled {
+/// The ids of a `chown`, as the first user namespace has them.
+pub fn outer_owner(
+    fs: &Cgroupfs,
+    namespace: UserNamespaceId,
+    user: Option<u32>,
+    group: Option<u32>,
+) -> Result<(Option<u32>, Option<u32>), Refusal> {
+    let outer = |kind, id: Option<u32>| id.map(|id| fs.outer_id(namespace, kind, id)).transpose();
+    Ok((outer(IdKind::User, user)?, outer(IdKind::Group, group)?))
+}
+
+pub fn change_directory(
+    server: &mut Server,
+    call: &mut Call,
+    folder: u64,
+    entrance: &Entrance,
+) -> Handled<()> {
     // Where the kernel believes it to be, a call that nobody has looked at can create nothing.
     let barren: &Path = if server.is_covered {
-        place.entrance.point()
+        entrance.point()
     } else {
         "/proc".as_ref()
     };
     let address = call.put_string(0, barren.as_os_str().as_encoded_bytes())?;
     call.inject(Sysno::chdir, &[address])?;
-    let number = server.system.number_of(&place.path);
     server
         .members
-        .set_folder(call.tid, Some((number, place.entrance.clone())));
-    Ok(Verdict::Return(0))
+        .set_folder(call.tid, Some((folder, entrance.clone())));
+    Ok(())
 }

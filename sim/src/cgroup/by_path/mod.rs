@@ -1,6 +1,8 @@
 //! The calls that name a file, by a path or by a descriptor.
 
 mod inside;
+mod removed;
+mod two_files;
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
@@ -9,12 +11,13 @@ use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::open_files::{Entrance, FileNumber, Role};
 use understudy_model::machine::FaultSite;
 
-use super::locate::{self, Inside, Target};
+pub use self::two_files::on_two_files;
+use super::locate::{self, Inside, Removed, Target};
 use super::server::{Server, done};
 use super::texts::{self, TextFile};
 use super::watches::Change;
-use super::{descriptors, devices, ownership, status, usage};
-use crate::process::syscall::{Buffer, FileAction, FileName, PathName, TwoFileAction};
+use super::{devices, locks, opening, ownership, status, usage};
+use crate::process::syscall::{Buffer, FileAction, FileName, PathName};
 use crate::process::{Call, Halt, Handled, Memory, SCRATCH_LEN, Verdict};
 
 /// The call's arguments, with absolute paths in place of those that lead out of a simulated directory.
@@ -65,12 +68,16 @@ pub fn on_file(
 ) -> Handled {
     match (name, action) {
         (_, FileAction::Chroot) => server.resolver.views_differ = true,
+        (_, FileAction::Watch { instance, .. }) if call.descriptor(instance).is_none() => {
+            return Err(Halt::Errno(libc::EBADF));
+        }
+        (_, FileAction::Execute) => locks::before_exec(server, call),
         (FileName::Path(path), FileAction::Open(_)) if path.address == 0 => {
             return refuse_null_path(server, call);
         }
         _ => {}
     }
-    match (locate::target(server, call, name)?, action) {
+    match (locate::any_target(server, call, name)?, action) {
         // The kernel must know which mount such a descriptor is on, when it is used to change mounts.
         (Target::Inside(place), FileAction::Open(flags))
             if flags & libc::O_PATH != 0
@@ -87,6 +94,7 @@ pub fn on_file(
             let follows = !matches!(name, FileName::Path(name) if !name.follows);
             inside::answer(server, call, &place, follows, action)
         }
+        (Target::Removed(removed), _) => removed::answer(server, call, &removed, action),
         (Target::Open(file), _) => on_open_file(server, call, name, file, action),
         (Target::Link(path), FileAction::ReadLink(buffer)) => {
             give_link(call, path.as_os_str().as_bytes(), buffer)
@@ -101,7 +109,7 @@ pub fn on_file(
             Ok(Verdict::Return(0))
         }
         (Target::Control, FileAction::Open(flags)) => {
-            let (_, fd) = descriptors::open_other(server, call, Role::Control, flags)?;
+            let (_, fd) = opening::open_other(server, call, Role::Control, flags)?;
             Ok(Verdict::Return(fd.into()))
         }
         (Target::Control, FileAction::CheckAccess { .. } | FileAction::Status(_)) => {
@@ -181,16 +189,30 @@ fn on_open_file(
             Ok(Verdict::Return(0))
         }
         FileAction::Chdir if !open.is_dir() => Err(Halt::Errno(libc::ENOTDIR)),
-        _ => {
-            let path = server.system.current_path(file);
-            let place = Inside::at(
-                &server.system,
-                path.ok_or(Halt::Errno(libc::ENOENT))?,
-                entrance,
-            );
-            inside::answer(server, call, &place, true, action)
-        }
+        _ => match place_of_open(server, file)? {
+            Target::Inside(place) => inside::answer(server, call, &place, true, action),
+            Target::Removed(removed) => removed::answer(server, call, &removed, action),
+            _ => Err(Halt::Errno(libc::EPERM)),
+        },
     }
+}
+
+/// The cgroup or the cgroup's file that a descriptor is open on. Any other file stays as it is.
+fn place_of_open(server: &Server, file: FileNumber) -> Handled<Target> {
+    let system = &server.system;
+    let entrance = system.files[file].entrance.clone();
+    if system.files[file].role != Role::Cgroup {
+        return Ok(Target::Open(file));
+    }
+    if let Some(path) = system.current_path(file) {
+        return Ok(Target::Inside(Inside::at(system, path, entrance)));
+    }
+    let inode = system.inodes.get(system.files.inode(file)).cloned();
+    Ok(Target::Removed(Removed {
+        inode: inode.ok_or(Halt::Errno(libc::ENOENT))?,
+        entrance,
+        name: None,
+    }))
 }
 
 /// A library that has lost its path was about to open a cgroup's file, so this belongs in the journal.
@@ -205,47 +227,6 @@ fn refuse_null_path(server: &mut Server, call: &mut Call) -> Handled {
                 String::new()
             }),
     )
-}
-
-pub fn on_two_files(
-    server: &mut Server,
-    call: &mut Call,
-    old: FileName,
-    new: FileName,
-    action: TwoFileAction,
-) -> Handled {
-    let (source, destination) = match (
-        locate::target(server, call, old)?,
-        locate::target(server, call, new)?,
-    ) {
-        (Target::Inside(from), Target::Inside(to)) if from.entrance == to.entrance => (from, to),
-        (Target::Inside(_), _) | (_, Target::Inside(_)) => return Err(Halt::Errno(libc::EXDEV)),
-        (from, to) => return pass_on(call, &[(old, from.detour()), (new, to.detour())]),
-    };
-    if source.entrance.is_read_only {
-        return Err(Halt::Errno(libc::EROFS));
-    }
-    if source.is_mount_root && source.entrance.root.is_some() {
-        return Err(Halt::Errno(libc::EXDEV));
-    }
-    let (from, to) = (source.path, destination.path);
-    let operation = Operation::Other(if matches!(action, TwoFileAction::Link) {
-        "link"
-    } else {
-        "rename"
-    });
-    server.enter_at(call, operation, &from)?;
-    let system = &mut server.system;
-    match action {
-        TwoFileAction::Link => done(system.plain(operation, &to, "", |fs| {
-            fs.metadata(&from).and_then(|_| fs.symlink(&to))
-        })),
-        TwoFileAction::Rename(0) => done(system.rename(&from, &to)),
-        TwoFileAction::Rename(libc::RENAME_NOREPLACE) if system.fs.metadata(&to).is_ok() => {
-            Err(Halt::Errno(libc::EEXIST))
-        }
-        TwoFileAction::Rename(_) => Err(Halt::Errno(libc::EINVAL)),
-    }
 }
 
 pub fn working_directory(server: &Server, call: &Call, buffer: Buffer) -> Handled {

@@ -4,13 +4,14 @@ mod node;
 mod procfs;
 mod walk;
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat2};
 use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::system::System;
+use understudy_model::cgroup::system::inodes::Inode;
 use understudy_model::cgroup::system::open_files::{Entrance, FileNumber};
 
 use self::walk::Walk;
@@ -27,6 +28,7 @@ pub enum Target {
     /// On the host, by way of a directory that the kernel does not know.
     Detour(PathBuf),
     Inside(Inside),
+    Removed(Removed),
     /// What a descriptor is open on.
     Open(FileNumber),
     /// A link in `/proc` that is not followed, with where it points.
@@ -57,6 +59,16 @@ pub struct Inside {
     pub is_mount_root: bool,
     /// Whether the kernel would lose its way, since the path starts at something simulated.
     pub is_detour: bool,
+    /// The canonical path at which the lookup starts, if a descriptor or a working directory has taken it there.
+    pub start: Option<PathBuf>,
+}
+
+/// A file or a cgroup that has been removed, and that a descriptor or a working directory still leads to.
+pub struct Removed {
+    pub inode: Inode,
+    pub entrance: Entrance,
+    /// The first name of the path that goes on from there, if any does. It is a dot if all are.
+    pub name: Option<OsString>,
 }
 
 impl Inside {
@@ -65,6 +77,7 @@ impl Inside {
         Self {
             is_mount_root: system.root_behind(&entrance) == Some(&path),
             is_detour: true,
+            start: Some(path.clone()),
             path,
             entrance,
         }
@@ -112,7 +125,15 @@ impl Resolver {
     }
 }
 
+/// For a call that can do nothing with what has been removed.
 pub fn target(server: &mut Server, call: &Call, name: FileName) -> Handled<Target> {
+    match any_target(server, call, name)? {
+        Target::Removed(_) => Err(Halt::Errno(libc::ENOENT)),
+        target => Ok(target),
+    }
+}
+
+pub fn any_target(server: &mut Server, call: &Call, name: FileName) -> Handled<Target> {
     let name = match name {
         FileName::Descriptor(fd) => return by_descriptor(server, call, fd),
         FileName::Path(name) => name,

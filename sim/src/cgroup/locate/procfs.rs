@@ -3,16 +3,29 @@
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
+use understudy_model::cgroup::system::System;
+use understudy_model::cgroup::system::open_files::Entrance;
+
 use super::Target;
 use super::node::Node;
 use super::walk::{Place, Walk};
 use crate::cgroup::texts::Text;
 use crate::process::{Halt, Handled, Pid};
 
+/// What a link in `/proc` says of something that is held. Only a directory is sure to be shown as deleted.
+fn link_to(system: &System, inode: u64, entrance: &Entrance) -> Option<PathBuf> {
+    let held = system.inodes.get(inode)?;
+    let mut link = system.path_through(entrance, &held.path)?;
+    if held.status.metadata.is_dir && system.folders.path(inode).is_none() {
+        link.as_mut_os_string().push(" (deleted)");
+    }
+    Some(link)
+}
+
 impl Walk<'_> {
     /// For a walk that is at the top of a `/proc`. `None` if it goes on as anywhere else.
     pub(super) fn look_in_proc(&mut self, top: &Node) -> Handled<Option<Place>> {
-        self.rest.retain(|name| name != ".");
+        self.drop_dots_in_proc();
         let namespaces = self.call.pid_namespaces();
         let mut namespace = None;
         if !namespaces.is_empty() {
@@ -39,7 +52,8 @@ impl Walk<'_> {
             self.rest.push_front(process.to_string().into());
         }
         let path = PathBuf::from_iter(&self.rest);
-        let names = Vec::from_iter(path.iter().map(|name| name.to_str().unwrap_or_default()));
+        let rest = self.rest.clone();
+        let names = Vec::from_iter(rest.iter().map(|name| name.to_str().unwrap_or_default()));
         let (number, names) = match &names[..] {
             [_, "task", thread, rest @ ..] => (thread.parse(), rest),
             [process, rest @ ..] => (process.parse(), rest),
@@ -56,6 +70,21 @@ impl Walk<'_> {
             _ => {
                 let text = Text::of_thread(self.server, self.call.proc_fs(), thread, names);
                 Ok(text.map(|text| Place::End(Target::Text(self.text_file(text, top, &path)))))
+            }
+        }
+    }
+
+    /// Those at the end, and those after a link out of `/proc`, decide some errors.
+    fn drop_dots_in_proc(&mut self) {
+        let mut position = 0;
+        while position + 1 < self.rest.len() {
+            let is_after_fd = position > 0 && self.rest[position - 1] == "fd";
+            if self.rest[position] == "." {
+                self.rest.remove(position);
+            } else if is_after_fd || self.rest[position] == "cwd" {
+                return;
+            } else {
+                position += 1;
             }
         }
     }
@@ -79,11 +108,10 @@ impl Walk<'_> {
         let Some((folder, entrance)) = self.server.members.folder(thread) else {
             return Ok(None);
         };
-        let path = system.folders.path(*folder);
         if self.pass_link(names_after)? {
-            return self.jump(path, entrance).map(Some);
+            return self.jump_to_folder(*folder, entrance).map(Some);
         }
-        let link = path.and_then(|path| system.path_through(entrance, path));
+        let link = link_to(system, *folder, entrance);
         let link = link.ok_or(Halt::Errno(libc::ENOENT))?;
         Ok(Some(Place::End(Target::Link(link))))
     }
@@ -106,14 +134,13 @@ impl Walk<'_> {
             return self.jump_to_file(file).map(Some);
         }
         let system = &self.server.system;
-        let open = &system.files[file];
-        // A cgroup's files are never shown as deleted.
-        let path = system
-            .current_path(file)
-            .unwrap_or_else(|| open.path.clone());
         let link = match self.server.texts.get(file) {
             Some(text) => Some(text.path.clone()),
-            None => system.path_through(&open.entrance, &path),
+            None => link_to(
+                system,
+                system.files.inode(file),
+                &system.files[file].entrance,
+            ),
         };
         let link = link.ok_or(Halt::Errno(libc::ENOENT))?;
         Ok(Some(Place::End(Target::Link(link))))

@@ -9,7 +9,7 @@ use understudy_model::cgroup::MOUNT_POINT;
 use understudy_model::cgroup::system::open_files::{Entrance, FileNumber, Role};
 
 use super::node::{FileSystem, Node};
-use super::{CONTROL_FILE, Inside, Target};
+use super::{CONTROL_FILE, Inside, Removed, Target};
 use crate::cgroup::server::Server;
 use crate::cgroup::stand_ins::StandIn;
 use crate::cgroup::texts::{Text, TextFile};
@@ -44,6 +44,8 @@ pub struct Walk<'a> {
     is_detour: bool,
     /// A path that takes the kernel to where this one ends.
     detour: Option<PathBuf>,
+    /// As [`Inside::start`].
+    start: Option<PathBuf>,
 }
 
 fn names(path: &[u8]) -> impl DoubleEndedIterator<Item = OsString> {
@@ -81,6 +83,7 @@ impl<'a> Walk<'a> {
             violation: None,
             is_detour: false,
             detour: None,
+            start: None,
         };
         if walk.is_absolute {
             walk.violate(libc::RESOLVE_BENEATH, libc::EXDEV);
@@ -174,7 +177,7 @@ impl<'a> Walk<'a> {
                 return self.jump_to_file(file);
             }
         } else if let Some((folder, entrance)) = server.members.folder(self.call.tid) {
-            return self.jump(server.system.folders.path(*folder), entrance);
+            return self.jump_to_folder(*folder, entrance);
         }
         Ok(self.arrive(self.starting_node()))
     }
@@ -190,20 +193,51 @@ impl<'a> Walk<'a> {
             }
             _ => self.jump(
                 system.current_path(file).as_deref(),
+                system.files.inode(file),
                 &system.files[file].entrance,
             ),
         }
     }
 
-    /// Goes on from a simulated place, unless that has been removed.
-    pub fn jump(&mut self, path: Option<&Path>, entrance: &Entrance) -> Handled<Place> {
+    pub fn jump_to_folder(&mut self, folder: u64, entrance: &Entrance) -> Handled<Place> {
+        self.jump(self.server.system.folders.path(folder), folder, entrance)
+    }
+
+    /// Goes on from a simulated place, which has no path if it has been removed.
+    fn jump(&mut self, path: Option<&Path>, inode: u64, entrance: &Entrance) -> Handled<Place> {
+        let Some(path) = path else {
+            return self.go_on_from_removed(inode, entrance);
+        };
         let root = self.server.system.root_behind(entrance);
-        let below = path
-            .zip(root)
-            .and_then(|(path, root)| path.strip_prefix(root).ok());
+        let below = root.and_then(|root| path.strip_prefix(root).ok());
         self.prepend(below.ok_or(Halt::Errno(libc::ENOENT))?);
         self.is_detour = true;
+        self.start = Some(path.into());
         Ok(Place::Simulated(entrance.clone()))
+    }
+
+    fn go_on_from_removed(&mut self, inode: u64, entrance: &Entrance) -> Handled<Place> {
+        let inode = self
+            .server
+            .system
+            .inodes
+            .get(inode)
+            .ok_or(Halt::Errno(libc::ENOENT))?;
+        if !inode.status.metadata.is_dir && (self.ends_in_slash || !self.rest.is_empty()) {
+            return Err(Halt::Errno(libc::ENOTDIR));
+        }
+        while self.rest.len() > 1 && self.rest[0] == "." {
+            self.rest.pop_front();
+        }
+        let name = self.rest.pop_front();
+        if name.as_ref().is_some_and(|name| name == "..") {
+            return self.jump_to_folder(inode.parent, entrance);
+        }
+        Ok(Place::End(Target::Removed(Removed {
+            inode: inode.clone(),
+            entrance: entrance.clone(),
+            name,
+        })))
     }
 
     fn start_at_root(&mut self) -> Handled<Place> {
@@ -359,6 +393,7 @@ impl<'a> Walk<'a> {
     fn go_through(&mut self, entrance: Entrance) -> Handled<Place> {
         if let Some(position) = way_out(&self.rest) {
             self.rest.drain(..=position);
+            self.start = None;
             self.prepend(entrance.point().parent().unwrap_or(Path::new("/")));
             self.violate(libc::RESOLVE_NO_XDEV, libc::EXDEV);
             self.is_detour = true;
@@ -385,6 +420,7 @@ impl<'a> Walk<'a> {
             entrance,
             is_mount_root: self.rest.iter().all(|name| name == "."),
             is_detour: self.is_detour,
+            start: self.start.take(),
         })))
     }
 
@@ -405,11 +441,13 @@ impl<'a> Walk<'a> {
     }
 
     pub fn text_file(&self, text: Text, top: &Node, path: &Path) -> TextFile {
+        let found = top.find(path);
         TextFile {
             text,
             path: self.path_of(top).join(path),
             device: top.file.id.0,
-            inode: top.find(path).map(|found| found.st_ino),
+            inode: found.map(|found| found.st_ino),
+            mode: found.map_or(0o444, |found| found.st_mode & 0o7777),
             detour: self.detour.clone(),
         }
     }

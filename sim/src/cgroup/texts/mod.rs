@@ -19,7 +19,7 @@ use understudy_model::machine::{FaultSite, fingerprint};
 
 use super::placeholders::make_empty_file;
 use super::server::Server;
-use super::{descriptors, id_maps};
+use super::{id_maps, oom_score, opening};
 use crate::process::syscall::FileName;
 use crate::process::{Call, Halt, Handled, Pid, ProcFs, Verdict};
 
@@ -30,8 +30,8 @@ pub enum Text {
     Status(Pid),
     MountInfo(Pid),
     Mounts(Pid),
-    /// The `fdinfo` of a simulated file.
-    DescriptorInfo(FileNumber),
+    /// The `fdinfo` of a descriptor that stood for a simulated file when this was opened.
+    DescriptorInfo(Pid, i32),
     IdMap(Pid, IdKind),
     SetGroups(Pid),
     OomScoreAdjustment(Pid),
@@ -85,21 +85,22 @@ impl Text {
         names: &[&str],
     ) -> Option<Self> {
         let is_member = server.members.contains(thread);
+        let is_real = server.members.is_real(thread);
         Some(match names {
             ["cgroup"] => Self::CgroupsOf(thread),
             ["cpuset"] => Self::Cpuset(thread),
             ["mountinfo"] => Self::MountInfo(thread),
             ["mounts"] => Self::Mounts(thread),
-            ["status"] if is_member => Self::Status(thread),
+            ["status"] if is_real => Self::Status(thread),
             ["uid_map"] if is_member => Self::IdMap(thread, IdKind::User),
             ["gid_map"] if is_member => Self::IdMap(thread, IdKind::Group),
             ["setgroups"] if is_member => Self::SetGroups(thread),
-            ["oom_score_adj"] if is_member => Self::OomScoreAdjustment(thread),
-            ["fdinfo", fd] => Self::DescriptorInfo(server.placeholders.file_of(
-                proc_fs,
-                thread,
-                fd.parse().ok()?,
-            )?),
+            ["oom_score_adj"] if is_real => Self::OomScoreAdjustment(thread),
+            ["fdinfo", fd] => {
+                let fd = fd.parse().ok()?;
+                server.placeholders.file_of(proc_fs, thread, fd)?;
+                Self::DescriptorInfo(thread, fd)
+            }
             _ => return None,
         })
     }
@@ -112,12 +113,18 @@ impl Text {
                     | Self::Cpuset(_)
                     | Self::Status(_)
                     | Self::OomScoreAdjustment(_)
+                    | Self::DescriptorInfo(..)
                     | Self::Controllers
                     | Self::Pressure(_)
             )
     }
 
-    pub fn is_mount_table(self) -> bool {
+    /// Whether it is a `seq_file`, whose text stays for as long as it is read in order.
+    pub fn is_sequence(self) -> bool {
+        !matches!(self, Self::OomScoreAdjustment(_))
+    }
+
+    fn is_mount_table(self) -> bool {
         matches!(self, Self::MountInfo(_) | Self::Mounts(_))
     }
 
@@ -125,7 +132,11 @@ impl Text {
     pub fn can_be_polled(self) -> bool {
         !matches!(
             self,
-            Self::CgroupsOf(_) | Self::Cpuset(_) | Self::Status(_) | Self::OomScoreAdjustment(_)
+            Self::CgroupsOf(_)
+                | Self::Cpuset(_)
+                | Self::Status(_)
+                | Self::OomScoreAdjustment(_)
+                | Self::DescriptorInfo(..)
         )
     }
 }
@@ -139,6 +150,7 @@ pub struct TextFile {
     pub device: u64,
     /// `None` if the host has no such file.
     pub inode: Option<u64>,
+    pub mode: u32,
     /// As [`Target::Detour`](super::locate::Target::Detour).
     pub detour: Option<PathBuf>,
 }
@@ -146,7 +158,7 @@ pub struct TextFile {
 impl TextFile {
     pub fn status(&self) -> Status {
         Status {
-            metadata: Metadata::of_file(0o444),
+            metadata: Metadata::of_file(self.mode),
             is_link: false,
             inode: self.inode.unwrap_or(0),
             mount: rustix::fs::minor(self.device),
@@ -159,8 +171,10 @@ impl TextFile {
 #[derive(Clone)]
 struct OpenText {
     file: TextFile,
-    /// As of the last read from its start, or else of its opening.
+    /// As of the last time that it was made.
     contents: Vec<u8>,
+    /// Where the last read has ended.
+    read_position: u64,
     has_been_read: bool,
     /// Whether the mounts have changed since it was last polled.
     has_news: bool,
@@ -181,9 +195,14 @@ impl Texts {
 
     pub fn digest(&self, held: &[FileNumber]) -> u64 {
         let open = held.iter().filter_map(|file| self.0.get(file));
-        fingerprint(Vec::from_iter(
-            open.map(|open| (open.file.text, &open.contents, open.has_been_read)),
-        ))
+        fingerprint(Vec::from_iter(open.map(|open| {
+            (
+                open.file.text,
+                &open.contents,
+                open.read_position,
+                open.has_been_read,
+            )
+        })))
     }
 
     /// What a poll would find, as `mounts_poll` has it for a table of mounts.
@@ -226,8 +245,7 @@ fn enter(server: &mut Server, call: &mut Call, text: Text) -> Handled<()> {
             server.system.note_look_at(thread);
         }
         Text::Controllers => server.enter(call, |_| FaultSite::new("open /proc/cgroups", ""))?,
-        _ if !server.system.enter(call.tid) => return Err(Halt::Gone),
-        _ => {}
+        _ => server.enter_without_turn(call)?,
     }
     Ok(())
 }
@@ -258,16 +276,48 @@ pub fn open(
         std::fs::write(call.proc_fs().descriptor_path(call.tid, fd), contents).map_err(failed)?;
         return Ok(Verdict::Return(fd.into()));
     }
-    let (number, fd) = descriptors::open_other(server, call, Role::Text, flags)?;
+    let (number, fd) = opening::open_other(server, call, Role::Text, flags)?;
     server.system.files.get_mut(number).status = Some(file.status());
     let open = OpenText {
         file,
         contents,
+        read_position: 0,
         has_been_read: false,
         has_news: false,
     };
     server.texts.0.insert(number, open);
     Ok(Verdict::Return(fd.into()))
+}
+
+/// Makes an open file's text anew.
+fn refresh(server: &mut Server, call: &mut Call, file: FileNumber) -> Handled<()> {
+    let open = &server.texts.0[&file];
+    let text = open.file.text;
+    // Its opening has had a turn for its first read.
+    if open.has_been_read {
+        enter(server, call, text)?;
+    } else {
+        server.members.reap(&mut server.system, call.proc_fs());
+        server.enter_without_turn(call)?;
+    }
+    let fresh = contents(server, call, text);
+    let open = server.texts.0.get_mut(&file).expect("it is open");
+    match fresh {
+        Ok(contents) => open.contents = contents,
+        // A table of mounts outlives its process.
+        Err(_) if text.is_mount_table() => {}
+        Err(_) => {
+            open.read_position = 0;
+            let is_descriptor = matches!(text, Text::DescriptorInfo(..));
+            return Err(Halt::Errno(if is_descriptor {
+                libc::ENOENT
+            } else {
+                libc::ESRCH
+            }));
+        }
+    }
+    open.has_been_read = true;
+    Ok(())
 }
 
 /// As `seq_read`, at an offset or else at the file's position.
@@ -280,40 +330,51 @@ pub fn read(
 ) -> Handled<Vec<u8>> {
     let start = offset.unwrap_or(server.system.files[file].position);
     let open = &server.texts.0[&file];
-    let text = open.file.text;
-    let mut fresh = None;
-    if start == 0 && len > 0 {
-        if open.has_been_read {
-            enter(server, call, text)?;
-        } else if !server.system.enter(call.tid) {
-            return Err(Halt::Gone);
-        }
-        fresh = Some(contents(server, call, text));
+    let is_sequence = open.file.text.is_sequence();
+    if is_sequence && len == 0 {
+        return Ok(Vec::new());
+    }
+    if start == 0 || start != open.read_position || !is_sequence {
+        refresh(server, call, file)?;
     }
     let open = server.texts.0.get_mut(&file).expect("it is open");
-    match fresh {
-        Some(Ok(contents)) => open.contents = contents,
-        // A table of mounts outlives its process.
-        Some(Err(_)) if !text.is_mount_table() => return Err(Halt::Errno(libc::ESRCH)),
-        _ => {}
-    }
-    open.has_been_read = true;
     let rest = open.contents.get(start as usize..).unwrap_or_default();
     let bytes = rest[..len.min(rest.len())].to_vec();
+    open.read_position = start + bytes.len() as u64;
     if offset.is_none() {
-        server.system.files.get_mut(file).position += bytes.len() as u64;
+        server.system.files.get_mut(file).position = open.read_position;
     }
     Ok(bytes)
 }
 
-pub fn write(server: &mut Server, call: &Call, file: FileNumber, bytes: &[u8]) -> Handled {
-    let is_writable = server.system.files[file].flags & libc::O_ACCMODE != libc::O_RDONLY;
-    match server.texts.0[&file].file.text {
-        Text::OomScoreAdjustment(thread) if is_writable => {
-            tasks::adjust_oom_score(server, call, thread, bytes)
+/// As `seq_lseek`, which goes through the text up to a new position.
+pub fn seek(server: &mut Server, call: &mut Call, file: FileNumber, position: u64) -> Handled<()> {
+    if position != 0
+        && position != server.texts.0[&file].read_position
+        && let Err(halt) = refresh(server, call, file)
+    {
+        if let Halt::Errno(_) = halt {
+            server.system.files.get_mut(file).position = 0;
         }
-        _ => Err(Halt::Errno(libc::EBADF)),
+        return Err(halt);
     }
+    server
+        .texts
+        .0
+        .get_mut(&file)
+        .expect("it is open")
+        .read_position = position;
+    server.system.files.get_mut(file).position = position;
+    Ok(())
+}
+
+/// Returns how many bytes the file has taken.
+pub fn write(server: &mut Server, call: &Call, file: FileNumber, bytes: &[u8]) -> Handled<usize> {
+    let Text::OomScoreAdjustment(thread) = server.texts.0[&file].file.text else {
+        return Err(Halt::Errno(libc::EBADF));
+    };
+    server.members.reap(&mut server.system, call.proc_fs());
+    oom_score::write(server, call, thread, bytes)
 }
 
 fn contents(server: &mut Server, call: &Call, text: Text) -> io::Result<Vec<u8>> {
@@ -331,7 +392,9 @@ fn contents(server: &mut Server, call: &Call, text: Text) -> io::Result<Vec<u8>>
         Text::Status(thread) => tasks::status(server, call, thread)?.into(),
         Text::MountInfo(thread) => mount_tables::information(server, call.proc_fs(), thread)?,
         Text::Mounts(thread) => mount_tables::mounts(server, call.proc_fs(), thread)?,
-        Text::DescriptorInfo(file) => tasks::descriptor_information(&server.system, file).into(),
+        Text::DescriptorInfo(thread, fd) => {
+            tasks::descriptor_information(server, call.proc_fs(), thread, fd)?.into()
+        }
         Text::IdMap(thread, kind) => {
             let [own, reader] = tasks::user_namespaces(model, [thread, call.tid])?;
             model.show_id_map(own, kind, reader).into()
@@ -345,10 +408,16 @@ fn contents(server: &mut Server, call: &Call, text: Text) -> io::Result<Vec<u8>>
             }
             .into()
         }
-        Text::OomScoreAdjustment(thread) if server.members.contains(thread) => {
-            format!("{}\n", server.members[thread].oom_score_adj).into()
+        Text::OomScoreAdjustment(thread) => {
+            let score = oom_score::of(server, thread).filter(|_| call.proc_fs().has(thread));
+            format!(
+                "{}\n",
+                score
+                    .ok_or(io::Error::from_raw_os_error(libc::ENOENT))?
+                    .adjustment
+            )
+            .into()
         }
-        Text::OomScoreAdjustment(_) => return Err(io::Error::from_raw_os_error(libc::ESRCH)),
         Text::Controllers => model.proc_cgroups().into(),
         Text::Pressure(name) => model.proc_pressure(name).into(),
         Text::Delegatable => model.delegatable_files().into(),

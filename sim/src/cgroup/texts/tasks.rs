@@ -3,14 +3,12 @@
 use std::io;
 
 use understudy_model::cgroup::Cgroupfs;
-use understudy_model::cgroup::credentials::{Capability, IdKind, UserNamespaceId};
-use understudy_model::cgroup::system::System;
-use understudy_model::cgroup::system::open_files::FileNumber;
+use understudy_model::cgroup::credentials::{IdKind, UserNamespaceId};
 
 use crate::cgroup::server::Server;
 use crate::cgroup::topology::{as_list, as_mask};
-use crate::cgroup::{descriptors, hardware, usage};
-use crate::process::{Call, Halt, Handled, Pid, Verdict};
+use crate::cgroup::{affinity, descriptors};
+use crate::process::{Call, Pid, ProcFs};
 
 fn gone() -> io::Error {
     io::Error::from_raw_os_error(libc::ENOENT)
@@ -45,7 +43,7 @@ pub fn status(server: &Server, call: &Call, thread: Pid) -> io::Result<String> {
         .map(|id| model.inner_id(reader, IdKind::Group, *id).to_string());
     let groups = Vec::from_iter(groups).join(" ") + " ";
     let sets = credentials.capabilities;
-    let cpus = hardware::allowed_cpus(server, thread);
+    let cpus = affinity::allowed_cpus(server, thread);
     let namespaces = call.pid_namespaces();
     let depth = namespaces.pids_of(call.tid).len();
 
@@ -86,45 +84,27 @@ pub fn status(server: &Server, call: &Call, thread: Pid) -> io::Result<String> {
     Ok(text)
 }
 
-/// As `oom_score_adj_write`.
-pub fn adjust_oom_score(server: &mut Server, call: &Call, thread: Pid, bytes: &[u8]) -> Handled {
-    let text = str::from_utf8(bytes).unwrap_or_default();
-    let number = text
-        .split('\0')
-        .next()
-        .and_then(|text| text.trim().parse().ok());
-    let wanted = number.filter(|number| (-1000..=1000).contains(number));
-    let wanted: i32 = wanted.ok_or(Halt::Errno(libc::EINVAL))?;
-    if !server.members.contains(thread) {
-        return Err(Halt::Errno(libc::ESRCH));
-    }
-    let member = &server.members[thread];
-    let process = member.process;
-    if wanted < member.oom_score_adj.min(0)
-        && !server
-            .credentials(call.tid)?
-            .is_capable(Capability::SYS_RESOURCE)
-    {
-        return Err(Halt::Errno(libc::EACCES));
-    }
-    for thread in server.system.fs.live_threads(process) {
-        if server.members.contains(thread) {
-            server.members[thread].oom_score_adj = wanted;
-        }
-    }
-    usage::after_adjustment(server, process, wanted);
-    Ok(Verdict::Return(bytes.len() as i64))
-}
-
-pub fn descriptor_information(system: &System, file: FileNumber) -> String {
-    let open = &system.files[file];
-    let flags = descriptors::status_flags(open) | open.flags & libc::O_CLOEXEC;
+/// The host's, unless the descriptor stands for a simulated file.
+pub fn descriptor_information(
+    server: &Server,
+    proc_fs: &ProcFs,
+    thread: Pid,
+    fd: i32,
+) -> io::Result<String> {
+    let Some(file) = server.placeholders.file_of(proc_fs, thread, fd) else {
+        return std::fs::read_to_string(proc_fs.path(thread, format!("fdinfo/{fd}")));
+    };
+    let open = &server.system.files[file];
+    let real_flags = proc_fs
+        .descriptor_field(thread, fd, "flags", 8)
+        .ok_or_else(gone)?;
+    let flags = descriptors::status_flags(open) | real_flags as i32 & libc::O_CLOEXEC;
     let own_mount = open.entrance.elsewhere.as_ref().map(|(_, id)| *id);
     let mount = own_mount.or(open.status.map(|status| status.mount.into()));
-    format!(
+    Ok(format!(
         "pos:\t{}\nflags:\t0{flags:o}\nmnt_id:\t{}\nino:\t{}\n",
         open.position,
         mount.unwrap_or(0),
-        system.files.inode(file)
-    )
+        server.system.files.inode(file)
+    ))
 }

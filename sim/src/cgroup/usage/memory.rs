@@ -9,6 +9,7 @@ use understudy_model::cgroup::usage::{MemoryLimits, MemoryUse};
 
 use super::sample::{self, Precision, Sample};
 use super::{Meter, cpu};
+use crate::cgroup::oom_score;
 use crate::cgroup::server::Server;
 use crate::process::{Execution, Pid, ProcFs};
 
@@ -41,10 +42,9 @@ fn sample_of(
     mut precision: Precision,
 ) -> Option<MemoryUse> {
     let thread = server.system.fs.live_threads(process).next()?;
-    let oom_score_adj = server
-        .members
-        .contains(thread)
-        .then(|| server.members[thread].oom_score_adj)?;
+    let oom_score_adj = oom_score::of(server, thread)
+        .filter(|_| server.members.contains(thread))?
+        .adjustment;
     let progress = cpu::progress_of(&server.meter, process)?;
     let footprint = &mut server.meter.processes.get_mut(&process)?.footprint;
     if let Some((known, known_precision, then)) = footprint.latest

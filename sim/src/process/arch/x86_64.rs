@@ -196,7 +196,7 @@ pub fn decode_own(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<
             int(0),
             DescriptorAction::List(arguments.buffer(1), EntryForm::TypeLast),
         ),
-        dup2 => Syscall::Descriptor(int(1), DescriptorAction::Replace),
+        dup2 => Syscall::Descriptor(int(0), DescriptorAction::Duplicate(Some(int(1)))),
         poll => Syscall::Wait(arguments.poll(), arguments.milliseconds(2)),
         select => Syscall::Wait(
             arguments.select(),

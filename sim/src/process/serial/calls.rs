@@ -99,6 +99,12 @@ impl<S: Service> Executor<'_, S> {
             }
         }
         call.site = site;
+        call.sleeps_on = !self.machine.tasks[pid].may_have_signal
+            && self
+                .machine
+                .waits
+                .get(pid)
+                .is_some_and(|wait| !wait.is_woken && !wait.is_due(call.now));
         let faults_before = self.service.chooser().made().len();
         let next = match self.machine.continue_emulated_wait(pid) {
             Some(next) => Ok(next),

@@ -318,11 +318,16 @@ impl<S: Service> Executor<'_, S> {
                     self.wake_waiters_on(&file);
                 }
             }
-            DescriptorAction::Close | DescriptorAction::Replace | DescriptorAction::Control(..) => {
-                self.machine.waits.note_change()
-            }
-            DescriptorAction::Seek { .. } | DescriptorAction::Allocate | DescriptorAction::Sync => {
-            }
+            DescriptorAction::Close
+            | DescriptorAction::CloseRange(_)
+            | DescriptorAction::Duplicate(Some(_))
+            | DescriptorAction::Control(..)
+            | DescriptorAction::DeviceControl(..) => self.machine.waits.note_change(),
+            DescriptorAction::Seek { .. }
+            | DescriptorAction::Allocate
+            | DescriptorAction::Sync
+            | DescriptorAction::Advise
+            | DescriptorAction::Duplicate(None) => {}
         }
         Ok(Next::Pass)
     }

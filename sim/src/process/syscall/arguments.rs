@@ -106,7 +106,24 @@ impl<M: Memory> Arguments<'_, M> {
     pub fn touch(&self, index: usize) -> FileAction {
         FileAction::Touch {
             is_to_now: self.words[index] == 0,
+            sets: [true; 2],
         }
+    }
+
+    /// The same, for the two `timespec` of `utimensat`. `None` if it is to change nothing, and so looks at no file.
+    pub fn touch_precisely(&self, index: usize) -> Handled<Option<FileAction>> {
+        if self.words[index] == 0 {
+            return Ok(Some(self.touch(index)));
+        }
+        let [_, access, _, modification]: [u64; 4] = self.memory.get(self.words[index])?;
+        let nanoseconds = [access, modification].map(|word| word as i64);
+        if nanoseconds == [libc::UTIME_OMIT; 2] {
+            return Ok(None);
+        }
+        Ok(Some(FileAction::Touch {
+            is_to_now: nanoseconds == [libc::UTIME_NOW; 2],
+            sets: nanoseconds.map(|one| one != libc::UTIME_OMIT),
+        }))
     }
 
     pub fn poll(&self) -> Awaited {

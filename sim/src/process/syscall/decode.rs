@@ -49,6 +49,7 @@ pub fn sample(number: Sysno) -> Syscall {
 
 fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<Syscall>> {
     const KEEP_LINK: i32 = libc::AT_SYMLINK_NOFOLLOW;
+    const ADD_AND_CREATE: u32 = libc::IN_MASK_ADD | libc::IN_MASK_CREATE;
     let int = |index| arguments.int(index);
     let word = |index| arguments.word(index);
     let path = arguments.path(None, 0, 0);
@@ -72,7 +73,13 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
     let (name, action) = match number {
         openat => return Ok(Some(arguments.open(Some(0), 1, int(2), 0))),
         openat2 => {
+            const WITH_PATH: i32 =
+                libc::O_PATH | libc::O_DIRECTORY | libc::O_NOFOLLOW | libc::O_CLOEXEC;
             let how: open_how = arguments.memory.get(word(2))?;
+            // `openat` would ignore the others.
+            if how.flags as i32 & libc::O_PATH != 0 && how.flags as i32 & !WITH_PATH != 0 {
+                return Err(Halt::Errno(libc::EINVAL));
+            }
             return Ok(Some(arguments.open(
                 Some(0),
                 1,
@@ -131,7 +138,11 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
         chdir => (path, FileAction::Chdir),
         fchdir => (descriptor, FileAction::Chdir),
         chroot => (path, FileAction::Chroot),
-        utimensat => (arguments.path_or_folder(int(3)), arguments.touch(2)),
+        utimensat => match arguments.touch_precisely(2)? {
+            Some(touch) => (arguments.path_or_folder(int(3)), touch),
+            None => return Ok(Some(Syscall::Local)),
+        },
+        truncate | ftruncate if (word(1) as i64) < 0 => return Err(Halt::Errno(libc::EINVAL)),
         truncate => (path, FileAction::Truncate),
         ftruncate => (descriptor, FileAction::Truncate),
         setxattr | lsetxattr | fsetxattr => attribute(AttributeCall::Set {
@@ -146,6 +157,9 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
         listxattr | llistxattr | flistxattr => attribute(AttributeCall::List(arguments.buffer(1))),
         removexattr | lremovexattr | fremovexattr => {
             attribute(AttributeCall::Remove { name: word(1) })
+        }
+        inotify_add_watch if word(2) as u32 & ADD_AND_CREATE == ADD_AND_CREATE => {
+            return Err(Halt::Errno(libc::EINVAL));
         }
         inotify_add_watch => {
             let action = FileAction::Watch {
@@ -297,7 +311,16 @@ fn on_descriptor(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
         fallocate => on_first(DescriptorAction::Allocate),
         fsync | fdatasync => on_first(DescriptorAction::Sync),
         close => on_first(DescriptorAction::Close),
-        dup3 => Syscall::Descriptor(int(1), DescriptorAction::Replace),
+        close_range if !arguments.has(2, libc::CLOSE_RANGE_CLOEXEC as i32) => {
+            on_first(DescriptorAction::CloseRange(int(1) as u32))
+        }
+        dup => on_first(DescriptorAction::Duplicate(None)),
+        dup3 => on_first(DescriptorAction::Duplicate(Some(int(1)))),
+        ioctl => on_first(DescriptorAction::DeviceControl(
+            int(1) as u32,
+            arguments.word(2),
+        )),
+        fadvise64 => on_first(DescriptorAction::Advise),
         mmap => {
             let action = DescriptorAction::Map {
                 protection: int(2),
@@ -649,8 +672,8 @@ fn on_anything_else(number: Sysno, arguments: &Arguments<impl Memory>) -> Syscal
         brk => Syscall::ResizeHeap(arguments.word(0)),
         mprotect | mincore | membarrier | rt_sigaction | rt_sigprocmask | rt_sigreturn
         | sigaltstack | getpid | getppid | gettid | getpgid | getsid | rseq | prlimit64
-        | getrlimit | uname | umask | dup | pipe2 | eventfd2 | epoll_create1 | socket
-        | socketpair | fadvise64 | clock_getres => Syscall::Local,
+        | getrlimit | uname | umask | pipe2 | eventfd2 | epoll_create1 | socket | socketpair
+        | clock_getres => Syscall::Local,
         _ => Syscall::Other,
     }
 }

@@ -66,9 +66,10 @@ pub enum FileAction {
     },
     Chdir,
     Chroot,
-    /// Sets its times.
+    /// Sets its time of access and of modification, or one of them.
     Touch {
         is_to_now: bool,
+        sets: [bool; 2],
     },
     Truncate,
     Attribute(AttributeCall),
@@ -225,8 +226,14 @@ pub enum DescriptorAction {
     /// `fsync` or `fdatasync`.
     Sync,
     Close,
-    /// `dup2` or `dup3` onto it.
-    Replace,
+    /// `close_range`, which starts at it and ends at this.
+    CloseRange(u32),
+    /// `dup`, or `dup2` and `dup3` with the descriptor that they replace.
+    Duplicate(Option<i32>),
+    /// `ioctl`, with its request and its argument.
+    DeviceControl(u32, u64),
+    /// `fadvise`.
+    Advise,
 }
 
 /// `struct flock`.

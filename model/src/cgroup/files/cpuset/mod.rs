@@ -199,15 +199,24 @@ impl Cgroupfs {
 
     /// The CPUs that a thread's cpuset allows it.
     pub fn cpus_of(&self, thread: Pid) -> Vec<u16> {
-        let cpuset = self.tasks.get(&thread).and_then(|task| {
-            self.governing(
-                self.cgroup_for(task, Controller::Cpuset)?,
-                Controller::Cpuset,
-            )
-        });
+        let cpuset = self.cpuset_of(thread);
         (0..self.world().cpus)
             .filter(|cpu| cpuset.is_none_or(|id| self.cpuset(id).effective.has((*cpu).into())))
             .collect()
+    }
+
+    /// Changes whenever the kernel forgets the CPUs that a thread has asked for.
+    #[doc(hidden)]
+    pub fn affinity_epoch(&self, thread: Pid) -> u64 {
+        if self.profile().affinity_outlasts_cpuset {
+            return 0;
+        }
+        crate::machine::fingerprint((self.cpuset_of(thread), self.cpus_of(thread)))
+    }
+
+    fn cpuset_of(&self, thread: Pid) -> Option<Id> {
+        let home = self.cgroup_for(self.tasks.get(&thread)?, Controller::Cpuset)?;
+        self.governing(home, Controller::Cpuset)
     }
 
     /// Whether tasks could run in the cpuset that governs a cgroup.
