@@ -13,13 +13,13 @@ use crate::report::Run;
 use crate::suites;
 use crate::verdict::Tolerance;
 
-/// Runs a file that needs no subject: a program's schedule, or a patch vector.
+/// Runs a file that needs no subject: a program's schedule or calls, or a patch vector.
 pub fn on_its_own(saved: &SavedCase, path: &Path, settings: &Settings) -> Result<Option<Run>> {
     #[cfg(feature = "patch")]
     if suites::patch::vectors::is_vector(saved) {
         return on_subject(&suites::patch::vectors::subject(), saved, path, settings).map(Some);
     }
-    let Some(run) = schedule(saved, settings) else {
+    let Some(run) = program(saved, settings) else {
         return Ok(None);
     };
     let mut run = run.in_file(path)?;
@@ -27,10 +27,14 @@ pub fn on_its_own(saved: &SavedCase, path: &Path, settings: &Settings) -> Result
     Ok(Some(run))
 }
 
-fn schedule(saved: &SavedCase, settings: &Settings) -> Option<Result<Run>> {
+fn program(saved: &SavedCase, settings: &Settings) -> Option<Result<Run>> {
     #[cfg(feature = "cgroup")]
     if suites::cgroup::Machine::holds_schedule(saved) {
         return Some(suites::cgroup::Machine::replay(saved, settings));
+    }
+    #[cfg(feature = "cgroup")]
+    if suites::cgroup::conform::calls::is_in(saved) {
+        return Some(suites::cgroup::conform::calls::replay(saved, settings));
     }
     #[cfg(feature = "gds")]
     if suites::gds::Machine::holds_schedule(saved) {
@@ -85,10 +89,16 @@ fn whole_input(
 ) -> Option<Result<Run>> {
     const NEEDS_NO_SUBJECT: &str = "a schedule runs its own program; leave out --subject";
     #[cfg(feature = "cgroup")]
-    if let Some(subject) = subject.downcast_ref::<Subject<suites::cgroup::Cgroups>>()
-        && suites::cgroup::Machine::holds_schedule(saved)
-    {
-        return Some(subject.skip(NEEDS_NO_SUBJECT, settings));
+    if let Some(subject) = subject.downcast_ref::<Subject<suites::cgroup::Cgroups>>() {
+        if suites::cgroup::Machine::holds_schedule(saved) {
+            return Some(subject.skip(NEEDS_NO_SUBJECT, settings));
+        }
+        if suites::cgroup::conform::calls::is_in(saved) {
+            return Some(subject.skip(
+                "a program of calls tests the simulator; leave out --subject",
+                settings,
+            ));
+        }
     }
     #[cfg(feature = "frames")]
     if let Some(subject) = subject.downcast_ref()

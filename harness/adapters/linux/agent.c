@@ -5,28 +5,14 @@
  * where the agent is process 1 and can choose each new pid. The other tasks are puppets that share
  * its memory and its descriptors, so they use no memory that a cgroup would be charged for. */
 
-typedef unsigned char u8;
-typedef unsigned int u32;
-typedef unsigned long u64;
+#include "system_call.h"
 
-enum {
-    SYS_READ = 0, SYS_WRITE = 1, SYS_OPEN = 2, SYS_CLOSE = 3, SYS_STAT = 4, SYS_POLL = 7, SYS_LSEEK = 8,
-    SYS_MMAP = 9, SYS_IOCTL = 16, SYS_DUP2 = 33, SYS_NANOSLEEP = 35, SYS_FORK = 57, SYS_EXIT = 60,
-    SYS_WAIT4 = 61, SYS_KILL = 62, SYS_CHDIR = 80, SYS_RENAME = 82, SYS_MKDIR = 83, SYS_RMDIR = 84,
-    SYS_UNLINK = 87, SYS_SYMLINK = 88, SYS_CHMOD = 90, SYS_CHOWN = 92, SYS_UMASK = 95, SYS_SETRESUID = 117,
-    SYS_SETRESGID = 119, SYS_SCHED_SETSCHEDULER = 144, SYS_MOUNT = 165, SYS_FUTEX = 202, SYS_SCHED_SETAFFINITY = 203,
-    SYS_GETDENTS64 = 217, SYS_UNSHARE = 272, SYS_SETNS = 308, SYS_FINIT_MODULE = 313, SYS_CLONE3 = 435,
-};
-enum { O_RDONLY = 0, O_WRONLY = 1, O_RDWR = 2, O_NOCTTY = 0400, O_PATH = 010000000 };
-enum { ENOENT = 2, EBADF = 9, EAGAIN = 11, ETIMEDOUT = 110 };
-enum { CLONE_VM = 0x100, CLONE_FS = 0x200, CLONE_FILES = 0x400, CLONE_SIGHAND = 0x800, CLONE_PARENT = 0x8000,
-       CLONE_THREAD = 0x10000, CLONE_NEWCGROUP = 0x2000000, CLONE_NEWPID = 0x20000000 };
 #define CLONE_INTO_CGROUP (1UL << 33)
 
 enum kind {
     MKDIR, RMDIR, UNLINK, SYMLINK, RENAME, LIST, STAT, CHMOD, CHOWN, READ, WRITE, OPEN, CLOSE, READ_FROM,
     WRITE_TO, SEEK, POLL, FORK, FORK_INTO, THREAD, KILL, EXIT_THREAD, REAP, SET_USER, PING, MOUNT,
-    LOAD_MODULE, CONTROL_LOOP, ENTER, UNSHARE, JOIN_NAMESPACE, REMOUNT,
+    LOAD_MODULE, CONTROL_LOOP, ENTER, UNSHARE, JOIN_NAMESPACE, REMOUNT, PLAY,
 };
 
 /* Two strings follow, each with a NUL after it, and then padding to four bytes. */
@@ -51,27 +37,9 @@ enum { SHARED_LEN = 32 << 20, READ_LEN_MAX = 1 << 16, PUPPETS_MAX = 1024 };
 static struct puppet puppets[PUPPETS_MAX];
 static u8 entries[8192];
 
-static long call6(long number, long a, long b, long c, long d, long e, long f)
-{
-    register long r10 __asm__("r10") = d, r8 __asm__("r8") = e, r9 __asm__("r9") = f;
-    __asm__ volatile("syscall" : "+a"(number) : "D"(a), "S"(b), "d"(c), "r"(r10), "r"(r8), "r"(r9)
-                     : "rcx", "r11", "memory");
-    return number;
-}
-#define PADDED(number, a, b, c, d, e, f, ...) call6(number, (long)(a), (long)(b), (long)(c), (long)(d), (long)(e), (long)(f))
-#define call(...) PADDED(__VA_ARGS__, 0, 0, 0, 0, 0, 0, 0)
-
 static u64 padded(u64 len) { return (len + 3) & ~3UL; }
 static const char *first(const struct request *request) { return (const char *)(request + 1); }
 static const char *second(const struct request *request) { return first(request) + request->first_len + 1; }
-
-/* The guest's clock jumps ahead while it is idle, so this costs little. It outlasts RCU's grace
- * periods, the pause between two notifications, and the second for which v1 keeps a list. */
-static void settle(void)
-{
-    static const long time[2] = {1, 200000000};
-    call(SYS_NANOSLEEP, time);
-}
 
 /* Gives a descriptor a fixed number. */
 static long keep_as(long fd, long number)
@@ -118,7 +86,6 @@ static long write_once(long fd, const char *bytes, long len)
 
 static long with_file(const struct request *request, u8 *out)
 {
-    enum { O_DIRECTORY = 0200000 };
     long flags = request->kind == WRITE ? O_WRONLY : request->kind == LIST ? O_DIRECTORY : request->kind == CONTROL_LOOP ? O_RDWR : O_RDONLY;
     long result = keep_as(call(SYS_OPEN, first(request), flags), TRANSIENT);
     if (result < 0)
@@ -141,6 +108,35 @@ static long remount_v2(const char *options)
     /* Only a hybrid layout has this file. */
     int is_hybrid = call(SYS_STAT, "unified/cgroup.procs", entries) == 0 && call(SYS_STAT, "cgroup.procs", entries) < 0;
     return call(SYS_MOUNT, 0, is_hybrid ? "unified" : ".", 0, MS_REMOUNT | MS_NOSUID | MS_NODEV | MS_NOEXEC, options);
+}
+
+/* Leaves the file open. */
+static long save(const char *path, const char *bytes, long len)
+{
+    enum { O_CREAT = 0100, O_TRUNC = 01000 };
+    long result = keep_as(call(SYS_OPEN, path, O_RDWR | O_CREAT | O_TRUNC, 0777), TRANSIENT);
+    return result < 0 ? result : write_once(TRANSIENT, bytes, len);
+}
+
+/* The two strings are a program and its standard input, which it changes. Returns that. */
+static long play(const struct request *request, u8 *out)
+{
+    static const char *const arguments[] = {"/player", 0};
+    long result = save(arguments[0], first(request), request->first_len);
+    call(SYS_CLOSE, TRANSIENT);
+    if (result < 0 || (result = save("/input", second(request), request->second_len)) < 0)
+        return result;
+    long child = call(SYS_FORK);
+    if (child == 0) {
+        call(SYS_DUP2, TRANSIENT, 0);
+        call(SYS_EXECVE, arguments[0], arguments, arguments + 1);
+        call(SYS_EXIT, 1);
+    }
+    call(SYS_WAIT4, child);
+    call(SYS_LSEEK, TRANSIENT, 0);
+    result = read_all(out);
+    call(SYS_CLOSE, TRANSIENT);
+    return result;
 }
 
 static long perform(const struct request *request, u8 *out);
@@ -238,6 +234,7 @@ static long perform(const struct request *request, u8 *out)
     case ENTER: return call(SYS_CHDIR, first(request));
     case UNSHARE: return call(SYS_UNSHARE, CLONE_NEWCGROUP);
     case REMOUNT: return remount_v2(second(request));
+    case PLAY: return play(request, out);
     default: return 0;
     }
 }

@@ -3,7 +3,7 @@
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
-use clap::{Args, Subcommand, value_parser};
+use clap::{Args, Subcommand, ValueEnum, value_parser};
 use understudy_model::cgroup::{CPUS_MAX, Kernel, Layout, World};
 use understudy_sim::cgroup::Instruction;
 
@@ -11,7 +11,8 @@ use super::arguments::Common;
 use super::programs::{Explore, Run, WorldOptions, explore_help};
 use super::results::report;
 use super::values;
-use crate::cgroup::conform::Conformance;
+use crate::cgroup::conform::calls::Calls;
+use crate::cgroup::conform::{Conformance, Operations};
 use crate::cgroup::{Machine, Usage};
 use crate::engine::Settings;
 use crate::error::Result;
@@ -27,7 +28,7 @@ pub enum CgroupCommand {
     /// Run a program again and again, with each fault and race that a real system could give it
     #[command(after_help = explore_help::<Machine>("understudy cgroup explore --check 'test ! -e /sys/fs/cgroup/job' -- ./cleanup"))]
     Explore(Box<Explore<MachineOptions>>),
-    /// Run generated operations on the model and on a real kernel under QEMU, and compare every result
+    /// Run generated operations on the model, or system calls on the simulator, and on a real kernel under QEMU, and compare every result
     #[command(
         after_help = "--jobs is the number of guests, and --timeout does not apply to them.\nExample: understudy cgroup conform --kernel 6.1,6.12,7.3 --cases 100000"
     )]
@@ -164,8 +165,19 @@ impl WorldOptions for MachineOptions {
     }
 }
 
+#[derive(Clone, Copy, ValueEnum)]
+enum Level {
+    /// The model, by operations on cgroups
+    Model,
+    /// `run` and `explore`, by programs of real system calls
+    Calls,
+}
+
 #[derive(Args)]
 pub struct Conform {
+    /// What to compare with the kernel
+    #[arg(long, value_enum, ignore_case = true, default_value_t = Level::Model)]
+    level: Level,
     /// 5.10, 6.1, 6.12 or 7.3, or a list of them
     #[arg(
         long,
@@ -186,7 +198,7 @@ pub struct Conform {
     /// Chooses the operations
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
-    /// The least number of operations for each kernel and layout [default: 10000]
+    /// The least number of operations or calls for each kernel and layout [default: 10000]
     #[arg(long, value_name = "N", value_parser = values::count)]
     cases: Option<NonZeroU64>,
     /// Keep every sequence, with the kernel's answers, as a case that `replay` takes
@@ -218,12 +230,15 @@ impl Conform {
             })
         });
         let runs = worlds.map(|world| {
-            Conformance {
+            let conformance = Conformance {
                 world,
                 memory: self.memory,
                 record: self.record.clone(),
+            };
+            match self.level {
+                Level::Model => conformance.run(Operations::default(), &settings),
+                Level::Calls => conformance.run(Calls::default(), &settings),
             }
-            .run(&settings)
         });
         Ok(settings.policy.report(runs.collect::<Result<_>>()?))
     }

@@ -31,7 +31,7 @@ pub struct SavedCase {
 
 impl SavedCase {
     /// A case that is kept although it does not fail.
-    pub fn new<S: Suite>(subject: &Subject<S>, rule: &str, case: &S::Case) -> Result<Self> {
+    pub fn new<S: Suite>(subject: &Subject<S>, rule: &str, case: &impl Serialize) -> Result<Self> {
         Ok(Self {
             format: FORMAT,
             suite: S::NAME.into(),

@@ -6,8 +6,8 @@ use std::process::Command;
 
 use understudy_model::cgroup::Kernel;
 
+use super::freestanding;
 use crate::error::{Context, Error, Result};
-use crate::files::digest;
 use crate::setup::{DebianSuite, Equipment, Stamp, Workshop, cache_folder, find_program, run};
 
 const AGENT: &str = include_str!("../../../../adapters/linux/agent.c");
@@ -29,9 +29,10 @@ fn spec(kernel: Kernel) -> String {
 }
 
 fn folder(kernel: Kernel) -> PathBuf {
+    let sources = freestanding::digest_of(AGENT);
     cache_folder()
         .join("guests")
-        .join(format!("linux-{kernel}-{:016x}", digest(AGENT.as_bytes())))
+        .join(format!("linux-{kernel}-{sources:016x}"))
 }
 
 pub fn equipment() -> Vec<Equipment> {
@@ -56,10 +57,7 @@ pub fn set_up(kernel: Kernel, mirror: Option<&str>) -> Result<String> {
 }
 
 fn build(workshop: &Workshop, kernel: Kernel, out: &Path) -> Result<String> {
-    let (clang, lld) = (
-        find_program("clang", "clang-19")?,
-        find_program("ld.lld", "lld-19")?,
-    );
+    freestanding::build("agent", AGENT, out)?;
     let suite = match kernel {
         Kernel::V5_10 => DebianSuite::Bullseye,
         Kernel::V6_1 => DebianSuite::BookwormSecurity,
@@ -88,23 +86,6 @@ fn build(workshop: &Workshop, kernel: Kernel, out: &Path) -> Result<String> {
             .args(["-d", "--force", "--single-stream", name])
             .current_dir(out))?;
     }
-    fs::write(out.join("agent.c"), AGENT).in_file(out)?;
-    let flags = [
-        "--target=x86_64-linux-gnu",
-        "-c",
-        "-O2",
-        "-ffreestanding",
-        "-fno-pic",
-        "-fno-stack-protector",
-        "-mgeneral-regs-only",
-    ];
-    run(Command::new(clang)
-        .args(flags)
-        .arg("agent.c")
-        .current_dir(out))?;
-    run(Command::new(lld)
-        .args(["-static", "-o", "agent", "agent.o"])
-        .current_dir(out))?;
     Ok(release)
 }
 

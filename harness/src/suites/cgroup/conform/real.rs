@@ -1,5 +1,6 @@
 //! A real kernel that carries out scripts, one after another.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use understudy_model::cgroup::script::{self, Exchange, Leftovers, Op, Trace};
@@ -8,7 +9,7 @@ use understudy_sim::guest::{Guest, Machine, SHARED_LEN};
 
 use super::kernels::Image;
 use super::wire::{self, Batch, Kind, Reply};
-use crate::error::{Error, Result};
+use crate::error::{Context, Error, Result};
 
 /// The loop devices that every guest has.
 pub const DISKS: [(u32, u32); 2] = [(7, 0), (7, 1)];
@@ -19,7 +20,7 @@ const PATIENCE: Duration = Duration::from_secs(120);
 
 pub struct RealKernel<'a> {
     image: &'a Image,
-    world: &'a World,
+    pub(super) world: &'a World,
     memory: u64,
     /// Only while it is as after its boot.
     guest: Option<Guest>,
@@ -27,6 +28,7 @@ pub struct RealKernel<'a> {
 }
 
 /// A script, and the operations that undo it, with the kernel's answers.
+#[derive(Clone)]
 pub struct Trial {
     pub trace: Trace,
     /// The first step that the model answers differently.
@@ -91,6 +93,25 @@ impl<'a> RealKernel<'a> {
             difference: differences.first().copied(),
             in_guest,
         })
+    }
+
+    pub fn release(&self) -> &str {
+        &self.image.release
+    }
+
+    /// Runs a program that leaves the hierarchy as it has found it, and returns what it has made of its standard input.
+    pub fn play(&mut self, program: &Path, input: &[u8]) -> Result<Vec<u8>> {
+        let program = std::fs::read(program).in_file(program)?;
+        let mut guest = self.guest.take().map_or_else(|| self.boot(), Ok)?;
+        let mut batch = Batch::new(true, INIT);
+        // A small pid could be taken for another number.
+        batch.direct(Kind::Write, [0; 2], "/proc/sys/kernel/ns_last_pid", "1000");
+        batch.push(Kind::Play, INIT, [0; 2], [&program, input]);
+        let Some(Ok(output)) = exchange(&mut guest, batch)?.pop() else {
+            return Err(Error::not_ready("the guest cannot run a program"));
+        };
+        self.guest = Some(guest);
+        Ok(output)
     }
 
     fn boot(&mut self) -> Result<Guest> {

@@ -38,6 +38,7 @@ pub enum Kind {
     Unshare,
     JoinNamespace,
     Remount,
+    Play,
 }
 
 pub type Reply = Result<Vec<u8>, Errno>;
