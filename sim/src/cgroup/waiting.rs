@@ -14,7 +14,7 @@ use understudy_model::cgroup::system::readiness::{NEWS, POLLERR, POLLPRI, Waiter
 use super::epoll;
 use super::server::Server;
 use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, Unit, members_of_set};
-use crate::process::{Call, Handled, Memory, Pid, Sysno, Verdict};
+use crate::process::{Call, Halt, Handled, Memory, Pid, Sysno, Verdict};
 
 const POLLNVAL: u32 = libc::POLLNVAL as u32;
 /// The events that put a descriptor in each set of `select`: `POLLIN_SET`, `POLLOUT_SET` and `POLLEX_SET`.
@@ -167,6 +167,14 @@ fn no_time(call: &mut Call) -> Handled<u64> {
     Ok(scratch)
 }
 
+/// Asks the kernel about the other descriptors. A pending signal does not interrupt a call that has a file ready.
+fn count_ready(call: &mut Call, number: Sysno, arguments: &[u64]) -> Handled<usize> {
+    match call.inject(number, arguments) {
+        Err(Halt::Repeat) => Ok(0),
+        result => Ok(result? as usize),
+    }
+}
+
 fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handled {
     let mut questions = Vec::new();
     for (index, entry) in call.read::<pollfd>(array, count)?.into_iter().enumerate() {
@@ -186,10 +194,9 @@ fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handl
         return Ok(Verdict::Pass);
     }
     let timeout = no_time(call)?;
-    let ready = call.inject(Sysno::ppoll, &[array, count as u64, timeout, 0])?;
-    Ok(Verdict::Return(
-        answer(server, call, &questions, ready as usize)? as i64,
-    ))
+    let ready = count_ready(call, Sysno::ppoll, &[array, count as u64, timeout, 0])?;
+    let ready = answer(server, call, &questions, ready)?;
+    Ok(Verdict::Return(ready as i64))
 }
 
 fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) -> Handled {
@@ -212,13 +219,21 @@ fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) ->
         return Ok(Verdict::Pass);
     }
     let timeout = no_time(call)?;
-    let ready = call.inject(
-        Sysno::pselect6,
-        &[count as u64, reads, writes, exceptions, timeout, 0],
-    )?;
-    Ok(Verdict::Return(
-        answer(server, call, &questions, ready as usize)? as i64,
-    ))
+    let arguments = [count as u64, reads, writes, exceptions, timeout, 0];
+    let ready = count_ready(call, Sysno::pselect6, &arguments)?;
+    if ready == 0 {
+        clear_sets(call, count, sets)?;
+    }
+    let ready = answer(server, call, &questions, ready)?;
+    Ok(Verdict::Return(ready as i64))
+}
+
+/// A signal leaves the sets as the program has given them.
+fn clear_sets(memory: &impl Memory, count: usize, sets: [u64; 3]) -> Handled<()> {
+    for set in sets.into_iter().filter(|set| *set != 0) {
+        memory.write(set, &vec![0; count.div_ceil(64) * 8])?;
+    }
+    Ok(())
 }
 
 /// For a call that has waited in the kernel, which looks at every file once more however the wait has ended.
@@ -240,11 +255,8 @@ pub fn amend(
         {
             return Ok(0);
         }
-        // A signal leaves the sets as the program has given them.
         if let Awaited::Select { count, sets } = awaited {
-            for set in sets.into_iter().filter(|set| *set != 0) {
-                memory.write(set, &vec![0; count.min(DESCRIPTORS_MAX).div_ceil(64) * 8])?;
-            }
+            clear_sets(memory, count.min(DESCRIPTORS_MAX), sets)?;
         }
     }
     answer(server, memory, &questions, count)

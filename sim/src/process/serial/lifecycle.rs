@@ -182,7 +182,7 @@ impl<S: Service> Executor<'_, S> {
         let task = &self.machine.tasks[pid];
         let word = FutexWord {
             address: task.links.clear_tid,
-            is_private: true,
+            is_private: false,
         };
         let joined_on = futex::key_of(
             &tracer.proc_fs,
