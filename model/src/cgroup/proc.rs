@@ -125,6 +125,12 @@ impl Cgroupfs {
         text
     }
 
+    /// Whether the kernel has `/proc/PID/cpuset`.
+    #[doc(hidden)]
+    pub fn has_proc_cpuset(&self) -> bool {
+        self.profile().has_proc_cpuset
+    }
+
     /// The text of `/proc/PID/cpuset`.
     #[doc(hidden)]
     pub fn proc_pid_cpuset(&self, pid: Pid) -> Result<Vec<u8>> {

@@ -41,6 +41,14 @@ pub struct Profile {
     pub numbers_saturate: bool,
     /// `K` alone is no size, where it used to be 0 (`memparse`).
     pub size_suffix_needs_digits: bool,
+    /// What has been removed has no links left, so inotify ends its watches (`kernfs_clear_inode_nlink`).
+    pub removal_clears_links: bool,
+    /// `F_OFD_GETLK` with `F_UNLCK` finds the file's own locks.
+    pub own_locks_can_be_queried: bool,
+    /// `sendfile` of no bytes does not look at the file (`do_splice_read`).
+    pub skips_empty_splice: bool,
+    /// `/proc/PID/cpuset` exists.
+    pub has_proc_cpuset: bool,
 
     pub partitions: Partitions,
     /// `all` and `N` in lists of CPUs.
@@ -109,6 +117,10 @@ pub const V5_10: Profile = Profile {
     hides_exiting_processes: false,
     numbers_saturate: false,
     size_suffix_needs_digits: false,
+    removal_clears_links: false,
+    own_locks_can_be_queried: false,
+    skips_empty_splice: false,
+    has_proc_cpuset: true,
     partitions: Partitions::Strict,
     lists_have_words: false,
     strides_are_checked: false,
@@ -201,6 +213,8 @@ pub const V6_12: Profile = Profile {
     seek_notices_removal: true,
     creator_inherits_group: true,
     stat_counts_controllers: true,
+    own_locks_can_be_queried: true,
+    skips_empty_splice: true,
     partitions: Partitions::Exclusive,
     strides_are_checked: false,
     same_cpus_need_no_right: true,
@@ -239,6 +253,8 @@ pub const V7_3: Profile = Profile {
     hides_exiting_processes: true,
     numbers_saturate: true,
     size_suffix_needs_digits: true,
+    removal_clears_links: true,
+    has_proc_cpuset: false,
     partitions: Partitions::FirstCome,
     strides_are_checked: true,
     scheduler_reserves_time: false,

@@ -81,7 +81,7 @@ pub fn on_record(
     let (kind, forbidding_mode) = match request.kind.into() {
         libc::F_RDLCK => (Lock::Shared, Some(libc::O_WRONLY)),
         libc::F_WRLCK => (Lock::Exclusive, Some(libc::O_RDONLY)),
-        libc::F_UNLCK if !is_query => (Lock::Shared, None),
+        libc::F_UNLCK if command != libc::F_GETLK => (Lock::Shared, None),
         _ => return Err(Halt::Errno(libc::EINVAL)),
     };
     if !is_query && forbidding_mode == Some(open.flags & libc::O_ACCMODE) {
@@ -100,6 +100,11 @@ pub fn on_record(
         first,
         last,
     };
+    if forbidding_mode.is_none() && is_query {
+        let own = server.system.own_record_lock(file, wanted);
+        call.put(address, described(call, own.map_err(Halt::Errno)?, request))?;
+        return Ok(Verdict::Return(0));
+    }
     if forbidding_mode.is_none() {
         return done(server.system.unlock_record(file, wanted));
     }

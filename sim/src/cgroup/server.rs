@@ -31,7 +31,7 @@ use super::stand_ins::StandIns;
 use super::texts::Texts;
 use super::traps::Tier;
 use super::usage::Meter;
-use super::watches::Watches;
+use super::watches::{self, Watches};
 use super::{
     Host, Setting, affinity, births, by_path, control, descriptors, device_filters, epoll,
     identity, listeners, locks, mounts, namespaces, service_manager, signals, transfers, usage,
@@ -324,6 +324,7 @@ impl Server {
 
     /// Tells whoever waits for the files that have changed.
     fn spread_news(&mut self, changes: &Changes) {
+        watches::note_removals(self, changes);
         let mut has_touched_host = self.watches.update(&mut self.system, changes);
         has_touched_host |= listeners::signal(self);
         let mut files = std::mem::take(&mut self.files_with_news);

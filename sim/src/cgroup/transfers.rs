@@ -215,8 +215,7 @@ pub fn on_splice(server: &mut Server, call: &mut Call, splice: Splice) -> Handle
         Direction::In
     };
     check_access(&server.system.files[file], direction)?;
-    let open = &server.system.files[file];
-    if open.is_dir() {
+    if server.system.files[file].is_dir() && !is_skipped(server, call, splice) {
         return Err(Halt::Errno(if splice.is_between_files {
             libc::EISDIR
         } else {
@@ -238,6 +237,12 @@ pub fn on_splice(server: &mut Server, call: &mut Call, splice: Splice) -> Handle
         &format!("this `{}` with a cgroup's file", call.name()),
         libc::EINVAL,
     ))
+}
+
+fn is_skipped(server: &Server, call: &Call, splice: Splice) -> bool {
+    !splice.is_between_files
+        && call.arguments()[splice.len_argument] == 0
+        && server.system.skips_empty_splice()
 }
 
 fn has_room(call: &mut Call, fd: i32) -> Handled<bool> {
@@ -263,6 +268,9 @@ fn copy_out(server: &mut Server, call: &mut Call, file: FileNumber, splice: Spli
     }
     if offset.is_some_and(|offset| (offset as i64) < 0) {
         return Err(Halt::Errno(libc::EINVAL));
+    }
+    if is_skipped(server, call, splice) {
+        return Ok(Verdict::Return(0));
     }
     let len = SPLICE_LEN_MAX.min(call.arguments()[splice.len_argument] as usize);
     let bytes = read(server, call, file, offset, len)?;

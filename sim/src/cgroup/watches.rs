@@ -228,6 +228,20 @@ impl Watches {
     }
 }
 
+/// When a kernel ends a watch depends on its cache of names, and on who holds the file open.
+pub fn note_removals(server: &mut Server, changes: &Changes) {
+    let Watches { files, folders, .. } = &server.watches;
+    let may_end_watch = |folder: &u64| {
+        server.system.folders.path(*folder).is_none()
+            && (folders.contains_key(folder) || !files.is_empty())
+    };
+    if server.system.removal_clears_links() && changes.folders.iter().any(may_end_watch) {
+        server.warn_of(
+            "inotify's IN_DELETE_SELF and IN_IGNORED for a removed cgroup are not modelled".into(),
+        );
+    }
+}
+
 /// As `inotify_find_inode`.
 pub fn check(fs: &Cgroupfs, file: &Metadata, events: u32) -> Handled<()> {
     if events & libc::IN_ONLYDIR != 0 && !file.is_dir {

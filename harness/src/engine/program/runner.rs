@@ -319,7 +319,8 @@ impl<'a, W: Surroundings> Runner<'a, W> {
         }
         let harmless = self.harmless_doubts.as_deref().unwrap_or_default();
         doubts.retain(|doubt| !harmless.contains(doubt));
-        Ok(doubts)
+        let explain = |doubt| format!("a run or its check has failed, perhaps because {doubt}");
+        Ok(doubts.iter().map(explain).collect())
     }
 
     fn clear_files(&self) {

@@ -56,6 +56,11 @@ impl Inodes {
 }
 
 impl System {
+    /// Whether what has been removed has no links left. inotify then ends its watches.
+    pub fn removal_clears_links(&self) -> bool {
+        self.fs.profile().removal_clears_links
+    }
+
     /// Keeps what a path leads to, whatever becomes of it.
     pub fn hold(&mut self, path: &Path) -> Answer<Status> {
         let path = self.canonical(path);
@@ -76,7 +81,11 @@ impl System {
             holders: holders + 1,
         };
         // It will be looked at only once it has been removed, and so has no children.
-        inode.status.metadata.links = metadata.links.min(2);
+        inode.status.metadata.links = if self.removal_clears_links() {
+            0
+        } else {
+            metadata.links.min(2)
+        };
         self.inodes.0.insert(status.inode, inode);
         Ok(status)
     }

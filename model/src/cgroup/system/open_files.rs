@@ -193,6 +193,11 @@ impl OpenFiles {
 }
 
 impl System {
+    /// Whether `sendfile` of no bytes succeeds without a look at the file.
+    pub fn skips_empty_splice(&self) -> bool {
+        self.fs.profile().skips_empty_splice
+    }
+
     /// The directory that a mount shows. `None` once that has been removed.
     pub fn root_behind(&self, entrance: &Entrance) -> Option<&Path> {
         entrance

@@ -6,7 +6,7 @@ use super::journal::shown;
 use super::open_files::{FileNumber, Lock};
 use super::{Answer, Operation, System};
 use crate::cgroup::Pid;
-use crate::cgroup::errno::EAGAIN;
+use crate::cgroup::errno::{EAGAIN, EINVAL};
 
 /// Whose a lock is. Nobody's locks are in their own way.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -25,6 +25,12 @@ pub struct RecordLock {
     pub kind: Lock,
     pub first: i64,
     pub last: i64,
+}
+
+impl RecordLock {
+    fn overlaps(self, other: Self) -> bool {
+        self.first <= other.last && other.first <= self.last
+    }
 }
 
 /// By inode. The locks of one holder stand together, in the order of their bytes.
@@ -102,10 +108,23 @@ impl System {
         let conflicts = |held: &&RecordLock| {
             held.holder != wanted.holder
                 && (held.kind == Lock::Exclusive || wanted.kind == Lock::Exclusive)
-                && held.first <= wanted.last
-                && wanted.first <= held.last
+                && held.overlaps(wanted)
         };
         locks.find(conflicts).copied()
+    }
+
+    /// As `F_OFD_GETLK` with `F_UNLCK`: the first of a holder's own locks on these bytes. The kind does not matter.
+    pub fn own_record_lock(
+        &self,
+        file: FileNumber,
+        part: RecordLock,
+    ) -> Answer<Option<RecordLock>> {
+        if !self.fs.profile().own_locks_can_be_queried {
+            return Err(EINVAL.code());
+        }
+        let locks = self.record_locks.0.get(&self.files.inode(file));
+        let mut locks = locks.into_iter().flatten().copied();
+        Ok(locks.find(|held| held.holder == part.holder && held.overlaps(part)))
     }
 
     /// As `F_SETLK` with `F_UNLCK`. The kind does not matter.

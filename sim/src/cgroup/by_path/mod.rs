@@ -212,6 +212,7 @@ fn place_of_open(server: &Server, file: FileNumber) -> Handled<Target> {
         inode: inode.ok_or(Halt::Errno(libc::ENOENT))?,
         entrance,
         name: None,
+        ends_in_slash: false,
     }))
 }
 

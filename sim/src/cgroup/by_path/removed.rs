@@ -43,7 +43,14 @@ pub fn answer(
     {
         return check_access_as_real_user(server, call, place, wanted);
     }
-    look_up(server, call, place)?;
+    let creates = matches!(action, FileAction::Open(flags) if flags & (libc::O_CREAT | libc::O_PATH) == libc::O_CREAT);
+    match look_up(server, call, place) {
+        // `open_last_lookups` sees the slash before it looks for the name.
+        Err(Halt::Errno(libc::ENOENT)) if creates && place.ends_in_slash => {
+            return Err(Halt::Errno(libc::EISDIR));
+        }
+        found => found?,
+    }
     let verdict = perform(server, call, place, action)?;
     if let Some(change) = change_by(action) {
         server.watches.note_change_of_held(&place.inode, change);

@@ -69,6 +69,8 @@ pub struct Removed {
     pub entrance: Entrance,
     /// The first name of the path that goes on from there, if any does. It is a dot if all are.
     pub name: Option<OsString>,
+    /// Whether only a slash follows that name.
+    pub ends_in_slash: bool,
 }
 
 impl Inside {

@@ -237,6 +237,7 @@ impl<'a> Walk<'a> {
             inode: inode.clone(),
             entrance: entrance.clone(),
             name,
+            ends_in_slash: self.ends_in_slash && self.rest.is_empty(),
         })))
     }
 

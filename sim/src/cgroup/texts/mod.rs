@@ -388,6 +388,9 @@ fn contents(server: &mut Server, call: &Call, text: Text) -> io::Result<Vec<u8>>
     };
     Ok(match text {
         Text::CgroupsOf(thread) => model.proc_pid_cgroup(known(thread)?)?,
+        Text::Cpuset(_) if !model.has_proc_cpuset() => {
+            return Err(io::Error::from_raw_os_error(libc::ENOENT));
+        }
         Text::Cpuset(thread) => model.proc_pid_cpuset(known(thread)?)?,
         Text::Status(thread) => tasks::status(server, call, thread)?.into(),
         Text::MountInfo(thread) => mount_tables::information(server, call.proc_fs(), thread)?,

@@ -39,6 +39,8 @@ pub trait Level: Sync {
 
     /// What a finding says that its saved case is.
     const REMARK: &str;
+    /// What is put before the kernel's name in a run's version.
+    const COMPARISON: &str;
 
     fn generate(&mut self, world: &World, seed: u64, len: usize) -> Self::Sequence;
     fn try_out(&self, kernel: &mut RealKernel, sequence: Self::Sequence) -> Result<Self::Trial>;
@@ -138,7 +140,8 @@ impl Conformance {
             return collector.conclude(tally, |_| Ok(Vec::new()));
         };
         collector.run.version = format!(
-            "against Linux {}, layout {}",
+            "{} Linux {}, layout {}",
+            L::COMPARISON,
             image.release,
             world.layout_kind()
         );

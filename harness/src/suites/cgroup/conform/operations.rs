@@ -26,6 +26,7 @@ impl Level for Operations {
     type Trial = Trial;
 
     const REMARK: &str = "a kernel's trace";
+    const COMPARISON: &str = "against";
 
     fn generate(&mut self, world: &World, seed: u64, len: usize) -> Vec<Op> {
         script::generate(world, seed, len, &mut self.coverage)

@@ -145,6 +145,21 @@ impl Image {
         if played.len() < self.bytes.len() || word(played, HAS_CLEANED_UP) == 0 {
             return None;
         }
+        self.results_so_far(played)
+    }
+
+    /// The same for a program that has stopped for this reason, which stands for the result of the last step that it has begun.
+    pub fn results_until(&self, played: &[u8], reason: &str) -> Option<Vec<String>> {
+        let mut results = self.results_so_far(played)?;
+        let last = results
+            .iter()
+            .rposition(|result| !result.starts_with(ABSENT))?;
+        results.truncate(last);
+        results.push(reason.into());
+        Some(results)
+    }
+
+    fn results_so_far(&self, played: &[u8]) -> Option<Vec<String>> {
         let pids = (0..TASKS).map(|task| word(played, PIDS + usize::from(task)));
         let mut names = Names::new(pids.collect());
         let mut results = Vec::new();

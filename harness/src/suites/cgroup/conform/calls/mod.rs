@@ -73,6 +73,7 @@ impl Level for Calls {
     type Trial = Trial;
 
     const REMARK: &str = "a program with a kernel's answers";
+    const COMPARISON: &str = "in system calls, against";
 
     fn generate(&mut self, world: &World, seed: u64, len: usize) -> Vec<Step> {
         let program = generate::generate(world, seed, len);

@@ -16,7 +16,7 @@ use understudy_sim::process::Execution;
 use super::image::Image;
 use crate::cgroup::Machine;
 use crate::cgroup::conform::freestanding;
-use crate::engine::program::{Job, Limits, Manner, Part};
+use crate::engine::program::{Job, Limits, Manner, Part, Stop};
 use crate::engine::threads::on_own_thread;
 use crate::error::{Context, Error, Result};
 use crate::setup::{Stamp, Workshop, cache_folder};
@@ -103,14 +103,15 @@ impl Player {
             let mut server = simulator.boot(&setting, Chooser::default(), manner.keeping);
             job.run(Part::Main, &mut simulator.supervisor, &mut server, &limits)
         })?;
-        if let Err(stop) = ending {
-            return Err(Error::not_ready(format!("a program under {mode} {stop}")));
-        }
         let mut played = Vec::new();
         file.rewind()
             .and_then(|()| file.read_to_end(&mut played))
             .context(CANNOT)?;
-        let results = image.results(&played);
+        let results = match ending {
+            Ok(_) => image.results(&played),
+            Err(Stop::Deadlock(_)) => image.results_until(&played, "a deadlock"),
+            Err(stop) => return Err(Error::not_ready(format!("a program under {mode} {stop}"))),
+        };
         results.ok_or_else(|| {
             Error::not_ready(format!("a program under {mode} has not come to its end"))
         })

@@ -15,7 +15,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use fastrand::Rng;
-use understudy_model::cgroup::{Layout, World};
+use understudy_model::cgroup::{Kernel, Layout, World};
 
 use self::arguments::{call, named, number, octal, text};
 use super::image;
@@ -70,6 +70,7 @@ struct Opened {
 
 struct Generator {
     random: Rng,
+    kernel: Kernel,
     layout: Layout,
     top: String,
     steps: Vec<Step>,
@@ -90,6 +91,7 @@ struct Generator {
 pub fn generate(world: &World, seed: u64, len: usize) -> Vec<Step> {
     let mut generator = Generator {
         random: Rng::with_seed(seed),
+        kernel: world.kernel_version(),
         layout: world.layout_kind(),
         top: image::top(world.layout_kind()).0,
         steps: Vec::new(),

@@ -1,5 +1,7 @@
 //! Generates `poll`, `select`, epoll and inotify.
 
+use understudy_model::cgroup::Kernel;
+
 use super::arguments::{call, named, null, number, structure, text};
 use super::paths::FREEZABLE;
 use super::{EPOLLS, FILES, Generator, INOTIFY, LISTS, MIXED_PROC_FILES, PIPE, PROC_FILES};
@@ -192,7 +194,10 @@ impl Generator {
         match self.random.u8(..14) {
             0..4 => {
                 let name = self.any_name();
-                let path = if self.one_in(8) {
+                // The end of a watch on what has been removed is not modelled, and the top is never removed.
+                let path = if self.kernel >= Kernel::V7_3 {
+                    format!("{}/{name}", self.top)
+                } else if self.one_in(8) {
                     format!("{}/{FREEZABLE}", self.top)
                 } else {
                     self.path_to(name)
