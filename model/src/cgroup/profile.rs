@@ -49,6 +49,8 @@ pub struct Profile {
     pub skips_empty_splice: bool,
     /// `/proc/PID/cpuset` exists.
     pub has_proc_cpuset: bool,
+    /// For `SEEK_DATA` and `SEEK_HOLE`, `default_llseek` takes a negative offset to lie before the end.
+    pub proc_seek_is_signed: bool,
 
     pub partitions: Partitions,
     /// `all` and `N` in lists of CPUs.
@@ -121,6 +123,7 @@ pub const V5_10: Profile = Profile {
     own_locks_can_be_queried: false,
     skips_empty_splice: false,
     has_proc_cpuset: true,
+    proc_seek_is_signed: true,
     partitions: Partitions::Strict,
     lists_have_words: false,
     strides_are_checked: false,
@@ -171,6 +174,7 @@ pub const V6_1: Profile = Profile {
     not_built: Controllers::NONE,
     tmpfs_options: "mode=755,inode64",
     move_cuts_list_short: false,
+    proc_seek_is_signed: false,
     partitions: Partitions::Lenient,
     lists_have_words: true,
     strides_are_checked: true,
@@ -215,6 +219,7 @@ pub const V6_12: Profile = Profile {
     stat_counts_controllers: true,
     own_locks_can_be_queried: true,
     skips_empty_splice: true,
+    proc_seek_is_signed: true,
     partitions: Partitions::Exclusive,
     strides_are_checked: false,
     same_cpus_need_no_right: true,
@@ -255,6 +260,7 @@ pub const V7_3: Profile = Profile {
     size_suffix_needs_digits: true,
     removal_clears_links: true,
     has_proc_cpuset: false,
+    proc_seek_is_signed: false,
     partitions: Partitions::FirstCome,
     strides_are_checked: true,
     scheduler_reserves_time: false,

@@ -187,6 +187,12 @@ fn seek(
         libc::SEEK_CUR => current as i64,
         _ if is_sequence => return Err(Halt::Errno(libc::EINVAL)),
         libc::SEEK_END => 0,
+        _ if offset < 0
+            && server.texts.get(number).is_some()
+            && server.system.proc_seek_is_signed() =>
+        {
+            0
+        }
         _ => return Err(Halt::Errno(libc::ENXIO)),
     };
     let position = base.checked_add(offset).filter(|position| *position >= 0);

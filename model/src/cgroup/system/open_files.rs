@@ -193,6 +193,11 @@ impl OpenFiles {
 }
 
 impl System {
+    /// Whether a search for data or a hole in a file of `/proc` takes a negative offset to lie before the end.
+    pub fn proc_seek_is_signed(&self) -> bool {
+        self.fs.profile().proc_seek_is_signed
+    }
+
     /// Whether `sendfile` of no bytes succeeds without a look at the file.
     pub fn skips_empty_splice(&self) -> bool {
         self.fs.profile().skips_empty_splice

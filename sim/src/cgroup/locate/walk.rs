@@ -98,10 +98,10 @@ impl<'a> Walk<'a> {
             self.start()?
         };
         loop {
-            place = match place {
-                Place::Root => self.start_at_root()?,
-                Place::Host(node, is_new) => self.go_on_from(node, is_new)?,
-                Place::Simulated(entrance) => self.go_through(entrance)?,
+            let next = match place {
+                Place::Root => self.start_at_root(),
+                Place::Host(node, is_new) => self.go_on_from(node, is_new),
+                Place::Simulated(entrance) => self.go_through(entrance),
                 Place::End(Target::Host) if self.detour.is_none() => return Ok(Target::Host),
                 Place::End(_) if self.violation.is_some() => {
                     return Err(Halt::Errno(self.violation.unwrap_or(libc::EXDEV)));
@@ -110,6 +110,11 @@ impl<'a> Walk<'a> {
                     return Ok(self.detour.map_or(Target::Host, Target::Detour));
                 }
                 Place::End(target) => return Ok(target),
+            };
+            place = match (next, self.violation) {
+                // The kernel has stopped there, and has not come to this error.
+                (Err(Halt::Errno(_)), Some(earlier)) => return Err(Halt::Errno(earlier)),
+                (next, _) => next?,
             };
         }
     }
