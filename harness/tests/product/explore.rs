@@ -411,3 +411,18 @@ fn a_run_that_the_interrupt_has_reached_is_not_blamed_on_the_program() {
         serde_json::json!(["the search was interrupted by signal 15"])
     );
 }
+
+#[test]
+fn a_call_that_is_not_modelled_hides_no_finding_of_a_program_that_does_without_it() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.compile("prober", &[]);
+    let options = ["--faults", "vanish", "--depth", "1"];
+
+    let does_without = sandbox.explore(1, &options, &[&program]);
+    assert_eq!(places(&does_without), ["exit-status: vanish at rmdir"]);
+    assert!(does_without["exhaustive"] == true, "{does_without}");
+
+    let needs_it = sandbox.explore(3, &options, &[&program, "needs"]);
+    assert_eq!(each(&needs_it, "rule"), [""; 0]);
+    assert!(text(&needs_it["incomplete"][0]).contains("`io_uring_setup` is not modelled"));
+}

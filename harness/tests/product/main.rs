@@ -12,6 +12,7 @@ mod command;
 #[path = "../support/compilers.rs"]
 mod compilers;
 mod conform;
+mod conform_calls;
 mod containers;
 mod emulator;
 mod engine;
