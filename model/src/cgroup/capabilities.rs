@@ -200,16 +200,25 @@ impl Capabilities {
         }
     }
 
-    /// As `cap_bprm_creds_from_file`.
-    pub(crate) fn follow_exec(&mut self, ids: RootIds) {
-        let root_is_privileged = self.secure_bits & SECBIT_NOROOT == 0;
-        self.permitted = self.ambient;
-        self.effective = self.ambient;
-        if root_is_privileged && (ids.real || ids.effective) {
-            self.permitted |= self.bounding | self.inheritable;
+    /// What a program without file capabilities would be permitted, as `handle_privileged_root` has it.
+    pub(crate) fn granted_by_exec(&self, ids: RootIds) -> u64 {
+        if self.secure_bits & SECBIT_NOROOT == 0 && (ids.real || ids.effective) {
+            self.bounding | self.inheritable
+        } else {
+            0
         }
-        if root_is_privileged && ids.effective {
+    }
+
+    /// As the end of `cap_bprm_creds_from_file`.
+    pub(crate) fn follow_exec(&mut self, ids: RootIds, granted: u64, is_set_id: bool) {
+        if is_set_id {
+            self.ambient = 0;
+        }
+        self.permitted = granted | self.ambient;
+        if self.secure_bits & SECBIT_NOROOT == 0 && ids.effective {
             self.effective = self.permitted;
+        } else {
+            self.effective = self.ambient;
         }
         self.secure_bits &= !SECBIT_KEEP_CAPS;
     }

@@ -124,6 +124,7 @@ pub struct Credentials {
     pub groups: Vec<u32>,
     pub capabilities: Capabilities,
     pub namespace: UserNamespaceId,
+    pub no_new_privileges: bool,
 }
 
 impl Default for Credentials {
@@ -145,6 +146,7 @@ impl Credentials {
                 Capabilities::NONE
             },
             namespace: UserNamespaceId::FIRST,
+            no_new_privileges: false,
         }
     }
 
@@ -256,15 +258,35 @@ impl Cgroupfs {
         })
     }
 
-    /// For a thread that has executed a program which sets no id.
+    /// For a thread that has executed a program which sets no id. This is `cap_bprm_creds_from_file`.
     pub fn execute(&mut self, thread: Pid) -> Result<()> {
         self.change_credentials(thread, |fs, credentials| {
+            let Credentials {
+                user,
+                group,
+                capabilities,
+                ..
+            } = *credentials;
+            let is_set_id = if fs.profile().exec_compares_real_ids {
+                user.effective != user.real || group.effective != group.real
+            } else {
+                !credentials.is_in_group(group.effective)
+            };
+            let root_ids = fs.root_ids(credentials);
+            let mut granted = capabilities.granted_by_exec(root_ids);
+            let gains = granted & !capabilities.permitted != 0;
+            if credentials.no_new_privileges && (is_set_id || gains) {
+                credentials.user.effective = user.real;
+                credentials.group.effective = group.real;
+                granted &= capabilities.permitted;
+            }
             for ids in [&mut credentials.user, &mut credentials.group] {
                 ids.saved = ids.effective;
                 ids.for_files = ids.effective;
             }
-            let ids = fs.root_ids(credentials);
-            credentials.capabilities.follow_exec(ids);
+            credentials
+                .capabilities
+                .follow_exec(root_ids, granted, is_set_id);
             Ok(())
         })
     }

@@ -51,6 +51,8 @@ pub struct Profile {
     pub has_proc_cpuset: bool,
     /// For `SEEK_DATA` and `SEEK_HOLE`, `default_llseek` takes a negative offset to lie before the end.
     pub proc_seek_is_signed: bool,
+    /// `execve` treats any program as set-id while an effective id is not the real one.
+    pub exec_compares_real_ids: bool,
 
     pub partitions: Partitions,
     /// `all` and `N` in lists of CPUs.
@@ -124,6 +126,7 @@ pub const V5_10: Profile = Profile {
     skips_empty_splice: false,
     has_proc_cpuset: true,
     proc_seek_is_signed: true,
+    exec_compares_real_ids: true,
     partitions: Partitions::Strict,
     lists_have_words: false,
     strides_are_checked: false,
@@ -261,6 +264,7 @@ pub const V7_3: Profile = Profile {
     removal_clears_links: true,
     has_proc_cpuset: false,
     proc_seek_is_signed: false,
+    exec_compares_real_ids: false,
     partitions: Partitions::FirstCome,
     strides_are_checked: true,
     scheduler_reserves_time: false,

@@ -237,6 +237,20 @@ pub fn on_control(
     match (option, first as i32) {
         // A process that cannot be dumped cannot be read either.
         (libc::PR_SET_DUMPABLE, _) => return Ok(Verdict::Return(0)),
+        // On the host it is always set, which seccomp needs.
+        (libc::PR_GET_NO_NEW_PRIVS, _) => {
+            return truth(server.credentials(call.tid)?.no_new_privileges);
+        }
+        (libc::PR_SET_NO_NEW_PRIVS, _) => {
+            call.perform(call.arguments())?;
+            let model = &mut server.system.fs;
+            let changed = model.change_credentials(call.tid, |_, credentials| {
+                credentials.no_new_privileges = true;
+                Ok(())
+            });
+            changed.map_err(refused)?;
+            return Ok(Verdict::Return(0));
+        }
         (libc::PR_GET_KEEPCAPS, _) => return truth(sets.are_kept()),
         (libc::PR_GET_SECUREBITS, _) => return Ok(Verdict::Return(sets.secure_bits.into())),
         (libc::PR_CAPBSET_READ, _) => return truth(sets.bounding & numbered(first)?.bit() != 0),

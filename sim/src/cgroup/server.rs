@@ -274,7 +274,7 @@ impl Server {
                 self.members.note_wait();
                 Ok(Verdict::Pass)
             }
-            Syscall::Wait(awaited, _) => waiting::on_wait(self, call, awaited),
+            Syscall::Wait(awaited, timeout) => waiting::on_wait(self, call, awaited, timeout),
             Syscall::Birth(birth) => births::on_birth(self, call, birth),
             Syscall::ExitThread => {
                 self.members.on_exit(&mut self.system, call.tid);

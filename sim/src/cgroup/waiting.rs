@@ -1,6 +1,6 @@
 //! `poll` and `select`.
 //!
-//! While no simulated file has anything that is asked for, the kernel makes the call, and sees placeholders that have nothing
+//! While no simulated file has anything that is asked for, the kernel makes the call, and sees placeholders that have no news
 //! either. When one gets news, the call is started again and answered here.
 
 use std::mem::offset_of;
@@ -9,11 +9,11 @@ use std::time::Duration;
 use linux_raw_sys::general::pollfd;
 use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::open_files::FileNumber;
-use understudy_model::cgroup::system::readiness::{NEWS, POLLERR, POLLPRI, Waiter};
+use understudy_model::cgroup::system::readiness::{ALWAYS, NEWS, POLLERR, POLLPRI, Waiter};
 
 use super::epoll;
 use super::server::Server;
-use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, Unit, members_of_set};
+use crate::process::syscall::{Awaited, DESCRIPTORS_MAX, Timeout, Unit, members_of_set};
 use crate::process::{Call, Halt, Handled, Memory, Pid, Sysno, Verdict};
 
 const POLLNVAL: u32 = libc::POLLNVAL as u32;
@@ -55,19 +55,31 @@ pub fn take_events_of(server: &mut Server, file: FileNumber) {
     }
 }
 
-pub fn on_wait(server: &mut Server, call: &mut Call, awaited: Awaited) -> Handled {
+pub fn on_wait(
+    server: &mut Server,
+    call: &mut Call,
+    awaited: Awaited,
+    timeout: Option<Timeout>,
+) -> Handled {
     if server.placeholders.is_empty() {
         return Ok(Verdict::Pass);
     }
-    match awaited {
-        Awaited::Poll { array, count } => poll(server, call, array, count.min(DESCRIPTORS_MAX)),
-        Awaited::Select { count, sets } => select(server, call, count.min(DESCRIPTORS_MAX), sets),
+    let ready = match awaited {
+        Awaited::Poll { array, count } => poll(server, call, array, count.min(DESCRIPTORS_MAX))?,
+        Awaited::Select { count, sets } => select(server, call, count.min(DESCRIPTORS_MAX), sets)?,
         Awaited::Epoll { instance, .. } => {
             server.members[call.tid].awaited_instance = Some((call.process, instance));
             epoll::before_wait(server, instance);
-            Ok(Verdict::Pass)
+            None
         }
-        _ => Ok(Verdict::Pass),
+        _ => None,
+    };
+    match ready {
+        None => Ok(Verdict::Pass),
+        Some(0) if !timeout.is_some_and(|timeout| timeout.is_poll()) => {
+            Err(server.refuse("waiting to write to a table of mounts", libc::EINVAL))
+        }
+        Some(count) => Ok(Verdict::Return(count as i64)),
     }
 }
 
@@ -127,6 +139,8 @@ fn is_answered(
         server.system.record_wait_for(call.tid, question.file);
         let is_missed = call.sleeps_on && server.system.has_gone_silently(question.file);
         is_answered |= !is_missed && events_of(server, question.file) & question.wanted != 0;
+        // A placeholder is always ready for these, even if its file never is.
+        is_answered |= !is_missed && question.wanted & ALWAYS != 0;
     }
     if !is_answered {
         let files = questions.iter().map(|question| question.file);
@@ -175,7 +189,8 @@ fn count_ready(call: &mut Call, number: Sysno, arguments: &[u64]) -> Handled<usi
     }
 }
 
-fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handled {
+/// Returns how many descriptors are ready, or `None` if the kernel is to make the call.
+fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handled<Option<usize>> {
     let mut questions = Vec::new();
     for (index, entry) in call.read::<pollfd>(array, count)?.into_iter().enumerate() {
         if let Some(file) = server.placeholders.file_at(call, entry.fd) {
@@ -191,15 +206,20 @@ fn poll(server: &mut Server, call: &mut Call, array: u64, count: usize) -> Handl
         .iter()
         .any(|question| server.texts.get(question.file).is_none());
     if !is_answered(server, call, &questions, takes_turn)? {
-        return Ok(Verdict::Pass);
+        return Ok(None);
     }
     let timeout = no_time(call)?;
     let ready = count_ready(call, Sysno::ppoll, &[array, count as u64, timeout, 0])?;
-    let ready = answer(server, call, &questions, ready)?;
-    Ok(Verdict::Return(ready as i64))
+    answer(server, call, &questions, ready).map(Some)
 }
 
-fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) -> Handled {
+/// As [`poll`].
+fn select(
+    server: &mut Server,
+    call: &mut Call,
+    count: usize,
+    sets: [u64; 3],
+) -> Handled<Option<usize>> {
     let [reads, writes, exceptions] = sets;
     let mut questions = Vec::new();
     let mut takes_turn = false;
@@ -216,7 +236,7 @@ fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) ->
         }
     }
     if !is_answered(server, call, &questions, takes_turn)? {
-        return Ok(Verdict::Pass);
+        return Ok(None);
     }
     let timeout = no_time(call)?;
     let arguments = [count as u64, reads, writes, exceptions, timeout, 0];
@@ -224,8 +244,7 @@ fn select(server: &mut Server, call: &mut Call, count: usize, sets: [u64; 3]) ->
     if ready == 0 {
         clear_sets(call, count, sets)?;
     }
-    let ready = answer(server, call, &questions, ready)?;
-    Ok(Verdict::Return(ready as i64))
+    answer(server, call, &questions, ready).map(Some)
 }
 
 /// A signal leaves the sets as the program has given them.

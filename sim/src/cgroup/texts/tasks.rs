@@ -59,6 +59,7 @@ pub fn status(server: &Server, call: &Call, thread: Pid) -> io::Result<String> {
             "CapEff" => format!("{:016x}", sets.effective),
             "CapBnd" => format!("{:016x}", sets.bounding),
             "CapAmb" => format!("{:016x}", sets.ambient),
+            "NoNewPrivs" => u8::from(credentials.no_new_privileges).to_string(),
             "Cpus_allowed" => as_mask(&cpus, model.world().cpu_count()),
             "Cpus_allowed_list" => as_list(&cpus),
             "Mems_allowed_list" => "0".into(),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use understudy_model::cgroup::{Errno, MOUNT_POINT};
 
 /// The lines of `status` and `fdinfo` that do not describe the host.
-const FIELDS: &str = "Umask Uid Gid Groups CapInh CapPrm CapEff CapBnd CapAmb Cpus_allowed Cpus_allowed_list Mems_allowed_list pos flags";
+const FIELDS: &str = "Umask Uid Gid Groups CapInh CapPrm CapEff CapBnd CapAmb NoNewPrivs Cpus_allowed Cpus_allowed_list Mems_allowed_list pos flags";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]

@@ -31,15 +31,34 @@ fn capability_header() -> Argument {
     )
 }
 
+fn get_capabilities() -> Call {
+    call(
+        "capget",
+        [capability_header(), Argument::Output(Form::Numbers, 24)],
+    )
+}
+
+fn get_ids(name: &str) -> Call {
+    call(name, [(); 3].map(|()| Argument::Output(Form::Numbers, 4)))
+}
+
 impl Generator {
     pub(super) fn change_identity(&mut self) {
         // One task stays root, so that the tree goes on changing.
-        let call = if self.task == 0 || self.one_in(3) {
-            self.identity_query()
-        } else {
-            self.identity_change()
-        };
-        self.add(call);
+        if self.task == 0 || self.one_in(3) {
+            let query = self.identity_query();
+            self.add(query);
+            return;
+        }
+        let change = self.identity_change();
+        self.add(change);
+        // Much of an identity shows only in what a new program gets.
+        if self.process() == self.task && self.one_in(6) {
+            self.execute();
+            self.add(get_capabilities());
+            self.add(get_ids("getresuid"));
+            self.add(get_ids("getresgid"));
+        }
     }
 
     fn capability(&mut self) -> Argument {
@@ -48,10 +67,9 @@ impl Generator {
     }
 
     fn identity_query(&mut self) -> Call {
-        let id = || Argument::Output(Form::Numbers, 4);
         match self.random.u8(..8) {
             0 => call(self.pick(["getuid", "geteuid", "getgid", "getegid"]), []),
-            1 | 2 => call(self.pick(["getresuid", "getresgid"]), [id(), id(), id()]),
+            1 | 2 => get_ids(self.pick(["getresuid", "getresgid"])),
             3 => call(
                 "getgroups",
                 [
@@ -59,13 +77,14 @@ impl Generator {
                     Argument::Output(Form::Numbers, 16),
                 ],
             ),
-            4 | 5 => call(
-                "capget",
-                [capability_header(), Argument::Output(Form::Numbers, 24)],
-            ),
+            4 | 5 => get_capabilities(),
             6 => call(
                 "prctl",
-                [self.pick([named!(PR_GET_KEEPCAPS), named!(PR_GET_SECUREBITS)])],
+                [self.pick([
+                    named!(PR_GET_KEEPCAPS),
+                    named!(PR_GET_SECUREBITS),
+                    named!(PR_GET_NO_NEW_PRIVS),
+                ])],
             ),
             _ => call("prctl", [named!(PR_CAPBSET_READ), self.capability()]),
         }
@@ -74,7 +93,7 @@ impl Generator {
     fn identity_change(&mut self) -> Call {
         let (kind, ids) = self.pick([("uid", USERS), ("uid", USERS), ("gid", GROUPS)]);
         let [first, second, third] = [(); 3].map(|()| number(self.pick(ids)));
-        match self.random.u8(..16) {
+        match self.random.u8(..17) {
             0 => call(&format!("set{kind}"), [first]),
             1 => call(&format!("setre{kind}"), [first, second]),
             2 | 3 => call(&format!("setres{kind}"), [first, second, third]),
@@ -103,6 +122,10 @@ impl Generator {
                     [named!(PR_CAP_AMBIENT), operation, self.capability()],
                 )
             }
+            15 => call(
+                "prctl",
+                [named!(PR_SET_NO_NEW_PRIVS), number(self.pick([0, 1, 1, 1]))],
+            ),
             _ if self.one_in(2) => call("prctl", [named!(PR_CAPBSET_DROP), self.capability()]),
             _ => {
                 let bits = self.pick([

@@ -275,13 +275,17 @@ impl Generator {
                     });
                 }
             }
-            5 if self.process() == task => {
-                self.processes
-                    .retain(|other, process| *other == task || *process != task);
-                self.act(Action::Execute);
-            }
+            5 if self.process() == task => self.execute(),
             _ => self.move_task(),
         }
+    }
+
+    /// For the first thread of a process.
+    fn execute(&mut self) {
+        let task = self.task;
+        self.processes
+            .retain(|other, process| *other == task || *process != task);
+        self.act(Action::Execute);
     }
 
     /// Adds a call that may sleep, and lets another task take one step meanwhile. Nothing is added if there is no other process.
