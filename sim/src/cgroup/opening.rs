@@ -1,5 +1,7 @@
 //! Opening a simulated file.
 
+use std::path::Path;
+
 use understudy_model::cgroup::system::inodes::Inode;
 use understudy_model::cgroup::system::open_files::{Entrance, FileNumber, OpenFile, Role};
 use understudy_model::cgroup::{Access, Cgroupfs, Metadata};
@@ -96,15 +98,18 @@ fn access_for(existing: Option<Metadata>, flags: i32) -> Option<Access> {
     })
 }
 
+/// That is refused before the last name is looked up.
+pub fn is_creation_with_slash(path: &Path, flags: i32) -> bool {
+    let spelling = path.as_os_str().as_encoded_bytes();
+    flags & (libc::O_CREAT | libc::O_PATH) == libc::O_CREAT
+        && spelling.ends_with(b"/")
+        && !spelling.ends_with(b"/./")
+}
+
 pub fn open(server: &mut Server, call: &mut Call, place: &Inside, flags: i32) -> Handled {
     let system = &mut server.system;
     let existing = system.fs.metadata(&place.path).ok();
-    let spelling = place.path.as_os_str().as_encoded_bytes();
-    // The model refuses to create such a path before it looks for it.
-    let is_creation_with_slash = flags & (libc::O_CREAT | libc::O_PATH) == libc::O_CREAT
-        && spelling.ends_with(b"/")
-        && !spelling.ends_with(b"/./");
-    if let Some(found) = existing.filter(|_| !is_creation_with_slash) {
+    if let Some(found) = existing.filter(|_| !is_creation_with_slash(&place.path, flags)) {
         check_kind(&found, flags)?;
     }
     let access = access_for(existing, flags);

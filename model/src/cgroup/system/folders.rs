@@ -122,15 +122,17 @@ impl System {
         }
     }
 
-    /// For any call that names a path.
+    /// For any call that looks a path up, also if a file turns out to be in the midst of it.
     pub fn note_lookup(&mut self, path: &Path) {
         let path: PathBuf = path.components().collect();
-        if let (Some(parent), Some(name)) = (path.parent(), path.file_name())
-            && has_events(name)
-            && self.fs.metadata(&path).is_ok()
-        {
-            let folder = self.number_of(parent);
-            self.folders.history_mut(folder, name).is_cached = true;
+        for path in path.ancestors() {
+            if let (Some(parent), Some(name)) = (path.parent(), path.file_name())
+                && has_events(name)
+                && self.fs.metadata(path).is_ok()
+            {
+                let folder = self.number_of(parent);
+                self.folders.history_mut(folder, name).is_cached = true;
+            }
         }
     }
 

@@ -113,7 +113,15 @@ pub fn answer(
         server.system.start_lookups_at(start.clone());
     }
     server.enter_at(call, operation, &place.path)?;
-    server.system.note_lookup(&place.path);
+    let looked_up = match action {
+        FileAction::Open(flags) if opening::is_creation_with_slash(&place.path, flags) => {
+            place.path.parent()
+        }
+        _ => Some(place.path.as_path()),
+    };
+    if let Some(path) = looked_up {
+        server.system.note_lookup(path);
+    }
     if let Some((errno, reason)) = refusal_by_mount(&server.system.fs, place, action) {
         return done(
             server

@@ -1,5 +1,7 @@
 //! `rename` and `link`.
 
+use std::path::Path;
+
 use understudy_model::cgroup::system::Operation;
 
 use super::{pass_on, removed};
@@ -68,7 +70,7 @@ pub fn on_two_files(
     let TwoFileAction::Rename(flags) = action else {
         let operation = Operation::Other("link");
         server.enter_at(call, operation, &from)?;
-        server.system.note_lookup(&from);
+        note_lookups(server, &from, &to);
         return done(
             server
                 .system
@@ -76,10 +78,18 @@ pub fn on_two_files(
         );
     };
     server.enter_at(call, Operation::Other("rename"), &from)?;
+    note_lookups(server, &from, &to);
     server
         .system
         .rename(&from, &to, flags)
         .map_err(Halt::Errno)?;
     server.watches.note_rename(&mut server.system, &from, &to);
     Ok(Verdict::Return(0))
+}
+
+fn note_lookups(server: &mut Server, from: &Path, to: &Path) {
+    server.system.note_lookup(from);
+    if server.system.fs.metadata(from).is_ok() {
+        server.system.note_lookup(to);
+    }
 }
