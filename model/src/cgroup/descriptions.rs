@@ -297,7 +297,8 @@ impl Cgroupfs {
     pub(crate) fn notify(&mut self, id: Id, name: &str) {
         self.change_descriptions(id, name, |description| description.notified = true);
         if let Some(notices) = &mut self.notices {
-            notices.insert((id, name.into()));
+            let position = notices.len();
+            notices.entry((id, name.into())).or_insert(position);
         }
     }
 

@@ -105,10 +105,13 @@ impl Cgroupfs {
     }
 
     /// The paths of the files that `kernfs_notify` has been called for since this was last asked.
+    /// Its list is a stack, so the last comes first.
     pub(crate) fn take_notices(&mut self) -> Vec<PathBuf> {
         let notices = self.notices.as_mut().map(std::mem::take);
+        let mut notices = Vec::from_iter(notices.into_iter().flatten());
+        notices.sort_by_key(|(_, position)| std::cmp::Reverse(*position));
         let mut paths = Vec::new();
-        for (id, name) in notices.into_iter().flatten() {
+        for ((id, name), _) in notices {
             let folder = self
                 .cgroups
                 .get(id)

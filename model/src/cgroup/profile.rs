@@ -53,6 +53,8 @@ pub struct Profile {
     pub proc_seek_is_signed: bool,
     /// `execve` treats any program as set-id while an effective id is not the real one.
     pub exec_compares_real_ids: bool,
+    /// The mode of the files in `/proc/PID/fdinfo`.
+    pub fdinfo_mode: u32,
 
     pub partitions: Partitions,
     /// `all` and `N` in lists of CPUs.
@@ -127,6 +129,7 @@ pub const V5_10: Profile = Profile {
     has_proc_cpuset: true,
     proc_seek_is_signed: true,
     exec_compares_real_ids: true,
+    fdinfo_mode: 0o400,
     partitions: Partitions::Strict,
     lists_have_words: false,
     strides_are_checked: false,
@@ -178,6 +181,7 @@ pub const V6_1: Profile = Profile {
     tmpfs_options: "mode=755,inode64",
     move_cuts_list_short: false,
     proc_seek_is_signed: false,
+    fdinfo_mode: 0o444,
     partitions: Partitions::Lenient,
     lists_have_words: true,
     strides_are_checked: true,

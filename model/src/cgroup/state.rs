@@ -130,8 +130,8 @@ pub struct Cgroupfs {
     pub(crate) namespaces: OrdMap<Namespace, u32>,
     pub(crate) user_namespaces: Arc<Vec<UserNamespace>>,
     pub(crate) ledger: Arc<Ledger>,
-    /// The files whose changes the kernel has announced, if somebody collects them.
-    pub(crate) notices: Option<OrdSet<(Id, String)>>,
+    /// The files whose changes the kernel has announced, each with its position, if somebody collects them.
+    pub(crate) notices: Option<OrdMap<(Id, String), usize>>,
     pub(crate) nsdelegate: bool,
     /// Whether paths start at the container's cgroups. It is false while those are being made.
     pub(crate) is_in_container: bool,

@@ -198,6 +198,11 @@ impl System {
         self.fs.profile().proc_seek_is_signed
     }
 
+    /// That of the files in `/proc/PID/fdinfo`.
+    pub fn fdinfo_mode(&self) -> u32 {
+        self.fs.profile().fdinfo_mode
+    }
+
     /// Whether `sendfile` of no bytes succeeds without a look at the file.
     pub fn skips_empty_splice(&self) -> bool {
         self.fs.profile().skips_empty_splice

@@ -453,7 +453,10 @@ impl<'a> Walk<'a> {
             path: self.path_of(top).join(path),
             device: top.file.id.0,
             inode: found.map(|found| found.st_ino),
-            mode: found.map_or(0o444, |found| found.st_mode & 0o7777),
+            mode: match text {
+                Text::DescriptorInfo(..) => self.server.system.fdinfo_mode(),
+                _ => found.map_or(0o444, |found| found.st_mode & 0o7777),
+            },
             detour: self.detour.clone(),
         }
     }
