@@ -128,6 +128,9 @@ static long play(const struct request *request, u8 *out)
         return result;
     long child = call(SYS_FORK);
     if (child == 0) {
+        /* It needs a real-time priority below its own. */
+        static const int priority = 2;
+        call(SYS_SCHED_SETPARAM, 0, &priority);
         call(SYS_DUP2, TRANSIENT, 0);
         call(SYS_EXECVE, arguments[0], arguments, arguments + 1);
         call(SYS_EXIT, 1);

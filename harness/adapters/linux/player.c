@@ -204,6 +204,19 @@ static void reap(u64 number)
     IMAGE->tasks[number].life = GONE;
 }
 
+/*
+ * In a guest, a task that waits has a lower priority. If it could take the CPU from the one that wakes it, the kernel's worker
+ * might announce a file before that call ends, and the order of inotify's events would be the scheduler's choice.
+ */
+static void lower_priority(u64 number, int distance)
+{
+    int priority = 0;
+    call(SYS_SCHED_GETPARAM, 0, &priority);
+    priority -= distance;
+    if (priority > 0)
+        call(SYS_SCHED_SETPARAM, IMAGE->pids[number], &priority);
+}
+
 static void direct(struct step *step)
 {
     struct task *task = &IMAGE->tasks[step->task], *other = &IMAGE->tasks[step->other];
@@ -217,8 +230,11 @@ static void direct(struct step *step)
     }
     if (step->kind == FINISH) {
         finish(task->step);
+        lower_priority(step->task, 0);
         return;
     }
+    if (step->kind == BEGIN)
+        lower_priority(step->task, 1);
     if (step->pid_place)
         put_pid(step->pid_place, other->life == ALIVE || other->life == ZOMBIE ? IMAGE->pids[step->other] : NO_PID);
     task->step = step;
