@@ -31,12 +31,37 @@ pub enum Change {
     Metadata,
 }
 
+impl Change {
+    /// The times to set for that event. These are the cases of `fsnotify_change`.
+    fn times(self) -> Timestamps {
+        let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
+        Timestamps {
+            last_access: match self {
+                Self::Contents => time(UTIME_OMIT),
+                Self::Metadata => time(UTIME_NOW),
+            },
+            last_modification: time(UTIME_NOW),
+        }
+    }
+}
+
 /// A directory that is watched.
 #[derive(Clone, Default)]
 struct Folder {
     children: BTreeSet<OsString>,
+    /// The twins of children that have been removed, and that the program can still change through a descriptor.
+    removed: BTreeMap<OsString, Rc<fs::File>>,
     /// All that any watch has asked for.
     events: u32,
+}
+
+impl Folder {
+    /// For a twin that is about to be removed.
+    fn hold(&mut self, twin: &Path, name: &OsStr) -> io::Result<()> {
+        let held = fs::File::open(twin.join(name))?;
+        self.removed.insert(name.into(), Rc::new(held));
+        Ok(())
+    }
 }
 
 /// The twin of a file or a directory is named after its inode.
@@ -94,10 +119,16 @@ impl Watches {
             return Ok(twin);
         }
         fs::create_dir_all(&twin)?;
-        let folder = self.folders.entry(inode).or_insert_with(|| Folder {
-            children: children_of(system, inode),
-            events: 0,
-        });
+        let is_new = !self.folders.contains_key(&inode);
+        let folder = self.folders.entry(inode).or_default();
+        if is_new {
+            for name in system.removed_from(inode) {
+                fs::create_dir_all(twin.join(&name))?;
+                folder.hold(&twin, &name)?;
+                fs::remove_dir(twin.join(&name))?;
+            }
+            folder.children = children_of(system, inode);
+        }
         for child in &folder.children {
             fs::create_dir_all(twin.join(child))?;
         }
@@ -114,17 +145,7 @@ impl Watches {
 
     /// A twin that cannot be touched costs only an event.
     fn touch(&mut self, twin: &Path, change: Change) {
-        let time = |tv_nsec| Timespec { tv_sec: 0, tv_nsec };
-        // These are the cases of `fsnotify_change`.
-        let last_access = match change {
-            Change::Contents => time(UTIME_OMIT),
-            Change::Metadata => time(UTIME_NOW),
-        };
-        let times = Timestamps {
-            last_access,
-            last_modification: time(UTIME_NOW),
-        };
-        let _ = rustix::fs::utimensat(CWD, twin, &times, AtFlags::empty());
+        let _ = rustix::fs::utimensat(CWD, twin, &change.times(), AtFlags::empty());
         self.has_touched_twin = true;
     }
 
@@ -168,13 +189,20 @@ impl Watches {
 
     /// For an open file, or for anything that has been removed. The name of a directory may be another's by now.
     pub fn note_change_of_held(&mut self, inode: &Inode, change: Change) {
-        if !self.is_empty() {
-            let name = inode
-                .path
-                .file_name()
-                .filter(|_| !inode.status.metadata.is_dir);
-            self.tell(inode.parent, name, inode.status.inode, change);
+        if self.is_empty() {
+            return;
         }
+        let name = inode.path.file_name();
+        if !inode.status.metadata.is_dir {
+            self.tell(inode.parent, name, inode.status.inode, change);
+            return;
+        }
+        let parent = self.folders.get(&inode.parent);
+        if let Some(twin) = parent.and_then(|parent| parent.removed.get(name?)) {
+            let _ = rustix::fs::futimens(twin, &change.times());
+            self.has_touched_twin = true;
+        }
+        self.tell(inode.parent, None, inode.status.inode, change);
     }
 
     /// For a cgroup that has got a new name in its parent.
@@ -214,14 +242,20 @@ impl Watches {
             }
             let twin = self.twin_of(*number);
             let children = children_of(system, *number);
-            let known = &mut self.folders.entry(*number).or_default().children;
+            let held = system.removed_from(*number);
+            let folder = self.folders.entry(*number).or_default();
+            folder.removed.retain(|name, _| held.contains(name));
+            let known = std::mem::take(&mut folder.children);
             for gone in known.difference(&children) {
+                if held.contains(gone) {
+                    let _ = folder.hold(&twin, gone);
+                }
                 let _ = fs::remove_dir(twin.join(gone));
             }
-            for new in children.difference(known) {
+            for new in children.difference(&known) {
                 let _ = fs::create_dir(twin.join(new));
             }
-            *known = children;
+            folder.children = children;
             self.has_touched_twin = true;
         }
         std::mem::take(&mut self.has_touched_twin)

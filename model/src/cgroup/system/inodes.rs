@@ -1,5 +1,7 @@
 //! The files and directories that a descriptor or a working directory holds. They can still be used once they have been removed.
 
+use std::collections::BTreeSet;
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use imbl::OrdMap;
@@ -59,6 +61,18 @@ impl System {
     /// Whether what has been removed has no links left. inotify then ends its watches.
     pub fn removal_clears_links(&self) -> bool {
         self.fs.profile().removal_clears_links
+    }
+
+    /// The names of the cgroups that have been removed from a directory, and that something still holds.
+    pub fn removed_from(&self, parent: u64) -> BTreeSet<OsString> {
+        let removed = self.inodes.0.iter().filter(|(number, inode)| {
+            inode.parent == parent
+                && inode.status.metadata.is_dir
+                && self.folders.path(**number).is_none()
+        });
+        removed
+            .filter_map(|(_, inode)| Some(inode.path.file_name()?.into()))
+            .collect()
     }
 
     /// Keeps what a path leads to, whatever becomes of it.
