@@ -73,6 +73,22 @@ fn the_victim_is_the_largest_unless_another_has_volunteered() {
 }
 
 #[test]
+fn with_nobody_to_kill_a_process_waits_for_room_or_for_a_fatal_signal() {
+    for (release, ending) in [
+        ("echo max >job/memory.max", "hog: survived\n0"),
+        ("kill $!", "143"),
+    ] {
+        let script = format!(
+            "mkdir job; echo 32M >job/memory.max
+            sh -c 'echo 0 >job/cgroup.procs; exec choom -n -1000 -- hog 64 0' &
+            until grep -q '^oom [1-9]' job/memory.events; do sleep 0.05; done
+            cat job/memory.peak; {release}; wait $!; echo $?"
+        );
+        prints(&[], &script, &format!("33554432\n{ending}\n"));
+    }
+}
+
+#[test]
 fn version_1_kills_and_counts_too() {
     let script = "mkdir memory/job; echo 32M >memory/job/memory.limit_in_bytes
         inside memory/job hog 64 0; echo $?

@@ -93,6 +93,13 @@ fn a_container_sees_its_own_cgroup_at_the_top() {
 }
 
 #[test]
+fn a_user_in_a_container_gets_a_cgroup_with_controllers() {
+    let script = "cat /proc/self/cgroup /proc/1/cgroup /sys/fs/cgroup/delegated/memory.max";
+    let options = ["--container", "--user", "1000", "--setup", "sleep 1000 &"];
+    assert_eq!(shell(&options, script), "0::/delegated\n0::/init\nmax\n");
+}
+
+#[test]
 fn a_kernel_can_lack_a_controller_but_not_what_every_kernel_has() {
     let listed = shell(
         &["--without", "memory", "--without", "io"],

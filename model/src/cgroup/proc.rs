@@ -160,8 +160,21 @@ impl Cgroupfs {
     /// v1 comes with its hierarchies.
     #[doc(hidden)]
     pub fn mount_entries(&self, folder: &Path, point: &[u8]) -> Vec<MountEntry> {
-        if let Some(id) = self.cgroup_at(folder) {
-            return vec![self.mount_entry(id, point.into())];
+        // A mount outlives its cgroup.
+        let nearest = folder
+            .ancestors()
+            .find_map(|path| Some((self.cgroup_at(path)?, path)));
+        if let Some((id, path)) = nearest {
+            let mut entry = self.mount_entry(id, point.into());
+            for name in folder.iter().skip(path.iter().count()) {
+                if entry.root != b"/" {
+                    entry.root.push(b'/');
+                }
+                entry
+                    .root
+                    .extend(escaped(name.as_encoded_bytes(), b" \t\n\\"));
+            }
+            return vec![entry];
         }
         let mut entries = vec![MountEntry {
             root: b"/".into(),

@@ -2,13 +2,27 @@
 
 use std::path::PathBuf;
 
-use understudy_model::cgroup::{Cgroupfs, Pid, Refusal, mounts};
+use understudy_model::cgroup::{Cgroupfs, Layout, Pid, Refusal, mounts};
 
 /// The cgroup that a delegated user owns.
 pub const DELEGATED: &str = "delegated";
 
+/// The top of a container's tree can hand controllers down only once its processes have left.
+fn clear_top(fs: &mut Cgroupfs) -> Result<(), Refusal> {
+    if fs.metadata("init").is_err() {
+        fs.mkdir("init")?;
+    }
+    for pid in fs.read_to_string("cgroup.procs")?.lines() {
+        fs.write("init/cgroup.procs", pid)?;
+    }
+    Ok(())
+}
+
 /// Gives a user a cgroup, and makes a process that user's, in it.
 pub fn delegate(fs: &mut Cgroupfs, pid: Pid, user: u32) -> Result<(), Refusal> {
+    if fs.world().is_container() && fs.world().layout_kind() == Layout::V2 {
+        clear_top(fs)?;
+    }
     for hierarchy in mounts(fs.world()) {
         let root = PathBuf::from(hierarchy.folder);
         let home = root.join(DELEGATED);

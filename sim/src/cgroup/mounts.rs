@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use linux_raw_sys::general::{self as kernel, fsconfig_command};
 use understudy_model::cgroup::credentials::Capability;
 use understudy_model::cgroup::system::Operation;
+use understudy_model::cgroup::system::open_files::FileNumber;
 use understudy_model::machine::FaultSite;
 
 use super::locate::{self, Inside, Target};
@@ -104,6 +105,7 @@ pub fn answer(server: &mut Server, call: &mut Call, request: MountCall) -> Handl
                 mount_new(server, call, &mut arguments, &place, kind, options)?;
             }
         }
+        MountCall::Unmount(name, flags) => return unmount(server, call, name, flags),
         MountCall::Change(name) => {
             let place = place_for_mount(server, call, name)?;
             arguments.lead_to(call, name, &place)?;
@@ -134,10 +136,44 @@ pub fn answer(server: &mut Server, call: &mut Call, request: MountCall) -> Handl
     Ok(Verdict::Return(result as i64))
 }
 
+/// The simulated files that are open through one of the program's own mounts. The kernel does not know that they hold it.
+fn open_through(server: &mut Server, call: &Call, place: &Target) -> Vec<FileNumber> {
+    match place {
+        Target::Inside(inside) if inside.entrance.elsewhere.is_some() => {
+            server.sweep(call.proc_fs());
+            server.system.files.opened_through(&inside.entrance)
+        }
+        _ => Vec::new(),
+    }
+}
+
+fn unmount(server: &mut Server, call: &mut Call, name: PathName, flags: i32) -> Handled {
+    let place = place_for_mount(server, call, name)?;
+    let files = open_through(server, call, &place);
+    if !files.is_empty() && flags & libc::MNT_DETACH == 0 {
+        return Err(Halt::Errno(libc::EBUSY));
+    }
+    let mut arguments = Arguments::of(call);
+    arguments.lead_to(call, name, &place)?;
+    server.perform_privileged(call, arguments.words)?;
+    // The kernel will give its id to another mount.
+    for file in files {
+        if let Some((_, id)) = &mut server.system.files.get_mut(file).entrance.elsewhere {
+            *id = 0;
+        }
+    }
+    texts::note_change_of_mounts(server);
+    Ok(Verdict::Return(0))
+}
+
 /// As [`locate::target`], where a descriptor stands for its path.
 fn locate_place(server: &mut Server, call: &Call, name: PathName) -> Handled<Target> {
     let file = match locate::target(server, call, FileName::Path(name))? {
         Target::Open(file) => file,
+        Target::Removed(place) if place.is_mount_root() => {
+            return Ok(Target::Detour(place.entrance.point().into()));
+        }
+        Target::Removed(_) => return Err(Halt::Errno(libc::ENOENT)),
         Target::Text(text) => return Ok(text.detour.map_or(Target::Host, Target::Detour)),
         target => return Ok(target),
     };
@@ -178,7 +214,15 @@ fn remount(
     let Target::Inside(inside) = place else {
         return Ok(());
     };
-    if arguments.words[MOUNT_FLAGS_ARGUMENT] & libc::MS_BIND == 0 {
+    let flags = arguments.words[MOUNT_FLAGS_ARGUMENT];
+    if flags & libc::MS_RDONLY != 0 {
+        let files = open_through(server, call, place);
+        let writes = |file| server.system.files[file].flags & libc::O_ACCMODE != libc::O_RDONLY;
+        if files.into_iter().any(writes) {
+            return Err(Halt::Errno(libc::EBUSY));
+        }
+    }
+    if flags & libc::MS_BIND == 0 {
         server.enter_at(call, MOUNT, &inside.path)?;
         let options = string_or_nothing(call, options)?;
         mount_options::reconfigure(server, call.tid, &inside.path, &options)?;
@@ -196,6 +240,8 @@ fn stand_in_for(server: &mut Server, call: &mut Call, folder: &Path) -> Handled<
     if !found.map_err(Halt::Errno)?.is_dir {
         return Err(server.refuse("binding one file of a cgroup", libc::EINVAL));
     }
+    // A mount outlives its cgroup.
+    server.system.hold(folder).map_err(Halt::Errno)?;
     Ok(server.stand_ins.showing(server.system.number_of(folder)))
 }
 

@@ -4,8 +4,8 @@ use understudy_model::cgroup::INIT;
 use understudy_model::cgroup::system::System;
 use understudy_model::machine::FaultSite;
 
-use super::namespaces;
 use super::server::Server;
+use super::{namespaces, usage};
 use crate::process::syscall::SignalTarget;
 use crate::process::{Call, Halt, Handled, Pid, Verdict};
 
@@ -32,6 +32,27 @@ fn receiver_behind(call: &Call, fd: i32) -> Option<Pid> {
         .read_link()
         .ok()?;
     Some(call.thread_named(folder.file_name()?.to_str()?.parse().ok()?))
+}
+
+/// Whether a signal other than `SIGKILL` ends a thread's process. See signal(7).
+fn is_fatal(call: &Call, thread: Pid, signal: i32) -> bool {
+    use libc::{SIGCHLD, SIGCONT, SIGKILL, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH};
+    let others = [
+        SIGKILL, SIGCHLD, SIGCONT, SIGSTOP, SIGTSTP, SIGTTIN, SIGTTOU, SIGURG, SIGWINCH,
+    ];
+    // The first process of a pid namespace gets only the signals that it handles.
+    let is_first = call
+        .pid_namespaces()
+        .pids_of(thread)
+        .last()
+        .is_some_and(|inner| inner.pid == INIT);
+    if is_first || !(1..=64).contains(&signal) || others.contains(&signal) {
+        return false;
+    }
+    let sets = call
+        .proc_fs()
+        .status_fields(thread, ["SigBlk", "SigIgn", "SigCgt"], 16);
+    sets.is_some_and(|sets| sets.iter().all(|set| set >> (signal - 1) & 1 == 0))
 }
 
 pub fn on_signal(
@@ -72,6 +93,13 @@ pub fn on_signal(
         if server.system.disturb_kill(process) {
             return Ok(Verdict::Return(0));
         }
+    }
+    if let Some(process) = process
+        && server.system.fs.stalled_threads().contains(&pid)
+        && is_fatal(call, pid, signal)
+    {
+        server.enter(call, site)?;
+        return usage::end_stalled(server, call, process);
     }
     Ok(Verdict::Pass)
 }

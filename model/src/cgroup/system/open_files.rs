@@ -118,6 +118,15 @@ impl Index<FileNumber> for OpenFiles {
 }
 
 impl OpenFiles {
+    /// Those that have been reached through a mount.
+    pub fn opened_through(&self, entrance: &Entrance) -> Vec<FileNumber> {
+        let files = self
+            .files
+            .iter()
+            .filter(|(_, file)| file.entrance.elsewhere == entrance.elsewhere);
+        files.map(|(number, _)| *number).collect()
+    }
+
     /// Takes in a file.
     pub fn insert(&mut self, file: OpenFile) -> FileNumber {
         self.opened += 1;

@@ -55,6 +55,8 @@ pub enum Wait {
     Penalty(Duration),
     /// This cgroup is at its limit, and its OOM killer is off.
     OutOfMemory(Id),
+    /// This cgroup is at its limit, and all its processes are exempt from the OOM killer. The kernel tries again and again.
+    Victim(Id),
 }
 
 #[derive(Clone, Default, PartialEq, Eq, Hash)]
@@ -185,9 +187,13 @@ impl Cgroupfs {
         let Some(account) = self.ledger.accounts.get(&process) else {
             return;
         };
+        let lacks_memory = account.reported.own > account.charged();
         match account.wait {
             Some(Wait::Penalty(until)) if until > self.ledger.now => return,
-            Some(Wait::OutOfMemory(id)) if self.must_wait_for_memory(id) => return,
+            Some(Wait::OutOfMemory(id)) if lacks_memory && self.must_wait_for_memory(id) => return,
+            Some(Wait::Victim(id)) if lacks_memory && self.must_wait_for_victim(id, process) => {
+                return;
+            }
             _ => self.set_wait(process, None),
         }
         while let Some(account) = self.ledger.accounts.get(&process)
@@ -201,8 +207,11 @@ impl Cgroupfs {
             }
             match self.room(home, Self::hard_limit) {
                 Some((0, full)) if self.run_out_of_memory(full, process) => continue,
-                // With nobody to kill, the kernel would try for ever. The charge goes through, so that the program ends.
-                Some((0, _)) | None => {}
+                Some((0, full)) => {
+                    self.set_wait(process, Some(Wait::Victim(full)));
+                    return;
+                }
+                None => {}
                 Some((room, _)) => len = len.min(room),
             }
             match self.room(home, Self::high_limit) {
@@ -252,7 +261,7 @@ impl Cgroupfs {
         let waits = ledger.waiting.iter().map(|pid| ledger.accounts[pid].wait);
         let ends = waits.filter_map(|wait| match wait? {
             Wait::Penalty(until) => Some(until),
-            Wait::OutOfMemory(_) => None,
+            Wait::OutOfMemory(_) | Wait::Victim(_) => None,
         });
         ends.min()
     }

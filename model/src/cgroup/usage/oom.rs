@@ -154,11 +154,25 @@ impl Cgroupfs {
 
     /// Whether a cgroup whose OOM killer is off still has no room.
     pub(super) fn must_wait_for_memory(&self, id: Id) -> bool {
+        self.is_full(id) && self[id].settings.memory.oom_kill_disabled
+    }
+
+    /// Whether a process is still in a cgroup that has no room and nobody to kill.
+    pub(super) fn must_wait_for_victim(&self, id: Id, process: Pid) -> bool {
+        if !self.is_full(id) {
+            return false;
+        }
+        let members = self.accounts_below(id);
+        members.contains(&process)
+            && members
+                .iter()
+                .all(|member| self.badness(*member, id).is_none())
+    }
+
+    fn is_full(&self, id: Id) -> bool {
         self.cgroups.get(id).is_some_and(|cgroup| {
-            cgroup.settings.memory.oom_kill_disabled
-                && self
-                    .hard_limit(id)
-                    .is_some_and(|max| cgroup.usage.charged >= max)
+            self.hard_limit(id)
+                .is_some_and(|max| cgroup.usage.charged >= max)
         })
     }
 

@@ -77,7 +77,7 @@ pub fn on_file(
         }
         _ => {}
     }
-    match (locate::any_target(server, call, name)?, action) {
+    match (locate::target(server, call, name)?, action) {
         // The kernel must know which mount such a descriptor is on, when it is used to change mounts.
         (Target::Inside(place), FileAction::Open(flags))
             if flags & libc::O_PATH != 0

@@ -36,8 +36,8 @@ pub fn on_two_files(
     action: TwoFileAction,
 ) -> Handled {
     let targets = [
-        locate::any_target(server, call, old)?,
-        locate::any_target(server, call, new)?,
+        locate::target(server, call, old)?,
+        locate::target(server, call, new)?,
     ];
     for target in &targets {
         match target {

@@ -73,6 +73,13 @@ pub struct Removed {
     pub ends_in_slash: bool,
 }
 
+impl Removed {
+    pub fn is_mount_root(&self) -> bool {
+        self.entrance.root == Some(self.inode.status.inode)
+            && self.name.as_ref().is_none_or(|name| name == ".")
+    }
+}
+
 impl Inside {
     /// For the canonical path of what a descriptor is open on.
     pub fn at(system: &System, path: PathBuf, entrance: Entrance) -> Self {
@@ -127,15 +134,7 @@ impl Resolver {
     }
 }
 
-/// For a call that can do nothing with what has been removed.
 pub fn target(server: &mut Server, call: &Call, name: FileName) -> Handled<Target> {
-    match any_target(server, call, name)? {
-        Target::Removed(_) => Err(Halt::Errno(libc::ENOENT)),
-        target => Ok(target),
-    }
-}
-
-pub fn any_target(server: &mut Server, call: &Call, name: FileName) -> Handled<Target> {
     let name = match name {
         FileName::Descriptor(fd) => return by_descriptor(server, call, fd),
         FileName::Path(name) => name,

@@ -406,11 +406,11 @@ impl<'a> Walk<'a> {
             self.detour = Some(Path::new("/").join(self.rest_as_path()));
             return Ok(Place::Root);
         }
-        let root = self.server.system.root_behind(&entrance);
-        let mut path = root
-            .ok_or(Halt::Errno(libc::ENOENT))?
-            .as_os_str()
-            .to_owned();
+        let Some(root) = self.server.system.root_behind(&entrance) else {
+            let removed = entrance.root.ok_or(Halt::Errno(libc::ENOENT))?;
+            return self.go_on_from_removed(removed, &entrance);
+        };
+        let mut path = root.as_os_str().to_owned();
         // `Path` would drop the dots, which decide some errors.
         for name in &self.rest {
             if !path.is_empty() {

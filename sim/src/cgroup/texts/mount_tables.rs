@@ -45,8 +45,8 @@ fn rows<'a>(server: &'a Server, table: &'a [u8]) -> Vec<Row<'a>> {
         match stand_in(&line) {
             Some(Some(StandIn::Mount(index))) => {
                 let root = server.stand_ins.root_of(index);
-                let folder =
-                    root.map_or(Some(Path::new("")), |root| server.system.folders.path(root));
+                let last_path = |root| Some(server.system.inodes.get(root)?.path.as_path());
+                let folder = root.map_or(Some(Path::new("")), last_path);
                 rows.extend(folder.map(|folder| Row::Simulated(folder, Some(line))));
             }
             Some(_) => {}

@@ -29,6 +29,8 @@ pub struct Footprint {
     pub inherited: u64,
     /// Whether it still uses its parent's memory, as after `vfork`.
     pub is_borrowed: bool,
+    /// Whether a signal will end it before it runs again.
+    is_dying: bool,
     pub heap_end: u64,
     reported: MemoryUse,
     /// The latest sample, and how much it had run by then.
@@ -61,7 +63,7 @@ fn sample_of(
         precision = Precision::Exact;
     }
     let mut found = Sample::default();
-    if !footprint.is_borrowed {
+    if !footprint.is_borrowed && !footprint.is_dying {
         found = Sample::take(proc_fs, thread, precision)?;
     }
     if precision == Precision::Exact {
@@ -126,6 +128,15 @@ pub fn report(server: &mut Server, process: Pid, usage: MemoryUse) {
         measured.footprint.reported = usage;
         server.system.use_memory(process, usage);
     }
+}
+
+/// A process that has nothing waits for no memory.
+pub fn free_all(server: &mut Server, process: Pid) {
+    if let Some(measured) = server.meter.processes.get_mut(&process) {
+        measured.footprint.is_dying = true;
+        measured.footprint.latest = None;
+    }
+    report(server, process, MemoryUse::default());
 }
 
 /// Those that have grown least come first, so that a limit is passed by the one that is growing.

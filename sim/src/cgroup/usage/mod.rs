@@ -21,7 +21,7 @@ use self::sample::{Precision, Sample};
 use super::server::Server;
 use super::traps::Tier;
 use crate::process::syscall::{Birth, FileAction, PathName, SignalTarget, Syscall};
-use crate::process::{Call, Execution, Halt, Handled, Order, Pid, ProcFs, Sysno};
+use crate::process::{Call, Execution, Halt, Handled, Order, Pid, ProcFs, Sysno, Verdict};
 
 /// How often processes that run side by side are measured, with a limit and without.
 const URGENT_INTERVAL: Duration = Duration::from_millis(1);
@@ -271,6 +271,17 @@ pub fn before_open_on_host(server: &mut Server, call: &Call, name: PathName) {
             "the cgroup's rules for devices are not enforced, so they do not apply to /dev/{device}"
         ));
     }
+}
+
+/// Passes on a fatal signal for a process that a limit has stalled. The kernel's waits for memory are killable.
+pub fn end_stalled(server: &mut Server, call: &mut Call, process: Pid) -> Handled {
+    let mut verdict = Verdict::Pass;
+    // Side by side, it must have the signal before it can run.
+    if server.meter.execution == Execution::Parallel {
+        verdict = Verdict::Return(call.perform(call.arguments())? as i64);
+    }
+    memory::free_all(server, process);
+    Ok(verdict)
 }
 
 pub fn after_birth(server: &mut Server, proc_fs: &ProcFs, child: Pid, birth: &Birth) {

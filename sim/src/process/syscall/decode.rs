@@ -199,7 +199,10 @@ fn on_mount(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option
         },
         umount2 => {
             let follows = !arguments.has(1, libc::UMOUNT_NOFOLLOW);
-            MountCall::Change(arguments.path_name(None, 0, flags_from(1, follows, 0)))
+            MountCall::Unmount(
+                arguments.path_name(None, 0, flags_from(1, follows, 0)),
+                arguments.int(1),
+            )
         }
         fspick => {
             let follows = !arguments.has(2, kernel::FSPICK_SYMLINK_NOFOLLOW as i32);

@@ -16,7 +16,9 @@ pub enum MountCall {
         flags: u64,
         options: u64,
     },
-    /// `umount2`, `fspick` or `mount_setattr`, each of which takes the root of a mount.
+    /// `umount2`, with its flags.
+    Unmount(PathName, i32),
+    /// `fspick` or `mount_setattr`, each of which takes the root of a mount.
     Change(PathName),
     /// `pivot_root` or `move_mount`, each of which takes the root of a mount, and a new place.
     Move(PathName, PathName),
