@@ -65,6 +65,27 @@ fn the_kernels_own_selftests() {
     }
 }
 
+/// The others need a page cache, swap or sockets.
+#[test]
+fn the_kernels_selftests_of_memory_limits() {
+    let sandbox = Sandbox::new();
+    let program = selftest(&sandbox, "test_memcontrol");
+    let said = sandbox.run(&["cgroup", "run", "--", &program]).stdout;
+    for name in [
+        "subtree_control",
+        "high_sync",
+        "oom_events",
+        "oom_group_leaf_events",
+        "oom_group_parent_events",
+        "oom_group_score_events",
+    ] {
+        let passes = |line: &str| {
+            line.starts_with("ok ") && line.ends_with(name) && !line.contains("SKIP")
+        };
+        assert!(said.lines().any(passes), "{name}: {said}");
+    }
+}
+
 /// It makes a namespace.
 #[test]
 fn the_kernels_core_selftest_in_a_guest() {
