@@ -115,7 +115,7 @@ fn a_live_difference_is_found_and_shrunk() {
     fs::create_dir_all(&guests).unwrap();
     std::os::unix::fs::symlink(ready, guests.join(name.replace("6.1", "5.10"))).unwrap();
 
-    let options = ["--kernel", "5.10", "--cases", "250"];
+    let options = ["--kernel", "5.10", "--seed", "1", "--cases", "500"];
     let result = sandbox.json(1, &[&CONFORM[..], &options].concat());
     let finding = &result["runs"][0]["findings"][0];
     assert_eq!(finding["cause"], "getdents64");
