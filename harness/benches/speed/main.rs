@@ -32,14 +32,18 @@ fn seconds(work: impl FnOnce()) -> f64 {
 }
 
 /// The median of each measurement. They take turns, so that a busy moment hits all alike.
-fn medians<const N: usize>(mut measure: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
-    let rounds: Vec<[f64; N]> = (0..ROUNDS)
+fn medians<const N: usize>(measure: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+    medians_of(ROUNDS, measure)
+}
+
+fn medians_of<const N: usize>(count: usize, mut measure: [&mut dyn FnMut() -> f64; N]) -> [f64; N] {
+    let rounds: Vec<[f64; N]> = (0..count)
         .map(|_| measure.each_mut().map(|one| one()))
         .collect();
     std::array::from_fn(|index| {
         let mut values: Vec<f64> = rounds.iter().map(|round| round[index]).collect();
         values.sort_by(f64::total_cmp);
-        values[ROUNDS / 2]
+        values[count / 2]
     })
 }
 

@@ -7,7 +7,7 @@ use understudy::Subject;
 use understudy::cgroup::{Cgroups, Kernel};
 use understudy::internal::{answers, kernels, run};
 
-use crate::{medians, seconds, understudy, verdict};
+use crate::{medians, medians_of, seconds, understudy, verdict};
 
 pub const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/cgroup");
 
@@ -120,12 +120,14 @@ fn limited(usage: &str, limit: &str, script: &str) -> Command {
 }
 
 pub fn accounting() {
-    for (compiler, source) in compilations() {
+    // A compile's own time varies by more than the target.
+    for ((compiler, source), rounds) in compilations().into_iter().zip([51, 15]) {
         for limit in ["max", "1G"] {
             let script = format!("{compiler} -O2 -pthread '{source}' -o compiled");
             let [mut real, mut fixed] =
                 ["real", "fixed"].map(|usage| limited(usage, limit, &script));
-            let [own, plain] = medians([&mut || time(&mut real), &mut || time(&mut fixed)]);
+            let [own, plain] =
+                medians_of(rounds, [&mut || time(&mut real), &mut || time(&mut fixed)]);
             println!(
                 "{compiler} for {plain:.2} s, memory.max {limit}: {:.3} times as long (at most 1.05: {})",
                 own / plain,

@@ -79,9 +79,8 @@ fn the_kernels_selftests_of_memory_limits() {
         "oom_group_parent_events",
         "oom_group_score_events",
     ] {
-        let passes = |line: &str| {
-            line.starts_with("ok ") && line.ends_with(name) && !line.contains("SKIP")
-        };
+        let passes =
+            |line: &str| line.starts_with("ok ") && line.ends_with(name) && !line.contains("SKIP");
         assert!(said.lines().any(passes), "{name}: {said}");
     }
 }
