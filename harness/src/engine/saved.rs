@@ -45,11 +45,14 @@ impl SavedCase {
     }
 
     pub fn read(path: &Path) -> Result<Self> {
-        read_json(
+        let mut saved: Self = read_json(
             path,
             "a saved case, as a finding's `replay` names",
             JSON_LEN_MAX,
-        )
+        )?;
+        // As on the command line.
+        saved.suite = saved.suite.trim().to_ascii_lowercase();
+        Ok(saved)
     }
 
     /// Writes it under a name that ends with a digest, so that no other case is replaced.

@@ -64,6 +64,16 @@ fn an_answer_that_differs_is_a_finding() {
 }
 
 #[test]
+fn the_suite_may_be_spelt_as_on_the_command_line() {
+    let sandbox = Sandbox::new();
+    let saved = saved_with(json!([exchange(0, "getuid", json!([]), "0")]));
+    let respelt = saved.replace(r#""suite":"cgroup""#, r#""suite":" Cgroup ""#);
+    assert_ne!(respelt, saved);
+    let file = sandbox.write("calls.json", respelt);
+    sandbox.run(&["replay", file]).exits(0);
+}
+
+#[test]
 fn a_program_that_cannot_be_played_is_refused() {
     let sandbox = Sandbox::new();
     let many = json!(vec![json!({"number": 0}); 7]);
