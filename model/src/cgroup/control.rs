@@ -198,10 +198,19 @@ impl Cgroupfs {
         let flips =
             |controller| self.offered(first).has(controller) != self[first].shown.has(controller);
         let (flips_cpuset, flips_pids) = (flips(Controller::Cpuset), flips(Controller::Pids));
-        let recharges = flips_pids
-            || (!tasks.is_empty() && siblings.iter().any(|id| self.holds_outdated_pids(*id)));
+        let is_outdated = |controller| {
+            siblings
+                .iter()
+                .any(|id| self.holds_outdated(controller, *id))
+        };
+        let recharges = flips_pids || (!tasks.is_empty() && is_outdated(Controller::Pids));
         if flips_cpuset && let Some(parent) = self[first].parent {
             self.cpuset_admits(parent, &tasks)?;
+        } else if let Some(task) = tasks.first()
+            && is_outdated(Controller::Cpuset)
+        {
+            let own = self.tasks[task].cgroups[usize::from(self[first].mount)];
+            self.cpuset_admits(own, &tasks)?;
         }
 
         for id in siblings.iter().copied() {

@@ -105,6 +105,8 @@ pub struct Profile {
     pub pids_events_follow_limit: bool,
     /// `rdma.max` is read with `match_token`, and takes `index=` too.
     pub rdma_max_uses_tokens: bool,
+    /// `match_int` copies a number into a buffer, and refuses one that is too long for it.
+    pub number_buffer_is_fixed: bool,
 }
 
 pub const V5_10: Profile = Profile {
@@ -172,6 +174,7 @@ pub const V5_10: Profile = Profile {
     fractions_are_read_by_digit: false,
     pids_events_follow_limit: false,
     rdma_max_uses_tokens: false,
+    number_buffer_is_fixed: false,
 };
 
 pub const V6_1: Profile = Profile {
@@ -224,6 +227,7 @@ pub const V6_12: Profile = Profile {
     seek_notices_removal: true,
     creator_inherits_group: true,
     stat_counts_controllers: true,
+    number_buffer_is_fixed: true,
     own_locks_can_be_queried: true,
     skips_empty_splice: true,
     proc_seek_is_signed: true,

@@ -40,6 +40,29 @@ impl Cgroupfs {
         self.task_mut(pid).holds = homes.filter(|(_, home)| !self[*home].is_root()).collect();
     }
 
+    /// Whether a zombie, an open list or a namespace in a subtree keeps a controller's state that is no longer its cgroup's.
+    /// `cgroup_migrate_prepare_dst` then takes any change of controllers for a change of this one.
+    pub(crate) fn holds_outdated(&self, controller: Controller, top: Id) -> bool {
+        for id in self.live_subtree(top) {
+            let present = self
+                .governing(id, controller)
+                .filter(|home| !self[*home].is_root());
+            for pid in self[id].members.zombies() {
+                let held = self.tasks[&pid]
+                    .holds
+                    .iter()
+                    .find(|(its, _)| *its == controller);
+                // A v1 hierarchy that has the controller is not affected.
+                let held = held.map(|(_, home)| *home).filter(|home| self.is_v2(*home));
+                let keeps_lost = |above: Id| self[above].remains.is_kept_by(controller, pid);
+                if held != present || self.lineage(id).any(keeps_lost) {
+                    return true;
+                }
+            }
+        }
+        false
+    }
+
     /// Leaves a zombie that nobody can see in some cgroups, until [`Self::unpin`].
     pub(crate) fn pin(&mut self, pin: Pid, cgroups: [Id; MOUNTS_MAX]) {
         let mut task = Task {

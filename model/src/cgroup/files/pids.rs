@@ -118,24 +118,6 @@ impl Cgroupfs {
         self.count_pid(old, -1);
     }
 
-    /// Whether a zombie or an open list in a subtree keeps a pids state that is no longer its cgroup's.
-    /// `cgroup_migrate_prepare_dst` then takes any change of controllers for a change of this one.
-    pub(crate) fn holds_outdated_pids(&self, top: Id) -> bool {
-        for id in self.live_subtree(top) {
-            for pid in self[id].members.zombies() {
-                let task = &self.tasks[&pid];
-                let held = task.holds.iter().find(|(its, _)| *its == Controller::Pids);
-                let keeps_lost = |above: Id| self[above].remains.is_kept_by(Controller::Pids, pid);
-                if held.map(|(_, home)| *home) != self.pids_home(task)
-                    || self.lineage(id).any(keeps_lost)
-                {
-                    return true;
-                }
-            }
-        }
-        false
-    }
-
     pub(crate) fn discharge(&mut self, pid: Pid) {
         self.count_pid(self.tasks[&pid].charged, -1);
     }

@@ -7,6 +7,9 @@ use crate::cgroup::state::Cgroupfs;
 use crate::cgroup::text::{self, split_once, strip};
 use crate::cgroup::world::Kernel::{V6_1, V6_12, V7_3};
 
+/// `match_int` and `match_uint` copy a number into a buffer of this size.
+const NUMBER_BUFFER_LEN: usize = 24;
+
 const fn empty(file: File) -> File {
     file.shows(|_, _| String::new())
 }
@@ -40,8 +43,6 @@ fn rdma_max(fs: &mut Cgroupfs, write: &mut Write) -> Result<()> {
 
 /// As `rdmacg_resource_set_max`.
 fn check_rdma_tokens(text: &[u8], profile: &Profile) -> Result<()> {
-    /// `match_int` and `match_uint` copy a number into a buffer of this size.
-    const NUMBER_BUFFER_LEN: usize = 24;
     let options = split_once(strip(text), b' ').map_or(&b""[..], |(_, options)| options);
     let mut has_index = false;
     for option in options.split(|byte| b" \t\n".contains(byte)) {
@@ -77,7 +78,8 @@ fn is_device_index(text: &[u8]) -> bool {
 /// As `rdmacg_parse_limits`.
 fn check_rdma_limits(text: &[u8], profile: &Profile) -> Result<()> {
     let is_count = |value: &[u8]| {
-        matches!(
+        let fits = !profile.number_buffer_is_fixed || value.len() < NUMBER_BUFFER_LEN;
+        fits && matches!(
             text::signed_digits(value, text::c_digits, profile),
             Some((0..=0x7fff_ffff, _))
         )
