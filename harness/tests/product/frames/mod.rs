@@ -3,6 +3,10 @@
 pub mod accuracy;
 mod bad_input;
 mod generated;
+mod native;
+mod shims;
+mod stacks;
+mod system;
 mod tables;
 mod walkers;
 

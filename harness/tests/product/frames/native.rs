@@ -1,0 +1,1 @@
+//! `frames check --native`.

@@ -1,0 +1,1 @@
+//! Unwinders that work in their own process.

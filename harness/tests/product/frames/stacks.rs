@@ -1,0 +1,1 @@
+//! Signal frames, and the bottom of each stack.

@@ -1,0 +1,1 @@
+//! The emulated Linux: threads, signals, timers and ordinary programs.
