@@ -81,6 +81,10 @@ pub struct Finished {
     pub last: Span,
     /// Whether the loader got as far as the program's own entry point.
     pub has_started: bool,
+    /// Sentences about what the program asked for and did not get, although the run went on.
+    pub notes: Vec<String>,
+    /// The CPU features that the program's code looked for and the emulator lacks, such as "AVX".
+    pub hidden_features: Vec<&'static str>,
 }
 
 /// Which registers to read.
@@ -126,7 +130,22 @@ pub trait Observer {
     fn forget(&mut self, code: Span);
     /// The program has written to its standard output or error.
     fn print(&mut self, bytes: &[u8]);
+    /// The next [`Self::step`] is of this thread. A number not seen before is a new thread.
+    /// The one that runs before any call of this is [`FIRST_THREAD`].
+    fn switch_thread(&mut self, _thread: u32) {}
+    /// A thread has exited. Its number is not used again.
+    fn end_thread(&mut self, _thread: u32) {}
+    /// A signal is being delivered to the current thread. `interrupted` has all the registers of
+    /// the instruction that was about to run, which [`Self::step`] has not seen unless it faulted.
+    /// The next step is the handler's first instruction, whose return address is the restorer,
+    /// unless another signal is delivered first.
+    fn enter_handler(&mut self, _interrupted: &Registers) {}
+    /// The current thread has made a `sigreturn`. The next step is where the saved context says.
+    fn leave_handler(&mut self) {}
 }
+
+/// The number of the thread with which a program starts.
+pub const FIRST_THREAD: u32 = 1000;
 
 /// Reads a program or a library.
 pub fn read_program(path: &Path) -> Result<Vec<u8>, String> {
@@ -283,6 +302,8 @@ impl Executable {
                     ending: ending.clone().unwrap_or(Ending::Invalid),
                     last,
                     has_started,
+                    notes: Vec::new(),
+                    hidden_features: Vec::new(),
                 });
             }
             start = last.end() | u64::from(last.len == 2);
