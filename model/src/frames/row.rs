@@ -5,8 +5,78 @@ use std::rc::Rc;
 use super::shadow::Call;
 use super::{Arch, Memory, Registers, slot};
 
+type Evaluator = dyn Fn(&Registers, &dyn Memory, Option<u64>) -> Option<u64>;
+
 /// A DWARF expression. It is given the canonical frame address, unless it computes that.
-pub type Expression = Rc<dyn Fn(&Registers, &dyn Memory, Option<u64>) -> Option<u64>>;
+#[derive(Clone)]
+pub struct Expression {
+    operations: Rc<[Operation]>,
+    evaluator: Rc<Evaluator>,
+}
+
+/// What an expression does to its stack, as far as that can be followed without real values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Operation {
+    /// Pushes a number.
+    Constant(i64),
+    /// Pushes the register of this DWARF number, plus an offset.
+    Register(u16, i64),
+    /// Replaces an address with this many bytes from it.
+    Load(u8),
+    /// Copies the value that is this far from the top.
+    Pick(u8),
+    /// Removes the top.
+    Drop,
+    /// Exchanges the top two.
+    Swap,
+    /// `+`
+    Add,
+    /// `-`
+    Subtract,
+    /// `*`
+    Multiply,
+    /// `&`
+    And,
+    /// `<<`
+    ShiftLeft,
+    /// `>=`
+    IsAtLeast,
+    /// Anything else.
+    Other,
+}
+
+impl Expression {
+    /// An expression in both its forms.
+    pub fn new(
+        operations: Vec<Operation>,
+        evaluator: impl Fn(&Registers, &dyn Memory, Option<u64>) -> Option<u64> + 'static,
+    ) -> Self {
+        Self {
+            operations: operations.into(),
+            evaluator: Rc::new(evaluator),
+        }
+    }
+
+    /// Its operations.
+    pub fn operations(&self) -> &[Operation] {
+        &self.operations
+    }
+
+    fn value(&self, registers: &Registers, memory: &dyn Memory, cfa: Option<u64>) -> Option<u64> {
+        (self.evaluator)(registers, memory, cfa)
+    }
+}
+
+/// A row in its table.
+#[derive(Clone)]
+pub struct Step {
+    /// The first address at which it holds.
+    pub start: u64,
+    /// Its rules.
+    pub row: Rc<Row>,
+    /// The bytes of arguments that an exception takes off the stack.
+    pub arguments_len: u64,
+}
 
 /// The canonical frame address, from which everything else is found.
 #[derive(Clone)]
@@ -94,7 +164,7 @@ impl Row {
         let arch = registers.arch;
         let cfa = match &self.cfa {
             Cfa::Offset(base, offset) => Some(arch.add(registers.slots[*base], *offset)),
-            Cfa::Computed(expression) => expression(registers, memory, None),
+            Cfa::Computed(expression) => expression.value(registers, memory, None),
         };
         let mut recovered = Recovered::unchanged(registers);
         recovered.set(slot::SP, cfa);
@@ -114,9 +184,11 @@ impl Row {
                 Place::Value(offset) => cfa.map(|cfa| arch.add(cfa, *offset)),
                 Place::Register(other) => Some(registers.slots[*other]),
                 Place::SavedAt(expression) => cfa
-                    .and_then(|_| expression(registers, memory, cfa))
+                    .and_then(|_| expression.value(registers, memory, cfa))
                     .and_then(read),
-                Place::Computed(expression) => cfa.and_then(|_| expression(registers, memory, cfa)),
+                Place::Computed(expression) => {
+                    cfa.and_then(|_| expression.value(registers, memory, cfa))
+                }
                 Place::Undefined => {
                     recovered.undefined |= 1 << slot;
                     continue;

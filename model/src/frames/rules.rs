@@ -32,9 +32,17 @@ pub static WRONG_SAVED_REGISTER: Rule = Rule {
 /// No table at all.
 pub static NO_UNWIND_INFO: Rule = Rule {
     name: "no-unwind-info",
-    summary: "no unwind table covers an instruction that ran",
+    summary: "no unwind table covers an instruction that can run",
     explanation: "A sample in such code ends there, or rests on a guess. The linker's stubs, the start-up files and ARM code that is marked as impossible to unwind are skipped, unless --function names them.",
     source: TABLES,
+};
+
+/// A table that cannot be used.
+pub static CORRUPT_UNWIND_INFO: Rule = Rule {
+    name: "corrupt-unwind-info",
+    summary: "a table's entry cannot be read, or its index does not lead to it",
+    explanation: "An unwinder that meets such an entry gives up or aborts, and one that searches a wrong .eh_frame_hdr does not find the entry at all. A wrong .cfi_escape, or a tool that rewrites the file, is the usual cause.",
+    source: "DWARF 5, section 6.4; Linux Standard Base Core 5.0, section 10.6",
 };
 
 /// A caller is left out.
@@ -67,6 +75,7 @@ pub static ALL: &[&Rule] = &[
     &WRONG_STACK_POINTER,
     &WRONG_SAVED_REGISTER,
     &NO_UNWIND_INFO,
+    &CORRUPT_UNWIND_INFO,
     &MISSING_FRAME,
     &BOGUS_FRAME,
     &DUPLICATE_FRAME,

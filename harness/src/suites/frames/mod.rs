@@ -19,6 +19,7 @@ mod image;
 mod map;
 mod misstep;
 pub(crate) mod program;
+mod selection;
 pub(crate) mod subjects;
 
 use std::borrow::Cow;

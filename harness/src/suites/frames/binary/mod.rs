@@ -1,8 +1,10 @@
 //! One ELF file: its code, its names and its unwind tables, at the addresses that the file gives.
 
-mod dwarf;
+pub mod dwarf;
 mod exidx;
+mod go;
 mod lines;
+mod reader;
 mod symbols;
 
 use std::borrow::Cow;
@@ -15,6 +17,7 @@ use understudy_sim::cpu::linux::{Headers, read_program};
 
 use crate::error::{Context, Error, Result};
 pub use lines::Lines;
+pub use reader::Damage;
 pub use symbols::Glue;
 
 const DAMAGED: &str = "the ELF file is cut short or corrupt";
@@ -28,6 +31,7 @@ pub struct Binary {
     pub dwarf: dwarf::Tables,
     pub exidx: exidx::Table,
     pub symbols: symbols::Symbols,
+    pub go_code: Span,
     pub data: Vec<u8>,
     /// The file that its debugging information was moved to.
     pub debug: Option<Vec<u8>>,
@@ -85,6 +89,7 @@ impl Binary {
         let exidx = exidx::Table::read(&headers, &data)
             .context(format_args!("{CORRUPT_TABLES}: .ARM.exidx"))?;
         let symbols = symbols::Symbols::read(headers.arch, &files);
+        let go_code = go::code(headers.arch, &files[0]);
         drop(files);
         Ok(Self {
             path: path.into(),
@@ -93,6 +98,7 @@ impl Binary {
             dwarf,
             exidx,
             symbols,
+            go_code,
             data,
             debug,
         })
@@ -147,6 +153,11 @@ impl Binary {
             .or((is_stub && self.symbols.at(address).is_none()).then_some(Glue::Stub))
     }
 
+    /// Whether an address is in Go code, which keeps no register for its caller.
+    pub fn is_go(&self, address: u64) -> bool {
+        self.go_code.contains(address)
+    }
+
     /// An address with no symbol, and its file unless that is the program.
     pub fn address_name(&self, address: u64) -> String {
         match self.path.file_name().filter(|_| !self.is_program) {
@@ -178,6 +189,12 @@ impl Memory for Loaded<'_> {
                 .number(self.0.from(self.1, address)?.get(..len as usize)?),
         )
     }
+}
+
+/// What two spans that share an address have in common.
+fn overlap(one: Span, other: Span) -> Span {
+    let start = one.address.max(other.address);
+    Span::new(start, one.end().min(other.end()) - start)
 }
 
 /// What lies around an address between sorted spans: one of them, or the gap between two.
