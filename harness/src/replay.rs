@@ -108,6 +108,12 @@ fn whole_input(
             saved, subject, settings, tolerance,
         ));
     }
+    #[cfg(feature = "frames")]
+    if let Some(subject) = subject.downcast_ref()
+        && saved.has_part(suites::frames::scan::SAVED_KEY)
+    {
+        return Some(suites::frames::scan::replay(saved, subject, settings));
+    }
     #[cfg(feature = "gds")]
     if let Some(subject) = subject.downcast_ref::<Subject<suites::gds::Gds>>() {
         use suites::gds::{Machine, conform, library_handle::Protocol};

@@ -194,7 +194,7 @@ impl std::ops::IndexMut<Register> for Registers {
 }
 
 /// Some bytes of memory: an instruction, a store or a stretch of code.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Span {
     /// The first byte.
     pub address: u64,

@@ -13,6 +13,8 @@ mod cgroup;
 mod choose;
 #[cfg(feature = "frames")]
 mod frames;
+#[cfg(feature = "frames")]
+mod frames_scan;
 #[cfg(feature = "gds")]
 mod gds;
 #[cfg(feature = "patch")]

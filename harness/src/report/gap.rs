@@ -99,6 +99,7 @@ pub enum Limit {
     Differences(usize),
     OutputMebibytes(u64),
     Tasks(usize),
+    StepsPerInstruction(usize),
 }
 
 impl Gap {
@@ -229,6 +230,10 @@ impl fmt::Display for Limit {
             Self::Schedules(count) => write!(
                 out,
                 "stopped at the limit of {count} schedules; give fewer --faults, or a lower --depth"
+            ),
+            Self::StepsPerInstruction(count) => write!(
+                out,
+                "a function's paths did not settle within the limit of {count} steps for each instruction"
             ),
             Self::Differences(count) => {
                 write!(out, "stopped at the limit of {count} kinds of difference")

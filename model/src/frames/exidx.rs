@@ -2,7 +2,7 @@
 //!
 //! It is right only where the prologue is complete and no epilogue has begun, which is at calls.
 
-use super::row::Recovered;
+use super::row::{Cfa, Place, Recovered, Row};
 use super::{Arch, Memory, Registers, slot};
 
 const CANNOT_UNWIND: u32 = 1;
@@ -37,7 +37,10 @@ enum Step {
 
 /// The instructions of one entry.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Entry(Vec<Step>);
+pub struct Entry {
+    steps: Vec<Step>,
+    language_data: Option<u64>,
+}
 
 /// The address that a 31-bit offset at `place` refers to.
 pub fn relative(place: u64, word: u32) -> u64 {
@@ -60,6 +63,7 @@ impl Entry {
             place = relative(place, word);
             word = word_at(place)?;
         }
+        let has_own_routine = word >> 31 == 0;
         let (skipped, more) = match word >> 24 {
             0x80 => (1, 0),
             0x81 | 0x82 => (2, word >> 16 & 0xff),
@@ -75,7 +79,53 @@ impl Entry {
         for index in 1..=u64::from(more) {
             bytes.extend(word_at(place + 4 * index)?.to_be_bytes());
         }
-        Self::decode(&bytes)
+        let mut entry = Self::decode(&bytes)?;
+        if has_own_routine && let Some(entry) = &mut entry {
+            entry.language_data = Some(place + 4 * u64::from(more + 1));
+        }
+        Ok(entry)
+    }
+
+    /// Where the data of its personality routine is.
+    pub fn language_data(&self) -> Option<u64> {
+        self.language_data
+    }
+
+    /// The same rules as a row of DWARF, unless they load sp.
+    pub fn row(&self) -> Option<Row> {
+        let arch = Arch::Arm;
+        let (mut base, mut offset) = (slot::SP, 0);
+        // Each slot with its distance from the base. A later one replaces an earlier.
+        let mut popped = std::collections::BTreeMap::new();
+        for step in &self.steps {
+            match *step {
+                Step::Add(amount) => offset += amount,
+                Step::From(number) if popped.is_empty() => {
+                    (base, offset) = (arch.slot_of(number.into())?, 0);
+                }
+                Step::Pop(mask) if mask >> 13 & 1 == 0 => {
+                    for number in (0..16).filter(|number| mask >> number & 1 == 1) {
+                        popped.insert(arch.slot_of(number.min(14))?, offset);
+                        offset += 4;
+                    }
+                }
+                Step::PopFloats { first, count } => {
+                    for number in u16::from(first)..u16::from(first + count) {
+                        popped.extend(arch.slot_of(256 + number).map(|slot| (slot, offset)));
+                        offset += 8;
+                    }
+                }
+                Step::From(_) | Step::Pop(_) => return None,
+            }
+        }
+        let saved = popped.into_iter().filter(|(slot, _)| *slot < slot::SCRATCH);
+        Some(Row {
+            cfa: Cfa::Offset(base, offset),
+            places: saved
+                .map(|(slot, at)| (slot, Place::Saved(at - offset)))
+                .collect(),
+            is_signed: false,
+        })
     }
 
     fn decode(bytes: &[u8]) -> Result<Option<Self>, Error> {
@@ -121,7 +171,10 @@ impl Entry {
                 _ => return Err(bad),
             }
         }
-        Ok(Some(Self(steps)))
+        Ok(Some(Self {
+            steps,
+            language_data: None,
+        }))
     }
 
     /// Unwinds one frame.
@@ -129,7 +182,7 @@ impl Entry {
         let mut core: [Option<u64>; 16] =
             std::array::from_fn(|number| registers.numbered(number as u16));
         let (mut recovered, mut returns_through) = (Recovered::unchanged(registers), 14);
-        for step in &self.0 {
+        for step in &self.steps {
             let mut sp = core[13];
             let mut pop = |len: u64| {
                 let value = sp.and_then(|sp| memory.number(sp, len));
@@ -181,10 +234,10 @@ impl Entry {
             }
             Step::PopFloats { first, count } => format!("pop {{d{first}-d{}}}", first + count - 1),
         };
-        if self.0.is_empty() {
+        if self.steps.is_empty() {
             "nothing to undo".to_owned()
         } else {
-            Vec::from_iter(self.0.iter().map(text)).join("; ")
+            Vec::from_iter(self.steps.iter().map(text)).join("; ")
         }
     }
 }

@@ -14,6 +14,7 @@ pub mod reference;
 pub mod row;
 pub mod rules;
 mod sample;
+pub mod scan;
 pub mod shadow;
 
 pub use arch::{Arch, Memory, Registers, slot};

@@ -19,12 +19,14 @@ mod image;
 mod map;
 mod misstep;
 pub(crate) mod program;
+pub(crate) mod scan;
 mod selection;
 pub(crate) mod subjects;
 
 use std::borrow::Cow;
 
 pub use program::Program;
+pub use scan::Scan;
 use understudy_model::frames::oracle::{self, Judgement};
 pub use understudy_model::frames::{
     Arch, Backtrace, Caller, Corruption, Layout, Module, Phase, Registers, Sample, Stack, Truth,

@@ -19,6 +19,10 @@ impl FunctionPattern {
         }
     }
 
+    pub fn has_wildcard(&self) -> bool {
+        self.text.contains(['*', '?'])
+    }
+
     /// `name` is a symbol, or the address that stands for one.
     pub fn matches(&self, name: &str) -> bool {
         // A part or a copy that the compiler has made, such as `f.cold`, belongs to its function.

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader};
 
 use gimli::{DwarfSections, EndianSlice, LittleEndian};
 
-use super::{Binary, parse, section};
+use super::{Binary, section};
 
 /// A file's debugging sections. What is missing or damaged only means that no line is shown.
 pub struct Lines<'a>(Option<DwarfSections<Cow<'a, [u8]>>>);
@@ -18,11 +18,7 @@ impl<'a> Lines<'a> {
             })
             .ok()
         };
-        Self(
-            parse(&binary.data, binary.debug.as_deref())
-                .ok()
-                .and_then(load),
-        )
+        Self(binary.files().ok().and_then(load))
     }
 
     /// `file:line` for each address, with the line's text if the file is still there.

@@ -1,10 +1,13 @@
 //! One ELF file: its code, its names and its unwind tables, at the addresses that the file gives.
 
 pub mod dwarf;
-mod exidx;
+pub mod exceptions;
+pub mod exidx;
 mod go;
 mod lines;
+pub mod link;
 mod reader;
+pub mod sframe;
 mod symbols;
 
 use std::borrow::Cow;
@@ -20,7 +23,7 @@ pub use lines::Lines;
 pub use reader::Damage;
 pub use symbols::Glue;
 
-const DAMAGED: &str = "the ELF file is cut short or corrupt";
+pub const DAMAGED: &str = "the ELF file is cut short or corrupt";
 pub const CORRUPT_TABLES: &str = "its unwind tables are corrupt";
 
 pub struct Binary {
@@ -64,21 +67,18 @@ fn parse<'a>(data: &'a [u8], debug: Option<&'a [u8]>) -> Result<Vec<object::File
         .collect())
 }
 
+/// A file's separate debugging information, which is looked for by build id, under `sysroot` or else `/`.
+pub fn debug_file(data: &[u8], sysroot: Option<&Path>) -> Option<Vec<u8>> {
+    let id = hex::encode(object::File::parse(data).ok()?.build_id().ok()??);
+    let (folder, name) = id.split_at_checked(2)?;
+    let root = sysroot.unwrap_or("/".as_ref());
+    read_program(&root.join(format!("usr/lib/debug/.build-id/{folder}/{name}.debug"))).ok()
+}
+
 impl Binary {
-    /// Debugging information is looked for by build id, under `sysroot` or else `/`.
     pub fn open(path: &Path, sysroot: Option<&Path>) -> Result<Self> {
         let data = read_program(path).in_file(path)?;
-        let id = object::File::parse(&*data)
-            .ok()
-            .and_then(|file| Some(hex::encode(file.build_id().ok()??)));
-        let debug = id
-            .as_ref()
-            .and_then(|id| id.split_at_checked(2))
-            .and_then(|(folder, name)| {
-                let root = sysroot.unwrap_or("/".as_ref());
-                read_program(&root.join(format!("usr/lib/debug/.build-id/{folder}/{name}.debug")))
-                    .ok()
-            });
+        let debug = debug_file(&data, sysroot);
         Self::new(path, data, debug).in_file(path)
     }
 
@@ -86,8 +86,7 @@ impl Binary {
         let headers = Headers::parse(&data).map_err(Error::caused_by)?;
         let files = parse(&data, debug.as_deref())?;
         let dwarf = dwarf::Tables::read(&headers, &data, &files)?;
-        let exidx = exidx::Table::read(&headers, &data)
-            .context(format_args!("{CORRUPT_TABLES}: .ARM.exidx"))?;
+        let exidx = exidx::Table::read(&headers, &data);
         let symbols = symbols::Symbols::read(headers.arch, &files);
         let go_code = go::code(headers.arch, &files[0]);
         drop(files);
@@ -102,6 +101,11 @@ impl Binary {
             data,
             debug,
         })
+    }
+
+    /// The file itself, and then the one that its debugging information was moved to.
+    pub fn files(&self) -> Result<Vec<object::File<'_>>> {
+        parse(&self.data, self.debug.as_deref())
     }
 
     /// The function around an address, and its symbols. Without one, the unwind tables say where it is.
@@ -191,14 +195,23 @@ impl Memory for Loaded<'_> {
     }
 }
 
+/// Ends each of some sorted spans where the next starts, since a search finds the one that starts last.
+pub fn keep_apart<T>(sorted: &mut [T], span: impl Fn(&mut T) -> &mut Span) {
+    for index in 1..sorted.len() {
+        let next = span(&mut sorted[index]).address;
+        let before = span(&mut sorted[index - 1]);
+        before.len = before.len.min(next - before.address);
+    }
+}
+
 /// What two spans that share an address have in common.
-fn overlap(one: Span, other: Span) -> Span {
+pub fn overlap(one: Span, other: Span) -> Span {
     let start = one.address.max(other.address);
     Span::new(start, one.end().min(other.end()) - start)
 }
 
 /// What lies around an address between sorted spans: one of them, or the gap between two.
-fn around<T>(sorted: &[T], span: impl Fn(&T) -> Span, address: u64) -> (Span, Option<usize>) {
+pub fn around<T>(sorted: &[T], span: impl Fn(&T) -> Span, address: u64) -> (Span, Option<usize>) {
     let next = sorted.partition_point(|one| span(one).address <= address);
     let before = next.checked_sub(1).map(|index| span(&sorted[index]));
     match before {

@@ -49,8 +49,8 @@ pub struct Symbols {
     /// In order, and apart.
     functions: Vec<Symbol>,
     sections: Vec<(Span, String)>,
-    /// The functions of `.init_array` and `.fini_array`, among which are `crtbegin.o`'s.
-    initialisers: Vec<u64>,
+    /// The functions of `.init_array` and `.fini_array`, among which are `crtbegin.o`'s. They have their Thumb bits.
+    pub initialisers: Vec<u64>,
     /// The names whose code only chooses an implementation.
     pub indirect: Vec<String>,
 }
@@ -88,9 +88,7 @@ impl Symbols {
                 .into_iter()
                 .flatten()
                 .filter(move |(place, _)| span.contains(*place));
-            stored
-                .chain(relocations.map(|(_, relocation)| relocation.addend() as u64))
-                .map(|address| arch.code_address(address))
+            stored.chain(relocations.map(|(_, relocation)| relocation.addend() as u64))
         });
         let mut symbols = Self {
             functions: Vec::new(),
@@ -98,6 +96,9 @@ impl Symbols {
             initialisers: initialisers.collect(),
             indirect: Vec::new(),
         };
+
+        symbols.sections.retain(|(span, _)| span.len > 0);
+        symbols.sections.sort_by_key(|(span, _)| span.address);
 
         let mut found = Vec::new();
         for mut symbol in files.iter().flat_map(elf_symbols::read) {
@@ -157,10 +158,9 @@ impl Symbols {
 
     /// The section of code around an address.
     pub fn section(&self, address: u64) -> Option<(Span, &str)> {
-        self.sections
-            .iter()
-            .find(|(span, _)| span.contains(address))
-            .map(|(span, name)| (*span, name.as_str()))
+        let index = around(&self.sections, |(span, _)| *span, address).1?;
+        let (span, name) = &self.sections[index];
+        Some((*span, name))
     }
 
     /// What the file itself says of an address.
@@ -177,10 +177,13 @@ impl Symbols {
             (".init" | ".fini", _) => Some(Glue::StartUp),
             (_, Some(name)) if is_stub(name) => Some(Glue::Stub),
             (_, Some(name)) => START_UP.contains(&name).then_some(Glue::StartUp),
-            (_, None) => self
-                .initialisers
-                .contains(&address)
-                .then_some(Glue::StartUp),
+            (_, None) => {
+                let is_here = |pointer: &u64| [address, address | 1].contains(pointer);
+                self.initialisers
+                    .iter()
+                    .any(is_here)
+                    .then_some(Glue::StartUp)
+            }
         }
     }
 }

@@ -1,7 +1,7 @@
 //! `.eh_frame` and `.debug_frame`.
 
 mod entries;
-mod expression;
+pub mod expression;
 pub mod index;
 mod rows;
 
@@ -55,12 +55,7 @@ impl Table {
             entries.push(entry);
         }
         entries.sort_by_key(|entry| entry.span.address);
-        // A search finds the entry that starts last, so no entry holds beyond the start of the next.
-        for index in 1..entries.len() {
-            let next = entries[index].span.address;
-            let span = &mut entries[index - 1].span;
-            span.len = span.len.min(next - span.address);
-        }
+        super::keep_apart(&mut entries, |entry| &mut entry.span);
         Self {
             section,
             entries,
@@ -136,6 +131,17 @@ impl Tables {
     pub fn is_signal_frame(&self, address: u64) -> bool {
         self.entry(address)
             .is_some_and(|(_, entry)| entry.is_signal_frame())
+    }
+
+    /// The code of the entry around an address, and where its language's data is.
+    pub fn language_data(&self, address: u64) -> Option<(Span, u64)> {
+        let (_, entry) = self.entry(address)?;
+        let table = entry.body.as_ref().ok()?.exception_table;
+        (table != 0).then_some((entry.span, table))
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.tables.iter().all(|table| table.entries.is_empty())
     }
 
     /// The rules at an address, and the name of their section.

@@ -1,0 +1,130 @@
+//! The words and pictures of a scan's findings. No verdict depends on them.
+
+use understudy_model::frames::scan::{
+    Claimed, Discrepancy, Distance, Image, Location, Mistake, Verdict,
+};
+use understudy_model::frames::{Arch, slot};
+
+use super::functions::Function;
+use crate::frames::describe::{REACH, disassembler};
+use crate::report::{Line, Picture};
+
+/// The instructions around one, with the table's rule for the CFA wherever it changes.
+///
+/// `instructions` are those of the function, and `pointer` has its Thumb bit.
+pub fn listing(
+    function: &Function,
+    instructions: &[(u64, Verdict)],
+    pointer: u64,
+    table: &str,
+    label: &str,
+) -> Vec<Line> {
+    let (file, arch) = (function.file, function.file.arch());
+    let focus = arch.code_address(pointer);
+    let disassembler = disassembler(arch, pointer != focus);
+    let position = instructions.partition_point(|(address, _)| *address < focus);
+    let shown = instructions[position.saturating_sub(REACH)..].iter();
+    let shown = shown.take(position.min(REACH) + REACH + 1);
+    let rows = Vec::from_iter(shown.map(|(address, _)| {
+        let decoded = disassembler.decode(*address, file.code(*address));
+        let text = decoded.map_or("(unknown)".to_owned(), |(_, text)| text);
+        (*address, function.location(*address), text)
+    }));
+    let place_width = rows
+        .iter()
+        .map(|(_, place, _)| place.len())
+        .max()
+        .unwrap_or(0);
+    let text_width = rows.iter().map(|(.., text)| text.len()).max().unwrap_or(0);
+
+    let region = file.region(focus);
+    let description = region.descriptions.iter().find(|one| one.table == table);
+    let mut lines = Vec::new();
+    let mut last_rule = None;
+    for (address, place, text) in rows {
+        let rule = description
+            .filter(|_| region.span.contains(address))
+            .and_then(|description| {
+                let step = &description.steps[description.position(address)?];
+                Some(step.row.cfa_text(arch))
+            });
+        let change = rule
+            .as_deref()
+            .filter(|_| rule != last_rule)
+            .unwrap_or_default();
+        let mut line =
+            Line::new(format!("{place:place_width$}  {text:text_width$}  {change}").trim_end());
+        if address == focus {
+            line = line.labelled(label);
+        }
+        lines.push(line);
+        last_rule = rule;
+    }
+    lines
+}
+
+fn name(arch: Arch, slot: usize) -> &'static str {
+    match slot {
+        slot::LINK => "pc",
+        slot::SP => "sp",
+        _ => arch.name_of(slot),
+    }
+}
+
+/// The pc and sp come first.
+fn in_order(slots: u32) -> impl Iterator<Item = usize> {
+    let all = [slot::LINK, slot::SP].into_iter().chain(slot::SAVED);
+    all.filter(move |slot| slots >> slot & 1 == 1)
+}
+
+pub fn names(arch: Arch, slots: u32) -> String {
+    Vec::from_iter(in_order(slots).map(|slot| name(arch, slot))).join(", ")
+}
+
+/// Where each wrong value is, beside what the rule gives.
+pub fn comparison(arch: Arch, mistake: &Mistake) -> Picture {
+    let of_slot = |slot| mistake.discrepancies.iter().find(|one| one.slot == slot);
+    let rows = in_order(mistake.slots())
+        .filter_map(of_slot)
+        .map(|discrepancy| {
+            [
+                format!("caller's {}", name(arch, discrepancy.slot)),
+                location(arch, discrepancy),
+                claimed(arch, discrepancy.claimed),
+            ]
+        });
+    Picture::table(["", "is really", "the rule gives"], rows)
+}
+
+fn distance(Distance { granules, bytes }: Distance) -> String {
+    if granules == 0 {
+        format!("{bytes:+}")
+    } else {
+        format!("{bytes:+}{granules:+}*VG")
+    }
+}
+
+fn location(arch: Arch, discrepancy: &Discrepancy) -> String {
+    match discrepancy.location {
+        Location::Register(holder, offset) if discrepancy.slot == slot::SP => {
+            format!("{}{}", arch.name_of(holder), distance(offset))
+        }
+        Location::Register(holder, _) => format!("in {}", arch.name_of(holder)),
+        Location::Frame(offset) => format!("at the caller's sp{}", distance(offset)),
+        Location::Elsewhere => "in memory".into(),
+        Location::Destroyed => "overwritten".into(),
+    }
+}
+
+fn claimed(arch: Arch, claimed: Claimed) -> String {
+    match claimed {
+        Claimed::Callers(slot) => format!("the caller's {}", name(arch, slot)),
+        Claimed::Signed => "the pc with its signature".into(),
+        Claimed::Unsigned => "a pc that it calls signed, and that is not".into(),
+        Claimed::Stack(offset) => format!("the caller's sp{}", distance(offset)),
+        Claimed::Moving => "an address that depends on how far sp has moved".into(),
+        Claimed::Exposed => "a word below sp, which a signal may have overwritten".into(),
+        Claimed::Nothing => "nothing: it says that there is no caller".into(),
+        Claimed::Other => "another value".into(),
+    }
+}

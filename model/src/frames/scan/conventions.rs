@@ -1,0 +1,103 @@
+//! Private calling conventions: a function may destroy a callee-saved register that none of its callers needs back.
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Landmarks;
+use super::judge::Reliance;
+use super::mistake::{Discrepancy, Location, Mistake};
+use super::value::{SAVED, Slots};
+
+/// A call or a tail call, between the starts of two functions.
+pub struct Call {
+    pub caller: u64,
+    pub callee: u64,
+    pub reliance: Reliance,
+}
+
+fn destroyed(discrepancy: &Discrepancy) -> Slots {
+    if discrepancy.location == Location::Destroyed {
+        1 << discrepancy.slot & SAVED
+    } else {
+        0
+    }
+}
+
+/// Removes what is only a private convention, and returns the instructions of which that cannot be told.
+pub fn excuse(mistakes: &mut Vec<Mistake>, calls: &[Call], landmarks: &Landmarks) -> Vec<u64> {
+    let mut destroyed_by = FxHashMap::<u64, Slots>::default();
+    for mistake in mistakes.iter() {
+        for registers in mistake
+            .discrepancies
+            .iter()
+            .map(destroyed)
+            .filter(|one| *one != 0)
+        {
+            *destroyed_by.entry(mistake.entry).or_default() |= registers;
+        }
+    }
+    if destroyed_by.is_empty() {
+        return Vec::new();
+    }
+    let outer_calls = calls.iter().filter(|call| call.caller != call.callee);
+    let called = FxHashSet::from_iter(outer_calls.map(|call| call.callee));
+    // A global function that nothing here calls is there for code that has not been seen.
+    let uncalled = landmarks
+        .public
+        .iter()
+        .filter(|function| !called.contains(function));
+    let exported = FxHashSet::from_iter(uncalled.chain(&landmarks.exported).copied());
+    let needed = needed(calls, &called, &exported, &destroyed_by);
+
+    let mut undecided = Vec::new();
+    for mistake in mistakes.iter_mut() {
+        let entry = mistake.entry;
+        if exported.contains(&entry) {
+            continue;
+        }
+        let needed = needed.get(&entry).copied().unwrap_or(0);
+        let count = mistake.discrepancies.len();
+        mistake
+            .discrepancies
+            .retain(|one| destroyed(one) & !needed == 0);
+        if mistake.discrepancies.len() < count && !called.contains(&entry) {
+            undecided.push(mistake.pointer);
+        }
+    }
+    mistakes.retain(|mistake| !mistake.discrepancies.is_empty());
+    undecided
+}
+
+/// The registers that some chain of callers needs each function to give back.
+fn needed(
+    calls: &[Call],
+    called: &FxHashSet<u64>,
+    exported: &FxHashSet<u64>,
+    destroyed_by: &FxHashMap<u64, Slots>,
+) -> FxHashMap<u64, Slots> {
+    let mut callees = FxHashMap::<u64, Vec<&Call>>::default();
+    for call in calls {
+        callees.entry(call.caller).or_default().push(call);
+    }
+    // A function that is only called through pointers is taken to owe whatever it keeps itself.
+    let mut needed = FxHashMap::default();
+    for function in callees.keys() {
+        if exported.contains(function) {
+            needed.insert(*function, SAVED);
+        } else if !called.contains(function) {
+            needed.insert(*function, SAVED & !destroyed_by.get(function).unwrap_or(&0));
+        }
+    }
+    let mut pending = Vec::from_iter(callees.keys().copied());
+    while let Some(caller) = pending.pop() {
+        let owed = needed.get(&caller).copied().unwrap_or(0);
+        for call in callees.get(&caller).into_iter().flatten() {
+            let more = call.reliance.for_caller & owed | call.reliance.for_itself;
+            let known = needed.entry(call.callee).or_default();
+            if more & !*known != 0 {
+                *known |= more;
+                pending.push(call.callee);
+            }
+        }
+    }
+    needed
+}

@@ -1,0 +1,310 @@
+//! The registers and the frame before one instruction, on some of the paths to it.
+
+use super::instruction::{Condition, LINK, REGISTER_COUNT, Register, SP, Width};
+use super::value::{Base, Element, RETURN_ADDRESS, SAVED, STACK, Slots, Value};
+use crate::frames::{Arch, slot};
+
+/// Addresses are kept in a frame only while it has fewer words than this. Saved registers always are.
+const WORDS_MAX: usize = 48;
+
+/// A word of memory whose value is known.
+#[derive(Clone, Copy)]
+pub struct Word {
+    pub address: Value,
+    pub value: Value,
+}
+
+#[derive(Clone)]
+pub struct State {
+    pub arch: Arch,
+    registers: [Value; REGISTER_COUNT],
+    /// A bit for each register that may no longer be what the function got.
+    changed: u64,
+    words: Vec<Word>,
+    /// The caller's values that have been copied to where they are not followed, and so may come back from there.
+    pub hidden: Slots,
+    /// What the flags were last set by subtracting.
+    pub comparison: Option<(Register, Value)>,
+    /// What the path knows of the flags, within a run of conditional instructions.
+    pub assumption: Option<Condition>,
+    /// Whether anything that a rule may read has changed since this was last cleared.
+    pub has_changed: bool,
+}
+
+impl State {
+    /// Just after a call.
+    pub fn at_entry(arch: Arch) -> Self {
+        let mut state = Self {
+            arch,
+            registers: std::array::from_fn(|register| Value::entry(register as Register)),
+            changed: 0,
+            words: Vec::new(),
+            hidden: 0,
+            comparison: None,
+            assumption: None,
+            has_changed: true,
+        };
+        if arch.call_len() > 0 {
+            state.store(state.sp(), Value::entry(LINK), arch.call_len() as u8);
+            state.set(LINK, Value::COMPUTED);
+        }
+        state
+    }
+
+    pub fn get(&self, register: Register) -> Value {
+        self.registers[usize::from(register)]
+    }
+
+    pub fn sp(&self) -> Value {
+        self.get(SP)
+    }
+
+    pub fn words(&self) -> &[Word] {
+        &self.words
+    }
+
+    /// The callee-saved registers that may not hold the caller's values.
+    pub fn changed_saved(&self) -> Slots {
+        self.changed as Slots & SAVED
+    }
+
+    /// A bit for each register that is still what the function got.
+    pub fn unchanged(&self) -> u64 {
+        !self.changed
+    }
+
+    pub fn set(&mut self, register: Register, value: Value) {
+        let value = value.wrapped(self.arch);
+        if usize::from(register) < slot::COUNT {
+            self.changed |= 1 << register;
+            if value == Value::entry(register) {
+                self.changed &= !(1 << register);
+            }
+            self.has_changed |= register <= LINK && self.get(register) != value;
+        }
+        self.registers[usize::from(register)] = value;
+        if self.comparison.is_some_and(|(left, _)| left == register) {
+            self.comparison = None;
+        }
+    }
+
+    pub fn hide(&mut self, value: Value) {
+        self.hidden |= value.candidates() & (SAVED | STACK | RETURN_ADDRESS);
+    }
+
+    /// What may be anything that is not followed.
+    pub fn untracked(&self) -> Value {
+        Value::Unknown(self.hidden)
+    }
+
+    fn len_of(&self, value: Value) -> u8 {
+        match value.base() {
+            Some(Base::Entry(register)) if slot::FLOATS.contains(&register.into()) => 8,
+            _ => self.arch.word_size() as u8,
+        }
+    }
+
+    pub fn load(&self, address: Value, width: Width) -> Value {
+        let address = address.wrapped(self.arch);
+        let is_whole = u64::from(width.len) >= self.arch.word_size();
+        if let Some(word) = self.words.iter().find(|word| word.address == address) {
+            return if width.len == self.len_of(word.value) {
+                word.value
+            } else if is_whole {
+                Value::Unknown(word.value.candidates() | self.hidden)
+            } else {
+                Value::COMPUTED
+            };
+        }
+        if !is_whole {
+            return Value::COMPUTED;
+        }
+        if address.base().is_some_and(Base::is_uncertain) {
+            let stored = self.words.iter().map(|word| word.value.candidates());
+            return Value::Unknown(stored.fold(self.hidden, |all, one| all | one));
+        }
+        self.untracked()
+    }
+
+    /// A load from the file's own data, which may be a table of jumps or a pointer to a function.
+    pub fn load_element(&self, address: Value, width: Width) -> Option<Value> {
+        let (table, stride, count) = match address {
+            // An index may have been scaled before it was known to be one.
+            Value::Indexed {
+                start,
+                shift,
+                count,
+            } => (start, width.len.max(1 << shift), count),
+            // A variable may hold a register that the function has put there.
+            _ if self.hidden & !STACK != 0 => return None,
+            _ => (address.as_constant()?, width.len, 1),
+        };
+        Some(Value::Element(Element {
+            table: u32::try_from(table).ok().filter(|table| *table > 0)?,
+            addend: 0,
+            count,
+            stride,
+            shift: 0,
+            width,
+        }))
+    }
+
+    /// A store through a pointer that is not followed is taken to miss the saved registers.
+    pub fn store(&mut self, address: Value, value: Value, len: u8) {
+        let address = address.wrapped(self.arch);
+        let Some(base) = address.base().filter(|base| *base != Base::Zero) else {
+            return self.hide(value);
+        };
+        self.forget_words(|state, word| {
+            let distance = word.address.distance_from(address);
+            let overlapping = 1 - i64::from(state.len_of(word.value))..i64::from(len);
+            distance.is_some_and(|distance| overlapping.contains(&distance))
+        });
+
+        let is_callers = value.candidates() & (SAVED | RETURN_ADDRESS) != 0;
+        let is_in_frame = base == Base::Entry(SP) || Some(base) == self.sp().base();
+        let is_address = value.is_on_stack() || value.as_constant().is_some_and(is_like_address);
+        let has_room = base.is_on_stack() && self.words.len() < WORDS_MAX;
+        let is_kept = len == self.len_of(value)
+            && value.base().is_some()
+            && (is_callers && self.words.len() < 4 * WORDS_MAX || is_address && has_room);
+        if is_kept {
+            self.words.push(Word { address, value });
+            self.has_changed = true;
+        }
+        if !is_kept || !is_in_frame {
+            self.hide(value);
+        }
+    }
+
+    fn forget_words(&mut self, is_gone: impl Fn(&Self, &Word) -> bool) {
+        let mut index = 0;
+        while let Some(word) = self.words.get(index) {
+            if is_gone(self, word) {
+                self.words.remove(index);
+                self.has_changed = true;
+            } else {
+                index += 1;
+            }
+        }
+    }
+
+    /// Whether an address is further below sp than this, at every vector length.
+    pub fn is_below_sp(&self, address: Value, margin: u64) -> bool {
+        address
+            .difference(self.sp())
+            .is_some_and(|(granules, offset)| {
+                let at_shortest = offset.saturating_add(2 * i64::from(granules));
+                granules <= 0 && at_shortest < -(margin as i64)
+            })
+    }
+
+    /// Forgets the memory that a callee is free to use.
+    pub fn lend_stack(&mut self) {
+        self.forget_words(|state, word| {
+            !word.address.is_on_stack() || state.is_below_sp(word.address, 0)
+        });
+    }
+
+    /// Whether a condition holds, if that is certain. Other branches are followed both ways.
+    pub fn decides(&self, condition: Condition) -> Option<bool> {
+        if self.assumption == Some(condition) || self.assumption == Some(condition.inverse()) {
+            return Some(self.assumption == Some(condition));
+        }
+        let (left, right) = self.comparison.filter(|(_, right)| right.is_on_stack())?;
+        let distance = self.get(left).distance_from(right)?;
+        match condition {
+            Condition::EQUAL => Some(distance == 0),
+            Condition::NOT_EQUAL => Some(distance != 0),
+            _ => None,
+        }
+    }
+
+    /// What a condition that holds says about a register: the end of a loop that probes the stack, or an index's bound.
+    pub fn learns(&self, condition: Condition) -> Option<(Register, Value)> {
+        let (left, right) = self.comparison?;
+        let known = self.get(left);
+        if condition == Condition::EQUAL {
+            let is_news = right.base() == Some(Base::Entry(SP))
+                && known.candidates() & STACK != 0
+                && known.base() != right.base();
+            return is_news.then_some((left, right));
+        }
+        let count = match condition {
+            Condition::NOT_ABOVE => right.as_constant()?.checked_add(1)?,
+            Condition::BELOW => right.as_constant()?,
+            _ => return None,
+        };
+        let index = Value::Indexed {
+            start: 0,
+            shift: 0,
+            count: u16::try_from(count).ok()?,
+        };
+        let is_needed = known.base().is_some() && known.candidates() != 0;
+        (!is_needed && left != SP).then_some((left, index))
+    }
+
+    /// Makes it the state of the paths on which a condition holds.
+    pub fn assume(&mut self, condition: Condition) {
+        if let Some((register, value)) = self.learns(condition) {
+            self.set(register, value);
+        }
+        self.assumption = Some(condition);
+    }
+
+    /// Makes it hold on the paths of `other` too, and says whether that has changed it.
+    pub fn absorb(&mut self, other: &Self, name: u16) -> bool {
+        let before = (self.hidden, self.comparison);
+        let mut has_grown = false;
+        let mut differing = self.changed | other.changed;
+        while differing != 0 {
+            let register = differing.trailing_zeros() as Register;
+            differing &= differing - 1;
+            let (own, theirs) = (self.get(register), other.get(register));
+            if own == theirs {
+                continue;
+            }
+            let joined = match register {
+                SP => Value::at(Base::Merged(name), 0),
+                _ => own.join(theirs),
+            };
+            has_grown |= joined != own;
+            self.registers[usize::from(register)] = joined;
+            self.changed |= 1 << register;
+        }
+        has_grown |= self.absorb_words(other);
+        self.hidden |= other.hidden;
+        if self.comparison != other.comparison {
+            self.comparison = None;
+        }
+        has_grown || before != (self.hidden, self.comparison)
+    }
+
+    fn absorb_words(&mut self, other: &Self) -> bool {
+        let mut has_grown = false;
+        let mut words = std::mem::take(&mut self.words);
+        words.retain_mut(|word| {
+            let mut theirs = other.words.iter();
+            let same = theirs.find(|theirs| theirs.address == word.address);
+            let theirs = same.map_or(other.untracked(), |theirs| theirs.value);
+            if theirs == word.value {
+                return true;
+            }
+            // The other path may have the same word under another name.
+            if word.address.base() != Some(Base::Entry(SP)) {
+                self.hide(word.value);
+            }
+            let joined = word.value.join(theirs);
+            has_grown |= joined != word.value;
+            word.value = joined;
+            joined.candidates() != 0
+        });
+        self.words = words;
+        has_grown
+    }
+}
+
+/// Smaller numbers are not worth a word.
+fn is_like_address(number: i64) -> bool {
+    (0x1000..=u32::MAX.into()).contains(&number)
+}

@@ -1,0 +1,284 @@
+//! Finds the functions of a file, and follows each once, callees first.
+
+use rustc_hash::FxHashMap;
+
+use super::conventions::{self, Call};
+use super::coverage::{Coverage, Verdict};
+use super::image::Image;
+use super::listing::Listing;
+use super::mistake::Mistake;
+use super::summary::Summary;
+use super::sweep::{Sweep, guess_pointer};
+use super::walk::{Outcome, Walk};
+use super::{Landmarks, Scanned};
+use crate::cpu::Span;
+use crate::frames::Arch;
+
+/// How deep calls are followed before their callers. A callee beyond that is taken to keep to the ABI.
+const NESTING_MAX: usize = 24;
+
+/// Why an address is taken for a function's.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Standing {
+    /// It is called, or the file says that it is one.
+    Certain,
+    /// Only the start-up files lead to it.
+    StartUp,
+    /// It counts only if it behaves like one.
+    Guessed,
+}
+
+#[derive(Clone, Copy)]
+enum Progress {
+    /// It is being followed, or will be.
+    Pending,
+    Done(Summary),
+    /// As a guess, it has failed.
+    Rejected,
+}
+
+pub struct Survey<'a> {
+    pub image: &'a dyn Image,
+    pub arch: Arch,
+    functions: FxHashMap<u64, Progress>,
+    /// What [`Self::is_function`] has answered.
+    starts: FxHashMap<u64, bool>,
+    postponed: Vec<(u64, Standing)>,
+    /// One for each level of nesting that is not in use.
+    listings: Vec<Listing<'a>>,
+    nesting: usize,
+    coverage: Coverage,
+    mistakes: Vec<Mistake>,
+    calls: Vec<Call>,
+}
+
+impl<'a> Survey<'a> {
+    pub fn new(image: &'a dyn Image, code: &[Span]) -> Self {
+        Self {
+            image,
+            arch: image.arch(),
+            functions: FxHashMap::default(),
+            starts: FxHashMap::default(),
+            postponed: Vec::new(),
+            listings: Vec::new(),
+            nesting: 0,
+            coverage: Coverage::new(code),
+            mistakes: Vec::new(),
+            calls: Vec::new(),
+        }
+    }
+
+    pub fn run(mut self, landmarks: &Landmarks) -> Scanned {
+        for span in &landmarks.data {
+            self.coverage.mark(*span, Verdict::Data);
+        }
+        for pointer in &landmarks.start_up {
+            self.visit(*pointer, Standing::StartUp);
+        }
+        if let Some(pointer) = landmarks.entry {
+            self.visit_entry_point(pointer);
+        }
+        // What is called says best which instruction set a function without a symbol is in.
+        for pointer in &landmarks.functions {
+            if self.is_function(*pointer) {
+                self.visit(*pointer, Standing::Certain);
+            }
+        }
+        for address in &landmarks.entries {
+            let pointer = guess_pointer(self.image, *address);
+            if !self.has_followed(*address) && self.is_function(pointer) {
+                self.visit(pointer, Standing::Certain);
+            }
+        }
+        let image = self.image;
+        let addresses = landmarks.entries.iter().chain(&landmarks.labels);
+        let entries = addresses.map(|address| guess_pointer(image, *address));
+        let others = [&landmarks.functions, &landmarks.pointers]
+            .into_iter()
+            .flatten();
+        for pointer in others.copied().chain(entries) {
+            self.guess(pointer);
+        }
+        for span in &landmarks.code {
+            self.search(*span);
+        }
+        self.finish(landmarks)
+    }
+
+    fn finish(mut self, landmarks: &Landmarks) -> Scanned {
+        let undecided = conventions::excuse(&mut self.mistakes, &self.calls, landmarks);
+        for pointer in undecided {
+            self.mark(pointer, Verdict::UnknownCallers);
+        }
+        let mut mistakes = std::mem::take(&mut self.mistakes);
+        mistakes.sort_by_key(|mistake| (mistake.pointer, mistake.table));
+        for mistake in &mistakes {
+            self.mark(mistake.pointer, Verdict::Wrong);
+        }
+        let followed = self
+            .functions
+            .iter()
+            .filter(|(_, progress)| matches!(progress, Progress::Done(_)));
+        let mut functions = Vec::from_iter(followed.map(|(pointer, _)| *pointer));
+        functions.sort_unstable();
+        Scanned {
+            arch: self.arch,
+            coverage: self.coverage,
+            mistakes,
+            functions,
+        }
+    }
+
+    fn mark(&mut self, pointer: u64, verdict: Verdict) {
+        let first_byte = Span::new(self.arch.code_address(pointer), 1);
+        self.coverage.mark(first_byte, verdict);
+    }
+
+    fn has_followed(&self, address: u64) -> bool {
+        self.is_called(address) || self.arch == Arch::Arm && self.is_called(address | 1)
+    }
+
+    /// Whether a function has been found at an address.
+    pub fn is_called(&self, pointer: u64) -> bool {
+        matches!(
+            self.functions.get(&pointer),
+            Some(Progress::Pending | Progress::Done(_))
+        )
+    }
+
+    /// Whether a jump to an address is a tail call, provided that the frame has been taken down.
+    pub fn is_function(&mut self, pointer: u64) -> bool {
+        if self.is_called(pointer) {
+            return true;
+        }
+        let (image, address) = (self.image, self.arch.code_address(pointer));
+        *self.starts.entry(pointer).or_insert_with(|| {
+            !image.code(address).is_empty()
+                && image.extent(address).0.address == address
+                && image.region(address).starts_function(image.arch())
+        })
+    }
+
+    fn visit(&mut self, pointer: u64, standing: Standing) {
+        self.summary(pointer, standing);
+        while let Some((pointer, standing)) = self.postponed.pop() {
+            self.functions.remove(&pointer);
+            self.summary(pointer, standing);
+        }
+    }
+
+    fn guess(&mut self, pointer: u64) {
+        if self.coverage.at(self.arch.code_address(pointer)) == Verdict::Unreached {
+            self.visit(pointer, Standing::Guessed);
+        }
+    }
+
+    /// The kernel starts a program without a call, so its first function has no caller to describe.
+    fn visit_entry_point(&mut self, pointer: u64) {
+        self.functions.insert(pointer, Progress::Pending);
+        let mut outcome = self.walk(pointer, Standing::Certain);
+        // A library's entry point may be any of its functions.
+        if !outcome.is_function {
+            outcome.mistakes.clear();
+            for (_, verdict) in &mut outcome.verdicts {
+                *verdict = Verdict::Outermost.min(*verdict);
+            }
+        }
+        self.accept(pointer, outcome);
+    }
+
+    /// Looks for functions in the code that nothing has led to and no table covers.
+    fn search(&mut self, code: Span) {
+        let mut address = code.address;
+        while address < code.end() {
+            let verdicts = self.coverage.from(address);
+            let Some(skipped) = verdicts.iter().position(|one| *one == Verdict::Unreached) else {
+                return;
+            };
+            let unreached = verdicts[skipped..]
+                .iter()
+                .take_while(|one| **one == Verdict::Unreached);
+            let start = address + skipped as u64;
+            let stretch = Span::new(start, unreached.count() as u64);
+            address = self.search_stretch(stretch);
+        }
+    }
+
+    /// Tries the first instruction after each gap's padding, and returns where to look next.
+    fn search_stretch(&mut self, stretch: Span) -> u64 {
+        let mut address = stretch.address;
+        while address < stretch.end() {
+            let (span, is_covered) = self.image.extent(address);
+            let end = span.end().clamp(address + 1, stretch.end());
+            let mut sweep = Sweep::new(self.image, guess_pointer(self.image, address), end);
+            if !is_covered && let Some((found, _)) = sweep.find(|(_, one)| !one.is_padding) {
+                let start = self.arch.code_address(found);
+                self.guess(guess_pointer(self.image, start));
+                if self.coverage.at(start) != Verdict::Unreached {
+                    return start + 1;
+                }
+            }
+            address = end;
+        }
+        address
+    }
+
+    /// What a function does, or `None` if it was a guess and is none.
+    pub fn summary(&mut self, pointer: u64, mut standing: Standing) -> Option<Summary> {
+        if standing != Standing::Certain && self.is_function(pointer) {
+            let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
+            if is_covered || standing == Standing::Guessed {
+                standing = Standing::Certain;
+            }
+        }
+        match self.functions.get(&pointer) {
+            Some(Progress::Done(summary)) => return Some(*summary),
+            Some(Progress::Pending) => return Some(Summary::UNKNOWN),
+            Some(Progress::Rejected) if standing == Standing::Guessed => return None,
+            _ => {}
+        }
+        self.functions.insert(pointer, Progress::Pending);
+        if self.nesting == NESTING_MAX {
+            self.postponed.push((pointer, standing));
+            return Some(Summary::UNKNOWN);
+        }
+        let outcome = self.walk(pointer, standing);
+        let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
+        let is_confirmed = outcome.is_function || outcome.is_code && !is_covered;
+        if standing == Standing::Guessed && !is_confirmed {
+            self.functions.insert(pointer, Progress::Rejected);
+            return None;
+        }
+        let summary = outcome.summary;
+        self.accept(pointer, outcome);
+        Some(summary)
+    }
+
+    fn walk(&mut self, pointer: u64, standing: Standing) -> Outcome {
+        let mut listing = self
+            .listings
+            .pop()
+            .unwrap_or_else(|| Listing::new(self.image));
+        self.nesting += 1;
+        let outcome = Walk::new(self, &mut listing, pointer, standing).run();
+        self.nesting -= 1;
+        listing.clear();
+        self.listings.push(listing);
+        outcome
+    }
+
+    fn accept(&mut self, pointer: u64, outcome: Outcome) {
+        self.functions
+            .insert(pointer, Progress::Done(outcome.summary));
+        for (span, verdict) in outcome.verdicts {
+            self.coverage.mark(span, verdict);
+        }
+        self.mistakes.extend(outcome.mistakes);
+        self.calls
+            .extend(outcome.calls.into_iter().map(|(callee, reliance)| Call {
+                caller: pointer,
+                callee,
+                reliance,
+            }));
+    }
+}

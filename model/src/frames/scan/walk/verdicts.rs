@@ -1,0 +1,161 @@
+//! Judges each instruction that a path comes to, by each table.
+
+use super::{Cursor, Walk};
+use crate::frames::row::{Cfa, Place, Row};
+use crate::frames::scan::coverage::Verdict;
+use crate::frames::scan::image::{Description, Exemption};
+use crate::frames::scan::instruction::Control;
+use crate::frames::scan::judge::{Judge, Reliance};
+use crate::frames::scan::mistake::{Discrepancy, Mistake};
+use crate::frames::scan::state::State;
+use crate::frames::scan::survey::Standing;
+use crate::frames::scan::value::{RETURN_ADDRESS, STACK, Slots};
+use crate::frames::slot;
+
+/// What the tables make of one state.
+#[derive(Clone, Copy)]
+pub struct Assessment {
+    /// The verdict, apart from what is wrong.
+    verdict: Verdict,
+    wrong: Slots,
+    /// Whether it holds for the next instruction too, as long as neither the frame nor the rows change.
+    is_lasting: bool,
+}
+
+impl Assessment {
+    pub const NONE: Self = Self {
+        verdict: Verdict::Unreached,
+        wrong: 0,
+        is_lasting: false,
+    };
+}
+
+/// A mistake on a path that may turn out to be impossible.
+pub struct Suspicion {
+    /// A position among the steps.
+    pub step: usize,
+    pub mistake: Mistake,
+    /// Whether the rule seems to be about the caller's frame, and not about one that the code is about to switch to.
+    pub is_about_own_stack: bool,
+}
+
+/// Whether a row reads only what [`State::has_changed`] watches.
+fn is_plain(row: &Row) -> bool {
+    let is_plain_place = |(_, place): &(usize, Place)| matches!(place, Place::Saved(_));
+    matches!(row.cfa, Cfa::Offset(..slot::SCRATCH, _)) && row.places.iter().all(is_plain_place)
+}
+
+impl Walk<'_, '_> {
+    /// The rows that hold at an instruction, each with the callee-saved registers that it must describe.
+    fn rows(&self, line: u32) -> impl Iterator<Item = (&Description, &std::rc::Rc<Row>, Slots)> {
+        let is_call = matches!(self.listing[line].instruction.control, Control::Call(_));
+        let keeps_registers = !self.listing.region(line).keeps_no_registers;
+        let steps = self.listing.steps(line);
+        let steps =
+            steps.filter(move |(description, _)| is_call || !description.holds_only_at_calls);
+        steps.map(move |(description, step)| {
+            let registers = if keeps_registers {
+                description.registers
+            } else {
+                0
+            };
+            (description, &step.row, registers)
+        })
+    }
+
+    pub(super) fn assessment(&self, line: u32, state: &State) -> Assessment {
+        let region = self.listing.region(line);
+        let mut assessment = Assessment {
+            is_lasting: true,
+            ..Assessment::NONE
+        };
+        for (_, row, registers) in self.rows(line) {
+            if row.is_outermost() {
+                assessment.verdict = assessment.verdict.max(Verdict::Outermost);
+                assessment.wrong |= RETURN_ADDRESS;
+                continue;
+            }
+            let judgement = Judge::new(state, row, self.listing.address(line)).judge(registers);
+            let verdict = match judgement.undecided {
+                0 => Verdict::Right,
+                STACK => Verdict::FrameLost,
+                _ => Verdict::ValueLost,
+            };
+            assessment.verdict = assessment.verdict.max(verdict);
+            assessment.wrong |= judgement.wrong;
+            assessment.is_lasting &= is_plain(row);
+        }
+        let mut descriptions = region.descriptions.iter();
+        assessment.is_lasting &= !descriptions.any(|one| one.holds_only_at_calls);
+        if assessment.verdict == Verdict::Unreached {
+            assessment.verdict = match region.exemption {
+                Some(Exemption::Damaged) => Verdict::Damaged,
+                Some(Exemption::SignalFrame) => Verdict::SignalFrame,
+                None if !region.descriptions.is_empty() => Verdict::BetweenCalls,
+                None if self.standing == Standing::StartUp => Verdict::StartUp,
+                None => Verdict::Uncovered,
+            };
+        }
+        assessment
+    }
+
+    /// Whether the tables are as right at `to`, in this state, as they are where the path comes from.
+    pub(super) fn fits(&mut self, from: Cursor, to: u32, state: &State) -> bool {
+        self.assessment(to, state).wrong & !from.assessment.wrong == 0
+    }
+
+    /// Judges the instruction that a path has come to.
+    pub(super) fn assess(&mut self, cursor: &mut Cursor, state: &mut State) {
+        if state.has_changed || !cursor.assessment.is_lasting {
+            cursor.assessment = self.assessment(cursor.line, state);
+            state.has_changed = false;
+        }
+        if cursor.assessment.wrong != 0 {
+            let suspicions = self.suspect(*cursor, state);
+            self.suspicions.extend(suspicions);
+        }
+        self.listing[cursor.line].is_reached |= !cursor.is_tentative;
+        self.steps
+            .push((cursor.node, cursor.line, cursor.assessment.verdict));
+    }
+
+    fn suspect(&self, cursor: Cursor, state: &State) -> Vec<Suspicion> {
+        let mut suspicions = Vec::new();
+        for (description, row, registers) in self.rows(cursor.line) {
+            let judge = Judge::new(state, row, self.listing.address(cursor.line));
+            let wrong = if row.is_outermost() {
+                RETURN_ADDRESS
+            } else {
+                judge.judge(registers).wrong
+            };
+            let slots = (0..slot::SCRATCH).filter(|slot| wrong >> slot & 1 == 1);
+            let mistake = Mistake {
+                pointer: self.listing[cursor.line].pointer,
+                table: description.table,
+                row: row.clone(),
+                discrepancies: slots.map(|slot| Discrepancy::new(&judge, slot)).collect(),
+                entry: self.entry,
+                branch: self.nodes[cursor.node as usize].origin,
+            };
+            if wrong != 0 {
+                suspicions.push(Suspicion {
+                    step: self.steps.len(),
+                    mistake,
+                    is_about_own_stack: judge.is_about_own_stack(),
+                });
+            }
+        }
+        suspicions
+    }
+
+    /// Which registers the call at an instruction needs to be given back.
+    pub(super) fn reliance(&self, line: u32, state: &State) -> Reliance {
+        let mut rows = self
+            .rows(line)
+            .filter(|(_, _, registers)| registers.count_ones() > 1);
+        match rows.next() {
+            Some((_, row, _)) => Judge::new(state, row, self.listing.address(line)).relies_on(),
+            None => Reliance::of(state),
+        }
+    }
+}
