@@ -154,7 +154,12 @@ fn what_cannot_be_run_to_its_end_is_incomplete_and_named() {
             "after its budget of 50000 instructions",
         ),
         (AARCH64, "return fork();", &[], "the system call `clone`"),
-        (X86_64, "return syscall(999);", &[], "system call 999"),
+        (
+            X86_64,
+            "return pause();",
+            &[],
+            "could wake one of its threads",
+        ),
         (
             X86_64,
             r#"__asm__("vzeroupper");"#,
@@ -175,12 +180,6 @@ fn what_cannot_be_run_to_its_end_is_incomplete_and_named() {
             "overflowed its stack at main+",
         ),
         (ARM, "abort();", &[], "ended itself with signal 6"),
-        (
-            X86_64,
-            "signal(10, unused); raise(10);",
-            &[],
-            "the delivery of signal 10",
-        ),
         (
             X86_64,
             "",

@@ -33,6 +33,8 @@ pub struct Headers {
     pub segments: Vec<Segment>,
     /// Where the program headers are in the file.
     pub(super) table: Span,
+    /// The largest `p_align` of the segments that are loaded, among the powers of two.
+    pub(super) alignment: u64,
 }
 
 impl Headers {
@@ -74,12 +76,18 @@ impl Headers {
             in_memory: Span::new(one.p_vaddr(endian).into(), one.p_memsz(endian).into()),
         };
         let table = Span::new(header.e_phoff(endian).into(), size_of_val(all) as u64);
+        let alignments = all
+            .iter()
+            .filter(|one| one.p_type(endian) == elf::PT_LOAD)
+            .map(|one| one.p_align(endian).into())
+            .filter(|alignment: &u64| alignment.is_power_of_two());
         let headers = Self {
             arch,
             is_movable,
             entry: header.e_entry(endian).into(),
             segments: all.iter().map(segment).collect(),
             table,
+            alignment: alignments.max().unwrap_or(1),
         };
         let fits = |Segment {
                         in_file, in_memory, ..

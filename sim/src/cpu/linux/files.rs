@@ -1,294 +1,203 @@
-//! The files of a program. It reads the host's, and what it writes stays in memory.
+//! Descriptors, and the open files behind them.
 
 use std::cell::{Cell, RefCell};
-use std::collections::HashMap;
-use std::fs::{self, File};
-use std::io::{self, Read};
-use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::{Component, Path, PathBuf};
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
 use std::rc::Rc;
 
-use libc::{
-    EBADF, EEXIST, EFBIG, EISDIR, EMFILE, ENOENT, O_ACCMODE, O_APPEND, O_CREAT, O_EXCL, O_TRUNC,
-};
+use libc::{EBADF, EMFILE, O_ACCMODE, O_APPEND, O_CLOEXEC, O_RDONLY, O_WRONLY};
 
-/// The most bytes in a file that a program writes.
-const WRITTEN_LEN_MAX: u64 = 256 << 20;
-const DESCRIPTORS_MAX: usize = 1024;
-const LINKS_MAX: usize = 40;
+use super::clock::EPOCH;
+use super::events::Interests;
+use super::kernel::{Errno, Outcome};
+use super::pipes::Channel;
+use super::status::Status;
+use super::timers::TimerId;
+use super::tree::{Node, errno};
 
-pub type Errno = i32;
-type Written = Rc<RefCell<Vec<u8>>>;
-
-pub fn errno(error: io::Error) -> Errno {
-    error.raw_os_error().unwrap_or(libc::EIO)
-}
+pub const DESCRIPTORS_MAX: usize = 1024;
 
 pub enum Contents {
     Input,
     /// Standard output and standard error.
     Output,
     Null,
-    /// `/dev/zero`, and the random devices, so that every run is the same.
     Zeros,
+    /// The same bytes in every run.
+    Random,
     Host(File, Rc<Path>),
-    Written(Written),
+    /// A file in memory, and the path by which it was opened.
+    Made(Rc<Node>, Rc<Path>),
+    /// With the names that it had when it was last read from its start.
+    Folder(Rc<Path>, Status, RefCell<Vec<OsString>>),
+    /// An end of a pipe, or of a pair of sockets.
+    Channel(Channel),
+    /// An `eventfd`.
+    Counter {
+        value: Cell<u64>,
+        is_semaphore: bool,
+    },
+    Timer(Rc<TimerId>),
+    /// A `signalfd`, with its mask.
+    Signals(Cell<u64>),
+    Epoll(Interests),
 }
 
 pub struct Open {
     pub contents: Contents,
     pub position: Cell<u64>,
-    pub flags: i32,
+    pub flags: Cell<i32>,
+    /// Counts the writes to an `eventfd` and the reads of a timer or of signals. What is ready after
+    /// one is a new edge to `epoll`.
+    pub changes: Cell<u64>,
 }
 
-pub struct Status {
-    pub mode: u32,
-    pub len: u64,
-    /// The loader tells libraries apart by it.
-    pub inode: u64,
+#[derive(Clone)]
+struct Descriptor {
+    open: Rc<Open>,
+    closes_on_exec: bool,
 }
 
-pub struct Files {
-    sysroot: Option<PathBuf>,
-    folder: PathBuf,
-    descriptors: Vec<Option<Rc<Open>>>,
-    /// `None` stands for a file that the program has removed.
-    written: HashMap<PathBuf, Option<Written>>,
-}
+#[derive(Clone)]
+pub struct Files(Vec<Option<Descriptor>>);
 
 impl Open {
-    fn new(contents: Contents, flags: i32) -> Rc<Self> {
-        Rc::new(Self {
-            contents,
-            position: Cell::new(0),
-            flags,
-        })
+    pub fn is(&self, node: &Rc<Node>) -> bool {
+        matches!(&self.contents, Contents::Made(own, _) if Rc::ptr_eq(own, node))
     }
 
+    pub fn has(&self, flag: i32) -> bool {
+        self.flags.get() & flag != 0
+    }
+
+    pub fn may_read(&self) -> bool {
+        self.flags.get() & O_ACCMODE != O_WRONLY
+    }
+
+    pub fn may_write(&self) -> bool {
+        self.flags.get() & O_ACCMODE != O_RDONLY
+    }
+
+    pub fn path(&self) -> Option<&Path> {
+        match &self.contents {
+            Contents::Host(_, path) | Contents::Made(_, path) | Contents::Folder(path, ..) => {
+                Some(path)
+            }
+            _ => None,
+        }
+    }
+
+    /// Reads what never has to be waited for.
     pub fn read_at(&self, position: u64, bytes: &mut [u8]) -> Result<usize, Errno> {
         match &self.contents {
-            Contents::Input => io::stdin().read(bytes).map_err(errno),
-            Contents::Output | Contents::Null => Ok(0),
-            Contents::Zeros => io::repeat(0).read(bytes).map_err(errno),
+            Contents::Input => fill_from_input(bytes),
+            Contents::Null => Ok(0),
+            Contents::Zeros => std::io::repeat(0).read(bytes).map_err(errno),
             Contents::Host(file, _) => file.read_at(bytes, position).map_err(errno),
-            Contents::Written(all) => all
-                .borrow()
-                .get(position as usize..)
-                .unwrap_or_default()
-                .read(bytes)
-                .map_err(errno),
+            Contents::Made(node, _) => {
+                let all = node.bytes.borrow();
+                let mut rest = all.get(position as usize..).unwrap_or_default();
+                rest.read(bytes).map_err(errno)
+            }
+            Contents::Folder(..) => Err(libc::EISDIR),
+            _ => Err(libc::EINVAL),
         }
     }
 
-    /// Returns the position after the bytes.
-    pub fn write_at(&self, position: u64, bytes: &[u8]) -> Result<u64, Errno> {
-        match &self.contents {
-            Contents::Input | Contents::Host(..) => Err(EBADF),
-            Contents::Written(all) => {
-                let all = &mut *all.borrow_mut();
-                let start = if self.flags & O_APPEND != 0 {
-                    all.len() as u64
-                } else {
-                    position
-                };
-                let end = Some(start.saturating_add(bytes.len() as u64))
-                    .filter(|end| *end <= WRITTEN_LEN_MAX)
-                    .ok_or(EFBIG)?;
-                all.resize(all.len().max(end as usize), 0);
-                all[start as usize..end as usize].copy_from_slice(bytes);
-                Ok(end)
-            }
-            _ => Ok(0),
-        }
+    /// Writes to a file in memory, and returns the position after the bytes.
+    pub fn write_at(&self, node: &Node, position: u64, bytes: &[u8]) -> Result<u64, Errno> {
+        let len = node.status().len;
+        let start = if self.has(O_APPEND) { len } else { position };
+        let end = start.saturating_add(bytes.len() as u64);
+        node.resize(len.max(end))?;
+        node.bytes.borrow_mut()[start as usize..end as usize].copy_from_slice(bytes);
+        Ok(end)
     }
 
     pub fn status(&self) -> Result<Status, Errno> {
-        match &self.contents {
-            Contents::Host(file, _) => file.metadata().map(Status::from).map_err(errno),
-            Contents::Written(all) => Ok(Status::of_written(all)),
-            _ => Ok(Status {
-                mode: libc::S_IFIFO | 0o600,
-                len: 0,
-                inode: 1,
-            }),
-        }
+        let kind = match &self.contents {
+            Contents::Host(file, _) => return file.metadata().map(Status::from).map_err(errno),
+            Contents::Made(node, _) => return Ok(node.status()),
+            Contents::Folder(_, status, _) => return Ok(*status),
+            Contents::Null | Contents::Zeros | Contents::Random => libc::S_IFCHR,
+            Contents::Channel(channel) if channel.is_socket() => libc::S_IFSOCK,
+            _ => libc::S_IFIFO,
+        };
+        Ok(Status::made(kind | 0o600, 0, EPOCH))
     }
 }
 
-impl Status {
-    fn of_written(all: &Written) -> Self {
-        Self {
-            mode: libc::S_IFREG | 0o644,
-            len: all.borrow().len() as u64,
-            inode: 2,
-        }
+/// Reads until the buffer is full or the input ends, so that the run does not depend on the
+/// writer's pace. A terminal gives a line at a time.
+fn fill_from_input(bytes: &mut [u8]) -> Result<usize, Errno> {
+    use std::io::IsTerminal;
+    let mut input = std::io::stdin();
+    if input.is_terminal() {
+        return input.read(bytes).map_err(errno);
     }
-}
-
-impl From<fs::Metadata> for Status {
-    fn from(metadata: fs::Metadata) -> Self {
-        // A 32-bit program may refuse a larger number.
-        let inode = (metadata.ino() ^ metadata.ino() >> 32 ^ metadata.dev() << 24) & 0xffff_ffff;
-        Self {
-            mode: metadata.mode(),
-            len: metadata.len(),
-            inode,
-        }
-    }
+    let len = bytes.len() as u64;
+    let copied = std::io::copy(&mut input.take(len), &mut &mut *bytes);
+    Ok(copied.map_err(errno)? as usize)
 }
 
 impl Files {
-    pub fn new(sysroot: Option<PathBuf>, folder: PathBuf) -> Self {
+    pub fn new() -> Self {
+        let mut files = Self(Vec::new());
         let streams = [
-            (Contents::Input, libc::O_RDONLY),
-            (Contents::Output, libc::O_WRONLY),
-            (Contents::Output, libc::O_WRONLY),
+            (Contents::Input, O_RDONLY),
+            (Contents::Output, O_WRONLY),
+            (Contents::Output, O_WRONLY),
         ];
-        let descriptors = streams
-            .map(|(contents, flags)| Some(Open::new(contents, flags)))
-            .into();
-        Self {
-            sysroot,
-            folder,
-            descriptors,
-            written: HashMap::new(),
+        for (contents, flags) in streams {
+            assert!(files.open(contents, flags).is_ok(), "the table is empty");
         }
+        files
     }
 
-    pub fn sysroot(&self) -> Option<&Path> {
-        self.sysroot.as_deref()
+    fn descriptor(&mut self, number: u64) -> Result<&mut Descriptor, Errno> {
+        let entry = self.0.get_mut(number as u32 as usize);
+        entry.and_then(Option::as_mut).ok_or(EBADF)
     }
 
-    /// The working directory.
-    pub fn folder(&self) -> &Path {
-        &self.folder
+    pub fn get(&self, number: u64) -> Result<Rc<Open>, Errno> {
+        let entry = self.0.get(number as u32 as usize).and_then(Option::as_ref);
+        entry.map(|one| one.open.clone()).ok_or(EBADF)
     }
 
-    /// A file under the sysroot if it is there, and otherwise the host's own.
-    pub fn on_host(&self, path: &Path) -> PathBuf {
-        let rooted = self
-            .sysroot()
-            .filter(|_| path.is_absolute())
-            .and_then(|root| under(root, path));
-        rooted.unwrap_or_else(|| self.folder.join(path))
-    }
-
-    pub fn get(&self, descriptor: u64) -> Result<Rc<Open>, Errno> {
-        self.descriptors
-            .get(descriptor as u32 as usize)
-            .cloned()
-            .flatten()
-            .ok_or(EBADF)
+    pub fn open(&mut self, contents: Contents, flags: i32) -> Outcome {
+        let open = Open {
+            contents,
+            position: Cell::new(0),
+            flags: Cell::new(flags & !(O_CLOEXEC | libc::O_CREAT | libc::O_EXCL | libc::O_TRUNC)),
+            changes: Cell::new(0),
+        };
+        self.add(Rc::new(open), 0, flags & O_CLOEXEC != 0)
     }
 
     /// Takes the lowest free descriptor from `lowest` up.
-    pub fn add(&mut self, open: Rc<Open>, lowest: u64) -> Result<u64, Errno> {
-        let free = (lowest as usize..DESCRIPTORS_MAX)
+    pub fn add(&mut self, open: Rc<Open>, lowest: u64, closes_on_exec: bool) -> Outcome {
+        let mut numbers = lowest as u32 as usize..DESCRIPTORS_MAX;
+        let free = numbers
             .find(|number| self.get(*number as u64).is_err())
             .ok_or(EMFILE)?;
-        self.descriptors
-            .resize(self.descriptors.len().max(free + 1), None);
-        self.descriptors[free] = Some(open);
+        self.0.resize(self.0.len().max(free + 1), None);
+        self.0[free] = Some(Descriptor {
+            open,
+            closes_on_exec,
+        });
         Ok(free as u64)
     }
 
-    pub fn close(&mut self, descriptor: u64) -> Result<u64, Errno> {
-        self.descriptors
-            .get_mut(descriptor as u32 as usize)
-            .and_then(Option::take)
-            .map(|_| 0)
-            .ok_or(EBADF)
+    pub fn closes_on_exec(&mut self, number: u64) -> Result<&mut bool, Errno> {
+        Ok(&mut self.descriptor(number)?.closes_on_exec)
     }
 
-    pub fn status(&self, path: &Path) -> Result<Status, Errno> {
-        let path = self.on_host(path);
-        match self.written.get(&path) {
-            Some(written) => written.as_ref().map(Status::of_written).ok_or(ENOENT),
-            None => fs::metadata(path).map(Status::from).map_err(errno),
-        }
-    }
-
-    pub fn remove(&mut self, path: &Path) -> Result<u64, Errno> {
-        self.status(path)?;
-        self.written.insert(self.on_host(path), None);
+    pub fn close(&mut self, number: u64) -> Outcome {
+        self.descriptor(number)?;
+        self.0[number as u32 as usize] = None;
         Ok(0)
-    }
-
-    pub fn rename(&mut self, old: &Path, new: &Path) -> Result<u64, Errno> {
-        let Contents::Written(contents) = self.contents(old, libc::O_RDWR)? else {
-            return Err(EISDIR);
-        };
-        self.remove(old)?;
-        self.written.insert(self.on_host(new), Some(contents));
-        Ok(0)
-    }
-
-    pub fn open(&mut self, path: &Path, flags: i32) -> Result<u64, Errno> {
-        let contents = match path.to_str().unwrap_or_default() {
-            "/dev/null" => Contents::Null,
-            "/dev/zero" | "/dev/random" | "/dev/urandom" => Contents::Zeros,
-            "/dev/stdin" => Contents::Input,
-            "/dev/stdout" | "/dev/stderr" => Contents::Output,
-            _ => self.contents(path, flags)?,
-        };
-        self.add(Open::new(contents, flags), 0)
-    }
-
-    fn contents(&mut self, path: &Path, flags: i32) -> Result<Contents, Errno> {
-        const UNNAMED: i32 = 1 << 22;
-        let (status, path) = (self.status(path), self.on_host(path));
-        let bytes = match (status, self.written.get(&path)) {
-            _ if flags & UNNAMED != 0 => return Ok(Contents::Written(Written::default())),
-            (Ok(_), _) if flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL => return Err(EEXIST),
-            (Err(ENOENT), _) if flags & O_CREAT != 0 && path.parent().is_some_and(Path::is_dir) => {
-                Vec::new()
-            }
-            (Err(errno), _) => return Err(errno),
-            (Ok(status), _)
-                if status.mode & libc::S_IFMT == libc::S_IFDIR && flags & O_ACCMODE != 0 =>
-            {
-                return Err(EISDIR);
-            }
-            // Opening a pipe or a device could block, or have an effect.
-            (Ok(status), _)
-                if ![libc::S_IFREG, libc::S_IFDIR].contains(&(status.mode & libc::S_IFMT)) =>
-            {
-                return Err(libc::EACCES);
-            }
-            (Ok(_), _) if flags & O_TRUNC != 0 => Vec::new(),
-            (Ok(_), Some(Some(written))) => return Ok(Contents::Written(written.clone())),
-            (Ok(_), _) if flags & O_ACCMODE == 0 => {
-                return Ok(Contents::Host(
-                    File::open(&path).map_err(errno)?,
-                    path.into(),
-                ));
-            }
-            (Ok(status), _) if status.len > WRITTEN_LEN_MAX => return Err(EFBIG),
-            (Ok(_), _) => fs::read(&path).map_err(errno)?,
-        };
-        let written = Written::new(bytes.into());
-        self.written.insert(path, Some(written.clone()));
-        Ok(Contents::Written(written))
-    }
-}
-
-/// Finds a path as if `root` were `/`, which is what the links in a root file system assume.
-fn under(root: &Path, path: &Path) -> Option<PathBuf> {
-    let (mut found, mut rest, mut links) = (root.to_owned(), path.to_owned(), 0);
-    loop {
-        let mut parts = rest.components();
-        match parts.next() {
-            None => return Some(found),
-            Some(Component::RootDir) => found = root.to_owned(),
-            Some(Component::ParentDir) if found != root => drop(found.pop()),
-            Some(Component::Normal(name)) => found.push(name),
-            Some(_) => {}
-        }
-        rest = parts.as_path().to_owned();
-        if found != root && fs::symlink_metadata(&found).ok()?.is_symlink() {
-            links = Some(links + 1).filter(|links| *links <= LINKS_MAX)?;
-            rest = fs::read_link(&found).ok()?.join(rest);
-            found.pop();
-        }
     }
 }

@@ -1,299 +1,360 @@
-//! The system calls on files.
+//! The system calls on descriptors.
 
-use std::ffi::OsString;
-use std::os::unix::ffi::{OsStrExt, OsStringExt};
-use std::path::{Path, PathBuf};
+use std::os::unix::ffi::OsStrExt;
 
-use libc::{EFAULT, EINVAL};
+use libc::{EAGAIN, EBADF, EINVAL, O_APPEND, O_CLOEXEC, O_NONBLOCK};
 use understudy_model::cpu::Span;
+use unicorn_engine::Prot;
 
-use super::abi::abi;
-use super::files::{Contents, Status, errno};
-use super::kernel::{Failure, Kernel, Outcome, unsupported};
+use super::clock::Clock;
+use super::files::{Contents, DESCRIPTORS_MAX, Open};
+use super::kernel::{Call, Failure, Kernel, News, Outcome, Record};
+use super::signals::{Cause, Signal};
 
 /// The most bytes that one call moves. A program must expect to get fewer than it asked for.
 const TRANSFER_LEN_MAX: u64 = 16 << 20;
-const PATH_LEN_MAX: u64 = 4096;
-const CWD: u64 = libc::AT_FDCWD as u64;
+const BUFFERS_MAX: u64 = 1024;
+
+/// How to read or write.
+#[derive(Clone, Copy, Default)]
+pub struct Transfer {
+    /// In place of the file's own.
+    pub position: Option<u64>,
+    /// The `MSG_` flags of a call on a socket.
+    pub flags: i32,
+}
 
 impl Kernel {
-    pub(super) fn call_on_files(&mut self, name: &str, [a, b, c, d, e, f]: [u64; 6]) -> Outcome {
-        // ARM passes a 64-bit argument in an even register and the next.
-        let position = if self.arch.word_size() == 4 {
-            f << 32 | e
-        } else {
-            d
+    pub(super) fn call_on_files(&mut self, call: Call) -> Outcome {
+        let [a, b, c, d, e, _] = call.arguments;
+        let plain = Transfer::default();
+        let at = |position| Transfer {
+            position: Some(position),
+            flags: 0,
         };
-        match name {
-            "open" => self.open(CWD, a, b),
-            "openat" => self.open(a, b, c),
-            "close" => Ok(self.files.close(a)?),
-            "read" => self.read(a, b, c, None),
-            "pread64" => self.read(a, b, c, Some(position)),
-            "write" => self.write(a, b, c, None),
-            "pwrite64" => self.write(a, b, c, Some(position)),
-            "readv" => self.vectored(a, b, c, Self::read),
-            "writev" => self.vectored(a, b, c, Self::write),
-            "lseek" => self.seek(
-                a,
-                if self.arch.word_size() == 4 {
-                    (b as i32).into()
-                } else {
-                    b as i64
-                },
-                c,
-            ),
-            "_llseek" => self
-                .seek(a, (b << 32 | c) as i64, e)
-                .and_then(|position| self.put(d, &position.to_le_bytes())),
-            "fstat" | "fstat64" => self.put_stat(b, &self.files.get(a)?.status()?),
-            "stat" | "lstat" | "stat64" | "lstat64" => self.put_stat(b, &self.status(CWD, a)?),
-            "newfstatat" | "fstatat" | "fstatat64" => self.put_stat(c, &self.status(a, b)?),
-            "statx" => self.put_statx(e, &self.status(a, b)?),
-            "access" => self.status(CWD, a).map(|_| 0),
-            "faccessat" | "faccessat2" => self.status(a, b).map(|_| 0),
-            "readlink" => self.read_link(CWD, a, b, c),
-            "readlinkat" => self.read_link(a, b, c, d),
-            "unlink" => Ok(self.files.remove(&self.path(CWD, a)?)?),
-            "unlinkat" => Ok(self.files.remove(&self.path(a, b)?)?),
-            "rename" => Ok(self
-                .files
-                .rename(&self.path(CWD, a)?, &self.path(CWD, b)?)?),
-            "renameat" | "renameat2" => {
-                Ok(self.files.rename(&self.path(a, b)?, &self.path(c, d)?)?)
+        match call.name {
+            "close" => self.files.close(a),
+            "close_range" => {
+                for number in a..=b.min(DESCRIPTORS_MAX as u64) {
+                    if c == 0 {
+                        let _ = self.files.close(number);
+                    }
+                }
+                Ok(0)
             }
-            "getcwd" => match [self.files.folder().as_os_str().as_bytes(), &[0]].concat() {
-                path if path.len() as u64 <= b => self.put(a, &path).map(|_| path.len() as u64),
-                _ => Err(libc::ERANGE.into()),
-            },
-            "dup" => Ok(self.files.add(self.files.get(a)?, 0)?),
+            "read" => self.read(a, &[Span::new(b, c)], plain),
+            "write" => self.write(a, &[Span::new(b, c)], plain),
+            "pread64" => self.read(a, &[Span::new(b, c)], at(self.wide_argument(call, 3))),
+            "pwrite64" => self.write(a, &[Span::new(b, c)], at(self.wide_argument(call, 3))),
+            "readv" => self.read(a, &self.buffers(b, c)?, plain),
+            "writev" => self.write(a, &self.buffers(b, c)?, plain),
+            "preadv" => self.read(a, &self.buffers(b, c)?, at(d)),
+            "pwritev" => self.write(a, &self.buffers(b, c)?, at(d)),
+            "lseek" => self.seek(a, self.signed(b), c),
+            "_llseek" => {
+                let position = self.seek(a, (b << 32 | c) as i64, e)?;
+                self.put(d, &position.to_le_bytes())
+            }
+            "ftruncate" => self.resize(a, b, true),
+            "ftruncate64" => self.resize(a, self.wide_argument(call, 1), true),
+            "fallocate" if b == 0 && self.arch.word_size() == 8 => {
+                self.resize(a, c.saturating_add(d), false)
+            }
+            "dup" => self.files.add(self.files.get(a)?, 0, false),
             "dup2" | "dup3" => {
                 let open = self.files.get(a)?;
                 let _ = self.files.close(b);
-                Ok(self.files.add(open, b)?)
+                let closes_on_exec = call.name == "dup3" && c as i32 & O_CLOEXEC != 0;
+                self.files
+                    .add(open, b, closes_on_exec)
+                    .or(Err(EBADF.into()))
             }
-            "fcntl" | "fcntl64" => match (self.files.get(a)?, b as i32) {
-                (open, libc::F_DUPFD | libc::F_DUPFD_CLOEXEC) => Ok(self.files.add(open, c)?),
-                (open, libc::F_GETFL) => Ok(open.flags as u64),
-                _ => Ok(0),
-            },
-            "fsync" | "fdatasync" | "flock" | "fadvise64" => Ok(self.files.get(a).map(|_| 0)?),
-            "ioctl" => Err(self.files.get(a).err().unwrap_or(libc::ENOTTY).into()),
+            "fcntl" | "fcntl64" => self.control_descriptor(a, b as i32, c),
+            "ioctl" => self.control_device(a, b as u32, c),
+            "fsync" | "fdatasync" | "syncfs" | "flock" | "fadvise64" | "arm_fadvise64_64"
+            | "readahead" | "sync_file_range" => Ok(self.files.get(a).map(|_| 0)?),
+            "sync" => Ok(0),
+            // Every caller falls back on `read` and `write` after this error.
+            "sendfile" | "sendfile64" | "splice" | "copy_file_range" => Err(EINVAL.into()),
             "getdents64" => self.list(a, b, c),
-            // No file system is of a kind that a program would treat specially.
-            "statfs" | "fstatfs" | "statfs64" | "fstatfs64" => Err(libc::ENOSYS.into()),
-            "getxattr" | "lgetxattr" => Err(libc::ENOTSUP.into()),
-            "poll" | "ppoll" | "ppoll_time64" if b > 0 => self.poll(a, b),
-            _ => unsupported(format_args!("the system call `{name}`")),
+            _ => self.call_on_paths(call),
         }
     }
 
-    fn path(&self, folder: u64, address: u64) -> Result<PathBuf, Failure> {
-        let mut bytes = Vec::new();
-        for offset in 0..PATH_LEN_MAX {
-            match self.number(address.wrapping_add(offset), 1)? {
-                0 => break,
-                byte => bytes.push(byte as u8),
-            }
+    /// Reads an array of `iovec`.
+    pub fn buffers(&self, list: u64, count: u64) -> Outcome<Vec<Span>> {
+        if count > BUFFERS_MAX {
+            return Err(EINVAL.into());
         }
-        let path = PathBuf::from(OsString::from_vec(bytes));
-        Ok(
-            match self.files.get(folder).as_ref().map(|open| &open.contents) {
-                _ if path == Path::new("/proc/self/exe") => self.program.clone(),
-                // The host's would describe the harness.
-                _ if path.starts_with("/proc") || path.starts_with("/sys") => {
-                    return Err(libc::ENOENT.into());
-                }
-                Ok(Contents::Host(_, folder)) => folder.join(path),
-                _ => path,
-            },
-        )
-    }
-
-    fn open(&mut self, folder: u64, path: u64, flags: u64) -> Outcome {
-        Ok(self.files.open(&self.path(folder, path)?, flags as i32)?)
-    }
-
-    /// An empty path stands for the descriptor itself.
-    fn status(&self, folder: u64, path: u64) -> Result<Status, Failure> {
-        match self.number(path, 1)? {
-            0 => Ok(self.files.get(folder).map_err(|_| libc::ENOENT)?.status()?),
-            _ => Ok(self.files.status(&self.path(folder, path)?)?),
-        }
-    }
-
-    fn put_fields(&mut self, address: u64, len: usize, fields: &[(usize, u64)]) -> Outcome {
-        let mut bytes = vec![0; len];
-        for (offset, value) in fields {
-            bytes[*offset..][..8]
-                .iter_mut()
-                .zip(value.to_le_bytes())
-                .for_each(|(byte, new)| *byte |= new);
-        }
-        self.put(address, &bytes)
-    }
-
-    fn put_stat(&mut self, address: u64, status: &Status) -> Outcome {
-        let [mode, size, len] = abi(self.arch).stat;
-        let inode = if self.arch.word_size() == 4 {
-            len - 8
-        } else {
-            8
+        let word = self.arch.word_size();
+        let buffer = |index| {
+            let [address, len] = self.numbers(list.wrapping_add(2 * word * index), word)?;
+            Ok(Span::new(address, len))
         };
-        self.put_fields(
-            address,
-            len,
-            &[
-                (inode, status.inode),
-                (mode, status.mode.into()),
-                (size, status.len),
-                (size + 8, 4096),
-            ],
-        )
+        (0..count).map(buffer).collect()
     }
 
-    fn put_statx(&mut self, address: u64, status: &Status) -> Outcome {
-        let fields = [
-            (0, 0x7ff),
-            (4, 4096),
-            (16, 1),
-            (28, status.mode.into()),
-            (32, status.inode),
-            (40, status.len),
-        ];
-        self.put_fields(address, 256, &fields)
-    }
-
-    fn read_link(&mut self, folder: u64, path: u64, buffer: u64, len: u64) -> Outcome {
-        let target = match self.path(folder, path)? {
-            path if path == self.program => path,
-            path => std::fs::read_link(self.files.on_host(&path)).map_err(errno)?,
-        };
-        let bytes = target.as_os_str().as_bytes();
-        let len = len.min(bytes.len() as u64);
-        self.put(buffer, &bytes[..len as usize]).map(|_| len)
-    }
-
-    fn read(&mut self, descriptor: u64, buffer: u64, len: u64, position: Option<u64>) -> Outcome {
-        let (open, mut bytes) = (
-            self.files.get(descriptor)?,
-            vec![0; len.min(TRANSFER_LEN_MAX) as usize],
-        );
-        let len = open.read_at(position.unwrap_or(open.position.get()), &mut bytes)?;
-        if position.is_none() {
-            open.position.update(|position| position + len as u64);
+    /// Blocks, unless the file or the call says not to.
+    fn wait_for<T>(&mut self, open: &Open, transfer: Transfer) -> Outcome<T> {
+        if open.has(O_NONBLOCK) || transfer.flags & libc::MSG_DONTWAIT != 0 {
+            return Err(EAGAIN.into());
         }
-        self.put(buffer, &bytes[..len]).map(|_| len as u64)
+        self.wait_restartably()
     }
 
-    fn write(&mut self, descriptor: u64, buffer: u64, len: u64, position: Option<u64>) -> Outcome {
+    pub fn read(&mut self, descriptor: u64, buffers: &[Span], transfer: Transfer) -> Outcome {
         let open = self.files.get(descriptor)?;
-        let bytes = self
-            .space
-            .bytes(Span::new(buffer, len.min(TRANSFER_LEN_MAX)))
-            .ok_or(EFAULT)?;
-        let end = open.write_at(position.unwrap_or(open.position.get()), &bytes)?;
-        if position.is_none() {
-            open.position.set(end);
+        if !open.may_read() {
+            return Err(EBADF.into());
         }
-        if matches!(open.contents, Contents::Output) {
-            self.output.extend_from_slice(&bytes);
+        let len = buffers
+            .iter()
+            .fold(0_u64, |sum, one| sum.saturating_add(one.len));
+        let Some(bytes) = self.take(&open, len.min(TRANSFER_LEN_MAX) as usize, transfer)? else {
+            return self.wait_for(&open, transfer);
+        };
+        if matches!(open.contents, Contents::Timer(_) | Contents::Signals(_)) {
+            open.changes.update(|count| count + 1);
+        }
+        let mut rest = &bytes[..];
+        for buffer in buffers {
+            let (part, after) = rest.split_at(rest.len().min(buffer.len as usize));
+            self.put(buffer.address, part)?;
+            rest = after;
         }
         Ok(bytes.len() as u64)
     }
 
-    fn vectored(
-        &mut self,
-        descriptor: u64,
-        list: u64,
-        count: u64,
-        each: fn(&mut Self, u64, u64, u64, Option<u64>) -> Outcome,
-    ) -> Outcome {
-        let (word, mut total) = (self.arch.word_size(), 0);
-        for entry in (0..count.min(1024)).map(|index| list.wrapping_add(2 * word * index)) {
-            let (buffer, len) = (
-                self.number(entry, word)?,
-                self.number(entry.wrapping_add(word), word)?,
-            );
-            let done = each(self, descriptor, buffer, len, None)?;
-            total += done;
-            if done < len || total >= TRANSFER_LEN_MAX {
-                break;
+    /// At most `len` bytes, or `None` if there are none yet.
+    fn take(&mut self, open: &Open, len: usize, transfer: Transfer) -> Outcome<Option<Vec<u8>>> {
+        let count = |count: u64| (count > 0).then(|| count.to_le_bytes().to_vec());
+        match &open.contents {
+            Contents::Channel(channel) => {
+                Ok(channel.receive(len, transfer.flags & libc::MSG_PEEK != 0))
+            }
+            Contents::Counter { .. } | Contents::Timer(_) if len < 8 => Err(EINVAL.into()),
+            Contents::Counter {
+                value,
+                is_semaphore,
+            } => {
+                let taken = if *is_semaphore {
+                    value.get().min(1)
+                } else {
+                    value.get()
+                };
+                value.set(value.get() - taken);
+                Ok(count(taken))
+            }
+            Contents::Timer(id) => Ok(count(self.timers.take_expirations(**id))),
+            Contents::Signals(_) if len < 128 => Err(EINVAL.into()),
+            Contents::Signals(mask) => {
+                Ok(self.take_signal(mask.get()).map(|one| signalfd_info(&one)))
+            }
+            Contents::Random => {
+                let mut bytes = vec![0; len];
+                self.random.fill(&mut bytes);
+                Ok(Some(bytes))
+            }
+            _ => {
+                self.store_mappings(open);
+                let mut bytes = vec![0; len];
+                let len =
+                    open.read_at(transfer.position.unwrap_or(open.position.get()), &mut bytes)?;
+                bytes.truncate(len);
+                if transfer.position.is_none() {
+                    open.position.update(|position| position + len as u64);
+                }
+                Ok(Some(bytes))
             }
         }
-        Ok(total)
+    }
+
+    pub fn write(&mut self, descriptor: u64, buffers: &[Span], transfer: Transfer) -> Outcome {
+        let open = self.files.get(descriptor)?;
+        if !open.may_write() {
+            return Err(EBADF.into());
+        }
+        let mut bytes = Vec::new();
+        for buffer in buffers {
+            let len = buffer.len.min(TRANSFER_LEN_MAX - bytes.len() as u64);
+            bytes.extend(self.bytes(buffer.address, len)?);
+        }
+        let len = bytes.len() as u64;
+        match &open.contents {
+            Contents::Output => self.news.push(News::Printed(bytes)),
+            Contents::Null | Contents::Zeros | Contents::Random => {}
+            Contents::Made(node, _) => {
+                self.store_mappings(&open);
+                let end = open.write_at(
+                    node,
+                    transfer.position.unwrap_or(open.position.get()),
+                    &bytes,
+                )?;
+                if transfer.position.is_none() {
+                    open.position.set(end);
+                }
+                node.change(|status| status.modified = self.time(Clock::Real));
+                self.reload_mappings(&open);
+            }
+            Contents::Channel(channel) => {
+                let may_wait = !open.has(O_NONBLOCK) && transfer.flags & libc::MSG_DONTWAIT == 0;
+                return match channel.send(&bytes, may_wait) {
+                    Ok(len) => Ok(len as u64),
+                    Err(EAGAIN) => self.wait_for(&open, transfer),
+                    Err(errno) => self.break_pipe(errno, transfer),
+                };
+            }
+            Contents::Counter { value, .. } => {
+                let added = u64::from_le_bytes(*bytes.first_chunk().ok_or(EINVAL)?);
+                match value.get().checked_add(added) {
+                    Some(sum) if sum < u64::MAX => value.set(sum),
+                    _ => return self.wait_for(&open, transfer),
+                }
+                open.changes.update(|count| count + 1);
+                return Ok(8);
+            }
+            _ => return Err(EINVAL.into()),
+        }
+        Ok(len)
+    }
+
+    fn break_pipe(&mut self, errno: i32, transfer: Transfer) -> Outcome {
+        if transfer.flags & libc::MSG_NOSIGNAL == 0 {
+            let signal = Signal::new(libc::SIGPIPE, libc::SI_USER, Cause::Sent);
+            self.send(Some(self.current), signal)?;
+        }
+        Err(Failure::Errno(errno))
+    }
+
+    fn resize(&mut self, descriptor: u64, len: u64, may_shrink: bool) -> Outcome {
+        let open = self.files.get(descriptor)?;
+        let Contents::Made(node, _) = &open.contents else {
+            return Err(EINVAL.into());
+        };
+        if may_shrink || len > node.status().len {
+            self.store_mappings(&open);
+            node.resize(len)?;
+        }
+        Ok(0)
     }
 
     fn seek(&mut self, descriptor: u64, offset: i64, whence: u64) -> Outcome {
         let open = self.files.get(descriptor)?;
-        if matches!(open.contents, Contents::Input | Contents::Output) {
+        let status = open.status()?;
+        if matches!(status.kind(), libc::S_IFIFO | libc::S_IFSOCK) {
             return Err(libc::ESPIPE.into());
         }
-        let base = *[0, open.position.get(), open.status()?.len]
-            .get(whence as usize)
+        let position = match whence as i32 {
+            libc::SEEK_SET => 0_u64.checked_add_signed(offset),
+            libc::SEEK_CUR => open.position.get().checked_add_signed(offset),
+            libc::SEEK_END => status.len.checked_add_signed(offset),
+            // No file has holes.
+            libc::SEEK_DATA | libc::SEEK_HOLE if offset as u64 >= status.len => {
+                return Err(libc::ENXIO.into());
+            }
+            libc::SEEK_DATA => Some(offset as u64),
+            libc::SEEK_HOLE => Some(status.len),
+            _ => None,
+        };
+        let position = position
+            .filter(|position| *position < 1 << 62)
             .ok_or(EINVAL)?;
-        open.position.set(
-            base.checked_add_signed(offset)
-                .filter(|position| *position < 1 << 62)
-                .ok_or(EINVAL)?,
-        );
-        Ok(open.position.get())
+        open.position.set(position);
+        Ok(position)
+    }
+
+    fn control_descriptor(&mut self, descriptor: u64, command: i32, argument: u64) -> Outcome {
+        const F_GETLK64: i32 = 12;
+        let open = self.files.get(descriptor)?;
+        match command {
+            libc::F_DUPFD => self.files.add(open, argument, false),
+            libc::F_DUPFD_CLOEXEC => self.files.add(open, argument, true),
+            libc::F_GETFD => Ok(u64::from(*self.files.closes_on_exec(descriptor)?)),
+            libc::F_SETFD => {
+                *self.files.closes_on_exec(descriptor)? = argument & 1 == 1;
+                Ok(0)
+            }
+            libc::F_GETFL => Ok(open.flags.get() as u64),
+            libc::F_SETFL => {
+                let changeable = O_APPEND | O_NONBLOCK;
+                open.flags
+                    .update(|flags| flags & !changeable | argument as i32 & changeable);
+                Ok(0)
+            }
+            // No other process holds a lock.
+            libc::F_GETLK | F_GETLK64 | libc::F_OFD_GETLK => {
+                self.put_numbers(argument, 2, &[libc::F_UNLCK as u64])
+            }
+            libc::F_GETPIPE_SZ | libc::F_SETPIPE_SZ => Ok(super::pipes::CAPACITY as u64),
+            _ => Ok(0),
+        }
+    }
+
+    fn control_device(&mut self, descriptor: u64, request: u32, argument: u64) -> Outcome {
+        const FIONREAD: u32 = 0x541b;
+        const FIONBIO: u32 = 0x5421;
+        const FIONCLEX: u32 = 0x5450;
+        const FIOCLEX: u32 = 0x5451;
+        let open = self.files.get(descriptor)?;
+        match (request, &open.contents) {
+            (FIONREAD, Contents::Channel(channel)) => {
+                self.put_numbers(argument, 4, &[channel.waiting_len() as u64])
+            }
+            (FIONBIO, _) => {
+                let flag = if self.number(argument, 4)? == 0 {
+                    0
+                } else {
+                    O_NONBLOCK
+                };
+                open.flags.update(|flags| flags & !O_NONBLOCK | flag);
+                Ok(0)
+            }
+            (FIOCLEX | FIONCLEX, _) => {
+                *self.files.closes_on_exec(descriptor)? = request == FIOCLEX;
+                Ok(0)
+            }
+            _ => Err(libc::ENOTTY.into()),
+        }
     }
 
     /// A folder's position counts its entries, in the order of their names.
     fn list(&mut self, descriptor: u64, buffer: u64, len: u64) -> Outcome {
+        const NAME: usize = 19;
         let open = self.files.get(descriptor)?;
-        let Contents::Host(_, folder) = &open.contents else {
+        let Contents::Folder(folder, _, names) = &open.contents else {
             return Err(libc::ENOTDIR.into());
         };
-        let mut names = Vec::from_iter(
-            std::fs::read_dir(folder)
-                .map_err(errno)?
-                .flatten()
-                .map(|entry| entry.file_name()),
-        );
-        names.sort();
+        if !self.space.allows(Span::new(buffer, len), Prot::WRITE) {
+            return Err(libc::EFAULT.into());
+        }
+        if open.position.get() == 0 {
+            names.replace([vec![".".into(), "..".into()], self.tree.list(folder)?].concat());
+        }
         let mut bytes = Vec::new();
-        for name in names.iter().skip(open.position.get() as usize) {
-            let (next, record_len) = (
-                open.position.get() + 1,
-                (20 + name.len()).next_multiple_of(8),
-            );
-            let end = bytes.len() + record_len;
-            if end as u64 > len {
+        for name in names.borrow().iter().skip(open.position.get() as usize) {
+            let mut entry = Record::new((NAME + name.len() + 1).next_multiple_of(8));
+            let entry_len = entry.0.len() as u64;
+            if bytes.len() as u64 + entry_len > len {
                 break;
             }
-            // An inode, the next position, the length, and an unknown type.
-            bytes.extend(
-                [
-                    &next.to_le_bytes()[..],
-                    &next.to_le_bytes(),
-                    &(record_len as u16).to_le_bytes(),
-                    &[0],
-                    name.as_bytes(),
-                ]
-                .concat(),
-            );
-            bytes.resize(end, 0);
-            open.position.set(next);
+            open.position.update(|position| position + 1);
+            let status = self.tree.status(&folder.join(name));
+            entry.set(0, 8, status.map_or(1, |status| status.inode));
+            entry.set(8, 8, open.position.get());
+            entry.set(16, 2, entry_len);
+            entry.set(18, 1, status.map_or(0, |status| status.kind() >> 12));
+            entry.set_bytes(NAME, name.as_bytes());
+            bytes.extend(entry.0);
         }
         self.put(buffer, &bytes).map(|_| bytes.len() as u64)
     }
+}
 
-    /// Every file is always ready.
-    fn poll(&mut self, list: u64, count: u64) -> Outcome {
-        let mut ready = 0;
-        for entry in (0..count.min(1024)).map(|index| list.wrapping_add(8 * index)) {
-            let wanted =
-                self.number(entry.wrapping_add(4), 2)? as i16 & (libc::POLLIN | libc::POLLOUT);
-            let events = if self.files.get(self.number(entry, 4)?).is_ok() {
-                wanted
-            } else {
-                libc::POLLNVAL
-            };
-            self.put(entry + 6, &events.to_le_bytes())?;
-            ready += u64::from(events != 0);
-        }
-        Ok(ready)
-    }
+/// The start of a `signalfd_siginfo`.
+fn signalfd_info(signal: &Signal) -> Vec<u8> {
+    let mut info = Record::new(128);
+    info.set(0, 4, signal.number as u32);
+    info.set(8, 4, signal.code as u32);
+    info.set(12, 4, super::kernel::PID);
+    info.0
 }

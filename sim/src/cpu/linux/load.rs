@@ -7,36 +7,29 @@ use understudy_model::cpu::Span;
 use understudy_model::frames::Arch;
 use unicorn_engine::Prot;
 
-use super::abi::abi;
+use super::abi::{Layout, abi};
+use super::context::Context;
 use super::elf::Headers;
-use super::files::Files;
+use super::kernel::Kernel;
 use super::pool::Pool;
 use super::space::{STACK_LEN, Space};
-use super::{Launch, LoadError, read_program};
+use super::tree::Tree;
+use super::{Launch, LoadError, kernel_code, read_program};
 use crate::cpu::memory::{PAGE, pages};
 
-/// A program that is ready to run.
-pub struct Loaded {
-    pub arch: Arch,
-    pub space: Space,
-    /// The first instruction, which is the interpreter's if there is one.
-    pub start: u64,
-    /// The program's own first instruction.
-    pub entry: u64,
-    pub sp: u64,
-    pub heap: u64,
-}
-
-pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, LoadError> {
+/// Returns a kernel whose one thread is at the first instruction.
+pub fn load(launch: &Launch, layout: fn(Arch) -> Layout) -> Result<Kernel, LoadError> {
+    let tree = Tree::new(launch.sysroot.clone(), launch.folder.clone());
     let data = read_program(&launch.program)?;
     let headers = Headers::parse(&data)?;
     let (arch, abi) = (headers.arch, abi(headers.arch));
     if headers.entry == 0 {
         return Err("this is a library with no entry point; give a program that calls it".into());
     }
-    let mut space = Space::new(Pool::new()?, abi.stack_top);
+    let layout = layout(arch);
+    let mut space = Space::new(Pool::new()?, layout);
     let bias = if headers.is_movable {
-        abi.program_base
+        aligned_base(layout.program_base, headers.alignment)
     } else {
         0
     };
@@ -45,7 +38,10 @@ pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, LoadError> {
         .find(PT_GNU_STACK)
         .is_some_and(|stack| stack.flags & PF_X != 0)
     {
-        space.protect(Span::new(abi.stack_top - STACK_LEN, STACK_LEN), Prot::ALL);
+        space.protect(
+            Span::new(layout.stack_top - STACK_LEN, STACK_LEN),
+            Prot::ALL,
+        );
     }
     let entry = headers.entry.wrapping_add(bias);
     let (base, start) = match headers.find(PT_INTERP) {
@@ -57,7 +53,7 @@ pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, LoadError> {
                 &mut space,
                 arch,
                 String::from_utf8_lossy(name).trim_end_matches('\0'),
-                files,
+                &tree,
             )?
         }
         None => (0, entry),
@@ -82,14 +78,22 @@ pub fn load(launch: &Launch, files: &Files) -> Result<Loaded, LoadError> {
     ];
     let sp = first_stack(&mut space, arch, launch, &facts)
         .ok_or("its arguments do not fit on the stack")?;
-    Ok(Loaded {
-        arch,
-        space,
-        start,
-        entry,
-        sp,
-        heap: (headers.extent().end() + bias).next_multiple_of(PAGE),
-    })
+    kernel_code::map(&mut space, arch).ok_or("it does not fit in the emulator's memory")?;
+    let heap = (headers.extent().end() + bias).next_multiple_of(PAGE);
+    let context = Context::at_start(arch, start, sp);
+    let mut kernel = Kernel::new(space, tree, launch.program.clone(), heap, context);
+    kernel.entry = arch.code_address(entry);
+    kernel.features.find_getauxval(&data, bias);
+    Ok(kernel)
+}
+
+/// Linux rounds down, as here, unless that would leave nothing but address 0.
+fn aligned_base(base: u64, alignment: u64) -> u64 {
+    if alignment > base {
+        alignment
+    } else {
+        base - base % alignment
+    }
 }
 
 /// Returns its base and its entry point.
@@ -97,11 +101,11 @@ fn interpreter(
     space: &mut Space,
     arch: Arch,
     name: &str,
-    files: &Files,
+    tree: &Tree,
 ) -> Result<(u64, u64), String> {
-    let path = files.on_host(Path::new(name));
+    let path = tree.on_host(Path::new(name));
     if !path.exists() {
-        let place = files.sysroot().map_or("on this machine".into(), |root| {
+        let place = tree.sysroot().map_or("on this machine".into(), |root| {
             format!("under {}", root.display())
         });
         return Err(format!(
@@ -119,7 +123,7 @@ fn interpreter(
     }
     let room = space.find_room(
         headers.extent().end().next_multiple_of(PAGE),
-        abi(arch).mappings_top,
+        space.layout.mappings_top,
     );
     let base = room.filter(|_| headers.is_movable).unwrap_or(0);
     place(space, &path, &data, &headers, base).map_err(about)?;
@@ -133,7 +137,7 @@ fn place(
     headers: &Headers,
     bias: u64,
 ) -> Result<(), String> {
-    if headers.extent().end() + bias > abi(headers.arch).stack_top - STACK_LEN {
+    if headers.extent().end().saturating_add(bias) > space.layout.stack_top - STACK_LEN {
         return Err("a segment lies outside the addresses that a program has".into());
     }
     for segment in headers.loaded().filter(|segment| segment.in_memory.len > 0) {
@@ -164,7 +168,7 @@ fn first_stack(
     launch: &Launch,
     facts: &[(u64, u64)],
 ) -> Option<u64> {
-    let mut top = abi(arch).stack_top - 8;
+    let mut top = space.layout.stack_top - 8;
     let mut push = |text: &str| {
         top = top.checked_sub(text.len() as u64 + 1)?;
         space.write(top, text.as_bytes()).map(|()| top)

@@ -1,40 +1,55 @@
-//! Runs a Linux program of one thread on an emulated CPU, and shows each instruction to an observer.
+//! Runs a Linux program on an emulated CPU, and shows each instruction to an observer.
 //!
-//! The program can change nothing on the host, and sees the same clock and random numbers every time.
+//! The program can change nothing on the host. Its clock counts instructions, so its threads take
+//! the same turns and its timers fire at the same places in every run.
 
 mod abi;
+mod clock;
+mod context;
 mod elf;
+mod events;
+mod features;
 mod files;
+mod futex;
+mod identity;
 mod io;
 mod kernel;
+mod kernel_code;
 mod load;
+mod mappings;
+mod paths;
+mod pipes;
 mod pool;
+mod process;
+mod scheduler;
+mod sigframe;
+mod signal_calls;
+mod signals;
 mod space;
+mod status;
+mod threads;
+mod timers;
+mod traps;
+mod tree;
 
-use std::cell::RefCell;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
+pub use abi::misread;
 pub use elf::{Headers, Segment};
-use files::Files;
-use kernel::{Failure, Kernel};
+use kernel::Kernel;
+use process::Process;
 pub use space::Space;
 use understudy_model::cpu::Span;
-use understudy_model::frames::{Arch, Registers, slot};
-use unicorn_engine::{MemType, Prot, RegisterARM, TlbEntry, Unicorn, X86Insn};
+use understudy_model::frames::{Arch, Registers};
+use unicorn_engine::{RegisterARM, Unicorn};
 
+use super::Error;
 use super::ffi::Batch;
-use super::memory::PAGE;
-use super::watch::INSTRUCTION_LEN_MAX;
-use super::{Error, Machine, engine, family};
 use crate::address_space::Shortage;
 
 /// The most bytes in a program or a library.
 const FILE_LEN_MAX: u64 = 1 << 30;
-/// Enough for the code that a large program runs. When it is full, code is translated again.
-const TRANSLATOR_BUFFER_LEN: u32 = 256 << 20;
-/// The exception that `svc` raises.
-const SUPERVISOR_CALL: u32 = 2;
 
 /// A program, and how to start it.
 pub struct Launch {
@@ -57,7 +72,7 @@ pub struct Launch {
 pub enum Ending {
     /// With this status.
     Exited(u8),
-    /// The program sent itself a fatal signal.
+    /// The program sent itself a fatal signal, or a timer of its own did.
     Signalled(i32),
     /// It touched this page, which it may not.
     Fault(u64),
@@ -159,20 +174,6 @@ pub fn read_program(path: &Path) -> Result<Vec<u8>, String> {
     }
 }
 
-pub use abi::misread;
-
-/// What the hooks share.
-struct Process<'a, O> {
-    kernel: Kernel,
-    observer: &'a mut O,
-    batches: [Batch; 3],
-    budget: u64,
-    entry: u64,
-    has_started: bool,
-    last: Span,
-    ending: Option<Ending>,
-}
-
 /// Why a program cannot be loaded.
 #[derive(Debug, thiserror::Error)]
 pub enum LoadError {
@@ -197,13 +198,13 @@ impl From<&str> for LoadError {
 }
 
 /// A program that has been loaded.
-pub struct Executable(load::Loaded, Files);
+pub struct Executable(Box<Kernel>);
 
 impl Executable {
     /// Maps a program and its interpreter.
     pub fn load(launch: &Launch) -> Result<Self, LoadError> {
-        let files = Files::new(launch.sysroot.clone(), launch.folder.clone());
-        Ok(Self(load::load(launch, &files)?, files))
+        let kernel = load::load(launch, |arch| abi::abi(arch).layout)?;
+        Ok(Self(Box::new(kernel)))
     }
 
     /// Its CPU.
@@ -213,197 +214,8 @@ impl Executable {
 
     /// Runs it to its end.
     pub fn run(self, launch: &Launch, observer: &mut impl Observer) -> Result<Finished, Error> {
-        let Self(
-            load::Loaded {
-                arch,
-                space,
-                mut start,
-                entry,
-                sp,
-                heap,
-            },
-            files,
-        ) = self;
-        let booted = Machine::new(arch.cpu())?;
-        let batch = |wanted: fn(usize) -> bool| {
-            Batch::new(
-                arch.slots()
-                    .filter(|slot| wanted(*slot))
-                    .map(|slot| (slot, abi::register(arch, slot))),
-            )
-        };
-        let batches = [
-            batch(|slot| slot < slot::SCRATCH && !slot::FLOATS.contains(&slot)),
-            batch(|slot| slot::FLOATS.contains(&slot)),
-            batch(|slot| slot >= slot::SCRATCH),
-        ];
-        let process = RefCell::new(Process {
-            kernel: Kernel::new(arch, space, files, launch.program.clone(), heap),
-            observer,
-            batches,
-            budget: launch.budget,
-            entry: arch.code_address(entry),
-            has_started: false,
-            last: Span::new(start, 0),
-            ending: None,
-        });
-        let mut engine = engine::start(family(arch.cpu()), TRANSLATOR_BUFFER_LEN, ())?;
-        engine.context_restore(&booted.save()?.0)?;
-        #[allow(unsafe_code)]
-        // SAFETY: `engine` stays in this function, and is dropped before `process`, which owns the
-        // pool and never replaces it. The pool is borrowed only through that cell, by hooks and
-        // between runs, while the CPU stands still. Nothing asks the engine for memory.
-        unsafe {
-            process.borrow().kernel.space.pool.attach(&mut engine)?;
-        }
-        for slot in arch.slots() {
-            let value = match slot {
-                slot::SP => sp,
-                slot::FP | slot::THUMB_FP | slot::LINK.. => 0,
-                // The loader of glibc 2.36 uses r4 before it sets it.
-                1 if arch == Arch::Arm => 0,
-                // With a value of its own in each register, a table that mixes two up is caught.
-                _ => 0x5a7e_0001 + 0x100 * slot as u64,
-            };
-            engine.reg_write(abi::register(arch, slot), value)?;
-        }
-        engine.add_tlb_hook(1, 0, |_, page, kind| {
-            process.borrow_mut().translate(page, kind)
-        })?;
-        engine.add_code_hook(1, 0, |engine, address, len| {
-            process.borrow_mut().step(engine, address, len)
-        })?;
-        engine.add_intr_hook(|engine, number| match &mut *process.borrow_mut() {
-            process if arch != Arch::X86_64 && number == SUPERVISOR_CALL => process.call(engine),
-            process => process.end(engine, Ending::Invalid),
-        })?;
-        if arch == Arch::X86_64 {
-            engine.add_insn_sys_hook(X86Insn::SYSCALL, 1, 0, |engine| {
-                process.borrow_mut().call(engine)
-            })?;
-        }
-        loop {
-            // The hooks say why it has ended.
-            let _ = engine.emu_start(start, 0, 0, 0);
-            let Process {
-                ref kernel,
-                ref ending,
-                last,
-                has_started,
-                ..
-            } = *process.borrow();
-            if ending.is_some()
-                || !kernel
-                    .space
-                    .bytes(last)
-                    .is_some_and(|code| abi::is_hint(arch, &code))
-            {
-                return Ok(Finished {
-                    ending: ending.clone().unwrap_or(Ending::Invalid),
-                    last,
-                    has_started,
-                    notes: Vec::new(),
-                    hidden_features: Vec::new(),
-                });
-            }
-            start = last.end() | u64::from(last.len == 2);
-        }
-    }
-}
-
-impl<O: Observer> Process<'_, O> {
-    /// Inside a Thumb `it` block unicorn runs on, so every later hook asks again.
-    fn end(&mut self, engine: &mut Unicorn<()>, ending: Ending) {
-        self.ending.get_or_insert(ending);
-        let _ = engine.emu_stop();
-    }
-
-    /// On Arm, unicorn's own pages are a quarter of Linux's.
-    fn translate(&mut self, address: u64, kind: MemType) -> Option<TlbEntry> {
-        let (space, page) = (&mut self.kernel.space, address - address % PAGE);
-        let perms = space
-            .area(page)
-            .map_or(Prot::NONE, |(_, area)| area.protection);
-        let needed = match kind {
-            MemType::FETCH => Prot::EXEC,
-            MemType::WRITE => Prot::WRITE,
-            _ => Prot::ALL,
-        };
-        let physical = (perms & needed != Prot::NONE)
-            .then(|| space.touch(page, perms & Prot::EXEC != Prot::NONE))
-            .flatten();
-        if physical.is_none() {
-            let memory =
-                || Ending::Unsupported(format!("more than {} GiB of memory", pool::POOL_LEN >> 30));
-            self.ending.get_or_insert(match space.is_exhausted {
-                true => memory(),
-                false if space.is_below_stack(page) => Ending::Overflow,
-                false => Ending::Fault(page),
-            });
-        }
-        physical.map(|physical| TlbEntry {
-            paddr: physical as u64 + address % PAGE,
-            perms: perms | Prot::READ,
-        })
-    }
-
-    #[inline]
-    fn step(&mut self, engine: &mut Unicorn<()>, address: u64, len: u32) {
-        if self.budget == 0 || self.ending.is_some() {
-            return self.end(engine, Ending::Budget);
-        }
-        self.budget -= 1;
-        self.has_started |= address == self.entry;
-        // unicorn gives an invalid instruction a length that is no length.
-        self.last = Span::new(
-            address,
-            if len as usize > INSTRUCTION_LEN_MAX {
-                1
-            } else {
-                len.into()
-            },
-        );
-        let mut view = View {
-            space: &self.kernel.space,
-            engine,
-            batches: &mut self.batches,
-        };
-        if let ControlFlow::Break(ending) = self.observer.step(&mut view, self.last) {
-            self.end(engine, ending);
-        }
-    }
-
-    fn call(&mut self, engine: &mut Unicorn<()>) {
-        let (arch, abi) = (self.kernel.arch, abi::abi(self.kernel.arch));
-        let register = |name| {
-            arch.slot_named(name)
-                .map_or(0, |slot| abi::register(arch, slot))
-        };
-        let read = |name| engine.reg_read(register(name)).unwrap_or(0);
-        let number = read(abi.number);
-        let outcome = match (abi.name_of_call)(number as usize) {
-            Some(name) => self.kernel.call(name, abi.arguments.map(read)),
-            None => kernel::unsupported(format_args!("system call {number}")),
-        };
-        let result = match outcome {
-            Ok(value) => value,
-            Err(Failure::Errno(errno)) => i64::from(-errno) as u64,
-            Err(Failure::End(ending)) => return self.end(engine, ending),
-        };
-        // unicorn refuses none of these for a register that the CPU has.
-        let _ = engine.reg_write(register(abi.result), result);
-        if let Some(address) = self.kernel.thread_pointer.take() {
-            let _ = engine.reg_write(abi.thread_pointer, address);
-        }
-        if std::mem::take(&mut self.kernel.has_remapped) {
-            let _ = engine.ctl_flush_tlb();
-        }
-        for page in self.kernel.space.stale_code.drain(..) {
-            self.observer.forget(Span::new(page, PAGE));
-        }
-        if !self.kernel.output.is_empty() {
-            self.observer
-                .print(&std::mem::take(&mut self.kernel.output));
-        }
+        let mut process = Process::new(*self.0, Some(observer))?;
+        let ending = process.run(launch.budget)?;
+        Ok(process.finish(ending))
     }
 }

@@ -1,5 +1,6 @@
 //! A program's address space. A page gets physical memory when it is first touched.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
@@ -9,6 +10,7 @@ use understudy_model::cpu::Span;
 use understudy_model::frames::Memory;
 use unicorn_engine::Prot;
 
+use super::abi::Layout;
 use super::pool::{POOL_LEN, Pool};
 use crate::cpu::memory::PAGE;
 
@@ -20,7 +22,7 @@ pub struct Area {
     end: u64,
     pub protection: Prot,
     /// The file that it shows, and the offset of its first byte there.
-    file: Option<(Rc<Path>, u64)>,
+    pub file: Option<(Rc<Path>, u64)>,
 }
 
 #[derive(Clone, Copy)]
@@ -32,6 +34,7 @@ struct Frame {
 /// The memory of an emulated program.
 pub struct Space {
     pub(super) pool: Pool,
+    pub(super) layout: Layout,
     /// By their first addresses.
     areas: BTreeMap<u64, Area>,
     frames: BTreeMap<u64, Frame>,
@@ -39,13 +42,18 @@ pub struct Space {
     stack: Span,
     next_frame: usize,
     free_frames: Vec<usize>,
+    /// The page that a number was last read from, and its frame. It is a thread's stack, as a rule.
+    last_read: Cell<Option<(u64, usize)>>,
     /// The pages whose code may have changed.
     pub(super) stale_code: Vec<u64>,
+    /// Whether what the CPU remembers of the mappings may be out of date.
+    pub(super) has_changed: bool,
     pub(super) is_exhausted: bool,
 }
 
 impl Space {
-    pub(super) fn new(pool: Pool, stack_top: u64) -> Self {
+    pub(super) fn new(pool: Pool, layout: Layout) -> Self {
+        let stack_top = layout.stack_top;
         let stack = Span::new(stack_top - STACK_LEN, STACK_LEN);
         let area = Area {
             end: stack_top,
@@ -54,12 +62,15 @@ impl Space {
         };
         Self {
             pool,
+            layout,
             areas: [(stack.address, area)].into(),
             frames: BTreeMap::new(),
             stack,
             next_frame: STACK_LEN as usize,
             free_frames: Vec::new(),
+            last_read: Cell::new(None),
             stale_code: Vec::new(),
+            has_changed: false,
             is_exhausted: false,
         }
     }
@@ -93,6 +104,11 @@ impl Space {
             .map(|(path, offset)| (&**path, offset + (address - start)))
     }
 
+    fn note_change(&mut self) {
+        self.has_changed = true;
+        self.last_read.set(None);
+    }
+
     fn split_at(&mut self, address: u64) {
         if let Some((start, area)) = self.area(address).filter(|(start, _)| *start < address) {
             let file = area
@@ -109,6 +125,9 @@ impl Space {
 
     /// The first addresses of the areas in some pages, which no area overhangs afterwards.
     fn isolate(&mut self, pages: Span) -> Vec<u64> {
+        if !self.is_free(pages) {
+            self.note_change();
+        }
         self.split_at(pages.address);
         self.split_at(pages.end());
         let ran = self
@@ -177,6 +196,7 @@ impl Space {
                 .range(pages.address..pages.end())
                 .map(|(page, _)| *page),
         ) {
+            self.note_change();
             // unicorn keeps what it has translated from a frame, so one that has run is never used again.
             if let Some(Frame {
                 physical,
@@ -198,7 +218,54 @@ impl Space {
                 covered += area.end - start;
             });
         }
+        if protection & Prot::WRITE != Prot::NONE {
+            self.renew_code(pages);
+        }
         covered == pages.len
+    }
+
+    /// Moves the pages that have run to new frames, so that their code is translated again.
+    pub(super) fn renew_code(&mut self, pages: Span) {
+        let frames = self.frames.range(pages.address..pages.end());
+        let ran = frames.filter(|(_, frame)| frame.has_run);
+        for (page, old) in Vec::from_iter(ran.map(|(page, frame)| (*page, frame.physical))) {
+            self.frames.remove(&page);
+            self.stale_code.push(page);
+            self.note_change();
+            if let Some(new) = self.touch(page, false) {
+                let bytes = old..old + PAGE as usize;
+                self.pool.bytes_mut().copy_within(bytes, new);
+            }
+        }
+    }
+
+    /// Gives the contents of some pages to others, which have never been touched.
+    pub(super) fn move_contents(&mut self, from: Span, to: u64) {
+        let frames = self.frames.range(from.address..from.end());
+        for (page, frame) in Vec::from_iter(frames.map(|(page, frame)| (*page, *frame))) {
+            self.frames.remove(&page);
+            self.frames.insert(to + (page - from.address), frame);
+        }
+        self.note_change();
+    }
+
+    /// Each area, with its addresses.
+    pub(super) fn areas(&self) -> impl Iterator<Item = (Span, &Area)> {
+        self.areas
+            .iter()
+            .map(|(start, area)| (Span::new(*start, area.end - start), area))
+    }
+
+    /// Whether every byte is mapped with at least this protection.
+    pub(super) fn allows(&self, span: Span, needed: Prot) -> bool {
+        let mut address = span.address;
+        while address < span.end() {
+            match self.area(address) {
+                Some((_, area)) if area.protection & needed == needed => address = area.end,
+                _ => return false,
+            }
+        }
+        true
     }
 
     fn physical(&self, page: u64) -> Option<usize> {
@@ -275,10 +342,27 @@ impl Space {
         Some(())
     }
 
-    #[cold]
     fn number_elsewhere(&self, address: u64, len: u64) -> Option<u64> {
+        let (page, offset) = (address - address % PAGE, (address % PAGE) as usize);
+        if let Some((known, physical)) = self.last_read.get()
+            && known == page
+            && offset <= PAGE as usize - 8
+        {
+            return Some(self.number_in_pool(physical + offset, len));
+        }
         let bytes = &mut [0; 8][..len as usize];
-        self.read(address, bytes).map(|()| Little.number(bytes))
+        self.read(address, bytes)?;
+        let physical = self.physical(page).filter(|_| len > 0);
+        self.last_read
+            .set(physical.map(|physical| (page, physical)));
+        Some(Little.number(bytes))
+    }
+
+    #[inline]
+    fn number_in_pool(&self, physical: usize, len: u64) -> u64 {
+        let bytes = self.pool.bytes()[physical..].first_chunk();
+        let word = bytes.map_or(0, |bytes| u64::from_le_bytes(*bytes));
+        word & u64::MAX.unbounded_shr(64 - 8 * len as u32)
     }
 }
 
@@ -286,10 +370,7 @@ impl Memory for Space {
     #[inline]
     fn number(&self, address: u64, len: u64) -> Option<u64> {
         match address.wrapping_sub(self.stack.address) {
-            offset if offset <= STACK_LEN - 8 && len > 0 => {
-                let word = u64::from_le_bytes(*self.pool.bytes()[offset as usize..].first_chunk()?);
-                Some(word & u64::MAX >> (64 - 8 * len))
-            }
+            offset if offset <= STACK_LEN - 8 => Some(self.number_in_pool(offset as usize, len)),
             _ => self.number_elsewhere(address, len),
         }
     }

@@ -1,0 +1,355 @@
+//! Runs the CPU until it traps, lets the kernel answer, and runs whichever thread is next.
+
+use std::cell::RefCell;
+use std::ops::ControlFlow::Break;
+use std::rc::Rc;
+
+use understudy_model::cpu::Span;
+use understudy_model::frames::{Arch, slot};
+use unicorn_engine::{HookType, MemType, Prot, RegisterX86, TlbEntry, Unicorn, X86Insn, uc_error};
+
+use super::kernel::{Kernel, News};
+use super::pool::POOL_LEN;
+use super::traps::Trap;
+use super::{Ending, Finished, Observer, View, abi};
+use crate::cpu::ffi::Batch;
+use crate::cpu::memory::PAGE;
+use crate::cpu::watch::INSTRUCTION_LEN_MAX;
+use crate::cpu::{Error, Machine, Snapshot, engine, family};
+
+/// Enough for the code that a large program runs. When it is full, code is translated again.
+const TRANSLATOR_BUFFER_LEN: u32 = 256 << 20;
+/// The most bytes in a Thumb `it` block, with the `it`.
+const IT_BLOCK_LEN_MAX: u64 = 18;
+/// A physical page that has no memory.
+const NOWHERE: u64 = POOL_LEN as u64;
+
+/// What the hooks share.
+pub struct Shared<'a, O> {
+    pub kernel: Kernel,
+    /// Without one, the CPU runs whole blocks of instructions, which is many times faster.
+    observer: Option<&'a mut O>,
+    batches: [Batch; 3],
+    has_started: bool,
+    /// The instruction that ran last, or the block.
+    last: Span,
+    /// Instructions since the CPU was started, and after how many it must stop.
+    count: u64,
+    count_max: u64,
+    trap: Option<Trap>,
+    /// The page that the CPU was last refused.
+    refused: Option<(u64, MemType)>,
+    /// unicorn loses x86's flags in a fault, so they are read before each instruction if a handler may need them.
+    flags_before: Option<u64>,
+    /// Set while a faulting instruction runs again, to show which byte it wanted.
+    is_probing: bool,
+}
+
+pub struct Process<'a, O> {
+    /// It is dropped before the memory that it uses.
+    engine: Unicorn<'a, ()>,
+    pub shared: Rc<RefCell<Shared<'a, O>>>,
+    /// A CPU of the same kind, which answers `cpuid`.
+    spare: Machine,
+    booted: Snapshot,
+}
+
+impl<'a, O: Observer> Process<'a, O> {
+    pub fn new(kernel: Kernel, observer: Option<&'a mut O>) -> Result<Self, Error> {
+        let arch = kernel.arch;
+        let batch = |wanted: fn(usize) -> bool| {
+            let slots = arch.slots().filter(|slot| wanted(*slot));
+            Batch::new(slots.map(|slot| (slot, abi::register(arch, slot))))
+        };
+        let shared = Shared {
+            last: Span::new(kernel.thread().context.pc, 0),
+            kernel,
+            observer,
+            batches: [
+                batch(|slot| slot < slot::SCRATCH && !slot::FLOATS.contains(&slot)),
+                batch(|slot| slot::FLOATS.contains(&slot)),
+                batch(|slot| slot >= slot::SCRATCH),
+            ],
+            has_started: false,
+            count: 0,
+            count_max: 0,
+            trap: None,
+            refused: None,
+            flags_before: None,
+            is_probing: false,
+        };
+        let spare = Machine::new(arch.cpu())?;
+        let mut engine = engine::start(family(arch.cpu()), TRANSLATOR_BUFFER_LEN, ())?;
+        #[allow(unsafe_code)]
+        // SAFETY: the engine never leaves the process, whose `shared` owns the pool and never
+        // replaces it. The pool is borrowed only through that cell, by hooks and between runs,
+        // while the CPU stands still. Nothing asks the engine for memory.
+        unsafe {
+            shared.kernel.space.pool.attach(&mut engine)?;
+        }
+        let mut process = Self {
+            engine,
+            shared: Rc::new(RefCell::new(shared)),
+            booted: spare.save()?,
+            spare,
+        };
+        process.install_hooks(arch)?;
+        Ok(process)
+    }
+
+    fn install_hooks(&mut self, arch: Arch) -> Result<(), uc_error> {
+        let engine = &mut self.engine;
+        let shared = self.shared.clone();
+        engine.add_tlb_hook(1, 0, move |_, page, kind| {
+            shared.borrow_mut().translate(page, kind)
+        })?;
+        let shared = self.shared.clone();
+        engine.add_intr_hook(move |engine, number| {
+            shared.borrow_mut().stop(engine, Trap::Exception(number))
+        })?;
+        let shared = self.shared.clone();
+        let is_observed = shared.borrow().observer.is_some();
+        if is_observed {
+            engine.add_code_hook(1, 0, move |engine, address, len| {
+                shared.borrow_mut().step(engine, address, len)
+            })?;
+        } else {
+            engine.add_block_hook(1, 0, move |engine, address, len| {
+                shared.borrow_mut().enter_block(engine, address, len)
+            })?;
+        }
+        if arch != Arch::X86_64 {
+            return Ok(());
+        }
+        let mut trapped = vec![X86Insn::SYSCALL];
+        if is_observed {
+            trapped.extend([X86Insn::CPUID, X86Insn::RDTSC, X86Insn::RDTSCP]);
+        }
+        // Whether unicorn then runs the instruction does not matter: the kernel overwrites its results.
+        for instruction in trapped {
+            let shared = self.shared.clone();
+            engine.add_insn_sys_hook(instruction, 1, 0, move |engine| {
+                let read = |register| engine.reg_read(register).unwrap_or(0);
+                let trap = match instruction {
+                    X86Insn::CPUID => Trap::Cpuid(read(RegisterX86::EAX), read(RegisterX86::ECX)),
+                    X86Insn::SYSCALL => Trap::Syscall,
+                    _ => Trap::TimeStamp(instruction == X86Insn::RDTSCP),
+                };
+                shared.borrow_mut().stop(engine, trap)
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Runs at most about `budget` instructions.
+    pub fn run(&mut self, budget: u64) -> Result<Ending, Error> {
+        self.shared.borrow_mut().kernel.budget = budget;
+        loop {
+            let turn = self.shared.borrow_mut().kernel.schedule();
+            self.shared.borrow_mut().tell_observer();
+            let trap = match turn {
+                Ok(count_max) => self.run_to_trap(count_max)?,
+                Err(ending) => return Ok(ending),
+            };
+            let shared = &mut *self.shared.borrow_mut();
+            let outcome = shared.kernel.answer(trap, shared.last, &mut self.spare)?;
+            if let Break(ending) = outcome {
+                shared.tell_observer();
+                return Ok(ending);
+            }
+        }
+    }
+
+    pub fn finish(self, ending: Ending) -> Finished {
+        let shared = self.shared.borrow();
+        Finished {
+            ending,
+            last: shared.last,
+            has_started: shared.has_started,
+            notes: shared.kernel.notes.clone(),
+            hidden_features: shared.kernel.features.hidden(),
+        }
+    }
+
+    /// Runs the current thread until a hook or an exception stops it.
+    fn resume(&mut self, count_max: u64) -> Result<(), Error> {
+        let mut shared = self.shared.borrow_mut();
+        if std::mem::take(&mut shared.kernel.space.has_changed) {
+            self.engine.ctl_flush_tlb()?;
+        }
+        // This clears the exclusive monitor, and x86's memory of an earlier exception.
+        self.engine.context_restore(&self.booted.0)?;
+        let start = shared.kernel.thread_mut().context.load(&mut self.engine)?;
+        shared.count = 0;
+        shared.count_max = count_max;
+        shared.trap = None;
+        shared.refused = None;
+        drop(shared);
+        // The hooks say why it has stopped.
+        let _ = self.engine.emu_start(start, 0, 0, 0);
+        Ok(())
+    }
+
+    fn run_to_trap(&mut self, count_max: u64) -> Result<Trap, Error> {
+        let mut shared = self.shared.borrow_mut();
+        let is_observed = shared.observer.is_some();
+        let handles_faults = is_observed && shared.kernel.has_handler(libc::SIGSEGV);
+        shared.flags_before = (handles_faults && shared.kernel.arch == Arch::X86_64).then_some(0);
+        drop(shared);
+        self.resume(count_max)?;
+
+        let mut shared = self.shared.borrow_mut();
+        let (count, flags_before) = (shared.count, shared.flags_before);
+        shared.kernel.charge(count);
+        shared.kernel.thread_mut().context.save(&self.engine)?;
+        if let Some(trap) = shared.trap.take() {
+            return Ok(trap);
+        }
+        let Some((mut address, kind)) = shared.refused else {
+            return Ok(Trap::Undefined);
+        };
+        if kind == MemType::FETCH {
+            address = address.max(shared.kernel.thread().context.pc);
+        } else if handles_faults {
+            let context = &mut shared.kernel.thread_mut().context;
+            context.flags = flags_before.unwrap_or(context.flags);
+            drop(shared);
+            address |= self.offset_of_fault()?;
+        }
+        Ok(Trap::Fault(address, kind))
+    }
+
+    /// unicorn names only the page of a fault. It names the byte if the page leads to no memory.
+    fn offset_of_fault(&mut self) -> Result<u64, Error> {
+        let offset = Rc::new(RefCell::new(None));
+        let found = offset.clone();
+        let hook = self.engine.add_mem_hook(
+            HookType::MEM_UNMAPPED,
+            NOWHERE,
+            NOWHERE + PAGE - 1,
+            move |_, _, physical, _, _| {
+                found.borrow_mut().get_or_insert(physical % PAGE);
+                false
+            },
+        )?;
+        self.shared.borrow_mut().is_probing = true;
+        self.resume(1)?;
+        self.shared.borrow_mut().is_probing = false;
+        self.engine.remove_hook(hook)?;
+        self.engine.ctl_flush_tlb()?;
+        Ok(offset.take().unwrap_or(0))
+    }
+}
+
+impl<O: Observer> Shared<'_, O> {
+    fn stop(&mut self, engine: &mut Unicorn<()>, trap: Trap) {
+        self.trap.get_or_insert(trap);
+        // unicorn may still call the hook of the next instruction, and in an `it` block even runs on.
+        self.count_max = 0;
+        let _ = engine.emu_stop();
+    }
+
+    /// On Arm, unicorn's own pages are a quarter of Linux's.
+    fn translate(&mut self, address: u64, kind: MemType) -> Option<TlbEntry> {
+        let (space, page) = (&mut self.kernel.space, address - address % PAGE);
+        let perms = space
+            .area(page)
+            .map_or(Prot::NONE, |(_, area)| area.protection);
+        let needed = match kind {
+            MemType::FETCH => Prot::EXEC,
+            MemType::WRITE => Prot::WRITE,
+            _ => Prot::ALL,
+        };
+        if perms & needed != Prot::NONE
+            && let Some(physical) = space.touch(page, perms & Prot::EXEC != Prot::NONE)
+        {
+            return Some(TlbEntry {
+                paddr: physical as u64 + address % PAGE,
+                perms: perms | Prot::READ,
+            });
+        }
+        self.refused = Some((address, kind));
+        (self.is_probing && kind != MemType::FETCH).then_some(TlbEntry {
+            paddr: NOWHERE + address % PAGE,
+            perms: Prot::READ | Prot::WRITE,
+        })
+    }
+
+    /// Decides about an instruction that comes after the end of a turn. It is false if it must not run.
+    #[cold]
+    fn may_run_on(&mut self, engine: &mut Unicorn<()>, address: u64) -> bool {
+        // unicorn cannot stop inside a Thumb `it` block, so on ARM a turn ends after a branch.
+        let distance = address.wrapping_sub(self.last.address);
+        let may_be_in_block =
+            self.kernel.arch == Arch::Arm && (1..=IT_BLOCK_LEN_MAX).contains(&distance);
+        let is_last_turn = self.count >= self.kernel.budget;
+        if may_be_in_block && !is_last_turn && self.trap.is_none() && !self.is_probing {
+            return true;
+        }
+        self.stop(engine, Trap::Preempted(address));
+        false
+    }
+
+    #[inline]
+    fn step(&mut self, engine: &mut Unicorn<()>, address: u64, len: u32) {
+        if self.count >= self.count_max && !self.may_run_on(engine, address) {
+            return;
+        }
+        self.count += 1;
+        if self.is_probing {
+            return;
+        }
+        self.has_started |= address == self.kernel.entry;
+        if address == self.kernel.features.getauxval {
+            self.kernel
+                .features
+                .see_getauxval(engine, &self.kernel.space);
+        }
+        if let Some(flags) = &mut self.flags_before {
+            *flags = engine.reg_read(RegisterX86::RFLAGS).unwrap_or(0);
+        }
+        // unicorn gives an invalid instruction a length that is no length.
+        let is_invalid = len as usize > INSTRUCTION_LEN_MAX;
+        self.last = Span::new(address, if is_invalid { 1 } else { len.into() });
+        let mut view = View {
+            space: &self.kernel.space,
+            engine,
+            batches: &mut self.batches,
+        };
+        if let Some(observer) = &mut self.observer
+            && let Break(ending) = observer.step(&mut view, self.last)
+        {
+            self.stop(engine, Trap::End(ending));
+        }
+    }
+
+    /// Counts four bytes as an instruction.
+    #[inline]
+    fn enter_block(&mut self, engine: &mut Unicorn<()>, address: u64, len: u32) {
+        self.last = Span::new(address, len.into());
+        if self.count >= self.count_max {
+            self.stop(engine, Trap::Preempted(address));
+        }
+        self.count += u64::from(len / 4 + 1);
+    }
+
+    fn tell_observer(&mut self) {
+        let news = self.kernel.news.drain(..);
+        let stale_code = self.kernel.space.stale_code.drain(..);
+        let Some(observer) = &mut self.observer else {
+            return;
+        };
+        for page in stale_code {
+            observer.forget(Span::new(page, PAGE));
+        }
+        for one in news {
+            match one {
+                News::Printed(bytes) => observer.print(&bytes),
+                News::Switched(thread) => observer.switch_thread(thread),
+                News::Ended(thread) => observer.end_thread(thread),
+                News::Interrupted(registers) => observer.enter_handler(&registers),
+                News::Resumed => observer.leave_handler(),
+            }
+        }
+    }
+}
