@@ -4,6 +4,7 @@ pub mod accuracy;
 mod bad_input;
 mod generated;
 mod native;
+mod scan;
 mod shims;
 mod stacks;
 mod system;

@@ -4,7 +4,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Landmarks;
 use super::judge::Reliance;
-use super::mistake::{Discrepancy, Location, Mistake};
+use super::mistake::{Discrepancy, Mistake};
 use super::value::{SAVED, Slots};
 
 /// A call or a tail call, between the starts of two functions.
@@ -15,11 +15,7 @@ pub struct Call {
 }
 
 fn destroyed(discrepancy: &Discrepancy) -> Slots {
-    if discrepancy.location == Location::Destroyed {
-        1 << discrepancy.slot & SAVED
-    } else {
-        0
-    }
+    Slots::from(discrepancy.is_destroyed()) << discrepancy.slot
 }
 
 /// Removes what is only a private convention, and returns the instructions of which that cannot be told.

@@ -1,5 +1,6 @@
 //! What abstract execution is told about a file.
 
+use super::sweep::{Sweep, guess_pointer};
 use crate::cpu::Span;
 use crate::frames::row::{Cfa, Place, Row, Step};
 use crate::frames::{Arch, slot};
@@ -93,9 +94,16 @@ impl Region {
     }
 
     /// Whether it starts as a function does, with nothing saved yet.
-    pub(super) fn starts_function(&self, arch: Arch) -> bool {
+    pub(super) fn starts_function(&self, image: &dyn Image) -> bool {
+        let arch = image.arch();
         let first = self.precise().and_then(|description| {
-            let position = description.position(self.span.address)?;
+            // A landing pad may not be at the very start of its entry, so gcc puts a `nop` before it, and the rules after that.
+            let mut address = self.span.address;
+            let mut sweep = Sweep::new(image, guess_pointer(image, address), self.span.end());
+            if let Some((_, nop)) = sweep.next().filter(|(_, first)| first.is_padding) {
+                address += u64::from(nop.len);
+            }
+            let position = description.position(address)?;
             Some(&description.steps[position].row)
         });
         self.start == Start::Function

@@ -191,6 +191,6 @@ fn is_inside(image: &dyn Image, listing: &mut Listing, home: Span, address: u64)
         return false;
     }
     let region = listing.region_at(address);
-    let is_part = region.is_covered() && !region.starts_function(image.arch());
+    let is_part = region.is_covered() && !region.starts_function(image);
     is_part || region.span.address != address && listing.has_entered(address)
 }

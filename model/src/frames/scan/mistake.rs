@@ -76,6 +76,8 @@ pub enum Location {
     Frame(Distance),
     /// It is somewhere that a plain rule cannot describe.
     Elsewhere,
+    /// The function has overwritten it, after copying it to somewhere that is not followed.
+    Lost,
     /// The function has overwritten it, and kept no copy.
     Destroyed,
 }
@@ -93,6 +95,11 @@ impl Mistake {
 }
 
 impl Discrepancy {
+    /// Whether it is of a callee-saved register that the function does not keep in its frame.
+    pub(super) fn is_destroyed(&self) -> bool {
+        slot::SAVED.contains(&self.slot) && matches!(self.location, Location::Lost | Location::Destroyed)
+    }
+
     pub(super) fn new(judge: &Judge, slot: usize) -> Self {
         Self {
             slot,
@@ -147,7 +154,8 @@ fn locate(state: &State, slot: usize) -> Location {
     let in_frame = stored.and_then(|word| distance(word.address, cfa));
     match in_frame {
         Some(distance) if slot != slot::SP => Location::Frame(distance),
-        _ if stored.is_some() || state.hidden >> slot & 1 == 1 => Location::Elsewhere,
+        _ if stored.is_some() => Location::Elsewhere,
+        _ if state.hidden >> slot & 1 == 1 => Location::Lost,
         _ => Location::Destroyed,
     }
 }

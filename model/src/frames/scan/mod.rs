@@ -51,7 +51,7 @@ pub struct Landmarks {
     pub entries: Vec<u64>,
     /// The symbols in the code that have no type, and so no Thumb bit either.
     pub labels: Vec<u64>,
-    /// What the data points to in the code.
+    /// What the data points to in the code, in order.
     pub pointers: Vec<u64>,
     /// What the symbols say is data among the code.
     pub data: Vec<Span>,
@@ -69,7 +69,7 @@ pub struct Scanned {
 
 /// Follows every function of a file.
 pub fn scan(image: &dyn Image, landmarks: &Landmarks) -> Scanned {
-    survey::Survey::new(image, &landmarks.code).run(landmarks)
+    survey::Survey::new(image, landmarks).run()
 }
 
 impl Scanned {

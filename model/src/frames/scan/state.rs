@@ -1,7 +1,7 @@
 //! The registers and the frame before one instruction, on some of the paths to it.
 
 use super::instruction::{Condition, LINK, REGISTER_COUNT, Register, SP, Width};
-use super::value::{Base, Element, RETURN_ADDRESS, SAVED, STACK, Slots, Value};
+use super::value::{Base, CONSTANT, Element, RETURN_ADDRESS, SAVED, STACK, Slots, Value};
 use crate::frames::{Arch, slot};
 
 /// Addresses are kept in a frame only while it has fewer words than this. Saved registers always are.
@@ -155,11 +155,7 @@ impl State {
         let Some(base) = address.base().filter(|base| *base != Base::Zero) else {
             return self.hide(value);
         };
-        self.forget_words(|state, word| {
-            let distance = word.address.distance_from(address);
-            let overlapping = 1 - i64::from(state.len_of(word.value))..i64::from(len);
-            distance.is_some_and(|distance| overlapping.contains(&distance))
-        });
+        self.overwrite(address, len);
 
         let is_callers = value.candidates() & (SAVED | RETURN_ADDRESS) != 0;
         let is_in_frame = base == Base::Entry(SP) || Some(base) == self.sp().base();
@@ -177,16 +173,25 @@ impl State {
         }
     }
 
-    fn forget_words(&mut self, is_gone: impl Fn(&Self, &Word) -> bool) {
-        let mut index = 0;
-        while let Some(word) = self.words.get(index) {
-            if is_gone(self, word) {
-                self.words.remove(index);
-                self.has_changed = true;
-            } else {
-                index += 1;
+    /// Code that replaces the only copy of a caller's value means to return with another, or is on a path that cannot run.
+    fn overwrite(&mut self, address: Value, len: u8) {
+        let is_hit = |state: &Self, word: &Word| {
+            let distance = word.address.distance_from(address);
+            let overlapping = 1 - i64::from(state.len_of(word.value))..i64::from(len);
+            distance.is_some_and(|distance| overlapping.contains(&distance))
+        };
+        while let Some(index) = self.words.iter().position(|word| is_hit(self, word)) {
+            let old = self.words.remove(index).value;
+            self.has_changed = true;
+            if !old.is_on_stack() && old.candidates() != 0 && !self.holds(old) {
+                self.hide(old);
             }
         }
+    }
+
+    fn holds(&self, value: Value) -> bool {
+        self.registers[..slot::COUNT].contains(&value)
+            || self.words.iter().any(|word| word.value == value)
     }
 
     /// Whether an address is further below sp than this, at every vector length.
@@ -201,9 +206,10 @@ impl State {
 
     /// Forgets the memory that a callee is free to use.
     pub fn lend_stack(&mut self) {
-        self.forget_words(|state, word| {
-            !word.address.is_on_stack() || state.is_below_sp(word.address, 0)
-        });
+        let mut words = std::mem::take(&mut self.words);
+        words.retain(|word| word.address.is_on_stack() && !self.is_below_sp(word.address, 0));
+        self.words = words;
+        self.has_changed = true;
     }
 
     /// Whether a condition holds, if that is certain. Other branches are followed both ways.
@@ -297,7 +303,7 @@ impl State {
             let joined = word.value.join(theirs);
             has_grown |= joined != word.value;
             word.value = joined;
-            joined.candidates() != 0
+            joined.candidates() & !CONSTANT != 0
         });
         self.words = words;
         has_grown

@@ -40,6 +40,7 @@ enum Progress {
 pub struct Survey<'a> {
     pub image: &'a dyn Image,
     pub arch: Arch,
+    pub landmarks: &'a Landmarks,
     functions: FxHashMap<u64, Progress>,
     /// What [`Self::is_function`] has answered.
     starts: FxHashMap<u64, bool>,
@@ -49,26 +50,30 @@ pub struct Survey<'a> {
     nesting: usize,
     coverage: Coverage,
     mistakes: Vec<Mistake>,
+    dead_ends: Vec<Mistake>,
     calls: Vec<Call>,
 }
 
 impl<'a> Survey<'a> {
-    pub fn new(image: &'a dyn Image, code: &[Span]) -> Self {
+    pub fn new(image: &'a dyn Image, landmarks: &'a Landmarks) -> Self {
         Self {
             image,
             arch: image.arch(),
+            landmarks,
             functions: FxHashMap::default(),
             starts: FxHashMap::default(),
             postponed: Vec::new(),
             listings: Vec::new(),
             nesting: 0,
-            coverage: Coverage::new(code),
+            coverage: Coverage::new(&landmarks.code),
             mistakes: Vec::new(),
+            dead_ends: Vec::new(),
             calls: Vec::new(),
         }
     }
 
-    pub fn run(mut self, landmarks: &Landmarks) -> Scanned {
+    pub fn run(mut self) -> Scanned {
+        let landmarks = self.landmarks;
         for span in &landmarks.data {
             self.coverage.mark(*span, Verdict::Data);
         }
@@ -102,11 +107,19 @@ impl<'a> Survey<'a> {
         for span in &landmarks.code {
             self.search(*span);
         }
-        self.finish(landmarks)
+        self.finish()
     }
 
-    fn finish(mut self, landmarks: &Landmarks) -> Scanned {
-        let undecided = conventions::excuse(&mut self.mistakes, &self.calls, landmarks);
+    fn finish(mut self) -> Scanned {
+        // A branch that cannot be taken may lead anywhere, so a dead end counts only where no other path is right.
+        let mut dead_ends = std::mem::take(&mut self.dead_ends);
+        dead_ends.retain(|mistake| self.coverage.at(self.arch.code_address(mistake.pointer)) < Verdict::Right);
+        for mistake in dead_ends {
+            // It may yet turn out to be a private convention.
+            self.mark(mistake.pointer, Verdict::Right);
+            self.mistakes.push(mistake);
+        }
+        let undecided = conventions::excuse(&mut self.mistakes, &self.calls, self.landmarks);
         for pointer in undecided {
             self.mark(pointer, Verdict::UnknownCallers);
         }
@@ -155,7 +168,7 @@ impl<'a> Survey<'a> {
         *self.starts.entry(pointer).or_insert_with(|| {
             !image.code(address).is_empty()
                 && image.extent(address).0.address == address
-                && image.region(address).starts_function(image.arch())
+                && image.region(address).starts_function(image)
         })
     }
 
@@ -180,6 +193,7 @@ impl<'a> Survey<'a> {
         // A library's entry point may be any of its functions.
         if !outcome.is_function {
             outcome.mistakes.clear();
+            outcome.dead_ends.clear();
             for (_, verdict) in &mut outcome.verdicts {
                 *verdict = Verdict::Outermost.min(*verdict);
             }
@@ -244,7 +258,11 @@ impl<'a> Survey<'a> {
         }
         let outcome = self.walk(pointer, standing);
         let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
-        let is_confirmed = outcome.is_function || outcome.is_code && !is_covered;
+        let is_confirmed = if is_covered {
+            outcome.is_function
+        } else {
+            outcome.is_code
+        };
         if standing == Standing::Guessed && !is_confirmed {
             self.functions.insert(pointer, Progress::Rejected);
             return None;
@@ -274,6 +292,7 @@ impl<'a> Survey<'a> {
             self.coverage.mark(span, verdict);
         }
         self.mistakes.extend(outcome.mistakes);
+        self.dead_ends.extend(outcome.dead_ends);
         self.calls
             .extend(outcome.calls.into_iter().map(|(callee, reliance)| Call {
                 caller: pointer,

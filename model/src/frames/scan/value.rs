@@ -165,12 +165,22 @@ impl Value {
 
     /// What is known where either may be. If one of them cannot be a caller's value, the result is not that on every path.
     pub fn join(self, other: Self) -> Self {
-        match (self, other) {
-            _ if self == other => self,
-            (Self::Exact { .. }, Self::Exact { .. }) => {
-                Self::Unknown(self.candidates() & other.candidates() & STACK)
-            }
-            _ => Self::Unknown(self.candidates() & other.candidates()),
+        if self == other {
+            return self;
+        }
+        let mut candidates = self.candidates() & other.candidates();
+        if self.base().is_some() && other.base().is_some() {
+            candidates &= STACK;
+        }
+        Self::Unknown(candidates | self.constancy() | other.constancy())
+    }
+
+    /// [`CONSTANT`] if it is one on some path.
+    fn constancy(self) -> Slots {
+        if self.base() == Some(Base::Zero) {
+            CONSTANT
+        } else {
+            self.candidates() & CONSTANT
         }
     }
 

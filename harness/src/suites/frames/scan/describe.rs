@@ -112,6 +112,7 @@ fn location(arch: Arch, discrepancy: &Discrepancy) -> String {
         Location::Register(holder, _) => format!("in {}", arch.name_of(holder)),
         Location::Frame(offset) => format!("at the caller's sp{}", distance(offset)),
         Location::Elsewhere => "in memory".into(),
+        Location::Lost => "copied elsewhere".into(),
         Location::Destroyed => "overwritten".into(),
     }
 }

@@ -22,7 +22,6 @@ pub struct File {
     pub binary: Binary,
     pub sframe: Option<Result<sframe::Table, Damage>>,
     pub landmarks: Landmarks,
-    pub is_object: bool,
     pointers: Pointers,
     /// Where the symbols say that a function starts.
     functions: HashSet<u64>,
@@ -85,7 +84,6 @@ impl File {
             binary,
             sframe,
             landmarks,
-            is_object,
             pointers,
         })
     }

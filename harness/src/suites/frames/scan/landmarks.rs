@@ -1,7 +1,7 @@
 //! Where a file's symbols, tables and relocations say that functions start.
 
 use object::elf::STV_DEFAULT;
-use object::{Object, ObjectSymbol, SymbolFlags, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, SymbolKind};
 use understudy_model::cpu::Span;
 use understudy_model::frames::scan::Landmarks;
 
@@ -47,6 +47,10 @@ pub fn find(
     let has_no_name = |pointer: &u64| binary.symbols.at(arch.code_address(*pointer)).is_none();
     let initialisers = binary.symbols.initialisers.iter().copied();
     landmarks.start_up = initialisers.filter(is_code).filter(has_no_name).collect();
+    let sections = [".init", ".fini"].map(|name| files[0].section_by_name(name));
+    landmarks
+        .start_up
+        .extend(sections.iter().flatten().map(|section| section.address()));
 
     let exports = files[0].dynamic_symbols().filter(is_public);
     landmarks.exported = exports.map(|symbol| symbol.address()).collect();

@@ -10,12 +10,16 @@ use crate::frames::scan::mistake::Mistake;
 use crate::frames::scan::summary::{Returns, Summary};
 
 /// Random bytes seldom make so many ordinary instructions in a row.
-const CONVINCING_LEN: usize = 8;
+const CONVINCING_LEN: usize = 16;
+/// The same, if they end with a proper return.
+const FUNCTION_LEN_MIN: usize = 2;
 
 /// What one function's paths have shown.
 pub struct Outcome {
     pub verdicts: Vec<(Span, Verdict)>,
     pub mistakes: Vec<Mistake>,
+    /// The mistakes on paths that do not return, so that nothing shows whether they can run.
+    pub dead_ends: Vec<Mistake>,
     /// The functions that it calls, with what it needs of each.
     pub calls: Vec<(u64, Reliance)>,
     pub summary: Summary,
@@ -25,57 +29,64 @@ pub struct Outcome {
     pub is_code: bool,
 }
 
+impl Outcome {
+    fn new(mut summary: Summary, mut calls: Vec<(u64, Reliance)>) -> Self {
+        if summary.returns == Returns::Never {
+            summary.destroyed = 0;
+        }
+        calls.sort_unstable();
+        calls.dedup();
+        Self {
+            verdicts: Vec::new(),
+            mistakes: Vec::new(),
+            dead_ends: Vec::new(),
+            calls,
+            summary,
+            is_function: false,
+            is_code: false,
+        }
+    }
+}
+
 impl Walk<'_, '_> {
     pub(super) fn give_up(self) -> Outcome {
         let lines = 0..self.listing.lines.len() as u32;
         let reached = lines.filter(|line| self.listing[*line].is_reached);
+        let verdicts = reached.map(|line| (self.listing.span(line), Verdict::TooManyPaths));
         Outcome {
-            verdicts: Vec::from_iter(
-                reached.map(|line| (self.listing.span(line), Verdict::TooManyPaths)),
-            ),
-            mistakes: Vec::new(),
-            calls: self.calls,
-            summary: Summary::UNKNOWN,
+            verdicts: verdicts.collect(),
             is_function: true,
             is_code: true,
+            ..Outcome::new(Summary::UNKNOWN, self.calls)
         }
     }
 
     pub(super) fn conclude(mut self) -> Outcome {
-        let mut mistakes = Vec::new();
-        if !self.suspicions.is_empty() || self.nodes.iter().any(|node| node.is_tentative) {
+        let mut outcome = Outcome::new(self.summary, std::mem::take(&mut self.calls));
+        let has_tentative = self.nodes.iter().any(|node| node.is_tentative);
+        if !self.suspicions.is_empty() || has_tentative || self.graph.has(Exit::Unbalanced) {
             let prospects = self.graph.prospects(self.nodes.len());
             self.drop_unconfirmed(&prospects);
             for suspicion in std::mem::take(&mut self.suspicions) {
-                mistakes.extend(self.try_suspicion(suspicion, &prospects));
+                self.weigh(suspicion, &prospects, &mut outcome);
             }
         }
         let mut verdicts = vec![Verdict::Unreached; self.listing.lines.len()];
         for (_, line, verdict) in &self.steps {
             verdicts[*line as usize] = verdicts[*line as usize].max(*verdict);
         }
-        let lines = (0..)
-            .zip(verdicts)
-            .filter(|(_, verdict)| *verdict != Verdict::Unreached);
-        let mut verdicts =
-            Vec::from_iter(lines.map(|(line, verdict)| (self.listing.span(line), verdict)));
+        let lines = (0..).zip(verdicts).filter(|(_, verdict)| *verdict != Verdict::Unreached);
+        outcome.verdicts.extend(lines.map(|(line, verdict)| (self.listing.span(line), verdict)));
+        outcome.verdicts.extend(self.data.iter().map(|span| (*span, Verdict::Data)));
 
-        let is_function = self.graph.has(Exit::Proper) && !self.graph.has(Exit::Unbalanced);
-        let is_convincing = is_function || verdicts.len() >= CONVINCING_LEN;
-        verdicts.extend(self.data.iter().map(|span| (*span, Verdict::Data)));
-        self.calls.sort_unstable();
-        self.calls.dedup();
-        if self.summary.returns == Returns::Never {
-            self.summary.destroyed = 0;
+        if !self.is_implausible {
+            let is_proper = self.graph.has(Exit::Proper) && !self.graph.has(Exit::Unbalanced);
+            let lines = self.listing.lines.iter();
+            let len = lines.filter(|line| line.is_reached && !line.instruction.is_padding).count();
+            outcome.is_function = is_proper && self.summary.returns == Returns::Surely;
+            outcome.is_code = len >= CONVINCING_LEN || is_proper && len >= FUNCTION_LEN_MIN;
         }
-        Outcome {
-            verdicts,
-            mistakes,
-            calls: self.calls,
-            summary: self.summary,
-            is_function: is_function && !self.is_implausible,
-            is_code: is_convincing && !self.is_implausible,
-        }
+        outcome
     }
 
     fn point_of_step(&self, step: usize) -> Point {
@@ -86,38 +97,42 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Forgets the tentative steps that do not lead to a proper return.
+    /// Forgets the tentative steps that do not lead to a proper return. Where a path can only end unbalanced, it
+    /// cannot run or was not entered by a call, so its rules are not right either.
     fn drop_unconfirmed(&mut self, prospects: &Prospects) {
         for step in 0..self.steps.len() {
             let point = self.point_of_step(step);
-            if self.nodes[point.node as usize].is_tentative
-                && (!prospects.leads_to(point, Exit::Proper)
-                    || prospects.leads_to(point, Exit::Unbalanced))
-            {
-                self.steps[step].2 = Verdict::Unreached;
+            let is_proper = prospects.leads_to(point, Exit::Proper);
+            let is_unbalanced = prospects.leads_to(point, Exit::Unbalanced);
+            let verdict = &mut self.steps[step].2;
+            if self.nodes[point.node as usize].is_tentative && (!is_proper || is_unbalanced) {
+                *verdict = Verdict::Unreached;
+            } else if is_unbalanced && !is_proper && *verdict == Verdict::Right {
+                *verdict = Verdict::LeavesElsewhere;
             }
         }
     }
 
-    /// Returns the mistake if its path can run and returns to the caller, or at least goes nowhere else.
-    fn try_suspicion(&mut self, suspicion: Suspicion, prospects: &Prospects) -> Option<Mistake> {
+    /// Keeps a mistake if its path can run, and goes nowhere but back to the caller.
+    fn weigh(&mut self, suspicion: Suspicion, prospects: &Prospects, outcome: &mut Outcome) {
         let point = self.point_of_step(suspicion.step);
         let leads_to = |exit| prospects.leads_to(point, exit);
         let verdict = &mut self.steps[suspicion.step].2;
+        let mistake = suspicion.mistake;
         if *verdict == Verdict::Unreached {
-            return None;
+            return;
         }
         if leads_to(Exit::Proper) {
-            return Some(suspicion.mistake);
+            return outcome.mistakes.push(mistake);
         }
-        if suspicion.mistake.row.is_outermost() {
-            return None;
+        if mistake.row.is_outermost() {
+            return;
         }
-        let switches = leads_to(Exit::Switch) && !leads_to(Exit::Unknown);
-        if leads_to(Exit::Unbalanced) || switches && !suspicion.is_about_own_stack {
-            *verdict = Verdict::LeavesElsewhere;
-            return None;
+        *verdict = Verdict::LeavesElsewhere;
+        let mut discrepancies = mistake.discrepancies.iter();
+        let loads_other_context = leads_to(Exit::Switch) && discrepancies.all(|one| one.is_destroyed());
+        if suspicion.is_about_own_stack && !leads_to(Exit::Unbalanced) && !loads_other_context {
+            outcome.dead_ends.push(mistake);
         }
-        Some(suspicion.mistake)
     }
 }

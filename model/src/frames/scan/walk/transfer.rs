@@ -5,6 +5,7 @@ use crate::frames::Arch;
 use crate::frames::scan::graph::Exit;
 use crate::frames::scan::instruction::{Control, LINK, SP, Target, Width};
 use crate::frames::scan::judge::{Reliance, truth};
+use crate::frames::scan::jump_table::JumpTable;
 use crate::frames::scan::state::State;
 use crate::frames::scan::summary::{Returns, Summary};
 use crate::frames::scan::survey::Standing;
@@ -130,6 +131,8 @@ impl Walk<'_, '_> {
                 return self.exit(cursor, Exit::Unknown, Summary::UNKNOWN);
             }
             cursor.is_tentative = true;
+        } else if self.listing.region(to).is_covered() {
+            self.is_implausible |= !self.listing.region(cursor.line).is_covered();
         }
         self.arrive(cursor, to, state);
     }
@@ -188,6 +191,10 @@ impl Walk<'_, '_> {
                 return self.enter(cursor, Head::Table(table), state);
             }
         }
+        if import.is_none() && !is_as_at_entry(state) {
+            let table = self.labels(cursor.line);
+            self.enter(cursor, Head::Table(table), state);
+        }
         self.jump_blindly(cursor, import.as_deref(), state);
     }
 
@@ -199,6 +206,30 @@ impl Walk<'_, '_> {
         let table = self
             .table_reader
             .read(image, self.listing, line, value, thumb);
+        self.add_table(line, value, table)
+    }
+
+    /// A computed `goto` can lead to each label of its function whose address is in the data.
+    fn labels(&mut self, line: u32) -> u32 {
+        let span = self.listing.region(line).span;
+        let key = Value::constant(span.address as i64);
+        if let Some(known) = self.dispatch_by_value.get(&key) {
+            return *known;
+        }
+        let pointers = &self.survey.landmarks.pointers;
+        let position = |address| pointers.partition_point(|pointer| *pointer < address);
+        let mut table = JumpTable {
+            targets: Vec::new(),
+            is_bounded: false,
+            data: None,
+        };
+        if self.listing.region(line).is_covered() && span.len > 2 {
+            table.targets = pointers[position(span.address + 2)..position(span.end())].to_vec();
+        }
+        self.add_table(line, key, table)
+    }
+
+    fn add_table(&mut self, line: u32, key: Value, table: JumpTable) -> u32 {
         self.data.extend(table.data);
         let position = self.dispatches.len() as u32;
         self.dispatches.push(Dispatch {
@@ -206,7 +237,7 @@ impl Walk<'_, '_> {
             line,
             node: None,
         });
-        self.dispatch_by_value.insert(value, position);
+        self.dispatch_by_value.insert(key, position);
         position
     }
 
