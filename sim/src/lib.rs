@@ -15,9 +15,9 @@ pub mod frames;
 pub mod gds;
 #[cfg(feature = "guest")]
 pub mod guest;
-#[cfg(feature = "process")]
+#[cfg(all(feature = "process", target_arch = "x86_64"))]
 mod messages;
 #[cfg(feature = "patch")]
 pub mod patch;
-#[cfg(feature = "process")]
+#[cfg(all(feature = "process", target_arch = "x86_64"))]
 pub mod process;

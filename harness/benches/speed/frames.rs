@@ -6,7 +6,7 @@ use understudy::frames::{self, Backtrace, Frames, Program, Sample};
 use understudy::internal::{run, time_alone};
 
 use crate::compilers::{AARCH64, ARM, X86_64, compile};
-use crate::{medians, peak, seconds, understudy, verdict};
+use crate::{medians, medians_of, peak, seconds, understudy, verdict};
 
 /// Rounds of `busy.c` that make about 20 million instructions.
 const ROUNDS: &str = "300";
@@ -97,6 +97,45 @@ pub fn rate() {
         let [rate] =
             medians([&mut || checked(Program::new(&program).args(["3"]).subject(subject()))]);
         println!("{spec} on AArch64, whole stacks: {rate:.0} instructions a second");
+    }
+}
+
+/// Programs that take about ten seconds alone: one with little code, and an interpreter with much.
+pub fn native() {
+    const ALONE_SECONDS: f64 = 10.0;
+    const SCRIPT: &str = "import json, re, sys
+for n in range(int(sys.argv[1])):
+    text = json.dumps({str(key): [key, n] for key in range(200)})
+    assert len(re.findall('[0-9]+', text)) == 3 * len(json.loads(text))";
+    let hot = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hot");
+    let hot = compile(&format!("{X86_64} -O2 -pthread hot.c"), &hot);
+    for (name, program, arguments) in [
+        ("C on two threads", hot.as_str(), &[][..]),
+        ("Python", "/usr/bin/python3", &["-c", SCRIPT]),
+    ] {
+        let alone = |rounds: &str| {
+            let mut command = Command::new(program);
+            command.args(arguments).arg(rounds).env_clear();
+            seconds(|| assert!(command.status().unwrap().success()))
+        };
+        let rounds = ((5000.0 * ALONE_SECONDS / alone("5000")) as u64).to_string();
+        let mut cases = 0;
+        let mut checked = || {
+            let check = Program::new(program)
+                .native()
+                .args(arguments.iter().copied());
+            seconds(|| {
+                let run = check.args([&rounds]).run().unwrap().runs.remove(0);
+                assert!(run.complete && run.warnings.is_empty());
+                cases = run.cases;
+            })
+        };
+        let [alone, checked] = medians_of(3, [&mut || alone(&rounds), &mut checked]);
+        println!(
+            "--native on {name}: {checked:.1} s for {cases} checks, {:.2} times its {alone:.1} s alone (at most 2: {})",
+            checked / alone,
+            verdict(checked <= 2.0 * alone)
+        );
     }
 }
 

@@ -108,6 +108,7 @@ fn main() {
         ("frames-rate", frames::rate),
         ("frames-memory", frames::memory),
         ("frames-depth", frames::depth),
+        ("frames-native", frames::native),
         ("gds-reads", gds::reads),
         ("gds-explore", gds::explore),
         ("check", harness::default_check),

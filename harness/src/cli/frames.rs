@@ -41,9 +41,12 @@ pub struct Check {
     /// cfi, reference, gator, gator-twin, libdw, framehop, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: cfi]
     #[arg(long = "subject", value_name = "SUBJECT")]
     specs: Vec<String>,
-    /// Check only the instructions of this function; may be repeated
+    /// Check only the instructions of this function: a symbol, a demangled name, or a pattern with * and ?; may be repeated
     #[arg(long = "function", value_name = "NAME")]
     functions: Vec<String>,
+    /// Check only the code of this file: a path, a name such as libc or libc.so.6, or a pattern; may be repeated
+    #[arg(long = "module", value_name = "NAME")]
+    modules: Vec<String>,
     /// The folder under which the loader and the libraries are looked for first
     #[arg(long, value_name = "DIR")]
     sysroot: Option<PathBuf>,
@@ -53,6 +56,9 @@ pub struct Check {
     /// The most instructions to run [default: 100000000, or 10000000 with a walker]
     #[arg(long, value_name = "N", value_parser = values::count)]
     budget: Option<NonZeroU64>,
+    /// Run an x86-64 program on this host's CPU and kernel, where its writes are real, and check each instruction its first few times
+    #[arg(long, conflicts_with_all = ["sysroot", "budget"])]
+    native: bool,
     #[command(flatten)]
     common: Common,
     /// The program's arguments
@@ -79,11 +85,17 @@ impl Check {
         for name in &self.functions {
             program = program.function(name);
         }
+        for name in &self.modules {
+            program = program.module(name);
+        }
         if let Some(sysroot) = &self.sysroot {
             program = program.sysroot(sysroot);
         }
         if let Some(budget) = self.budget {
             program = program.budget(budget.get());
+        }
+        if self.native {
+            program = program.native();
         }
         program.check(&self.specs, settings)
     }

@@ -3,8 +3,8 @@
 use super::row::Recovered;
 use super::rules::{BOGUS_FRAME, DUPLICATE_FRAME, MISSING_FRAME};
 use super::rules::{WRONG_RETURN_ADDRESS, WRONG_SAVED_REGISTER, WRONG_STACK_POINTER};
-use super::shadow::Call;
-use super::{Arch, Backtrace, Sample, slot};
+use super::shadow::{Call, SAVED_SLOTS};
+use super::{Arch, Backtrace, Registers, Sample, slot};
 use crate::Rule;
 
 /// A frame this close to the true one is that frame, miscalculated, unless it was found somewhere.
@@ -26,12 +26,34 @@ pub fn wrong_slots(truth: &Call, claimed: &Recovered) -> u32 {
         .sum()
 }
 
+/// The same for the first function of a stack, at which an unwinder must stop. A return address of zero stops one too.
+pub fn wrong_slots_at_bottom(claimed: &Recovered) -> u32 {
+    if claimed.is_outermost() || claimed.get(slot::LINK) == Some(0) {
+        0
+    } else {
+        1 << slot::LINK
+    }
+}
+
+/// Those of some slots in which a table has the values of a state that the CPU reaches later.
+pub fn foreseen_slots(slots: u32, claimed: &Recovered, later: &Registers) -> u32 {
+    let is_foreseen = |slot: &usize| match (*slot, claimed.get(*slot)) {
+        (slot::LINK, Some(pc)) => later.arch.code_address(pc) == later.pc,
+        (_, value) => value == Some(later.slots[*slot]),
+    };
+    (0..slot::SCRATCH)
+        .filter(|slot| slots >> slot & 1 == 1)
+        .filter(is_foreseen)
+        .map(|slot| 1 << slot)
+        .sum()
+}
+
 /// The rules behind [`wrong_slots`], each with its slots.
 pub fn rules_of(wrong: u32) -> impl Iterator<Item = (&'static Rule, u32)> {
     let rules = [
         (&WRONG_RETURN_ADDRESS, 1 << slot::LINK),
         (&WRONG_STACK_POINTER, 1 << slot::SP),
-        (&WRONG_SAVED_REGISTER, (1 << slot::SAVED.end) - 1),
+        (&WRONG_SAVED_REGISTER, SAVED_SLOTS),
     ];
     rules
         .into_iter()

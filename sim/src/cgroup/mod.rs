@@ -24,7 +24,6 @@ mod listeners;
 mod locate;
 mod locks;
 mod members;
-mod mount_lines;
 mod mount_options;
 mod mounts;
 mod namespaces;
@@ -32,7 +31,6 @@ mod oom_score;
 mod opening;
 mod ownership;
 mod placeholders;
-mod private_run;
 mod server;
 mod service_manager;
 mod signals;
@@ -58,6 +56,7 @@ use understudy_model::cgroup::system::System;
 use understudy_model::machine::Chooser;
 use understudy_model::machine::journal::Keeping;
 
+use crate::process::guard::real_mounts;
 use crate::process::{Execution, Program, Supervisor, calls_refused_by_host};
 
 /// The machine at the start of a run.
@@ -101,7 +100,7 @@ impl Simulator {
                 "this process already runs on a simulated hierarchy, and `cgroup run` and `cgroup explore` cannot be nested; start the program directly",
             ));
         }
-        let real_mounts = guard::real_mounts()?;
+        let real_mounts = real_mounts()?;
         let (supervisor, is_covered) = guard::supervise(programs, &real_mounts, execution)?;
         let (user, group) = (rustix::process::geteuid(), rustix::process::getegid());
         let host = Host {

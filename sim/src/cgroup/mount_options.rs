@@ -21,10 +21,6 @@ const WITHOUT_EFFECT: [&str; 8] = [
     "memory_hugetlb_accounting",
 ];
 
-pub fn is_cgroup_type(kind: &[u8]) -> bool {
-    matches!(kind, b"cgroup" | b"cgroup2" | b"cpuset")
-}
-
 fn telling_options(options: &[u8]) -> BTreeSet<String> {
     let text = String::from_utf8_lossy(options);
     let tells = |option: &&str| !WITHOUT_EFFECT.contains(option) && !option.starts_with("source=");

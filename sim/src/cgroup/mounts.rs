@@ -11,10 +11,11 @@ use understudy_model::cgroup::system::open_files::FileNumber;
 use understudy_model::machine::FaultSite;
 
 use super::locate::{self, Inside, Target};
-use super::mount_options::{self, is_cgroup_type};
+use super::mount_options;
 use super::server::Server;
 use super::stand_ins::StandIn;
 use super::{by_path, texts};
+use crate::process::mount_lines::is_cgroup_type;
 use crate::process::syscall::{FileName, MOUNT_KIND_ARGUMENT, MountCall, PathName};
 use crate::process::{COVER_SOURCE, Call, Halt, Handled, Memory, Pid, Sysno, Verdict};
 

@@ -1,37 +1,17 @@
 //! Keeps programs from the host's systemd, which would change the real hierarchy on their behalf.
 
 use std::collections::HashSet;
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
 use rustix::fs::{CWD, Mode, OFlags, ResolveFlags, openat, openat2};
 
 use super::server::Server;
+use crate::process::guard::{is_systemds, socket_path};
 use crate::process::syscall::Buffer;
-use crate::process::{Call, Handled, HostFile, Memory, Verdict};
+use crate::process::{Call, Handled, HostFile, Verdict};
 
 /// The sockets that programs have made for themselves, by device and inode.
 pub type OwnSockets = HashSet<(u64, u64)>;
-
-/// Its buses, and every socket in its folders, such as those of Varlink.
-fn is_systemds(path: &Path) -> bool {
-    let is_in_its_folder = path.iter().any(|name| name == "systemd");
-    let is_bus = path.ends_with("dbus/system_bus_socket") || path.ends_with("bus");
-    path.starts_with("/run") && (is_in_its_folder || is_bus)
-}
-
-fn path_in(call: &Call, address: Buffer) -> Handled<Option<PathBuf>> {
-    let bytes: Vec<u8> = call.read(
-        address.address,
-        address.len.min(size_of::<libc::sockaddr_un>()),
-    )?;
-    let Some(path) = bytes.strip_prefix(&(libc::AF_UNIX as u16).to_ne_bytes()) else {
-        return Ok(None);
-    };
-    let path = path.split(|byte| *byte == 0).next().unwrap_or_default();
-    Ok((!path.is_empty()).then(|| OsStr::from_bytes(path).into()))
-}
 
 /// The file that the caller reaches by a path, and that file's own path.
 fn find(call: &Call, path: &Path) -> Option<(HostFile, PathBuf)> {
@@ -85,7 +65,7 @@ fn leads_to_host(server: &Server, call: &Call, path: &Path) -> bool {
 }
 
 pub fn on_connect(server: &mut Server, call: &Call, address: Buffer) -> Handled {
-    if path_in(call, address)?.is_some_and(|path| leads_to_host(server, call, &path)) {
+    if socket_path(call, address)?.is_some_and(|path| leads_to_host(server, call, &path)) {
         let what = "a connection to the host's systemd or its bus";
         return Err(server.doubt(what, libc::ECONNREFUSED));
     }
@@ -94,7 +74,7 @@ pub fn on_connect(server: &mut Server, call: &Call, address: Buffer) -> Handled 
 
 /// Where `/run` is the host's, only this tells a program's own bus from the host's.
 pub fn on_bind(server: &mut Server, call: &mut Call, address: Buffer) -> Handled {
-    let Some(path) = path_in(call, address)?.filter(|_| !server.is_covered) else {
+    let Some(path) = socket_path(call, address)?.filter(|_| !server.is_covered) else {
         return Ok(Verdict::Pass);
     };
     call.perform(call.arguments())?;

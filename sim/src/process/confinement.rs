@@ -5,7 +5,7 @@
 
 use std::ffi::{CStr, CString};
 use std::io;
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::{AsRawFd, OwnedFd, RawFd};
 
 use rustix::fs::{AtFlags, Mode, OFlags};
 use rustix::io::Errno;
@@ -31,6 +31,10 @@ pub enum Confinement {
 pub struct Mounts {
     /// Whether to make a user namespace too, with the caller as its root.
     pub as_user: bool,
+    /// Whether programs in that namespace have the caller's ids after all, and so no privilege.
+    pub keeps_ids: bool,
+    /// Descriptors that programs do not inherit, since they lead past the covers.
+    pub closed: Vec<RawFd>,
     /// No program can get at what was mounted at each of these. An empty tmpfs is there, which has the given options.
     pub covers: Vec<(CString, CString)>,
     /// One more, on top of the covers. A program may unmount it.
@@ -101,6 +105,10 @@ impl Mounts {
     }
 
     fn furnish(&self) -> io::Result<()> {
+        for fd in &self.closed {
+            // SAFETY: nothing that owns one of these is used or dropped in this process again.
+            unsafe { libc::close(*fd) };
+        }
         if let Some((folder, options)) = &self.stand_in {
             mount_empty(folder, options, MountFlags::empty())?;
         }

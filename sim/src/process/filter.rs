@@ -56,6 +56,25 @@ pub fn first(is_trapped: impl Fn(&Syscall) -> bool) -> BpfProgram {
     compile(allowed, SeccompAction::Allow, SeccompAction::Trace(0))
 }
 
+/// As [`first`], and traps the calls by which a debugger's breakpoints come and go: those that map code or make it
+/// writable, and those that set the action of `SIGTRAP`.
+#[cfg(feature = "frames")]
+pub fn for_debugger(is_trapped: impl Fn(&Syscall) -> bool) -> BpfProgram {
+    const PROTECTION_ARGUMENT: u8 = 2;
+    let lacks = |bits: i32| only_if(PROTECTION_ARGUMENT, SeccompCmpOp::MaskedEq(bits as u64), 0);
+    let mut allowed = BTreeMap::new();
+    for (number, _) in known_calls().filter(|(_, sample)| !is_trapped(sample)) {
+        let rules = match number {
+            Sysno::mmap => lacks(libc::PROT_EXEC),
+            Sysno::mprotect | Sysno::pkey_mprotect => lacks(libc::PROT_EXEC | libc::PROT_WRITE),
+            Sysno::rt_sigaction => only_if(0, SeccompCmpOp::Ne, libc::SIGTRAP as u64),
+            _ => Vec::new(),
+        };
+        allowed.insert(number as i64, rules);
+    }
+    compile(allowed, SeccompAction::Allow, SeccompAction::Trace(0))
+}
+
 /// Traps these calls as well as those of the first filter. Returns the instructions as the kernel takes them.
 pub fn additional(is_trapped: impl Fn(&Syscall) -> bool) -> Vec<u8> {
     let mut trapped = BTreeMap::new();

@@ -49,6 +49,15 @@ pub enum Isolation {
     Session,
     /// They have a pid namespace too.
     PidNamespace,
+    /// They have a pid namespace, and nothing else.
+    #[cfg_attr(not(feature = "frames"), expect(dead_code))]
+    OnlyPids,
+}
+
+impl Isolation {
+    fn has_own_pids(self) -> bool {
+        matches!(self, Self::PidNamespace | Self::OnlyPids)
+    }
 }
 
 /// All that the new process needs, since it may not allocate.
@@ -60,6 +69,8 @@ struct Plan<'a> {
     namespaces: c_int,
     user_map: String,
     group_map: String,
+    /// Those of users and of groups in a nested user namespace.
+    inner_maps: [String; 2],
     filter: &'a [sock_filter],
     kept_descriptors: Vec<RawFd>,
     line: UnixStream,
@@ -167,7 +178,7 @@ impl Launcher {
             .line
             .write_all(&[0])
             .map_err(StartError::Confinement)?;
-        if isolation == Isolation::PidNamespace {
+        if isolation.has_own_pids() {
             launcher
                 .follow_into_child()
                 .map_err(StartError::Confinement)?;
@@ -193,14 +204,19 @@ impl Launcher {
         let mut stack = Vec::<u128>::with_capacity(STACK_LEN / 16);
         let is_root_inside = matches!(confinement, Confinement::Mounts(_));
         let map = |id: u32| format!("{} {id} 1", if is_root_inside { 0 } else { id });
+        let keeps_ids = matches!(confinement, Confinement::Mounts(mounts) if mounts.keeps_ids);
+        let inner_map = |id: u32| format!("{} 0 1", if keeps_ids { id } else { 0 });
+        let user = rustix::process::geteuid().as_raw();
+        let group = rustix::process::getegid().as_raw();
         let plan = Plan {
             kept_descriptors: streams.chain([far_end.as_raw_fd()]).collect(),
             programs,
             confinement,
             isolation,
             namespaces: namespaces(confinement, isolation),
-            user_map: map(rustix::process::geteuid().as_raw()),
-            group_map: map(rustix::process::getegid().as_raw()),
+            user_map: map(user),
+            group_map: map(group),
+            inner_maps: [user, group].map(inner_map),
             filter,
             line: far_end,
             stack_top: stack.spare_capacity_mut().as_mut_ptr_range().end.cast(),
@@ -276,7 +292,7 @@ impl Drop for Launcher {
 }
 
 fn namespaces(confinement: &Confinement, isolation: Isolation) -> c_int {
-    let has_own_pids = isolation == Isolation::PidNamespace;
+    let has_own_pids = isolation.has_own_pids();
     let mut flags = 0;
     let mut needs_privilege = has_own_pids && !rustix::process::geteuid().is_root();
     if let Confinement::Mounts(mounts) = confinement {
@@ -353,7 +369,7 @@ fn become_launcher(plan: &Plan) -> io::Result<()> {
     report(line, confined.map(|()| 0))?;
     // This comes once the process is traced. Until then a trapped call would fail.
     line.read_exact(&mut [0])?;
-    if plan.isolation == Isolation::PidNamespace && fork_into(0)?.is_some() {
+    if plan.isolation.has_own_pids() && fork_into(0)?.is_some() {
         loop {
             rustix::event::pause();
         }
@@ -383,16 +399,18 @@ fn confine(plan: &Plan) -> io::Result<()> {
     use rustix::mount::{MountFlags, mount};
     rustix::thread::set_no_new_privs(true)?;
     if plan.confinement.is_nested() {
-        map_ids("0 0 1", "0 0 1")?;
+        map_ids(&plan.inner_maps[0], &plan.inner_maps[1])?;
     } else if plan.namespaces & libc::CLONE_NEWUSER != 0 {
         map_ids(&plan.user_map, &plan.group_map)?;
     }
     if plan.namespaces & libc::CLONE_NEWNS != 0 {
         stop_propagation()?;
     }
-    if plan.isolation == Isolation::PidNamespace {
+    if plan.isolation.has_own_pids() {
         let flags = MountFlags::NOSUID | MountFlags::NODEV | MountFlags::NOEXEC;
         mount(c"proc", c"/proc", c"proc", flags, None)?;
+    }
+    if plan.isolation == Isolation::PidNamespace {
         // Not every kernel has the file.
         set_last_pid(1)?;
     }
@@ -416,7 +434,7 @@ fn close_private_descriptors(kept: &[RawFd]) {
 /// Sets what every program inherits.
 fn prepare_for_programs(plan: &Plan) -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
-    if plan.isolation != Isolation::None {
+    if matches!(plan.isolation, Isolation::Session | Isolation::PidNamespace) {
         rustix::process::setsid()?;
         // A container may refuse either. Programs then see more of the host.
         let _ = personality::get()

@@ -4,15 +4,23 @@
 mod arch;
 mod call;
 mod confinement;
+#[cfg(feature = "frames")]
+pub(crate) mod debugger;
 mod filter;
+#[cfg(any(feature = "cgroup", feature = "frames"))]
+pub(crate) mod guard;
 mod host_filter;
 mod launcher;
 mod leftovers;
 mod listener;
 mod memory;
+#[cfg(any(feature = "cgroup", feature = "frames"))]
+pub(crate) mod mount_lines;
 mod namespace_files;
 mod parallel;
 mod pid_namespaces;
+#[cfg(any(feature = "cgroup", feature = "frames"))]
+pub(crate) mod private_run;
 mod proc_fs;
 mod process_state;
 mod ptrace;

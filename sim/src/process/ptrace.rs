@@ -129,6 +129,13 @@ impl Tracee {
         let _ = ptrace::step(self.id(), None);
     }
 
+    /// As [`Self::deliver`], and it stops before the first instruction of the signal's handler.
+    #[cfg(feature = "frames")]
+    pub fn deliver_until_handler(self, signal: i32) {
+        // SAFETY: the request takes no pointer.
+        unsafe { libc::ptrace(libc::PTRACE_SINGLESTEP, self.0, 0usize, signal as usize) };
+    }
+
     /// Stops it. If it is stopped already, its next call behaves as if a signal were pending.
     pub fn interrupt(self) {
         let _ = ptrace::interrupt(self.id());

@@ -1,6 +1,7 @@
 //! The modules of a process: from its addresses to their files.
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::os::fd::AsRawFd;
 use std::path::Path;
@@ -12,7 +13,7 @@ use understudy_model::frames::exidx::Entry;
 use understudy_model::frames::reference::Code;
 use understudy_model::frames::row::Row;
 use understudy_model::frames::{Module, Sample};
-use understudy_sim::cpu::linux::Space;
+use understudy_sim::frames::Process;
 
 use super::binary::Binary;
 use crate::error::{Context, Result};
@@ -33,6 +34,8 @@ pub struct Map {
     binaries: Vec<Rc<Binary>>,
     /// The files that [`Self::text_path`] has named by their descriptors.
     aliases: Vec<File>,
+    /// Where calls have led in code with neither a symbol nor a table. Functions start there.
+    call_targets: BTreeSet<u64>,
 }
 
 impl Map {
@@ -57,7 +60,7 @@ impl Map {
             map = Rc::new(Self {
                 modules: sample.modules.clone(),
                 binaries,
-                aliases: Vec::new(),
+                ..Self::default()
             });
             LAST.set(map.clone());
         }
@@ -68,7 +71,7 @@ impl Map {
     pub fn discover(
         &mut self,
         address: u64,
-        space: &Space,
+        space: &impl Process,
         program: &Path,
         sysroot: Option<&Path>,
     ) -> Result<()> {
@@ -90,8 +93,13 @@ impl Map {
         let Some(in_file) = binary.headers.address_of(offset) else {
             return Ok(());
         };
+        self.insert(binary, address.wrapping_sub(in_file))
+    }
+
+    /// Adds a module.
+    pub fn insert(&mut self, binary: Rc<Binary>, bias: u64) -> Result<()> {
         let (mut module, extent) = (Module::default(), binary.headers.extent());
-        (module.path, module.bias) = (self.text_path(path)?, address.wrapping_sub(in_file));
+        (module.path, module.bias) = (self.text_path(&binary.path)?, bias);
         (module.start, module.end) = (
             extent.address.wrapping_add(module.bias),
             extent.end().wrapping_add(module.bias),
@@ -148,19 +156,43 @@ impl Map {
                 symbols: Vec::new(),
             };
         };
-        let (span, symbols) = binary.function(at);
+        let span = self.span_of_function(address);
+        let (_, symbols) = binary.function(at);
         let name = symbols
             .first()
             .cloned()
-            .unwrap_or_else(|| binary.address_name(span.address));
+            .unwrap_or_else(|| binary.address_name(at - (address - span.address)));
         Function {
-            span: Span::new(address - (at - span.address), span.len),
+            span,
             name,
             symbols: symbols.to_vec(),
         }
     }
 
-    /// Where that function starts.
+    /// Where that function is.
+    pub fn span_of_function(&self, address: u64) -> Span {
+        let Some((binary, at)) = self.find(address) else {
+            return Span::new(address & !0xfff, 0x1000);
+        };
+        let (in_file, _) = binary.function(at);
+        let whole = Span::new(address - (at - in_file.address), in_file.len);
+        let mut before = self.call_targets.range(whole.address..=address);
+        let mut after = self.call_targets.range(address + 1..whole.end());
+        let start = before.next_back().copied().unwrap_or(whole.address);
+        Span::new(start, after.next().copied().unwrap_or(whole.end()) - start)
+    }
+
+    /// A call has led to an address.
+    pub fn note_call(&mut self, address: u64) {
+        let is_bare = self.find(address).is_some_and(|(binary, at)| {
+            binary.symbols.at(at).is_none() && matches!(binary.dwarf.row(at), Ok(None))
+        });
+        if is_bare {
+            self.call_targets.insert(address);
+        }
+    }
+
+    /// Where it starts.
     pub fn start_of_function(&self, address: u64) -> u64 {
         Code::function(self, address).unwrap_or(address & !0xfff)
     }
@@ -177,6 +209,29 @@ impl Map {
     }
 }
 
+/// A map as one process has it, whose addresses may differ from those under which the map lists its files.
+pub struct Mapped<'a, P>(pub &'a Map, pub &'a P);
+
+impl<P: Process> Code for Mapped<'_, P> {
+    fn row(&self, address: u64) -> Option<Rc<Row>> {
+        self.0.row(self.1.listed(address))
+    }
+
+    fn entry(&self, address: u64) -> Option<Entry> {
+        self.0.entry(self.1.listed(address))
+    }
+
+    fn function(&self, address: u64) -> Option<u64> {
+        let listed = self.1.listed(address);
+        Code::function(self.0, listed).map(|start| address.wrapping_sub(listed - start))
+    }
+
+    fn before(&self, address: u64, len: u64) -> &[u8] {
+        let first = self.1.listed(address.wrapping_sub(len));
+        self.0.before(first.wrapping_add(len), len)
+    }
+}
+
 impl Code for Map {
     fn row(&self, address: u64) -> Option<Rc<Row>> {
         let (binary, at) = self.find(address)?;
@@ -190,7 +245,7 @@ impl Code for Map {
 
     fn function(&self, address: u64) -> Option<u64> {
         self.find(address)
-            .map(|(binary, at)| address - (at - binary.function(at).0.address))
+            .map(|_| self.span_of_function(address).address)
     }
 
     fn before(&self, address: u64, len: u64) -> &[u8] {

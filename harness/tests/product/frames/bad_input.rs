@@ -23,10 +23,7 @@ fn damage(program: &str, section: &str, offset: usize, bytes: &[u8]) -> Vec<u8> 
 #[test]
 fn a_file_that_cannot_be_checked_gets_a_clear_message() {
     let sandbox = Sandbox::new();
-    let (program, arm) = (
-        sandbox.assembly("cfi_good", "-static"),
-        sandbox.build("arm", &format!("{ARM} -static shapes.c")),
-    );
+    let program = sandbox.assembly("cfi_good", "-static");
     let good = fs::read(&program).unwrap();
     let for_riscv = [&good[..18], &[243, 0], &good[20..]].concat();
     for (bytes, cause) in [
@@ -36,18 +33,6 @@ fn a_file_that_cannot_be_checked_gets_a_clear_message() {
         (&good[..5000], "cut short"),
         (&good[..good.len() - 100], "cut short"),
         (&for_riscv, "another CPU: 64-bit little-endian RISC-V"),
-        (
-            &damage(&program, ".eh_frame", 8, &[0xee; 40]),
-            "unwind tables are corrupt: .eh_frame",
-        ),
-        (
-            &damage(&program, ".eh_frame", 37, &[0x3f; 3]),
-            "unwind tables are corrupt: .eh_frame, for the code at",
-        ),
-        (
-            &damage(&arm, ".ARM.exidx", 4, &[0xb0, 0xb0, 0x9d, 0x80]),
-            "unwind tables are corrupt: .ARM.exidx",
-        ),
     ] {
         sandbox.refuses(&["frames", "check", sandbox.write("file", bytes)], cause);
     }
@@ -97,6 +82,26 @@ fn a_file_that_cannot_be_checked_gets_a_clear_message() {
     sandbox
         .run(&[&arguments[..], &["--env", "LD_LIBRARY_PATH=."]].concat())
         .exits(0);
+}
+
+#[test]
+fn a_damaged_entry_is_a_finding_about_its_function_alone() {
+    let sandbox = Sandbox::new();
+    let source =
+        ".globl g; .type g, @function; g: .cfi_startproc; push %rax; pop %rax; ret; .cfi_endproc
+        .globl f; .type f, @function; f: .cfi_startproc; .cfi_escape 0x3f; jmp g; .cfi_endproc\n";
+    let path = sandbox.path(sandbox.write("f.s", source));
+    let program = sandbox.build("program", &format!("{X86_64} call_f.c {}", path.display()));
+    for more in [&[][..], &["--native"]] {
+        let (run, _) = sandbox.frames(1, &[&[program.as_str()], more].concat());
+        assert_eq!(locations(&run, "corrupt-unwind-info"), ["f+0x0"]);
+        assert_eq!(locations(&run, "wrong-stack-pointer"), ["g+0x1"]);
+    }
+
+    let arm = sandbox.build("arm", &format!("{ARM} -static shapes.c"));
+    let damaged = damage(&arm, ".ARM.exidx", 4, &[0xb0, 0xb0, 0x9d, 0x80]);
+    let (run, _) = sandbox.frames(1, &[sandbox.write("damaged", damaged)]);
+    assert!(locations(&run, "corrupt-unwind-info").contains(&"_start+0x0"));
 }
 
 #[test]

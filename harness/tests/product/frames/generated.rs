@@ -2,10 +2,12 @@
 
 use std::ops::ControlFlow::{self, Break, Continue};
 
-use understudy::frames::{Frames, Layout, Program, Sample, Stack};
+use understudy::frames::{Frames, Layout, Program, Registers, Sample, Stack};
 use understudy::internal::cases;
-use understudy_sim::cpu::linux::{Ending, Executable, Launch, Space};
-use understudy_sim::frames::{Interest, Moment, Site, Witness, trace};
+use understudy_model::frames::row::Recovered;
+use understudy_model::frames::shadow::Call;
+use understudy_sim::cpu::linux::{Ending, Executable, Launch};
+use understudy_sim::frames::{Exit, Interest, Moment, Process, Site, Witness, trace};
 
 use crate::sandbox::Sandbox;
 
@@ -29,11 +31,17 @@ struct Seeker<'a> {
 }
 
 impl Witness for Seeker<'_> {
-    fn meet(&mut self, site: &Site, _: Option<usize>, _: &Space) -> ControlFlow<(), Interest> {
+    fn meet(
+        &mut self,
+        site: &Site,
+        _: Option<usize>,
+        _: &impl Process,
+    ) -> ControlFlow<(), Interest> {
         Continue(Interest {
             is_watched: true,
             needs_scratch: false,
             starts_function: self.starts.contains(&site.span.address),
+            function: 0,
         })
     }
 
@@ -44,8 +52,8 @@ impl Witness for Seeker<'_> {
             space,
             shadow,
             ..
-        }: &Moment,
-    ) -> ControlFlow<()> {
+        }: &Moment<impl Process>,
+    ) -> ControlFlow<(), u32> {
         self.steps += 1;
         let used = understudy_model::cpu::Span::new(
             registers.sp(),
@@ -62,8 +70,18 @@ impl Witness for Seeker<'_> {
         if outline(&real) == outline(self.wanted) {
             Break(())
         } else {
-            Continue(())
+            Continue(0)
         }
+    }
+
+    fn leave(&mut self, _: Option<&Call>, _: Exit, _: &Registers, _: &impl Process) {}
+
+    fn claimed_caller(&self, _: &Moment<impl Process>) -> Option<Recovered> {
+        None
+    }
+
+    fn is_code(&mut self, _: u64, _: &impl Process) -> bool {
+        false
     }
 
     fn print(&mut self, _: &[u8]) {}
@@ -115,7 +133,7 @@ fn the_emulator_reaches_each_sample_and_finds_its_tables_right() {
             .run()
             .unwrap();
         assert!(
-            report.runs[0].findings.is_empty() && report.runs[0].cases == seeker.steps - 2,
+            report.runs[0].findings.is_empty() && report.runs[0].cases == seeker.steps,
             "{report}"
         );
         layouts.extend(

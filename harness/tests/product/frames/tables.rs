@@ -108,8 +108,9 @@ fn ordinary_programs_run_and_give_no_false_finding() {
                 &format!("{compiler} -O2 -funwind-tables {linking} ordinary.c -lm"),
             );
             // Lazy binding on AArch64 has a wrong table, which the next test is about.
+            let has_dwarf = !compiler.starts_with(ARM);
             let (run, printed) = sandbox.frames(
-                0,
+                has_dwarf.into(),
                 &[
                     &program,
                     "--sysroot",
@@ -131,6 +132,13 @@ fn ordinary_programs_run_and_give_no_false_finding() {
                 "{run}"
             );
             assert!(!sandbox.path("written").exists());
+            // glibc's own tables are wrong in `swapcontext`, and in the code that a context returns to.
+            let functions = BTreeSet::from_iter(each(&run, "cause"));
+            let is_of_contexts = |name: &&str| name.ends_with("context") || name.contains("0x");
+            assert!(
+                functions.len() <= 2 && functions.iter().all(is_of_contexts),
+                "{compiler} {linking}: {functions:?}"
+            );
         }
     }
     let (run, _) = sandbox.frames(0, &[&sandbox.build("throws", "c++ -O2 throws.cc")]);

@@ -6,9 +6,9 @@ use std::{fs, io};
 use understudy_model::cgroup::system::FIRST_MOUNT;
 use understudy_model::cgroup::{MOUNT_POINT, MountEntry};
 
-use crate::cgroup::mount_lines::MountLine;
 use crate::cgroup::server::Server;
 use crate::cgroup::stand_ins::StandIn;
+use crate::process::mount_lines::MountLine;
 use crate::process::{Pid, ProcFs};
 
 /// Further mounts of v1's folder get ids from here on for their hierarchies.

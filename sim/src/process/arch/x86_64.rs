@@ -29,6 +29,18 @@ const NO_CALL: u64 = u64::MAX;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Registers(libc::user_regs_struct);
 
+impl From<libc::user_regs_struct> for Registers {
+    fn from(all: libc::user_regs_struct) -> Self {
+        Self(all)
+    }
+}
+
+impl From<Registers> for libc::user_regs_struct {
+    fn from(registers: Registers) -> Self {
+        registers.0
+    }
+}
+
 impl Registers {
     pub fn of(tracee: Tracee) -> io::Result<Self> {
         Ok(Self(ptrace::getregs(tracee.id())?))

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use understudy_model::frames::Phase;
+use understudy_model::frames::rules::WRONG_SAVED_REGISTER;
 
 use super::execution::Execution;
 use super::ledger::{Breach, Culprit, Evidence, Example, Ledger};
@@ -10,11 +11,14 @@ use super::{Job, SAVED_KEY};
 use crate::engine::Examiner;
 use crate::error::{Context, Result};
 use crate::frames::{Frames, describe};
-use crate::report::{Line, Measure, Picture, Run, Share, Site};
+use crate::report::{Gap, Line, Measure, Picture, Run, Share, Site};
 use crate::verdict::{Collector, Explanation, Handling, Identity, Place, Sighting, Suspect, Tally};
 
 /// The wrong rules of the instruction before, each with the place at which its stretch of wrong instructions begins.
 type Stretches<'a> = HashMap<(Culprit, &'a str), &'a str>;
+
+/// The saved registers that each function's table gets wrong, at any of its instructions.
+type LostRegisters = HashMap<Culprit, u32>;
 
 pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) -> Result<Run> {
     let mut tally = std::mem::take(&mut ledger.tally);
@@ -23,12 +27,14 @@ pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) 
     let mut blamed = HashSet::new();
     let mut has_breaches = false;
     let mut stretches = Stretches::new();
+    let mut lost = LostRegisters::new();
+    let is_walker = ledger.examiner.is_some();
     for site in execution.order.iter().copied() {
         let account = &ledger.accounts[site];
         if account.skipped > 0 {
             tally.counts.skip(account.reason, account.skipped);
         }
-        if let Some(excuse) = execution.excuse(site, account) {
+        if let Some(excuse) = execution.excuse(site, account, is_walker) {
             tally.counts.skip(
                 &format!("`{}` {excuse}", execution.survey.function_of(site).name),
                 account.cases,
@@ -45,24 +51,31 @@ pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) 
         tally.counts.add(Handling::Refused, account.refused);
         tally.counts.add(Handling::Undecided, account.undecided);
         let share = &mut accuracy[execution.phases[site] as usize];
-        share.part += account.exact;
+        let breaches = execution.beyond_convention(site, account);
+        if breaches.is_empty() && !account.breaches.is_empty() {
+            share.part += account.cases;
+        } else {
+            share.part += account.exact;
+        }
         share.whole += account.cases;
-        has_breaches |= !account.breaches.is_empty();
-        blamed.extend(
-            account
-                .breaches
-                .iter()
-                .filter_map(|breach| breach.culprit.function),
-        );
+        has_breaches |= !breaches.is_empty();
+        for breach in &breaches {
+            blamed.extend(breach.culprit.function);
+            if breach.culprit.rule == WRONG_SAVED_REGISTER.name {
+                *lost.entry(breach.culprit).or_default() |= breach.slots;
+            }
+        }
         stretches = record(
             execution,
             site,
-            &account.breaches,
+            &breaches,
             &ledger.examples,
             &stretches,
             &mut tally,
         );
     }
+
+    name_lost_registers(execution, &mut ledger, &lost);
 
     let run = &mut collector.run;
     run.warnings.clone_from(&execution.warnings);
@@ -79,6 +92,26 @@ pub fn run(execution: &Execution, mut collector: Collector, mut ledger: Ledger) 
     collector.conclude(tally, |suspects| {
         explain_all(execution, &title, &suspects, &mut ledger)
     })
+}
+
+/// For a program that this host does not let be followed.
+pub fn not_run(collector: Collector, obstacle: &str) -> Result<Run> {
+    let mut tally = Tally::<usize>::default();
+    tally.gaps.insert(Gap::Unsupported(obstacle.into()));
+    collector.conclude(tally, |_| Ok(Vec::new()))
+}
+
+/// An example shows one instruction, and its summary stands for the whole function.
+fn name_lost_registers(execution: &Execution, ledger: &mut Ledger, lost: &LostRegisters) {
+    for breach in ledger.accounts.iter().flat_map(|account| &account.breaches) {
+        let example = &mut ledger.examples[breach.example];
+        if let Some(slots) = lost.get(&breach.culprit)
+            && let Evidence::Rule { victim, .. } = &example.evidence
+        {
+            let function = &execution.survey.function_of(example.site).name;
+            example.description.summary = victim.summary(function, execution.arch, *slots);
+        }
+    }
 }
 
 /// Records the breaches of one site, and returns the stretches that it is in.
@@ -98,6 +131,7 @@ fn record<'a>(
         culprit,
         count,
         example,
+        ..
     } in breaches
     {
         let cause = culprit
@@ -107,7 +141,7 @@ fn record<'a>(
         // An offset changes with every added instruction. What the table says there does not.
         let mut lasting = Site::default();
         match &examples[*example].evidence {
-            Evidence::Rule(text) => {
+            Evidence::Rule { text, .. } => {
                 let start = before.get(&(*culprit, text)).copied().unwrap_or(location);
                 stretches.insert((*culprit, text), start);
                 lasting.key = format!("{function}; {}: {text}", culprit.table);

@@ -3,20 +3,25 @@
 use std::collections::{BTreeMap, HashSet};
 
 use understudy_model::frames::flow::Flow;
-use understudy_model::frames::rules::WRONG_SAVED_REGISTER;
+use understudy_model::frames::rules::{CORRUPT_UNWIND_INFO, NO_UNWIND_INFO, WRONG_SAVED_REGISTER};
 use understudy_model::frames::{Arch, Phase};
 use understudy_sim::cpu::linux::Ending;
 use understudy_sim::frames::{Site, Trace};
 
-use super::Job;
-use super::ledger::{Account, Example};
-use super::tables::EXIDX;
-use super::witness::{Survey, is_named, is_part_of};
+use super::choice::Choice;
+use super::duty::EXIDX;
+use super::excuses::Excuses;
+use super::ledger::{Account, Breach, Culprit, Example};
+use super::witness::Survey;
+use super::{Job, native};
 use crate::engine::interrupt;
-use crate::error::{Context, Result};
+use crate::error::Result;
 use crate::frames::binary::Lines;
 use crate::frames::describe;
 use crate::report::{Gap, Measure, Share};
+
+const NATIVE_HINT: &str =
+    "; --native runs it on this host's CPU and kernel, where its writes are real";
 
 /// What is the same for every subject.
 pub struct Execution<'a> {
@@ -26,8 +31,10 @@ pub struct Execution<'a> {
     pub phases: Vec<Phase>,
     /// The sites in the order of their addresses.
     pub order: Vec<usize>,
-    /// The functions that end calls without returning. Their tables describe where they go, not where they came from.
-    escaping: HashSet<usize>,
+    pub arch: Arch,
+    excuses: Excuses,
+    /// The sites that lead straight to an end of calls without a return. A walker may need no table to be led astray.
+    before_escapes: HashSet<usize>,
     /// The functions that led to the exit and never returned, such as `__libc_start_main`.
     endless: HashSet<usize>,
     pub gaps: Vec<Gap>,
@@ -39,28 +46,13 @@ impl<'a> Execution<'a> {
         job: &'a Job,
         survey: &'a Survey,
         trace: &'a Trace,
+        excuses: Excuses,
         arch: Arch,
         budget: u64,
     ) -> Result<Self> {
         let mut order = Vec::from_iter(0..trace.sites.len());
         order.sort_by_key(|site| trace.sites[*site].span.address);
         let function = |site: usize| survey.places[site].function;
-        let mut escaping = HashSet::from_iter(
-            order
-                .iter()
-                .filter(|site| trace.sites[**site].escapes)
-                .map(|site| function(*site)),
-        );
-        // Such a function may be described in two parts, of which the first runs into the second.
-        for pair in order.windows(2).rev() {
-            let (first, second) = (&trace.sites[pair[0]], &trace.sites[pair[1]]);
-            let runs_on = first.flow == Flow::Plain
-                && !first.has_branched
-                && first.span.end() == second.span.address;
-            if runs_on && escaping.contains(&function(pair[1])) {
-                escaping.insert(function(pair[0]));
-            }
-        }
         let waiting = HashSet::<u64>::from_iter(
             trace
                 .unreturned
@@ -78,7 +70,18 @@ impl<'a> Execution<'a> {
         let endless = &sites_where(&|site| waiting.contains(&site.span.end()))
             - &sites_where(&|site| site.flow == Flow::Return);
         let mut incomplete = Vec::new();
-        let mut warnings = Vec::new();
+        let mut warnings = trace.finished.notes.clone();
+        let could_be_native = !job.native && native::is_possible(arch);
+        if !trace.finished.hidden_features.is_empty() {
+            let features = trace.finished.hidden_features.join(", ");
+            let mut text = format!(
+                "the emulated CPU lacks {features}, so the program's code for that did not run"
+            );
+            if could_be_native {
+                text.push_str(NATIVE_HINT);
+            }
+            warnings.push(text);
+        }
         let mut gaps = Vec::new();
         match &trace.finished.ending {
             Ending::Exited(0) => {}
@@ -88,52 +91,43 @@ impl<'a> Execution<'a> {
             Ending::Stopped => {
                 gaps.extend(interrupt::take().map(|signal| Gap::interrupted("check", signal)))
             }
-            ending => incomplete.push(interruption(survey, trace, arch, ending, budget)),
-        }
-        for wanted in job
-            .functions
-            .iter()
-            .filter(|wanted| !survey.functions.iter().any(|one| is_named(one, wanted)))
-        {
-            let mut symbols = survey
-                .map
-                .binaries()
-                .flat_map(|binary| binary.symbols.names());
-            if gaps.is_empty()
-                && incomplete.is_empty()
-                && !symbols.any(|symbol| is_part_of(symbol, wanted))
-            {
-                let stem = wanted
-                    .split('(')
-                    .next()
-                    .unwrap_or_default()
-                    .rsplit("::")
-                    .next()
-                    .unwrap_or_default();
-                let mangled = format!("{}{stem}", stem.len());
-                let mut symbols = survey
-                    .map
-                    .binaries()
-                    .flat_map(|binary| binary.symbols.names());
-                let hint = symbols
-                    .find(|symbol| symbol.contains(&mangled))
-                    .map_or(String::new(), |symbol| format!("; is it `{symbol}`?"));
-                return Err(format!(
-                    "neither it nor its libraries have a function `{wanted}`{hint}"
-                ))
-                .in_file(&job.program);
+            Ending::Signalled(signal) if job.native => {
+                let mut text = format!("the program was ended by signal {signal}");
+                if *signal != libc::SIGKILL {
+                    text += &format!(", at {}", survey.map.location(trace.finished.last.address));
+                }
+                incomplete.push(text);
             }
-            incomplete.push(format!("`{wanted}` never ran"));
+            ending => {
+                let mut text = interruption(survey, trace, arch, ending, budget);
+                if could_be_native {
+                    text.push_str(NATIVE_HINT);
+                }
+                incomplete.push(text);
+            }
         }
-        for wanted in job.functions.iter().filter(|wanted| {
-            survey
-                .map
-                .binaries()
-                .any(|binary| binary.symbols.indirect.contains(wanted))
-        }) {
-            incomplete.push(format!(
-                "`{wanted}` is an indirect function, whose code only chooses an implementation; name that one"
-            ));
+        let is_whole = gaps.is_empty() && incomplete.is_empty();
+        let choice = Choice::new(job);
+        incomplete.extend(choice.shortfalls(job, survey, is_whole)?);
+        for binary in survey
+            .map
+            .binaries()
+            .filter(|one| choice.has_module(&one.path))
+        {
+            let path = binary.path.display();
+            if let Some(flaw) = &binary.exidx.flaw {
+                incomplete.push(format!("the {EXIDX} of {path} is corrupt: {flaw}"));
+            }
+            if binary
+                .dwarf
+                .tables
+                .iter()
+                .any(|table| !table.strays.is_empty())
+            {
+                warnings.push(format!(
+                    "{path} has corrupt entries that name no code; `frames scan` lists them"
+                ));
+            }
         }
         for binary in survey.map.binaries().filter(|binary| {
             binary.symbols.section(binary.headers.entry).is_none() && binary.is_program
@@ -149,31 +143,54 @@ impl<'a> Execution<'a> {
             survey,
             trace,
             phases: trace.phases(),
+            before_escapes: before_escapes(survey, trace, &order),
             order,
-            escaping,
+            arch,
+            excuses,
             endless,
             gaps,
             warnings,
         })
     }
 
-    /// Why what was judged at a site does not count.
-    pub fn excuse(&self, site: usize, account: &Account) -> Option<&'static str> {
-        let function = self.survey.places[site].function;
-        let only_loses_registers = !account.breaches.is_empty()
-            && account.breaches.iter().all(|breach| {
-                breach.culprit.table == EXIDX && breach.culprit.rule == WRONG_SAVED_REGISTER.name
-            });
-        if account.cases > 0 && self.escaping.contains(&function) {
-            Some("leaves without returning, as longjmp does")
-        } else {
-            (only_loses_registers
-                && self.job.functions.is_empty()
-                && self.endless.contains(&function))
-            .then_some(
-                "never returns, so gcc does not save the registers that .ARM.exidx would restore",
-            )
+    /// Why what was judged at a site does not count. Nothing excuses a missing table.
+    pub fn excuse(&self, site: usize, account: &Account, is_walker: bool) -> Option<&'static str> {
+        if account.breaches.is_empty() {
+            return None;
         }
+        let are_all = |is_so: &dyn Fn(&Culprit) -> bool| {
+            account.breaches.iter().all(|breach| is_so(&breach.culprit))
+        };
+        let missing = [NO_UNWIND_INFO.name, CORRUPT_UNWIND_INFO.name];
+        let departs =
+            self.excuses.departs(site) || is_walker && self.before_escapes.contains(&site);
+        if departs && are_all(&|culprit| !missing.contains(&culprit.rule)) {
+            return Some("leaves without returning, as longjmp does");
+        }
+        let only_loses_registers =
+            are_all(&|culprit| culprit.table == EXIDX && culprit.rule == WRONG_SAVED_REGISTER.name);
+        let is_endless = self.endless.contains(&self.survey.places[site].function);
+        if only_loses_registers && is_endless && self.job.functions.is_empty() {
+            return Some(
+                "never returns, so gcc does not save the registers that .ARM.exidx would restore",
+            );
+        }
+        None
+    }
+
+    /// The breaches of a site, without the registers that its function and its callers have agreed not to keep.
+    pub fn beyond_convention(&self, site: usize, account: &Account) -> Vec<Breach> {
+        let private = self
+            .excuses
+            .private_slots(self.survey.places[site].function);
+        let mut breaches = account.breaches.clone();
+        if private != 0 {
+            for breach in &mut breaches {
+                breach.slots &= !private;
+            }
+            breaches.retain(|one| one.culprit.rule != WRONG_SAVED_REGISTER.name || one.slots != 0);
+        }
+        breaches
     }
 
     /// Each file's debugging information is read once.
@@ -254,6 +271,27 @@ impl<'a> Execution<'a> {
             .map(|(one, len)| Share::new(&one.name, len.min(one.span.len), one.span.len));
         Measure::new("reached", "bytes", shares.collect())
     }
+}
+
+/// The sites from the last call of a function up to one that has escaped.
+fn before_escapes(survey: &Survey, trace: &Trace, order: &[usize]) -> HashSet<usize> {
+    let mut found = HashSet::new();
+    let mut next: Option<usize> = None;
+    for number in order.iter().rev().copied() {
+        let site = &trace.sites[number];
+        let leads_to = |next: usize| {
+            let is_same_function = survey.places[number].function == survey.places[next].function;
+            let runs_on = !site.has_branched && site.span.end() == trace.sites[next].span.address;
+            site.flow == Flow::Plain && (is_same_function || runs_on)
+        };
+        if site.escapes || next.is_some_and(leads_to) {
+            found.insert(number);
+            next = Some(number);
+        } else {
+            next = None;
+        }
+    }
+    found
 }
 
 /// Why a program did not run to its end.

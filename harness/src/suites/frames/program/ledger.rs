@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use understudy_model::Rule;
 use understudy_model::frames::Sample;
 
+use super::claim::Victim;
 use crate::engine::{Description, Examiner};
 use crate::frames::Frames;
 use crate::verdict::{Identity, Tally};
@@ -32,9 +33,12 @@ impl Culprit {
     }
 }
 
+#[derive(Clone)]
 pub struct Breach {
     pub culprit: Culprit,
     pub count: u64,
+    /// A bit for each slot that a table has got wrong here.
+    pub slots: u32,
     /// A position among the examples.
     pub example: usize,
 }
@@ -61,8 +65,11 @@ pub struct Example {
 }
 
 pub enum Evidence {
-    /// The text of a table's wrong rule.
-    Rule(String),
+    /// A table's wrong rule.
+    Rule {
+        text: String,
+        victim: Victim,
+    },
     NoRule,
     /// What a walker was given, and how it went wrong.
     Sample(Box<Sample>, Identity),
@@ -106,12 +113,14 @@ impl Ledger<'_> {
         &mut self,
         site: usize,
         culprit: Culprit,
+        slots: u32,
         scope: Scope,
         example: impl FnOnce() -> Example,
     ) {
         let breaches = &mut self.accounts[site].breaches;
         if let Some(known) = breaches.iter_mut().find(|breach| breach.culprit == culprit) {
             known.count += 1;
+            known.slots |= slots;
             return;
         }
         let position = *self
@@ -124,6 +133,7 @@ impl Ledger<'_> {
         breaches.push(Breach {
             culprit,
             count: 1,
+            slots,
             example: position,
         });
     }

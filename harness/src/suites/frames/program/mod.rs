@@ -1,8 +1,13 @@
 //! `frames check`: runs a real program, and judges the subjects at every instruction.
 
+mod choice;
+mod claim;
 mod conclude;
+mod duty;
+mod excuses;
 mod execution;
 mod ledger;
+mod native;
 mod tables;
 mod walkers;
 mod witness;
@@ -11,6 +16,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use understudy_model::frames::Arch;
 use understudy_sim::cpu::linux::{Ending, Executable, Launch};
 use understudy_sim::frames::trace;
 
@@ -46,7 +52,13 @@ struct Job {
     folder: PathBuf,
     /// None means all.
     functions: Vec<String>,
+    /// None means all.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    modules: Vec<String>,
     budget: Option<u64>,
+    /// Whether it runs on the host's CPU and kernel.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    native: bool,
 }
 
 /// A check of a real Linux program for AArch64, ARM or x86-64.
@@ -99,14 +111,33 @@ impl Program {
     }
 
     /// Limits the check to the instructions of this function, and of any others that are added.
+    ///
+    /// The name is a symbol or a demangled name, in which `*` stands for any text and `?` for one character.
     pub fn function(mut self, name: &str) -> Self {
         self.job.functions.push(name.trim().to_owned());
+        self
+    }
+
+    /// Limits the check to the code of this file, and of any others that are added.
+    ///
+    /// The name is a path, a file's name with or without its version, as in `libc`, or a pattern of those.
+    pub fn module(mut self, name: &str) -> Self {
+        self.job.modules.push(name.trim().to_owned());
         self
     }
 
     /// Sets the most instructions to run. The default is 100 million, or 10 million with a walker.
     pub fn budget(mut self, instructions: u64) -> Self {
         self.job.budget = Some(instructions);
+        self
+    }
+
+    /// Runs it on the host's own CPU and kernel, where what it writes is real. It must be for x86-64.
+    ///
+    /// Each instruction is checked the first few times that it runs, in every thread and child. Only `cfi` can be a
+    /// subject, and there is no sysroot and no budget. The calling thread must have no child process meanwhile.
+    pub fn native(mut self) -> Self {
+        self.job.native = true;
         self
     }
 
@@ -216,35 +247,57 @@ impl Job {
             .iter()
             .map(|subject| subject.collector(&settings.policy, tolerance));
         let collectors = collectors.collect::<Result<Vec<_>>>()?;
-        let has_walker = subjects.iter().any(|subject| !subject.is_part_of_input);
+        let walker = subjects.iter().find(|subject| !subject.is_part_of_input);
         let launch = Launch {
             program: self.program.clone(),
             arguments: self.arguments.clone(),
             environment: self.environment.clone(),
             sysroot: self.sysroot.clone(),
             folder: self.folder.clone(),
-            budget: self.budget.unwrap_or(if has_walker {
+            budget: self.budget.unwrap_or(if walker.is_some() {
                 WALKERS_BUDGET
             } else {
                 TABLES_BUDGET
             }),
         };
-        let executable = Executable::load(&launch).in_file(&self.program)?;
+        let mut executable = None;
+        if self.native {
+            native::validate(&self, walker.map(|walker| walker.name.as_str()))?;
+        } else {
+            executable = Some(Executable::load(&launch).in_file(&self.program)?);
+        }
         if subjects.is_empty() {
             return Ok(Vec::new());
         }
-        let arch = executable.arch();
+        let arch = executable.as_ref().map_or(Arch::X86_64, Executable::arch);
         let mut checker = Checker::new(&self, subjects, settings);
-        let trace = trace(executable, &launch, &mut checker).map_err(Error::caused_by)?;
-        let (survey, ledgers) = checker.finish()?;
+        let trace = match executable {
+            Some(executable) => {
+                trace(executable, &launch, &mut checker).map_err(Error::caused_by)?
+            }
+            None => match native::run(&launch, &mut checker)? {
+                Ok(trace) => trace,
+                Err(obstacle) => {
+                    let runs = collectors.into_iter();
+                    return runs
+                        .map(|collector| conclude::not_run(collector, &obstacle))
+                        .collect();
+                }
+            },
+        };
+        let (survey, excuses, ledgers) = checker.finish()?;
         if matches!(trace.finished.ending, Ending::Exited(_)) && !trace.finished.has_started {
-            return Err(format!(
-                "its loader could not start it: {}; --sysroot and --env LD_LIBRARY_PATH=FOLDER say where libraries are",
-                survey.last_output()
-            ))
-            .in_file(&self.program);
+            let cause = if self.native {
+                "its loader could not start it; --env LD_LIBRARY_PATH=FOLDER says where libraries are".into()
+            } else {
+                format!(
+                    "its loader could not start it: {}; --sysroot and --env LD_LIBRARY_PATH=FOLDER say where libraries are",
+                    survey.last_output()
+                )
+            };
+            return Err(cause).in_file(&self.program);
         }
-        let execution = Execution::new(&self, &survey, &trace, arch, launch.budget)?;
+        let execution = Execution::new(&self, &survey, &trace, excuses, arch, launch.budget)?;
         let runs = collectors.into_iter().zip(ledgers);
         runs.map(|(collector, ledger)| conclude::run(&execution, collector, ledger))
             .collect()

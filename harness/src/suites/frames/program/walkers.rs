@@ -2,7 +2,7 @@
 
 use understudy_model::cpu::Span;
 use understudy_model::frames::{BELOW_SP, DEPTH_MAX, Sample, Stack};
-use understudy_sim::frames::Moment;
+use understudy_sim::frames::{Moment, Process};
 
 use super::ledger::{Culprit, Evidence, Example, Ledger, Scope};
 use super::witness::Survey;
@@ -32,21 +32,12 @@ pub struct Walkers<'a> {
     bytes: usize,
 }
 
-fn sample(
-    survey: &Survey,
-    Moment {
-        registers,
-        space,
-        shadow,
-        ..
-    }: &Moment,
-) -> Sample {
-    let (sp, calls) = (registers.sp(), shadow.calls());
+fn sample(survey: &Survey, moment: &Moment<impl Process>) -> Sample {
+    let (sp, space) = (moment.registers.sp(), moment.space);
+    let (calls, is_whole) = moment.shadow.ordinary_calls(DEPTH_MAX);
     let mapping = space.mapping(sp).unwrap_or(Span::new(sp, 0));
     let wanted = calls
         .iter()
-        .rev()
-        .take(DEPTH_MAX)
         .map(|call| call.sp())
         .filter(|sp| mapping.contains(*sp));
     let start = sp.saturating_sub(BELOW_SP).max(mapping.address);
@@ -58,11 +49,11 @@ fn sample(
             .unwrap_or_default(),
     );
     Sample::new(
-        (*registers).clone(),
+        moment.registers.clone(),
         stack,
         survey.map.modules.clone(),
         calls,
-        shadow.is_whole(),
+        is_whole,
     )
 }
 
@@ -108,7 +99,7 @@ impl<'a> Walkers<'a> {
         ledgers
     }
 
-    pub fn see(&mut self, survey: &Survey, moment: &Moment) -> Result<()> {
+    pub fn see(&mut self, survey: &Survey, moment: &Moment<impl Process>) -> Result<()> {
         if self.walkers.iter().all(|walker| walker.has_stopped) {
             return Ok(());
         }
@@ -188,7 +179,7 @@ impl Walker<'_> {
             let culprit = culprit(survey, sample, breach);
             if !recorded.contains(&culprit) {
                 recorded.push(culprit);
-                self.ledger.record(site, culprit, scope, || {
+                self.ledger.record(site, culprit, 0, scope, || {
                     example(survey, sample, site, response, breach)
                 });
             }

@@ -6,7 +6,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::process::{PrivateFolder, Program};
+use super::{PrivateFolder, Program};
 
 const RUN: &str = "/run";
 /// Each with its mode.

@@ -1,11 +1,16 @@
 //! The lines of the host's `mountinfo`. See proc_pid_mountinfo(5).
+// Only the cgroup simulator reads more of a line than its place and its type.
+#![cfg_attr(not(feature = "cgroup"), allow(dead_code))]
 
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 
-use super::mount_options::is_cgroup_type;
-use crate::process::COVER_SOURCE;
+use super::COVER_SOURCE;
+
+pub fn is_cgroup_type(kind: &[u8]) -> bool {
+    matches!(kind, b"cgroup" | b"cgroup2" | b"cpuset")
+}
 
 pub struct MountLine<'a> {
     pub id: u32,
