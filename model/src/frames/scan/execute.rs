@@ -161,7 +161,12 @@ impl State {
 fn table_address(table: Value, index: Value, shift: u8) -> Option<Value> {
     let start = table.as_constant()?;
     let scaled = match index {
-        Value::Indexed { .. } => index.shifted(shift),
+        Value::Indexed {
+            start: 0..,
+            count: 1..,
+            ..
+        } => index.shifted(shift),
+        Value::Indexed { shift: scale, .. } => Value::index(scale).shifted(shift),
         _ if index.is_on_stack() => return None,
         _ => Value::index(shift),
     };

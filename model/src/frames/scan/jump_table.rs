@@ -129,18 +129,27 @@ impl TableReader {
             let later = &constants[constants.partition_point(|other| *other <= first)..];
             end = later.first().copied().unwrap_or(end);
             count = ENTRIES_MAX;
+        } else if let Value::Indexed {
+            count: 0,
+            shift: 2..,
+            ..
+        } = value
+        {
+            count = ENTRIES_MAX;
         }
 
         let mut targets = Vec::new();
         let mut read = 0;
         while read < count && entries.place(read).is_none_or(|place| place < end) {
+            // The label of a case that cannot occur may be the end of the function.
+            let is_hole = entries.target(read) == Some(home.end() | mode);
             let target = entries.target(read).filter(|target| {
                 let address = arch.code_address(*target);
                 target - address == mode && is_inside(image, listing, home, address)
             });
             read += 1;
             let Some(target) = target else {
-                if is_bounded {
+                if is_bounded || is_hole {
                     continue;
                 }
                 read -= 1;
@@ -173,6 +182,32 @@ impl TableReader {
             targets,
             is_bounded,
             data: data.map(|(first, end)| Span::new(first, end - first)),
+        }
+    }
+
+    /// A computed `goto` can lead to each label of its function whose address is in the code or among `pointers`.
+    pub fn labels(
+        &mut self,
+        image: &dyn Image,
+        listing: &Listing,
+        line: u32,
+        pointers: &[u64],
+    ) -> JumpTable {
+        let home = listing.region(line).span;
+        let layout = self.layout(image, home, listing[line].pointer - listing.address(line));
+        let mut targets = Vec::new();
+        for sorted in [pointers, &layout.constants] {
+            let position = |address| sorted.partition_point(|pointer| *pointer < address);
+            targets.extend(&sorted[position(home.address)..position(home.end())]);
+        }
+        let is_entry = |target: &u64| image.arch().code_address(*target) == home.address;
+        targets.retain(|target| layout.blocks.contains(target) && !is_entry(target));
+        targets.sort_unstable();
+        targets.dedup();
+        JumpTable {
+            targets,
+            is_bounded: false,
+            data: None,
         }
     }
 

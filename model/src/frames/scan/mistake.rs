@@ -97,7 +97,8 @@ impl Mistake {
 impl Discrepancy {
     /// Whether it is of a callee-saved register that the function does not keep in its frame.
     pub(super) fn is_destroyed(&self) -> bool {
-        slot::SAVED.contains(&self.slot) && matches!(self.location, Location::Lost | Location::Destroyed)
+        slot::SAVED.contains(&self.slot)
+            && matches!(self.location, Location::Lost | Location::Destroyed)
     }
 
     pub(super) fn new(judge: &Judge, slot: usize) -> Self {

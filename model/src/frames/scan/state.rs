@@ -217,8 +217,9 @@ impl State {
         if self.assumption == Some(condition) || self.assumption == Some(condition.inverse()) {
             return Some(self.assumption == Some(condition));
         }
-        let (left, right) = self.comparison.filter(|(_, right)| right.is_on_stack())?;
-        let distance = self.get(left).distance_from(right)?;
+        // Any other address may have come from a word that a callee has changed since.
+        let (_, right) = self.comparison.filter(|(left, _)| *left == SP)?;
+        let distance = self.sp().distance_from(right)?;
         match condition {
             Condition::EQUAL => Some(distance == 0),
             Condition::NOT_EQUAL => Some(distance != 0),
@@ -231,9 +232,7 @@ impl State {
         let (left, right) = self.comparison?;
         let known = self.get(left);
         if condition == Condition::EQUAL {
-            let is_news = right.base() == Some(Base::Entry(SP))
-                && known.candidates() & STACK != 0
-                && known.base() != right.base();
+            let is_news = left == SP && right.is_on_stack() && known.base() != right.base();
             return is_news.then_some((left, right));
         }
         let count = match condition {

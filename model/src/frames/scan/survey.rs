@@ -8,7 +8,7 @@ use super::image::Image;
 use super::listing::Listing;
 use super::mistake::Mistake;
 use super::summary::Summary;
-use super::sweep::{Sweep, guess_pointer};
+use super::sweep::{guess_pointer, skip_padding};
 use super::walk::{Outcome, Walk};
 use super::{Landmarks, Scanned};
 use crate::cpu::Span;
@@ -44,6 +44,8 @@ pub struct Survey<'a> {
     functions: FxHashMap<u64, Progress>,
     /// What [`Self::is_function`] has answered.
     starts: FxHashMap<u64, bool>,
+    /// Where code with a table makes a tail call into code without one, which is followed as a part of it.
+    pub other_starts: Vec<u64>,
     postponed: Vec<(u64, Standing)>,
     /// One for each level of nesting that is not in use.
     listings: Vec<Listing<'a>>,
@@ -62,6 +64,7 @@ impl<'a> Survey<'a> {
             landmarks,
             functions: FxHashMap::default(),
             starts: FxHashMap::default(),
+            other_starts: Vec::new(),
             postponed: Vec::new(),
             listings: Vec::new(),
             nesting: 0,
@@ -80,7 +83,7 @@ impl<'a> Survey<'a> {
         for pointer in &landmarks.start_up {
             self.visit(*pointer, Standing::StartUp);
         }
-        if let Some(pointer) = landmarks.entry {
+        if let Some(pointer) = landmarks.entry.filter(|entry| !self.is_called(*entry)) {
             self.visit_entry_point(pointer);
         }
         // What is called says best which instruction set a function without a symbol is in.
@@ -113,7 +116,9 @@ impl<'a> Survey<'a> {
     fn finish(mut self) -> Scanned {
         // A branch that cannot be taken may lead anywhere, so a dead end counts only where no other path is right.
         let mut dead_ends = std::mem::take(&mut self.dead_ends);
-        dead_ends.retain(|mistake| self.coverage.at(self.arch.code_address(mistake.pointer)) < Verdict::Right);
+        dead_ends.retain(|mistake| {
+            self.coverage.at(self.arch.code_address(mistake.pointer)) < Verdict::Right
+        });
         for mistake in dead_ends {
             // It may yet turn out to be a private convention.
             self.mark(mistake.pointer, Verdict::Right);
@@ -133,7 +138,9 @@ impl<'a> Survey<'a> {
             .iter()
             .filter(|(_, progress)| matches!(progress, Progress::Done(_)));
         let mut functions = Vec::from_iter(followed.map(|(pointer, _)| *pointer));
+        functions.extend(self.other_starts);
         functions.sort_unstable();
+        functions.dedup();
         Scanned {
             arch: self.arch,
             coverage: self.coverage,
@@ -192,11 +199,7 @@ impl<'a> Survey<'a> {
         let mut outcome = self.walk(pointer, Standing::Certain);
         // A library's entry point may be any of its functions.
         if !outcome.is_function {
-            outcome.mistakes.clear();
-            outcome.dead_ends.clear();
-            for (_, verdict) in &mut outcome.verdicts {
-                *verdict = Verdict::Outermost.min(*verdict);
-            }
+            outcome.withdraw(Verdict::Outermost);
         }
         self.accept(pointer, outcome);
     }
@@ -224,9 +227,9 @@ impl<'a> Survey<'a> {
         while address < stretch.end() {
             let (span, is_covered) = self.image.extent(address);
             let end = span.end().clamp(address + 1, stretch.end());
-            let mut sweep = Sweep::new(self.image, guess_pointer(self.image, address), end);
-            if !is_covered && let Some((found, _)) = sweep.find(|(_, one)| !one.is_padding) {
-                let start = self.arch.code_address(found);
+            if !is_covered
+                && let Some(start) = skip_padding(self.image, Span::new(address, end - address))
+            {
                 self.guess(guess_pointer(self.image, start));
                 if self.coverage.at(start) != Verdict::Unreached {
                     return start + 1;
@@ -256,7 +259,7 @@ impl<'a> Survey<'a> {
             self.postponed.push((pointer, standing));
             return Some(Summary::UNKNOWN);
         }
-        let outcome = self.walk(pointer, standing);
+        let mut outcome = self.walk(pointer, standing);
         let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
         let is_confirmed = if is_covered {
             outcome.is_function
@@ -266,6 +269,9 @@ impl<'a> Survey<'a> {
         if standing == Standing::Guessed && !is_confirmed {
             self.functions.insert(pointer, Progress::Rejected);
             return None;
+        }
+        if standing == Standing::Guessed && !outcome.is_function && outcome.has_mistakes() {
+            outcome.withdraw(Verdict::LeavesElsewhere);
         }
         let summary = outcome.summary;
         self.accept(pointer, outcome);

@@ -2,7 +2,8 @@
 
 use super::decode::Decoder;
 use super::image::Image;
-use super::instruction::{Effect, Instruction};
+use super::instruction::{Control, Effect, Instruction, Target};
+use crate::cpu::Span;
 use crate::frames::Arch;
 
 pub struct Sweep<'a> {
@@ -56,11 +57,29 @@ impl Iterator for Sweep<'_> {
     }
 }
 
-/// An address with the Thumb bit that the code there seems to need. Nearly all ARM instructions have the condition "always".
-pub fn guess_pointer(image: &dyn Image, address: u64) -> u64 {
-    if image.arch() != Arch::Arm {
-        return address;
+/// The first instruction of a span that is no padding. An assembler starts a long run of padding with a jump over it.
+pub fn skip_padding(image: &dyn Image, span: Span) -> Option<u64> {
+    let sweep = Sweep::new(image, guess_pointer(image, span.address), span.end());
+    let mut instructions = sweep.filter(|(_, instruction)| !instruction.is_padding);
+    let (mut pointer, first) = instructions.next()?;
+    if let (Control::Jump(Target::Address(target)), None) = (first.control, first.condition) {
+        let next = instructions.next().map(|(next, _)| next);
+        if target > pointer + u64::from(first.len) && target == next.unwrap_or(span.end()) {
+            pointer = next?;
+        }
     }
+    Some(image.arch().code_address(pointer))
+}
+
+/// An address with the Thumb bit that the code there seems to need. Nearly all ARM instructions have the condition "always".
+///
+/// One at which no instruction can start is rounded up.
+pub fn guess_pointer(image: &dyn Image, address: u64) -> u64 {
+    let address = match image.arch() {
+        Arch::X86_64 => return address,
+        Arch::Aarch64 => return address.next_multiple_of(4),
+        Arch::Arm => address.next_multiple_of(2),
+    };
     let words = image.code(address).as_chunks::<4>().0.iter().take(4);
     let unconditional = words.clone().filter(|word| word[3] >> 4 >= 0xe).count();
     let starts_unconditionally = words.clone().take(1).any(|word| word[3] >> 4 == 0xe);

@@ -120,7 +120,14 @@ impl Symbols {
                 ..
             } = aliases;
             // A label inside a function is no function.
-            if size == 0 && address < sized_until {
+            // NASM names one after its function, and gives neither a size.
+            let is_named_after = |last: &Symbol| {
+                let rest = names[0].strip_prefix(&last.names[0]);
+                rest.is_some_and(|rest| rest.starts_with('.') && !rest.contains(".cold"))
+            };
+            if size == 0
+                && (address < sized_until || symbols.functions.last().is_some_and(is_named_after))
+            {
                 continue;
             }
             if let Some(last) = symbols.functions.last_mut() {

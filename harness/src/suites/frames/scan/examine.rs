@@ -122,7 +122,7 @@ impl Examiner<'_> {
         let mut is_selected = self.patterns.is_empty();
         for (position, pattern) in self.patterns.iter().enumerate() {
             let is_match = match function.symbols {
-                [] => pattern.matches(&function.name()),
+                [] => pattern.text.contains("0x") && pattern.matches(&function.name()),
                 symbols => symbols.iter().any(|symbol| pattern.matches(symbol)),
             };
             if is_match {

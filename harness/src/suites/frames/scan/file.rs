@@ -126,6 +126,7 @@ impl File {
             region.start = Start::Function;
         }
         let Some(row) = entry.row() else {
+            region.exemption = Some(Exemption::SignalFrame);
             return;
         };
         region.descriptions.push(Description {

@@ -1,7 +1,8 @@
 //! Where a file's symbols, tables and relocations say that functions start.
 
 use object::elf::STV_DEFAULT;
-use object::{Object, ObjectSection, ObjectSymbol, SymbolFlags, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind};
+use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::scan::Landmarks;
 
@@ -37,7 +38,8 @@ pub fn find(
         }
     }
     let targets = pointers.targets.iter().map(|(_, target)| *target);
-    landmarks.pointers = targets.filter(is_code).collect();
+    let stored = stored_pointers(binary, &files[0]);
+    landmarks.pointers = targets.chain(stored).filter(is_code).collect();
     for table in &binary.dwarf.tables {
         landmarks
             .entries
@@ -70,6 +72,24 @@ pub fn find(
     }
     landmarks.code = code;
     landmarks
+}
+
+/// The words of data, in a file whose pointers have no relocations that name them.
+fn stored_pointers<'a>(binary: &Binary, file: &'a object::File) -> impl Iterator<Item = u64> + 'a {
+    let is_needed = !binary.headers.is_movable || file.section_by_name(".relr.dyn").is_some();
+    let word_len = binary.headers.arch.word_size() as usize;
+    let is_data = move |section: &object::Section| {
+        is_needed
+            && matches!(
+                section.kind(),
+                SectionKind::Data | SectionKind::ReadOnlyData
+            )
+    };
+    let contents = file
+        .sections()
+        .filter(is_data)
+        .filter_map(|section| section.data().ok());
+    contents.flat_map(move |bytes| bytes.chunks_exact(word_len).map(|word| Little.number(word)))
 }
 
 fn is_public(symbol: &object::Symbol) -> bool {

@@ -16,15 +16,21 @@ fn marked(path: &str, prefix: &str) -> BTreeSet<String> {
     let place = |label: object::Symbol| {
         let mut functions = file.symbols().filter(|one| one.kind() == SymbolKind::Text);
         let offset_in = |function: &object::Symbol| {
-            let offset = label.address().wrapping_sub(function.address() & !thumb_bit);
-            let is_inside = function.section_index() == label.section_index() && offset < function.size();
+            let offset = label
+                .address()
+                .wrapping_sub(function.address() & !thumb_bit);
+            let is_inside =
+                function.section_index() == label.section_index() && offset < function.size();
             is_inside.then_some(offset)
         };
-        let found = functions.find_map(|function| Some((function.name().unwrap(), offset_in(&function)?)));
+        let found =
+            functions.find_map(|function| Some((function.name().unwrap(), offset_in(&function)?)));
         let (name, offset) = found.unwrap();
         format!("{name}+{offset:#x}")
     };
-    let labels = file.symbols().filter(|one| one.name().unwrap().starts_with(prefix));
+    let labels = file
+        .symbols()
+        .filter(|one| one.name().unwrap().starts_with(prefix));
     labels.map(place).collect()
 }
 
@@ -36,15 +42,28 @@ fn finds_exactly_what_is_marked(compiler: &str, source: &str) {
         let run = &result["runs"][0];
         let expected = marked(&file, "wrong_");
         assert!(expected.len() >= 5);
-        assert_eq!(wrong_places(run), expected.iter().map(String::as_str).collect(), "{options}");
-        assert!(each(run, "rule").iter().all(|rule| rule.starts_with("wrong-")), "{run:#}");
+        assert_eq!(
+            wrong_places(run),
+            expected.iter().map(String::as_str).collect(),
+            "{options}"
+        );
+        assert!(
+            each(run, "rule")
+                .iter()
+                .all(|rule| rule.starts_with("wrong-")),
+            "{run:#}"
+        );
 
         // The `nop` behind a call that only pushes an address never runs.
         let mut listed = undecided(&result);
         listed.remove("local_call");
         listed.remove("table");
         let expected = marked(&file, "undecided_");
-        assert_eq!(listed, expected.iter().map(|place| function_of(place)).collect(), "{options}");
+        assert_eq!(
+            listed,
+            expected.iter().map(|place| function_of(place)).collect(),
+            "{options}"
+        );
     }
 }
 
@@ -72,7 +91,11 @@ fn stripping_a_library_changes_no_verdict() {
             let options = format!("{compiler} -shared -nostdlib {strip} scan/{source}");
             let result = sandbox.scan(&[&sandbox.build("file", &options)]);
             let run = &result["runs"][0];
-            (wrong_places(run).len(), run["cases"].clone(), run["judged"].clone())
+            (
+                wrong_places(run).len(),
+                run["cases"].clone(),
+                run["judged"].clone(),
+            )
         });
         assert_eq!(counts[0], counts[1]);
     }
@@ -82,7 +105,10 @@ fn stripping_a_library_changes_no_verdict() {
 fn a_finding_says_where_each_value_is_and_names_every_register() {
     let sandbox = Sandbox::new();
     let file = sandbox.build("file.o", &format!("{X86_64} -c -g scan/x86_64.S"));
-    let shown = sandbox.run(&["frames", "scan", &file, "--function", "late_offset"]).exits(1).stdout;
+    let shown = sandbox
+        .run(&["frames", "scan", &file, "--function", "late_offset"])
+        .exits(1)
+        .stdout;
     for part in [
         "error[wrong-return-address]: cfi gives the caller of `late_offset` a wrong pc",
         "x86_64.S:17: WRONG; mov %rdi, %rbx",

@@ -13,11 +13,16 @@ fn a_folder_is_scanned_whole_and_other_files_are_counted() {
     sandbox.build("tree/good.so", &format!("{AARCH64} -shared cfi_good.S"));
     sandbox.build("late.o", &format!("{AARCH64} -c cfi_late_offset.S"));
     sandbox.build("other.o", &format!("{X86_64} -c -O2 scan/control.c"));
-    sandbox.tool("ar", &["rc", "tree/deep/both.a", "late.o", "other.o"]).exits(0);
+    sandbox
+        .tool("ar", &["rc", "tree/deep/both.a", "late.o", "other.o"])
+        .exits(0);
     sandbox.write("tree/notes.txt", "no code");
     sandbox.write("tree/empty", "");
     let good = fs::read(sandbox.path("tree/good.so")).unwrap();
-    sandbox.write("tree/riscv.so", [&good[..18], &[243, 0], &good[20..]].concat());
+    sandbox.write(
+        "tree/riscv.so",
+        [&good[..18], &[243, 0], &good[20..]].concat(),
+    );
     std::os::unix::fs::symlink("..", sandbox.path("tree/deep/loop")).unwrap();
     sandbox.tool("mkfifo", &["tree/pipe"]).exits(0);
 
@@ -25,11 +30,19 @@ fn a_folder_is_scanned_whole_and_other_files_are_counted() {
     let run = &result["runs"][0];
     assert_eq!(wrong_places(run), ["f+0x4", "f+0x8", "f+0xc"].into());
     assert!(each(run, "summary")[0].contains("`f` in tree/deep/both.a(late.o)"));
-    assert_eq!(run["skipped"]["a file is no program, library, object or archive"], 2);
+    assert_eq!(
+        run["skipped"]["a file is no program, library, object or archive"],
+        2
+    );
     assert_eq!(run["skipped"]["a file is for another CPU"], 1);
     assert!(text(&run["measures"][0]["shares"][0]["of"]).ends_with("in 3 files"));
-    assert_eq!(sandbox.scan(&["tree", "--jobs", "1"])["runs"][0]["findings"], run["findings"]);
-    sandbox.run(&["replay", text(&run["findings"][0]["replay"])]).exits(1);
+    assert_eq!(
+        sandbox.scan(&["tree", "--jobs", "1"])["runs"][0]["findings"],
+        run["findings"]
+    );
+    sandbox
+        .run(&["replay", text(&run["findings"][0]["replay"])])
+        .exits(1);
 
     fs::remove_file(sandbox.path("tree/deep/both.a")).unwrap();
     sandbox.write("tree/cut.so", &good[..2000]);
@@ -56,7 +69,10 @@ fn a_named_file_that_cannot_be_scanned_gets_a_clear_message() {
         sandbox.refuses(&["frames", "scan", sandbox.write("file", bytes)], cause);
     }
     sandbox.refuses(&["frames", "scan", "absent"], "absent: No such file");
-    sandbox.refuses(&["frames", "scan", &library, "--function", "g*"], "no function matches `g*`");
+    sandbox.refuses(
+        &["frames", "scan", &library, "--function", "g*"],
+        "no function matches `g*`",
+    );
     fs::create_dir(sandbox.path("nothing")).unwrap();
     sandbox.run(&["frames", "scan", "nothing"]).exits(3);
 }
@@ -71,22 +87,29 @@ fn no_damage_to_a_file_makes_a_scan_crash() {
         format!("{X86_64} {small} scan/x86_64.S"),
         format!("{AARCH64} -c scan/aarch64.S"),
         format!("{AARCH64} {small} -Wa,--gsframe -fPIC -O2 scan/control.c"),
-        format!("{} -c -O2 -fexceptions scan/control.c", crate::compilers::ARM),
-        format!("{} {small} scan/arm.S", crate::compilers::ARM),
+        format!(
+            "{} -c -O2 -fexceptions scan/control.c",
+            crate::compilers::ARM
+        ),
+        format!("{} {small} -marm scan/arm.S", crate::compilers::ARM),
     ];
     for (kind, build) in builds.iter().enumerate() {
         let whole = fs::read(sandbox.build("whole", build)).unwrap();
         for index in 0..150 {
             let mut bytes = whole.clone();
             for _ in 0..random.u32(1..40) {
-                let value = random.choice([0, 0xff, 0x7f, 0x80, random.clone().u8(..)]).unwrap();
+                let value = random
+                    .choice([0, 0xff, 0x7f, 0x80, random.clone().u8(..)])
+                    .unwrap();
                 let start = random.usize(20..bytes.len() - 8);
                 bytes[start..start + random.usize(1..=8)].fill(value);
             }
             sandbox.write(&format!("damaged/{kind}-{index}"), bytes);
         }
     }
-    let report = understudy::frames::Scan::new(sandbox.path("damaged")).run().unwrap();
+    let report = understudy::frames::Scan::new(sandbox.path("damaged"))
+        .run()
+        .unwrap();
     assert!(report.runs[0].judged() > 10_000 && !report.runs[0].complete);
 }
 
@@ -99,14 +122,35 @@ fn a_finding_replays_until_it_is_fixed_and_a_baseline_outlasts_a_new_version() {
     sandbox.write("baseline.json", result.to_string());
     let saved = text(&items(&result["runs"][0]["findings"])[0]["replay"]);
     sandbox.run(&["replay", saved]).exits(1);
-    sandbox.run(&["frames", "scan", "libf.so.1", "--ignore", "wrong-stack-pointer=libf.so"]).exits(1);
+    sandbox
+        .run(&[
+            "frames",
+            "scan",
+            "libf.so.1",
+            "--ignore",
+            "wrong-stack-pointer=libf.so",
+        ])
+        .exits(1);
 
     build("libf.so.2", "-fPIC scan/control.c cfi_late_offset.S");
-    sandbox.run(&["frames", "scan", "libf.so.2", "--baseline", "baseline.json"]).exits(0);
+    sandbox
+        .run(&["frames", "scan", "libf.so.2", "--baseline", "baseline.json"])
+        .exits(0);
     build("libf.so.3", "cfi_no_epilogue.S");
-    sandbox.run(&["frames", "scan", "libf.so.3", "--baseline", "baseline.json"]).exits(1);
+    sandbox
+        .run(&["frames", "scan", "libf.so.3", "--baseline", "baseline.json"])
+        .exits(1);
     build("libg.so.1", "cfi_late_offset.S");
-    sandbox.run(&["frames", "scan", "libg.so.1", "--baseline", "baseline.json"]).exits(1);
+    sandbox
+        .run(&[
+            "frames",
+            "scan",
+            "libf.so.2",
+            "libg.so.1",
+            "--baseline",
+            "baseline.json",
+        ])
+        .exits(1);
 
     build("libf.so.1", "cfi_good.S");
     sandbox.run(&["replay", saved]).exits(0);

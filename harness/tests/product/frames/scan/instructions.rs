@@ -32,25 +32,32 @@ struct Cpu {
 
 impl Cpu {
     fn new(set: Set) -> Self {
-        let numbered = |first: i32, count: i32, prefix: &'static str, kept: std::ops::Range<i32>| {
-            (0..count).map(move |number| {
-                let name = kept.contains(&number).then(|| format!("{prefix}{number}"));
-                (first + number, name)
-            })
-        };
+        let numbered =
+            |first: i32, count: i32, prefix: &'static str, kept: std::ops::Range<i32>| {
+                (0..count).map(move |number| {
+                    let name = kept.contains(&number).then(|| format!("{prefix}{number}"));
+                    (first + number, name)
+                })
+            };
         let (mut engine, mut registers, vital);
         if set == Set::Aarch64 {
             engine = Unicorn::new_with_data(Arch::ARM64, Mode::ARM, Vec::new()).unwrap();
-            engine.ctl_set_cpu_model(unicorn_engine::Arm64CpuModel::MAX as i32).unwrap();
+            engine
+                .ctl_set_cpu_model(unicorn_engine::Arm64CpuModel::MAX as i32)
+                .unwrap();
             // Floating point and SVE are allowed.
-            engine.reg_write(RegisterARM64::CPACR_EL1, 0x33_0000).unwrap();
+            engine
+                .reg_write(RegisterARM64::CPACR_EL1, 0x33_0000)
+                .unwrap();
             registers = Vec::from_iter(numbered(RegisterARM64::X0 as i32, 29, "x", 19..29));
             registers.push((RegisterARM64::X29 as i32, Some("x29".into())));
             registers.extend(numbered(RegisterARM64::D0 as i32, 32, "d", 8..16));
             vital = [RegisterARM64::SP as i32, RegisterARM64::X30 as i32];
         } else {
             engine = Unicorn::new_with_data(Arch::ARM, Mode::ARM, Vec::new()).unwrap();
-            engine.ctl_set_cpu_model(unicorn_engine::ArmCpuModel::MAX as i32).unwrap();
+            engine
+                .ctl_set_cpu_model(unicorn_engine::ArmCpuModel::MAX as i32)
+                .unwrap();
             engine.reg_write(RegisterARM::C1_C0_2, 0xf0_0000).unwrap();
             engine.reg_write(RegisterARM::FPEXC, 1 << 30).unwrap();
             registers = Vec::from_iter(numbered(RegisterARM::R0 as i32, 13, "r", 4..12));
@@ -61,7 +68,8 @@ impl Cpu {
             let page = address & !(PAGE - 1);
             engine.get_data_mut().push(page);
             let pattern = Vec::from_iter((0..PAGE).map(|offset| (offset * 37 + 11) as u8));
-            engine.mem_map(page, PAGE, Prot::READ | Prot::WRITE).is_ok() && engine.mem_write(page, &pattern).is_ok()
+            engine.mem_map(page, PAGE, Prot::READ | Prot::WRITE).is_ok()
+                && engine.mem_write(page, &pattern).is_ok()
         };
         let unmapped = HookType::MEM_READ_UNMAPPED | HookType::MEM_WRITE_UNMAPPED;
         engine.add_mem_hook(unmapped, 1, 0, map).unwrap();
@@ -92,7 +100,12 @@ impl Cpu {
     }
 
     /// The registers that an instruction changes in some random states, if it runs straight on in all of them.
-    fn changed_by(&mut self, address: u64, code: &[u8], random: &mut fastrand::Rng) -> Option<BTreeSet<String>> {
+    fn changed_by(
+        &mut self,
+        address: u64,
+        code: &[u8],
+        random: &mut fastrand::Rng,
+    ) -> Option<BTreeSet<String>> {
         let mut changed = BTreeSet::new();
         let end = address + code.len() as u64;
         self.engine.mem_write(address, code).unwrap();
@@ -100,19 +113,28 @@ impl Cpu {
             let mut before = Vec::new();
             for (register, name) in &self.registers {
                 let is_float = before.len() + 32 >= self.registers.len();
-                let value = if is_float { random.u64(..) } else { 0x1000_0000 + 16 * random.u64(..1 << 20) };
+                let value = if is_float {
+                    random.u64(..)
+                } else {
+                    0x1000_0000 + 16 * random.u64(..1 << 20)
+                };
                 self.engine.reg_write(*register, value).unwrap();
                 before.push((*register, name, value));
             }
             for register in self.vital {
                 self.engine.reg_write(register, 0x2345_6780).unwrap();
             }
-            let outcome = self.engine.emu_start(address | u64::from(self.set == Set::Thumb), end, 0, 1);
+            let outcome =
+                self.engine
+                    .emu_start(address | u64::from(self.set == Set::Thumb), end, 0, 1);
             for page in std::mem::take(self.engine.get_data_mut()) {
                 _ = self.engine.mem_unmap(page, PAGE);
             }
             let is_intact = |register: &i32| self.engine.reg_read(*register) == Ok(0x2345_6780);
-            if outcome.is_err() || self.engine.pc_read() != Ok(end) || !self.vital.iter().all(is_intact) {
+            if outcome.is_err()
+                || self.engine.pc_read() != Ok(end)
+                || !self.vital.iter().all(is_intact)
+            {
                 return None;
             }
             for (register, name, value) in before {
@@ -127,13 +149,20 @@ impl Cpu {
     /// What changes the CPU's mode or its system registers would spoil the instructions after it.
     fn is_ordinary(&self, code: &[u8]) -> bool {
         match (self.set, code) {
-            (Set::Aarch64, [.., top]) => top & 0x1c != 0x14,
+            (Set::Aarch64, [.., third, top]) => {
+                // The emulator aborts on the unallocated encodings among the vectors of half precision.
+                let is_half = top & 0x8f == 0x0e && (third & 0x60 == 0x40 || third & 0x7e == 0x78);
+                top & 0x1c != 0x14 && !is_half
+            }
             (Set::Arm, [_, second, third, top]) => {
                 let is_status = top & 0x0d == 0x01 && third & 0x90 == 0;
-                let is_coprocessor = top & 0x0c == 0x0c && (second & 0x0e != 0x0a || third & 0xf0 == 0xe0 && code[0] & 0x10 != 0);
+                let is_coprocessor = top & 0x0c == 0x0c
+                    && (second & 0x0e != 0x0a || third & 0xf0 == 0xe0 && code[0] & 0x10 != 0);
                 !is_status && !is_coprocessor && second >> 4 != 15
             }
-            (_, [_, first]) => ![0x44, 0x46, 0x47, 0xb1, 0xb3, 0xb6, 0xb9, 0xbb, 0xbf].contains(first),
+            (_, [_, first]) => {
+                ![0x44, 0x46, 0x47, 0xb1, 0xb3, 0xb6, 0xb9, 0xbb, 0xbf].contains(first)
+            }
             (_, [second, first, low, high]) => {
                 let is_control = first & 0xf8 == 0xf0 && high & 0x80 != 0;
                 let is_coprocessor = first & 0xec == 0xec && first & 3 != 3;
@@ -151,7 +180,10 @@ fn agrees_with_the_emulator(set: Set, compiler: &str, preamble: &str, leave: &st
     let mut truths = BTreeMap::new();
     for index in 0..INSTRUCTIONS {
         let code = cpu.draw(&mut random);
-        let name = format!("i{}", hex::encode(Vec::from_iter(code.iter().rev().copied())));
+        let name = format!(
+            "i{}",
+            hex::encode(Vec::from_iter(code.iter().rev().copied()))
+        );
         if !cpu.is_ordinary(&code) || truths.contains_key(&name) {
             continue;
         }
@@ -163,8 +195,16 @@ fn agrees_with_the_emulator(set: Set, compiler: &str, preamble: &str, leave: &st
             (Set::Thumb, [a, b, c, d]) => format!(".inst.w 0x{b:02x}{a:02x}{d:02x}{c:02x}"),
             _ => format!(".inst 0x{}", &name[1..]),
         };
-        writeln!(source, ".section .text.{name}; .globl {name}; .type {name}, %function").unwrap();
-        writeln!(source, "{name}: .cfi_startproc; {directive}; {leave}; .cfi_endproc").unwrap();
+        writeln!(
+            source,
+            ".section .text.{name}; .globl {name}; .type {name}, %function"
+        )
+        .unwrap();
+        writeln!(
+            source,
+            "{name}: .cfi_startproc; {directive}; {leave}; .cfi_endproc"
+        )
+        .unwrap();
         truths.insert(name, changed);
     }
     let sandbox = Sandbox::new();
@@ -177,10 +217,16 @@ fn agrees_with_the_emulator(set: Set, compiler: &str, preamble: &str, leave: &st
     let mut claims = BTreeMap::<&str, BTreeSet<String>>::new();
     for finding in items(&result["runs"][0]["findings"]) {
         let (_, names) = text(&finding["summary"]).rsplit_once("a wrong ").unwrap();
-        claims.entry(text(&finding["cause"])).or_default().extend(names.split(", ").map(String::from));
+        claims
+            .entry(text(&finding["cause"]))
+            .or_default()
+            .extend(names.split(", ").map(String::from));
     }
     let (mut missed, mut unconfirmed) = (Vec::new(), Vec::new());
-    for (name, truth) in truths.iter().filter(|(name, _)| !open.contains(name.as_str())) {
+    for (name, truth) in truths
+        .iter()
+        .filter(|(name, _)| !open.contains(name.as_str()))
+    {
         let claim = claims.remove(name.as_str()).unwrap_or_default();
         if !truth.is_subset(&claim) {
             missed.push(format!("{name}: {truth:?}, not {claim:?}"));
@@ -188,9 +234,22 @@ fn agrees_with_the_emulator(set: Set, compiler: &str, preamble: &str, leave: &st
             unconfirmed.push(format!("{name}: {truth:?}, not {claim:?}"));
         }
     }
-    let changing = truths.values().filter(|changed| !changed.is_empty()).count();
-    eprintln!("{} {changing} {} {} {}\n{}", truths.len(), open.len(), missed.len(), unconfirmed.len(), unconfirmed.join("\n"));
-    assert!(changing > 1000 && open.len() < truths.len() / 50, "{changing} {open:?}");
+    let changing = truths
+        .values()
+        .filter(|changed| !changed.is_empty())
+        .count();
+    eprintln!(
+        "{} {changing} {} {} {}\n{}",
+        truths.len(),
+        open.len(),
+        missed.len(),
+        unconfirmed.len(),
+        unconfirmed.join("\n")
+    );
+    assert!(
+        changing > 1000 && open.len() < truths.len() / 50,
+        "{changing} {open:?}"
+    );
     assert_eq!(missed, [] as [String; 0]);
     // A write may leave the value as it was, as one under a false predicate or an accumulation of zero does.
     assert!(unconfirmed.len() < changing / 8, "{unconfirmed:#?}");

@@ -23,7 +23,12 @@ impl Sandbox {
     #[track_caller]
     fn scan(&self, arguments: &[&str]) -> Value {
         let finished = self.run(&[&["frames", "scan", "--format", "json"], arguments].concat());
-        assert!(finished.status <= 1, "{:.3000}{}", finished.stdout, finished.stderr);
+        assert!(
+            finished.status <= 1,
+            "{:.3000}{}",
+            finished.stdout,
+            finished.stderr
+        );
         serde_json::from_str(&finished.stdout).unwrap()
     }
 }

@@ -46,6 +46,19 @@ impl Outcome {
             is_code: false,
         }
     }
+
+    pub fn has_mistakes(&self) -> bool {
+        !self.mistakes.is_empty() || !self.dead_ends.is_empty()
+    }
+
+    /// Takes back all that rests on its having been called, and leaves only that it is code.
+    pub fn withdraw(&mut self, at_most: Verdict) {
+        self.mistakes.clear();
+        self.dead_ends.clear();
+        for (_, verdict) in &mut self.verdicts {
+            *verdict = at_most.min(*verdict);
+        }
+    }
 }
 
 impl Walk<'_, '_> {
@@ -75,14 +88,22 @@ impl Walk<'_, '_> {
         for (_, line, verdict) in &self.steps {
             verdicts[*line as usize] = verdicts[*line as usize].max(*verdict);
         }
-        let lines = (0..).zip(verdicts).filter(|(_, verdict)| *verdict != Verdict::Unreached);
-        outcome.verdicts.extend(lines.map(|(line, verdict)| (self.listing.span(line), verdict)));
-        outcome.verdicts.extend(self.data.iter().map(|span| (*span, Verdict::Data)));
+        let lines = (0..)
+            .zip(verdicts)
+            .filter(|(_, verdict)| *verdict != Verdict::Unreached);
+        outcome
+            .verdicts
+            .extend(lines.map(|(line, verdict)| (self.listing.span(line), verdict)));
+        outcome
+            .verdicts
+            .extend(self.data.iter().map(|span| (*span, Verdict::Data)));
 
         if !self.is_implausible {
             let is_proper = self.graph.has(Exit::Proper) && !self.graph.has(Exit::Unbalanced);
             let lines = self.listing.lines.iter();
-            let len = lines.filter(|line| line.is_reached && !line.instruction.is_padding).count();
+            let len = lines
+                .filter(|line| line.is_reached && !line.instruction.is_padding)
+                .count();
             outcome.is_function = is_proper && self.summary.returns == Returns::Surely;
             outcome.is_code = len >= CONVINCING_LEN || is_proper && len >= FUNCTION_LEN_MIN;
         }
@@ -97,9 +118,10 @@ impl Walk<'_, '_> {
         }
     }
 
-    /// Forgets the tentative steps that do not lead to a proper return. Where a path can only end unbalanced, it
-    /// cannot run or was not entered by a call, so its rules are not right either.
+    /// Forgets the tentative steps that do not lead to a proper return. Code that can only end unbalanced was not
+    /// entered by a call, so its rules are not right either.
     fn drop_unconfirmed(&mut self, prospects: &Prospects) {
+        let was_called = self.graph.has(Exit::Proper);
         for step in 0..self.steps.len() {
             let point = self.point_of_step(step);
             let is_proper = prospects.leads_to(point, Exit::Proper);
@@ -107,7 +129,7 @@ impl Walk<'_, '_> {
             let verdict = &mut self.steps[step].2;
             if self.nodes[point.node as usize].is_tentative && (!is_proper || is_unbalanced) {
                 *verdict = Verdict::Unreached;
-            } else if is_unbalanced && !is_proper && *verdict == Verdict::Right {
+            } else if is_unbalanced && !was_called && *verdict == Verdict::Right {
                 *verdict = Verdict::LeavesElsewhere;
             }
         }
@@ -129,9 +151,10 @@ impl Walk<'_, '_> {
             return;
         }
         *verdict = Verdict::LeavesElsewhere;
-        let mut discrepancies = mistake.discrepancies.iter();
-        let loads_other_context = leads_to(Exit::Switch) && discrepancies.all(|one| one.is_destroyed());
-        if suspicion.is_about_own_stack && !leads_to(Exit::Unbalanced) && !loads_other_context {
+        // `longjmp` loads another context, and gcc saves no register for `.ARM.exidx` where it cannot return.
+        let may_destroy = leads_to(Exit::Switch) || suspicion.holds_only_at_calls;
+        let is_excused = may_destroy && mistake.discrepancies.iter().all(|one| one.is_destroyed());
+        if suspicion.is_about_own_stack && !leads_to(Exit::Unbalanced) && !is_excused {
             outcome.dead_ends.push(mistake);
         }
     }

@@ -115,7 +115,12 @@ impl Walk<'_, '_> {
         let is_past_end = address == span.end() && is_covered;
         if span.contains(address) {
             self.arrive(cursor, line, state);
-        } else if !is_past_end || self.listing.region(line).is_covered() {
+        } else if self.listing.region(line).is_covered() {
+            self.cross(cursor, line, state);
+        } else if !is_past_end || !self.listing[line].instruction.is_padding {
+            if is_covered && is_as_at_entry(state) {
+                self.survey.other_starts.push(target);
+            }
             self.cross(cursor, line, state);
         }
     }
@@ -191,7 +196,10 @@ impl Walk<'_, '_> {
                 return self.enter(cursor, Head::Table(table), state);
             }
         }
-        if import.is_none() && !is_as_at_entry(state) {
+        if import.is_none()
+            && !is_as_at_entry(state)
+            && self.listing.region(cursor.line).is_covered()
+        {
             let table = self.labels(cursor.line);
             self.enter(cursor, Head::Table(table), state);
         }
@@ -209,23 +217,16 @@ impl Walk<'_, '_> {
         self.add_table(line, value, table)
     }
 
-    /// A computed `goto` can lead to each label of its function whose address is in the data.
     fn labels(&mut self, line: u32) -> u32 {
         let span = self.listing.region(line).span;
         let key = Value::constant(span.address as i64);
         if let Some(known) = self.dispatch_by_value.get(&key) {
             return *known;
         }
-        let pointers = &self.survey.landmarks.pointers;
-        let position = |address| pointers.partition_point(|pointer| *pointer < address);
-        let mut table = JumpTable {
-            targets: Vec::new(),
-            is_bounded: false,
-            data: None,
-        };
-        if self.listing.region(line).is_covered() && span.len > 2 {
-            table.targets = pointers[position(span.address + 2)..position(span.end())].to_vec();
-        }
+        let (image, pointers) = (self.survey.image, &self.survey.landmarks.pointers);
+        let table = self
+            .table_reader
+            .labels(image, self.listing, line, pointers);
         self.add_table(line, key, table)
     }
 
@@ -401,10 +402,13 @@ impl Walk<'_, '_> {
             .rev()
             .take(LITERALS_MAX)
             .any(|literal| literal.contains(self.listing.address(first)));
-        if self.listing[first].rules.region != region
-            || is_literal
-            || !is_covered && self.survey.is_called(self.listing[first].pointer)
-        {
+        // Without a table, only the start of another function ends this one.
+        let is_past_end = if is_covered || self.listing.region(first).is_covered() {
+            self.listing[first].rules.region != region
+        } else {
+            self.survey.is_function(self.listing[first].pointer)
+        };
+        if is_past_end || is_literal {
             return None;
         }
         let fits = self.fits(cursor, first, state);

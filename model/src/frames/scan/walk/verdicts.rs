@@ -37,6 +37,8 @@ pub struct Suspicion {
     pub mistake: Mistake,
     /// Whether the rule seems to be about the caller's frame, and not about one that the code is about to switch to.
     pub is_about_own_stack: bool,
+    /// Whether its table is only for exceptions.
+    pub holds_only_at_calls: bool,
 }
 
 /// Whether a row reads only what [`State::has_changed`] watches.
@@ -142,6 +144,7 @@ impl Walk<'_, '_> {
                     step: self.steps.len(),
                     mistake,
                     is_about_own_stack: judge.is_about_own_stack(),
+                    holds_only_at_calls: description.holds_only_at_calls,
                 });
             }
         }
