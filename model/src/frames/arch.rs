@@ -136,7 +136,7 @@ impl Arch {
 
     /// The slots that it has.
     pub fn slots(self) -> impl Iterator<Item = usize> {
-        (0..slot::COUNT).filter(move |slot| self.table()[*slot] != NONE)
+        (0..slot::COUNT).filter(move |slot| self.table()[*slot].1 != NONE.1)
     }
 
     pub fn name_of(self, slot: usize) -> &'static str {

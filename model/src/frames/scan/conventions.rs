@@ -3,9 +3,53 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Landmarks;
-use super::judge::Reliance;
 use super::mistake::{Discrepancy, Mistake};
+use super::state::State;
 use super::value::{SAVED, Slots};
+use crate::frames::row::{Cfa, Place, Row};
+use crate::frames::slot;
+
+/// Which callee-saved registers a call needs to be given back.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Reliance {
+    /// They have not been saved, so it is up to the caller's own caller whether they matter.
+    pub for_caller: Slots,
+    /// The caller's frame is found through them.
+    pub for_itself: Slots,
+}
+
+impl Reliance {
+    pub fn on_all() -> Self {
+        Self {
+            for_caller: SAVED,
+            for_itself: 0,
+        }
+    }
+
+    /// A row needs every callee to give back the registers that it reads as they are.
+    pub fn of_row(row: &Row) -> Self {
+        let mut reliance = Self::on_all();
+        if let Cfa::Offset(base @ ..slot::SP, _) = row.cfa {
+            reliance.for_itself |= 1 << base;
+        }
+        for (slot, place) in &row.places {
+            reliance.for_caller &= !(1 << slot);
+            if let Place::Register(holder @ ..slot::SP) = place {
+                reliance.for_itself |= 1 << holder;
+            }
+        }
+        reliance
+    }
+
+    /// That of code with no table.
+    pub fn of_state(state: &State) -> Self {
+        let mut reliance = Self::on_all();
+        for word in state.words() {
+            reliance.for_caller &= !word.value.candidates();
+        }
+        reliance
+    }
+}
 
 /// A call or a tail call, between the starts of two functions.
 pub struct Call {

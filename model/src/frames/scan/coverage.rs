@@ -79,11 +79,13 @@ impl Coverage {
         let Some((index, offset)) = self.find(span.address) else {
             return;
         };
-        let bytes = self.sections[index].1[offset..].iter_mut();
-        let mut mark = verdict;
-        for byte in bytes.take(span.len as usize) {
-            *byte = mark.max(*byte);
-            mark = verdict.min(Verdict::Continued);
+        let bytes = &mut self.sections[index].1[offset..];
+        let len = bytes.len().min(span.len as usize);
+        if let [first, rest @ ..] = &mut bytes[..len] {
+            *first = verdict.max(*first);
+            for byte in rest {
+                *byte = verdict.min(Verdict::Continued).max(*byte);
+            }
         }
     }
 }

@@ -4,7 +4,7 @@ use super::image::Image;
 use super::instruction::{Address, Effect, LINK, Operand, Operator, Register, SP};
 use super::state::State;
 use super::summary::Summary;
-use super::value::{Base, CONSTANT, STACK, Value};
+use super::value::{Base, CONSTANT, STACK, Value, members};
 use crate::frames::{Arch, slot};
 
 impl State {
@@ -120,13 +120,13 @@ impl State {
         if self.arch != Arch::X86_64 {
             self.set(LINK, Value::COMPUTED);
         }
-        let scratch = self.arch.slots().filter(|slot| *slot >= slot::SCRATCH);
+        let scratch = self.arch.slots().skip_while(|slot| *slot < slot::SCRATCH);
         for register in scratch.filter(|slot| callee.kept >> slot & 1 == 0) {
             self.lose(register as Register);
         }
         // A callee that destroys what the caller has not saved answers for that itself.
         let destroyed = callee.destroyed & self.changed_saved();
-        for register in slot::SAVED.filter(|slot| destroyed >> slot & 1 == 1) {
+        for register in members(destroyed) {
             let old = self.get(register as Register).candidates();
             self.set(register as Register, Value::Unknown(old | CONSTANT));
         }

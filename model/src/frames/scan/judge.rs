@@ -1,8 +1,8 @@
 //! Compares one row with a state. The truth is what the function got: a rule is right if it yields that on every path.
 
-use super::instruction::{LINK, Operator, Register, SP, Width};
+use super::instruction::{Operator, Register, SP, Width};
 use super::state::State;
-use super::value::{Base, CONSTANT, RETURN_ADDRESS, STACK, Slots, Value};
+use super::value::{Base, CONSTANT, RETURN_ADDRESS, STACK, Slots, Value, members};
 use crate::frames::row::{Cfa, Expression, Operation, Place, Row};
 use crate::frames::{Arch, slot};
 
@@ -71,9 +71,7 @@ impl<'a> Judge<'a> {
                 self.compare(*slot, self.follow(*slot, place), &mut judgement);
             }
         }
-        while in_place != 0 {
-            let slot = in_place.trailing_zeros() as usize;
-            in_place &= in_place - 1;
+        for slot in members(in_place) {
             self.compare(slot, self.claim(slot), &mut judgement);
         }
         judgement
@@ -187,21 +185,6 @@ impl<'a> Judge<'a> {
         }
     }
 
-    /// The callee-saved registers that the row reads as they are, and so needs every callee to give back.
-    pub fn relies_on(&self) -> Reliance {
-        let mut reliance = Reliance::on_all();
-        if let Cfa::Offset(base @ ..slot::SP, _) = self.row.cfa {
-            reliance.for_itself |= 1 << base;
-        }
-        for (slot, place) in &self.row.places {
-            reliance.for_caller &= !(1 << slot);
-            if let Place::Register(holder @ ..slot::SP) = place {
-                reliance.for_itself |= 1 << holder;
-            }
-        }
-        reliance
-    }
-
     /// Whether the row's frame is anywhere near the caller's.
     pub fn is_about_own_stack(&self) -> bool {
         let sp = self.claim(slot::SP).map(|claim| claim.value);
@@ -217,31 +200,4 @@ fn calculate(operator: Operator, stack: &mut Vec<Value>) -> Option<Value> {
     let is_offset = matches!(operator, Operator::Add | Operator::Subtract) && is_constant(right);
     let is_exact = is_offset || is_constant(left) && is_constant(right);
     (is_exact && result != Value::Unknown(CONSTANT)).then_some(result)
-}
-
-/// Which callee-saved registers a call needs to be given back.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Reliance {
-    /// They have not been saved, so it is up to the caller's own caller whether they matter.
-    pub for_caller: Slots,
-    /// The caller's frame is found through them.
-    pub for_itself: Slots,
-}
-
-impl Reliance {
-    pub fn on_all() -> Self {
-        Self {
-            for_caller: !(STACK | 1 << LINK),
-            for_itself: 0,
-        }
-    }
-
-    /// That of code with no table.
-    pub fn of(state: &State) -> Self {
-        let mut reliance = Self::on_all();
-        for word in state.words() {
-            reliance.for_caller &= !word.value.candidates();
-        }
-        reliance
-    }
 }

@@ -7,8 +7,11 @@ use crate::frames::{Arch, slot};
 /// Addresses are kept in a frame only while it has fewer words than this. Saved registers always are.
 const WORDS_MAX: usize = 48;
 
+/// No register's bit: a word has been forgotten.
+pub const WORDS: u64 = 1 << 63;
+
 /// A word of memory whose value is known.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Word {
     pub address: Value,
     pub value: Value,
@@ -27,8 +30,8 @@ pub struct State {
     pub comparison: Option<(Register, Value)>,
     /// What the path knows of the flags, within a run of conditional instructions.
     pub assumption: Option<Condition>,
-    /// Whether anything that a rule may read has changed since this was last cleared.
-    pub has_changed: bool,
+    /// A bit for each register that has been written since this was last cleared, and [`WORDS`].
+    pub written: u64,
 }
 
 impl State {
@@ -42,7 +45,7 @@ impl State {
             hidden: 0,
             comparison: None,
             assumption: None,
-            has_changed: true,
+            written: 0,
         };
         if arch.call_len() > 0 {
             state.store(state.sp(), Value::entry(LINK), arch.call_len() as u8);
@@ -80,7 +83,7 @@ impl State {
             if value == Value::entry(register) {
                 self.changed &= !(1 << register);
             }
-            self.has_changed |= register <= LINK && self.get(register) != value;
+            self.written |= 1 << register;
         }
         self.registers[usize::from(register)] = value;
         if self.comparison.is_some_and(|(left, _)| left == register) {
@@ -166,7 +169,6 @@ impl State {
             && (is_callers && self.words.len() < 4 * WORDS_MAX || is_address && has_room);
         if is_kept {
             self.words.push(Word { address, value });
-            self.has_changed = true;
         }
         if !is_kept || !is_in_frame {
             self.hide(value);
@@ -182,7 +184,7 @@ impl State {
         };
         while let Some(index) = self.words.iter().position(|word| is_hit(self, word)) {
             let old = self.words.remove(index).value;
-            self.has_changed = true;
+            self.written |= WORDS;
             if !old.is_on_stack() && old.candidates() != 0 && !self.holds(old) {
                 self.hide(old);
             }
@@ -207,9 +209,12 @@ impl State {
     /// Forgets the memory that a callee is free to use.
     pub fn lend_stack(&mut self) {
         let mut words = std::mem::take(&mut self.words);
+        let count = words.len();
         words.retain(|word| word.address.is_on_stack() && !self.is_below_sp(word.address, 0));
+        if words.len() < count {
+            self.written |= WORDS;
+        }
         self.words = words;
-        self.has_changed = true;
     }
 
     /// Whether a condition holds, if that is certain. Other branches are followed both ways.
@@ -286,6 +291,9 @@ impl State {
     }
 
     fn absorb_words(&mut self, other: &Self) -> bool {
+        if other.words.starts_with(&self.words) {
+            return false;
+        }
         let mut has_grown = false;
         let mut words = std::mem::take(&mut self.words);
         words.retain_mut(|word| {

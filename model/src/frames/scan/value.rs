@@ -12,6 +12,15 @@ pub const SAVED: Slots = (1 << slot::SAVED.end) - 1;
 /// No slot's bit: the value may be a constant that has been lost sight of.
 pub const CONSTANT: Slots = 1 << 31;
 
+/// The slots of a set, in order.
+pub fn members(mut slots: Slots) -> impl Iterator<Item = usize> {
+    std::iter::from_fn(move || {
+        let lowest = slots.trailing_zeros() as usize;
+        slots &= slots.checked_sub(1)?;
+        Some(lowest)
+    })
+}
+
 /// What a value is counted from. The numbers tell the instructions apart that have made such a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {

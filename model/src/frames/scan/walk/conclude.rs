@@ -3,9 +3,9 @@
 use super::Walk;
 use super::verdicts::Suspicion;
 use crate::cpu::Span;
+use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::coverage::Verdict;
 use crate::frames::scan::graph::{Exit, Point, Prospects};
-use crate::frames::scan::judge::Reliance;
 use crate::frames::scan::mistake::Mistake;
 use crate::frames::scan::summary::{Returns, Summary};
 

@@ -11,10 +11,10 @@ use std::collections::BinaryHeap;
 
 use rustc_hash::FxHashMap;
 
+use super::conventions::Reliance;
 use super::coverage::Verdict;
 use super::graph::{Graph, Point};
 use super::instruction::{Condition, Control, Effect, SP, Target};
-use super::judge::Reliance;
 use super::jump_table::{JumpTable, TableReader};
 use super::listing::Listing;
 use super::state::State;
@@ -47,6 +47,8 @@ struct Node {
     /// Whether its paths count only if they turn out to return properly.
     is_tentative: bool,
     is_queued: bool,
+    /// What holds on every path that has come here, and so holds of their join.
+    assessment: Assessment,
     /// The instruction that first led here.
     origin: Option<u64>,
     /// The next node with the same head.
@@ -186,7 +188,14 @@ impl<'a, 'b> Walk<'a, 'b> {
 
     fn enter(&mut self, from: Cursor, head: Head, state: &State) {
         let point = self.point(from);
+        let unused = self.nodes.len() as u32;
         let node = self.merge(head, state, from.is_tentative, Some(point.pointer));
+        let holds = matches!(head, Head::Line(line) if from.assessment.holds(self.listing[line].rules, state));
+        if !holds || self.nodes[node as usize].depth.is_none() {
+            self.nodes[node as usize].assessment = Assessment::NONE;
+        } else if node == unused {
+            self.nodes[node as usize].assessment = from.assessment;
+        }
         self.graph.edges.push((point, node));
     }
 
@@ -212,6 +221,7 @@ impl<'a, 'b> Walk<'a, 'b> {
                 depth,
                 is_tentative,
                 is_queued: false,
+                assessment: Assessment::NONE,
                 origin,
                 sibling: first,
             });
@@ -267,13 +277,13 @@ impl<'a, 'b> Walk<'a, 'b> {
             node: index,
             line: 0,
             is_tentative: node.is_tentative,
-            assessment: Assessment::NONE,
+            assessment: node.assessment,
         };
         cursor.line = match node.head {
             Head::Line(line) => line,
             Head::Table(table) => return self.dispatch(cursor, table, &state),
         };
-        state.has_changed = true;
+        state.written = 0;
         loop {
             self.assess(&mut cursor, &mut state);
             let Some(next) = self.step(cursor, &mut state) else {
@@ -285,7 +295,6 @@ impl<'a, 'b> Walk<'a, 'b> {
             if line.is_target || ends_assumption {
                 return self.arrive(cursor, next, &state);
             }
-            state.has_changed |= line.rules != self.listing[cursor.line].rules;
             cursor.line = next;
         }
     }

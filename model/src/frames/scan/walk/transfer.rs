@@ -2,14 +2,15 @@
 
 use super::{Cursor, Dispatch, Doubt, Head, Walk};
 use crate::frames::Arch;
+use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::graph::Exit;
 use crate::frames::scan::instruction::{Control, LINK, SP, Target, Width};
-use crate::frames::scan::judge::{Reliance, truth};
+use crate::frames::scan::judge::truth;
 use crate::frames::scan::jump_table::JumpTable;
 use crate::frames::scan::state::State;
 use crate::frames::scan::summary::{Returns, Summary};
 use crate::frames::scan::survey::Standing;
-use crate::frames::scan::value::{Base, RETURN_ADDRESS, Value};
+use crate::frames::scan::value::{Base, RETURN_ADDRESS, Value, members};
 use crate::frames::slot;
 
 /// What a state has where a function that it jumps to looks for its return address.
@@ -72,7 +73,7 @@ impl Walk<'_, '_> {
     /// Ends a path that returns to the caller, by itself or through a function that does as `rest` says.
     fn exit_properly(&mut self, cursor: Cursor, state: &State, mut rest: Summary) {
         rest.kept &= state.unchanged();
-        for slot in slot::SAVED.filter(|slot| state.changed_saved() >> slot & 1 == 1) {
+        for slot in members(state.changed_saved()) {
             rest.destroyed |= !state.get(slot as u8).candidates() & 1 << slot;
         }
         self.exit(cursor, Exit::Proper, rest);
@@ -396,12 +397,13 @@ impl Walk<'_, '_> {
             first = self.listing.next(first)?;
         }
         let is_covered = self.listing.region(cursor.line).is_covered();
-        let is_literal = self
-            .data
-            .iter()
-            .rev()
-            .take(LITERALS_MAX)
-            .any(|literal| literal.contains(self.listing.address(first)));
+        let is_literal = state.arch != Arch::X86_64
+            && self
+                .data
+                .iter()
+                .rev()
+                .take(LITERALS_MAX)
+                .any(|literal| literal.contains(self.listing.address(first)));
         // Without a table, only the start of another function ends this one.
         let is_past_end = if is_covered || self.listing.region(first).is_covered() {
             self.listing[first].rules.region != region

@@ -2,14 +2,16 @@
 
 use super::{Cursor, Walk};
 use crate::frames::row::{Cfa, Place, Row};
+use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::coverage::Verdict;
 use crate::frames::scan::image::{Description, Exemption};
 use crate::frames::scan::instruction::Control;
-use crate::frames::scan::judge::{Judge, Reliance};
+use crate::frames::scan::judge::Judge;
+use crate::frames::scan::listing::Rules;
 use crate::frames::scan::mistake::{Discrepancy, Mistake};
-use crate::frames::scan::state::State;
+use crate::frames::scan::state::{State, WORDS};
 use crate::frames::scan::survey::Standing;
-use crate::frames::scan::value::{RETURN_ADDRESS, STACK, Slots};
+use crate::frames::scan::value::{RETURN_ADDRESS, SAVED, STACK, Slots, members};
 use crate::frames::slot;
 
 /// What the tables make of one state.
@@ -18,16 +20,23 @@ pub struct Assessment {
     /// The verdict, apart from what is wrong.
     verdict: Verdict,
     wrong: Slots,
-    /// Whether it holds for the next instruction too, as long as neither the frame nor the rows change.
-    is_lasting: bool,
+    /// The rows under which all is right, as long as none of what is watched is written.
+    holds_under: Option<Rules>,
+    watched: u64,
 }
 
 impl Assessment {
     pub const NONE: Self = Self {
         verdict: Verdict::Unreached,
         wrong: 0,
-        is_lasting: false,
+        holds_under: None,
+        watched: 0,
     };
+
+    /// Whether it is that of a later state too, which saves judging most instructions.
+    pub fn holds(&self, rules: Rules, state: &State) -> bool {
+        self.holds_under == Some(rules) && state.written & self.watched == 0
+    }
 }
 
 /// A mistake on a path that may turn out to be impossible.
@@ -41,10 +50,19 @@ pub struct Suspicion {
     pub holds_only_at_calls: bool,
 }
 
-/// Whether a row reads only what [`State::has_changed`] watches.
-fn is_plain(row: &Row) -> bool {
-    let is_plain_place = |(_, place): &(usize, Place)| matches!(place, Place::Saved(_));
-    matches!(row.cfa, Cfa::Offset(..slot::SCRATCH, _)) && row.places.iter().all(is_plain_place)
+/// What a row reads, as in [`State::written`].
+fn read_by(row: &Row) -> u64 {
+    let Cfa::Offset(base, _) = row.cfa else {
+        return u64::MAX;
+    };
+    let mut in_place = u64::from(SAVED | RETURN_ADDRESS);
+    for (slot, place) in &row.places {
+        if !matches!(place, Place::Saved(_)) {
+            return u64::MAX;
+        }
+        in_place &= !(1 << slot);
+    }
+    in_place | 1 << base | 1 << slot::SP | WORDS
 }
 
 impl Walk<'_, '_> {
@@ -67,10 +85,7 @@ impl Walk<'_, '_> {
 
     pub(super) fn assessment(&self, line: u32, state: &State) -> Assessment {
         let region = self.listing.region(line);
-        let mut assessment = Assessment {
-            is_lasting: true,
-            ..Assessment::NONE
-        };
+        let mut assessment = Assessment::NONE;
         for (_, row, registers) in self.rows(line) {
             if row.is_outermost() {
                 assessment.verdict = assessment.verdict.max(Verdict::Outermost);
@@ -85,10 +100,15 @@ impl Walk<'_, '_> {
             };
             assessment.verdict = assessment.verdict.max(verdict);
             assessment.wrong |= judgement.wrong;
-            assessment.is_lasting &= is_plain(row);
+            assessment.watched |= read_by(row);
         }
         let mut descriptions = region.descriptions.iter();
-        assessment.is_lasting &= !descriptions.any(|one| one.holds_only_at_calls);
+        // An expression may read the pc.
+        let is_lasting =
+            assessment.watched != u64::MAX && !descriptions.any(|one| one.holds_only_at_calls);
+        if is_lasting && assessment.wrong == 0 && assessment.verdict <= Verdict::Right {
+            assessment.holds_under = Some(self.listing[line].rules);
+        }
         if assessment.verdict == Verdict::Unreached {
             assessment.verdict = match region.exemption {
                 Some(Exemption::Damaged) => Verdict::Damaged,
@@ -103,15 +123,19 @@ impl Walk<'_, '_> {
 
     /// Whether the tables are as right at `to`, in this state, as they are where the path comes from.
     pub(super) fn fits(&mut self, from: Cursor, to: u32, state: &State) -> bool {
-        self.assessment(to, state).wrong & !from.assessment.wrong == 0
+        from.assessment.holds(self.listing[to].rules, state)
+            || self.assessment(to, state).wrong & !from.assessment.wrong == 0
     }
 
     /// Judges the instruction that a path has come to.
     pub(super) fn assess(&mut self, cursor: &mut Cursor, state: &mut State) {
-        if state.has_changed || !cursor.assessment.is_lasting {
+        if !cursor
+            .assessment
+            .holds(self.listing[cursor.line].rules, state)
+        {
             cursor.assessment = self.assessment(cursor.line, state);
-            state.has_changed = false;
         }
+        state.written = 0;
         if cursor.assessment.wrong != 0 {
             let suspicions = self.suspect(*cursor, state);
             self.suspicions.extend(suspicions);
@@ -130,7 +154,7 @@ impl Walk<'_, '_> {
             } else {
                 judge.judge(registers).wrong
             };
-            let slots = (0..slot::SCRATCH).filter(|slot| wrong >> slot & 1 == 1);
+            let slots = members(wrong);
             let mistake = Mistake {
                 pointer: self.listing[cursor.line].pointer,
                 table: description.table,
@@ -157,8 +181,8 @@ impl Walk<'_, '_> {
             .rows(line)
             .filter(|(_, _, registers)| registers.count_ones() > 1);
         match rows.next() {
-            Some((_, row, _)) => Judge::new(state, row, self.listing.address(line)).relies_on(),
-            None => Reliance::of(state),
+            Some((_, row, _)) => Reliance::of_row(row),
+            None => Reliance::of_state(state),
         }
     }
 }
