@@ -40,6 +40,8 @@ struct Tracer<'a, W> {
     by_address: HashMap<u64, usize>,
     /// Where the calls that have been made return to.
     return_sites: HashSet<u64>,
+    /// The sp of each return to an instruction that a signal has kept from its first run.
+    early_returns: HashMap<u64, u64>,
     last: Option<usize>,
     registers: Registers,
     floats_are_stale: bool,
@@ -62,6 +64,7 @@ pub fn trace(
         shortcuts: Vec::new(),
         by_address: HashMap::new(),
         return_sites: HashSet::new(),
+        early_returns: HashMap::new(),
         last: None,
         registers: Registers::new(executable.arch()),
         floats_are_stale: true,
@@ -108,6 +111,7 @@ impl<W: Witness> Tracer<'_, W> {
             .witness
             .meet(&site, previous, view.space)
             .map_break(|()| Ending::Stopped)?;
+        site.resumed_with = self.early_returns.remove(&span.address).unwrap_or(0);
         if site.flow == Flow::Call {
             self.return_sites.insert(span.end());
         }
@@ -202,6 +206,9 @@ impl<W: Witness> Tracer<'_, W> {
         for (arrival, interrupted) in std::mem::take(&mut self.thread.interruptions) {
             let to = self.by_address.get(&interrupted.pc).copied();
             let has_faulted = matches!(arrival, Arrival::After(from) if Some(from) == to);
+            if to.is_none() && self.return_sites.contains(&interrupted.pc) {
+                self.early_returns.insert(interrupted.pc, interrupted.sp());
+            }
             self.registers = interrupted;
             if !has_faulted {
                 self.arrive(arrival, to, space);

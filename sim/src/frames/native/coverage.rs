@@ -15,7 +15,9 @@ use super::instruction::{self, Kind};
 use crate::frames::{Guide, Process, Site};
 
 /// How often an instruction is judged before it runs free.
-pub const VISITS: u32 = 3;
+const VISITS: u32 = 3;
+/// Those that come after so many others are judged once, which bounds the time that repeats take.
+const REPEATED_SITES_MAX: usize = 100_000;
 /// The most branches to one address that are remembered.
 const SOURCES_MAX: usize = 16;
 /// How much of a function is searched for references before it runs. Stripped assembly has no end of its own.
@@ -132,6 +134,7 @@ impl Coverage {
                 _ if !is_watched => 0,
                 // Where there is no row, a second look shows nothing new.
                 None => 1,
+                Some(_) if self.sites.len() >= REPEATED_SITES_MAX => 1,
                 Some(_) => VISITS,
             },
             row,

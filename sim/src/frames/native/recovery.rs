@@ -3,6 +3,7 @@
 //! A branch changes nothing but the pc. So the row of a branch that has been found right gives the truth at its
 //! target, without a word from the row that is to be judged there.
 
+use understudy_model::frames::row::Place;
 use understudy_model::frames::shadow::{Call, Frame, Link, SAVED_SLOTS, Shadow};
 use understudy_model::frames::{Memory, Registers, oracle, slot};
 
@@ -121,12 +122,23 @@ impl Recovery<'_> {
     }
 
     fn by_row(&self, step: &Step) -> Option<Truth> {
-        let recovered = step.row.as_ref()?.apply(self.now, self.view);
+        let row = step.row.as_ref()?;
+        let recovered = row.apply(self.now, self.view);
         let has_had_caller = step.depth != Depth::Unknown;
         if recovered.is_outermost() || recovered.get(slot::LINK) == Some(0) && !has_had_caller {
             return Some(Truth::Bottom);
         }
-        let unknown = step.wrong | recovered.unreadable | recovered.undefined;
+        let mut unknown = step.wrong | recovered.unreadable | recovered.undefined;
+        // After an epilogue, a row may still name slots that have been popped. On another path they hold anything.
+        for (slot, place) in &row.places {
+            if let Place::Saved(offset) = place
+                && recovered.call.sp().wrapping_add_signed(*offset) < self.now.sp()
+                && slot::SAVED.contains(slot)
+                && recovered.call.0[*slot] != self.now.slots[*slot]
+            {
+                unknown |= 1 << slot;
+            }
+        }
         self.caller(recovered.call, unknown)
             .filter(|_| unknown & PC_AND_SP == 0)
     }
