@@ -7,6 +7,7 @@ mod cgroup;
 #[path = "../../tests/support/compilers.rs"]
 mod compilers;
 mod frames;
+mod frames_scan;
 mod gds;
 mod harness;
 #[path = "../../tests/support/kernel.rs"]
@@ -109,6 +110,7 @@ fn main() {
         ("frames-memory", frames::memory),
         ("frames-depth", frames::depth),
         ("frames-native", frames::native),
+        ("frames-scan", frames_scan::against_objdump),
         ("gds-reads", gds::reads),
         ("gds-explore", gds::explore),
         ("check", harness::default_check),

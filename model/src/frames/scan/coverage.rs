@@ -76,15 +76,29 @@ impl Coverage {
     }
 
     pub fn mark(&mut self, span: Span, verdict: Verdict) {
-        let Some((index, offset)) = self.find(span.address) else {
-            return;
-        };
-        let bytes = &mut self.sections[index].1[offset..];
-        let len = bytes.len().min(span.len as usize);
-        if let [first, rest @ ..] = &mut bytes[..len] {
-            *first = verdict.max(*first);
-            for byte in rest {
-                *byte = verdict.min(Verdict::Continued).max(*byte);
+        self.mark_all(&[(span, verdict)]);
+    }
+
+    pub fn mark_all(&mut self, marks: &[(Span, Verdict)]) {
+        let mut current = 0;
+        for (span, verdict) in marks {
+            let is_in_current = self
+                .sections
+                .get(current)
+                .is_some_and(|(section, _)| section.contains(span.address));
+            if !is_in_current {
+                match self.find(span.address) {
+                    Some((index, _)) => current = index,
+                    None => continue,
+                }
+            }
+            let (section, bytes) = &mut self.sections[current];
+            let bytes = &mut bytes[(span.address - section.address) as usize..];
+            bytes[0] = bytes[0].max(*verdict);
+            for byte in bytes.iter_mut().take(span.len as usize).skip(1) {
+                if *byte == Verdict::Unreached {
+                    *byte = Verdict::Continued.min(*verdict);
+                }
             }
         }
     }

@@ -120,7 +120,7 @@ impl State {
         if self.arch != Arch::X86_64 {
             self.set(LINK, Value::COMPUTED);
         }
-        let scratch = self.arch.slots().skip_while(|slot| *slot < slot::SCRATCH);
+        let scratch = slot::SCRATCH..slot::SCRATCH + scratch_count(self.arch);
         for register in scratch.filter(|slot| callee.kept >> slot & 1 == 0) {
             self.lose(register as Register);
         }
@@ -157,6 +157,15 @@ impl State {
     }
 }
 
+/// `x0` to `x18`; `r0` to `r3` and `r12`; or nine of x86's.
+fn scratch_count(arch: Arch) -> usize {
+    match arch {
+        Arch::Aarch64 => 19,
+        Arch::Arm => 5,
+        Arch::X86_64 => 9,
+    }
+}
+
 /// The address of an element, if `table` is a constant. An index that is known on one path need not be on the others.
 fn table_address(table: Value, index: Value, shift: u8) -> Option<Value> {
     let start = table.as_constant()?;
@@ -168,7 +177,7 @@ fn table_address(table: Value, index: Value, shift: u8) -> Option<Value> {
         } => index.shifted(shift),
         Value::Indexed { shift: scale, .. } => Value::index(scale).shifted(shift),
         _ if index.is_on_stack() => return None,
-        _ => Value::index(shift),
+        _ => Value::index(0).shifted(shift),
     };
     Some(scaled.plus(start))
 }

@@ -1,5 +1,6 @@
 //! The instructions that one function's paths have met, each decoded once.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 
 use rustc_hash::FxHashMap;
@@ -27,22 +28,61 @@ pub struct Line {
 }
 
 /// Which row of each table holds at an instruction.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Rules {
     pub region: u32,
     positions: [u32; TABLES_MAX],
 }
 
+/// From a pointer to its line. Most are in the function's own region, and those need no hashing.
+#[derive(Default)]
+struct Index {
+    start: u64,
+    near: Vec<Option<NonZeroU32>>,
+    far: FxHashMap<u64, u32>,
+}
+
+impl Index {
+    /// A stretch of code without tables may hold thousands of functions, and each would clear it all.
+    const NEAR_LEN_MAX: u64 = 1 << 15;
+
+    fn reset(&mut self, home: Span) {
+        self.start = home.address;
+        self.near.clear();
+        if home.len <= Self::NEAR_LEN_MAX {
+            self.near.resize(home.len as usize, None);
+        }
+        self.far = FxHashMap::default();
+    }
+
+    fn get(&self, pointer: u64) -> Option<u32> {
+        match self.near.get(pointer.wrapping_sub(self.start) as usize) {
+            Some(successor) => successor.map(|successor| successor.get() - 1),
+            None => self.far.get(&pointer).copied(),
+        }
+    }
+
+    fn insert(&mut self, pointer: u64, line: u32) {
+        if let Some(successor) = self.near.get_mut(pointer.wrapping_sub(self.start) as usize) {
+            *successor = NonZeroU32::new(line + 1);
+        } else {
+            self.far.insert(pointer, line);
+        }
+    }
+}
+
 pub struct Listing<'a> {
     image: &'a dyn Image,
     arch: Arch,
-    decoder: Decoder,
+    decoder: Decoder<'a>,
     pub lines: Vec<Line>,
     effects: Vec<Effect>,
     regions: Vec<Region>,
     /// The positions of the regions, in the order of their addresses.
     region_order: Vec<u32>,
-    by_pointer: FxHashMap<u64, u32>,
+    by_pointer: Index,
+    /// The rules that were looked up last, and how far on they hold.
+    last_rules: (Span, Rules),
     /// The code from some address on, which saves asking the image.
     window: (u64, &'a [u8]),
 }
@@ -57,22 +97,22 @@ impl<'a> Listing<'a> {
             effects: Vec::new(),
             regions: Vec::new(),
             region_order: Vec::new(),
-            by_pointer: FxHashMap::default(),
+            by_pointer: Index::default(),
+            last_rules: Default::default(),
             window: (0, &[]),
         }
     }
 
-    /// Empties it for another function, and keeps its memory.
-    pub fn clear(&mut self) {
+    /// Empties it for the function in a region, and keeps its memory.
+    pub fn start(&mut self, home: Region) {
         self.lines.clear();
         self.effects.clear();
+        self.by_pointer.reset(home.span);
         self.regions.clear();
+        self.regions.push(home);
         self.region_order.clear();
-        // Clearing takes as long as the map has ever been large.
-        if self.by_pointer.capacity() > 1024 {
-            self.by_pointer = FxHashMap::default();
-        }
-        self.by_pointer.clear();
+        self.region_order.push(0);
+        self.last_rules = Default::default();
     }
 
     pub fn address(&self, line: u32) -> u64 {
@@ -123,13 +163,16 @@ impl<'a> Listing<'a> {
     /// Whether a path has led into the region around an address.
     pub fn has_entered(&mut self, address: u64) -> bool {
         let start = self.region_at(address).span.address;
-        self.by_pointer.contains_key(&start) || self.by_pointer.contains_key(&(start | 1))
+        self.by_pointer
+            .get(start)
+            .or(self.by_pointer.get(start | 1))
+            .is_some()
     }
 
     /// The instruction at an address, if there is code.
     pub fn line(&mut self, pointer: u64) -> Option<u32> {
-        if let Some(known) = self.by_pointer.get(&pointer) {
-            return Some(*known);
+        if let Some(known) = self.by_pointer.get(pointer) {
+            return Some(known);
         }
         let line = self.add(pointer, None)?;
         // Each instruction of an `it` block has its first condition or the inverse, as the mask says.
@@ -200,16 +243,24 @@ impl<'a> Listing<'a> {
     }
 
     fn rules(&mut self, address: u64) -> Rules {
+        let (span, last) = self.last_rules;
+        if span.contains(address) {
+            return last;
+        }
         let mut rules = Rules {
             region: self.position_of_region(address),
             positions: [u32::MAX; TABLES_MAX],
         };
-        let descriptions = &self.regions[rules.region as usize].descriptions;
-        for (position, description) in rules.positions.iter_mut().zip(descriptions) {
-            if let Some(found) = description.position(address) {
-                *position = found as u32;
+        let region = &self.regions[rules.region as usize];
+        let mut end = region.span.end();
+        for (position, description) in rules.positions.iter_mut().zip(&region.descriptions) {
+            let found = description.position(address);
+            *position = found.map_or(u32::MAX, |found| found as u32);
+            if let Some(next) = description.steps.get(found.map_or(0, |found| found + 1)) {
+                end = end.min(next.start);
             }
         }
+        self.last_rules = (Span::new(address, end.saturating_sub(address)), rules);
         rules
     }
 }

@@ -71,11 +71,6 @@ impl State {
         self.changed as Slots & SAVED
     }
 
-    /// A bit for each register that is still what the function got.
-    pub fn unchanged(&self) -> u64 {
-        !self.changed
-    }
-
     pub fn set(&mut self, register: Register, value: Value) {
         let value = value.wrapped(self.arch);
         if usize::from(register) < slot::COUNT {
@@ -92,7 +87,22 @@ impl State {
     }
 
     pub fn hide(&mut self, value: Value) {
-        self.hidden |= value.candidates() & (SAVED | STACK | RETURN_ADDRESS);
+        self.hidden |= value.candidates() & (SAVED | RETURN_ADDRESS);
+        if self.may_find_frame(value) {
+            self.hidden |= STACK;
+        }
+    }
+
+    /// Whether a value may be kept to find the frame by, and is not just the address of a local variable.
+    fn may_find_frame(&self, value: Value) -> bool {
+        /// A copy of sp is taken before a frame is built, or else once its registers are saved.
+        const SAVES_LEN_MAX: i64 = 64;
+        let Some(offset) = value.distance_from(Value::entry(SP)) else {
+            return value.is_on_stack();
+        };
+        offset >= -SAVES_LEN_MAX
+            || self.sp().base() != Some(Base::Entry(SP))
+            || [self.sp(), self.get(slot::FP as Register)].contains(&value)
     }
 
     /// What may be anything that is not followed.
@@ -162,7 +172,8 @@ impl State {
 
         let is_callers = value.candidates() & (SAVED | RETURN_ADDRESS) != 0;
         let is_in_frame = base == Base::Entry(SP) || Some(base) == self.sp().base();
-        let is_address = value.is_on_stack() || value.as_constant().is_some_and(is_like_address);
+        let is_address =
+            self.may_find_frame(value) || value.as_constant().is_some_and(is_like_address);
         let has_room = base.is_on_stack() && self.words.len() < WORDS_MAX;
         let is_kept = len == self.len_of(value)
             && value.base().is_some()
@@ -262,9 +273,9 @@ impl State {
         self.assumption = Some(condition);
     }
 
-    /// Makes it hold on the paths of `other` too, and says whether that has changed it.
+    /// Makes it hold on the paths of `other` too, and says whether that can change a verdict.
     pub fn absorb(&mut self, other: &Self, name: u16) -> bool {
-        let before = (self.hidden, self.comparison);
+        let hidden_before = self.hidden;
         let mut has_grown = false;
         let mut differing = self.changed | other.changed;
         while differing != 0 {
@@ -278,16 +289,16 @@ impl State {
                 SP => Value::at(Base::Merged(name), 0),
                 _ => own.join(theirs),
             };
-            has_grown |= joined != own;
+            has_grown |= joined != own && is_telling(own, joined);
             self.registers[usize::from(register)] = joined;
             self.changed |= 1 << register;
         }
         has_grown |= self.absorb_words(other);
         self.hidden |= other.hidden;
         if self.comparison != other.comparison {
-            self.comparison = None;
+            has_grown |= self.comparison.take().is_some();
         }
-        has_grown || before != (self.hidden, self.comparison)
+        has_grown || self.hidden != hidden_before
     }
 
     fn absorb_words(&mut self, other: &Self) -> bool {
@@ -308,12 +319,20 @@ impl State {
                 self.hide(word.value);
             }
             let joined = word.value.join(theirs);
-            has_grown |= joined != word.value;
+            has_grown |= word.value.candidates() & !CONSTANT != 0 && is_telling(word.value, joined);
             word.value = joined;
             joined.candidates() & !CONSTANT != 0
         });
         self.words = words;
         has_grown
+    }
+}
+
+/// Whether a verdict can depend on what has been lost in a join. None does on an index or on an argument.
+fn is_telling(before: Value, after: Value) -> bool {
+    match before {
+        Value::Exact { base, .. } => base == Base::Zero || before.candidates() != 0,
+        _ => (before.candidates() ^ after.candidates()) & !CONSTANT != 0,
     }
 }
 

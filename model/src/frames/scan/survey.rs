@@ -4,7 +4,7 @@ use rustc_hash::FxHashMap;
 
 use super::conventions::{self, Call};
 use super::coverage::{Coverage, Verdict};
-use super::image::Image;
+use super::image::{Image, Region};
 use super::listing::Listing;
 use super::mistake::Mistake;
 use super::summary::Summary;
@@ -44,6 +44,8 @@ pub struct Survey<'a> {
     functions: FxHashMap<u64, Progress>,
     /// What [`Self::is_function`] has answered.
     starts: FxHashMap<u64, bool>,
+    /// The region that it has looked at last, which is mostly the next to be followed.
+    last_region: Option<Region>,
     /// Where code with a table makes a tail call into code without one, which is followed as a part of it.
     pub other_starts: Vec<u64>,
     postponed: Vec<(u64, Standing)>,
@@ -64,6 +66,7 @@ impl<'a> Survey<'a> {
             landmarks,
             functions: FxHashMap::default(),
             starts: FxHashMap::default(),
+            last_region: None,
             other_starts: Vec::new(),
             postponed: Vec::new(),
             listings: Vec::new(),
@@ -171,12 +174,20 @@ impl<'a> Survey<'a> {
         if self.is_called(pointer) {
             return true;
         }
+        if let Some(known) = self.starts.get(&pointer) {
+            return *known;
+        }
         let (image, address) = (self.image, self.arch.code_address(pointer));
-        *self.starts.entry(pointer).or_insert_with(|| {
-            !image.code(address).is_empty()
-                && image.extent(address).0.address == address
-                && image.region(address).starts_function(image)
-        })
+        let mut is_start =
+            !image.code(address).is_empty() && image.extent(address).0.address == address;
+        if is_start {
+            is_start = self
+                .last_region
+                .insert(image.region(address))
+                .starts_function(image);
+        }
+        self.starts.insert(pointer, is_start);
+        is_start
     }
 
     fn visit(&mut self, pointer: u64, standing: Standing) {
@@ -283,10 +294,14 @@ impl<'a> Survey<'a> {
             .listings
             .pop()
             .unwrap_or_else(|| Listing::new(self.image));
+        let address = self.arch.code_address(pointer);
+        let home = self
+            .last_region
+            .take_if(|region| region.span.contains(address));
+        listing.start(home.unwrap_or_else(|| self.image.region(address)));
         self.nesting += 1;
         let outcome = Walk::new(self, &mut listing, pointer, standing).run();
         self.nesting -= 1;
-        listing.clear();
         self.listings.push(listing);
         outcome
     }
@@ -294,9 +309,7 @@ impl<'a> Survey<'a> {
     fn accept(&mut self, pointer: u64, outcome: Outcome) {
         self.functions
             .insert(pointer, Progress::Done(outcome.summary));
-        for (span, verdict) in outcome.verdicts {
-            self.coverage.mark(span, verdict);
-        }
+        self.coverage.mark_all(&outcome.verdicts);
         self.mistakes.extend(outcome.mistakes);
         self.dead_ends.extend(outcome.dead_ends);
         self.calls

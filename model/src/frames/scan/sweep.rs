@@ -7,7 +7,7 @@ use crate::cpu::Span;
 use crate::frames::Arch;
 
 pub struct Sweep<'a> {
-    decoder: Decoder,
+    decoder: Decoder<'a>,
     code: &'a [u8],
     pointer: u64,
     /// Those of the last instruction.

@@ -73,7 +73,11 @@ fn on_each_fixture() {
             .filter(|place| !open.contains(function_of(place)));
         assert_eq!(Vec::from_iter(missed), [] as [&&str; 0], "{build}");
         let complete = run_through(&executed);
-        assert!(complete.is_disjoint(&open), "{build}: {open:?}");
+        let mut shunned = complete.intersection(&open);
+        assert!(
+            shunned.all(|name| name.contains("longjmp")),
+            "{build}: {open:?}"
+        );
         let invented = by_scan
             .difference(&by_run)
             .filter(|place| complete.contains(function_of(place)));

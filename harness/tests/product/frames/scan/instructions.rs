@@ -238,21 +238,13 @@ fn agrees_with_the_emulator(set: Set, compiler: &str, preamble: &str, leave: &st
         .values()
         .filter(|changed| !changed.is_empty())
         .count();
-    eprintln!(
-        "{} {changing} {} {} {}\n{}",
-        truths.len(),
-        open.len(),
-        missed.len(),
-        unconfirmed.len(),
-        unconfirmed.join("\n")
-    );
     assert!(
         changing > 1000 && open.len() < truths.len() / 50,
         "{changing} {open:?}"
     );
     assert_eq!(missed, [] as [String; 0]);
     // A write may leave the value as it was, as one under a false predicate or an accumulation of zero does.
-    assert!(unconfirmed.len() < changing / 8, "{unconfirmed:#?}");
+    assert!(unconfirmed.len() < changing / 25, "{unconfirmed:#?}");
 }
 
 #[test]

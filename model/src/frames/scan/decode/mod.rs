@@ -9,12 +9,12 @@ use super::instruction::{
 };
 use crate::frames::Arch;
 
-pub struct Decoder {
+pub struct Decoder<'a> {
     arch: Arch,
-    x86: x86::Decoder,
+    x86: x86::Decoder<'a>,
 }
 
-impl Decoder {
+impl<'a> Decoder<'a> {
     pub fn new(arch: Arch) -> Self {
         Self {
             arch,
@@ -26,7 +26,7 @@ impl Decoder {
     pub fn decode(
         &mut self,
         pointer: u64,
-        code: &[u8],
+        code: &'a [u8],
         is_in_it_block: bool,
         effects: &mut Vec<Effect>,
     ) -> Instruction {

@@ -17,19 +17,25 @@ const RAX: Register = SLOTS[0];
 const RBP: Register = SLOTS[5];
 const WORD: Width = Width::unsigned(8);
 
-pub struct Decoder {
+pub struct Decoder<'a> {
     information: InstructionInfoFactory,
+    /// It is kept for the instruction that follows, because making one takes as long as decoding.
+    reader: iced_x86::Decoder<'a>,
 }
 
-impl Decoder {
+impl<'a> Decoder<'a> {
     pub fn new() -> Self {
         Self {
             information: InstructionInfoFactory::new(),
+            reader: iced_x86::Decoder::new(64, &[], DecoderOptions::NONE),
         }
     }
 
-    pub fn decode(&mut self, address: u64, code: &[u8], effects: &mut Effects) -> Instruction {
-        let decoded = iced_x86::Decoder::with_ip(64, code, address, DecoderOptions::NONE).decode();
+    pub fn decode(&mut self, address: u64, code: &'a [u8], effects: &mut Effects) -> Instruction {
+        if self.reader.ip() != address || !self.reader.can_decode() {
+            self.reader = iced_x86::Decoder::with_ip(64, code, address, DecoderOptions::NONE);
+        }
+        let decoded = self.reader.decode();
         if decoded.is_invalid() {
             return Instruction::new(1, Control::Invalid);
         }

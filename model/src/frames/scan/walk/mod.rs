@@ -188,6 +188,7 @@ impl<'a, 'b> Walk<'a, 'b> {
 
     fn enter(&mut self, from: Cursor, head: Head, state: &State) {
         let point = self.point(from);
+        self.summary.kept &= !state.written;
         let unused = self.nodes.len() as u32;
         let node = self.merge(head, state, from.is_tentative, Some(point.pointer));
         let holds = matches!(head, Head::Line(line) if from.assessment.holds(self.listing[line].rules, state));

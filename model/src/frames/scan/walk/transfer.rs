@@ -72,7 +72,7 @@ impl Walk<'_, '_> {
 
     /// Ends a path that returns to the caller, by itself or through a function that does as `rest` says.
     fn exit_properly(&mut self, cursor: Cursor, state: &State, mut rest: Summary) {
-        rest.kept &= state.unchanged();
+        rest.kept &= !state.written;
         for slot in members(state.changed_saved()) {
             rest.destroyed |= !state.get(slot as u8).candidates() & 1 << slot;
         }

@@ -135,6 +135,7 @@ impl Walk<'_, '_> {
         {
             cursor.assessment = self.assessment(cursor.line, state);
         }
+        self.summary.kept &= !state.written;
         state.written = 0;
         if cursor.assessment.wrong != 0 {
             let suspicions = self.suspect(*cursor, state);

@@ -31,9 +31,17 @@ pub fn simd(word: Word, effects: &mut Effects) {
         effects.push(Effect::ChangeFlags);
     } else if word.is(0x8fe0_8400, 0x0e00_0400) {
         copy_element(word, effects);
-    } else {
+    } else if !narrows_into_upper_half(word) {
         effects.clobber(to);
     }
+}
+
+/// `xtn2`, `sqxtn2` and `fcvtn2`; `addhn2` and `subhn2`; `shrn2` and its kin.
+fn narrows_into_upper_half(word: Word) -> bool {
+    let is_extraction =
+        word.is(0xdf3e_0c00, 0x4e20_0800) && [18, 20, 22].contains(&word.bits(16, 12));
+    let is_shift = word.is(0xdf80_e400, 0x4f00_8400) && word.bits(22, 19) != 0;
+    is_extraction || word.is(0xdf20_dc00, 0x4e20_4000) || is_shift
 }
 
 /// `dup`, `ins`, `smov` and `umov`.
