@@ -15,7 +15,7 @@ pub mod frames;
 pub mod gds;
 #[cfg(feature = "guest")]
 pub mod guest;
-#[cfg(all(feature = "process", target_arch = "x86_64"))]
+#[cfg(any(feature = "cgroup", feature = "gds"))]
 mod messages;
 #[cfg(feature = "patch")]
 pub mod patch;

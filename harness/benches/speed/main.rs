@@ -88,7 +88,7 @@ fn main() {
         .filter(|argument| !argument.starts_with('-'))
         .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 27] = [
+    let benchmarks: [(&str, fn()); 29] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
