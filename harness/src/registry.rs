@@ -99,7 +99,13 @@ impl<S: Catalogue + Sync> AnySuite for S {
             ),
             Some(_) => ("a closure".into(), "in a Rust test"),
         };
-        builds.chain([other]).collect()
+        let shim = S::shim().and_then(|shim| {
+            Some((
+                format!("{}PATH", shim.name),
+                shim.recipe.as_ref()?.own_build,
+            ))
+        });
+        builds.chain(shim).chain([other]).collect()
     }
 
     fn equipment(&self) -> Vec<Equipment> {

@@ -167,13 +167,14 @@ impl<'a, S: Oracle> Examiner<'a, S> {
                 Some(violation),
             ));
         }
+        let failure = |rule, cause: String| breach(rule, cause + S::circumstance(case), None);
         if let Response::Hung(_) = response {
-            breaches.push(breach(&HANG, "no-answer".into(), None));
+            breaches.push(failure(&HANG, "no-answer".into()));
         } else if let Response::Died(death) = &response {
-            breaches.push(breach(&CRASH, death.cause(), None));
+            breaches.push(failure(&CRASH, death.cause()));
         } else if let Some((_, text)) = response.failure() {
             let first_line = text.lines().next().unwrap_or_default();
-            breaches.push(breach(&CRASH, without_numbers(first_line), None));
+            breaches.push(failure(&CRASH, without_numbers(first_line)));
         }
         Ok(Examination {
             response,
@@ -199,7 +200,7 @@ impl<S: Explainer> Examiner<'_, S> {
             None => {
                 let (verb, text) = response.failure().unwrap_or_default();
                 Description {
-                    summary: format!("{verb} on `{location}`"),
+                    summary: format!("{verb} on `{location}`{}", S::circumstance(case)),
                     pictures: S::illustrate(case),
                     notes: vec![text],
                 }

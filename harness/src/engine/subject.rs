@@ -23,7 +23,7 @@ pub struct Evidence<'a, S: Suite> {
     /// The same as the oracle has it. A crash or a hang has none.
     pub(crate) kind: Option<&'a S::Cause>,
     /// Where an emulated subject has crashed.
-    #[cfg_attr(not(feature = "patch"), allow(dead_code))]
+    #[cfg_attr(not(any(feature = "frames", feature = "patch")), allow(dead_code))]
     pub(crate) faulting_page: Option<u64>,
 }
 

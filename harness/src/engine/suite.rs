@@ -59,6 +59,12 @@ pub trait Oracle: Suite {
         case: &Self::Case,
         answer: Option<&Self::Answer>,
     ) -> Result<Verdict<Self::Cause>>;
+
+    /// Words that are added to the cause of a crash or a hang on this case, such as " on a corrupt stack".
+    #[doc(hidden)]
+    fn circumstance(_case: &Self::Case) -> &'static str {
+        ""
+    }
 }
 
 /// Puts cases and violations into words and pictures.

@@ -15,6 +15,11 @@ pub trait Catalogue: Searchable + Protocol {
     /// The real implementations that `setup` knows.
     fn builtins() -> &'static [Builtin<Self>];
 
+    /// What `shim:PATH` is built by, if the suite has shims. Its name is [`super::SHIM`].
+    fn shim() -> Option<&'static Builtin<Self>> {
+        None
+    }
+
     /// What else `setup` fetches for the suite.
     fn equipment() -> Vec<Equipment> {
         Vec::new()

@@ -12,6 +12,7 @@ use crate::report::Run;
 
 const REFERENCE: &str = "reference";
 const EXEC: &str = "exec:";
+pub const SHIM: &str = "shim:";
 const SOURCES: &str = "UNDERSTUDY_SOURCES";
 
 /// One subject that has been asked for. It may not be set up.
@@ -23,8 +24,8 @@ pub enum Selected<S: Catalogue> {
 }
 
 impl<S: Catalogue> Subject<S> {
-    /// The subjects that `--subject` would select: `NAME`, `NAME@VERSION`, `NAME=PATH` or
-    /// `exec:COMMAND`. One that is not set up is fetched and built first.
+    /// The subjects that `--subject` would select: `NAME`, `NAME@VERSION`, `NAME=PATH`,
+    /// `exec:COMMAND` or `shim:PATH`. One that is not set up is fetched and built first.
     pub fn named(spec: &str) -> Result<Vec<Self>> {
         select::<S>(spec)?
             .iter()
@@ -50,7 +51,9 @@ pub fn subject_names<S: Catalogue>() -> Vec<&'static str> {
 
 /// Whether a spec could mean a subject of this suite.
 pub fn knows<S: Catalogue>(spec: &str) -> bool {
-    spec.starts_with(EXEC) || subject_names::<S>().iter().any(|name| is_named(spec, name))
+    spec.starts_with(EXEC)
+        || spec.starts_with(SHIM) && S::shim().is_some()
+        || subject_names::<S>().iter().any(|name| is_named(spec, name))
 }
 
 /// The subjects that are tested when none is named.
@@ -107,6 +110,11 @@ pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
             Ok(vec![Selected::Exec(command.to_owned())])
         };
     }
+    if let Some(path) = spec.strip_prefix(SHIM) {
+        let builtin = S::shim()
+            .ok_or_else(|| Error::new(format!("suite {} takes no `shim:` subject", S::NAME)))?;
+        return Ok(vec![own_build(builtin, spec, path)?]);
+    }
     let name = name_in(spec);
     let Some(builtin) = S::builtins()
         .iter()
@@ -141,21 +149,29 @@ pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
             .filter(|one| !matches!(one, Selected::Release(_, Release::Sid)))
             .collect()),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
-        Some((_, path)) => {
-            let recipe = builtin.recipe.as_ref();
-            let recipe = recipe.ok_or_else(|| {
-                Error::new(format!("`{name}` is part of understudy, and takes no path"))
-            })?;
-            // A shell does not expand the tilde after `NAME=` in an argument.
-            let path = path
-                .strip_prefix("~/")
-                .zip(dirs::home_dir())
-                .map_or_else(|| path.into(), |(rest, home)| home.join(rest));
-            let path = fs::canonicalize(&path)
-                .context(format_args!("`{spec}` must name {}", recipe.own_build))?;
-            Ok(vec![Selected::OwnBuild(builtin, path)])
-        }
+        Some((_, path)) => Ok(vec![own_build(builtin, spec, path)?]),
     }
+}
+
+fn own_build<S: Catalogue>(
+    builtin: &'static Builtin<S>,
+    spec: &str,
+    path: &str,
+) -> Result<Selected<S>> {
+    let recipe = builtin.recipe.as_ref().ok_or_else(|| {
+        Error::new(format!(
+            "`{}` is part of understudy, and takes no path",
+            name_in(spec)
+        ))
+    })?;
+    // A shell does not expand the tilde after `NAME=` in an argument.
+    let path = path
+        .strip_prefix("~/")
+        .zip(dirs::home_dir())
+        .map_or_else(|| path.into(), |(rest, home)| home.join(rest));
+    let path =
+        fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", recipe.own_build))?;
+    Ok(Selected::OwnBuild(builtin, path))
 }
 
 /// What some specs select, each once. No spec means the default, if there is one.
@@ -198,6 +214,7 @@ fn release<S: Catalogue>(builtin: &'static Builtin<S>, wanted: &str) -> Result<S
 impl<S: Catalogue> Selected<S> {
     pub fn name(&self) -> String {
         match self {
+            Self::OwnBuild(builtin, _) if builtin.name == SHIM => self.spec(),
             Self::Release(builtin, ..) | Self::OwnBuild(builtin, _) => builtin.name.to_owned(),
             Self::Reference | Self::Exec(_) => self.spec(),
         }
@@ -215,6 +232,7 @@ impl<S: Catalogue> Selected<S> {
             Self::Release(_, Release::Sid) => self
                 .stamp()
                 .map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version),
+            Self::OwnBuild(builtin, _) if builtin.name == SHIM => String::new(),
             Self::OwnBuild(_, path) => path.display().to_string(),
         }
     }
@@ -229,6 +247,9 @@ impl<S: Catalogue> Selected<S> {
             }
             Self::Release(builtin, ..) if self.version().is_empty() => builtin.name.to_owned(),
             Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.version()),
+            Self::OwnBuild(builtin, path) if builtin.name == SHIM => {
+                format!("{SHIM}{}", path.display())
+            }
             Self::OwnBuild(builtin, path) => format!("{}={}", builtin.name, path.display()),
         }
     }
@@ -253,12 +274,13 @@ impl<S: Catalogue> Selected<S> {
             ),
         };
         let recipe = builtin.recipe.as_ref()?;
+        let name = builtin.name.trim_end_matches(':');
         let glue = digest(recipe.glue.concat().as_bytes());
         Some((
             recipe,
             cache_folder()
                 .join("subjects")
-                .join(format!("{}-{place}-{glue:016x}", builtin.name)),
+                .join(format!("{name}-{place}-{glue:016x}")),
         ))
     }
 

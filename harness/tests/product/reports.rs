@@ -61,6 +61,9 @@ snapshots! {
     libdw_of_bookworm: Frames, "libdw@bookworm";
     libdw_of_trixie: Frames, "libdw@trixie";
     framehop: Frames, "framehop";
+    libgcc: Frames, "libgcc";
+    libunwind: Frames, "libunwind";
+    llvm_libunwind: Frames, "llvm-libunwind";
     gds_reference: Gds, "reference";
     cufile_samples_twin: Gds, "cufile-samples-twin";
     library_handle: Gds, "library-handle";

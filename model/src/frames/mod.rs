@@ -5,6 +5,7 @@ pub mod exidx;
 pub mod flow;
 pub mod framehop_twin;
 pub mod gator_twin;
+pub mod in_process_twin;
 mod layout;
 pub mod libdw_twin;
 pub mod oracle;

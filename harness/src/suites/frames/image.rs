@@ -1,4 +1,4 @@
-//! A generated program as an ELF executable, with symbols and `.eh_frame`.
+//! A generated program as an ELF executable, with symbols, `.eh_frame` and its index.
 
 use gimli::write::{
     Address, CallFrameInstruction as Cfi, CommonInformationEntry, EhFrame, EndianVec,
@@ -7,6 +7,7 @@ use gimli::write::{FrameDescriptionEntry, FrameTable};
 use gimli::{Encoding, Format, LittleEndian, Register};
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
+use understudy_model::ByteOrder::Little;
 use understudy_model::frames::program::{Frame, Image, Routine};
 use understudy_model::frames::{Arch, Module, slot};
 
@@ -90,6 +91,31 @@ fn eh_frame(image: &Image) -> Vec<u8> {
     [section.0.slice(), &[0; 4]].concat()
 }
 
+/// The `.eh_frame_hdr` for an `.eh_frame` that starts at `address`. The index follows it.
+fn eh_frame_hdr(image: &Image, eh_frame: &[u8], address: u64) -> Vec<u8> {
+    // A version, and the encodings of the table's address, of the count and of the entries.
+    let mut index = vec![1, 0x1b, 0x03, 0x3b];
+    let own_address = (address + eh_frame.len() as u64).next_multiple_of(8);
+    let after = |offset: usize| offset + 4 + Little.number(&eh_frame[offset..][..4]) as usize;
+    let mut words = vec![
+        address.wrapping_sub(own_address + 4),
+        image.routines.len() as u64,
+    ];
+    // The one common entry comes first.
+    let mut offset = after(0);
+    for routine in &image.routines {
+        words.push(extent(routine).0.wrapping_sub(own_address));
+        words.push((address + offset as u64).wrapping_sub(own_address));
+        offset = after(offset);
+    }
+    index.extend(
+        words
+            .into_iter()
+            .flat_map(|word| (word as u32).to_le_bytes()),
+    );
+    index
+}
+
 fn executable(image: &Image) -> Vec<u8> {
     let (arch, thumb) = (
         image.target.layout.arch(),
@@ -101,15 +127,19 @@ fn executable(image: &Image) -> Vec<u8> {
         .flat_map(|routine| &routine.instructions);
     let text =
         Vec::from_iter(instructions.flat_map(|instruction| instruction.code.iter().copied()));
+    let table = eh_frame(image);
+    let table_address = (image.target.entry() + text.len() as u64).next_multiple_of(8);
+    let index = eh_frame_hdr(image, &table, table_address);
     let sections = [
         (".text", text, elf::SHF_ALLOC | elf::SHF_EXECINSTR),
-        (".eh_frame", eh_frame(image), elf::SHF_ALLOC),
+        (".eh_frame", table, elf::SHF_ALLOC),
+        (".eh_frame_hdr", index, elf::SHF_ALLOC),
     ];
 
     let mut file = Vec::new();
     let mut writer = Writer::new(Endianness::Little, arch.word_size() == 8, &mut file);
     writer.reserve_file_header();
-    writer.reserve_program_headers(1);
+    writer.reserve_program_headers(2);
     writer.reserve_until((image.target.entry() - base(image)) as usize);
     let places = sections.each_ref().map(|(name, bytes, _)| {
         (
@@ -157,6 +187,17 @@ fn executable(image: &Image) -> Vec<u8> {
         p_filesz: loaded_len,
         p_memsz: loaded_len,
         p_align: 4096,
+    });
+    let (index_offset, index_len) = (places[2].2, sections[2].1.len() as u64);
+    writer.write_program_header(&ProgramHeader {
+        p_type: elf::PT_GNU_EH_FRAME,
+        p_flags: elf::PF_R,
+        p_offset: index_offset,
+        p_vaddr: base(image) + index_offset,
+        p_paddr: base(image) + index_offset,
+        p_filesz: index_len,
+        p_memsz: index_len,
+        p_align: 4,
     });
     for ((_, bytes, _), (.., offset)) in sections.iter().zip(places) {
         writer.pad_until(offset as usize);

@@ -3,6 +3,13 @@ use std::fmt;
 use understudy_model::frames::oracle::Fault;
 use understudy_model::frames::{Phase, Sample};
 
+const ON_CORRUPT_STACK: &str = " on a corrupt stack";
+
+/// What sets a crash on this sample apart from others.
+pub fn circumstance(sample: &Sample) -> &'static str {
+    sample.truth.corruption.map_or("", |_| ON_CORRUPT_STACK)
+}
+
 /// How a walk has gone wrong, and in what situation.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Misstep {
@@ -25,7 +32,7 @@ impl fmt::Display for Misstep {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
         write!(out, "{}", self.fault.kind)?;
         if self.is_stack_corrupt {
-            out.write_str(" on a corrupt stack")
+            out.write_str(ON_CORRUPT_STACK)
         } else if let Some(phase) = self.phase {
             write!(out, " in the {}", phase.name())
         } else {

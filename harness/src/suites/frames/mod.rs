@@ -157,6 +157,10 @@ impl Oracle for Frames {
             fault.rule.broken(Misstep::new(sample, fault))
         })))
     }
+
+    fn circumstance(sample: &Sample) -> &'static str {
+        misstep::circumstance(sample)
+    }
 }
 
 impl Explainer for Frames {
@@ -216,5 +220,9 @@ impl Catalogue for Frames {
 
     fn builtins() -> &'static [Builtin<Self>] {
         subjects::ALL
+    }
+
+    fn shim() -> Option<&'static Builtin<Self>> {
+        Some(&subjects::shim::BUILTIN)
     }
 }

@@ -1,4 +1,4 @@
-//! The two walkers that read tables.
+//! The walkers that read tables.
 
 use std::fs;
 
@@ -79,4 +79,22 @@ fn framehop() {
         cases: None,
     };
     trial.require_each_in_one_build(&crate_source("framehop"), FRAMEHOP);
+}
+
+#[test]
+fn libgcc() {
+    // `shr rax, 63`, which says whether a frame was interrupted by a signal, becomes `xor eax, eax`.
+    let change = BinaryChange {
+        name: "libgcc-looks-up-the-byte-before",
+        old: "48c1e83f488d7c02ff",
+        new: "31c09090488d7c02ff",
+        verdict: Breaks("missing-frame"),
+    };
+    let package = debian_packages(Trixie, &["libgcc-s1:amd64"]);
+    let tree = change.apply(&find_file(&package, "libgcc_s.so.1"));
+    let trial = Trial {
+        subject: "libgcc",
+        cases: Some(2000),
+    };
+    trial.require(&tree, change.name, change.verdict);
 }

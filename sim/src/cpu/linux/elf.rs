@@ -143,6 +143,11 @@ impl Headers {
         Some(segment.in_memory.address + (offset - segment.in_file.address))
     }
 
+    /// The address at which the program headers are loaded.
+    pub fn address_of_table(&self) -> Option<u64> {
+        self.address_of(self.table.address)
+    }
+
     /// The file's bytes from an address to the end of its segment.
     pub fn from<'a>(&self, data: &'a [u8], address: u64) -> Option<&'a [u8]> {
         self.loaded().find_map(

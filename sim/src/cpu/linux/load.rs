@@ -63,7 +63,7 @@ pub fn load(launch: &Launch, layout: fn(Arch) -> Layout) -> Result<Kernel, LoadE
         (
             libc::AT_PHDR,
             headers
-                .address_of(headers.table.address)
+                .address_of_table()
                 .map_or(0, |address| address + bias),
         ),
         (libc::AT_PHENT, header_len),

@@ -9,8 +9,8 @@ use understudy_model::frames::{Arch, Backtrace, Sample};
 
 use super::prediction::agrees;
 use super::{
-    BOGUS, DUPLICATE, Frames, MISSING, declare_each, fault, is_corrupt, met_signing, passed,
-    table_walker,
+    BOGUS, DUPLICATE, Frames, MISSING, by_answer, declare_each, fault, is_corrupt, met_signing,
+    passed, table_walker,
 };
 use crate::engine::{Evidence, Launch, Subject};
 use crate::error::{Context, Result};
@@ -90,7 +90,7 @@ fn subject(launch: Launch) -> Subject<Frames> {
             out_of_scope,
             ..table_walker(launch)
         },
-        is_predicted,
+        by_answer(is_predicted),
         &[
             (
                 "stops-at-null-fp",

@@ -8,7 +8,8 @@ use understudy_model::frames::{Backtrace, Sample};
 
 use super::prediction::agrees;
 use super::{
-    BOGUS, DUPLICATE, Frames, MISSING, declare_each, is_corrupt, met_signing, table_walker,
+    BOGUS, DUPLICATE, Frames, MISSING, by_answer, declare_each, is_corrupt, met_signing,
+    table_walker,
 };
 use crate::engine::{Launch, Subject};
 use crate::error::{Error, Result};
@@ -87,7 +88,7 @@ fn is_predicted(sample: &Sample, answer: &Backtrace) -> bool {
 fn open(folder: &Path, _version: &str) -> Result<Subject<Frames>> {
     Ok(declare_each(
         table_walker(Launch::adapter_in(folder)),
-        is_predicted,
+        by_answer(is_predicted),
         &[
             (
                 "no-pointer-authentication",

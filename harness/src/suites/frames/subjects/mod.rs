@@ -4,6 +4,8 @@ mod framehop;
 pub mod gator;
 mod libdw;
 mod prediction;
+pub mod shim;
+mod unwinders;
 
 use understudy_model::frames::oracle::Fault;
 use understudy_model::frames::{Arch, Backtrace, Caller, Sample, reference};
@@ -26,6 +28,9 @@ pub static ALL: &[Builtin<Frames>] = &[
     gator::TWIN,
     libdw::BUILTIN,
     framehop::BUILTIN,
+    unwinders::LIBGCC,
+    unwinders::LIBUNWIND,
+    unwinders::LLVM,
 ];
 
 /// On a real program, `program::tables` does this work in place.
@@ -112,24 +117,31 @@ type Defect = (
     fn(&Evidence<Frames>) -> bool,
 );
 
-/// A violation is a defect's if it has that defect's circumstance, and the backtrace is the one that the walker's twin gives.
+/// A violation is a defect's if it has that defect's circumstance, and the walker's twin does the same.
 fn declare_each(
     mut subject: Subject<Frames>,
-    is_predicted: fn(&Sample, &Backtrace) -> bool,
+    is_predicted: impl Fn(&Evidence<Frames>) -> bool + Copy + Send + Sync + 'static,
     defects: &[Defect],
 ) -> Subject<Frames> {
     for &(name, rules, reason, has_circumstance) in defects {
         // One mistake in a walk breaks several rules.
         for rule in rules {
             subject = subject.known_defect(name, rule, reason, move |seen| {
-                has_circumstance(seen)
-                    && seen
-                        .answer
-                        .is_some_and(|answer| is_predicted(seen.case, answer))
+                has_circumstance(seen) && is_predicted(seen)
             });
         }
     }
     subject
+}
+
+/// For a twin that predicts backtraces, and no crash.
+fn by_answer(
+    is_predicted: fn(&Sample, &Backtrace) -> bool,
+) -> impl Fn(&Evidence<Frames>) -> bool + Copy + Send + Sync + 'static {
+    move |seen| {
+        seen.answer
+            .is_some_and(|answer| is_predicted(seen.case, answer))
+    }
 }
 
 fn fault(seen: &Evidence<Frames>) -> Option<Fault> {

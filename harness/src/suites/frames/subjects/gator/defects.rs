@@ -9,7 +9,7 @@ use super::prediction::is_predicted;
 use crate::engine::{Evidence, Subject};
 use crate::frames::map::Map;
 use crate::frames::subjects::{
-    BOGUS, DUPLICATE, MISSING, declare_each, fault, is_corrupt, met_signing, passed,
+    BOGUS, DUPLICATE, MISSING, by_answer, declare_each, fault, is_corrupt, met_signing, passed,
 };
 use crate::frames::{Frames, judgement};
 
@@ -81,7 +81,7 @@ fn is_last_clang_record(seen: &Evidence<Frames>) -> bool {
 pub fn declare(subject: Subject<Frames>) -> Subject<Frames> {
     declare_each(
         subject,
-        is_predicted,
+        by_answer(is_predicted),
         &[
             (
                 "keeps-signature",

@@ -1,10 +1,13 @@
 //! A program's address space. A page gets physical memory when it is first touched.
 
+mod backup;
+
 use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
+pub use backup::Backup;
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::Memory;
@@ -17,7 +20,7 @@ use crate::cpu::memory::PAGE;
 /// As Linux's usual limit.
 pub const STACK_LEN: u64 = 8 << 20;
 
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub struct Area {
     end: u64,
     pub protection: Prot,

@@ -1,26 +1,25 @@
 //! Runs the CPU until it traps, lets the kernel answer, and runs whichever thread is next.
 
+mod hooks;
+
 use std::cell::RefCell;
 use std::ops::ControlFlow::Break;
 use std::rc::Rc;
 
 use understudy_model::cpu::Span;
 use understudy_model::frames::{Arch, slot};
-use unicorn_engine::{HookType, MemType, Prot, RegisterX86, TlbEntry, Unicorn, X86Insn, uc_error};
+use unicorn_engine::{HookType, MemType, RegisterX86, Unicorn, X86Insn, uc_error};
 
-use super::kernel::{Kernel, News};
+use super::kernel::Kernel;
 use super::pool::POOL_LEN;
 use super::traps::Trap;
-use super::{Ending, Finished, Observer, View, abi};
+use super::{Ending, Finished, Observer, abi};
 use crate::cpu::ffi::Batch;
 use crate::cpu::memory::PAGE;
-use crate::cpu::watch::INSTRUCTION_LEN_MAX;
 use crate::cpu::{Error, Machine, Snapshot, engine, family};
 
 /// Enough for the code that a large program runs. When it is full, code is translated again.
 const TRANSLATOR_BUFFER_LEN: u32 = 256 << 20;
-/// The most bytes in a Thumb `it` block, with the `it`.
-const IT_BLOCK_LEN_MAX: u64 = 18;
 /// A physical page that has no memory.
 const NOWHERE: u64 = POOL_LEN as u64;
 
@@ -29,6 +28,8 @@ pub struct Shared<'a, O> {
     pub kernel: Kernel,
     /// Without one, the CPU runs whole blocks of instructions, which is many times faster.
     observer: Option<&'a mut O>,
+    /// What the program printed last, if there is no observer.
+    pub unheard: Vec<u8>,
     batches: [Batch; 3],
     has_started: bool,
     /// The instruction that ran last, or the block.
@@ -65,6 +66,7 @@ impl<'a, O: Observer> Process<'a, O> {
             last: Span::new(kernel.thread().context.pc, 0),
             kernel,
             observer,
+            unheard: Vec::new(),
             batches: [
                 batch(|slot| slot < slot::SCRATCH && !slot::FLOATS.contains(&slot)),
                 batch(|slot| slot::FLOATS.contains(&slot)),
@@ -238,118 +240,5 @@ impl<'a, O: Observer> Process<'a, O> {
         self.engine.remove_hook(hook)?;
         self.engine.ctl_flush_tlb()?;
         Ok(offset.take().unwrap_or(0))
-    }
-}
-
-impl<O: Observer> Shared<'_, O> {
-    fn stop(&mut self, engine: &mut Unicorn<()>, trap: Trap) {
-        self.trap.get_or_insert(trap);
-        // unicorn may still call the hook of the next instruction, and in an `it` block even runs on.
-        self.count_max = 0;
-        let _ = engine.emu_stop();
-    }
-
-    /// On Arm, unicorn's own pages are a quarter of Linux's.
-    fn translate(&mut self, address: u64, kind: MemType) -> Option<TlbEntry> {
-        let (space, page) = (&mut self.kernel.space, address - address % PAGE);
-        let perms = space
-            .area(page)
-            .map_or(Prot::NONE, |(_, area)| area.protection);
-        let needed = match kind {
-            MemType::FETCH => Prot::EXEC,
-            MemType::WRITE => Prot::WRITE,
-            _ => Prot::ALL,
-        };
-        if perms & needed != Prot::NONE
-            && let Some(physical) = space.touch(page, perms & Prot::EXEC != Prot::NONE)
-        {
-            return Some(TlbEntry {
-                paddr: physical as u64 + address % PAGE,
-                perms: perms | Prot::READ,
-            });
-        }
-        self.refused = Some((address, kind));
-        (self.is_probing && kind != MemType::FETCH).then_some(TlbEntry {
-            paddr: NOWHERE + address % PAGE,
-            perms: Prot::READ | Prot::WRITE,
-        })
-    }
-
-    /// Decides about an instruction that comes after the end of a turn. It is false if it must not run.
-    #[cold]
-    fn may_run_on(&mut self, engine: &mut Unicorn<()>, address: u64) -> bool {
-        // unicorn cannot stop inside a Thumb `it` block, so on ARM a turn ends after a branch.
-        let distance = address.wrapping_sub(self.last.address);
-        let may_be_in_block =
-            self.kernel.arch == Arch::Arm && (1..=IT_BLOCK_LEN_MAX).contains(&distance);
-        let is_last_turn = self.count >= self.kernel.budget;
-        if may_be_in_block && !is_last_turn && self.trap.is_none() && !self.is_probing {
-            return true;
-        }
-        self.stop(engine, Trap::Preempted(address));
-        false
-    }
-
-    #[inline]
-    fn step(&mut self, engine: &mut Unicorn<()>, address: u64, len: u32) {
-        if self.count >= self.count_max && !self.may_run_on(engine, address) {
-            return;
-        }
-        self.count += 1;
-        if self.is_probing {
-            return;
-        }
-        self.has_started |= address == self.kernel.entry;
-        if address == self.kernel.features.getauxval {
-            self.kernel
-                .features
-                .see_getauxval(engine, &self.kernel.space);
-        }
-        if let Some(flags) = &mut self.flags_before {
-            *flags = engine.reg_read(RegisterX86::RFLAGS).unwrap_or(0);
-        }
-        // unicorn gives an invalid instruction a length that is no length.
-        let is_invalid = len as usize > INSTRUCTION_LEN_MAX;
-        self.last = Span::new(address, if is_invalid { 1 } else { len.into() });
-        let mut view = View {
-            space: &self.kernel.space,
-            engine,
-            batches: &mut self.batches,
-        };
-        if let Some(observer) = &mut self.observer
-            && let Break(ending) = observer.step(&mut view, self.last)
-        {
-            self.stop(engine, Trap::End(ending));
-        }
-    }
-
-    /// Counts four bytes as an instruction.
-    #[inline]
-    fn enter_block(&mut self, engine: &mut Unicorn<()>, address: u64, len: u32) {
-        self.last = Span::new(address, len.into());
-        if self.count >= self.count_max {
-            self.stop(engine, Trap::Preempted(address));
-        }
-        self.count += u64::from(len / 4 + 1);
-    }
-
-    fn tell_observer(&mut self) {
-        let news = self.kernel.news.drain(..);
-        let stale_code = self.kernel.space.stale_code.drain(..);
-        let Some(observer) = &mut self.observer else {
-            return;
-        };
-        for page in stale_code {
-            observer.forget(Span::new(page, PAGE));
-        }
-        for one in news {
-            match one {
-                News::Printed(bytes) => observer.print(&bytes),
-                News::Switched(thread) => observer.switch_thread(thread),
-                News::Ended(thread) => observer.end_thread(thread),
-                News::Interrupted(registers) => observer.enter_handler(&registers),
-                News::Resumed => observer.leave_handler(),
-            }
-        }
     }
 }
