@@ -167,6 +167,7 @@ fn hidden_features_are_named_only_if_the_programs_own_code_asks() {
     for options in ["", "-static"] {
         for (compiler, body, expected) in [
             (X86_64, "", None),
+            (X86_64, "void *frames[9]; backtrace(frames, 9);", None),
             (
                 X86_64,
                 r#"return __builtin_cpu_supports("avx2");"#,

@@ -2,6 +2,8 @@
 //!
 //! Every C library asks, to choose its `memcpy`. That would be news about every program, so it is left out.
 
+use std::path::Path;
+
 use object::{Object, ObjectSymbol};
 use understudy_model::frames::{Arch, Memory};
 use unicorn_engine::{RegisterARM64, Unicorn};
@@ -55,7 +57,12 @@ impl Features {
         self.has_thread_pointer = true;
     }
 
-    pub fn see_cpuid(&mut self, leaf: u64) {
+    /// `file` holds the instruction. libgcc asks whenever it is loaded, as it is for C++ and Rust.
+    pub fn see_cpuid(&mut self, leaf: u64, file: Option<&Path>) {
+        let name = file.and_then(Path::file_name).unwrap_or_default();
+        if name.as_encoded_bytes().starts_with(b"libgcc_s.so") {
+            return;
+        }
         match leaf {
             1 => self.ask(&X86_LEAF_1),
             7 => self.ask(&X86_LEAF_7),

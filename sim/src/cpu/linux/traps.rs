@@ -63,7 +63,8 @@ impl Kernel {
             Trap::Cpuid(leaf, subleaf) => {
                 context.pc = last.end();
                 context.general[..4].copy_from_slice(&cpuid(spare, leaf, subleaf)?);
-                self.features.see_cpuid(leaf);
+                let file = self.space.origin(last.address).map(|(path, _)| path);
+                self.features.see_cpuid(leaf, file);
             }
             Trap::TimeStamp(names_cpu) => {
                 context.pc = last.end();
