@@ -138,7 +138,7 @@ pub enum Command {
     /// `frames check`: unwind a real program at every instruction
     #[cfg(feature = "frames")]
     #[command(subcommand, after_help = "Example: understudy frames check ./driver")]
-    Frames(super::frames_scan::Commands),
+    Frames(super::frames::FramesCommand),
     /// `gds run`, `explore`, `conform` and `sdk`: programs on a simulated GPU
     #[cfg(feature = "gds")]
     #[command(

@@ -1,4 +1,4 @@
-//! The arguments of `frames check`.
+//! The `frames` commands, and the arguments of `frames check`.
 
 use std::num::NonZeroU64;
 use std::path::PathBuf;
@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use clap::{Args, Subcommand};
 
 use super::arguments::Common;
+use super::frames_scan::ScanArguments;
 use super::results::report;
 use super::values;
 use crate::engine::{Settings, interrupt};
@@ -22,14 +23,21 @@ pub enum FramesCommand {
         after_help = "Example: understudy frames check ./driver --sysroot /usr/aarch64-linux-gnu --function f -- 42"
     )]
     Check(Check),
+    /// Check the unwind tables of every function in some files, and run nothing
+    #[command(
+        after_help = "Example: understudy frames scan target/release/libmine.so --function 'sha256_*'"
+    )]
+    Scan(ScanArguments),
 }
 
 impl FramesCommand {
     pub fn run(&self) -> Result<u8> {
-        let Self::Check(check) = self;
-        report(&check.common, [&check.program], |settings| {
-            check.run(settings)
-        })
+        match self {
+            Self::Check(check) => report(&check.common, [&check.program], |settings| {
+                check.run(settings)
+            }),
+            Self::Scan(scan) => scan.run(),
+        }
     }
 }
 

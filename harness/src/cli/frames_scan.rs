@@ -43,23 +43,3 @@ impl ScanArguments {
         })
     }
 }
-
-#[derive(clap::Subcommand)]
-pub enum Commands {
-    #[command(flatten)]
-    Check(super::frames::FramesCommand),
-    /// Check the unwind tables of every function in some files, and run nothing
-    #[command(
-        after_help = "Example: understudy frames scan target/release/libmine.so --function 'sha256_*'"
-    )]
-    Scan(ScanArguments),
-}
-
-impl Commands {
-    pub fn run(&self) -> Result<u8> {
-        match self {
-            Self::Check(check) => check.run(),
-            Self::Scan(scan) => scan.run(),
-        }
-    }
-}

@@ -75,6 +75,24 @@ impl Coverage {
         first.copied().unwrap_or(Verdict::Unreached)
     }
 
+    /// How far it is from an address to the next byte of its section that is unreached.
+    pub fn distance_to_unreached(&self, address: u64) -> Option<u64> {
+        let distance = self
+            .from(address)
+            .iter()
+            .position(|one| *one == Verdict::Unreached)?;
+        Some(distance as u64)
+    }
+
+    /// The unreached bytes from an address on.
+    pub fn unreached(&self, address: u64, len_max: u64) -> Span {
+        let bytes = self.from(address).iter().take(len_max as usize);
+        Span::new(
+            address,
+            bytes.take_while(|one| **one == Verdict::Unreached).count() as u64,
+        )
+    }
+
     pub fn mark(&mut self, span: Span, verdict: Verdict) {
         self.mark_all(&[(span, verdict)]);
     }

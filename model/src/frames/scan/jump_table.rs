@@ -13,6 +13,9 @@ use crate::frames::Arch;
 /// The most entries that are read of a table whose length is not known.
 const ENTRIES_MAX: u64 = 1 << 16;
 
+/// How far past its jump such a table is taken to lead, in code that no unwind table covers.
+const BARE_FUNCTION_LEN_MAX: u64 = 1 << 12;
+
 pub struct JumpTable {
     /// In order, each once.
     pub targets: Vec<u64>,
@@ -117,9 +120,14 @@ impl TableReader {
             thumb,
         };
         let arch = image.arch();
-        let home = listing.region(line).span;
         let mode = listing[line].pointer - listing.address(line);
         let is_bounded = entries.count() > 0;
+        let mut home = listing.region(line).span;
+        // Without a table, a region may hold a whole program, and nothing says where the function starts.
+        if !is_bounded && home.len > BARE_FUNCTION_LEN_MAX && !listing.region(line).is_covered() {
+            let start = listing.address(line);
+            home = Span::new(start, BARE_FUNCTION_LEN_MAX.min(home.end() - start));
+        }
         let first = entries.place(0);
         let is_inline = first.is_some_and(|place| home.contains(place));
         let mut end = u64::MAX;
@@ -163,7 +171,10 @@ impl TableReader {
                 targets.push(target);
                 continue;
             }
-            let span = listing.region_at(arch.code_address(target)).span;
+            let mut span = home;
+            if !home.contains(target) {
+                span = listing.region_at(arch.code_address(target)).span;
+            }
             let layout = self.layout(image, span, mode);
             if !layout.instructions.contains(&target) {
                 read -= 1;
@@ -226,6 +237,9 @@ fn is_inside(image: &dyn Image, listing: &mut Listing, home: Span, address: u64)
         return false;
     }
     let region = listing.region_at(address);
-    let is_part = region.is_covered() && !region.starts_function(image);
+    if !region.is_covered() {
+        return false;
+    }
+    let is_part = !region.starts_function(image);
     is_part || region.span.address != address && listing.has_entered(address)
 }

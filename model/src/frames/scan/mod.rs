@@ -96,15 +96,12 @@ impl Scanned {
                 offset += 1;
                 continue;
             }
-            let unreached = verdicts[offset..].iter();
-            let len = unreached
-                .take_while(|one| **one == Verdict::Unreached)
-                .count();
-            let sweep = Sweep::new(image, guess_pointer(image, address), address + len as u64);
+            let unreached = self.coverage.unreached(address, span.end() - address);
+            let sweep = Sweep::new(image, guess_pointer(image, address), unreached.end());
             for (pointer, _) in sweep.filter(|(_, instruction)| !instruction.is_padding) {
                 take(image.arch().code_address(pointer), Verdict::Unreached);
             }
-            offset += len;
+            offset += unreached.len as usize;
         }
     }
 }

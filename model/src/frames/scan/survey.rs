@@ -16,6 +16,8 @@ use crate::frames::Arch;
 
 /// How deep calls are followed before their callers. A callee beyond that is taken to keep to the ABI.
 const NESTING_MAX: usize = 24;
+/// Functions are aligned to a page at most.
+const PADDING_LEN_MAX: u64 = 4096 + 64;
 
 /// Why an address is taken for a function's.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -215,40 +217,27 @@ impl<'a> Survey<'a> {
         self.accept(pointer, outcome);
     }
 
-    /// Looks for functions in the code that nothing has led to and no table covers.
+    /// Looks for functions in the code that nothing has led to and no table covers: each starts after a gap's padding.
     fn search(&mut self, code: Span) {
         let mut address = code.address;
-        while address < code.end() {
-            let verdicts = self.coverage.from(address);
-            let Some(skipped) = verdicts.iter().position(|one| *one == Verdict::Unreached) else {
-                return;
-            };
-            let unreached = verdicts[skipped..]
-                .iter()
-                .take_while(|one| **one == Verdict::Unreached);
-            let start = address + skipped as u64;
-            let stretch = Span::new(start, unreached.count() as u64);
-            address = self.search_stretch(stretch);
-        }
-    }
-
-    /// Tries the first instruction after each gap's padding, and returns where to look next.
-    fn search_stretch(&mut self, stretch: Span) -> u64 {
-        let mut address = stretch.address;
-        while address < stretch.end() {
+        while address < code.end()
+            && let Some(skipped) = self.coverage.distance_to_unreached(address)
+        {
+            address += skipped;
             let (span, is_covered) = self.image.extent(address);
-            let end = span.end().clamp(address + 1, stretch.end());
-            if !is_covered
-                && let Some(start) = skip_padding(self.image, Span::new(address, end - address))
-            {
+            let len_max = span.end().saturating_sub(address).max(1);
+            let near = self
+                .coverage
+                .unreached(address, len_max.min(PADDING_LEN_MAX));
+            if !is_covered && let Some(start) = skip_padding(self.image, near) {
                 self.guess(guess_pointer(self.image, start));
                 if self.coverage.at(start) != Verdict::Unreached {
-                    return start + 1;
+                    address = start + 1;
+                    continue;
                 }
             }
-            address = end;
+            address = self.coverage.unreached(address, len_max).end();
         }
-        address
     }
 
     /// What a function does, or `None` if it was a guess and is none.

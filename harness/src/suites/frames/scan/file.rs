@@ -18,6 +18,8 @@ use crate::frames::binary::{self, Binary, Damage, exceptions, exidx, link, overl
 
 const ALL_REGISTERS: u32 = (1 << slot::SAVED.end) - 1;
 
+type Rows = Result<Vec<Step>, Damage>;
+
 pub struct File {
     pub binary: Binary,
     pub sframe: Option<Result<sframe::Table, Damage>>,
@@ -100,7 +102,7 @@ impl File {
     }
 
     /// What each table that holds at every instruction says about an address: its name, and its entry's start and rows.
-    pub fn entries(&self, address: u64) -> Vec<(&'static str, u64, Result<Vec<Step>, Damage>)> {
+    pub fn entries(&self, address: u64) -> Vec<(&'static str, u64, Rows)> {
         let mut entries = Vec::new();
         for table in &self.binary.dwarf.tables {
             if let (span, Some(entry)) = table.around(address) {
