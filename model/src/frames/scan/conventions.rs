@@ -3,7 +3,7 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Landmarks;
-use super::mistake::{Discrepancy, Mistake};
+use super::mistake::Mistake;
 use super::state::State;
 use super::value::{SAVED, Slots};
 use crate::frames::row::{Cfa, Place, Row};
@@ -58,21 +58,26 @@ pub struct Call {
     pub reliance: Reliance,
 }
 
-fn destroyed(discrepancy: &Discrepancy) -> Slots {
-    Slots::from(discrepancy.is_destroyed()) << discrepancy.slot
-}
-
 /// Removes what is only a private convention, and returns the instructions of which that cannot be told.
-pub fn excuse(mistakes: &mut Vec<Mistake>, calls: &[Call], landmarks: &Landmarks) -> Vec<u64> {
+///
+/// `changed_by` gives the registers with which a function returns changed.
+pub fn excuse(
+    mistakes: &mut Vec<Mistake>,
+    calls: &[Call],
+    landmarks: &Landmarks,
+    changed_by: impl Fn(u64) -> Slots,
+) -> Vec<u64> {
     let mut destroyed_by = FxHashMap::<u64, Slots>::default();
     for mistake in mistakes.iter() {
-        for registers in mistake
+        let destroyed = destroyed_by
+            .entry(mistake.entry)
+            .or_insert_with(|| changed_by(mistake.entry));
+        for discrepancy in mistake
             .discrepancies
             .iter()
-            .map(destroyed)
-            .filter(|one| *one != 0)
+            .filter(|one| one.is_destroyed())
         {
-            *destroyed_by.entry(mistake.entry).or_default() |= registers;
+            *destroyed |= 1 << discrepancy.slot;
         }
     }
     if destroyed_by.is_empty() {
@@ -94,11 +99,11 @@ pub fn excuse(mistakes: &mut Vec<Mistake>, calls: &[Call], landmarks: &Landmarks
         if exported.contains(&entry) {
             continue;
         }
-        let needed = needed.get(&entry).copied().unwrap_or(0);
+        let excused = destroyed_by[&entry] & !needed.get(&entry).unwrap_or(&0);
         let count = mistake.discrepancies.len();
         mistake
             .discrepancies
-            .retain(|one| destroyed(one) & !needed == 0);
+            .retain(|one| excused >> one.slot & 1 == 0);
         if mistake.discrepancies.len() < count && !called.contains(&entry) {
             undecided.push(mistake.pointer);
         }

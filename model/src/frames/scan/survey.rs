@@ -129,7 +129,12 @@ impl<'a> Survey<'a> {
             self.mark(mistake.pointer, Verdict::Right);
             self.mistakes.push(mistake);
         }
-        let undecided = conventions::excuse(&mut self.mistakes, &self.calls, self.landmarks);
+        let changed_by = |function| match self.functions.get(&function) {
+            Some(Progress::Done(summary)) => summary.destroyed,
+            _ => 0,
+        };
+        let undecided =
+            conventions::excuse(&mut self.mistakes, &self.calls, self.landmarks, changed_by);
         for pointer in undecided {
             self.mark(pointer, Verdict::UnknownCallers);
         }
