@@ -34,7 +34,13 @@ impl State {
                     Operand::Untracked => Value::COMPUTED,
                     _ => self.value(from),
                 };
-                self.store(self.address(address, name), value, len);
+                let place = self.address(address, name);
+                // An array is filled through a pointer, and an index that leaves it is on a path that cannot run.
+                let is_overrun =
+                    !is_in_frame(address) && value.candidates() == 0 && self.hits_saved(place, len);
+                if !is_overrun {
+                    self.store(place, value, len);
+                }
             }
             Effect::Hide(register) => self.hide(self.get(register)),
             Effect::Sign(register) => {
@@ -155,6 +161,12 @@ impl State {
         }
         !number.is_some_and(|number| endings.contains(&number))
     }
+}
+
+/// Whether an address is a fixed distance from sp or the frame pointer.
+fn is_in_frame(address: Address) -> bool {
+    let bases = [SP, slot::FP as Register].map(Operand::Register);
+    address.index.is_none() && bases.contains(&address.base)
 }
 
 /// `x0` to `x18`; `r0` to `r3` and `r12`; or nine of x86's.

@@ -188,18 +188,33 @@ impl State {
 
     /// Code that replaces the only copy of a caller's value means to return with another, or is on a path that cannot run.
     fn overwrite(&mut self, address: Value, len: u8) {
-        let is_hit = |state: &Self, word: &Word| {
-            let distance = word.address.distance_from(address);
-            let overlapping = 1 - i64::from(state.len_of(word.value))..i64::from(len);
-            distance.is_some_and(|distance| overlapping.contains(&distance))
-        };
-        while let Some(index) = self.words.iter().position(|word| is_hit(self, word)) {
+        while let Some(index) = self
+            .words
+            .iter()
+            .position(|word| self.is_hit(word, address, len))
+        {
             let old = self.words.remove(index).value;
             self.written |= WORDS;
             if !old.is_on_stack() && old.candidates() != 0 && !self.holds(old) {
                 self.hide(old);
             }
         }
+    }
+
+    fn is_hit(&self, word: &Word, address: Value, len: u8) -> bool {
+        let overlapping = 1 - i64::from(self.len_of(word.value))..i64::from(len);
+        let distance = word.address.distance_from(address);
+        distance.is_some_and(|distance| overlapping.contains(&distance))
+    }
+
+    /// Whether a store would overwrite a register that is saved on the stack.
+    pub fn hits_saved(&self, address: Value, len: u8) -> bool {
+        let is_saved = |word: &Word| word.value.candidates() & (SAVED | RETURN_ADDRESS) != 0;
+        address.is_on_stack()
+            && self
+                .words
+                .iter()
+                .any(|word| is_saved(word) && self.is_hit(word, address, len))
     }
 
     fn holds(&self, value: Value) -> bool {

@@ -112,13 +112,13 @@ impl Walk<'_, '_> {
         let Some(line) = self.listing.line(target) else {
             return self.jump_outside(cursor, address, state);
         };
-        // The label of a branch that cannot be taken may be the end of its function.
-        let is_past_end = address == span.end() && is_covered;
+        // The label of a branch that cannot be taken may be the end of its function, or of an empty part.
+        let is_past_end = is_covered && self.listing[line].instruction.is_padding;
         if span.contains(address) {
             self.arrive(cursor, line, state);
         } else if self.listing.region(line).is_covered() {
             self.cross(cursor, line, state);
-        } else if !is_past_end || !self.listing[line].instruction.is_padding {
+        } else if !is_past_end {
             if is_covered && is_as_at_entry(state) {
                 self.survey.other_starts.push(target);
             }
