@@ -68,10 +68,33 @@ pub struct TableReader {
 struct Entries<'a> {
     image: &'a dyn Image,
     value: Value,
+    /// What is added to each target.
     thumb: u64,
+    /// The Thumb bit of the jump itself.
+    mode: u64,
 }
 
 impl Entries<'_> {
+    /// An entry's target and the span of its region, if that may be in the function: in `home`, or in a part.
+    fn case(&self, index: u64, listing: &mut Listing, home: Span) -> Option<(u64, Span)> {
+        let target = self.target(index)?;
+        let address = self.image.arch().code_address(target);
+        if target - address != self.mode {
+            return None;
+        }
+        if home.contains(address) {
+            return Some((target, home));
+        }
+        if self.image.code(address).is_empty() {
+            return None;
+        }
+        let region = listing.region_at(address);
+        let (span, is_covered) = (region.span, region.is_covered());
+        let is_part = !region.starts_function(self.image)
+            || span.address != address && listing.has_entered(address);
+        (is_covered && is_part).then_some((target, span))
+    }
+
     fn count(&self) -> u16 {
         match self.value {
             Value::Element(element) => element.count,
@@ -118,82 +141,103 @@ impl TableReader {
             image,
             value,
             thumb,
+            mode: listing[line].pointer - listing.address(line),
         };
-        let arch = image.arch();
-        let mode = listing[line].pointer - listing.address(line);
         let is_bounded = entries.count() > 0;
-        let mut home = listing.region(line).span;
-        // Without a table, a region may hold a whole program, and nothing says where the function starts.
-        if !is_bounded && home.len > BARE_FUNCTION_LEN_MAX && !listing.region(line).is_covered() {
-            let start = listing.address(line);
-            home = Span::new(start, BARE_FUNCTION_LEN_MAX.min(home.end() - start));
-        }
-        let first = entries.place(0);
-        let is_inline = first.is_some_and(|place| home.contains(place));
-        let mut end = u64::MAX;
-        let mut count = u64::from(entries.count());
-        if !is_bounded && let Some(first) = first {
-            let constants = &self.layout(image, home, mode).constants;
-            let later = &constants[constants.partition_point(|other| *other <= first)..];
-            end = later.first().copied().unwrap_or(end);
-            count = ENTRIES_MAX;
-        } else if let Value::Indexed {
-            count: 0,
-            shift: 2..,
-            ..
-        } = value
-        {
-            count = ENTRIES_MAX;
-        }
-
-        let mut targets = Vec::new();
-        let mut read = 0;
-        while read < count && entries.place(read).is_none_or(|place| place < end) {
-            // The label of a case that cannot occur may be the end of the function.
-            let is_hole = entries.target(read) == Some(home.end() | mode);
-            let target = entries.target(read).filter(|target| {
-                let address = arch.code_address(*target);
-                target - address == mode && is_inside(image, listing, home, address)
-            });
-            read += 1;
-            let Some(target) = target else {
-                if is_bounded || is_hole {
-                    continue;
-                }
-                read -= 1;
-                break;
-            };
-            // A table among the code ends before the first case that follows it.
-            if is_inline && Some(target) > first {
-                end = end.min(arch.code_address(target));
-            }
-            if is_bounded || is_inline && arch == Arch::Arm {
-                targets.push(target);
-                continue;
-            }
-            let mut span = home;
-            if !home.contains(target) {
-                span = listing.region_at(arch.code_address(target)).span;
-            }
-            let layout = self.layout(image, span, mode);
-            if !layout.instructions.contains(&target) {
-                read -= 1;
-                break;
-            }
-            // An entry past the end may point anywhere. A case that the one before runs into is reached anyway.
-            if layout.blocks.contains(&target) {
-                targets.push(target);
-            }
-        }
+        let (mut targets, count) = if is_bounded {
+            (
+                self.read_bounded(&entries, listing, line),
+                entries.count().into(),
+            )
+        } else {
+            self.read_unbounded(&entries, listing, line)
+        };
         targets.sort_unstable();
         targets.dedup();
-        let data = first.zip(entries.place(read));
+        let data = entries.place(0).zip(entries.place(count));
         let data = data.filter(|(first, _)| !image.code(*first).is_empty());
         JumpTable {
             targets,
             is_bounded,
             data: data.map(|(first, end)| Span::new(first, end - first)),
         }
+    }
+
+    fn read_bounded(&mut self, entries: &Entries, listing: &mut Listing, line: u32) -> Vec<u64> {
+        let home = listing.region(line).span;
+        // Only on x86 can a misjudged bound lead into the middle of an instruction.
+        let needs_check = entries.image.arch() == Arch::X86_64 && listing.region(line).is_covered();
+        let mut targets = Vec::new();
+        for index in 0..entries.count().into() {
+            let Some((target, region)) = entries.case(index, listing, home) else {
+                continue;
+            };
+            if !needs_check
+                || self
+                    .layout(entries.image, region, entries.mode)
+                    .instructions
+                    .contains(&target)
+            {
+                targets.push(target);
+            }
+        }
+        targets
+    }
+
+    /// Reads on until an entry makes no sense, or another table starts. Returns the targets and the number of entries.
+    fn read_unbounded(
+        &mut self,
+        entries: &Entries,
+        listing: &mut Listing,
+        line: u32,
+    ) -> (Vec<u64>, u64) {
+        let (image, mode) = (entries.image, entries.mode);
+        let mut home = listing.region(line).span;
+        // Without an unwind table, a region may hold a whole program, and nothing says where the function starts.
+        if home.len > BARE_FUNCTION_LEN_MAX && !listing.region(line).is_covered() {
+            let start = listing.address(line);
+            home = Span::new(start, BARE_FUNCTION_LEN_MAX.min(home.end() - start));
+        }
+        let mut end = u64::MAX;
+        let first = entries.place(0);
+        if let Some(first) = first {
+            let mut constants = self.layout(image, home, mode).constants.iter().copied();
+            end = constants.find(|other| *other > first).unwrap_or(end);
+        } else if !matches!(entries.value, Value::Indexed { shift: 2.., .. }) {
+            return (Vec::new(), 0);
+        }
+        let is_inline = first.is_some_and(|place| home.contains(place));
+
+        let mut targets = Vec::new();
+        for index in 0..ENTRIES_MAX {
+            if entries.place(index) >= Some(end) {
+                return (targets, index);
+            }
+            // The label of a case that cannot occur may be the end of the function.
+            if entries.target(index) == Some(home.end() | mode) {
+                continue;
+            }
+            let Some((target, region)) = entries.case(index, listing, home) else {
+                return (targets, index);
+            };
+            // A table among the code ends before the first case that follows it, and puts a sweep out of step.
+            if is_inline {
+                if Some(target) > first {
+                    end = end.min(target - mode);
+                }
+                targets.push(target);
+                continue;
+            }
+            let layout = self.layout(image, region, mode);
+            if !layout.instructions.contains(&target) {
+                return (targets, index);
+            }
+            // An entry past the end may point anywhere. A case that the one before runs into is reached anyway.
+            if layout.blocks.contains(&target) {
+                targets.push(target);
+            }
+        }
+        (targets, ENTRIES_MAX)
     }
 
     /// A computed `goto` can lead to each label of its function whose address is in the code or among `pointers`.
@@ -226,20 +270,4 @@ impl TableReader {
         let layout = self.layouts.entry(span.address);
         layout.or_insert_with(|| Layout::new(image, span, thumb))
     }
-}
-
-/// Whether an address may be in the function that `home` is in: in that region, or in a part.
-fn is_inside(image: &dyn Image, listing: &mut Listing, home: Span, address: u64) -> bool {
-    if home.contains(address) {
-        return true;
-    }
-    if image.code(address).is_empty() {
-        return false;
-    }
-    let region = listing.region_at(address);
-    if !region.is_covered() {
-        return false;
-    }
-    let is_part = !region.starts_function(image);
-    is_part || region.span.address != address && listing.has_entered(address)
 }

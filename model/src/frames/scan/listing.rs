@@ -12,6 +12,9 @@ use crate::cpu::Span;
 use crate::frames::Arch;
 use crate::frames::row::Step;
 
+/// The position of the region in which the function starts.
+pub const HOME: u32 = 0;
+
 pub struct Line {
     /// Its address, with its Thumb bit.
     pub pointer: u64,
@@ -111,7 +114,7 @@ impl<'a> Listing<'a> {
         self.regions.clear();
         self.regions.push(home);
         self.region_order.clear();
-        self.region_order.push(0);
+        self.region_order.push(HOME);
         self.last_rules = Default::default();
     }
 

@@ -41,7 +41,7 @@ pub struct Landmarks {
     pub entry: Option<u64>,
     /// The start-up files' functions that have no symbol.
     pub start_up: Vec<u64>,
-    /// The symbols of functions.
+    /// The symbols of functions, in order.
     pub functions: Vec<u64>,
     /// Those that other files can call.
     pub exported: Vec<u64>,

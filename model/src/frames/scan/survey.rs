@@ -91,6 +91,12 @@ impl<'a> Survey<'a> {
         if let Some(pointer) = landmarks.entry.filter(|entry| !self.is_called(*entry)) {
             self.visit_entry_point(pointer);
         }
+        // Other files call these, whatever their tables say.
+        for pointer in landmarks.exported.iter().chain(&landmarks.public) {
+            if landmarks.functions.binary_search(pointer).is_ok() {
+                self.visit(*pointer, Standing::Certain);
+            }
+        }
         // What is called says best which instruction set a function without a symbol is in.
         for pointer in &landmarks.functions {
             if self.is_function(*pointer) {
@@ -106,11 +112,15 @@ impl<'a> Survey<'a> {
         let image = self.image;
         let addresses = landmarks.entries.iter().chain(&landmarks.labels);
         let entries = addresses.map(|address| guess_pointer(image, *address));
-        let others = [&landmarks.functions, &landmarks.pointers]
-            .into_iter()
-            .flatten();
-        for pointer in others.copied().chain(entries) {
+        for pointer in landmarks.functions.iter().copied().chain(entries) {
             self.guess(pointer);
+        }
+        // Inside an entry of a table, a pointer is that of a label.
+        for pointer in &landmarks.pointers {
+            let (_, is_covered) = image.extent(self.arch.code_address(*pointer));
+            if !is_covered {
+                self.guess(*pointer);
+            }
         }
         for span in &landmarks.code {
             self.search(*span);

@@ -6,6 +6,7 @@ use crate::cpu::Span;
 use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::coverage::Verdict;
 use crate::frames::scan::graph::{Exit, Point, Prospects};
+use crate::frames::scan::listing::HOME;
 use crate::frames::scan::mistake::Mistake;
 use crate::frames::scan::summary::{Returns, Summary};
 
@@ -18,7 +19,7 @@ const FUNCTION_LEN_MIN: usize = 2;
 pub struct Outcome {
     pub verdicts: Vec<(Span, Verdict)>,
     pub mistakes: Vec<Mistake>,
-    /// The mistakes on paths that do not return, so that nothing shows whether they can run.
+    /// The mistakes on paths of which nothing shows that they can run, as a return would.
     pub dead_ends: Vec<Mistake>,
     /// The functions that it calls, with what it needs of each.
     pub calls: Vec<(u64, Reliance)>,
@@ -139,12 +140,13 @@ impl Walk<'_, '_> {
     fn weigh(&mut self, suspicion: Suspicion, prospects: &Prospects, outcome: &mut Outcome) {
         let point = self.point_of_step(suspicion.step);
         let leads_to = |exit| prospects.leads_to(point, exit);
-        let verdict = &mut self.steps[suspicion.step].2;
+        let (_, line, verdict) = &mut self.steps[suspicion.step];
+        let has_strayed = self.may_have_strayed && self.listing[*line].rules.region != HOME;
         let mistake = suspicion.mistake;
         if *verdict == Verdict::Unreached {
             return;
         }
-        if leads_to(Exit::Proper) {
+        if leads_to(Exit::Proper) && !has_strayed {
             return outcome.mistakes.push(mistake);
         }
         if mistake.row.is_outermost() {

@@ -104,6 +104,8 @@ pub struct Walk<'a, 'b> {
     summary: Summary,
     /// Whether a path has met something that suggests that this is no code.
     is_implausible: bool,
+    /// Whether a table has led out of its region to where the unwind table disagrees, which may be another function.
+    may_have_strayed: bool,
 }
 
 impl<'a, 'b> Walk<'a, 'b> {
@@ -131,6 +133,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             data: Vec::new(),
             summary: Summary::ENDLESS,
             is_implausible: false,
+            may_have_strayed: false,
         }
     }
 

@@ -256,6 +256,8 @@ impl Walk<'_, '_> {
             if self.fits(cursor, line, state) {
                 self.arrive(cursor, line, state);
             } else {
+                self.may_have_strayed |=
+                    self.listing[line].rules.region != self.listing[cursor.line].rules.region;
                 self.doubt(cursor, line, state, is_bounded, is_bounded);
             }
         }
