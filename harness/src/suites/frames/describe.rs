@@ -3,7 +3,7 @@
 use understudy_model::frames::flow::{self, Flow};
 use understudy_model::frames::oracle::{self, Fault, Pair};
 use understudy_model::frames::reference::Code;
-use understudy_model::frames::{Arch, Backtrace, Corruption, Sample, rules};
+use understudy_model::frames::{Arch, Backtrace, Corruption, Sample, rules, slot};
 
 use super::map::Map;
 use crate::disassembly::Disassembler;
@@ -14,6 +14,8 @@ use crate::report::{Line, Picture};
 pub const REACH: usize = 5;
 /// The most frames of a stack that are shown, from a little before the first wrong one.
 pub const FRAMES_SHOWN: usize = 8;
+
+pub const NO_TABLE_REMEDY: &str = "assembly needs .cfi_startproc and .cfi_endproc, and C needs -fasynchronous-unwind-tables or -g";
 
 pub fn disassembler(arch: Arch, thumb: bool) -> Disassembler {
     if thumb {
@@ -74,6 +76,25 @@ pub fn listing(map: &Map, from: u64, focus: u64, thumb: bool, label: &str) -> Ve
         }
     });
     lines.collect()
+}
+
+/// What a slot is called in a caller's state.
+pub fn name(arch: Arch, slot: usize) -> &'static str {
+    match slot {
+        slot::LINK => "pc",
+        slot::SP => "sp",
+        _ => arch.name_of(slot),
+    }
+}
+
+/// The pc and sp come first.
+pub fn in_order(slots: u32) -> impl Iterator<Item = usize> {
+    let all = [slot::LINK, slot::SP].into_iter().chain(slot::SAVED);
+    all.filter(move |slot| slots >> slot & 1 == 1)
+}
+
+pub fn names(arch: Arch, slots: u32) -> String {
+    Vec::from_iter(in_order(slots).map(|slot| name(arch, slot))).join(", ")
 }
 
 /// A return address by the function that made the call.

@@ -185,7 +185,9 @@ impl Map {
     /// A call has led to an address.
     pub fn note_call(&mut self, address: u64) {
         let is_bare = self.find(address).is_some_and(|(binary, at)| {
-            binary.symbols.at(at).is_none() && matches!(binary.dwarf.row(at), Ok(None))
+            binary.symbols.at(at).is_none()
+                && binary.dwarf.row(at).is_none()
+                && binary.dwarf.damage(at).is_none()
         });
         if is_bare {
             self.call_targets.insert(address);
@@ -235,7 +237,7 @@ impl<P: Process> Code for Mapped<'_, P> {
 impl Code for Map {
     fn row(&self, address: u64) -> Option<Rc<Row>> {
         let (binary, at) = self.find(address)?;
-        binary.dwarf.row(at).ok()?.map(|(row, _)| row)
+        binary.dwarf.row(at).map(|(row, _)| row)
     }
 
     fn entry(&self, address: u64) -> Option<Entry> {

@@ -24,7 +24,6 @@ pub use reader::Damage;
 pub use symbols::Glue;
 
 pub const DAMAGED: &str = "the ELF file is cut short or corrupt";
-pub const CORRUPT_TABLES: &str = "its unwind tables are corrupt";
 
 pub struct Binary {
     pub path: PathBuf,

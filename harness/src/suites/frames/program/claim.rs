@@ -9,7 +9,7 @@ use super::duty::EXIDX;
 use super::ledger::{Culprit, Evidence, Example, Ledger, Scope};
 use super::witness::Survey;
 use crate::engine::Description;
-use crate::frames::describe::{FRAMES_SHOWN, frame};
+use crate::frames::describe::{FRAMES_SHOWN, frame, names};
 use crate::frames::map::Mapped;
 use crate::report::Picture;
 
@@ -177,14 +177,4 @@ impl Claim<'_> {
             None => "unreadable".into(),
         }
     }
-}
-
-fn names(arch: Arch, slots: u32) -> String {
-    let name = |slot| match slot {
-        slot::LINK => "pc",
-        slot::SP => "sp",
-        _ => arch.name_of(slot),
-    };
-    let in_order = [slot::LINK, slot::SP].into_iter().chain(slot::SAVED);
-    Vec::from_iter(in_order.filter(|slot| slots >> slot & 1 == 1).map(name)).join(", ")
 }

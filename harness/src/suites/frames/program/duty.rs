@@ -11,7 +11,6 @@ use understudy_model::frames::shadow::SAVED_SLOTS;
 use understudy_sim::frames::Site;
 
 use super::choice::Request;
-use crate::error::{Context, Result};
 pub use crate::frames::binary::exidx::NAME as EXIDX;
 use crate::frames::binary::{Binary, Glue};
 
@@ -76,22 +75,22 @@ pub struct Instruction<'a> {
 }
 
 impl Instruction<'_> {
-    pub fn duty(&self, start_up: &mut StartUp) -> Result<Duty> {
+    pub fn duty(&self, start_up: &mut StartUp) -> Duty {
         let Self {
             site, binary, at, ..
         } = *self;
         if let Some((table, damage)) = binary.dwarf.damage(at) {
-            return Ok(Duty::Corrupt(table, damage.to_string()));
+            return Duty::Corrupt(table, damage.to_string());
         }
-        let row = binary.dwarf.row(at).in_file(&binary.path)?;
+        let row = binary.dwarf.row(at);
         if self.request != Request::ByName && self.is_pad_of_entry() {
-            return Ok(Duty::Skip(
+            return Duty::Skip(
                 "the start-up files describe the entry point from after its landing pad",
-            ));
+            );
         }
         let glue = self.glue(row.is_some(), start_up);
         if let Some(damage) = binary.exidx.damage(at).filter(|_| glue.is_none()) {
-            return Ok(Duty::Corrupt(EXIDX, damage.to_string()));
+            return Duty::Corrupt(EXIDX, damage.to_string());
         }
         let exidx = binary.exidx.at(at);
         let entry = exidx
@@ -105,10 +104,10 @@ impl Instruction<'_> {
         });
         if row.is_some() || entry.is_some() {
             let unkept = if binary.is_go(at) { SAVED_SLOTS } else { 0 };
-            return Ok(Duty::Judge(Rules { row, entry, unkept }));
+            return Duty::Judge(Rules { row, entry, unkept });
         }
         let is_arm_library = binary.headers.arch == Arch::Arm && !binary.is_program;
-        Ok(match (exidx, glue) {
+        match (exidx, glue) {
             (_, Some(Glue::Stub)) => Duty::Skip("the linker's stubs have no unwind table"),
             (_, Some(Glue::StartUp)) => Duty::Skip("the start-up files have no unwind table"),
             (Some(Some(_)), _) => {
@@ -121,7 +120,7 @@ impl Instruction<'_> {
             }
             _ if self.is_loaders_entry() => Duty::Skip("the start-up files have no unwind table"),
             _ => Duty::Complain,
-        })
+        }
     }
 
     fn glue(&self, has_row: bool, start_up: &mut StartUp) -> Option<Glue> {
@@ -154,7 +153,7 @@ impl Instruction<'_> {
     fn is_pad_of_entry(&self) -> bool {
         let (binary, at) = (self.binary, self.at);
         let is_outermost =
-            |at| matches!(binary.dwarf.row(at), Ok(Some((row, _))) if row.is_outermost());
+            |at| matches!(binary.dwarf.row(at), Some((row, _)) if row.is_outermost());
         let is_pad = match (binary.headers.arch, binary.code(at)) {
             (Arch::X86_64, code) => code.starts_with(&ENDBR64),
             (Arch::Aarch64, code) => code.starts_with(&NOP) || code.starts_with(&BTI_C),

@@ -12,7 +12,7 @@ use super::excuses::Excuses;
 use super::ledger::{Account, Culprit, Evidence, Example, Ledger, Scope};
 use super::witness::Survey;
 use crate::engine::Description;
-use crate::error::Result;
+use crate::frames::describe::NO_TABLE_REMEDY;
 
 pub const NO_FILE: &str = "the code comes from no file";
 const UNKNOWN_CALLER: &str = "the function's caller is not known";
@@ -36,7 +36,7 @@ impl TableJudge<'_> {
         site: &Site,
         previous: Option<usize>,
         request: Request,
-    ) -> Result<bool> {
+    ) -> bool {
         let mut duty = Duty::Skip(NO_FILE);
         if request != Request::None
             && let Some((binary, at)) = survey.map.find(site.span.address)
@@ -49,12 +49,12 @@ impl TableJudge<'_> {
                 at,
                 request,
             };
-            duty = instruction.duty(&mut self.start_up)?;
+            duty = instruction.duty(&mut self.start_up);
         }
         let reads_scratch = duty.reads_scratch();
         self.duties.push(duty);
         self.ledger.accounts.push(Account::default());
-        Ok(reads_scratch)
+        reads_scratch
     }
 
     pub fn claimed_caller(&self, moment: &Moment<impl Process>) -> Option<Recovered> {
@@ -153,7 +153,7 @@ fn judge_signal_mark(ledger: &mut Ledger, survey: &Survey, moment: &Moment<impl 
     let Some((binary, at)) = survey.map.find(address) else {
         return 0;
     };
-    let Ok(Some((_, table))) = binary.dwarf.row(at) else {
+    let Some((_, table)) = binary.dwarf.row(at) else {
         return 0;
     };
     let (site, function) = (moment.site, survey.function_of(moment.site));
@@ -205,13 +205,13 @@ fn report_damage(
 }
 
 fn complain(ledger: &mut Ledger, survey: &Survey, site: usize) {
-    const REMEDY: &str = "assembly needs .cfi_startproc and .cfi_endproc, and C needs -fasynchronous-unwind-tables or -g";
     let function = survey.function_of(site);
     let culprit = Culprit::in_function(function.span.address, &rules::NO_UNWIND_INFO, "");
     let scope = Scope::Function(survey.places[site].function);
     ledger.record(site, culprit, 0, scope, || Example {
         site,
-        description: Description::new(format!("has no rule for `{}`", function.name)).note(REMEDY),
+        description: Description::new(format!("has no rule for `{}`", function.name))
+            .note(NO_TABLE_REMEDY),
         label: "no table covers this".into(),
         evidence: Evidence::NoRule,
     });

@@ -224,7 +224,7 @@ impl<'a> Checker<'a> {
                 String::new()
             },
         });
-        let reads_scratch = self.tables.meet(survey, site, previous, request)?;
+        let reads_scratch = self.tables.meet(survey, site, previous, request);
         for ledger in self.walkers.ledgers() {
             ledger.accounts.push(Account::default());
         }

@@ -6,7 +6,7 @@ use understudy_model::frames::scan::{
 use understudy_model::frames::{Arch, slot};
 
 use super::functions::Function;
-use crate::frames::describe::{REACH, disassembler};
+use crate::frames::describe::{REACH, disassembler, in_order, name};
 use crate::report::{Line, Picture};
 
 /// The instructions around one, with the table's rule for the CFA wherever it changes.
@@ -61,24 +61,6 @@ pub fn listing(
         last_rule = rule;
     }
     lines
-}
-
-fn name(arch: Arch, slot: usize) -> &'static str {
-    match slot {
-        slot::LINK => "pc",
-        slot::SP => "sp",
-        _ => arch.name_of(slot),
-    }
-}
-
-/// The pc and sp come first.
-fn in_order(slots: u32) -> impl Iterator<Item = usize> {
-    let all = [slot::LINK, slot::SP].into_iter().chain(slot::SAVED);
-    all.filter(move |slot| slots >> slot & 1 == 1)
-}
-
-pub fn names(arch: Arch, slots: u32) -> String {
-    Vec::from_iter(in_order(slots).map(|slot| name(arch, slot))).join(", ")
 }
 
 /// Where each wrong value is, beside what the rule gives.

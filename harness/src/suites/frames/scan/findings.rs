@@ -10,10 +10,11 @@ use understudy_model::frames::rules::{CORRUPT_UNWIND_INFO, NO_UNWIND_INFO};
 use understudy_model::frames::scan::{Image, Mistake, Scanned, Verdict};
 
 use super::file::File;
+use super::flaws::Flaws;
 use super::functions::Function;
 use super::{SAVED_KEY, describe};
-use crate::frames::binary::dwarf::index;
-use crate::frames::binary::{Lines, exidx, sframe};
+use crate::frames::binary::Lines;
+use crate::frames::describe::{NO_TABLE_REMEDY, names};
 use crate::frames::selection::demangled;
 use crate::report::{Line, Picture, Site, counted};
 use crate::verdict::{Explanation, Identity, Place, Sighting};
@@ -21,7 +22,6 @@ use crate::word;
 
 /// A file in which more functions than this have no table gets one finding for them all.
 const UNCOVERED_FINDINGS_MAX: usize = 100;
-const REMEDY: &str = "assembly needs .cfi_startproc and .cfi_endproc, and C needs -fasynchronous-unwind-tables or -g";
 
 /// What a saved case holds. It names the file, so that it passes once that is fixed.
 #[derive(Clone, Serialize, Deserialize)]
@@ -67,8 +67,7 @@ pub struct InFile<'a> {
     addresses: Vec<Option<u64>>,
     /// The functions that have no table, each with the instructions that lack one.
     uncovered: Vec<(u64, Vec<u64>)>,
-    misses: BTreeMap<u64, index::Miss>,
-    index_flaw: Option<index::Flaw>,
+    flaws: Flaws<'a>,
 }
 
 impl<'a> InFile<'a> {
@@ -78,12 +77,6 @@ impl<'a> InFile<'a> {
         case: &'a Case,
         is_among_others: bool,
     ) -> Self {
-        let binary = &file.binary;
-        let (misses, index_flaw) = match index::check(&binary.dwarf, &binary.headers, &binary.data)
-        {
-            Ok(misses) => (BTreeMap::from_iter(misses), None),
-            Err(flaw) => (BTreeMap::new(), Some(flaw)),
-        };
         Self {
             file,
             scanned,
@@ -92,8 +85,7 @@ impl<'a> InFile<'a> {
             findings: Findings::default(),
             addresses: Vec::new(),
             uncovered: Vec::new(),
-            misses,
-            index_flaw,
+            flaws: Flaws::new(file),
         }
     }
 
@@ -142,15 +134,12 @@ impl<'a> InFile<'a> {
         let wrong = mistakes
             .iter()
             .fold(0, |all, mistake| all | mistake.slots());
-        let names = describe::names(arch, wrong & slots);
+        let wrong_names = names(arch, wrong & slots);
         let summary = format!(
-            "gives the caller of {} a wrong {names}",
+            "gives the caller of {} a wrong {wrong_names}",
             self.mention(function)
         );
-        let label = format!(
-            "wrong before this runs: {}",
-            describe::names(arch, first.slots())
-        );
+        let label = format!("wrong before this runs: {}", names(arch, first.slots()));
         let listing = describe::listing(function, instructions, first.pointer, first.table, &label);
         let mut explanation = self.explanation(Some(function), summary);
         explanation.pictures = vec![Picture::listing(listing), describe::comparison(arch, first)];
@@ -185,22 +174,9 @@ impl<'a> InFile<'a> {
         }
     }
 
-    /// What keeps an unwinder from using a function's entry at all.
     fn add_corruption(&mut self, function: &Function, instructions: &[(u64, Verdict)]) {
         let span = function.span;
-        let mut flaws = Vec::new();
-        if let Some((address, _)) = instructions.iter().find(|one| one.1 == Verdict::Damaged) {
-            for (table, _, steps) in self.file.entries(*address) {
-                flaws.extend(steps.err().map(|damage| (table, damage.to_string())));
-            }
-        }
-        if let Some(damage) = self.file.binary.exidx.damage(span.address) {
-            flaws.push((exidx::NAME, damage.to_string()));
-        }
-        if let Some((_, miss)) = self.misses.range(span.address..span.end()).next() {
-            flaws.push((index::NAME, miss.to_string()));
-        }
-        for (table, cause) in flaws {
+        for (table, cause) in self.flaws.of_function(span, instructions) {
             let summary = format!("cannot use {table} for {}: {cause}", self.mention(function));
             self.explain(
                 self.explanation(Some(function), summary),
@@ -219,24 +195,8 @@ impl<'a> InFile<'a> {
         }
     }
 
-    /// What is wrong with a table, and cannot be laid at one function's door.
     pub fn add_flaws_of_tables(&mut self) {
-        let mut flaws = Vec::new();
-        for table in &self.file.binary.dwarf.tables {
-            if let Some((offset, damage)) = table.strays.first() {
-                flaws.push((table.name(), format!("the entry at {offset:#x}: {damage}")));
-            }
-        }
-        if let Some(flaw) = &self.file.binary.exidx.flaw {
-            flaws.push((exidx::NAME, flaw.clone()));
-        }
-        if let Some(Err(damage)) = &self.file.sframe {
-            flaws.push((sframe::NAME, damage.to_string()));
-        }
-        if let Some(flaw) = &self.index_flaw {
-            flaws.push((index::NAME, flaw.to_string()));
-        }
-        for (table, cause) in flaws {
+        for (table, cause) in self.flaws.of_tables() {
             let summary = format!("cannot use {table} of {}: {cause}", self.path());
             self.explain(self.explanation(None, summary), None);
             let site = self.site(table.to_owned());
@@ -258,7 +218,7 @@ impl<'a> InFile<'a> {
             let functions = counted(uncovered.len() as u64, "function");
             let summary = format!("has no rule for {functions} of {}", self.path());
             let mut explanation = self.explanation(None, summary);
-            explanation.notes.push(REMEDY.into());
+            explanation.notes.push(NO_TABLE_REMEDY.into());
             self.explain(explanation, None);
         }
         for (start, addresses) in uncovered {
@@ -289,7 +249,7 @@ impl<'a> InFile<'a> {
                 "no table covers this",
             );
             explanation.pictures.push(Picture::listing(listing));
-            explanation.notes.push(REMEDY.into());
+            explanation.notes.push(NO_TABLE_REMEDY.into());
             self.explain(explanation, Some(addresses[0]));
             for address in addresses {
                 let location = function.location(address);

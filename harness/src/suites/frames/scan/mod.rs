@@ -4,6 +4,7 @@ mod describe;
 mod examine;
 mod file;
 mod findings;
+mod flaws;
 mod functions;
 mod inputs;
 mod landmarks;

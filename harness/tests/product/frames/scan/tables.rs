@@ -257,3 +257,27 @@ fn a_huge_number_of_paths_meets_a_bound() {
     assert!(wrong.len() > 1000 && wrong.iter().all(|place| place.starts_with("wrong+")));
     assert!(!undecided(&result).contains("right"));
 }
+
+/// Each round of the loop spoils one more copy of rbx, at each of several depths of stack.
+#[test]
+fn a_function_that_does_not_settle_is_undecided() {
+    const COPIES: usize = 180;
+    let slot = |index: usize| format!("-{}(%rbp)", 8 + 8 * index);
+    let fill = String::from_iter((0..COPIES).map(|index| format!("mov %rbx, {}\n", slot(index))));
+    let shift = |index| format!("mov {}, %rax; mov %rax, {}\n", slot(index + 1), slot(index));
+    let source = format!(
+        ".globl restless; .type restless, @function; restless: .cfi_startproc
+        push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16; mov %rsp, %rbp; .cfi_def_cfa_register %rbp
+        sub $4096, %rsp\n{fill}
+        bt $0, %edi; jc 1f; push %rax; 1: bt $1, %edi; jc 2f; push %rax; push %rax
+        2: {} dec %esi; jnz 2b
+        leave; .cfi_def_cfa %rsp, 8; ret; .cfi_endproc",
+        String::from_iter((0..COPIES).map(shift))
+    );
+    let sandbox = Sandbox::new();
+    let file = sandbox.assemble(&format!("{X86_64} -c"), &source);
+    let result = sandbox.json(3, &["frames", "scan", &file]);
+    assert_eq!(undecided(&result), ["restless"].into());
+    assert_eq!(result["runs"][0]["judged"], 0);
+    assert_eq!(result["runs"][0]["incomplete_kinds"][0], "limit");
+}

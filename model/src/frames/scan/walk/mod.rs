@@ -2,7 +2,9 @@
 //!
 //! Where paths meet with the same stack pointer, their states are joined. Others are kept apart, up to a bound.
 
+mod calls;
 mod conclude;
+mod dispatch;
 mod transfer;
 mod verdicts;
 

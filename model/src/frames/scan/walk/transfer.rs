@@ -1,15 +1,13 @@
-//! Where a path goes after an instruction: jumps, calls, landing pads and returns.
+//! Where a path goes after an instruction: straight on, to a label, or out of the function.
 
-use super::{Cursor, Dispatch, Doubt, Head, Walk};
+use super::{Cursor, Doubt, Walk};
 use crate::frames::Arch;
 use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::graph::Exit;
 use crate::frames::scan::instruction::{Control, LINK, SP, Target, Width};
 use crate::frames::scan::judge::truth;
-use crate::frames::scan::jump_table::JumpTable;
 use crate::frames::scan::state::State;
 use crate::frames::scan::summary::{Returns, Summary};
-use crate::frames::scan::survey::Standing;
 use crate::frames::scan::value::{Base, RETURN_ADDRESS, Value, members};
 use crate::frames::slot;
 
@@ -22,7 +20,7 @@ fn pending_return_address(state: &State) -> Value {
 }
 
 /// Whether the frame has been taken down, as for a tail call.
-fn is_as_at_entry(state: &State) -> bool {
+pub fn is_as_at_entry(state: &State) -> bool {
     state.sp() == Value::entry(SP) && pending_return_address(state) == Value::entry(LINK)
 }
 
@@ -150,7 +148,7 @@ impl Walk<'_, '_> {
     }
 
     /// A jump to where the file does not say. With the frame taken down, it is a tail call.
-    fn jump_blindly(&mut self, cursor: Cursor, import: Option<&str>, state: &State) {
+    pub(super) fn jump_blindly(&mut self, cursor: Cursor, import: Option<&str>, state: &State) {
         if is_as_at_entry(state) {
             let callee = import.map_or(Summary::UNKNOWN, Summary::of_import);
             return self.exit_properly(cursor, state, callee);
@@ -173,97 +171,7 @@ impl Walk<'_, '_> {
         self.exit_properly(cursor, state, callee.unwrap_or(Summary::UNKNOWN));
     }
 
-    /// The name of the function in another file that a value points to.
-    fn import_behind(&self, value: Value) -> Option<&'_ str> {
-        match value {
-            Value::Element(slot) if slot.count == 1 && slot.is_plain() => {
-                self.survey.image.import(slot.table.into())
-            }
-            _ => None,
-        }
-    }
-
-    fn jump_to_value(&mut self, cursor: Cursor, value: Value, thumb: u64, state: &State) {
-        if value.base().is_some() && value.candidates() == RETURN_ADDRESS {
-            return self.leave(cursor, value, state);
-        }
-        if let Some(target) = value.as_constant() {
-            return self.jump(cursor, state.arch.add(0, target) | thumb, state);
-        }
-        let import = self.import_behind(value).map(str::to_owned);
-        if import.is_none() && matches!(value, Value::Element(_) | Value::Indexed { .. }) {
-            let table = self.table_of(cursor.line, value, thumb);
-            if !self.dispatches[table as usize].table.targets.is_empty() {
-                return self.enter(cursor, Head::Table(table), state);
-            }
-        }
-        if import.is_none()
-            && !is_as_at_entry(state)
-            && self.listing.region(cursor.line).is_covered()
-        {
-            let table = self.labels(cursor.line);
-            self.enter(cursor, Head::Table(table), state);
-        }
-        self.jump_blindly(cursor, import.as_deref(), state);
-    }
-
-    fn table_of(&mut self, line: u32, value: Value, thumb: u64) -> u32 {
-        if let Some(known) = self.dispatch_by_value.get(&value) {
-            return *known;
-        }
-        let image = self.survey.image;
-        let table = self
-            .table_reader
-            .read(image, self.listing, line, value, thumb);
-        self.add_table(line, value, table)
-    }
-
-    fn labels(&mut self, line: u32) -> u32 {
-        let span = self.listing.region(line).span;
-        let key = Value::constant(span.address as i64);
-        if let Some(known) = self.dispatch_by_value.get(&key) {
-            return *known;
-        }
-        let (image, pointers) = (self.survey.image, &self.survey.landmarks.pointers);
-        let table = self
-            .table_reader
-            .labels(image, self.listing, line, pointers);
-        self.add_table(line, key, table)
-    }
-
-    fn add_table(&mut self, line: u32, key: Value, table: JumpTable) -> u32 {
-        self.data.extend(table.data);
-        let position = self.dispatches.len() as u32;
-        self.dispatches.push(Dispatch {
-            table,
-            line,
-            node: None,
-        });
-        self.dispatch_by_value.insert(key, position);
-        position
-    }
-
-    /// Leads the state of a table's node to each of its cases.
-    pub(super) fn dispatch(&mut self, mut cursor: Cursor, table: u32, state: &State) {
-        let dispatch = &self.dispatches[table as usize];
-        let (targets, is_bounded) = (dispatch.table.targets.clone(), dispatch.table.is_bounded);
-        cursor.line = dispatch.line;
-        cursor.assessment = self.assessment(cursor.line, state);
-        for target in targets {
-            let Some(line) = self.listing.line(target) else {
-                continue;
-            };
-            if self.fits(cursor, line, state) {
-                self.arrive(cursor, line, state);
-            } else {
-                self.may_have_strayed |=
-                    self.listing[line].rules.region != self.listing[cursor.line].rules.region;
-                self.doubt(cursor, line, state, is_bounded, is_bounded);
-            }
-        }
-    }
-
-    fn doubt(
+    pub(super) fn doubt(
         &mut self,
         from: Cursor,
         to: u32,
@@ -281,7 +189,7 @@ impl Walk<'_, '_> {
     }
 
     /// A return, to this address.
-    fn leave(&mut self, cursor: Cursor, target: Value, state: &State) {
+    pub(super) fn leave(&mut self, cursor: Cursor, target: Value, state: &State) {
         if let Some(target) = target.as_constant() {
             return self.jump(cursor, state.arch.add(0, target), state);
         }
@@ -305,128 +213,4 @@ impl Walk<'_, '_> {
         };
         self.exit(cursor, exit, Summary::UNKNOWN);
     }
-
-    fn call(&mut self, cursor: Cursor, target: Target, state: &mut State) -> Option<u32> {
-        let callee = match target {
-            Target::Address(target) => self.direct_callee(cursor, target, state)?,
-            Target::Register(register) | Target::ThumbRegister(register) => {
-                let import = self.import_behind(state.get(register));
-                import.map_or(Summary::UNKNOWN, Summary::of_import)
-            }
-        };
-        state.call(&callee);
-        self.throw(cursor, state);
-        self.resume(cursor, callee.returns, state)
-    }
-
-    /// What a call does, or `None` if it only pushes an address and the path has been led on.
-    fn direct_callee(&mut self, cursor: Cursor, target: u64, state: &mut State) -> Option<Summary> {
-        let address = state.arch.code_address(target);
-        let image = self.survey.image;
-        if image.code(address).is_empty() {
-            // A weak function that is missing is at zero.
-            self.is_implausible |= address != 0 && image.import(address).is_none();
-            return Some(
-                image
-                    .import(address)
-                    .map_or(Summary::UNKNOWN, Summary::of_import),
-            );
-        }
-        let region = self.listing.region(cursor.line);
-        let next = self.listing.following(cursor.line);
-        let is_inside = region.span.contains(address) && address != region.span.address;
-        let is_local = is_inside && (region.is_covered() || target == next);
-        let mut standing = self.standing;
-        if is_local || cursor.is_tentative && !self.survey.is_function(target) {
-            standing = Standing::Guessed;
-        }
-        let mut summary = None;
-        if !(is_local && target == next) {
-            summary = self.survey.summary(target, standing);
-        }
-        if summary.is_some() || !is_local {
-            self.calls.push((target, self.reliance(cursor.line, state)));
-            return summary.or(Some(Summary::UNKNOWN));
-        }
-        let return_address = Value::constant(next as i64);
-        if state.arch == Arch::X86_64 {
-            state.set(SP, state.sp().plus(-8));
-            state.store(state.sp(), return_address, 8);
-        } else {
-            state.set(LINK, return_address);
-        }
-        self.jump(cursor, target, state);
-        None
-    }
-
-    /// Leads a call's exception to its landing pad.
-    fn throw(&mut self, cursor: Cursor, state: &State) {
-        let address = self.listing.span(cursor.line).end() - 1;
-        let pads = &self.listing.region(cursor.line).landing_pads;
-        let before = &pads[..pads.partition_point(|(calls, _)| calls.address <= address)];
-        let Some(&(_, pad)) = before.last().filter(|(calls, _)| calls.contains(address)) else {
-            return;
-        };
-        let thumb = self.listing[cursor.line].pointer - self.listing.address(cursor.line);
-        let Some(line) = self.listing.line(pad | thumb) else {
-            return;
-        };
-        let step = self.listing.steps(cursor.line).next();
-        let arguments_len = step.map_or(0, |(_, step)| step.arguments_len);
-        let mut popped;
-        let mut landed = state;
-        if arguments_len > 0 {
-            popped = state.clone();
-            popped.set(SP, state.sp().plus(arguments_len as i64));
-            landed = &popped;
-        }
-        // A range may also hold calls that cannot throw, and that are made with another stack.
-        if self.fits(cursor, line, landed) {
-            self.arrive(cursor, line, landed);
-        } else {
-            self.doubt(cursor, line, landed, true, false);
-        }
-    }
-
-    /// Goes on after a call. A call leaves the frame as it was, so a table that changes there suggests that it never returns.
-    fn resume(&mut self, cursor: Cursor, returns: Returns, state: &State) -> Option<u32> {
-        let next = self.listing.next(cursor.line)?;
-        let region = self.listing[cursor.line].rules.region;
-        let mut first = next;
-        while self.listing[first].instruction.is_padding
-            && self.listing[first].rules.region == region
-        {
-            first = self.listing.next(first)?;
-        }
-        let is_covered = self.listing.region(cursor.line).is_covered();
-        let is_literal = state.arch != Arch::X86_64
-            && self
-                .data
-                .iter()
-                .rev()
-                .take(LITERALS_MAX)
-                .any(|literal| literal.contains(self.listing.address(first)));
-        // Without a table, only the start of another function ends this one.
-        let is_past_end = if is_covered || self.listing.region(first).is_covered() {
-            self.listing[first].rules.region != region
-        } else {
-            self.survey.is_function(self.listing[first].pointer)
-        };
-        if is_past_end || is_literal {
-            return None;
-        }
-        let fits = self.fits(cursor, first, state);
-        match returns {
-            Returns::Never if fits && is_covered && state.arch != Arch::Arm => {
-                self.doubt(cursor, first, state, true, false);
-            }
-            Returns::Never => {}
-            _ if fits => return Some(next),
-            _ => self.doubt(cursor, next, state, false, returns == Returns::Surely),
-        }
-        None
-    }
 }
-
-/// How many of the constants that were loaded last may be in a pool that follows a call.
-const LITERALS_MAX: usize = 256;

@@ -13,8 +13,8 @@ use understudy_model::frames::row::{Row, Step};
 use understudy_sim::cpu::linux::Headers;
 
 use super::reader::Damage;
-use super::{CORRUPT_TABLES, around, section};
-use crate::error::{Context, Result};
+use super::{around, section};
+use crate::error::Result;
 pub use entries::Entry;
 use entries::{Format, Section};
 
@@ -144,34 +144,24 @@ impl Tables {
         self.tables.iter().all(|table| table.entries.is_empty())
     }
 
-    /// The rules at an address, and the name of their section.
-    pub fn row(&self, address: u64) -> Result<Option<(Rc<Row>, &'static str)>> {
-        let Some(([.., last], name)) = self.steps_up_to(address)? else {
-            return Ok(None);
-        };
-        Ok(Some((last.row.clone(), name)))
+    /// The rules at an address, and the name of their section. A damaged entry has none.
+    pub fn row(&self, address: u64) -> Option<(Rc<Row>, &'static str)> {
+        let (steps, name) = self.steps_up_to(address)?;
+        Some((steps.last()?.row.clone(), name))
     }
 
     /// Whether the entry around an address has signed the return address by then, even if it is signed no longer.
     pub fn has_signed_by(&self, address: u64) -> bool {
-        let Ok(Some((steps, _))) = self.steps_up_to(address) else {
-            return false;
-        };
-        steps.iter().any(|step| step.row.is_signed)
+        self.steps_up_to(address)
+            .is_some_and(|(steps, _)| steps.iter().any(|step| step.row.is_signed))
     }
 
     /// The rows of the entry around an address that start at or before it, and the name of their section.
-    fn steps_up_to(&self, address: u64) -> Result<Option<(&[Step], &'static str)>> {
-        let Some((table, entry)) = self.entry(address) else {
-            return Ok(None);
-        };
-        let (name, start) = (table.name(), entry.span.address);
-        let steps = table.kept_steps(entry).map_err(Damage::clone);
-        let steps = steps.context(format_args!(
-            "{CORRUPT_TABLES}: {name}, for the code at {start:#x}"
-        ))?;
+    fn steps_up_to(&self, address: u64) -> Option<(&[Step], &'static str)> {
+        let (table, entry) = self.entry(address)?;
+        let steps = table.kept_steps(entry).ok()?;
         let count = steps.partition_point(|step| step.start <= address);
-        Ok(Some((&steps[..count], name)))
+        Some((&steps[..count], table.name()))
     }
 }
 
