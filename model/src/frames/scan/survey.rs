@@ -178,6 +178,15 @@ impl<'a> Survey<'a> {
         self.is_called(address) || self.arch == Arch::Arm && self.is_called(address | 1)
     }
 
+    /// Whether a pointer takes a Thumb function for ARM code or the reverse, as one that comes from data may.
+    fn is_in_other_state(&self, pointer: u64) -> bool {
+        let has_symbol = |pointer| self.landmarks.functions.binary_search(&pointer).is_ok();
+        let other = pointer ^ 1;
+        self.arch == Arch::Arm
+            && !has_symbol(pointer)
+            && (has_symbol(other) || self.is_called(other))
+    }
+
     /// Whether a function has been found at an address.
     pub fn is_called(&self, pointer: u64) -> bool {
         matches!(
@@ -257,6 +266,9 @@ impl<'a> Survey<'a> {
 
     /// What a function does, or `None` if it was a guess and is none.
     pub fn summary(&mut self, pointer: u64, mut standing: Standing) -> Option<Summary> {
+        if self.is_in_other_state(pointer) {
+            return None;
+        }
         if standing != Standing::Certain && self.is_function(pointer) {
             let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
             if is_covered || standing == Standing::Guessed {

@@ -1,5 +1,7 @@
 //! The names of a file's functions, and which of its code the toolchain supplies.
 
+use std::collections::HashSet;
+
 use object::{Object, ObjectSection, SectionKind};
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
@@ -111,6 +113,8 @@ impl Symbols {
             }
             found.push(symbol);
         }
+        let typed = found.iter().filter(|symbol| !symbol.is_label);
+        let typed = HashSet::<u64>::from_iter(typed.map(|symbol| symbol.address));
         let mut sized_until = 0;
         for aliases in elf_symbols::by_address(found, obscurity) {
             let Aliases {
@@ -123,7 +127,7 @@ impl Symbols {
             // NASM names one after its function, and gives neither a size.
             let is_named_after = |last: &Symbol| {
                 let rest = names[0].strip_prefix(&last.names[0]);
-                rest.is_some_and(|rest| rest.starts_with('.') && !rest.contains(".cold"))
+                rest.is_some_and(|rest| rest.starts_with('.')) && !typed.contains(&address)
             };
             if size == 0
                 && (address < sized_until || symbols.functions.last().is_some_and(is_named_after))
