@@ -68,9 +68,7 @@ pub struct TableReader {
 struct Entries<'a> {
     image: &'a dyn Image,
     value: Value,
-    /// What is added to each target.
-    thumb: u64,
-    /// The Thumb bit of the jump itself.
+    /// The Thumb bit of the jump, which its cases have too.
     mode: u64,
 }
 
@@ -123,24 +121,22 @@ impl Entries<'_> {
             Value::Indexed { start, shift, .. } => start.wrapping_add((index as i64) << shift),
             _ => return None,
         };
-        Some(self.image.arch().add(0, target) | self.thumb)
+        Some(self.image.arch().add(0, target) | self.mode)
     }
 }
 
 impl TableReader {
-    /// `value` is what the instruction at `line` jumps to, and `thumb` is added to each target.
+    /// `value` is what the instruction at `line` jumps to.
     pub fn read(
         &mut self,
         image: &dyn Image,
         listing: &mut Listing,
         line: u32,
         value: Value,
-        thumb: u64,
     ) -> JumpTable {
         let entries = Entries {
             image,
             value,
-            thumb,
             mode: listing[line].pointer - listing.address(line),
         };
         let is_bounded = entries.count() > 0;

@@ -263,6 +263,12 @@ impl Value {
             (Operator::And, Some((left, right))) => Self::constant(left & right),
             (Operator::And, None) => self.masked(other, name),
             (Operator::Or, Some((left, right))) => Self::constant(left | right),
+            // Thumb code sets its bit on a label's address, and a table's reader does so anyway.
+            (Operator::Or, None)
+                if matches!(self, Self::Element(_)) && other == Self::constant(1) =>
+            {
+                self
+            }
             (Operator::Or, None) => Self::COMPUTED,
         }
     }

@@ -1,6 +1,6 @@
 //! Calls: what the callee does, where its exception lands, and whether it comes back.
 
-use super::{Cursor, Walk};
+use super::{Cursor, Trust, Walk};
 use crate::frames::Arch;
 use crate::frames::scan::instruction::{LINK, SP, Target};
 use crate::frames::scan::state::State;
@@ -95,7 +95,7 @@ impl Walk<'_, '_> {
         if self.fits(cursor, line, landed) {
             self.arrive(cursor, line, landed);
         } else {
-            self.doubt(cursor, line, landed, true, false);
+            self.doubt(cursor, line, landed, Trust::LastResort);
         }
     }
 
@@ -129,11 +129,20 @@ impl Walk<'_, '_> {
         let fits = self.fits(cursor, first, state);
         match returns {
             Returns::Never if fits && is_covered && state.arch != Arch::Arm => {
-                self.doubt(cursor, first, state, true, false);
+                self.doubt(cursor, first, state, Trust::LastResort);
             }
             Returns::Never => {}
             _ if fits => return Some(next),
-            _ => self.doubt(cursor, next, state, false, returns == Returns::Surely),
+            Returns::Perhaps => self.doubt(cursor, next, state, Trust::Faint),
+            Returns::Surely => {
+                let is_same_frame = self.listing[first].rules == self.listing[cursor.line].rules;
+                let trust = if is_same_frame {
+                    Trust::Strong
+                } else {
+                    Trust::Likely
+                };
+                self.doubt(cursor, next, state, trust);
+            }
         }
         None
     }

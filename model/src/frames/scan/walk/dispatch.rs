@@ -1,7 +1,7 @@
 //! Jumps to the value of a register: through a table, to a label whose address is taken, or to another file.
 
 use super::transfer::is_as_at_entry;
-use super::{Cursor, Dispatch, Head, Walk};
+use super::{Cursor, Dispatch, Head, Trust, Walk};
 use crate::frames::scan::jump_table::JumpTable;
 use crate::frames::scan::state::State;
 use crate::frames::scan::value::{RETURN_ADDRESS, Value};
@@ -32,7 +32,7 @@ impl Walk<'_, '_> {
         }
         let import = self.import_behind(value).map(str::to_owned);
         if import.is_none() && matches!(value, Value::Element(_) | Value::Indexed { .. }) {
-            let table = self.table_of(cursor.line, value, thumb);
+            let table = self.table_of(cursor.line, value);
             if !self.dispatches[table as usize].table.targets.is_empty() {
                 return self.enter(cursor, Head::Table(table), state);
             }
@@ -47,14 +47,12 @@ impl Walk<'_, '_> {
         self.jump_blindly(cursor, import.as_deref(), state);
     }
 
-    fn table_of(&mut self, line: u32, value: Value, thumb: u64) -> u32 {
+    fn table_of(&mut self, line: u32, value: Value) -> u32 {
         if let Some(known) = self.dispatch_by_value.get(&value) {
             return *known;
         }
         let image = self.survey.image;
-        let table = self
-            .table_reader
-            .read(image, self.listing, line, value, thumb);
+        let table = self.table_reader.read(image, self.listing, line, value);
         self.add_table(line, value, table)
     }
 
@@ -86,7 +84,12 @@ impl Walk<'_, '_> {
     /// Leads the state of a table's node to each of its cases.
     pub(super) fn dispatch(&mut self, mut cursor: Cursor, table: u32, state: &State) {
         let dispatch = &self.dispatches[table as usize];
-        let (targets, is_bounded) = (dispatch.table.targets.clone(), dispatch.table.is_bounded);
+        let targets = dispatch.table.targets.clone();
+        let trust = if dispatch.table.is_bounded {
+            Trust::Strong
+        } else {
+            Trust::Faint
+        };
         cursor.line = dispatch.line;
         cursor.assessment = self.assessment(cursor.line, state);
         for target in targets {
@@ -98,7 +101,7 @@ impl Walk<'_, '_> {
             } else {
                 self.may_have_strayed |=
                     self.listing[line].rules.region != self.listing[cursor.line].rules.region;
-                self.doubt(cursor, line, state, is_bounded, is_bounded);
+                self.doubt(cursor, line, state, trust);
             }
         }
     }

@@ -72,10 +72,20 @@ struct Doubt {
     from: Cursor,
     to: u32,
     state: State,
-    /// Whether it is taken as real if nothing else leads there.
-    is_last_resort: bool,
-    /// Whether it is tried although something else leads there.
-    is_likely: bool,
+    trust: Trust,
+}
+
+/// What is done with a doubtful edge, according to whether another path leads to the same place.
+#[derive(Clone, Copy)]
+enum Trust {
+    /// It is tried, unless another path leads there.
+    Faint,
+    /// It is tried.
+    Likely,
+    /// It is taken as real, unless another path leads there.
+    LastResort,
+    /// It is taken as real, or tried if another path leads there.
+    Strong,
 }
 
 struct Dispatch {
@@ -166,10 +176,11 @@ impl<'a, 'b> Walk<'a, 'b> {
     fn settle(&mut self, doubt: Doubt) {
         let mut from = doubt.from;
         let is_reached = self.listing[doubt.to].is_reached;
-        if is_reached && !doubt.is_likely {
-            return;
+        match (doubt.trust, is_reached) {
+            (Trust::Faint | Trust::LastResort, true) => return,
+            (Trust::LastResort | Trust::Strong, false) => {}
+            _ => from.is_tentative = true,
         }
-        from.is_tentative |= is_reached || !doubt.is_last_resort;
         self.arrive(from, doubt.to, &doubt.state);
     }
 

@@ -1,6 +1,6 @@
 //! Where a path goes after an instruction: straight on, to a label, or out of the function.
 
-use super::{Cursor, Doubt, Walk};
+use super::{Cursor, Doubt, Trust, Walk};
 use crate::frames::Arch;
 use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::graph::Exit;
@@ -171,20 +171,12 @@ impl Walk<'_, '_> {
         self.exit_properly(cursor, state, callee.unwrap_or(Summary::UNKNOWN));
     }
 
-    pub(super) fn doubt(
-        &mut self,
-        from: Cursor,
-        to: u32,
-        state: &State,
-        is_last_resort: bool,
-        is_likely: bool,
-    ) {
+    pub(super) fn doubt(&mut self, from: Cursor, to: u32, state: &State, trust: Trust) {
         self.doubts.push(Doubt {
             from,
             to,
             state: state.clone(),
-            is_last_resort,
-            is_likely,
+            trust,
         });
     }
 

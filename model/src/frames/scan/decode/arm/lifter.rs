@@ -24,6 +24,7 @@ pub enum Operation {
     Add,
     Subtract,
     And,
+    Or,
     Clear,
     Compare,
     /// It only sets the flags.
@@ -165,6 +166,7 @@ impl Lifter<'_, '_> {
             (Operation::Add, _) => (Operator::Add, right),
             (Operation::Subtract, _) => (Operator::Subtract, right),
             (Operation::And, _) => (Operator::And, right),
+            (Operation::Or, _) => (Operator::Or, right),
             (Operation::Clear, _) => (Operator::And, inverse),
         };
         let to = self.written(to);

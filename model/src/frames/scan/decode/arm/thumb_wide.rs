@@ -77,6 +77,7 @@ fn data_processing(word: Word, right: Operand, lifter: &mut Lifter) {
         0b0000 => Operation::And,
         0b0001 => Operation::Clear,
         0b0010 if left == PC => Operation::Move,
+        0b0010 => Operation::Or,
         0b0011 if left == PC => Operation::MoveInverse,
         0b1000 => Operation::Add,
         0b1101 => Operation::Subtract,
