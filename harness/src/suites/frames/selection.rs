@@ -39,9 +39,10 @@ impl FunctionPattern {
         if full == symbol {
             return false;
         }
-        let plain = plain_name(&full);
+        let untagged = without_abi_tags(&full);
+        let plain = plain_name(&untagged);
         let untemplated = without_template_arguments(plain);
-        [&full, plain, &untemplated]
+        [&full, untagged.as_str(), plain, &untemplated]
             .into_iter()
             .any(|name| self.pattern.matches(&without_spaces(name)))
     }
@@ -88,6 +89,14 @@ pub fn demangled(symbol: &str) -> Cow<'_, str> {
 /// Demanglers and people place spaces differently.
 fn without_spaces(text: &str) -> String {
     text.split_whitespace().collect()
+}
+
+/// gcc adds `[abi:cxx11]` to the name of a function that returns a `std::string`.
+fn without_abi_tags(full: &str) -> String {
+    let mut parts = full.split("[abi:");
+    let mut untagged = parts.next().unwrap_or_default().to_owned();
+    untagged.extend(parts.map(|part| part.split_once(']').map_or("", |(_, rest)| rest)));
+    untagged
 }
 
 /// `ns::f<int>` of `void ns::f<int>(char) const`.
@@ -151,6 +160,7 @@ mod tests {
             ("ns::twice", template, true),
             ("ns::twice<int>", template, true),
             ("ns::twice<long>", template, false),
+            ("ns::name", "_ZN2ns4nameB5cxx11Ei", true),
             ("core::fmt::write", rust, true),
         ] {
             let found = FunctionPattern::new(text).matches(symbol);

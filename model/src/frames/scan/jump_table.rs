@@ -13,6 +13,8 @@ use crate::frames::Arch;
 /// The most entries that are read of a table whose length is not known.
 const ENTRIES_MAX: u64 = 1 << 16;
 
+/// How many entries before its table the code may point, when its indices do not start at zero.
+const BIAS_MAX: u64 = 4;
 /// How far past its jump such a table is taken to lead, in code that no unwind table covers.
 const BARE_FUNCTION_LEN_MAX: u64 = 1 << 12;
 
@@ -115,8 +117,11 @@ impl Entries<'_> {
         let target = match self.value {
             Value::Element(element) => {
                 let entry = self.image.constant(self.place(index)?, element.width.len)?;
-                (element.width.extend(entry as i64) << element.shift)
-                    .wrapping_add(element.addend.into())
+                let mut offset = element.width.extend(entry as i64) << element.shift;
+                if element.is_subtracted {
+                    offset = offset.wrapping_neg();
+                }
+                offset.wrapping_add(element.addend.into())
             }
             Value::Indexed { start, shift, .. } => start.wrapping_add((index as i64) << shift),
             _ => return None,
@@ -214,6 +219,9 @@ impl TableReader {
                 continue;
             }
             let Some((target, region)) = entries.case(index, listing, home) else {
+                if targets.is_empty() && index < BIAS_MAX && !is_inline && first.is_some() {
+                    continue;
+                }
                 return (targets, index);
             };
             // A table among the code ends before the first case that follows it, and puts a sweep out of step.

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 
 use super::decode::Decoder;
 use super::image::{Description, Image, Region, TABLES_MAX};
-use super::instruction::{Condition, Effect, Instruction};
+use super::instruction::{Condition, Control, Effect, Instruction};
 use crate::cpu::Span;
 use crate::frames::Arch;
 use crate::frames::row::Step;
@@ -20,6 +20,8 @@ pub struct Line {
     pub pointer: u64,
     pub instruction: Instruction,
     pub rules: Rules,
+    /// Whether it is a call, or a jump that has turned out to be one.
+    pub is_call: bool,
     /// Whether paths are joined here.
     pub is_target: bool,
     /// Whether a path that is not tentative has come here.
@@ -235,6 +237,7 @@ impl<'a> Listing<'a> {
             pointer,
             instruction,
             rules,
+            is_call: matches!(instruction.control, Control::Call(_)),
             is_target: false,
             is_reached: false,
             node: None,

@@ -20,6 +20,8 @@ pub struct Mistake {
     pub row: Rc<Row>,
     /// One for each wrong slot.
     pub discrepancies: Vec<Discrepancy>,
+    /// Whether the instruction is a call, and the rule is wrong once that has been made.
+    pub is_during_call: bool,
     /// The function from whose start the path leads here.
     pub entry: u64,
     /// The last branch on that path.

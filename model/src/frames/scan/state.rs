@@ -158,6 +158,7 @@ impl State {
             count,
             stride,
             shift: 0,
+            is_subtracted: false,
             width,
         }))
     }

@@ -1,6 +1,6 @@
 //! Finds the functions of a file, and follows each once, callees first.
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::conventions::{self, Call};
 use super::coverage::{Coverage, Verdict};
@@ -57,6 +57,7 @@ pub struct Survey<'a> {
     coverage: Coverage,
     mistakes: Vec<Mistake>,
     dead_ends: Vec<Mistake>,
+    intrusions: Vec<(u64, Mistake)>,
     calls: Vec<Call>,
 }
 
@@ -76,6 +77,7 @@ impl<'a> Survey<'a> {
             coverage: Coverage::new(&landmarks.code),
             mistakes: Vec::new(),
             dead_ends: Vec::new(),
+            intrusions: Vec::new(),
             calls: Vec::new(),
         }
     }
@@ -128,8 +130,8 @@ impl<'a> Survey<'a> {
         self.finish()
     }
 
-    fn finish(mut self) -> Scanned {
-        // A branch that cannot be taken may lead anywhere, so a dead end counts only where no other path is right.
+    /// A branch that cannot be taken may lead anywhere, so a dead end counts only where no other path is right.
+    fn confirm_dead_ends(&mut self) {
         let mut dead_ends = std::mem::take(&mut self.dead_ends);
         dead_ends.retain(|mistake| {
             self.coverage.at(self.arch.code_address(mistake.pointer)) < Verdict::Right
@@ -139,6 +141,31 @@ impl<'a> Survey<'a> {
             self.mark(mistake.pointer, Verdict::Right);
             self.mistakes.push(mistake);
         }
+    }
+
+    /// What nothing calls or points to is no function, but a part of the one that jumps to it.
+    fn confirm_intrusions(&mut self) {
+        if self.intrusions.is_empty() {
+            return;
+        }
+        let Landmarks {
+            exported,
+            public,
+            pointers,
+            ..
+        } = self.landmarks;
+        let mut functions = FxHashSet::from_iter(self.calls.iter().map(|call| call.callee));
+        functions.extend(exported.iter().chain(public).chain(pointers));
+        for (start, mistake) in std::mem::take(&mut self.intrusions) {
+            if !functions.contains(&start) {
+                self.mistakes.push(mistake);
+            }
+        }
+    }
+
+    fn finish(mut self) -> Scanned {
+        self.confirm_dead_ends();
+        self.confirm_intrusions();
         let changed_by = |function| match self.functions.get(&function) {
             Some(Progress::Done(summary)) => summary.destroyed,
             _ => 0,
@@ -328,6 +355,7 @@ impl<'a> Survey<'a> {
         self.coverage.mark_all(&outcome.verdicts);
         self.mistakes.extend(outcome.mistakes);
         self.dead_ends.extend(outcome.dead_ends);
+        self.intrusions.extend(outcome.intrusions);
         self.calls
             .extend(outcome.calls.into_iter().map(|(callee, reliance)| Call {
                 caller: pointer,

@@ -70,7 +70,7 @@ pub enum Value {
     Unknown(Slots),
 }
 
-/// `addend + (table[index] << shift)`
+/// `addend + (table[index] << shift)`, or their difference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Element {
     pub table: u32,
@@ -79,6 +79,7 @@ pub struct Element {
     pub count: u16,
     pub stride: u8,
     pub shift: u8,
+    pub is_subtracted: bool,
     pub width: Width,
 }
 
@@ -293,6 +294,16 @@ impl Value {
         if other.base() == Some(Base::Zero) {
             return self.sum(other.times(-1), name);
         }
+        if let (Some(minuend), Self::Element(element @ Element { addend: 0, .. })) =
+            (self.as_constant(), other)
+        {
+            let is_subtracted = !element.is_subtracted;
+            return Self::Element(Element {
+                is_subtracted,
+                ..element
+            })
+            .plus(minuend);
+        }
         if other.is_on_stack() {
             return Self::Unknown(CONSTANT);
         }
@@ -379,6 +390,6 @@ impl Value {
 impl Element {
     /// Whether it is still as it was loaded.
     pub fn is_plain(self) -> bool {
-        self.addend == 0 && self.shift == 0
+        self.addend == 0 && self.shift == 0 && !self.is_subtracted
     }
 }

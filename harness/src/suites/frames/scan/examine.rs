@@ -22,6 +22,7 @@ pub enum Doubt {
     UnknownCallers,
     TooManyPaths,
     MayBeData,
+    NoSections,
 }
 
 impl Doubt {
@@ -37,6 +38,9 @@ impl Doubt {
                 "a register is destroyed, and the function's callers are not known"
             }
             Self::TooManyPaths => "the function has too many paths",
+            Self::NoSections => {
+                "no table covers it, and without section headers it may be the linker's"
+            }
             Self::MayBeData => "no table covers it and no path leads there, so it may be data",
         }
     }
@@ -163,7 +167,7 @@ impl Examiner<'_> {
                     if doubts.insert(doubt) {
                         places.push(self.place(function, first));
                     }
-                    if doubt != Doubt::MayBeData {
+                    if doubt < Doubt::MayBeData {
                         all.covered += count;
                     }
                 }
@@ -201,6 +205,9 @@ impl Examiner<'_> {
             }
             Verdict::SignalFrame => return Fate::Skipped("only a run can judge a signal's frame"),
             Verdict::BetweenCalls => return Fate::Skipped(ONLY_AT_CALLS),
+            Verdict::Uncovered if self.file.binary.symbols.section(address).is_none() => {
+                Doubt::NoSections
+            }
             Verdict::Uncovered | Verdict::StartUp => {
                 return self
                     .excuse(address, verdict)

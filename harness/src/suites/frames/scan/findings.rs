@@ -139,7 +139,12 @@ impl<'a> InFile<'a> {
             "gives the caller of {} a wrong {wrong_names}",
             self.mention(function)
         );
-        let label = format!("wrong before this runs: {}", names(arch, first.slots()));
+        let moment = if first.is_during_call {
+            "during this call"
+        } else {
+            "before this runs"
+        };
+        let label = format!("wrong {moment}: {}", names(arch, first.slots()));
         let listing = describe::listing(function, instructions, first.pointer, first.table, &label);
         let mut explanation = self.explanation(Some(function), summary);
         explanation.pictures = vec![Picture::listing(listing), describe::comparison(arch, first)];

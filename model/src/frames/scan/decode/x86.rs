@@ -78,7 +78,12 @@ impl<'a> Decoder<'a> {
                 }
             }
         }
-        if decoded.op0_kind() == OpKind::Memory && writes(information.op0_access()) {
+        // A masked store may write any part of its operand, and is taken to miss the saved registers.
+        let is_certain = matches!(
+            information.op0_access(),
+            OpAccess::Write | OpAccess::ReadWrite
+        );
+        if decoded.op0_kind() == OpKind::Memory && is_certain {
             effects.store(address(decoded), Operand::Computed, memory_len(decoded));
         }
         for used in information.used_registers() {

@@ -26,8 +26,22 @@ impl Walk<'_, '_> {
             }
         };
         state.call(&callee);
+        self.listing[cursor.line].is_call = true;
+        if !self.is_rule_judged_after(cursor.line, callee.returns) {
+            self.assess_during_call(cursor, state);
+        }
         self.throw(cursor, state);
         self.resume(cursor, callee.returns, state)
+    }
+
+    /// Whether the instruction after a call shows all that is wrong while the callee runs, because it has the same rows.
+    fn is_rule_judged_after(&mut self, call: u32, returns: Returns) -> bool {
+        let mut descriptions = self.listing.region(call).descriptions.iter();
+        if returns == Returns::Never || descriptions.any(|one| one.holds_only_at_calls) {
+            return false;
+        }
+        let next = self.listing.next(call);
+        next.is_some_and(|next| self.listing[next].rules == self.listing[call].rules)
     }
 
     /// What a call does, or `None` if it only pushes an address and the path has been led on.

@@ -21,6 +21,8 @@ pub struct Outcome {
     pub mistakes: Vec<Mistake>,
     /// The mistakes on paths of which nothing shows that they can run, as a return would.
     pub dead_ends: Vec<Mistake>,
+    /// The mistakes in code that never returns and that its table takes for a function, with its start.
+    pub intrusions: Vec<(u64, Mistake)>,
     /// The functions that it calls, with what it needs of each.
     pub calls: Vec<(u64, Reliance)>,
     pub summary: Summary,
@@ -41,6 +43,7 @@ impl Outcome {
             verdicts: Vec::new(),
             mistakes: Vec::new(),
             dead_ends: Vec::new(),
+            intrusions: Vec::new(),
             calls,
             summary,
             is_function: false,
@@ -56,6 +59,7 @@ impl Outcome {
     pub fn withdraw(&mut self, at_most: Verdict) {
         self.mistakes.clear();
         self.dead_ends.clear();
+        self.intrusions.clear();
         for (_, verdict) in &mut self.verdicts {
             *verdict = at_most.min(*verdict);
         }
@@ -141,9 +145,14 @@ impl Walk<'_, '_> {
         let point = self.point_of_step(suspicion.step);
         let leads_to = |exit| prospects.leads_to(point, exit);
         let (_, line, verdict) = &mut self.steps[suspicion.step];
-        let has_strayed = self.may_have_strayed && self.listing[*line].rules.region != HOME;
+        let region = self.listing[*line].rules.region;
+        let has_strayed = self.may_have_strayed && region != HOME;
         let mistake = suspicion.mistake;
         if *verdict == Verdict::Unreached {
+            let intruded = self.intruded.iter().find(|(other, _)| *other == region);
+            if let Some((_, start)) = intruded.filter(|_| !leads_to(Exit::Unbalanced)) {
+                outcome.intrusions.push((*start, mistake));
+            }
             return;
         }
         if leads_to(Exit::Proper) && !has_strayed {

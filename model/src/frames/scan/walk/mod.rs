@@ -113,6 +113,8 @@ pub struct Walk<'a, 'b> {
     suspicions: Vec<Suspicion>,
     calls: Vec<(u64, Reliance)>,
     data: Vec<Span>,
+    /// Each region that starts as a function does and is jumped to with a frame, with that start.
+    intruded: Vec<(u32, u64)>,
     summary: Summary,
     /// Whether a path has met something that suggests that this is no code.
     is_implausible: bool,
@@ -143,6 +145,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             suspicions: Vec::new(),
             calls: Vec::new(),
             data: Vec::new(),
+            intruded: Vec::new(),
             summary: Summary::ENDLESS,
             is_implausible: false,
             may_have_strayed: false,

@@ -135,6 +135,7 @@ impl Walk<'_, '_> {
                 return self.exit(cursor, Exit::Unknown, Summary::UNKNOWN);
             }
             cursor.is_tentative = true;
+            self.intruded.push((self.listing[to].rules.region, pointer));
         } else if self.listing.region(to).is_covered() {
             self.is_implausible |= !self.listing.region(cursor.line).is_covered();
         }

@@ -5,7 +5,6 @@ use crate::frames::row::{Cfa, Place, Row};
 use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::coverage::Verdict;
 use crate::frames::scan::image::{Description, Exemption};
-use crate::frames::scan::instruction::Control;
 use crate::frames::scan::judge::Judge;
 use crate::frames::scan::listing::Rules;
 use crate::frames::scan::mistake::{Discrepancy, Mistake};
@@ -68,7 +67,7 @@ fn read_by(row: &Row) -> u64 {
 impl Walk<'_, '_> {
     /// The rows that hold at an instruction, each with the callee-saved registers that it must describe.
     fn rows(&self, line: u32) -> impl Iterator<Item = (&Description, &std::rc::Rc<Row>, Slots)> {
-        let is_call = matches!(self.listing[line].instruction.control, Control::Call(_));
+        let is_call = self.listing[line].is_call;
         let keeps_registers = !self.listing.region(line).keeps_no_registers;
         let steps = self.listing.steps(line);
         let steps =
@@ -138,7 +137,7 @@ impl Walk<'_, '_> {
         self.summary.kept &= !state.written;
         state.written = 0;
         if cursor.assessment.wrong != 0 {
-            let suspicions = self.suspect(*cursor, state);
+            let suspicions = self.suspect(*cursor, state, self.steps.len());
             self.suspicions.extend(suspicions);
         }
         self.listing[cursor.line].is_reached |= !cursor.is_tentative;
@@ -146,7 +145,24 @@ impl Walk<'_, '_> {
             .push((cursor.node, cursor.line, cursor.assessment.verdict));
     }
 
-    fn suspect(&self, cursor: Cursor, state: &State) -> Vec<Suspicion> {
+    /// An unwinder that comes from a callee uses the call's rows, although the call has destroyed registers since.
+    pub(super) fn assess_during_call(&mut self, cursor: Cursor, state: &State) {
+        if cursor
+            .assessment
+            .holds(self.listing[cursor.line].rules, state)
+        {
+            return;
+        }
+        let during = self.assessment(cursor.line, state);
+        let step = self.steps.len() - 1;
+        self.steps[step].2 = during.verdict.max(cursor.assessment.verdict);
+        if during.wrong & !cursor.assessment.wrong != 0 {
+            let suspicions = self.suspect(cursor, state, step);
+            self.suspicions.extend(suspicions);
+        }
+    }
+
+    fn suspect(&self, cursor: Cursor, state: &State, step: usize) -> Vec<Suspicion> {
         let mut suspicions = Vec::new();
         for (description, row, registers) in self.rows(cursor.line) {
             let judge = Judge::new(state, row, self.listing.address(cursor.line));
@@ -161,12 +177,13 @@ impl Walk<'_, '_> {
                 table: description.table,
                 row: row.clone(),
                 discrepancies: slots.map(|slot| Discrepancy::new(&judge, slot)).collect(),
+                is_during_call: step < self.steps.len(),
                 entry: self.entry,
                 branch: self.nodes[cursor.node as usize].origin,
             };
             if wrong != 0 {
                 suspicions.push(Suspicion {
-                    step: self.steps.len(),
+                    step,
                     mistake,
                     is_about_own_stack: judge.is_about_own_stack(),
                     holds_only_at_calls: description.holds_only_at_calls,

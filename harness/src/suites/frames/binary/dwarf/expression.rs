@@ -23,6 +23,9 @@ pub fn read(arch: Arch, code: &[u8]) -> Result<Expression, Damage> {
         let parsed = gimli::Operation::parse(&mut rest, encoding).or(Err(Damage::Expression))?;
         translate(parsed, &mut operations);
     }
+    if operations.is_empty() {
+        return Err(Damage::Expression);
+    }
     let code = code.to_vec();
     Ok(Expression::new(
         operations,
