@@ -166,6 +166,12 @@ impl<'a> Survey<'a> {
     fn finish(mut self) -> Scanned {
         self.confirm_dead_ends();
         self.confirm_intrusions();
+        // AArch64's `_start` holds the stub through which `main` is called.
+        if let Some(entry) = self.landmarks.entry {
+            let (span, _) = self.image.extent(self.arch.code_address(entry));
+            self.mistakes
+                .retain(|mistake| !span.contains(mistake.pointer) || !mistake.row.is_outermost());
+        }
         let changed_by = |function| match self.functions.get(&function) {
             Some(Progress::Done(summary)) => summary.destroyed,
             _ => 0,
