@@ -34,6 +34,19 @@ fn run_through(run: &Value) -> BTreeSet<&str> {
     whole.map(|share| text(&share["of"])).collect()
 }
 
+/// The calls whose rules a scan shows to be wrong only while the callee runs, which a run does not judge.
+fn wrong_during_calls(run: &Value) -> BTreeSet<&str> {
+    let is_during_call = |finding: &&Value| {
+        finding["pictures"]
+            .to_string()
+            .contains("wrong during this call")
+    };
+    let findings = items(&run["findings"]).iter().filter(is_during_call);
+    findings
+        .map(|finding| text(&finding["locations"][0]))
+        .collect()
+}
+
 #[test]
 fn on_each_fixture() {
     let sandbox = Sandbox::new();
@@ -78,9 +91,10 @@ fn on_each_fixture() {
             shunned.all(|name| name.contains("longjmp")),
             "{build}: {open:?}"
         );
-        let invented = by_scan
-            .difference(&by_run)
-            .filter(|place| complete.contains(function_of(place)));
+        let during_calls = wrong_during_calls(scanned);
+        let invented = by_scan.difference(&by_run).filter(|place| {
+            complete.contains(function_of(place)) && !during_calls.contains(**place)
+        });
         assert_eq!(Vec::from_iter(invented), [] as [&&str; 0], "{build}");
         confirmed += by_run.intersection(&by_scan).count();
     }
