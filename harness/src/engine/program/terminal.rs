@@ -15,6 +15,8 @@ use crate::error::{Context, Result};
 
 /// How long the program's other processes have to handle Ctrl-Z after the first has stopped.
 const TIME_TO_STOP: Duration = Duration::from_millis(100);
+/// The program may stop at Ctrl-Z before this process's own handler has run, by up to this long.
+const SIGNAL_LAG_MAX: Duration = Duration::from_secs(2);
 
 static HAS_STOP_SIGNAL: LazyLock<Arc<AtomicBool>> = LazyLock::new(Arc::default);
 static HAS_LET_THROUGH: AtomicBool = AtomicBool::new(false);
@@ -54,6 +56,8 @@ pub fn follow_death(signal: i32) {
 pub struct JobControl {
     /// Whether this process has been asked to stop, and the program has not yet.
     is_stop_pending: bool,
+    /// When the program stopped although this process had not been asked to.
+    stopped_first_at: Option<Instant>,
     stopped_at: Option<Instant>,
 }
 
@@ -72,13 +76,19 @@ impl JobControl {
 
     pub fn follow(&mut self, supervisor: &mut Supervisor) {
         if HAS_STOP_SIGNAL.swap(false, Relaxed) {
-            self.is_stop_pending = true;
+            let stopped_first = self.stopped_first_at.take();
+            self.stopped_at = stopped_first.filter(|since| since.elapsed() < SIGNAL_LAG_MAX);
+            self.is_stop_pending = self.stopped_at.is_none();
             if supervisor.delivery_of(libc::SIGTSTP) == Delivery::Alone {
                 supervisor.signal(libc::SIGTSTP);
             }
         }
-        if supervisor.has_just_stopped() && std::mem::take(&mut self.is_stop_pending) {
-            self.stopped_at = Some(Instant::now());
+        if supervisor.has_just_stopped() {
+            if std::mem::take(&mut self.is_stop_pending) {
+                self.stopped_at = Some(Instant::now());
+            } else {
+                self.stopped_first_at = Some(Instant::now());
+            }
         }
         if self
             .stopped_at
