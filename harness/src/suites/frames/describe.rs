@@ -51,31 +51,51 @@ pub fn listing(map: &Map, from: u64, focus: u64, thumb: bool, label: &str) -> Ve
         address += len as u64;
     }
     let rows = &rows[rows.len().saturating_sub(after + REACH)..];
-    let place_width = rows
-        .iter()
-        .map(|(address, _)| map.location(*address).len())
-        .max()
-        .unwrap_or(0);
-    let text_width = rows.iter().map(|(_, text)| text.len()).max().unwrap_or(0);
     let mut shown = None;
-    let lines = rows.iter().map(|(address, text)| {
+    let mut listed = Vec::new();
+    for (address, text) in rows {
         let cfa = map.row(*address).map(|row| row.cfa_text(arch));
         let rule = if cfa == shown {
             ""
         } else {
             cfa.as_deref().unwrap_or("no rule")
         };
-        let text = format!(
-            "{:place_width$}  {text:text_width$}  {rule}",
-            map.location(*address)
-        );
+        listed.push(Listed {
+            place: map.location(*address),
+            text: text.clone(),
+            rule: rule.to_owned(),
+            is_focus: *address == focus,
+        });
         shown = cfa;
-        Line {
-            text: text.trim_end().to_owned(),
-            label: (*address == focus).then(|| label.to_owned()),
+    }
+    in_columns(&listed, label)
+}
+
+/// One instruction of a listing.
+pub struct Listed {
+    pub place: String,
+    pub text: String,
+    /// Empty unless it changes here.
+    pub rule: String,
+    pub is_focus: bool,
+}
+
+pub fn in_columns(listed: &[Listed], label: &str) -> Vec<Line> {
+    let place_width = listed.iter().map(|one| one.place.len()).max().unwrap_or(0);
+    let text_width = listed.iter().map(|one| one.text.len()).max().unwrap_or(0);
+    let mut lines = Vec::new();
+    for one in listed {
+        let text = format!(
+            "{:place_width$}  {:text_width$}  {}",
+            one.place, one.text, one.rule
+        );
+        let mut line = Line::new(text.trim_end());
+        if one.is_focus {
+            line = line.labelled(label);
         }
-    });
-    lines.collect()
+        lines.push(line);
+    }
+    lines
 }
 
 /// What a slot is called in a caller's state.

@@ -21,6 +21,7 @@ mod misstep;
 pub(crate) mod program;
 pub(crate) mod scan;
 mod selection;
+mod skips;
 pub(crate) mod subjects;
 
 use std::borrow::Cow;

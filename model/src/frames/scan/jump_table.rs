@@ -142,7 +142,7 @@ impl TableReader {
         let entries = Entries {
             image,
             value,
-            mode: listing[line].pointer - listing.address(line),
+            mode: listing.thumb_bit(line),
         };
         let is_bounded = entries.count() > 0;
         let (mut targets, count) = if is_bounded {
@@ -253,7 +253,7 @@ impl TableReader {
         pointers: &[u64],
     ) -> JumpTable {
         let home = listing.region(line).span;
-        let layout = self.layout(image, home, listing[line].pointer - listing.address(line));
+        let layout = self.layout(image, home, listing.thumb_bit(line));
         let mut targets = Vec::new();
         for sorted in [pointers, &layout.constants] {
             let position = |address| sorted.partition_point(|pointer| *pointer < address);

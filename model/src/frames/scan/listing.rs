@@ -124,6 +124,10 @@ impl<'a> Listing<'a> {
         self.arch.code_address(self[line].pointer)
     }
 
+    pub fn thumb_bit(&self, line: u32) -> u64 {
+        self[line].pointer - self.address(line)
+    }
+
     pub fn span(&self, line: u32) -> Span {
         Span::new(self.address(line), self[line].instruction.len.into())
     }

@@ -99,12 +99,12 @@ impl<'a> Survey<'a> {
                 self.visit(*pointer, Standing::Certain);
             }
         }
-        // What is called says best which instruction set a function without a symbol is in.
         for pointer in &landmarks.functions {
             if self.is_function(*pointer) {
                 self.visit(*pointer, Standing::Certain);
             }
         }
+        // These come after the symbols, whose calls say best which instruction set a function without one is in.
         for address in &landmarks.entries {
             let pointer = guess_pointer(self.image, *address);
             if !self.has_followed(*address) && self.is_function(pointer) {
@@ -119,8 +119,7 @@ impl<'a> Survey<'a> {
         }
         // Inside an entry of a table, a pointer is that of a label.
         for pointer in &landmarks.pointers {
-            let (_, is_covered) = image.extent(self.arch.code_address(*pointer));
-            if !is_covered {
+            if !self.is_covered(*pointer) {
                 self.guess(*pointer);
             }
         }
@@ -205,6 +204,11 @@ impl<'a> Survey<'a> {
     fn mark(&mut self, pointer: u64, verdict: Verdict) {
         let first_byte = Span::new(self.arch.code_address(pointer), 1);
         self.coverage.mark(first_byte, verdict);
+    }
+
+    fn is_covered(&self, pointer: u64) -> bool {
+        let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
+        is_covered
     }
 
     fn has_followed(&self, address: u64) -> bool {
@@ -302,11 +306,11 @@ impl<'a> Survey<'a> {
         if self.is_in_other_state(pointer) {
             return None;
         }
-        if standing != Standing::Certain && self.is_function(pointer) {
-            let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
-            if is_covered || standing == Standing::Guessed {
-                standing = Standing::Certain;
-            }
+        if standing != Standing::Certain
+            && self.is_function(pointer)
+            && (standing == Standing::Guessed || self.is_covered(pointer))
+        {
+            standing = Standing::Certain;
         }
         match self.functions.get(&pointer) {
             Some(Progress::Done(summary)) => return Some(*summary),
@@ -320,18 +324,19 @@ impl<'a> Survey<'a> {
             return Some(Summary::UNKNOWN);
         }
         let mut outcome = self.walk(pointer, standing);
-        let (_, is_covered) = self.image.extent(self.arch.code_address(pointer));
-        let is_confirmed = if is_covered {
-            outcome.is_function
-        } else {
-            outcome.is_code
-        };
-        if standing == Standing::Guessed && !is_confirmed {
-            self.functions.insert(pointer, Progress::Rejected);
-            return None;
-        }
-        if standing == Standing::Guessed && !outcome.is_function && outcome.has_mistakes() {
-            outcome.withdraw(Verdict::LeavesElsewhere);
+        if standing == Standing::Guessed {
+            let is_confirmed = if self.is_covered(pointer) {
+                outcome.is_function
+            } else {
+                outcome.is_code
+            };
+            if !is_confirmed {
+                self.functions.insert(pointer, Progress::Rejected);
+                return None;
+            }
+            if !outcome.is_function && outcome.has_mistakes() {
+                outcome.withdraw(Verdict::LeavesElsewhere);
+            }
         }
         let summary = outcome.summary;
         self.accept(pointer, outcome);

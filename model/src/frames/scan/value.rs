@@ -1,6 +1,7 @@
 //! What is known of a register or a word of the stack, whatever the function was given.
 
 use super::instruction::{LINK, Operator, Register, SP, Width};
+use crate::frames::shadow::SAVED_SLOTS;
 use crate::frames::{Arch, slot};
 
 /// A set of slots. In a [`Value::Unknown`], sp's bit stands for any address on the stack.
@@ -8,7 +9,7 @@ pub type Slots = u32;
 
 pub const STACK: Slots = 1 << slot::SP;
 pub const RETURN_ADDRESS: Slots = 1 << slot::LINK;
-pub const SAVED: Slots = (1 << slot::SAVED.end) - 1;
+pub const SAVED: Slots = SAVED_SLOTS;
 /// No slot's bit: the value may be a constant that has been lost sight of.
 pub const CONSTANT: Slots = 1 << 31;
 

@@ -13,6 +13,7 @@ use understudy_sim::frames::Site;
 use super::choice::Request;
 pub use crate::frames::binary::exidx::NAME as EXIDX;
 use crate::frames::binary::{Binary, Glue};
+use crate::frames::skips;
 
 /// The most bytes from a dynamic loader's entry point to its jump into the program.
 const LOADER_ENTRY_LEN_MAX: u64 = 256;
@@ -108,17 +109,15 @@ impl Instruction<'_> {
         }
         let is_arm_library = binary.headers.arch == Arch::Arm && !binary.is_program;
         match (exidx, glue) {
-            (_, Some(Glue::Stub)) => Duty::Skip("the linker's stubs have no unwind table"),
-            (_, Some(Glue::StartUp)) => Duty::Skip("the start-up files have no unwind table"),
-            (Some(Some(_)), _) => {
-                Duty::Skip(".ARM.exidx holds only at calls; compile with -g for .debug_frame")
-            }
+            (_, Some(Glue::Stub)) => Duty::Skip(skips::STUB),
+            (_, Some(Glue::StartUp)) => Duty::Skip(skips::START_UP),
+            (Some(Some(_)), _) => Duty::Skip(skips::ONLY_AT_CALLS),
             _ if self.request > Request::Implied => Duty::Complain,
-            (Some(None), _) => Duty::Skip(".ARM.exidx says that the code cannot be unwound"),
+            (Some(None), _) => Duty::Skip(skips::CANNOT_UNWIND),
             (None, _) if is_arm_library => {
                 Duty::Skip("the library has no .ARM.exidx, as is usual for C")
             }
-            _ if self.is_loaders_entry() => Duty::Skip("the start-up files have no unwind table"),
+            _ if self.is_loaders_entry() => Duty::Skip(skips::START_UP),
             _ => Duty::Complain,
         }
     }

@@ -22,9 +22,9 @@ use crate::engine::{Settings, Subject, interrupt};
 use crate::error::{Error, Result};
 use crate::frames::Frames;
 use crate::frames::map::{Function, Map};
+use crate::frames::skips;
 use crate::report::printable;
 
-const OUTERMOST: &str = "the outermost function of a stack has no caller";
 /// How much of the end of the program's output is kept.
 const OUTPUT_LEN_MAX: usize = 1000;
 const PROGRESS_STEP: u64 = 1 << 10;
@@ -272,7 +272,7 @@ impl Witness for Checker<'_> {
         let has_caller = !moment.shadow.ordinary_calls(1).0.is_empty();
         if !has_caller || self.survey.places[moment.site].is_outermost {
             for ledger in self.walkers.ledgers() {
-                ledger.skip(moment.site, OUTERMOST);
+                ledger.skip(moment.site, skips::OUTERMOST);
             }
         } else if let Err(error) = self.walkers.see(&self.survey, moment) {
             return self.fail(error);

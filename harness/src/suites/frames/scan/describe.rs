@@ -6,7 +6,7 @@ use understudy_model::frames::scan::{
 use understudy_model::frames::{Arch, slot};
 
 use super::functions::Function;
-use crate::frames::describe::{REACH, disassembler, in_order, name};
+use crate::frames::describe::{Listed, REACH, disassembler, in_columns, in_order, name};
 use crate::report::{Line, Picture};
 
 /// The instructions around one, with the table's rule for the CFA wherever it changes.
@@ -25,42 +25,34 @@ pub fn listing(
     let position = instructions.partition_point(|(address, _)| *address < focus);
     let shown = instructions[position.saturating_sub(REACH)..].iter();
     let shown = shown.take(position.min(REACH) + REACH + 1);
-    let rows = Vec::from_iter(shown.map(|(address, _)| {
-        let decoded = disassembler.decode(*address, file.code(*address));
-        let text = decoded.map_or("(unknown)".to_owned(), |(_, text)| text);
-        (*address, function.location(*address), text)
-    }));
-    let place_width = rows
-        .iter()
-        .map(|(_, place, _)| place.len())
-        .max()
-        .unwrap_or(0);
-    let text_width = rows.iter().map(|(.., text)| text.len()).max().unwrap_or(0);
 
     let region = file.region(focus);
     let description = region.descriptions.iter().find(|one| one.table == table);
-    let mut lines = Vec::new();
+    let mut listed = Vec::new();
     let mut last_rule = None;
-    for (address, place, text) in rows {
-        let rule = description
-            .filter(|_| region.span.contains(address))
-            .and_then(|description| {
-                let step = &description.steps[description.position(address)?];
-                Some(step.row.cfa_text(arch))
-            });
-        let change = rule
-            .as_deref()
-            .filter(|_| rule != last_rule)
-            .unwrap_or_default();
-        let mut line =
-            Line::new(format!("{place:place_width$}  {text:text_width$}  {change}").trim_end());
-        if address == focus {
-            line = line.labelled(label);
+    for &(address, _) in shown {
+        let mut rule = None;
+        if region.span.contains(address)
+            && let Some(description) = description
+            && let Some(position) = description.position(address)
+        {
+            rule = Some(description.steps[position].row.cfa_text(arch));
         }
-        lines.push(line);
+        let change = if rule == last_rule {
+            None
+        } else {
+            rule.clone()
+        };
+        let decoded = disassembler.decode(address, file.code(address));
+        listed.push(Listed {
+            place: function.location(address),
+            text: decoded.map_or("(unknown)".to_owned(), |(_, text)| text),
+            rule: change.unwrap_or_default(),
+            is_focus: address == focus,
+        });
         last_rule = rule;
     }
-    lines
+    in_columns(&listed, label)
 }
 
 /// Where each wrong value is, beside what the rule gives.

@@ -10,6 +10,7 @@ use super::findings::{Case, Findings};
 use super::functions::{self, Function};
 use crate::frames::binary::Glue;
 use crate::frames::selection::FunctionPattern;
+use crate::frames::skips;
 use crate::verdict::{Counts, Handling};
 
 /// Why instructions are neither right nor wrong.
@@ -26,6 +27,10 @@ pub enum Doubt {
 }
 
 impl Doubt {
+    fn has_table(self) -> bool {
+        !matches!(self, Self::MayBeData | Self::NoSections)
+    }
+
     pub fn text(self) -> &'static str {
         match self {
             Self::Unreached => "no path that could be followed leads there",
@@ -79,9 +84,8 @@ impl Examination {
 
 /// What becomes of one instruction.
 enum Fate {
-    Right,
-    /// It is part of a finding.
-    Broken,
+    /// It is right, or part of a finding.
+    Judged,
     Undecided(Doubt),
     Skipped(&'static str),
 }
@@ -167,11 +171,11 @@ impl Examiner<'_> {
                     if doubts.insert(doubt) {
                         places.push(self.place(function, first));
                     }
-                    if doubt < Doubt::MayBeData {
+                    if doubt.has_table() {
                         all.covered += count;
                     }
                 }
-                Fate::Right | Fate::Broken => {
+                Fate::Judged => {
                     all.counts.add(Handling::Judged, count);
                     is_judged = true;
                     if verdict == Verdict::Uncovered {
@@ -198,20 +202,19 @@ impl Examiner<'_> {
 
     fn fate(&self, address: u64, verdict: Verdict) -> Fate {
         let doubt = match verdict {
-            Verdict::Right => return Fate::Right,
-            Verdict::Wrong | Verdict::Damaged => return Fate::Broken,
+            Verdict::Right | Verdict::Wrong | Verdict::Damaged => return Fate::Judged,
             Verdict::Outermost => {
-                return Fate::Skipped("the outermost function of a stack has no caller");
+                return Fate::Skipped(skips::OUTERMOST);
             }
             Verdict::SignalFrame => return Fate::Skipped("only a run can judge a signal's frame"),
-            Verdict::BetweenCalls => return Fate::Skipped(ONLY_AT_CALLS),
+            Verdict::BetweenCalls => return Fate::Skipped(skips::ONLY_AT_CALLS),
             Verdict::Uncovered if self.file.binary.symbols.section(address).is_none() => {
                 Doubt::NoSections
             }
             Verdict::Uncovered | Verdict::StartUp => {
                 return self
                     .excuse(address, verdict)
-                    .map_or(Fate::Broken, Fate::Skipped);
+                    .map_or(Fate::Judged, Fate::Skipped);
             }
             Verdict::Unreached if !self.file.extent(address).1 => Doubt::MayBeData,
             Verdict::Unreached | Verdict::Data | Verdict::Continued => Doubt::Unreached,
@@ -224,7 +227,7 @@ impl Examiner<'_> {
         match (self.file.binary.glue(address), doubt) {
             (Some(Glue::Stub), _) => Fate::Skipped("the linker's stubs lead into the loader"),
             (_, Doubt::MayBeData) if self.file.binary.exidx.entry(address).is_some() => {
-                Fate::Skipped(ONLY_AT_CALLS)
+                Fate::Skipped(skips::ONLY_AT_CALLS)
             }
             (_, Doubt::MayBeData) => self
                 .excuse(address, verdict)
@@ -235,17 +238,16 @@ impl Examiner<'_> {
 
     /// Why some code needs no table. What the user has asked for does.
     fn excuse(&self, address: u64, verdict: Verdict) -> Option<&'static str> {
-        const START_UP: &str = "the start-up files have no unwind table";
         let binary = &self.file.binary;
         if verdict == Verdict::StartUp {
-            return Some(START_UP);
+            return Some(skips::START_UP);
         }
         let is_named = self.patterns.iter().any(|pattern| !pattern.has_wildcard());
         match (binary.glue(address), binary.exidx.at(address)) {
             _ if is_named => None,
-            (Some(Glue::Stub), _) => Some("the linker's stubs have no unwind table"),
-            (Some(Glue::StartUp), _) => Some(START_UP),
-            (None, Some(None)) => Some(".ARM.exidx says that the code cannot be unwound"),
+            (Some(Glue::Stub), _) => Some(skips::STUB),
+            (Some(Glue::StartUp), _) => Some(skips::START_UP),
+            (None, Some(None)) => Some(skips::CANNOT_UNWIND),
             (None, None) if self.file.arch() == Arch::Arm && binary.dwarf.is_empty() => {
                 Some("the file has no .ARM.exidx, as is usual for C")
             }
@@ -253,5 +255,3 @@ impl Examiner<'_> {
         }
     }
 }
-
-const ONLY_AT_CALLS: &str = ".ARM.exidx holds only at calls; compile with -g for .debug_frame";

@@ -9,14 +9,13 @@ use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::row::Step;
 use understudy_model::frames::scan::{Description, Exemption, Image, Landmarks, Region, Start};
+use understudy_model::frames::shadow::SAVED_SLOTS;
 use understudy_model::frames::{Arch, slot};
 
 use super::landmarks;
 use super::pointers::Pointers;
 use crate::error::{Context, Result};
 use crate::frames::binary::{self, Binary, Damage, exceptions, exidx, link, overlap, sframe};
-
-const ALL_REGISTERS: u32 = (1 << slot::SAVED.end) - 1;
 
 type Rows = Result<Vec<Step>, Damage>;
 
@@ -138,7 +137,7 @@ impl File {
                 row: row.into(),
                 arguments_len: 0,
             }],
-            registers: ALL_REGISTERS,
+            registers: SAVED_SLOTS,
             holds_only_at_calls: true,
         });
     }
@@ -235,7 +234,7 @@ impl Image for File {
                     registers: if table == sframe::NAME {
                         1 << slot::FP
                     } else {
-                        ALL_REGISTERS
+                        SAVED_SLOTS
                     },
                     holds_only_at_calls: false,
                 }),

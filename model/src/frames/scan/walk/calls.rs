@@ -92,7 +92,7 @@ impl Walk<'_, '_> {
         let Some(&(_, pad)) = before.last().filter(|(calls, _)| calls.contains(address)) else {
             return;
         };
-        let thumb = self.listing[cursor.line].pointer - self.listing.address(cursor.line);
+        let thumb = self.listing.thumb_bit(cursor.line);
         let Some(line) = self.listing.line(pad | thumb) else {
             return;
         };

@@ -208,12 +208,13 @@ impl<'a, 'b> Walk<'a, 'b> {
     fn enter(&mut self, from: Cursor, head: Head, state: &State) {
         let point = self.point(from);
         self.summary.kept &= !state.written;
-        let unused = self.nodes.len() as u32;
+        let node_count = self.nodes.len();
         let node = self.merge(head, state, from.is_tentative, Some(point.pointer));
+        let is_new = self.nodes.len() > node_count;
         let holds = matches!(head, Head::Line(line) if from.assessment.holds(self.listing[line].rules, state));
         if !holds || self.nodes[node as usize].depth.is_none() {
             self.nodes[node as usize].assessment = Assessment::NONE;
-        } else if node == unused {
+        } else if is_new {
             self.nodes[node as usize].assessment = from.assessment;
         }
         self.graph.edges.push((point, node));
