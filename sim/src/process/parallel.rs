@@ -195,7 +195,7 @@ impl Machine {
         let task = self.tasks.entry(pid).or_default();
         let decoded = call.decode();
         match decoded {
-            Ok(Syscall::File(..)) if service.hides_affinity() => self.shared_core.note_call(tracee),
+            Ok(Syscall::File(..)) if service.hides_affinity() => self.shared_core.note_stop(tracee),
             // A new task would inherit the one core.
             Ok(Syscall::Birth(birth)) => {
                 self.shared_core.leave();

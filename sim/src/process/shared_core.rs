@@ -1,5 +1,5 @@
 //! A thread and the supervisor answer each other several times faster on one core, since neither has to wake an idle one.
-//! So a thread that makes a burst of trapped calls is kept on the supervisor's core for a moment.
+//! So a thread that makes a burst of stops is kept on the supervisor's core for a moment.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 
 use super::ptrace::Tracee;
 
-/// So many calls of one thread make a burst, if no pause between them is longer.
+/// So many stops of one thread make a burst, if no pause between them is longer.
 const BURST_LEN: u32 = 8;
 const PAUSE_MAX: Duration = Duration::from_micros(500);
 /// After this long the host may spread the two over its cores again.
@@ -18,19 +18,27 @@ const SHARING_MAX: Duration = Duration::from_millis(10);
 struct Sharing {
     thread: Pid,
     since: Instant,
-    /// The cores that both may use otherwise.
-    allowed: CpuSet,
+    /// The cores that each may use otherwise.
+    own_cores: CpuSet,
+    threads_cores: CpuSet,
 }
 
 impl Sharing {
     fn begin(tracee: Tracee) -> Option<Self> {
+        let thread = Pid::from_raw(tracee.id().as_raw())?;
+        let threads_cores = sched_getaffinity(Some(thread)).ok()?;
+        let current = sched_getcpu();
+        if !threads_cores.is_set(current) {
+            return None;
+        }
         let sharing = Self {
-            thread: Pid::from_raw(tracee.id().as_raw())?,
+            thread,
             since: Instant::now(),
-            allowed: sched_getaffinity(None).ok()?,
+            own_cores: sched_getaffinity(None).ok()?,
+            threads_cores,
         };
         let mut core = CpuSet::new();
-        core.set(sched_getcpu());
+        core.set(current);
         sched_setaffinity(None, &core).ok()?;
         sched_setaffinity(Some(sharing.thread), &core).ok()?;
         Some(sharing)
@@ -39,15 +47,15 @@ impl Sharing {
 
 impl Drop for Sharing {
     fn drop(&mut self) {
-        let _ = sched_setaffinity(None, &self.allowed);
+        let _ = sched_setaffinity(None, &self.own_cores);
         // It fails for a thread that has ended.
-        let _ = sched_setaffinity(Some(self.thread), &self.allowed);
+        let _ = sched_setaffinity(Some(self.thread), &self.threads_cores);
     }
 }
 
 #[derive(Default)]
 pub struct SharedCore {
-    last_call: Option<(Tracee, Instant)>,
+    last_stop: Option<(Tracee, Instant)>,
     burst_len: u32,
     sharing: Option<Sharing>,
 }
@@ -57,9 +65,9 @@ impl SharedCore {
         self.sharing.is_some()
     }
 
-    pub fn note_call(&mut self, tracee: Tracee) {
+    pub fn note_stop(&mut self, tracee: Tracee) {
         let now = Instant::now();
-        match self.last_call.replace((tracee, now)) {
+        match self.last_stop.replace((tracee, now)) {
             Some((last, _)) if last != tracee => self.leave(),
             Some((_, then)) if now - then <= PAUSE_MAX => self.burst_len += 1,
             _ => self.burst_len = 0,

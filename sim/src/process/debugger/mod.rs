@@ -16,8 +16,9 @@ use super::launcher::{Isolation, Launcher, Request};
 use super::private_run::{self, c_path};
 use super::ptrace;
 pub use super::ptrace::{Event, Tracee};
+use super::shared_core::SharedCore;
 use super::signals::Effect;
-use super::syscall::{self, Birth, Syscall};
+use super::syscall::{self, Birth, FileAction, Syscall};
 use super::ticker::Ticker;
 use super::{Confinement, Mounts, Pid, ProcFs, Program, StartError, Sysno, filter};
 use refusals::Exposure;
@@ -35,6 +36,7 @@ pub struct Debugger {
     alive: HashSet<Tracee>,
     /// Events that came while another thread's was waited for.
     backlog: VecDeque<(Tracee, Event)>,
+    shared_core: SharedCore,
     launcher: Launcher,
     _ticker: Ticker,
 }
@@ -64,6 +66,17 @@ fn covers(programs: &[Program], real: &[PathBuf], as_user: bool) -> io::Result<C
     }))
 }
 
+/// Whether a call would see or hand on the one core that a thread shares with the debugger. Any trap ends the sharing.
+fn shows_affinity(syscall: &Syscall) -> bool {
+    matches!(
+        syscall,
+        Syscall::GetAffinity(..)
+            | Syscall::SetAffinity(..)
+            | Syscall::Birth(_)
+            | Syscall::File(_, FileAction::Execute)
+    )
+}
+
 fn launch_guarded(program: Program) -> io::Result<(Launcher, Exposure)> {
     let programs = [program];
     guard::check_inheritance(&programs)?;
@@ -88,7 +101,8 @@ fn launch_guarded(program: Program) -> io::Result<(Launcher, Exposure)> {
         } else {
             Isolation::None
         };
-        let filter = filter::for_debugger(|syscall| exposure.traps(syscall));
+        let filter =
+            filter::for_debugger(|syscall| exposure.traps(syscall) || shows_affinity(syscall));
         let launcher = Launcher::start(&programs, &confinement, isolation, &filter)?;
         Ok((launcher, exposure))
     };
@@ -105,6 +119,7 @@ impl Debugger {
             exposure,
             alive: HashSet::new(),
             backlog: VecDeque::new(),
+            shared_core: SharedCore::default(),
             launcher,
             _ticker: Ticker::start(TICK)?,
         };
@@ -159,6 +174,7 @@ impl Debugger {
     }
 
     fn wait(&mut self) -> io::Result<Option<(Tracee, Event)>> {
+        self.shared_core.leave_if_due();
         while let Some((tracee, event)) = ptrace::wait(None, true)? {
             let has_ended = matches!(event, Event::End(_));
             if tracee == self.launcher.tracee || Some(tracee) == self.launcher.init {
@@ -169,6 +185,11 @@ impl Debugger {
                 }
                 tracee.resume();
                 continue;
+            }
+            if event == Event::Signal(libc::SIGTRAP) {
+                self.shared_core.note_stop(tracee);
+            } else {
+                self.shared_core.leave();
             }
             if has_ended {
                 self.alive.remove(&tracee);
