@@ -3,6 +3,8 @@
 use object::elf::STT_GNU_IFUNC;
 use object::{Object, ObjectSymbol, SymbolFlags, SymbolKind};
 
+pub const DAMAGED: &str = "the ELF file is cut short or corrupt";
+
 /// One name for some code.
 pub struct CodeSymbol<'a> {
     /// Without its version, and never empty.

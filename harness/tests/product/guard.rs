@@ -5,6 +5,7 @@ use crate::sandbox::fixture;
 
 fn guest() -> Guest {
     let guest = Guest::new();
+    guest.add_file(&fixture("cgroup/attempts.sh"));
     guest.add_file(&fixture("cgroup/guard.sh"));
     guest.compile("intruder");
     guest

@@ -74,6 +74,10 @@ impl Sandbox {
 
     /// Builds a Go program from `fixtures`.
     pub fn compile_go(&self, source: &str, program: &str) {
+        self.go(&["build", "-o", program, &fixture(source)]);
+    }
+
+    pub fn go(&self, arguments: &[&str]) {
         let packages = Workshop::enter(None)
             .unwrap()
             .debian_packages(DebianSuite::Trixie, &["golang-1.24-go", "golang-1.24-src"])
@@ -81,7 +85,7 @@ impl Sandbox {
         let go = packages.root.join("usr/lib/go-1.24");
         let mut build = Command::new(go.join("bin/go"));
         build
-            .args(["build", "-o", program, &fixture(source)])
+            .args(arguments)
             .env("GOROOT", &go)
             .env("GOCACHE", concat!(env!("CARGO_TARGET_TMPDIR"), "/go-build"));
         understudy::internal::run(build.current_dir(self.path(""))).unwrap();

@@ -139,6 +139,12 @@ impl Arch {
         (0..slot::COUNT).filter(move |slot| self.table()[*slot].1 != NONE.1)
     }
 
+    /// Those that a callee may destroy.
+    pub fn scratch_slots(self) -> std::ops::Range<usize> {
+        let scratch = &self.table()[slot::SCRATCH..];
+        slot::SCRATCH..slot::SCRATCH + scratch.partition_point(|(_, number)| *number != NONE.1)
+    }
+
     pub fn name_of(self, slot: usize) -> &'static str {
         self.table()[slot].0
     }

@@ -91,7 +91,7 @@ impl Entry {
         self.language_data
     }
 
-    /// The same rules as a row of DWARF, unless they load sp.
+    /// The same rules as a row of DWARF, unless they go on after loading sp or restore a signal's context.
     pub fn row(&self) -> Option<Row> {
         let arch = Arch::Arm;
         let (mut base, mut offset) = (slot::SP, 0);
@@ -99,11 +99,12 @@ impl Entry {
         let mut popped = std::collections::BTreeMap::new();
         for step in &self.steps {
             match *step {
+                _ if popped.contains_key(&slot::SP) => return None,
                 Step::Add(amount) => offset += amount,
                 Step::From(number) if popped.is_empty() => {
                     (base, offset) = (arch.slot_of(number.into())?, 0);
                 }
-                Step::Pop(mask) if mask >> 13 & 1 == 0 => {
+                Step::Pop(mask) if mask >> 13 & 1 == 0 || mask >> 15 == 0 => {
                     for number in (0..16).filter(|number| mask >> number & 1 == 1) {
                         popped.insert(arch.slot_of(number.min(14))?, offset);
                         offset += 4;

@@ -98,6 +98,8 @@ pub enum Place {
     Value(i64),
     /// In this slot.
     Register(usize),
+    /// In a register that has no slot, such as `xmm0`.
+    Unfollowed,
     /// In memory, at an expression's value.
     SavedAt(Expression),
     /// It is an expression's value.
@@ -189,7 +191,8 @@ impl Row {
                 Place::Computed(expression) => {
                     cfa.and_then(|_| expression.value(registers, memory, cfa))
                 }
-                Place::Undefined => {
+                Place::Unfollowed if *slot >= slot::SP => None,
+                Place::Undefined | Place::Unfollowed => {
                     recovered.undefined |= 1 << slot;
                     continue;
                 }
@@ -207,6 +210,12 @@ impl Row {
         self.places
             .iter()
             .any(|place| matches!(place, (slot::LINK, Place::Undefined)))
+    }
+
+    /// Whether it keeps the caller's pc or sp in a register that has no slot.
+    pub fn is_out_of_sight(&self) -> bool {
+        let mut places = self.places.iter();
+        places.any(|place| matches!(place, (slot::SP | slot::LINK, Place::Unfollowed)))
     }
 
     /// Whether it may read a register that a callee is free to destroy.
@@ -242,6 +251,7 @@ impl Row {
                 Place::Saved(offset) => format!("{name} at CFA{offset:+}"),
                 Place::Value(offset) => format!("{name} = CFA{offset:+}"),
                 Place::Register(other) => format!("{name} in {}", arch.name_of(*other)),
+                Place::Unfollowed => format!("{name} in a vector or special register"),
                 Place::SavedAt(_) => format!("{name} at an expression"),
                 Place::Computed(_) => format!("{name} = an expression"),
             }

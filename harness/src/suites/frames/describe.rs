@@ -80,14 +80,28 @@ pub struct Listed {
     pub is_focus: bool,
 }
 
+impl Listed {
+    /// A long mangled name would push the instruction off the screen, and the finding has it already.
+    fn short_place(&self) -> &str {
+        const NAME_LEN_MAX: usize = 48;
+        match self.place.rfind('+') {
+            Some(name_len) if name_len > NAME_LEN_MAX => &self.place[name_len..],
+            _ => &self.place,
+        }
+    }
+}
+
 pub fn in_columns(listed: &[Listed], label: &str) -> Vec<Line> {
-    let place_width = listed.iter().map(|one| one.place.len()).max().unwrap_or(0);
+    let place_widths = listed.iter().map(|one| one.short_place().len());
+    let place_width = place_widths.max().unwrap_or(0);
     let text_width = listed.iter().map(|one| one.text.len()).max().unwrap_or(0);
     let mut lines = Vec::new();
     for one in listed {
         let text = format!(
             "{:place_width$}  {:text_width$}  {}",
-            one.place, one.text, one.rule
+            one.short_place(),
+            one.text,
+            one.rule
         );
         let mut line = Line::new(text.trim_end());
         if one.is_focus {

@@ -190,6 +190,52 @@ fn go_is_wrong_only_where_its_runtime_changes_stacks() {
 }
 
 #[test]
+fn a_test_binary_of_go_runs_to_its_end() {
+    let sandbox = Sandbox::new();
+    let [code, test] = ["frames/goroutines.go", "frames/goroutines_test.go"].map(fixture);
+    sandbox.go(&["test", "-c", "-vet=off", "-o", "tests", &code, &test]);
+    for more in [&[][..], &["--native"]] {
+        let (run, printed) =
+            sandbox.frames(0, &[&["tests", "--function", "*.descend"], more].concat());
+        assert_eq!(printed, "PASS\n");
+        assert!(run["judged"].as_u64() > Some(50), "{run}");
+    }
+}
+
+#[test]
+fn breakpoints_leave_a_program_its_cores_and_its_handler() {
+    let sandbox = Sandbox::new();
+    let program = sandbox.build("program", &format!("{X86_64} -O1 undisturbed.c"));
+    let cores = rustix::thread::sched_getaffinity(None)
+        .unwrap()
+        .count()
+        .to_string();
+    sandbox.tool(&program, &[&cores]).exits(0);
+    let (run, _) = sandbox.frames(
+        0,
+        &[&program, "--native", "--module", "program", "--", &cores],
+    );
+    assert!(run["warnings"].is_null(), "{}", run["warnings"]);
+}
+
+#[test]
+fn a_part_whose_function_is_not_followed_is_not_called_the_bottom_of_a_stack() {
+    let sandbox = Sandbox::new();
+    let source =
+        ".globl f; f: .cfi_startproc; push $0x10; .cfi_def_cfa_offset 16; jmp part; .cfi_endproc
+        .type part, @function; part: .cfi_startproc; pop %rax; ret; .cfi_endproc
+        .section .note.GNU-stack, \"\", @progbits\n";
+    let path = sandbox.path(sandbox.write("f.s", source));
+    let program = sandbox.build("program", &format!("{X86_64} call_f.c {}", path.display()));
+    let (run, _) = sandbox.frames(1, &[&program, "--native", "--function", "part"]);
+    assert_eq!(broken(&run), json!({"wrong-return-address": "part+0x0"}));
+    assert_eq!(
+        each(&run, "summary"),
+        ["cfi gives `part` a caller that it does not have"]
+    );
+}
+
+#[test]
 fn a_saved_case_replays_natively_until_it_is_fixed() {
     let sandbox = Sandbox::new();
     let program = sandbox.build("fiber", &format!("{X86_64} -O1 fiber_entry.c"));
@@ -261,6 +307,7 @@ fn what_goes_wrong_is_named() {
 #[test]
 fn the_real_cgroups_cannot_be_changed() {
     let guest = Guest::new();
+    guest.add_file(&fixture("cgroup/attempts.sh"));
     guest.add_file(&fixture("frames/guard.sh"));
     guest.compile("intruder");
     assert_eq!(

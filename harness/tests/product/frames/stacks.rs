@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use crate::compilers::{AARCH64, X86_64};
+use crate::compilers::{AARCH64, ARM, X86_64};
 use crate::sandbox::{Sandbox, each, items, locations, text};
 
 /// The places at which each rule is broken in a program's own code.
@@ -175,6 +175,33 @@ fn a_finding_names_every_register_that_its_function_loses() {
         each(&run, "summary"),
         ["cfi gives the caller of `f` a wrong d10, d11"]
     );
+}
+
+#[test]
+fn a_return_address_in_a_vector_register_is_no_finding() {
+    let sandbox = Sandbox::new();
+    let source = ".globl f; f: .cfi_startproc; movq (%rsp), %xmm0; .cfi_register %rip, 17; nop; ret; .cfi_endproc
+        .section .note.GNU-stack, \"\", @progbits\n";
+    let path = sandbox.path(sandbox.write("f.s", source));
+    assert_eq!(
+        verdict(&format!("call_f.c {}", path.display())).0,
+        json!({})
+    );
+}
+
+#[test]
+fn exidx_is_judged_at_a_call_that_sets_its_link_by_hand() {
+    let sandbox = Sandbox::new();
+    let source = ".arm; .globl f; .type f, %function
+        f: .fnstart; .save {lr}; push {r4, lr}; adr r0, 1f; mov lr, pc; bx r0; pop {r4, pc}; .fnend; .size f, . - f
+        1: bx lr\n";
+    let path = sandbox.path(sandbox.write("f.s", source));
+    let program = sandbox.build(
+        "program",
+        &format!("{ARM} -static call_f.c {}", path.display()),
+    );
+    let (run, _) = sandbox.frames(1, &[&program, "--function", "f"]);
+    assert_eq!(locations(&run, "wrong-stack-pointer"), ["f+0xc"]);
 }
 
 #[test]

@@ -126,7 +126,7 @@ impl State {
         if self.arch != Arch::X86_64 {
             self.set(LINK, Value::COMPUTED);
         }
-        let scratch = slot::SCRATCH..slot::SCRATCH + scratch_count(self.arch);
+        let scratch = self.arch.scratch_slots();
         for register in scratch.filter(|slot| callee.kept >> slot & 1 == 0) {
             self.lose(register as Register);
         }
@@ -167,15 +167,6 @@ impl State {
 fn is_in_frame(address: Address) -> bool {
     let bases = [SP, slot::FP as Register].map(Operand::Register);
     address.index.is_none() && bases.contains(&address.base)
-}
-
-/// `x0` to `x18`; `r0` to `r3` and `r12`; or nine of x86's.
-fn scratch_count(arch: Arch) -> usize {
-    match arch {
-        Arch::Aarch64 => 19,
-        Arch::Arm => 5,
-        Arch::X86_64 => 9,
-    }
 }
 
 /// The address of an element, if `table` is a constant. An index that is known on one path need not be on the others.

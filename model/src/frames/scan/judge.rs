@@ -95,6 +95,7 @@ impl<'a> Judge<'a> {
             }
             Place::Value(offset) => self.cfa.plus(*offset),
             Place::Register(holder) => self.state.get(*holder as Register),
+            Place::Unfollowed => Value::Unknown(Slots::MAX),
             Place::Computed(expression) => self.evaluate(expression, Some(self.cfa)),
         };
         Some(Claim {

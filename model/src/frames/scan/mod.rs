@@ -72,6 +72,13 @@ pub fn scan(image: &dyn Image, landmarks: &Landmarks) -> Scanned {
     survey::Survey::new(image, landmarks).run()
 }
 
+/// How many bytes the instruction at an address has. On ARM, the address has its Thumb bit.
+pub fn instruction_len(image: &dyn Image, pointer: u64) -> usize {
+    let available = image.code(image.arch().code_address(pointer)).len();
+    let first = Sweep::new(image, pointer, u64::MAX).next();
+    first.map_or(0, |(_, instruction)| available.min(instruction.len.into()))
+}
+
 impl Scanned {
     /// The Thumb bit of the function that an address is in.
     pub fn thumb_bit(&self, address: u64) -> u64 {

@@ -326,7 +326,7 @@ impl<'a> Survey<'a> {
         let mut outcome = self.walk(pointer, standing);
         if standing == Standing::Guessed {
             let is_confirmed = if self.is_covered(pointer) {
-                outcome.is_function
+                outcome.is_function || outcome.is_proper && !outcome.has_mistakes()
             } else {
                 outcome.is_code
             };

@@ -70,6 +70,8 @@ pub enum Base {
     Thread,
     /// The function with which the program started a stack of its own.
     Fiber,
+    /// A function that was entered unseen, with no return address. It starts a stack, or goes on in another's frame.
+    Uncalled,
     /// A function whose start was not seen. It may have callers.
     #[default]
     Unknown,

@@ -134,7 +134,7 @@ pub fn is_quiet(
     let mut saved_at = Vec::new();
     for (_, place) in &row.places {
         match place {
-            Place::Undefined | Place::Value(_) => {}
+            Place::Undefined | Place::Unfollowed | Place::Value(_) => {}
             Place::Saved(distance) => saved_at.push(offset.wrapping_add(*distance)),
             Place::Register(other) => is_read[*other] = true,
             Place::SavedAt(_) | Place::Computed(_) => return false,

@@ -221,13 +221,13 @@ impl<'a, 'b, G: Guide> Pursuit<'a, 'b, G> {
                 coverage.steps[from].kind == Kind::IndirectJump && coverage.sites[from].escapes
             });
             match recovery.truth().filter(|_| !has_landed) {
-                Some(truth) => truth.give_to(&mut self.shadow, &now),
+                Some(truth) => truth.give_to(&mut self.shadow),
                 None => assumed = recovery.by_own_row(),
             }
         }
         self.judge(site, &now)?;
         if let Some(truth) = assumed {
-            truth.give_to(&mut self.shadow, &now);
+            truth.give_to(&mut self.shadow);
             self.context.coverage.steps[site].is_tried = true;
         }
         Continue(())

@@ -4,7 +4,7 @@
 //! target, without a word from the row that is to be judged there.
 
 use understudy_model::frames::row::Place;
-use understudy_model::frames::shadow::{Call, Frame, Link, SAVED_SLOTS, Shadow};
+use understudy_model::frames::shadow::{Base, Call, Frame, Link, SAVED_SLOTS, Shadow, Stack};
 use understudy_model::frames::{Memory, Registers, oracle, slot};
 
 use super::coverage::{Coverage, Depth, Step};
@@ -17,7 +17,7 @@ const PC_AND_SP: u32 = 1 << slot::LINK | 1 << slot::SP;
 #[derive(Clone, Copy)]
 pub enum Truth {
     Caller(Call, Frame),
-    /// The function is the first on its stack.
+    /// Nothing has called the function.
     Bottom,
 }
 
@@ -26,10 +26,12 @@ impl Truth {
         matches!(self, Self::Caller(_, frame) if frame.link == Link::Called)
     }
 
-    pub fn give_to(self, shadow: &mut Shadow, now: &Registers) {
+    pub fn give_to(self, shadow: &mut Shadow) {
         match self {
             Self::Caller(call, frame) => shadow.push(call, frame),
-            Self::Bottom => shadow.start(None, now),
+            Self::Bottom => {
+                shadow.replace(Stack::new(Base::Uncalled));
+            }
         }
     }
 }

@@ -37,11 +37,13 @@ pub struct Handlers {
 }
 
 impl Handlers {
-    /// A thread is about to call `rt_sigaction` for `SIGTRAP`.
-    pub fn note_trap_action(&mut self, tracee: Tracee, registers: Registers) {
+    /// A thread is about to call `rt_sigaction` for `SIGTRAP`. Returns the old handler that it must be told of.
+    pub fn note_trap_action(&mut self, tracee: Tracee, registers: Registers) -> Option<u64> {
+        let old = self.trap.map(|([handler, ..], _)| handler);
         if let Ok(action) = tracee.get::<Action>(registers.arguments()[1]) {
             self.trap = Some((action, registers.instruction_pointer() - SYSCALL_LEN));
         }
+        old.filter(|_| registers.arguments()[2] != 0)
     }
 
     /// The kernel takes a process's action for `SIGTRAP` away if a breakpoint is hit while that is blocked or ignored.

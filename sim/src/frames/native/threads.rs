@@ -18,8 +18,8 @@ use super::pursuit::{Context, Pursuit, Stop, asked};
 use super::signals::Handlers;
 use super::space::Space;
 use crate::frames::Guide;
-use crate::process::Sysno;
 use crate::process::debugger::{Event, Registers, Tracee, birth_by, known_call};
+use crate::process::{Memory, Sysno};
 
 const PAGE: u64 = 4096;
 /// How many new threads are followed from each `clone` instruction.
@@ -41,6 +41,8 @@ enum State {
     Newborn,
     /// It is on its way from an exec to the breakpoint at this address.
     Starting(u64),
+    /// It is asking for the handler of `SIGTRAP`, which a breakpoint may have reset from this.
+    AskingForHandler(u64),
 }
 
 pub struct Threads<'a> {
@@ -110,6 +112,15 @@ impl<'a> Threads<'a> {
         let Some(cpu) = Cpu::of(tracee) else {
             return Continue(());
         };
+        if let (Event::Return, State::AskingForHandler(handler)) = (event, thread.state) {
+            if cpu.0.rax == 0 {
+                // The kernel has just written there, and resets nothing but the handler.
+                let _ = tracee.put(cpu.0.rdx, handler);
+            }
+            self.set_state(tracee, State::Running);
+            tracee.resume();
+            return Continue(());
+        }
         match (event, &thread.space) {
             (Event::Signal(signal), _) => {
                 return self.on_signal(tracee, &thread, signal, cpu, context);
@@ -172,10 +183,11 @@ impl<'a> Threads<'a> {
             _ if !context.debugger.permit(tracee, registers) => {}
             (Some(Sysno::mmap), _) => return tracee.resume_until_return(),
             (Some(Sysno::rt_sigaction), _) if address == libc::SIGTRAP as u64 => {
-                thread
-                    .handlers
-                    .borrow_mut()
-                    .note_trap_action(tracee, registers);
+                let mut handlers = thread.handlers.borrow_mut();
+                if let Some(old) = handlers.note_trap_action(tracee, registers) {
+                    self.set_state(tracee, State::AskingForHandler(old));
+                    return tracee.resume_until_return();
+                }
             }
             (Some(Sysno::mprotect | Sysno::pkey_mprotect), Some(space)) => {
                 let (span, mut space) = (pages(address, len), space.borrow_mut());
@@ -337,7 +349,6 @@ impl<'a> Threads<'a> {
 fn has_own_stack(tracee: Tracee, registers: Registers) -> bool {
     use linux_raw_sys::general::clone_args;
 
-    use crate::process::Memory;
     let [first, second, ..] = registers.arguments();
     match known_call(registers) {
         Some(Sysno::clone) => second != 0,

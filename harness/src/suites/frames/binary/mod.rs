@@ -18,12 +18,11 @@ use understudy_model::cpu::Span;
 use understudy_model::frames::{Arch, Memory};
 use understudy_sim::cpu::linux::{Headers, read_program};
 
+use crate::elf_symbols::DAMAGED;
 use crate::error::{Context, Error, Result};
 pub use lines::Lines;
 pub use reader::Damage;
 pub use symbols::Glue;
-
-pub const DAMAGED: &str = "the ELF file is cut short or corrupt";
 
 pub struct Binary {
     pub path: PathBuf,

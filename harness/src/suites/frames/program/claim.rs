@@ -1,7 +1,7 @@
 //! What one table says at one moment, and how a wrong answer is shown.
 
 use understudy_model::frames::row::Recovered;
-use understudy_model::frames::shadow::{Call, Link};
+use understudy_model::frames::shadow::{Base, Call, Link};
 use understudy_model::frames::{Arch, Registers, oracle, reference, slot};
 use understudy_sim::frames::{Moment, Process};
 
@@ -14,6 +14,7 @@ use crate::frames::map::Mapped;
 use crate::report::Picture;
 
 const BOTTOM_REMEDY: &str = "an unwinder stops only where the return address is undefined or zero; say .cfi_undefined for it";
+const UNCALLED_REMEDY: &str = "no call has led there. If another function jumps to it, describe that function's frame; if it is the first on its stack, say .cfi_undefined for the return address";
 
 /// Whose registers a table gets wrong.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -22,6 +23,8 @@ pub enum Victim {
     Interrupted,
     /// The function is at the bottom of its stack.
     Nobody,
+    /// It may be, or may have been jumped to by code that was not followed.
+    Unknown,
 }
 
 impl Victim {
@@ -35,6 +38,7 @@ impl Victim {
                 )
             }
             Self::Nobody => format!("gives a caller to `{function}`, the bottom of its stack"),
+            Self::Unknown => format!("gives `{function}` a caller that it does not have"),
         }
     }
 }
@@ -89,6 +93,7 @@ impl Claim<'_> {
         let function = survey.function_of(site);
         let arch = moment.registers.arch;
         let victim = match moment.shadow.innermost() {
+            None if moment.shadow.base() == Base::Uncalled => Victim::Unknown,
             None => Victim::Nobody,
             Some((_, frame)) if frame.link == Link::Interrupted => Victim::Interrupted,
             Some(_) => Victim::Caller,
@@ -101,8 +106,10 @@ impl Claim<'_> {
                     .picture(self.comparison(survey, moment, wrong))
                     .note(format!("the rule in {}: {text}", self.table));
                 description.notes.extend(self.inheritance(survey, moment));
-                if victim == Victim::Nobody {
-                    description.notes.push(BOTTOM_REMEDY.into());
+                match victim {
+                    Victim::Nobody => description.notes.push(BOTTOM_REMEDY.into()),
+                    Victim::Unknown => description.notes.push(UNCALLED_REMEDY.into()),
+                    Victim::Caller | Victim::Interrupted => {}
                 }
                 Example {
                     site,

@@ -19,6 +19,7 @@ use crate::frames::skips;
 const LOADER_ENTRY_LEN_MAX: u64 = 256;
 const ENDBR64: [u8; 4] = [0xf3, 0x0f, 0x1e, 0xfa];
 const NOP: [u8; 4] = 0xd503_201f_u32.to_le_bytes();
+const MOV_LR_PC: [u8; 4] = 0xe1a0_e00f_u32.to_le_bytes();
 const BTI_C: [u8; 4] = 0xd503_245f_u32.to_le_bytes();
 
 /// What is done at a site.
@@ -89,14 +90,15 @@ impl Instruction<'_> {
                 "the start-up files describe the entry point from after its landing pad",
             );
         }
+        if row.as_ref().is_some_and(|(row, _)| row.is_out_of_sight()) {
+            return Duty::Skip("the table keeps the return address in a vector register");
+        }
         let glue = self.glue(row.is_some(), start_up);
         if let Some(damage) = binary.exidx.damage(at).filter(|_| glue.is_none()) {
             return Duty::Corrupt(EXIDX, damage.to_string());
         }
         let exidx = binary.exidx.at(at);
-        let entry = exidx
-            .flatten()
-            .filter(|_| site.flow == Flow::Call && glue.is_none());
+        let entry = exidx.flatten().filter(|_| self.is_call() && glue.is_none());
         let entry = entry.map(|entry| {
             Box::new(AtCall {
                 entry: entry.clone(),
@@ -120,6 +122,13 @@ impl Instruction<'_> {
             _ if self.is_loaders_entry() => Duty::Skip(skips::START_UP),
             _ => Duty::Complain,
         }
+    }
+
+    /// Before `blx`, ARM code called with `mov lr, pc` and a jump.
+    fn is_call(&self) -> bool {
+        let is_arm = self.binary.headers.arch == Arch::Arm && !self.site.thumb;
+        let before = self.binary.code(self.at.wrapping_sub(4));
+        self.site.flow == Flow::Call || is_arm && before.starts_with(&MOV_LR_PC)
     }
 
     fn glue(&self, has_row: bool, start_up: &mut StartUp) -> Option<Glue> {

@@ -1,7 +1,7 @@
 //! The words and pictures of a scan's findings. No verdict depends on them.
 
 use understudy_model::frames::scan::{
-    Claimed, Discrepancy, Distance, Image, Location, Mistake, Verdict,
+    self, Claimed, Discrepancy, Distance, Image, Location, Mistake, Verdict,
 };
 use understudy_model::frames::{Arch, slot};
 
@@ -21,7 +21,8 @@ pub fn listing(
 ) -> Vec<Line> {
     let (file, arch) = (function.file, function.file.arch());
     let focus = arch.code_address(pointer);
-    let disassembler = disassembler(arch, pointer != focus);
+    let thumb_bit = pointer - focus;
+    let disassembler = disassembler(arch, thumb_bit == 1);
     let position = instructions.partition_point(|(address, _)| *address < focus);
     let shown = instructions[position.saturating_sub(REACH)..].iter();
     let shown = shown.take(position.min(REACH) + REACH + 1);
@@ -43,10 +44,17 @@ pub fn listing(
         } else {
             rule.clone()
         };
-        let decoded = disassembler.decode(address, file.code(address));
+        let code = file.code(address);
+        let text = match disassembler.decode(address, code) {
+            Some((_, text)) => text,
+            None => format!(
+                "({})",
+                hex::encode(&code[..scan::instruction_len(file, address | thumb_bit)])
+            ),
+        };
         listed.push(Listed {
             place: function.location(address),
-            text: decoded.map_or("(unknown)".to_owned(), |(_, text)| text),
+            text,
             rule: change.unwrap_or_default(),
             is_focus: address == focus,
         });

@@ -14,6 +14,7 @@ use understudy_model::frames::{Arch, slot};
 
 use super::landmarks;
 use super::pointers::Pointers;
+use crate::elf_symbols::DAMAGED;
 use crate::error::{Context, Result};
 use crate::frames::binary::{self, Binary, Damage, exceptions, exidx, link, overlap, sframe};
 
@@ -56,7 +57,7 @@ impl File {
             .section_by_name(sframe::NAME)
             .filter(|one| one.size() > 0)
         {
-            let bytes = section.data().context(binary::DAMAGED)?;
+            let bytes = section.data().context(DAMAGED)?;
             sframe = Some(sframe::Table::read(
                 arch,
                 section.address(),

@@ -28,7 +28,7 @@ pub fn find(
     };
 
     for symbol in files.iter().flat_map(elf_symbols::read) {
-        if !symbol.is_in_section || !is_code(&symbol.address) {
+        if !symbol.is_in_section || !is_code(&symbol.address) || is_preamble(symbol.name) {
             continue;
         }
         if symbol.is_label {
@@ -92,6 +92,14 @@ fn stored_pointers<'a>(binary: &Binary, file: &'a object::File) -> impl Iterator
     contents.flat_map(move |bytes| bytes.chunks_exact(word_len).map(|word| Little.number(word)))
 }
 
+/// Whether a symbol names the bytes before a function, which hold its type for kCFI and never run.
+fn is_preamble(name: &str) -> bool {
+    let is_real = name.starts_with("__cfi_check")
+        || name.starts_with("__cfi_slowpath")
+        || name == "__cfi_init";
+    name.starts_with("__pfx_") || name.starts_with("__cfi_") && !is_real
+}
+
 fn is_public(symbol: &object::Symbol) -> bool {
     let is_visible =
         matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if st_other & 3 == STV_DEFAULT);
@@ -109,7 +117,7 @@ fn data(files: &[object::File], section_of: impl Fn(u64) -> Option<Span>) -> Vec
         };
         if let Some(kind @ ("$a" | "$t" | "$x" | "$d")) = name.split('.').next() {
             mappings.push((address, kind != "$d", section.end()));
-        } else if symbol.kind() == SymbolKind::Data {
+        } else if symbol.kind() == SymbolKind::Data || is_preamble(name) {
             spans.push(Span::new(address, symbol.size()));
         }
     }

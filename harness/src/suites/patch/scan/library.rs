@@ -9,10 +9,9 @@ use understudy_model::cpu::{Cpu, Span};
 use understudy_model::patch::Abi;
 use understudy_model::patch::isa::Effect;
 
-use crate::elf_symbols::{self, CodeSymbol};
+use crate::elf_symbols::{self, CodeSymbol, DAMAGED};
 use crate::error::{Context, Error, Result};
 
-const DAMAGED: &str = "the ELF file is cut short or corrupt";
 /// The properties whose lowest bit turns on BTI, and CET's tracking of indirect branches.
 const FEATURES: [u64; 2] = [0xc000_0000, 0xc000_0002];
 

@@ -7,7 +7,7 @@ use serde_json::Value;
 use understudy::frames::{Frames, Scan};
 use understudy::internal::cases;
 
-use super::{WRONG, function_of, undecided, wrong_places};
+use super::{WRONG, decided_share, function_of, undecided, wrong_places};
 use crate::compilers::{AARCH64, ARM, X86_64};
 use crate::sandbox::{Sandbox, items, locations, text};
 
@@ -71,19 +71,33 @@ fn on_each_fixture() {
     });
     let assembled = ["cfi_good", "cfi_late_offset", "cfi_no_epilogue"];
     let assembled = assembled.map(|name| format!("{AARCH64} -O1 -static cfi_main.c {name}.S"));
+    let others = [
+        format!("{AARCH64} -static call_f.c two_registers.S"),
+        format!("{X86_64} -static call_f.c local_call.S"),
+        format!("{X86_64} -static call_f.c private_convention.S"),
+        format!("{X86_64} -static -DRESTORES call_f.c private_convention.S"),
+        format!("{X86_64} -static -DUNSAVED call_f.c private_convention.S"),
+        format!("{X86_64} -O1 -static late.c"),
+        "c++ -O2 -static throws.cc".to_owned(),
+    ];
     let mut confirmed = 0;
-    for build in compiled.chain(assembled) {
+    for build in compiled.chain(assembled).chain(others) {
         let program = sandbox.build("program", &build);
         let (result, executed) = (sandbox.scan(&[&program]), sandbox.executed(&program));
         let (scanned, open) = (&result["runs"][0], undecided(&result));
-        let decided = &scanned["measures"][0]["shares"][0];
-        let share = decided["part"].as_f64().unwrap() / decided["whole"].as_f64().unwrap();
+        let share = decided_share(scanned);
         assert!(share > 0.98, "{build}: {share} {open:?}");
 
         let (by_scan, by_run) = (wrong_places(scanned), wrong_places(&executed));
+        // A run also sees the damage in the caller of a function that destroys a register for good.
+        let is_victim = |name: &str| match name {
+            "main" => build.contains("two_registers"),
+            "f" | "between" => build.contains("UNSAVED"),
+            _ => false,
+        };
         let missed = by_run
             .difference(&by_scan)
-            .filter(|place| !open.contains(function_of(place)));
+            .filter(|place| !open.contains(function_of(place)) && !is_victim(function_of(place)));
         assert_eq!(Vec::from_iter(missed), [] as [&&str; 0], "{build}");
         let complete = run_through(&executed);
         let mut shunned = complete.intersection(&open);

@@ -120,6 +120,21 @@ fn a_finding_says_where_each_value_is_and_names_every_register() {
         assert!(shown.contains(part), "{part}\n{shown}");
     }
 
+    let shown = sandbox.run(&["frames", "scan", &file, "--function", "apx_frame"]);
+    assert!(
+        shown.stdout.contains("apx_frame+0x0   (62d40c18fff7)"),
+        "{}",
+        shown.stdout
+    );
+
+    let name = "n".repeat(200);
+    let source =
+        format!(".globl {name}; {name}: .cfi_startproc; push %rax; pop %rax; ret; .cfi_endproc\n");
+    let path = sandbox.path(sandbox.write("long.s", source));
+    let file = sandbox.build("long.o", &format!("{X86_64} -c {}", path.display()));
+    let shown = sandbox.run(&["frames", "scan", &file]).stdout;
+    assert!(shown.contains(" | +0x1  pop rax"), "{shown}");
+
     let file = sandbox.build("file.o", &format!("{AARCH64} -c scan/aarch64.S"));
     let result = sandbox.scan(&[&file, "--function", "two_*"]);
     let findings = items(&result["runs"][0]["findings"]);

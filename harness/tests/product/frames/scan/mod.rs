@@ -2,6 +2,7 @@
 
 mod against_runs;
 mod assembly;
+mod compilers;
 mod inputs;
 mod instructions;
 mod tables;
@@ -36,6 +37,11 @@ impl Sandbox {
 /// The places at which a run's rules give a wrong value.
 fn wrong_places(run: &Value) -> BTreeSet<&str> {
     WRONG.iter().flat_map(|rule| locations(run, rule)).collect()
+}
+
+fn decided_share(run: &Value) -> f64 {
+    let share = &run["measures"][0]["shares"][0];
+    share["part"].as_f64().unwrap() / share["whole"].as_f64().unwrap()
 }
 
 fn function_of(location: &str) -> &str {

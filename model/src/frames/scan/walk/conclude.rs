@@ -26,6 +26,8 @@ pub struct Outcome {
     /// The functions that it calls, with what it needs of each.
     pub calls: Vec<(u64, Reliance)>,
     pub summary: Summary,
+    /// Whether it ends with the stack as it got it, if only by a jump to somewhere unknown.
+    pub is_proper: bool,
     /// Whether it ends as a function that was called does.
     pub is_function: bool,
     /// Whether it is at least code.
@@ -46,6 +48,7 @@ impl Outcome {
             intrusions: Vec::new(),
             calls,
             summary,
+            is_proper: false,
             is_function: false,
             is_code: false,
         }
@@ -109,8 +112,11 @@ impl Walk<'_, '_> {
             let len = lines
                 .filter(|line| line.is_reached && !line.instruction.is_padding)
                 .count();
+            outcome.is_proper = is_proper;
             outcome.is_function = is_proper && self.summary.returns == Returns::Surely;
-            outcome.is_code = len >= CONVINCING_LEN || is_proper && len >= FUNCTION_LEN_MIN;
+            // A few bytes that only run into the next function may be its signature, as under `-fsanitize=function`.
+            let ends_by_itself = is_proper && self.graph.exits.len() > self.run_ons;
+            outcome.is_code = len >= CONVINCING_LEN || ends_by_itself && len >= FUNCTION_LEN_MIN;
         }
         outcome
     }

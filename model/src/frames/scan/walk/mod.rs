@@ -116,6 +116,8 @@ pub struct Walk<'a, 'b> {
     /// Each region that starts as a function does and is jumped to with a frame, with that start.
     intruded: Vec<(u32, u64)>,
     summary: Summary,
+    /// How many of the exits run straight on into another function.
+    run_ons: usize,
     /// Whether a path has met something that suggests that this is no code.
     is_implausible: bool,
     /// Whether a table has led out of its region to where the unwind table disagrees, which may be another function.
@@ -147,6 +149,7 @@ impl<'a, 'b> Walk<'a, 'b> {
             data: Vec::new(),
             intruded: Vec::new(),
             summary: Summary::ENDLESS,
+            run_ons: 0,
             is_implausible: false,
             may_have_strayed: false,
         }

@@ -94,7 +94,9 @@ impl Walk<'_, '_> {
             && self.listing.region(cursor.line).is_covered()
             && self.listing[next].instruction.is_padding;
         if is_as_at_entry(state) || !is_into_nothing && !self.survey.is_function(pointer) {
+            let exits = self.graph.exits.len();
             self.cross(cursor, next, state);
+            self.run_ons += self.graph.exits.len() - exits;
         }
         None
     }

@@ -116,9 +116,8 @@ impl Interpreter<'_> {
             }
             dw::DW_CFA_register => {
                 let column = code.uleb()?;
-                // What is kept in a register that samples lack cannot be checked.
                 let holder = self.register(code.uleb()?);
-                self.set(column, holder.map_or(Place::Undefined, Place::Register));
+                self.set(column, holder.map_or(Place::Unfollowed, Place::Register));
             }
             dw::DW_CFA_expression => self.set(code.uleb()?, Place::SavedAt(self.expression(code)?)),
             dw::DW_CFA_val_expression => {
@@ -229,7 +228,10 @@ impl Interpreter<'_> {
         let has_place = matches!(places.last(), Some((slot::LINK, _)));
         if !has_place && column != u64::from(self.arch.dwarf_of(slot::LINK)) {
             let holder = self.register(column);
-            places.push((slot::LINK, holder.map_or(Place::Undefined, Place::Register)));
+            places.push((
+                slot::LINK,
+                holder.map_or(Place::Unfollowed, Place::Register),
+            ));
         }
         let cfa = match (&self.rules.expression, self.rules.base) {
             (Some(expression), _) => Cfa::Computed(expression.clone()),

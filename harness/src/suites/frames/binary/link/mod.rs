@@ -132,7 +132,11 @@ impl Linker<'_> {
         for section in self.file.sections() {
             let (offset, len) = section.file_range().unwrap_or_default();
             let mut extent = Span::new(offset, len);
-            if flags(&section) & u64::from(SHF_COMPRESSED) != 0 {
+            // An assembler may leave Arm code unaligned in the file, where a linker would not.
+            let is_misplaced = self.arch != Arch::X86_64
+                && section.kind() == SectionKind::Text
+                && !offset.is_multiple_of(4);
+            if flags(&section) & u64::from(SHF_COMPRESSED) != 0 || is_misplaced {
                 let bytes = section.uncompressed_data().context(DAMAGED)?;
                 extent = Self::append(&mut self.data, &bytes);
             }

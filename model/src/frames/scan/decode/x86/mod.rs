@@ -1,5 +1,8 @@
 //! x86-64. iced-x86 knows what each instruction writes, so only those that move or calculate addresses are spelt out.
 
+mod apx;
+mod lowering;
+
 use iced_x86::{
     ConditionCode, DecoderOptions, FlowControl, Instruction as Decoded, InstructionInfoFactory,
     InstructionInfoOptions, Mnemonic, OpAccess, OpKind, Register as Named,
@@ -37,23 +40,30 @@ impl<'a> Decoder<'a> {
         }
         let decoded = self.reader.decode();
         if decoded.is_invalid() {
-            return Instruction::new(1, Control::Invalid);
+            let instruction = self.decode_apx(address, code, effects);
+            return instruction.unwrap_or(Instruction::new(1, Control::Invalid));
         }
-        let mut instruction = Instruction::new(decoded.len() as u8, control(&decoded, effects));
-        let is_zeros = code.starts_with(&[0, 0]);
+        let mut instruction = self.lift(&decoded, effects);
+        instruction.is_unusual |= code.starts_with(&[0, 0]);
+        instruction
+    }
+
+    #[inline]
+    fn lift(&mut self, decoded: &Decoded, effects: &mut Effects) -> Instruction {
+        let mut instruction = Instruction::new(decoded.len() as u8, control(decoded, effects));
         instruction.is_padding = matches!(decoded.mnemonic(), Mnemonic::Nop | Mnemonic::Int3);
-        instruction.is_unusual = is_zeros || is_unusual(&decoded);
+        instruction.is_unusual = is_unusual(decoded);
         if let Control::Jump(_) = instruction.control
             && decoded.mnemonic() != Mnemonic::Jmp
         {
-            instruction.condition = Some(condition(&decoded));
+            instruction.condition = Some(condition(decoded));
         }
         if instruction.control == Control::Next {
             if decoded.rflags_modified() != 0 {
                 effects.push(Effect::ChangeFlags);
             }
-            if follow(&decoded, effects).is_none() {
-                self.clobber_results(&decoded, effects);
+            if follow(decoded, effects).is_none() {
+                self.clobber_results(decoded, effects);
             }
         }
         instruction
