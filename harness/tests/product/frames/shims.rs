@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use crate::compilers::{AARCH64, ARM, X86_64};
-use crate::sandbox::{Sandbox, items, repository, text};
+use crate::sandbox::{Sandbox, each, items, repository, text};
 
 const SIGNATURE: &str = "int understudy_backtrace(void *context, void **frames, int size)";
 
@@ -75,10 +75,16 @@ fn a_shim_for_arm_gets_the_signals_context_and_the_programs_tables() {
         "{causes:?}"
     );
 
-    // A leaf with no frame is one place where `.ARM.exidx` is right between calls.
+    // `.ARM.exidx` is right between calls in a leaf with no frame. libgcc looks up the bytes before the pc, so the
+    // function before it is another such leaf.
     let by_libgcc = std::fs::read_to_string(repository().join("harness/adapters/shim/unwind.c"));
-    let subject = sandbox.shim(ARM, &by_libgcc.unwrap());
-    let program = sandbox.build("shapes", &format!("{ARM} -O2 -funwind-tables shapes.c"));
+    let never_unsure = by_libgcc.unwrap().replace("-walk.count", "walk.count");
+    let subject = sandbox.shim(ARM, &never_unsure);
+    let source = "int before(int n) { return n + 1; } int leaf(int n) { return 3 * n; }
+        int middle(int n) { return leaf(n) + 1; } int main(int n) { return middle(n) - 4; }";
+    let source = sandbox.path(sandbox.write("main.c", source));
+    let flags = "-O1 -fno-inline -funwind-tables";
+    let program = sandbox.build("program", &format!("{ARM} {flags} {}", source.display()));
     let options = [
         "--sysroot",
         "/usr/arm-linux-gnueabihf",
@@ -86,10 +92,12 @@ fn a_shim_for_arm_gets_the_signals_context_and_the_programs_tables() {
         "leaf",
     ];
     let (run, _) = sandbox.frames(
-        0,
+        1,
         &[&[&program, "--subject", &subject], &options[..]].concat(),
     );
-    assert!(run["cases"].as_u64().unwrap() > 0, "{run}");
+    // It gives every frame but that of `_start`, which is marked `cantunwind`.
+    assert_eq!(each(&run, "cause"), ["__libc_start_main"]);
+    assert_eq!(run["findings"][0]["count"], run["cases"]);
 }
 
 #[test]

@@ -146,6 +146,17 @@ fn a_test_binary_of_rust_runs_its_test_in_a_thread() {
 }
 
 #[test]
+fn a_thumb_condition_ends_with_its_block_although_that_touches_a_new_page() {
+    let source = r#"int store(int *place, int value);
+        __asm__(".syntax unified; .thumb; .thumb_func; store: cmp r1, #0; it ne; strne r1, [r0];"
+                "movs r0, #0; b 1f; 1: mov.w r0, #7; bx lr");
+        int pages[8192];
+        int main(void) { return store(pages + 4096, 1); }"#;
+    let (finished, _) = Sandbox::new().emulate_source(ARM, "-static", source);
+    assert_eq!(finished.ending, Ending::Exited(7));
+}
+
+#[test]
 fn a_harmless_missing_call_fails_with_a_note() {
     let source =
         "int main(void) { return (syscall(999) + socket(2, 1, 0) + inotify_init()) != -3; }";

@@ -4,7 +4,7 @@ use std::ops::ControlFlow::Break;
 
 use understudy_model::cpu::Span;
 use understudy_model::frames::Arch;
-use unicorn_engine::{MemType, Prot, RegisterX86, TlbEntry, Unicorn};
+use unicorn_engine::{MemType, Prot, RegisterARM, RegisterX86, TlbEntry, Unicorn};
 
 use super::{NOWHERE, Shared};
 use crate::cpu::linux::kernel::News;
@@ -16,6 +16,19 @@ use crate::cpu::watch::INSTRUCTION_LEN_MAX;
 /// The most bytes in a Thumb `it` block, with the `it`.
 const IT_BLOCK_LEN_MAX: u64 = 18;
 
+/// The bits of ARM's status register that hold the state of an `it` block.
+const IT_STATE: u64 = 0x0600_fc00;
+
+/// For each load or store that misses its TLB, unicorn writes the state of the `it` block to the status register.
+/// Translated code counts on zeros there, so the next block of code would run under the old condition.
+fn clear_it_state(engine: &mut Unicorn<()>) {
+    if let Ok(status) = engine.reg_read(RegisterARM::CPSR)
+        && status & IT_STATE != 0
+    {
+        let _ = engine.reg_write(RegisterARM::CPSR, status & !IT_STATE);
+    }
+}
+
 impl<O: Observer> Shared<'_, O> {
     pub fn stop(&mut self, engine: &mut Unicorn<()>, trap: Trap) {
         self.trap.get_or_insert(trap);
@@ -25,7 +38,15 @@ impl<O: Observer> Shared<'_, O> {
     }
 
     /// On Arm, unicorn's own pages are a quarter of Linux's.
-    pub fn translate(&mut self, address: u64, kind: MemType) -> Option<TlbEntry> {
+    pub fn translate(
+        &mut self,
+        engine: &mut Unicorn<()>,
+        address: u64,
+        kind: MemType,
+    ) -> Option<TlbEntry> {
+        if self.kernel.arch == Arch::Arm && kind != MemType::FETCH {
+            clear_it_state(engine);
+        }
         let (space, page) = (&mut self.kernel.space, address - address % PAGE);
         let perms = space
             .area(page)

@@ -102,8 +102,8 @@ impl<'a, O: Observer> Process<'a, O> {
     fn install_hooks(&mut self, arch: Arch) -> Result<(), uc_error> {
         let engine = &mut self.engine;
         let shared = self.shared.clone();
-        engine.add_tlb_hook(1, 0, move |_, page, kind| {
-            shared.borrow_mut().translate(page, kind)
+        engine.add_tlb_hook(1, 0, move |engine, page, kind| {
+            shared.borrow_mut().translate(engine, page, kind)
         })?;
         let shared = self.shared.clone();
         engine.add_intr_hook(move |engine, number| {
