@@ -285,10 +285,12 @@ fn what_goes_wrong_is_named() {
 
     let foreign = sandbox.build("foreign", &format!("{AARCH64} -static shapes.c"));
     sandbox.write("copy", std::fs::read(&program).unwrap());
+    let library = sandbox.build("library", &format!("{X86_64} -shared -fPIC call_f.c"));
     sandbox.write("script", "#!/bin/sh\n");
     for (arguments, cause) in [
         (&[foreign.as_str()][..], "--native runs x86-64 programs"),
         (&["script"], "not an ELF file"),
+        (&[&library], "a library with no entry point"),
         (&["copy"], "cannot be executed: Permission denied"),
         (
             &[&program, "--subject", "framehop"],

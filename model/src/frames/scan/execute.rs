@@ -3,8 +3,8 @@
 use super::image::Image;
 use super::instruction::{Address, Effect, LINK, Operand, Operator, Register, SP};
 use super::state::State;
-use super::summary::Summary;
-use super::value::{Base, CONSTANT, STACK, Value, members};
+use super::summary::{Returns, Summary};
+use super::value::{Base, CONSTANT, FORMER_RETURN_ADDRESS, RETURN_ADDRESS, STACK, Value, members};
 use crate::frames::{Arch, slot};
 
 impl State {
@@ -128,7 +128,7 @@ impl State {
         }
         let scratch = self.arch.scratch_slots();
         for register in scratch.filter(|slot| callee.kept >> slot & 1 == 0) {
-            self.lose(register as Register);
+            self.lose(register as Register, callee);
         }
         // A callee that destroys what the caller has not saved answers for that itself.
         let destroyed = callee.destroyed & self.changed_saved();
@@ -138,11 +138,27 @@ impl State {
         }
     }
 
-    /// A routine that probes the stack keeps the size that it is given, whatever the ABI allows.
-    fn lose(&mut self, register: Register) {
-        let was_constant = self.get(register).as_constant().is_some();
-        let lost = if was_constant { CONSTANT } else { 0 };
-        self.set(register, Value::Unknown(lost | self.hidden));
+    /// Forgets a register that the ABI lets a callee destroy.
+    fn lose(&mut self, register: Register, callee: &Summary) {
+        let old = self.get(register);
+        let mut candidates = self.hidden;
+        // A routine that probes the stack keeps the size that it is given.
+        if old.as_constant().is_some() {
+            candidates |= CONSTANT;
+        }
+        // Assembly that leaves its return address only there counts on the callee to keep it.
+        if old.is_return_address() && !self.has_return_address_in_frame() {
+            candidates |= FORMER_RETURN_ADDRESS;
+            if !callee.is_imported && callee.returns != Returns::Never {
+                candidates |= old.candidates();
+            }
+        }
+        self.set(register, Value::Unknown(candidates));
+    }
+
+    fn has_return_address_in_frame(&self) -> bool {
+        let mut words = self.words().iter();
+        words.any(|word| word.value.candidates() & RETURN_ADDRESS != 0)
     }
 
     /// Makes it the state in which a system call returns, and says whether one can.

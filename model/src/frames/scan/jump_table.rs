@@ -6,7 +6,7 @@ use super::image::Image;
 use super::instruction::{Control, Effect, Operand};
 use super::listing::Listing;
 use super::sweep::Sweep;
-use super::value::Value;
+use super::value::{Element, Value};
 use crate::cpu::Span;
 use crate::frames::Arch;
 
@@ -130,6 +130,19 @@ impl Entries<'_> {
     }
 }
 
+/// A table of offsets from its own start may be read from a little before that, if its indices do not start at zero.
+fn without_bias(value: Value) -> Value {
+    let Value::Element(mut element @ Element { count: 0, .. }) = value else {
+        return value;
+    };
+    let bias = u64::from(element.addend.wrapping_sub(element.table));
+    let stride = u64::from(element.stride);
+    if bias <= BIAS_MAX * stride && bias.is_multiple_of(stride) {
+        element.table = element.addend;
+    }
+    Value::Element(element)
+}
+
 impl TableReader {
     /// `value` is what the instruction at `line` jumps to.
     pub fn read(
@@ -141,7 +154,7 @@ impl TableReader {
     ) -> JumpTable {
         let entries = Entries {
             image,
-            value,
+            value: without_bias(value),
             mode: listing.thumb_bit(line),
         };
         let is_bounded = entries.count() > 0;

@@ -18,6 +18,8 @@ pub struct Summary {
     pub destroyed: Slots,
     /// A bit for each register that it never changes. A compiler that knows the callee keeps values in those.
     pub kept: u64,
+    /// Whether it may go on in another file, with which no private convention can have been agreed.
+    pub is_imported: bool,
 }
 
 /// The functions of the C and C++ runtimes that never return. Others are found out by what follows their calls.
@@ -58,6 +60,7 @@ impl Summary {
         returns: Returns::Perhaps,
         destroyed: 0,
         kept: 0,
+        is_imported: false,
     };
 
     /// A function before any way out of it has been found.
@@ -65,11 +68,13 @@ impl Summary {
         returns: Returns::Never,
         destroyed: 0,
         kept: u64::MAX,
+        is_imported: false,
     };
 
     pub fn of_import(name: &str) -> Self {
         let is_thrower = name.starts_with("_ZSt") && name.contains("__throw_");
         let mut summary = Self::UNKNOWN;
+        summary.is_imported = true;
         if is_thrower || ENDLESS.contains(&name) {
             summary.returns = Returns::Never;
         }
@@ -81,5 +86,6 @@ impl Summary {
         self.returns = self.returns.max(other.returns);
         self.destroyed |= other.destroyed;
         self.kept &= other.kept;
+        self.is_imported |= other.is_imported;
     }
 }

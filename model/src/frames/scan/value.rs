@@ -12,6 +12,8 @@ pub const RETURN_ADDRESS: Slots = 1 << slot::LINK;
 pub const SAVED: Slots = SAVED_SLOTS;
 /// No slot's bit: the value may be a constant that has been lost sight of.
 pub const CONSTANT: Slots = 1 << 31;
+/// No slot's bit: the register held the only copy of the return address when a call was made.
+pub const FORMER_RETURN_ADDRESS: Slots = 1 << 30;
 
 /// The slots of a set, in order.
 pub fn members(mut slots: Slots) -> impl Iterator<Item = usize> {
@@ -120,6 +122,12 @@ impl Value {
 
     pub fn is_on_stack(self) -> bool {
         self.base().is_some_and(Base::is_on_stack)
+    }
+
+    /// Whether it is the return address, or is that unless a callee has destroyed it.
+    pub fn is_return_address(self) -> bool {
+        self.base().is_some() && self.candidates() == RETURN_ADDRESS
+            || self.candidates() & FORMER_RETURN_ADDRESS != 0
     }
 
     pub fn as_constant(self) -> Option<i64> {

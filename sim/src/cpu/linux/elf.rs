@@ -107,6 +107,16 @@ impl Headers {
         }
     }
 
+    /// Says why it cannot be started, if it cannot.
+    pub fn check_is_program(&self) -> Result<(), String> {
+        if self.entry == 0 {
+            return Err(
+                "this is a library with no entry point; give a program that calls it".into(),
+            );
+        }
+        Ok(())
+    }
+
     /// The segments that are loaded.
     pub fn loaded(&self) -> impl Iterator<Item = &Segment> {
         self.segments

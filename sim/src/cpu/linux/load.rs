@@ -23,9 +23,7 @@ pub fn load(launch: &Launch, layout: fn(Arch) -> Layout) -> Result<Kernel, LoadE
     let data = read_program(&launch.program)?;
     let headers = Headers::parse(&data)?;
     let (arch, abi) = (headers.arch, abi(headers.arch));
-    if headers.entry == 0 {
-        return Err("this is a library with no entry point; give a program that calls it".into());
-    }
+    headers.check_is_program()?;
     let layout = layout(arch);
     let mut space = Space::new(Pool::new()?, layout);
     let bias = if headers.is_movable {

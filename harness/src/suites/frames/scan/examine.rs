@@ -105,20 +105,23 @@ impl Examiner<'_> {
             super::findings::InFile::new(self.file, &scanned, self.case, self.is_among_others);
         let mut instructions = Vec::new();
         for function in functions::all(self.file, &scanned) {
-            if !self.is_selected(&function, &mut examination.matched) {
-                continue;
+            let is_selected = self.is_selected(&function, &mut examination.matched);
+            let mut mistakes = Vec::from_iter(self.mistakes(&scanned, &function));
+            if !is_selected {
+                mistakes.retain(|mistake| self.starts_in_selected(&scanned, mistake));
+                if mistakes.is_empty() {
+                    continue;
+                }
             }
             instructions.clear();
             scanned.instructions(self.file, function.span, |address, verdict| {
                 instructions.push((address, verdict));
             });
-            let uncovered = self.count(&function, &instructions, examination);
-            found.add_function(
-                &function,
-                &instructions,
-                &uncovered,
-                self.mistakes(&scanned, &function),
-            );
+            let mut uncovered = Vec::new();
+            if is_selected {
+                uncovered = self.count(&function, &instructions, examination);
+            }
+            found.add_function(&function, &instructions, &uncovered, &mistakes);
         }
         if self.patterns.is_empty() {
             found.add_flaws_of_tables();
@@ -139,6 +142,13 @@ impl Examiner<'_> {
             }
         }
         is_selected
+    }
+
+    /// A function may go on in another's code, as in a shared epilogue.
+    fn starts_in_selected(&self, scanned: &Scanned, mistake: &Mistake) -> bool {
+        let entry = self.file.arch().code_address(mistake.entry);
+        let function = Function::at(self.file, scanned, entry);
+        self.is_selected(&function, &mut BTreeSet::new())
     }
 
     fn mistakes<'s>(&self, scanned: &'s Scanned, function: &Function) -> &'s [Mistake] {

@@ -94,7 +94,7 @@ impl<'a> InFile<'a> {
         function: &Function,
         instructions: &[(u64, Verdict)],
         uncovered: &[u64],
-        mistakes: &[Mistake],
+        mistakes: &[&Mistake],
     ) {
         if !uncovered.is_empty() {
             self.uncovered

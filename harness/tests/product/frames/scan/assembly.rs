@@ -84,6 +84,17 @@ fn on_arm_and_thumb() {
 }
 
 #[test]
+fn a_chosen_function_answers_for_the_code_that_it_jumps_into() {
+    let sandbox = Sandbox::new();
+    let file = sandbox.build("file.o", &format!("{X86_64} -c scan/x86_64.S"));
+    let result = sandbox.scan(&[&file, "--function", "shares_a_way_out"]);
+    assert_eq!(
+        Vec::from_iter(wrong_places(&result["runs"][0])),
+        ["way_out+0x0"]
+    );
+}
+
+#[test]
 fn stripping_a_library_changes_no_verdict() {
     let sandbox = Sandbox::new();
     for (compiler, source) in [(X86_64, "x86_64.S"), (AARCH64, "aarch64.S")] {

@@ -4,7 +4,7 @@ use super::transfer::is_as_at_entry;
 use super::{Cursor, Dispatch, Head, Trust, Walk};
 use crate::frames::scan::jump_table::JumpTable;
 use crate::frames::scan::state::State;
-use crate::frames::scan::value::{RETURN_ADDRESS, Value};
+use crate::frames::scan::value::Value;
 
 impl Walk<'_, '_> {
     /// The name of the function in another file that a value points to.
@@ -24,7 +24,7 @@ impl Walk<'_, '_> {
         thumb: u64,
         state: &State,
     ) {
-        if value.base().is_some() && value.candidates() == RETURN_ADDRESS {
+        if value.is_return_address() {
             return self.leave(cursor, value, state);
         }
         if let Some(target) = value.as_constant() {

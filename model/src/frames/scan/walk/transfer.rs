@@ -191,7 +191,7 @@ impl Walk<'_, '_> {
         let is_to_caller = target.candidates() & RETURN_ADDRESS != 0;
         let is_balanced = state.sp() == truth(state.arch, slot::SP);
         let exit = match state.sp().base() {
-            _ if is_balanced && is_to_caller && target.base().is_some() => {
+            _ if is_balanced && target.is_return_address() => {
                 let returned = Summary {
                     returns: Returns::Surely,
                     ..Summary::ENDLESS
