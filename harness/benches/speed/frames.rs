@@ -100,18 +100,21 @@ pub fn rate() {
     }
 }
 
-/// Programs that take about ten seconds alone: one with little code, and an interpreter with much.
+/// Programs that take about ten seconds alone: one with little code, an interpreter with much, and a script that
+/// only starts others.
 pub fn native() {
     const ALONE_SECONDS: f64 = 10.0;
     const SCRIPT: &str = "import json, re, sys
 for n in range(int(sys.argv[1])):
     text = json.dumps({str(key): [key, n] for key in range(200)})
     assert len(re.findall('[0-9]+', text)) == 3 * len(json.loads(text))";
+    const STARTS: &str = "n=0; while [ $n -lt $0 ]; do /bin/true; n=$((n + 1)); done";
     let hot = Path::new(env!("CARGO_TARGET_TMPDIR")).join("hot");
     let hot = compile(&format!("{X86_64} -O2 -pthread hot.c"), &hot);
     for (name, program, arguments) in [
         ("C on two threads", hot.as_str(), &[][..]),
         ("Python", "/usr/bin/python3", &["-c", SCRIPT]),
+        ("a shell that starts programs", "/bin/sh", &["-c", STARTS]),
     ] {
         let alone = |rounds: &str| {
             let mut command = Command::new(program);

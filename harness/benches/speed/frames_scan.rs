@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 
 use understudy::internal::{DebianSuite, Workshop};
 
-use crate::{medians_of, peak, understudy, verdict};
+use crate::{medians, peak, understudy, verdict};
 
 /// Each is a package, a file of it, and the objdump that reads it.
 const FILES: [(&str, &str, &str); 5] = [
@@ -61,7 +61,7 @@ pub fn against_objdump() {
             (seconds, megabytes) = peak(&mut scan);
             seconds
         };
-        let [ours, theirs] = medians_of(3, [&mut scanning, &mut || peak(&mut objdump).0]);
+        let [ours, theirs] = medians([&mut scanning, &mut || peak(&mut objdump).0]);
         let ratio = ours / theirs;
         println!(
             "{file}: {ours:.2} s, {ratio:.2} of objdump's {theirs:.2} s (target 0.5: {}), {megabytes:.0} MB (target 1,000: {})",

@@ -5,6 +5,7 @@ mod emulated;
 pub mod native;
 mod site;
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 use std::path::Path;
 use std::rc::Rc;
@@ -113,8 +114,8 @@ pub struct Trace {
     pub sites: Vec<Site>,
     /// The number of the last one.
     pub last: Option<usize>,
-    /// The calls that were under way at the end.
-    pub unreturned: Vec<Call>,
+    /// The return addresses of the calls that were under way when their thread ended.
+    pub unreturned: HashSet<u64>,
 }
 
 impl Trace {

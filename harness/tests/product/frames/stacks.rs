@@ -205,6 +205,21 @@ fn exidx_is_judged_at_a_call_that_sets_its_link_by_hand() {
 }
 
 #[test]
+fn a_function_that_leads_to_the_end_of_its_thread_need_not_save_registers_for_exidx() {
+    let sandbox = Sandbox::new();
+    let source = "#include <pthread.h>
+        #include <unistd.h>
+        void *wait_a_while(void *unused) { sleep(1); return unused; }
+        int main(void) { pthread_t other; pthread_create(&other, 0, wait_a_while, 0); pthread_exit(0); }";
+    let path = sandbox.path(sandbox.write("main.c", source));
+    let program = sandbox.build(
+        "program",
+        &format!("{ARM} -funwind-tables {}", path.display()),
+    );
+    sandbox.frames(0, &[&program, "--sysroot", "/usr/arm-linux-gnueabihf"]);
+}
+
+#[test]
 fn stripped_assembly_is_split_where_calls_lead() {
     let sandbox = Sandbox::new();
     let source = ".globl f; f: call 1f; call 2f; ret; 1: nop; ret; 2: nop; nop; ret\n";

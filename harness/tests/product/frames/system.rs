@@ -157,6 +157,30 @@ fn a_thumb_condition_ends_with_its_block_although_that_touches_a_new_page() {
 }
 
 #[test]
+fn a_store_that_faults_on_its_second_page_has_no_effect() {
+    let source = "#include <signal.h>
+        #include <sys/mman.h>
+        char *pages;
+        void repair(int signal) { mprotect(pages + 4096, 4096, 3); }
+        int main(void) {
+            pages = mmap(0, 8192, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            signal(SIGSEGV, repair);
+            mprotect(pages + 4096, 4096, 1);
+            __asm__ volatile(\"addl $7, %0\" : \"+m\"(*(int *)(pages + 4094)));
+            return pages[4094];
+        }";
+    let (finished, _) = Sandbox::new().emulate_source(X86_64, "-static", source);
+    assert_eq!(finished.ending, Ending::Exited(7));
+}
+
+#[test]
+fn aarch64_ignores_the_tag_of_a_pointer() {
+    let source = "int x = 7; int main(void) { return *(volatile int *)((long)&x | 0x5aL << 56); }";
+    let (finished, _) = Sandbox::new().emulate_source(AARCH64, "-static", source);
+    assert_eq!(finished.ending, Ending::Exited(7));
+}
+
+#[test]
 fn a_harmless_missing_call_fails_with_a_note() {
     let source =
         "int main(void) { return (syscall(999) + socket(2, 1, 0) + inotify_init()) != -3; }";

@@ -227,11 +227,15 @@ impl TableReader {
             if entries.place(index) >= Some(end) {
                 return (targets, index);
             }
-            // The label of a case that cannot occur may be the end of the function.
-            if entries.target(index) == Some(home.end() | mode) {
+            // The label of a case that cannot occur may be the end of the function. What follows a whole function is
+            // a part only if it is that function's, as an interpreter's first handler is.
+            let case = entries.case(index, listing, home);
+            if entries.target(index) == Some(home.end() | mode)
+                && (case.is_none() || !listing.region(line).starts_function(image))
+            {
                 continue;
             }
-            let Some((target, region)) = entries.case(index, listing, home) else {
+            let Some((target, region)) = case else {
                 if targets.is_empty() && index < BIAS_MAX && !is_inline && first.is_some() {
                     continue;
                 }

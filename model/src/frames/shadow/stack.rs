@@ -95,6 +95,11 @@ impl Stack {
         }
     }
 
+    /// The outermost first.
+    pub fn calls(&self) -> &[Call] {
+        &self.calls
+    }
+
     pub(super) fn truncate(&mut self, len: usize) {
         self.calls.truncate(len);
         self.frames.truncate(len);

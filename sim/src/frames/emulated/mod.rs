@@ -9,7 +9,7 @@ use std::ops::ControlFlow::{self, Break, Continue};
 use understudy_model::cpu::Span;
 use understudy_model::frames::flow::{self, Flow};
 use understudy_model::frames::row::Recovered;
-use understudy_model::frames::shadow::{Base, Frame, Link, Shadow, Stack};
+use understudy_model::frames::shadow::{Base, Call, Frame, Link, Shadow, Stack};
 use understudy_model::frames::{Arch, Memory, Registers, slot};
 
 use super::site::{Branch, return_address};
@@ -50,6 +50,7 @@ struct Tracer<'a, W> {
     thread: Thread,
     waiting: HashMap<u32, (Thread, Stack)>,
     has_thread_ended: bool,
+    unreturned: HashSet<u64>,
 }
 
 /// Runs a program to its end on an emulated CPU.
@@ -73,18 +74,18 @@ pub fn trace(
         thread: Thread::new(Birth::Over),
         waiting: HashMap::new(),
         has_thread_ended: false,
+        unreturned: HashSet::new(),
     };
     let finished = executable.run(launch, &mut tracer)?;
-    let mut unreturned = tracer.shadow.calls().to_vec();
-    for (_, stack) in tracer.waiting.into_values() {
-        tracer.shadow.replace(stack);
-        unreturned.extend(tracer.shadow.calls());
+    for number in Vec::from_iter(tracer.waiting.keys().copied()) {
+        tracer.end_thread(number);
     }
+    tracer.end_thread(tracer.thread_number);
     Ok(Trace {
         finished,
         sites: tracer.sites,
         last: tracer.last,
-        unreturned,
+        unreturned: tracer.unreturned,
     })
 }
 
@@ -347,8 +348,14 @@ impl<W: Witness> Observer for Tracer<'_, W> {
     }
 
     fn end_thread(&mut self, number: u32) {
-        self.has_thread_ended |= number == self.thread_number;
-        self.waiting.remove(&number);
+        if number == self.thread_number {
+            self.has_thread_ended = true;
+            self.unreturned
+                .extend(self.shadow.calls().iter().map(Call::pc));
+        }
+        if let Some((_, stack)) = self.waiting.remove(&number) {
+            self.unreturned.extend(stack.calls().iter().map(Call::pc));
+        }
     }
 
     fn enter_handler(&mut self, interrupted: &Registers) {

@@ -119,6 +119,6 @@ pub fn trace(launch: &Launch, guide: &mut impl Guide) -> Result<Trace, Error> {
         finished,
         sites,
         last: None,
-        unreturned: Vec::new(),
+        unreturned: Default::default(),
     })
 }

@@ -57,7 +57,7 @@ impl<'a> Execution<'a> {
             trace
                 .unreturned
                 .iter()
-                .map(|call| arch.code_address(call.pc())),
+                .map(|address| arch.code_address(*address)),
         );
         let sites_where = |wanted: &dyn Fn(&Site) -> bool| {
             HashSet::from_iter(

@@ -16,6 +16,8 @@ use crate::cpu::watch::INSTRUCTION_LEN_MAX;
 /// The most bytes in a Thumb `it` block, with the `it`.
 const IT_BLOCK_LEN_MAX: u64 = 18;
 
+/// Linux has AArch64 ignore the top byte of a pointer to data.
+const TAG: u64 = 0xff << 56;
 /// The bits of ARM's status register that hold the state of an `it` block.
 const IT_STATE: u64 = 0x0600_fc00;
 
@@ -41,11 +43,14 @@ impl<O: Observer> Shared<'_, O> {
     pub fn translate(
         &mut self,
         engine: &mut Unicorn<()>,
-        address: u64,
+        mut address: u64,
         kind: MemType,
     ) -> Option<TlbEntry> {
         if self.kernel.arch == Arch::Arm && kind != MemType::FETCH {
             clear_it_state(engine);
+        }
+        if self.kernel.arch == Arch::Aarch64 && kind != MemType::FETCH {
+            address &= !TAG;
         }
         let (space, page) = (&mut self.kernel.space, address - address % PAGE);
         let perms = space
@@ -59,6 +64,10 @@ impl<O: Observer> Shared<'_, O> {
         if perms & needed != Prot::NONE
             && let Some(physical) = space.touch(page, perms & Prot::EXEC != Prot::NONE)
         {
+            if self.is_probing && perms & Prot::WRITE != Prot::NONE {
+                let bytes = space.pool.bytes()[physical..][..PAGE as usize].to_vec();
+                self.probed_pages.push((physical, bytes));
+            }
             return Some(TlbEntry {
                 paddr: physical as u64 + address % PAGE,
                 perms: perms | Prot::READ,

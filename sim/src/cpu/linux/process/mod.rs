@@ -44,6 +44,8 @@ pub struct Shared<'a, O> {
     flags_before: Option<u64>,
     /// Set while a faulting instruction runs again, to show which byte it wanted.
     is_probing: bool,
+    /// The physical pages that it could write to meanwhile, as they were.
+    probed_pages: Vec<(usize, Vec<u8>)>,
 }
 
 pub struct Process<'a, O> {
@@ -79,6 +81,7 @@ impl<'a, O: Observer> Process<'a, O> {
             refused: None,
             flags_before: None,
             is_probing: false,
+            probed_pages: Vec::new(),
         };
         let spare = Machine::new(arch.cpu())?;
         let mut engine = engine::start(family(arch.cpu()), TRANSLATOR_BUFFER_LEN, ())?;
@@ -234,9 +237,15 @@ impl<'a, O: Observer> Process<'a, O> {
                 false
             },
         )?;
+        self.engine.ctl_flush_tlb()?;
         self.shared.borrow_mut().is_probing = true;
         self.resume(1)?;
-        self.shared.borrow_mut().is_probing = false;
+        let shared = &mut *self.shared.borrow_mut();
+        shared.is_probing = false;
+        // A store across two pages has now written its first half.
+        while let Some((physical, bytes)) = shared.probed_pages.pop() {
+            shared.kernel.space.pool.bytes_mut()[physical..][..bytes.len()].copy_from_slice(&bytes);
+        }
         self.engine.remove_hook(hook)?;
         self.engine.ctl_flush_tlb()?;
         Ok(offset.take().unwrap_or(0))
