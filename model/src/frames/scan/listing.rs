@@ -48,15 +48,18 @@ struct Index {
 }
 
 impl Index {
-    /// A stretch of code without tables may hold thousands of functions, and each would clear it all.
+    /// A stretch of code without tables may hold thousands of functions, and each would clear it all. In a longer
+    /// region than this, only the code from the entry on is near.
     const NEAR_LEN_MAX: u64 = 1 << 15;
 
-    fn reset(&mut self, home: Span) {
-        self.start = home.address;
-        self.near.clear();
-        if home.len <= Self::NEAR_LEN_MAX {
-            self.near.resize(home.len as usize, None);
+    fn reset(&mut self, home: Span, entry: u64) {
+        let mut near = home;
+        if home.len > Self::NEAR_LEN_MAX {
+            near = Span::new(entry, Self::NEAR_LEN_MAX);
         }
+        self.start = near.address;
+        self.near.clear();
+        self.near.resize(near.len as usize, None);
         self.far = FxHashMap::default();
     }
 
@@ -109,10 +112,10 @@ impl<'a> Listing<'a> {
     }
 
     /// Empties it for the function in a region, and keeps its memory.
-    pub fn start(&mut self, home: Region) {
+    pub fn start(&mut self, home: Region, entry: u64) {
         self.lines.clear();
         self.effects.clear();
-        self.by_pointer.reset(home.span);
+        self.by_pointer.reset(home.span, entry);
         self.regions.clear();
         self.regions.push(home);
         self.region_order.clear();

@@ -352,7 +352,7 @@ impl<'a> Survey<'a> {
         let home = self
             .last_region
             .take_if(|region| region.span.contains(address));
-        listing.start(home.unwrap_or_else(|| self.image.region(address)));
+        listing.start(home.unwrap_or_else(|| self.image.region(address)), address);
         self.nesting += 1;
         let outcome = Walk::new(self, &mut listing, pointer, standing).run();
         self.nesting -= 1;

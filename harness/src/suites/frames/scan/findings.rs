@@ -228,7 +228,8 @@ impl<'a> InFile<'a> {
         }
         for (start, addresses) in uncovered {
             let function = Function::at(self.file, self.scanned, start);
-            let site = self.site(function.name());
+            let name = function.name();
+            let site = self.site(name.clone());
             if is_one_finding {
                 let location = function.location(addresses[0]);
                 self.record(
@@ -258,14 +259,7 @@ impl<'a> InFile<'a> {
             self.explain(explanation, Some(addresses[0]));
             for address in addresses {
                 let location = function.location(address);
-                self.record(
-                    &NO_UNWIND_INFO,
-                    &function.name(),
-                    "",
-                    location,
-                    site.clone(),
-                    1,
-                );
+                self.record(&NO_UNWIND_INFO, &name, "", location, site.clone(), 1);
             }
         }
     }

@@ -96,6 +96,7 @@ impl Walk<'_, '_> {
         for (_, line, verdict) in &self.steps {
             verdicts[*line as usize] = verdicts[*line as usize].max(*verdict);
         }
+        outcome.verdicts.reserve(verdicts.len() + self.data.len());
         let lines = (0..)
             .zip(verdicts)
             .filter(|(_, verdict)| *verdict != Verdict::Unreached);

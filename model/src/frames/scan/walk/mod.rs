@@ -131,19 +131,24 @@ impl<'a, 'b> Walk<'a, 'b> {
         entry: u64,
         standing: Standing,
     ) -> Self {
+        // Most functions need no more, and so never move these lists.
+        const USUAL_NODES: usize = 32;
+        const USUAL_STEPS: usize = 256;
+        let mut graph = Graph::default();
+        graph.edges.reserve(USUAL_NODES);
         Self {
             survey,
             listing,
             entry,
             standing,
-            nodes: Vec::new(),
+            nodes: Vec::with_capacity(USUAL_NODES),
             queue: BinaryHeap::new(),
             doubts: Vec::new(),
-            graph: Graph::default(),
+            graph,
             dispatches: Vec::new(),
             dispatch_by_value: FxHashMap::default(),
             table_reader: TableReader::default(),
-            steps: Vec::new(),
+            steps: Vec::with_capacity(USUAL_STEPS),
             suspicions: Vec::new(),
             calls: Vec::new(),
             data: Vec::new(),
