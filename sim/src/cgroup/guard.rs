@@ -12,7 +12,7 @@ use understudy_model::cgroup::MOUNT_POINT;
 
 use super::stand_ins::StandIn;
 use super::traps;
-use crate::process::guard::{Way, check_inheritance, first_allowed, ruleset};
+use crate::process::guard::{check_inheritance, first_allowed};
 use crate::process::private_run::{self, c_path};
 use crate::process::{Confinement, Execution, Mounts, Program, Supervisor};
 
@@ -47,11 +47,6 @@ pub fn supervise(
     execution: Execution,
 ) -> io::Result<(Supervisor, bool)> {
     check_inheritance(programs)?;
-    let ways: [Way; 3] = [
-        ("a mount namespace", &|| own_mounts(programs, mounts, false)),
-        ("a user namespace", &|| own_mounts(programs, mounts, true)),
-        ("Landlock", &|| ruleset(mounts).map(Confinement::Ruleset)),
-    ];
     let is_root = rustix::process::geteuid().is_root();
     let start = |way: Confinement| {
         let is_covered = matches!(way, Confinement::Mounts(_));
@@ -65,5 +60,9 @@ pub fn supervise(
             is_covered,
         ))
     };
-    first_allowed(&ways[usize::from(!is_root)..], start)
+    first_allowed(
+        mounts,
+        |as_user| own_mounts(programs, mounts, as_user),
+        start,
+    )
 }

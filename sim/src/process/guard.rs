@@ -16,7 +16,7 @@ use super::{Confinement, Handled, Memory, Program, StartError};
 const MOUNT_POINT: &str = "/sys/fs/cgroup";
 
 /// A confinement's name, and what makes it.
-pub type Way<'a> = (&'a str, &'a dyn Fn() -> io::Result<Confinement>);
+type Way<'a> = (&'a str, &'a dyn Fn() -> io::Result<Confinement>);
 
 pub fn is_on_real_cgroupfs(path: &Path) -> bool {
     rustix::fs::statfs(path).is_ok_and(|found| {
@@ -71,7 +71,7 @@ pub fn check_inheritance(programs: &[Program]) -> io::Result<()> {
 }
 
 /// Landlock only allows, so this allows everything beside the way down to each mount.
-pub fn ruleset(mounts: &[PathBuf]) -> io::Result<OwnedFd> {
+fn ruleset(mounts: &[PathBuf]) -> io::Result<OwnedFd> {
     let leads_there = |path: &Path| mounts.iter().any(|mount| mount.starts_with(path));
     let folders = mounts.iter().flat_map(|mount| mount.ancestors().skip(1));
     let entries = folders.flat_map(fs::read_dir).flatten().flatten();
@@ -112,11 +112,22 @@ pub fn socket_path(memory: &impl Memory, address: Buffer) -> Handled<Option<Path
     Ok((!path.is_empty()).then(|| OsStr::from_bytes(path).into()))
 }
 
-/// Starts something under the first confinement that this host allows.
+/// Starts something under the first confinement that keeps it from the `real` mounts and that this host allows.
+///
+/// `own_mounts` plans a mount namespace, and is told whether that is inside a user namespace.
 pub fn first_allowed<T>(
-    ways: &[Way],
+    real: &[PathBuf],
+    own_mounts: impl Fn(bool) -> io::Result<Confinement>,
     start: impl Fn(Confinement) -> Result<T, StartError>,
 ) -> io::Result<T> {
+    let all: [Way; 3] = [
+        ("a mount namespace", &|| own_mounts(false)),
+        ("a user namespace", &|| own_mounts(true)),
+        ("Landlock", &|| ruleset(real).map(Confinement::Ruleset)),
+    ];
+    // Only root may make the first.
+    let is_root = rustix::process::geteuid().is_root();
+    let ways = if is_root { &all[..] } else { &all[1..] };
     let mut failures = Vec::new();
     for (name, way) in ways {
         match way().map_err(StartError::Confinement).and_then(&start) {

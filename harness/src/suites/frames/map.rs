@@ -98,12 +98,12 @@ impl Map {
 
     /// Adds a module.
     pub fn insert(&mut self, binary: Rc<Binary>, bias: u64) -> Result<()> {
-        let (mut module, extent) = (Module::default(), binary.headers.extent());
-        (module.path, module.bias) = (self.text_path(&binary.path)?, bias);
-        (module.start, module.end) = (
-            extent.address.wrapping_add(module.bias),
-            extent.end().wrapping_add(module.bias),
-        );
+        let extent = binary.headers.extent();
+        let mut module = Module::default();
+        module.path = self.text_path(&binary.path)?;
+        module.bias = bias;
+        module.start = extent.address.wrapping_add(bias);
+        module.end = extent.end().wrapping_add(bias);
         // One that was unloaded gives way.
         let stays = |(old, _): &(Module, _)| old.end <= module.start || module.end <= old.start;
         let kept = Vec::from_iter(
@@ -148,15 +148,14 @@ impl Map {
 
     /// The function around an address. Code from no file is taken a page at a time.
     pub fn function(&self, address: u64) -> Function {
+        let span = self.span_of_function(address);
         let Some((binary, at)) = self.find(address) else {
-            let span = Span::new(address & !0xfff, 0x1000);
             return Function {
                 span,
                 name: format!("{:#x}", span.address),
                 symbols: Vec::new(),
             };
         };
-        let span = self.span_of_function(address);
         let (_, symbols) = binary.function(at);
         let name = symbols
             .first()
@@ -192,11 +191,6 @@ impl Map {
         if is_bare {
             self.call_targets.insert(address);
         }
-    }
-
-    /// Where it starts.
-    pub fn start_of_function(&self, address: u64) -> u64 {
-        Code::function(self, address).unwrap_or(address & !0xfff)
     }
 
     /// `symbol+0x28`, or else an address as the file's disassembly has it.

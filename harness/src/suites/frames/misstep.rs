@@ -7,7 +7,11 @@ const ON_CORRUPT_STACK: &str = " on a corrupt stack";
 
 /// What sets a crash on this sample apart from others.
 pub fn circumstance(sample: &Sample) -> &'static str {
-    sample.truth.corruption.map_or("", |_| ON_CORRUPT_STACK)
+    if sample.truth.corruption.is_some() {
+        ON_CORRUPT_STACK
+    } else {
+        ""
+    }
 }
 
 /// How a walk has gone wrong, and in what situation.

@@ -90,8 +90,7 @@ fn a_damaged_entry_is_a_finding_about_its_function_alone() {
     let source =
         ".globl g; .type g, @function; g: .cfi_startproc; push %rax; pop %rax; ret; .cfi_endproc
         .globl f; .type f, @function; f: .cfi_startproc; .cfi_escape 0x3f; jmp g; .cfi_endproc\n";
-    let path = sandbox.path(sandbox.write("f.s", source));
-    let program = sandbox.build("program", &format!("{X86_64} call_f.c {}", path.display()));
+    let program = sandbox.build_with("program", &format!("{X86_64} call_f.c"), "f.s", source);
     for more in [&[][..], &["--native"]] {
         let (run, _) = sandbox.frames(1, &[&[program.as_str()], more].concat());
         assert_eq!(locations(&run, "corrupt-unwind-info"), ["f+0x0"]);

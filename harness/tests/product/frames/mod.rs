@@ -21,6 +21,12 @@ impl Sandbox {
         compile(command_line, &self.path(name))
     }
 
+    /// Builds with one more source, which the test gives as a file's name and its text.
+    fn build_with(&self, name: &str, command_line: &str, file: &str, text: &str) -> String {
+        let path = self.path(self.write(file, text));
+        self.build(name, &format!("{command_line} {}", path.display()))
+    }
+
     /// One of the `cfi_*.S` files with its driver.
     fn assembly(&self, name: &str, options: &str) -> String {
         self.build(

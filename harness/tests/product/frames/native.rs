@@ -225,8 +225,7 @@ fn a_part_whose_function_is_not_followed_is_not_called_the_bottom_of_a_stack() {
         ".globl f; f: .cfi_startproc; push $0x10; .cfi_def_cfa_offset 16; jmp part; .cfi_endproc
         .type part, @function; part: .cfi_startproc; pop %rax; ret; .cfi_endproc
         .section .note.GNU-stack, \"\", @progbits\n";
-    let path = sandbox.path(sandbox.write("f.s", source));
-    let program = sandbox.build("program", &format!("{X86_64} call_f.c {}", path.display()));
+    let program = sandbox.build_with("program", &format!("{X86_64} call_f.c"), "f.s", source);
     let (run, _) = sandbox.frames(1, &[&program, "--native", "--function", "part"]);
     assert_eq!(broken(&run), json!({"wrong-return-address": "part+0x0"}));
     assert_eq!(
@@ -256,8 +255,8 @@ fn a_saved_case_replays_natively_until_it_is_fixed() {
 fn what_goes_wrong_is_named() {
     let sandbox = Sandbox::new();
     let build = |body: &str| {
-        let source = sandbox.path(sandbox.write("main.c", format!("int main(void) {{ {body} }}")));
-        sandbox.build("program", &format!("{X86_64} -w {}", source.display()))
+        let source = format!("int main(void) {{ {body} }}");
+        sandbox.build_with("program", &format!("{X86_64} -w"), "main.c", &source)
     };
     let (run, _) = sandbox.frames(3, &[&build("return *(volatile int *)8;"), "--native"]);
     assert!(

@@ -10,13 +10,14 @@ const SIGNATURE: &str = "int understudy_backtrace(void *context, void **frames, 
 impl Sandbox {
     /// Returns the subject's spec.
     fn shim(&self, compiler: &str, source: &str) -> String {
-        let source = self.path(self.write("shim.c", source));
         let options = "-w -O1 -shared -fPIC -funwind-tables";
-        let command = format!("{compiler} {options} {}", source.display());
-        format!(
-            "shim:{}",
-            self.path(self.build("shim.so", &command)).display()
-        )
+        let library = self.build_with(
+            "shim.so",
+            &format!("{compiler} {options}"),
+            "shim.c",
+            source,
+        );
+        format!("shim:{}", self.path(library).display())
     }
 
     fn search(&self, status: i32, subject: &str) -> Value {
@@ -82,9 +83,8 @@ fn a_shim_for_arm_gets_the_signals_context_and_the_programs_tables() {
     let subject = sandbox.shim(ARM, &never_unsure);
     let source = "int before(int n) { return n + 1; } int leaf(int n) { return 3 * n; }
         int middle(int n) { return leaf(n) + 1; } int main(int n) { return middle(n) - 4; }";
-    let source = sandbox.path(sandbox.write("main.c", source));
     let flags = "-O1 -fno-inline -funwind-tables";
-    let program = sandbox.build("program", &format!("{ARM} {flags} {}", source.display()));
+    let program = sandbox.build_with("program", &format!("{ARM} {flags}"), "main.c", source);
     let options = [
         "--sysroot",
         "/usr/arm-linux-gnueabihf",

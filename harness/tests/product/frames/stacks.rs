@@ -195,11 +195,7 @@ fn exidx_is_judged_at_a_call_that_sets_its_link_by_hand() {
     let source = ".arm; .globl f; .type f, %function
         f: .fnstart; .save {lr}; push {r4, lr}; adr r0, 1f; mov lr, pc; bx r0; pop {r4, pc}; .fnend; .size f, . - f
         1: bx lr\n";
-    let path = sandbox.path(sandbox.write("f.s", source));
-    let program = sandbox.build(
-        "program",
-        &format!("{ARM} -static call_f.c {}", path.display()),
-    );
+    let program = sandbox.build_with("program", &format!("{ARM} -static call_f.c"), "f.s", source);
     let (run, _) = sandbox.frames(1, &[&program, "--function", "f"]);
     assert_eq!(locations(&run, "wrong-stack-pointer"), ["f+0xc"]);
 }
@@ -211,10 +207,11 @@ fn a_function_that_leads_to_the_end_of_its_thread_need_not_save_registers_for_ex
         #include <unistd.h>
         void *wait_a_while(void *unused) { sleep(1); return unused; }
         int main(void) { pthread_t other; pthread_create(&other, 0, wait_a_while, 0); pthread_exit(0); }";
-    let path = sandbox.path(sandbox.write("main.c", source));
-    let program = sandbox.build(
+    let program = sandbox.build_with(
         "program",
-        &format!("{ARM} -funwind-tables {}", path.display()),
+        &format!("{ARM} -funwind-tables"),
+        "main.c",
+        source,
     );
     sandbox.frames(0, &[&program, "--sysroot", "/usr/arm-linux-gnueabihf"]);
 }
@@ -223,8 +220,7 @@ fn a_function_that_leads_to_the_end_of_its_thread_need_not_save_registers_for_ex
 fn stripped_assembly_is_split_where_calls_lead() {
     let sandbox = Sandbox::new();
     let source = ".globl f; f: call 1f; call 2f; ret; 1: nop; ret; 2: nop; nop; ret\n";
-    let path = sandbox.path(sandbox.write("f.s", source));
-    let program = sandbox.build("bare", &format!("{X86_64} -s call_f.c {}", path.display()));
+    let program = sandbox.build_with("bare", &format!("{X86_64} -s call_f.c"), "f.s", source);
     for more in [&[][..], &["--native"]] {
         let (run, _) = sandbox.frames(1, &[&[program.as_str()], more].concat());
         let findings = items(&run["findings"]);

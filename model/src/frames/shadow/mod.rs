@@ -209,15 +209,11 @@ impl Shadow {
     fn try_return(&mut self, now: &Registers) -> bool {
         let stack = &mut self.current;
         for (index, call) in stack.calls.iter().enumerate().rev() {
-            let link = stack.frames[index].link;
             if now.arch.code_address(call.pc()) == now.pc && now.sp() >= call.sp() {
-                stack.truncate(index);
-                if link == Link::Planted {
-                    stack.base = Base::Unknown;
-                }
+                stack.return_from(index);
                 return true;
             }
-            if link != Link::Local {
+            if stack.frames[index].link != Link::Local {
                 break;
             }
         }
@@ -250,11 +246,7 @@ impl Shadow {
         if let Some(index) = resumed
             && let Some(mut stack) = self.parked.remove(&sp)
         {
-            let was_planted = stack.frames[index].link == Link::Planted;
-            stack.truncate(index);
-            if was_planted {
-                stack.base = Base::Unknown;
-            }
+            stack.return_from(index);
             return self.switch_to(stack);
         }
         // A retpoline returns from a local call to make a jump.

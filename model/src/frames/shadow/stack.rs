@@ -105,6 +105,14 @@ impl Stack {
         self.frames.truncate(len);
     }
 
+    /// Ends a call, with those that it has made. Nothing is known of what lies under a planted one.
+    pub(super) fn return_from(&mut self, index: usize) {
+        if self.frames[index].link == Link::Planted {
+            self.base = Base::Unknown;
+        }
+        self.truncate(index);
+    }
+
     pub(super) fn last_interruption(&self) -> Option<usize> {
         self.frames
             .iter()

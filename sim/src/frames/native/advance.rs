@@ -1,11 +1,11 @@
 //! Gets a thread that is being followed from one site to the next.
 
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{self, Continue};
 use std::rc::Rc;
 
 use super::frontier::Position;
 use super::instruction::{self, Kind};
-use super::pursuit::{Context, Pursuit, Stop, asked, view};
+use super::pursuit::{Context, Pursuit, Stop, asked, failed, view};
 use super::stretch::Arrival;
 use super::text::BREAKPOINT;
 use super::view::View;
@@ -126,10 +126,7 @@ impl<G: Guide> Pursuit<'_, '_, G> {
         self.space.catch_up(start, &coverage.files);
         self.space.set(start, Some(false), &mut coverage.files);
         self.space.set(end, Some(true), &mut coverage.files);
-        let arrival = match self.runner.run_to(end, &mut self.cpu, debugger) {
-            Ok(arrival) => arrival,
-            Err(error) => return Break(Stop::Failed(error)),
-        };
+        let arrival = failed(self.runner.run_to(end, &mut self.cpu, debugger))?;
         if arrival == Arrival::Lost {
             // It may go on later, or have a signal at each instruction.
             coverage.update(listed_end);

@@ -176,16 +176,15 @@ impl Cpu {
 
     fn add_to_sp(&mut self, operand: u64, subtracts: bool) {
         let old = self.0.rsp;
-        let ((new, carries), (_, overflows)) = if subtracts {
-            (
-                old.overflowing_sub(operand),
-                (old as i64).overflowing_sub(operand as i64),
-            )
+        let (new, carries) = if subtracts {
+            old.overflowing_sub(operand)
         } else {
-            (
-                old.overflowing_add(operand),
-                (old as i64).overflowing_add(operand as i64),
-            )
+            old.overflowing_add(operand)
+        };
+        let (_, overflows) = if subtracts {
+            (old as i64).overflowing_sub(operand as i64)
+        } else {
+            (old as i64).overflowing_add(operand as i64)
         };
         self.0.rsp = new;
         for (flag, is_set) in [

@@ -1,7 +1,7 @@
 //! Follows one thread from a breakpoint for as long as it meets code that is due, and then lets it run free.
 
 use std::io;
-use std::ops::ControlFlow::{self, Continue};
+use std::ops::ControlFlow::{self, Break, Continue};
 
 use understudy_model::frames::shadow::{Base, Call, Link, Shadow};
 use understudy_model::frames::{Memory, Registers, slot};
@@ -32,6 +32,13 @@ pub enum Stop {
 
 pub fn asked<T>(flow: ControlFlow<(), T>) -> ControlFlow<Stop, T> {
     flow.map_break(|()| Stop::Asked)
+}
+
+pub fn failed<T>(result: io::Result<T>) -> ControlFlow<Stop, T> {
+    match result {
+        Ok(value) => Continue(value),
+        Err(error) => Break(Stop::Failed(error)),
+    }
 }
 
 /// What all pursuits share.
@@ -220,7 +227,8 @@ impl<'a, 'b, G: Guide> Pursuit<'a, 'b, G> {
             let has_landed = self.from.is_some_and(|(from, _)| {
                 coverage.steps[from].kind == Kind::IndirectJump && coverage.sites[from].escapes
             });
-            match recovery.truth().filter(|_| !has_landed) {
+            let truth = if has_landed { None } else { recovery.truth() };
+            match truth {
                 Some(truth) => truth.give_to(&mut self.shadow),
                 None => assumed = recovery.by_own_row(),
             }

@@ -83,8 +83,10 @@ impl Recovery<'_> {
     /// What the instruction's own row says, if that is a caller. It cannot judge that row, but can the next ones.
     pub fn by_own_row(&self) -> Option<Truth> {
         let step = self.step();
-        let truth = self.by_row(step).filter(|_| step.wrong & PC_AND_SP == 0)?;
-        truth.is_call().then_some(truth)
+        if step.wrong & PC_AND_SP != 0 {
+            return None;
+        }
+        self.by_row(step).filter(Truth::is_call)
     }
 
     fn agrees(&self, truth: &Truth) -> bool {
@@ -114,13 +116,14 @@ impl Recovery<'_> {
             return Some(truth);
         };
         // Where a table has been wrong, the call itself is kept.
-        let kept = self
-            .coverage
-            .suspect_call(self.view.listed(call.pc()), call.sp());
-        match kept.filter(|_| step.wrong != 0) {
-            Some((call, frame)) => Some(Truth::Caller(call, frame)),
-            None => Some(truth),
+        if step.wrong != 0
+            && let Some((kept, frame)) = self
+                .coverage
+                .suspect_call(self.view.listed(call.pc()), call.sp())
+        {
+            return Some(Truth::Caller(kept, frame));
         }
+        Some(truth)
     }
 
     fn by_row(&self, step: &Step) -> Option<Truth> {
@@ -141,8 +144,10 @@ impl Recovery<'_> {
                 unknown |= 1 << slot;
             }
         }
+        if unknown & PC_AND_SP != 0 {
+            return None;
+        }
         self.caller(recovered.call, unknown)
-            .filter(|_| unknown & PC_AND_SP == 0)
     }
 
     fn by_depth(&self, depth: Depth) -> Option<Truth> {
@@ -150,8 +155,10 @@ impl Recovery<'_> {
             return None;
         };
         let call = self.call_above(depth)?;
+        if !self.view.follows_call(call.pc(), &self.coverage.files) {
+            return None;
+        }
         self.caller(call, SAVED_SLOTS)
-            .filter(|_| self.view.follows_call(call.pc(), &self.coverage.files))
     }
 
     fn at_entry(&self) -> Option<Truth> {

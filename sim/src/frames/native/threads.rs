@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::io;
-use std::ops::ControlFlow::{self, Break, Continue};
+use std::ops::ControlFlow::{self, Continue};
 use std::path::Path;
 use std::process::ExitStatus;
 use std::rc::Rc;
@@ -14,7 +14,7 @@ use understudy_model::frames::shadow::{Base, Shadow};
 use super::copies::Copies;
 use super::cpu::Cpu;
 use super::mapping::Mapper;
-use super::pursuit::{Context, Pursuit, Stop, asked};
+use super::pursuit::{Context, Pursuit, Stop, asked, failed};
 use super::signals::Handlers;
 use super::space::Space;
 use crate::frames::Guide;
@@ -62,10 +62,6 @@ pub struct Threads<'a> {
     /// By the listed address after a `clone`.
     births: HashMap<u64, u32>,
     copies: Copies,
-}
-
-fn failed<T>(result: io::Result<T>) -> ControlFlow<Stop, T> {
-    result.map_or_else(|error| Break(Stop::Failed(error)), Continue)
 }
 
 fn pages(address: u64, len: u64) -> Span {
@@ -178,9 +174,12 @@ impl<'a> Threads<'a> {
         registers: Registers,
         context: &mut Context<impl Guide>,
     ) {
+        if !context.debugger.permit(tracee, registers) {
+            tracee.resume();
+            return;
+        }
         let [address, len, protection, ..] = registers.arguments();
         match (known_call(registers), &thread.space) {
-            _ if !context.debugger.permit(tracee, registers) => {}
             (Some(Sysno::mmap), _) => return tracee.resume_until_return(),
             (Some(Sysno::rt_sigaction), _) if address == libc::SIGTRAP as u64 => {
                 let mut handlers = thread.handlers.borrow_mut();
@@ -308,11 +307,9 @@ impl<'a> Threads<'a> {
         let (mut space, mut handlers) = (space.borrow_mut(), thread.handlers.borrow_mut());
         if signal == libc::SIGTRAP {
             let address = cpu.0.rip.wrapping_sub(1);
-            if space.is_ours(address, &context.coverage.files)
-                && tracee
-                    .signal_origin()
-                    .is_ok_and(|origin| origin.code == libc::SI_KERNEL)
-            {
+            let origin = tracee.signal_origin();
+            let is_breakpoint = origin.is_ok_and(|origin| origin.code == libc::SI_KERNEL);
+            if is_breakpoint && space.is_ours(address, &context.coverage.files) {
                 cpu.0.rip = address;
                 self.set_state(tracee, State::Running);
                 let mut pursuit = Pursuit::new(context, &mut space, tracee, cpu);
@@ -321,10 +318,8 @@ impl<'a> Threads<'a> {
                 }
                 return pursuit.run();
             }
-            if space.watched(address).is_none()
-                && tracee
-                    .signal_origin()
-                    .is_ok_and(|origin| origin.code == libc::SI_KERNEL)
+            if is_breakpoint
+                && space.watched(address).is_none()
                 && self.copies.mend(address, &space, &context.coverage.files)
             {
                 cpu.0.rip = address;

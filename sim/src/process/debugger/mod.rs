@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use super::arch::Registers;
-use super::guard::{self, Way};
+use super::guard;
 use super::launcher::{Isolation, Launcher, Request};
 use super::private_run::{self, c_path};
 use super::ptrace;
@@ -81,13 +81,6 @@ fn launch_guarded(program: Program) -> io::Result<(Launcher, Exposure)> {
     let programs = [program];
     guard::check_inheritance(&programs)?;
     let real = guard::real_mounts()?;
-    let ways: [Way; 3] = [
-        ("a mount namespace", &|| covers(&programs, &real, false)),
-        ("a user namespace", &|| covers(&programs, &real, true)),
-        ("Landlock", &|| {
-            guard::ruleset(&real).map(Confinement::Ruleset)
-        }),
-    ];
     let is_root = rustix::process::geteuid().is_root();
     let start = |confinement: Confinement| -> Result<_, StartError> {
         // Root could reach the host's mounts through any other process's folder in `/proc`.
@@ -106,7 +99,7 @@ fn launch_guarded(program: Program) -> io::Result<(Launcher, Exposure)> {
         let launcher = Launcher::start(&programs, &confinement, isolation, &filter)?;
         Ok((launcher, exposure))
     };
-    guard::first_allowed(&ways[usize::from(!is_root)..], start)
+    guard::first_allowed(&real, |as_user| covers(&programs, &real, as_user), start)
 }
 
 impl Debugger {

@@ -73,7 +73,7 @@ impl Choice {
         }
         let matching = self.functions.iter().filter(|one| is_match(one, function));
         let requests = matching.map(|one| {
-            if one.text.contains(['*', '?']) {
+            if one.has_wildcard() {
                 Request::ByPattern
             } else {
                 Request::ByName

@@ -123,10 +123,10 @@ impl Claim<'_> {
 
     /// Says so if an `.ARM.exidx` entry starts in an earlier function.
     fn inheritance(&self, survey: &Survey, moment: &Moment<impl Process>) -> Option<String> {
-        let (binary, at) = survey
-            .map
-            .find(moment.registers.pc)
-            .filter(|_| self.table == EXIDX)?;
+        if self.table != EXIDX {
+            return None;
+        }
+        let (binary, at) = survey.map.find(moment.registers.pc)?;
         let start = moment.registers.pc - (at - binary.exidx.around(at).address);
         (start < survey.function_of(moment.site).span.address).then(|| {
             format!(

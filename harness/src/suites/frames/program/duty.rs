@@ -94,17 +94,22 @@ impl Instruction<'_> {
             return Duty::Skip("the table keeps the return address in a vector register");
         }
         let glue = self.glue(row.is_some(), start_up);
-        if let Some(damage) = binary.exidx.damage(at).filter(|_| glue.is_none()) {
+        if glue.is_none()
+            && let Some(damage) = binary.exidx.damage(at)
+        {
             return Duty::Corrupt(EXIDX, damage.to_string());
         }
         let exidx = binary.exidx.at(at);
-        let entry = exidx.flatten().filter(|_| self.is_call() && glue.is_none());
-        let entry = entry.map(|entry| {
-            Box::new(AtCall {
-                entry: entry.clone(),
+        let mut entry = None;
+        if let Some(Some(found)) = exidx
+            && glue.is_none()
+            && self.is_call()
+        {
+            entry = Some(Box::new(AtCall {
+                entry: found.clone(),
                 return_address: site.span.end() | u64::from(site.thumb),
-            })
-        });
+            }));
+        }
         if row.is_some() || entry.is_some() {
             let unkept = if binary.is_go(at) { SAVED_SLOTS } else { 0 };
             return Duty::Judge(Rules { row, entry, unkept });

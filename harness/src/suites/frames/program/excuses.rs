@@ -176,10 +176,10 @@ fn saved_by_callers(wanted: u32, now: &Registers, code: &Mapped<impl Process>) -
     let mut registers = now.clone();
     let mut saved = 0;
     for _ in 0..=HELPERS_MAX {
-        let (Some((binary, at)), Some(row)) = (
-            file_of(registers.pc),
-            code.row(registers.pc.wrapping_sub(1)),
-        ) else {
+        let Some((binary, at)) = file_of(registers.pc) else {
+            break;
+        };
+        let Some(row) = code.row(registers.pc.wrapping_sub(1)) else {
             break;
         };
         if binary.is_go(at) {
@@ -195,8 +195,11 @@ fn saved_by_callers(wanted: u32, now: &Registers, code: &Mapped<impl Process>) -
             return saved | own;
         }
         saved |= own;
+        if wanted & !saved == 0 {
+            break;
+        }
         let caller = row.apply(&registers, space);
-        let Some(pc) = caller.get(slot::LINK).filter(|_| wanted & !saved != 0) else {
+        let Some(pc) = caller.get(slot::LINK) else {
             break;
         };
         // Only a helper that its own file calls by name can share the convention. `main` and a callback keep the ABI.

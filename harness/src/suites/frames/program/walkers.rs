@@ -195,7 +195,7 @@ fn culprit(survey: &Survey, sample: &Sample, breach: &Breach<Frames>) -> Culprit
     };
     let defect = breach.identity.defect;
     let function = if defect.is_none() {
-        Some(survey.map.start_of_function(blamed))
+        Some(survey.map.span_of_function(blamed).address)
     } else {
         None
     };

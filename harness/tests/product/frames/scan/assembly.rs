@@ -141,8 +141,7 @@ fn a_finding_says_where_each_value_is_and_names_every_register() {
     let name = "n".repeat(200);
     let source =
         format!(".globl {name}; {name}: .cfi_startproc; push %rax; pop %rax; ret; .cfi_endproc\n");
-    let path = sandbox.path(sandbox.write("long.s", source));
-    let file = sandbox.build("long.o", &format!("{X86_64} -c {}", path.display()));
+    let file = sandbox.build_with("long.o", &format!("{X86_64} -c"), "long.s", &source);
     let shown = sandbox.run(&["frames", "scan", &file]).stdout;
     assert!(shown.contains(" | +0x1  pop rax"), "{shown}");
 

@@ -29,8 +29,7 @@ fn a_function_signature_is_not_taken_for_code_whatever_its_bytes() {
     let function = ".globl f; .type f, @function; f: .cfi_startproc; ret; .cfi_endproc\n";
     // `dec %dl`, `add $0xc20c94c1, %eax` and `scasl`.
     let source = format!(".long 0xc105cafe, 0xafc20c94\n{function}");
-    let path = sandbox.path(sandbox.write("f.s", source));
-    let object = sandbox.build("f.o", &format!("cc -c {}", path.display()));
+    let object = sandbox.build_with("f.o", "cc -c", "f.s", &source);
     assert!(items(&sandbox.scan(&[&object])["runs"][0]["findings"]).is_empty());
 }
 
@@ -40,11 +39,7 @@ fn arm_code_is_read_wherever_it_lies_in_an_object() {
     let source = ".text; nop; .data; .byte 1
         .section .text.f, \"ax\"; .globl f; .type f, %function
         f: .cfi_startproc; sub sp, sp, #16; add sp, sp, #16; ret; .cfi_endproc\n";
-    let path = sandbox.path(sandbox.write("f.s", source));
-    let object = sandbox.build(
-        "f.o",
-        &format!("clang --target=aarch64-linux-gnu -c {}", path.display()),
-    );
+    let object = sandbox.build_with("f.o", "clang --target=aarch64-linux-gnu -c", "f.s", source);
     let result = sandbox.scan(&[&object, "--function", "f"]);
     assert_eq!(Vec::from_iter(wrong_places(&result["runs"][0])), ["f+0x4"]);
     assert!(undecided(&result).is_empty());

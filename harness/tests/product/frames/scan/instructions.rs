@@ -208,8 +208,7 @@ fn agrees_with_the_emulator(set: Set, compiler: &str, preamble: &str, leave: &st
         truths.insert(name, changed);
     }
     let sandbox = Sandbox::new();
-    let path = sandbox.path(sandbox.write("random.s", source));
-    let object = sandbox.build("random.o", &format!("{compiler} -c {}", path.display()));
+    let object = sandbox.build_with("random.o", &format!("{compiler} -c"), "random.s", &source);
     let report = understudy::frames::Scan::new(object).run().unwrap();
     let result = serde_json::from_str(&report.render(understudy::Format::Json)).unwrap();
     let open = undecided(&result);

@@ -26,8 +26,7 @@ FUNCTION third, 24
 
 impl Sandbox {
     fn assemble(&self, command: &str, source: &str) -> String {
-        let path = self.path(self.write("source.S", source));
-        self.build("file.so", &format!("{command} {}", path.display()))
+        self.build_with("file.so", command, "source.S", source)
     }
 
     /// Scans a copy of a file in which a section has been changed.

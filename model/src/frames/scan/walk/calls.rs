@@ -49,13 +49,10 @@ impl Walk<'_, '_> {
         let address = state.arch.code_address(target);
         let image = self.survey.image;
         if image.code(address).is_empty() {
+            let import = image.import(address);
             // A weak function that is missing is at zero.
-            self.is_implausible |= address != 0 && image.import(address).is_none();
-            return Some(
-                image
-                    .import(address)
-                    .map_or(Summary::UNKNOWN, Summary::of_import),
-            );
+            self.is_implausible |= address != 0 && import.is_none();
+            return Some(import.map_or(Summary::UNKNOWN, Summary::of_import));
         }
         let region = self.listing.region(cursor.line);
         let next = self.listing.following(cursor.line);

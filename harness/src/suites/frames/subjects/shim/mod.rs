@@ -73,7 +73,8 @@ pub fn open(folder: &Path) -> Result<Subject<Frames>> {
         }
     }
     let driver = Driver::Contained(Box::new(move || {
-        let (all, mut hosts) = (all.clone(), HashMap::<Arch, Host>::new());
+        let all = all.clone();
+        let mut hosts = HashMap::<Arch, Host>::new();
         Box::new(move |sample: &Sample| {
             let host = match (hosts.entry(sample.arch()), all.get(&sample.arch())) {
                 (Entry::Occupied(started), _) => started.into_mut(),

@@ -41,7 +41,8 @@ pub fn with_real_signatures(sample: &Sample) -> Result<Cow<'_, Sample>, Error> {
     if sample.arch() != Arch::Aarch64 || !is_generated {
         return Ok(Cow::Borrowed(sample));
     }
-    let (mut signed, callers) = (sample.clone(), &sample.truth.callers);
+    let mut signed = sample.clone();
+    let callers = &sample.truth.callers;
     if let Some(caller) = callers.first() {
         let link = &mut signed.registers.slots[slot::LINK];
         *link = sign_again(*link, caller)?;

@@ -4,6 +4,7 @@ use iced_x86::Mnemonic;
 
 use super::lowering::{Lowered, lower};
 use super::{Decoder, Effects, SLOTS, WORD, register, slot, source};
+use crate::frames::scan::decode::operand_of;
 use crate::frames::scan::instruction::{
     Address, Control, Effect, Instruction, Operand, Operator, SECOND_TEMPORARY, SP, TEMPORARY,
     Target,
@@ -42,7 +43,7 @@ impl Decoder<'_> {
     fn lift_lowered(&mut self, lowered: &Lowered, effects: &mut Effects) -> Instruction {
         let decoded = &lowered.decoded;
         let straight = Instruction::new(lowered.len, Control::Next);
-        if lowered.is_conditional && decoded.mnemonic() == Mnemonic::Cmp {
+        if lowered.is_conditional_compare {
             effects.push(Effect::ChangeFlags);
             return straight;
         }
@@ -53,8 +54,7 @@ impl Decoder<'_> {
         let top = Address::at(SP, 0);
         let operator = match decoded.mnemonic() {
             Mnemonic::Push => {
-                let value = further.map_or(Operand::Untracked, Operand::Register);
-                effects.store(top.plus(-8), value, 8);
+                effects.store(top.plus(-8), operand_of(further), 8);
                 effects.advance(SP, -8);
                 return self.lift(decoded, effects);
             }
@@ -73,7 +73,8 @@ impl Decoder<'_> {
         let is_whole = register(decoded, 0).is_some_and(|first| first.is_gpr64());
         match operator {
             Some(operator) if is_whole => {
-                let (left, right) = (source(decoded, 0, effects), source(decoded, 1, effects));
+                let left = source(decoded, 0, effects);
+                let right = source(decoded, 1, effects);
                 effects.calculate(TEMPORARY, operator, left, right);
                 effects.set(further, Operand::Register(TEMPORARY));
             }

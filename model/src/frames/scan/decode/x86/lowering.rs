@@ -2,7 +2,7 @@
 //!
 //! The prefixes are in section 3.1.2 of the APX Architecture Specification.
 
-use iced_x86::{Decoder, DecoderOptions, Instruction as Decoded, Register as Named};
+use iced_x86::{Decoder, DecoderOptions, Instruction as Decoded, Mnemonic, Register as Named};
 
 use super::register;
 
@@ -24,8 +24,8 @@ pub struct Lowered {
     pub stand_in: Option<Named>,
     /// The number of the register that takes the result, or of the other one of `push2` and `pop2`.
     pub further_register: Option<u8>,
-    /// Whether a comparison is `ccmp`.
-    pub is_conditional: bool,
+    /// Whether it is `ccmp`, which compares only under a condition.
+    pub is_conditional_compare: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -129,7 +129,10 @@ impl Prefix {
             Encoding::Integer => {
                 // `adcx` has the prefix as a part of its opcode.
                 let is_short = self.implied == 1 && opcode != 0x66;
-                let mut bytes = Vec::from_iter(is_short.then_some(OPERAND_SIZE));
+                let mut bytes = Vec::new();
+                if is_short {
+                    bytes.push(OPERAND_SIZE);
+                }
                 bytes.push(rex);
                 bytes.extend(self.integer_opcode(opcode)?);
                 bytes
@@ -190,10 +193,10 @@ impl Original<'_> {
         let further_register = has_further.then_some(self.prefix.further);
         Some(Lowered {
             stand_in: replace_new_registers(&mut decoded, &other, further_register),
+            is_conditional_compare: is_integer && decoded.mnemonic() == Mnemonic::Cmp,
             decoded,
             len: len as u8,
             further_register,
-            is_conditional: is_integer,
         })
     }
 }
