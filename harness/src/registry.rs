@@ -52,6 +52,8 @@ pub trait AnySubject {
     fn name(&self) -> String;
     fn spec(&self) -> String;
     fn is_ready(&self) -> bool;
+    /// Whether Debian may have dropped it, so that `setup` only tries to fetch it.
+    fn may_be_gone(&self) -> bool;
     /// What makes it ready.
     fn remedy(&self) -> String;
     /// Returns its name and version.
@@ -168,6 +170,10 @@ impl<S: Catalogue> AnySubject for Selected<S> {
         self.is_ready()
     }
 
+    fn may_be_gone(&self) -> bool {
+        self.may_be_gone()
+    }
+
     fn remedy(&self) -> String {
         self.remedy()
     }
@@ -189,6 +195,6 @@ impl<S: Catalogue> AnySubject for Selected<S> {
 
     #[cfg(feature = "fuzz")]
     fn shelf(&self, corpus: &Path) -> Shelf {
-        Shelf::of(corpus, S::NAME, &self.name())
+        Shelf::of::<S>(corpus, &self.name())
     }
 }

@@ -88,6 +88,16 @@ fn whole_input(
     tolerance: Tolerance,
 ) -> Option<Result<Run>> {
     const NEEDS_NO_SUBJECT: &str = "a schedule runs its own program; leave out --subject";
+    #[cfg(feature = "bitfield")]
+    if let Some(subject) = subject.downcast_ref() {
+        use suites::bitfield::{check, objects};
+        if saved.has_part(objects::SAVED_KEY) {
+            return Some(objects::replay(saved, subject, settings, tolerance));
+        }
+        if saved.has_part(check::SAVED_KEY) {
+            return Some(check::replay(saved, subject, settings));
+        }
+    }
     #[cfg(feature = "cgroup")]
     if let Some(subject) = subject.downcast_ref::<Subject<suites::cgroup::Cgroups>>() {
         if suites::cgroup::Machine::holds_schedule(saved) {

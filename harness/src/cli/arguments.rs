@@ -121,11 +121,11 @@ pub enum Command {
         #[command(flatten)]
         common: Common,
     },
-    /// `bitfield scan`: check the bitfields of real BTF
+    /// `bitfield check` and `scan`: a BPF program on real kernels, and the bitfields of real BTF
     #[cfg(feature = "bitfield")]
     #[command(
         subcommand,
-        after_help = "Example: understudy bitfield scan /sys/kernel/btf/vmlinux"
+        after_help = "Example: understudy bitfield check probe.bpf.o --target /sys/kernel/btf"
     )]
     Bitfield(super::bitfield::BitfieldCommand),
     /// `cgroup run`, `explore` and `conform`: programs on a simulated cgroupfs

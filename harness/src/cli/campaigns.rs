@@ -136,12 +136,20 @@ fn minimise(folder: &Path, suites: &[String], specs: &[String]) -> Result<u8> {
     let (mut shelves, mut spared, mut status) = (BTreeMap::new(), Vec::new(), CLEAN);
     for subject in choose::subjects(suites, specs)? {
         let shelf = subject.shelf(folder);
-        let (inputs, needed) = shelves
-            .entry(shelf.clone())
-            .or_insert_with(|| (corpus::files(&shelf.inputs), BTreeSet::new()));
-        match (!inputs.is_empty()).then(|| subject.target()).transpose()? {
-            Some(Ok(target)) => needed.extend(target.needed(inputs, &Settings::default())?),
-            Some(Err(run)) => {
+        if corpus::files(&shelf.inputs).is_empty() {
+            continue;
+        }
+        match subject.target()? {
+            Ok(target) => {
+                for target in target.companion().into_iter().chain([target]) {
+                    let shelf = target.shelf(folder);
+                    let (inputs, needed) = shelves
+                        .entry(shelf.clone())
+                        .or_insert_with(|| (corpus::files(&shelf.inputs), BTreeSet::new()));
+                    needed.extend(target.needed(inputs, &Settings::default())?);
+                }
+            }
+            Err(run) => {
                 complain(&crate::Error::not_ready(format!(
                     "{}: {}",
                     subject.spec(),
@@ -150,11 +158,13 @@ fn minimise(folder: &Path, suites: &[String], specs: &[String]) -> Result<u8> {
                 spared.push(shelf);
                 status = INCOMPLETE;
             }
-            None => {}
         }
     }
     let (mut before, mut after) = (0, 0);
-    for (_, (inputs, needed)) in shelves.iter().filter(|(shelf, _)| !spared.contains(shelf)) {
+    for (_, (inputs, needed)) in shelves
+        .iter()
+        .filter(|(shelf, _)| !spared.iter().any(|own| shelf.is_of_same_subject(own)))
+    {
         inputs
             .iter()
             .filter(|file| !needed.contains(*file))

@@ -97,6 +97,18 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
     Ok(chosen)
 }
 
+/// The releases of the named subjects that Debian may have dropped. An empty list means all.
+pub fn perishable(specs: &[String]) -> Vec<Box<dyn AnySubject>> {
+    let mut subjects = Vec::from_iter(ALL.iter().flat_map(|suite| suite.on_request()));
+    subjects.retain(|subject| {
+        let is_named = specs
+            .iter()
+            .any(|spec| spec.eq_ignore_ascii_case(&subject.name()));
+        subject.may_be_gone() && (specs.is_empty() || is_named)
+    });
+    subjects
+}
+
 /// The equipment that the specs select, and the specs that are left. An empty list means all.
 pub fn equipment(specs: &[String]) -> Result<(Vec<Equipment>, Vec<String>)> {
     let mut all = Vec::from_iter(ALL.iter().flat_map(|suite| suite.equipment()));

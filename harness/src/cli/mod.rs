@@ -158,6 +158,12 @@ fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
             Err(error) => failures.push(complain(&error.about(&spec))),
         }
     }
+    for subject in choose::perishable(specs) {
+        match subject.set_up(mirror) {
+            Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
+            Err(error) => warn_of_skipped(&error.about(subject.spec())),
+        }
+    }
     for piece in equipment {
         let is_named = specs
             .iter()
@@ -165,13 +171,17 @@ fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
         match (piece.set_up)(mirror).map_err(|error| error.about(&piece.spec)) {
             Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
             Err(error) if error.is_not_ready() && piece.is_optional && !is_named => {
-                let reason = printable(&error.to_string());
-                let _ = writeln!(std::io::stderr(), "warning: skipped {reason}");
+                warn_of_skipped(&error)
             }
             Err(error) => failures.push(complain(&error)),
         }
     }
     Ok(failures.into_iter().min().unwrap_or(CLEAN))
+}
+
+fn warn_of_skipped(error: &Error) {
+    let reason = printable(&error.to_string());
+    let _ = writeln!(std::io::stderr(), "warning: skipped {reason}");
 }
 
 fn as_json(data: &impl Serialize) -> Result<String> {

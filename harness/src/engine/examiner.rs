@@ -32,6 +32,7 @@ pub struct Examination<S: Suite> {
     pub handling: Handling,
     pub breaches: Vec<Breach<S>>,
     pub unsupported: Option<String>,
+    pub latitude: Option<&'static str>,
 }
 
 impl<S: Suite> Examination<S> {
@@ -181,6 +182,7 @@ impl<'a, S: Oracle> Examiner<'a, S> {
             handling: verdict.handling,
             breaches,
             unsupported: verdict.unsupported,
+            latitude: verdict.latitude,
         })
     }
 }

@@ -3,6 +3,7 @@
 #[cfg(feature = "fuzz")]
 pub mod campaign;
 mod choices;
+mod companion;
 mod death;
 mod examiner;
 mod features;
@@ -30,9 +31,10 @@ pub mod threads;
 mod work_clock;
 
 pub use choices::{Choices, Tape};
+pub use companion::Companion;
 pub use examiner::{Breach, Examination, Examiner};
 pub use features::{Features, magnitude};
-pub use isolation::{Adapter, Launch, Protocol, Variables, Worker};
+pub use isolation::{Adapter, Launch, Protocol, Variables, Worker, decode, write_line};
 pub use patience::Patience;
 pub use plan::generate;
 pub use response::{Reply, Response};

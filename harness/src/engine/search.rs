@@ -7,6 +7,7 @@ use std::sync::{Mutex, PoisonError};
 
 use indicatif::ProgressBar;
 
+use super::companion::Share;
 use super::plan::{Plan, generate};
 use super::threads::{on_threads, share_out};
 use super::{
@@ -28,10 +29,23 @@ pub fn search<S: Searchable>(subject: &Subject<S>, settings: &Settings) -> Resul
         return search_models(settings);
     }
     let mut collector = subject.collector(&settings.policy, Tolerance::KnownDefects)?;
-    let plan = Plan::generated(settings.seed, settings.cases, settings.shard);
+    let companion = subject
+        .companion
+        .as_deref()
+        .and_then(|companion| Share::of(companion, settings));
+    let given_away = companion.as_ref().map_or(0, Share::cases);
+    let plan = Plan::generated(
+        settings.seed,
+        settings.cases.map(|cases| cases - given_away),
+        settings.shard,
+    );
     collector.run.seed = Some(settings.seed);
     collector.run.exhaustive = plan.is_exhaustive();
     collector.run.enumeration = plan.enumeration_len();
+    let mut tally = examine(subject, &plan, settings)?;
+    if let Some(companion) = &companion {
+        companion.examine(&mut collector, &mut tally)?;
+    }
     let cases = settings
         .cases
         .map(|cases| format!(" --cases {cases}"))
@@ -40,8 +54,13 @@ pub fn search<S: Searchable>(subject: &Subject<S>, settings: &Settings) -> Resul
         settings.shard,
         format!("check --seed {}{cases}", settings.seed),
     );
-    let tally = examine(subject, &plan, settings)?;
-    collector.conclude(tally, |suspects| replay(subject, &plan, settings, suspects))
+    let replay_own = |suspects| replay(subject, &plan, settings, suspects);
+    match &companion {
+        Some(companion) => collector.conclude(tally, |suspects| {
+            companion.replay(suspects, subject.defects.len(), replay_own)
+        }),
+        None => collector.conclude(tally, replay_own),
+    }
 }
 
 /// Judges a user's own cases as they are.
@@ -91,7 +110,7 @@ fn answers_any_case<S: Searchable>(subject: &Subject<S>, settings: &Settings) ->
     Ok(false)
 }
 
-fn replay<S: Searchable>(
+pub(super) fn replay<S: Searchable>(
     subject: &Subject<S>,
     plan: &Plan<S>,
     settings: &Settings,
@@ -148,7 +167,7 @@ struct Search<'a, S: Searchable> {
     progress: ProgressBar,
 }
 
-fn examine<S: Searchable>(
+pub(super) fn examine<S: Searchable>(
     subject: &Subject<S>,
     plan: &Plan<S>,
     settings: &Settings,
@@ -251,6 +270,9 @@ impl<S: Searchable> Search<'_, S> {
     ) -> Result<()> {
         let examination = examiner.judge(case, response)?;
         examination.count(tally);
+        if let Some(reason) = examination.latitude {
+            tally.allow(reason, S::location(case));
+        }
         for breach in examination.breaches {
             let place = match self.plan {
                 Plan::Generated { .. } => None,

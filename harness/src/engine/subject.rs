@@ -1,6 +1,6 @@
 use std::sync::{Arc, Mutex};
 
-use super::{Adapter, Reply, Response, Settings, Suite, rules};
+use super::{Adapter, Companion, Reply, Response, Settings, Suite, rules};
 use crate::error::{Error, Result};
 use crate::report::Run;
 use crate::verdict::{Collector, DeclaredDefect, Policy, Tally, Tolerance};
@@ -68,6 +68,7 @@ pub struct Subject<S: Suite> {
     pub(crate) defects: Vec<Defect<S>>,
     /// Whether a user's input brings it along, as a program does its unwind tables.
     pub(crate) is_part_of_input: bool,
+    pub(crate) companion: Option<Box<dyn Companion>>,
 }
 
 impl<S: Suite> Subject<S> {
@@ -80,6 +81,7 @@ impl<S: Suite> Subject<S> {
             out_of_scope: |_| None,
             defects: Vec::new(),
             is_part_of_input: false,
+            companion: None,
         }
     }
 
@@ -118,8 +120,19 @@ impl<S: Suite> Subject<S> {
     /// Sets the version that reports show.
     #[must_use]
     pub fn version(self, version: impl Into<String>) -> Self {
+        let name = self.name.clone();
+        let spec = self.spec.clone();
+        self.known_as(name, version.into(), spec)
+    }
+
+    pub(crate) fn known_as(mut self, name: String, version: String, spec: Option<String>) -> Self {
+        if let Some(companion) = &mut self.companion {
+            companion.rename(&name, &version, spec.as_deref());
+        }
         Self {
-            version: version.into(),
+            name,
+            version,
+            spec,
             ..self
         }
     }
@@ -174,14 +187,17 @@ impl<S: Suite> Subject<S> {
         let mut run = Run::new(S::NAME, &self.name, &self.version, self.spec.clone());
         run.rules = rules::of::<S>();
         let mut collector = Collector::new(run, policy, tolerance);
-        for defect in &self.defects {
-            collector.defects.push(DeclaredDefect {
-                name: defect.name.clone(),
-                reason: defect.reason.clone(),
-                is_expected: defect.in_every_build,
-            });
-        }
+        collector.defects = self.declared_defects();
         Ok(collector)
+    }
+
+    pub(super) fn declared_defects(&self) -> Vec<DeclaredDefect> {
+        let declared = |defect: &Defect<S>| DeclaredDefect {
+            name: defect.name.clone(),
+            reason: defect.reason.clone(),
+            is_expected: defect.in_every_build,
+        };
+        self.defects.iter().map(declared).collect()
     }
 
     /// The run of a saved input that is not for this subject.

@@ -15,6 +15,9 @@ use crate::verdict::Handling;
 pub trait Suite: Sized + 'static {
     /// The name in reports and in files.
     const NAME: &str;
+    /// Keeps the fuzzer's inputs apart, if two types of case have one name.
+    #[doc(hidden)]
+    const SHELF_SUFFIX: &str = "";
 
     /// One input, as plain data. This is what is saved.
     type Case: Clone + Serialize + DeserializeOwned + Send + Sync;
@@ -101,6 +104,7 @@ pub struct Verdict<Cause> {
     pub(crate) violations: Vec<Violation<Cause>>,
     pub(crate) handling: Handling,
     pub(crate) unsupported: Option<String>,
+    pub(crate) latitude: Option<&'static str>,
 }
 
 impl<Cause> Verdict<Cause> {
@@ -110,6 +114,15 @@ impl<Cause> Verdict<Cause> {
             violations: violations.into_iter().collect(),
             handling: Handling::Judged,
             unsupported: None,
+            latitude: None,
+        }
+    }
+
+    /// The answer is not the reference's, and is allowed for this reason.
+    pub(crate) fn allowed(reason: &'static str) -> Self {
+        Self {
+            latitude: Some(reason),
+            ..Self::new([])
         }
     }
 

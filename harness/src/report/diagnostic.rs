@@ -18,6 +18,8 @@ pub enum Shown<'a> {
     Above,
     /// For another version of the subject.
     For(&'a Run),
+    /// For another subject, on the same line of source.
+    AlikeFor(&'a Run),
 }
 
 /// One finding by itself.
@@ -42,6 +44,9 @@ pub fn diagnostic<'a>(run: &Run, finding: &Finding, shown: Shown) -> Group<'a> {
                 known_as(finding),
                 earlier.title()
             )));
+        }
+        Shown::AlikeFor(earlier) => {
+            elements.push(note(&format!("as shown for {}", earlier.title())))
         }
         Shown::Above => elements.push(note("as shown above")),
         Shown::Nowhere => {

@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 
 use super::diagnostic::{Shown, columns, diagnostic, note};
 use super::words::{self, Totals, counted, first_of, one_line, percent, places, printable};
-use super::{Finding, Measure, Reach, Report, Run};
+use super::{Finding, Measure, Reach, Report, Run, matrix};
 
 const SHARES_SHOWN: usize = 6;
 /// With more findings that do not fail, the table's counts stand for them.
@@ -50,6 +50,9 @@ pub fn render(report: &Report, renderer: &Renderer, detail: Detail) -> String {
         text += &passing_in_full(report, renderer);
     }
     text += &failures(report, renderer);
+    for (title, rows) in matrix::tables(report) {
+        text += &format!("{}\n{}\n\n", one_line(&title), columns(&rows).join("\n"));
+    }
     text += &table(report);
     text += &format!("\n{}\n", words::verdict(report));
     if let Some(line) = last_line(report, detail == Detail::Brief && passing > 0) {
@@ -107,10 +110,25 @@ fn passing_in_full(report: &Report, renderer: &Renderer) -> String {
 
 fn failures(report: &Report, renderer: &Renderer) -> String {
     let mut text = String::new();
+    // A mistake in a line of the user's source shows under every subject.
+    let mut by_line: HashMap<String, Vec<(&Run, &Finding)>> = HashMap::new();
     for run in &report.runs {
         let mut previous = None;
         for finding in run.findings.iter().filter(|finding| finding.fails) {
-            let group = diagnostic(run, finding, shown_after(finding, previous));
+            let mut shown = shown_after(finding, previous);
+            if let Some(source) = &finding.source {
+                let earlier = by_line.entry(source.to_string()).or_default();
+                let is_alike = |(other_run, other): &&(&Run, &Finding)| {
+                    other_run.title() != run.title()
+                        && other.pictures == finding.pictures
+                        && other.notes == finding.notes
+                };
+                match earlier.iter().find(is_alike) {
+                    Some((other_run, _)) => shown = Shown::AlikeFor(other_run),
+                    None => earlier.push((run, finding)),
+                }
+            }
+            let group = diagnostic(run, finding, shown);
             text += &(renderer.render(&[group]) + "\n\n");
             previous = Some(finding);
         }

@@ -96,7 +96,10 @@ fn suite(xml: &mut Xml, run: &Run) -> io::Result<()> {
             } else if run.cases == 0 {
                 text(xml, "skipped", Some("no case was judged".into()), "")?;
             }
-            let summary = format!("{}  judged: {}\n", human::summary(run), judged(run));
+            let mut summary = format!("{}  judged: {}\n", human::summary(run), judged(run));
+            if let Some(matrix) = &run.matrix {
+                summary += &(diagnostic::columns(&matrix.cells()).join("\n") + "\n");
+            }
             text(xml, "system-out", None, &summary)
         })?;
         run.findings

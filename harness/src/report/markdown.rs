@@ -7,10 +7,10 @@ use indicatif::HumanCount;
 use maud::{Markup, html};
 
 use super::words::{self, one_line};
-use super::{Absence, Finding, Report, Run, diagnostic};
+use super::{Absence, Finding, Matrix, Report, Run, diagnostic, matrix};
 
-/// GitHub refuses a comment of more than 65,536 characters, and there are five sections.
-const SECTION_LEN_MAX: usize = 9_000;
+/// GitHub refuses a comment of more than 65,536 characters, and there are six sections.
+const SECTION_LEN_MAX: usize = 7_400;
 const NEW_LEN_MAX: usize = 26_000;
 const DIAGNOSTIC_LEN_MAX: usize = 5_000;
 
@@ -93,6 +93,28 @@ fn runs(report: &Report) -> String {
     )
 }
 
+fn matrices(report: &Report) -> String {
+    let tables = matrix::tables(report);
+    let mut text = String::new();
+    for (title, rows) in &tables {
+        let mut rows = Vec::from_iter(rows);
+        // If not all fit, those that fail must.
+        rows[1..].sort_by_key(|row| {
+            row[1..]
+                .iter()
+                .all(|cell| cell == Matrix::OK || cell == Matrix::NOTHING)
+        });
+        let row = |cells: &Vec<String>| html! { tr { @for cell in cells { td { code { (brief(cell)) } } } } };
+        let (rows, rest) = fitting(rows.into_iter().map(row), SECTION_LEN_MAX / tables.len());
+        let caption = html! { caption { code { (brief(title)) } } };
+        text += &format!("\n<table>\n{}\n{rows}</table>\n{rest}", block(&caption));
+    }
+    if text.is_empty() {
+        return text;
+    }
+    format!("\n### Programs\n{text}")
+}
+
 pub fn render(report: &Report) -> String {
     let (mut new, old): (Vec<_>, Vec<_>) = report
         .findings()
@@ -130,5 +152,5 @@ pub fn render(report: &Report) -> String {
         }
         None => text += &list("Known", old),
     }
-    text + &runs(report)
+    text + &matrices(report) + &runs(report)
 }

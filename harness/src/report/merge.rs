@@ -170,6 +170,15 @@ fn add_warning(run: &mut Run, warning: String) {
     }
 }
 
+/// Adds the campaign of the same subject on another kind of case, which ran beside it.
+pub fn join_companion(run: &mut Run, mut other: Run) {
+    let absent_defects = [&run.absent_defects[..], &other.absent_defects].concat();
+    // A shard has one curve.
+    other.coverage.clear();
+    absorb(run, other);
+    run.absent_defects = absent_defects;
+}
+
 fn absorb(run: &mut Run, mut other: Run) {
     run.judged = Some(run.judged().saturating_add(other.judged()));
     run.cases = run.cases.saturating_add(other.cases);

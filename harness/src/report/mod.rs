@@ -7,6 +7,7 @@ mod html;
 pub mod human;
 mod junit;
 mod markdown;
+mod matrix;
 mod merge;
 mod picture;
 mod run;
@@ -21,14 +22,15 @@ use std::fmt;
 use annotate_snippets::Renderer;
 pub use finding::{Finding, Growth, Remark, Site, SourceLine, masked, names_in};
 pub use gap::{Gap, IncompleteKind, Limit, Unjudged};
-pub use merge::{Precedence, merge_shards};
+pub use matrix::{Matrix, MatrixRow};
+pub use merge::{Precedence, join_companion, merge_shards};
 pub use picture::{BitRow, Line, Moment, Node, Picture};
 pub use run::{COMMAND_SPEC, Curve, Measure, Point, Reach, Run, Share};
 pub use script::script_of;
 use serde::{Deserialize, Serialize};
 pub use shards::{Shard, Shards};
 pub use stored::{StoredReport, cause_in_release_0_1};
-pub use words::{bytes, counted, printable, variant_name, without_numbers};
+pub use words::{bytes, counted, places, printable, variant_name, without_numbers};
 
 use crate::files::FORMAT;
 
@@ -97,12 +99,16 @@ pub struct Absence {
 }
 
 impl Report {
-    pub(crate) fn new(outcome: Outcome, runs: Vec<Run>, absences: Option<Absences>) -> Self {
+    pub(crate) fn new(outcome: Outcome, mut runs: Vec<Run>, absences: Option<Absences>) -> Self {
+        let information = runs
+            .iter_mut()
+            .flat_map(|run| run.information.drain(..))
+            .collect();
         Self {
             format: FORMAT,
             outcome,
             runs,
-            information: Vec::new(),
+            information,
             absences,
         }
     }

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 use understudy_model::Rule;
 
-use super::{Finding, Gap, IncompleteKind, Shards};
+use super::{Finding, Gap, IncompleteKind, Matrix, Remark, Shards};
 
 /// The `spec` of a run of a program under faults.
 pub const COMMAND_SPEC: &str = "command";
@@ -74,6 +74,11 @@ pub struct Run {
     /// The names in the paths that a program has used in each of its runs.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub(crate) names: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) matrix: Option<Matrix>,
+    /// It goes into the report's.
+    #[serde(skip)]
+    pub(crate) information: Vec<Remark>,
     /// One for each cause.
     pub findings: Vec<Finding>,
     /// For the formats that explain them.

@@ -153,7 +153,11 @@ fn notifications(report: &Report) -> Vec<Value> {
 }
 
 fn coverage(run: &Run) -> Value {
-    json!({"suite": run.suite, "subject": run.title(), "judged": run.judged(), "of": run.offered()})
+    let mut coverage = json!({"suite": run.suite, "subject": run.title(), "judged": run.judged(), "of": run.offered()});
+    if let Some(matrix) = &run.matrix {
+        coverage["matrix"] = json!(matrix);
+    }
+    coverage
 }
 
 /// JSON escapes only the first 32 control characters, and viewers show the strings as they are.

@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use super::{DebianSuite, Workshop};
-use crate::engine::{Protocol, Searchable, Subject, Suite};
+use crate::engine::{Adapter, Driver, Protocol, Searchable, Subject, Suite};
 use crate::error::{Error, Result};
 
 /// A suite that the command knows, with its subjects.
@@ -11,6 +11,16 @@ pub trait Catalogue: Searchable + Protocol {
 
     /// The model's own implementation.
     fn reference(case: &Self::Case) -> Option<Self::Answer>;
+
+    /// The reference as a subject.
+    fn reference_subject(name: &str) -> Subject<Self> {
+        Subject::pure(name, Self::reference)
+    }
+
+    /// The subject of `exec:COMMAND`.
+    fn exec_subject(command: &str) -> Subject<Self> {
+        Subject::driven("", Driver::Adapter(Adapter::exec(command)))
+    }
 
     /// The real implementations that `setup` knows.
     fn builtins() -> &'static [Builtin<Self>];
@@ -52,10 +62,16 @@ pub struct Recipe<S: Suite> {
 pub enum Release<S: Suite> {
     /// It is a crate in this program, and needs no set-up.
     Linked(&'static str, fn() -> Subject<S>),
-    /// This version, from a stable Debian suite.
+    /// This version, from a Debian suite. One from forky may vanish, and so is tested by default only once it is set up.
     Pinned(&'static str, DebianSuite),
     /// This version of the crate of that name, which is built as a user's checkout would be.
     Crate(&'static str),
+    /// This version, from a folder of a crate that bundles it.
+    Bundled {
+        version: &'static str,
+        package: (&'static str, &'static str),
+        folder: &'static str,
+    },
     /// Whatever Debian unstable has. It is tested only on request.
     Sid,
     /// It has no package, and is this file in the folder `UNDERSTUDY_SOURCES`. Without it, it is tested only on request.

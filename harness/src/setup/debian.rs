@@ -23,6 +23,8 @@ pub enum DebianSuite {
     Trixie,
     /// Newer packages for it, which newer ones replace in turn.
     TrixieBackports,
+    /// Debian 14, whose versions move until it is released.
+    Forky,
     /// Debian unstable.
     Sid,
 }
@@ -36,6 +38,7 @@ impl DebianSuite {
             Self::BookwormSecurity => "bookworm-security",
             Self::Trixie => "trixie",
             Self::TrixieBackports => "trixie-backports",
+            Self::Forky => "forky",
             Self::Sid => "sid",
         }
     }

@@ -11,7 +11,8 @@ pub use adapter::{ADAPTER, WIRE, write_sources};
 pub use builtin::{Builtin, Catalogue, Equipment, Origin, Recipe, Release};
 pub use debian::DebianSuite;
 pub use selection::{
-    SHIM, Selected, defaults, knows, name_in, on_request, select, select_each, subject_names,
+    SHIM, Selected, defaults, knows, name_in, newest_of_each, on_request, select, select_each,
+    subject_names,
 };
 pub use tools::{find_file, find_program, run};
 pub use workshop::{Stamp, Workshop, cache_folder};

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use super::workshop::{Stamp, cache_folder};
 use super::{Builtin, Catalogue, DebianSuite, Origin, Recipe, Release, Workshop};
-use crate::engine::{Adapter, Driver, Subject};
+use crate::engine::Subject;
 use crate::error::{Context, Error, Result};
 use crate::files::{digest, quoted};
 use crate::report::Run;
@@ -62,6 +62,15 @@ pub fn defaults<S: Catalogue>() -> Vec<Selected<S>> {
         .into_iter()
         .chain(releases_of_all().filter(|one| !one.is_on_request()))
         .collect()
+}
+
+/// For each built-in subject, its newest release that is set up, or else its newest.
+pub fn newest_of_each<S: Catalogue>() -> Vec<Selected<S>> {
+    let newest = |builtin| {
+        let pinned = releases(builtin).filter(|one| !one.is_on_request());
+        pinned.max_by_key(Selected::is_ready)
+    };
+    S::builtins().iter().filter_map(newest).collect()
 }
 
 /// The releases that are tested only when named.
@@ -146,7 +155,7 @@ pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
     }
     match suffix {
         None => Ok(releases(builtin)
-            .filter(|one| !matches!(one, Selected::Release(_, Release::Sid)))
+            .filter(|one| !matches!(one, Selected::Release(_, Release::Sid)) && !one.may_be_gone())
             .collect()),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
         Some((_, path)) => Ok(vec![own_build(builtin, spec, path)?]),
@@ -227,7 +236,10 @@ impl<S: Catalogue> Selected<S> {
             }
             Self::Release(
                 _,
-                Release::Linked(version, _) | Release::Pinned(version, _) | Release::Crate(version),
+                Release::Linked(version, _)
+                | Release::Pinned(version, _)
+                | Release::Crate(version)
+                | Release::Bundled { version, .. },
             ) => (*version).to_owned(),
             Self::Release(_, Release::Sid) => self
                 .stamp()
@@ -266,7 +278,9 @@ impl<S: Catalogue> Selected<S> {
     fn recipe(&self) -> Option<(&'static Recipe<S>, PathBuf)> {
         let (builtin, place) = match self {
             Self::Reference | Self::Exec(_) => return None,
-            Self::Release(builtin, Release::Crate(version)) => (builtin, (*version).to_owned()),
+            Self::Release(builtin, Release::Crate(version) | Release::Bundled { version, .. }) => {
+                (builtin, (*version).to_owned())
+            }
             Self::Release(builtin, _) => (builtin, self.debian_suite()?.name().to_owned()),
             Self::OwnBuild(builtin, path) => (
                 builtin,
@@ -289,14 +303,20 @@ impl<S: Catalogue> Selected<S> {
     }
 
     fn is_on_request(&self) -> bool {
-        matches!(self, Self::Release(_, Release::Sid | Release::Supplied(_)))
+        matches!(self, Self::Release(_, Release::Sid | Release::Supplied(_))) || self.may_be_gone()
+    }
+
+    /// Whether it is not set up, and is pinned to a suite that moves.
+    pub fn may_be_gone(&self) -> bool {
+        self.debian_suite() == Some(DebianSuite::Forky) && !self.is_ready()
     }
 
     pub fn is_ready(&self) -> bool {
         match self {
-            Self::Release(_, Release::Pinned(..) | Release::Crate(_) | Release::Sid) => {
-                self.stamp().is_some()
-            }
+            Self::Release(
+                _,
+                Release::Pinned(..) | Release::Crate(_) | Release::Bundled { .. } | Release::Sid,
+            ) => self.stamp().is_some(),
             Self::Release(_, Release::Supplied(_)) => false,
             _ => true,
         }
@@ -357,12 +377,10 @@ impl<S: Catalogue> Selected<S> {
     /// The subject, fetched and built if it is not in the cache.
     pub fn set_up(&self, mirror: Option<&str>) -> Result<Subject<S>> {
         let subject = match (self, self.recipe()) {
-            (Self::Exec(command), _) => {
-                Subject::driven("", Driver::Adapter(Adapter::exec(command)))
-            }
+            (Self::Exec(command), _) => S::exec_subject(command),
             (Self::Release(_, Release::Linked(_, open)), _) => open(),
             (Self::Release(_, Release::Supplied(_)), _) => return Err(self.missing()),
-            (_, None) => Subject::pure(REFERENCE, S::reference),
+            (_, None) => S::reference_subject(REFERENCE),
             (_, Some((recipe, folder))) => {
                 let sources = if let Self::OwnBuild(_, path) = self {
                     fingerprint(path, recipe.source_extensions)?
@@ -388,12 +406,7 @@ impl<S: Catalogue> Selected<S> {
                 (recipe.open)(&folder, &stamp.version)?
             }
         };
-        Ok(Subject {
-            name: self.name(),
-            version: self.version(),
-            spec: Some(self.spec()),
-            ..subject
-        })
+        Ok(subject.known_as(self.name(), self.version(), Some(self.spec())))
     }
 
     fn build(&self, recipe: &Recipe<S>, workshop: &Workshop, out: &Path) -> Result<String> {
@@ -403,14 +416,20 @@ impl<S: Catalogue> Selected<S> {
             Self::Release(builtin, Release::Crate(version)) => {
                 workshop.crate_source(builtin.name, version)?
             }
+            Self::Release(
+                _,
+                Release::Bundled {
+                    package: (name, version),
+                    folder,
+                    ..
+                },
+            ) => workshop.crate_source(name, version)?.join(folder),
             _ => PathBuf::new(),
         };
-        let version = (recipe.build)(
-            workshop,
-            self.debian_suite()
-                .map_or(Origin::Path(&source), Origin::Debian),
-            out,
-        )?;
+        let origin = self
+            .debian_suite()
+            .map_or(Origin::Path(&source), Origin::Debian);
+        let version = (recipe.build)(workshop, origin, out)?;
         match self {
             Self::Release(builtin, Release::Pinned(pinned, suite)) if *pinned != version => {
                 Err(Error::not_ready(format!(
@@ -420,6 +439,7 @@ impl<S: Catalogue> Selected<S> {
                     builtin.name
                 )))
             }
+            Self::Release(_, Release::Bundled { version, .. }) => Ok((*version).to_owned()),
             _ => Ok(version),
         }
     }

@@ -83,6 +83,16 @@ impl<'a> Collector<'a> {
         self.run.judged = Some(tally.counts.judged);
         self.run.refused = tally.counts.refused;
         self.run.skipped = std::mem::take(&mut tally.counts.skipped);
+        for (reason, differences) in std::mem::take(&mut tally.differences) {
+            self.run.information.push(Remark {
+                text: format!(
+                    "{} differs from the reference, and may, where {reason}",
+                    self.run.title()
+                ),
+                count: differences.count,
+                locations: differences.locations.into_iter().collect(),
+            });
+        }
         let groups = std::mem::take(&mut tally.groups);
         if self.run.seed.is_some() && !self.run.is_campaign() {
             self.run.absent_defects = self.absent_defects(groups.keys());

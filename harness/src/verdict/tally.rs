@@ -144,11 +144,19 @@ impl<E: Ord> Group<E> {
     }
 }
 
+#[derive(Clone, Default)]
+pub(super) struct Differences {
+    pub count: u64,
+    pub locations: BTreeSet<String>,
+}
+
 #[derive(Clone)]
 pub struct Tally<E> {
     pub counts: Counts,
     pub gaps: BTreeSet<Gap>,
     pub(super) groups: BTreeMap<Identity, Group<E>>,
+    /// By the reason that allows them, the answers that are not the reference's.
+    pub(super) differences: BTreeMap<&'static str, Differences>,
 }
 
 impl<E> Default for Tally<E> {
@@ -157,6 +165,7 @@ impl<E> Default for Tally<E> {
             counts: Counts::default(),
             gaps: BTreeSet::new(),
             groups: BTreeMap::new(),
+            differences: BTreeMap::new(),
         }
     }
 }
@@ -185,9 +194,29 @@ impl<E: Ord> Tally<E> {
         }
     }
 
+    /// Notes an answer that is not the reference's, and is allowed for a reason.
+    pub fn allow(&mut self, reason: &'static str, location: String) {
+        let differences = self.differences.entry(reason).or_default();
+        differences.count += 1;
+        differences.locations.insert(location);
+    }
+
+    pub fn map_identities(mut self, change: impl Fn(Identity) -> Identity) -> Self {
+        let groups = self.groups.into_iter();
+        self.groups = groups
+            .map(|(identity, group)| (change(identity), group))
+            .collect();
+        self
+    }
+
     pub fn absorb(&mut self, later: Self) {
         self.counts.absorb(&later.counts);
         self.gaps.extend(later.gaps);
+        for (reason, other) in later.differences {
+            let differences = self.differences.entry(reason).or_default();
+            differences.count += other.count;
+            differences.locations.extend(other.locations);
+        }
         for (identity, other) in later.groups {
             let group = self.groups.entry(identity).or_default();
             group.placed.extend(other.placed);

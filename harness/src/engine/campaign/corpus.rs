@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use super::libfuzzer::INPUT_LEN_MAX;
 use super::tracer::{news, trace};
-use crate::engine::{Choices, Examiner, Patience, Searchable, Settings, Subject};
+use crate::engine::{Choices, Examiner, Patience, Searchable, Settings, Subject, Suite};
 use crate::error::{Context, Error, Result};
 use crate::files::{digest, file_name, write_atomically};
 
@@ -23,15 +23,24 @@ pub struct Shelf {
     pub inputs: PathBuf,
     /// The smallest for each finding.
     pub failing: PathBuf,
+    subject: PathBuf,
 }
 
 impl Shelf {
-    pub fn of(corpus: &Path, suite: &str, subject: &str) -> Self {
-        let folder = corpus.join(suite).join(file_name(subject));
+    pub fn of<S: Suite>(corpus: &Path, subject: &str) -> Self {
+        let suite = S::NAME;
+        let folder = corpus
+            .join(suite)
+            .join(file_name(subject) + S::SHELF_SUFFIX);
         Self {
             inputs: folder.join(INPUTS),
             failing: folder.join(FAILING),
+            subject: corpus.join(suite).join(subject),
         }
+    }
+
+    pub fn is_of_same_subject(&self, other: &Self) -> bool {
+        self.subject == other.subject
     }
 }
 

@@ -21,7 +21,7 @@ use super::threads::on_threads;
 use super::{Driver, Launch, Searchable, Settings, Subject, Worker, interrupt, save_findings};
 use crate::error::{Context, Error, Result};
 use crate::files::digest;
-use crate::report::{Gap, Run};
+use crate::report::{Gap, Run, join_companion};
 use crate::verdict::{Collector, Policy, Tolerance};
 
 pub const DEFAULT_CORPUS: &str = "understudy-corpus";
@@ -33,6 +33,8 @@ pub trait Target: Send + Sync {
     fn collector<'a>(&self, policy: &'a Policy) -> Result<Collector<'a>>;
     fn shelf(&self, corpus: &Path) -> Shelf;
     fn launch(self: Arc<Self>, order: Order) -> Launch;
+    /// The same subject on another kind of case.
+    fn companion(&self) -> Option<Arc<dyn Target>>;
     /// What searches a subject that is a set of models, and takes no cases.
     fn models(&self) -> Option<fn(&Settings) -> Result<Run>>;
     /// See [`corpus::needed`].
@@ -45,7 +47,11 @@ impl<S: Searchable> Target for Subject<S> {
     }
 
     fn shelf(&self, corpus: &Path) -> Shelf {
-        Shelf::of(corpus, S::NAME, &self.name)
+        Shelf::of::<S>(corpus, &self.name)
+    }
+
+    fn companion(&self) -> Option<Arc<dyn Target>> {
+        self.companion.as_ref().map(|companion| companion.target())
     }
 
     fn launch(self: Arc<Self>, order: Order) -> Launch {
@@ -98,12 +104,18 @@ impl<'a> Campaign<'a> {
     pub fn run(&self, targets: Vec<Arc<dyn Target>>) -> Result<Vec<Run>> {
         let mut entrants = Vec::new();
         let mut runs_of_models = Vec::new();
+        let mut companions = Vec::new();
         for (position, target) in targets.into_iter().enumerate() {
+            if let Some(companion) = target.companion() {
+                companions.push((position, self.enter(companion)?));
+            }
             match target.models() {
                 Some(search) => runs_of_models.push((position, search(self.settings)?)),
                 None => entrants.push(self.enter(target)?),
             }
         }
+        let (owners, companions): (Vec<usize>, Vec<Entrant>) = companions.into_iter().unzip();
+        entrants.extend(companions);
         self.share_out(&entrants)?;
         // A subject that breaks the protocol late must not cost what has been found.
         if runs_of_models.is_empty()
@@ -121,8 +133,12 @@ impl<'a> Campaign<'a> {
         for entrant in &entrants {
             runs.push(entrant.standing().conclude(interruption.clone())?);
         }
+        let runs_of_companions = runs.split_off(runs.len() - owners.len());
         for (position, run) in runs_of_models {
             runs.insert(position, run);
+        }
+        for (owner, run) in owners.into_iter().zip(runs_of_companions) {
+            join_companion(&mut runs[owner], run);
         }
         Ok(runs)
     }

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use inherited_locks::{Blame, Wait};
-pub use protocol::Protocol;
+pub use protocol::{Protocol, decode, write_line};
 pub use worker::{Failure, Worker};
 
 use super::Response;
@@ -38,8 +38,19 @@ pub struct Adapter<S: Suite> {
     pub launch: Launch,
     /// Appends the request for a case.
     pub encode: fn(&S::Case, &mut Vec<u8>),
+    /// Reads one line of its output.
+    pub decode: fn(&[u8]) -> Result<Response<S::Answer>>,
     /// Whether it holds replies back while more requests wait, which is several times faster.
     pub buffers: bool,
+}
+
+impl Launch {
+    pub fn shell(command: &str) -> Self {
+        Self::Program {
+            words: ["/bin/sh", "-c", command].map(Into::into).into(),
+            variables: &[],
+        }
+    }
 }
 
 impl<S: Suite> Clone for Adapter<S> {
@@ -122,7 +133,7 @@ impl<'a, S: Suite> Session<'a, S> {
             }
         }
         let exchanged = worker.exchange(&requests[sent..], cases.len(), self.timeout, |line| {
-            responses.push(protocol::decode(line)?);
+            responses.push((self.adapter.decode)(line)?);
             Ok(())
         });
         let failure =

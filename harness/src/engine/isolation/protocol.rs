@@ -14,7 +14,7 @@ use crate::engine::Suite;
 use crate::engine::subject::Closure;
 use crate::error::{Error, Result};
 
-fn write_line(value: &impl Serialize, out: &mut Vec<u8>) {
+pub fn write_line(value: &impl Serialize, out: &mut Vec<u8>) {
     serde_json::to_writer(&mut *out, value).expect("cases and answers are plain data");
     out.push(b'\n');
 }
@@ -53,10 +53,7 @@ impl<S: Suite> Adapter<S> {
             case: &'a Case,
         }
         Self {
-            launch: Launch::Program {
-                words: ["/bin/sh", "-c", command].map(Into::into).into(),
-                variables: &[],
-            },
+            launch: Launch::shell(command),
             encode: |case, out| {
                 write_line(
                     &Request {
@@ -67,6 +64,7 @@ impl<S: Suite> Adapter<S> {
                     out,
                 )
             },
+            decode,
             buffers: false,
         }
     }
@@ -77,6 +75,7 @@ impl<S: Suite> Adapter<S> {
                 serve::<S>(&closure, requests, replies)
             })),
             encode: write_line,
+            decode,
             buffers: false,
         }
     }

@@ -8,7 +8,7 @@ use indicatif::HumanCount;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
 use super::words::{self, one_line, printable, status};
-use super::{Finding, Report, Run, human};
+use super::{Finding, Picture, Report, Run, human, matrix};
 
 const STYLE: &str = include_str!("style.css");
 const POLICY: &str = "default-src 'none'; style-src 'unsafe-inline'";
@@ -172,6 +172,10 @@ pub fn render(report: &Report) -> String {
             h1 { "understudy " span.(format!("{:?}", report.outcome).to_lowercase()) { (verdict) } }
             p.totals { (HumanCount(cases)) " cases in " (words::counted(report.runs.len() as u64, "run")) }
             (overview(report))
+            @for (title, rows) in matrix::tables(report) {
+                h2 { (one_line(&title)) }
+                figure { (pictures::draw(&Picture::Table { rows })) }
+            }
             @if !fixed.is_empty() {
                 h2 { "Fixed since the baseline" }
                 ul { @for one in fixed { li { code { (one_line(&words::label(&one.finding))) } " " (one_line(&one.finding.summary)) " " small { (words::places(&one.locations)) } } } }

@@ -13,7 +13,7 @@ use crate::report::{BitRow, Line, Picture, bytes};
 /// The picture shows this many bytes on each side of the field, at most.
 const REACH: i64 = 8;
 
-fn span(window: &Range<i64>) -> String {
+pub fn span(window: &Range<i64>) -> String {
     format!(
         "{} at offset {}",
         bytes(window.end.saturating_sub(window.start)),
@@ -161,7 +161,11 @@ pub fn declarations(case: &Case) -> Vec<Picture> {
 }
 
 /// Bits run in the order that BTF counts them, so a field is one unbroken stretch.
-fn grid(field: &Field, load: Option<(Range<i64>, String)>, correct: Option<Range<i64>>) -> Picture {
+pub fn grid(
+    field: &Field,
+    load: Option<(Range<i64>, String)>,
+    correct: Option<Range<i64>>,
+) -> Picture {
     let held = oracle::bytes(field);
     let ranges = || {
         [

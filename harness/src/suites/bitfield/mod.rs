@@ -1,23 +1,31 @@
-//! Suite `bitfield`: does a BPF loader relocate a bitfield read correctly?
+//! Suite `bitfield`: does a BPF loader relocate a program correctly, and is the program then right?
 //!
-//! A subject is given a [`Case`], and answers with the [`Load`] that a program would make.
+//! A [`subject`] is given a [`Case`], and answers with the [`Load`] that a program would make. A [`loader`] is given
+//! a [`Job`], which is a whole object with relocations of any kind.
 
+pub(crate) mod check;
 mod describe;
 mod generate;
+mod object;
+pub(crate) mod objects;
 mod program;
 pub(crate) mod scan;
 mod subjects;
+mod targets;
 
+pub use check::ProgramCheck;
+pub use objects::{Job, JobRelocation, loader};
 pub use program::program_object;
 pub use scan::Scan;
 use serde::Serialize;
+pub use understudy_model::bitfield::relocation::Patch;
 pub use understudy_model::bitfield::{Case, Field, Load};
 use understudy_model::bitfield::{algorithms, oracle, rules};
 use understudy_model::{Rule, Violation};
 
 use crate::engine::{
-    Choices, Description, Explainer, Features, Generator, Oracle, Protocol, Reply, Subject, Suite,
-    Verdict,
+    Adapter, Choices, Description, Driver, Explainer, Features, Generator, Oracle, Protocol, Reply,
+    Subject, Suite, Verdict,
 };
 use crate::error::Result;
 use crate::report::Picture;
@@ -145,10 +153,21 @@ impl Protocol for Bitfield {
 }
 
 impl Catalogue for Bitfield {
-    const ABOUT: &str = "CO-RE relocations of bitfield reads in BPF loaders";
+    const ABOUT: &str = "CO-RE relocations in BPF loaders and programs";
 
     fn reference(case: &Case) -> Option<Load> {
         algorithms::reference(case.field())
+    }
+
+    fn reference_subject(name: &str) -> Subject<Self> {
+        Subject::pure(name, Self::reference).with_companion(objects::reference(name))
+    }
+
+    fn exec_subject(command: &str) -> Subject<Self> {
+        match command.strip_prefix(objects::EXEC_PREFIX) {
+            Some(command) => objects::exec(command),
+            None => Subject::driven("", Driver::Adapter(Adapter::exec(command))),
+        }
     }
 
     fn builtins() -> &'static [Builtin<Self>] {

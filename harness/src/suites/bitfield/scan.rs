@@ -1,21 +1,21 @@
 //! `bitfield scan`: the bitfields of real BTF, through each loader.
 
 use std::collections::HashSet;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
-use object::{Object, ObjectSection, ReadCache, ReadRef};
-use understudy_model::bitfield::btf::{BYTES_MAX, Btf};
+use understudy_model::bitfield::btf::Btf;
 use understudy_model::bitfield::{Case, oracle};
 
 use super::Bitfield;
+use super::targets::{Blob, Source, Targets};
 use crate::engine::testing::{TestOptions, verdict_methods};
 use crate::engine::{Settings, Subject, search};
 use crate::error::{Context, Error, Result};
-use crate::files::read_limited;
 use crate::report::{Remark, Report};
 use crate::setup::{self, Selected};
+
+const USE_CHECK: &str =
+    "to check a program on a kernel, run `understudy bitfield check OBJECT --target KERNEL`";
 
 /// What `understudy bitfield scan` does: gives every bitfield of real BTF to some loaders.
 ///
@@ -33,7 +33,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// A scan of raw BTF, or of an ELF file with a `.BTF` section.
+    /// A scan of raw BTF, an ELF file, a kernel, a module, or a folder or an archive of them.
     pub fn new(file: impl Into<PathBuf>) -> Self {
         Self {
             files: vec![file.into()],
@@ -69,13 +69,13 @@ impl Scan {
         if self.subjects.is_empty() {
             return scan(&self.files, self.base.as_deref(), &[], &settings);
         }
-        let cases = read_cases(&self.files, self.base.as_deref())?;
+        let fields = Fields::read(&self.files, self.base.as_deref())?;
         let runs = self
             .subjects
             .iter()
-            .map(|subject| search::judge(subject, &cases, &settings));
+            .map(|subject| search::judge(subject, &fields.cases, &settings));
         let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
-        report.information.extend(unreadable_fields(&cases));
+        report.information.extend(fields.information());
         Ok(report)
     }
 }
@@ -98,12 +98,12 @@ pub fn scan(
         }
         loaders.extend(setup::on_request().into_iter().filter(Selected::is_ready));
     }
-    let cases = read_cases(files, base)?;
+    let fields = Fields::read(files, base)?;
     let runs = loaders
         .iter()
-        .map(|loader| loader.run(|subject| search::judge(&subject, &cases, settings)));
+        .map(|loader| loader.run(|subject| search::judge(&subject, &fields.cases, settings)));
     let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
-    report.information.extend(unreadable_fields(&cases));
+    report.information.extend(fields.information());
     let left_out = Remark::about(
         "loaders that were left out because `understudy setup` has not built them",
         left_out,
@@ -112,94 +112,114 @@ pub fn scan(
     Ok(report)
 }
 
-fn unreadable_fields(cases: &[Case]) -> Option<Remark> {
-    let unreadable = cases
-        .iter()
-        .filter(|case| oracle::correct_window(case.field()).is_none());
-    Remark::about(
-        "fields that no single load can read",
-        unreadable.map(Case::location).collect(),
-    )
+/// The bitfields of some files.
+#[derive(Default)]
+struct Fields {
+    cases: Vec<Case>,
+    /// Many modules of one kernel repeat the same types.
+    in_earlier_files: HashSet<Case>,
+    /// How many of the cases are in that set. A scan of one file never needs it.
+    remembered: usize,
+    /// The files that are BPF programs.
+    objects: Vec<String>,
+    has_used_base: bool,
 }
 
-fn read_cases(files: &[PathBuf], base: Option<&Path>) -> Result<Vec<Case>> {
-    let base_blobs = base
-        .map(|path| Blobs::read(path).map(|blobs| (blobs, path)))
-        .transpose()?;
-    let base = base_blobs
-        .as_ref()
-        .map(|(blobs, path)| {
-            Btf::parse(&blobs.types, None).context(format_args!("--base {}", path.display()))
-        })
-        .transpose()?;
-    let (mut cases, mut in_earlier_files) = (Vec::new(), HashSet::new());
-    for path in files {
-        let blobs = Blobs::read(path)?;
-        let own_base = blobs
+impl Fields {
+    fn read(files: &[PathBuf], base: Option<&Path>) -> Result<Self> {
+        let base_blob = match base {
+            Some(path) => Source::on_disk(path, true).blob()?,
+            None => None,
+        };
+        let mut base_types = None;
+        if let (Some(path), Some(blob)) = (base, &base_blob) {
+            base_types = Some(
+                Btf::parse(&blob.types, None).context(format_args!("--base {}", path.display()))?,
+            );
+        }
+        let base_types = base_types.as_ref();
+        let mut fields = Self::default();
+        let mut targets = Targets::find(files)?;
+        fields.add_modules(&std::mem::take(&mut targets.orphans), base_types, None)?;
+        if targets.has_kernel() {
+            targets.visit(false, &mut |target| {
+                fields.add(&target.source, &target.blob, base_types, None)?;
+                fields.add_modules(
+                    &target.modules,
+                    base_types,
+                    Btf::parse(&target.blob.types, None).ok().as_ref(),
+                )
+            })?;
+        }
+        if base.is_some() && !fields.has_used_base {
+            let remedy = if fields.objects.is_empty() {
+                "leave it out"
+            } else {
+                USE_CHECK
+            };
+            return Err(Error::new(format!(
+                "--base has no effect, since no file has split BTF that needs it; {remedy}"
+            )));
+        }
+        Ok(fields)
+    }
+
+    fn add_modules(
+        &mut self,
+        modules: &[Source],
+        base: Option<&Btf>,
+        kernel: Option<&Btf>,
+    ) -> Result<()> {
+        for module in modules {
+            if let Some(blob) = module.blob()? {
+                self.add(module, &blob, base, kernel)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Split BTF continues what its file carries, or else `--base`, or else the kernel that it came with.
+    fn add(
+        &mut self,
+        source: &Source,
+        blob: &Blob,
+        base: Option<&Btf>,
+        kernel: Option<&Btf>,
+    ) -> Result<()> {
+        let path = &source.path;
+        let own_base = blob
             .own_base
             .as_ref()
             .map(|bytes| Btf::parse(bytes, None))
             .transpose()
             .in_file(path)?;
-        let mut found = Btf::parse(&blobs.types, own_base.as_ref().or(base.as_ref()))
-            .and_then(|btf| btf.bitfields())
-            .in_file(path)?;
-        // Many modules of one kernel repeat the same types.
-        found.retain(|case| !in_earlier_files.contains(case));
-        in_earlier_files.extend(found.iter().filter(|_| files.len() > 1).cloned());
-        cases.extend(found);
-    }
-    Ok(cases)
-}
-
-struct Blobs {
-    types: Vec<u8>,
-    /// `.BTF.base`, in which modules since Linux 6.11 may carry what they need of the kernel's.
-    own_base: Option<Vec<u8>>,
-}
-
-impl Blobs {
-    fn read(path: &Path) -> Result<Self> {
-        let mut file = File::open(path).in_file(path)?;
-        let mut magic = Vec::new();
-        (&mut file).take(4).read_to_end(&mut magic).in_file(path)?;
-        match magic[..] {
-            [0x7f, b'E', b'L', b'F'] => Self::from_elf(file).in_file(path),
-            [] | [0x9f, 0xeb, ..] | [0xeb, 0x9f, ..] => {
-                Ok(Self { types: read_limited(magic.chain(file), BYTES_MAX).in_file(path)?, own_base: None })
-            }
-            _ => Err("this is neither raw BTF nor an ELF file; a compressed kernel or module must be unpacked first")
-                .in_file(path),
+        let btf = Btf::parse(&blob.types, own_base.as_ref().or(base).or(kernel)).in_file(path)?;
+        self.has_used_base |= btf.is_split();
+        if blob.is_bpf_object && blob.has_ext {
+            self.objects.push(path.display().to_string());
         }
+        self.in_earlier_files
+            .extend(self.cases[self.remembered..].iter().cloned());
+        self.remembered = self.cases.len();
+        let mut found = btf.bitfields().in_file(path)?;
+        found.retain(|case| !self.in_earlier_files.contains(case));
+        self.cases.extend(found);
+        Ok(())
     }
 
-    /// Reads only the sections that it needs: a kernel with debug information is gigabytes.
-    fn from_elf(file: File) -> Result<Self> {
-        const DAMAGED: &str = "the ELF file is truncated or corrupt";
-        let file = ReadCache::new(file);
-        let elf = object::File::parse(&file).context(DAMAGED)?;
-        let section = |name| match elf
-            .section_by_name(name)
-            .and_then(|section| section.file_range())
-        {
-            None => Ok(None),
-            Some((_, len)) if len > BYTES_MAX => Err(Error::new(format!(
-                "section {name} is over the limit of {} MiB",
-                BYTES_MAX >> 20
-            ))),
-            Some((offset, len)) => match (&file).read_bytes_at(offset, len) {
-                Ok(bytes) => Ok(Some(bytes.to_vec())),
-                Err(()) => Err(format!("section {name} runs past its end")).context(DAMAGED),
-            },
-        };
-        let types = section(".BTF")?.ok_or_else(|| {
-            Error::new(
-                "the ELF file has no .BTF section; compile with `clang -target bpf -g`, or add one with `pahole -J`",
-            )
-        })?;
-        Ok(Self {
-            types,
-            own_base: section(".BTF.base")?,
-        })
+    fn information(&self) -> impl Iterator<Item = Remark> {
+        let unreadable = self
+            .cases
+            .iter()
+            .filter(|case| oracle::correct_window(case.field()).is_none());
+        let unreadable = Remark::about(
+            "fields that no single load can read",
+            unreadable.map(Case::location).collect(),
+        );
+        let objects = Remark::about(
+            &format!("BPF objects, of which a scan tests only their own declarations; {USE_CHECK}"),
+            self.objects.clone(),
+        );
+        unreadable.into_iter().chain(objects)
     }
 }

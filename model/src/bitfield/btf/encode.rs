@@ -1,4 +1,5 @@
-use super::{HEADER_LEN, INT_BOOL, INT_SIGNED, KIND_FLAG, MAGIC, kind};
+use super::ext::RelocationRecord;
+use super::{HEADER_LEN, HEADER_WITH_LAYOUT_LEN, INT_BOOL, INT_SIGNED, KIND_FLAG, MAGIC, kind};
 use crate::ByteOrder;
 use crate::bitfield::layout::{Layout, Record, Type, TypeIndex};
 
@@ -62,34 +63,41 @@ impl Encoder {
     }
 
     /// The finished BTF.
-    pub fn into_bytes(mut self) -> Vec<u8> {
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.into_bytes_with(&[])
+    }
+
+    /// The same, with a layout section unless that is empty.
+    pub(super) fn into_bytes_with(mut self, layouts: &[u8]) -> Vec<u8> {
         let types_len = self.bytes.len() as u32 - HEADER_LEN;
+        let layouts_len = layouts.len() as u32;
+        let mut header_len = HEADER_LEN;
+        if !layouts.is_empty() {
+            header_len = HEADER_WITH_LAYOUT_LEN;
+            let end = HEADER_LEN as usize;
+            self.bytes
+                .splice(end..end, self.order.words(&[types_len, layouts_len]));
+        }
         let header = [
             preamble(self.order),
-            HEADER_LEN,
+            header_len,
             0,
             types_len,
-            types_len,
+            types_len + layouts_len,
             self.strings.len() as u32,
         ];
         for (slot, word) in self.bytes.chunks_exact_mut(4).zip(header) {
             slot.copy_from_slice(&self.order.word(word));
         }
+        self.bytes.extend_from_slice(layouts);
         self.bytes.extend_from_slice(&self.strings);
         self.bytes
     }
 
-    /// The `.BTF.ext` section for CO-RE relocations of these kinds, one for each instruction
-    /// from the start of `section`.
-    pub fn relocations(
-        &mut self,
-        section: &str,
-        type_id: u32,
-        access: &str,
-        kinds: &[u32],
-    ) -> Vec<u8> {
+    /// The `.BTF.ext` section for CO-RE relocations of one section's instructions.
+    pub fn relocations(&mut self, section: &str, records: &[RelocationRecord]) -> Vec<u8> {
         const EXT_HEADER_LEN: u32 = 32;
-        let count = kinds.len() as u32;
+        let count = records.len() as u32;
         // The function and line tables hold nothing but their record sizes, which are 8 and 16.
         let mut words = vec![
             preamble(self.order),
@@ -104,13 +112,7 @@ impl Encoder {
             16,
         ];
         words.extend([16, self.string(section), count]);
-        let access = self.string(access);
-        words.extend(
-            (0..)
-                .step_by(8)
-                .zip(kinds)
-                .flat_map(|(offset, kind)| [offset, type_id, access, *kind]),
-        );
+        words.extend(records.iter().flat_map(RelocationRecord::words));
         self.order.words(&words)
     }
 
@@ -123,7 +125,7 @@ impl Encoder {
         }
     }
 
-    fn int(&mut self, name: &str, size: u32, encoding: u32) {
+    pub(super) fn int(&mut self, name: &str, size: u32, encoding: u32) {
         self.entry(name, &[kind::INT << 24, size, encoding | (size * 8)]);
     }
 

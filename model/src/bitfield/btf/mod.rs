@@ -1,15 +1,21 @@
 //! The BPF Type Format, as `include/uapi/linux/btf.h` defines it.
 
+pub mod declaration;
 mod encode;
+pub mod ext;
 mod fields;
 mod parse;
+pub mod schema;
+mod types;
 
 pub use encode::{Encoder, encode};
 pub use fields::{FIELDS_MAX, NESTING_MAX};
 pub use parse::{BYTES_MAX, Btf, Error, NAME_MAX};
+pub use types::{Enumerator, Kind, Member, Type};
 
 const MAGIC: u16 = 0xeb9f;
 const HEADER_LEN: u32 = 24;
+const HEADER_WITH_LAYOUT_LEN: u32 = 32;
 const KIND_FLAG: u32 = 1 << 31;
 const INT_SIGNED: u32 = 1 << 24;
 const INT_BOOL: u32 = 4 << 24;

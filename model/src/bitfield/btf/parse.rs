@@ -1,4 +1,7 @@
-use super::{HEADER_LEN, KIND_FLAG, MAGIC, kind};
+use std::borrow::Cow;
+use std::sync::OnceLock;
+
+use super::{HEADER_LEN, HEADER_WITH_LAYOUT_LEN, KIND_FLAG, MAGIC, kind};
 use crate::ByteOrder;
 
 /// The most bytes of BTF in one file. A kernel has about 5 MiB.
@@ -36,9 +39,12 @@ pub enum Error {
 /// An index into the bytes of one BTF blob.
 pub struct Btf<'a> {
     pub(super) order: ByteOrder,
-    base: Option<&'a Btf<'a>>,
+    pub(super) base: Option<&'a Btf<'a>>,
     pub(super) entries: Vec<Entry<'a>>,
     strings: &'a [u8],
+    /// `struct btf_layout` for each kind, by which a reader can pass over kinds that it does not know.
+    layouts: &'a [u8],
+    pub(super) pointer_size: OnceLock<u64>,
 }
 
 /// One type, still encoded.
@@ -58,7 +64,11 @@ pub(super) struct RawMember {
 
 impl Entry<'_> {
     pub fn word(self, index: usize) -> u32 {
-        self.order.number(&self.bytes[index * 4..][..4]) as u32
+        let bytes = self.bytes.as_chunks().0[index];
+        match self.order {
+            ByteOrder::Little => u32::from_le_bytes(bytes),
+            ByteOrder::Big => u32::from_be_bytes(bytes),
+        }
     }
 
     pub fn name(self) -> u32 {
@@ -109,7 +119,7 @@ impl Entry<'_> {
         }
     }
 
-    fn len(self) -> Option<usize> {
+    fn len(self, layouts: &[u8]) -> Option<usize> {
         let extra = match self.kind() {
             kind::INT | kind::VAR | kind::DECL_TAG => 4,
             kind::ARRAY => 12,
@@ -124,7 +134,13 @@ impl Entry<'_> {
             | kind::FUNC
             | kind::FLOAT
             | kind::TYPE_TAG => 0,
-            _ => return None,
+            unknown => {
+                let &[once, each, _, _] = layouts.as_chunks().0.get(unknown as usize)?;
+                if once % 4 != 0 || each % 4 != 0 {
+                    return None;
+                }
+                usize::from(once) + usize::from(each) * self.count()
+            }
         };
         Some(12 + extra)
     }
@@ -147,7 +163,7 @@ impl<'a> Btf<'a> {
         let header = bytes
             .get(..HEADER_LEN as usize)
             .ok_or(Error::Truncated("the header"))?;
-        let word = |index: usize| order.number(&header[index * 4..][..4]) as usize;
+        let word = |index: usize| order.number(&bytes[index * 4..][..4]) as usize;
         if header[2] != 1 || word(1) < header.len() {
             return Err(Error::Corrupt(format!(
                 "the header gives version {} and length {}",
@@ -164,6 +180,10 @@ impl<'a> Btf<'a> {
             section(2, "the type section")?,
             section(4, "the string section")?,
         );
+        let mut layouts: &[u8] = &[];
+        if word(1) >= HEADER_WITH_LAYOUT_LEN as usize {
+            layouts = section(6, "the layout section")?;
+        }
         // Only whole BTF starts its strings with the empty one.
         let base = if strings.first() == Some(&0) {
             None
@@ -173,11 +193,19 @@ impl<'a> Btf<'a> {
         if base.is_some_and(|base| base.order != order) {
             return Err(Error::WrongBase("their byte orders differ".into()));
         }
+        if let Some(base) = base
+            && layouts.is_empty()
+        {
+            layouts = base.layouts;
+        }
         let mut btf = Self {
             order,
             base,
-            entries: Vec::new(),
+            // Few types are shorter.
+            entries: Vec::with_capacity(types.len() / 20),
             strings,
+            layouts,
+            pointer_size: OnceLock::new(),
         };
         btf.index(types)?;
         if let Some(base) = base {
@@ -192,9 +220,9 @@ impl<'a> Btf<'a> {
                 order: self.order,
                 bytes: types.get(..12).ok_or(Error::Truncated("the last type"))?,
             };
-            let len = head.len().ok_or_else(|| {
+            let len = head.len(self.layouts).ok_or_else(|| {
                 Error::Corrupt(format!(
-                    "type {} is of unknown kind {}",
+                    "type {} is of unknown kind {}, which no layout section describes",
                     self.ids().end,
                     head.kind()
                 ))
@@ -244,7 +272,27 @@ impl<'a> Btf<'a> {
         }
     }
 
+    /// The byte order of the machine that it describes.
+    pub fn byte_order(&self) -> ByteOrder {
+        self.order
+    }
+
+    /// Whether it continues other BTF.
+    pub fn is_split(&self) -> bool {
+        self.base.is_some()
+    }
+
+    /// Bytes of strings, with those of the base.
+    pub(super) fn strings_len(&self) -> usize {
+        self.strings.len() + self.base.map_or(0, |base| base.strings.len())
+    }
+
     pub(super) fn name(&self, offset: u32) -> Result<String, Error> {
+        self.string(offset).map(Cow::into_owned)
+    }
+
+    /// The string at an offset.
+    pub fn string(&self, offset: u32) -> Result<Cow<'a, str>, Error> {
         let (strings, start) = match self.base {
             Some(base) if offset as usize >= base.strings.len() => {
                 (self.strings, offset as usize - base.strings.len())
@@ -254,7 +302,7 @@ impl<'a> Btf<'a> {
         };
         let rest = strings.get(start..).unwrap_or_default();
         match rest.iter().take(NAME_MAX + 1).position(|byte| *byte == 0) {
-            Some(len) => Ok(String::from_utf8_lossy(&rest[..len]).into_owned()),
+            Some(len) => Ok(String::from_utf8_lossy(&rest[..len])),
             None if rest.len() > NAME_MAX => Err(Error::Limit(NAME_MAX as u64, "bytes in a name")),
             None => Err(Error::Corrupt(format!(
                 "the name at offset {offset} is outside the string section"

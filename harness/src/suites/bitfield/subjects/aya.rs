@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use understudy_model::bitfield::{algorithms, twins};
 
-use super::{Bitfield, foreign_byte_order, loader, object_and_target, with_declared_size_defects};
+use super::{
+    Bitfield, adapters_for_host, object_and_target, object_defects, with_declared_size_defects,
+};
 use crate::engine::{Launch, Subject};
 use crate::error::{Context, Result};
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop};
@@ -50,25 +52,21 @@ fn linked() -> Subject<Bitfield> {
 }
 
 fn subject(launch: Launch) -> Subject<Bitfield> {
-    with_declared_size_defects(
-        Subject {
-            out_of_scope: foreign_byte_order,
-            ..loader(launch, object_and_target)
-        },
-        twins::doubling_loads,
-    )
-    .known_defect(
-        "shift-overflow",
-        "crash",
-        "built with overflow checks, it panics where a shift is negative",
-        |seen| {
-            let fields = [seen.case.field(), seen.case.program_field()];
-            let is_negative = |field| {
-                algorithms::doubling(field)
-                    .is_some_and(|load| load.left_shift.min(load.right_shift) < 0)
-            };
-            seen.cause.contains("subtract with overflow") && fields.into_iter().any(is_negative)
-        },
-    )
-    .only_in_some_builds()
+    let (fields, objects) = adapters_for_host(&launch, object_and_target);
+    with_declared_size_defects(fields, twins::doubling_loads)
+        .with_companion(object_defects::of_aya(objects))
+        .known_defect(
+            "shift-overflow",
+            "crash",
+            "built with overflow checks, it panics where a shift is negative",
+            |seen| {
+                let fields = [seen.case.field(), seen.case.program_field()];
+                let is_negative = |field| {
+                    algorithms::doubling(field)
+                        .is_some_and(|load| load.left_shift.min(load.right_shift) < 0)
+                };
+                seen.cause.contains("subtract with overflow") && fields.into_iter().any(is_negative)
+            },
+        )
+        .only_in_some_builds()
 }

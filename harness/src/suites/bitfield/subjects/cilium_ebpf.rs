@@ -9,18 +9,19 @@ use understudy_model::bitfield::{Field, Load, oracle, twins};
 use understudy_sim::address_space;
 
 use super::{
-    Bitfield, Prediction, loader, object_and_target, predicted_load, with_declared_size_defects,
+    Bitfield, Prediction, adapter, object_and_target, object_defects, predicted_load, whole_object,
+    with_declared_size_defects,
 };
 use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
-use crate::setup::DebianSuite::{Bookworm, Sid, Trixie};
+use crate::setup::DebianSuite::{Bookworm, Forky, Sid, Trixie};
 use crate::setup::{ADAPTER, Builtin, Origin, Recipe, Release, Workshop, run};
 
 const GLUE: &str = include_str!("../../../../adapters/cilium-ebpf/adapter.go");
 const IMPORT_PATH: &str = "github.com/cilium/ebpf";
 const GOPATH: &str = "usr/share/gocode";
 
-/// The Go of trixie is 1.24. Newer code is built with that of sid.
+/// The Go of trixie is 1.24. Newer code is built with that of its own suite, or of sid.
 const TRIXIE_GO: u32 = 24;
 /// Releases up to 0.9 ask for Go 1.17, and a checkout tells its version in no other way.
 const LAST_GO_OF_0_9: u32 = 17;
@@ -33,6 +34,7 @@ pub const BUILTIN: Builtin<Bitfield> = Builtin {
     releases: &[
         Release::Pinned("0.9.1", Bookworm),
         Release::Pinned("0.11.0", Trixie),
+        Release::Pinned("0.22.0", Forky),
         Release::Sid,
     ],
     recipe: Some(Recipe {
@@ -66,6 +68,18 @@ fn go_needed(tree: &Path) -> Result<u32> {
         .in_file(tree)
 }
 
+/// The pinned version whose defects a checkout is taken to have, unless that is the newest.
+fn generation(tree: &Path) -> Result<&'static str> {
+    if go_needed(tree)? <= LAST_GO_OF_0_9 {
+        return Ok("0.9.x");
+    }
+    let file = tree.join("btf/core.go");
+    let knows_type_match = fs::read_to_string(&file)
+        .in_file(&file)?
+        .contains("reloTypeMatches");
+    Ok(if knows_type_match { "" } else { "0.11.x" })
+}
+
 fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
     let (tree, version) = match origin {
         Origin::Debian(suite) => {
@@ -75,20 +89,12 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
                 package.version,
             )
         }
-        Origin::Path(tree) => (
-            tree.to_owned(),
-            if go_needed(tree)? <= LAST_GO_OF_0_9 {
-                "0.9.x"
-            } else {
-                ""
-            }
-            .to_owned(),
-        ),
+        Origin::Path(tree) => (tree.to_owned(), generation(tree)?.to_owned()),
     };
-    let suite = if go_needed(&tree)? <= TRIXIE_GO {
-        Trixie
-    } else {
-        Sid
+    let suite = match origin {
+        _ if go_needed(&tree)? <= TRIXIE_GO => Trixie,
+        Origin::Debian(suite) => suite,
+        _ => Sid,
     };
     let go_version = workshop.debian_packages(suite, &["golang-go"])?.version;
     let go = workshop.debian_packages(
@@ -163,7 +169,9 @@ fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {
     } else {
         twins::cilium_ebpf_loads
     };
-    let subject = loader(Launch::adapter_in(folder), object_and_target);
+    let launch = Launch::adapter_in(folder);
+    let objects = object_defects::of_cilium_ebpf(adapter(&launch, whole_object), version);
+    let subject = adapter(&launch, object_and_target).with_companion(objects);
     let subject = with_declared_size_defects(subject, predict)
         .known_defect(
             "straddled-unit",

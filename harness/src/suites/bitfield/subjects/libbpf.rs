@@ -6,7 +6,10 @@ use std::process::Command;
 
 use understudy_model::bitfield::{Case, btf, twins};
 
-use super::{Bitfield, foreign_byte_order, frame, loader, with_declared_size_defects};
+use super::{
+    Bitfield, FIELD_REQUEST, adapters_for_host, object_defects, push_words,
+    with_declared_size_defects,
+};
 use crate::engine::{Launch, Subject};
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{Bookworm, Trixie};
@@ -24,6 +27,11 @@ pub const BUILTIN: Builtin<Bitfield> = Builtin {
     releases: &[
         Release::Pinned("1.1.2", Bookworm),
         Release::Pinned("1.5.0", Trixie),
+        Release::Bundled {
+            version: "1.8.0",
+            package: ("libbpf-sys", "2.0.0"),
+            folder: "libbpf",
+        },
         Release::Sid,
     ],
     recipe: Some(Recipe {
@@ -98,31 +106,28 @@ fn add_sources(compile: &mut Command, tree: &Path) -> Result<()> {
         .collect();
     files.retain(|file| file.extension().is_some_and(|ending| ending == "c"));
     files.sort();
-    // A maintainer rebuilds after every edit, and this halves the wait.
+    // A maintainer rebuilds after every edit, and this shortens the wait.
     compile
-        .args(["-Og", "-D_LARGEFILE64_SOURCE", "-D_FILE_OFFSET_BITS=64"])
+        .args(["-O1", "-D_LARGEFILE64_SOURCE", "-D_FILE_OFFSET_BITS=64"])
         .args(files);
     Ok(())
 }
 
-fn open(folder: &Path, _version: &str) -> Result<Subject<Bitfield>> {
-    let subject = loader(Launch::adapter_in(folder), encode);
-    Ok(with_declared_size_defects(
-        Subject {
-            out_of_scope: foreign_byte_order,
-            ..subject
-        },
-        twins::doubling_loads,
-    ))
+fn open(folder: &Path, version: &str) -> Result<Subject<Bitfield>> {
+    let (fields, objects) = adapters_for_host(&Launch::adapter_in(folder), encode);
+    let fields = with_declared_size_defects(fields, twins::doubling_loads);
+    Ok(fields.with_companion(object_defects::of_libbpf(objects, version)))
 }
 
+/// libbpf takes one field without an ELF file, which is several times faster.
 fn encode(case: &Case, out: &mut Vec<u8>) {
     let mut program = btf::encode(case.program(), case.field().byte_order);
     let access = program.string(&case.access());
-    let [offset, size, left, right, signed] = immediates(case);
-    frame(
-        &[case.type_id(), access, offset, size, left, right, signed],
-        [&program.into_bytes(), &case.target_btf()],
-        out,
-    );
+    let blobs = [program.into_bytes(), case.target_btf()];
+    push_words(&[FIELD_REQUEST, case.type_id(), access], out);
+    push_words(&immediates(case), out);
+    push_words(&blobs.each_ref().map(|blob| blob.len() as u32), out);
+    for blob in blobs {
+        out.extend(blob);
+    }
 }

@@ -3,53 +3,104 @@
 mod aya;
 mod cilium_ebpf;
 mod libbpf;
+mod object_defects;
 
 use understudy_model::ByteOrder;
 use understudy_model::bitfield::{Case, Field, Load, oracle};
 
-use super::{Bitfield, program_object};
-use crate::engine::{Adapter, Driver, Evidence, Launch, Subject};
+use super::objects::{ObjectCase, Objects};
+use super::{Bitfield, Patch, program_object};
+use crate::engine::{Adapter, Driver, Evidence, Launch, Subject, Suite, decode};
 use crate::setup::Builtin;
 
 pub static ALL: &[Builtin<Bitfield>] = &[libbpf::BUILTIN, aya::BUILTIN, cilium_ebpf::BUILTIN];
 
-fn loader(launch: Launch, encode: fn(&Case, &mut Vec<u8>)) -> Subject<Bitfield> {
-    Subject::driven(
-        "",
-        Driver::Adapter(Adapter {
-            launch,
-            encode,
-            buffers: true,
-        }),
-    )
+/// The first word of a request to an adapter.
+const FIELD_REQUEST: u32 = 0;
+const OBJECT_REQUEST: u32 = 1;
+
+fn adapter<S: Suite>(launch: &Launch, encode: fn(&S::Case, &mut Vec<u8>)) -> Subject<S> {
+    let adapter = Adapter {
+        launch: launch.clone(),
+        encode,
+        decode,
+        buffers: true,
+    };
+    Subject::driven("", Driver::Adapter(adapter))
 }
 
-/// A request of the adapters: some little-endian words, the lengths of two blobs, and the blobs.
-fn frame(words: &[u32], blobs: [&[u8]; 2], out: &mut Vec<u8>) {
-    for word in words
-        .iter()
-        .copied()
-        .chain(blobs.map(|blob| blob.len() as u32))
-    {
-        out.extend_from_slice(&word.to_le_bytes());
-    }
-    blobs
-        .into_iter()
-        .for_each(|blob| out.extend_from_slice(blob));
+/// The two sides of a loader that computes shifts for the byte order of its host.
+fn adapters_for_host(
+    launch: &Launch,
+    encode: fn(&Case, &mut Vec<u8>),
+) -> (Subject<Bitfield>, Subject<Objects>) {
+    let fields = Subject {
+        out_of_scope: |case: &Case| foreign_byte_order(case.field().byte_order),
+        ..adapter(launch, encode)
+    };
+    let objects = Subject {
+        out_of_scope: |case: &ObjectCase| foreign_byte_order(case.byte_order()),
+        ..adapter(launch, whole_object)
+    };
+    (fields, objects)
+}
+
+fn push_words(words: &[u32], out: &mut Vec<u8>) {
+    out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
+}
+
+fn push_blob(blob: &[u8], out: &mut Vec<u8>) {
+    push_words(&[blob.len() as u32], out);
+    out.extend_from_slice(blob);
 }
 
 fn object_and_target(case: &Case, out: &mut Vec<u8>) {
-    frame(&[], [&program_object(case), &case.target_btf()], out);
+    push_words(&[FIELD_REQUEST], out);
+    push_blob(&program_object(case), out);
+    push_blob(&case.target_btf(), out);
 }
 
-fn foreign_byte_order(case: &Case) -> Option<&'static str> {
+fn whole_object(case: &ObjectCase, out: &mut Vec<u8>) {
+    let job = case.job();
+    let mut paths = Vec::new();
+    for path in &job.target_files {
+        paths.extend(path.as_os_str().as_encoded_bytes());
+        paths.push(0);
+    }
+    let mut sites = Vec::new();
+    let mut functions = Vec::new();
+    for site in &job.relocations {
+        let Patch {
+            opcode,
+            offset,
+            constant,
+            ..
+        } = site.instruction;
+        let place = [site.section_index, site.section_offset, site.index];
+        let record = [site.type_id, site.access_offset, site.kind];
+        let instruction = [
+            opcode.into(),
+            offset as u32,
+            constant as u32,
+            (constant >> 32) as u32,
+        ];
+        push_words(&[&place[..], &record, &instruction].concat(), &mut sites);
+        functions.extend(site.function.as_bytes());
+        functions.push(0);
+    }
+    push_words(&[OBJECT_REQUEST], out);
+    for blob in [&job.object, &job.target_btf, &paths, &sites, &functions] {
+        push_blob(blob, out);
+    }
+}
+
+fn foreign_byte_order(order: ByteOrder) -> Option<&'static str> {
     let host = if cfg!(target_endian = "little") {
         ByteOrder::Little
     } else {
         ByteOrder::Big
     };
-    (case.field().byte_order != host)
-        .then_some("it computes shifts for the byte order of the host alone")
+    (order != host).then_some("it computes shifts for the byte order of the host alone")
 }
 
 /// The loads that a loader gives for a field, as released and with any of its defects fixed.

@@ -100,6 +100,7 @@ fn table_walker(launch: Launch) -> Subject<Frames> {
         Driver::Adapter(Adapter {
             launch,
             encode,
+            decode: crate::engine::decode,
             buffers: true,
         }),
     )

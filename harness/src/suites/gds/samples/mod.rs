@@ -39,6 +39,7 @@ pub const REAL: Builtin<Gds> = Builtin {
             let adapter = Adapter {
                 launch: Launch::adapter_in(folder),
                 encode,
+                decode: crate::engine::decode,
                 buffers: false,
             };
             Ok(defects::declare(Subject::driven(

@@ -88,6 +88,7 @@ fn open(folder: &Path, _version: &str) -> Result<Subject<Patching>> {
     let adapter = Adapter {
         launch: Launch::adapter_with(folder, &[BASELINE_MEMCPY]),
         encode,
+        decode: crate::engine::decode,
         buffers: false,
     };
     Ok(defects::declare(Subject {

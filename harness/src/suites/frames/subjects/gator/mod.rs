@@ -52,6 +52,7 @@ pub const REAL: Builtin<Frames> = Builtin {
             let adapter = Adapter {
                 launch: Launch::adapter_in(folder),
                 encode,
+                decode: crate::engine::decode,
                 buffers: true,
             };
             Ok(declared(Subject::driven("", Driver::Adapter(adapter))))

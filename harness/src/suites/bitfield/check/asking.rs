@@ -1,0 +1,141 @@
+//! Has a real loader relocate an object, and finds out what it fails on.
+//!
+//! A loader stops at its first error, and says little. So it is given the object again with fewer relocations.
+
+use understudy_model::bitfield::btf::schema::{Definition, Schema};
+use understudy_model::bitfield::relocation::oracle::Outcome;
+
+use super::kernel::ResolvedKernel;
+use super::request::Chosen;
+use crate::engine::{Examination, Examiner, Response};
+use crate::error::Result;
+use crate::suites::bitfield::objects::{Job, ObjectCase, Objects, Patches, wrong_count};
+
+/// What a loader has made of one relocation, and its words if it has failed.
+pub type Relocated = (Outcome, String);
+
+pub enum Answer {
+    /// One for each chosen relocation.
+    Relocated(Vec<Relocated>),
+    Skipped(String),
+    /// It cannot read the object, whatever its relocations.
+    RejectsObject(String),
+    RejectsKernel(String),
+    /// It has crashed or hung.
+    Failed(Box<Examination<Objects>>),
+}
+
+pub struct Inquiry<'a, 'e> {
+    pub examiner: &'a mut Examiner<'e, Objects>,
+    pub chosen: &'a Chosen<'a>,
+    pub kernel: &'a ResolvedKernel<'a>,
+}
+
+/// Either patches or a refusal, unless the whole inquiry is over.
+type Attempt = Result<Result<Patches, String>, Answer>;
+
+impl Inquiry<'_, '_> {
+    fn job(&self, sites: &[usize]) -> Result<Job> {
+        let (object, relocations) = self.chosen.object.with_sites(sites)?;
+        Ok(Job {
+            byte_order: self.chosen.object.code.order,
+            object,
+            target_btf: Vec::new(),
+            target_files: self.kernel.files.clone(),
+            relocations,
+        })
+    }
+
+    fn attempt(&mut self, job: Job) -> Result<Attempt> {
+        let count = job.relocations.len();
+        let case = ObjectCase::Job(job);
+        Ok(match self.examiner.ask_one(&case)? {
+            Response::Answer(patches) if patches.len() != count => {
+                return Err(wrong_count(patches.len(), count));
+            }
+            Response::Answer(patches) => Ok(Ok(patches)),
+            Response::Refused(reason) => Ok(Err(reason)),
+            Response::Skipped(reason) => Err(Answer::Skipped(reason)),
+            failure => Err(Answer::Failed(self.examiner.judge(&case, failure)?.into())),
+        })
+    }
+
+    pub fn ask(&mut self) -> Result<Answer> {
+        let mut kept = self.chosen.sites.clone();
+        let mut failures = Vec::new();
+        // So many of the first relocations are known to succeed together.
+        let mut good = 0;
+        let patches = loop {
+            let mut reason = match self.attempt(self.job(&kept)?)? {
+                Ok(Ok(patches)) => break patches,
+                Ok(Err(reason)) => reason,
+                Err(answer) => return Ok(answer),
+            };
+            if (failures.is_empty() || kept.is_empty())
+                && let Some(answer) = self.fails_without_relocations()?
+            {
+                return Ok(answer);
+            }
+            if kept.len() <= good {
+                return Ok(Answer::Skipped(format!(
+                    "it does not answer alike each time: {reason}"
+                )));
+            }
+            let mut bad = kept.len();
+            while bad - good > 1 {
+                let middle = good.midpoint(bad);
+                match self.attempt(self.job(&kept[..middle])?)? {
+                    Ok(Ok(_)) => good = middle,
+                    Ok(Err(earlier)) => {
+                        bad = middle;
+                        reason = earlier;
+                    }
+                    Err(answer) => return Ok(answer),
+                }
+            }
+            failures.push((kept.remove(good), reason));
+        };
+        let outcomes = patches.into_iter().map(|patch| {
+            (
+                patch.map_or(Outcome::Poisoned, Outcome::Patched),
+                String::new(),
+            )
+        });
+        let mut all = Vec::from_iter(kept.into_iter().zip(outcomes));
+        all.extend(
+            failures
+                .into_iter()
+                .map(|(site, reason)| (site, (Outcome::Failed, reason))),
+        );
+        all.sort_by_key(|(site, _)| *site);
+        Ok(Answer::Relocated(
+            all.into_iter().map(|(_, relocated)| relocated).collect(),
+        ))
+    }
+
+    /// Tells a fault of the object from one of the kernel's BTF, by trying BTF that every loader reads.
+    fn fails_without_relocations(&mut self) -> Result<Option<Answer>> {
+        let job = self.job(&[])?;
+        let reason = match self.attempt(job.clone())? {
+            Ok(Ok(_)) => return Ok(None),
+            Ok(Err(reason)) => reason,
+            Err(answer) => return Ok(Some(answer)),
+        };
+        let mut plain = Schema::default();
+        plain.add(Definition::Int {
+            name: "int".into(),
+            size: 4,
+            signed: true,
+        });
+        let job = Job {
+            target_btf: plain.to_btf(job.byte_order),
+            target_files: Vec::new(),
+            ..job
+        };
+        Ok(Some(match self.attempt(job)? {
+            Ok(Ok(_)) => Answer::RejectsKernel(reason),
+            Ok(Err(reason)) => Answer::RejectsObject(reason),
+            Err(answer) => answer,
+        }))
+    }
+}

@@ -1,0 +1,232 @@
+//! One relocation on one kernel with one loader, and what can be wrong with it.
+
+use std::ops::Range;
+
+use crate::bitfield::Field;
+use crate::bitfield::btf::Kind;
+use crate::bitfield::relocation::oracle::{self, Comparison, Outcome};
+use crate::bitfield::relocation::reference::{self, Failure};
+use crate::bitfield::relocation::{Match, Patch, Place, Relocation, RelocationKind, Resolution};
+use crate::bitfield::rules::{OVER_READ, REFUSED, TOO_WIDE, UNRESOLVED, WRONG_VALUE};
+use crate::{ByteOrder, Rule};
+
+crate::names! {
+    /// What is wrong with a program's access.
+    pub enum Cause {
+        /// The kernel lacks the field or the enumerator.
+        Missing = "not-in-kernel",
+        /// A direct load or store cannot follow its field's new size.
+        Resized = "access-of-another-size",
+        /// No load holds the bitfield.
+        Unreadable = "no-correct-load",
+        /// Several types fit, and disagree.
+        Ambiguous = "ambiguous",
+        /// The relocation is one that loaders do not support.
+        Unsupported = "unsupported",
+        /// The loader poisons what it could relocate.
+        Poisoned = "poisoned-needlessly",
+        /// The loader fails the object for what it could relocate or poison.
+        Rejected = "object-rejected",
+        /// The loader gives a wrong number.
+        WrongNumber = "wrong-number",
+        /// The loader gives a number for what the kernel lacks.
+        Invented = "invented",
+        /// An ordinary member has become a bitfield.
+        NowBitfield = "now-a-bitfield",
+        /// The field has another size.
+        AnotherSize = "another-size",
+        /// The field has another sign.
+        AnotherSign = "another-sign",
+        /// The compiler's mask for a bitfield does not fit the kernel's layout.
+        StaleMask = "stale-mask",
+        /// The loader's load and shifts do not give the bitfield.
+        WrongLoad = "wrong-load",
+        /// The access reaches outside the struct.
+        PastTheEnd = "past-the-end",
+        /// The loader asks for a load that is wider than a register.
+        Over8Bytes = "over-8-bytes",
+    }
+}
+
+impl Cause {
+    /// The rule that it breaks.
+    pub fn rule(self) -> &'static Rule {
+        match self {
+            Self::Missing
+            | Self::Resized
+            | Self::Unreadable
+            | Self::Ambiguous
+            | Self::Unsupported
+            | Self::Poisoned => &UNRESOLVED,
+            Self::Rejected => &REFUSED,
+            Self::PastTheEnd => &OVER_READ,
+            Self::Over8Bytes => &TOO_WIDE,
+            _ => &WRONG_VALUE,
+        }
+    }
+}
+
+/// Something that a program does wrong.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fault {
+    /// The number of the relocation.
+    pub site: usize,
+    /// What is wrong.
+    pub cause: Cause,
+    /// The bytes of the kernel's struct that are accessed, if that is what is wrong.
+    pub window: Option<Range<i64>>,
+    /// Whether they are written.
+    pub is_write: bool,
+}
+
+/// What a field holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Contents {
+    /// An integer whose sign is the programmer's choice.
+    Integer,
+    /// A pointer, a float, an enum, a `char` or a small record.
+    Word,
+    /// An array with elements of this size.
+    Array(i64),
+    Record,
+}
+
+/// A field in one layout.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Shape {
+    pub field: Field,
+    pub contents: Contents,
+}
+
+impl Shape {
+    fn of(place: &Place, order: ByteOrder) -> Self {
+        let ty = place.ty.underlying();
+        let contents = match ty.kind() {
+            Kind::Array => Contents::Array(ty.innermost().size().unwrap_or(0) as i64),
+            Kind::Int if ty.name() != "char" => Contents::Integer,
+            _ if place.size() > 8 && place.bit_width.is_none() => Contents::Record,
+            _ => Contents::Word,
+        };
+        Self {
+            field: place.field(order),
+            contents,
+        }
+    }
+}
+
+/// A relocation, as the machine needs it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Site {
+    pub(super) kind: RelocationKind,
+    /// A poisoned instruction has none.
+    pub(super) patch: Option<Patch>,
+    /// What is wrong if the instruction can run at all.
+    pub(super) cause: Option<Cause>,
+    /// What fails the whole object, whether or not the instruction can run.
+    pub(super) fatal: Option<Cause>,
+    /// The program's field and the kernel's, unless every access of the one is right for the other.
+    pub(super) shapes: Option<[Shape; 2]>,
+    /// How the loader compares with the reference.
+    pub comparison: Comparison,
+}
+
+fn cause_of(failure: Failure) -> Cause {
+    match failure {
+        Failure::Missing => Cause::Missing,
+        Failure::Resized => Cause::Resized,
+        Failure::Unreadable => Cause::Unreadable,
+        Failure::Ambiguous => Cause::Ambiguous,
+        Failure::Anonymous | Failure::TooDeep | Failure::Unfit => Cause::Unsupported,
+    }
+}
+
+impl Site {
+    /// Where a loader has failed, the program goes on with the reference's instruction.
+    pub fn new(
+        relocation: &Relocation,
+        resolution: &Resolution,
+        original: Patch,
+        outcome: Outcome,
+        order: ByteOrder,
+    ) -> Self {
+        let expected = reference::patch(relocation, resolution, original, order);
+        let comparison = oracle::compare(relocation, resolution, original, outcome, order);
+        let failure = expected.err().map(cause_of);
+        let mut site = Self {
+            kind: relocation.kind,
+            patch: None,
+            cause: None,
+            fatal: None,
+            shapes: None,
+            comparison,
+        };
+        match outcome {
+            Outcome::Failed => {
+                site.patch = expected.ok();
+                // If the reference fails or the instruction runs, another loader would not help.
+                site.fatal = if comparison == Comparison::Failed {
+                    Some(Cause::Rejected)
+                } else {
+                    failure
+                };
+                site.cause = failure;
+            }
+            Outcome::Poisoned => site.cause = failure.or(Some(Cause::Poisoned)),
+            Outcome::Patched(patch) => {
+                site.patch = Some(patch);
+                site.cause = match comparison {
+                    Comparison::WrongNumber => Some(Cause::WrongNumber),
+                    Comparison::Invented => Some(Cause::Invented),
+                    _ => None,
+                };
+            }
+        }
+        if let Resolution::Found(Match {
+            place: Some(target),
+            ..
+        }) = resolution
+            && let Some(local) = relocation.place()
+            && site.cause.is_none()
+        {
+            site.watch([local, target].map(|place| Shape::of(place, order)));
+        }
+        site
+    }
+
+    fn watch(&mut self, [local, target]: [Shape; 2]) {
+        match self.kind {
+            RelocationKind::FieldOffset => {
+                let summary =
+                    |shape: Shape| (shape.field.type_size, shape.field.signed, shape.contents);
+                let has_bitfield = local.field.is_bitfield || target.field.is_bitfield;
+                if has_bitfield
+                    || summary(local) != summary(target)
+                    || self.comparison == Comparison::WrongSize
+                {
+                    self.shapes = Some([local, target]);
+                }
+            }
+            RelocationKind::FieldSize
+                if target.field.is_bitfield
+                    && self.patch.is_some_and(|patch| patch.constant > 8) =>
+            {
+                self.cause = Some(Cause::Over8Bytes);
+            }
+            _ => {}
+        }
+    }
+
+    /// Says that the program asks for this field's sign, and so does not rely on its own declaration for that.
+    pub fn knows_sign(&mut self) {
+        if let Some([local, _]) = &mut self.shapes
+            && local.contents == Contents::Integer
+        {
+            local.contents = Contents::Word;
+        }
+    }
+
+    /// Whether executing it could show anything.
+    pub(super) fn is_suspect(&self) -> bool {
+        self.cause.is_some() || self.shapes.is_some()
+    }
+}
