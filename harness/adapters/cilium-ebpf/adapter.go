@@ -154,9 +154,10 @@ func split(blob []byte) []string {
 	return parts[:len(parts)-1]
 }
 
-// encoded gives an instruction as the kernel would get it, or nil if it is poisoned.
-func encoded(instruction asm.Instruction) (*patch, error) {
-	if instruction.IsBuiltinCall() || instruction.OpCode.IsDWordLoad() && instruction.Dst == asm.R10 {
+// encoded gives an instruction as the kernel would get it, or nil if it is poisoned and has kept its size.
+func encoded(instruction asm.Instruction, size uint64) (*patch, error) {
+	isPoisoned := instruction.IsBuiltinCall() || instruction.OpCode.IsDWordLoad() && instruction.Dst == asm.R10
+	if isPoisoned && instruction.Size() == size {
 		return nil, nil
 	}
 	var out bytes.Buffer
@@ -193,8 +194,9 @@ func relocateProgram(object *ebpf.CollectionSpec, name string, targets []*btf.Sp
 	}
 	found, err := fixups(object, targets, relocations)
 	for index := 0; index < len(found) && err == nil; index++ {
+		size := instructions[index].Size()
 		if err = found[index].Apply(&instructions[index]); err == nil {
-			patches[places[index]], err = encoded(instructions[index])
+			patches[places[index]], err = encoded(instructions[index], size)
 		}
 	}
 	return err

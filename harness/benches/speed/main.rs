@@ -12,6 +12,8 @@ mod gds;
 mod harness;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
+#[path = "../../tests/support/libbpf_tools.rs"]
+mod libbpf_tools;
 mod machine;
 mod patch;
 mod programs;
@@ -88,11 +90,12 @@ fn main() {
         .filter(|argument| !argument.starts_with('-'))
         .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 29] = [
+    let benchmarks: [(&str, fn()); 30] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
         ("bitfield-rate", bitfield::rate),
+        ("bitfield-check", bitfield::check),
         ("scan", bitfield::scan),
         ("cgroup-rate", cgroup::rate),
         ("cgroup-memory", cgroup::memory),

@@ -69,10 +69,10 @@ impl BitfieldCommand {
                     targets: targets.clone(),
                     programs: programs.clone(),
                     assignments: assignments.clone(),
-                    only: None,
+                    ..Request::default()
                 };
                 report(common, objects.iter().chain(targets), |settings| {
-                    check(&request, specs, settings)
+                    check(request, specs, settings)
                 })
             }
             Self::Scan {

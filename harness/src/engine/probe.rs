@@ -19,6 +19,14 @@ pub fn cases<S: Generator>(seed: u64, count: Option<u64>) -> impl Iterator<Item 
     (0..plan.len()).map(move |index| plan.case(index).0)
 }
 
+/// The subject with only its suite's first kind of case.
+pub fn without_companion<S: Suite>(subject: Subject<S>) -> Subject<S> {
+    Subject {
+        companion: None,
+        ..subject
+    }
+}
+
 /// Whether a subject takes a case.
 pub fn in_scope<S: Suite>(subject: &Subject<S>, case: &S::Case) -> bool {
     (subject.out_of_scope)(case).is_none()

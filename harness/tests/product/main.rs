@@ -4,6 +4,7 @@
 
 mod address_space;
 mod bad_input;
+mod bpf;
 #[path = "../support/bugs/mod.rs"]
 mod bugs;
 mod campaigns;
@@ -30,6 +31,8 @@ mod in_a_test;
 mod kernel;
 mod layers;
 mod layouts;
+#[path = "../support/libbpf_tools.rs"]
+mod libbpf_tools;
 mod library;
 mod limits;
 mod machine;

@@ -48,6 +48,7 @@ snapshots! {
     bitfield_reference: Bitfield, "reference";
     libbpf_of_bookworm: Bitfield, "libbpf@bookworm";
     libbpf_of_trixie: Bitfield, "libbpf@trixie";
+    libbpf_of_its_crate: Bitfield, "libbpf@1.8.0";
     aya: Bitfield, "aya";
     cilium_ebpf_of_bookworm: Bitfield, "cilium-ebpf@bookworm";
     cilium_ebpf_of_trixie: Bitfield, "cilium-ebpf@trixie";
@@ -74,6 +75,19 @@ snapshots! {
     ucx_of_trixie: Patching, "ucx@trixie";
     retour: Patching, "retour";
     protocols: Patching, "protocols";
+}
+
+const OF_FORKY: &str = "cilium-ebpf@0.22.0";
+
+#[test]
+#[ignore = "needs Debian forky to have this version still; `./dev test` runs it if so"]
+fn cilium_ebpf_of_forky() {
+    let subject = Subject::<Bitfield>::named(OF_FORKY).unwrap().remove(0);
+    compare(&subject.check().run().unwrap());
+    assert_eq!(
+        replay_corpora(&Sandbox::new(), |spec| spec == OF_FORKY),
+        ["bitfield"]
+    );
 }
 
 #[test]
@@ -123,18 +137,17 @@ fn the_manual_links_each_defect_of_a_real_subject_to_its_case() {
     assert_eq!(declared, linked);
 }
 
-#[test]
-fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
-    let (sandbox, corpora) = (Sandbox::set_up(), repository().join("corpora"));
+/// Requires that the cases of some subjects still show their defects, and returns their suites.
+fn replay_corpora(sandbox: &Sandbox, is_wanted: fn(&Value) -> bool) -> Vec<String> {
     let mut suites = BTreeSet::new();
-    for entry in walkdir::WalkDir::new(&corpora)
+    for entry in walkdir::WalkDir::new(repository().join("corpora"))
         .into_iter()
         .map(Result::unwrap)
         .filter(|entry| entry.file_type().is_file())
     {
         let saved: Value = serde_json::from_slice(&fs::read(entry.path()).unwrap()).unwrap();
         // A kernel's trace shows no defect, and is only for the reference.
-        if saved["rule"] == "model-differs" {
+        if saved["rule"] == "model-differs" || !is_wanted(&saved["spec"]) {
             continue;
         }
         let result = sandbox.json(1, &["replay", entry.path().to_str().unwrap()]);
@@ -150,8 +163,15 @@ fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
         );
         suites.insert(text(&saved["suite"]).to_owned());
     }
+    Vec::from_iter(suites)
+}
+
+#[test]
+fn every_case_of_the_corpora_still_shows_its_defect_and_passes_the_reference() {
+    let sandbox = Sandbox::set_up();
+    let corpora = repository().join("corpora");
     assert_eq!(
-        Vec::from_iter(suites),
+        replay_corpora(&sandbox, |spec| spec != OF_FORKY),
         ["bitfield", "cgroup", "frames", "gds", "patch"]
     );
     sandbox

@@ -34,8 +34,8 @@ fn clangs_objects_in_both_byte_orders() {
         .map(|run| text(&run["version"]))
         .collect();
     assert_eq!(
-        versions[..5],
-        ["1.1.2", "1.5.0", "0.3.0", "0.9.1", "0.11.0"]
+        versions[..6],
+        ["1.1.2", "1.5.0", "1.8.0", "0.3.0", "0.9.1", "0.11.0"]
     );
     let (libbpf, cilium) = (run_of(&result, "1.5.0"), run_of(&result, "0.11.0"));
     assert_eq!(locations(libbpf, "wrong-value"), [""; 0]);

@@ -84,6 +84,17 @@ impl Code {
             .filter(|index| self.functions[*index].range.contains(&position))
     }
 
+    /// Whether some jump of its function leads from one side of an instruction to the other.
+    pub fn is_jumped_over(&self, position: usize) -> bool {
+        let mut starts = self
+            .function_at(position)
+            .map_or(0..0, |index| self.functions[index].range.clone());
+        starts.any(|start| {
+            let target = self.instructions[start].jump_target(start);
+            target.is_some_and(|target| (start > position) != (target > position))
+        })
+    }
+
     /// A function, and all that it can call.
     pub fn linked_functions(&self, function: usize) -> BTreeSet<usize> {
         let mut linked = BTreeSet::from([function]);

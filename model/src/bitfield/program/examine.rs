@@ -32,6 +32,8 @@ pub struct Flaw {
     pub conditions: Vec<Condition>,
     /// Whether it happens with the values that the object has.
     pub is_initial: bool,
+    /// Whether it happens at load time, even if its instruction is in dead code.
+    pub is_fatal: bool,
 }
 
 impl Flaw {
@@ -84,6 +86,7 @@ pub fn examine(world: &World, program: usize) -> Examination {
             },
             conditions: Vec::new(),
             is_initial: true,
+            is_fatal: true,
         });
     }
     examination
@@ -95,6 +98,7 @@ fn with_conditions(world: &World, program: usize, free: &Trace) -> Vec<Flaw> {
         fault: fault.clone(),
         conditions: Vec::new(),
         is_initial: true,
+        is_fatal: false,
     };
     let mut flaws = Vec::from_iter(free.faults.iter().map(flaw));
     if flaws.is_empty() || free.comparisons.is_empty() || free.stop.is_some() {

@@ -227,6 +227,25 @@ impl Instruction {
             || self.has_register_operand() == (order == ByteOrder::Little)
     }
 
+    /// The same comparison, for operands that have changed places.
+    pub(super) fn mirrored(self) -> Self {
+        let test = match self.operation() {
+            jump::ABOVE => jump::BELOW,
+            jump::BELOW => jump::ABOVE,
+            jump::ABOVE_OR_EQUAL => jump::BELOW_OR_EQUAL,
+            jump::BELOW_OR_EQUAL => jump::ABOVE_OR_EQUAL,
+            jump::GREATER => jump::LESS,
+            jump::LESS => jump::GREATER,
+            jump::GREATER_OR_EQUAL => jump::LESS_OR_EQUAL,
+            jump::LESS_OR_EQUAL => jump::GREATER_OR_EQUAL,
+            symmetric => symmetric,
+        };
+        Self {
+            opcode: test << 4 | self.opcode & 0xf,
+            ..self
+        }
+    }
+
     /// The position of the instruction after this one.
     pub(super) fn next(self, position: usize) -> usize {
         position + if self.opcode == LOAD_WIDE { 2 } else { 1 }

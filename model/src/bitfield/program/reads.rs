@@ -22,6 +22,8 @@ pub struct Access {
 pub enum Use {
     /// They are compared for equality, where the sign does not count.
     Equality,
+    /// They are compared for order.
+    Order,
     Other,
 }
 
@@ -107,69 +109,88 @@ impl Access {
         bit_of_value(&self.target.field, self.window().start, bit)
     }
 
-    /// The field as the program means it, with each byte at which the program can mean the read to start.
-    fn intentions(&self) -> (Field, Range<i64>) {
+    /// The field as the program means it. A read of just the kernel's size is for the kernel's whole number.
+    fn meant_field(&self) -> Field {
         let mut field = self.local.field;
-        let added = self.read.displacement.unwrap_or(0);
-        let held = oracle::bytes(&field);
-        if field.is_bitfield {
-            // Nothing records where the compiler's storage unit starts. Only the mask tells.
-            return (
-                field,
-                (held.end - 8).clamp(0, held.start) + added..held.start + added + 1,
-            );
-        }
-        if added == 0
-            && !self.target.field.is_bitfield
+        let are_plain = !field.is_bitfield && !self.target.field.is_bitfield;
+        if are_plain
+            && self.read.displacement == Some(0)
             && self.read.size == self.target.field.type_size
         {
             field.bit_width = 8 * self.read.size;
         }
-        (field, held.start + added..held.start + added + 1)
+        field
+    }
+
+    /// The bytes of its own layout at which the program can mean the read to start, if it uses these bits.
+    ///
+    /// Nothing records where the compiler's storage unit for a bitfield starts. The mask tells, and a unit starts
+    /// with a bitfield, unless that is an unnamed one, which BTF leaves out.
+    fn meant_starts(&self, field: &Field, used: u64) -> Vec<i64> {
+        let start_at = |distance: i64| {
+            oracle::bytes(field).start - distance + self.read.displacement.unwrap_or(0)
+        };
+        let fits = |distance: &i64| {
+            each_in(used).all(|bit| bit_of_value(field, start_at(*distance), bit).is_some())
+        };
+        let mut distances = Vec::from_iter((0..if field.is_bitfield { 8 } else { 1 }).filter(fits));
+        let is_likely = |distance: &i64| self.local.unit_starts >> distance & 1 != 0;
+        if distances.iter().any(is_likely) {
+            distances.retain(is_likely);
+        }
+        distances.into_iter().map(start_at).collect()
     }
 
     /// Judges a use of some bits of the read, which the program has chosen by its own layout.
     pub fn judge_plain(&self, used: u64, purpose: Use) -> Option<Cause> {
-        let (field, starts) = self.intentions();
-        let used = each_in(used);
-        let mut cause = None;
-        for start in starts {
-            let meant = |bit| bit_of_value(&field, start, bit);
-            if !used.clone().all(|bit| meant(bit).is_some()) {
-                continue;
-            }
-            if used.clone().all(|bit| meant(bit) == self.kernels_bit(bit)) {
-                let has_top_bit = used
-                    .clone()
-                    .any(|bit| meant(bit) == Some(field.bit_width - 1));
-                return if has_top_bit {
-                    self.judge_top_bit(&field, purpose)
-                } else {
-                    None
-                };
-            }
-            cause = Some(self.cause_of_other_bits());
+        let field = self.meant_field();
+        let starts = self.meant_starts(&field, used);
+        if starts.is_empty() {
+            return None;
         }
-        cause
-    }
-
-    /// The program takes this bit for the field's last.
-    fn judge_top_bit(&self, meant: &Field, purpose: Use) -> Option<Cause> {
-        let [local, target] = [self.local.field, self.target.field];
-        let has_lost_sign = self.read.is_resized && (local.signed || target.signed);
-        if target.bit_width > meant.bit_width || has_lost_sign {
+        let agrees = |start: &i64| {
+            each_in(used).all(|bit| bit_of_value(&field, *start, bit) == self.kernels_bit(bit))
+        };
+        if !starts.iter().any(agrees) {
             return Some(self.cause_of_other_bits());
         }
+        let has_top_bit =
+            |of: &Field| each_in(used).any(|bit| self.kernels_bit(bit) == Some(of.bit_width - 1));
+        if !has_top_bit(&field) {
+            // The loader has widened the load, and the code after it is still for the narrow field.
+            let is_cut = self.read.is_resized && has_top_bit(&self.local.field);
+            return if is_cut {
+                Some(Cause::AnotherSize)
+            } else {
+                None
+            };
+        }
+        let [local, target] = [self.local.field, self.target.field];
+        let has_lost_sign = self.read.is_resized && (local.signed || target.signed);
+        if target.bit_width > field.bit_width || has_lost_sign {
+            return Some(self.cause_of_other_bits());
+        }
+        let depends_on_sign = match purpose {
+            Use::Equality => false,
+            Use::Order => true,
+            Use::Other => i64::from(used.count_ones()) == field.bit_width,
+        };
+        if depends_on_sign && self.has_other_sign() {
+            Some(Cause::AnotherSign)
+        } else {
+            None
+        }
+    }
+
+    /// A single bit is a flag, whatever its type says.
+    fn has_other_sign(&self) -> bool {
+        let [local, target] = [self.local.field, self.target.field];
         let are_integers =
             self.local.contents == Contents::Integer && self.target.contents == Contents::Integer;
-        if are_integers
+        are_integers
             && local.bit_width == target.bit_width
+            && local.bit_width > 1
             && local.signed != target.signed
-            && purpose == Use::Other
-        {
-            return Some(Cause::AnotherSign);
-        }
-        None
     }
 
     fn cause_of_other_bits(&self) -> Cause {

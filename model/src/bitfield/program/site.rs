@@ -31,6 +31,8 @@ crate::names! {
         WrongNumber = "wrong-number",
         /// The loader gives a number for what the kernel lacks.
         Invented = "invented",
+        /// The loader's poison is shorter than its instruction, and jumps over it are not adjusted.
+        MovedJumps = "moved-jumps",
         /// An ordinary member has become a bitfield.
         NowBitfield = "now-a-bitfield",
         /// The field has another size.
@@ -96,6 +98,8 @@ pub(super) enum Contents {
 pub(super) struct Shape {
     pub field: Field,
     pub contents: Contents,
+    /// For a bitfield: bit `n` is set if one of its record's starts `n` whole bytes before its own first byte.
+    pub unit_starts: u8,
 }
 
 impl Shape {
@@ -110,8 +114,27 @@ impl Shape {
         Self {
             field: place.field(order),
             contents,
+            unit_starts: unit_starts(place),
         }
     }
+}
+
+fn unit_starts(place: &Place) -> u8 {
+    let (Some((record, base)), Some(_)) = (place.parent, place.bit_width) else {
+        return 0;
+    };
+    let mut starts = 0;
+    for member in record
+        .members()
+        .filter(|member| member.bit_width.is_some() && member.bit_offset % 8 == 0)
+    {
+        if let Some(distance @ 0..8) =
+            (place.bit_offset / 8).checked_sub((base + member.bit_offset) / 8)
+        {
+            starts |= 1 << distance;
+        }
+    }
+    starts
 }
 
 /// A relocation, as the machine needs it.
@@ -122,7 +145,7 @@ pub struct Site {
     pub(super) patch: Option<Patch>,
     /// What is wrong if the instruction can run at all.
     pub(super) cause: Option<Cause>,
-    /// What fails the whole object, whether or not the instruction can run.
+    /// What is wrong whether or not the instruction can run.
     pub(super) fatal: Option<Cause>,
     /// The program's field and the kernel's, unless every access of the one is right for the other.
     pub(super) shapes: Option<[Shape; 2]>,
@@ -223,6 +246,11 @@ impl Site {
         {
             local.contents = Contents::Word;
         }
+    }
+
+    /// Says that the loader has shortened the code here, under a jump.
+    pub fn moves_jumps(&mut self) {
+        self.fatal = Some(Cause::MovedJumps);
     }
 
     /// Whether executing it could show anything.

@@ -61,6 +61,8 @@ pub struct Place<'a> {
     pub is_element: bool,
     /// Whether it lies in a flexible array, and so past the root's end.
     pub is_in_flexible_array: bool,
+    /// The record that it is a member of, and that record's bit offset.
+    pub parent: Option<(Type<'a>, u64)>,
     /// Whether it is the last member of its record.
     is_last: bool,
     pub(super) levels: usize,
@@ -78,6 +80,7 @@ impl<'a> Place<'a> {
             members: Vec::new(),
             is_element: true,
             is_in_flexible_array: false,
+            parent: None,
             is_last: false,
             levels: 1,
         })
@@ -85,6 +88,7 @@ impl<'a> Place<'a> {
 
     pub(super) fn enter_member(&mut self, index: usize, member: &Member<'a>) {
         self.is_last = index + 1 == self.ty.underlying().count();
+        self.parent = Some((self.ty.underlying(), self.bit_offset));
         self.ty = member.ty;
         self.bit_offset += member.bit_offset;
         self.bit_width = member.bit_width;

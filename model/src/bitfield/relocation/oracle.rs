@@ -32,6 +32,15 @@ pub enum Outcome {
     Failed,
 }
 
+impl From<Option<Patch>> for Outcome {
+    fn from(answer: Option<Patch>) -> Self {
+        match answer {
+            Some(patch) if patch.opcode != instruction::CALL => Self::Patched(patch),
+            _ => Self::Poisoned,
+        }
+    }
+}
+
 impl From<Result<Patch, Failure>> for Outcome {
     fn from(patched: Result<Patch, Failure>) -> Self {
         match patched {
@@ -121,7 +130,9 @@ fn latitude(
             Some(Latitude::LocalId)
         }
         Resolution::Ambiguous(_) => Some(Latitude::Candidates),
-        Resolution::Missing(Some(miss)) if miss.absence == Absence::OnlyByTheCode => {
+        Resolution::Missing(Some(miss))
+            if miss.absence == Absence::OnlyByTheCode && constant.is_some() =>
+        {
             Some(Latitude::Numbers)
         }
         Resolution::Found(found)

@@ -10,6 +10,7 @@ use understudy_model::bitfield::relocation::{
 };
 
 use super::explain::Evidence;
+use crate::suites::bitfield::describe::span;
 use crate::suites::bitfield::objects::describe::similar_member;
 
 const OTHER_LOADER: &str =
@@ -18,10 +19,10 @@ const OTHER_LOADER: &str =
 pub fn remedy(evidence: &Evidence) -> String {
     let field = evidence.relocation().designator();
     let as_bitfield = if evidence.flaw.fault.is_write {
-        format!("write `BPF_CORE_WRITE_BITFIELD(p, {field}, value)`")
+        format!("write `BPF_CORE_WRITE_BITFIELD(pointer, {field}, value)`")
     } else {
         format!(
-            "write `BPF_CORE_READ_BITFIELD_PROBED(p, {field})`, or `BPF_CORE_READ_BITFIELD` where the pointer can be followed"
+            "write `BPF_CORE_READ_BITFIELD_PROBED(pointer, {field})`, or `BPF_CORE_READ_BITFIELD` where the pointer can be followed"
         )
     };
     let as_any_number = format!(
@@ -81,9 +82,8 @@ fn for_bitfield(evidence: &Evidence) -> String {
     };
     let held = oracle::bytes(&field);
     let by_hand = format!(
-        "copy bytes {} to {} of the struct with bpf_probe_read_kernel, and shift them yourself",
-        held.start,
-        held.end - 1
+        "copy {} with bpf_probe_read_kernel, and do the shifts yourself",
+        span(&held)
     );
     if oracle::correct_window(&field).is_none() {
         format!(
@@ -91,7 +91,7 @@ fn for_bitfield(evidence: &Evidence) -> String {
         )
     } else if evidence.comparison == Comparison::Same {
         format!(
-            "write `BPF_CORE_READ_BITFIELD_PROBED(p, {})`",
+            "write `BPF_CORE_READ_BITFIELD_PROBED(pointer, {})`",
             evidence.relocation().designator()
         )
     } else {

@@ -2,7 +2,10 @@
 //!
 //! A loader stops at its first error, and says little. So it is given the object again with fewer relocations.
 
+use std::collections::BTreeMap;
+
 use understudy_model::bitfield::btf::schema::{Definition, Schema};
+use understudy_model::bitfield::program::instruction;
 use understudy_model::bitfield::relocation::oracle::Outcome;
 
 use super::kernel::ResolvedKernel;
@@ -11,8 +14,31 @@ use crate::engine::{Examination, Examiner, Response};
 use crate::error::Result;
 use crate::suites::bitfield::objects::{Job, ObjectCase, Objects, Patches, wrong_count};
 
-/// What a loader has made of one relocation, and its words if it has failed.
-pub type Relocated = (Outcome, String);
+#[derive(Default)]
+pub struct Refusal {
+    /// The loader's words.
+    pub reason: String,
+    pub is_crash: bool,
+}
+
+/// What a loader has made of one relocation.
+pub struct Relocated {
+    pub outcome: Outcome,
+    /// It is empty unless the loader has failed.
+    pub refusal: Refusal,
+    /// Whether its poison is one call, whatever the length of the instruction.
+    pub is_call: bool,
+}
+
+impl From<Outcome> for Relocated {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            outcome,
+            refusal: Refusal::default(),
+            is_call: false,
+        }
+    }
+}
 
 pub enum Answer {
     /// One for each chosen relocation.
@@ -32,7 +58,7 @@ pub struct Inquiry<'a, 'e> {
 }
 
 /// Either patches or a refusal, unless the whole inquiry is over.
-type Attempt = Result<Result<Patches, String>, Answer>;
+type Attempt = Result<Result<Patches, Refusal>, Answer>;
 
 impl Inquiry<'_, '_> {
     fn job(&self, sites: &[usize]) -> Result<Job> {
@@ -54,7 +80,15 @@ impl Inquiry<'_, '_> {
                 return Err(wrong_count(patches.len(), count));
             }
             Response::Answer(patches) => Ok(Ok(patches)),
-            Response::Refused(reason) => Ok(Err(reason)),
+            Response::Refused(reason) => Ok(Err(Refusal {
+                reason,
+                is_crash: false,
+            })),
+            // A hang is not narrowed down, since each try would cost the whole timeout.
+            crash @ (Response::Crashed(_) | Response::Died(_)) if count > 0 => Ok(Err(Refusal {
+                reason: crash.failure().unwrap_or_default().1,
+                is_crash: true,
+            })),
             Response::Skipped(reason) => Err(Answer::Skipped(reason)),
             failure => Err(Answer::Failed(self.examiner.judge(&case, failure)?.into())),
         })
@@ -66,9 +100,9 @@ impl Inquiry<'_, '_> {
         // So many of the first relocations are known to succeed together.
         let mut good = 0;
         let patches = loop {
-            let mut reason = match self.attempt(self.job(&kept)?)? {
+            let mut refusal = match self.attempt(self.job(&kept)?)? {
                 Ok(Ok(patches)) => break patches,
-                Ok(Err(reason)) => reason,
+                Ok(Err(refusal)) => refusal,
                 Err(answer) => return Ok(answer),
             };
             if (failures.is_empty() || kept.is_empty())
@@ -78,7 +112,8 @@ impl Inquiry<'_, '_> {
             }
             if kept.len() <= good {
                 return Ok(Answer::Skipped(format!(
-                    "it does not answer alike each time: {reason}"
+                    "it does not answer alike each time: {}",
+                    refusal.reason
                 )));
             }
             let mut bad = kept.len();
@@ -88,29 +123,34 @@ impl Inquiry<'_, '_> {
                     Ok(Ok(_)) => good = middle,
                     Ok(Err(earlier)) => {
                         bad = middle;
-                        reason = earlier;
+                        refusal = earlier;
                     }
                     Err(answer) => return Ok(answer),
                 }
             }
-            failures.push((kept.remove(good), reason));
+            failures.push((kept.remove(good), refusal));
         };
-        let outcomes = patches.into_iter().map(|patch| {
-            (
-                patch.map_or(Outcome::Poisoned, Outcome::Patched),
-                String::new(),
-            )
-        });
-        let mut all = Vec::from_iter(kept.into_iter().zip(outcomes));
-        all.extend(
-            failures
-                .into_iter()
-                .map(|(site, reason)| (site, (Outcome::Failed, reason))),
-        );
-        all.sort_by_key(|(site, _)| *site);
-        Ok(Answer::Relocated(
-            all.into_iter().map(|(_, relocated)| relocated).collect(),
-        ))
+        let mut all = BTreeMap::new();
+        for (site, patch) in kept.into_iter().zip(patches) {
+            let is_call = patch.is_some_and(|patch| patch.opcode == instruction::CALL);
+            all.insert(
+                site,
+                Relocated {
+                    is_call,
+                    ..Outcome::from(patch).into()
+                },
+            );
+        }
+        for (site, refusal) in failures {
+            all.insert(
+                site,
+                Relocated {
+                    refusal,
+                    ..Outcome::Failed.into()
+                },
+            );
+        }
+        Ok(Answer::Relocated(all.into_values().collect()))
     }
 
     /// Tells a fault of the object from one of the kernel's BTF, by trying BTF that every loader reads.
@@ -118,7 +158,7 @@ impl Inquiry<'_, '_> {
         let job = self.job(&[])?;
         let reason = match self.attempt(job.clone())? {
             Ok(Ok(_)) => return Ok(None),
-            Ok(Err(reason)) => reason,
+            Ok(Err(refusal)) => refusal.reason,
             Err(answer) => return Ok(Some(answer)),
         };
         let mut plain = Schema::default();
@@ -134,7 +174,7 @@ impl Inquiry<'_, '_> {
         };
         Ok(Some(match self.attempt(job)? {
             Ok(Ok(_)) => Answer::RejectsKernel(reason),
-            Ok(Err(reason)) => Answer::RejectsObject(reason),
+            Ok(Err(refusal)) => Answer::RejectsObject(refusal.reason),
             Err(answer) => answer,
         }))
     }

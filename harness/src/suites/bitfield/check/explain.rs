@@ -8,8 +8,9 @@ use understudy_model::bitfield::{Field, oracle};
 use super::asking::Relocated;
 use super::request::Chosen;
 use super::{advice, values};
+use crate::engine::rules::CRASH;
 use crate::report::{Line, Picture, SourceLine, bytes};
-use crate::suites::bitfield::describe::{grid, span};
+use crate::suites::bitfield::describe::grid;
 use crate::suites::bitfield::object::ObjectSite;
 use crate::suites::bitfield::objects::describe::{declarations, deed, question};
 use crate::verdict::Explanation;
@@ -54,6 +55,19 @@ impl Evidence<'_> {
         }
     }
 
+    /// Whether this is the loader's crash, and not what the program would do after it.
+    fn is_crash(&self) -> bool {
+        self.relocated.refusal.is_crash && self.flaw.is_fatal
+    }
+
+    pub fn rule(&self) -> &'static str {
+        if self.is_crash() {
+            CRASH.name
+        } else {
+            self.flaw.fault.cause.rule().name
+        }
+    }
+
     pub fn explain(&self) -> Explanation {
         let mut pictures = vec![self.listing()];
         pictures.extend(self.bits());
@@ -77,10 +91,17 @@ impl Evidence<'_> {
         } else {
             "misreads"
         };
+        let is_bitfield = self.field().is_some_and(|field| field.is_bitfield);
         let mut summary = match self.flaw.fault.cause {
+            _ if self.is_crash() => {
+                format!("crashes on {} in {kernel}", question(self.relocation()))
+            }
+            Cause::Resized if is_bitfield => format!(
+                "cannot resolve a direct access of `{name}`, which is a bitfield in {kernel}"
+            ),
             Cause::Missing => format!("cannot resolve `{name}`, which {kernel} lacks"),
             Cause::Resized => format!(
-                "cannot resolve a direct access of `{name}`, whose size is another in {kernel}"
+                "cannot resolve a direct access of `{name}`, which has another size in {kernel}"
             ),
             Cause::Unreadable => {
                 format!("cannot resolve `{name}`, which no single load can read in {kernel}")
@@ -95,7 +116,7 @@ impl Evidence<'_> {
             | Cause::Invented => {
                 format!(
                     "{} for {} in {kernel}",
-                    deed(self.relocated.0),
+                    deed(self.relocated.outcome),
                     question(self.relocation())
                 )
             }
@@ -104,6 +125,9 @@ impl Evidence<'_> {
             Cause::AnotherSign => format!("{wrongly} `{name}`, which has another sign in {kernel}"),
             Cause::StaleMask => format!(
                 "{wrongly} `{name}` in {kernel}, with a mask that was fixed at compile time"
+            ),
+            Cause::MovedJumps => format!(
+                "poisons `{name}` in {kernel} with a shorter instruction, so that jumps over it land elsewhere"
             ),
             Cause::WrongLoad => format!("{wrongly} `{name}` in {kernel}"),
             Cause::PastTheEnd => format!("reaches outside the struct for `{name}` in {kernel}"),
@@ -153,23 +177,21 @@ impl Evidence<'_> {
                 "ends {} past the struct",
                 bytes(window.end - field.struct_size)
             ),
-            _ if missed > 0 => format!(
-                "{} miss {missed} of the {} bits",
-                span(&window),
-                field.bit_width
-            ),
+            _ if missed > 0 => format!("misses {missed} of the {} bits", field.bit_width),
             Cause::WrongLoad => "holds the field, but the shifts or the sign lose it".into(),
             Cause::StaleMask => "holds the field, but the mask takes other bits".into(),
-            _ => format!("{} take other bits with the field's", span(&window)),
+            _ => "takes other bits for the field's".into(),
         };
         Some(grid(&field, Some((window, complaint)), None))
     }
 
     fn about_the_loader(&self) -> Vec<String> {
-        let (outcome, words) = self.relocated;
+        let Relocated {
+            outcome, refusal, ..
+        } = self.relocated;
         let mut notes = Vec::new();
-        if !words.is_empty() {
-            notes.push(format!("it said: {words}"));
+        if !refusal.reason.is_empty() {
+            notes.push(format!("it said: {}", refusal.reason));
         }
         if !matches!(self.comparison, Comparison::Same | Comparison::PartOfLoad) {
             let expected = reference::patch(

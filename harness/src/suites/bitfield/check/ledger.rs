@@ -1,8 +1,9 @@
 //! What one loader has come to, kernel after kernel.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use understudy_model::bitfield::program::{self, Flaw, Site, World};
+use understudy_model::bitfield::program::instruction::LOAD_WIDE;
+use understudy_model::bitfield::program::{self, Site, World};
 use understudy_model::bitfield::relocation::oracle::{Comparison, Outcome};
 use understudy_model::bitfield::relocation::{RelocationKind, reference};
 use understudy_model::bitfield::rules::REFUSED;
@@ -42,7 +43,7 @@ struct Visit<'a> {
     index: usize,
     chosen: &'a Chosen<'a>,
     /// What has been explained, for all of its programs.
-    explained: HashMap<(Identity, Vec<String>), usize>,
+    explained: HashMap<Identity, usize>,
 }
 
 impl<'a> Ledger<'a> {
@@ -152,7 +153,9 @@ impl<'a> Ledger<'a> {
                     chosen.name
                 );
                 self.tally.counts.skip(&reason, cases);
-                self.tally.gaps.insert(Gap::Unsupported(reason));
+                if !visit.request.has_default_loaders {
+                    self.tally.gaps.insert(Gap::Unsupported(reason));
+                }
                 SKIPPED
             }
             Answer::RejectsKernel(reason) => {
@@ -226,8 +229,7 @@ impl<'a> Ledger<'a> {
                     relocated: &relocated[rank],
                     comparison: sites[&flaw.fault.site].comparison,
                 };
-                self.sight_flaw(visit, name, &evidence);
-                words.insert(word_for(flaw));
+                words.insert(self.sight_flaw(visit, name, &evidence));
             }
             if let Some(stop) = examination.stop {
                 self.tally.gaps.insert(Gap::Unsupported(format!(
@@ -257,23 +259,31 @@ impl<'a> Ledger<'a> {
         verdicts
     }
 
-    fn sight_flaw(&mut self, visit: &mut Visit, program: &str, evidence: &Evidence) {
+    /// Returns its word for the table, where a question mark says that it depends on a load-time value.
+    fn sight_flaw(&mut self, visit: &mut Visit, program: &str, evidence: &Evidence) -> String {
         let cause = evidence.flaw.fault.cause;
         let location = evidence.location();
         let line = evidence
             .source()
             .map(|source| source.to_string())
             .unwrap_or_default();
-        let conditions = evidence.conditions();
         let scope = format!(
-            "{} {location} {line} {}",
+            "{} {location} {line} {:?}",
             visit.chosen.name,
-            conditions.is_empty()
+            evidence.conditions()
         );
-        let identity = Identity::new(cause.rule().name, None, cause.name()).within(scope);
-        self.sight(visit, program, (identity, conditions), location, || {
+        let identity = Identity::new(evidence.rule(), None, cause.name()).within(scope);
+        // A baseline that lists it for some values does not excuse it for all.
+        let mark = if evidence.flaw.is_conditional() {
+            "?"
+        } else {
+            ""
+        };
+        let key = format!("{location}: {cause}{mark}");
+        self.sight(visit, program, identity, [location, key], || {
             evidence.explain()
         });
+        format!("{}{mark}", evidence.rule())
     }
 
     /// Something that fails every program of an object.
@@ -295,8 +305,8 @@ impl<'a> Ledger<'a> {
             self.sight(
                 visit,
                 program,
-                (identity.clone(), Vec::new()),
-                location.into(),
+                identity.clone(),
+                [location.into(), format!("{location}: {}", identity.cause)],
                 || explanation.clone(),
             );
         }
@@ -306,8 +316,8 @@ impl<'a> Ledger<'a> {
         &mut self,
         visit: &mut Visit,
         program: &str,
-        key: (Identity, Vec<String>),
-        location: String,
+        identity: Identity,
+        [location, key]: [String; 2],
         explain: impl FnOnce() -> Explanation,
     ) {
         let is_whole = location == visit.kernel.target.name || location == visit.chosen.name;
@@ -320,8 +330,7 @@ impl<'a> Ledger<'a> {
         {
             return;
         }
-        let identity = key.0.clone();
-        let example = match visit.explained.get(&key) {
+        let example = match visit.explained.get(&identity) {
             Some(example) => *example,
             None => {
                 let explanation = explain();
@@ -331,12 +340,14 @@ impl<'a> Ledger<'a> {
                     case: serde_json::json!({ SAVED_KEY: visit.saved(&location) }),
                     ..explanation
                 });
-                visit.explained.insert(key, self.explanations.len() - 1);
+                visit
+                    .explained
+                    .insert(identity.clone(), self.explanations.len() - 1);
                 self.explanations.len() - 1
             }
         };
         let site = report::Site {
-            key: format!("{location}: {}", identity.cause),
+            key,
             objects: [&visit.chosen.name, program, &visit.kernel.target.name]
                 .map(String::from)
                 .into(),
@@ -371,12 +382,6 @@ impl<'a> Ledger<'a> {
     }
 }
 
-/// A question mark says that it depends on a load-time value.
-fn word_for(flaw: &Flaw) -> String {
-    let mark = if flaw.is_conditional() { "?" } else { "" };
-    format!("{}{mark}", flaw.fault.cause.rule().name)
-}
-
 fn spread(finding: &Finding) -> String {
     let distinct = |index: usize| {
         let names: BTreeSet<&String> = finding
@@ -405,7 +410,7 @@ impl Visit<'_> {
                 site.original,
                 object.code.order,
             );
-            (Outcome::from(patched), String::new())
+            Outcome::from(patched).into()
         };
         Answer::Relocated(
             self.chosen
@@ -418,17 +423,20 @@ impl Visit<'_> {
     }
 
     /// By the number of the relocation.
-    fn sites(&self, relocated: &[Relocated]) -> std::collections::BTreeMap<usize, Site> {
+    fn sites(&self, relocated: &[Relocated]) -> BTreeMap<usize, Site> {
         let object = &self.chosen.object;
-        let asks_sign = object
-            .sites
-            .iter()
-            .filter(|site| site.relocation.kind == RelocationKind::FieldSigned);
-        let known_signs: BTreeSet<String> =
-            asks_sign.map(|site| site.relocation.location()).collect();
+        let asked = |kind| {
+            let sites = object
+                .sites
+                .iter()
+                .filter(|site| site.relocation.kind == kind);
+            BTreeSet::from_iter(sites.map(|site| site.relocation.location()))
+        };
+        // The macros for bitfields ask for the sign too, and use it only themselves.
+        let known_signs = &asked(RelocationKind::FieldSigned) - &asked(RelocationKind::RightShift);
         let resolutions = &self.kernel.resolutions[self.index];
-        let mut sites = std::collections::BTreeMap::new();
-        for ((&number, resolution), (outcome, _)) in
+        let mut sites = BTreeMap::new();
+        for ((&number, resolution), relocated) in
             self.chosen.sites.iter().zip(resolutions).zip(relocated)
         {
             let own = &object.sites[number];
@@ -436,11 +444,17 @@ impl Visit<'_> {
                 &own.relocation,
                 resolution,
                 own.original,
-                *outcome,
+                relocated.outcome,
                 object.code.order,
             );
             if !known_signs.is_empty() && known_signs.contains(&own.relocation.location()) {
                 site.knows_sign();
+            }
+            if relocated.is_call
+                && own.original.opcode == LOAD_WIDE
+                && object.code.is_jumped_over(own.position)
+            {
+                site.moves_jumps();
             }
             sites.insert(number, site);
         }

@@ -86,7 +86,7 @@ impl ProgramCheck {
     pub fn run(self) -> Result<Report> {
         let settings = self.options.load::<Bitfield>()?;
         if self.subjects.is_empty() {
-            return check(&self.request, &[], &settings);
+            return check(self.request, &[], &settings);
         }
         if let Some((saved, path)) = SavedCase::from_environment()?
             && saved.has_part(SAVED_KEY)
@@ -106,7 +106,8 @@ impl ProgramCheck {
     }
 }
 
-pub fn check(request: &Request, specs: &[String], settings: &Settings) -> Result<Report> {
+pub fn check(mut request: Request, specs: &[String], settings: &Settings) -> Result<Report> {
+    request.has_default_loaders = specs.is_empty();
     let mut selected = setup::select_each::<Bitfield>(specs, None)?;
     let mut not_built = Vec::new();
     if specs.is_empty() {
@@ -138,7 +139,7 @@ pub fn check(request: &Request, specs: &[String], settings: &Settings) -> Result
     Ok(report)
 }
 
-/// An object is written for one loader. That another cannot open it matters only to a user who has named that one.
+/// Takes out the runs of loaders that take none of the objects.
 fn excuse_unopened(runs: &mut Vec<Run>) -> Vec<Remark> {
     let is_left_out =
         |run: &mut Run| run.cases == 0 && !run.skipped.is_empty() && run.findings.is_empty();

@@ -25,6 +25,8 @@ pub struct Request {
     /// Patterns. None means all.
     pub programs: Vec<String>,
     pub assignments: Vec<String>,
+    /// An object is written for one loader. That another cannot open it matters only to a user who has named that one.
+    pub has_default_loaders: bool,
     /// What a saved case is about.
     pub only: Option<SavedCheck>,
 }
@@ -50,6 +52,7 @@ impl From<SavedCheck> for Request {
             targets: saved.targets.iter().map(Word::path).collect(),
             programs: saved.programs.clone(),
             assignments: saved.set.clone(),
+            has_default_loaders: false,
             only: Some(saved),
         }
     }

@@ -86,8 +86,7 @@ impl ObjectCase {
 pub fn outcome(answer: Option<&Patches>) -> Result<Outcome> {
     match answer.map(Vec::as_slice) {
         None => Ok(Outcome::Failed),
-        Some([None]) => Ok(Outcome::Poisoned),
-        Some([Some(patch)]) => Ok(Outcome::Patched(*patch)),
+        Some([patch]) => Ok(Outcome::from(*patch)),
         Some(patches) => Err(wrong_count(patches.len(), 1)),
     }
 }

@@ -20,6 +20,7 @@ use crate::setup::{
 use crate::suites::bitfield::program::immediates;
 
 const GLUE: &str = include_str!("../../../../adapters/libbpf/adapter.c");
+const OLDER_GLIBC: &str = include_str!("../../../../adapters/libbpf/older_glibc.h");
 const OWN_BUILD: &str = "a libbpf source tree, or a libbpf.a";
 
 pub const BUILTIN: Builtin<Bitfield> = Builtin {
@@ -36,7 +37,7 @@ pub const BUILTIN: Builtin<Bitfield> = Builtin {
     ],
     recipe: Some(Recipe {
         own_build: OWN_BUILD,
-        glue: &[GLUE, WIRE.1],
+        glue: &[GLUE, OLDER_GLIBC, WIRE.1],
         source_extensions: &["c", "h"],
         build,
         open,
@@ -56,7 +57,10 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         )
     })?;
     let mut compile = Command::new(cc);
-    write_sources(out, [("adapter.c", GLUE), WIRE])?;
+    write_sources(
+        out,
+        [("adapter.c", GLUE), ("older_glibc.h", OLDER_GLIBC), WIRE],
+    )?;
     compile
         .args(["-O2", "-w", "-o"])
         .arg(out.join(ADAPTER))

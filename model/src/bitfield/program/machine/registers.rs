@@ -2,7 +2,7 @@
 
 use super::Machine;
 use crate::bitfield::program::Link;
-use crate::bitfield::program::bits::Bits;
+use crate::bitfield::program::bits::{Bits, Source};
 use crate::bitfield::program::instruction::{Instruction, LOAD_WIDE, jump, operation};
 use crate::bitfield::program::number::{self, Number, Origin};
 use crate::bitfield::program::reads::Use;
@@ -177,9 +177,17 @@ impl Machine<'_> {
     }
 
     /// Whether a conditional jump is taken, if that is certain.
-    pub(super) fn compare(&mut self, state: &mut State, instruction: Instruction) -> Option<bool> {
-        let right = self.operand(state, instruction, None);
+    pub(super) fn compare(
+        &mut self,
+        state: &mut State,
+        mut instruction: Instruction,
+    ) -> Option<bool> {
+        let mut right = self.operand(state, instruction, None);
         let mut left = state.register(instruction.dst).clone();
+        if matches!(right, Value::Bits(_)) {
+            std::mem::swap(&mut left, &mut right);
+            instruction = instruction.mirrored();
+        }
         let test = instruction.operation();
         if test > jump::LESS_OR_EQUAL {
             return None;
@@ -197,11 +205,31 @@ impl Machine<'_> {
             };
             left = self.combined(and, &left, &right);
         }
-        let purpose = if is_equality || test == jump::ANY_SET {
+        let mut purpose = if is_equality || test == jump::ANY_SET {
             Use::Equality
         } else {
-            Use::Other
+            Use::Order
         };
+        if let Value::Bits(bits) = &left
+            && let Some(bound) = right.number().value()
+        {
+            // A compiler tests a bitfield that ends its unit in this way, with no mask.
+            let idle = idle_bits(test, bound).min(instruction.width() - 1) as usize;
+            if idle > 0
+                && self
+                    .access(bits.read)
+                    .is_some_and(|access| access.local.field.is_bitfield)
+            {
+                purpose = Use::Equality;
+            }
+            left = Value::from_bits(bits.rearranged(64, |bit| {
+                if bit < idle {
+                    Source::Other
+                } else {
+                    bits.sources[bit]
+                }
+            }));
+        }
         for value in [left, right] {
             self.consume(&value.bytes(0, instruction.width() as usize / 8), purpose);
         }
@@ -228,5 +256,18 @@ impl Machine<'_> {
         value
             .map_or(Number::UNKNOWN, Number::exactly)
             .from(Origin::Setting(setting))
+    }
+}
+
+/// How many low bits of a value cannot change how it compares with a bound.
+fn idle_bits(test: u8, bound: u64) -> u32 {
+    match test {
+        jump::ABOVE | jump::GREATER | jump::BELOW_OR_EQUAL | jump::LESS_OR_EQUAL => {
+            bound.trailing_ones()
+        }
+        jump::BELOW | jump::LESS | jump::ABOVE_OR_EQUAL | jump::GREATER_OR_EQUAL => {
+            bound.trailing_zeros()
+        }
+        _ => 0,
     }
 }
