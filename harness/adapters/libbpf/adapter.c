@@ -3,11 +3,14 @@
  * These functions are internal to libbpf, so only a static archive or the sources have them. The
  * structures that they merely pass around are opaque here, and larger than in any release. */
 #include <errno.h>
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "older_glibc.h"
 #include "wire.h"
@@ -267,13 +270,28 @@ static struct blob receive_blob(void)
     return blob;
 }
 
+/* libbpf copies what it is given, so a mapping saves it one of two copies of some megabytes. */
+static struct btf *read_kernel(const char *path)
+{
+    int file = open(path, O_RDONLY);
+    off_t len = lseek(file, 0, SEEK_END);
+    void *bytes = mmap(NULL, len, PROT_READ, MAP_PRIVATE | MAP_POPULATE, file, 0);
+
+    if (bytes == MAP_FAILED)
+        abort();
+    struct btf *btf = btf__new(bytes, len);
+    munmap(bytes, len);
+    close(file);
+    return btf;
+}
+
 /* Its count is 0 if libbpf rejects one of the files. */
 static struct target read_target(struct blob paths)
 {
     struct target target = {allocate(paths.len, sizeof *target.parts), 0};
 
     for (char *path = paths.bytes; path < paths.bytes + paths.len; path += strlen(path) + 1) {
-        target.parts[target.count] = btf__parse_raw_split(path, target.parts[0]);
+        target.parts[target.count] = target.count ? btf__parse_raw_split(path, target.parts[0]) : read_kernel(path);
         if (!target.parts[target.count++])
             return (struct target){target.parts, 0};
     }

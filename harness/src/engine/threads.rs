@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Mutex, PoisonError};
+use std::thread::ScopedJoinHandle;
 
 use rustix::thread::{CpuSet, sched_getaffinity, sched_setaffinity};
 
@@ -29,14 +30,15 @@ pub fn on_threads<W: Send, T: Send>(
         let threads = threads
             .context("cannot start a thread; lower --jobs")?
             .into_iter();
-        threads
-            .map(|thread| {
-                thread
-                    .join()
-                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
-            })
-            .collect()
+        threads.map(join).collect()
     })
+}
+
+/// Waits for a thread, and carries on its panic.
+pub fn join<T>(thread: ScopedJoinHandle<T>) -> T {
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 /// Shares items out among workers, and gives the results in the items' order. `start` runs on a worker's own thread,
@@ -89,8 +91,7 @@ pub fn share_out_in_order<I, W: Send, T: Send, Handle: FnMut(I) -> Result<T>>(
 
 /// A supervisor hears of all its thread's children, so it gets a thread that has no others.
 pub fn on_own_thread<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    std::thread::scope(|scope| scope.spawn(work).join())
-        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    std::thread::scope(|scope| join(scope.spawn(work)))
 }
 
 /// A supervisor and its program answer each other several times faster on one core.

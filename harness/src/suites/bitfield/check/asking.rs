@@ -3,16 +3,21 @@
 //! A loader stops at its first error, and says little. So it is given the object again with fewer relocations.
 
 use std::collections::BTreeMap;
+use std::fs;
+use std::path::PathBuf;
 
 use understudy_model::bitfield::btf::schema::{Definition, Schema};
 use understudy_model::bitfield::program::instruction;
 use understudy_model::bitfield::relocation::oracle::Outcome;
 
-use super::kernel::ResolvedKernel;
 use super::request::Chosen;
-use crate::engine::{Examination, Examiner, Response};
-use crate::error::Result;
-use crate::suites::bitfield::objects::{Job, ObjectCase, Objects, Patches, wrong_count};
+use crate::engine::threads::share_out;
+use crate::engine::{Driver, Examination, Examiner, Response, Settings, Subject};
+use crate::error::{Context, Result};
+use crate::suites::bitfield::Bitfield;
+use crate::suites::bitfield::objects::{
+    Job, ObjectCase, Objects, Patches, TAKES_NO_OBJECTS, wrong_count,
+};
 
 #[derive(Default)]
 pub struct Refusal {
@@ -43,6 +48,8 @@ impl From<Outcome> for Relocated {
 pub enum Answer {
     /// One for each chosen relocation.
     Relocated(Vec<Relocated>),
+    /// It is the reference, which needs no asking.
+    AsResolved,
     Skipped(String),
     /// It cannot read the object, whatever its relocations.
     RejectsObject(String),
@@ -51,10 +58,58 @@ pub enum Answer {
     Failed(Box<Examination<Objects>>),
 }
 
-pub struct Inquiry<'a, 'e> {
-    pub examiner: &'a mut Examiner<'e, Objects>,
-    pub chosen: &'a Chosen<'a>,
-    pub kernel: &'a ResolvedKernel<'a>,
+/// One loader's, for each object.
+pub type Answers = Vec<Result<Answer>>;
+
+/// `types` is the raw BTF of a kernel, and then of its modules.
+pub fn ask_loaders<'a>(
+    subjects: &[&Subject<Bitfield>],
+    objects: &[Chosen],
+    types: impl IntoIterator<Item = &'a Vec<u8>>,
+    settings: &Settings,
+) -> Result<Vec<Answers>> {
+    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
+    let mut files = Vec::new();
+    for bytes in types {
+        let file = folder.path().join(format!("{}.btf", files.len()));
+        fs::write(&file, bytes).in_file(&file)?;
+        files.push(file);
+    }
+    let threads = subjects.len().min(settings.jobs.get());
+    share_out(subjects.iter().copied(), 0..threads, |_| {
+        Ok(|subject| Ok(ask_loader(subject, objects, &files, settings)))
+    })
+}
+
+fn ask_loader(
+    subject: &Subject<Bitfield>,
+    objects: &[Chosen],
+    files: &[PathBuf],
+    settings: &Settings,
+) -> Answers {
+    let loader = subject.companion::<Objects>();
+    // Its process keeps the kernel's types for every object.
+    let mut examiner = loader.map(|loader| Examiner::new(loader, settings.timeout));
+    let ask = |chosen: &Chosen| match &mut examiner {
+        _ if chosen.sites.is_empty() => Ok(Answer::Relocated(Vec::new())),
+        None => Ok(Answer::Skipped(TAKES_NO_OBJECTS.into())),
+        Some(examiner) if matches!(examiner.subject.driver, Driver::Contained(_)) => {
+            Ok(Answer::AsResolved)
+        }
+        Some(examiner) => Inquiry {
+            examiner,
+            chosen,
+            files,
+        }
+        .ask(),
+    };
+    objects.iter().map(ask).collect()
+}
+
+struct Inquiry<'a, 'e> {
+    examiner: &'a mut Examiner<'e, Objects>,
+    chosen: &'a Chosen<'a>,
+    files: &'a [PathBuf],
 }
 
 /// Either patches or a refusal, unless the whole inquiry is over.
@@ -67,7 +122,7 @@ impl Inquiry<'_, '_> {
             byte_order: self.chosen.object.code.order,
             object,
             target_btf: Vec::new(),
-            target_files: self.kernel.files.clone(),
+            target_files: self.files.to_vec(),
             relocations,
         })
     }
@@ -94,7 +149,7 @@ impl Inquiry<'_, '_> {
         })
     }
 
-    pub fn ask(&mut self) -> Result<Answer> {
+    fn ask(&mut self) -> Result<Answer> {
         let mut kept = self.chosen.sites.clone();
         let mut failures = Vec::new();
         // So many of the first relocations are known to succeed together.

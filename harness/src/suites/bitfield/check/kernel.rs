@@ -1,8 +1,6 @@
 //! One kernel, with all that the objects need of it whatever the loader.
 
 use std::collections::HashSet;
-use std::fs;
-use std::path::PathBuf;
 
 use understudy_model::bitfield::btf::{self, Btf};
 use understudy_model::bitfield::program::{Link, Setting};
@@ -19,10 +17,8 @@ use crate::suites::bitfield::targets::{Source, Target};
 
 pub struct ResolvedKernel<'a> {
     pub target: &'a Target,
-    /// The modules that matter.
-    pub modules: Vec<&'a Source>,
-    /// The raw BTF of the kernel and those modules.
-    pub files: Vec<PathBuf>,
+    /// The modules that matter, with their raw BTF.
+    pub modules: &'a [(&'a Source, Vec<u8>)],
     /// Those that apply to it.
     pub assignments: Vec<&'a Assignment>,
     /// The weak symbols that it has.
@@ -125,16 +121,6 @@ pub fn resolve<T>(
         kernel.add_module(module);
     }
 
-    let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-    let mut files = Vec::new();
-    for bytes in [&target.blob.types]
-        .into_iter()
-        .chain(modules.iter().map(|(_, bytes)| bytes))
-    {
-        let file = folder.path().join(format!("{}.btf", files.len()));
-        fs::write(&file, bytes).in_file(&file)?;
-        files.push(file);
-    }
     let resolve = |chosen| resolve_all(&Vec::from_iter(relocations(chosen).cloned()), &kernel);
     let mut functions = objects
         .iter()
@@ -142,8 +128,7 @@ pub fn resolve<T>(
     let has_global_function = functions.any(|function| function.is_global && !function.is_program);
     then(&ResolvedKernel {
         target,
-        modules: modules.iter().map(|(source, _)| *source).collect(),
-        files,
+        modules: &modules,
         assignments: assignments
             .iter()
             .filter(|one| one.applies_to(&target.name))

@@ -1,23 +1,21 @@
 //! What one loader has come to, kernel after kernel.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 
-use understudy_model::bitfield::program::instruction::LOAD_WIDE;
-use understudy_model::bitfield::program::{self, Site, World};
-use understudy_model::bitfield::relocation::oracle::{Comparison, Outcome};
-use understudy_model::bitfield::relocation::{RelocationKind, reference};
+use understudy_model::bitfield::program::{self, World};
+use understudy_model::bitfield::relocation::oracle::Comparison;
 use understudy_model::bitfield::rules::REFUSED;
 
 use super::SAVED_KEY;
-use super::asking::{Answer, Inquiry, Relocated};
+use super::asking::{Answer, Answers, Relocated};
 use super::explain::Evidence;
 use super::kernel::ResolvedKernel;
-use super::request::{Chosen, Request, SavedCheck, absolute};
-use crate::engine::{Driver, Examiner, Settings, Subject};
+use super::request::{Chosen, Request};
+use super::visit::Visit;
+use crate::engine::{Settings, Subject};
 use crate::error::Result;
 use crate::report::{self, Finding, Gap, Matrix, MatrixRow, Run, names_in, places};
 use crate::suites::bitfield::Bitfield;
-use crate::suites::bitfield::objects::{Objects, TAKES_NO_OBJECTS};
 use crate::verdict::{
     Collector, Explanation, Handling, Identity, Place, Sighting, Tally, Tolerance,
 };
@@ -28,22 +26,11 @@ const INCOMPLETE: &str = "incomplete";
 pub struct Ledger<'a> {
     subject: &'a Subject<Bitfield>,
     objects: &'a [Chosen<'a>],
-    settings: &'a Settings,
     collector: Collector<'a>,
     /// An example is the position of its explanation.
     tally: Tally<usize>,
     explanations: Vec<Explanation>,
     matrix: Matrix,
-}
-
-/// One object on one kernel.
-struct Visit<'a> {
-    request: &'a Request,
-    kernel: &'a ResolvedKernel<'a>,
-    index: usize,
-    chosen: &'a Chosen<'a>,
-    /// What has been explained, for all of its programs.
-    explained: HashMap<Identity, usize>,
 }
 
 impl<'a> Ledger<'a> {
@@ -83,7 +70,6 @@ impl<'a> Ledger<'a> {
         Ok(Self {
             subject,
             objects,
-            settings,
             collector,
             tally: Tally::default(),
             explanations: Vec::new(),
@@ -91,36 +77,26 @@ impl<'a> Ledger<'a> {
         })
     }
 
-    pub fn add(&mut self, request: &Request, kernel: &ResolvedKernel) -> Result<()> {
+    pub fn add(
+        &mut self,
+        request: &Request,
+        kernel: &ResolvedKernel,
+        answers: Answers,
+    ) -> Result<()> {
         self.matrix.targets.push(kernel.target.name.clone());
         self.collector
             .run
             .names
             .extend(names_in(&kernel.target.name).map(String::from));
-        let loader = self.subject.companion::<Objects>();
-        // Its process keeps the kernel's types for every object.
-        let mut examiner = loader.map(|loader| Examiner::new(loader, self.settings.timeout));
         let mut verdicts = Vec::new();
-        for (index, chosen) in self.objects.iter().enumerate() {
+        for (index, answer) in answers.into_iter().enumerate() {
+            let chosen = &self.objects[index];
             let mut visit = Visit {
                 request,
                 kernel,
                 index,
                 chosen,
                 explained: HashMap::new(),
-            };
-            let answer = match &mut examiner {
-                _ if chosen.sites.is_empty() => Ok(Answer::Relocated(Vec::new())),
-                None => Ok(Answer::Skipped(TAKES_NO_OBJECTS.into())),
-                Some(examiner) if matches!(examiner.subject.driver, Driver::Contained(_)) => {
-                    Ok(visit.by_reference())
-                }
-                Some(examiner) => Inquiry {
-                    examiner,
-                    chosen,
-                    kernel,
-                }
-                .ask(),
             };
             match self.tally.survive(answer)? {
                 Some(answer) => verdicts.extend(self.record(&mut visit, answer)),
@@ -142,6 +118,10 @@ impl<'a> Ledger<'a> {
             Answer::Relocated(relocated) => {
                 self.tally.counts.add(Handling::Judged, cases);
                 return self.judge(visit, &relocated);
+            }
+            Answer::AsResolved => {
+                let relocated = visit.by_reference();
+                return self.record(visit, Answer::Relocated(relocated));
             }
             Answer::Skipped(reason) => {
                 self.tally.counts.skip(&reason, cases);
@@ -397,101 +377,4 @@ fn spread(finding: &Finding) -> String {
         distinct(0),
         distinct(2)
     )
-}
-
-impl Visit<'_> {
-    fn by_reference(&self) -> Answer {
-        let object = &self.chosen.object;
-        let relocate = |(site, resolution): (&usize, _)| {
-            let site = &object.sites[*site];
-            let patched = reference::patch(
-                &site.relocation,
-                resolution,
-                site.original,
-                object.code.order,
-            );
-            Outcome::from(patched).into()
-        };
-        Answer::Relocated(
-            self.chosen
-                .sites
-                .iter()
-                .zip(&self.kernel.resolutions[self.index])
-                .map(relocate)
-                .collect(),
-        )
-    }
-
-    /// By the number of the relocation.
-    fn sites(&self, relocated: &[Relocated]) -> BTreeMap<usize, Site> {
-        let object = &self.chosen.object;
-        let asked = |kind| {
-            let sites = object
-                .sites
-                .iter()
-                .filter(|site| site.relocation.kind == kind);
-            BTreeSet::from_iter(sites.map(|site| site.relocation.location()))
-        };
-        // The macros for bitfields ask for the sign too, and use it only themselves.
-        let known_signs = &asked(RelocationKind::FieldSigned) - &asked(RelocationKind::RightShift);
-        let resolutions = &self.kernel.resolutions[self.index];
-        let mut sites = BTreeMap::new();
-        for ((&number, resolution), relocated) in
-            self.chosen.sites.iter().zip(resolutions).zip(relocated)
-        {
-            let own = &object.sites[number];
-            let mut site = Site::new(
-                &own.relocation,
-                resolution,
-                own.original,
-                relocated.outcome,
-                object.code.order,
-            );
-            if !known_signs.is_empty() && known_signs.contains(&own.relocation.location()) {
-                site.knows_sign();
-            }
-            if relocated.is_call
-                && own.original.opcode == LOAD_WIDE
-                && object.code.is_jumped_over(own.position)
-            {
-                site.moves_jumps();
-            }
-            sites.insert(number, site);
-        }
-        sites
-    }
-
-    fn saved(&self, location: &str) -> SavedCheck {
-        let target = self.kernel.target;
-        let sources = [&target.source]
-            .into_iter()
-            .chain(self.kernel.modules.iter().copied());
-        let mut targets = Vec::from_iter(sources.map(|source| absolute(&source.file)));
-        targets.dedup();
-        let code = &self.chosen.object.code;
-        let assignments = self
-            .kernel
-            .assignments
-            .iter()
-            .filter(|one| code.settings.iter().any(|setting| setting.name == one.name));
-        let mut programs = Vec::new();
-        if !self.request.programs.is_empty() {
-            programs.extend(
-                self.chosen
-                    .programs
-                    .iter()
-                    .map(|program| code.functions[*program].name.clone()),
-            );
-        }
-        SavedCheck {
-            object: absolute(&self.chosen.object.file.path),
-            targets,
-            kernel: absolute(&target.source.path),
-            programs,
-            set: assignments
-                .map(|one| format!("{}={}", one.name, one.value))
-                .collect(),
-            location: location.into(),
-        }
-    }
 }

@@ -7,6 +7,7 @@ mod kernel;
 mod ledger;
 mod request;
 mod values;
+mod visit;
 
 use std::path::PathBuf;
 

@@ -1,21 +1,24 @@
 //! What is asked for, and the loop over kernels.
 
 use std::collections::BTreeSet;
+use std::iter::once;
 use std::path::{Path, PathBuf};
+use std::thread;
 
 use serde::{Deserialize, Serialize};
 use wildmatch::WildMatch;
 
-use super::kernel;
+use super::asking::{Answers, ask_loaders};
+use super::kernel::{self, ResolvedKernel};
 use super::ledger::Ledger;
 use super::values::{Assignment, KERNEL_VERSION};
-use crate::engine::threads::share_out;
+use crate::engine::threads::{join, share_out};
 use crate::engine::{Settings, Subject};
 use crate::error::{Context, Error, Result};
 use crate::report::{Run, places};
 use crate::suites::bitfield::Bitfield;
 use crate::suites::bitfield::object::{BpfObject, ObjectFile};
-use crate::suites::bitfield::targets::{Targets, distinct_names};
+use crate::suites::bitfield::targets::{Source, Targets, distinct_names};
 use crate::word::Word;
 
 #[derive(Default)]
@@ -121,10 +124,22 @@ impl Request {
             {
                 return Ok(());
             }
-            kernel::resolve(&target, &objects, &assignments, settings, |kernel| {
-                let threads = ledgers.len().min(settings.jobs.get());
-                share_out(ledgers.iter_mut(), 0..threads, |_| {
-                    Ok(|ledger: &mut Ledger| ledger.add(self, kernel))
+            let ask = |modules: &[(&Source, Vec<u8>)]| {
+                let types = once(&target.blob.types).chain(modules.iter().map(|(_, types)| types));
+                ask_loaders(subjects, &objects, types, settings)
+            };
+            thread::scope(|scope| {
+                // The loaders read a kernel while we do, unless we must first find out which modules matter.
+                let mut asked_early = None;
+                if target.modules.is_empty() {
+                    asked_early = Some(scope.spawn(|| ask(&[])));
+                }
+                kernel::resolve(&target, &objects, &assignments, settings, |kernel| {
+                    let answers = match asked_early {
+                        Some(thread) => join(thread)?,
+                        None => ask(kernel.modules)?,
+                    };
+                    self.judge(kernel, answers, &mut ledgers, settings)
                 })
             })?;
             kernel_names.push(target.name);
@@ -136,6 +151,20 @@ impl Request {
             assignment.require_kernel_among(&kernel_names)?;
         }
         ledgers.into_iter().map(Ledger::conclude).collect()
+    }
+
+    fn judge(
+        &self,
+        kernel: &ResolvedKernel,
+        answers: Vec<Answers>,
+        ledgers: &mut [Ledger],
+        settings: &Settings,
+    ) -> Result<()> {
+        let threads = ledgers.len().min(settings.jobs.get());
+        share_out(ledgers.iter_mut().zip(answers), 0..threads, |_| {
+            Ok(|(ledger, answers): (&mut Ledger, Answers)| ledger.add(self, kernel, answers))
+        })?;
+        Ok(())
     }
 
     fn choose<'a>(&self, name: String, object: BpfObject<'a>) -> Chosen<'a> {

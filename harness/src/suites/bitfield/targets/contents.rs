@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read};
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
 use object::{Architecture, Object, ObjectSection, ReadCache, ReadRef};
@@ -74,7 +75,9 @@ impl Contents {
         let whole = start.chain(&file);
         match Format::of(&start) {
             // A kernel with debug information is gigabytes, so only some sections are read.
-            Some(Format::Elf) if path.is_file() => from_elf(&ReadCache::new(&file), wants_version),
+            Some(Format::Elf) if path.is_file() => {
+                from_elf(&ReadCache::new(&file), Some(&file), wants_version)
+            }
             Some(Format::Compressed(compression)) => {
                 Self::of_bytes(compression.unpack(BufReader::new(whole))?, wants_version)
             }
@@ -92,13 +95,13 @@ impl Contents {
                         ..Blob::default()
                     }));
                 }
-                Format::Elf => return from_elf(&bytes[..], wants_version),
+                Format::Elf => return from_elf(&bytes[..], None, wants_version),
                 Format::Archive => return members(&bytes).map(Self::Archive),
                 Format::Compressed(compression) => bytes = compression.unpack(&bytes[..])?,
                 Format::Image(image) => {
                     let kernel = image.kernel(bytes)?;
                     if matches!(Format::of(&kernel), Some(Format::Elf)) {
-                        return from_elf(&kernel[..], wants_version);
+                        return from_elf(&kernel[..], None, wants_version);
                     }
                     return Ok(from_flat_kernel(&kernel));
                 }
@@ -124,7 +127,26 @@ fn from_flat_kernel(kernel: &[u8]) -> Contents {
     }
 }
 
-fn from_elf<'a>(data: impl ReadRef<'a>, wants_version: bool) -> Result<Contents> {
+/// A file's section is read past the cache, which would cost a second copy.
+fn read_range<'a>(
+    data: impl ReadRef<'a>,
+    file: Option<&File>,
+    offset: u64,
+    len: u64,
+) -> Option<Vec<u8>> {
+    let Some(file) = file else {
+        return data.read_bytes_at(offset, len).ok().map(Vec::from);
+    };
+    let mut bytes = vec![0; len as usize];
+    file.read_exact_at(&mut bytes, offset).ok()?;
+    Some(bytes)
+}
+
+fn from_elf<'a>(
+    data: impl ReadRef<'a>,
+    file: Option<&File>,
+    wants_version: bool,
+) -> Result<Contents> {
     let elf = object::File::parse(data).context(DAMAGED)?;
     let section = |name| match elf
         .section_by_name(name)
@@ -135,9 +157,9 @@ fn from_elf<'a>(data: impl ReadRef<'a>, wants_version: bool) -> Result<Contents>
             "section {name} is over the limit of {} MiB",
             BYTES_MAX >> 20
         ))),
-        Some((offset, len)) => match data.read_bytes_at(offset, len) {
-            Ok(bytes) => Ok(Some(bytes)),
-            Err(()) => Err(format!("section {name} runs past its end")).context(DAMAGED),
+        Some((offset, len)) => match read_range(data, file, offset, len) {
+            Some(bytes) => Ok(Some(bytes)),
+            None => Err(format!("section {name} runs past its end")).context(DAMAGED),
         },
     };
     let Some(types) = section(".BTF")? else {
@@ -149,14 +171,14 @@ fn from_elf<'a>(data: impl ReadRef<'a>, wants_version: bool) -> Result<Contents>
         ));
     };
     let mut blob = Blob {
-        types: types.to_vec(),
-        own_base: section(".BTF.base")?.map(Vec::from),
+        types,
+        own_base: section(".BTF.base")?,
         version: None,
         is_bpf_object: elf.architecture() == Architecture::Bpf,
         has_ext: elf.section_by_name(".BTF.ext").is_some(),
     };
     if wants_version {
-        blob.version = section(".rodata")?.and_then(image::find_version);
+        blob.version = section(".rodata")?.as_deref().and_then(image::find_version);
     }
     Ok(Contents::Btf(blob))
 }

@@ -15,7 +15,7 @@ const STREAMS_TRIED_MAX: usize = 64;
 #[derive(Clone, Copy)]
 pub enum Image {
     /// x86's, by `Documentation/arch/x86/boot.rst`.
-    BzImage,
+    X86,
     /// EFI's `zboot`.
     Zboot,
     /// Arm's `zImage`, U-Boot's, or s390's: a stream lies somewhere in it.
@@ -28,7 +28,7 @@ const SIGNATURES: [(usize, &[u8], Image); 7] = [
     (4, b"zimg", Image::Zboot),
     (56, b"ARM\x64", Image::Flat),
     (56, b"RSC\x05", Image::Flat),
-    (0x202, b"HdrS", Image::BzImage),
+    (0x202, b"HdrS", Image::X86),
     (0x24, b"\x18\x28\x6f\x01", Image::Wrapped),
     (0, b"\x27\x05\x19\x56", Image::Wrapped),
     (0x10008, b"S390EP", Image::Wrapped),
@@ -56,14 +56,14 @@ impl Image {
         let payload = match self {
             Self::Flat => return Ok(bytes),
             Self::Wrapped => return Ok(first_kernel_stream(&bytes).unwrap_or(bytes)),
-            Self::BzImage => bz_payload(&bytes),
+            Self::X86 => bz_payload(&bytes),
             Self::Zboot => stretch(&bytes, 0, 8),
         };
         let payload =
             payload.ok_or_else(|| Error::new("the kernel's image is truncated; fetch it again"))?;
         match Compression::of(payload) {
             // The kernel's build appends the unpacked length, which LZ4 would take for another block.
-            Some(Compression::Lz4) if matches!(self, Self::BzImage) => {
+            Some(Compression::Lz4) if matches!(self, Self::X86) => {
                 Compression::Lz4.unpack(&payload[..payload.len() - 4])
             }
             Some(compression) => compression.unpack(payload),
