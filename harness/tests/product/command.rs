@@ -31,7 +31,10 @@ fn json_has_every_field_of_the_contract() {
         ["bitfield", "aya", "0.3.0"]
     );
     assert!(run["cases"].is_u64() && run["seconds"].is_number() && run["complete"] == true);
-    let finding = &run["findings"][0];
+    let mut findings = items(&run["findings"]).iter();
+    let finding = findings
+        .find(|finding| finding["rule"] == "over-read")
+        .unwrap();
     assert_eq!(
         (&finding["rule"], &finding["known"], &finding["defect"]),
         (&json!("over-read"), &json!(true), &json!("unit-past-end"))
@@ -205,7 +208,7 @@ fn a_subject_chooses_its_suites_and_a_version_its_release() {
     };
     assert_eq!(
         chosen(&["cilium-ebpf"]),
-        ["bitfield 0.9.1", "bitfield 0.11.0"]
+        ["bitfield 0.9.1", "bitfield 0.11.0", "bitfield 0.22.0"]
     );
     assert_eq!(
         chosen(&["openmpi@5", "libbpf@bookworm", "libbpf@1.1.2"]),

@@ -46,7 +46,12 @@ fn libbpf_as_a_source_tree_and_as_an_archive() {
         .unwrap();
     assert_eq!(
         each(&check(0, "libbpf", archive.path()), "defect"),
-        ["unit-past-end", "no-size-check", "int128-unit"]
+        [
+            "unit-past-end",
+            "no-size-check",
+            "int128-unit",
+            "unknown-kind"
+        ]
     );
 
     edit(
@@ -57,7 +62,10 @@ fn libbpf_as_a_source_tree_and_as_an_archive() {
     let fixed = check(0, "libbpf", &tree);
     assert_eq!(
         (each(&fixed, "defect"), absent(&fixed)),
-        (vec!["no-size-check"], vec!["unit-past-end", "int128-unit"])
+        (
+            vec!["no-size-check", "unknown-kind"],
+            vec!["unit-past-end", "int128-unit"]
+        )
     );
     let case = repository().join("corpora/bitfield/libbpf-unit-past-end.json");
     Sandbox::new()
@@ -78,10 +86,10 @@ fn libbpf_as_a_source_tree_and_as_an_archive() {
     let crashing = check(1, "libbpf", &tree);
     assert_eq!(
         (each(&crashing, "rule"), &crashing["cases"]),
-        (vec!["over-read", "crash"], &fixed["cases"])
+        (vec!["over-read", "refused", "crash"], &fixed["cases"])
     );
     assert!(
-        crashing["findings"][1]["pictures"]
+        crashing["findings"][2]["pictures"]
             .to_string()
             .contains("f : 21;")
     );

@@ -55,6 +55,22 @@ fn kernels_that_cannot_be_read() {
 }
 
 #[test]
+fn a_damaged_kernel_in_a_folder_is_not_passed_over() {
+    let sandbox = with_programs();
+    let script = "mkdir kernels; cp old.btf kernels; xz <new.btf | head -c 200 >cut.xz; head -c 300 new.btf >cut
+        echo text | tee kernels/vmlinux-6.1.h kernels/vmlinux-gdb.py | gzip >kernels/notes.gz; touch 6.1.btf vmlinux-6.1";
+    sandbox.tool("sh", &["-ec", script]).exits(0);
+    let line = check("programs.o --target kernels --subject reference");
+    sandbox.json(0, &line);
+    for name in ["cut.xz", "cut", "6.1.btf", "vmlinux-6.1"] {
+        let inside = sandbox.path(format!("kernels/{name}"));
+        fs::rename(sandbox.path(name), &inside).unwrap();
+        sandbox.refuses(&line, &format!("kernels/{name}: "));
+        fs::remove_file(inside).unwrap();
+    }
+}
+
+#[test]
 fn options_that_would_have_no_effect() {
     let sandbox = with_programs();
     for (option, cause) in [
@@ -66,7 +82,8 @@ fn options_that_would_have_no_effect() {
         ),
         ("--set use_state", "write NAME=VALUE"),
         ("--set use_state=maybe", "must be a number"),
-        ("--set config.is_on=256", "does not fit the 8 bits"),
+        ("--set use_state=0x100000000", "does not fit the 32 bits"),
+        ("--set config.is_on=2", "is a `bool`"),
         ("--set newer:use_state=1", "none has that name"),
         ("--output programs.o", "would overwrite"),
     ] {

@@ -3,12 +3,13 @@
 use super::{causes_of, check, compile, verdicts_of, with_programs};
 use crate::sandbox::{fixture, items, text};
 
-const WITH_LIBBPF: [&str; 22] = [
+const WITH_LIBBPF: [&str; 26] = [
     "by_part_of_setting not-in-kernel",
     "by_setting not-in-kernel",
     "by_version not-in-kernel",
     "direct_of_bitfield access-of-another-size",
     "elements another-size",
+    "end_of_copy outside-the-copy",
     "grown another-size",
     "guard_by_variable not-in-kernel",
     "guard_into_global not-in-kernel",
@@ -25,6 +26,9 @@ const WITH_LIBBPF: [&str; 22] = [
     "packed past-the-end",
     "renamed not-in-kernel",
     "shrunk another-size",
+    "stride_in_loop stale-stride",
+    "stride_in_member stale-stride",
+    "stride_of_pointer stale-stride",
     "two_candidates ambiguous",
 ];
 
@@ -159,7 +163,7 @@ fn a_finding_names_the_load_time_value_that_it_depends_on() {
             "{note}"
         );
         assert_eq!(
-            !note.contains("with those in the object it cannot"),
+            !note.contains("cannot run with the object's defaults"),
             is_initial,
             "{note}"
         );
@@ -205,5 +209,5 @@ fn each_loader_is_judged_by_what_it_does() {
         .filter(|finding| finding["rule"] == "crash");
     let crashes = Vec::from_iter(crashes.map(|finding| text(&finding["locations"][0])));
     assert_eq!(crashes, ["task.is_idle"]);
-    assert!(verdicts_of(&result["runs"][1]).contains(&("right_guarded", vec!["ok"])));
+    assert!(verdicts_of(&result["runs"][1]).contains(&("right_guarded", vec!["blocked"])));
 }

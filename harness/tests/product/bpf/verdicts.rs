@@ -5,8 +5,8 @@ use std::fs;
 use understudy::bitfield::ProgramCheck;
 use understudy::{Outcome, Subject};
 
-use super::{check, compile, with_programs};
-use crate::sandbox::{Sandbox, items, text};
+use super::{check, compile, verdicts_of, with_programs};
+use crate::sandbox::{Sandbox, fixture, items, text};
 
 #[test]
 fn every_format_has_the_table_of_programs_by_kernels() {
@@ -140,6 +140,40 @@ fn nothing_to_judge_is_not_green() {
 }
 
 #[test]
+fn an_object_that_no_loader_opens_is_not_green_beside_others() {
+    let sandbox = with_programs();
+    let source = fs::read_to_string(fixture("bitfield/programs.c")).unwrap();
+    sandbox.write(
+        "bad_map.c",
+        source + r#"struct { int type; } map SEC(".maps");"#,
+    );
+    compile(&sandbox, "bad_map.c", "bad_map.o", &[]);
+    let result = sandbox.json(3, &check("programs.o bad_map.o --target old.btf"));
+    assert!(
+        result["runs"][0]
+            .to_string()
+            .contains("no loader takes bad_map.o")
+    );
+}
+
+#[test]
+fn a_relocation_that_fails_the_object_blocks_its_other_programs() {
+    let sandbox = with_programs();
+    let line = "programs.o --target new.btf --program right_unchanged";
+    sandbox.json(0, &check(&format!("{line} --subject libbpf@1.8")));
+    for options in [
+        "--program two_candidates --subject libbpf@1.8",
+        "--subject aya",
+    ] {
+        let result = sandbox.json(1, &check(&format!("{line} {options}")));
+        assert_eq!(
+            verdicts_of(&result["runs"][0])[0],
+            ("right_unchanged", vec!["blocked"])
+        );
+    }
+}
+
+#[test]
 fn by_default_the_newest_ready_version_of_each_loader_runs() {
     let sandbox = with_programs();
     let line = "programs.o --target old.btf";
@@ -165,7 +199,7 @@ fn a_rust_test_makes_the_same_check() {
         let check = ProgramCheck::new(sandbox.path("programs.o")).target(sandbox.path(kernel));
         check
             .program("by_setting")
-            .subject(Subject::named("aya").unwrap().remove(0))
+            .subject(Subject::named("reference").unwrap().remove(0))
     };
     on("old.btf").assert_clean();
     on("new.btf").set("use_state=0").assert_clean();

@@ -69,6 +69,8 @@ pub struct Setting {
     pub size: u8,
     /// Whether its type is signed.
     pub is_signed: bool,
+    /// Whether it can only be 0 or 1.
+    pub is_bool: bool,
     /// What the object has. One that comes from the kernel has none.
     pub initial: Option<u64>,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::machine::{self, Stop, Trace};
 use super::number::mask;
-use super::{Code, Fault, Site};
+use super::{Code, Fault, Setting, Site};
 
 /// How many further runs of a program may go into finding out what its faults depend on.
 const TRIALS_MAX: usize = 256;
@@ -65,7 +65,9 @@ pub struct Examination {
 pub fn examine(world: &World, program: usize) -> Examination {
     let sites = world.code.linked_sites(program);
     let mut examination = Examination::default();
-    if sites.iter().any(|site| world.sites[site].is_suspect()) {
+    if sites.iter().any(|site| world.sites[site].is_suspect())
+        || !machine::stale_strides(world, program).is_empty()
+    {
         let trace = machine::run(world, program, world.given);
         examination.stop = trace.stop;
         examination.flaws = with_conditions(world, program, &trace);
@@ -119,7 +121,7 @@ fn with_conditions(world: &World, program: usize, free: &Trace) -> Vec<Flaw> {
 
     let mut trials = 0;
     for (&setting, constants) in &free.comparisons {
-        let values = values_to_try(settings[setting].initial, settings[setting].size, constants);
+        let values = values_to_try(&settings[setting], constants);
         trials += values.len();
         if trials > TRIALS_MAX {
             break;
@@ -149,7 +151,7 @@ fn with_conditions(world: &World, program: usize, free: &Trace) -> Vec<Flaw> {
 }
 
 /// One on each side of every comparison, with the object's own first.
-fn values_to_try(initial: Option<u64>, size: u8, constants: &BTreeSet<u64>) -> Vec<u64> {
+fn values_to_try(setting: &Setting, constants: &BTreeSet<u64>) -> Vec<u64> {
     let near = |constant: &u64| {
         [
             *constant,
@@ -158,13 +160,19 @@ fn values_to_try(initial: Option<u64>, size: u8, constants: &BTreeSet<u64>) -> V
             constant.wrapping_neg(),
         ]
     };
-    let all = initial
+    let width = if setting.is_bool {
+        1
+    } else {
+        8 * u32::from(setting.size)
+    };
+    let all = setting
+        .initial
         .into_iter()
         .chain([0, 1])
         .chain(constants.iter().flat_map(near))
         .chain([u64::MAX]);
     let mut seen = HashSet::new();
-    all.map(|value| value & mask(8 * u32::from(size)))
+    all.map(|value| value & mask(width))
         .filter(|value| seen.insert(*value))
         .collect()
 }

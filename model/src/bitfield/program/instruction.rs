@@ -192,6 +192,11 @@ impl Instruction {
         }
     }
 
+    /// Whether it writes memory.
+    pub fn is_store(self) -> bool {
+        matches!(self.class(), Class::StoreConstant | Class::StoreRegister)
+    }
+
     pub(super) fn class(self) -> Class {
         class(self.opcode)
     }

@@ -7,13 +7,23 @@ use crate::ByteOrder;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Origin {
     Plain,
-    /// The offset of a field that must be watched, by the number of its relocation.
-    Offset(usize),
+    /// The offset of a field that must be watched.
+    Offset {
+        /// The number of its relocation.
+        site: usize,
+        /// What the number is at the field's first byte.
+        start: i32,
+    },
+    /// The offset of a member of the first element, in an array whose elements have another size in the kernel.
+    ElementOffset(usize),
+    OtherOffset,
     RightShift,
     /// A bitfield's left shift, or a mask that is made from the shifts.
     Shifts,
     OtherRelocation,
     Setting(usize),
+    /// An index times this size, which a struct has only in the program; or a pointer plus that.
+    Scaled(u64),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -100,7 +110,11 @@ impl Number {
 }
 
 fn origin_of_result(instruction: Instruction, left: Origin, right: Origin) -> Origin {
-    match (left, right) {
+    let surviving = |origin| match origin {
+        Origin::Scaled(_) if instruction.operation() != operation::ADD => Origin::Plain,
+        other => other,
+    };
+    match (surviving(left), surviving(right)) {
         _ if instruction.operation() == operation::MOVE => right,
         (Origin::Shifts, _) | (_, Origin::Shifts | Origin::RightShift) => Origin::Shifts,
         (Origin::Plain, origin) | (_, origin @ Origin::Setting(_)) | (origin, _) => origin,

@@ -2,8 +2,9 @@
 
 use std::ops::Range;
 
+use super::instruction;
 use crate::bitfield::Field;
-use crate::bitfield::btf::Kind;
+use crate::bitfield::btf::{Kind, Type};
 use crate::bitfield::relocation::oracle::{self, Comparison, Outcome};
 use crate::bitfield::relocation::reference::{self, Failure};
 use crate::bitfield::relocation::{Match, Patch, Place, Relocation, RelocationKind, Resolution};
@@ -41,6 +42,10 @@ crate::names! {
         AnotherSign = "another-sign",
         /// The compiler's mask for a bitfield does not fit the kernel's layout.
         StaleMask = "stale-mask",
+        /// An array of structs is indexed by the size that they had at compile time.
+        StaleStride = "stale-stride",
+        /// The field now lies outside a copy of its struct, which has the size from compile time.
+        OutsideCopy = "outside-the-copy",
         /// The loader's load and shifts do not give the bitfield.
         WrongLoad = "wrong-load",
         /// The access reaches outside the struct.
@@ -137,6 +142,16 @@ fn unit_starts(place: &Place) -> u8 {
     starts
 }
 
+/// The program's size of a struct, if the kernel has another.
+fn stale_size(local: Type, target: Type) -> Option<u64> {
+    let size = local.size()?;
+    if local.underlying().is_record() && size > 0 && target.size() != Some(size) {
+        Some(size)
+    } else {
+        None
+    }
+}
+
 /// A relocation, as the machine needs it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Site {
@@ -149,6 +164,14 @@ pub struct Site {
     pub(super) fatal: Option<Cause>,
     /// The program's field and the kernel's, unless every access of the one is right for the other.
     pub(super) shapes: Option<[Shape; 2]>,
+    /// Whether the field is a struct or a union, or an array of them.
+    pub(super) has_parts: bool,
+    /// The program's size of the struct at which it starts, if the kernel has another.
+    pub(super) stale_root_size: Option<u64>,
+    /// The same for the elements, if the field is an array of structs.
+    pub(super) stale_element_size: Option<u64>,
+    /// Whether the kernel has the field past the end of the struct as the program declares it.
+    pub(super) is_past_declared_end: bool,
     /// How the loader compares with the reference.
     pub comparison: Comparison,
 }
@@ -181,6 +204,12 @@ impl Site {
             cause: None,
             fatal: None,
             shapes: None,
+            has_parts: relocation
+                .place()
+                .is_some_and(|place| place.ty.underlying().innermost().is_record()),
+            stale_root_size: None,
+            stale_element_size: None,
+            is_past_declared_end: false,
             comparison,
         };
         match outcome {
@@ -212,8 +241,30 @@ impl Site {
             && site.cause.is_none()
         {
             site.watch([local, target].map(|place| Shape::of(place, order)));
+            if relocation.kind == RelocationKind::FieldOffset {
+                site.compare_sizes(local, target, original);
+            }
         }
         site
+    }
+
+    fn compare_sizes(&mut self, local: &Place, target: &Place, original: Patch) {
+        self.stale_root_size = stale_size(local.root, target.root);
+        if local.ty.underlying().kind() == Kind::Array {
+            self.stale_element_size = stale_size(
+                local.ty.underlying().innermost(),
+                target.ty.underlying().innermost(),
+            );
+        }
+        let is_direct = instruction::form(original.opcode) == Some(instruction::Form::Access);
+        let end = |place: &Place| place.bit_offset / 8 + place.size();
+        if is_direct
+            && local.bit_width.is_none()
+            && let Some(size) = self.stale_root_size
+        {
+            self.is_past_declared_end = end(local) <= size
+                && target.bit_offset / 8 + local.size().min(target.size()) > size;
+        }
     }
 
     fn watch(&mut self, [local, target]: [Shape; 2]) {
@@ -255,6 +306,6 @@ impl Site {
 
     /// Whether executing it could show anything.
     pub(super) fn is_suspect(&self) -> bool {
-        self.cause.is_some() || self.shapes.is_some()
+        self.cause.is_some() || self.shapes.is_some() || self.is_past_declared_end
     }
 }

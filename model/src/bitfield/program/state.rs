@@ -26,6 +26,10 @@ pub enum Value {
         site: usize,
         displacement: Option<i64>,
     },
+    /// A pointer to a member of an element, in an array whose elements have another size in the kernel.
+    Element {
+        site: usize,
+    },
     Function(usize),
     /// Any other pointer that is not null.
     Address,

@@ -18,7 +18,7 @@ const OTHER_LOADER: &str =
 
 pub fn remedy(evidence: &Evidence) -> String {
     let field = evidence.relocation().designator();
-    let as_bitfield = if evidence.flaw.fault.is_write {
+    let as_bitfield = if evidence.is_write() {
         format!("write `BPF_CORE_WRITE_BITFIELD(pointer, {field}, value)`")
     } else {
         format!(
@@ -39,6 +39,14 @@ pub fn remedy(evidence: &Evidence) -> String {
         Cause::PastTheEnd if is_number && !is_bitfield => as_any_number,
         Cause::Unreadable | Cause::WrongLoad | Cause::PastTheEnd | Cause::Over8Bytes if is_bitfield => for_bitfield(evidence),
         Cause::Resized | Cause::AnotherSize | Cause::AnotherSign | Cause::PastTheEnd => for_other_size(evidence),
+        Cause::StaleStride => {
+            let element = evidence.resized_struct().map(|[local, _]| type_name(local)).unwrap_or_default();
+            format!("add `index * bpf_core_type_size({element})` to the array's address as a `void *`")
+        }
+        Cause::OutsideCopy => format!("read the member by itself, with `BPF_CORE_READ(pointer, {field})`"),
+        Cause::Rejected if evidence.expected().is_err() => {
+            "the fault is the loader's: others load the object as long as this instruction cannot run".into()
+        }
         Cause::Ambiguous => "first use a member that only the type which you mean has, which rules out the others".into(),
         Cause::Unsupported => "give the type a name, nest it less deeply, and use bpf_probe_read_kernel for a field that is far into its struct".into(),
         Cause::Rejected if evidence.relocation().kind == RelocationKind::TypeMatches => {
@@ -61,7 +69,9 @@ fn guard(evidence: &Evidence) -> String {
     let flavour = format!("`{}___new`", essential_name(&root));
     match evidence.resolution {
         Resolution::Missing(None) => {
-            format!("{guard}; if the type is a module's, give that module after its kernel")
+            format!(
+                "{guard}; if the type is a module's, give that module after its kernel; if it is your own, keep it out of the arguments of `BPF_CORE_READ`, which relocates every member in them"
+            )
         }
         Resolution::Missing(Some(miss)) => match similar_member(miss) {
             Some((_, name)) => {
@@ -102,7 +112,7 @@ fn for_bitfield(evidence: &Evidence) -> String {
 fn for_other_size(evidence: &Evidence) -> String {
     let relocation = evidence.relocation();
     let size = format!(
-        "take the size from `bpf_core_field_size({}, {})`",
+        "take the size from `bpf_core_field_size({}, {})`, with a buffer that has room for it",
         type_name(relocation.root),
         relocation.designator()
     );

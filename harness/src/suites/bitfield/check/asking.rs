@@ -54,6 +54,8 @@ pub enum Answer {
     /// It cannot read the object, whatever its relocations.
     RejectsObject(String),
     RejectsKernel(String),
+    /// It fails on a relocation that was not chosen.
+    RejectsOtherProgram(String),
     /// It has crashed or hung.
     Failed(Box<Examination<Objects>>),
 }
@@ -185,6 +187,11 @@ impl Inquiry<'_, '_> {
             }
             failures.push((kept.remove(good), refusal));
         };
+        if failures.is_empty()
+            && let Some(answer) = self.fails_on_other_programs()?
+        {
+            return Ok(answer);
+        }
         let mut all = BTreeMap::new();
         for (site, patch) in kept.into_iter().zip(patches) {
             let is_call = patch.is_some_and(|patch| patch.opcode == instruction::CALL);
@@ -206,6 +213,19 @@ impl Inquiry<'_, '_> {
             );
         }
         Ok(Answer::Relocated(all.into_values().collect()))
+    }
+
+    /// libbpf and cilium/ebpf relocate only the programs that are loaded, and aya all of them.
+    fn fails_on_other_programs(&mut self) -> Result<Option<Answer>> {
+        let all = Vec::from_iter(0..self.chosen.object.sites.len());
+        if self.examiner.subject.name != "aya" || all == self.chosen.sites {
+            return Ok(None);
+        }
+        Ok(match self.attempt(self.job(&all)?)? {
+            Ok(Ok(_)) => None,
+            Ok(Err(refusal)) => Some(Answer::RejectsOtherProgram(refusal.reason)),
+            Err(answer) => Some(answer),
+        })
     }
 
     /// Tells a fault of the object from one of the kernel's BTF, by trying BTF that every loader reads.

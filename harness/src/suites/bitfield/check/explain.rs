@@ -1,8 +1,11 @@
 //! The words and pictures of a finding in a user's program.
 
+use understudy_model::bitfield::btf::declaration::type_name;
+use understudy_model::bitfield::btf::{Kind, Type};
 use understudy_model::bitfield::program::{Cause, Flaw};
 use understudy_model::bitfield::relocation::oracle::Comparison;
-use understudy_model::bitfield::relocation::{Match, Relocation, Resolution, reference};
+use understudy_model::bitfield::relocation::reference::{self, Failure};
+use understudy_model::bitfield::relocation::{Absence, Match, Patch, Relocation, Resolution};
 use understudy_model::bitfield::{Field, oracle};
 
 use super::asking::Relocated;
@@ -25,6 +28,7 @@ pub struct Evidence<'a> {
     pub resolution: &'a Resolution<'a>,
     pub relocated: &'a Relocated,
     pub comparison: Comparison,
+    pub verifies_uncalled_functions: bool,
 }
 
 impl Evidence<'_> {
@@ -55,6 +59,11 @@ impl Evidence<'_> {
         }
     }
 
+    pub fn is_write(&self) -> bool {
+        self.flaw.fault.is_write
+            || self.chosen.object.code.instructions[self.site().position].is_store()
+    }
+
     /// Whether this is the loader's crash, and not what the program would do after it.
     fn is_crash(&self) -> bool {
         self.relocated.refusal.is_crash && self.flaw.is_fatal
@@ -73,6 +82,8 @@ impl Evidence<'_> {
         pictures.extend(self.bits());
         let mut notes = self.about_the_loader();
         notes.extend(self.conditions());
+        notes.extend(self.about_a_global_function());
+        notes.extend(self.about_sizes());
         notes.push(advice::remedy(self));
         Explanation {
             summary: self.summary(),
@@ -86,7 +97,7 @@ impl Evidence<'_> {
     fn summary(&self) -> String {
         let name = self.location();
         let kernel = self.kernel;
-        let wrongly = if self.flaw.fault.is_write {
+        let wrongly = if self.is_write() {
             "miswrites"
         } else {
             "misreads"
@@ -99,6 +110,10 @@ impl Evidence<'_> {
             Cause::Resized if is_bitfield => format!(
                 "cannot resolve a direct access of `{name}`, which is a bitfield in {kernel}"
             ),
+            Cause::Missing if matches!(self.resolution, Resolution::Missing(Some(miss)) if miss.absence == Absence::OtherKind) =>
+            {
+                format!("cannot resolve `{name}`, which has a type of another kind in {kernel}")
+            }
             Cause::Missing => format!("cannot resolve `{name}`, which {kernel} lacks"),
             Cause::Resized => format!(
                 "cannot resolve a direct access of `{name}`, which has another size in {kernel}"
@@ -125,6 +140,12 @@ impl Evidence<'_> {
             Cause::AnotherSign => format!("{wrongly} `{name}`, which has another sign in {kernel}"),
             Cause::StaleMask => format!(
                 "{wrongly} `{name}` in {kernel}, with a mask that was fixed at compile time"
+            ),
+            Cause::StaleStride => format!(
+                "{wrongly} `{name}` in {kernel}, since it steps through an array by a size that was fixed at compile time"
+            ),
+            Cause::OutsideCopy => format!(
+                "{wrongly} `{name}`, which in {kernel} lies outside the program's copy of the struct"
             ),
             Cause::MovedJumps => format!(
                 "poisons `{name}` in {kernel} with a shorter instruction, so that jumps over it land elsewhere"
@@ -185,6 +206,16 @@ impl Evidence<'_> {
         Some(grid(&field, Some((window, complaint)), None))
     }
 
+    /// What the reference makes of the instruction.
+    pub fn expected(&self) -> Result<Patch, Failure> {
+        reference::patch(
+            self.relocation(),
+            self.resolution,
+            self.site().original,
+            self.chosen.object.code.order,
+        )
+    }
+
     fn about_the_loader(&self) -> Vec<String> {
         let Relocated {
             outcome, refusal, ..
@@ -194,19 +225,61 @@ impl Evidence<'_> {
             notes.push(format!("it said: {}", refusal.reason));
         }
         if !matches!(self.comparison, Comparison::Same | Comparison::PartOfLoad) {
-            let expected = reference::patch(
-                self.relocation(),
-                self.resolution,
-                self.site().original,
-                self.chosen.object.code.order,
-            );
             notes.push(format!(
                 "this loader {}, and the reference {}",
                 deed(*outcome),
-                deed(expected.into())
+                deed(self.expected().into())
             ));
         }
         notes
+    }
+
+    fn about_a_global_function(&self) -> Option<String> {
+        let code = &self.chosen.object.code;
+        let function = &code.functions[code.function_at(self.site().position)?];
+        if function.is_program || !function.is_global || self.flaw.is_fatal {
+            return None;
+        }
+        let mut note = format!(
+            "`{}` is a global function, so the verifier knows nothing of its arguments",
+            function.name
+        );
+        if self.verifies_uncalled_functions {
+            note += ", and before Linux 6.8 checks it even if no call of it can run";
+        }
+        Some(note + "; a guard must be inside it, unless you make it static")
+    }
+
+    /// The struct whose size the code relies on, in the program and in the kernel.
+    pub fn resized_struct(&self) -> Option<[Type<'_>; 2]> {
+        let Resolution::Found(Match {
+            place: Some(target),
+            ..
+        }) = self.resolution
+        else {
+            return None;
+        };
+        let places = [self.relocation().place()?, target];
+        let elements = places.map(|place| place.ty.underlying().innermost());
+        let is_array = target.ty.underlying().kind() == Kind::Array;
+        match self.flaw.fault.cause {
+            Cause::StaleStride if is_array && elements[0].size() != elements[1].size() => {
+                Some(elements)
+            }
+            Cause::StaleStride | Cause::OutsideCopy => Some(places.map(|place| place.root)),
+            _ => None,
+        }
+    }
+
+    fn about_sizes(&self) -> Option<String> {
+        let [local, target] = self.resized_struct()?;
+        Some(format!(
+            "`{}` has {} in the program, and {} in {}",
+            type_name(local),
+            bytes(local.size()? as i64),
+            bytes(target.size()? as i64),
+            self.kernel
+        ))
     }
 
     /// What it depends on, if anything.
@@ -226,7 +299,7 @@ impl Evidence<'_> {
         let mut note =
             String::from("whether this code can run depends on values that are set at load time");
         if !self.flaw.is_initial {
-            note += ", and with those in the object it cannot";
+            note += " (it cannot run with the object's defaults)";
         }
         if assignments.is_empty() {
             note += "; give yours with `--set NAME=VALUE`";

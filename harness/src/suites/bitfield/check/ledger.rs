@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use understudy_model::bitfield::program::{self, World};
-use understudy_model::bitfield::relocation::oracle::Comparison;
+use understudy_model::bitfield::relocation::oracle::{Comparison, Outcome};
 use understudy_model::bitfield::rules::REFUSED;
 
 use super::SAVED_KEY;
@@ -22,6 +22,8 @@ use crate::verdict::{
 
 const SKIPPED: &str = "skipped";
 const INCOMPLETE: &str = "incomplete";
+/// The loader fails the whole object for another program's relocation.
+const BLOCKED: &str = "blocked";
 
 pub struct Ledger<'a> {
     subject: &'a Subject<Bitfield>,
@@ -31,6 +33,7 @@ pub struct Ledger<'a> {
     tally: Tally<usize>,
     explanations: Vec<Explanation>,
     matrix: Matrix,
+    skipped: BTreeSet<[usize; 2]>,
 }
 
 impl<'a> Ledger<'a> {
@@ -74,6 +77,7 @@ impl<'a> Ledger<'a> {
             tally: Tally::default(),
             explanations: Vec::new(),
             matrix,
+            skipped: BTreeSet::new(),
         })
     }
 
@@ -88,6 +92,13 @@ impl<'a> Ledger<'a> {
             .run
             .names
             .extend(names_in(&kernel.target.name).map(String::from));
+        if kernel.target.blob.is_bpf_object && kernel.target.blob.has_ext {
+            let warning = format!(
+                "the target {} is a BPF program, and no kernel",
+                kernel.target.name
+            );
+            self.collector.run.warnings.push(warning);
+        }
         let mut verdicts = Vec::new();
         for (index, answer) in answers.into_iter().enumerate() {
             let chosen = &self.objects[index];
@@ -155,6 +166,26 @@ impl<'a> Ledger<'a> {
                 );
                 REFUSED.name
             }
+            Answer::RejectsOtherProgram(reason) => {
+                self.tally.counts.add(Handling::Judged, cases);
+                let identity = Identity::new(REFUSED.name, None, "object-rejected")
+                    .within(format!("{} {reason}", chosen.name));
+                let notes = vec![
+                    format!("it said: {reason}"),
+                    "this loader relocates every program, whichever you load; run without --program to see where it fails".into(),
+                ];
+                self.sight_whole(
+                    visit,
+                    identity,
+                    &chosen.name,
+                    format!(
+                        "rejects {} on {kernel} for a program that you have left out",
+                        chosen.name
+                    ),
+                    notes,
+                );
+                BLOCKED
+            }
             Answer::Failed(examination) => {
                 self.tally.counts.add(Handling::Judged, cases);
                 let (verb, details) = examination.response.failure().unwrap_or_default();
@@ -171,6 +202,10 @@ impl<'a> Ledger<'a> {
                 breach.rule.name
             }
         };
+        if verdict == SKIPPED {
+            self.skipped
+                .insert([visit.index, self.matrix.targets.len() - 1]);
+        }
         vec![verdict.into(); chosen.programs.len()]
     }
 
@@ -208,6 +243,7 @@ impl<'a> Ledger<'a> {
                     resolution: &kernel.resolutions[visit.index][rank],
                     relocated: &relocated[rank],
                     comparison: sites[&flaw.fault.site].comparison,
+                    verifies_uncalled_functions: kernel.verifies_uncalled_functions,
                 };
                 words.insert(self.sight_flaw(visit, name, &evidence));
             }
@@ -235,6 +271,13 @@ impl<'a> Ledger<'a> {
                 );
             }
             verdicts.push(Vec::from_iter(words).join(", "));
+        }
+        if relocated.iter().any(|one| one.outcome == Outcome::Failed) {
+            for verdict in &mut verdicts {
+                if verdict == Matrix::OK || verdict == Matrix::NOTHING {
+                    *verdict = BLOCKED.into();
+                }
+            }
         }
         verdicts
     }
@@ -344,6 +387,15 @@ impl<'a> Ledger<'a> {
             }),
             example,
         });
+    }
+
+    /// The objects and kernels, by their positions, whose relocations it has not taken.
+    pub fn skipped(&self) -> &BTreeSet<[usize; 2]> {
+        &self.skipped
+    }
+
+    pub fn add_gap(&mut self, reason: String) {
+        self.tally.gaps.insert(Gap::Unsupported(reason));
     }
 
     pub fn conclude(mut self) -> Result<Run> {

@@ -87,6 +87,11 @@ impl Assignment {
             )));
         }
         for setting in named {
+            if setting.is_bool && !(0..=1).contains(&value) {
+                return Err(Error::new(format!(
+                    "`{name}` is a `bool`, so give true or false"
+                )));
+            }
             let bits = 8 * u32::from(setting.size);
             if !(-1 << (bits - 1)..1 << bits).contains(&value) {
                 return Err(Error::new(format!(

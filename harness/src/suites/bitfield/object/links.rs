@@ -149,6 +149,7 @@ impl Linker<'_> {
                     name: name.to_owned(),
                     size: 8,
                     is_signed: false,
+                    is_bool: false,
                     initial: None,
                 });
                 self.code.settings.len() - 1

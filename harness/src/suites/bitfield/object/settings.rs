@@ -66,6 +66,7 @@ pub fn add_variable(
                 name,
                 size: size as u8,
                 is_signed: ty.is_signed(),
+                is_bool: ty.name() == "_Bool",
                 initial: has_initial_value.then(|| code.order.number(bytes)),
             });
         }

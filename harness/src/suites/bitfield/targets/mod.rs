@@ -11,14 +11,13 @@ use std::path::{Path, PathBuf};
 use contents::Contents;
 pub use contents::{Blob, DAMAGED};
 pub use image::version_code;
-use source::Role;
 pub use source::Source;
+use source::{Role, without_endings};
 
 use crate::error::{Context, Error, Result};
 
 /// Archives in archives.
 const DEPTH_MAX: usize = 2;
-const ENDINGS: [&str; 7] = [".xz", ".gz", ".zst", ".bz2", ".tgz", ".tar", ".btf"];
 
 /// A kernel that has been read, and its modules, which have not.
 pub struct Target {
@@ -211,13 +210,7 @@ pub fn distinct_names(paths: &[&Path]) -> Vec<String> {
     let name = |path: &Path, folders: usize| {
         let parts = Vec::from_iter(path);
         let path = PathBuf::from_iter(&parts[parts.len().saturating_sub(folders + 1)..]);
-        let mut name = path.to_string_lossy().into_owned();
-        for ending in ENDINGS {
-            if let Some(stem) = name.strip_suffix(ending) {
-                name.truncate(stem.len());
-            }
-        }
-        name
+        without_endings(&path.to_string_lossy()).to_owned()
     };
     let folders_max = paths
         .iter()

@@ -9,6 +9,10 @@ use understudy_model::ByteOrder;
 use super::contents::{Blob, Contents, Format, read_start};
 use crate::error::{Context, Error, Result};
 
+const ENDINGS: [&str; 9] = [
+    ".xz", ".gz", ".zst", ".bz2", ".lz4", ".lzma", ".tgz", ".tar", ".btf",
+];
+
 #[derive(Clone)]
 pub struct Source {
     /// That of a member of an archive goes on from the archive's.
@@ -93,7 +97,7 @@ impl Source {
                 return Ok(Role::Module);
             }
             // One that is cut short or has no BTF must not go unmentioned.
-            _ if self.is_named || name.starts_with("vmlinuz") || name.contains(".btf.tar.") => true,
+            _ if self.is_named || is_named_as_kernel(&name) => true,
             Some(Format::Elf) if name.starts_with("vmlinux") => true,
             Some(Format::Elf) => match &file {
                 Some(file) => has_types_alone(&ReadCache::new(file)),
@@ -105,7 +109,10 @@ impl Source {
                     None => Box::new(&start[..]),
                 };
                 let inside = compression.reader(whole).and_then(read_start);
-                inside.is_ok_and(|inside| Format::of(&inside).is_some())
+                match inside {
+                    Ok(inside) => Format::of(&inside).is_some(),
+                    Err(_) => without_endings(&name) != name,
+                }
             }
             format => format.is_some(),
         };
@@ -147,11 +154,34 @@ impl Source {
     }
 }
 
-/// Whether an ELF file has BTF, and is no BPF program.
+pub fn without_endings(mut name: &str) -> &str {
+    for ending in ENDINGS {
+        name = name.strip_suffix(ending).unwrap_or(name);
+    }
+    name
+}
+
+/// As `vmlinuz`, `vmlinux-6.1` and `5.4.0.btf.tar.xz` are, and `vmlinux-6.1.h` and `vmlinux-gdb.py` are not.
+fn is_named_as_kernel(name: &str) -> bool {
+    let stem = without_endings(name);
+    let has_release = stem
+        .strip_prefix("vmlinux-")
+        .is_some_and(|rest| rest.starts_with(|first: char| first.is_ascii_digit()));
+    let has_other_ending = stem
+        .rsplit_once('.')
+        .is_some_and(|(_, ending)| ending.starts_with(char::is_alphabetic));
+    name[stem.len()..].starts_with(".btf")
+        || stem.starts_with("vmlinuz")
+        || stem == "vmlinux"
+        || (has_release && !has_other_ending)
+}
+
+/// Whether an ELF file has BTF, and is no BPF program. One that is damaged may have.
 fn has_types_alone<'a>(data: impl object::ReadRef<'a>) -> bool {
-    object::File::parse(data).is_ok_and(|elf| {
-        let is_program =
-            elf.architecture() == Architecture::Bpf && elf.section_by_name("license").is_some();
-        elf.section_by_name(".BTF").is_some() && !is_program
-    })
+    let Ok(elf) = object::File::parse(data) else {
+        return true;
+    };
+    let is_program =
+        elf.architecture() == Architecture::Bpf && elf.section_by_name("license").is_some();
+    elf.section_by_name(".BTF").is_some() && !is_program
 }

@@ -88,6 +88,8 @@ impl Machine<'_> {
         if let Value::Stack { frame, offset } = destination
             && let Some(stack) = state.stack(frame)
         {
+            self.copies
+                .insert((frame, offset), size.unwrap_or(0) as u64);
             match (size, copied) {
                 (Some(size), Some(value)) => stack.store(offset, size, &value, order),
                 (Some(size), None) => stack.forget(offset..offset.saturating_add(size), order),

@@ -17,6 +17,13 @@ impl Machine<'_> {
     fn address(&mut self, base: &Value, instruction: Instruction, site: Option<usize>) -> Value {
         self.consume(base, Use::Equality);
         let added = i64::from(instruction.offset);
+        match site {
+            Some(site) => {
+                self.check_root(base, site);
+                self.check_copy(base, site);
+            }
+            None => self.check_step(base, Number::exactly(added as u64)),
+        }
         match (base, site) {
             (&Value::Stack { frame, offset }, _) => Value::Stack {
                 frame,

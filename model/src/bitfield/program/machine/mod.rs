@@ -2,9 +2,12 @@
 
 mod calls;
 mod memory;
+mod pointers;
 mod registers;
+mod sizes;
 
 pub use calls::helper::argument_count;
+pub use sizes::stale_strides;
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
@@ -62,6 +65,9 @@ struct Machine<'a> {
     waiting: Vec<State>,
     /// The functions that have been started with nothing known.
     entered: HashSet<usize>,
+    stale_strides: HashSet<u64>,
+    /// By a frame and an offset in it, the size of the latest copy to there.
+    copies: HashMap<(usize, i64), u64>,
     reported: HashSet<(usize, Cause)>,
     trace: Trace,
 }
@@ -76,6 +82,8 @@ pub fn run(world: &World, program: usize, settings: &[Option<u64>]) -> Trace {
         seen: HashMap::new(),
         waiting: Vec::new(),
         entered: HashSet::new(),
+        stale_strides: stale_strides(world, program),
+        copies: HashMap::new(),
         reported: HashSet::new(),
         trace: Trace::default(),
     };
@@ -153,10 +161,7 @@ impl Machine<'_> {
             self.report(site, self.world.sites[&site].cause);
             let Some(patch) = self.world.sites[&site].patch else {
                 // The verifier stops here. Going on finds the program's other faults too.
-                if !matches!(
-                    original.class(),
-                    Class::StoreConstant | Class::StoreRegister
-                ) {
+                if !original.is_store() {
                     *state.register(original.dst) = Value::UNKNOWN;
                 }
                 return Flow::Next;

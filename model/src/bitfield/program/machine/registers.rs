@@ -14,7 +14,15 @@ impl Machine<'_> {
         let origin = site.map_or(Origin::Plain, |index| {
             let site = &self.world.sites[&index];
             match site.kind {
-                RelocationKind::FieldOffset if site.shapes.is_some() => Origin::Offset(index),
+                RelocationKind::FieldOffset
+                    if site.shapes.is_some() || self.may_index_root(index) =>
+                {
+                    Origin::Offset {
+                        site: index,
+                        start: instruction.constant as i32,
+                    }
+                }
+                RelocationKind::FieldOffset => Origin::OtherOffset,
                 RelocationKind::LeftShift => Origin::Shifts,
                 RelocationKind::RightShift => Origin::RightShift,
                 _ => Origin::OtherRelocation,
@@ -131,12 +139,13 @@ impl Machine<'_> {
             }
         }
         self.note_comparison(left.number(), right.number());
-        Value::Number(number::compute(
-            instruction,
-            left.number(),
-            right.number(),
-            order,
-        ))
+        let result = number::compute(instruction, left.number(), right.number(), order);
+        if instruction.operation() == operation::ADD
+            && let Some(origin) = self.origin_of_offsets(left.number(), right.number())
+        {
+            return Value::Number(result.from(origin));
+        }
+        Value::Number(self.scaled(instruction, result))
     }
 
     /// A bitfield's read ends with its right shift.
@@ -148,32 +157,6 @@ impl Machine<'_> {
             return Value::Number(result.number());
         }
         Value::from_bits(result)
-    }
-
-    /// The pointer that a sum is, if it is worth knowing.
-    fn sum(&self, base: &Value, added: Number) -> Option<Value> {
-        let constant = added.value().map(|added| added as i64);
-        let plus = |offset: i64| constant.map(|added| offset.wrapping_add(added));
-        match (base, added.origin) {
-            (&Value::Stack { frame, offset }, _) => {
-                Some(plus(offset).map_or(Value::Address, |offset| Value::Stack { frame, offset }))
-            }
-            (&Value::Area { area, offset }, _) => {
-                Some(plus(offset).map_or(Value::Address, |offset| Value::Area { area, offset }))
-            }
-            (_, Origin::Offset(site)) if base.number().value().is_none() => Some(Value::Field {
-                site,
-                displacement: plus(self.offset_of(site).wrapping_neg()),
-            }),
-            // It now points to another field, which needs no watching.
-            (Value::Field { .. }, Origin::OtherRelocation) => Some(Value::UNKNOWN),
-            (&Value::Field { site, displacement }, _) => Some(Value::Field {
-                site,
-                displacement: displacement.and_then(plus),
-            }),
-            (Value::Address, _) => Some(Value::Address),
-            _ => None,
-        }
     }
 
     /// Whether a conditional jump is taken, if that is certain.
