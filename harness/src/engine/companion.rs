@@ -9,7 +9,8 @@ use std::sync::Arc;
 use super::plan::Plan;
 use super::{Searchable, Settings, Subject, Suite, Tape, search};
 use crate::error::Result;
-use crate::verdict::{Collector, Explanation, Identity, Suspect, Tally};
+use crate::report::Run;
+use crate::verdict::{Collector, Counts, Explanation, Identity, Suspect, Tally, Tolerance};
 
 /// Of a number of cases that is given, a companion gets one in this many.
 const ONE_IN: u64 = 4;
@@ -100,11 +101,7 @@ impl<'a> Share<'a> {
     pub fn examine(&self, collector: &mut Collector, tally: &mut Tally<Tape>) -> Result<()> {
         let first_defect = collector.defects.len();
         let own = self.companion.examine(&self.settings, collector)?;
-        tally.absorb(own.map_identities(|identity| Identity {
-            defect: identity.defect.map(|index| first_defect + index),
-            scope: SCOPE.into(),
-            ..identity
-        }));
+        tally.absorb(marked(own, first_defect));
         Ok(())
     }
 
@@ -115,16 +112,61 @@ impl<'a> Share<'a> {
         first_defect: usize,
         replay_others: impl FnOnce(Vec<Suspect<Tape>>) -> Explanations,
     ) -> Explanations {
-        let is_own = |suspect: &Suspect<Tape>| suspect.identity.scope == SCOPE;
-        let order = Vec::from_iter(suspects.iter().map(is_own));
-        let (mut own, others): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_own);
-        for Suspect { identity, .. } in &mut own {
-            identity.defect = identity.defect.map(|index| index - first_defect);
-            identity.scope.clear();
-        }
-        let mut own = self.companion.replay(&self.settings, own)?.into_iter();
-        let mut others = replay_others(others)?.into_iter();
-        let next = |is_own| if is_own { own.next() } else { others.next() };
-        Ok(order.into_iter().filter_map(next).collect())
+        let replay_own = |own| self.companion.replay(&self.settings, own);
+        replay_both(suspects, first_defect, replay_own, replay_others)
     }
+}
+
+/// Judges a user's own cases of both kinds. Those of the companion only try the others again, so they are not counted.
+pub fn judge_with_companion<S: Searchable, C: Searchable>(
+    subject: &Subject<S>,
+    cases: &[S::Case],
+    companions_cases: &[C::Case],
+    settings: &Settings,
+) -> Result<Run> {
+    let Some(companion) = subject.companion::<C>() else {
+        return search::judge(subject, cases, settings);
+    };
+    let mut collector = subject.collector(&settings.policy, Tolerance::None)?;
+    let first_defect = collector.defects.len();
+    collector.defects.extend(companion.declared_defects());
+    let plan = Plan::Given(cases);
+    let own_plan = Plan::Given(companions_cases);
+    let mut tally = search::examine(subject, &plan, settings)?;
+    let mut own = search::examine(companion, &own_plan, settings)?;
+    own.counts = Counts::default();
+    tally.absorb(marked(own, first_defect));
+    collector.conclude(tally, |suspects| {
+        let replay_own = |own| search::replay(companion, &own_plan, settings, own);
+        let replay_others = |others| search::replay(subject, &plan, settings, others);
+        replay_both(suspects, first_defect, replay_own, replay_others)
+    })
+}
+
+/// A companion's defects follow its subject's.
+fn marked(own: Tally<Tape>, first_defect: usize) -> Tally<Tape> {
+    own.map_identities(|identity| Identity {
+        defect: identity.defect.map(|index| first_defect + index),
+        scope: SCOPE.into(),
+        ..identity
+    })
+}
+
+fn replay_both(
+    suspects: Vec<Suspect<Tape>>,
+    first_defect: usize,
+    replay_own: impl FnOnce(Vec<Suspect<Tape>>) -> Explanations,
+    replay_others: impl FnOnce(Vec<Suspect<Tape>>) -> Explanations,
+) -> Explanations {
+    let is_own = |suspect: &Suspect<Tape>| suspect.identity.scope == SCOPE;
+    let order = Vec::from_iter(suspects.iter().map(is_own));
+    let (mut own, others): (Vec<_>, Vec<_>) = suspects.into_iter().partition(is_own);
+    for Suspect { identity, .. } in &mut own {
+        identity.defect = identity.defect.map(|index| index - first_defect);
+        identity.scope.clear();
+    }
+    let mut own = replay_own(own)?.into_iter();
+    let mut others = replay_others(others)?.into_iter();
+    let next = |is_own| if is_own { own.next() } else { others.next() };
+    Ok(order.into_iter().filter_map(next).collect())
 }

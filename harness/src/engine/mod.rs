@@ -31,7 +31,7 @@ pub mod threads;
 mod work_clock;
 
 pub use choices::{Choices, Tape};
-pub use companion::Companion;
+pub use companion::{Companion, judge_with_companion};
 pub use examiner::{Breach, Examination, Examiner};
 pub use features::{Features, magnitude};
 pub use isolation::{Adapter, Launch, Protocol, Variables, Worker, decode, write_line};

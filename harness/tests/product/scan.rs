@@ -155,3 +155,30 @@ fn debians_kernel_has_six_fields_that_cilium_ebpf_misreads() {
         );
     }
 }
+
+#[test]
+fn a_struct_is_tried_beside_a_function_of_its_name() {
+    let sandbox = Sandbox::set_up();
+    let scan = |status, subject| {
+        sandbox.json(
+            status,
+            &["bitfield", "scan", "input.o", "--subject", subject],
+        )
+    };
+    let build = |function: &str| {
+        let record = "struct lookup { unsigned port, family : 4; };";
+        sandbox.write(
+            "input.c",
+            format!("{record} int {function}(struct lookup *it) {{ return it->port; }}"),
+        );
+        compile(&sandbox, "bpfel", "input.c");
+    };
+    build("other");
+    scan(0, "cilium-ebpf@0.9.1");
+    build("lookup");
+    scan(0, "cilium-ebpf@0.11");
+    let run = &scan(1, "cilium-ebpf@0.9.1")["runs"][0];
+    assert_eq!(locations(run, "refused"), ["lookup.port"]);
+    assert_eq!(run["findings"][0]["defect"], "namesake");
+    assert_eq!(run["cases"], 1);
+}

@@ -6,6 +6,7 @@
 pub(crate) mod check;
 mod describe;
 mod generate;
+mod namesakes;
 mod object;
 pub(crate) mod objects;
 mod program;

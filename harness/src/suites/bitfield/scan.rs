@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use understudy_model::bitfield::btf::Btf;
 use understudy_model::bitfield::{Case, oracle};
 
-use super::Bitfield;
+use super::objects::{ObjectCase, Objects};
 use super::targets::{Blob, Source, Targets};
+use super::{Bitfield, namesakes};
 use crate::engine::testing::{TestOptions, verdict_methods};
-use crate::engine::{Settings, Subject, search};
+use crate::engine::{Settings, Subject, judge_with_companion};
 use crate::error::{Context, Error, Result};
-use crate::report::{Remark, Report};
+use crate::report::{Remark, Report, Run};
 use crate::setup::{self, Selected};
 
 const USE_CHECK: &str =
@@ -73,7 +74,7 @@ impl Scan {
         let runs = self
             .subjects
             .iter()
-            .map(|subject| search::judge(subject, &fields.cases, &settings));
+            .map(|subject| fields.judge(subject, &settings));
         let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
         report.information.extend(fields.information());
         Ok(report)
@@ -101,7 +102,7 @@ pub fn scan(
     let fields = Fields::read(files, base)?;
     let runs = loaders
         .iter()
-        .map(|loader| loader.run(|subject| search::judge(&subject, &fields.cases, settings)));
+        .map(|loader| loader.run(|subject| fields.judge(&subject, settings)));
     let mut report = settings.policy.report(runs.collect::<Result<_>>()?);
     report.information.extend(fields.information());
     let left_out = Remark::about(
@@ -116,6 +117,7 @@ pub fn scan(
 #[derive(Default)]
 struct Fields {
     cases: Vec<Case>,
+    namesakes: Vec<ObjectCase>,
     /// Many modules of one kernel repeat the same types.
     in_earlier_files: HashSet<Case>,
     /// How many of the cases are in that set. A scan of one file never needs it.
@@ -204,7 +206,12 @@ impl Fields {
         let mut found = btf.bitfields().in_file(path)?;
         found.retain(|case| !self.in_earlier_files.contains(case));
         self.cases.extend(found);
+        self.namesakes.extend(namesakes::cases(&btf));
         Ok(())
+    }
+
+    fn judge(&self, subject: &Subject<Bitfield>, settings: &Settings) -> Result<Run> {
+        judge_with_companion::<Bitfield, Objects>(subject, &self.cases, &self.namesakes, settings)
     }
 
     fn information(&self) -> impl Iterator<Item = Remark> {
