@@ -225,5 +225,6 @@ fn files_that_are_not_btf() {
     }
     sandbox.refuses(&["bitfield", "scan", "/bin/sh"], "no .BTF section");
     sandbox.refuses(&["bitfield", "scan", "/dev/zero"], "neither raw BTF");
-    sandbox.refuses(&["bitfield", "scan", "."], "Is a directory");
+    sandbox.refuses(&["bitfield", "scan", "."], "./input: the BTF is cyclic");
+    Sandbox::new().refuses(&["bitfield", "scan", "."], "the folder has no kernel");
 }

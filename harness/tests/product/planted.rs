@@ -97,11 +97,17 @@ fn every_bitfield_rule_can_fire_alone() {
             [rule]
         );
     }
-    assert!(
-        understudy_model::bitfield::rules::ALL
-            .iter()
-            .all(|rule| planted.iter().any(|(name, _)| *name == rule.name))
-    );
+    // Only a loader of whole objects can break some rules.
+    let in_objects =
+        crate::bpf::loaders::BUGS.map(|(finding, _)| finding.split_once(' ').unwrap().0);
+    for rule in understudy_model::bitfield::rules::ALL {
+        let is_planted = planted.iter().any(|(name, _)| *name == rule.name);
+        assert!(
+            is_planted || in_objects.contains(&rule.name),
+            "{}",
+            rule.name
+        );
+    }
 }
 
 /// The x86-64 jump through r11 after some other instructions, where there is room and no CET.

@@ -67,7 +67,8 @@ fn causes(report: &Report) -> Vec<String> {
         .collect()
 }
 
-const BUGS: [(&str, Bug); 5] = [
+/// Each with the rule and the cause of its only finding.
+pub const BUGS: [(&str, Bug); 5] = [
     (
         "unresolved poisoned-enumerator-value",
         |relocation, outcome| {

@@ -2,7 +2,7 @@
 
 mod against_execution;
 mod bad_input;
-mod loaders;
+pub mod loaders;
 mod programs;
 mod real_tools;
 mod selftests;
