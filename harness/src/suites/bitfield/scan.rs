@@ -134,7 +134,9 @@ impl Fields {
             None => None,
         };
         let mut base_types = None;
-        if let (Some(path), Some(blob)) = (base, &base_blob) {
+        if let Some(path) = base
+            && let Some(blob) = &base_blob
+        {
             base_types = Some(
                 Btf::parse(&blob.types, None).context(format_args!("--base {}", path.display()))?,
             );

@@ -165,7 +165,8 @@ impl Access {
                 None
             };
         }
-        let [local, target] = [self.local.field, self.target.field];
+        let local = self.local.field;
+        let target = self.target.field;
         let has_lost_sign = self.read.is_resized && (local.signed || target.signed);
         if target.bit_width > field.bit_width || has_lost_sign {
             return Some(self.cause_of_other_bits());
@@ -184,7 +185,8 @@ impl Access {
 
     /// A single bit is a flag, whatever its type says.
     fn has_other_sign(&self) -> bool {
-        let [local, target] = [self.local.field, self.target.field];
+        let local = self.local.field;
+        let target = self.target.field;
         let are_integers =
             self.local.contents == Contents::Integer && self.target.contents == Contents::Integer;
         are_integers

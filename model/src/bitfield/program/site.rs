@@ -125,7 +125,10 @@ impl Shape {
 }
 
 fn unit_starts(place: &Place) -> u8 {
-    let (Some((record, base)), Some(_)) = (place.parent, place.bit_width) else {
+    if place.bit_width.is_none() {
+        return 0;
+    }
+    let Some((record, base)) = place.parent else {
         return 0;
     };
     let mut starts = 0;
@@ -206,7 +209,7 @@ impl Site {
             shapes: None,
             has_parts: relocation
                 .place()
-                .is_some_and(|place| place.ty.underlying().innermost().is_record()),
+                .is_some_and(|place| place.ty.innermost().is_record()),
             stale_root_size: None,
             stale_element_size: None,
             is_past_declared_end: false,
@@ -251,10 +254,7 @@ impl Site {
     fn compare_sizes(&mut self, local: &Place, target: &Place, original: Patch) {
         self.stale_root_size = stale_size(local.root, target.root);
         if local.ty.underlying().kind() == Kind::Array {
-            self.stale_element_size = stale_size(
-                local.ty.underlying().innermost(),
-                target.ty.underlying().innermost(),
-            );
+            self.stale_element_size = stale_size(local.ty.innermost(), target.ty.innermost());
         }
         let is_direct = instruction::form(original.opcode) == Some(instruction::Form::Access);
         let end = |place: &Place| place.bit_offset / 8 + place.size();

@@ -260,7 +260,7 @@ impl Evidence<'_> {
             return None;
         };
         let places = [self.relocation().place()?, target];
-        let elements = places.map(|place| place.ty.underlying().innermost());
+        let elements = places.map(|place| place.ty.innermost());
         let is_array = target.ty.underlying().kind() == Kind::Array;
         match self.flaw.fault.cause {
             Cause::StaleStride if is_array && elements[0].size() != elements[1].size() => {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use understudy_model::bitfield::program::{self, World};
+use understudy_model::bitfield::program::{self, Cause, World};
 use understudy_model::bitfield::relocation::oracle::{Comparison, Outcome};
 use understudy_model::bitfield::rules::REFUSED;
 
@@ -33,7 +33,6 @@ pub struct Ledger<'a> {
     tally: Tally<usize>,
     explanations: Vec<Explanation>,
     matrix: Matrix,
-    skipped: BTreeSet<[usize; 2]>,
 }
 
 impl<'a> Ledger<'a> {
@@ -77,7 +76,6 @@ impl<'a> Ledger<'a> {
             tally: Tally::default(),
             explanations: Vec::new(),
             matrix,
-            skipped: BTreeSet::new(),
         })
     }
 
@@ -168,7 +166,7 @@ impl<'a> Ledger<'a> {
             }
             Answer::RejectsOtherProgram(reason) => {
                 self.tally.counts.add(Handling::Judged, cases);
-                let identity = Identity::new(REFUSED.name, None, "object-rejected")
+                let identity = Identity::new(REFUSED.name, None, Cause::Rejected.name())
                     .within(format!("{} {reason}", chosen.name));
                 let notes = vec![
                     format!("it said: {reason}"),
@@ -202,10 +200,6 @@ impl<'a> Ledger<'a> {
                 breach.rule.name
             }
         };
-        if verdict == SKIPPED {
-            self.skipped
-                .insert([visit.index, self.matrix.targets.len() - 1]);
-        }
         vec![verdict.into(); chosen.programs.len()]
     }
 
@@ -389,9 +383,17 @@ impl<'a> Ledger<'a> {
         });
     }
 
-    /// The objects and kernels, by their positions, whose relocations it has not taken.
-    pub fn skipped(&self) -> &BTreeSet<[usize; 2]> {
-        &self.skipped
+    /// Each object that it has not taken, with the position of the kernel.
+    pub fn skipped(&self) -> BTreeSet<(String, usize)> {
+        let mut skipped = BTreeSet::new();
+        for row in &self.matrix.rows {
+            for (kernel, verdict) in row.verdicts.iter().enumerate() {
+                if verdict == SKIPPED {
+                    skipped.insert((row.object.clone(), kernel));
+                }
+            }
+        }
+        skipped
     }
 
     pub fn add_gap(&mut self, reason: String) {

@@ -150,7 +150,7 @@ impl Request {
         for assignment in &assignments {
             assignment.require_kernel_among(&kernel_names)?;
         }
-        note_unjudged(&mut ledgers, &objects);
+        note_unjudged(&mut ledgers);
         ledgers.into_iter().map(Ledger::conclude).collect()
     }
 
@@ -213,12 +213,12 @@ impl Request {
 }
 
 /// A loader may skip an object only if another one takes it.
-fn note_unjudged(ledgers: &mut [Ledger], objects: &[Chosen]) {
-    let skipped = ledgers.iter().map(|ledger| ledger.skipped().clone());
+fn note_unjudged(ledgers: &mut [Ledger]) {
+    let skipped = ledgers.iter().map(Ledger::skipped);
     let by_all = skipped.reduce(|all, own| &all & &own).unwrap_or_default();
-    for [object, _] in by_all {
+    for (object, _) in by_all {
         for ledger in &mut *ledgers {
-            ledger.add_gap(format!("no loader takes {}", objects[object].name));
+            ledger.add_gap(format!("no loader takes {object}"));
         }
     }
 }

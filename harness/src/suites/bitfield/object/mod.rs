@@ -107,7 +107,8 @@ impl ObjectFile {
             }
             Ok(range)
         };
-        let [btf, ext] = [section(".BTF")?, section(".BTF.ext")?];
+        let btf = section(".BTF")?;
+        let ext = section(".BTF.ext")?;
         Ok(Self {
             path: path.to_owned(),
             bytes,

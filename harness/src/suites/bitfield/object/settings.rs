@@ -67,7 +67,11 @@ pub fn add_variable(
                 size: size as u8,
                 is_signed: ty.is_signed(),
                 is_bool: ty.name() == "_Bool",
-                initial: has_initial_value.then(|| code.order.number(bytes)),
+                initial: if has_initial_value {
+                    Some(code.order.number(bytes))
+                } else {
+                    None
+                },
             });
         }
     }

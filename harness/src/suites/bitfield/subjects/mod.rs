@@ -100,7 +100,11 @@ fn foreign_byte_order(order: ByteOrder) -> Option<&'static str> {
     } else {
         ByteOrder::Big
     };
-    (order != host).then_some("it computes shifts for the byte order of the host alone")
+    if order == host {
+        None
+    } else {
+        Some("it computes shifts for the byte order of the host alone")
+    }
 }
 
 /// The loads that a loader gives for a field, as released and with any of its defects fixed.

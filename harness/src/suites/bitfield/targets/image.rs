@@ -130,7 +130,8 @@ pub fn version_code(release: &str) -> Option<u64> {
     let mut numbers = release
         .split(|next: char| !next.is_ascii_digit())
         .map(str::parse::<u8>);
-    let [major, minor] = [numbers.next()?.ok()?, numbers.next()?.ok()?];
+    let major = numbers.next()?.ok()?;
+    let minor = numbers.next()?.ok()?;
     // Stable kernels have outgrown their byte.
     let patch = numbers.next().unwrap_or(Ok(0)).unwrap_or(u8::MAX);
     Some(ByteOrder::Big.number(&[major, minor, patch]))
