@@ -30,6 +30,14 @@ impl Disassembler {
         Self(Capstone::new_raw(Arch::ARM, Mode::Thumb, NO_EXTRA_MODE, None).ok())
     }
 
+    pub fn in_state(cpu: Cpu, is_thumb: bool) -> Self {
+        if is_thumb {
+            Self::thumb()
+        } else {
+            Self::new(cpu)
+        }
+    }
+
     /// The length and text of the instruction that starts these bytes.
     pub fn decode(&self, address: u64, bytes: &[u8]) -> Option<(usize, String)> {
         let decoded = self.0.as_ref()?.disasm_count(bytes, address, 1).ok()?;

@@ -2,6 +2,7 @@
 
 use object::elf::STT_GNU_IFUNC;
 use object::{Object, ObjectSymbol, SymbolFlags, SymbolKind};
+use understudy_model::cpu::Span;
 
 pub const DAMAGED: &str = "the ELF file is cut short or corrupt";
 
@@ -89,4 +90,40 @@ fn gather(symbols: &[CodeSymbol]) -> Aliases {
         is_indirect: symbols.iter().any(|symbol| symbol.is_indirect),
         local_entry_bits: symbols[0].local_entry_bits,
     }
+}
+
+/// Whether a symbol names the bytes before a function, which hold its type for kCFI and never run.
+pub fn is_preamble(name: &str) -> bool {
+    let is_real = name.starts_with("__cfi_check")
+        || name.starts_with("__cfi_slowpath")
+        || name == "__cfi_init";
+    name.starts_with("__pfx_") || name.starts_with("__cfi_") && !is_real
+}
+
+/// The objects among the code, and what Arm's mapping symbols mark as data.
+pub fn data_among_code(
+    files: &[object::File],
+    section_of: impl Fn(u64) -> Option<Span>,
+) -> Vec<Span> {
+    let mut spans = Vec::new();
+    let mut mappings = Vec::new();
+    for symbol in files.iter().flat_map(|file| file.symbols()) {
+        let (address, name) = (symbol.address(), symbol.name().unwrap_or_default());
+        let Some(section) = section_of(address).filter(|_| symbol.section_index().is_some()) else {
+            continue;
+        };
+        if let Some(kind @ ("$a" | "$t" | "$x" | "$d")) = name.split('.').next() {
+            mappings.push((address, kind != "$d", section.end()));
+        } else if symbol.kind() == SymbolKind::Data || is_preamble(name) {
+            spans.push(Span::new(address, symbol.size()));
+        }
+    }
+    mappings.sort_unstable();
+    for (index, (start, is_code, section_end)) in mappings.iter().enumerate() {
+        let next = mappings.get(index + 1).map_or(u64::MAX, |(next, ..)| *next);
+        if !is_code {
+            spans.push(Span::new(*start, next.min(*section_end) - start));
+        }
+    }
+    spans
 }

@@ -34,6 +34,8 @@ pub trait AnySuite: Sync {
     fn own_subjects(&self) -> Vec<(String, &'static str)>;
     fn equipment(&self) -> Vec<Equipment>;
     fn knows(&self, spec: &str) -> bool;
+    /// The same where no suite is named, so that a shim must show which it is for.
+    fn claims(&self, spec: &str) -> bool;
     fn select(&self, spec: &str) -> Result<Vec<Box<dyn AnySubject>>>;
     fn defaults(&self) -> Vec<Box<dyn AnySubject>>;
     /// The releases that are tested only when asked for.
@@ -116,6 +118,10 @@ impl<S: Catalogue + Sync> AnySuite for S {
 
     fn knows(&self, spec: &str) -> bool {
         setup::knows::<S>(spec)
+    }
+
+    fn claims(&self, spec: &str) -> bool {
+        self.knows(spec) && !setup::is_another_suites_shim::<S>(spec)
     }
 
     fn select(&self, spec: &str) -> Result<Vec<Box<dyn AnySubject>>> {

@@ -22,6 +22,14 @@ impl ByteOrder {
         }
     }
 
+    /// The low `len` bytes of a number, at most eight, as they lie in memory.
+    pub fn bytes(self, value: u64, len: usize) -> Vec<u8> {
+        match self {
+            Self::Little => value.to_le_bytes()[..len].to_vec(),
+            Self::Big => value.to_be_bytes()[8 - len..].to_vec(),
+        }
+    }
+
     /// A 32-bit word as it lies in memory.
     pub fn word(self, value: u32) -> [u8; 4] {
         match self {
@@ -68,6 +76,32 @@ struct Facts {
 }
 
 impl Cpu {
+    /// Every CPU.
+    pub const ALL: [Self; 8] = [
+        Self::I386,
+        Self::X86_64,
+        Self::Aarch64,
+        Self::Arm,
+        Self::Ppc32,
+        Self::Ppc64,
+        Self::Ppc64Le,
+        Self::Riscv64,
+    ];
+
+    /// The CPU of an ELF file, by its `e_machine`, its class and its byte order.
+    pub fn of_elf(machine: u16, is_64: bool, order: ByteOrder) -> Option<Self> {
+        Self::ALL.into_iter().find(|cpu| {
+            cpu.elf_machine() == machine
+                && (cpu.word_size() == 8) == is_64
+                && cpu.byte_order() == order
+        })
+    }
+
+    /// Whether it is one of the three PowerPCs.
+    pub fn is_powerpc(self) -> bool {
+        matches!(self, Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le)
+    }
+
     fn facts(self) -> Facts {
         use ByteOrder::{Big, Little};
         use Register::{General, Link};
@@ -133,9 +167,44 @@ impl Cpu {
         self.facts().elf_machine
     }
 
+    /// What assemblers call [`Register::General`] with this number.
+    pub fn name_of_general(self, number: u8) -> String {
+        const X86: [&str; 8] = ["ax", "cx", "dx", "bx", "sp", "bp", "si", "di"];
+        match (self, X86.get(usize::from(number))) {
+            (Self::I386, Some(name)) => format!("e{name}"),
+            (Self::X86_64, Some(name)) => format!("r{name}"),
+            (Self::Aarch64 | Self::Riscv64, _) => format!("x{number}"),
+            _ => format!("r{number}"),
+        }
+    }
+
+    /// The address that a pointer to code leads to, which on ARM is without the bit that selects Thumb.
+    pub fn code_address(self, pointer: u64) -> u64 {
+        if self == Self::Arm {
+            pointer & !1
+        } else {
+            pointer
+        }
+    }
+
     /// Whether a store to code reaches instruction fetch without cache maintenance.
     pub fn fetches_coherently(self) -> bool {
         matches!(self, Self::I386 | Self::X86_64)
+    }
+}
+
+impl std::fmt::Display for Cpu {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str(match self {
+            Self::I386 => "i386",
+            Self::X86_64 => "x86-64",
+            Self::Aarch64 => "AArch64",
+            Self::Arm => "ARM",
+            Self::Ppc32 => "32-bit PowerPC",
+            Self::Ppc64 => "big-endian 64-bit PowerPC",
+            Self::Ppc64Le => "little-endian 64-bit PowerPC",
+            Self::Riscv64 => "RISC-V",
+        })
     }
 }
 
@@ -154,15 +223,21 @@ pub enum Register {
     Link,
     /// PowerPC's `ctr`.
     Count,
+    /// The floating-point modes: `mxcsr`, `fpcr`, `fpscr` or `frm`.
+    FloatControl,
+    /// x87's control word.
+    X87Control,
+    /// x87's tag word, which says which of its registers are in use.
+    X87Tags,
 }
 
 /// A value for every [`Register`]; those that a CPU lacks stay zero.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Registers([u128; 99]);
+pub struct Registers([u128; 102]);
 
 impl Default for Registers {
     fn default() -> Self {
-        Self([0; 99])
+        Self([0; 102])
     }
 }
 
@@ -175,6 +250,9 @@ impl Register {
             Self::Flags => 96,
             Self::Link => 97,
             Self::Count => 98,
+            Self::FloatControl => 99,
+            Self::X87Control => 100,
+            Self::X87Tags => 101,
         }
     }
 }
@@ -243,10 +321,41 @@ impl Span {
     }
 }
 
+/// An instruction that has run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Executed {
+    /// Its bytes.
+    pub span: Span,
+    /// The stack pointer before it.
+    pub sp: u64,
+    /// Whether the CPU was in Thumb state.
+    pub is_thumb: bool,
+}
+
+impl Executed {
+    /// Its address, with its Thumb bit.
+    pub fn pointer(&self) -> u64 {
+        self.span.address | u64::from(self.is_thumb)
+    }
+}
+
+/// A load or a store. An instruction makes several for more than eight bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct MemoryAccess {
+    /// The position of its instruction among those that ran.
+    pub step: usize,
+    /// The bytes.
+    pub span: Span,
+    /// Whether it writes them.
+    pub is_store: bool,
+    /// What it writes.
+    pub value: u64,
+}
+
 /// Why a stretch of code stopped running.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stop {
-    /// Control went to this address, outside the code; nothing there has run.
+    /// Control went to this address, outside the code; nothing there has run. It has a Thumb bit.
     Left(u64),
     /// The last instruction read or wrote this address, which it may not.
     BadAccess(u64),

@@ -20,6 +20,8 @@
 pub mod bitfield;
 #[cfg(feature = "cgroup")]
 pub mod cgroup;
+#[cfg(feature = "code")]
+pub mod code;
 pub mod cpu;
 mod fault;
 #[cfg(feature = "frames")]

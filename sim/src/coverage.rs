@@ -13,13 +13,16 @@ pub fn with_edges<T>(work: impl FnOnce() -> T) -> (T, Vec<(u64, u64)>) {
 }
 
 #[cfg(feature = "cpu")]
-pub(crate) fn note(steps: &[understudy_model::cpu::Span]) {
-    let jumps = steps
-        .windows(2)
-        .filter(|pair| pair[0].end() != pair[1].address);
+pub(crate) fn is_wanted() -> bool {
+    EDGES.with_borrow(Option::is_some)
+}
+
+/// Takes the address of each block of code that has run, in order.
+#[cfg(feature = "cpu")]
+pub(crate) fn note(blocks: &[u64]) {
     EDGES.with_borrow_mut(|edges| {
-        edges
-            .as_mut()
-            .map(|edges| edges.extend(jumps.map(|pair| (pair[0].address, pair[1].address))))
+        if let Some(edges) = edges {
+            edges.extend(blocks.windows(2).map(|pair| (pair[0], pair[1])));
+        }
     });
 }

@@ -1,9 +1,18 @@
-/* What Open MPI's patcher needs from the rest of Open MPI and from the C library.
+/* What Open MPI's patcher needs from the rest of Open MPI, and the declarations of the C library.
  *
  * It is included before every file, and the headers that it replaces are empty. */
 #include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
 
-#include "runtime.h"
+void *malloc(size_t size);
+void free(void *object);
+void *memcpy(void *to, const void *from, size_t len);
+void *memset(void *to, int byte, size_t len);
+int memcmp(const void *left, const void *right, size_t len);
+int mprotect(void *address, size_t len, int protection);
+int pthread_mutex_lock(void *mutex);
+int pthread_mutex_unlock(void *mutex);
 
 /* Open MPI 4 names the CPU in one way, and Open MPI 5 in another. */
 #define OPAL_IA32 1
@@ -52,7 +61,9 @@ enum {
 };
 
 typedef struct { int unused; } mca_base_module_t, mca_base_component_t, mca_base_component_data_t,
-    mca_base_framework_t, opal_list_t, opal_list_item_t, opal_mutex_t;
+    mca_base_framework_t, opal_list_t, opal_list_item_t;
+/* Room for a pthread_mutex_t, which is unlocked when it is all zeros. */
+typedef struct { uint64_t words[8]; } opal_mutex_t;
 
 void standin_append(void *patch);
 
@@ -69,10 +80,10 @@ void standin_append(void *patch);
 #define OBJ_NEW(type) type##_new()
 #define OBJ_RELEASE(object) ((void)(object))
 
-/* One thread patches, and nothing reads the log. */
+/* Nothing reads the log. */
 #define opal_list_append(list, item) ((void)(list), standin_append(item))
-#define opal_mutex_lock(mutex) ((void)(mutex))
-#define opal_mutex_unlock(mutex) ((void)(mutex))
+#define opal_mutex_lock pthread_mutex_lock
+#define opal_mutex_unlock pthread_mutex_unlock
 #define opal_output(...) ((void)0)
 #define opal_output_verbose(...) ((void)0)
 #define opal_getpagesize() 4096

@@ -31,6 +31,8 @@ pub enum Command {
         suites: Vec<String>,
         #[command(flatten)]
         subjects: Subjects,
+        #[command(flatten)]
+        sysroot: Sysroot,
         /// Chooses the random cases
         #[arg(long, value_name = "N", default_value_t = 0)]
         seed: u64,
@@ -119,6 +121,8 @@ pub enum Command {
         #[arg(long, value_name = "SUBJECT")]
         subject: Option<String>,
         #[command(flatten)]
+        sysroot: Sysroot,
+        #[command(flatten)]
         common: Common,
     },
     /// `bitfield check` and `scan`: a BPF program on real kernels, and the bitfields of real BTF
@@ -157,9 +161,24 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct Subjects {
-    /// NAME, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: the built-in ones]
+    /// NAME, NAME@VERSION, NAME=PATH, shim:PATH or exec:COMMAND; may be repeated [default: the built-in ones]
     #[arg(long = "subject", value_name = "SUBJECT")]
     pub specs: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct Sysroot {
+    /// The folder that holds a shim's C library, for a CPU or a system other than this one
+    #[arg(long = "sysroot", value_name = "DIR")]
+    pub folder: Option<PathBuf>,
+}
+
+impl Sysroot {
+    /// The specs, with the sysroot given to each shim.
+    pub fn apply(&self, specs: &[String]) -> Vec<String> {
+        let apply = |spec: &String| crate::setup::with_sysroot(spec, self.folder.as_deref());
+        specs.iter().map(apply).collect()
+    }
 }
 
 /// The options of every command that makes a report.

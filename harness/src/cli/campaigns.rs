@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use clap::{Args, Subcommand};
 
-use super::arguments::{Common, Subjects};
+use super::arguments::{Common, Subjects, Sysroot};
 use super::results::report;
 use super::values;
 use super::{CLEAN, INCOMPLETE, choose, complain, print};
@@ -24,6 +24,8 @@ pub struct Shelves {
     suites: Vec<String>,
     #[command(flatten)]
     subjects: Subjects,
+    #[command(flatten)]
+    sysroot: Sysroot,
     /// Where a campaign keeps its inputs, and resumes from
     #[arg(long, value_name = "DIR", default_value = DEFAULT_CORPUS)]
     corpus: PathBuf,
@@ -69,7 +71,10 @@ impl Fuzz {
             ..settings.clone()
         };
         let (mut targets, mut not_ready) = (Vec::new(), Vec::new());
-        for subject in choose::subjects(&self.shelves.suites, &self.shelves.subjects.specs)? {
+        for subject in choose::subjects(
+            &self.shelves.suites,
+            &self.shelves.sysroot.apply(&self.shelves.subjects.specs),
+        )? {
             match subject.target()? {
                 Ok(target) => targets.push(target),
                 Err(run) => not_ready.push(*run),
@@ -124,8 +129,9 @@ impl CorpusCommand {
             Self::Minimise(Shelves {
                 suites,
                 subjects,
+                sysroot,
                 corpus,
-            }) => minimise(corpus, suites, &subjects.specs),
+            }) => minimise(corpus, suites, &sysroot.apply(&subjects.specs)),
         }
     }
 }

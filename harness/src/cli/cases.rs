@@ -8,6 +8,7 @@ use crate::error::{Context, Result};
 use crate::files::json_files;
 use crate::registry::AnySuite;
 use crate::report::{Report, printable};
+use crate::setup::with_sysroot;
 
 fn read(paths: &[PathBuf]) -> Result<Vec<(&'static dyn AnySuite, SavedCase, PathBuf)>> {
     let mut cases = Vec::new();
@@ -21,14 +22,24 @@ fn read(paths: &[PathBuf]) -> Result<Vec<(&'static dyn AnySuite, SavedCase, Path
     Ok(cases)
 }
 
-pub fn replay(paths: &[PathBuf], spec: Option<&str>, settings: &Settings) -> Result<Report> {
+pub fn replay(
+    paths: &[PathBuf],
+    spec: Option<&str>,
+    sysroot: Option<&Path>,
+    settings: &Settings,
+) -> Result<Report> {
+    let spec = spec.map(|spec| with_sysroot(spec, sysroot));
+    let spec = spec.as_deref();
     let mut cases = read(paths)?;
     // A folder may hold cases of suites that the subject has no part in.
-    if let Some(spec) = spec.filter(|spec| cases.iter().any(|(suite, ..)| suite.knows(spec))) {
-        cases.retain(|(suite, _, file)| suite.knows(spec) || paths.contains(file));
+    if let Some(spec) = spec.filter(|spec| cases.iter().any(|(suite, ..)| suite.claims(spec))) {
+        cases.retain(|(suite, _, file)| suite.claims(spec) || paths.contains(file));
     }
     let mut runs = Vec::new();
-    for (suite, saved, file) in &cases {
+    for (suite, saved, file) in &mut cases {
+        if let Some(own) = &mut saved.spec {
+            *own = with_sysroot(own, sysroot);
+        }
         runs.extend(suite.replay(settings, saved, file, spec)?);
     }
     Ok(settings.policy.report(runs))

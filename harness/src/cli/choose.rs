@@ -73,13 +73,21 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
         )));
     }
     let (mut chosen, mut seen) = (Vec::new(), HashSet::new());
-    for suite in suites {
+    for suite in &suites {
         let mut own = if specs.is_empty() {
             suite.defaults()
         } else {
             Vec::new()
         };
-        for spec in specs.iter().filter(|spec| suite.knows(spec)) {
+        let is_for_it = |spec: &&String| {
+            let is_claimed = suites.iter().any(|one| one.claims(spec));
+            if is_claimed {
+                suite.claims(spec)
+            } else {
+                suite.knows(spec)
+            }
+        };
+        for spec in specs.iter().filter(is_for_it) {
             own.extend(suite.select(spec)?);
         }
         if own.is_empty() && !suite_names.is_empty() {

@@ -93,6 +93,7 @@ fn execute(command: Command) -> Result<u8> {
         Command::Check {
             suites,
             subjects,
+            sysroot,
             seed,
             cases,
             shard,
@@ -104,7 +105,7 @@ fn execute(command: Command) -> Result<u8> {
                 shard: shard.unwrap_or(Shard::WHOLE),
                 ..settings.clone()
             };
-            let runs = choose::subjects(&suites, &subjects.specs)?
+            let runs = choose::subjects(&suites, &sysroot.apply(&subjects.specs))?
                 .into_iter()
                 .map(|subject| subject.search(&settings));
             Ok(settings.policy.report(runs.collect::<Result<_>>()?))
@@ -122,9 +123,15 @@ fn execute(command: Command) -> Result<u8> {
         Command::Replay {
             files,
             subject,
+            sysroot,
             common,
         } => report(&common, &files, |settings| {
-            cases::replay(&files, subject.as_deref(), settings)
+            cases::replay(
+                &files,
+                subject.as_deref(),
+                sysroot.folder.as_deref(),
+                settings,
+            )
         }),
         #[cfg(feature = "bitfield")]
         Command::Bitfield(command) => command.run(),

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Subcommand;
 use understudy_model::patch::protocol::{Fetch, Protocol};
 
-use super::arguments::Common;
+use super::arguments::{Common, Sysroot};
 use super::results::report;
 use crate::engine::{Settings, interleavings};
 use crate::error::{Error, Result};
@@ -29,9 +29,11 @@ pub enum PatchCommand {
     )]
     Scan {
         library: PathBuf,
-        /// NAME, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: openmpi]
+        /// NAME, NAME@VERSION, NAME=PATH, shim:PATH or exec:COMMAND; may be repeated [default: openmpi]
         #[arg(long = "subject", value_name = "SUBJECT")]
         specs: Vec<String>,
+        #[command(flatten)]
+        sysroot: Sysroot,
         /// Scan only this function; may be repeated
         #[arg(long = "symbol", value_name = "NAME")]
         symbols: Vec<String>,
@@ -76,10 +78,11 @@ impl PatchCommand {
             Self::Scan {
                 library,
                 specs,
+                sysroot,
                 symbols,
                 common,
             } => report(common, [library], |settings| {
-                scan::scan(library, specs, symbols, settings)
+                scan::scan(library, &sysroot.apply(specs), symbols, settings)
             }),
             &Self::Model {
                 protocol,

@@ -108,7 +108,17 @@ impl<'a, S: Oracle> Examiner<'a, S> {
     /// The responses to some of the first cases, at least one. They must be in scope.
     pub fn ask(&mut self, cases: &[S::Case]) -> Result<Vec<Response<S::Answer>>> {
         match &mut self.channel {
-            Channel::Local(answer) => cases.iter().map(answer).collect(),
+            Channel::Local(answer) => {
+                let mut responses = Vec::with_capacity(cases.len());
+                // A hang is slow, so the caller gets the chance to give up.
+                for case in cases {
+                    responses.push(answer(case)?);
+                    if let Some(Response::Hung(_)) = responses.last() {
+                        break;
+                    }
+                }
+                Ok(responses)
+            }
             Channel::Remote(session) => session.ask(cases),
         }
     }

@@ -45,6 +45,8 @@ pub enum Response<A> {
     #[serde(skip)]
     Faulted {
         page: u64,
+        /// Where its code was.
+        place: Option<String>,
     },
 }
 
@@ -72,8 +74,12 @@ impl<A> Response<A> {
         match self {
             Self::Crashed(text) => Some(("crashes", text.clone())),
             Self::Died(death) => Some(("crashes", death.to_string())),
-            Self::Faulted { page } => {
-                Some(("crashes", format!("it faults on the page at {page:#x}")))
+            Self::Faulted { page, place } => {
+                let mut text = format!("it faults on the page at {page:#x}");
+                if let Some(place) = place {
+                    text += &format!("\nin the block of code at {place}");
+                }
+                Some(("crashes", text))
             }
             Self::Hung(text) => Some(("hangs", text.clone())),
             _ => None,
@@ -81,7 +87,7 @@ impl<A> Response<A> {
     }
 
     pub fn faulting_page(&self) -> Option<u64> {
-        if let Self::Faulted { page } = self {
+        if let Self::Faulted { page, .. } = self {
             Some(*page)
         } else {
             None

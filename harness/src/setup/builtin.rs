@@ -9,6 +9,9 @@ pub trait Catalogue: Searchable + Protocol {
     /// One line for `list`.
     const ABOUT: &str;
 
+    /// The function that its shims export, if it has any.
+    const SHIM_EXPORT: &str = "";
+
     /// The model's own implementation.
     fn reference(case: &Self::Case) -> Option<Self::Answer>;
 

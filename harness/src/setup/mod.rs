@@ -4,6 +4,8 @@ mod adapter;
 mod builtin;
 mod debian;
 mod selection;
+#[cfg(any(feature = "frames", feature = "patch"))]
+pub mod shim;
 mod tools;
 mod workshop;
 
@@ -11,8 +13,8 @@ pub use adapter::{ADAPTER, WIRE, write_sources};
 pub use builtin::{Builtin, Catalogue, Equipment, Origin, Recipe, Release};
 pub use debian::DebianSuite;
 pub use selection::{
-    SHIM, Selected, defaults, knows, name_in, newest_of_each, on_request, select, select_each,
-    subject_names,
+    SHIM, Selected, defaults, is_another_suites_shim, knows, name_in, newest_of_each, on_request,
+    select, select_each, subject_names, with_sysroot,
 };
 pub use tools::{find_file, find_program, run};
 pub use workshop::{Stamp, Workshop, cache_folder};

@@ -13,6 +13,10 @@ use crate::report::Run;
 const REFERENCE: &str = "reference";
 const EXEC: &str = "exec:";
 pub const SHIM: &str = "shim:";
+/// What comes between a shim's path and its sysroot.
+const SYSROOT: &str = ",sysroot=";
+/// In a shim's folder of the cache, the link to its sysroot.
+pub const SYSROOT_LINK: &str = "sysroot";
 const SOURCES: &str = "UNDERSTUDY_SOURCES";
 
 /// One subject that has been asked for. It may not be set up.
@@ -21,6 +25,22 @@ pub enum Selected<S: Catalogue> {
     Exec(String),
     Release(&'static Builtin<S>, &'static Release<S>),
     OwnBuild(&'static Builtin<S>, PathBuf),
+    Shim {
+        builtin: &'static Builtin<S>,
+        path: PathBuf,
+        sysroot: Option<PathBuf>,
+    },
+}
+
+/// A spec that gives a shim this sysroot. Any other subject needs none.
+pub fn with_sysroot(spec: &str, sysroot: Option<&Path>) -> String {
+    match sysroot {
+        Some(sysroot) if spec.starts_with(SHIM) => {
+            let shim = spec.split(SYSROOT).next().unwrap_or(spec);
+            format!("{shim}{SYSROOT}{}", sysroot.display())
+        }
+        _ => spec.to_owned(),
+    }
 }
 
 impl<S: Catalogue> Subject<S> {
@@ -54,6 +74,20 @@ pub fn knows<S: Catalogue>(spec: &str) -> bool {
     spec.starts_with(EXEC)
         || spec.starts_with(SHIM) && S::shim().is_some()
         || subject_names::<S>().iter().any(|name| is_named(spec, name))
+}
+
+/// Whether a spec names a shim that has some suite's function, and not this one's.
+pub fn is_another_suites_shim<S: Catalogue>(spec: &str) -> bool {
+    let Some(Selected::Shim { path, .. }) = select::<S>(spec).ok().and_then(|mut all| all.pop())
+    else {
+        return false;
+    };
+    let file = fs::read(path).unwrap_or_default();
+    let mentions = |name: &str| {
+        file.windows(name.len())
+            .any(|window| window == name.as_bytes())
+    };
+    !mentions(S::SHIM_EXPORT) && mentions("understudy_")
 }
 
 /// The subjects that are tested when none is named.
@@ -122,7 +156,7 @@ pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
     if let Some(path) = spec.strip_prefix(SHIM) {
         let builtin = S::shim()
             .ok_or_else(|| Error::new(format!("suite {} takes no `shim:` subject", S::NAME)))?;
-        return Ok(vec![own_build(builtin, spec, path)?]);
+        return Ok(vec![shim(builtin, spec, path)?]);
     }
     let name = name_in(spec);
     let Some(builtin) = S::builtins()
@@ -158,15 +192,41 @@ pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
             .filter(|one| !matches!(one, Selected::Release(_, Release::Sid)) && !one.may_be_gone())
             .collect()),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
-        Some((_, path)) => Ok(vec![own_build(builtin, spec, path)?]),
+        Some((_, path)) => Ok(vec![Selected::OwnBuild(
+            builtin,
+            own_path(builtin, spec, path)?,
+        )]),
     }
 }
 
-fn own_build<S: Catalogue>(
+fn shim<S: Catalogue>(
     builtin: &'static Builtin<S>,
     spec: &str,
-    path: &str,
+    paths: &str,
 ) -> Result<Selected<S>> {
+    let Some((path, folder)) = paths.split_once(SYSROOT) else {
+        let path = own_path(builtin, spec, paths)?;
+        return Ok(Selected::Shim {
+            builtin,
+            path,
+            sysroot: None,
+        });
+    };
+    let sysroot = fs::canonicalize(folder)
+        .in_file(Path::new(folder))
+        .context("the sysroot")?;
+    if !sysroot.is_dir() {
+        return Err("the sysroot is not a folder").in_file(&sysroot);
+    }
+    let path = own_path(builtin, spec, path)?;
+    Ok(Selected::Shim {
+        builtin,
+        path,
+        sysroot: Some(sysroot),
+    })
+}
+
+fn own_path<S: Catalogue>(builtin: &Builtin<S>, spec: &str, path: &str) -> Result<PathBuf> {
     let recipe = builtin.recipe.as_ref().ok_or_else(|| {
         Error::new(format!(
             "`{}` is part of understudy, and takes no path",
@@ -178,9 +238,7 @@ fn own_build<S: Catalogue>(
         .strip_prefix("~/")
         .zip(dirs::home_dir())
         .map_or_else(|| path.into(), |(rest, home)| home.join(rest));
-    let path =
-        fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", recipe.own_build))?;
-    Ok(Selected::OwnBuild(builtin, path))
+    fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", recipe.own_build))
 }
 
 /// What some specs select, each once. No spec means the default, if there is one.
@@ -223,7 +281,7 @@ fn release<S: Catalogue>(builtin: &'static Builtin<S>, wanted: &str) -> Result<S
 impl<S: Catalogue> Selected<S> {
     pub fn name(&self) -> String {
         match self {
-            Self::OwnBuild(builtin, _) if builtin.name == SHIM => self.spec(),
+            Self::Shim { path, .. } => format!("{SHIM}{}", path.display()),
             Self::Release(builtin, ..) | Self::OwnBuild(builtin, _) => builtin.name.to_owned(),
             Self::Reference | Self::Exec(_) => self.spec(),
         }
@@ -244,7 +302,7 @@ impl<S: Catalogue> Selected<S> {
             Self::Release(_, Release::Sid) => self
                 .stamp()
                 .map_or_else(|| DebianSuite::Sid.name().to_owned(), |stamp| stamp.version),
-            Self::OwnBuild(builtin, _) if builtin.name == SHIM => String::new(),
+            Self::Shim { .. } => String::new(),
             Self::OwnBuild(_, path) => path.display().to_string(),
         }
     }
@@ -259,9 +317,7 @@ impl<S: Catalogue> Selected<S> {
             }
             Self::Release(builtin, ..) if self.version().is_empty() => builtin.name.to_owned(),
             Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.version()),
-            Self::OwnBuild(builtin, path) if builtin.name == SHIM => {
-                format!("{SHIM}{}", path.display())
-            }
+            Self::Shim { sysroot, .. } => with_sysroot(&self.name(), sysroot.as_deref()),
             Self::OwnBuild(builtin, path) => format!("{}={}", builtin.name, path.display()),
         }
     }
@@ -285,6 +341,10 @@ impl<S: Catalogue> Selected<S> {
             Self::OwnBuild(builtin, path) => (
                 builtin,
                 format!("own-{:016x}", digest(path.as_os_str().as_encoded_bytes())),
+            ),
+            Self::Shim { builtin, .. } => (
+                builtin,
+                format!("own-{:016x}", digest(self.spec().as_bytes())),
             ),
         };
         let recipe = builtin.recipe.as_ref()?;
@@ -382,7 +442,7 @@ impl<S: Catalogue> Selected<S> {
             (Self::Release(_, Release::Supplied(_)), _) => return Err(self.missing()),
             (_, None) => S::reference_subject(REFERENCE),
             (_, Some((recipe, folder))) => {
-                let sources = if let Self::OwnBuild(_, path) = self {
+                let sources = if let Self::OwnBuild(_, path) | Self::Shim { path, .. } = self {
                     fingerprint(path, recipe.source_extensions)?
                 } else {
                     0
@@ -412,7 +472,7 @@ impl<S: Catalogue> Selected<S> {
     fn build(&self, recipe: &Recipe<S>, workshop: &Workshop, out: &Path) -> Result<String> {
         eprintln!("building {}", self.spec());
         let source = match self {
-            Self::OwnBuild(_, path) => path.clone(),
+            Self::OwnBuild(_, path) | Self::Shim { path, .. } => path.clone(),
             Self::Release(builtin, Release::Crate(version)) => {
                 workshop.crate_source(builtin.name, version)?
             }
@@ -430,6 +490,13 @@ impl<S: Catalogue> Selected<S> {
             .debian_suite()
             .map_or(Origin::Path(&source), Origin::Debian);
         let version = (recipe.build)(workshop, origin, out)?;
+        if let Self::Shim {
+            sysroot: Some(sysroot),
+            ..
+        } = self
+        {
+            std::os::unix::fs::symlink(sysroot, out.join(SYSROOT_LINK)).in_file(out)?;
+        }
         match self {
             Self::Release(builtin, Release::Pinned(pinned, suite)) if *pinned != version => {
                 Err(Error::not_ready(format!(

@@ -1,6 +1,5 @@
 //! Stack frames: the true call stack, the rules that claim to recover it, and the oracle.
 
-mod arch;
 pub mod exidx;
 pub mod flow;
 pub mod framehop_twin;
@@ -18,7 +17,7 @@ mod sample;
 pub mod scan;
 pub mod shadow;
 
-pub use arch::{Arch, Memory, Registers, slot};
+pub use crate::code::{Arch, Memory, Registers, slot};
 pub use layout::Layout;
 pub use phase::Phase;
 pub use sample::{

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Case;
 use super::isa::{self, BranchProtection, InstructionSet};
+use super::stack::Frame;
 use crate::cpu::{Cpu, Register};
 
 /// A CPU with a calling convention.
@@ -27,6 +28,10 @@ pub enum Abi {
     Ppc64ElfV2,
     /// `riscv64-lp64d`
     Riscv64,
+    /// `aapcs32-arm`: 32-bit Arm, and a function in ARM state.
+    Arm,
+    /// `aapcs32-thumb`: 32-bit Arm, and a function in Thumb state.
+    Thumb,
 }
 
 /// Everything that differs between ABIs.
@@ -39,12 +44,21 @@ pub struct Convention {
     pub arguments: Vec<Guarded>,
     /// What the caller expects to keep.
     pub callee_saved: Vec<Guarded>,
+    /// What a function may do with the stack.
+    pub frame: Frame,
     /// The CPU's landing pads, if it has any.
     pub protection: Option<&'static dyn BranchProtection>,
-    /// How its code is read and written.
+    /// How its code is written.
     pub instructions: &'static dyn InstructionSet,
     /// The reference's jump to the hook, for writing at the given address.
     pub(super) reference: fn(&Case, u64) -> Option<Vec<u8>>,
+}
+
+impl Convention {
+    /// The arguments, and then the callee-saved registers.
+    pub fn guarded(&self) -> impl Iterator<Item = &Guarded> {
+        self.arguments.iter().chain(&self.callee_saved)
+    }
 }
 
 /// The bits of a register that a patch must leave alone.
@@ -90,6 +104,8 @@ impl Abi {
         Self::Ppc64ElfV1,
         Self::Ppc64ElfV2,
         Self::Riscv64,
+        Self::Arm,
+        Self::Thumb,
     ];
 
     #[doc(hidden)]
@@ -103,12 +119,24 @@ impl Abi {
             Self::Ppc64ElfV1 => &isa::ppc::ELF_V1,
             Self::Ppc64ElfV2 => &isa::ppc::ELF_V2,
             Self::Riscv64 => &isa::riscv::LP64D,
+            Self::Arm => &isa::arm::ARM,
+            Self::Thumb => &isa::arm::THUMB,
         }
     }
 
     #[doc(hidden)]
     pub fn cpu(self) -> Cpu {
         self.convention().cpu
+    }
+
+    /// Every instruction of a function starts at a multiple of this.
+    #[doc(hidden)]
+    pub fn instruction_alignment(self) -> u64 {
+        if self == Self::Arm {
+            4
+        } else {
+            self.cpu().instruction_alignment()
+        }
     }
 }
 

@@ -8,8 +8,8 @@ use crate::notation;
 /// On 64-bit PowerPC, the `r2` of the module that contains the patcher.
 pub const PATCHER_TOC: u64 = 0x6a08_8000;
 
-/// The most bytes in a prologue, before a local entry point, or in a sled.
-const PROLOGUE_LEN_MAX: u64 = 4096;
+/// The most bytes in a prologue, in `site_code`, before a local entry point, or in a sled.
+pub const PROLOGUE_LEN_MAX: u64 = 4096;
 
 /// A function to patch, and the hook that its callers must reach.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -21,10 +21,10 @@ pub struct Case {
     pub name: String,
     /// The CPU and calling convention.
     pub abi: Abi,
-    /// The function's first instruction.
+    /// The function's first instruction, without a Thumb bit.
     #[serde(with = "notation::address")]
     pub site: u64,
-    /// The hook's first instruction; never a descriptor.
+    /// The hook's first instruction: never a descriptor, and without a Thumb bit.
     #[serde(with = "notation::address")]
     pub hook: u64,
     /// What else is known about the two.
@@ -69,6 +69,9 @@ pub struct Context {
         skip_serializing_if = "is_default"
     )]
     pub site_toc: Option<u64>,
+    /// 32-bit Arm: the hook is Thumb code.
+    #[serde(skip_serializing_if = "is_default")]
+    pub hook_thumb: bool,
     /// The hook's first bytes.
     #[serde(with = "notation::bytes", skip_serializing_if = "is_default")]
     pub hook_prologue: Vec<u8>,
@@ -118,6 +121,16 @@ impl Case {
         }
     }
 
+    /// The function as C code is given it: `site`, with the lowest bit set for Thumb code.
+    pub fn site_pointer(&self) -> u64 {
+        self.site | u64::from(self.abi == Abi::Thumb)
+    }
+
+    /// The same for the hook.
+    pub fn hook_pointer(&self) -> u64 {
+        self.hook | u64::from(self.context.hook_thumb)
+    }
+
     /// Says what is wrong with a case that no process could be in.
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
@@ -126,6 +139,7 @@ impl Case {
         let settings = [
             ("cet", context.cet, matches!(cpu, Cpu::I386 | Cpu::X86_64)),
             ("bti", context.bti, cpu == Cpu::Aarch64),
+            ("hook_thumb", context.hook_thumb, cpu == Cpu::Arm),
             ("site_toc", context.site_toc.is_some(), has_toc),
             ("hook_toc", context.hook_toc.is_some(), has_toc),
             ("hook_global_entry", context.hook_global_entry, has_toc),
@@ -188,7 +202,15 @@ impl Case {
             .max(context.site_local_entry);
         let hook_len =
             (context.hook_prologue.len() as u64).max(context.hook_local_entry + context.hook_sled);
-        for (name, address, len) in [("site", self.site, site_len), ("hook", self.hook, hook_len)] {
+        let hook_alignment = if cpu == Cpu::Arm && !context.hook_thumb {
+            4
+        } else {
+            cpu.instruction_alignment()
+        };
+        for (name, address, len, alignment) in [
+            ("site", self.site, site_len, abi.instruction_alignment()),
+            ("hook", self.hook, hook_len, hook_alignment),
+        ] {
             if address
                 .checked_add(len.max(1))
                 .is_none_or(|end| end - 1 > cpu.address_max())
@@ -197,11 +219,20 @@ impl Case {
                     "`{name}` {address:#x} and its code do not fit the address space of {abi}"
                 ));
             }
-            if !address.is_multiple_of(cpu.instruction_alignment()) {
+            if cpu == Cpu::Arm && address & 1 == 1 {
+                return Err(format!(
+                    "`{name}` {address:#x} has a Thumb bit; leave it out, and say so with the ABI {} or with `hook_thumb`",
+                    Abi::Thumb
+                ));
+            }
+            if !address.is_multiple_of(alignment) {
                 return Err(format!(
                     "`{name}` {address:#x} is not aligned as an instruction of {abi} must be"
                 ));
             }
+        }
+        if let Some(around) = &context.library {
+            around.check()?;
         }
         if Span::new(self.site, site_len).contains(self.hook) {
             return Err(format!("`hook` {:#x} lies inside the patch", self.hook));

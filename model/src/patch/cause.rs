@@ -72,5 +72,11 @@ crate::names! {
         GoesAstray = "goes-astray",
         HalfWritten = "half-written",
         PausedInside = "paused-inside",
+        WrongState = "wrong-state",
+        TocSlot = "toc-slot",
+        BelowSp = "below-sp",
+        MisalignedSp = "misaligned-sp",
+        OtherMemory = "other-memory",
+        LockHeld = "lock-held",
     }
 }

@@ -15,21 +15,37 @@ pub const PIECES_MAX: usize = 3;
 /// How much of a function, and of what follows it, a patcher can look at.
 pub const SITE_CODE_LEN: u64 = 64;
 
-/// A function that starts with the case's prologue and these pieces, and leaves a trace of its path in a register.
-pub fn generate(case: &Case, pieces: &[&Piece]) -> Vec<u8> {
-    let (set, order) = (
-        case.abi.convention().instructions,
-        case.abi.cpu().byte_order(),
-    );
+/// Some of a function's first instructions.
+#[derive(Clone, Copy)]
+pub enum Part<'a> {
+    /// They refer to other parts of the function.
+    Piece(&'a Piece),
+    /// They are the same wherever they are.
+    Fixed(&'a [u8]),
+}
+
+/// A function that starts with the case's prologue and these parts, and leaves a trace of its path in a register.
+/// A part for which there is no room is left out.
+pub fn generate(case: &Case, parts: &[Part]) -> Vec<u8> {
+    let set = case.abi.convention().instructions;
+    let order = case.abi.cpu().byte_order();
     let mut code = case.context.site_prologue.clone();
     let start = code.len() as u64;
-    for piece in pieces {
+    for part in parts {
         let from_here = |offset: u64| (start + offset) as i64 - code.len() as i64;
-        code.extend((piece.code)(Labels {
-            exit: from_here(EXIT),
-            helper: from_here(HELPER),
-            data: from_here(DATA),
-        }));
+        let bytes = match part {
+            Part::Fixed(bytes) => bytes.to_vec(),
+            Part::Piece(piece) => (piece.code)(Labels {
+                order,
+                here: case.site + code.len() as u64,
+                exit: from_here(EXIT),
+                helper: from_here(HELPER),
+                data: from_here(DATA),
+            }),
+        };
+        if (bytes.len() + set.ret().len()) as i64 <= from_here(EXIT) {
+            code.extend(bytes);
+        }
     }
     for (end, amount) in [(EXIT, 1), (HELPER, 50), (DATA, 100)] {
         let end = (start + end) as usize;
@@ -57,20 +73,19 @@ impl Case {
         if !context.site_code.is_empty() {
             return context.site_code.clone();
         }
-        let (mut code, whole) = (
-            context.site_prologue.clone(),
-            (context.site_prologue.len() as u64 + SITE_CODE_LEN) as usize,
-        );
-        while code.len() + set.ret().len()
-            < context
-                .site_len
-                .map_or(whole, |len| whole.min(len as usize))
-        {
-            code.extend(set.nop());
+        let mut code = context.site_prologue.clone();
+        let whole = code.len() + SITE_CODE_LEN as usize;
+        let len = context
+            .site_len
+            .map_or(whole, |len| whole.min(len as usize));
+        let (nop, ret, count) = (set.nop(), set.ret(), set.count(1));
+        code.reserve(whole);
+        while code.len() + ret.len() < len {
+            code.extend_from_slice(&nop);
         }
-        code.extend(set.ret());
+        code.extend(ret);
         while code.len() < whole {
-            code.extend(set.count(1));
+            code.extend_from_slice(&count);
         }
         code
     }

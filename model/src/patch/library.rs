@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::Flaw;
-use super::isa::Effect;
 use super::oracle::{Breach, breach};
 use super::rules::{BRANCH_INTO_PATCH, LANDING_PAD_SITE, OVERRUN, TORN_PATCH, WRONG_TARGET};
-use super::{Abi, Scene};
+use super::{Abi, Scene, Write};
+use crate::code::Sweep;
+use crate::code::instruction::Control;
 use crate::cpu::Span;
+use crate::notation;
 
 /// A function's place in a library.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -20,6 +22,25 @@ pub struct Surroundings {
     pub next: String,
     /// The direct branches that land near its start.
     pub entrances: Vec<Entrance>,
+    /// How many bytes of the library lie before it, and how many from its start on.
+    pub extent: [u64; 2],
+    /// The constants that its first instructions load, and the start of each function that they call.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub neighbours: Vec<Write>,
+}
+
+impl Surroundings {
+    pub(super) fn check(&self) -> Result<(), String> {
+        const NEIGHBOURS_MAX: usize = 64;
+        const NEIGHBOUR_LEN_MAX: usize = 64;
+        let is_long = |neighbour: &Write| neighbour.bytes.len() > NEIGHBOUR_LEN_MAX;
+        if self.neighbours.len() > NEIGHBOURS_MAX || self.neighbours.iter().any(is_long) {
+            return Err(format!(
+                "`neighbours` is over the limit of {NEIGHBOURS_MAX} with {NEIGHBOUR_LEN_MAX} bytes each"
+            ));
+        }
+        Ok(())
+    }
 }
 
 /// A branch into a function.
@@ -33,15 +54,23 @@ pub struct Entrance {
     pub from: i64,
     /// The same as a symbol and an offset.
     pub place: String,
+    /// Its bytes.
+    #[serde(default, with = "notation::bytes")]
+    pub code: Vec<u8>,
+    /// Whether it is a Thumb instruction.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_thumb: bool,
 }
 
 impl Entrance {
     #[doc(hidden)]
-    pub fn new(offset: u64, from: i64, place: String) -> Self {
+    pub fn new(offset: u64, from: i64, place: String, code: Vec<u8>, is_thumb: bool) -> Self {
         Self {
             offset,
             from,
             place,
+            code,
+            is_thumb,
         }
     }
 }
@@ -145,33 +174,35 @@ pub(super) fn inspect(scene: &Scene, written: &[Span], around: &Surroundings) ->
             Flaw::FromElsewhere
         };
         let text = format!("{} branches into the middle of the patch", entrance.place);
-        breaches.push(breach(
-            &BRANCH_INTO_PATCH,
-            cause,
-            Some(case.site + entrance.offset),
-            text,
-        ));
+        breaches.push(Breach {
+            entrance: Some(entrance.clone()),
+            ..breach(
+                &BRANCH_INTO_PATCH,
+                cause,
+                Some(case.site + entrance.offset),
+                text,
+            )
+        });
     }
 
-    let (code, mut offset) = (&case.context.site_code, 0);
-    while offset < own.len.min(code.len() as u64) {
-        let decoded = case
-            .abi
-            .convention()
-            .instructions
-            .decode(&code[offset as usize..], case.site + offset);
-        let (at, next) = (case.site + offset, case.site + offset + decoded.len);
-        offset += decoded.len;
-        let (cause, text) = match decoded.effect {
-            Effect::SystemCall if is_inside(next) => (
+    let cpu = case.abi.cpu();
+    let end = own.end().min(written.last().map_or(0, |span| span.end()));
+    for (pointer, instruction) in Sweep::new(cpu, case.site_pointer(), &case.context.site_code) {
+        let at = cpu.code_address(pointer);
+        if at >= end {
+            break;
+        }
+        let next = at + u64::from(instruction.len);
+        let (cause, text) = match instruction.control {
+            Control::SystemCall if is_inside(next) => (
                 Flaw::SystemCall,
                 "a thread that is blocked in this system call goes on in the middle of the patch",
             ),
-            Effect::SystemCall if is_inside(at) => (
+            Control::SystemCall if is_inside(at) => (
                 Flaw::RestartedCall,
                 "a signal makes a thread that is blocked here run this again, in the middle of the patch",
             ),
-            Effect::Call(_) if is_inside(next) && own.contains(next) => {
+            Control::Call(_) if is_inside(next) && own.contains(next) => {
                 (Flaw::Call, "this call returns into the middle of the patch")
             }
             _ => continue,

@@ -95,6 +95,10 @@ pub enum Step {
     Succeeds,
     /// A call of the patcher returns an error.
     Fails,
+    /// It takes a lock.
+    Lock,
+    /// It releases one.
+    Unlock,
 }
 
 impl Step {
@@ -341,6 +345,7 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
             "it returns with the threads still stopped".into(),
         ));
     }
+    breaches.extend(held_lock(steps));
     let is_unchanged = is_unchanged(
         case,
         &Vec::from_iter(stores().map(|(_, write)| write.clone())),
@@ -365,6 +370,26 @@ pub fn inspect(case: &Case, task: Task, steps: &[Step]) -> Vec<Breach> {
     };
     breaches.push(breach(rule, cause, None, text.into()));
     breaches
+}
+
+/// The breach of a call that returns with more locks taken than released.
+fn held_lock(steps: &[Step]) -> Option<Breach> {
+    let mut held = Vec::new();
+    for (index, step) in steps.iter().enumerate() {
+        match step {
+            Step::Lock => held.push(index),
+            Step::Unlock => {
+                held.pop();
+            }
+            Step::Succeeds | Step::Fails if !held.is_empty() => break,
+            _ => {}
+        }
+    }
+    let text = "it returns with this lock held, so the next caller waits for ever".into();
+    Some(Breach {
+        step: Some(*held.first()?),
+        ..breach(&NOT_RESTORED, Flaw::LockHeld, None, text)
+    })
 }
 
 /// The steps of the reference, which keeps the threads out of its way and undoes what it cannot finish.

@@ -6,20 +6,24 @@
 mod abi;
 mod case;
 mod cause;
+mod ending;
 pub mod function;
 pub mod isa;
 pub mod library;
 pub mod live;
 pub mod openmpi_twin;
 pub mod oracle;
+pub mod original;
 pub mod protocol;
 pub mod rules;
 mod scene;
+pub mod stack;
 mod writes;
 
 pub use abi::{Abi, Convention, Guarded};
-pub use case::{Case, Context, PATCHER_TOC};
+pub use case::{Case, Context, PATCHER_TOC, PROLOGUE_LEN_MAX};
 pub use cause::{Cause, Flaw};
+pub use ending::Ending;
 pub use live::{Step, Task};
 pub use scene::{Entry, Scene};
 pub use writes::{Patch, WRITE_LEN_MAX, WRITES_MAX, Write};

@@ -4,8 +4,8 @@ use super::isa::Flow;
 use super::rules::*;
 use super::scene::{R2, R12, sled};
 use super::{Cause, Flaw};
-use super::{Entry, Guarded, Scene, library};
-use crate::cpu::{Register, Registers, Span, Stop};
+use super::{Entry, Guarded, Scene, library, stack};
+use crate::cpu::{Executed, MemoryAccess, Register, Registers, Span, Stop};
 use crate::{Rule, Violation};
 
 /// What one call of the patched function did.
@@ -18,14 +18,31 @@ pub struct Execution<'a> {
     pub before: &'a Registers,
     /// The registers when it stopped.
     pub after: &'a Registers,
-    /// The word at the entry's stack pointer, before and after.
-    pub top_of_stack: (u64, u64),
+    /// The [watched word](stack::Frame::watched_word) of the caller's frame, before and after.
+    pub stack_word: (u64, u64),
     /// The instructions that ran.
-    pub steps: &'a [Span],
-    /// What was stored to, each with the address of its instruction.
-    pub stores: &'a [(u64, Span)],
+    pub steps: &'a [Executed],
+    /// What they loaded and stored.
+    pub accesses: &'a [MemoryAccess],
     /// Why it stopped.
     pub stop: Stop,
+}
+
+impl Execution<'_> {
+    fn entry_sp(&self, scene: &Scene) -> u64 {
+        self.before[scene.case.abi.cpu().stack_pointer()] as u64
+    }
+
+    /// The address of the last instruction that wrote to the word this far above the entry's stack pointer.
+    pub(super) fn last_store_to(&self, scene: &Scene, offset: u64) -> Option<u64> {
+        let word = Span::new(
+            self.entry_sp(scene) + offset,
+            scene.case.abi.cpu().word_size(),
+        );
+        let mut stores = self.accesses.iter().filter(|access| access.is_store);
+        let store = stores.rfind(|store| store.span.overlaps(word))?;
+        Some(self.steps[store.step].span.address)
+    }
 }
 
 /// A violation with its evidence.
@@ -43,6 +60,8 @@ pub struct Breach {
     pub register: Option<Register>,
     /// The position of the patcher's step that is to blame, if one is.
     pub step: Option<usize>,
+    /// The branch that is to blame, if one is.
+    pub entrance: Option<library::Entrance>,
 }
 
 /// A breach with no values to show.
@@ -54,6 +73,7 @@ pub fn breach(rule: &'static Rule, flaw: Flaw, at: Option<u64>, text: String) ->
         values: Vec::new(),
         register: None,
         step: None,
+        entrance: None,
     }
 }
 
@@ -94,14 +114,7 @@ pub fn inspect(scene: &Scene) -> Vec<Breach> {
         case.site,
         case.context.site_len.unwrap_or(u64::MAX - case.site),
     );
-    let written = Span::merged(
-        scene
-            .patch
-            .writes()
-            .iter()
-            .map(|write| write.span())
-            .filter(|span| !sled(case).covers(*span)),
-    );
+    let written = scene.overwritten();
     if let Some(stray) = written.iter().copied().find(|span| !function.covers(*span)) {
         let has_start = Span::new(
             case.site,
@@ -175,7 +188,8 @@ pub fn judge(scene: &Scene, run: &Execution) -> Vec<Breach> {
         clobbered(&CALLEE_SAVED_CLOBBER, &convention.callee_saved, run),
         stack_pointer(scene, run),
         return_address(scene, run),
-        caller_stack_write(scene, run),
+        stack::caller_stack_write(scene, run),
+        stack::unsafe_stack(scene, run.steps, run.accesses, run.entry_sp(scene)),
         landing_pad(scene, &arrival),
         shadow_stack(scene, &arrival),
         toc(scene, run, &arrival),
@@ -189,24 +203,45 @@ pub fn judge(scene: &Scene, run: &Execution) -> Vec<Breach> {
 /// Where the hook was entered, and the instructions that led there.
 struct Arrival<'a> {
     address: u64,
-    steps: &'a [Span],
+    steps: &'a [Executed],
 }
 
 impl Arrival<'_> {
     fn branch(&self) -> Option<u64> {
-        self.steps.last().map(|step| step.address)
+        self.steps.last().map(|step| step.span.address)
     }
 }
 
+/// Old instructions may be part of a patch that works. One that does not is blamed up to the first of them.
 fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach> {
+    let miss = match arrival_by(scene, run.entry, run.steps, run.stop) {
+        Ok(arrival) => return Ok(arrival),
+        Err(miss) => miss,
+    };
+    match run.steps.iter().position(|step| scene.is_old(step)) {
+        Some(first) => {
+            let stop = Stop::Left(run.steps[first].pointer());
+            arrival_by(scene, run.entry, &run.steps[..first], stop)
+        }
+        None => Err(miss),
+    }
+}
+
+fn arrival_by<'a>(
+    scene: &Scene,
+    entry: Entry,
+    steps: &'a [Executed],
+    stop: Stop,
+) -> Result<Arrival<'a>, Breach> {
     let case = scene.case;
-    let last = run.steps.last().map(|step| step.address);
-    let caller = match run.entry.address - case.site {
+    let hook = case.hook_pointer();
+    let last = steps.last().map(|step| step.span.address);
+    let caller = match entry.address - case.site_pointer() {
         0 => String::new(),
         offset => format!("from the local entry point at function+{offset}, "),
     };
     let miss = |cause, at, text: &str| breach(&WRONG_TARGET, cause, at, format!("{caller}{text}"));
-    let left_for = match run.stop {
+    let left_for = match stop {
         Stop::Left(address) => address,
         Stop::BadAccess(address) => {
             return Err(miss(
@@ -231,26 +266,36 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
             "an instruction runs past the end of the patch",
         ));
     }
-    let in_hook = scene.patched_hook.and_then(|hook| {
-        run.steps
-            .iter()
-            .position(|step| hook.contains(step.address))
-    });
-    let arrival = match in_hook {
+    let is_in_hook = |step: &Executed| {
+        scene
+            .patched_hook
+            .is_some_and(|hook| hook.contains(step.span.address))
+    };
+    let arrival = match steps.iter().position(is_in_hook) {
         Some(first) => Arrival {
-            address: run.steps[first].address,
-            steps: &run.steps[..first],
+            address: steps[first].span.address,
+            steps: &steps[..first],
         },
         None => Arrival {
             address: left_for,
-            steps: run.steps,
+            steps,
         },
     };
-    if arrival.address != case.hook && arrival.address != case.hook + case.context.hook_local_entry
-    {
+    if arrival.address != hook && arrival.address != hook + case.context.hook_local_entry {
         let (cause, text) = match arrival.steps.last() {
-            Some(step) if step.end() != arrival.address => {
-                let distance = i128::from(arrival.address) - i128::from(case.hook);
+            _ if case.abi.cpu().code_address(arrival.address) == case.hook => {
+                let state = if case.context.hook_thumb {
+                    "ARM"
+                } else {
+                    "Thumb"
+                };
+                (
+                    Flaw::WrongState,
+                    format!("the hook is entered in {state} state, and is not {state} code"),
+                )
+            }
+            Some(step) if step.pointer() + step.span.len != arrival.address => {
+                let distance = i128::from(arrival.address) - i128::from(hook);
                 let near = if distance.abs() < 0x2_0000 {
                     format!(" (hook{distance:+})")
                 } else {
@@ -272,7 +317,7 @@ fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach
                 ),
             ),
         };
-        return Err(miss(cause, arrival.branch(), &text).showing("pc", case.hook, arrival.address));
+        return Err(miss(cause, arrival.branch(), &text).showing("pc", hook, arrival.address));
     }
     match scene.patched_hook {
         Some(hook) if left_for != hook.end() => Err(miss(
@@ -311,6 +356,7 @@ fn clobbered(rule: &'static Rule, registers: &[Guarded], run: &Execution) -> Opt
             .collect(),
         register: Some(first.register),
         step: None,
+        entrance: None,
     })
 }
 
@@ -350,39 +396,17 @@ fn return_address(scene: &Scene, run: &Execution) -> Option<Breach> {
                 .blaming(Some(link)),
         );
     }
-    let (before, after) = Some(run.top_of_stack).filter(|(before, after)| before != after)?;
-    let slot = Span::new(run.before[cpu.stack_pointer()] as u64, cpu.word_size());
-    let writer = run
-        .stores
-        .iter()
-        .rfind(|(_, store)| store.overlaps(slot))
-        .map(|(at, _)| *at);
+    let (before, after) = run.stack_word;
+    if before == after {
+        return None;
+    }
+    let writer = run.last_store_to(scene, 0);
     Some(found("return slot", writer).showing("[sp]", before, after))
-}
-
-fn caller_stack_write(scene: &Scene, run: &Execution) -> Option<Breach> {
-    let cpu = scene.case.abi.cpu();
-    let sp = run.before[cpu.stack_pointer()] as u64;
-    let return_slot = if cpu.link_register().is_none() {
-        cpu.word_size()
-    } else {
-        0
-    };
-    let (at, store) = run
-        .stores
-        .iter()
-        .find(|(_, store)| store.end() > sp + return_slot)?;
-    let text = format!(
-        "{} bytes are stored at sp{:+}, in the caller's frame",
-        store.len,
-        store.address.wrapping_sub(sp) as i64
-    );
-    Some(breach(&CALLER_STACK_WRITE, Flaw::AboveSp, Some(*at), text))
 }
 
 fn landing_pad(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
     let protection = scene.protection()?;
-    let branch = scene.bytes(*arrival.steps.last()?);
+    let branch = scene.bytes(arrival.steps.last()?.span);
     let target = scene.bytes(Span::new(arrival.address, 4));
     let text = match target {
         [] => {
@@ -406,17 +430,17 @@ fn shadow_stack(scene: &Scene, arrival: &Arrival) -> Option<Breach> {
         .steps
         .iter()
         .skip(1)
-        .map(|step| step.address)
+        .map(|step| step.span.address)
         .chain([arrival.address]);
     let mut shadow = Vec::new();
     for (step, destination) in arrival.steps.iter().zip(destinations) {
-        match protection.shadow_flow(scene.bytes(*step)) {
-            Flow::Call => shadow.push(step.end()),
+        match protection.shadow_flow(scene.bytes(step.span)) {
+            Flow::Call => shadow.push(step.span.end()),
             Flow::Return if shadow.pop() != Some(destination) => {
                 return Some(breach(
                     &SHADOW_STACK,
                     Flaw::UnmatchedReturn,
-                    Some(step.address),
+                    Some(step.span.address),
                     format!("ret goes to {destination:#x}, which no call pushed"),
                 ));
             }
@@ -469,78 +493,4 @@ fn global_entry(scene: &Scene, run: &Execution, arrival: &Arrival) -> Option<Bre
             run.after[R12],
         )
     })
-}
-
-/// How a call ended, as far as its caller or the hook can tell.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Ending {
-    /// Where control went, or what kept it from going on.
-    pub stop: Stop,
-    /// The stack pointer, and every register that the ABI names.
-    values: Vec<u128>,
-}
-
-impl Ending {
-    /// Takes what matters from the registers. They mean nothing after a fault.
-    pub fn new(scene: &Scene, stop: Stop, registers: &Registers) -> Self {
-        let values = Self::named(scene).map(|(_, register, mask)| registers[register] & mask);
-        Self {
-            stop,
-            values: if matches!(stop, Stop::Left(_)) {
-                values.collect()
-            } else {
-                Vec::new()
-            },
-        }
-    }
-
-    fn named(scene: &Scene) -> impl Iterator<Item = (&'static str, Register, u128)> + use<> {
-        let convention = scene.case.abi.convention();
-        let guarded = convention.arguments.iter().chain(&convention.callee_saved);
-        [("sp", convention.cpu.stack_pointer(), u128::MAX)]
-            .into_iter()
-            .chain(guarded.map(|one| (one.name.as_str(), one.register, one.mask)))
-    }
-
-    /// Whether control went to an entry point of the hook, or to the end of its sled.
-    pub fn reaches_hook(&self, scene: &Scene) -> bool {
-        let context = &scene.case.context;
-        let offsets = [
-            0,
-            context.hook_local_entry,
-            context.hook_local_entry + context.hook_sled,
-        ];
-        offsets
-            .iter()
-            .any(|offset| self.stop == Stop::Left(scene.case.hook.wrapping_add(*offset)))
-    }
-
-    /// A breach whose text goes on to say how this differs from the nearest of the right endings.
-    pub fn blame(&self, scene: &Scene, right: &[Self], mut breach: Breach) -> Breach {
-        let text = match (
-            self.stop,
-            right.iter().find(|right| right.stop == self.stop),
-        ) {
-            (Stop::Left(_), Some(right)) => {
-                let pairs = Self::named(scene).zip(right.values.iter().zip(&self.values));
-                let wrong = pairs.filter(|(_, (right, actual))| right != actual);
-                breach.values = wrong
-                    .map(|((name, ..), (right, actual))| (name.to_owned(), *right, *actual))
-                    .collect();
-                format!(
-                    "ends with a wrong {}",
-                    Vec::from_iter(breach.values.iter().map(|(name, ..)| name.as_str())).join(", ")
-                )
-            }
-            (_, None) if self.reaches_hook(scene) => "reaches the hook".to_owned(),
-            (Stop::Left(address), None) => format!("goes to {address:#x}"),
-            (Stop::BadAccess(address), _) => format!("faults on the page at {address:#x}"),
-            (Stop::Endless, _) => "never gets out".to_owned(),
-            _ => "meets an invalid instruction".to_owned(),
-        };
-        Breach {
-            text: format!("{} {text}", breach.text),
-            ..breach
-        }
-    }
 }

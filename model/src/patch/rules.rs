@@ -2,8 +2,7 @@
 
 use crate::Rule;
 
-const CONVENTIONS: &str =
-    "the System V psABIs for i386, x86-64 and PowerPC, AAPCS64, and the 64-bit PowerPC ELF ABIs";
+const CONVENTIONS: &str = "the System V psABIs for i386, x86-64 and PowerPC, AAPCS32 and AAPCS64, the RISC-V psABI, and the 64-bit PowerPC ELF ABIs";
 const PADS: &str = "Intel SDM volume 1, Control-flow Enforcement Technology; Arm ARM, Branch Target Identification";
 const PURPOSE: &str = "what a patcher promises its caller";
 
@@ -27,13 +26,14 @@ pub static ALL: &[&Rule] = &[
     &WRONG_ORIGINAL,
     &PAGE_PROTECTION,
     &NOT_RESTORED,
+    &UNSAFE_STACK,
 ];
 
 /// Control reaches the hook.
 pub static WRONG_TARGET: Rule = Rule {
     name: "wrong-target",
     summary: "a call does not reach the hook",
-    explanation: "From every entry point of the function and every register state, the patch must transfer control to an entry point of the hook. It must not go anywhere else, run on into the function's old code, fault, or loop for ever. The usual causes are a displacement that is out of range, a lost carry and an unwanted sign extension. When this rule is broken there is no arrival to examine, so only overrun and landing-pad-site are reported beside it.",
+    explanation: "From every entry point of the function and every register state, the patch must transfer control to an entry point of the hook. It must not go anywhere else, run on into the function's old code, fault, or loop for ever. The usual causes are a displacement that is out of range, a lost carry and an unwanted sign extension, and on 32-bit Arm a lost Thumb bit. When this rule is broken there is no arrival to examine, so only overrun and landing-pad-site are reported beside it.",
     source: PURPOSE,
 };
 
@@ -49,7 +49,7 @@ pub static ARGUMENT_CLOBBER: Rule = Rule {
 pub static CALLEE_SAVED_CLOBBER: Rule = Rule {
     name: "callee-saved-clobber",
     summary: "a callee-saved or reserved register differs on arrival at the hook",
-    explanation: "The hook preserves the values that it receives in callee-saved registers, so whatever the patch changed in one is what the caller finds there after the call. A register that is borrowed and restored is fine.",
+    explanation: "The hook preserves the values that it receives in callee-saved registers, so whatever the patch changed in one is what the caller finds there after the call. The direction flag and the floating-point modes count as such registers. A register that is borrowed and restored is fine.",
     source: CONVENTIONS,
 };
 
@@ -73,7 +73,7 @@ pub static RETURN_ADDRESS: Rule = Rule {
 pub static CALLER_STACK_WRITE: Rule = Rule {
     name: "caller-stack-write",
     summary: "the patch writes to the caller's part of the stack",
-    explanation: "Memory at and above the stack pointer on entry holds stack arguments, the back chain and the caller's variables, so the patch may write only below it. The return slot of x86 is judged by return-address instead.",
+    explanation: "Memory at and above the stack pointer on entry holds stack arguments, the back chain and the caller's variables, so the patch may write only below it. PowerPC gives a callee some words there: those in which it saves the link and condition registers, under ELFv1 those of its register arguments, and the TOC slot, which may be given only the caller's r2. The return slot of x86 is judged by return-address instead.",
     source: CONVENTIONS,
 };
 
@@ -168,7 +168,15 @@ pub static PAGE_PROTECTION: Rule = Rule {
 /// Undoing leaves nothing behind.
 pub static NOT_RESTORED: Rule = Rule {
     name: "not-restored",
-    summary: "after an error or a restore, the code is not what it was",
-    explanation: "A caller that gets an error, or removes its hook, may unload the hook's code. A jump that is still there then leads nowhere. A patch that is missing from the patcher's list is never removed either.",
+    summary: "after an error or a restore the code is not what it was, or a lock is left held",
+    explanation: "A caller that gets an error, or removes its hook, may unload the hook's code. A jump that is still there then leads nowhere. A patch that is missing from the patcher's list is never removed either. A lock that is still held, or threads that are still stopped, block the rest of the process.",
     source: PURPOSE,
+};
+
+/// The stack holds what was put there.
+pub static UNSAFE_STACK: Rule = Rule {
+    name: "unsafe-stack",
+    summary: "a value is kept in memory that the ABI does not protect, or sp is misaligned",
+    explanation: "A signal can come between any two instructions, and the kernel then writes its frame below the stack pointer. It spares only the red zone: 128 bytes on x86-64, 288 under ELFv1 and 512 under ELFv2. The other ABIs have none. A value that has lain further down for a moment must not be loaded again. On AArch64, an access through a stack pointer that is no multiple of 16 raises SIGBUS.",
+    source: CONVENTIONS,
 };

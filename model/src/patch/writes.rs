@@ -3,7 +3,7 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 
 use super::live::{STEPS_MAX, Step};
-use crate::cpu::Span;
+use crate::cpu::{Span, Stop};
 use crate::notation;
 
 /// The most writes in a patch.
@@ -28,6 +28,14 @@ pub struct Patch {
     original: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     steps: Option<Vec<Step>>,
+    /// What it has put in memory of its own that is not executable, such as a pointer for its jump to read.
+    #[serde(skip)]
+    data: Vec<Write>,
+    /// The code and the data of the library that has made it, where that is known.
+    #[serde(skip)]
+    patchers_code: Vec<Span>,
+    #[serde(skip)]
+    patchers_data: Vec<Span>,
 }
 
 /// Bytes written at one address.
@@ -44,6 +52,11 @@ pub struct Write {
 }
 
 impl Write {
+    #[doc(hidden)]
+    pub fn new(address: u64, bytes: Vec<u8>) -> Self {
+        Self { address, bytes }
+    }
+
     #[doc(hidden)]
     pub fn span(&self) -> Span {
         Span::new(self.address, self.bytes.len() as u64)
@@ -76,7 +89,7 @@ impl Patch {
         self
     }
 
-    /// Says where the original function can now be called.
+    /// Says where the original function can now be called. The lowest bit is set for Thumb code.
     #[must_use]
     pub fn with_original(self, address: u64) -> Self {
         Self {
@@ -101,7 +114,7 @@ impl Patch {
                 .checked_add(write.bytes.len() as u64)
                 .is_some()
         });
-        let writes = flatten(stores.map(|write| (write.span(), &write.bytes)));
+        let writes = flatten(stores.map(|write| (write.span(), &write.bytes[..])));
         let writes = writes
             .into_iter()
             .map(|(span, bytes)| Write {
@@ -113,6 +126,39 @@ impl Patch {
             writes,
             steps: Some(steps),
             ..Self::default()
+        }
+    }
+
+    /// Adds data that it put in memory of its own.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn with_data(self, data: Vec<Write>) -> Self {
+        Self { data, ..self }
+    }
+
+    #[doc(hidden)]
+    pub fn data(&self) -> &[Write] {
+        &self.data
+    }
+
+    /// Says where the patcher's own code and data are. They are not part of the answer.
+    #[doc(hidden)]
+    #[must_use]
+    pub fn made_in(self, code: Vec<Span>, data: Vec<Span>) -> Self {
+        Self {
+            patchers_code: code,
+            patchers_data: data,
+            ..self
+        }
+    }
+
+    /// Whether a call has stopped for want of the patcher's own code or data.
+    #[doc(hidden)]
+    pub fn needs_patcher(&self, stop: Stop) -> bool {
+        match stop {
+            Stop::Left(address) => self.patchers_code.iter().any(|span| span.contains(address)),
+            Stop::BadAccess(page) => self.patchers_data.iter().any(|span| span.contains(page)),
+            _ => false,
         }
     }
 
@@ -139,7 +185,7 @@ impl Patch {
 
 /// Later layers lie on top.
 pub(super) fn flatten<'a>(
-    layers: impl Iterator<Item = (Span, &'a Vec<u8>)> + Clone,
+    layers: impl Iterator<Item = (Span, &'a [u8])> + Clone,
 ) -> Vec<(Span, Vec<u8>)> {
     let fill = |stretch: Span| {
         let mut contents = vec![0; stretch.len as usize];

@@ -2,7 +2,7 @@ use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::{Register, Span};
 use unicorn_engine::{Arch, Arm64CpuModel, Mode, RegisterARM64 as A, RegisterARM64CP};
 
-use super::{Error, Family, Machine, bank};
+use super::{Error, Family, Machine, Modes, bank};
 
 pub struct Aarch64;
 
@@ -60,6 +60,7 @@ impl Family for Aarch64 {
             (Register::General(30), A::X30),
             (Register::General(31), A::SP),
             (Register::Flags, A::NZCV),
+            (Register::FloatControl, A::FPCR),
         ];
         bank(Register::General, 29, A::X0)
             .chain(rest.map(|(register, number)| (register, number.into())))
@@ -71,11 +72,16 @@ impl Family for Aarch64 {
         0xf000_0000
     }
 
+    /// Rounding, flushing to zero, and the default NaN.
+    fn modes(&self, _: Register) -> Modes {
+        Modes::free(0x03c0_0000)
+    }
+
     fn program_counter(&self) -> i32 {
         A::PC.into()
     }
 
-    fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
+    fn unsupported(&self, code: &[u8], _: bool) -> Option<&'static str> {
         match u32::from_le_bytes(*code.first_chunk()?) {
             word if word & 0xffe0_001f == 0xd400_0001 => Some("a system call"),
             word if word & 0xffff_ffe0 == 0xd53b_d040 => Some("an access to thread-local storage"),

@@ -1,9 +1,30 @@
 use understudy_model::cpu::Register;
-use unicorn_engine::{Arch, ArmCpuModel, Mode, RegisterARM as A};
+use unicorn_engine::{Arch, ArmCpuModel, Mode, RegisterARM as A, Unicorn};
 
-use super::{Error, Family, Machine, bank};
+use super::{Error, Family, Machine, Modes, bank};
 
 pub struct Arm;
+
+/// The bit of the status register that selects Thumb.
+pub const THUMB: u64 = 1 << 5;
+/// The bits of ARM's status register that hold the state of an `it` block.
+const IT_STATE: u64 = 0x0600_fc00;
+
+/// For each load or store that misses its TLB or has a hook, unicorn writes the state of the `it` block to the status register.
+/// Translated code counts on zeros there, so the next block of code would run under the old condition.
+pub fn clear_it_state<D>(engine: &mut Unicorn<D>) {
+    if let Ok(status) = engine.reg_read(A::CPSR)
+        && status & IT_STATE != 0
+    {
+        let _ = engine.reg_write(A::CPSR, status & !IT_STATE);
+    }
+}
+
+pub fn is_thumb<D>(engine: &Unicorn<D>) -> bool {
+    engine
+        .reg_read(A::CPSR)
+        .is_ok_and(|status| status & THUMB != 0)
+}
 
 impl Family for Arm {
     fn engine(&self) -> (Arch, Mode) {
@@ -32,6 +53,7 @@ impl Family for Arm {
             (Register::General(13), A::SP),
             (Register::General(14), A::LR),
             (Register::Flags, A::APSR_NZCV),
+            (Register::FloatControl, A::FPSCR),
         ];
         bank(Register::General, 13, A::R0)
             .chain(rest.map(|(register, number)| (register, number.into())))
@@ -43,11 +65,25 @@ impl Family for Arm {
         0xf000_0000
     }
 
+    /// Rounding, flushing to zero, and the default NaN.
+    fn modes(&self, _: Register) -> Modes {
+        Modes::free(0x03c0_0000)
+    }
+
     fn program_counter(&self) -> i32 {
         A::PC.into()
     }
 
-    fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
-        (code.get(3)? & 15 == 15).then_some("a system call")
+    fn unsupported(&self, code: &[u8], is_thumb: bool) -> Option<&'static str> {
+        match (is_thumb, code) {
+            (true, [_, 0xdf, ..]) => Some("a system call"),
+            (false, [_, _, _, last, ..]) if last & 15 == 15 => Some("a system call"),
+            (true, [0x1d, 0xee, 0x70, second, ..]) | (false, [0x70, second, 0x1d, 0xee, ..])
+                if second & 15 == 15 =>
+            {
+                Some("an access to thread-local storage")
+            }
+            _ => None,
+        }
     }
 }

@@ -42,7 +42,6 @@ pub fn set<D>(engine: &mut Unicorn<'_, D>, register: i32, value: u128) -> Result
 }
 
 /// Reads some registers of at most 64 bits in one call, each into its own position of an array.
-#[cfg(feature = "frames")]
 pub struct Batch {
     numbers: Vec<i32>,
     positions: Vec<usize>,
@@ -52,7 +51,6 @@ pub struct Batch {
     targets: Vec<*mut std::ffi::c_void>,
 }
 
-#[cfg(feature = "frames")]
 impl Batch {
     /// Takes each register's position and number.
     pub fn new(registers: impl Iterator<Item = (usize, i32)>) -> Self {
@@ -90,7 +88,7 @@ impl Batch {
     }
 }
 
-#[cfg(all(test, feature = "frames"))]
+#[cfg(test)]
 mod tests {
     use understudy_model::cpu::Cpu;
     use unicorn_engine::RegisterX86;

@@ -1,9 +1,9 @@
-use understudy_model::cpu::{ByteOrder, Cpu, Register, Registers, Span, Stop};
+use understudy_model::cpu::{Cpu, Executed, MemoryAccess, Register, Registers, Span, Stop};
 use unicorn_engine::{Context, Prot, Unicorn};
 
 use super::memory::{PAGE, PHYSICAL_LEN, pages};
 use super::watch::{self, INSTRUCTION_LEN_MAX, Watch};
-use super::{Access, Error, Family, engine, family, ffi};
+use super::{Access, Error, Family, Filling, arm, engine, family, ffi};
 
 /// Where the machine's own two pages are, unless the caller chooses.
 const HOME: u64 = 0x7000_0000;
@@ -22,7 +22,11 @@ pub enum Reach {
 
 impl Reach {
     fn has(self, register: Register) -> bool {
-        self == Self::All || !matches!(register, Register::Float(_) | Register::Vector(_))
+        self == Self::All
+            || matches!(
+                register,
+                Register::General(_) | Register::Flags | Register::Link | Register::Count
+            )
     }
 }
 
@@ -64,6 +68,10 @@ impl Machine {
             kept_regions: 0,
             invalidations: 0,
         };
+        let stack_pointer = machine.number(cpu.stack_pointer())?;
+        let watch = machine.engine.get_data_mut();
+        watch.stack_pointer = stack_pointer;
+        watch.has_thumb = cpu == Cpu::Arm;
         machine.map(Span::new(home, PAGE), Access::Execute)?;
         machine.map(Span::new(home + PAGE, PAGE), Access::Write)?;
         machine.keep_mappings();
@@ -109,12 +117,22 @@ impl Machine {
     }
 
     fn keep_mappings(&mut self) {
-        self.kept_regions = self.engine.get_data().space.regions.len();
+        self.kept_regions = self.mapping_count();
     }
 
     /// Takes back every [`Self::map`] since the last [`Self::reserve`].
     pub fn unmap(&mut self) -> Result<(), Error> {
-        for index in self.kept_regions..self.engine.get_data().space.regions.len() {
+        self.unmap_after(self.kept_regions)
+    }
+
+    /// How many mappings there are, for [`Self::unmap_after`].
+    pub fn mapping_count(&self) -> usize {
+        self.engine.get_data().space.regions.len()
+    }
+
+    /// Takes back all but the first mappings.
+    pub fn unmap_after(&mut self, kept: usize) -> Result<(), Error> {
+        for index in kept..self.engine.get_data().space.regions.len() {
             let region = self.engine.get_data().space.regions[index];
             if region.access != Access::Write {
                 // Writing memory does not discard what was translated from it.
@@ -123,12 +141,18 @@ impl Machine {
                 self.invalidations += 1;
             }
         }
-        self.engine
-            .get_data_mut()
-            .space
-            .regions
-            .truncate(self.kept_regions);
+        self.engine.get_data_mut().space.regions.truncate(kept);
         Ok(self.engine.ctl_flush_tlb()?)
+    }
+
+    /// Has a load or a store map the page that it misses, or with `None` fault on it.
+    pub fn fill_on_demand(&mut self, filling: Option<Filling>) {
+        self.engine.get_data_mut().filling = filling;
+    }
+
+    /// Has runs stop before these addresses, as if they left the fence there.
+    pub fn set_breakpoints(&mut self, addresses: &[u64]) {
+        self.engine.get_data_mut().breakpoints = addresses.to_vec();
     }
 
     /// The physical address of a byte, and how many of the next `len` follow it there.
@@ -153,18 +177,6 @@ impl Machine {
             (address, bytes) = (address.wrapping_add(len as u64), &bytes[len..]);
         }
         Ok(())
-    }
-
-    /// Writes eight bytes in the CPU's byte order.
-    pub fn write_u64(&mut self, address: u64, value: u64) -> Result<(), Error> {
-        self.write(
-            address,
-            &if self.cpu.byte_order() == ByteOrder::Big {
-                value.to_be_bytes()
-            } else {
-                value.to_le_bytes()
-            },
-        )
     }
 
     /// Reads mapped memory.
@@ -224,24 +236,32 @@ impl Machine {
         }
     }
 
-    /// Writes these registers, as far as the CPU has them, each with the bits that it can hold.
+    /// Writes these registers, as far as the CPU has them.
     pub fn set_all(&mut self, reach: Reach, values: &Registers) -> Result<(), Error> {
         for (register, number) in self
             .numbers
             .iter()
             .filter(|(register, _)| reach.has(*register))
         {
-            let mask = if *register == Register::Flags {
-                self.family.condition_codes()
-            } else {
-                u128::MAX
-            };
-            ffi::set(&mut self.engine, *number, values[*register] & mask)?;
+            ffi::set(&mut self.engine, *number, values[*register])?;
         }
         if reach == Reach::All {
             self.family.set_hidden(self, values)
         } else {
             Ok(())
+        }
+    }
+
+    /// Gives the flags and the floating-point modes only what they can hold at a call.
+    pub fn make_plausible(&self, values: &mut Registers) {
+        values[Register::Flags] &= self.family.condition_codes();
+        for register in [
+            Register::FloatControl,
+            Register::X87Control,
+            Register::X87Tags,
+        ] {
+            let modes = self.family.modes(register);
+            values[register] = modes.fixed | values[register] & modes.free;
         }
     }
 
@@ -255,68 +275,57 @@ impl Machine {
         Ok(self.engine.context_restore(&snapshot.0)?)
     }
 
-    /// Runs from `start` while whole instructions lie inside one span of `fence`.
+    /// Runs from `start`, which has its Thumb bit, while whole instructions lie inside one span of `fence`.
     pub fn run(&mut self, start: u64, fence: &[Span], steps_max: usize) -> Result<Stop, Error> {
         let watch = self.engine.get_data_mut();
         watch.fence.clear();
         watch.fence.extend_from_slice(fence);
         watch.steps.clear();
-        watch.stores.clear();
-        watch.values.clear();
+        watch.accesses.clear();
         watch.steps_max = steps_max;
         let mut stop = self.resume(start, true)?;
         while let (Stop::Exception, Some(&last)) = (stop, self.steps().last())
-            && let Some(whole) = self.family.emulate(self, last.address)?
+            && let Some(whole) = self.family.emulate(self, last.span.address)?
             && fence.iter().any(|span| span.covers(whole))
         {
             let steps = &mut self.engine.get_data_mut().steps;
             steps.pop();
-            steps.push(whole);
+            steps.push(Executed {
+                span: whole,
+                ..last
+            });
             stop = self.resume(whole.end(), true)?;
         }
         Ok(stop)
     }
 
     /// The instructions of the last run.
-    pub fn steps(&self) -> &[Span] {
+    pub fn steps(&self) -> &[Executed] {
         &self.engine.get_data().steps
     }
 
-    /// The stores of the last run, each with the address of its instruction.
-    pub fn stores(&self) -> &[(u64, Span)] {
-        &self.engine.get_data().stores
+    /// What they loaded and stored.
+    pub fn accesses(&self) -> &[MemoryAccess] {
+        &self.engine.get_data().accesses
     }
 
-    /// The same stores, each with its bytes. A wider instruction makes several of at most eight.
-    pub fn stored(&self) -> impl Iterator<Item = (u64, Vec<u8>)> {
-        self.stores()
-            .iter()
-            .zip(&self.engine.get_data().values)
-            .map(|((_, span), value)| {
-                let mut bytes = value.to_le_bytes()[..span.len.min(8) as usize].to_vec();
-                if self.cpu.byte_order() == ByteOrder::Big {
-                    bytes.reverse();
-                }
-                (span.address, bytes)
-            })
-    }
-
-    /// Where the last run would go on.
+    /// Where the last run would go on, with its Thumb bit.
     pub fn pc(&self) -> Result<u64, Error> {
-        Ok(ffi::get(&self.engine, self.family.program_counter())? as u64)
-    }
-
-    /// Gives compiled code a thread's block, in which it looks for its stack canary.
-    pub(super) fn set_thread_pointer(&mut self, address: u64) -> Result<(), Error> {
-        Ok(self.family.thread_pointer().map_or(Ok(()), |number| {
-            ffi::set(&mut self.engine, number, address.into())
-        })?)
+        let is_thumb = self.cpu == Cpu::Arm && arm::is_thumb(&self.engine);
+        let address = ffi::get(&self.engine, self.family.program_counter())? as u64;
+        Ok(address | u64::from(is_thumb))
     }
 
     /// The kind of instruction that starts these bytes, if running it here proves nothing.
-    pub fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
+    pub fn unsupported(&self, code: &[u8], is_thumb: bool) -> Option<&'static str> {
         self.family
-            .unsupported(&code[..code.len().min(INSTRUCTION_LEN_MAX)])
+            .unsupported(&code[..code.len().min(INSTRUCTION_LEN_MAX)], is_thumb)
+    }
+
+    /// Whether it would run the instruction that starts these bytes as another one.
+    pub fn misreads(&self, code: &[u8]) -> bool {
+        self.family
+            .misreads(&code[..code.len().min(INSTRUCTION_LEN_MAX)])
     }
 
     /// True only if the instruction that starts these bytes neither reads nor changes any state
@@ -331,9 +340,10 @@ impl Machine {
         // Every way to fail is a fault of the emulated code, which the hooks or the next lines name.
         let _ = self.engine.emu_start(start, 0, 0, 0);
         let (watch, pc) = (self.engine.get_data(), self.pc()?);
+        let address = self.cpu.code_address(pc);
         Ok(match watch.stop {
             Some(stop) => stop,
-            None if recording && !watch.fence.iter().any(|span| span.contains(pc)) => {
+            None if recording && !watch.fence.iter().any(|span| span.contains(address)) => {
                 Stop::Left(pc)
             }
             None => Stop::Exception,

@@ -19,8 +19,6 @@ pub enum Access {
     Execute,
     /// Write it.
     Write,
-    /// Both.
-    All,
 }
 
 impl Access {
@@ -28,8 +26,26 @@ impl Access {
         match self {
             Self::Execute => Prot::READ | Prot::EXEC,
             Self::Write => Prot::READ | Prot::WRITE,
-            Self::All => Prot::ALL,
         }
+    }
+}
+
+/// What memory holds where nothing has been put.
+#[derive(Clone, Copy)]
+pub struct Filling {
+    /// It chooses the noise.
+    pub seed: u64,
+    /// The pages that start in here hold zeros instead.
+    pub zeros: Span,
+}
+
+impl Filling {
+    pub(super) fn page(&self, address: u64) -> [u8; PAGE as usize] {
+        let mut bytes = [0; PAGE as usize];
+        if !self.zeros.contains(address) {
+            fastrand::Rng::with_seed(address ^ self.seed).fill(&mut bytes);
+        }
+        bytes
     }
 }
 

@@ -17,19 +17,16 @@ mod aarch64;
 mod arm;
 mod engine;
 mod ffi;
-#[cfg(feature = "frames")]
 pub mod linux;
 mod machine;
 mod memory;
 mod ppc;
-mod program;
 mod riscv;
 mod watch;
 mod x86;
 
 pub use machine::{Machine, Reach, Snapshot};
-pub use memory::Access;
-pub use program::Program;
+pub use memory::{Access, Filling};
 use understudy_model::cpu::{Cpu, Register, Registers, Span, Stop};
 use unicorn_engine::{Arch, Mode, uc_error};
 
@@ -53,9 +50,6 @@ pub enum Error {
     /// Code that the machine runs for its own purposes did not reach its end.
     #[error("the emulator's own code stopped early: {0:?}")]
     Helper(Stop),
-    /// A program cannot be loaded.
-    #[error("the program cannot be loaded: {0}")]
-    Program(String),
 }
 
 impl From<uc_error> for Error {
@@ -89,10 +83,8 @@ trait Family: Sync {
 
     fn program_counter(&self) -> i32;
 
-    /// The register through which compiled code finds its stack canary, if there is one.
-    fn thread_pointer(&self) -> Option<i32> {
-        None
-    }
+    /// What one of the registers of floating-point modes may hold.
+    fn modes(&self, register: Register) -> Modes;
 
     /// Sets the registers that unicorn has no numbers for.
     fn set_hidden(&self, _machine: &mut Machine, _values: &Registers) -> Result<(), Error> {
@@ -110,11 +102,29 @@ trait Family: Sync {
     }
 
     /// The kind of an instruction that is valid on real CPUs, and that unicorn skips or misreads.
-    fn unsupported(&self, code: &[u8]) -> Option<&'static str>;
+    fn unsupported(&self, code: &[u8], is_thumb: bool) -> Option<&'static str>;
+
+    /// Whether unicorn takes an instruction for another one, and raises no exception.
+    fn misreads(&self, _code: &[u8]) -> bool {
+        false
+    }
 
     /// Runs an instruction that unicorn took for invalid, and returns all of its bytes.
     fn emulate(&self, _machine: &mut Machine, _address: u64) -> Result<Option<Span>, Error> {
         Ok(None)
+    }
+}
+
+/// What a register of floating-point modes may hold at a call.
+#[derive(Default)]
+struct Modes {
+    fixed: u128,
+    free: u128,
+}
+
+impl Modes {
+    fn free(free: u128) -> Self {
+        Self { fixed: 0, free }
     }
 }
 

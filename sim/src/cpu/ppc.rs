@@ -2,7 +2,7 @@ use understudy_model::cpu::{Cpu, Register, Registers, Span};
 use unicorn_engine::{Arch, Mode, RegisterPPC as P};
 
 use super::memory::PAGE;
-use super::{Error, Family, Machine, bank, ffi};
+use super::{Error, Family, Machine, Modes, bank, ffi};
 
 pub struct Ppc(pub Cpu);
 
@@ -84,6 +84,7 @@ impl Family for Ppc {
                 (Register::Flags, P::CR.into()),
                 (Register::Link, P::LR.into()),
                 (Register::Count, P::CTR.into()),
+                (Register::FloatControl, P::FPSCR.into()),
             ])
             .collect()
     }
@@ -92,8 +93,9 @@ impl Family for Ppc {
         u32::MAX.into()
     }
 
-    fn thread_pointer(&self) -> Option<i32> {
-        Some(P::R13.into())
+    /// Rounding.
+    fn modes(&self, _: Register) -> Modes {
+        Modes::free(3)
     }
 
     fn program_counter(&self) -> i32 {
@@ -128,7 +130,7 @@ impl Family for Ppc {
         matches!((opcode, extended, special), (14..=16 | 18 | 20 | 21 | 24..=30, ..) | (19, 16 | 528, _) | (31, 339 | 467, 0x100 | 0x120))
     }
 
-    fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
+    fn unsupported(&self, code: &[u8], _: bool) -> Option<&'static str> {
         let word = |at: usize| {
             code.get(at..at + 4)
                 .map(|bytes| self.0.byte_order().number(bytes) as u32)

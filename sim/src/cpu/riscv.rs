@@ -1,7 +1,7 @@
 use understudy_model::cpu::Register;
 use unicorn_engine::{Arch, Mode, RegisterRISCV as R};
 
-use super::{Error, Family, Machine, bank};
+use super::{Error, Family, Machine, Modes, bank};
 
 pub struct Riscv;
 
@@ -21,6 +21,7 @@ impl Family for Riscv {
         bank(Register::General, 32, R::X0)
             .skip(1)
             .chain(bank(Register::Float, 32, R::F0))
+            .chain([(Register::FloatControl, R::FRM.into())])
             .collect()
     }
 
@@ -28,11 +29,16 @@ impl Family for Riscv {
         0
     }
 
+    /// Rounding.
+    fn modes(&self, _: Register) -> Modes {
+        Modes::free(3)
+    }
+
     fn program_counter(&self) -> i32 {
         R::PC.into()
     }
 
-    fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
+    fn unsupported(&self, code: &[u8], _: bool) -> Option<&'static str> {
         match code {
             [0x73, 0, 0, 0, ..] => Some("a system call"),
             [opcode, ..] if opcode & 0x7f == 0x57 => Some("a vector instruction"),

@@ -1,7 +1,7 @@
 use understudy_model::cpu::{Register, Span};
 use unicorn_engine::{Arch, Mode, RegisterX86 as X};
 
-use super::{Error, Family, Machine, bank};
+use super::{Error, Family, Machine, Modes, bank};
 
 pub struct X86 {
     pub long_mode: bool,
@@ -80,7 +80,12 @@ impl Family for X86 {
             .zip(general.iter().map(|number| i32::from(*number)))
             .chain(bank(Register::Vector, general.len() as u8, X::XMM0))
             .chain(bank(Register::Float, 8, X::FP0))
-            .chain([(Register::Flags, X::EFLAGS.into())])
+            .chain([
+                (Register::Flags, X::EFLAGS.into()),
+                (Register::FloatControl, X::MXCSR.into()),
+                (Register::X87Control, X::FPCW.into()),
+                (Register::X87Tags, X::FPTAG.into()),
+            ])
             .collect()
     }
 
@@ -88,28 +93,55 @@ impl Family for X86 {
         0x8d5
     }
 
+    /// Every exception is masked, and the x87 stack is empty.
+    fn modes(&self, register: Register) -> Modes {
+        match register {
+            Register::FloatControl => Modes {
+                fixed: 0x1f80,
+                free: 0xe040,
+            },
+            Register::X87Control => Modes {
+                fixed: 0x037f,
+                free: 0x0c00,
+            },
+            _ => Modes {
+                fixed: 0xffff,
+                free: 0,
+            },
+        }
+    }
+
     fn program_counter(&self) -> i32 {
         if self.long_mode { X::RIP } else { X::EIP }.into()
     }
 
-    fn thread_pointer(&self) -> Option<i32> {
-        self.long_mode.then_some(X::FS_BASE.into())
+    fn unsupported(&self, code: &[u8], _: bool) -> Option<&'static str> {
+        match self.without_prefixes(code) {
+            [0x0f, 0x05 | 0x34, ..] | [0xcd, 0x80, ..] => Some("a system call"),
+            [0x64 | 0x65, ..] => Some("an access to thread-local storage"),
+            _ if self.misreads(code) => Some("an AVX or BMI instruction"),
+            _ => None,
+        }
     }
 
-    fn unsupported(&self, code: &[u8]) -> Option<&'static str> {
+    fn misreads(&self, code: &[u8]) -> bool {
+        match self.without_prefixes(code) {
+            [0x0f, 0x05 | 0x34, ..] => true,
+            [0xc4 | 0xc5 | 0x62, next, ..] => self.long_mode || *next >= 0xc0,
+            _ => false,
+        }
+    }
+}
+
+impl X86 {
+    /// It keeps `fs` and `gs`.
+    fn without_prefixes<'a>(&self, code: &'a [u8]) -> &'a [u8] {
         let is_prefix = |byte: &&u8| {
             matches!(
                 byte,
                 0x26 | 0x2e | 0x36 | 0x3e | 0x66 | 0x67 | 0xf0 | 0xf2 | 0xf3
             ) || (self.long_mode && matches!(byte, 0x40..=0x4f))
         };
-        match &code[code.iter().take_while(is_prefix).count()..] {
-            [0x0f, 0x05 | 0x34, ..] | [0xcd, 0x80, ..] => Some("a system call"),
-            [0xc4 | 0xc5 | 0x62, next, ..] if self.long_mode || *next >= 0xc0 => {
-                Some("an AVX or BMI instruction")
-            }
-            [0x64 | 0x65, ..] => Some("an access to thread-local storage"),
-            _ => None,
-        }
+        &code[code.iter().take_while(is_prefix).count()..]
     }
 }

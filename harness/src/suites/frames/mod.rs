@@ -223,6 +223,8 @@ impl Catalogue for Frames {
         subjects::ALL
     }
 
+    const SHIM_EXPORT: &str = "understudy_backtrace";
+
     fn shim() -> Option<&'static Builtin<Self>> {
         Some(&subjects::shim::BUILTIN)
     }

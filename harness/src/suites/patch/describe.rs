@@ -1,7 +1,7 @@
 //! The words and pictures of a finding.
 
 use understudy_model::Violation;
-use understudy_model::cpu::{Register, Span, Stop};
+use understudy_model::cpu::{Cpu, Executed, Register, Stop};
 use understudy_model::patch::{Case, Patch, Scene};
 use understudy_sim::patch::Caller;
 
@@ -31,9 +31,17 @@ pub fn violation(
         &witness,
         patch.steps().filter(|_| story::is_about_steps(&breach)),
     ) {
-        _ if case.context.library.is_some() => {
+        _ if case.context.library.is_some() && !case.context.keep_original => {
             notes.extend(story::confirmation(caller, &scene, &breach).map_err(Error::caused_by)?);
-            vec![story::overwritten(&scene, &breach)]
+            let branch = breach
+                .entrance
+                .as_ref()
+                .map(|entrance| story::branch(case, entrance));
+            Vec::from_iter(
+                branch
+                    .into_iter()
+                    .chain([story::overwritten(&scene, &breach)]),
+            )
         }
         (Witness::Path(_), Some(steps)) => {
             vec![
@@ -99,7 +107,7 @@ impl Tracer<'_> {
         &mut self,
         steps_max: usize,
         register: Option<Register>,
-    ) -> Result<(Vec<Span>, Option<u128>)> {
+    ) -> Result<(Vec<Executed>, Option<u128>)> {
         let mut seen = (Vec::new(), None);
         let Some((entry, state)) = self.call else {
             return Ok(seen);
@@ -119,17 +127,25 @@ impl Tracer<'_> {
     }
 
     /// The address of the last instruction that changed a register.
-    fn last_change(&mut self, register: Register, steps: &[Span]) -> Result<Option<u64>> {
+    fn last_change(&mut self, register: Register, steps: &[Executed]) -> Result<Option<u64>> {
         if steps.len() > BLAME_STEPS_MAX {
             return Ok(None);
         }
         let (_, last) = self.run(steps.len(), Some(register))?;
         for (count, step) in steps.iter().enumerate().rev() {
             if self.run(count, Some(register))?.1 != last {
-                return Ok(Some(step.address));
+                return Ok(Some(step.span.address));
             }
         }
         Ok(None)
+    }
+}
+
+fn state_of_hook(case: &Case) -> Option<&'static str> {
+    match (case.abi.cpu(), case.context.hook_thumb) {
+        (Cpu::Arm, true) => Some("Thumb code"),
+        (Cpu::Arm, false) => Some("ARM code"),
+        _ => None,
     }
 }
 
@@ -146,8 +162,8 @@ pub fn situation(case: &Case) -> Picture {
         toc(context.site_toc),
     ]);
     let hook = facts(vec![
-        super::listing::first_instruction(case.abi.cpu(), case.hook, &context.hook_prologue)
-            .map(|text| format!("starts with `{text}`")),
+        super::listing::first_instruction(case).map(|text| format!("starts with `{text}`")),
+        state_of_hook(case).map(String::from),
         local_entry(context.hook_local_entry),
         toc(context.hook_toc),
     ]);

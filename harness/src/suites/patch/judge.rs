@@ -5,12 +5,13 @@ use std::fmt;
 use std::ops::Range;
 
 use understudy_model::Violation;
-use understudy_model::cpu::{Span, Stop};
+use understudy_model::cpu::{Executed, Stop};
 use understudy_model::patch::oracle::{self, Breach};
 use understudy_model::patch::rules::{PAGE_PROTECTION, WRONG_TARGET};
 use understudy_model::patch::{Case, Cause, Entry, Patch, Scene, library, live};
 use understudy_sim::patch::{Caller, STATES};
 
+use super::original::{self, Outcome, THROUGH_THE_PATCHER};
 use super::threads;
 use crate::error::{Error, Result};
 use crate::files::digest;
@@ -30,7 +31,7 @@ pub enum Witness {
     /// In this call of the finished patch.
     Call(Call),
     /// On this path through the whole function.
-    Path(Vec<Span>),
+    Path(Vec<Executed>),
 }
 
 #[derive(Default)]
@@ -82,30 +83,35 @@ pub fn examine(caller: &mut Caller, case: &Case, patch: &Patch) -> Result<Examin
         found.breaches.push((breach, Witness::None));
         return Ok(found);
     }
-    let calls = call(caller, &scene, &mut found.unsupported)?;
-    found.breaches.extend(
-        calls
-            .into_iter()
-            .map(|(breach, call)| (breach, Witness::Call(call))),
-    );
-    found.breaches.extend(
-        oracle::inspect(&scene)
-            .into_iter()
-            .map(|breach| (breach, Witness::None)),
-    );
-    found.breaches.extend(
-        threads::original(caller, &scene)
-            .map_err(Error::caused_by)?
-            .map(on_paths),
-    );
-    if case.context.library.is_some() {
-        found.breaches = found
-            .breaches
-            .into_iter()
-            .filter_map(|(breach, at)| Some((library::at_the_site(&scene, breach)?, at)))
-            .collect();
+    // A scan asks for each function's patch too, and judges that then.
+    let is_only_for_trampoline = case.context.library.is_some() && case.context.keep_original;
+    if !is_only_for_trampoline {
+        examine_patch(caller, &scene, &mut found)?;
+    }
+    match original::judge(caller, &scene).map_err(Error::caused_by)? {
+        Outcome::Right => {}
+        Outcome::Wrong(breach, path) => found.breaches.push((*breach, Witness::Path(path))),
+        Outcome::Unsupported(kind) => found.unsupported = Some(kind),
     }
     Ok(found)
+}
+
+fn examine_patch(caller: &mut Caller, scene: &Scene, found: &mut Examination) -> Result<()> {
+    let calls = call(caller, scene, &mut found.unsupported)?;
+    let in_calls = calls
+        .into_iter()
+        .map(|(breach, call)| (breach, Witness::Call(call)));
+    let in_writes = oracle::inspect(scene)
+        .into_iter()
+        .map(|breach| (breach, Witness::None));
+    for (breach, witness) in in_calls.chain(in_writes) {
+        if scene.case.context.library.is_none() {
+            found.breaches.push((breach, witness));
+        } else if let Some(breach) = library::at_the_site(scene, breach) {
+            found.breaches.push((breach, witness));
+        }
+    }
+    Ok(())
 }
 
 /// Calls the finished patch, and returns at most one breach for each rule.
@@ -118,6 +124,13 @@ fn call(
     let called = caller.call(scene, states, steps_max, |run| {
         if let Stop::Unsupported(kind) = run.stop {
             *unsupported = Some(kind);
+            return false;
+        }
+        // A jump from the function straight into the library is more likely to be a wrong one.
+        let is_direct = matches!(run.stop, Stop::Left(_))
+            && !run.steps.iter().any(|step| scene.is_allocated(step));
+        if scene.patch.needs_patcher(run.stop) && !is_direct {
+            *unsupported = Some(THROUGH_THE_PATCHER);
             return false;
         }
         for breach in oracle::judge(scene, run) {

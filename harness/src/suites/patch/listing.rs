@@ -1,9 +1,9 @@
 //! Disassembly for readers. No verdict depends on it.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 
-use understudy_model::cpu::{Cpu, Span};
-use understudy_model::patch::Scene;
+use understudy_model::cpu::{Executed, Span};
+use understudy_model::patch::{Abi, Case, Scene};
 
 use crate::disassembly::Disassembler;
 use crate::report::{Line, Picture};
@@ -11,18 +11,27 @@ use crate::report::{Line, Picture};
 /// The most lines on each side of the one that is pointed at.
 const REACH: usize = 16;
 
-pub fn first_instruction(cpu: Cpu, address: u64, bytes: &[u8]) -> Option<String> {
-    Disassembler::new(cpu)
-        .decode(address, bytes)
-        .map(|(_, text)| text)
+/// That of the hook.
+pub fn first_instruction(case: &Case) -> Option<String> {
+    let disassembler = Disassembler::in_state(case.abi.cpu(), case.context.hook_thumb);
+    let (_, text) = disassembler.decode(case.hook, &case.context.hook_prologue)?;
+    Some(text)
 }
 
 /// The scene's code, with `label` at the address `blamed`. Bytes after the last one that ran are
 /// shown as data, since that is where a patch keeps its literals.
-pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) -> Option<Picture> {
+pub fn listing(
+    scene: &Scene,
+    steps: &[Executed],
+    blamed: Option<u64>,
+    label: &str,
+) -> Option<Picture> {
     let (case, cpu) = (scene.case, scene.case.abi.cpu());
-    let disassembler = Disassembler::new(cpu);
-    let executed: HashSet<u64> = steps.iter().map(|step| step.address).collect();
+    // Whether each instruction that has run was in Thumb state.
+    let executed = HashMap::<u64, bool>::from_iter(
+        steps.iter().map(|step| (step.span.address, step.is_thumb)),
+    );
+    let disassemblers = [false, true].map(|is_thumb| Disassembler::in_state(cpu, is_thumb));
     // After an unknown x86 instruction there is no telling where the next one starts.
     let unknown_len = if cpu.instruction_alignment() == 1 {
         8
@@ -30,10 +39,14 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
         4
     };
     let mut rows = Vec::new();
-    for span in &scene.code {
+    let begun = steps
+        .iter()
+        .filter(|step| !scene.is_old(step))
+        .map(|step| step.span);
+    for span in &Span::merged(scene.code.iter().copied().chain(begun)) {
         let bytes = scene.bytes(*span);
         let data_from = executed
-            .iter()
+            .keys()
             .filter(|address| span.contains(**address))
             .max();
         let is_own = scene
@@ -44,14 +57,18 @@ pub fn listing(scene: &Scene, steps: &[Span], blamed: Option<u64>, label: &str) 
         let mut offset = 0;
         while offset < bytes.len() {
             let (address, rest) = (span.address + offset as u64, &bytes[offset..]);
+            let is_thumb = executed
+                .get(&address)
+                .copied()
+                .unwrap_or(case.abi == Abi::Thumb);
             let (len, text) = match data_from {
                 // A trampoline that the call does not reach says nothing about it.
-                _ if is_own && !executed.contains(&address) => {
+                _ if is_own && !executed.contains_key(&address) => {
                     offset += 1;
                     continue;
                 }
                 Some(last) if address > *last => (rest.len().min(8), "(not run)".to_owned()),
-                _ => disassembler
+                _ => disassemblers[usize::from(is_thumb)]
                     .decode(address, rest)
                     .unwrap_or((rest.len().min(unknown_len), "(unknown)".to_owned())),
             };

@@ -5,14 +5,15 @@
 
 mod defects;
 mod describe;
-mod emulated;
 mod generate;
 mod judge;
 mod listing;
 mod openmpi;
+mod original;
 pub(crate) mod protocols;
 mod retour;
 pub(crate) mod scan;
+mod shim;
 mod story;
 mod threads;
 mod ucx;
@@ -162,7 +163,11 @@ impl Explainer for Patching {
     }
 
     fn illustrate(case: &Case) -> Vec<Picture> {
-        vec![describe::situation(case)]
+        let mut pictures = vec![describe::situation(case)];
+        if case.context.keep_original {
+            pictures.insert(0, story::start_of_function(case));
+        }
+        pictures
     }
 
     fn remark(case: &Case) -> &'static str {
@@ -175,6 +180,8 @@ impl Protocol for Patching {}
 impl Catalogue for Patching {
     const ABOUT: &str = "the jump that a hooking library writes over a function's entry";
 
+    const SHIM_EXPORT: &str = shim::EXPORT;
+
     fn reference(case: &Case) -> Option<Patch> {
         reference(case)
     }
@@ -186,5 +193,9 @@ impl Catalogue for Patching {
             retour::BUILTIN,
             protocols::BUILTIN,
         ]
+    }
+
+    fn shim() -> Option<&'static Builtin<Self>> {
+        Some(&shim::BUILTIN)
     }
 }

@@ -1,11 +1,13 @@
 //! The pictures of findings about a whole function: its old code, a patcher's steps, and a call's path.
 
-use understudy_model::cpu::Span;
+use understudy_model::code::Sweep;
+use understudy_model::cpu::{Executed, Span};
+use understudy_model::patch::library::Entrance;
 use understudy_model::patch::oracle::Breach;
 use understudy_model::patch::rules::{
     BRANCH_INTO_PATCH, NOT_RESTORED, OVERRUN, PAGE_PROTECTION, TORN_PATCH,
 };
-use understudy_model::patch::{Case, Entry, Flaw, Scene, Step};
+use understudy_model::patch::{Abi, Case, Entry, Flaw, Scene, Step};
 use understudy_sim::cpu::Error;
 use understudy_sim::patch::Caller;
 
@@ -16,7 +18,11 @@ use crate::report::{Line, Picture};
 /// How many instructions are shown after the last that matters.
 const TRAIL: usize = 2;
 /// The most instructions of a path.
-const PATH_SHOWN: usize = 12;
+const PATH_SHOWN: usize = 16;
+/// The most bytes of a function that are disassembled.
+const LISTED_LEN_MAX: usize = 256;
+/// What is shown of a function on which a subject has crashed.
+const START_LEN: usize = 20;
 
 pub fn is_about_steps(breach: &Breach) -> bool {
     [&TORN_PATCH, &PAGE_PROTECTION, &NOT_RESTORED].contains(&breach.violation.rule)
@@ -55,10 +61,7 @@ fn listing(rows: Vec<([String; 3], Option<String>)>) -> Picture {
 /// The function as it was, with brackets around the bytes that are overwritten.
 pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
     let (case, code) = (scene.case, scene.case.site_code());
-    let (disassembler, set) = (
-        Disassembler::new(case.abi.cpu()),
-        case.abi.convention().instructions,
-    );
+    let disassembler = Disassembler::in_state(case.abi.cpu(), case.abi == Abi::Thumb);
     let is_written = |address: u64| {
         scene
             .patch
@@ -67,9 +70,10 @@ pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
             .any(|write| write.span().contains(address))
     };
     let (mut rows, mut offset, mut shown) = (Vec::new(), 0, 0);
-    while offset < code.len() {
+    let start = &code[..code.len().min(LISTED_LEN_MAX)];
+    for (_, instruction) in Sweep::new(case.abi.cpu(), case.site_pointer(), start) {
         let (address, rest) = (case.site + offset as u64, &code[offset..]);
-        let len = (set.decode(rest, address).len as usize).min(rest.len());
+        let len = usize::from(instruction.len).min(rest.len());
         let span = Span::new(address, len as u64);
         let marked = Vec::from_iter((address..).map(is_written).zip(&rest[..len]));
         let bytes = marked.chunk_by(|a, b| a.0 == b.0).map(|part| {
@@ -124,6 +128,44 @@ pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
     listing(rows)
 }
 
+/// The instructions that a patcher was to move.
+pub fn start_of_function(case: &Case) -> Picture {
+    let cpu = case.abi.cpu();
+    let disassembler = Disassembler::in_state(cpu, case.abi == Abi::Thumb);
+    let code = &case.context.site_code;
+    let mut rows = Vec::new();
+    for (pointer, instruction) in Sweep::new(cpu, case.site_pointer(), code) {
+        let offset = (pointer - case.site_pointer()) as usize;
+        if offset >= START_LEN {
+            break;
+        }
+        let bytes = &code[offset..code.len().min(offset + usize::from(instruction.len))];
+        let text = disassembler.decode(offset as u64, bytes);
+        rows.push([
+            format!("+{offset}"),
+            hex::encode(bytes),
+            text.map_or("(data)".into(), |(_, text)| text),
+        ]);
+    }
+    Picture::table(["the function starts", "", ""], rows)
+}
+
+/// A branch into a function. Its target is counted from the function's start.
+pub fn branch(case: &Case, entrance: &Entrance) -> Picture {
+    let cpu = case.abi.cpu();
+    let address = entrance.from as u64 & cpu.address_max();
+    let decoded = Disassembler::in_state(cpu, entrance.is_thumb).decode(address, &entrance.code);
+    let cells = [
+        entrance.place.replace('`', ""),
+        hex::encode(&entrance.code),
+        decoded.map_or(String::new(), |(_, text)| text),
+    ];
+    listing(vec![(
+        cells,
+        Some(format!("goes to `{}`+{}", case.name, entrance.offset)),
+    )])
+}
+
 /// What a patcher did, in order.
 pub fn steps(case: &Case, steps: &[Step], breach: &Breach) -> Picture {
     let rows = steps.iter().enumerate().map(|(index, step)| {
@@ -161,6 +203,8 @@ pub fn steps(case: &Case, steps: &[Step], breach: &Breach) -> Picture {
             Step::Wait => ("wait", String::new()),
             Step::CatchTraps => ("catch", "traps".into()),
             Step::StopThreads => ("stop", "the threads".into()),
+            Step::Lock => ("lock", String::new()),
+            Step::Unlock => ("unlock", String::new()),
             _ => ("resume", "the threads".into()),
         };
         (
@@ -172,24 +216,29 @@ pub fn steps(case: &Case, steps: &[Step], breach: &Breach) -> Picture {
 }
 
 /// The first instructions that a call ran in the patched code.
-pub fn path(scene: &Scene, path: &[Span]) -> Picture {
-    let disassembler = Disassembler::new(scene.case.abi.cpu());
-    let rows = path.iter().take(PATH_SHOWN).map(|step| {
-        let bytes = scene.bytes(*step);
-        let text = disassembler
-            .decode(step.address, bytes)
-            .map_or("(invalid)".to_owned(), |(_, text)| text);
-        let own = scene
-            .patch
-            .allocated()
-            .iter()
-            .find(|write| write.span().contains(step.address));
-        let place = own.map_or_else(
-            || place(scene.case, step.address),
-            |own| format!("allocated+{}", step.address - own.address),
-        );
-        [place, hex::encode(bytes), text]
-    });
+pub fn path(scene: &Scene, path: &[Executed]) -> Picture {
+    let rows = path.iter().take(PATH_SHOWN).map(
+        |&Executed {
+             span: step,
+             is_thumb,
+             ..
+         }| {
+            let bytes = scene.bytes(step);
+            let text = Disassembler::in_state(scene.case.abi.cpu(), is_thumb)
+                .decode(step.address, bytes)
+                .map_or("(invalid)".to_owned(), |(_, text)| text);
+            let own = scene
+                .patch
+                .allocated()
+                .iter()
+                .find(|write| write.span().contains(step.address));
+            let place = own.map_or_else(
+                || place(scene.case, step.address),
+                |own| format!("allocated+{}", step.address - own.address),
+            );
+            [place, hex::encode(bytes), text]
+        },
+    );
     Picture::table(["the call runs", "", ""], rows)
 }
 
@@ -200,18 +249,18 @@ pub fn confirmation(
     breach: &Breach,
 ) -> Result<Option<String>, Error> {
     let (case, rule) = (scene.case, breach.violation.rule);
+    let thumb_bit = case.site_pointer() - case.site;
     let address = match breach
         .at
         .filter(|at| at.wrapping_sub(case.site) < case.context.site_code.len() as u64)
     {
         Some(at) if breach.violation.cause == Flaw::RestartedCall => at,
         Some(at) if *rule == TORN_PATCH => {
-            at + case
-                .abi
-                .convention()
-                .instructions
-                .decode(&case.context.site_code[(at - case.site) as usize..], at)
-                .len
+            let code = &case.context.site_code[(at - case.site) as usize..];
+            let mut sweep = Sweep::new(case.abi.cpu(), at | thumb_bit, code);
+            at + sweep
+                .next()
+                .map_or(0, |(_, instruction)| u64::from(instruction.len))
         }
         Some(at)
             if *rule == BRANCH_INTO_PATCH
@@ -222,7 +271,7 @@ pub fn confirmation(
         _ => return Ok(None),
     };
     let entry = Entry {
-        address,
+        address: address | thumb_bit,
         preset: None,
     };
     let (before, _) = threads::call(caller, scene, &scene.memory_after(&[]), entry, 0)?;

@@ -1,10 +1,10 @@
-//! Whole calls of a generated function: through its trampoline, and from a second thread while it is patched.
+//! Whole calls of a generated function from a second thread while it is patched.
 
-use understudy_model::cpu::{Span, Stop};
+use understudy_model::cpu::{Executed, Span, Stop};
 use understudy_model::patch::live::{self, State};
-use understudy_model::patch::oracle::{Breach, Ending, breach};
-use understudy_model::patch::rules::{TORN_PATCH, WRONG_ORIGINAL};
-use understudy_model::patch::{Entry, Flaw, Scene, Step};
+use understudy_model::patch::oracle::{Breach, breach};
+use understudy_model::patch::rules::TORN_PATCH;
+use understudy_model::patch::{Ending, Entry, Flaw, Scene, Step};
 use understudy_sim::cpu::Error;
 use understudy_sim::patch::{Caller, Thread};
 
@@ -12,8 +12,6 @@ use understudy_sim::patch::{Caller, Thread};
 const INSTRUCTIONS_MAX: usize = 200;
 /// The most instructions before a pause.
 const PAUSE_MAX: usize = 32;
-/// A state and its complement, and then all zeros and all ones, so that each branch goes both ways.
-const STATES: [usize; 4] = [0, 1, 24, 25];
 
 type Memory = Vec<(Span, Vec<u8>)>;
 
@@ -24,51 +22,10 @@ pub fn call(
     memory: &Memory,
     entry: Entry,
     state: usize,
-) -> Result<(Ending, Vec<Span>), Error> {
+) -> Result<(Ending, Vec<Executed>), Error> {
     let mut thread = caller.thread(scene, entry, state)?;
     let stop = thread.run(memory, INSTRUCTIONS_MAX)?;
     thread.end(stop)
-}
-
-/// Calls the trampoline, and requires what the unpatched function does. The breach comes with the trampoline's path.
-pub fn original(caller: &mut Caller, scene: &Scene) -> Result<Option<(Breach, Vec<Span>)>, Error> {
-    let Some(address) = scene
-        .patch
-        .original()
-        .filter(|_| scene.case.context.keep_original)
-    else {
-        return Ok(None);
-    };
-    let unpatched = scene.memory_after(&[]);
-    for (entry, state) in scene
-        .entries()
-        .take(1)
-        .flat_map(|entry| STATES.map(|state| (entry, state)))
-    {
-        let (right, _) = call(caller, scene, &unpatched, entry, state)?;
-        let (actual, path) = call(
-            caller,
-            scene,
-            &scene.memory,
-            Entry { address, ..entry },
-            state,
-        )?;
-        if actual != right {
-            let cause = if actual.stop == right.stop {
-                Flaw::OtherResult
-            } else {
-                Flaw::GoesAstray
-            };
-            let found = breach(
-                &WRONG_ORIGINAL,
-                cause,
-                None,
-                "a call of the original".into(),
-            );
-            return Ok(Some((actual.blame(scene, &[right], found), path)));
-        }
-    }
-    Ok(None)
 }
 
 struct Race<'a> {
@@ -79,7 +36,7 @@ struct Race<'a> {
 
 impl Race<'_> {
     /// Lets a thread go on in one state. One that spins or traps there waits for a later one.
-    fn finish(&self, mut thread: Thread, mut now: usize) -> Result<(Ending, Vec<Span>), Error> {
+    fn finish(&self, mut thread: Thread, mut now: usize) -> Result<(Ending, Vec<Executed>), Error> {
         loop {
             let stop = thread.run(&self.memories[now], INSTRUCTIONS_MAX)?;
             let next = match stop {
@@ -98,10 +55,10 @@ impl Race<'_> {
     }
 
     /// The instructions of a call that are boundaries in the bytes that change, each with its position in the call.
-    fn pauses(&self, path: &[Span]) -> Vec<(usize, u64)> {
+    fn pauses(&self, path: &[Executed]) -> Vec<(usize, u64)> {
         let mut pauses = Vec::from_iter(
             path.iter()
-                .map(|step| step.address)
+                .map(|step| step.span.address)
                 .enumerate()
                 .take(PAUSE_MAX)
                 .skip(1),
@@ -129,7 +86,7 @@ impl Race<'_> {
         &self,
         caller: &mut Caller,
         entry: Entry,
-    ) -> Result<Vec<(Breach, Vec<Span>)>, Error> {
+    ) -> Result<Vec<(Breach, Vec<Executed>)>, Error> {
         let (scene, count) = (self.scene, self.states.len());
         let whole = (0..count)
             .map(|state| self.finish(caller.thread(scene, entry, 0)?, state))
@@ -142,7 +99,7 @@ impl Race<'_> {
                 state.is_settled || state.precedes_a_failure && ending.reaches_hook(scene)
             });
         let right = Vec::from_iter(right.map(|(_, (ending, _))| ending.clone()));
-        let torn = |cause, at, text, state: usize, (ending, path): &(Ending, Vec<Span>)| {
+        let torn = |cause, at, text, state: usize, (ending, path): &(Ending, Vec<Executed>)| {
             let found = Breach {
                 step: self.states[state].steps.checked_sub(1),
                 ..breach(&TORN_PATCH, cause, at, text)
@@ -199,7 +156,7 @@ pub fn race(
     caller: &mut Caller,
     scene: &Scene,
     steps: &[Step],
-) -> Result<Vec<(Breach, Vec<Span>)>, Error> {
+) -> Result<Vec<(Breach, Vec<Executed>)>, Error> {
     let states = live::states(steps);
     let memories = states
         .iter()

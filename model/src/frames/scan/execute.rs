@@ -1,10 +1,10 @@
 //! What effects and calls do to a state.
 
 use super::image::Image;
-use super::instruction::{Address, Effect, LINK, Operand, Operator, Register, SP};
 use super::state::State;
 use super::summary::{Returns, Summary};
 use super::value::{Base, CONSTANT, FORMER_RETURN_ADDRESS, RETURN_ADDRESS, STACK, Value, members};
+use crate::code::instruction::{Address, Effect, LINK, Operand, Operator, Register, SP};
 use crate::frames::{Arch, slot};
 
 impl State {

@@ -1,6 +1,6 @@
 //! What abstract execution is told about a file.
 
-use super::sweep::{Sweep, guess_pointer};
+use super::sweep::{guess_pointer, sweep};
 use crate::cpu::Span;
 use crate::frames::row::{Cfa, Place, Row, Step};
 use crate::frames::{Arch, slot};
@@ -99,7 +99,7 @@ impl Region {
         let first = self.precise().and_then(|description| {
             // A landing pad may not be at the very start of its entry, so gcc puts a `nop` before it, and the rules after that.
             let mut address = self.span.address;
-            let mut sweep = Sweep::new(image, guess_pointer(image, address), self.span.end());
+            let mut sweep = sweep(image, guess_pointer(image, address), self.span.end());
             if let Some((_, nop)) = sweep.next().filter(|(_, first)| first.is_padding) {
                 address += u64::from(nop.len);
             }

@@ -1,8 +1,8 @@
 //! Compares one row with a state. The truth is what the function got: a rule is right if it yields that on every path.
 
-use super::instruction::{Operator, Register, SP, Width};
 use super::state::State;
 use super::value::{Base, CONSTANT, RETURN_ADDRESS, STACK, Slots, Value, members};
+use crate::code::instruction::{Operator, Register, SP, Width};
 use crate::frames::row::{Cfa, Expression, Operation, Place, Row};
 use crate::frames::{Arch, slot};
 

@@ -3,10 +3,10 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::image::Image;
-use super::instruction::{Control, Effect, Operand};
 use super::listing::Listing;
-use super::sweep::Sweep;
+use super::sweep::sweep;
 use super::value::{Element, Value};
+use crate::code::instruction::{Control, Effect, Operand};
 use crate::cpu::Span;
 use crate::frames::Arch;
 
@@ -40,7 +40,7 @@ struct Layout {
 impl Layout {
     fn new(image: &dyn Image, span: Span, thumb: u64) -> Self {
         let mut layout = Self::default();
-        let mut sweep = Sweep::new(image, span.address | thumb, span.end());
+        let mut sweep = sweep(image, span.address | thumb, span.end());
         let mut starts_block = true;
         while let Some((pointer, instruction)) = sweep.next() {
             layout.instructions.insert(pointer);

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use rustc_hash::FxHashMap;
 
-use super::decode::Decoder;
 use super::image::{Description, Image, Region, TABLES_MAX};
-use super::instruction::{Condition, Control, Effect, Instruction};
+use crate::code::Decoder;
+use crate::code::instruction::{Condition, Control, Effect, Instruction};
 use crate::cpu::Span;
 use crate::frames::Arch;
 use crate::frames::row::Step;
@@ -100,7 +100,7 @@ impl<'a> Listing<'a> {
         Self {
             image,
             arch: image.arch(),
-            decoder: Decoder::new(image.arch()),
+            decoder: Decoder::new(image.arch().cpu()),
             lines: Vec::new(),
             effects: Vec::new(),
             regions: Vec::new(),

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::instruction::{LINK, Register, SP};
 use super::judge::{Judge, truth};
 use super::state::State;
 use super::value::{Base, Value};
+use crate::code::instruction::{LINK, Register, SP};
 use crate::frames::row::Row;
 use crate::frames::slot;
 

@@ -6,11 +6,9 @@
 
 mod conventions;
 mod coverage;
-mod decode;
 mod execute;
 mod graph;
 mod image;
-mod instruction;
 mod judge;
 mod jump_table;
 mod listing;
@@ -30,7 +28,7 @@ pub use walk::STEPS_PER_INSTRUCTION_MAX;
 use crate::cpu::Span;
 use crate::frames::Arch;
 use coverage::Coverage;
-use sweep::{Sweep, guess_pointer};
+use sweep::{guess_pointer, sweep};
 
 /// Where a file says that its code and its functions are. On ARM, a pointer has its Thumb bit.
 #[derive(Default)]
@@ -75,7 +73,7 @@ pub fn scan(image: &dyn Image, landmarks: &Landmarks) -> Scanned {
 /// How many bytes the instruction at an address has. On ARM, the address has its Thumb bit.
 pub fn instruction_len(image: &dyn Image, pointer: u64) -> usize {
     let available = image.code(image.arch().code_address(pointer)).len();
-    let first = Sweep::new(image, pointer, u64::MAX).next();
+    let first = sweep(image, pointer, u64::MAX).next();
     first.map_or(0, |(_, instruction)| available.min(instruction.len.into()))
 }
 
@@ -104,7 +102,7 @@ impl Scanned {
                 continue;
             }
             let unreached = self.coverage.unreached(address, span.end() - address);
-            let sweep = Sweep::new(image, guess_pointer(image, address), unreached.end());
+            let sweep = sweep(image, guess_pointer(image, address), unreached.end());
             for (pointer, _) in sweep.filter(|(_, instruction)| !instruction.is_padding) {
                 take(image.arch().code_address(pointer), Verdict::Unreached);
             }

@@ -1,7 +1,7 @@
 //! The registers and the frame before one instruction, on some of the paths to it.
 
-use super::instruction::{Condition, LINK, REGISTER_COUNT, Register, SP, Width};
 use super::value::{Base, CONSTANT, Element, RETURN_ADDRESS, SAVED, STACK, Slots, Value};
+use crate::code::instruction::{Condition, LINK, REGISTER_COUNT, Register, SP, Width};
 use crate::frames::{Arch, slot};
 
 /// Addresses are kept in a frame only while it has fewer words than this. Saved registers always are.

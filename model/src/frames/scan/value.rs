@@ -1,6 +1,6 @@
 //! What is known of a register or a word of the stack, whatever the function was given.
 
-use super::instruction::{LINK, Operator, Register, SP, Width};
+use crate::code::instruction::{LINK, Operator, Register, SP, Width};
 use crate::frames::shadow::SAVED_SLOTS;
 use crate::frames::{Arch, slot};
 

@@ -2,12 +2,11 @@
 
 use std::sync::LazyLock;
 
-use super::{
-    BranchProtection, Decoded, Effect, InstructionSet, Labels, Piece, displacement, signed,
-};
+use super::{BranchProtection, InstructionSet, Labels, Piece, displacement};
 use crate::ByteOrder::Little;
 use crate::cpu::Cpu;
-use crate::cpu::Register::{General, Vector};
+use crate::cpu::Register::{FloatControl, General, Vector};
+use crate::patch::stack::Frame;
 use crate::patch::{Case, Convention, Guarded};
 
 /// `bti c`.
@@ -27,7 +26,10 @@ pub(in crate::patch) static AAPCS64: LazyLock<Convention> = LazyLock::new(|| Con
             mask: u64::MAX.into(),
             ..whole
         }))
+        // AAPCS64, "SIMD and Floating-Point registers": only special functions change its modes.
+        .chain([Guarded::whole("fpcr", FloatControl)])
         .collect(),
+    frame: Frame::WITHOUT_RED_ZONE,
     protection: Some(&Bti),
     instructions: &Aarch64,
     reference,
@@ -98,25 +100,6 @@ fn near(opcode: u32, distance: i64) -> u32 {
 }
 
 impl InstructionSet for Aarch64 {
-    fn decode(&self, code: &[u8], address: u64) -> Decoded {
-        let word = Little.number(&code[..code.len().min(4)]) as u32;
-        let target =
-            |shift: u32, bits| address.wrapping_add_signed(4 * signed(word >> shift, bits));
-        let effect = match word {
-            0 | NOP => Effect::Padding,
-            _ if word >> 26 == 0b00_0101 => Effect::Branch(target(0, 26)),
-            _ if word >> 26 == 0b10_0101 => Effect::Call(Some(target(0, 26))),
-            _ if word >> 24 == 0x54 || word >> 25 & 0x3f == 0b01_1010 => {
-                Effect::Branch(target(5, 19))
-            }
-            _ if word >> 25 & 0x3f == 0b01_1011 => Effect::Branch(target(5, 14)),
-            _ if word >> 25 == 0b110_1011 && word >> 21 & 7 == 1 => Effect::Call(None),
-            _ if word & 0xffe0_001f == 0xd400_0001 => Effect::SystemCall,
-            _ => Effect::Plain,
-        };
-        Decoded { len: 4, effect }
-    }
-
     fn nop(&self) -> Vec<u8> {
         Little.words(&[NOP])
     }
@@ -185,6 +168,12 @@ impl InstructionSet for Aarch64 {
             Piece {
                 name: "call",
                 code: |to| Little.words(&[PUSH, 1 << 31 | b(to.helper - 4), POP]),
+            },
+            Piece {
+                name: "keeps-x16-and-x17",
+                code: |_| {
+                    Little.words(&[0xaa01_03f0, 0xaa02_03f1, add(0, 3), add(0, 5), 0x8b11_0203])
+                },
             },
         ]
     }

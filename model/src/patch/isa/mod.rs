@@ -1,9 +1,10 @@
-//! One file for each instruction set: its ABIs, its encoders, the reference's jump, and what `scan` reads.
+//! One file for each instruction set: its ABIs, its encoders, the reference's jump, and pieces of functions.
 //!
 //! Each also decodes branches for the oracle, because the emulator does not enforce landing pads.
 //! That part calls nothing that the reference does.
 
 pub mod aarch64;
+pub mod arm;
 pub mod ppc;
 pub mod riscv;
 pub mod x86;
@@ -33,33 +34,13 @@ pub trait BranchProtection: Sync {
     }
 }
 
-/// What an instruction means for a patch near it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    /// Nothing.
-    Plain,
-    /// It is what a toolchain puts between functions.
-    Padding,
-    /// It may go to this address.
-    Branch(u64),
-    /// It calls this address, or one that it does not say.
-    Call(Option<u64>),
-    /// It enters the kernel.
-    SystemCall,
-}
-
-/// An instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Decoded {
-    /// Its bytes, which are never none.
-    pub len: u64,
-    /// What it does.
-    pub effect: Effect,
-}
-
 /// How far from a [`Piece`] the other parts of its function are.
 #[derive(Clone, Copy)]
 pub struct Labels {
+    /// The CPU's byte order.
+    pub order: crate::ByteOrder,
+    /// The address of the piece itself.
+    pub here: u64,
     /// A second way out of the function.
     pub exit: i64,
     /// A function to call.
@@ -68,19 +49,16 @@ pub struct Labels {
     pub data: i64,
 }
 
-/// A few instructions for the start of a function. They change only registers that the ABI names.
+/// A few instructions for the start of a function. Their results go to registers that the ABI names.
 pub struct Piece {
     /// What they are.
     pub name: &'static str,
-    /// At most sixteen bytes.
+    /// Their bytes.
     pub code: fn(Labels) -> Vec<u8>,
 }
 
-/// Reads real code, and writes functions to patch.
+/// Writes functions to patch.
 pub trait InstructionSet: Sync {
-    /// The instruction that starts these bytes, or a few of them if they are none.
-    fn decode(&self, code: &[u8], address: u64) -> Decoded;
-
     /// The shortest instruction that does nothing.
     fn nop(&self) -> Vec<u8>;
 
@@ -91,14 +69,13 @@ pub trait InstructionSet: Sync {
     fn count(&self, amount: u8) -> Vec<u8>;
 
     /// What is hard to move into a trampoline.
-    fn pieces(&self) -> &'static [Piece] {
-        &[]
-    }
-}
+    fn pieces(&self) -> &'static [Piece];
 
-/// The number in the low bits of a word, with its sign.
-fn signed(word: u32, bits: u32) -> i64 {
-    ((word << (32 - bits)) as i32 >> (32 - bits)).into()
+    /// Whether the second instruction does what the first does, as far as that shows without running them.
+    /// Each is an address and bytes.
+    fn is_moved_copy(&self, old: (u64, &[u8]), new: (u64, &[u8])) -> bool {
+        old.1 == new.1
+    }
 }
 
 /// The distance between two addresses, if it fits a signed field of this many bits.

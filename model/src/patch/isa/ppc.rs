@@ -2,16 +2,17 @@
 
 use std::sync::LazyLock;
 
-use super::{Decoded, Effect, InstructionSet, displacement, signed};
+use super::{InstructionSet, Labels, Piece, displacement};
 use crate::ByteOrder;
 use crate::cpu::Cpu;
-use crate::cpu::Register::{Flags, Float, General, Vector};
+use crate::cpu::Register::{Flags, Float, FloatControl, General, Vector};
+use crate::patch::stack::Frame;
 use crate::patch::{Abi, Case, Convention, Guarded};
 
 /// `nop`.
 pub const NOP: u32 = 0x6000_0000;
 
-fn convention(name: &'static str, cpu: Cpu, last_float_argument: u8) -> Convention {
+fn convention(name: &'static str, cpu: Cpu, last_float_argument: u8, frame: Frame) -> Convention {
     // The ISA numbers the condition register's bits and fields from the most significant.
     let fields =
         (2..=4).map(|field| Guarded::part(&format!("cr{field}"), Flags, 0xf << (28 - 4 * field)));
@@ -26,7 +27,10 @@ fn convention(name: &'static str, cpu: Cpu, last_float_argument: u8) -> Conventi
             .chain(Guarded::numbered("f", Float, 14..=31))
             .chain(Guarded::numbered("v", Vector, 20..=31))
             .chain(fields)
+            // The exception enables, the non-IEEE mode and the rounding mode are "limited-access" bits.
+            .chain([Guarded::part("fpscr", FloatControl, 0xff)])
             .collect(),
+        frame,
         protection: None,
         instructions: if cpu == Cpu::Ppc64Le {
             &Ppc(ByteOrder::Little)
@@ -38,7 +42,7 @@ fn convention(name: &'static str, cpu: Cpu, last_float_argument: u8) -> Conventi
 }
 
 pub(in crate::patch) static PPC32: LazyLock<Convention> = LazyLock::new(|| {
-    let mut sysv = convention("ppc32-sysv", Cpu::Ppc32, 8);
+    let mut sysv = convention("ppc32-sysv", Cpu::Ppc32, 8, Frame::PPC32);
     sysv.arguments
         .push(Guarded::part("cr-bit-6", Flags, 1 << (31 - 6)));
     sysv.callee_saved
@@ -47,10 +51,10 @@ pub(in crate::patch) static PPC32: LazyLock<Convention> = LazyLock::new(|| {
 });
 
 pub(in crate::patch) static ELF_V1: LazyLock<Convention> =
-    LazyLock::new(|| convention("ppc64-elfv1", Cpu::Ppc64, 13));
+    LazyLock::new(|| convention("ppc64-elfv1", Cpu::Ppc64, 13, Frame::ELF_V1));
 
 pub(in crate::patch) static ELF_V2: LazyLock<Convention> =
-    LazyLock::new(|| convention("ppc64-elfv2", Cpu::Ppc64Le, 13));
+    LazyLock::new(|| convention("ppc64-elfv2", Cpu::Ppc64Le, 13, Frame::ELF_V2));
 
 fn d_form(opcode: u32, first: u32, second: u32, immediate: u64) -> u32 {
     opcode << 26 | first << 21 | second << 16 | u32::from(immediate as u16)
@@ -100,7 +104,7 @@ fn reference(case: &Case, at: u64) -> Option<Vec<u8>> {
         _ => Vec::new(),
     };
     match displacement(at + 4 * code.len() as u64, case.hook, 26) {
-        Some(distance) if !by_global_entry => code.push(18 << 26 | distance as u32 & 0x03ff_fffc),
+        Some(distance) if !by_global_entry => code.push(branch(distance)),
         _ => code.extend(jump_through(cpu, 12, case.hook)),
     }
     Some(cpu.byte_order().words(&code))
@@ -109,26 +113,6 @@ fn reference(case: &Case, at: u64) -> Option<Vec<u8>> {
 struct Ppc(ByteOrder);
 
 impl InstructionSet for Ppc {
-    fn decode(&self, code: &[u8], address: u64) -> Decoded {
-        let word = self.0.number(&code[..code.len().min(4)]) as u32;
-        let (links, is_relative) = (word & 1 == 1, word & 2 == 0);
-        let target = |bits| address.wrapping_add_signed(signed(word & !3, bits));
-        let effect = match word >> 26 {
-            // `ori 2,2,0` ends a dispatch group.
-            _ if matches!(word, 0 | NOP | 0x6042_0000) => Effect::Padding,
-            // `bcl 20,31` only fetches the pc.
-            16 if word == 0x429f_0005 => Effect::Plain,
-            opcode @ (16 | 18) if is_relative => match target(if opcode == 16 { 16 } else { 26 }) {
-                target if links => Effect::Call(Some(target)),
-                target => Effect::Branch(target),
-            },
-            17 => Effect::SystemCall,
-            19 if links && matches!(word >> 1 & 0x3ff, 16 | 528) => Effect::Call(None),
-            _ => Effect::Plain,
-        };
-        Decoded { len: 4, effect }
-    }
-
     fn nop(&self) -> Vec<u8> {
         self.0.words(&[NOP])
     }
@@ -140,4 +124,50 @@ impl InstructionSet for Ppc {
     fn count(&self, amount: u8) -> Vec<u8> {
         self.0.words(&[d_form(14, 3, 3, amount.into())])
     }
+
+    fn pieces(&self) -> &'static [Piece] {
+        PIECES
+    }
 }
+
+const MFLR_R0: u32 = 0x7c08_02a6;
+const MTLR_R0: u32 = 0x7c08_03a6;
+const BLT: u32 = 0x4180_0000;
+
+fn branch(distance: i64) -> u32 {
+    18 << 26 | distance as u32 & 0x03ff_fffc
+}
+
+/// They use `r4` and `r5`.
+const PIECES: &[Piece] = &[
+    Piece {
+        name: "fetch-pc",
+        code: |to: Labels| {
+            to.order
+                .words(&[MFLR_R0, 0x429f_0005, 0x7c88_02a6, 0x3884_3000, MTLR_R0])
+        },
+    },
+    Piece {
+        name: "branch",
+        code: |to| to.order.words(&[BLT | to.exit as u32]),
+    },
+    Piece {
+        name: "skip",
+        code: |to| to.order.words(&[BLT | 8, d_form(14, 3, 3, 3)]),
+    },
+    Piece {
+        name: "loop",
+        code: |to| to.order.words(&[0x54a5_843f, 0x4082_fffc]),
+    },
+    Piece {
+        name: "jump",
+        code: |to| to.order.words(&[branch(to.exit)]),
+    },
+    Piece {
+        name: "call",
+        code: |to| {
+            to.order
+                .words(&[MFLR_R0, branch(to.helper - 4) | 1, MTLR_R0])
+        },
+    },
+];

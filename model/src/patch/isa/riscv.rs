@@ -2,10 +2,11 @@
 
 use std::sync::LazyLock;
 
-use super::{Decoded, Effect, InstructionSet, Labels, Piece, displacement, signed};
+use super::{InstructionSet, Labels, Piece, displacement};
 use crate::ByteOrder::Little;
 use crate::cpu::Cpu;
-use crate::cpu::Register::{Float, General};
+use crate::cpu::Register::{Float, FloatControl, General};
+use crate::patch::stack::Frame;
 use crate::patch::{Case, Convention, Guarded};
 
 const RA: u32 = 1;
@@ -38,7 +39,9 @@ pub(in crate::patch) static LP64D: LazyLock<Convention> = LazyLock::new(|| {
         .into_iter()
         .chain(saved("s", General))
         .chain(saved("fs", Float))
+        .chain([Guarded::whole("frm", FloatControl)])
         .collect(),
+        frame: Frame::WITHOUT_RED_ZONE,
         protection: None,
         instructions: &Riscv,
         reference,
@@ -110,54 +113,6 @@ fn reference(case: &Case, at: u64) -> Option<Vec<u8>> {
 struct Riscv;
 
 impl InstructionSet for Riscv {
-    fn decode(&self, code: &[u8], address: u64) -> Decoded {
-        let len = if code.first().is_some_and(|byte| byte & 3 == 3) {
-            4
-        } else {
-            2
-        };
-        let word = Little.number(&code[..code.len().min(len)]) as u32;
-        // An offset's bits are scattered. Each list says where they go, from the instruction's highest down.
-        let target = |fields: &[(u32, &[u32])], bits| {
-            let places = fields
-                .iter()
-                .flat_map(|(top, places)| (0..=*top).rev().zip(*places));
-            address.wrapping_add_signed(signed(
-                places.map(|(from, to)| (word >> from & 1) << to).sum(),
-                bits,
-            ))
-        };
-        let (link, far): (u32, &[u32]) = (
-            word >> 7 & 31,
-            &[
-                20, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 11, 19, 18, 17, 16, 15, 14, 13, 12,
-            ],
-        );
-        let effect = match (len, word & 0x7f) {
-            _ if matches!(word, 0 | 1 | 0x13) => Effect::Padding,
-            (4, _) if word == 0x73 => Effect::SystemCall,
-            (4, 0x6f) if link == 0 => Effect::Branch(target(&[(31, far)], 21)),
-            (4, 0x6f) => Effect::Call(Some(target(&[(31, far)], 21))),
-            (4, 0x67) if link != 0 => Effect::Call(None),
-            (4, 0x63) => Effect::Branch(target(
-                &[(31, &[12, 10, 9, 8, 7, 6, 5]), (11, &[4, 3, 2, 1, 11])],
-                13,
-            )),
-            (2, _) if word & 0xe003 == 0xa001 => {
-                Effect::Branch(target(&[(12, &[11, 4, 9, 8, 10, 6, 7, 3, 2, 1, 5])], 12))
-            }
-            (2, _) if word & 0xc003 == 0xc001 => {
-                Effect::Branch(target(&[(12, &[8, 4, 3]), (6, &[7, 6, 2, 1, 5])], 9))
-            }
-            (2, _) if word & 0xf07f == 0x9002 && link != 0 => Effect::Call(None),
-            _ => Effect::Plain,
-        };
-        Decoded {
-            len: len as u64,
-            effect,
-        }
-    }
-
     fn nop(&self) -> Vec<u8> {
         vec![1, 0]
     }

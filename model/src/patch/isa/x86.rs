@@ -2,11 +2,12 @@
 
 use std::sync::LazyLock;
 
-use iced_x86::{Decoder, DecoderOptions, Mnemonic};
+use iced_x86::{Decoder, DecoderOptions};
 
-use super::{BranchProtection, Decoded, Effect, Flow, InstructionSet, Labels, Piece, displacement};
+use super::{BranchProtection, Flow, InstructionSet, Labels, Piece, displacement};
 use crate::cpu::Cpu;
-use crate::cpu::Register::{Float, General, Vector};
+use crate::cpu::Register::{Flags, Float, FloatControl, General, Vector, X87Control, X87Tags};
+use crate::patch::stack::Frame;
 use crate::patch::{Case, Convention, Guarded};
 
 /// `endbr32`.
@@ -20,6 +21,15 @@ fn named(registers: &[(&str, u8)]) -> impl Iterator<Item = Guarded> {
         .map(|(name, number)| Guarded::whole(name, General(*number)))
 }
 
+/// Both psABIs, "Registers": the direction flag is clear, and the control bits of `mxcsr` and of x87 are callee-saved.
+fn modes() -> [Guarded; 3] {
+    [
+        Guarded::part("direction-flag", Flags, 1 << 10),
+        Guarded::part("mxcsr", FloatControl, 0xffc0),
+        Guarded::part("x87-control-word", X87Control, 0x0f3f),
+    ]
+}
+
 fn i386(name: &'static str, in_registers: &[(&str, u8)]) -> Convention {
     Convention {
         name,
@@ -28,7 +38,10 @@ fn i386(name: &'static str, in_registers: &[(&str, u8)]) -> Convention {
             .chain(Guarded::numbered("xmm", Vector, 0..=2))
             .chain(Guarded::numbered("mm", Float, 0..=2))
             .collect(),
-        callee_saved: named(&[("ebx", 3), ("esi", 6), ("edi", 7), ("ebp", 5)]).collect(),
+        callee_saved: named(&[("ebx", 3), ("esi", 6), ("edi", 7), ("ebp", 5)])
+            .chain(modes())
+            .collect(),
+        frame: Frame::I386,
         protection: Some(&Cet { long_mode: false }),
         instructions: &X86 { bits: 32 },
         reference: reference_32,
@@ -56,7 +69,11 @@ pub(in crate::patch) static X86_64: LazyLock<Convention> = LazyLock::new(|| Conv
     .collect(),
     callee_saved: named(&[("rbx", 3), ("rbp", 5)])
         .chain(Guarded::numbered("r", General, 12..=15))
+        .chain(modes())
+        // It is in x87 mode with an empty stack. Under i386, arguments may be in MMX registers.
+        .chain([Guarded::whole("x87-tag-word", X87Tags)])
         .collect(),
+    frame: Frame::X86_64,
     protection: Some(&Cet { long_mode: true }),
     instructions: &X86 { bits: 64 },
     reference: reference_64,
@@ -114,43 +131,6 @@ fn then_short(before: Vec<u8>, opcode: &[u8], distance: i64) -> Vec<u8> {
 }
 
 impl InstructionSet for X86 {
-    fn decode(&self, code: &[u8], address: u64) -> Decoded {
-        let instruction = Decoder::with_ip(self.bits, code, address, DecoderOptions::NONE).decode();
-        let (len, target) = (
-            instruction.len(),
-            Some(instruction.near_branch_target()).filter(|target| *target != 0),
-        );
-        // For 32 bits, assemblers pad with `lea esi, [esi+0]` too.
-        let moves_nothing = instruction.memory_base() == instruction.op0_register()
-            && instruction.memory_index() == iced_x86::Register::None
-            && instruction.memory_displacement64() == 0;
-        let effect = match instruction.mnemonic() {
-            _ if code.first() == Some(&0) && code.iter().take(2).all(|byte| *byte == 0) => {
-                return Decoded {
-                    len: 1,
-                    effect: Effect::Padding,
-                };
-            }
-            Mnemonic::INVALID => {
-                return Decoded {
-                    len: 1,
-                    effect: Effect::Plain,
-                };
-            }
-            Mnemonic::Nop | Mnemonic::Int3 => Effect::Padding,
-            Mnemonic::Lea if moves_nothing => Effect::Padding,
-            Mnemonic::Syscall | Mnemonic::Sysenter | Mnemonic::Int => Effect::SystemCall,
-            // 32-bit glibc enters the kernel through a pointer in the thread's block.
-            Mnemonic::Call if code.starts_with(&[0x65, 0xff, 0x15]) => Effect::SystemCall,
-            Mnemonic::Call => Effect::Call(target),
-            _ => target.map_or(Effect::Plain, Effect::Branch),
-        };
-        Decoded {
-            len: len as u64,
-            effect,
-        }
-    }
-
     fn nop(&self) -> Vec<u8> {
         vec![0x90]
     }
@@ -164,88 +144,196 @@ impl InstructionSet for X86 {
         vec![0x83, 0xc3, amount]
     }
 
-    /// They use `rcx`, `rdx` and `xmm1`.
     fn pieces(&self) -> &'static [Piece] {
-        const PIECES: &[Piece] = &[
-            Piece {
-                name: "constant",
-                code: |_| vec![0xb9, 7, 0, 0, 0],
-            },
-            Piece {
-                name: "frame",
-                code: |_| {
-                    vec![
-                        0x55, 0x48, 0x89, 0xe5, 0x53, 0xba, 9, 0, 0, 0, 0x41, 0x54, 0x41, 0x5c,
-                        0x5b, 0x5d,
-                    ]
-                },
-            },
-            Piece {
-                name: "address",
-                code: |to: Labels| relative(&[0x48, 0x8d, 0x15], to.data, &[]),
-            },
-            Piece {
-                name: "load",
-                code: |to| relative(&[0x48, 0x8b, 0x0d], to.data, &[]),
-            },
-            Piece {
-                name: "shuffle",
-                code: |to| relative(&[0x66, 0x0f, 0x70, 0x0d], to.data, &[0x1b]),
-            },
-            Piece {
-                name: "compare",
-                code: |to| {
-                    then_short(
-                        relative(&[0x81, 0x3d], to.data, &[5, 0, 0, 0]),
-                        &[0x75],
-                        to.exit,
-                    )
-                },
-            },
-            Piece {
-                name: "compare-byte",
-                code: |to| then_short(relative(&[0x80, 0x3d], to.data, &[5]), &[0x74], to.exit),
-            },
-            Piece {
-                name: "branch",
-                code: |to| then_short(Vec::new(), &[0x78], to.exit),
-            },
-            Piece {
-                name: "long-branch",
-                code: |to| relative(&[0x0f, 0x88], to.exit, &[]),
-            },
-            Piece {
-                name: "prefixed-branch",
-                code: |to| then_short(Vec::new(), &[0x3e, 0x78], to.exit),
-            },
-            Piece {
-                name: "branch-on-zero",
-                code: |to| then_short(Vec::new(), &[0xe3], to.exit),
-            },
-            Piece {
-                name: "skip",
-                code: |_| vec![0x78, 2, 0xff, 0xc3],
-            },
-            Piece {
-                name: "loop",
-                code: |_| then_short(vec![0x48, 0xc1, 0xe9, 16], &[0x75], 0),
-            },
-            Piece {
-                name: "jump",
-                code: |to| then_short(Vec::new(), &[0xeb], to.exit),
-            },
-            Piece {
-                name: "jump-through",
-                code: |to| relative(&[0xff, 0x25], to.data + 8, &[]),
-            },
-            Piece {
-                name: "call",
-                code: |to| relative(&[0xe8], to.helper, &[]),
-            },
-        ];
-        if self.bits == 64 { PIECES } else { &[] }
+        if self.bits == 64 {
+            PIECES_64
+        } else {
+            PIECES_32
+        }
+    }
+
+    /// An operand that counts from `rip` may have been put in a register, and is then not compared.
+    fn is_moved_copy(&self, old: (u64, &[u8]), new: (u64, &[u8])) -> bool {
+        let decode = |(address, code)| {
+            Decoder::with_ip(self.bits, code, address, DecoderOptions::NONE).decode()
+        };
+        let (old, new) = (decode(old), decode(new));
+        if old.is_ip_rel_memory_operand() && !new.is_ip_rel_memory_operand() {
+            old.code() == new.code()
+        } else {
+            old == new
+        }
     }
 }
+
+/// They use `rcx`, `rdx` and `xmm1`.
+const PIECES_64: &[Piece] = &[
+    Piece {
+        name: "constant",
+        code: |_| vec![0xb9, 7, 0, 0, 0],
+    },
+    Piece {
+        name: "frame",
+        code: |_| {
+            vec![
+                0x55, 0x48, 0x89, 0xe5, 0x53, 0xba, 9, 0, 0, 0, 0x41, 0x54, 0x41, 0x5c, 0x5b, 0x5d,
+            ]
+        },
+    },
+    Piece {
+        name: "address",
+        code: |to: Labels| relative(&[0x48, 0x8d, 0x15], to.data, &[]),
+    },
+    Piece {
+        name: "load",
+        code: |to| relative(&[0x48, 0x8b, 0x0d], to.data, &[]),
+    },
+    Piece {
+        name: "shuffle",
+        code: |to| relative(&[0x66, 0x0f, 0x70, 0x0d], to.data, &[0x1b]),
+    },
+    Piece {
+        name: "compare",
+        code: |to| {
+            then_short(
+                relative(&[0x81, 0x3d], to.data, &[5, 0, 0, 0]),
+                &[0x75],
+                to.exit,
+            )
+        },
+    },
+    Piece {
+        name: "compare-byte",
+        code: |to| then_short(relative(&[0x80, 0x3d], to.data, &[5]), &[0x74], to.exit),
+    },
+    Piece {
+        name: "branch",
+        code: |to| then_short(Vec::new(), &[0x78], to.exit),
+    },
+    Piece {
+        name: "long-branch",
+        code: |to| relative(&[0x0f, 0x88], to.exit, &[]),
+    },
+    Piece {
+        name: "prefixed-branch",
+        code: |to| then_short(Vec::new(), &[0x3e, 0x78], to.exit),
+    },
+    Piece {
+        name: "branch-on-zero",
+        code: |to| then_short(Vec::new(), &[0xe3], to.exit),
+    },
+    Piece {
+        name: "skip",
+        code: |_| vec![0x78, 2, 0xff, 0xc3],
+    },
+    Piece {
+        name: "loop",
+        code: |_| then_short(vec![0x48, 0xc1, 0xe9, 16], &[0x75], 0),
+    },
+    Piece {
+        name: "jump",
+        code: |to| then_short(Vec::new(), &[0xeb], to.exit),
+    },
+    Piece {
+        name: "jump-through",
+        code: |to| relative(&[0xff, 0x25], to.data + 8, &[]),
+    },
+    Piece {
+        name: "call",
+        code: |to| relative(&[0xe8], to.helper, &[]),
+    },
+    Piece {
+        name: "large-frame",
+        code: |_| {
+            [
+                &[0x48, 0x81, 0xec, 0x88, 0, 0, 0][..],
+                &COUNT,
+                &[0x48, 0x81, 0xc4, 0x88, 0, 0, 0],
+            ]
+            .concat()
+        },
+    },
+    Piece {
+        name: "red-zone",
+        code: |_| {
+            [
+                &[0x48, 0x89, 0x7c, 0x24, 0xf8][..],
+                &COUNT.repeat(4),
+                &[0x48, 0x8b, 0x4c, 0x24, 0xf8],
+            ]
+            .concat()
+        },
+    },
+    Piece {
+        name: "keeps-r11",
+        code: |_| {
+            [
+                &[0x49, 0x89, 0xe3][..],
+                &COUNT.repeat(4),
+                &[0x4c, 0x89, 0xda],
+            ]
+            .concat()
+        },
+    },
+];
+
+/// `add ebx, 3`.
+const COUNT: [u8; 3] = [0x83, 0xc3, 3];
+
+/// They use `esi` and `edi`.
+const PIECES_32: &[Piece] = &[
+    Piece {
+        name: "frame",
+        code: |_| vec![0x55, 0x89, 0xe5, 0x53, 0x8b, 0x75, 0x08, 0x5b, 0x5d],
+    },
+    Piece {
+        name: "large-frame",
+        code: |_| {
+            [
+                &[0x81, 0xec, 0x8c, 0, 0, 0][..],
+                &COUNT,
+                &[0x81, 0xc4, 0x8c, 0, 0, 0],
+            ]
+            .concat()
+        },
+    },
+    Piece {
+        name: "fetch-pc",
+        code: |_| vec![0xe8, 0, 0, 0, 0, 0x5e, 0x81, 0xc6, 0, 0x30, 0, 0],
+    },
+    Piece {
+        name: "pc-thunk",
+        code: |_| {
+            vec![
+                0xe8, 8, 0, 0, 0, 0x81, 0xc3, 0, 0x30, 0, 0, 0xeb, 4, 0x8b, 0x1c, 0x24, 0xc3,
+            ]
+        },
+    },
+    Piece {
+        name: "branch",
+        code: |to| then_short(Vec::new(), &[0x78], to.exit),
+    },
+    Piece {
+        name: "long-branch",
+        code: |to| relative(&[0x0f, 0x88], to.exit, &[]),
+    },
+    Piece {
+        name: "skip",
+        code: |_| vec![0x78, 1, 0x43],
+    },
+    Piece {
+        name: "loop",
+        code: |_| then_short(vec![0xc1, 0xef, 16], &[0x75], 0),
+    },
+    Piece {
+        name: "jump",
+        code: |to| then_short(Vec::new(), &[0xeb], to.exit),
+    },
+    Piece {
+        name: "call",
+        code: |to| relative(&[0xe8], to.helper, &[]),
+    },
+];
 
 /// Control-flow Enforcement Technology, with `notrack` honoured as it is for Linux programs.
 struct Cet {

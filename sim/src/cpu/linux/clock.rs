@@ -43,7 +43,7 @@ pub fn timeval(time: Duration) -> [u64; 2] {
 impl Kernel {
     pub(super) fn call_on_clocks(&mut self, call: Call) -> Outcome {
         let [a, b, c, d, ..] = call.arguments;
-        let (word, time_len) = (self.arch.word_size(), call.time_len);
+        let (word, time_len) = (self.cpu.word_size(), call.time_len);
         let now = self.time(Clock::Real);
         match call.name {
             "time" => self
@@ -123,7 +123,7 @@ impl Kernel {
     pub fn read_time(&self, address: u64, len: u64, unit_ns: u64) -> Outcome<Duration> {
         let [seconds, fraction] = self.numbers(address, len)?;
         // The upper half of a 32-bit program's 64-bit fraction is padding.
-        let nanoseconds = self.arch.add(fraction, 0).saturating_mul(unit_ns);
+        let nanoseconds = (fraction & self.cpu.address_max()).saturating_mul(unit_ns);
         if seconds >> (8 * len - 1) == 1 || nanoseconds >= 1_000_000_000 {
             return Err(EINVAL.into());
         }

@@ -1,15 +1,19 @@
 //! The registers of a thread as plain data, which the kernel changes while the CPU stands still.
+//!
+//! On a CPU that is no [`Arch`] they are only those that system calls use, and the rest stay in the CPU. A program
+//! there can have neither a second thread nor a signal handler.
 
-use understudy_model::frames::{Arch, Registers, slot};
+use understudy_model::code::{Arch, Registers, slot};
+use understudy_model::cpu::Cpu;
 use unicorn_engine::{
-    RegisterARM as Arm, RegisterARM64 as A64, RegisterX86 as X86, Unicorn, uc_error,
+    RegisterARM as Arm, RegisterARM64 as A64, RegisterPPC as Ppc, RegisterX86 as X86, Unicorn,
+    uc_error,
 };
 
 use super::abi::{abi, general_register};
-use crate::cpu::ffi;
+pub use crate::cpu::arm::THUMB;
+use crate::cpu::{family, ffi};
 
-/// The bit of ARM's status register that selects Thumb.
-pub const THUMB: u64 = 1 << 5;
 const ARM_USER_MODE: u64 = 0x10;
 /// Interrupts are enabled, and bit 1 is always set.
 const X86_FIRST_FLAGS: u64 = 0x202;
@@ -32,9 +36,9 @@ pub struct Floats {
 }
 
 impl Floats {
-    pub fn at_start(arch: Arch) -> Self {
+    pub fn at_start(cpu: Cpu) -> Self {
         Self {
-            control: if arch == Arch::X86_64 { 0x1f80 } else { 0 },
+            control: if cpu == Cpu::X86_64 { 0x1f80 } else { 0 },
             x87_control: 0x37f,
             x87_tags: 0xffff,
             ..Self::default()
@@ -44,12 +48,12 @@ impl Floats {
 
 #[derive(Clone)]
 pub struct Context {
-    pub arch: Arch,
+    pub cpu: Cpu,
     /// By their numbers in DWARF.
     pub general: [u64; 32],
     /// Without a Thumb bit.
     pub pc: u64,
-    /// `rflags`, `nzcv` or `cpsr`.
+    /// `rflags`, `nzcv`, `cpsr` or `cr`.
     pub flags: u64,
     pub thread_pointer: u64,
     pub gs_base: u64,
@@ -57,20 +61,28 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn at_start(arch: Arch, start: u64, sp: u64) -> Self {
+    pub fn at_start(cpu: Cpu, start: u64, sp: u64) -> Self {
         let mut context = Self {
-            arch,
+            cpu,
             general: [0; 32],
             pc: 0,
             flags: 0,
             thread_pointer: 0,
             gs_base: 0,
-            floats: Floats::at_start(arch),
+            floats: Floats::at_start(cpu),
         };
+        if let Some(arch) = Arch::of(cpu) {
+            context.set_registers(&Self::first_registers(arch));
+        }
+        context.set_sp(sp);
+        context.jump(start);
+        context
+    }
+
+    fn first_registers(arch: Arch) -> Registers {
         let mut registers = Registers::new(arch);
         for slot in arch.slots() {
             registers.slots[slot] = match slot {
-                slot::SP => sp,
                 slot::FP | slot::THUMB_FP | slot::LINK.. => 0,
                 // The loader of glibc 2.36 uses r4 before it sets it.
                 1 if arch == Arch::Arm => 0,
@@ -78,35 +90,56 @@ impl Context {
                 _ => 0x5a7e_0001 + 0x100 * slot as u64,
             };
         }
-        context.set_registers(&registers);
-        context.jump(start);
-        context
+        registers
+    }
+
+    /// Whether it has every register, so that the thread can be put aside.
+    pub fn is_whole(&self) -> bool {
+        Arch::of(self.cpu).is_some()
     }
 
     pub fn sp(&self) -> u64 {
-        self.general[usize::from(self.arch.dwarf_of(slot::SP))]
+        self.general[abi(self.cpu).stack_pointer]
     }
 
     pub fn set_sp(&mut self, sp: u64) {
-        self.general[usize::from(self.arch.dwarf_of(slot::SP))] = sp;
+        self.general[abi(self.cpu).stack_pointer] = sp;
     }
 
     pub fn is_thumb(&self) -> bool {
-        self.arch == Arch::Arm && self.flags & THUMB != 0
+        self.cpu == Cpu::Arm && self.flags & THUMB != 0
+    }
+
+    /// Gives a system call its value or its `errno`. PowerPC tells them apart by `cr0.so`, and the rest by the sign.
+    pub fn set_result(&mut self, result: Result<u64, i32>) {
+        const SUMMARY_OVERFLOW: u64 = 1 << 28;
+        if self.cpu.is_powerpc() {
+            self.flags &= !SUMMARY_OVERFLOW;
+        }
+        let value = match result {
+            Ok(value) => value,
+            Err(errno) if self.cpu.is_powerpc() => {
+                self.flags |= SUMMARY_OVERFLOW;
+                errno as u64
+            }
+            Err(errno) => i64::from(-errno) as u64,
+        };
+        self.general[abi(self.cpu).result] = value & self.cpu.address_max();
     }
 
     /// Takes the flags that a program may set, and gives the rest their fixed values.
     pub fn set_flags(&mut self, flags: u64) {
-        self.flags = match self.arch {
-            Arch::Aarch64 => flags & 0xf000_0000,
-            Arch::Arm => flags & 0xfe0f_fc20 | ARM_USER_MODE,
-            _ => flags & X86_USER_FLAGS | X86_FIRST_FLAGS,
+        self.flags = match self.cpu {
+            Cpu::Aarch64 => flags & 0xf000_0000,
+            Cpu::Arm => flags & 0xfe0f_fc20 | ARM_USER_MODE,
+            Cpu::I386 | Cpu::X86_64 => flags & X86_USER_FLAGS | X86_FIRST_FLAGS,
+            _ => flags,
         };
     }
 
     /// Goes to a function with every flag clear. On ARM, the lowest bit selects Thumb.
     pub fn jump(&mut self, target: u64) {
-        let is_thumb = self.arch == Arch::Arm && target & 1 == 1;
+        let is_thumb = self.cpu == Cpu::Arm && target & 1 == 1;
         self.pc = target - u64::from(is_thumb);
         self.set_flags(if is_thumb { THUMB } else { 0 });
     }
@@ -114,7 +147,7 @@ impl Context {
     /// The vector register that holds `d8` to `d15`, and how far up in it.
     fn place_of_float(&self, slot: usize) -> (usize, usize) {
         let number = 8 + slot - slot::FLOATS.start;
-        if self.arch == Arch::Arm {
+        if self.cpu == Cpu::Arm {
             (number / 2, 64 * (number % 2))
         } else {
             (number, 0)
@@ -122,15 +155,16 @@ impl Context {
     }
 
     pub fn registers(&self) -> Registers {
-        let mut registers = Registers::new(self.arch);
+        let arch = Arch::of(self.cpu).expect("only a whole context is shown");
+        let mut registers = Registers::new(arch);
         registers.pc = self.pc;
         registers.thumb = self.is_thumb();
-        for slot in self.arch.slots() {
+        for slot in arch.slots() {
             registers.slots[slot] = if slot::FLOATS.contains(&slot) {
                 let (vector, shift) = self.place_of_float(slot);
                 (self.floats.vectors[vector] >> shift) as u64
             } else {
-                self.general[usize::from(self.arch.dwarf_of(slot))]
+                self.general[usize::from(arch.dwarf_of(slot))]
             };
         }
         registers
@@ -138,36 +172,45 @@ impl Context {
 
     pub fn set_registers(&mut self, registers: &Registers) {
         self.jump(registers.pc | u64::from(registers.thumb));
-        for slot in self.arch.slots() {
+        for slot in registers.arch.slots() {
             let value = registers.slots[slot];
             if slot::FLOATS.contains(&slot) {
                 let (vector, shift) = self.place_of_float(slot);
                 self.floats.vectors[vector] &= !(u128::from(u64::MAX) << shift);
                 self.floats.vectors[vector] |= u128::from(value) << shift;
             } else {
-                self.general[usize::from(self.arch.dwarf_of(slot))] = value;
+                self.general[usize::from(registers.arch.dwarf_of(slot))] = value;
             }
         }
     }
 
     /// Each register of at most 64 bits but the pc, with unicorn's number for it.
     fn narrow(&mut self) -> Vec<(i32, &mut u64)> {
-        let arch = self.arch;
+        let cpu = self.cpu;
         let floats = &mut self.floats;
-        let mut all = vec![(abi(arch).thread_pointer, &mut self.thread_pointer)];
-        let general_count = match arch {
-            Arch::Aarch64 => {
+        let mut all = Vec::with_capacity(40);
+        let general_count = match cpu {
+            Cpu::Aarch64 => {
+                all.push((A64::TPIDR_EL0.into(), &mut self.thread_pointer));
                 all.push((A64::NZCV.into(), &mut self.flags));
                 all.push((A64::FPCR.into(), &mut floats.control));
                 all.push((A64::FPSR.into(), &mut floats.status));
                 32
             }
-            Arch::Arm => {
+            Cpu::Arm => {
+                all.push((Arm::C13_C0_3.into(), &mut self.thread_pointer));
                 all.push((Arm::CPSR.into(), &mut self.flags));
                 all.push((Arm::FPSCR.into(), &mut floats.control));
                 15
             }
-            _ => {
+            Cpu::I386 => 8,
+            Cpu::Ppc32 | Cpu::Ppc64 | Cpu::Ppc64Le => {
+                all.push((Ppc::CR.into(), &mut self.flags));
+                32
+            }
+            Cpu::Riscv64 => 32,
+            Cpu::X86_64 => {
+                all.push((X86::FS_BASE.into(), &mut self.thread_pointer));
                 all.push((X86::RFLAGS.into(), &mut self.flags));
                 all.push((X86::GS_BASE.into(), &mut self.gs_base));
                 all.push((X86::MXCSR.into(), &mut floats.control));
@@ -177,24 +220,25 @@ impl Context {
                 16
             }
         };
-        let numbers = (0..general_count).map(|dwarf| general_register(arch, dwarf));
+        let numbers = (0..general_count).map(|dwarf| general_register(cpu, dwarf));
         all.extend(numbers.zip(&mut self.general));
         all
     }
 
     /// Each wider register, with unicorn's number for it.
     fn wide(&mut self) -> impl Iterator<Item = (i32, &mut u128)> {
-        let (first, vector_count, x87_count) = match self.arch {
-            Arch::Aarch64 => (A64::Q0 as i32, 32, 0),
-            Arch::Arm => (Arm::Q0 as i32, 16, 0),
-            _ => (X86::XMM0 as i32, 16, 8),
+        let (first, vector_count, x87_count) = match self.cpu {
+            Cpu::Aarch64 => (A64::Q0 as i32, 32, 0),
+            Cpu::Arm => (Arm::Q0 as i32, 16, 0),
+            Cpu::X86_64 => (X86::XMM0 as i32, 16, 8),
+            _ => (0, 0, 0),
         };
         let vectors = (first..).zip(&mut self.floats.vectors[..vector_count]);
         vectors.chain((X86::FP0 as i32..).zip(&mut self.floats.x87[..x87_count]))
     }
 
     pub fn save(&mut self, engine: &Unicorn<()>) -> Result<(), uc_error> {
-        self.pc = engine.pc_read()?;
+        self.pc = ffi::get(engine, family(self.cpu).program_counter())? as u64;
         for (number, value) in self.narrow() {
             *value = ffi::get(engine, number)? as u64;
         }

@@ -3,8 +3,8 @@
 use object::Endianness;
 use object::elf::{self, FileHeader32, FileHeader64};
 use object::read::elf::{FileHeader, ProgramHeader};
-use understudy_model::cpu::Span;
-use understudy_model::frames::Arch;
+use understudy_model::code::Arch;
+use understudy_model::cpu::{ByteOrder, Cpu, Span};
 
 const DAMAGED: &str = "the ELF file is cut short or corrupt";
 
@@ -24,7 +24,7 @@ pub struct Segment {
 /// An executable or a shared library for one of the CPUs that run programs.
 pub struct Headers {
     /// That CPU.
-    pub arch: Arch,
+    pub cpu: Cpu,
     /// Whether it can be loaded anywhere.
     pub is_movable: bool,
     /// Where it starts.
@@ -38,27 +38,58 @@ pub struct Headers {
 }
 
 impl Headers {
-    /// The error says what the file is instead.
+    /// Reads a file for one of the CPUs whose registers an observer can see. The error says what the file is instead.
     pub fn parse(data: &[u8]) -> Result<Self, String> {
+        Self::parse_for(
+            data,
+            |cpu| Arch::of(cpu).is_some(),
+            "programs run for little-endian AArch64, ARM and x86-64",
+        )
+    }
+
+    /// The same for any CPU that is emulated.
+    pub fn parse_any(data: &[u8]) -> Result<Self, String> {
+        Self::parse_for(
+            data,
+            |_| true,
+            "code runs for i386, x86-64, little-endian ARM and AArch64, PowerPC and 64-bit RISC-V",
+        )
+    }
+
+    /// The CPU of a file that [`Self::parse`] has read.
+    pub fn arch(&self) -> Arch {
+        Arch::of(self.cpu).expect("`parse` takes no other CPU")
+    }
+
+    fn parse_for(data: &[u8], is_wanted: fn(Cpu) -> bool, choice: &str) -> Result<Self, String> {
         match data {
             [0x7f, b'E', b'L', b'F', elf::ELFCLASS32, ..] => {
-                Self::of::<FileHeader32<Endianness>>(data)
+                Self::of::<FileHeader32<Endianness>>(data, is_wanted, choice)
             }
-            [0x7f, b'E', b'L', b'F', ..] => Self::of::<FileHeader64<Endianness>>(data),
+            [0x7f, b'E', b'L', b'F', ..] => {
+                Self::of::<FileHeader64<Endianness>>(data, is_wanted, choice)
+            }
             [] => Err("the file is empty".into()),
             _ => Err("this is not an ELF file".into()),
         }
     }
 
-    fn of<Elf: FileHeader<Endian = Endianness>>(data: &[u8]) -> Result<Self, String> {
+    fn of<Elf: FileHeader<Endian = Endianness>>(
+        data: &[u8],
+        is_wanted: fn(Cpu) -> bool,
+        choice: &str,
+    ) -> Result<Self, String> {
         let damaged = |error: object::Error| format!("{DAMAGED}: {error}");
         let header = Elf::parse(data).map_err(damaged)?;
         let endian = header.endian().map_err(damaged)?;
-        let arch = match (header.e_machine(endian), header.is_class_64(), endian) {
-            (elf::EM_AARCH64, true, Endianness::Little) => Arch::Aarch64,
-            (elf::EM_ARM, false, Endianness::Little) => Arch::Arm,
-            (elf::EM_X86_64, true, Endianness::Little) => Arch::X86_64,
-            (machine, is_64, _) => return Err(foreign(machine, is_64, endian)),
+        let (machine, is_64) = (header.e_machine(endian), header.is_class_64());
+        let order = if endian == Endianness::Big {
+            ByteOrder::Big
+        } else {
+            ByteOrder::Little
+        };
+        let Some(cpu) = Cpu::of_elf(machine, is_64, order).filter(|cpu| is_wanted(*cpu)) else {
+            return Err(format!("{}; {choice}", foreign(machine, is_64, endian)));
         };
         let is_movable = match header.e_type(endian) {
             elf::ET_EXEC => false,
@@ -82,7 +113,7 @@ impl Headers {
             .map(|one| one.p_align(endian).into())
             .filter(|alignment: &u64| alignment.is_power_of_two());
         let headers = Self {
-            arch,
+            cpu,
             is_movable,
             entry: header.e_entry(endian).into(),
             segments: all.iter().map(segment).collect(),
@@ -193,7 +224,5 @@ fn foreign(machine: u16, is_64: bool, endian: Endianness) -> String {
             "little"
         },
     );
-    format!(
-        "it is for another CPU: {bits}-bit {order}-endian {name}; programs run for little-endian AArch64, ARM and x86-64"
-    )
+    format!("it is for another CPU: {bits}-bit {order}-endian {name}")
 }

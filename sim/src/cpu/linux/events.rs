@@ -6,7 +6,7 @@ use std::rc::{Rc, Weak};
 use std::time::Duration;
 
 use libc::{EINTR, EINVAL, POLLERR, POLLHUP, POLLIN, POLLOUT};
-use understudy_model::frames::Arch;
+use understudy_model::cpu::Cpu;
 
 use super::clock::timeval;
 use super::files::{Contents, DESCRIPTORS_MAX, Open};
@@ -30,7 +30,7 @@ pub struct Interest {
 impl Kernel {
     pub(super) fn call_on_events(&mut self, call: Call) -> Outcome {
         let [a, b, c, d, e, f] = call.arguments;
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         match call.name {
             "poll" => self.poll(a, b, self.after_milliseconds(c)),
             "ppoll" | "ppoll_time64" => {
@@ -120,7 +120,7 @@ impl Kernel {
                 Err(_) if (descriptor as i32) < 0 => 0,
                 Err(_) => libc::POLLNVAL,
             };
-            self.put(entry + 6, &events.to_le_bytes())?;
+            self.put_numbers(entry + 6, 2, &[events as u64])?;
             ready += u64::from(events != 0);
         }
         self.wait_unless(ready > 0, deadline)?;
@@ -156,7 +156,11 @@ impl Kernel {
 
     /// The offset of the data in an `epoll_event`, which is packed on x86-64.
     fn epoll_data_offset(&self) -> usize {
-        if self.arch == Arch::X86_64 { 4 } else { 8 }
+        if matches!(self.cpu, Cpu::I386 | Cpu::X86_64) {
+            4
+        } else {
+            8
+        }
     }
 
     fn control_epoll(
@@ -236,7 +240,7 @@ impl Kernel {
         let mut bytes = Vec::new();
         for (key, news) in &ready {
             if let Some(interest) = interests.borrow_mut().get_mut(key) {
-                let mut event = Record::new(data_offset + 8);
+                let mut event = Record::new(data_offset + 8, self.cpu.byte_order());
                 event.set(0, 4, news.0);
                 event.set(data_offset, 8, interest.data);
                 bytes.extend(event.0);

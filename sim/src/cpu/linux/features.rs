@@ -5,7 +5,8 @@
 use std::path::Path;
 
 use object::{Object, ObjectSymbol};
-use understudy_model::frames::{Arch, Memory};
+use understudy_model::code::Memory;
+use understudy_model::cpu::Cpu;
 use unicorn_engine::{RegisterARM64, Unicorn};
 
 use super::Space;
@@ -20,7 +21,7 @@ const AARCH64_HWCAP2: [&str; 3] = ["SVE2", "I8MM", "BF16"];
 const NOWHERE: u64 = u64::MAX;
 
 pub struct Features {
-    arch: Arch,
+    cpu: Cpu,
     /// The address of AArch64's `getauxval`.
     pub getauxval: u64,
     has_thread_pointer: bool,
@@ -28,9 +29,9 @@ pub struct Features {
 }
 
 impl Features {
-    pub fn new(arch: Arch) -> Self {
+    pub fn new(cpu: Cpu) -> Self {
         Self {
-            arch,
+            cpu,
             getauxval: NOWHERE,
             has_thread_pointer: false,
             asked: Vec::new(),
@@ -71,7 +72,7 @@ impl Features {
     }
 
     pub fn lacks_getauxval(&self) -> bool {
-        self.arch == Arch::Aarch64 && self.getauxval == NOWHERE
+        self.cpu == Cpu::Aarch64 && self.getauxval == NOWHERE
     }
 
     /// Looks in an ELF file that is loaded with this bias.

@@ -134,7 +134,7 @@ impl Kernel {
             libc::FUTEX_OP_XOR => old ^ operand,
             _ => return Err(ENOSYS.into()),
         };
-        self.put(address, &new.to_le_bytes())?;
+        self.put_numbers(address, 4, &[new as u64])?;
         match (encoded >> 24 & 15) as i32 {
             libc::FUTEX_OP_CMP_EQ => Ok(old == compared),
             libc::FUTEX_OP_CMP_NE => Ok(old != compared),
@@ -170,7 +170,7 @@ impl Kernel {
 
     /// Marks the locks that the exiting thread holds, and wakes a waiter of each.
     pub fn release_robust_futexes(&mut self) -> Outcome {
-        let (head, word) = (self.thread().robust_list, self.arch.word_size());
+        let (head, word) = (self.thread().robust_list, self.cpu.word_size());
         let [first, offset, pending] = self.numbers(head, word)?;
         // The lowest bit of a link marks a lock with priority inheritance.
         let mut entries = vec![pending & !1];
@@ -180,7 +180,7 @@ impl Kernel {
             entry = self.number(entry, word)? & !1;
         }
         for entry in entries.into_iter().filter(|entry| *entry != 0) {
-            let address = self.arch.add(entry, self.signed(offset));
+            let address = entry.wrapping_add(offset) & self.cpu.address_max();
             let value = self.number(address, 4)?;
             if value & OWNER == self.current.into() {
                 self.put_numbers(address, 4, &[value & WAITERS | OWNER_DIED])?;

@@ -5,7 +5,6 @@ use libc::{EINVAL, ENOSYS, EPERM};
 use super::abi::abi;
 use super::files::DESCRIPTORS_MAX;
 use super::kernel::{Call, Kernel, Outcome, PID};
-use super::pool::POOL_LEN;
 use super::space::STACK_LEN;
 
 const NAME_LEN: usize = 16;
@@ -21,7 +20,7 @@ pub fn owner() -> (u32, u32) {
 impl Kernel {
     pub(super) fn call_on_identity(&mut self, call: Call) -> Outcome {
         let [a, b, c, d, ..] = call.arguments;
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         let (user, group) = (u64::from(owner().0), u64::from(owner().1));
         // ARM's calls with 32-bit ids.
         match call.name.strip_suffix("32").unwrap_or(call.name) {
@@ -58,14 +57,14 @@ impl Kernel {
                     "understudy",
                     "6.1.0",
                     "#1",
-                    abi(self.arch).machine,
+                    abi(self.cpu).machine,
                     "",
                 ];
                 let padded = fields.map(|text| format!("{text:\0<65}"));
                 self.put(a, padded.concat().as_bytes())
             }
             "sysinfo" => {
-                let memory = POOL_LEN as u64;
+                let memory = self.space.layout.memory_len as u64;
                 self.put_numbers(
                     a,
                     word,

@@ -8,8 +8,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use libc::{EFAULT, ENOSYS};
-use understudy_model::cpu::Span;
-use understudy_model::frames::{Arch, Memory, Registers};
+use understudy_model::code::Registers;
+use understudy_model::cpu::{ByteOrder, Cpu, Span};
 use unicorn_engine::Prot;
 
 use super::abi::abi;
@@ -17,6 +17,7 @@ use super::context::Context;
 use super::features::Features;
 use super::files::Files;
 use super::mappings::SharedMapping;
+use super::recording::Recording;
 use super::signals::Signals;
 use super::space::Space;
 use super::threads::Thread;
@@ -72,7 +73,7 @@ pub struct Call {
 }
 
 pub struct Kernel {
-    pub arch: Arch,
+    pub cpu: Cpu,
     pub space: Space,
     pub heap: Span,
     pub shared_mappings: Vec<SharedMapping>,
@@ -100,13 +101,14 @@ pub struct Kernel {
     pub features: Features,
     pub news: Vec<News>,
     pub notes: Vec<String>,
+    pub recording: Option<Recording>,
 }
 
 impl Kernel {
     pub fn new(space: Space, tree: Tree, program: PathBuf, heap: u64, context: Context) -> Self {
-        let arch = context.arch;
+        let cpu = context.cpu;
         Self {
-            arch,
+            cpu,
             space,
             heap: Span::new(heap, 0),
             shared_mappings: Vec::new(),
@@ -126,9 +128,10 @@ impl Kernel {
             timers: Timers::default(),
             limits: BTreeMap::new(),
             random: fastrand::Rng::with_seed(0),
-            features: Features::new(arch),
+            features: Features::new(cpu),
             news: Vec::new(),
             notes: Vec::new(),
+            recording: None,
         }
     }
 
@@ -158,13 +161,13 @@ impl Kernel {
 
     /// Makes the system call that the current thread's registers describe.
     pub fn enter(&mut self) -> ControlFlow<Ending> {
-        let (abi, general) = (abi(self.arch), self.thread().context.general);
+        let (abi, general) = (abi(self.cpu), self.thread().context.general);
         let number = general[abi.number] as u32;
         let Some(name) = (abi.name_of_call)(number as usize) else {
             let outcome = self.refuse(format_args!("system call {number}"), ENOSYS);
             return self.leave(outcome);
         };
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         self.make(Call {
             name,
             arguments: abi.arguments.map(|register| general[register]),
@@ -174,14 +177,18 @@ impl Kernel {
 
     pub fn make(&mut self, call: Call) -> ControlFlow<Ending> {
         self.thread_mut().call = Some(call);
-        let outcome = self.call_on_threads(call);
+        let outcome = if self.recording.is_some() {
+            self.call_while_recording(call)
+        } else {
+            self.call_on_threads(call)
+        };
         self.leave(outcome)
     }
 
     /// Has the current thread run its system call's instruction again, after any handler.
     pub fn restart(&mut self) -> Outcome {
         let context = &mut self.thread_mut().context;
-        let is_short = context.arch == Arch::X86_64 || context.is_thumb();
+        let is_short = matches!(context.cpu, Cpu::I386 | Cpu::X86_64) || context.is_thumb();
         context.pc -= if is_short { 2 } else { 4 };
         Err(Failure::NoReturn)
     }
@@ -189,23 +196,22 @@ impl Kernel {
     /// Gives the current thread the outcome of its call.
     fn leave(&mut self, outcome: Outcome) -> ControlFlow<Ending> {
         let result = match outcome {
-            Ok(value) => Some(value),
-            Err(Failure::Errno(errno)) => Some(i64::from(-errno) as u64),
+            Ok(value) => Some(Ok(value)),
+            Err(Failure::Errno(errno)) => Some(Err(errno)),
             Err(Failure::Restartable) if self.next_handler_restarts() => {
                 let outcome = self.restart();
                 return self.leave(outcome);
             }
-            Err(Failure::Restartable) => Some(i64::from(-libc::EINTR) as u64),
+            Err(Failure::Restartable) => Some(Err(libc::EINTR)),
             Err(Failure::NoReturn) => None,
             Err(Failure::Blocked) => return Continue(()),
             Err(Failure::End(ending)) => return Break(ending),
         };
-        let arch = self.arch;
         if let Some(thread) = self.threads.get_mut(&self.current) {
             thread.call = None;
             thread.wait = None;
             if let Some(result) = result {
-                thread.context.general[0] = arch.add(result, 0);
+                thread.context.set_result(result);
             }
         }
         Continue(())
@@ -226,9 +232,10 @@ impl Kernel {
         if address == 0 {
             return Ok(0);
         }
+        let order = self.cpu.byte_order();
         let bytes = numbers
             .iter()
-            .flat_map(|number| number.to_le_bytes().into_iter().take(len as usize));
+            .flat_map(|number| order.bytes(*number, len as usize));
         self.put(address, &Vec::from_iter(bytes))
     }
 
@@ -237,7 +244,9 @@ impl Kernel {
     }
 
     pub fn number(&self, address: u64, len: u64) -> Outcome {
-        Ok(self.space.number(address, len).ok_or(EFAULT)?)
+        let bytes = &mut [0; 8][..len as usize];
+        self.space.read(address, bytes).ok_or(EFAULT)?;
+        Ok(self.cpu.byte_order().number(bytes))
     }
 
     /// Reads consecutive numbers of `len` bytes each.
@@ -261,18 +270,21 @@ impl Kernel {
         Ok(bytes)
     }
 
-    /// The 64-bit argument that follows `skipped` others. ARM passes it in an even register and the next.
+    /// The 64-bit argument that follows `skipped` others. ARM and PowerPC pass it in an even register and the next.
     pub fn wide_argument(&self, call: Call, skipped: usize) -> u64 {
-        if self.arch != Arch::Arm {
-            return call.arguments[skipped];
+        let arguments = call.arguments;
+        let even = skipped.next_multiple_of(2);
+        match self.cpu {
+            Cpu::Arm => arguments[even + 1] << 32 | arguments[even],
+            Cpu::Ppc32 => arguments[even] << 32 | arguments[even + 1],
+            Cpu::I386 => arguments[skipped + 1] << 32 | arguments[skipped],
+            _ => arguments[skipped],
         }
-        let low = skipped.next_multiple_of(2);
-        call.arguments[low + 1] << 32 | call.arguments[low]
     }
 
     /// A `long` of the program.
     pub fn signed(&self, word: u64) -> i64 {
-        if self.arch == Arch::Arm {
+        if self.cpu.word_size() == 4 {
             (word as i32).into()
         } else {
             word as i64
@@ -281,15 +293,23 @@ impl Kernel {
 }
 
 /// A structure of the kernel's ABI, while it is filled in or read.
-pub struct Record(pub Vec<u8>);
+pub struct Record(pub Vec<u8>, ByteOrder);
 
 impl Record {
-    pub fn new(len: usize) -> Self {
-        Self(vec![0; len])
+    pub fn new(len: usize, order: ByteOrder) -> Self {
+        Self(vec![0; len], order)
+    }
+
+    /// One that is only read, on a CPU that has signal frames.
+    pub fn little_endian(bytes: Vec<u8>) -> Self {
+        Self(bytes, ByteOrder::Little)
     }
 
     pub fn set(&mut self, offset: usize, len: usize, value: impl Into<u128>) {
         self.set_bytes(offset, &value.into().to_le_bytes()[..len]);
+        if self.1 == ByteOrder::Big {
+            self.0[offset..][..len].reverse();
+        }
     }
 
     pub fn set_bytes(&mut self, offset: usize, bytes: &[u8]) {

@@ -2,8 +2,7 @@
 //! handler, and ARM's kuser helpers.
 
 use understudy_model::ByteOrder::Little;
-use understudy_model::cpu::Span;
-use understudy_model::frames::Arch;
+use understudy_model::cpu::{Cpu, Span};
 use unicorn_engine::Prot;
 
 use super::Space;
@@ -67,21 +66,22 @@ const KUSER_HELPERS: [(u64, &[u32]); 5] = [
     (0xffc, &[5]),
 ];
 
-/// The page of the restorers. It lies above all other mappings, and so moves none.
-fn page(space: &Space) -> u64 {
+/// The page of the restorers, or of i386's descriptor table. It lies above all other mappings, and so moves none.
+pub fn page(space: &Space) -> u64 {
     space.layout.mappings_top + PAGE
 }
 
-pub fn map(space: &mut Space, arch: Arch) -> Option<()> {
-    let restorers: &[u32] = match arch {
-        Arch::Aarch64 => &AARCH64_RESTORER,
-        Arch::Arm => &ARM_RESTORERS,
+pub fn map(space: &mut Space, cpu: Cpu) -> Option<()> {
+    let restorers: &[u32] = match cpu {
+        Cpu::Aarch64 => &AARCH64_RESTORER,
+        Cpu::Arm => &ARM_RESTORERS,
+        Cpu::I386 => &[],
         _ => return Some(()),
     };
     let protection = Prot::READ | Prot::EXEC;
     space.map(Span::new(page(space), PAGE), protection, None);
     space.write(page(space), &Little.words(restorers))?;
-    if arch == Arch::Arm {
+    if cpu == Cpu::Arm {
         space.map(Span::new(VECTORS, PAGE), protection, None);
         for (offset, words) in KUSER_HELPERS {
             space.write(VECTORS + offset, &Little.words(words))?;
@@ -96,10 +96,10 @@ pub fn arm_restorer_index(handler: u64, has_info: bool) -> usize {
 }
 
 /// Where a handler returns to if the program gave no restorer. x86-64 has no such place.
-pub fn restorer(space: &Space, arch: Arch, handler: u64, has_info: bool) -> Option<u64> {
-    match arch {
-        Arch::Aarch64 => Some(page(space) + 4),
-        Arch::Arm => {
+pub fn restorer(space: &Space, cpu: Cpu, handler: u64, has_info: bool) -> Option<u64> {
+    match cpu {
+        Cpu::Aarch64 => Some(page(space) + 4),
+        Cpu::Arm => {
             let offset = 4 * arm_restorer_index(handler, has_info) as u64;
             Some(page(space) + offset + (handler & 1))
         }

@@ -3,8 +3,7 @@
 use std::path::Path;
 
 use object::elf::{PF_R, PF_W, PF_X, PT_GNU_STACK, PT_INTERP};
-use understudy_model::cpu::Span;
-use understudy_model::frames::Arch;
+use understudy_model::cpu::{Cpu, Span};
 use unicorn_engine::Prot;
 
 use super::abi::{Layout, abi};
@@ -18,14 +17,14 @@ use super::{Launch, LoadError, kernel_code, read_program};
 use crate::cpu::memory::{PAGE, pages};
 
 /// Returns a kernel whose one thread is at the first instruction.
-pub fn load(launch: &Launch, layout: fn(Arch) -> Layout) -> Result<Kernel, LoadError> {
+pub fn load(launch: &Launch, layout: impl Fn(Cpu) -> Layout) -> Result<Kernel, LoadError> {
     let tree = Tree::new(launch.sysroot.clone(), launch.folder.clone());
     let data = read_program(&launch.program)?;
-    let headers = Headers::parse(&data)?;
-    let (arch, abi) = (headers.arch, abi(headers.arch));
+    let headers = Headers::parse_any(&data)?;
+    let (cpu, abi) = (headers.cpu, abi(headers.cpu));
     headers.check_is_program()?;
-    let layout = layout(arch);
-    let mut space = Space::new(Pool::new()?, layout);
+    let layout = layout(cpu);
+    let mut space = Space::new(Pool::new(layout.memory_len)?, layout);
     let bias = if headers.is_movable {
         aligned_base(layout.program_base, headers.alignment)
     } else {
@@ -49,15 +48,15 @@ pub fn load(launch: &Launch, layout: fn(Arch) -> Layout) -> Result<Kernel, LoadE
                 .unwrap_or_default();
             interpreter(
                 &mut space,
-                arch,
+                cpu,
                 String::from_utf8_lossy(name).trim_end_matches('\0'),
                 &tree,
             )?
         }
         None => (0, entry),
     };
-    let header_len = if arch.word_size() == 8 { 56 } else { 32 };
-    let facts = [
+    let header_len = if cpu.word_size() == 8 { 56 } else { 32 };
+    let mut facts = vec![
         (
             libc::AT_PHDR,
             headers
@@ -74,15 +73,36 @@ pub fn load(launch: &Launch, layout: fn(Arch) -> Layout) -> Result<Kernel, LoadE
         (libc::AT_CLKTCK, 100),
         (libc::AT_SECURE, 0),
     ];
-    let sp = first_stack(&mut space, arch, launch, &facts)
+    if cpu.is_powerpc() {
+        const AT_DCACHEBSIZE: u64 = 19;
+        const AT_ICACHEBSIZE: u64 = 20;
+        facts.extend([AT_DCACHEBSIZE, AT_ICACHEBSIZE].map(|key| (key, abi.cache_line_len)));
+    }
+    let sp = first_stack(&mut space, cpu, launch, &facts)
         .ok_or("its arguments do not fit on the stack")?;
-    kernel_code::map(&mut space, arch).ok_or("it does not fit in the emulator's memory")?;
+    kernel_code::map(&mut space, cpu).ok_or("it does not fit in the emulator's memory")?;
     let heap = (headers.extent().end() + bias).next_multiple_of(PAGE);
-    let context = Context::at_start(arch, start, sp);
+    let start_bias = if base == 0 { bias } else { base };
+    let context =
+        first_context(&space, cpu, start, start_bias, sp).ok_or("its entry point is not mapped")?;
     let mut kernel = Kernel::new(space, tree, launch.program.clone(), heap, context);
-    kernel.entry = arch.code_address(entry);
+    kernel.entry = cpu.code_address(entry);
     kernel.features.find_getauxval(&data, bias);
     Ok(kernel)
+}
+
+/// Under ELFv1 an entry point is a descriptor, which the loader has yet to relocate by `bias`.
+fn first_context(space: &Space, cpu: Cpu, start: u64, bias: u64, sp: u64) -> Option<Context> {
+    let mut context = Context::at_start(cpu, start, sp);
+    if cpu == Cpu::Ppc64 {
+        let descriptor = space.bytes(Span::new(start, 16))?;
+        let relocated = |bytes| cpu.byte_order().number(bytes).wrapping_add(bias);
+        context.jump(relocated(&descriptor[..8]));
+        context.general[2] = relocated(&descriptor[8..]);
+    } else if cpu == Cpu::Ppc64Le {
+        context.general[12] = start;
+    }
+    Some(context)
 }
 
 /// Linux rounds down, as here, unless that would leave nothing but address 0.
@@ -95,28 +115,23 @@ fn aligned_base(base: u64, alignment: u64) -> u64 {
 }
 
 /// Returns its base and its entry point.
-fn interpreter(
-    space: &mut Space,
-    arch: Arch,
-    name: &str,
-    tree: &Tree,
-) -> Result<(u64, u64), String> {
+fn interpreter(space: &mut Space, cpu: Cpu, name: &str, tree: &Tree) -> Result<(u64, u64), String> {
     let path = tree.on_host(Path::new(name));
     if !path.exists() {
         let place = tree.sysroot().map_or("on this machine".into(), |root| {
             format!("under {}", root.display())
         });
         return Err(format!(
-            "it is dynamically linked, and its loader {name} is not {place}; give --sysroot the folder that holds the {arch} libraries"
+            "it is dynamically linked, and its loader {name} is not {place}; give --sysroot the folder that holds the {cpu} libraries"
         ));
     }
     let about = |cause: String| format!("its loader {}: {cause}", path.display());
     let data = read_program(&path).map_err(about)?;
-    let headers = Headers::parse(&data).map_err(about)?;
-    if headers.arch != arch {
+    let headers = Headers::parse_any(&data).map_err(about)?;
+    if headers.cpu != cpu {
         return Err(about(format!(
-            "it is for {}, and the program is for {arch}",
-            headers.arch
+            "it is for {}, and the program is for {cpu}",
+            headers.cpu
         )));
     }
     let room = space.find_room(
@@ -160,12 +175,7 @@ fn place(
 }
 
 /// Returns the stack pointer.
-fn first_stack(
-    space: &mut Space,
-    arch: Arch,
-    launch: &Launch,
-    facts: &[(u64, u64)],
-) -> Option<u64> {
+fn first_stack(space: &mut Space, cpu: Cpu, launch: &Launch, facts: &[(u64, u64)]) -> Option<u64> {
     let mut top = space.layout.stack_top - 8;
     let mut push = |text: &str| {
         top = top.checked_sub(text.len() as u64 + 1)?;
@@ -182,7 +192,7 @@ fn first_stack(
     }
     let strings = [
         (libc::AT_RANDOM, "not very random."),
-        (libc::AT_PLATFORM, abi(arch).platform),
+        (libc::AT_PLATFORM, abi(cpu).platform),
         (libc::AT_EXECFN, &name),
     ];
     for (key, text) in strings {
@@ -194,11 +204,8 @@ fn first_stack(
             .flat_map(|(key, value)| [*key, *value])
             .chain([libc::AT_NULL, 0]),
     );
-    let bytes = Vec::from_iter(words.iter().flat_map(|word| {
-        word.to_le_bytes()
-            .into_iter()
-            .take(arch.word_size() as usize)
-    }));
+    let bytes_of = |word: &u64| cpu.byte_order().bytes(*word, cpu.word_size() as usize);
+    let bytes = Vec::from_iter(words.iter().flat_map(bytes_of));
     let sp = top.checked_sub(bytes.len() as u64)? & !15;
     space.write(sp, &bytes).map(|()| sp)
 }

@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use libc::{EINVAL, ENOMEM, MAP_ANONYMOUS, MAP_FIXED, MAP_FIXED_NOREPLACE, MAP_SHARED};
-use understudy_model::cpu::Span;
-use understudy_model::frames::Arch;
+use understudy_model::cpu::{Cpu, Span};
 use unicorn_engine::Prot;
 
+use super::abi::abi;
 use super::files::{Contents, Open};
 use super::kernel::{Call, Kernel, Outcome, unsupported};
 use super::tree::Node;
@@ -15,6 +15,8 @@ use crate::cpu::memory::{PAGE, pages};
 
 /// The most bytes of a file that are copied at once.
 const CHUNK_LEN: usize = 1 << 20;
+/// The usual `vm.mmap_min_addr`.
+const ADDRESS_MIN: u64 = 1 << 16;
 
 /// Pages that show a file which the program writes. They hold a copy, so the two are made equal
 /// around each call on the file.
@@ -73,7 +75,7 @@ impl Kernel {
                 }
                 Ok(0)
             }
-            "cacheflush" => {
+            "cacheflush" | "riscv_flush_icache" => {
                 self.space
                     .renew_code(pages(Span::new(a, b.saturating_sub(a))));
                 Ok(0)
@@ -85,13 +87,9 @@ impl Kernel {
 
     fn pages(&self, address: u64, len: u64) -> Outcome<Span> {
         let span = Span::new(address, len.checked_next_multiple_of(PAGE).ok_or(ENOMEM)?);
-        let top = match self.arch {
-            Arch::Arm => 0xffff_0000,
-            _ => 1 << 48,
-        };
         if !address.is_multiple_of(PAGE) {
             Err(EINVAL.into())
-        } else if span.end() > top {
+        } else if span.end() > abi(self.cpu).address_limit {
             Err(ENOMEM.into())
         } else {
             Ok(span)
@@ -152,11 +150,22 @@ impl Kernel {
             return Err(EINVAL.into());
         }
         let len = self.pages(0, len)?.len;
-        let pages = match self.pages(hint, len) {
-            wanted if flags & MAP_FIXED != 0 => wanted?,
-            Ok(wanted) if hint != 0 && self.space.is_free(wanted) => wanted,
+        let is_fixed = flags & (MAP_FIXED | MAP_FIXED_NOREPLACE) != 0;
+        if is_fixed && hint < ADDRESS_MIN {
+            return Err(libc::EPERM.into());
+        }
+        // Linux's `round_hint_to_min`.
+        let start = if is_fixed {
+            hint
+        } else {
+            (hint - hint % PAGE).max(ADDRESS_MIN)
+        };
+        let pages = match self.pages(start, len) {
+            Err(failure) if is_fixed => return Err(failure),
+            Ok(wanted) if flags & MAP_FIXED != 0 => wanted,
+            Ok(wanted) if hint >= PAGE && self.space.is_free(wanted) => wanted,
             _ if flags & MAP_FIXED_NOREPLACE != 0 => return Err(libc::EEXIST.into()),
-            _ if self.arch == Arch::X86_64 && flags & 0x40 != 0 => {
+            _ if self.cpu == Cpu::X86_64 && flags & 0x40 != 0 => {
                 // `MAP_32BIT`.
                 Span::new(self.space.find_room(len, 1 << 31).ok_or(ENOMEM)?, len)
             }
@@ -190,7 +199,7 @@ impl Kernel {
             && protection & Prot::EXEC != Prot::NONE
             && self.features.lacks_getauxval()
             && let Ok(data) = read_program(&path)
-            && let Some(address) = Headers::parse(&data)
+            && let Some(address) = Headers::parse_any(&data)
                 .ok()
                 .and_then(|all| all.address_of(offset))
         {

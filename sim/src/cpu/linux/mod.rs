@@ -21,6 +21,7 @@ mod paths;
 mod pipes;
 mod pool;
 mod process;
+mod recording;
 mod resident;
 mod scheduler;
 mod sigframe;
@@ -40,11 +41,12 @@ pub use abi::misread;
 pub use elf::{Headers, Segment};
 use kernel::Kernel;
 use process::Process;
-pub use resident::Resident;
+pub use recording::{Conditions, Operation};
+pub use resident::{Purpose, Resident};
 pub use space::Space;
+use understudy_model::code::{Arch, Registers};
 use understudy_model::cpu::Span;
-use understudy_model::frames::{Arch, Registers};
-use unicorn_engine::{RegisterARM, Unicorn};
+use unicorn_engine::Unicorn;
 
 use super::Error;
 use super::ffi::Batch;
@@ -84,10 +86,27 @@ pub enum Ending {
     Invalid,
     /// It needs this, which is not emulated.
     Unsupported(String),
+    /// Every thread waits, and only something outside the program could wake one.
+    Blocked,
     /// It has used its budget.
     Budget,
     /// The observer asked for it.
     Stopped,
+}
+
+impl std::fmt::Display for Ending {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        match self {
+            Self::Exited(status) => write!(out, "it exits with status {status}"),
+            Self::Signalled(signal) => write!(out, "it ends itself with signal {signal}"),
+            Self::Fault(page) => write!(out, "it faults on the page at {page:#x}"),
+            Self::Overflow => out.write_str("it overflows its stack"),
+            Self::Invalid => out.write_str("it traps, or meets an invalid instruction"),
+            Self::Unsupported(what) => write!(out, "the emulator lacks {what}"),
+            Self::Blocked => out.write_str("it waits for something that nothing will do"),
+            Self::Budget | Self::Stopped => out.write_str("it does not finish"),
+        }
+    }
 }
 
 /// A run that is over.
@@ -133,9 +152,7 @@ impl View<'_, '_> {
 
     /// Whether an ARM CPU is in Thumb state.
     pub fn is_thumb(&self) -> bool {
-        self.engine
-            .reg_read(RegisterARM::CPSR)
-            .is_ok_and(|status| status >> 5 & 1 == 1)
+        super::arm::is_thumb(self.engine)
     }
 }
 
@@ -200,23 +217,30 @@ impl From<&str> for LoadError {
 }
 
 /// A program that has been loaded.
-pub struct Executable(Box<Kernel>);
+pub struct Executable {
+    kernel: Box<Kernel>,
+    arch: Arch,
+}
 
 impl Executable {
     /// Maps a program and its interpreter.
     pub fn load(launch: &Launch) -> Result<Self, LoadError> {
-        let kernel = load::load(launch, |arch| abi::abi(arch).layout)?;
-        Ok(Self(Box::new(kernel)))
+        let arch = Headers::parse(&read_program(&launch.program)?)?.arch();
+        let kernel = load::load(launch, |cpu| abi::abi(cpu).layout)?;
+        Ok(Self {
+            kernel: Box::new(kernel),
+            arch,
+        })
     }
 
     /// Its CPU.
     pub fn arch(&self) -> Arch {
-        self.0.arch
+        self.arch
     }
 
     /// Runs it to its end.
     pub fn run(self, launch: &Launch, observer: &mut impl Observer) -> Result<Finished, Error> {
-        let mut process = Process::new(*self.0, Some(observer))?;
+        let mut process = Process::new(*self.kernel, Some(observer))?;
         let ending = process.run(launch.budget)?;
         Ok(process.finish(ending))
     }

@@ -33,7 +33,7 @@ fn in_own_proc(path: &Path) -> Option<&Path> {
 impl Kernel {
     pub(super) fn call_on_paths(&mut self, call: Call) -> Outcome {
         let [a, b, c, d, e, _] = call.arguments;
-        let arch = self.arch;
+        let cpu = self.cpu;
         match call.name {
             "open" => self.open(CWD, a, b as i32, c),
             "creat" => self.open(CWD, a, O_CREAT | O_TRUNC | libc::O_WRONLY, b),
@@ -43,19 +43,19 @@ impl Kernel {
                 self.files
                     .open(Contents::Made(node, Path::new("").into()), libc::O_RDWR)
             }
-            "fstat" | "fstat64" => self.put(b, &self.files.get(a)?.status()?.stat(arch).0),
-            "stat" | "stat64" => self.put(b, &self.status(CWD, a, 0)?.stat(arch).0),
-            "lstat" | "lstat64" => self.put(b, &self.status(CWD, a, NOFOLLOW)?.stat(arch).0),
+            "fstat" | "fstat64" => self.put(b, &self.files.get(a)?.status()?.stat(cpu).0),
+            "stat" | "stat64" => self.put(b, &self.status(CWD, a, 0)?.stat(cpu).0),
+            "lstat" | "lstat64" => self.put(b, &self.status(CWD, a, NOFOLLOW)?.stat(cpu).0),
             "newfstatat" | "fstatat" | "fstatat64" => {
-                self.put(c, &self.status(a, b, d)?.stat(arch).0)
+                self.put(c, &self.status(a, b, d)?.stat(cpu).0)
             }
-            "statx" => self.put(e, &self.status(a, b, c)?.statx().0),
+            "statx" => self.put(e, &self.status(a, b, c)?.statx(cpu).0),
             "statfs" | "statfs64" | "fstatfs" | "fstatfs64" => {
                 if call.name.starts_with("statfs") {
                     self.status(CWD, a, 0)?;
                 }
                 let is_wide = call.name.ends_with("64");
-                self.put(if is_wide { c } else { b }, &file_system(arch, is_wide).0)
+                self.put(if is_wide { c } else { b }, &file_system(cpu, is_wide).0)
             }
             "access" => self.access(CWD, a, b),
             "faccessat" | "faccessat2" => self.access(a, b, c),
@@ -220,9 +220,9 @@ impl Kernel {
     }
 
     fn contents(&mut self, named: PathBuf, flags: i32, mode: u32) -> Outcome<Contents> {
-        let wants_folder = flags & abi(self.arch).directory_flag != 0;
+        let wants_folder = flags & abi(self.cpu).directory_flag != 0;
         let is_exclusive = flags & (O_CREAT | O_EXCL) == O_CREAT | O_EXCL;
-        let follows = flags & abi(self.arch).directory_flag << 1 == 0 && !is_exclusive;
+        let follows = flags & abi(self.cpu).directory_flag << 1 == 0 && !is_exclusive;
         let path = self.tree.resolve(&named, follows)?;
         let mode = S_IFREG | mode & 0o7777 & !self.tree.umask;
         let status = match self.tree.status(&path) {

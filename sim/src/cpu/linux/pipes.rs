@@ -228,7 +228,7 @@ impl Kernel {
 
     fn call_on_socket(&mut self, channel: &Channel, call: Call) -> Outcome {
         let [a, b, c, d, e, f] = call.arguments;
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         let with = |flags: u64| Transfer {
             position: None,
             flags: flags as i32,

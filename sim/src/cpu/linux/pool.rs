@@ -5,15 +5,12 @@ use unicorn_engine::{Prot, Unicorn, uc_error};
 
 use crate::address_space::{Mapping, Shortage};
 
-/// The most memory that a program can touch. The host provides only the pages that it does.
-pub const POOL_LEN: usize = 1 << 30;
-
 /// Bytes that start as zeros.
 pub struct Pool(Mapping);
 
 impl Pool {
-    pub fn new() -> Result<Self, Shortage> {
-        Mapping::new("the emulated program", POOL_LEN).map(Self)
+    pub fn new(len: usize) -> Result<Self, Shortage> {
+        Mapping::new("the emulated program", len).map(Self)
     }
 
     /// Makes the pool an engine's physical memory.
@@ -25,7 +22,7 @@ impl Pool {
     pub unsafe fn attach(&self, engine: &mut Unicorn<()>) -> Result<(), uc_error> {
         let start = self.0.bytes().as_ptr().cast();
         // SAFETY: the mapping has this many bytes, and the caller answers for when they are used.
-        unsafe { engine.mem_map_ptr(0, POOL_LEN as u64, Prot::ALL, start) }
+        unsafe { engine.mem_map_ptr(0, self.0.bytes().len() as u64, Prot::ALL, start) }
     }
 
     #[inline]

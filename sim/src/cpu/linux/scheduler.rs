@@ -124,8 +124,7 @@ impl Kernel {
         let deadlines = waits.filter_map(|wait| wait.deadline);
         let next = deadlines.chain(self.next_wall_timer()).min();
         let Some(next) = next else {
-            let what = "anything outside the program that could wake one of its threads";
-            return Err(Ending::Unsupported(what.into()));
+            return Err(Ending::Blocked);
         };
         self.clock = self.clock.max(next);
         self.budget = self.budget.saturating_sub(IDLE_COST);

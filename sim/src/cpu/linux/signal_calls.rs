@@ -1,7 +1,7 @@
 //! The system calls on signals.
 
 use libc::{EAGAIN, EINTR, EINVAL, ESRCH, SS_DISABLE, SS_ONSTACK};
-use understudy_model::cpu::Span;
+use understudy_model::cpu::{Cpu, Span};
 
 use super::Ending;
 use super::kernel::{Call, Failure, Kernel, News, Outcome, PID};
@@ -24,7 +24,7 @@ fn checked(number: u64) -> Outcome<i32> {
 impl Kernel {
     pub(super) fn call_on_signals(&mut self, call: Call) -> Outcome {
         let [a, b, c, d, ..] = call.arguments;
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         let sent = |number, code| Outcome::Ok(Signal::new(checked(number)?, code, Cause::Sent));
         let is_own_group = [0, PID as i32, -(PID as i32)].contains(&(a as i32));
         match call.name {
@@ -102,10 +102,16 @@ impl Kernel {
         if number == 0 || new != 0 && is_fixed {
             return Err(EINVAL.into());
         }
-        let (word, before) = (self.arch.word_size(), self.action(number));
+        let (word, before) = (self.cpu.word_size(), self.action(number));
+        // RISC-V's `struct sigaction` has no restorer.
+        let mask_offset = if self.cpu == Cpu::Riscv64 {
+            2 * word
+        } else {
+            3 * word
+        };
         if new != 0 {
             let [handler, flags, restorer] = self.numbers(new, word)?;
-            let mask = self.number(new.wrapping_add(3 * word), 8)?;
+            let mask = self.number(new.wrapping_add(mask_offset), 8)?;
             let action = Action {
                 handler,
                 flags,
@@ -125,7 +131,7 @@ impl Kernel {
         }
         if old != 0 {
             self.put_numbers(old, word, &[before.handler, before.flags, before.restorer])?;
-            self.put_numbers(old + 3 * word, 8, &[before.mask])?;
+            self.put_numbers(old + mask_offset, 8, &[before.mask])?;
         }
         Ok(0)
     }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use libc::{SA_NODEFER, SA_RESETHAND, SA_RESTART, SIGKILL, SIGSEGV, SIGSTOP};
+use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 
 use super::Ending;
@@ -78,7 +79,7 @@ impl Signal {
 
     /// Its `siginfo_t`.
     pub fn info(&self, word: usize) -> Record {
-        let mut info = Record::new(INFO_LEN);
+        let mut info = Record::new(INFO_LEN, Little);
         let fields = 12_usize.next_multiple_of(word);
         info.set(8, 4, self.code as u32);
         match &self.cause {
@@ -260,6 +261,12 @@ impl Kernel {
 
     /// The run ends as `otherwise` says if there is no room for a frame.
     fn start_handler(&mut self, signal: &Signal, otherwise: Ending) -> ControlFlow<Ending> {
+        if !self.thread().context.is_whole() {
+            return Break(Ending::Unsupported(format!(
+                "signal handlers on {}",
+                self.cpu
+            )));
+        }
         let action = self.action(signal.number);
         let interrupted = Box::new(self.thread().context.registers());
         let signals = &self.thread().signals;

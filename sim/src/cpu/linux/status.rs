@@ -4,7 +4,7 @@ use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
-use understudy_model::frames::Arch;
+use understudy_model::cpu::Cpu;
 
 use super::identity::owner;
 use super::kernel::Record;
@@ -71,27 +71,23 @@ impl Status {
         }
     }
 
-    /// `struct stat`, or ARM's `stat64`.
-    pub fn stat(&self, arch: Arch) -> Record {
-        let word = arch.word_size() as usize;
-        let (len, inode, mode, links, user) = match arch {
-            Arch::Aarch64 => (128, 8, 16, 20, 24),
-            Arch::Arm => (104, 96, 16, 20, 24),
-            _ => (144, 8, 24, 16, 28),
-        };
-        let mut record = Record::new(len);
-        if arch == Arch::Arm {
+    /// `struct stat`, or on a 32-bit CPU `stat64`.
+    pub fn stat(&self, cpu: Cpu) -> Record {
+        let word = cpu.word_size() as usize;
+        let layout = StatLayout::of(cpu);
+        let mut record = Record::new(layout.len, cpu.byte_order());
+        if matches!(cpu, Cpu::Arm | Cpu::I386) {
             record.set(12, 4, self.inode);
         }
-        record.set(inode, 8, self.inode);
-        record.set(mode, 4, self.mode);
-        record.set(links, 4, self.links);
-        record.set(user, 4, self.user);
-        record.set(user + 4, 4, self.group);
-        record.set(48, 8, self.len);
-        record.set(56, 4, BLOCK_LEN);
-        record.set(64, 8, self.blocks());
-        for time in [72, 72 + 2 * word, 72 + 4 * word] {
+        record.set(layout.inode, 8, self.inode);
+        record.set(layout.mode, 4, self.mode);
+        record.set(layout.links, layout.long_len, self.links);
+        record.set(layout.user, 4, self.user);
+        record.set(layout.user + 4, 4, self.group);
+        record.set(layout.size, 8, self.len);
+        record.set(layout.size + 8, layout.long_len, BLOCK_LEN);
+        record.set(layout.blocks, 8, self.blocks());
+        for time in [0, 2 * word, 4 * word].map(|offset| layout.blocks + 8 + offset) {
             record.set(time, word, self.modified.as_secs());
             record.set(time + word, word, self.modified.subsec_nanos());
         }
@@ -99,8 +95,8 @@ impl Status {
     }
 
     /// `struct statx`.
-    pub fn statx(&self) -> Record {
-        let mut record = Record::new(256);
+    pub fn statx(&self, cpu: Cpu) -> Record {
+        let mut record = Record::new(256, cpu.byte_order());
         record.set(0, 4, libc::STATX_BASIC_STATS);
         record.set(4, 4, BLOCK_LEN);
         record.set(16, 4, self.links);
@@ -118,13 +114,69 @@ impl Status {
     }
 }
 
+/// The offsets in each CPU's `asm/stat.h`.
+struct StatLayout {
+    len: usize,
+    inode: usize,
+    mode: usize,
+    links: usize,
+    user: usize,
+    size: usize,
+    blocks: usize,
+    /// Bytes in `st_nlink` and `st_blksize`.
+    long_len: usize,
+}
+
+impl StatLayout {
+    const GENERIC: Self = Self {
+        len: 128,
+        inode: 8,
+        mode: 16,
+        links: 20,
+        user: 24,
+        size: 48,
+        blocks: 64,
+        long_len: 4,
+    };
+
+    fn of(cpu: Cpu) -> Self {
+        match cpu {
+            Cpu::Aarch64 | Cpu::Riscv64 => Self::GENERIC,
+            Cpu::Arm => Self {
+                len: 104,
+                inode: 96,
+                ..Self::GENERIC
+            },
+            Cpu::Ppc32 => Self {
+                len: 104,
+                ..Self::GENERIC
+            },
+            Cpu::I386 => Self {
+                len: 96,
+                inode: 88,
+                size: 44,
+                blocks: 56,
+                ..Self::GENERIC
+            },
+            Cpu::X86_64 | Cpu::Ppc64 | Cpu::Ppc64Le => Self {
+                len: 144,
+                links: 16,
+                mode: 24,
+                user: 28,
+                long_len: 8,
+                ..Self::GENERIC
+            },
+        }
+    }
+}
+
 /// `struct statfs`, or `statfs64`, of a file system that no program treats specially.
-pub fn file_system(arch: Arch, is_wide: bool) -> Record {
+pub fn file_system(cpu: Cpu, is_wide: bool) -> Record {
     const TMPFS_MAGIC: u64 = 0x0102_1994;
-    let word = arch.word_size() as usize;
+    let word = cpu.word_size() as usize;
     let count_len = if is_wide { 8 } else { word };
     let name_len_max = 2 * word + 5 * count_len + 8;
-    let mut record = Record::new(name_len_max + 7 * word);
+    let mut record = Record::new(name_len_max + 7 * word, cpu.byte_order());
     record.set(0, word, TMPFS_MAGIC);
     record.set(word, word, BLOCK_LEN);
     for index in 0..5 {

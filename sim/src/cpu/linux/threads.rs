@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use libc::{EAGAIN, EINVAL, ENOSYS};
-use understudy_model::frames::Arch;
+use understudy_model::cpu::Cpu;
 
-use super::Ending;
 use super::context::Context;
 use super::kernel::{Call, Failure, Kernel, News, Outcome, unsupported};
 use super::scheduler::Wait;
 use super::signals::ThreadSignals;
+use super::{Ending, kernel_code};
 
 const THREADS_MAX: usize = 4096;
 
@@ -49,10 +49,12 @@ impl Kernel {
         const ARCH_GET_FS: u64 = 0x1003;
         const ARCH_GET_GS: u64 = 0x1004;
         let [a, b, c, d, e, _] = call.arguments;
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         match call.name {
             "clone" if a as i32 & libc::CLONE_THREAD != 0 => {
-                if self.arch == Arch::X86_64 {
+                if !self.thread().context.is_whole() {
+                    unsupported(format_args!("threads on {}", self.cpu))
+                } else if self.cpu == Cpu::X86_64 {
                     self.start_thread(a as i32, b, c, d, e)
                 } else {
                     self.start_thread(a as i32, b, c, e, d)
@@ -80,6 +82,7 @@ impl Kernel {
                 self.put_numbers(c, word, &[3 * word])
             }
             "set_tls" => self.set_thread_pointer(a),
+            "set_thread_area" if self.cpu == Cpu::I386 => self.set_thread_area(a),
             "get_tls" => Ok(self.thread().context.thread_pointer),
             "arch_prctl" => match a {
                 ARCH_SET_FS => self.set_thread_pointer(b),
@@ -106,6 +109,20 @@ impl Kernel {
         self.thread_mut().context.thread_pointer = address;
         self.features.see_thread_pointer();
         Ok(0)
+    }
+
+    /// Takes a `struct user_desc`, and makes the one descriptor of thread-local storage that there is.
+    fn set_thread_area(&mut self, description: u64) -> Outcome {
+        const ENTRY: u64 = 6;
+        /// Writable data of 4 GiB for ring 3, which has been accessed.
+        const FLAT_DATA: u64 = 0x00cf_f300_0000_ffff;
+        let [_, base] = self.numbers(description, 4)?;
+        let descriptor = FLAT_DATA | (base & 0xff_ffff) << 16 | (base >> 24) << 56;
+        let place = kernel_code::page(&self.space) + 8 * ENTRY;
+        self.space
+            .write(place, &descriptor.to_le_bytes())
+            .ok_or(libc::ENOMEM)?;
+        self.put_numbers(description, 4, &[ENTRY])
     }
 
     fn start_thread(

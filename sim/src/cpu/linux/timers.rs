@@ -88,7 +88,7 @@ impl Timers {
 impl Kernel {
     pub(super) fn call_on_timers(&mut self, call: Call) -> Outcome {
         let [a, b, c, ..] = call.arguments;
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         let posix = TimerId::Posix(a as u32);
         match call.name {
             "alarm" => {
@@ -156,7 +156,7 @@ impl Kernel {
         let mut timer = Timer::new(clock, SIGALRM);
         timer.value = number.into();
         if event != 0 {
-            let word = self.arch.word_size();
+            let word = self.cpu.word_size();
             timer.value = self.number(event, word)?;
             let [signal, how, thread] = self.numbers(event + word, 4)?;
             timer.signal = signal as i32;
@@ -167,7 +167,7 @@ impl Kernel {
                 _ => {}
             }
         }
-        self.put(result, &number.to_le_bytes())?;
+        self.put(result, &self.cpu.byte_order().word(number as u32))?;
         self.timers.all.insert(TimerId::Posix(number), timer);
         Ok(0)
     }

@@ -3,13 +3,12 @@
 use std::ops::ControlFlow::{self, Break, Continue};
 
 use libc::{SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGTRAP};
-use understudy_model::cpu::{Register, Span};
-use understudy_model::frames::{Arch, Memory};
+use understudy_model::code::Memory;
+use understudy_model::cpu::{Cpu, Register, Span};
 use unicorn_engine::MemType;
 
 use super::clock::INSTRUCTION_TIME;
 use super::kernel::Kernel;
-use super::pool::POOL_LEN;
 use super::signals::{Cause, Signal};
 use super::{Ending, abi, features};
 use crate::cpu::memory::PAGE;
@@ -39,6 +38,9 @@ const SUPERVISOR_CALL: u32 = 2;
 const PREFETCH_ABORT: u32 = 3;
 const DATA_ABORT: u32 = 4;
 const BREAKPOINT: u32 = 7;
+/// Its numbers for the system calls of i386, and of both PowerPC and RISC-V.
+const INT_80: u32 = 0x80;
+const SC_OR_ECALL: u32 = 8;
 /// `si_code` of a signal that has no more exact one.
 pub const SI_KERNEL: i32 = 0x80;
 
@@ -83,13 +85,23 @@ impl Kernel {
     }
 
     fn take_exception(&mut self, number: u32, last: Span) -> ControlFlow<Ending> {
+        if self.cpu.is_powerpc() && number != SC_OR_ECALL && self.read_processor_version() {
+            return Continue(());
+        }
         let pc = self.thread().context.pc;
-        let (signal, code, address) = match (self.arch, number) {
-            (Arch::X86_64, 0) => (SIGFPE, 1, pc),
-            (Arch::X86_64, 1) => (SIGTRAP, libc::TRAP_TRACE, pc),
-            (Arch::X86_64, 3) => (SIGTRAP, SI_KERNEL, 0),
-            (Arch::X86_64, 16 | 19) => (SIGFPE, 0, pc),
-            (Arch::X86_64, _) => (SIGSEGV, SI_KERNEL, 0),
+        let (signal, code, address) = match (self.cpu, number) {
+            (Cpu::X86_64, 0) => (SIGFPE, 1, pc),
+            (Cpu::X86_64, 1) => (SIGTRAP, libc::TRAP_TRACE, pc),
+            (Cpu::X86_64, 3) => (SIGTRAP, SI_KERNEL, 0),
+            (Cpu::X86_64, 16 | 19) => (SIGFPE, 0, pc),
+            (Cpu::X86_64, _) => (SIGSEGV, SI_KERNEL, 0),
+            (Cpu::I386, INT_80) => return self.enter(),
+            (Cpu::Ppc32 | Cpu::Ppc64 | Cpu::Ppc64Le | Cpu::Riscv64, SC_OR_ECALL) => {
+                return self.enter();
+            }
+            (Cpu::I386 | Cpu::Ppc32 | Cpu::Ppc64 | Cpu::Ppc64Le | Cpu::Riscv64, _) => {
+                (SIGILL, 1, pc)
+            }
             (_, SUPERVISOR_CALL) => return self.enter(),
             (_, BREAKPOINT) => (SIGTRAP, libc::TRAP_BRKPT, pc),
             (_, PREFETCH_ABORT | DATA_ABORT) => (SIGBUS, libc::BUS_ADRALN, 0),
@@ -108,7 +120,12 @@ impl Kernel {
         const SEGV_MAPERR: i32 = 1;
         const SEGV_ACCERR: i32 = 2;
         if self.space.is_exhausted {
-            let what = format!("more than {} GiB of memory", POOL_LEN >> 30);
+            let len = self.space.layout.memory_len;
+            let what = if len < 1 << 30 {
+                format!("more than {} MiB of memory", len >> 20)
+            } else {
+                format!("more than {} GiB of memory", len >> 30)
+            };
             return Break(Ending::Unsupported(what));
         }
         let ending = if self.space.is_below_stack(address) {
@@ -129,11 +146,11 @@ impl Kernel {
     fn take_undefined(&mut self, last: Span) -> ControlFlow<Ending> {
         const INVALID_OPCODE: u32 = 6;
         let code = self.space.bytes(last).unwrap_or_default();
-        if abi::ends_with_hint(self.arch, &code) {
+        if abi::ends_with_hint(self.cpu, &code) {
             self.thread_mut().context.pc = last.end();
             return Continue(());
         }
-        if self.arch == Arch::Aarch64 && self.read_system_register() {
+        if self.cpu == Cpu::Aarch64 && self.read_system_register() {
             return Continue(());
         }
         let address = self.thread().context.pc;
@@ -146,8 +163,27 @@ impl Kernel {
             is_write: false,
         };
         // `ILL_ILLOPN` and `ILL_ILLOPC`.
-        let code = if self.arch == Arch::X86_64 { 2 } else { 1 };
+        let code = if self.cpu == Cpu::X86_64 { 2 } else { 1 };
         self.force(Signal::new(SIGILL, code, cause), Ending::Invalid)
+    }
+
+    /// Runs an `mfpvr` that has just trapped, as Linux does. It is false for any other instruction.
+    fn read_processor_version(&mut self) -> bool {
+        const MFPVR: u64 = 0x7c1f_42a6;
+        const TARGET: u64 = 31 << 21;
+        let address = self.thread().context.pc.wrapping_sub(4);
+        let word = self.number(address, 4).unwrap_or(0);
+        if word & !TARGET != MFPVR {
+            return false;
+        }
+        // A 7457, or a POWER8.
+        let version = if self.cpu == Cpu::Ppc32 {
+            0x8002_0102
+        } else {
+            0x004d_0200
+        };
+        self.thread_mut().context.general[(word & TARGET) as usize >> 21] = version;
+        true
     }
 
     /// Runs an `mrs` that Linux lets a program use. It is false for any other instruction.

@@ -57,6 +57,7 @@ impl Node {
 }
 
 /// Paths here are the host's, and have been through [`Tree::resolve`].
+#[derive(Clone)]
 pub struct Tree {
     sysroot: Option<PathBuf>,
     /// The working directory.

@@ -77,7 +77,7 @@ impl Files {
             .or_else(|| read_program(path).ok())
             .unwrap_or_default();
         if let Ok(headers) = Headers::parse(&data)
-            && headers.arch == Arch::X86_64
+            && headers.arch() == Arch::X86_64
         {
             let bias = FIRST_BIAS + BIAS_STEP * self.known.len() as u64;
             self.add_texts(&headers, &data, bias);

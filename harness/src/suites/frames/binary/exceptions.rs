@@ -8,7 +8,7 @@ use super::reader::{Damage, Reader, encoding};
 /// Each range of calls with its landing pad, in order. `function` is the code that the table at `address` is for.
 pub fn landing_pads(binary: &Binary, function: Span, address: u64) -> Vec<(Span, u64)> {
     let bytes = binary.headers.from(&binary.data, address);
-    let table = Reader::new(binary.headers.arch, address, bytes.unwrap_or_default());
+    let table = Reader::new(binary.headers.arch(), address, bytes.unwrap_or_default());
     // The format belongs to the language, so one that makes no sense here is another language's.
     read(table, function).unwrap_or_default()
 }

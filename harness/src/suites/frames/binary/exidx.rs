@@ -27,7 +27,7 @@ impl Table {
             flaw: None,
         };
         let segment = headers.find(PT_ARM_EXIDX).map(|segment| segment.in_memory);
-        let Some(span) = segment.filter(|span| span.len > 0 && headers.arch == Arch::Arm) else {
+        let Some(span) = segment.filter(|span| span.len > 0 && headers.arch() == Arch::Arm) else {
             return table;
         };
         let (file, end) = (Loaded(headers, data), headers.extent().end());

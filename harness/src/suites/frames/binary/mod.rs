@@ -85,8 +85,8 @@ impl Binary {
         let files = parse(&data, debug.as_deref())?;
         let dwarf = dwarf::Tables::read(&headers, &data, &files)?;
         let exidx = exidx::Table::read(&headers, &data);
-        let symbols = symbols::Symbols::read(headers.arch, &files);
-        let go_code = go::code(headers.arch, &files[0]);
+        let symbols = symbols::Symbols::read(headers.arch(), &files);
+        let go_code = go::code(headers.arch(), &files[0]);
         drop(files);
         Ok(Self {
             path: path.into(),
@@ -148,7 +148,7 @@ impl Binary {
             target(start.wrapping_add(4)).and_then(|back| target(back.wrapping_sub(4)))
                 == Some(start)
         };
-        let is_stub = self.headers.arch == Arch::Aarch64
+        let is_stub = self.headers.arch() == Arch::Aarch64
             && (is_moved(address) || is_moved(address.wrapping_sub(4)));
         self.symbols
             .glue(address)

@@ -114,7 +114,7 @@ impl Instruction<'_> {
             let unkept = if binary.is_go(at) { SAVED_SLOTS } else { 0 };
             return Duty::Judge(Rules { row, entry, unkept });
         }
-        let is_arm_library = binary.headers.arch == Arch::Arm && !binary.is_program;
+        let is_arm_library = binary.headers.arch() == Arch::Arm && !binary.is_program;
         match (exidx, glue) {
             (_, Some(Glue::Stub)) => Duty::Skip(skips::STUB),
             (_, Some(Glue::StartUp)) => Duty::Skip(skips::START_UP),
@@ -131,7 +131,7 @@ impl Instruction<'_> {
 
     /// Before `blx`, ARM code called with `mov lr, pc` and a jump.
     fn is_call(&self) -> bool {
-        let is_arm = self.binary.headers.arch == Arch::Arm && !self.site.thumb;
+        let is_arm = self.binary.headers.arch() == Arch::Arm && !self.site.thumb;
         let before = self.binary.code(self.at.wrapping_sub(4));
         self.site.flow == Flow::Call || is_arm && before.starts_with(&MOV_LR_PC)
     }
@@ -167,7 +167,7 @@ impl Instruction<'_> {
         let (binary, at) = (self.binary, self.at);
         let is_outermost =
             |at| matches!(binary.dwarf.row(at), Some((row, _)) if row.is_outermost());
-        let is_pad = match (binary.headers.arch, binary.code(at)) {
+        let is_pad = match (binary.headers.arch(), binary.code(at)) {
             (Arch::X86_64, code) => code.starts_with(&ENDBR64),
             (Arch::Aarch64, code) => code.starts_with(&NOP) || code.starts_with(&BTI_C),
             _ => false,
@@ -177,7 +177,7 @@ impl Instruction<'_> {
 
     fn is_loaders_entry(&self) -> bool {
         let headers = &self.binary.headers;
-        let entry = headers.arch.code_address(headers.entry);
+        let entry = headers.arch().code_address(headers.entry);
         let is_loader = !self.binary.is_program
             && headers.is_movable
             && headers.find(object::elf::PT_INTERP).is_none();

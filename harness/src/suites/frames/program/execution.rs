@@ -327,6 +327,9 @@ fn interruption(
         Ending::Unsupported(what) => {
             format!("the emulator lacks {what}, which the program needs at {place}:{instruction}")
         }
+        Ending::Blocked => format!(
+            "the emulator lacks anything outside the program that could wake one of its threads, which the program needs at {place}:{instruction}"
+        ),
         _ => format!(
             "the instruction{instruction} at {place} is a trap, is invalid, or cannot be emulated"
         ),

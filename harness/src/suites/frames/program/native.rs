@@ -46,7 +46,7 @@ pub fn validate(job: &Job, walker: Option<&str>) -> Result<()> {
     let headers = read_program(&job.program).and_then(|data| Headers::parse(&data));
     let headers = headers.in_file(&job.program)?;
     headers.check_is_program().in_file(&job.program)?;
-    let arch = headers.arch;
+    let arch = headers.arch();
     if !is_possible(arch) {
         let cause =
             format!("it is for {arch}, and --native runs x86-64 programs on an x86-64 host");

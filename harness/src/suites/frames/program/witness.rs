@@ -72,7 +72,7 @@ impl Survey {
         let Some((binary, _)) = self.map.find(span.address) else {
             return false;
         };
-        let call_len = binary.headers.arch.call_len() as i64;
+        let call_len = binary.headers.arch().call_len() as i64;
         let has_frame = self.map.row(span.address).is_some_and(|row| {
             !row.is_outermost() && !matches!(row.cfa, Cfa::Offset(slot::SP, len) if len == call_len)
         });

@@ -50,7 +50,7 @@ impl File {
 
     /// Only an object file comes with `imports`.
     fn new(binary: Binary, imports: Option<Vec<(u64, String)>>) -> Result<Self> {
-        let (arch, is_object) = (binary.headers.arch, imports.is_some());
+        let (arch, is_object) = (binary.headers.arch(), imports.is_some());
         let files = binary.files()?;
         let mut sframe = None;
         if let Some(section) = files[0]
@@ -168,7 +168,7 @@ fn code(binary: &Binary, file: &object::File) -> Vec<Span> {
 
 impl Image for File {
     fn arch(&self) -> Arch {
-        self.binary.headers.arch
+        self.binary.headers.arch()
     }
 
     fn code(&self, address: u64) -> &[u8] {

@@ -1,13 +1,13 @@
 //! Where a file's symbols, tables and relocations say that functions start.
 
 use object::elf::STV_DEFAULT;
-use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags, SymbolKind};
+use object::{Object, ObjectSection, ObjectSymbol, SectionKind, SymbolFlags};
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::scan::Landmarks;
 
 use super::pointers::Pointers;
-use crate::elf_symbols;
+use crate::elf_symbols::{self, is_preamble};
 use crate::frames::binary::{Binary, around};
 
 pub fn find(
@@ -16,7 +16,7 @@ pub fn find(
     code: Vec<Span>,
     pointers: &Pointers,
 ) -> Landmarks {
-    let arch = binary.headers.arch;
+    let arch = binary.headers.arch();
     let section_of = |pointer| {
         let (span, index) = around(&code, |span| *span, arch.code_address(pointer));
         index.and(Some(span))
@@ -61,7 +61,7 @@ pub fn find(
         .flat_map(|file| file.symbols())
         .filter(is_public);
     landmarks.public = globals.map(|symbol| symbol.address()).collect();
-    landmarks.data = data(files, section_of);
+    landmarks.data = elf_symbols::data_among_code(files, section_of);
     for list in [
         &mut landmarks.functions,
         &mut landmarks.labels,
@@ -77,7 +77,7 @@ pub fn find(
 /// The words of data, in a file whose pointers have no relocations that name them.
 fn stored_pointers<'a>(binary: &Binary, file: &'a object::File) -> impl Iterator<Item = u64> + 'a {
     let is_needed = !binary.headers.is_movable || file.section_by_name(".relr.dyn").is_some();
-    let word_len = binary.headers.arch.word_size() as usize;
+    let word_len = binary.headers.arch().word_size() as usize;
     let is_data = move |section: &object::Section| {
         is_needed
             && matches!(
@@ -92,41 +92,8 @@ fn stored_pointers<'a>(binary: &Binary, file: &'a object::File) -> impl Iterator
     contents.flat_map(move |bytes| bytes.chunks_exact(word_len).map(|word| Little.number(word)))
 }
 
-/// Whether a symbol names the bytes before a function, which hold its type for kCFI and never run.
-fn is_preamble(name: &str) -> bool {
-    let is_real = name.starts_with("__cfi_check")
-        || name.starts_with("__cfi_slowpath")
-        || name == "__cfi_init";
-    name.starts_with("__pfx_") || name.starts_with("__cfi_") && !is_real
-}
-
 fn is_public(symbol: &object::Symbol) -> bool {
     let is_visible =
         matches!(symbol.flags(), SymbolFlags::Elf { st_other, .. } if st_other & 3 == STV_DEFAULT);
     is_visible && symbol.is_global() && !symbol.is_undefined()
-}
-
-/// The objects among the code, and what Arm's mapping symbols mark as data.
-fn data(files: &[object::File], section_of: impl Fn(u64) -> Option<Span>) -> Vec<Span> {
-    let mut spans = Vec::new();
-    let mut mappings = Vec::new();
-    for symbol in files.iter().flat_map(|file| file.symbols()) {
-        let (address, name) = (symbol.address(), symbol.name().unwrap_or_default());
-        let Some(section) = section_of(address).filter(|_| symbol.section_index().is_some()) else {
-            continue;
-        };
-        if let Some(kind @ ("$a" | "$t" | "$x" | "$d")) = name.split('.').next() {
-            mappings.push((address, kind != "$d", section.end()));
-        } else if symbol.kind() == SymbolKind::Data || is_preamble(name) {
-            spans.push(Span::new(address, symbol.size()));
-        }
-    }
-    mappings.sort_unstable();
-    for (index, (start, is_code, section_end)) in mappings.iter().enumerate() {
-        let next = mappings.get(index + 1).map_or(u64::MAX, |(next, ..)| *next);
-        if !is_code {
-            spans.push(Span::new(*start, next.min(*section_end) - start));
-        }
-    }
-    spans
 }

@@ -37,7 +37,7 @@ impl Pointers {
                 }
                 _ if relocation.has_implicit_addend() => {
                     let bytes = binary.headers.from(&binary.data, place).unwrap_or_default();
-                    if let Some(stored) = bytes.get(..binary.headers.arch.word_size() as usize) {
+                    if let Some(stored) = bytes.get(..binary.headers.arch().word_size() as usize) {
                         pointers.targets.push((place, Little.number(stored)));
                     }
                 }

@@ -13,7 +13,7 @@ pub use live::{Manner, manners};
 pub use trampoline::{Instruction, allocated_holds, instructions};
 
 use super::Patching;
-use super::emulated::is_reached_from_hook;
+use super::shim::memory::is_reached_from_hook;
 use crate::engine::Evidence;
 
 pub type Seen<'a> = Evidence<'a, Patching>;

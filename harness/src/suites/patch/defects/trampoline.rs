@@ -1,7 +1,8 @@
 //! Reads the instructions that a patcher has had to move, and what it has made of them.
 
+use understudy_model::code::Sweep;
+use understudy_model::code::instruction::{Control, Target};
 use understudy_model::patch::Case;
-use understudy_model::patch::isa::Effect;
 
 use super::Seen;
 
@@ -15,27 +16,20 @@ pub struct Instruction<'a> {
 
 /// The function's instructions before its first return.
 pub fn instructions(case: &Case) -> Vec<Instruction<'_>> {
-    let set = case.abi.convention().instructions;
-    let ret = set.ret();
+    let code = &case.context.site_code;
     let mut found = Vec::new();
-    let mut address = case.site;
-    let mut rest = &case.context.site_code[..];
-    while !rest.is_empty() && !rest.starts_with(&ret) {
-        let decoded = set.decode(rest, address);
-        let Some((bytes, later)) = rest.split_at_checked(decoded.len as usize) else {
-            break;
-        };
-        let target = match decoded.effect {
-            Effect::Branch(target) => Some(target),
+    for (address, instruction) in Sweep::new(case.abi.cpu(), case.site, code) {
+        let target = match instruction.control {
+            Control::Return(_) => break,
+            Control::Jump(Target::Address(target)) => Some(target),
             _ => None,
         };
+        let rest = &code[(address - case.site) as usize..];
         found.push(Instruction {
             address,
-            bytes,
+            bytes: &rest[..rest.len().min(instruction.len.into())],
             target,
         });
-        address += decoded.len;
-        rest = later;
     }
     found
 }

@@ -1,4 +1,4 @@
-//! Compiles the patcher, with stand-ins for everything around it, into one program for each CPU.
+//! Compiles the patcher, with stand-ins for everything around it, into one shim for each CPU.
 
 use std::fs;
 use std::path::Path;
@@ -6,17 +6,16 @@ use std::path::Path;
 use understudy_model::cpu::Cpu;
 
 use crate::error::{Context, Result};
-use crate::patch::emulated;
+use crate::patch::shim;
 use crate::setup::{DebianSuite, Origin, Workshop, write_sources};
 
 const STANDIN: &str = include_str!("../../../../adapters/openmpi/standin.h");
-const DRIVER: &str = include_str!("../../../../adapters/openmpi/driver.c");
+const SHIM: &str = include_str!("../../../../adapters/openmpi/shim.c");
 pub const GLUE: &[&str] = &[
     STANDIN,
-    DRIVER,
-    emulated::HEADER,
-    emulated::RUNTIME,
-    emulated::LAYOUT,
+    SHIM,
+    shim::build::HOST,
+    shim::build::CLEAR_CACHE,
     include_str!("build.rs"),
 ];
 
@@ -61,20 +60,17 @@ pub fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> 
     let work = scratch.path();
     stage(&tree.join(FOLDER), module, work)?;
 
-    let sources = [
-        "driver.c",
+    let inputs = [
+        "-I.",
+        "-Iempty",
+        "-include",
+        "standin.h",
+        "shim.c",
         &format!("{FOLDER}/{MODULE}"),
         &format!("{FOLDER}/{BASE}"),
     ];
     for cpu in CPUS {
-        emulated::link(
-            cpu,
-            work,
-            &["-I.", "-Iempty", "-include", "standin.h"],
-            &sources,
-            &[],
-            out,
-        )?;
+        shim::build::link(workshop, cpu, work, &inputs, out)?;
     }
     Ok(version)
 }
@@ -97,7 +93,7 @@ fn stage(patcher: &Path, own_module: Option<&Path>, work: &Path) -> Result<()> {
             write(&Path::new("empty").join(header), b"")?;
         }
     }
-    write_sources(work, [("standin.h", STANDIN), ("driver.c", DRIVER)])
+    write_sources(work, [("standin.h", STANDIN), ("shim.c", SHIM)])
 }
 
 /// The header that a line includes, unless it would lie outside the folder of empty ones.

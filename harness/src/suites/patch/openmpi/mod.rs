@@ -1,9 +1,10 @@
-//! Open MPI's `overwrite` patcher: its own sources, compiled for each CPU and run on the emulator.
+//! Open MPI's `overwrite` patcher: its own sources, compiled into a shim for each CPU.
 
 mod build;
 mod defects;
 
-use super::{Patching, emulated};
+use super::{Patching, shim};
+use crate::engine::Subject;
 use crate::setup::DebianSuite::{Bookworm, Trixie};
 use crate::setup::{Builtin, Recipe, Release};
 
@@ -18,6 +19,12 @@ pub const BUILTIN: Builtin<Patching> = Builtin {
         glue: build::GLUE,
         source_extensions: &["c", "h"],
         build: build::build,
-        open: |folder, _| emulated::open(folder).map(defects::declare),
+        open: |folder, _| {
+            let subject = Subject {
+                out_of_scope: shim::build::lacks_sled,
+                ..shim::open(folder)?
+            };
+            Ok(defects::declare(subject))
+        },
     }),
 };

@@ -1,13 +1,12 @@
-//! The functions of an ELF file, and the branches between them.
+//! The code and the functions of an ELF file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use object::elf::EF_PPC64_ABI;
 use object::{FileFlags, Object, ObjectKind, ObjectSection, SectionKind};
 use understudy_model::ByteOrder;
 use understudy_model::cpu::{Cpu, Span};
 use understudy_model::patch::Abi;
-use understudy_model::patch::isa::Effect;
 
 use crate::elf_symbols::{self, CodeSymbol, DAMAGED};
 use crate::error::{Context, Error, Result};
@@ -22,14 +21,27 @@ pub struct Function {
     pub local_entry: u64,
     pub is_indirect: bool,
     pub is_sized: bool,
+    pub is_thumb: bool,
+}
+
+impl Function {
+    pub fn pointer(&self) -> u64 {
+        self.span.address | u64::from(self.is_thumb)
+    }
 }
 
 pub struct Library<'a> {
+    /// That of its functions, but for those in Thumb state.
     pub abi: Abi,
     pub has_landing_pads: bool,
     /// In order, and one for each address.
     pub functions: Vec<Function>,
-    sections: Vec<(Span, &'a [u8])>,
+    /// Those of code, in order.
+    pub sections: Vec<(Span, &'a [u8])>,
+    /// What the symbols say is data among the code.
+    pub data: Vec<Span>,
+    /// Each function that has a symbol or an entry in an unwind table, in order.
+    pub extents: Vec<Span>,
 }
 
 fn abi_of(file: &object::File, data: &[u8]) -> Result<Abi> {
@@ -156,6 +168,8 @@ impl<'a> Library<'a> {
             has_landing_pads: has_landing_pads(&file, abi.cpu()),
             functions: Vec::new(),
             sections,
+            data: Vec::new(),
+            extents: Vec::new(),
         };
         library.find_functions(&file);
         if library.functions.is_empty() {
@@ -163,17 +177,33 @@ impl<'a> Library<'a> {
                 "it has no symbols for its functions, or has lost its section headers",
             ));
         }
+        let section_of = |address| Some(library.sections[library.section_at(address)?].0);
+        library.data = elf_symbols::data_among_code(std::slice::from_ref(&file), section_of);
+        let mut extents = super::extents::read(&file);
+        extents.retain(|extent| extent.len > 0 && library.section_at(extent.address).is_some());
+        extents.extend(library.functions.iter().map(|function| function.span));
+        // ARM's table has one entry for neighbours that unwind alike, so the shorter extent is the better.
+        extents.sort_by_key(|extent| (extent.address, extent.len));
+        extents.dedup_by_key(|extent| extent.address);
+        library.extents = extents;
         Ok(library)
     }
 
     fn find_functions(&mut self, file: &object::File) {
         let through_descriptor = descriptors(file);
-        let alignment = self.abi.cpu().instruction_alignment();
+        let cpu = self.abi.cpu();
+        let mut thumb_functions = HashSet::new();
         let mut found = Vec::new();
         for mut symbol in elf_symbols::read(file) {
             symbol.address = through_descriptor(symbol.address).unwrap_or(symbol.address);
             // Nothing calls the part of a function that the compiler has moved out of line.
             let is_function = !symbol.is_label && !symbol.name.contains(".cold");
+            let mut alignment = self.abi.instruction_alignment();
+            if is_function && cpu.code_address(symbol.address) != symbol.address {
+                symbol.address = cpu.code_address(symbol.address);
+                thumb_functions.insert(symbol.address);
+                alignment = Abi::Thumb.instruction_alignment();
+            }
             let is_aligned = symbol.address.is_multiple_of(alignment);
             if is_function && is_aligned && !self.code(symbol.address).is_empty() {
                 found.push(symbol);
@@ -200,6 +230,7 @@ impl<'a> Library<'a> {
                 local_entry,
                 is_indirect: aliases.is_indirect,
                 is_sized,
+                is_thumb: thumb_functions.contains(&address),
             });
         }
     }
@@ -211,19 +242,45 @@ impl<'a> Library<'a> {
             .map_or(0, |(span, _)| span.address & !0xffff)
     }
 
+    /// Where its code ends.
+    pub fn end(&self) -> u64 {
+        self.sections.last().map_or(0, |(span, _)| span.end())
+    }
+
+    /// The position of the section around an address.
+    pub fn section_at(&self, address: u64) -> Option<usize> {
+        let count = self
+            .sections
+            .partition_point(|(span, _)| span.address <= address);
+        let index = count.checked_sub(1)?;
+        if self.sections[index].0.contains(address) {
+            Some(index)
+        } else {
+            None
+        }
+    }
+
     /// The bytes from an address to the end of its section.
     pub fn code(&self, address: u64) -> &'a [u8] {
-        let section = self.sections[..self
-            .sections
-            .partition_point(|(span, _)| span.address <= address)]
-            .last();
-        section
-            .and_then(|(span, bytes)| bytes.get((address - span.address) as usize..))
-            .unwrap_or_default()
+        self.section_at(address).map_or(&[], |index| {
+            let (span, bytes) = self.sections[index];
+            &bytes[(address - span.address) as usize..]
+        })
+    }
+
+    /// The extent of the function around an address.
+    pub fn extent_at(&self, address: u64) -> Option<Span> {
+        let count = self
+            .extents
+            .partition_point(|extent| extent.address <= address);
+        self.extents[..count]
+            .last()
+            .copied()
+            .filter(|extent| extent.contains(address))
     }
 
     /// The position of the last function that starts at or before an address.
-    fn before(&self, address: u64) -> Option<usize> {
+    pub fn function_before(&self, address: u64) -> Option<usize> {
         self.functions
             .partition_point(|function| function.span.address <= address)
             .checked_sub(1)
@@ -250,7 +307,7 @@ impl<'a> Library<'a> {
     /// An address by its symbol.
     pub fn place(&self, address: u64) -> String {
         match self
-            .before(address)
+            .function_before(address)
             .map(|index| &self.functions[index])
             .filter(|function| function.span.contains(address))
         {
@@ -264,54 +321,5 @@ impl<'a> Library<'a> {
             ),
             None => format!("the unnamed code at {address:#x}"),
         }
-    }
-
-    /// For each function, the direct branches that land after its first byte and within `reach` of its local entry
-    /// point: each with that offset and its own address. All the code is decoded once, afresh from each symbol.
-    pub fn entrances(&self, reach: u64) -> Vec<Vec<(u64, u64)>> {
-        let (set, mut all) = (
-            self.abi.convention().instructions,
-            vec![Vec::new(); self.functions.len()],
-        );
-        for (span, bytes) in &self.sections {
-            let (mut address, mut next) = (
-                span.address,
-                self.before(span.address).map_or(0, |index| index + 1),
-            );
-            while address < span.end() {
-                let decoded = set.decode(&bytes[(address - span.address) as usize..], address);
-                if let Effect::Branch(target) | Effect::Call(Some(target)) = decoded.effect
-                    && let Some(index) = self.before(target)
-                {
-                    let (function, offset) = (
-                        &self.functions[index],
-                        target - self.functions[index].span.address,
-                    );
-                    // One from inside and one from outside are enough for each place, if no patch could overwrite them.
-                    let is_new = |known: &Vec<(u64, u64)>| {
-                        let alike = |source: u64| {
-                            function.span.contains(source) == function.span.contains(address)
-                        };
-                        !known.iter().any(|(other, source)| {
-                            *other == offset
-                                && alike(*source)
-                                && source.wrapping_sub(function.span.address) > reach
-                        })
-                    };
-                    if (1..function.local_entry + reach).contains(&offset) && is_new(&all[index]) {
-                        all[index].push((offset, address));
-                    }
-                }
-                address += decoded.len;
-                if let Some(function) = self
-                    .functions
-                    .get(next)
-                    .filter(|function| function.span.address <= address)
-                {
-                    (address, next) = (function.span.address, next + 1);
-                }
-            }
-        }
-        all
     }
 }

@@ -1,4 +1,4 @@
-//! UCX's `bistro`: the machine code in Debian's `libucm.a` for each CPU, run on the emulator.
+//! UCX's `bistro`: the machine code in Debian's `libucm.a` for each CPU, linked into a shim.
 
 mod defects;
 mod encodings;
@@ -7,12 +7,13 @@ use std::path::{Path, PathBuf};
 
 use understudy_model::cpu::Cpu;
 
-use super::{Patching, emulated};
+use super::{Patching, shim};
+use crate::engine::Subject;
 use crate::error::{Context, Error, Result};
 use crate::setup::DebianSuite::{self, Bookworm, Trixie};
 use crate::setup::{Builtin, Origin, Recipe, Release, Workshop, find_file, write_sources};
 
-const DRIVER: &str = include_str!("../../../../adapters/ucx/driver.c");
+const SHIM: &str = include_str!("../../../../adapters/ucx/shim.c");
 const ARCHIVE: &str = "libucm.a";
 const OWN_BUILD: &str = "a libucm.a, or a UCX build or installation that has one";
 
@@ -32,16 +33,15 @@ pub const BUILTIN: Builtin<Patching> = Builtin {
     ],
     recipe: Some(Recipe {
         own_build: OWN_BUILD,
-        glue: &[
-            DRIVER,
-            emulated::HEADER,
-            emulated::RUNTIME,
-            emulated::LAYOUT,
-        ],
+        glue: &[SHIM, shim::build::HOST, shim::build::CLEAR_CACHE],
         source_extensions: &["a"],
         build,
         open: |folder, version| {
-            emulated::open(folder).map(|subject| defects::declare(subject, version))
+            let subject = Subject {
+                out_of_scope: shim::build::lacks_sled,
+                ..shim::open(folder)?
+            };
+            Ok(defects::declare(subject, version))
         },
     }),
 };
@@ -81,16 +81,10 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         }
     }
     let scratch = workshop.scratch()?;
-    write_sources(scratch.path(), [("driver.c", DRIVER)])?;
+    write_sources(scratch.path(), [("shim.c", SHIM)])?;
     for archive in archives {
-        emulated::link(
-            cpu_of(&archive)?,
-            scratch.path(),
-            &[],
-            &["driver.c"],
-            &[&archive],
-            out,
-        )?;
+        let inputs = ["shim.c", &archive.to_string_lossy()];
+        shim::build::link(workshop, cpu_of(&archive)?, scratch.path(), &inputs, out)?;
     }
     Ok(version)
 }

@@ -1,8 +1,8 @@
 //! Calls: what the callee does, where its exception lands, and whether it comes back.
 
 use super::{Cursor, Trust, Walk};
+use crate::code::instruction::{LINK, SP, Target};
 use crate::frames::Arch;
-use crate::frames::scan::instruction::{LINK, SP, Target};
 use crate::frames::scan::state::State;
 use crate::frames::scan::summary::{Returns, Summary};
 use crate::frames::scan::survey::Standing;

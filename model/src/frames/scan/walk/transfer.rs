@@ -1,10 +1,10 @@
 //! Where a path goes after an instruction: straight on, to a label, or out of the function.
 
 use super::{Cursor, Doubt, Trust, Walk};
+use crate::code::instruction::{Control, LINK, SP, Target, Width};
 use crate::frames::Arch;
 use crate::frames::scan::conventions::Reliance;
 use crate::frames::scan::graph::Exit;
-use crate::frames::scan::instruction::{Control, LINK, SP, Target, Width};
 use crate::frames::scan::judge::truth;
 use crate::frames::scan::state::State;
 use crate::frames::scan::summary::{Returns, Summary};

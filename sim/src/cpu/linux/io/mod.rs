@@ -55,11 +55,11 @@ impl Kernel {
             "lseek" => self.seek(a, self.signed(b), c),
             "_llseek" => {
                 let position = self.seek(a, (b << 32 | c) as i64, e)?;
-                self.put(d, &position.to_le_bytes())
+                self.put(d, &self.cpu.byte_order().bytes(position, 8))
             }
             "ftruncate" => self.resize(a, b, true),
             "ftruncate64" => self.resize(a, self.wide_argument(call, 1), true),
-            "fallocate" if b == 0 && self.arch.word_size() == 8 => {
+            "fallocate" if b == 0 && self.cpu.word_size() == 8 => {
                 self.resize(a, c.saturating_add(d), false)
             }
             "dup" => self.files.add(self.files.get(a)?, 0, false),
@@ -88,7 +88,7 @@ impl Kernel {
         if count > BUFFERS_MAX {
             return Err(EINVAL.into());
         }
-        let word = self.arch.word_size();
+        let word = self.cpu.word_size();
         let buffer = |index| {
             let [address, len] = self.numbers(list.wrapping_add(2 * word * index), word)?;
             Ok(Span::new(address, len))
@@ -280,7 +280,10 @@ impl Kernel {
         }
         let mut bytes = Vec::new();
         for name in names.borrow().iter().skip(open.position.get() as usize) {
-            let mut entry = Record::new((NAME + name.len() + 1).next_multiple_of(8));
+            let mut entry = Record::new(
+                (NAME + name.len() + 1).next_multiple_of(8),
+                self.cpu.byte_order(),
+            );
             let entry_len = entry.0.len() as u64;
             if bytes.len() as u64 + entry_len > len {
                 break;
@@ -300,7 +303,7 @@ impl Kernel {
 
 /// The start of a `signalfd_siginfo`.
 fn signalfd_info(signal: &Signal) -> Vec<u8> {
-    let mut info = Record::new(128);
+    let mut info = Record::new(128, understudy_model::ByteOrder::Little);
     info.set(0, 4, signal.number as u32);
     info.set(8, 4, signal.code as u32);
     info.set(12, 4, super::kernel::PID);

@@ -2,11 +2,11 @@
 
 use std::ops::ControlFlow::Break;
 
-use understudy_model::cpu::Span;
-use understudy_model::frames::Arch;
-use unicorn_engine::{MemType, Prot, RegisterARM, RegisterX86, TlbEntry, Unicorn};
+use understudy_model::cpu::{Cpu, Span};
+use unicorn_engine::{MemType, Prot, RegisterX86, TlbEntry, Unicorn};
 
-use super::{NOWHERE, Shared};
+use super::Shared;
+use crate::cpu::arm;
 use crate::cpu::linux::kernel::News;
 use crate::cpu::linux::traps::Trap;
 use crate::cpu::linux::{Observer, View};
@@ -16,20 +16,12 @@ use crate::cpu::watch::INSTRUCTION_LEN_MAX;
 /// The most bytes in a Thumb `it` block, with the `it`.
 const IT_BLOCK_LEN_MAX: u64 = 18;
 
+/// A fuzzer learns nothing from more blocks of one run.
+const BLOCKS_MAX: usize = 1 << 16;
+const UNHEARD_LEN_MAX: usize = 4096;
+
 /// Linux has AArch64 ignore the top byte of a pointer to data.
 const TAG: u64 = 0xff << 56;
-/// The bits of ARM's status register that hold the state of an `it` block.
-const IT_STATE: u64 = 0x0600_fc00;
-
-/// For each load or store that misses its TLB, unicorn writes the state of the `it` block to the status register.
-/// Translated code counts on zeros there, so the next block of code would run under the old condition.
-fn clear_it_state(engine: &mut Unicorn<()>) {
-    if let Ok(status) = engine.reg_read(RegisterARM::CPSR)
-        && status & IT_STATE != 0
-    {
-        let _ = engine.reg_write(RegisterARM::CPSR, status & !IT_STATE);
-    }
-}
 
 impl<O: Observer> Shared<'_, O> {
     pub fn stop(&mut self, engine: &mut Unicorn<()>, trap: Trap) {
@@ -39,6 +31,12 @@ impl<O: Observer> Shared<'_, O> {
         let _ = engine.emu_stop();
     }
 
+    pub fn repair_it_state(&self, engine: &mut Unicorn<()>) {
+        if self.kernel.cpu == Cpu::Arm {
+            arm::clear_it_state(engine);
+        }
+    }
+
     /// On Arm, unicorn's own pages are a quarter of Linux's.
     pub fn translate(
         &mut self,
@@ -46,36 +44,45 @@ impl<O: Observer> Shared<'_, O> {
         mut address: u64,
         kind: MemType,
     ) -> Option<TlbEntry> {
-        if self.kernel.arch == Arch::Arm && kind != MemType::FETCH {
-            clear_it_state(engine);
+        if kind != MemType::FETCH {
+            self.repair_it_state(engine);
         }
-        if self.kernel.arch == Arch::Aarch64 && kind != MemType::FETCH {
+        if self.kernel.cpu == Cpu::Aarch64 && kind != MemType::FETCH {
             address &= !TAG;
         }
         let (space, page) = (&mut self.kernel.space, address - address % PAGE);
-        let perms = space
+        let mut perms = space
             .area(page)
             .map_or(Prot::NONE, |(_, area)| area.protection);
+        if let Some(recording) = &self.kernel.recording
+            && recording.conditions.are_always_writable
+            && space.is_any_watched(Span::new(page, 1))
+        {
+            perms |= Prot::WRITE;
+        }
         let needed = match kind {
             MemType::FETCH => Prot::EXEC,
             MemType::WRITE => Prot::WRITE,
             _ => Prot::ALL,
         };
         if perms & needed != Prot::NONE
-            && let Some(physical) = space.touch(page, perms & Prot::EXEC != Prot::NONE)
+            && let Some(physical) = space.touch(page, kind == MemType::FETCH)
         {
+            if kind == MemType::WRITE {
+                space.mark_changed(page);
+            }
             if self.is_probing && perms & Prot::WRITE != Prot::NONE {
                 let bytes = space.pool.bytes()[physical..][..PAGE as usize].to_vec();
                 self.probed_pages.push((physical, bytes));
             }
             return Some(TlbEntry {
                 paddr: physical as u64 + address % PAGE,
-                perms: perms | Prot::READ,
+                perms: (perms | Prot::READ) & space.settled_rights(page),
             });
         }
         self.refused = Some((address, kind));
         (self.is_probing && kind != MemType::FETCH).then_some(TlbEntry {
-            paddr: NOWHERE + address % PAGE,
+            paddr: self.nowhere() + address % PAGE,
             perms: Prot::READ | Prot::WRITE,
         })
     }
@@ -86,7 +93,7 @@ impl<O: Observer> Shared<'_, O> {
         // unicorn cannot stop inside a Thumb `it` block, so on ARM a turn ends after a branch.
         let distance = address.wrapping_sub(self.last.address);
         let may_be_in_block =
-            self.kernel.arch == Arch::Arm && (1..=IT_BLOCK_LEN_MAX).contains(&distance);
+            self.kernel.cpu == Cpu::Arm && (1..=IT_BLOCK_LEN_MAX).contains(&distance);
         let is_last_turn = self.count >= self.kernel.budget;
         if may_be_in_block && !is_last_turn && self.trap.is_none() && !self.is_probing {
             return true;
@@ -132,10 +139,32 @@ impl<O: Observer> Shared<'_, O> {
     #[inline]
     pub fn enter_block(&mut self, engine: &mut Unicorn<()>, address: u64, len: u32) {
         self.last = Span::new(address, len.into());
+        if let Some(blocks) = &mut self.blocks
+            && blocks.len() < BLOCKS_MAX
+        {
+            blocks.push(address);
+        }
         if self.count >= self.count_max {
             self.stop(engine, Trap::Preempted(address));
         }
         self.count += u64::from(len / 4 + 1);
+    }
+
+    /// A physical page that has no memory.
+    pub fn nowhere(&self) -> u64 {
+        self.kernel.space.layout.memory_len as u64
+    }
+
+    /// Where the last block of code that has run starts: a file's name, and an offset in it.
+    pub fn place(&self) -> String {
+        let address = self.last.address;
+        match self.kernel.space.origin(address) {
+            Some((path, offset)) => {
+                let name = path.file_name().unwrap_or_default();
+                format!("{}+{offset:#x}", name.display())
+            }
+            None => format!("{address:#x}"),
+        }
     }
 
     pub fn tell_observer(&mut self) {
@@ -144,7 +173,9 @@ impl<O: Observer> Shared<'_, O> {
         let Some(observer) = &mut self.observer else {
             for one in news {
                 if let News::Printed(bytes) = one {
-                    self.unheard = bytes;
+                    self.unheard.extend(bytes);
+                    let excess = self.unheard.len().saturating_sub(UNHEARD_LEN_MAX);
+                    self.unheard.drain(..excess);
                 }
             }
             return;

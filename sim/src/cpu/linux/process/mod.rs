@@ -1,27 +1,22 @@
 //! Runs the CPU until it traps, lets the kernel answer, and runs whichever thread is next.
 
 mod hooks;
+mod recording;
 
 use std::cell::RefCell;
 use std::ops::ControlFlow::Break;
 use std::rc::Rc;
 
-use understudy_model::cpu::Span;
-use understudy_model::frames::{Arch, slot};
-use unicorn_engine::{HookType, MemType, RegisterX86, Unicorn, X86Insn, uc_error};
+use understudy_model::code::{Arch, slot};
+use understudy_model::cpu::{Cpu, Span};
+use unicorn_engine::{HookType, MemType, RegisterPPC, RegisterX86, Unicorn, X86Insn, uc_error};
 
 use super::kernel::Kernel;
-use super::pool::POOL_LEN;
 use super::traps::Trap;
-use super::{Ending, Finished, Observer, abi};
-use crate::cpu::ffi::Batch;
+use super::{Ending, Finished, Observer, abi, kernel_code};
+use crate::cpu::ffi::{self, Batch};
 use crate::cpu::memory::PAGE;
 use crate::cpu::{Error, Machine, Snapshot, engine, family};
-
-/// Enough for the code that a large program runs. When it is full, code is translated again.
-const TRANSLATOR_BUFFER_LEN: u32 = 256 << 20;
-/// A physical page that has no memory.
-const NOWHERE: u64 = POOL_LEN as u64;
 
 /// What the hooks share.
 pub struct Shared<'a, O> {
@@ -30,10 +25,12 @@ pub struct Shared<'a, O> {
     observer: Option<&'a mut O>,
     /// What the program printed last, if there is no observer.
     pub unheard: Vec<u8>,
+    /// The start of each block that has run, if a fuzzer wants them.
+    pub blocks: Option<Vec<u64>>,
     batches: [Batch; 3],
     has_started: bool,
     /// The instruction that ran last, or the block.
-    last: Span,
+    pub last: Span,
     /// Instructions since the CPU was started, and after how many it must stop.
     count: u64,
     count_max: u64,
@@ -59,16 +56,20 @@ pub struct Process<'a, O> {
 
 impl<'a, O: Observer> Process<'a, O> {
     pub fn new(kernel: Kernel, observer: Option<&'a mut O>) -> Result<Self, Error> {
-        let arch = kernel.arch;
+        let cpu = kernel.cpu;
         let batch = |wanted: fn(usize) -> bool| {
-            let slots = arch.slots().filter(|slot| wanted(*slot));
-            Batch::new(slots.map(|slot| (slot, abi::register(arch, slot))))
+            let registers = |arch: Arch| {
+                let slots = arch.slots().filter(move |slot| wanted(*slot));
+                slots.map(move |slot| (slot, abi::register(arch, slot)))
+            };
+            Batch::new(Arch::of(cpu).into_iter().flat_map(registers))
         };
         let shared = Shared {
             last: Span::new(kernel.thread().context.pc, 0),
             kernel,
             observer,
             unheard: Vec::new(),
+            blocks: None,
             batches: [
                 batch(|slot| slot < slot::SCRATCH && !slot::FLOATS.contains(&slot)),
                 batch(|slot| slot::FLOATS.contains(&slot)),
@@ -83,8 +84,9 @@ impl<'a, O: Observer> Process<'a, O> {
             is_probing: false,
             probed_pages: Vec::new(),
         };
-        let spare = Machine::new(arch.cpu())?;
-        let mut engine = engine::start(family(arch.cpu()), TRANSLATOR_BUFFER_LEN, ())?;
+        let buffer_len = shared.kernel.space.layout.translator_buffer_len;
+        let spare = Machine::new(cpu)?;
+        let mut engine = engine::start(family(cpu), buffer_len, ())?;
         #[allow(unsafe_code)]
         // SAFETY: the engine never leaves the process, whose `shared` owns the pool and never
         // replaces it. The pool is borrowed only through that cell, by hooks and between runs,
@@ -98,11 +100,39 @@ impl<'a, O: Observer> Process<'a, O> {
             booted: spare.save()?,
             spare,
         };
-        process.install_hooks(arch)?;
+        process.install_hooks(cpu)?;
+        if cpu.is_powerpc() {
+            // Its snapshot points to tables that belong to the other engine. All that matters of it is one register.
+            let mode = ffi::get(&process.spare.engine, RegisterPPC::MSR.into())?;
+            ffi::set(&mut process.engine, RegisterPPC::MSR.into(), mode)?;
+        } else {
+            process.engine.context_restore(&process.booted.0)?;
+        }
+        if cpu == Cpu::I386 {
+            process.point_at_descriptor_table()?;
+        }
         Ok(process)
     }
 
-    fn install_hooks(&mut self, arch: Arch) -> Result<(), uc_error> {
+    /// Thread-local storage is a segment there.
+    fn point_at_descriptor_table(&mut self) -> Result<(), uc_error> {
+        let table = kernel_code::page(&self.shared.borrow().kernel.space);
+        // A `uc_x86_mmr`: a selector, a base, and a limit with flags.
+        let register = [0, table, PAGE - 1].map(u64::to_le_bytes);
+        self.engine
+            .reg_write_long(RegisterX86::GDTR, register.as_flattened())
+    }
+
+    /// Saves the registers that a thread's context may lack.
+    pub fn save(&self) -> Result<Snapshot, Error> {
+        Ok(Snapshot(self.engine.context_init()?))
+    }
+
+    pub fn restore(&mut self, snapshot: &Snapshot) -> Result<(), Error> {
+        Ok(self.engine.context_restore(&snapshot.0)?)
+    }
+
+    fn install_hooks(&mut self, cpu: Cpu) -> Result<(), uc_error> {
         let engine = &mut self.engine;
         let shared = self.shared.clone();
         engine.add_tlb_hook(1, 0, move |engine, page, kind| {
@@ -123,7 +153,7 @@ impl<'a, O: Observer> Process<'a, O> {
                 shared.borrow_mut().enter_block(engine, address, len)
             })?;
         }
-        if arch != Arch::X86_64 {
+        if cpu != Cpu::X86_64 {
             return Ok(());
         }
         let mut trapped = vec![X86Insn::SYSCALL];
@@ -182,8 +212,10 @@ impl<'a, O: Observer> Process<'a, O> {
         if std::mem::take(&mut shared.kernel.space.has_changed) {
             self.engine.ctl_flush_tlb()?;
         }
-        // This clears the exclusive monitor, and x86's memory of an earlier exception.
-        self.engine.context_restore(&self.booted.0)?;
+        if shared.kernel.thread().context.is_whole() {
+            // This clears the exclusive monitor, and x86's memory of an earlier exception.
+            self.engine.context_restore(&self.booted.0)?;
+        }
         let start = shared.kernel.thread_mut().context.load(&mut self.engine)?;
         shared.count = 0;
         shared.count_max = count_max;
@@ -199,7 +231,7 @@ impl<'a, O: Observer> Process<'a, O> {
         let mut shared = self.shared.borrow_mut();
         let is_observed = shared.observer.is_some();
         let handles_faults = is_observed && shared.kernel.has_handler(libc::SIGSEGV);
-        shared.flags_before = (handles_faults && shared.kernel.arch == Arch::X86_64).then_some(0);
+        shared.flags_before = (handles_faults && shared.kernel.cpu == Cpu::X86_64).then_some(0);
         drop(shared);
         self.resume(count_max)?;
 
@@ -228,10 +260,11 @@ impl<'a, O: Observer> Process<'a, O> {
     fn offset_of_fault(&mut self) -> Result<u64, Error> {
         let offset = Rc::new(RefCell::new(None));
         let found = offset.clone();
+        let nowhere = self.shared.borrow().nowhere();
         let hook = self.engine.add_mem_hook(
             HookType::MEM_UNMAPPED,
-            NOWHERE,
-            NOWHERE + PAGE - 1,
+            nowhere,
+            nowhere + PAGE - 1,
             move |_, _, physical, _, _| {
                 found.borrow_mut().get_or_insert(physical % PAGE);
                 false

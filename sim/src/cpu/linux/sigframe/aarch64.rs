@@ -1,4 +1,6 @@
-//! `struct rt_sigframe` of `arch/arm64`, with a frame record above it.
+//! `struct rt_sigframe` of `cpu/arm64`, with a frame record above it.
+
+use understudy_model::ByteOrder::Little;
 
 use super::{Context, Delivery, Outcome, Read, Record, Saved};
 use crate::cpu::linux::signals::INFO_LEN;
@@ -20,7 +22,7 @@ const ESR_MAGIC: u64 = 0x4553_5201;
 const DATA_ABORT: u64 = 0x9200_0007;
 
 pub fn push(context: &mut Context, delivery: &Delivery) -> Option<Record> {
-    let mut frame = Record::new(FRAME_RECORD + 16);
+    let mut frame = Record::new(FRAME_RECORD + 16, Little);
     let start = delivery.top.checked_sub(frame.0.len() as u64)? & !15;
     let (address, vector, is_write) = delivery.fault();
     let floats = &context.floats;

@@ -1,4 +1,6 @@
-//! `struct sigframe` of `arch/arm`, which follows a `siginfo_t` if the handler wants one.
+//! `struct sigframe` of `cpu/arm`, which follows a `siginfo_t` if the handler wants one.
+
+use understudy_model::ByteOrder::Little;
 
 use super::{Context, Delivery, Outcome, Read, Record, Saved};
 use crate::cpu::linux::kernel_code::{ARM_RESTORERS, arm_restorer_index};
@@ -22,7 +24,7 @@ const NO_INFO: u64 = 0x5ac3_c35a;
 
 pub fn push(context: &mut Context, delivery: &Delivery) -> Option<Record> {
     let ucontext = if delivery.has_info { INFO_LEN } else { 0 };
-    let mut frame = Record::new(ucontext + UCONTEXT_LEN + RETURN_CODE_LEN);
+    let mut frame = Record::new(ucontext + UCONTEXT_LEN + RETURN_CODE_LEN, Little);
     let start = delivery.top.checked_sub(frame.0.len() as u64)? & !7;
     let (address, vector, is_write) = delivery.fault();
     let mask = delivery.saved.mask;

@@ -5,7 +5,8 @@ mod arm;
 mod x86_64;
 
 use libc::{EFAULT, SA_ONSTACK, SA_SIGINFO};
-use understudy_model::frames::Arch;
+use understudy_model::code::Arch;
+use understudy_model::cpu::Cpu;
 
 use super::context::Context;
 use super::kernel::{Kernel, Outcome, Record};
@@ -90,11 +91,13 @@ impl Kernel {
         let restorer = if action.has(SA_RESTORER) {
             action.restorer
         } else {
-            kernel_code::restorer(&self.space, self.arch, action.handler, has_info).ok_or(EFAULT)?
+            kernel_code::restorer(&self.space, self.cpu, action.handler, has_info).ok_or(EFAULT)?
         };
         let top = match self.thread().signals.stack {
             Some(stack) if action.has(SA_ONSTACK) && !self.is_on_signal_stack() => stack.end(),
-            _ => context.sp().wrapping_sub(self.arch.red_zone()),
+            _ => context
+                .sp()
+                .wrapping_sub(Arch::of(self.cpu).map_or(0, Arch::red_zone)),
         };
         let delivery = Delivery {
             signal,
@@ -107,9 +110,9 @@ impl Kernel {
             },
             top,
         };
-        let frame = match self.arch {
-            Arch::Aarch64 => aarch64::push(&mut context, &delivery),
-            Arch::Arm => arm::push(&mut context, &delivery),
+        let frame = match self.cpu {
+            Cpu::Aarch64 => aarch64::push(&mut context, &delivery),
+            Cpu::Arm => arm::push(&mut context, &delivery),
             _ => x86_64::push(&mut context, &delivery),
         };
         let frame = frame.ok_or(EFAULT)?;
@@ -127,10 +130,10 @@ impl Kernel {
     /// Takes the current thread's registers, mask and signal stack from the frame at its sp.
     pub(super) fn pop_frame(&mut self, has_info: bool) -> Outcome {
         let mut context: Context = self.thread().context.clone();
-        let read = |address, len: usize| self.bytes(address, len as u64).map(Record);
-        let saved = match self.arch {
-            Arch::Aarch64 => aarch64::pop(&mut context, &read)?,
-            Arch::Arm => arm::pop(&mut context, &read, has_info)?,
+        let read = |address, len: usize| self.bytes(address, len as u64).map(Record::little_endian);
+        let saved = match self.cpu {
+            Cpu::Aarch64 => aarch64::pop(&mut context, &read)?,
+            Cpu::Arm => arm::pop(&mut context, &read, has_info)?,
             _ => x86_64::pop(&mut context, &read)?,
         };
         self.thread_mut().context = context;

@@ -1,6 +1,8 @@
-//! `struct rt_sigframe` of `arch/x86`, with the floating-point state as `fxsave` lays it out.
+//! `struct rt_sigframe` of `cpu/x86`, with the floating-point state as `fxsave` lays it out.
 
-use understudy_model::frames::Arch;
+use understudy_model::cpu::Cpu;
+
+use understudy_model::ByteOrder::Little;
 
 use super::{Context, Delivery, Outcome, Read, Record, Saved};
 use crate::cpu::linux::context::Floats;
@@ -27,7 +29,7 @@ const SEGMENTS: u64 = 0x33 | 0x2b << 48;
 pub fn push(context: &mut Context, delivery: &Delivery) -> Option<Record> {
     let floats = delivery.top.checked_sub(FLOATS_LEN as u64)? & !63;
     let start = (floats.checked_sub((INFO + INFO_LEN) as u64)? & !15).checked_sub(8)?;
-    let mut frame = Record::new((floats - start) as usize + FLOATS_LEN);
+    let mut frame = Record::new((floats - start) as usize + FLOATS_LEN, Little);
     let (address, vector, is_write) = delivery.fault();
     let error = if vector == 14 {
         4 + 2 * u64::from(is_write)
@@ -62,7 +64,7 @@ pub fn push(context: &mut Context, delivery: &Delivery) -> Option<Record> {
     context.general[5] = delivery.signal.number as u64;
     context.general[4] = start + INFO as u64;
     context.general[1] = start + UCONTEXT as u64;
-    context.floats = Floats::at_start(Arch::X86_64);
+    context.floats = Floats::at_start(Cpu::X86_64);
     Some(frame)
 }
 
@@ -74,7 +76,7 @@ pub fn pop(context: &mut Context, read: Read) -> Outcome<Saved> {
     context.pc = ucontext.get(RIP, 8);
     context.set_flags(ucontext.get(RIP + 8, 8));
     context.floats = match ucontext.get(FLOATS_POINTER, 8) {
-        0 => Floats::at_start(Arch::X86_64),
+        0 => Floats::at_start(Cpu::X86_64),
         address => fxrstor(&read(address, FLOATS_LEN)?),
     };
     Ok(ucontext.get_saved(0, 8, MASK))
@@ -86,7 +88,7 @@ fn top(status: u64) -> usize {
 }
 
 fn fxsave(floats: &Floats) -> Record {
-    let mut image = Record::new(FLOATS_LEN);
+    let mut image = Record::new(FLOATS_LEN, Little);
     let in_use = (0..8).filter(|number| floats.x87_tags >> (2 * number) & 3 != 3);
     let tags = in_use.map(|number| 1 << number).sum();
     let mut stack = floats.x87;

@@ -1,20 +1,22 @@
 //! A program's address space. A page gets physical memory when it is first touched.
 
 mod backup;
+mod watched;
 
 use std::cell::Cell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::rc::Rc;
 
 pub use backup::Backup;
 use understudy_model::ByteOrder::Little;
+use understudy_model::code::Memory;
 use understudy_model::cpu::Span;
-use understudy_model::frames::Memory;
 use unicorn_engine::Prot;
+pub use watched::WATCHED_FRAMES;
 
 use super::abi::Layout;
-use super::pool::{POOL_LEN, Pool};
+use super::pool::Pool;
 use crate::cpu::memory::PAGE;
 
 /// As Linux's usual limit.
@@ -52,6 +54,12 @@ pub struct Space {
     /// Whether what the CPU remembers of the mappings may be out of date.
     pub(super) has_changed: bool,
     pub(super) is_exhausted: bool,
+    /// The pages that have been written or discarded, or have got a frame, since the last backup.
+    changed: BTreeSet<u64>,
+    /// The pages in the [`WATCHED_FRAMES`], in their order.
+    watched: Vec<u64>,
+    /// Whether code has run from one of those, and the CPU may remember it.
+    has_run_watched: bool,
 }
 
 impl Space {
@@ -69,12 +77,15 @@ impl Space {
             areas: [(stack.address, area)].into(),
             frames: BTreeMap::new(),
             stack,
-            next_frame: STACK_LEN as usize,
+            next_frame: WATCHED_FRAMES.end as usize,
             free_frames: Vec::new(),
             last_read: Cell::new(None),
             stale_code: Vec::new(),
             has_changed: false,
             is_exhausted: false,
+            changed: BTreeSet::new(),
+            watched: Vec::new(),
+            has_run_watched: false,
         }
     }
 
@@ -200,6 +211,7 @@ impl Space {
                 .map(|(page, _)| *page),
         ) {
             self.note_change();
+            self.changed.insert(page);
             // unicorn keeps what it has translated from a frame, so one that has run is never used again.
             if let Some(Frame {
                 physical,
@@ -207,9 +219,16 @@ impl Space {
             }) = self.frames.remove(&page)
             {
                 self.pool.bytes_mut()[physical..][..PAGE as usize].fill(0);
-                self.free_frames.push(physical);
+                if !WATCHED_FRAMES.contains(&(physical as u64)) {
+                    self.free_frames.push(physical);
+                }
             }
         }
+    }
+
+    /// Whether its memory is half gone, or can no longer be watched.
+    pub(super) fn is_worn(&self) -> bool {
+        self.has_run_watched || self.next_frame > self.layout.memory_len / 2
     }
 
     /// It is false if a page is not mapped.
@@ -248,6 +267,7 @@ impl Space {
         for (page, frame) in Vec::from_iter(frames.map(|(page, frame)| (*page, *frame))) {
             self.frames.remove(&page);
             self.frames.insert(to + (page - from.address), frame);
+            self.changed.extend([page, to + (page - from.address)]);
         }
         self.note_change();
     }
@@ -286,19 +306,40 @@ impl Space {
                 self.next_frame += PAGE as usize;
                 self.next_frame - PAGE as usize
             });
-            self.is_exhausted = physical >= POOL_LEN;
-            self.frames.extend((!self.is_exhausted).then_some((
-                page,
-                Frame {
-                    physical,
-                    has_run: false,
-                },
-            )));
+            self.is_exhausted = physical >= self.layout.memory_len;
+            if !self.is_exhausted {
+                self.frames.insert(
+                    page,
+                    Frame {
+                        physical,
+                        has_run: false,
+                    },
+                );
+                self.changed.insert(page);
+            }
         }
-        self.frames
-            .entry(page)
-            .and_modify(|frame| frame.has_run |= may_run);
+        if may_run && let Some(frame) = self.frames.get_mut(&page) {
+            frame.has_run = true;
+            self.has_run_watched |= WATCHED_FRAMES.contains(&(frame.physical as u64));
+        }
         self.physical(page)
+    }
+
+    /// Notes that a page is about to be written.
+    pub(super) fn mark_changed(&mut self, page: u64) {
+        self.changed.insert(page);
+    }
+
+    /// What the CPU may do with a page without asking again: not write it or run it for the first time.
+    pub(super) fn settled_rights(&self, page: u64) -> Prot {
+        let mut rights = Prot::READ;
+        if self.changed.contains(&page) {
+            rights |= Prot::WRITE;
+        }
+        if self.frames.get(&page).is_none_or(|frame| frame.has_run) {
+            rights |= Prot::EXEC;
+        }
+        rights
     }
 
     /// Reads memory that the program could read.
@@ -328,7 +369,8 @@ impl Space {
                     .to_vec(),
             );
         }
-        let mut bytes = vec![0; Some(span.len as usize).filter(|len| *len <= POOL_LEN)?];
+        let mut bytes =
+            vec![0; Some(span.len as usize).filter(|len| *len <= self.layout.memory_len)?];
         self.read(span.address, &mut bytes).map(|()| bytes)
     }
 
@@ -339,6 +381,7 @@ impl Space {
             let offset = (address % PAGE) as usize;
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE as usize - offset));
             let physical = self.touch(address - offset as u64, false)?;
+            self.mark_changed(address - offset as u64);
             self.pool.bytes_mut()[physical + offset..][..part.len()].copy_from_slice(part);
             (address, bytes) = (address + part.len() as u64, rest);
         }

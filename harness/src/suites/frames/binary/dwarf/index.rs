@@ -45,7 +45,7 @@ fn read(headers: &Headers, data: &[u8]) -> Result<Index, Flaw> {
     let segment = headers.find(PT_GNU_EH_FRAME).ok_or(Flaw::Absent)?;
     let start = segment.in_memory.address;
     let bytes = headers.from(data, start).unwrap_or_default();
-    let mut reader = Reader::new(headers.arch, start, bytes).take(segment.in_memory.len)?;
+    let mut reader = Reader::new(headers.arch(), start, bytes).take(segment.in_memory.len)?;
     let version = reader.byte()?;
     if version != 1 {
         return Err(Damage::Version(version).into());
@@ -60,9 +60,9 @@ fn read(headers: &Headers, data: &[u8]) -> Result<Index, Flaw> {
     if count_encoding != encoding::OMITTED && pair_encoding == SEARCHABLE {
         let mut pairs = Vec::new();
         for _ in 0..reader.number(count_encoding)? {
-            let code = headers.arch.add(start, reader.signed(4)?);
-            let entry = headers.arch.add(start, reader.signed(4)?);
-            pairs.push((headers.arch.code_address(code), entry));
+            let code = headers.arch().add(start, reader.signed(4)?);
+            let entry = headers.arch().add(start, reader.signed(4)?);
+            pairs.push((headers.arch().code_address(code), entry));
         }
         index.pairs = Some(pairs);
     }

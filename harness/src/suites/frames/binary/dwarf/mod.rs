@@ -88,7 +88,7 @@ impl Tables {
         let new = |format, address, bytes: &[u8], is_len_known| {
             let section = Section {
                 format,
-                arch: headers.arch,
+                arch: headers.arch(),
                 address,
                 bytes: bytes.to_vec(),
                 is_len_known,

@@ -1,24 +1,21 @@
 //! Puts a sample into the process that holds a shim, and reads what the shim makes of it.
 
-use std::fs;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use object::elf::{PT_ARM_EXIDX, PT_GNU_EH_FRAME};
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 use understudy_model::frames::{Backtrace, Module, Sample};
-use understudy_sim::cpu::linux::{Ending, Headers, Launch, Resident};
+use understudy_sim::cpu::linux::{Ending, Headers, Purpose, Resident};
 
 use super::signing::with_real_signatures;
-use super::{HOST_FILE, SHIM_FILE, Target};
 use crate::engine::Response;
 use crate::error::{Context, Error, Result};
 use crate::frames::elf;
 use crate::frames::subjects::words;
+use crate::setup::shim::Files;
 
-/// Instructions after which a shim is taken to hang: while it is loaded, and over one sample.
-const START_BUDGET: u64 = 500_000_000;
+/// Instructions after which a shim is taken to hang over one sample.
 const WALK_BUDGET: u64 = 100_000_000;
 
 /// `mailbox` in `host.c` has the shim's result, the number of modules, the frames and the modules.
@@ -29,52 +26,8 @@ const FRAMES: u64 = 16;
 const MODULES: u64 = FRAMES + 8 * FRAMES_MAX;
 const NAME_LEN: usize = 256;
 
-/// What runs for one CPU.
-#[derive(Clone)]
-pub struct Files {
-    shim: PathBuf,
-    host: PathBuf,
-    loader: PathBuf,
-    /// As `LD_LIBRARY_PATH` has them.
-    library_folders: String,
-}
-
-impl Files {
-    /// Libraries, and the loader too, are looked for beside the shim, in `LD_LIBRARY_PATH`, and then on the machine.
-    pub fn find(folder: &Path, target: &Target) -> Result<Self> {
-        let link = folder.join(SHIM_FILE);
-        let shim = fs::canonicalize(&link).in_file(&link)?;
-        let mut folders = Vec::from_iter(shim.parent().map(Path::to_owned));
-        let chosen = std::env::var_os("LD_LIBRARY_PATH").unwrap_or_default();
-        folders.extend(std::env::split_paths(&chosen).filter_map(|one| one.canonicalize().ok()));
-        let triple = target.triple;
-        folders.extend(
-            [format!("/usr/lib/{triple}"), format!("/usr/{triple}/lib")].map(PathBuf::from),
-        );
-        let usual = ["/lib64", "/lib"].map(PathBuf::from);
-        let mut loaders = folders
-            .iter()
-            .chain(&usual)
-            .map(|one| one.join(target.loader));
-        let loader = loaders.find(|loader| loader.exists()).ok_or_else(|| {
-            Error::not_ready(format!(
-                "{} is missing; put it and libc.so.6 beside the shim, or on Debian install libc6-{}-cross",
-                target.loader, target.debian
-            ))
-        })?;
-        let folders = Vec::from_iter(folders.iter().map(|one| one.to_string_lossy()));
-        Ok(Self {
-            host: folder.join(HOST_FILE),
-            loader,
-            library_folders: folders.join(":"),
-            shim,
-        })
-    }
-}
-
 pub struct Host {
     resident: Resident,
-
     /// The modules that are mapped, and their entries in the mailbox.
     modules: Arc<[Module]>,
     entries: Vec<u8>,
@@ -82,23 +35,14 @@ pub struct Host {
 
 impl Host {
     pub fn start(files: &Files) -> Result<Self> {
-        let launch = Launch {
-            program: files.loader.clone(),
-            arguments: vec![files.host.to_string_lossy().into()],
-            environment: vec![
-                format!("UNDERSTUDY_SHIM={}", files.shim.display()),
-                format!("LD_LIBRARY_PATH={}", files.library_folders),
-                "LD_BIND_NOW=1".into(),
-            ],
-            sysroot: None,
-            folder: "/".into(),
-            budget: START_BUDGET,
-        };
-        let started = Resident::start(&launch).map_err(Error::caused_by)?;
+        let started =
+            Resident::start(&files.launch(), Purpose::Unwinding).map_err(Error::caused_by)?;
         let resident = started.map_err(|cause| format!("it cannot be loaded: {cause}"));
         Ok(Self {
-            resident: resident.in_file(&files.shim)?,
-
+            resident: resident
+                .in_file(&files.shim)?
+                .warm_up(WALK_BUDGET)
+                .map_err(Error::caused_by)?,
             modules: Arc::default(),
             entries: Vec::new(),
         })
@@ -114,7 +58,7 @@ impl Host {
         let signed = with_real_signatures(sample).map_err(Error::caused_by)?;
         let (span, mailbox) = (stack_of(sample), self.resident.mailbox());
         let count = (sample.modules.len() as u64).to_le_bytes();
-        self.resident.reset();
+        self.resident.reset().map_err(Error::caused_by)?;
         self.resident.map(span);
         for (address, bytes) in [
             (span.address, &signed.stack.bytes[..]),
@@ -140,7 +84,7 @@ impl Host {
             .iter()
             .map(|caller| caller.pc.wrapping_sub(1));
         let mut code = callers.chain([sample.registers.pc]);
-        let own = self.resident.own_memory();
+        let own = Purpose::Unwinding.own_memory(sample.arch().cpu());
         if sample.modules.len() > MODULES_MAX {
             Some("the sample has too many modules for a shim")
         } else if spans()
@@ -227,7 +171,7 @@ impl Host {
         let has_all = so_far.callers.len() >= sample.truth.callers.len();
         Ok(match ending {
             Ending::Fault(_) if sample.truth.goes_on && has_all => Response::Answer(so_far),
-            Ending::Fault(page) => Response::Faulted { page },
+            Ending::Fault(page) => Response::Faulted { page, place: None },
             Ending::Budget => Response::Hung(format!(
                 "it has not returned after {WALK_BUDGET} instructions"
             )),
@@ -236,17 +180,17 @@ impl Host {
                     "the emulator lacks {what}, which the shim needs"
                 )));
             }
-            Ending::Signalled(signal) => {
-                Response::Crashed(format!("it ends itself with signal {signal}"))
-            }
-            Ending::Exited(status) => Response::Crashed(format!("it exits with status {status}")),
-            _ => Response::Crashed("it traps, or meets an invalid instruction".into()),
+            Ending::Blocked => Response::Hung(ending.to_string()),
+            _ => Response::Crashed(ending.to_string()),
         })
     }
 
     /// Leaves out the frames of the shim and the handler, and the interrupted instruction.
     fn callers(&self, sample: &Sample, frames: impl Iterator<Item = u64>) -> Backtrace {
-        let (own, arch) = (self.resident.own_memory(), sample.arch());
+        let (own, arch) = (
+            Purpose::Unwinding.own_memory(sample.arch().cpu()),
+            sample.arch(),
+        );
         let mut frames = frames
             .skip_while(|frame| own.contains(arch.code_address(*frame)))
             .peekable();
