@@ -76,7 +76,7 @@ crate::names! {
         TocSlot = "toc-slot",
         BelowSp = "below-sp",
         MisalignedSp = "misaligned-sp",
-        OtherMemory = "other-memory",
+        CutInstruction = "cut-instruction",
         LockHeld = "lock-held",
     }
 }

@@ -9,8 +9,6 @@ use understudy_model::patch::{Entry, Scene, Write};
 use super::{ALL_ZEROS, Caller, READ_AHEAD, Rig};
 use crate::cpu::{Access, Error, Filling, Reach};
 
-/// How much of a function runs, from its local entry point.
-const WINDOW_LEN: u64 = 128;
 /// The most checkpoints of a call, and the most instructions between two.
 const CHECKPOINTS_MAX: usize = 6;
 const INSTRUCTIONS_MAX: usize = 200;
@@ -20,15 +18,16 @@ const TRAMPOLINE_INSTRUCTIONS_MAX: usize = 10 * INSTRUCTIONS_MAX;
 const LITERAL_REACH: u64 = 1 << 20;
 
 impl Caller {
-    /// Calls a function, or its trampoline, from each of some states.
+    /// Calls a function, or its trampoline, from each of some states. Only the function's first `window_len` bytes run.
     pub fn trace(
         &mut self,
         scene: &Scene,
         entry: Entry,
         states: &[usize],
+        window_len: u64,
     ) -> Result<Vec<Trace>, Error> {
         let rig = self.rig(scene)?;
-        let fence = fence(scene);
+        let fence = fence(scene, window_len);
         rig.load(scene, &scene.memory, &fence)?;
         rig.load_literals(scene)?;
         let mut breakpoints = misread_instructions(rig, scene, &fence);
@@ -57,11 +56,11 @@ impl Caller {
 }
 
 /// The start of the function, the trampolines, and the thunks by which i386 code reads its pc.
-fn fence(scene: &Scene) -> Vec<Span> {
+fn fence(scene: &Scene, window_len: u64) -> Vec<Span> {
     let (case, context) = (scene.case, &scene.case.context);
     let len = (context.site_code.len() as u64)
         .min(context.site_len.unwrap_or(u64::MAX))
-        .min(context.site_local_entry + WINDOW_LEN);
+        .min(window_len);
     let mut spans = vec![Span::new(case.site, len)];
     spans.extend(scene.patch.allocated().iter().map(Write::span));
     for neighbour in context.library.iter().flat_map(|around| &around.neighbours) {
@@ -195,7 +194,7 @@ impl<'a> Tracer<'a> {
     fn follow(&mut self, target: u64) -> Result<Option<u64>, Error> {
         let is_site = target == self.scene.case.site_pointer();
         let return_address = self.return_address()?;
-        let is_call = self.leads_back(return_address) && !self.runs_into(target);
+        let is_call = self.leads_back(return_address) && self.may_have_called();
         if self.is_inside(target) && !(is_site && is_call) {
             return Ok(Some(target));
         }
@@ -211,10 +210,11 @@ impl<'a> Tracer<'a> {
         Ok(Some(return_address))
     }
 
-    /// Whether the last instruction is followed by this one.
-    fn runs_into(&self, pointer: u64) -> bool {
-        let last = self.trace.steps.last();
-        last.is_some_and(|last| last.pointer() + last.span.len == pointer)
+    /// A trampoline may make a call out of other instructions. In the function, a return address may be an old one.
+    fn may_have_called(&self) -> bool {
+        self.trace.steps.last().is_some_and(|last| {
+            self.scene.is_allocated(last) || matches!(self.scene.control(last), Control::Call(_))
+        })
     }
 
     /// Whether a return address leads back into the code, or to just after it.

@@ -100,6 +100,8 @@ pub fn overwritten(scene: &Scene, breach: &Breach) -> Picture {
         let label = breach.at.filter(|at| span.contains(*at)).map(|_| {
             if breach.step.is_some() {
                 "paused before this".into()
+            } else if breach.violation.cause == Flaw::CutInstruction {
+                "the trampoline ends inside this".into()
             } else {
                 breach.text.clone()
             }
@@ -217,7 +219,12 @@ pub fn steps(case: &Case, steps: &[Step], breach: &Breach) -> Picture {
 
 /// The first instructions that a call ran in the patched code.
 pub fn path(scene: &Scene, path: &[Executed]) -> Picture {
-    let rows = path.iter().take(PATH_SHOWN).map(
+    let after_trampoline = path
+        .iter()
+        .take(PATH_SHOWN)
+        .rposition(|step| scene.is_allocated(step));
+    let shown = after_trampoline.map_or(PATH_SHOWN, |last| PATH_SHOWN.min(last + 2 + TRAIL));
+    let rows = path.iter().take(shown).map(
         |&Executed {
              span: step,
              is_thumb,

@@ -13,13 +13,13 @@ use understudy_model::patch::{Abi, Case, PATCHER_TOC, Task};
 
 use crate::engine::Choices;
 
-/// In a library; across a page in a program far from it; low in memory; across 2 GiB; high in 32 bits; across 4 GiB;
+/// In a library; across a page, far from that and below 2 GiB; lower still; across 2 GiB; high in 32 bits; across 4 GiB;
 /// where Linux puts libraries and programs; the top of user space. Each is cut to the CPU's addresses.
 ///
 /// Only the first two are used unless the addresses are the aspect. A process has room there, so a subject can map them.
 const SITES: [u64; 9] = [
     0x3a5c_71e4_1000,
-    0x2c41_4a17_2ffe,
+    0x4a17_2ffe,
     0x40_1000,
     0x7fff_fff8,
     0xf7d4_a6b0,
@@ -141,8 +141,9 @@ pub fn draw(choices: &mut Choices) -> Case {
     let site = match aspect {
         _ if is_live => choices.each_of(&[SITES[0], SITES[1], END_OF_A_CACHE_LINE]),
         Aspect::Original => choices.each_of(&SITES[..2]),
-        // Thumb's literals are found from a pc that is rounded down to a word.
-        Aspect::Form => SITES[choices.each_if(abi == Abi::Thumb, 2) as usize],
+        // Thumb's literals are found from a pc that is rounded down to a word. On x86-64, some patchers reach only
+        // what is near their own mappings, and others only what is below 2 GiB.
+        Aspect::Form => SITES[choices.each_if(matches!(abi, Abi::Thumb | Abi::X86_64), 2) as usize],
         Aspect::Live => SITES[choices.sometimes(2) as usize],
         _ => SITES[choices.each_if(addresses, SITES.len() as u16) as usize],
     };

@@ -5,8 +5,25 @@ use object::{Object, ObjectSection};
 use understudy_model::ByteOrder::Little;
 use understudy_model::cpu::Span;
 
+/// The code of one function.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub span: Span,
+    /// Whether exceptions land in it, at places that no branch leads to.
+    pub has_landing_pads: bool,
+}
+
+impl Extent {
+    pub fn plain(span: Span) -> Self {
+        Self {
+            span,
+            has_landing_pads: false,
+        }
+    }
+}
+
 /// In no order. A damaged table ends early.
-pub fn read(file: &object::File) -> Vec<Span> {
+pub fn read(file: &object::File) -> Vec<Extent> {
     let mut extents = Vec::new();
     if let Some(section) = file.section_by_name(".eh_frame")
         && let Ok(bytes) = section.data()
@@ -16,12 +33,16 @@ pub fn read(file: &object::File) -> Vec<Span> {
     if let Some(section) = file.section_by_name(".ARM.exidx")
         && let Ok(bytes) = section.data()
     {
-        extents.extend(of_exidx(section.address(), bytes));
+        extents.extend(
+            of_exidx(section.address(), bytes)
+                .into_iter()
+                .map(Extent::plain),
+        );
     }
     extents
 }
 
-fn of_eh_frame(file: &object::File, address: u64, bytes: &[u8]) -> Vec<Span> {
+fn of_eh_frame(file: &object::File, address: u64, bytes: &[u8]) -> Vec<Extent> {
     let endian = if file.is_little_endian() {
         RunTimeEndian::Little
     } else {
@@ -38,7 +59,10 @@ fn of_eh_frame(file: &object::File, address: u64, bytes: &[u8]) -> Vec<Span> {
             && let Ok(entry) = partial.parse(EhFrame::cie_from_offset)
             && !entry.is_signal_trampoline()
         {
-            extents.push(Span::new(entry.initial_address(), entry.len()));
+            extents.push(Extent {
+                span: Span::new(entry.initial_address(), entry.len()),
+                has_landing_pads: entry.lsda().is_some(),
+            });
         }
     }
     extents

@@ -42,8 +42,16 @@ pub fn branches(library: &Library) -> Vec<Branch> {
     }
     walker.drain();
     for extent in &library.extents {
-        walker.pending.push(walker.guess(extent.address));
+        let Span { address, len } = extent.span;
+        let pointer = walker.guess(address);
+        walker.pending.push(pointer);
         walker.drain();
+        if extent.has_landing_pads {
+            let thumb_bit = pointer - cpu.code_address(pointer);
+            walker
+                .dispatchers
+                .insert((address, address.saturating_add(len), thumb_bit));
+        }
     }
     while let Some((start, end, thumb_bit)) = walker.dispatchers.pop_first() {
         walker.search(Span::new(start, end - start), thumb_bit);
@@ -59,7 +67,8 @@ struct Walker<'a> {
     /// For each byte of each section, whether it is known to be code or data.
     seen: Vec<Vec<bool>>,
     pending: Vec<u64>,
-    /// The start, the end and the Thumb bit of each function that jumps through a register, as a `switch` does.
+    /// The start, the end and the Thumb bit of each function that has landing pads, or jumps through a register as a
+    /// `switch` does.
     dispatchers: BTreeSet<(u64, u64, u64)>,
     branches: Vec<Branch>,
 }
@@ -147,7 +156,7 @@ impl Walker<'_> {
         }
     }
 
-    /// Takes each stretch of a function that nothing has led to for a case of its `switch`, if it reads like code.
+    /// Takes each stretch of a function that nothing has led to for a case or a landing pad, if it reads like code.
     fn search(&mut self, function: Span, thumb_bit: u64) {
         let mut address = function.address;
         while address < function.end() {

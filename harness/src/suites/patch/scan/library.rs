@@ -8,6 +8,7 @@ use understudy_model::ByteOrder;
 use understudy_model::cpu::{Cpu, Span};
 use understudy_model::patch::Abi;
 
+use super::extents::{self, Extent};
 use crate::elf_symbols::{self, CodeSymbol, DAMAGED};
 use crate::error::{Context, Error, Result};
 
@@ -41,7 +42,7 @@ pub struct Library<'a> {
     /// What the symbols say is data among the code.
     pub data: Vec<Span>,
     /// Each function that has a symbol or an entry in an unwind table, in order.
-    pub extents: Vec<Span>,
+    pub extents: Vec<Extent>,
 }
 
 fn abi_of(file: &object::File, data: &[u8]) -> Result<Abi> {
@@ -179,12 +180,19 @@ impl<'a> Library<'a> {
         }
         let section_of = |address| Some(library.sections[library.section_at(address)?].0);
         library.data = elf_symbols::data_among_code(std::slice::from_ref(&file), section_of);
-        let mut extents = super::extents::read(&file);
-        extents.retain(|extent| extent.len > 0 && library.section_at(extent.address).is_some());
-        extents.extend(library.functions.iter().map(|function| function.span));
+        let mut extents = extents::read(&file);
+        extents.retain(|Extent { span, .. }| {
+            span.len > 0 && library.section_at(span.address).is_some()
+        });
+        extents.extend(
+            library
+                .functions
+                .iter()
+                .map(|function| Extent::plain(function.span)),
+        );
         // ARM's table has one entry for neighbours that unwind alike, so the shorter extent is the better.
-        extents.sort_by_key(|extent| (extent.address, extent.len));
-        extents.dedup_by_key(|extent| extent.address);
+        extents.sort_by_key(|Extent { span, .. }| (span.address, span.len));
+        extents.dedup_by_key(|extent| extent.span.address);
         library.extents = extents;
         Ok(library)
     }
@@ -272,11 +280,13 @@ impl<'a> Library<'a> {
     pub fn extent_at(&self, address: u64) -> Option<Span> {
         let count = self
             .extents
-            .partition_point(|extent| extent.address <= address);
-        self.extents[..count]
-            .last()
-            .copied()
-            .filter(|extent| extent.contains(address))
+            .partition_point(|extent| extent.span.address <= address);
+        let span = self.extents[..count].last()?.span;
+        if span.contains(address) {
+            Some(span)
+        } else {
+            None
+        }
     }
 
     /// The position of the last function that starts at or before an address.

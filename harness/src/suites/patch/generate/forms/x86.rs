@@ -13,6 +13,9 @@ const BACK: [u8; 12] = [
 /// The rest of a ModRM byte for an address that counts from `rip`, or on i386 from zero.
 const ABSOLUTE: u8 = 0o005;
 
+/// No assembler writes this opcode.
+const ALIAS_OF_80: u8 = 0x82;
+
 /// Each way of addressing: a prefix, the rest of the ModRM byte, and what follows it. The registers are `rdi`,
 /// `rsi`, `rbp` and `rsp`.
 const ADDRESSES: [(&[u8], u8, &[u8]); 10] = [
@@ -128,7 +131,7 @@ impl Collector {
             0x0f | 0x26 | 0x2e | 0x36 | 0x3e | 0x62 | 0x64
                 ..=0x67 | 0xc4 | 0xc5 | 0xf0 | 0xf2 | 0xf3
         ) || self.bits == 64 && opcode >> 4 == 4;
-        if lead.is_common && is_prefix {
+        if lead.is_common && (is_prefix || opcode == ALIAS_OF_80) {
             return;
         }
         // Both name a register that the ABI does: `rdx` and `rcx`, or `esi` and `edi`.
@@ -144,12 +147,18 @@ impl Collector {
         }
         // The register field may be a part of the opcode, and on x87 the other field too.
         for field in (0..8).map(|step| (register + step) % 8 << 3) {
+            let is_alias_of_test = lead.is_common && opcode >> 1 == 0xf6 >> 1 && field == 1 << 3;
+            if is_alias_of_test {
+                continue;
+            }
             let others = if lead.bytes.is_empty() && opcode >> 3 == 0xd8 >> 3 {
                 0..8
             } else {
                 other..other + 1
             };
-            for other in others {
+            for other in
+                others.filter(|other| !lead.is_common || !is_x87_alias(opcode, field | other))
+            {
                 self.try_form(lead, &[&head[..], &[0o300 | field | other]].concat(), false);
             }
             let is_new = self.try_form(lead, &[&head[..], &[field | ABSOLUTE]].concat(), true);
@@ -165,7 +174,9 @@ impl Collector {
     fn try_form(&mut self, lead: &Lead, start: &[u8], has_memory: bool) -> bool {
         let code = [start, &AHEAD].concat();
         let instruction = self.decode(&code);
-        if !is_usual(&instruction)
+        let has_idle_prefix = lead.is_extended && !has_extended_register(&instruction);
+        if has_idle_prefix
+            || !is_usual(&instruction)
             || !self
                 .seen
                 .insert((instruction.code(), has_memory, lead.is_extended))
@@ -189,6 +200,10 @@ impl Collector {
             return;
         }
         let mut form = code[..instruction.len()].to_vec();
+        // A comparison of floats has few valid predicates.
+        if is_float_comparison(&instruction) {
+            form[instruction.len() - 1] = 1;
+        }
         let pushed = -instruction.stack_pointer_increment();
         if pushed != 0 && instruction.flow_control() == FlowControl::Next {
             if self.bits == 64 {
@@ -198,6 +213,28 @@ impl Collector {
         }
         self.forms.push(form);
     }
+}
+
+/// Whether an opcode with these two registers is a second, undocumented encoding of another.
+fn is_x87_alias(opcode: u8, registers: u8) -> bool {
+    matches!(
+        (opcode, registers >> 3),
+        (0xd9, 3) | (0xdc, 2 | 3) | (0xdd, 1) | (0xde, 2) | (0xdf, 0..=3)
+    )
+}
+
+fn is_float_comparison(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
+    !instruction.is_string_instruction()
+        && matches!(
+            instruction.mnemonic(),
+            Cmpps | Cmppd | Cmpss | Cmpsd | Vcmpps | Vcmppd | Vcmpss | Vcmpsd
+        )
+}
+
+fn has_extended_register(instruction: &Instruction) -> bool {
+    let mut registers = (0..instruction.op_count()).map(|operand| instruction.op_register(operand));
+    registers.any(|register| register.is_gpr() && register.full_register().number() >= 8)
 }
 
 /// Whether a compiler or a library's assembly has any use for it.
@@ -268,6 +305,8 @@ fn is_usual(instruction: &Instruction) -> bool {
             | Reservednop
             | Xlatb
             | Sal
+            | Ud0
+            | Ud1
     );
     // These store the address of the last x87 instruction.
     let saves_x87 = matches!(instruction.mnemonic(), Fnstenv | Fnsave | Fldenv | Frstor);

@@ -3,16 +3,21 @@
 //! Both run from the same registers, in a memory in which every address can be read and written. So any code will do,
 //! a real library's too. A call out of the function returns at once.
 
+mod cut;
+
 use std::collections::BTreeMap;
 
 use super::oracle::{Breach, breach};
 use super::rules::WRONG_ORIGINAL;
 use super::{Flaw, Guarded, Scene, stack};
+use crate::code::Sweep;
 use crate::code::instruction::Control;
-use crate::cpu::{Executed, MemoryAccess, Register, Registers, Span, Stop};
+use crate::cpu::{Cpu, Executed, MemoryAccess, Register, Registers, Span, Stop};
 
 /// The most that a trampoline is taken to put on the stack.
 const PUSHED_LEN_MAX: u64 = 1024;
+/// The most instructions that it is taken to stand for.
+const MOVED_MAX: usize = 16;
 
 /// What a call did.
 pub struct Trace {
@@ -55,7 +60,7 @@ pub enum Comparison {
     Same,
     /// They do not.
     Different(Breach),
-    /// The unpatched function reaches no checkpoint from these registers.
+    /// From these registers, the unpatched function reaches no checkpoint, or depends on what is left on the stack.
     Inconclusive,
 }
 
@@ -63,16 +68,22 @@ pub enum Comparison {
 pub fn compare(unpatched: &Scene, right: &Trace, scene: &Scene, actual: &Trace) -> Comparison {
     let pair = Pair::new(unpatched, right, scene, actual);
     let checkpoints = pair.checkpoints_to_compare();
-    if checkpoints.is_empty() || pair.reads_leftovers() {
+    if checkpoints.is_empty()
+        || pair.reads_leftovers()
+        || pair.unsafe_stack(unpatched, right).is_some()
+    {
         return Comparison::Inconclusive;
     }
     for (expected, found) in checkpoints.iter().zip(&actual.checkpoints) {
         if let Some(difference) = pair.difference(expected, found) {
-            return Comparison::Different(difference);
+            return Comparison::Different(cut::explain(scene, actual, difference));
         }
     }
-    match pair.unsafe_stack() {
-        Some(found) => Comparison::Different(found),
+    match pair.unsafe_stack(scene, actual) {
+        Some(mut found) => {
+            found.text = format!("in a call of the original, {}", found.text);
+            Comparison::Different(found)
+        }
         None => Comparison::Same,
     }
 }
@@ -114,8 +125,13 @@ impl<'a> Pair<'a> {
         let case = self.scene.case;
         let function_end = case.site + case.context.site_len.unwrap_or(0);
         let all = &self.right.checkpoints[..];
+        let last = self.right.steps.last();
+        let ends_with_jump =
+            last.is_some_and(|step| matches!(self.unpatched.control(step), Control::Jump(_)));
         let is_meaningless = |checkpoint: &Checkpoint| match checkpoint.event {
-            Event::End(Stop::Left(pointer)) => case.abi.cpu().code_address(pointer) == function_end,
+            Event::End(Stop::Left(pointer)) => {
+                case.abi.cpu().code_address(pointer) == function_end && !ends_with_jump
+            }
             Event::End(_) => true,
             _ => false,
         };
@@ -250,10 +266,31 @@ impl<'a> Pair<'a> {
         Some(breach)
     }
 
+    /// What the function's instructions would load from among its code, whether or not their conditions held.
+    fn literals(&self) -> Vec<Span> {
+        const LITERAL_LEN_MAX: u64 = 16;
+        let cpu = self.scene.case.abi.cpu();
+        let mut literals = Vec::new();
+        if matches!(cpu, Cpu::Arm | Cpu::Aarch64) {
+            let case = self.scene.case;
+            let mut sweep = Sweep::new(cpu, case.site_pointer(), &case.context.site_code);
+            for _ in 0..MOVED_MAX {
+                if sweep.next().is_some()
+                    && let Some(address) = sweep.literal()
+                {
+                    literals.push(Span::new(address, LITERAL_LEN_MAX));
+                }
+            }
+        }
+        literals
+    }
+
     /// A load from the wrong place may yield the right value, or one that decides a branch the same way.
     fn stray_load(&self, found: &Checkpoint) -> Option<Breach> {
+        let literals = self.literals();
         let is_expected = |span: Span| {
-            self.actual.stack.covers(span)
+            literals.iter().any(|literal| literal.covers(span))
+                || self.actual.stack.covers(span)
                 || self
                     .scene
                     .memory
@@ -271,7 +308,7 @@ impl<'a> Pair<'a> {
             "reads {:#x}, which the function does not",
             load.span.address
         );
-        Some(wrong(Flaw::OtherMemory, text))
+        Some(wrong(Flaw::OtherResult, text))
     }
 
     /// Each byte that some accesses have stored, or `None` for one that is part of a return address.
@@ -301,7 +338,7 @@ impl<'a> Pair<'a> {
                 "does not leave at {} what the function does",
                 self.place(*byte)
             );
-            return Some(wrong(Flaw::OtherMemory, text));
+            return Some(wrong(Flaw::OtherResult, text));
         }
         // A function that has switched stacks lends the trampoline what lies below the new one.
         let is_pushed = |byte: u64| {
@@ -314,7 +351,7 @@ impl<'a> Pair<'a> {
         };
         let byte = actual.keys().find(is_extra)?;
         let text = format!("writes {}, which the function does not", self.place(*byte));
-        Some(wrong(Flaw::OtherMemory, text))
+        Some(wrong(Flaw::OtherResult, text))
     }
 
     fn place(&self, address: u64) -> String {
@@ -325,15 +362,7 @@ impl<'a> Pair<'a> {
         }
     }
 
-    fn unsafe_stack(&self) -> Option<Breach> {
-        let of = |scene, trace: &Trace| {
-            stack::unsafe_stack(scene, &trace.steps, &trace.accesses, self.entry_sp())
-        };
-        let mut found = of(self.scene, self.actual)?;
-        if of(self.unpatched, self.right).is_some() {
-            return None;
-        }
-        found.text = format!("in a call of the original, {}", found.text);
-        Some(found)
+    fn unsafe_stack(&self, scene: &Scene, trace: &Trace) -> Option<Breach> {
+        stack::unsafe_stack(scene, &trace.steps, &trace.accesses, self.entry_sp())
     }
 }
