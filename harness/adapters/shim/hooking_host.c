@@ -161,6 +161,7 @@ static void do_task(void)
 {
     void *original = NULL;
 
+    mailbox.original = 0;
     if (mailbox.task == UNKNOWN_SYMBOL) {
         record_return(hook_symbol("no_such_function", POINTER(hook)));
         return;

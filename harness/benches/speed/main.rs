@@ -10,6 +10,7 @@ mod frames;
 mod frames_scan;
 mod gds;
 mod harness;
+mod hooking;
 #[path = "../../tests/support/kernel.rs"]
 mod kernel;
 #[path = "../../tests/support/libbpf_tools.rs"]
@@ -19,6 +20,8 @@ mod patch;
 mod programs;
 #[path = "../../tests/support/qemu.rs"]
 mod qemu;
+#[path = "../../tests/support/shims.rs"]
+mod shims;
 #[path = "../../tests/support/trees.rs"]
 mod trees;
 mod verdicts;
@@ -90,10 +93,13 @@ fn main() {
         .filter(|argument| !argument.starts_with('-'))
         .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 30] = [
+    let benchmarks: [(&str, fn()); 33] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
+        ("shim-rate", hooking::rate),
+        ("shim-memory", hooking::memory),
+        ("trampolines", hooking::trampolines),
         ("bitfield-rate", bitfield::rate),
         ("bitfield-check", bitfield::check),
         ("scan", bitfield::scan),

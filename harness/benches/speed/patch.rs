@@ -1,5 +1,5 @@
 use std::fmt::Write;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use understudy::Subject;
@@ -11,6 +11,7 @@ use unicorn_engine::{Arch, Mode, Prot, RegisterPPC, TlbType, Unicorn};
 
 use crate::{medians, peak, qemu, seconds, understudy, verdict};
 
+pub const OPENMPI: &str = "openmpi@trixie";
 const SITE: u64 = 0x40_0000;
 /// Far enough for a long jump where the CPU has a short one.
 const HOOKS: u64 = 0xd000_0000;
@@ -25,6 +26,7 @@ pub fn rate() {
         Abi::I386,
         Abi::X86_64,
         Abi::Aarch64,
+        Abi::Arm,
         Abi::Ppc32,
         Abi::Ppc64ElfV1,
         Abi::Ppc64ElfV2,
@@ -104,7 +106,7 @@ fn run_bare(cpu: Cpu, scenes: &[Scene]) {
 }
 
 pub fn memory() {
-    for subject in ["reference", "openmpi@trixie"] {
+    for subject in ["reference", OPENMPI] {
         let (time, megabytes) = peak(&mut understudy(&[
             "check",
             "patch",
@@ -120,20 +122,24 @@ pub fn memory() {
     }
 }
 
-fn scan_seconds(library: &Path) -> f64 {
-    let mut command = understudy(&["patch", "scan", "--subject", "openmpi@trixie"]);
+pub fn scan_seconds(library: &Path, subject: &str) -> f64 {
+    let mut command = understudy(&["patch", "scan", "--subject", subject]);
     seconds(|| assert_eq!(command.arg(library).status().unwrap().code(), Some(1)))
 }
 
-pub fn scan() {
+pub fn glibc(architecture: &str, triple: &str) -> PathBuf {
     let package = Workshop::enter(None)
         .unwrap()
-        .debian_packages(DebianSuite::Bookworm, &["libc6:amd64"])
+        .debian_packages(DebianSuite::Bookworm, &[&format!("libc6:{architecture}")])
         .unwrap();
-    let glibc = package.root.join("lib/x86_64-linux-gnu/libc.so.6");
+    package.root.join(format!("lib/{triple}/libc.so.6"))
+}
+
+pub fn scan() {
+    let glibc = glibc("amd64", "x86_64-linux-gnu");
     let mut objdump = Command::new("objdump");
     objdump.arg("-d").arg(&glibc).stdout(Stdio::null());
-    let [ours, theirs] = medians([&mut || scan_seconds(&glibc), &mut || {
+    let [ours, theirs] = medians([&mut || scan_seconds(&glibc, OPENMPI), &mut || {
         seconds(|| assert!(objdump.status().unwrap().success()))
     }]);
     println!(
@@ -158,7 +164,9 @@ pub fn scan() {
         run(Command::new("cc").args(["-shared", "-nostdlib", "-o"]).args([&library, &source])).unwrap();
         library
     });
-    let [small, large] = medians([&mut || scan_seconds(&small), &mut || scan_seconds(&large)]);
+    let [small, large] = medians([&mut || scan_seconds(&small, OPENMPI), &mut || {
+        scan_seconds(&large, OPENMPI)
+    }]);
     let growth = large / small;
     println!(
         "ten times the functions: {small:.2} s to {large:.2} s, {growth:.1}x (under 12: {})",

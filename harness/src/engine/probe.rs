@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::plan::Plan;
 use super::{
-    Choices, Driver, Examiner, Generator, Oracle, Response, Searchable, Settings, Subject, Suite,
-    Worker,
+    Choices, Driver, Examiner, Generator, Oracle, Reply, Response, Searchable, Settings, Subject,
+    Suite, Worker,
 };
 use super::{generate, search};
 use crate::error::{Error, Result};
@@ -32,19 +32,35 @@ pub fn in_scope<S: Suite>(subject: &Subject<S>, case: &S::Case) -> bool {
     (subject.out_of_scope)(case).is_none()
 }
 
+/// A subject's reply to each case. A crash or a hang is an error.
+pub fn replies<S: Oracle>(
+    subject: &Subject<S>,
+    cases: &[S::Case],
+) -> Result<Vec<Reply<S::Answer>>> {
+    let mut examiner = Examiner::new(subject, Settings::default().timeout);
+    let mut replies = Vec::with_capacity(cases.len());
+    while replies.len() < cases.len() {
+        for response in examiner.ask(&cases[replies.len()..cases.len().min(replies.len() + 256)])? {
+            replies.push(match response {
+                Response::Skipped(reason) => Reply::Skipped(reason),
+                other => settled(other)?.into(),
+            });
+        }
+    }
+    Ok(replies)
+}
+
 /// A subject's answer to each case, or `None` for a refusal. Anything else is an error.
 pub fn answers<S: Oracle>(
     subject: &Subject<S>,
     cases: &[S::Case],
 ) -> Result<Vec<Option<S::Answer>>> {
-    let mut examiner = Examiner::new(subject, Settings::default().timeout);
-    let mut answers = Vec::with_capacity(cases.len());
-    while answers.len() < cases.len() {
-        for response in examiner.ask(&cases[answers.len()..cases.len().min(answers.len() + 256)])? {
-            answers.push(settled(response)?.ok());
-        }
-    }
-    Ok(answers)
+    let answer = |reply| match reply {
+        Reply::Answer(answer) => Ok(Some(answer)),
+        Reply::Refused(_) => Ok(None),
+        Reply::Skipped(reason) => Err(Error::new(reason)),
+    };
+    replies(subject, cases)?.into_iter().map(answer).collect()
 }
 
 /// A subject's answer to one case, or its reason for refusing. Anything else is an error.

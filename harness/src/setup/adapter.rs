@@ -45,7 +45,7 @@ pub fn write_sources<'a>(
 
 impl Workshop {
     /// Has cargo fetch one version of a crate, and returns the folder of its source.
-    pub(super) fn crate_source(&self, name: &str, version: &str) -> Result<PathBuf> {
+    pub fn crate_source(&self, name: &str, version: &str) -> Result<PathBuf> {
         let scratch = self.scratch()?;
         let manifest = format!(
             "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[dependencies]\n{name} = \"={version}\"\n"

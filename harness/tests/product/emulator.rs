@@ -80,6 +80,7 @@ impl Debugger {
             Cpu::I386 => in_a_row((0..8).collect()),
             Cpu::X86_64 => in_a_row([0, 3, 1, 2, 6, 7, 5, 4].into_iter().chain(8..16).collect()),
             Cpu::Aarch64 => in_a_row((0..32).collect()),
+            Cpu::Arm => in_a_row((0..15).collect()),
             // x0 is always zero.
             Cpu::Riscv64 => general((1..32).collect()).chain([None]).zip(1..).collect(),
             _ => general((0..32).collect())
@@ -138,15 +139,15 @@ fn compare(caller: &mut Caller, scene: &Scene) -> usize {
             panic!("{:?} in {:x?}", run.stop, scene.case)
         };
         let mut debugger = Debugger::start(scene);
-        debugger.set(run.entry.address, run.before);
+        debugger.set(run.steps[0].span.address, run.before);
         let first_sp = debugger.get(Some(sp));
         for step in run.steps {
-            assert_eq!(debugger.get(None), step.address, "{:x?}", scene.case);
+            assert_eq!(debugger.get(None), step.span.address, "{:x?}", scene.case);
             assert!(debugger.step(), "{:x?}", scene.case);
         }
         for (register, _) in debugger.numbers() {
             let emulated = match register {
-                None => end,
+                None => scene.case.abi.cpu().code_address(end),
                 Some(register) if register == sp => {
                     first_sp.wrapping_add(run.after[sp].wrapping_sub(run.before[sp]) as u64)
                 }
@@ -179,7 +180,7 @@ fn both_run_the_same_patches_alike_on_every_cpu() {
         let sample = sample.filter(|case| case.context.site_code.is_empty());
         for case in sample
             .filter(|case| qemu::fits(&Scene::new(case, &Patch::default())))
-            .step_by(12)
+            .step_by(7)
             .take(14)
         {
             let twin = (*abi != Abi::Riscv64)

@@ -47,6 +47,8 @@ mod run;
 mod sandbox;
 mod scan;
 mod shards;
+#[path = "../support/shims.rs"]
+mod shims;
 mod slurm;
 mod supplied;
 #[path = "../support/trees.rs"]

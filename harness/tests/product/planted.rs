@@ -122,7 +122,7 @@ fn words(case: &patch::Case, words: &[u32]) -> Option<Vec<u8>> {
 #[test]
 fn every_patch_rule_can_fire_alone() {
     type Encoder = fn(&patch::Case) -> Option<Vec<u8>>;
-    let planted: [(&str, Abi, Encoder); 15] = [
+    let planted: [(&str, Abi, Encoder); 16] = [
         ("wrong-target", Abi::X86_64, |case| {
             (!case.context.cet).then(|| x86::jump_relative(case.site, case.hook))
         }),
@@ -164,6 +164,17 @@ fn every_patch_rule_can_fire_alone() {
         }),
         ("caller-stack-write", Abi::X86_64, |case| {
             after(case, &[0x88, 0x44, 0x24, 0x08])
+        }),
+        // It keeps x0 below the stack pointer, where a signal's frame goes.
+        ("unsafe-stack", Abi::Aarch64, |case| {
+            if case.context.bti {
+                return None;
+            }
+            let (stur, ldur) = (0xf81f_03e0, 0xf85f_03e0);
+            words(
+                case,
+                &[&[stur, ldur][..], &aarch64::jump_through(16, case.hook)].concat(),
+            )
         }),
         ("landing-pad-site", Abi::X86_64, |case| {
             Some(x86::jump_through_r11(case.hook))

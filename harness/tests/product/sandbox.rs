@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
-use understudy::internal::{DebianSuite, Workshop};
+use understudy::internal::{DebianSuite, Workshop, find_program};
 
 pub fn repository() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().unwrap()
@@ -70,6 +70,26 @@ impl Sandbox {
         )
         .unwrap();
         program.display().to_string()
+    }
+
+    /// Makes a shared library for any CPU, without a C library's headers or files.
+    pub fn link_for(&self, target: &str, arguments: &[&str]) {
+        let linker = if target.starts_with("powerpc64-") {
+            "powerpc64-linux-gnu-ld".into()
+        } else {
+            find_program("ld.lld", "lld").unwrap()
+        };
+        let mut clang = Command::new(find_program("clang", "clang").unwrap());
+        clang
+            .arg(format!("--target={target}"))
+            .arg(format!("--ld-path={}", linker.display()))
+            .args(["-shared", "-nostdlib", "-fPIC", "-O1"])
+            .args(arguments);
+        // lld makes no other kind.
+        if target.starts_with("powerpc-") {
+            clang.arg("-msecure-plt");
+        }
+        understudy::internal::run(clang.current_dir(self.path(""))).unwrap();
     }
 
     /// Builds a Go program from `fixtures`.

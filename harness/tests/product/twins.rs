@@ -1,9 +1,9 @@
 //! Each twin against its real subject, on the whole enumeration and the default random cases.
 
-use understudy::Subject;
 use understudy::bitfield::Bitfield;
-use understudy::internal::{answers, cases, in_scope};
+use understudy::internal::{answers, cases, in_scope, replies};
 use understudy::patch::{Patch, Patching};
+use understudy::{Reply, Subject};
 use understudy_model::bitfield::twins;
 use understudy_model::patch::{Abi, openmpi_twin};
 
@@ -49,25 +49,33 @@ fn openmpi_byte_for_byte() {
         writes.sort_by_key(|write| write.address);
         Some(writes)
     };
+    let is_supported = |abi: &Abi| !matches!(abi, Abi::Riscv64 | Abi::Arm | Abi::Thumb);
     for subject in Subject::<Patching>::named("openmpi").unwrap() {
         // The twin knows the bytes, and not the steps.
         let cases: Vec<_> = cases::<Patching>(1, None)
             .filter(|case| {
-                in_scope(&subject, case) && case.context.live.is_none() && case.abi != Abi::Riscv64
+                in_scope(&subject, case) && case.context.live.is_none() && is_supported(&case.abi)
             })
             .collect();
-        assert!(
-            Abi::ALL
-                .iter()
-                .filter(|abi| **abi != Abi::Riscv64)
-                .all(|abi| cases.iter().filter(|case| case.abi == *abi).count() > 1000)
-        );
-        for (case, real) in cases.iter().zip(answers(&subject, &cases).unwrap()) {
+        let mut compared = Vec::new();
+        for (case, real) in cases.iter().zip(replies(&subject, &cases).unwrap()) {
+            let real = match real {
+                Reply::Skipped(reason) => {
+                    assert_eq!(reason, "the patcher itself is at that address");
+                    continue;
+                }
+                Reply::Answer(patch) => Some(patch),
+                _ => None,
+            };
             assert_eq!(
                 by_address(openmpi_twin::patch(case)),
                 by_address(real),
                 "{case:#x?}"
             );
+            compared.push(case.abi);
+        }
+        for abi in Abi::ALL.iter().filter(|abi| is_supported(abi)) {
+            assert!(compared.iter().filter(|other| *other == abi).count() > 1000);
         }
     }
 }

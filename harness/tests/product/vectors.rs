@@ -79,6 +79,11 @@ fn so_do_patches_that_no_idiom_describes() {
 }
 
 #[test]
+fn so_do_patches_that_use_the_stack_or_change_a_mode() {
+    assert_as_expected("stack-vectors.json");
+}
+
+#[test]
 fn a_file_as_people_save_it_gives_the_same_result() {
     let sandbox = Sandbox::new();
     let typed = "{\"format\": 1, \"vectors\": [\r\n{\"name\": \"v\", \"abi\": \"x86_64-sysv\", \"site\": \"0X1A00\", \"hook\": 8192, \"patch\": \"B8 00 20 00 00  FF E0\", \"context\": null}]}\r\n";

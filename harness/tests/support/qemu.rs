@@ -60,7 +60,8 @@ fn program(scene: &Scene) -> Vec<u8> {
         Cpu::I386 => (elf::EM_386, 0, 0xcc),
         Cpu::X86_64 => (elf::EM_X86_64, 0, 0xcc),
         Cpu::Aarch64 => (elf::EM_AARCH64, 0, 0),
-        Cpu::Arm => (elf::EM_ARM, 0, 0),
+        // Zeros are instructions here.
+        Cpu::Arm => (elf::EM_ARM, elf::EF_ARM_EABI_VER5, 0xde),
         Cpu::Riscv64 => (elf::EM_RISCV, 0, 0),
         Cpu::Ppc32 => (elf::EM_PPC, 0, 0),
         // Marked as ELFv2, the entry point is code and not a descriptor. The CPU is the same.
@@ -120,7 +121,7 @@ fn program(scene: &Scene) -> Vec<u8> {
         abi_version: 0,
         e_type: elf::ET_EXEC,
         e_machine: machine,
-        e_entry: scene.case.site,
+        e_entry: scene.case.site_pointer(),
         e_flags: flags,
     };
     writer.write_file_header(&header).unwrap();

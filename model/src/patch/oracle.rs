@@ -180,7 +180,7 @@ pub fn inspect(scene: &Scene) -> Vec<Breach> {
 pub fn judge(scene: &Scene, run: &Execution) -> Vec<Breach> {
     let arrival = match arrival(scene, run) {
         Ok(arrival) => arrival,
-        Err(miss) => return vec![miss],
+        Err(miss) => return vec![*miss],
     };
     let convention = scene.case.abi.convention();
     [
@@ -213,7 +213,7 @@ impl Arrival<'_> {
 }
 
 /// Old instructions may be part of a patch that works. One that does not is blamed up to the first of them.
-fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Breach> {
+fn arrival<'a>(scene: &Scene, run: &Execution<'a>) -> Result<Arrival<'a>, Box<Breach>> {
     let miss = match arrival_by(scene, run.entry, run.steps, run.stop) {
         Ok(arrival) => return Ok(arrival),
         Err(miss) => miss,
@@ -232,7 +232,7 @@ fn arrival_by<'a>(
     entry: Entry,
     steps: &'a [Executed],
     stop: Stop,
-) -> Result<Arrival<'a>, Breach> {
+) -> Result<Arrival<'a>, Box<Breach>> {
     let case = scene.case;
     let hook = case.hook_pointer();
     let last = steps.last().map(|step| step.span.address);
@@ -240,7 +240,9 @@ fn arrival_by<'a>(
         0 => String::new(),
         offset => format!("from the local entry point at function+{offset}, "),
     };
-    let miss = |cause, at, text: &str| breach(&WRONG_TARGET, cause, at, format!("{caller}{text}"));
+    let miss = |cause, at, text: &str| {
+        Box::new(breach(&WRONG_TARGET, cause, at, format!("{caller}{text}")))
+    };
     let left_for = match stop {
         Stop::Left(address) => address,
         Stop::BadAccess(address) => {
@@ -317,7 +319,8 @@ fn arrival_by<'a>(
                 ),
             ),
         };
-        return Err(miss(cause, arrival.branch(), &text).showing("pc", hook, arrival.address));
+        let missed = miss(cause, arrival.branch(), &text);
+        return Err(Box::new(missed.showing("pc", hook, arrival.address)));
     }
     match scene.patched_hook {
         Some(hook) if left_for != hook.end() => Err(miss(

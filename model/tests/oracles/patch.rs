@@ -1,7 +1,7 @@
 use serde_json::{Value, json};
-use understudy_model::cpu::{Register, Registers, Span, Stop};
-use understudy_model::patch::oracle::{self, Breach, Ending, Execution};
-use understudy_model::patch::{Case, Patch, Scene};
+use understudy_model::cpu::{Executed, MemoryAccess, Register, Registers, Span, Stop};
+use understudy_model::patch::oracle::{self, Breach, Execution};
+use understudy_model::patch::{Case, Ending, Patch, Scene};
 
 const SITE: u64 = 0x1000;
 const HOOK: u64 = 0x2000;
@@ -26,7 +26,7 @@ struct Call {
     steps: Vec<Span>,
     stop: Stop,
     changes: Vec<(Register, u64)>,
-    stores: Vec<(u64, Span)>,
+    stores: Vec<Span>,
     return_slot: u64,
 }
 
@@ -47,19 +47,28 @@ fn verdict(case: &Case, change: impl FnOnce(&mut Call)) -> String {
     call.changes
         .iter()
         .for_each(|(register, value)| after[*register] = (*value).into());
-    let (entry, top_of_stack) = (scene.entries().last().unwrap(), (0, call.return_slot));
-    let (steps, stores, stop) = (&call.steps, &call.stores, call.stop);
+    let executed = |span: &Span| Executed {
+        span: *span,
+        sp: SP,
+        is_thumb: false,
+    };
+    let store = |span: &Span| MemoryAccess {
+        step: 0,
+        span: *span,
+        is_store: true,
+        value: 0,
+    };
     named(oracle::judge(
         &scene,
         &Execution {
-            entry,
+            entry: scene.entries().last().unwrap(),
             state: 0,
             before: &before,
             after: &after,
-            top_of_stack,
-            steps,
-            stores,
-            stop,
+            stack_word: (0, call.return_slot),
+            steps: &Vec::from_iter(call.steps.iter().map(executed)),
+            accesses: &Vec::from_iter(call.stores.iter().map(store)),
+            stop: call.stop,
         },
     ))
 }
@@ -163,7 +172,7 @@ fn the_callers_state_survives() {
         "return-address changed"
     );
     for (case, last_free) in [(&x86, SP + 7), (&arm, SP - 1)] {
-        let store = |address| verdict(case, |call| call.stores.push((SITE, Span::new(address, 1))));
+        let store = |address| verdict(case, |call| call.stores.push(Span::new(address, 1)));
         assert_eq!(
             [last_free, last_free + 1].map(store),
             ["", "caller-stack-write above-sp"]

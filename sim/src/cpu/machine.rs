@@ -339,6 +339,11 @@ impl Machine {
         (watch.stop, watch.recording) = (None, recording);
         // Every way to fail is a fault of the emulated code, which the hooks or the next lines name.
         let _ = self.engine.emu_start(start, 0, 0, 0);
+        let mut steps = 0;
+        while self.steps().len() > steps && self.has_missed_a_wrap()? {
+            steps = self.steps().len();
+            let _ = self.engine.emu_start(self.pc()?, 0, 0, 0);
+        }
         let (watch, pc) = (self.engine.get_data(), self.pc()?);
         let address = self.cpu.code_address(pc);
         Ok(match watch.stop {
@@ -348,6 +353,18 @@ impl Machine {
             }
             None => Stop::Exception,
         })
+    }
+
+    /// On i386, unicorn does not cut the target of a conditional branch to 32 bits before it fetches from there.
+    fn has_missed_a_wrap(&self) -> Result<bool, Error> {
+        if self.cpu != Cpu::I386 {
+            return Ok(false);
+        }
+        let (watch, pc) = (self.engine.get_data(), self.pc()?);
+        let is_far_branch = |step: &Executed| step.span.address.abs_diff(pc) >= 1 << 31;
+        Ok(watch.stop.is_none()
+            && watch.steps.last().is_some_and(is_far_branch)
+            && watch.fence.iter().any(|span| span.contains(pc)))
     }
 
     /// The address of the machine's own code page. Its data page follows.

@@ -30,6 +30,13 @@ const OPENMPI: &[Change] = &[
         verdict: Breaks("overrun"),
     },
     Change {
+        name: "openmpi-keeps-its-lock",
+        file: "opal/mca/patcher/overwrite/patcher_overwrite_module.c",
+        old: "opal_mutex_unlock(&mca_patcher_overwrite_module.patch_list_mutex);",
+        new: "",
+        verdict: Breaks("not-restored"),
+    },
+    Change {
         name: "openmpi-always-writes-endbr64",
         file: "opal/mca/patcher/overwrite/patcher_overwrite_module.c",
         old: "= 0xe3;",

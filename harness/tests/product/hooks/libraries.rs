@@ -5,6 +5,7 @@ use serde_json::Value;
 use understudy::internal::DebianSuite::{self, Bookworm, Trixie};
 use understudy::internal::{Workshop, find_program, run};
 
+use super::shims::{AARCH64, ARM, X86_64, shim};
 use crate::sandbox::{Sandbox, each, fixture, items, locations, text};
 
 fn scan(sandbox: &Sandbox, status: i32, library: &str, subject: &str) -> Value {
@@ -23,13 +24,13 @@ fn count(run: &Value, cause: &str) -> u64 {
         .sum()
 }
 
-fn names<'a>(run: &'a Value, cause: &'a str) -> Vec<&'a str> {
+pub fn names<'a>(run: &'a Value, cause: &'a str) -> Vec<&'a str> {
     with_cause(run, cause)
         .flat_map(|finding| items(&finding["locations"]).iter().map(text))
         .collect()
 }
 
-fn glibc(suite: DebianSuite, architecture: &str) -> String {
+pub fn glibc(suite: DebianSuite, architecture: &str) -> String {
     let package = Workshop::enter(None)
         .unwrap()
         .debian_packages(suite, &[&format!("libc6:{architecture}")])
@@ -138,6 +139,104 @@ fn each_hazard_is_found_in_its_own_function_and_confirmed() {
         "openmpi@trixie",
     );
     assert_eq!(locations(&marked, "landing-pad-site"), ["has_a_pad"]);
+}
+
+#[test]
+fn the_branch_that_is_blamed_is_shown() {
+    let sandbox = Sandbox::set_up();
+    let library = hazards(&sandbox, &[]);
+    let shown = sandbox.run(&[
+        "patch",
+        "scan",
+        library,
+        "--symbol",
+        "shares_its_tail",
+        "--subject",
+        "openmpi@trixie",
+    ]);
+    let report = shown.exits(1).stdout;
+    let lines = Vec::from_iter(report.lines());
+    let is_marked = |pair: &[&str]| {
+        pair[0].contains("borrows_a_tail+0x14  ebd5  jmp")
+            && pair[1].ends_with("goes to `shares_its_tail`+4")
+    };
+    assert!(lines.windows(2).any(is_marked), "{report}");
+}
+
+#[test]
+fn an_overrun_into_padding_can_be_ignored_alone() {
+    let sandbox = Sandbox::set_up();
+    let library = hazards(&sandbox, &[]);
+    for (function, status) in [("into_padding", 0), ("into_next", 1)] {
+        let scan = [
+            "patch",
+            "scan",
+            library,
+            "--symbol",
+            function,
+            "--subject",
+            "openmpi@trixie",
+        ];
+        sandbox.run(&scan).exits(1);
+        let ignoring = [&scan[..], &["--ignore", "overrun=into-padding"]].concat();
+        sandbox.run(&ignoring).exits(status);
+    }
+}
+
+#[test]
+fn data_among_the_code_is_not_taken_for_a_branch() {
+    let sandbox = Sandbox::new();
+    for (target, state, branch, work, ret) in [
+        (X86_64, "", "jmp", "inc %eax", "ret"),
+        (AARCH64, "", "b", "add x0, x0, #1", "ret"),
+        (ARM, ".arm", "b", "add r0, r0, #1", "bx lr"),
+        (ARM, ".syntax unified\n.thumb", "b", "adds r0, #1", "bx lr"),
+    ] {
+        let subject = shim(&sandbox, target, "shim.so", &[]);
+        let function = |name: &str, body: &str| {
+            format!(
+                ".balign 4\n.globl {name}\n.type {name}, %function\n{name}:\n{body}\n.size {name}, . - {name}\n"
+            )
+        };
+        let more = format!("{work}\n").repeat(12);
+        // The same bytes follow a return, where nothing leads, and then precede it.
+        for (ending, expected) in [
+            (format!("{ret}\n{branch} 1b"), &[][..]),
+            (format!("{branch} 1b\n{ret}"), &["victim"]),
+        ] {
+            let victim = function("victim", &format!("{work}\n1: {more}{ret}"));
+            let other = function("other", &format!("{more}{ending}"));
+            sandbox.write("a.s", format!("{state}\n{victim}{other}"));
+            sandbox.link_for(target.0, &["a.s", "-s", "-o", "a.so"]);
+            let run = scan(&sandbox, i32::from(!expected.is_empty()), "a.so", &subject);
+            assert_eq!(
+                names(&run, "from-elsewhere"),
+                expected,
+                "{target:?} {state}"
+            );
+        }
+    }
+}
+
+#[test]
+fn arm_and_thumb_functions_are_scanned() {
+    let (sandbox, library) = (Sandbox::new(), glibc(Bookworm, "armhf"));
+    assert!(scan(&sandbox, 0, &library, "reference")["judged"].as_u64() > Some(2000));
+    let run = scan(&sandbox, 1, &library, &shim(&sandbox, ARM, "shim.so", &[]));
+    assert!(!each(&run, "rule").contains(&"wrong-target"));
+    assert!(names(&run, "restarted-call").contains(&"getpid"), "{run}");
+}
+
+#[test]
+fn the_trampolines_of_real_functions_are_run() {
+    let (sandbox, library) = (Sandbox::set_up(), glibc(Bookworm, "arm64"));
+    let run = scan(&sandbox, 1, &library, "ucx@trixie");
+    // Only the first starts with an `adrp`.
+    let wrong = locations(&run, "wrong-original");
+    assert!(
+        wrong.contains(&"getenv") && !wrong.contains(&"qsort"),
+        "{wrong:?}"
+    );
 }
 
 #[test]

@@ -1,5 +1,8 @@
-//! Hooks where they land and while threads run: `patch scan`, live tasks, trampolines and `patch model`.
+//! Hooks where they land and while threads run: `patch scan`, live tasks, trampolines, shims and `patch model`.
 
+mod examples;
+mod forms;
 mod libraries;
 mod live;
 mod protocols;
+mod shims;

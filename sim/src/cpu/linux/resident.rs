@@ -105,6 +105,8 @@ pub struct Resident {
     mailbox: u64,
     /// The code of the libraries that it has loaded, but for the C library's.
     covered: Vec<Span>,
+    /// What was mapped at its first hand-over.
+    loaded: Vec<Span>,
     has_store_hook: bool,
 }
 
@@ -134,6 +136,7 @@ impl Resident {
         kernel.thread_mut().call = None;
         let mailbox = kernel.thread().context.general[abi(kernel.cpu).arguments[1]];
         let covered = covered_code(kernel);
+        let loaded = kernel.space.areas().map(|(span, _)| span).collect();
         drop(shared);
         Ok(Ok(Self {
             rest: Self::rest_of(&process, purpose, None)?,
@@ -141,6 +144,7 @@ impl Resident {
             purpose,
             mailbox,
             covered,
+            loaded,
             has_store_hook: false,
         }))
     }
@@ -358,12 +362,15 @@ impl Resident {
         recording.unwrap_or_default().operations
     }
 
-    /// What this job has changed outside the watched pages: in executable memory, and in other mappings that it has made.
+    /// What this job has changed outside the watched pages: in executable memory, and in mappings made since it was loaded.
     pub fn changes(&self) -> [Vec<Span>; 2] {
         const CHUNK_LEN: usize = 16;
         let kernel = &self.process.shared.borrow().kernel;
         let (mut code, mut data) = (Vec::new(), Vec::new());
-        for change in kernel.space.changes(&self.rest.memory, kernel.heap) {
+        for change in kernel
+            .space
+            .changes(&self.rest.memory, &self.loaded, kernel.heap)
+        {
             if change.before == change.now || kernel.space.is_any_watched(Span::new(change.page, 1))
             {
                 continue;

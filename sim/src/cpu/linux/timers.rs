@@ -167,7 +167,7 @@ impl Kernel {
                 _ => {}
             }
         }
-        self.put(result, &self.cpu.byte_order().word(number as u32))?;
+        self.put(result, &self.cpu.byte_order().word(number))?;
         self.timers.all.insert(TimerId::Posix(number), timer);
         Ok(0)
     }

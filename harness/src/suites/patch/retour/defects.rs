@@ -1,5 +1,6 @@
 //! What retour is known to do wrong, each with the bytes or the steps that it comes to.
 
+use understudy_model::cpu::ByteOrder;
 use understudy_model::patch::isa::x86;
 use understudy_model::patch::{Case, Flaw, Patch, Step};
 
@@ -72,6 +73,50 @@ fn returns_to_loop(seen: &Seen) -> bool {
         && allocated_holds(seen, &x86::jump_through_literal(unmoved[0].address))
 }
 
+/// Where the displacement of a RIP-relative operand is, and where it is taken to be, if the two differ.
+fn misplaced_displacement(instruction: &[u8]) -> Option<(usize, usize)> {
+    let is_rip_relative = |modrm: &u8| modrm & 0xc7 == 0x05;
+    let len = instruction.len();
+    match instruction {
+        // A shift by one has an immediate operand, but no byte for it.
+        [.., 0xd0 | 0xd1, modrm, _, _, _, _] if is_rip_relative(modrm) => Some((len - 4, len - 5)),
+        // A variable blend has a byte for its fourth register, which is no immediate operand.
+        [0xc4, map, _, 0x4a..=0x4c, modrm, _, _, _, _, _]
+            if map & 0x1f == 3 && is_rip_relative(modrm) =>
+        {
+            Some((len - 5, len - 4))
+        }
+        _ => None,
+    }
+}
+
+/// Whether the trampoline has an instruction from under the jump with its new displacement a byte from its place.
+fn misplaces_displacement(seen: &Seen) -> bool {
+    let (Some(patch), Some(jump)) = (seen.answer, jump(seen, encodings)) else {
+        return false;
+    };
+    let is_mangled = |old: &Instruction| {
+        let Some((right, wrong)) = misplaced_displacement(old.bytes) else {
+            return false;
+        };
+        let displacement = ByteOrder::Little.number(&old.bytes[right..][..4]);
+        let moved_to = |address: u64| {
+            let adjusted = displacement.wrapping_add(old.address).wrapping_sub(address);
+            let mut moved = old.bytes.to_vec();
+            moved[wrong..][..4].copy_from_slice(&(adjusted as u32).to_le_bytes());
+            moved
+        };
+        patch.allocated().iter().any(|block| {
+            (block.address..)
+                .zip(block.bytes.windows(old.bytes.len()))
+                .any(|(address, code)| code == moved_to(address))
+        })
+    };
+    instructions(seen.case)
+        .iter()
+        .any(|old| old.address < jump.span().end() && is_mangled(old))
+}
+
 fn drops_last_error(seen: &Seen) -> bool {
     is_caused_by(seen, Flaw::HidesFailure)
         && steps(seen).ends_with(&[Step::ProtectFails, Step::Succeeds])
@@ -131,6 +176,12 @@ pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {
             "wrong-original",
             "it does not see a branch from beyond the moved instructions back into them",
             returns_to_loop,
+        )
+        .known_defect(
+            "misplaces-displacement",
+            "wrong-original",
+            "it finds a displacement by the sizes of the immediate operands, which are not always those of the bytes after it",
+            misplaces_displacement,
         )
         .known_defect(
             "reach-off-by-five",

@@ -14,6 +14,8 @@ use crate::error::{Error, Result};
 use crate::patch::generate;
 use crate::report::Remark;
 
+/// No known patcher writes more.
+const PATCH_LEN_MAX: usize = 64;
 /// Where the library is taken to be: just above what a shim maps, as Linux would have it. The hook is out of any
 /// short branch's reach, as another library's often is.
 const BASE: u64 = 0x3a5c_7200_0000;
@@ -139,6 +141,10 @@ fn case(library: &Library, function: &Function, name: &str, entrances: Vec<Entra
     let context = &mut case.context;
     context.site_len = Some(span.len);
     context.site_code = code.to_vec();
+    // A patch may run on past the section's end, and a store there must not look like no store.
+    if code.len() < PATCH_LEN_MAX {
+        context.site_code.resize(PATCH_LEN_MAX, 0);
+    }
     context.site_prologue = code[..code.len().min(function.local_entry as usize)].to_vec();
     let protection = abi.convention().protection;
     if library.has_landing_pads

@@ -78,19 +78,17 @@ impl Space {
         pages
     }
 
-    /// The pages that differ from the backup and are executable, or have been mapped since.
+    /// The pages that differ from the backup and are executable, or lie outside the memory that a program was `loaded` with.
     pub(in crate::cpu::linux) fn changes<'a>(
         &'a self,
         backup: &'a Backup,
+        loaded: &'a [Span],
         heap: Span,
     ) -> impl Iterator<Item = Change<'a>> {
         self.changed.iter().filter_map(move |&page| {
             let is_executable =
                 self.allows(Span::new(page, 1), Prot::EXEC) && !self.stack.contains(page);
-            let was_mapped = backup
-                .areas
-                .iter()
-                .any(|(start, area)| (*start..area.end).contains(&page));
+            let was_mapped = loaded.iter().any(|span| span.contains(page));
             let is_new =
                 !was_mapped && !heap.contains(page) && self.allows(Span::new(page, 1), Prot::READ);
             if !is_executable && !is_new {

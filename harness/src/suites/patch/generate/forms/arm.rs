@@ -21,11 +21,14 @@ pub fn aarch64_candidates() -> Vec<Vec<u8>> {
         0xd61f_0020,
         0xd63f_0020,
     ];
+    // `mvn w3, w1`, `cset w3, eq`, `cneg w3, w1, lt` and `xpaclri`, which are other instructions with special operands.
+    words.extend([0x2a21_03e3, 0x1a9f_17e3, 0x5a81_a423, 0xd503_20ff]);
     // `b.cond` has its condition where the rest have a register.
     words.extend((0..14).map(|condition| 0x5400_0800 | condition));
     // Bits 20 to 10 hold a register and a variant, or part of an offset.
     let middles = [
-        0x080, 0x081, 0x082, 0x083, 0x087, 0x088, 0x09a, 0x09f, 0x000, 0x010, 0x7f0, 0x7df,
+        0x080, 0x081, 0x082, 0x083, 0x087, 0x088, 0x09a, 0x09f, 0x000, 0x001, 0x002, 0x004, 0x007,
+        0x00f, 0x010, 0x016, 0x01f, 0x030, 0x050, 0x7f0, 0x7df, 0x7ff,
     ];
     for top in 0..1 << 11 {
         let is_sve = top >> 4 & 0b1110 == 0b0010 || top >> 4 & 15 == 0;
@@ -37,7 +40,7 @@ pub fn aarch64_candidates() -> Vec<Vec<u8>> {
         for middle in middles {
             let word = top << 21 | middle << 10;
             words.push(word | 1 << 5 | 3);
-            if is_transfer && middle < 0x084 {
+            if is_transfer && (0x080..0x084).contains(&middle) {
                 words.push(word | 31 << 5 | 3);
             }
         }
@@ -162,7 +165,8 @@ pub fn thumb_candidates() -> Vec<Vec<u8>> {
     all.extend((1..16).map(|mask| halves(&[0xbf00 | mask])));
     let seconds = [
         0x0203, 0x0f03, 0x2003, 0x2140, 0x2340, 0x2c40, 0x2d04, 0x2b04, 0x2f00, 0x2a40, 0x2b40,
-        0xf203, 0xf283, 0x8400, 0xac00, 0xb800, 0xbc00, 0xec00, 0xfc00,
+        0xf203, 0xf283, 0xf281, 0xf2a1, 0x2a10, 0x2b10, 0x2ac0, 0x2bc0, 0x8400, 0xac00, 0xb800,
+        0xbc00, 0xec00, 0xfc00,
     ];
     for top in 0xe80..0x1000 {
         for first in [1, SP, PC] {

@@ -19,12 +19,44 @@ pub fn ppc_candidates() -> Vec<Vec<u8>> {
         0x4bff_f001,
         0x4182_f000,
     ];
+    // `lwsync`, `mfocrf r4, 128`, `cmpd r5, r6`, `cmpld r5, r6`, `cmpdi r5, 1`, `cmpldi r5, 1`, `clrldi r5, r4, 32`,
+    // `clrlwi r5, r4, 24` and `srwi r5, r4, 8`, which are other instructions with special operands.
+    words.extend([
+        0x7c20_04ac,
+        0x7c98_0026,
+        0x7c25_3000,
+        0x7c25_3040,
+        0x2c25_0001,
+        0x2825_0001,
+        0x7885_0020,
+        0x5485_063e,
+        0x5485_c23e,
+    ]);
+    // A branch and a return if each bit of `cr0` is clear, and if it is set.
+    for options in [4, 12] {
+        for bit in 0..4 {
+            let condition = options << 21 | bit << 16;
+            words.extend([0x4000_1000 | condition, 0x4c00_0020 | condition]);
+        }
+    }
     for opcode in 7..64 {
         let word = opcode << 26 | 4 << 21 | 5 << 16;
+        let without_base = opcode << 26 | 4 << 21;
         match opcode {
             17 | 19 => {}
             16 | 18 => words.extend([0, 1].map(|link| opcode << 26 | 12 << 21 | 0x1000 | link)),
-            30 | 31 | 59 | 63 => words.extend((0..2048).map(|low| word | 6 << 11 | low)),
+            14 | 15 => words.extend([word | 0x120, without_base | 0x120]),
+            // The last register is another one, none, or the first again.
+            30 | 31 => {
+                for last in [6, 0, 4] {
+                    words.extend((0..2048).map(|low| word | last << 11 | low));
+                }
+            }
+            59 | 63 => {
+                for operands in [word, without_base] {
+                    words.extend((0..2048).map(|low| operands | 6 << 11 | low));
+                }
+            }
             _ => words.extend((0..4).map(|low| word | 0x120 | low)),
         }
     }
@@ -40,7 +72,10 @@ pub fn is_usual_in_ppc(text: &str) -> bool {
         "mt", "mf", "dc", "ic", "tlb", "slb", "tw", "td", "wait", "wrtee", "ec", "q", "ds", "mbar",
         "darn",
     ];
-    starts_with_any(text, &["mflr", "mtctr", "mfcr"]) || !starts_with_any(text, &unusual)
+    starts_with_any(
+        text,
+        &["mflr", "mtctr", "mfcr", "mfocrf", "mffpr", "mfvsr", "mtvsr"],
+    ) || !starts_with_any(text, &unusual)
 }
 
 pub fn riscv_candidates() -> Vec<Vec<u8>> {
@@ -51,16 +86,20 @@ pub fn riscv_candidates() -> Vec<Vec<u8>> {
     const SYSTEM: u32 = 0x73;
     // `ecall`, `j`, `jal`, and `addi sp, sp, -1024`.
     let mut words = vec![SYSTEM, 0x1000_006f, 0x1000_00ef, 0xc001_0113];
+    // `fence`, `not a1, a2` and `seqz a1, a2`.
+    words.extend([0x0ff0_000f, 0xfff6_4593, 0x0016_3593]);
     for opcode in (3..128)
         .step_by(4)
         .filter(|opcode| *opcode != SYSTEM && opcode & 0x1c != 0x1c)
     {
         for function in 0..8 {
             for top in [
-                0, 1, 4, 5, 8, 0xc, 0x10, 0x11, 0x20, 0x21, 0x50, 0x51, 0x71, 0x78,
+                0, 1, 4, 5, 6, 8, 0xa, 0xc, 0x10, 0x11, 0x20, 0x21, 0x50, 0x51, 0x70, 0x71, 0x78,
             ] {
                 let word = top << 25 | function << 12 | A1 << 7 | opcode;
-                words.extend([word | A3 << 20 | A2 << 15, word | SP << 15, word | A2 << 15]);
+                for (first, second) in [(A2, A3), (SP, 0), (A2, 0), (0, A3), (A2, A2)] {
+                    words.push(word | second << 20 | first << 15);
+                }
             }
         }
     }

@@ -13,12 +13,14 @@ const BACK: [u8; 12] = [
 /// The rest of a ModRM byte for an address that counts from `rip`, or on i386 from zero.
 const ABSOLUTE: u8 = 0o005;
 
+const LOCK: u8 = 0xf0;
+
 /// No assembler writes this opcode.
 const ALIAS_OF_80: u8 = 0x82;
 
 /// Each way of addressing: a prefix, the rest of the ModRM byte, and what follows it. The registers are `rdi`,
 /// `rsi`, `rbp` and `rsp`.
-const ADDRESSES: [(&[u8], u8, &[u8]); 10] = [
+const ADDRESSES: [(&[u8], u8, &[u8]); 12] = [
     (&[], 0o007, &[]),
     (&[], 0o107, &[0x18]),
     (&[], 0o207, &[0x88, 0x01, 0, 0]),
@@ -26,9 +28,11 @@ const ADDRESSES: [(&[u8], u8, &[u8]); 10] = [
     (&[], 0o104, &[0x24, 0x18]),
     (&[], 0o204, &[0x24, 0x88, 0x01, 0, 0]),
     (&[], 0o004, &[0o267]),
+    (&[], 0o104, &[0o075, 0x08]),
+    (&[], 0o204, &[0o075, 0x88, 0x01, 0, 0]),
     (&[], 0o004, &[0o365, 0x88, 0x01, 0, 0]),
     (&[0x64], 0o004, &[0x25, 0x28, 0, 0, 0]),
-    (&[0xf0], 0o107, &[0x18]),
+    (&[LOCK], 0o107, &[0x18]),
 ];
 
 /// `vmovdqu64 zmm1, [rdi]`, and the same from 0x307c.
@@ -146,7 +150,7 @@ impl Collector {
             return;
         }
         // The register field may be a part of the opcode, and on x87 the other field too.
-        for field in (0..8).map(|step| (register + step) % 8 << 3) {
+        for field in (0..8).map(|step| ((register + step) % 8) << 3) {
             let is_alias_of_test = lead.is_common && opcode >> 1 == 0xf6 >> 1 && field == 1 << 3;
             if is_alias_of_test {
                 continue;
@@ -166,6 +170,9 @@ impl Collector {
                 for (prefix, modrm, rest) in ADDRESSES {
                     self.add(&[prefix, &head, &[field | modrm], rest, &AHEAD].concat());
                 }
+            } else if is_new && !lead.is_extended {
+                // Of the other maps, only the few instructions that can be locked are valid like this.
+                self.add(&[&[LOCK], &head[..], &[field | ABSOLUTE], &AHEAD].concat());
             }
         }
     }
