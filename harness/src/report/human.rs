@@ -10,6 +10,7 @@ use super::diagnostic::{Shown, columns, diagnostic, note};
 use super::words::{self, Totals, counted, first_of, one_line, percent, places, printable};
 use super::{Finding, Measure, Reach, Report, Run, matrix};
 
+const NAMES_PER_LINE: usize = 4;
 const SHARES_SHOWN: usize = 6;
 /// With more findings that do not fail, the table's counts stand for them.
 const BRIEF_FINDINGS_MAX: usize = 30;
@@ -285,8 +286,8 @@ pub fn summary(run: &Run) -> String {
     if !run.is_partial() {
         lines.extend(
             run.absent_defects
-                .iter()
-                .map(|name| format!("  known, but did not appear: {name}")),
+                .chunks(NAMES_PER_LINE)
+                .map(|names| format!("  known, but did not appear: {}", names.join(", "))),
         );
     }
     let mut text: String = lines.iter().map(|line| one_line(line) + "\n").collect();

@@ -238,7 +238,13 @@ fn own_path<S: Catalogue>(builtin: &Builtin<S>, spec: &str, path: &str) -> Resul
         .strip_prefix("~/")
         .zip(dirs::home_dir())
         .map_or_else(|| path.into(), |(rest, home)| home.join(rest));
-    fs::canonicalize(&path).context(format_args!("`{spec}` must name {}", recipe.own_build))
+    // Which suite a missing shim is for is not known.
+    let wanted = if builtin.name == SHIM {
+        "a shared library"
+    } else {
+        recipe.own_build
+    };
+    fs::canonicalize(&path).context(format_args!("`{spec}` must name {wanted}"))
 }
 
 /// What some specs select, each once. No spec means the default, if there is one.

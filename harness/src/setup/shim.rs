@@ -129,9 +129,14 @@ impl Target {
             by_width.into(),
             "usr/lib".into(),
             "lib".into(),
+            String::new(),
         ]
     }
 }
+
+/// Where no suite is named, any may be the first to look at a shim.
+const EXPORTS: &str =
+    "a hooking library's shim exports `understudy_hook`, and an unwinder's `understudy_backtrace`";
 
 /// Fails unless a library exports this function.
 pub fn require_export(library: &[u8], name: &str) -> std::result::Result<(), String> {
@@ -146,8 +151,10 @@ pub fn require_export(library: &[u8], name: &str) -> std::result::Result<(), Str
         Err(format!(
             "it does not export `{name}`, only a C++ function of that name; declare it `extern \"C\"`"
         ))
-    } else {
+    } else if names().any(|export| export.starts_with("understudy_")) {
         Err(format!("it does not export `{name}`"))
+    } else {
+        Err(format!("it does not export `{name}`; {EXPORTS}"))
     }
 }
 

@@ -257,6 +257,32 @@ fn a_write_far_from_the_function_is_an_overrun_wherever_it_is() {
 }
 
 #[test]
+fn a_patcher_may_report_only_the_bytes_that_have_changed() {
+    let changes_of = |case: &patch::Case| {
+        let whole =
+            reference(case).filter(|patch| patch.steps().is_none() && patch.writes().len() == 1)?;
+        let (write, old) = (&whole.writes()[0], case.site_code());
+        let is_new = |(address, byte): &(u64, u8)| old[(address - case.site) as usize] != *byte;
+        let new = Vec::from_iter((write.address..).zip(write.bytes.clone()).filter(is_new));
+        let mut changes = Patch::default();
+        for run in new.chunk_by(|one, next| one.0 + 1 == next.0) {
+            changes = changes.and(run[0].0, Vec::from_iter(run.iter().map(|(_, byte)| *byte)));
+        }
+        Some(changes)
+    };
+    let is_shortened = |case: &patch::Case| {
+        let pair = changes_of(case).zip(reference(case));
+        pair.is_some_and(|(changes, whole)| {
+            changes.writes().last().unwrap().span().end() < whole.writes()[0].span().end()
+        })
+    };
+    let mut cases = understudy::internal::cases::<patch::Patching>(0, Some(20_000));
+    assert!(cases.any(|case| is_shortened(&case)));
+    let check = patch::subject("differences", changes_of).check();
+    check.cases(20_000).assert_clean();
+}
+
+#[test]
 fn the_reference_patcher_refuses_only_a_function_that_is_too_short() {
     for mut case in understudy::internal::cases::<patch::Patching>(0, None)
         .filter(|case| case.context.live.is_none())

@@ -5,7 +5,7 @@ use serde_json::Value;
 use understudy::internal::DebianSuite::{self, Bookworm, Trixie};
 use understudy::internal::{Workshop, find_program, run};
 
-use super::shims::{AARCH64, ARM, X86_64, shim};
+use super::shims::{AARCH64, ARM, I386, X86_64, shim};
 use crate::sandbox::{Sandbox, each, fixture, items, locations, text};
 
 fn scan(sandbox: &Sandbox, status: i32, library: &str, subject: &str) -> Value {
@@ -237,6 +237,21 @@ fn the_trampolines_of_real_functions_are_run() {
         wrong.contains(&"getenv") && !wrong.contains(&"qsort"),
         "{wrong:?}"
     );
+}
+
+#[test]
+fn a_subject_that_keeps_only_one_original_is_asked_for_it() {
+    let sandbox = Sandbox::new();
+    let function = |number: usize| {
+        let first = if number == 77 { "js 1f" } else { "nop" };
+        format!(
+            ".globl f{number}\n.type f{number}, @function\nf{number}: {first}\nadd $1, %ebx\nadd $2, %ebx\n1: ret\n.size f{number}, . - f{number}\n"
+        )
+    };
+    sandbox.write("a.s", String::from_iter((0..200).map(function)));
+    sandbox.link_for(I386.0, &["a.s", "-o", "a.so"]);
+    let run = scan(&sandbox, 0, "a.so", &shim(&sandbox, I386, "shim.so", &[]));
+    assert_eq!([&run["cases"], &run["judged"]], [400, 201]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ const TARGETS: [(&str, &str); 8] = [
     ("powerpc64le-linux-gnu", "ppc64el"),
 ];
 pub const X86_64: (&str, &str) = ("x86_64-linux-gnu", "amd64");
-const I386: (&str, &str) = ("i686-linux-gnu", "i386");
+pub const I386: (&str, &str) = ("i686-linux-gnu", "i386");
 pub const AARCH64: (&str, &str) = ("aarch64-linux-gnu", "arm64");
 pub const ARM: (&str, &str) = ("arm-linux-gnueabihf", "armhf");
 

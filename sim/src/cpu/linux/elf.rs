@@ -95,7 +95,7 @@ impl Headers {
             elf::ET_EXEC => false,
             elf::ET_DYN => true,
             elf::ET_REL => {
-                return Err("this is an object file; link it into a program first".into());
+                return Err("this is an object file; link it first".into());
             }
             _ => return Err("this ELF file is not a program".into()),
         };

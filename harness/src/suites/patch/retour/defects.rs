@@ -73,9 +73,12 @@ fn returns_to_loop(seen: &Seen) -> bool {
         && allocated_holds(seen, &x86::jump_through_literal(unmoved[0].address))
 }
 
+fn is_rip_relative(modrm: &u8) -> bool {
+    modrm & 0xc7 == 0x05
+}
+
 /// Where the displacement of a RIP-relative operand is, and where it is taken to be, if the two differ.
 fn misplaced_displacement(instruction: &[u8]) -> Option<(usize, usize)> {
-    let is_rip_relative = |modrm: &u8| modrm & 0xc7 == 0x05;
     let len = instruction.len();
     match instruction {
         // A shift by one has an immediate operand, but no byte for it.
@@ -139,6 +142,20 @@ fn misjudges_reach(seen: &Seen) -> bool {
         && seen.cause.contains("is_within_range")
 }
 
+/// Whether it asserts that an operand is in reach, and one under the jump is in the further half of its reach.
+fn asserts_on_far_operand(seen: &Seen) -> bool {
+    let case = seen.case;
+    let has_far_operand = |instruction: &Instruction| match instruction.bytes {
+        [.., modrm, _, _, _, top] if is_rip_relative(modrm) => (0x40..0xc0).contains(top),
+        _ => false,
+    };
+    let jump_end = case.site + case.context.site_prologue.len() as u64 + JUMP_LEN;
+    seen.cause.contains("is_within_range(adjusted")
+        && instructions(case)
+            .iter()
+            .any(|instruction| instruction.address < jump_end && has_far_operand(instruction))
+}
+
 pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {
     subject
         .known_defect(
@@ -182,6 +199,12 @@ pub fn declare(subject: Subject<Patching>) -> Subject<Patching> {
             "wrong-original",
             "it finds a displacement by the sizes of the immediate operands, which are not always those of the bytes after it",
             misplaces_displacement,
+        )
+        .known_defect(
+            "asserts-on-far-operand",
+            "crash",
+            "it asserts that a moved operand is within reach of the trampoline, where it should return an error",
+            asserts_on_far_operand,
         )
         .known_defect(
             "reach-off-by-five",

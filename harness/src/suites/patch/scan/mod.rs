@@ -18,7 +18,7 @@ use crate::setup;
 use library::Library;
 
 const DEFAULT_SUBJECT: &str = "openmpi";
-/// On how many functions a subject can show that it keeps the original.
+/// On how many functions a subject can show that it heeds `keep_original`.
 const PROBES_MAX: usize = 64;
 
 /// What `understudy patch scan` does: has some subjects patch every function of an ELF library.
@@ -114,26 +114,51 @@ fn with_original(case: &Case) -> Case {
     case
 }
 
-/// Whether a subject makes a trampoline for one of some functions, or fails only when it is asked for one.
+/// Whether a subject makes a trampoline for some function, or fails only when it is asked for one.
 /// What keeps it from answering is left for the scan to report.
 fn keeps_original(subject: &Subject<Patching>, cases: &[Case], settings: &Settings) -> bool {
     let mut examiner = Examiner::new(subject, settings.timeout);
-    for case in cases
+    let sample = cases
         .iter()
-        .step_by(cases.len().div_ceil(PROBES_MAX).max(1))
-    {
+        .step_by(cases.len().div_ceil(PROBES_MAX).max(1));
+    match probe(&mut examiner, sample) {
+        Probed::Keeps => true,
+        Probed::Refuses => probe(&mut examiner, cases.iter()) == Probed::Keeps,
+        Probed::Ignores => false,
+    }
+}
+
+/// What a subject does when it is asked to keep the original.
+#[derive(PartialEq)]
+enum Probed {
+    Keeps,
+    /// It refuses a function that it otherwise patches, and may keep the original of others.
+    Refuses,
+    Ignores,
+}
+
+fn probe<'a>(examiner: &mut Examiner<Patching>, cases: impl Iterator<Item = &'a Case>) -> Probed {
+    let mut found = Probed::Ignores;
+    for case in cases {
         match examiner.ask_one(&with_original(case)) {
-            Ok(Response::Answer(patch)) if patch.original().is_some() => return true,
+            Ok(Response::Answer(patch)) if patch.original().is_some() => return Probed::Keeps,
+            Ok(Response::Refused(_)) if found == Probed::Ignores => {
+                if matches!(examiner.ask_one(case), Ok(Response::Answer(_))) {
+                    found = Probed::Refuses;
+                }
+            }
             Ok(response) if response.failure().is_none() => {}
             Ok(_) => {
-                return examiner
-                    .ask_one(case)
-                    .is_ok_and(|plain| plain.failure().is_none());
+                let plain = examiner.ask_one(case);
+                if plain.is_ok_and(|plain| plain.failure().is_none()) {
+                    return Probed::Keeps;
+                }
+                return Probed::Ignores;
             }
-            Err(_) => return false,
+            Err(_) => return Probed::Ignores,
         }
     }
-    false
+    found
 }
 
 fn read_cases(path: &Path, symbols: &[String]) -> Result<(Vec<Case>, Vec<Remark>)> {

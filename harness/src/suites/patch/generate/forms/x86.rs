@@ -53,6 +53,11 @@ const PREFIXED: [&[u8]; 9] = [
     &[0x66, 0x48, 0x8d, 0x3d, 0x7c, 0x30, 0, 0],
     &[0x66, 0x66, 0x48, 0xe8, 0x7c, 0x30, 0, 0],
 ];
+/// `lea rdx` of an address at each end of its reach. From a trampoline, one of the two is out of it.
+const FAR_ADDRESSES: [&[u8]; 2] = [
+    &[0x48, 0x8d, 0x15, 0x00, 0xff, 0xff, 0x7f],
+    &[0x48, 0x8d, 0x15, 0x00, 0x01, 0x00, 0x80],
+];
 
 pub fn forms(bits: u32) -> Vec<Vec<u8>> {
     let mut collector = Collector {
@@ -66,7 +71,13 @@ pub fn forms(bits: u32) -> Vec<Vec<u8>> {
         }
     }
     let is_whole = |code: &&[u8]| collector.decode(code).len() == code.len();
-    let fixed = Vec::from_iter(PREFIXED.into_iter().chain(EVEX).filter(is_whole));
+    let fixed = Vec::from_iter(
+        PREFIXED
+            .into_iter()
+            .chain(EVEX)
+            .chain(FAR_ADDRESSES)
+            .filter(is_whole),
+    );
     collector
         .forms
         .extend(fixed.into_iter().map(<[u8]>::to_vec));
