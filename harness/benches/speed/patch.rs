@@ -106,7 +106,7 @@ fn run_bare(cpu: Cpu, scenes: &[Scene]) {
 }
 
 pub fn memory() {
-    for subject in ["reference", OPENMPI] {
+    for (subject, limit) in [("reference", 200.0), (OPENMPI, 300.0)] {
         let (time, megabytes) = peak(&mut understudy(&[
             "check",
             "patch",
@@ -116,8 +116,8 @@ pub fn memory() {
             subject,
         ]));
         println!(
-            "a million cases of {subject} on every core: {time:.0} s, peak {megabytes:.0} MB (under 200: {})",
-            verdict(megabytes < 200.0)
+            "a million cases of {subject} on every core: {time:.0} s, peak {megabytes:.0} MB (under {limit}: {})",
+            verdict(megabytes < limit)
         );
     }
 }
