@@ -188,7 +188,8 @@ fn runnable_old_code(case: &Case, old_code: &[u8], patch: &Patch) -> Span {
     let known = Span::new(case.site, old_code.len() as u64);
     let mut start = known.address;
     if case.abi == Abi::Ppc64ElfV2 {
-        let written = patch.writes().iter().map(|write| write.address);
+        // A write may start inside an instruction whose first bytes are as they were.
+        let written = patch.writes().iter().map(|write| write.address / 4 * 4);
         start = written
             .filter(|address| known.contains(*address))
             .min()
