@@ -108,8 +108,12 @@ pub fn data_among_code(
     let mut spans = Vec::new();
     let mut mappings = Vec::new();
     for symbol in files.iter().flat_map(|file| file.symbols()) {
-        let (address, name) = (symbol.address(), symbol.name().unwrap_or_default());
-        let Some(section) = section_of(address).filter(|_| symbol.section_index().is_some()) else {
+        let address = symbol.address();
+        let name = symbol.name().unwrap_or_default();
+        if symbol.section_index().is_none() {
+            continue;
+        }
+        let Some(section) = section_of(address) else {
             continue;
         };
         if let Some(kind @ ("$a" | "$t" | "$x" | "$d")) = name.split('.').next() {

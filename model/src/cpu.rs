@@ -102,6 +102,11 @@ impl Cpu {
         matches!(self, Self::Ppc32 | Self::Ppc64 | Self::Ppc64Le)
     }
 
+    /// Whether its functions find their data through a TOC, as on 64-bit PowerPC.
+    pub fn has_toc(self) -> bool {
+        matches!(self, Self::Ppc64 | Self::Ppc64Le)
+    }
+
     fn facts(self) -> Facts {
         use ByteOrder::{Big, Little};
         use Register::{General, Link};

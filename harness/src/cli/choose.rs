@@ -72,6 +72,11 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
             names(&suites)
         )));
     }
+    let claimants_of = |spec: &String| {
+        let claiming = suites.iter().filter(|suite| suite.claims(spec));
+        Vec::from_iter(claiming.map(|suite| suite.name()))
+    };
+    let claimants = Vec::from_iter(specs.iter().map(claimants_of));
     let (mut chosen, mut seen) = (Vec::new(), HashSet::new());
     for suite in &suites {
         let mut own = if specs.is_empty() {
@@ -79,16 +84,10 @@ pub fn subjects(suite_names: &[String], specs: &[String]) -> Result<Vec<Box<dyn 
         } else {
             Vec::new()
         };
-        let is_for_it = |spec: &&String| {
-            let is_claimed = suites.iter().any(|one| one.claims(spec));
-            if is_claimed {
-                suite.claims(spec)
-            } else {
-                suite.knows(spec)
+        for (spec, claimants) in specs.iter().zip(&claimants) {
+            if claimants.contains(&suite.name()) || claimants.is_empty() && suite.knows(spec) {
+                own.extend(suite.select(spec)?);
             }
-        };
-        for spec in specs.iter().filter(is_for_it) {
-            own.extend(suite.select(spec)?);
         }
         if own.is_empty() && !suite_names.is_empty() {
             return Err(Error::new(format!(

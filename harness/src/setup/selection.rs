@@ -204,26 +204,27 @@ fn shim<S: Catalogue>(
     spec: &str,
     paths: &str,
 ) -> Result<Selected<S>> {
-    let Some((path, folder)) = paths.split_once(SYSROOT) else {
-        let path = own_path(builtin, spec, paths)?;
-        return Ok(Selected::Shim {
-            builtin,
-            path,
-            sysroot: None,
-        });
-    };
+    let mut path = paths;
+    let mut sysroot = None;
+    if let Some((shim, folder)) = paths.split_once(SYSROOT) {
+        path = shim;
+        sysroot = Some(sysroot_at(Path::new(folder))?);
+    }
+    Ok(Selected::Shim {
+        builtin,
+        path: own_path(builtin, spec, path)?,
+        sysroot,
+    })
+}
+
+fn sysroot_at(folder: &Path) -> Result<PathBuf> {
     let sysroot = fs::canonicalize(folder)
-        .in_file(Path::new(folder))
+        .in_file(folder)
         .context("the sysroot")?;
     if !sysroot.is_dir() {
         return Err("the sysroot is not a folder").in_file(&sysroot);
     }
-    let path = own_path(builtin, spec, path)?;
-    Ok(Selected::Shim {
-        builtin,
-        path,
-        sysroot: Some(sysroot),
-    })
+    Ok(sysroot)
 }
 
 fn own_path<S: Catalogue>(builtin: &Builtin<S>, spec: &str, path: &str) -> Result<PathBuf> {

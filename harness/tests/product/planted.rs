@@ -170,7 +170,8 @@ fn every_patch_rule_can_fire_alone() {
             if case.context.bti {
                 return None;
             }
-            let (stur, ldur) = (0xf81f_03e0, 0xf85f_03e0);
+            let stur = 0xf81f_03e0;
+            let ldur = 0xf85f_03e0;
             words(
                 case,
                 &[&[stur, ldur][..], &aarch64::jump_through(16, case.hook)].concat(),
@@ -261,7 +262,8 @@ fn a_patcher_may_report_only_the_bytes_that_have_changed() {
     let changes_of = |case: &patch::Case| {
         let whole =
             reference(case).filter(|patch| patch.steps().is_none() && patch.writes().len() == 1)?;
-        let (write, old) = (&whole.writes()[0], case.site_code());
+        let write = &whole.writes()[0];
+        let old = case.site_code();
         let is_new = |(address, byte): &(u64, u8)| old[(address - case.site) as usize] != *byte;
         let new = Vec::from_iter((write.address..).zip(write.bytes.clone()).filter(is_new));
         let mut changes = Patch::default();

@@ -190,3 +190,15 @@ impl Instruction {
         self.condition.is_some() || self.control == Control::Next
     }
 }
+
+impl Control {
+    /// Where a direct jump or call goes. On ARM, that has its Thumb bit.
+    pub fn direct_target(self) -> Option<u64> {
+        match self {
+            Self::Jump(Target::Address(target)) | Self::Call(Target::Address(target)) => {
+                Some(target)
+            }
+            _ => None,
+        }
+    }
+}

@@ -129,6 +129,16 @@ impl Abi {
         self.convention().cpu
     }
 
+    /// The same ABI for code in another function, which on 32-bit Arm may be in the other state.
+    #[doc(hidden)]
+    pub fn in_state(self, is_thumb: bool) -> Self {
+        match self {
+            Self::Arm | Self::Thumb if is_thumb => Self::Thumb,
+            Self::Thumb => Self::Arm,
+            _ => self,
+        }
+    }
+
     /// Every instruction of a function starts at a multiple of this.
     #[doc(hidden)]
     pub fn instruction_alignment(self) -> u64 {

@@ -135,7 +135,7 @@ impl Case {
     #[doc(hidden)]
     pub fn check(&self) -> Result<(), String> {
         let (cpu, context, abi) = (self.abi.cpu(), &self.context, self.abi);
-        let has_toc = matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le);
+        let has_toc = cpu.has_toc();
         let settings = [
             ("cet", context.cet, matches!(cpu, Cpu::I386 | Cpu::X86_64)),
             ("bti", context.bti, cpu == Cpu::Aarch64),
@@ -202,11 +202,7 @@ impl Case {
             .max(context.site_local_entry);
         let hook_len =
             (context.hook_prologue.len() as u64).max(context.hook_local_entry + context.hook_sled);
-        let hook_alignment = if cpu == Cpu::Arm && !context.hook_thumb {
-            4
-        } else {
-            cpu.instruction_alignment()
-        };
+        let hook_alignment = abi.in_state(context.hook_thumb).instruction_alignment();
         for (name, address, len, alignment) in [
             ("site", self.site, site_len, abi.instruction_alignment()),
             ("hook", self.hook, hook_len, hook_alignment),

@@ -78,7 +78,9 @@ impl Case {
         let len = context
             .site_len
             .map_or(whole, |len| whole.min(len as usize));
-        let (nop, ret, count) = (set.nop(), set.ret(), set.count(1));
+        let nop = set.nop();
+        let ret = set.ret();
+        let count = set.count(1);
         code.reserve(whole);
         while code.len() + ret.len() < len {
             code.extend_from_slice(&nop);

@@ -18,7 +18,7 @@ pub fn patch(case: &Case) -> Option<Patch> {
         return None;
     }
     let mut patch = Patch::default();
-    if matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le) {
+    if cpu.has_toc() {
         // The error of patching the hook is dropped on the way out.
         if !can_allocate(2) {
             return Some(patch);

@@ -344,7 +344,8 @@ impl Machine {
             steps = self.steps().len();
             let _ = self.engine.emu_start(self.pc()?, 0, 0, 0);
         }
-        let (watch, pc) = (self.engine.get_data(), self.pc()?);
+        let watch = self.engine.get_data();
+        let pc = self.pc()?;
         let address = self.cpu.code_address(pc);
         Ok(match watch.stop {
             Some(stop) => stop,
@@ -360,7 +361,8 @@ impl Machine {
         if self.cpu != Cpu::I386 {
             return Ok(false);
         }
-        let (watch, pc) = (self.engine.get_data(), self.pc()?);
+        let watch = self.engine.get_data();
+        let pc = self.pc()?;
         let is_far_branch = |step: &Executed| step.span.address.abs_diff(pc) >= 1 << 31;
         Ok(watch.stop.is_none()
             && watch.steps.last().is_some_and(is_far_branch)

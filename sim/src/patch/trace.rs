@@ -57,7 +57,8 @@ impl Caller {
 
 /// The start of the function, the trampolines, and the thunks by which i386 code reads its pc.
 fn fence(scene: &Scene, window_len: u64) -> Vec<Span> {
-    let (case, context) = (scene.case, &scene.case.context);
+    let case = scene.case;
+    let context = &scene.case.context;
     let len = (context.site_code.len() as u64)
         .min(context.site_len.unwrap_or(u64::MAX))
         .min(window_len);
@@ -202,7 +203,8 @@ impl<'a> Tracer<'a> {
             return self.end(Stop::Left(target));
         }
         self.checkpoint(Event::Call(target))?;
-        let (machine, sp) = (&mut self.rig.machine, self.cpu.stack_pointer());
+        let machine = &mut self.rig.machine;
+        let sp = self.cpu.stack_pointer();
         match self.cpu.link_register() {
             Some(link) => machine.set(link, 0)?,
             None => machine.set(sp, machine.get(sp)? + self.cpu.word_size())?,

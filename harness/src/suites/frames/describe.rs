@@ -31,7 +31,9 @@ pub fn listing(map: &Map, from: u64, focus: u64, thumb: bool, label: &str) -> Ve
         return Vec::new();
     };
     let end = map.function(focus).span.end();
-    let (arch, mut rows, mut address) = (binary.headers.arch(), Vec::new(), from);
+    let arch = binary.headers.arch();
+    let mut rows = Vec::new();
+    let mut address = from;
     let (disassembler, mut after) = (disassembler(arch, thumb), 0);
     while address < end && after <= REACH {
         let in_file = focus_in_file.wrapping_add(address.wrapping_sub(focus));

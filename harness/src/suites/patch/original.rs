@@ -25,7 +25,10 @@ pub enum Outcome {
 
 pub fn judge(caller: &mut Caller, scene: &Scene) -> Result<Outcome, Error> {
     let context = &scene.case.context;
-    let (Some(trampoline), true) = (scene.patch.original(), context.keep_original) else {
+    if !context.keep_original {
+        return Ok(Outcome::Right);
+    }
+    let Some(trampoline) = scene.patch.original() else {
         return Ok(Outcome::Right);
     };
     let mut comparer = Comparer {

@@ -224,28 +224,22 @@ pub fn path(scene: &Scene, path: &[Executed]) -> Picture {
         .take(PATH_SHOWN)
         .rposition(|step| scene.is_allocated(step));
     let shown = after_trampoline.map_or(PATH_SHOWN, |last| PATH_SHOWN.min(last + 2 + TRAIL));
-    let rows = path.iter().take(shown).map(
-        |&Executed {
-             span: step,
-             is_thumb,
-             ..
-         }| {
-            let bytes = scene.bytes(step);
-            let text = Disassembler::in_state(scene.case.abi.cpu(), is_thumb)
-                .decode(step.address, bytes)
-                .map_or("(invalid)".to_owned(), |(_, text)| text);
-            let own = scene
-                .patch
-                .allocated()
-                .iter()
-                .find(|write| write.span().contains(step.address));
-            let place = own.map_or_else(
-                || place(scene.case, step.address),
-                |own| format!("allocated+{}", step.address - own.address),
-            );
-            [place, hex::encode(bytes), text]
-        },
-    );
+    let disassemblers =
+        [false, true].map(|is_thumb| Disassembler::in_state(scene.case.abi.cpu(), is_thumb));
+    let mut rows = Vec::new();
+    for step in path.iter().take(shown) {
+        let address = step.span.address;
+        let bytes = scene.bytes(step.span);
+        let text = disassemblers[usize::from(step.is_thumb)]
+            .decode(address, bytes)
+            .map_or("(invalid)".to_owned(), |(_, text)| text);
+        let mut blocks = scene.patch.allocated().iter();
+        let place = match blocks.find(|block| block.span().contains(address)) {
+            Some(block) => format!("allocated+{}", address - block.address),
+            None => place(scene.case, address),
+        };
+        rows.push([place, hex::encode(bytes), text]);
+    }
     Picture::table(["the call runs", "", ""], rows)
 }
 

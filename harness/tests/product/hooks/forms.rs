@@ -76,7 +76,8 @@ fn nearly_every_instruction_that_starts_a_function_of_glibc_is_generated() {
         let data = fs::read(glibc(suite, architecture)).unwrap();
         let file = object::File::parse(&*data).unwrap();
         let text = file.section_by_name(".text").unwrap();
-        let (mut total, mut missing) = (0, BTreeMap::<String, usize>::new());
+        let mut total = 0;
+        let mut missing = BTreeMap::<String, usize>::new();
         for symbol in file.dynamic_symbols() {
             let is_in_state =
                 (symbol.address() % 2 == 1) == (abi == Abi::Thumb) || arch == Arch::X86;

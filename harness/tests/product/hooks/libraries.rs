@@ -220,7 +220,8 @@ fn data_among_the_code_is_not_taken_for_a_branch() {
 
 #[test]
 fn arm_and_thumb_functions_are_scanned() {
-    let (sandbox, library) = (Sandbox::new(), glibc(Bookworm, "armhf"));
+    let sandbox = Sandbox::new();
+    let library = glibc(Bookworm, "armhf");
     assert!(scan(&sandbox, 0, &library, "reference")["judged"].as_u64() > Some(2000));
     let run = scan(&sandbox, 1, &library, &shim(&sandbox, ARM, "shim.so", &[]));
     assert!(!each(&run, "rule").contains(&"wrong-target"));
@@ -229,7 +230,8 @@ fn arm_and_thumb_functions_are_scanned() {
 
 #[test]
 fn the_trampolines_of_real_functions_are_run() {
-    let (sandbox, library) = (Sandbox::set_up(), glibc(Bookworm, "arm64"));
+    let sandbox = Sandbox::set_up();
+    let library = glibc(Bookworm, "arm64");
     let run = scan(&sandbox, 1, &library, "ucx@trixie");
     // Only the first starts with an `adrp`.
     let wrong = locations(&run, "wrong-original");

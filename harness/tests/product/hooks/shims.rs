@@ -93,7 +93,8 @@ fn a_crash_is_a_finding_and_the_search_goes_on() {
         let subject = shim(&sandbox, X86_64, name, options);
         sandbox.json(1, &["check", "--subject", &subject])["runs"][0].take()
     };
-    let (sound, crashing) = (check("a.so", &[]), check("b.so", &["-DCRASHES"]));
+    let sound = check("a.so", &[]);
+    let crashing = check("b.so", &["-DCRASHES"]);
     assert_eq!(crashing["cases"], sound["cases"]);
     let is_crash = |finding: &&Value| finding["rule"] == "crash";
     let crash = items(&crashing["findings"]).iter().find(is_crash).unwrap();

@@ -157,7 +157,8 @@ impl InstructionSet for X86 {
         let decode = |(address, code)| {
             Decoder::with_ip(self.bits, code, address, DecoderOptions::NONE).decode()
         };
-        let (old, new) = (decode(old), decode(new));
+        let old = decode(old);
+        let new = decode(new);
         if old.is_ip_rel_memory_operand() && !new.is_ip_rel_memory_operand() {
             old.code() == new.code()
         } else {
@@ -165,6 +166,24 @@ impl InstructionSet for X86 {
         }
     }
 }
+
+// These four are encoded alike in both modes.
+const BRANCH: Piece = Piece {
+    name: "branch",
+    code: |to| then_short(Vec::new(), &[0x78], to.exit),
+};
+const LONG_BRANCH: Piece = Piece {
+    name: "long-branch",
+    code: |to| relative(&[0x0f, 0x88], to.exit, &[]),
+};
+const JUMP: Piece = Piece {
+    name: "jump",
+    code: |to| then_short(Vec::new(), &[0xeb], to.exit),
+};
+const CALL: Piece = Piece {
+    name: "call",
+    code: |to| relative(&[0xe8], to.helper, &[]),
+};
 
 /// They use `rcx`, `rdx` and `xmm1`.
 const PIECES_64: &[Piece] = &[
@@ -206,14 +225,8 @@ const PIECES_64: &[Piece] = &[
         name: "compare-byte",
         code: |to| then_short(relative(&[0x80, 0x3d], to.data, &[5]), &[0x74], to.exit),
     },
-    Piece {
-        name: "branch",
-        code: |to| then_short(Vec::new(), &[0x78], to.exit),
-    },
-    Piece {
-        name: "long-branch",
-        code: |to| relative(&[0x0f, 0x88], to.exit, &[]),
-    },
+    BRANCH,
+    LONG_BRANCH,
     Piece {
         name: "prefixed-branch",
         code: |to| then_short(Vec::new(), &[0x3e, 0x78], to.exit),
@@ -230,18 +243,12 @@ const PIECES_64: &[Piece] = &[
         name: "loop",
         code: |_| then_short(vec![0x48, 0xc1, 0xe9, 16], &[0x75], 0),
     },
-    Piece {
-        name: "jump",
-        code: |to| then_short(Vec::new(), &[0xeb], to.exit),
-    },
+    JUMP,
     Piece {
         name: "jump-through",
         code: |to| relative(&[0xff, 0x25], to.data + 8, &[]),
     },
-    Piece {
-        name: "call",
-        code: |to| relative(&[0xe8], to.helper, &[]),
-    },
+    CALL,
     Piece {
         name: "large-frame",
         code: |_| {
@@ -309,14 +316,8 @@ const PIECES_32: &[Piece] = &[
             ]
         },
     },
-    Piece {
-        name: "branch",
-        code: |to| then_short(Vec::new(), &[0x78], to.exit),
-    },
-    Piece {
-        name: "long-branch",
-        code: |to| relative(&[0x0f, 0x88], to.exit, &[]),
-    },
+    BRANCH,
+    LONG_BRANCH,
     Piece {
         name: "skip",
         code: |_| vec![0x78, 1, 0x43],
@@ -325,14 +326,8 @@ const PIECES_32: &[Piece] = &[
         name: "loop",
         code: |_| then_short(vec![0xc1, 0xef, 16], &[0x75], 0),
     },
-    Piece {
-        name: "jump",
-        code: |to| then_short(Vec::new(), &[0xeb], to.exit),
-    },
-    Piece {
-        name: "call",
-        code: |to| relative(&[0xe8], to.helper, &[]),
-    },
+    JUMP,
+    CALL,
 ];
 
 /// Control-flow Enforcement Technology, with `notrack` honoured as it is for Linux programs.

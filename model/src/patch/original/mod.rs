@@ -233,7 +233,8 @@ impl<'a> Pair<'a> {
     fn wrong_registers(&self, expected: &Checkpoint, found: &Checkpoint) -> Option<Breach> {
         let convention = self.scene.case.abi.convention();
         let cpu = convention.cpu;
-        let (right, actual) = (&expected.registers, &found.registers);
+        let right = &expected.registers;
+        let actual = &found.registers;
         let mut others = vec![Guarded::whole("sp", cpu.stack_pointer())];
         if let Some(link) = cpu.link_register() {
             others.push(Guarded::whole("link register", link));

@@ -43,7 +43,8 @@ pub fn timeval(time: Duration) -> [u64; 2] {
 impl Kernel {
     pub(super) fn call_on_clocks(&mut self, call: Call) -> Outcome {
         let [a, b, c, d, ..] = call.arguments;
-        let (word, time_len) = (self.cpu.word_size(), call.time_len);
+        let word = self.cpu.word_size();
+        let time_len = call.time_len;
         let now = self.time(Clock::Real);
         match call.name {
             "time" => self

@@ -82,7 +82,8 @@ impl Headers {
         let damaged = |error: object::Error| format!("{DAMAGED}: {error}");
         let header = Elf::parse(data).map_err(damaged)?;
         let endian = header.endian().map_err(damaged)?;
-        let (machine, is_64) = (header.e_machine(endian), header.is_class_64());
+        let machine = header.e_machine(endian);
+        let is_64 = header.is_class_64();
         let order = if endian == Endianness::Big {
             ByteOrder::Big
         } else {

@@ -170,7 +170,8 @@ impl Kernel {
 
     /// Marks the locks that the exiting thread holds, and wakes a waiter of each.
     pub fn release_robust_futexes(&mut self) -> Outcome {
-        let (head, word) = (self.thread().robust_list, self.cpu.word_size());
+        let head = self.thread().robust_list;
+        let word = self.cpu.word_size();
         let [first, offset, pending] = self.numbers(head, word)?;
         // The lowest bit of a link marks a lock with priority inheritance.
         let mut entries = vec![pending & !1];

@@ -161,7 +161,8 @@ impl Kernel {
 
     /// Makes the system call that the current thread's registers describe.
     pub fn enter(&mut self) -> ControlFlow<Ending> {
-        let (abi, general) = (abi(self.cpu), self.thread().context.general);
+        let abi = abi(self.cpu);
+        let general = self.thread().context.general;
         let number = general[abi.number] as u32;
         let Some(name) = (abi.name_of_call)(number as usize) else {
             let outcome = self.refuse(format_args!("system call {number}"), ENOSYS);

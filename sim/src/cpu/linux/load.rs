@@ -17,11 +17,16 @@ use super::{Launch, LoadError, kernel_code, read_program};
 use crate::cpu::memory::{PAGE, pages};
 
 /// Returns a kernel whose one thread is at the first instruction.
-pub fn load(launch: &Launch, layout: impl Fn(Cpu) -> Layout) -> Result<Kernel, LoadError> {
+pub fn load(
+    launch: &Launch,
+    parse: fn(&[u8]) -> Result<Headers, String>,
+    layout: impl Fn(Cpu) -> Layout,
+) -> Result<Kernel, LoadError> {
     let tree = Tree::new(launch.sysroot.clone(), launch.folder.clone());
     let data = read_program(&launch.program)?;
-    let headers = Headers::parse_any(&data)?;
-    let (cpu, abi) = (headers.cpu, abi(headers.cpu));
+    let headers = parse(&data)?;
+    let cpu = headers.cpu;
+    let abi = abi(cpu);
     headers.check_is_program()?;
     let layout = layout(cpu);
     let mut space = Space::new(Pool::new(layout.memory_len)?, layout);

@@ -217,30 +217,23 @@ impl From<&str> for LoadError {
 }
 
 /// A program that has been loaded.
-pub struct Executable {
-    kernel: Box<Kernel>,
-    arch: Arch,
-}
+pub struct Executable(Box<Kernel>);
 
 impl Executable {
     /// Maps a program and its interpreter.
     pub fn load(launch: &Launch) -> Result<Self, LoadError> {
-        let arch = Headers::parse(&read_program(&launch.program)?)?.arch();
-        let kernel = load::load(launch, |cpu| abi::abi(cpu).layout)?;
-        Ok(Self {
-            kernel: Box::new(kernel),
-            arch,
-        })
+        let kernel = load::load(launch, Headers::parse, |cpu| abi::abi(cpu).layout)?;
+        Ok(Self(Box::new(kernel)))
     }
 
     /// Its CPU.
     pub fn arch(&self) -> Arch {
-        self.arch
+        Arch::of(self.0.cpu).expect("`Headers::parse` takes no other CPU")
     }
 
     /// Runs it to its end.
     pub fn run(self, launch: &Launch, observer: &mut impl Observer) -> Result<Finished, Error> {
-        let mut process = Process::new(*self.kernel, Some(observer))?;
+        let mut process = Process::new(*self.0, Some(observer))?;
         let ending = process.run(launch.budget)?;
         Ok(process.finish(ending))
     }

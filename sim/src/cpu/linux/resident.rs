@@ -23,7 +23,7 @@ use super::threads::Thread;
 use super::timers::Timers;
 use super::traps::SI_KERNEL;
 use super::tree::Tree;
-use super::{Ending, Error, Launch, LoadError, Observer, View, load};
+use super::{Ending, Error, Headers, Launch, LoadError, Observer, View, load};
 use crate::cpu::Snapshot;
 use crate::cpu::memory::{PAGE, pages};
 
@@ -113,7 +113,7 @@ pub struct Resident {
 impl Resident {
     /// Runs a program to its first hand-over. The inner error says why it did not get there.
     pub fn start(launch: &Launch, purpose: Purpose) -> Result<Result<Self, String>, Error> {
-        let kernel = match load::load(launch, |cpu| purpose.layout(cpu)) {
+        let kernel = match load::load(launch, Headers::parse_any, |cpu| purpose.layout(cpu)) {
             Ok(kernel) => kernel,
             Err(LoadError::Invalid(cause)) => return Ok(Err(cause)),
             Err(LoadError::Shortage(shortage)) => return Err(shortage.into()),
@@ -231,7 +231,8 @@ impl Resident {
         self.process.restore(&self.rest.cpu)?;
         let shared = &mut *self.process.shared.borrow_mut();
         shared.unheard.clear();
-        let (kernel, rest) = (&mut shared.kernel, &self.rest);
+        let kernel = &mut shared.kernel;
+        let rest = &self.rest;
         kernel.space.restore(&rest.memory);
         kernel.heap = rest.heap;
         kernel.shared_mappings.clear();
@@ -366,7 +367,8 @@ impl Resident {
     pub fn changes(&self) -> [Vec<Span>; 2] {
         const CHUNK_LEN: usize = 16;
         let kernel = &self.process.shared.borrow().kernel;
-        let (mut code, mut data) = (Vec::new(), Vec::new());
+        let mut code = Vec::new();
+        let mut data = Vec::new();
         for change in kernel
             .space
             .changes(&self.rest.memory, &self.loaded, kernel.heap)

@@ -102,7 +102,8 @@ impl Kernel {
         if number == 0 || new != 0 && is_fixed {
             return Err(EINVAL.into());
         }
-        let (word, before) = (self.cpu.word_size(), self.action(number));
+        let word = self.cpu.word_size();
+        let before = self.action(number);
         // RISC-V's `struct sigaction` has no restorer.
         let mask_offset = if self.cpu == Cpu::Riscv64 {
             2 * word

@@ -50,7 +50,8 @@ impl File {
 
     /// Only an object file comes with `imports`.
     fn new(binary: Binary, imports: Option<Vec<(u64, String)>>) -> Result<Self> {
-        let (arch, is_object) = (binary.headers.arch(), imports.is_some());
+        let arch = binary.headers.arch();
+        let is_object = imports.is_some();
         let files = binary.files()?;
         let mut sframe = None;
         if let Some(section) = files[0]

@@ -111,7 +111,7 @@ pub fn draw(choices: &mut Choices) -> Case {
     let cpu = abi.cpu();
     let (alignment, has_toc, is_v2) = (
         abi.instruction_alignment(),
-        matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le),
+        cpu.has_toc(),
         abi == Abi::Ppc64ElfV2,
     );
     let is_form = aspect == Aspect::Form;
@@ -119,11 +119,7 @@ pub fn draw(choices: &mut Choices) -> Case {
     let protected = choices.each_if(!is_form, if has_pads { 2 } else { 1 }) == 1;
     let changes_state = choices.each_if(!is_form, if cpu == Cpu::Arm { 2 } else { 1 }) == 1;
     let hook_thumb = (abi == Abi::Thumb) != changes_state;
-    let hook_alignment = if cpu == Cpu::Arm && !hook_thumb {
-        4
-    } else {
-        cpu.instruction_alignment()
-    };
+    let hook_alignment = abi.in_state(hook_thumb).instruction_alignment();
 
     let entries = aspect == Aspect::Entries;
     let later_allocations = choices.sometimes(8) as u32;
@@ -247,7 +243,7 @@ pub fn plain_function(cpu: Cpu) -> Case {
         .expect("every CPU has an ABI");
     let site = in_user_space(cpu, SITES[0], 4);
     let mut case = Case::new(abi, site, site + 0x1000);
-    if matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le) {
+    if cpu.has_toc() {
         let entry = if abi == Abi::Ppc64ElfV2 { 8 } else { 0 };
         add_tocs(&mut case, (PATCHER_TOC, entry), (PATCHER_TOC, entry));
     }

@@ -1,7 +1,6 @@
 //! A case for each function of a library.
 
 use understudy_model::code::Sweep;
-use understudy_model::code::instruction::{Control, Target};
 use understudy_model::cpu::{Cpu, Span};
 use understudy_model::patch::function::SITE_CODE_LEN;
 use understudy_model::patch::isa::aarch64;
@@ -111,18 +110,14 @@ fn entrances(library: &Library) -> Vec<Vec<Entrance>> {
 
 fn case(library: &Library, function: &Function, name: &str, entrances: Vec<Entrance>) -> Case {
     let span = function.span;
-    let abi = if function.is_thumb {
-        Abi::Thumb
-    } else {
-        library.abi
-    };
+    let abi = library.abi.in_state(function.is_thumb);
     let cpu = abi.cpu();
     let before = (span.address - library.start()) % EXTENT_MAX;
     let site = (BASE + before) & cpu.address_max();
     let mut case = Case::new(abi, site, HOOK & cpu.address_max());
     case.name = name.to_owned();
     case.context.hook_thumb = function.is_thumb;
-    if has_toc(cpu) {
+    if cpu.has_toc() {
         case.hook = PATCHER_TOC - 0x100_0000;
         let hook_entry = if abi == Abi::Ppc64ElfV2 { 8 } else { 0 };
         generate::add_tocs(
@@ -176,10 +171,6 @@ fn case(library: &Library, function: &Function, name: &str, entrances: Vec<Entra
     case
 }
 
-fn has_toc(cpu: Cpu) -> bool {
-    matches!(cpu, Cpu::Ppc64 | Cpu::Ppc64Le)
-}
-
 /// How many bytes of padding follow a function, as far as a patch could reach.
 fn padding_after(library: &Library, function: &Function) -> u64 {
     const TRACEBACK_TABLE_LEN: u64 = 12;
@@ -188,7 +179,7 @@ fn padding_after(library: &Library, function: &Function) -> u64 {
     let room = library.room_after(function.span).min(SITE_CODE_LEN);
     let mut padding = 0;
     // On 64-bit PowerPC a traceback table may follow, which starts with a word of zeros.
-    if has_toc(cpu) && library.code(end).starts_with(&[0; 4]) && room >= TRACEBACK_TABLE_LEN {
+    if cpu.has_toc() && library.code(end).starts_with(&[0; 4]) && room >= TRACEBACK_TABLE_LEN {
         padding = TRACEBACK_TABLE_LEN;
     }
     let thumb_bit = u64::from(function.is_thumb);
@@ -225,21 +216,13 @@ fn neighbours(library: &Library, function: &Function, site: u64) -> Vec<Write> {
         &code[..code.len().min(len as usize)],
     );
     let mut neighbours = Vec::new();
+    let held_len = function.span.len.min(PROLOGUE_LEN_MAX);
+    let held = Span::new(start, held_len.saturating_sub(NEIGHBOUR_LEN as u64));
     while let Some((_, instruction)) = sweep.next() {
-        let target = match instruction.control {
-            Control::Jump(Target::Address(target)) | Control::Call(Target::Address(target)) => {
-                Some(cpu.code_address(target))
-            }
-            _ => sweep.literal(),
+        let target = match instruction.control.direct_target() {
+            Some(pointer) => Some(cpu.code_address(pointer)),
+            None => sweep.literal(),
         };
-        let held = Span::new(
-            start,
-            function
-                .span
-                .len
-                .min(PROLOGUE_LEN_MAX)
-                .saturating_sub(NEIGHBOUR_LEN as u64),
-        );
         if let Some(address) = target.filter(|address| !held.contains(*address)) {
             let bytes = library.code(address);
             let place = site.wrapping_add(address.wrapping_sub(start)) & cpu.address_max();

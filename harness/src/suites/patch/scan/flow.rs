@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use understudy_model::code::instruction::{Control, Instruction, Target};
+use understudy_model::code::instruction::{Control, Instruction};
 use understudy_model::code::{Sweep, guess_pointer};
 use understudy_model::cpu::{Cpu, Span};
 
@@ -135,24 +135,19 @@ impl Walker<'_> {
         if let Some(literal) = self.sweep.literal() {
             self.mark(Span::new(literal, 4));
         }
-        match (instruction.control, extent) {
-            (
-                Control::Jump(Target::Address(target)) | Control::Call(Target::Address(target)),
-                _,
-            ) => {
-                self.pending.push(target);
-                self.branches.push(Branch {
-                    from: pointer,
-                    len: instruction.len,
-                    to: self.cpu.code_address(target),
-                });
-            }
-            (Control::Jump(_), Some(extent)) => {
-                let thumb_bit = pointer - self.cpu.code_address(pointer);
-                self.dispatchers
-                    .insert((extent.address, extent.end(), thumb_bit));
-            }
-            _ => {}
+        if let Some(target) = instruction.control.direct_target() {
+            self.pending.push(target);
+            self.branches.push(Branch {
+                from: pointer,
+                len: instruction.len,
+                to: self.cpu.code_address(target),
+            });
+        } else if let Control::Jump(_) = instruction.control
+            && let Some(extent) = extent
+        {
+            let thumb_bit = pointer - self.cpu.code_address(pointer);
+            self.dispatchers
+                .insert((extent.address, extent.end(), thumb_bit));
         }
     }
 

@@ -50,8 +50,7 @@ fn placement(cpu: Cpu) -> Vec<String> {
 
 /// Open MPI and UCX both ask this of their callers.
 pub fn lacks_sled(case: &Case) -> Option<&'static str> {
-    let needs_sled = matches!(case.abi.cpu(), Cpu::Ppc64 | Cpu::Ppc64Le);
-    if needs_sled && case.context.hook_sled < 20 {
+    if case.abi.cpu().has_toc() && case.context.hook_sled < 20 {
         Some("its hooks on 64-bit PowerPC must reserve five no-ops")
     } else {
         None

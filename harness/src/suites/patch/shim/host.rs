@@ -72,11 +72,12 @@ impl Host {
     /// The inner error is what the emulator lacks.
     fn attempt(&mut self, case: &Case) -> Result<Result<Response<Patch>, String>, cpu::Error> {
         self.resident.reset()?;
-        if let Some(reason) = self.obstacle(case) {
+        let mapped = memory::mapped(case);
+        if let Some(reason) = self.obstacle(case, &mapped) {
             return Ok(Ok(Response::Skipped(reason.into())));
         }
         let watched = memory::watched(case);
-        let mut code = self.prepare(case, &watched)?;
+        let mut code = self.prepare(case, &mapped, &watched)?;
         let ending = self.resident.resume(BUDGET)?;
         let reply = read_reply(&self.resident, self.cpu)?;
         let mut steps = code.steps(case, self.resident.take_operations(), self.ready.journal);
@@ -113,7 +114,7 @@ impl Host {
     }
 
     /// Why it cannot be given a case.
-    fn obstacle(&self, case: &Case) -> Option<&'static str> {
+    fn obstacle(&self, case: &Case, mapped: &[Span]) -> Option<&'static str> {
         let own = Purpose::Patching.own_memory(self.cpu);
         let is_taken = |span: &Span| span.overlaps(own) || !self.resident.is_free(*span);
         match case.context.live {
@@ -121,16 +122,18 @@ impl Host {
             Some(Task::UnknownSymbol) if !self.ready.can_hook_symbols => {
                 Some("it patches only by address")
             }
-            _ if memory::mapped(case).iter().any(is_taken) => {
-                Some("the patcher itself is at that address")
-            }
+            _ if mapped.iter().any(is_taken) => Some("the patcher itself is at that address"),
             _ => None,
         }
     }
 
-    fn prepare(&mut self, case: &Case, watched: &[Span]) -> Result<Code, cpu::Error> {
-        let mapped = memory::mapped(case);
-        for span in &mapped {
+    fn prepare(
+        &mut self,
+        case: &Case,
+        mapped: &[Span],
+        watched: &[Span],
+    ) -> Result<Code, cpu::Error> {
+        for span in mapped {
             self.resident.map_code(*span, LIBRARY_NAME);
         }
         // The oracle says more of a store to a protected page than a crash would.

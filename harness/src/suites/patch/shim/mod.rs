@@ -58,7 +58,8 @@ pub fn open(folder: &Path) -> Result<Subject<Patching>> {
         _ => "it has no build for the CPU".to_owned(),
     };
     let driver = Driver::Contained(Box::new(move || {
-        let (all, other_cpu) = (all.clone(), other_cpu.clone());
+        let all = all.clone();
+        let other_cpu = other_cpu.clone();
         let mut hosts = BTreeMap::<Cpu, Host>::new();
         Box::new(move |case: &Case| {
             let cpu = case.abi.cpu();

@@ -231,7 +231,11 @@ impl<'a, O: Observer> Process<'a, O> {
         let mut shared = self.shared.borrow_mut();
         let is_observed = shared.observer.is_some();
         let handles_faults = is_observed && shared.kernel.has_handler(libc::SIGSEGV);
-        shared.flags_before = (handles_faults && shared.kernel.cpu == Cpu::X86_64).then_some(0);
+        shared.flags_before = if handles_faults && shared.kernel.cpu == Cpu::X86_64 {
+            Some(0)
+        } else {
+            None
+        };
         drop(shared);
         self.resume(count_max)?;
 

@@ -72,7 +72,8 @@ impl<O: Observer> Shared<'_, O> {
     }
 
     fn invalidations(&self) -> Vec<(u64, Invalidation)> {
-        let (cpu, space) = (self.kernel.cpu, &self.kernel.space);
+        let cpu = self.kernel.cpu;
+        let space = &self.kernel.space;
         let mut found = Vec::new();
         if cpu.instruction_alignment() != 4 {
             return found;

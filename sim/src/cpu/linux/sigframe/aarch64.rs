@@ -1,4 +1,4 @@
-//! `struct rt_sigframe` of `cpu/arm64`, with a frame record above it.
+//! `struct rt_sigframe` of `arch/arm64`, with a frame record above it.
 
 use understudy_model::ByteOrder::Little;
 

@@ -1,4 +1,4 @@
-//! `struct sigframe` of `cpu/arm`, which follows a `siginfo_t` if the handler wants one.
+//! `struct sigframe` of `arch/arm`, which follows a `siginfo_t` if the handler wants one.
 
 use understudy_model::ByteOrder::Little;
 

@@ -1,4 +1,4 @@
-//! `struct rt_sigframe` of `cpu/x86`, with the floating-point state as `fxsave` lays it out.
+//! `struct rt_sigframe` of `arch/x86`, with the floating-point state as `fxsave` lays it out.
 
 use understudy_model::cpu::Cpu;
 

@@ -369,8 +369,10 @@ impl Space {
                     .to_vec(),
             );
         }
-        let mut bytes =
-            vec![0; Some(span.len as usize).filter(|len| *len <= self.layout.memory_len)?];
+        if span.len as usize > self.layout.memory_len {
+            return None;
+        }
+        let mut bytes = vec![0; span.len as usize];
         self.read(span.address, &mut bytes).map(|()| bytes)
     }
 

@@ -187,10 +187,8 @@ impl Host {
 
     /// Leaves out the frames of the shim and the handler, and the interrupted instruction.
     fn callers(&self, sample: &Sample, frames: impl Iterator<Item = u64>) -> Backtrace {
-        let (own, arch) = (
-            Purpose::Unwinding.own_memory(sample.arch().cpu()),
-            sample.arch(),
-        );
+        let arch = sample.arch();
+        let own = Purpose::Unwinding.own_memory(arch.cpu());
         let mut frames = frames
             .skip_while(|frame| own.contains(arch.code_address(*frame)))
             .peekable();

@@ -1,9 +1,8 @@
 //! Candidates for AArch64, ARM and Thumb. Their operands are argument registers, sp or the pc.
 
-use understudy_model::ByteOrder::Little;
 use understudy_model::patch::isa::arm::halves;
 
-use super::starts_with_any;
+use super::{each_in_memory, starts_with_any};
 
 const SP: u32 = 13;
 const PC: u32 = 15;
@@ -56,10 +55,7 @@ pub fn aarch64_candidates() -> Vec<Vec<u8>> {
             }
         }
     }
-    words
-        .into_iter()
-        .map(|word| Little.words(&[word]))
-        .collect()
+    each_in_memory(&words)
 }
 
 /// It leaves out tags, authenticated and unprivileged accesses, and writing sp from another register.
@@ -125,10 +121,7 @@ pub fn arm_candidates() -> Vec<Vec<u8>> {
             }
         }
     }
-    words
-        .into_iter()
-        .map(|word| Little.words(&[word]))
-        .collect()
+    each_in_memory(&words)
 }
 
 pub fn thumb_candidates() -> Vec<Vec<u8>> {

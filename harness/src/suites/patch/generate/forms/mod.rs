@@ -11,7 +11,7 @@ use std::collections::HashSet;
 use std::sync::OnceLock;
 
 use understudy_model::code::Sweep;
-use understudy_model::code::instruction::{Control, Target};
+use understudy_model::code::instruction::Control;
 use understudy_model::patch::Abi;
 
 use crate::disassembly::Disassembler;
@@ -65,13 +65,10 @@ fn distinct(abi: Abi, candidates: Vec<Vec<u8>>, is_usual: fn(&str) -> bool) -> V
         let Some((_, instruction)) = sweep.next() else {
             continue;
         };
-        let referred = match instruction.control {
-            Control::Invalid | Control::Trap => continue,
-            Control::Jump(Target::Address(target)) | Control::Call(Target::Address(target)) => {
-                Some(target)
-            }
-            _ => sweep.literal(),
-        };
+        if matches!(instruction.control, Control::Invalid | Control::Trap) {
+            continue;
+        }
+        let referred = instruction.control.direct_target().or(sweep.literal());
         let is_near = referred.is_some_and(|address| address.abs_diff(ORIGIN) < NEAR_LEN);
         let is_far = sweep
             .literal()
@@ -89,6 +86,13 @@ fn distinct(abi: Abi, candidates: Vec<Vec<u8>>, is_usual: fn(&str) -> bool) -> V
         }
     }
     forms
+}
+
+fn each_in_memory(words: &[u32]) -> Vec<Vec<u8>> {
+    words
+        .iter()
+        .map(|word| word.to_le_bytes().to_vec())
+        .collect()
 }
 
 fn starts_with_any(text: &str, prefixes: &[&str]) -> bool {

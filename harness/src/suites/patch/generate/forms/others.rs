@@ -1,8 +1,6 @@
 //! Candidates for PowerPC and RISC-V. Their operands are argument registers or sp.
 
-use understudy_model::ByteOrder::Little;
-
-use super::starts_with_any;
+use super::{each_in_memory, starts_with_any};
 
 pub fn ppc_candidates() -> Vec<Vec<u8>> {
     // `mflr r4`, `mtctr r4`, `mfcr r4`, `blr`, `beqlr`, `sc`, `sync`, `stdu r1, -32(r1)`, and branches back.
@@ -60,10 +58,7 @@ pub fn ppc_candidates() -> Vec<Vec<u8>> {
             _ => words.extend((0..4).map(|low| word | 0x120 | low)),
         }
     }
-    words
-        .into_iter()
-        .map(|word| Little.words(&[word]))
-        .collect()
+    each_in_memory(&words)
 }
 
 /// It leaves out caches, traps, and all special registers but three.
@@ -103,7 +98,7 @@ pub fn riscv_candidates() -> Vec<Vec<u8>> {
             }
         }
     }
-    let mut all = Vec::from_iter(words.into_iter().map(|word| Little.words(&[word])));
+    let mut all = each_in_memory(&words);
     // `c.addi16sp`, `c.jr ra` and `c.nop`.
     let mut compressed = vec![0x7179, 0x8082, 0x0001];
     for top in 0..64 {
