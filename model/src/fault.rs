@@ -39,6 +39,10 @@ crate::names! {
         ControllerOff = "controller-off",
         /// A freeze does not finish until it is thawed.
         Stuck = "stuck",
+        /// A call fails that has no fault of its own, such as a wait.
+        CallFails = "call-fails",
+        /// A synchronous copy from ordinary memory returns before its last bytes have arrived.
+        LateCopy = "late-copy",
     }
 }
 
@@ -52,6 +56,7 @@ impl Fault {
                 | Self::IoError
                 | Self::RegisterFails
                 | Self::CopyFails
+                | Self::CallFails
                 | Self::NoDriver
                 | Self::Stuck
         )
@@ -64,7 +69,7 @@ impl Fault {
 
     /// Whether a search has it without being asked to. Few programs are meant to survive the others.
     pub fn is_default(self) -> bool {
-        !matches!(self, Self::ControllerOff | Self::Stuck)
+        !matches!(self, Self::ControllerOff | Self::Stuck | Self::LateCopy)
     }
 
     /// The one of these faults that a user means. The error lists them.

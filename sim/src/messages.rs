@@ -7,7 +7,7 @@ use understudy_model::machine::journal::{Entry, Keeping};
 
 const COMPLAINTS_MAX: usize = 100;
 
-fn print(text: &impl fmt::Display) {
+pub fn print(text: &impl fmt::Display) {
     let line = format!("understudy: {}\n", printable(&text.to_string()));
     // The program has the same stream, and hears of a broken one itself.
     let _ = std::io::stderr().write_all(line.as_bytes());

@@ -2,7 +2,8 @@
  * Stands in for libcufile, libcudart or libcuda. Each call goes to the supervisor,
  * inside a system call that every container allows and that fails harmlessly without one.
  *
- * FUNCTIONS is EACH(name) for each of the library's functions.
+ * FUNCTIONS names a file with a line for each of the library's functions: MODELLED(symbol, name, since),
+ * SECOND_VERSION(name) for one that is the same with `_v2`, or UNMODELLED(symbol).
  */
 #define _GNU_SOURCE
 #include <errno.h>
@@ -13,12 +14,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-/* As sim/src/gds/server.rs has them. */
+/* As sim/src/gds/message.rs has them. */
 #define SIGNATURE -0x676473
 enum { DONE, AGAIN, HOST_FUNCTION, EARLY };
+enum { ARGUMENTS = 9 };
 struct message {
-    char name[40];
-    long arguments[7], per_thread_stream, release, texts;
+    char name[64];
+    long arguments[ARGUMENTS], per_thread_stream, is_after_main, release, texts, configuration_path;
+    long python_thread, python_minor;
     long value, error, ticket;
 };
 
@@ -27,18 +30,18 @@ struct host_function {
     void *function, *data;
 };
 
-static long ask(const char *name, long per_thread_stream, const long arguments[7]);
+static long ask(const char *name, long per_thread_stream, const long arguments[ARGUMENTS]);
 
 static void *run_host_function(void *own)
 {
     struct host_function *queued = own;
 
-    ask("understudyHostFunctionStarts", 0, (long[7]){queued->ticket});
+    ask("understudyHostFunctionStarts", 0, (long[ARGUMENTS]){queued->ticket});
     if (queued->takes_stream)
         ((void (*)(long, int, void *))queued->function)(queued->stream, 0, queued->data);
     else
         ((void (*)(void *))queued->function)(queued->data);
-    ask("understudyHostFunctionEnds", 0, (long[7]){queued->ticket});
+    ask("understudyHostFunctionEnds", 0, (long[ARGUMENTS]){queued->ticket});
     free(queued);
     return NULL;
 }
@@ -47,6 +50,31 @@ static void give_up(const char *name, const char *why)
 {
     fprintf(stderr, "understudy: %s %s\n", name, why);
     _exit(127);
+}
+
+/* They are null in a process that has no Python. */
+const char *Py_GetVersion(void) __attribute__((weak));
+void *PyGILState_GetThisThreadState(void) __attribute__((weak));
+static int python_minor;
+
+int __cxa_thread_atexit_impl(void (*function)(void *), void *data, void *library) __attribute__((weak));
+extern void *__dso_handle;
+static _Thread_local int is_after_main;
+
+static void note_exit(void *unused)
+{
+    (void)unused;
+    is_after_main = 1;
+}
+
+__attribute__((constructor)) static void begin(void)
+{
+    /* exit runs a thread's destructors before the atexit handlers and the static destructors. */
+    if (__cxa_thread_atexit_impl)
+        __cxa_thread_atexit_impl(note_exit, NULL, &__dso_handle);
+    /* A build without the GIL has other layouts. */
+    if (Py_GetVersion && PyGILState_GetThisThreadState && !strstr(Py_GetVersion(), "free-threading"))
+        sscanf(Py_GetVersion(), "3.%d", &python_minor);
 }
 
 /* Virtual time moves only while every thread sleeps, so one that polls must sleep too. */
@@ -58,10 +86,18 @@ static void pause_longer(void)
     usleep(pause_us);
 }
 
-static long ask(const char *name, long per_thread_stream, const long arguments[7])
+static long ask(const char *name, long per_thread_stream, const long arguments[ARGUMENTS])
 {
     static char texts[4096];
-    struct message message = {.per_thread_stream = per_thread_stream, .release = RELEASE, .texts = (long)texts};
+    struct message message = {
+        .per_thread_stream = per_thread_stream,
+        .is_after_main = is_after_main,
+        .release = RELEASE,
+        .texts = (long)texts,
+        .configuration_path = (long)getenv("CUFILE_ENV_PATH_JSON"),
+        .python_thread = python_minor ? (long)PyGILState_GetThisThreadState() : 0,
+        .python_minor = python_minor,
+    };
     int earlier = errno;
     long state;
 
@@ -90,24 +126,32 @@ static long ask(const char *name, long per_thread_stream, const long arguments[7
     return message.value;
 }
 
-/* No function has more than seven arguments that matter, and none has one that is not an integer. */
-#define FORWARD(symbol, name, per_thread_stream)                                  \
-    long symbol(long a, long b, long c, long d, long e, long f, long g)           \
-    {                                                                             \
-        return ask(#name, per_thread_stream, (long[7]){a, b, c, d, e, f, g});     \
+/* No function has more than nine arguments that matter, and none has one that is not an integer. */
+#define FORWARD(symbol, name, per_thread_stream)                                              \
+    long symbol(long a, long b, long c, long d, long e, long f, long g, long h, long i)       \
+    {                                                                                         \
+        return ask(#name, per_thread_stream, (long[ARGUMENTS]){a, b, c, d, e, f, g, h, i});   \
     }
-#define ALIAS(symbol, name) long symbol(long, long, long, long, long, long, long) __attribute__((alias(#name)));
+#define ALIAS(symbol, name) __typeof__(name) symbol __attribute__((alias(#name)));
 
 /* Headers rename calls by their version, and by what the null stream means. */
-#define EACH(name)                   \
-    FORWARD(name, name, 0)           \
-    FORWARD(name##_ptsz, name, 1)    \
-    ALIAS(name##_v2, name)           \
-    ALIAS(name##_ptds, name##_ptsz)  \
+#define MODELLED(symbol, name, since)    \
+    FORWARD(symbol, symbol, 0)           \
+    FORWARD(symbol##_ptsz, symbol, 1)    \
+    ALIAS(symbol##_ptds, symbol##_ptsz)
+#define SECOND_VERSION(name)           \
+    ALIAS(name##_v2, name)             \
     ALIAS(name##_v2_ptsz, name##_ptsz) \
     ALIAS(name##_v2_ptds, name##_ptsz)
-FUNCTIONS
-#undef EACH
+/* A program that only links one of these still starts, and the supervisor can name it when it is called. */
+static const long none[ARGUMENTS];
+#define UNMODELLED(symbol)                               \
+    long symbol(void) { return ask(#symbol, 0, none); }  \
+    ALIAS(symbol##_ptsz, symbol)                         \
+    ALIAS(symbol##_ptds, symbol)
+#include FUNCTIONS
+#undef MODELLED
+#undef SECOND_VERSION
 
 #ifdef RUNTIME
 /* What nvcc puts around a kernel. Only the launch itself fails. */
@@ -118,6 +162,8 @@ NOTHING(__cudaUnregisterFatBinary)
 NOTHING(__cudaRegisterFunction)
 NOTHING(__cudaRegisterVar)
 NOTHING(__cudaRegisterManagedVar)
+NOTHING(__cudaRegisterHostVar)
+NOTHING(__cudaRegisterUnifiedTable)
 NOTHING(__cudaInitModule)
 NOTHING(__cudaGetKernel)
 NOTHING(__cudaPushCallConfiguration)
@@ -125,21 +171,25 @@ NOTHING(__cudaPopCallConfiguration)
 #endif
 
 #ifdef DRIVER
-ALIAS(cuCtxCreate_v3, cuCtxCreate)
-ALIAS(cuCtxCreate_v4, cuCtxCreate)
+UNMODELLED(understudyComparesCufile)
+#undef UNMODELLED
 
 int cuGetProcAddress_v2(const char *name, void **function, int release, unsigned long flags, int *status)
 {
     enum { INVALID_VALUE = 1, NO_SUCH_SYMBOL = 1, PER_THREAD_STREAM = 2 };
 
-    (void)release;
     if (!name || !function)
         return INVALID_VALUE;
     *function = strcmp(name, "cuGetProcAddress") ? NULL : (void *)cuGetProcAddress_v2;
-#define EACH(own) \
-    if (!strcmp(name, #own)) \
-        *function = flags & PER_THREAD_STREAM ? (void *)own##_ptsz : (void *)own;
-    FUNCTIONS
+    /* A function's versions come oldest first. */
+#define MODELLED(symbol, own, since)              \
+    if (release >= since && !strcmp(name, #own))  \
+        *function = flags & PER_THREAD_STREAM ? (void *)symbol##_ptsz : (void *)symbol;
+#define SECOND_VERSION(own)
+#define UNMODELLED(symbol)       \
+    if (!strcmp(name, #symbol))  \
+        *function = (void *)symbol;
+#include FUNCTIONS
     if (status)
         *status = *function ? 0 : NO_SUCH_SYMBOL;
     return 0;

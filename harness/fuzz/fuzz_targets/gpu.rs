@@ -3,6 +3,6 @@
 
 use understudy_model::gds::sequence::any_calls;
 
-libfuzzer_sys::fuzz_target!(|input: (u64, Vec<(u8, [u8; 7])>)| {
+libfuzzer_sys::fuzz_target!(|input: (u64, Vec<(u16, [u8; 9])>)| {
     any_calls(input.0, &input.1);
 });

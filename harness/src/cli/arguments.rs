@@ -196,7 +196,7 @@ pub struct Common {
     /// An earlier result, whose findings count as known
     #[arg(long, value_name = "RESULT.json")]
     pub baseline: Option<PathBuf>,
-    /// Count the findings of a rule, or those whose place or cause has the pattern, and never fail; may be repeated
+    /// Count the findings of a rule, or those whose place, cause or backtrace has the pattern, and never fail; may be repeated
     #[arg(long, value_name = "RULE[=PATTERN]")]
     pub ignore: Vec<Ignore>,
     /// A subject of which fewer cases were judged, such as 5000 or 90%, is incomplete

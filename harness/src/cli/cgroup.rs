@@ -129,10 +129,11 @@ impl WorldOptions for MachineOptions {
     type Surroundings = Machine;
     type RunOptions = RunOptions;
 
-    fn configure_run(options: &RunOptions, command: &mut crate::cgroup::Command) {
+    fn configure_run(options: &RunOptions, command: &mut crate::cgroup::Command) -> Result<()> {
         if let Some(seed) = options.seed {
             command.seed(seed);
         }
+        Ok(())
     }
 
     fn surroundings(&self) -> Machine {

@@ -1,20 +1,23 @@
 //! The arguments of the `gds` commands.
 
+use std::io::Write;
 use std::num::NonZeroU64;
 use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use understudy_model::gds::gpu::{ErrorForm, Hardware};
+use understudy_model::gds::rules;
 
-use super::CLEAN;
 use super::arguments::Common;
 use super::programs::{Explore, Run, WorldOptions, explore_help};
 use super::results::report;
 use super::values;
+use super::{CLEAN, FINDINGS, INCOMPLETE};
 use crate::engine::Settings;
 use crate::error::Result;
-use crate::gds::{Machine, conform, write_sdk};
-use crate::report::Report;
+use crate::gds::{Command, Machine, Output, conform, write_sdk};
+use crate::report::{Report, printable};
+use crate::verdict::Ignore;
 
 #[derive(Subcommand)]
 pub enum GdsCommand {
@@ -54,12 +57,28 @@ impl GdsCommand {
 
 #[derive(Args)]
 pub struct GpuOptions {
-    /// The device's memory; the host gives only what is used
+    /// The number of GPUs
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = clap::value_parser!(u32).range(1..=i64::from(Hardware::DEVICES_MAX)))]
+    devices: u32,
+    /// The program has no use for cuFile, so a run without it is complete
+    #[arg(long)]
+    cuda_only: bool,
+    /// Each device's memory; the host gives only what is used
     #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = device_memory)]
     memory: u64,
     /// How reads and writes report cuFile's errors: `negated` returns -5027, and `errno` returns -1 with errno 5027
     #[arg(long, value_name = "FORM", default_value = "negated", value_parser = error_form)]
     errors: ErrorForm,
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Exit with 1 after a misuse, and otherwise with 3 if the program has needed what the stand-ins lack or has fallen back
+    #[arg(long)]
+    strict: bool,
+    /// Let the misuses of a rule pass, or those with this library, function or file in their backtrace; may be repeated
+    #[arg(long, value_name = "RULE[=PATTERN]")]
+    ignore: Vec<Ignore>,
 }
 
 fn device_memory(text: &str) -> Result<u64, &'static str> {
@@ -75,15 +94,44 @@ fn error_form(text: &str) -> Result<ErrorForm, &'static str> {
 
 impl WorldOptions for GpuOptions {
     type Surroundings = Machine;
-    type RunOptions = ();
+    type RunOptions = RunOptions;
 
     fn surroundings(&self) -> Machine {
         Machine {
             gpu: Hardware {
                 memory: self.memory,
+                devices: self.devices,
                 errors: self.errors,
             },
+            is_cuda_only: self.cuda_only,
+            ..Machine::default()
         }
+    }
+
+    fn configure_run(options: &RunOptions, command: &mut Command) -> Result<()> {
+        for ignore in &options.ignore {
+            ignore.check_rule(|name| rules::ALL.iter().any(|rule| rule.name == name))?;
+        }
+        command.job.surroundings.ignored.clone_from(&options.ignore);
+        Ok(())
+    }
+
+    fn verdict(options: &RunOptions, output: &Output) -> Option<u8> {
+        // The others have been printed as they arose.
+        for reason in output
+            .incomplete
+            .iter()
+            .filter(|one| !output.warnings.contains(one))
+        {
+            let _ = writeln!(std::io::stderr(), "understudy: {}", printable(reason));
+        }
+        if options.strict && output.is_at_fault {
+            return Some(FINDINGS);
+        }
+        if options.strict && !output.incomplete.is_empty() {
+            return Some(INCOMPLETE);
+        }
+        None
     }
 }
 

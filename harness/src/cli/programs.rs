@@ -32,7 +32,18 @@ pub trait WorldOptions: Args {
 
     fn surroundings(&self) -> Self::Surroundings;
 
-    fn configure_run(_options: &Self::RunOptions, _command: &mut Command<Self::Surroundings>) {}
+    fn configure_run(
+        options: &Self::RunOptions,
+        command: &mut Command<Self::Surroundings>,
+    ) -> Result<()>;
+
+    /// The status of `run`, if that is not the program's own.
+    fn verdict(
+        _options: &Self::RunOptions,
+        _output: &<Self::Surroundings as Surroundings>::Output,
+    ) -> Option<u8> {
+        None
+    }
 }
 
 #[derive(Args)]
@@ -76,7 +87,7 @@ pub struct Run<O: WorldOptions> {
 impl<O: WorldOptions> Run<O> {
     pub fn run(&self) -> Result<u8> {
         let mut command = self.program.command(self.timeout)?;
-        O::configure_run(&self.own, &mut command);
+        O::configure_run(&self.own, &mut command)?;
         command.keeping = if self.trace {
             Keeping::Printed
         } else {
@@ -85,9 +96,12 @@ impl<O: WorldOptions> Run<O> {
         terminal::catch()?;
         let name = command.job.name();
         let (message, status) = match command.run(Default::default(), &[]) {
-            Ok(Ok((status, _))) => {
+            Ok(Ok((status, output))) => {
                 if let Some(signal) = status.signal() {
                     terminal::follow_death(signal);
+                }
+                if let Some(verdict) = O::verdict(&self.own, &output) {
+                    return Ok(verdict);
                 }
                 return Ok(status
                     .code()

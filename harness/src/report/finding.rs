@@ -123,9 +123,20 @@ pub struct Site {
     /// Of a leak: its bytes, or the number of its handles.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub size: Option<u64>,
+    /// The functions that make its calls, where the suite knows them.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub code: String,
+    /// The libraries, the functions and the source files of its backtraces, which `--ignore` can name.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub callers: BTreeSet<String>,
 }
 
 impl Site {
+    /// What `--ignore` knows it by.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.objects.iter().chain(&self.callers).map(String::as_str)
+    }
+
     /// Adds what was seen of the same site.
     pub fn absorb(&mut self, other: Self) {
         self.occurrences.extend(other.occurrences);

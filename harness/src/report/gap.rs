@@ -58,6 +58,8 @@ pub enum Gap {
         callee: String,
     },
     NoFaultSite,
+    /// The program has left out what the suite is there to judge.
+    Shortcoming(String),
     /// Faults are limited to these paths, and none could strike there.
     NoFaultSiteIn(Vec<String>),
     FailsWithoutFaults,
@@ -120,6 +122,7 @@ impl Gap {
                 IncompleteKind::DoesNotReplay
             }
             Self::NoCall { .. }
+            | Self::Shortcoming(_)
             | Self::NoFaultSite
             | Self::NoFaultSiteIn(_)
             | Self::FailsWithoutFaults => IncompleteKind::NothingExplored,
@@ -156,6 +159,7 @@ impl fmt::Display for Gap {
                 out,
                 "the program made no call on {callee}, so nothing was judged; `run --trace` shows what it does"
             ),
+            Self::Shortcoming(what) => out.write_str(what),
             Self::NoFaultSite => {
                 out.write_str("none of the faults could strike at any call of the program; give other --faults")
             }

@@ -193,13 +193,7 @@ impl<'a> Collector<'a> {
             let listing =
                 excuses.of_place(&identity.rule, &cause, &place.location, place.site.as_ref());
             let mut names = vec![&*place.location, defect.unwrap_or(&identity.cause)];
-            names.extend(
-                place
-                    .site
-                    .iter()
-                    .flat_map(|site| &site.objects)
-                    .map(String::as_str),
-            );
+            names.extend(place.site.iter().flat_map(Site::names));
             let is_ignored = self.policy.ignores(&identity.rule, &names);
             let part = parts
                 .entry((listing == Listing::Listed, is_ignored))
@@ -296,7 +290,7 @@ fn sites<E>(placed: &[Placed<E>]) -> Vec<Site> {
         .filter_map(|placed| placed.place.site.as_ref())
     {
         let same = sites
-            .entry((&site.key, &site.objects))
+            .entry((&site.key, &site.objects, &site.code))
             .or_insert_with(|| site.clone());
         same.absorb(site.clone());
     }

@@ -13,6 +13,15 @@ pub struct Ignore {
     pattern: Option<Regex>,
 }
 
+impl PartialEq for Ignore {
+    fn eq(&self, other: &Self) -> bool {
+        self.rule == other.rule
+            && self.pattern.as_ref().map(Regex::as_str) == other.pattern.as_ref().map(Regex::as_str)
+    }
+}
+
+impl Eq for Ignore {}
+
 impl FromStr for Ignore {
     type Err = Error;
 
@@ -59,7 +68,7 @@ fn whole_words(pattern: &str) -> Result<Regex> {
 }
 
 impl Ignore {
-    /// `names` are what a place is known by: its location, its objects, and the defect or cause.
+    /// `names` are what a place is known by: its location, its objects, its callers, and the defect or cause.
     pub fn matches(&self, rule: &str, names: &[&str]) -> bool {
         let is_named = |pattern: &Regex| names.iter().any(|name| pattern.is_match(name));
         self.rule == rule && self.pattern.as_ref().is_none_or(is_named)

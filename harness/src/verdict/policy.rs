@@ -104,7 +104,7 @@ impl Policy {
         excuses
     }
 
-    pub(super) fn ignores(&self, rule: &str, names: &[&str]) -> bool {
+    pub fn ignores(&self, rule: &str, names: &[&str]) -> bool {
         self.ignored
             .iter()
             .any(|ignore| ignore.matches(rule, names))
@@ -113,13 +113,7 @@ impl Policy {
     /// For a finding that can no longer be split by its places.
     pub(super) fn settle_whole(&self, finding: &mut Finding, excuses: &Excuses) {
         let mut names = vec![finding.defect.as_deref().unwrap_or(&finding.cause)];
-        names.extend(
-            finding
-                .sites
-                .iter()
-                .flat_map(|site| &site.objects)
-                .map(String::as_str),
-        );
+        names.extend(finding.sites.iter().flat_map(Site::names));
         let is_ignored_at = |location: &String| self.ignores(&finding.rule, &[location]);
         let is_ignored = self.ignores(&finding.rule, &names)
             || (!finding.locations.is_empty() && finding.locations.iter().all(is_ignored_at));

@@ -8,16 +8,21 @@ use super::baseline::Listing;
 use super::growth;
 use crate::report::{Growth, Run, Site, masked};
 
-/// A rule, a site's key, and its objects.
-type Key = (String, String, Vec<String>);
+/// A rule, a site's key, its objects and its code.
+type Key = (String, String, Vec<String>, String);
 
 fn key(rule: &str, site: &Site) -> Key {
-    (rule.into(), site.key.clone(), site.objects.clone())
+    (
+        rule.into(),
+        site.key.clone(),
+        site.objects.clone(),
+        site.code.clone(),
+    )
 }
 
-fn key_among(names: &BTreeSet<String>, (rule, site, objects): &Key) -> Key {
+fn key_among(names: &BTreeSet<String>, (rule, site, objects, code): &Key) -> Key {
     let objects = objects.iter().map(|path| masked(path, names));
-    (rule.clone(), site.clone(), objects.collect())
+    (rule.clone(), site.clone(), objects.collect(), code.clone())
 }
 
 /// The sites of one run, each once.
@@ -25,6 +30,22 @@ fn distinct<'s>(sites: impl Iterator<Item = (&'s str, &'s Site)>) -> HashMap<Key
     let mut all: HashMap<Key, Site> = HashMap::new();
     for (rule, site) in sites {
         all.entry(key(rule, site)).or_default().absorb(site.clone());
+    }
+    all
+}
+
+fn without_code((rule, site, objects, _): &Key) -> Key {
+    (rule.clone(), site.clone(), objects.clone(), String::new())
+}
+
+/// The sites as a release would have had them that did not tell one function's from another's.
+fn merged_across_code(sites: &HashMap<Key, Site>) -> HashMap<Key, Site> {
+    let mut all: HashMap<Key, Site> = HashMap::new();
+    for (key, site) in sites {
+        let merged = all.entry(without_code(key)).or_default();
+        let total = merged.size.unwrap_or(0) + site.size.unwrap_or(0);
+        merged.absorb(site.clone());
+        merged.size = merged.size.and(Some(total));
     }
     all
 }
@@ -111,9 +132,17 @@ pub(super) fn compare<'s>(
     let sites = distinct(sites);
     for earlier in earlier_runs.iter().filter(|_| !sites.is_empty()) {
         let before = extents(&earlier.sites, names);
-        let now = extents(&sites, &earlier.names);
+        let has_code = earlier.sites.values().any(|site| !site.code.is_empty());
+        let now = if has_code {
+            extents(&sites, &earlier.names)
+        } else {
+            extents(&merged_across_code(&sites), &earlier.names)
+        };
         for key in sites.keys() {
-            let shared = key_among(&earlier.names, key);
+            let mut shared = key_among(&earlier.names, key);
+            if !has_code {
+                shared = without_code(&shared);
+            }
             if let Some(before) = before.get(&shared) {
                 let best = listings.0.entry(key.clone()).or_insert(Listing::Absent);
                 *best = best.or(listing(before, &now[&shared]));

@@ -7,11 +7,17 @@ pub const CUFILE_BASE: i32 = 5000;
 #[allow(missing_docs)]
 pub mod cufile {
     pub const NOT_INITIALIZED: i32 = 5001;
+    pub const INVALID_PROPERTIES: i32 = 5002;
     pub const UNSUPPORTED_LIMIT: i32 = 5003;
+    pub const VERSION_MISMATCH: i32 = 5004;
+    pub const VERSION_UNREADABLE: i32 = 5005;
     pub const CLOSING: i32 = 5006;
+    pub const PLATFORM_NOT_SUPPORTED: i32 = 5007;
     pub const IO_NOT_SUPPORTED: i32 = 5008;
+    pub const NVFS_ERROR: i32 = 5010;
     pub const CUDA_ERROR: i32 = 5011;
     pub const POINTER_INVALID: i32 = 5012;
+    pub const MEMORY_TYPE: i32 = 5013;
     pub const PAST_ALLOCATION: i32 = 5014;
     pub const OVER_PIN_LIMIT: i32 = 5016;
     pub const PAST_REGISTRATION: i32 = 5017;
@@ -21,11 +27,14 @@ pub mod cufile {
     pub const MEMORY_REGISTERED: i32 = 5023;
     pub const MEMORY_NOT_REGISTERED: i32 = 5024;
     pub const PERMISSION: i32 = 5025;
+    pub const ALREADY_OPEN: i32 = 5026;
     pub const HANDLE_NOT_REGISTERED: i32 = 5027;
     pub const HANDLE_REGISTERED: i32 = 5028;
     pub const INTERNAL: i32 = 5030;
     pub const PINNING_FAILED: i32 = 5036;
     pub const BATCH_FULL: i32 = 5037;
+    pub const BATCH_STATUS_FAILED: i32 = 5041;
+    pub const BATCH_CANCEL_FAILED: i32 = 5042;
 }
 
 /// The codes of CUDA's runtime and driver, which agree wherever both have one.
@@ -34,12 +43,17 @@ pub mod cuda {
     pub const INVALID_VALUE: i32 = 1;
     pub const OUT_OF_MEMORY: i32 = 2;
     pub const NOT_INITIALIZED: i32 = 3;
+    pub const INVALID_PITCH: i32 = 12;
     pub const DIRECTION: i32 = 21;
+    pub const DEVICE_UNAVAILABLE: i32 = 46;
     pub const NO_DEVICE: i32 = 100;
     pub const INVALID_DEVICE: i32 = 101;
     pub const INVALID_CONTEXT: i32 = 201;
+    pub const PEER_UNSUPPORTED: i32 = 217;
     pub const INVALID_HANDLE: i32 = 400;
     pub const NOT_READY: i32 = 600;
+    pub const PEER_ENABLED: i32 = 704;
+    pub const PEER_NOT_ENABLED: i32 = 705;
     pub const HOST_REGISTERED: i32 = 712;
     pub const HOST_NOT_REGISTERED: i32 = 713;
     pub const NOT_PERMITTED: i32 = 800;
@@ -199,6 +213,50 @@ pub const CUFILE: &[(i32, &str, &str)] = &[
         "ASYNC_NOT_SUPPORTED",
         "transfers on streams are not available",
     ),
+    (
+        5039,
+        "INTERNAL_BATCH_SETUP_ERROR",
+        "the batch cannot be set up just now",
+    ),
+    (
+        5040,
+        "INTERNAL_BATCH_SUBMIT_ERROR",
+        "the batch cannot be started just now",
+    ),
+    (
+        5041,
+        "INTERNAL_BATCH_GETSTATUS_ERROR",
+        "the batch's events cannot be had just now",
+    ),
+    (
+        5042,
+        "INTERNAL_BATCH_CANCEL_ERROR",
+        "the batch cannot be cancelled just now",
+    ),
+    (5043, "NOMEM_ERROR", "cuFile is short of memory"),
+    (5044, "IO_ERROR", "a transfer has failed"),
+    (
+        5045,
+        "INTERNAL_BUF_REGISTER_ERROR",
+        "registering the buffer has failed inside cuFile",
+    ),
+    (5046, "HASH_OPR_ERROR", "one of cuFile's tables has failed"),
+    (
+        5047,
+        "INVALID_CONTEXT_ERROR",
+        "the batch or the context is not valid",
+    ),
+    (
+        5048,
+        "NVFS_INTERNAL_DRIVER_ERROR",
+        "something has failed inside the kernel module",
+    ),
+    (
+        5049,
+        "BATCH_NOCOMPAT_ERROR",
+        "the batch needs the compatibility mode, which is off",
+    ),
+    (5050, "IO_MAX_ERROR", "no code is higher"),
 ];
 
 /// Each code, its name in the runtime and in the driver, and its meaning. The driver lacks some.
@@ -223,6 +281,13 @@ pub const CUDA: &[(i32, &str, &str, &str)] = &[
         "not initialised",
     ),
     (
+        4,
+        "cudaErrorCudartUnloading",
+        "CUDA_ERROR_DEINITIALIZED",
+        "CUDA is being shut down",
+    ),
+    (12, "cudaErrorInvalidPitchValue", "", "the pitch is wrong"),
+    (
         21,
         "cudaErrorInvalidMemcpyDirection",
         "",
@@ -233,6 +298,12 @@ pub const CUDA: &[(i32, &str, &str, &str)] = &[
         "cudaErrorInsufficientDriver",
         "",
         "the driver is older than the runtime",
+    ),
+    (
+        46,
+        "cudaErrorDevicesUnavailable",
+        "CUDA_ERROR_DEVICE_UNAVAILABLE",
+        "the device is busy",
     ),
     (
         100,
@@ -251,6 +322,12 @@ pub const CUDA: &[(i32, &str, &str, &str)] = &[
         "cudaErrorDeviceUninitialized",
         "CUDA_ERROR_INVALID_CONTEXT",
         "there is no valid context",
+    ),
+    (
+        217,
+        "cudaErrorPeerAccessUnsupported",
+        "CUDA_ERROR_PEER_ACCESS_UNSUPPORTED",
+        "these two devices are no peers",
     ),
     (
         400,
@@ -277,6 +354,18 @@ pub const CUDA: &[(i32, &str, &str, &str)] = &[
         "the device has touched an address that it may not",
     ),
     (
+        704,
+        "cudaErrorPeerAccessAlreadyEnabled",
+        "CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED",
+        "the peer has been enabled before",
+    ),
+    (
+        705,
+        "cudaErrorPeerAccessNotEnabled",
+        "CUDA_ERROR_PEER_ACCESS_NOT_ENABLED",
+        "the peer has never been enabled",
+    ),
+    (
         712,
         "cudaErrorHostMemoryAlreadyRegistered",
         "CUDA_ERROR_HOST_MEMORY_ALREADY_REGISTERED",
@@ -298,7 +387,7 @@ pub const CUDA: &[(i32, &str, &str, &str)] = &[
         801,
         "cudaErrorNotSupported",
         "CUDA_ERROR_NOT_SUPPORTED",
-        "understudy's stand-in cannot run kernels",
+        "understudy's stand-in cannot do this",
     ),
     (
         999,

@@ -14,10 +14,13 @@ pub static ALL: &[&Rule] = &[
     &USE_AFTER_DEREGISTER,
     &FREED_WHILE_REGISTERED,
     &PENDING_TRANSFER,
+    &HOST_RACE,
+    &FILE_RACE,
     &CLOSED_DESCRIPTOR,
     &OVERSIZED_BATCH,
     &HOST_ACCESS,
     &USE_AFTER_FORK,
+    &AFTER_MAIN,
     &LEAK,
     &EXIT_STATUS,
     &CHECK_FAILED,
@@ -31,7 +34,7 @@ pub static ALL: &[&Rule] = &[
 pub static OUT_OF_RANGE: Rule = Rule {
     name: "out-of-range",
     summary: "a range leaves its allocation or its registration",
-    explanation: "A transfer, a copy or a registration must lie inside one allocation, and a transfer that names a registered buffer must lie inside the registered length, which is in bytes. No offset may be negative, and no sum may overflow. A helper that draws offsets must keep them below its bound.",
+    explanation: "A transfer, a copy or a registration must lie inside one allocation, and a transfer that names a registered buffer must lie inside the registered length, which is in bytes. No offset may be negative, no sum may overflow, and the size of a transfer on a stream may shrink after the call but not grow. A helper that draws offsets must keep them below its bound.",
     source: CUFILE,
 };
 
@@ -75,6 +78,22 @@ pub static PENDING_TRANSFER: Rule = Rule {
     source: CUDA,
 };
 
+/// The host leaves pinned memory alone during a transfer.
+pub static HOST_RACE: Rule = Rule {
+    name: "host-race",
+    summary: "the host touches pinned memory during a transfer",
+    explanation: "A device reads and writes pinned or managed memory by itself, some time after the call that has queued the work. Until the program has waited for that work, the host must not write what it reads, nor touch what it writes. The usual mistake is to refill a staging buffer before its last copy has finished.",
+    source: CUDA,
+};
+
+/// Two transfers that are not ordered keep to their own ranges of a file.
+pub static FILE_RACE: Rule = Rule {
+    name: "file-race",
+    summary: "a range of a file is read or written while a transfer on it is pending",
+    explanation: "The entries of a batch, transfers on two streams, cuFileRead, cuFileWrite and plain reads and writes happen in any order unless the program waits in between. If two of them overlap in a file and one writes, the file or the buffer gets either's bytes, or some of each.",
+    source: CUFILE,
+};
+
 /// A handle needs its descriptor.
 pub static CLOSED_DESCRIPTOR: Rule = Rule {
     name: "closed-descriptor",
@@ -87,7 +106,7 @@ pub static CLOSED_DESCRIPTOR: Rule = Rule {
 pub static OVERSIZED_BATCH: Rule = Rule {
     name: "oversized-batch",
     summary: "a batch is larger than the limit, or than it was set up for",
-    explanation: "A batch has at most max_batch_io_size entries, which is 128, and holds no more at a time than it was set up for. Split the work, and check the result of the set-up.",
+    explanation: "A batch has at most max_batch_io_size entries, which is 128 unless it is configured, and holds no more at a time than it was set up for. Split the work, and check the result of the set-up.",
     source: CUFILE,
 };
 
@@ -105,6 +124,14 @@ pub static USE_AFTER_FORK: Rule = Rule {
     summary: "a forked child uses what its parent has initialised",
     explanation: "Neither CUDA nor cuFile survives a fork. Fork before the first call, or execute a new program in the child.",
     source: CUFILE,
+};
+
+/// CUDA ends with `main`.
+pub static AFTER_MAIN: Rule = Rule {
+    name: "after-main",
+    summary: "cuFile or CUDA is called after main has returned",
+    explanation: "CUDA keeps global state that is torn down while a process exits, in no defined order with the program's own destructors and atexit handlers. A call from one of those is undefined, and closing cuFile's driver there is known to crash. Release everything before main returns, or leave it to the end of the process.",
+    source: "NVIDIA's CUDA C++ Programming Guide, on the runtime's initialisation",
 };
 
 /// What is acquired is released.

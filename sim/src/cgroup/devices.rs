@@ -36,7 +36,7 @@ pub fn make_node(server: &mut Server, call: &mut Call, name: PathName) -> Handle
     );
     let usual = USUAL
         .into_iter()
-        .find(|(_, major, minor)| libc::makedev(*major, *minor) == device.into());
+        .find(|(_, major, minor)| libc::makedev(*major, *minor) == u64::from(device));
     let is_root = server.credentials(call.tid)?.is_root();
     let Some((path, major, minor)) =
         usual.filter(|_| is_root && mode & libc::S_IFMT == libc::S_IFCHR)

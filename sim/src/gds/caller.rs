@@ -9,15 +9,24 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use understudy_model::Fault;
-use understudy_model::gds::gpu::host::{File, FileId, Host, Opened};
-
+use understudy_model::cpu::Span;
+use understudy_model::gds::gpu::host::{Configuration, File, FileId, Host, Opened, Origin};
 use understudy_model::machine::{Chooser, FaultSite};
 
+use super::configuration;
+use super::guards::Guards;
+use super::origins::{Origins, Threads};
 use crate::process::{Call, Memory};
 
 pub struct Caller<'a, 'b> {
-    pub call: &'a Call<'b>,
+    pub call: &'a mut Call<'b>,
     pub chooser: &'a mut Chooser,
+    pub guards: &'a mut Guards,
+    pub threads: &'a mut Threads,
+    pub origins: &'a mut Origins,
+    pub kit: &'a Path,
+    /// The address of the path of its `cufile.json`, or null.
+    pub configuration_path: u64,
 }
 
 /// It is opened without `O_DIRECT`, so any alignment works, as it does with cuFile.
@@ -55,72 +64,85 @@ fn escaped(name: &OsStr) -> String {
     name.as_bytes().escape_ascii().to_string()
 }
 
+/// The part of a descriptor's path that is the same in every run and checkout: what lies under the process's folder or
+/// its `TMPDIR`, and of any other the last two names.
+pub fn lasting_path(call: &Call, descriptor: i32) -> io::Result<String> {
+    let proc_fs = call.proc_fs();
+    let path = fs::read_link(proc_fs.descriptor_path(call.tid, descriptor))?;
+    let environment = fs::read(proc_fs.path(call.tid, "environ"))?;
+    let mut variables = environment.split(|byte| *byte == 0);
+    let temporary = variables.find_map(|variable| variable.strip_prefix(b"TMPDIR="));
+    let temporary = temporary.and_then(|folder| fs::canonicalize(OsStr::from_bytes(folder)).ok());
+    let current = fs::read_link(proc_fs.path(call.tid, "cwd"))?;
+    for folder in temporary.into_iter().chain([current]) {
+        if let Ok(rest) = path.strip_prefix(folder) {
+            return Ok(escaped(rest.as_os_str()));
+        }
+    }
+    let above = path.components().count().saturating_sub(2);
+    Ok(escaped(
+        PathBuf::from_iter(path.components().skip(above)).as_os_str(),
+    ))
+}
+
+fn reopen(call: &Call, descriptor: i32) -> io::Result<Opened> {
+    let link = call.proc_fs().descriptor_path(call.tid, descriptor);
+    let flags = call
+        .proc_fs()
+        .descriptor_field(call.tid, descriptor, "flags", 8);
+    let flags = flags.ok_or(io::ErrorKind::InvalidData)? as i32;
+    let kind = fs::metadata(&link)?.file_type();
+    let mut file: Option<Rc<dyn File>> = None;
+    if (kind.is_file() || kind.is_block_device()) && flags & libc::O_PATH == 0 {
+        let mode = flags & libc::O_ACCMODE;
+        let opened = OpenOptions::new()
+            .read(mode != libc::O_WRONLY)
+            .write(mode != libc::O_RDONLY)
+            .open(&link)?;
+        file = Some(Rc::new(Reopened(opened)));
+    }
+    Ok(Opened {
+        name: escaped(fs::read_link(&link)?.file_name().unwrap_or_default()),
+        path: lasting_path(call, descriptor)?,
+        flags,
+        file,
+    })
+}
+
 impl Caller<'_, '_> {
-    fn link(&self, descriptor: i32) -> PathBuf {
+    /// A path of the process's, as the supervisor can open it.
+    fn resolve(&self, path: &[u8]) -> PathBuf {
         self.call
             .proc_fs()
-            .descriptor_path(self.call.tid, descriptor)
-    }
-
-    fn in_proc(&self, name: &str) -> PathBuf {
-        self.call.proc_fs().path(self.call.tid, name)
-    }
-
-    /// The part of a path that is the same in every run and checkout: what lies under the process's folder or its
-    /// `TMPDIR`, and of any other the last two names.
-    fn lasting_part(&self, path: &Path) -> io::Result<PathBuf> {
-        let environment = fs::read(self.in_proc("environ"))?;
-        let mut variables = environment.split(|byte| *byte == 0);
-        let temporary = variables.find_map(|variable| variable.strip_prefix(b"TMPDIR="));
-        let temporary =
-            temporary.and_then(|folder| fs::canonicalize(OsStr::from_bytes(folder)).ok());
-        let current = fs::read_link(self.in_proc("cwd"))?;
-        for folder in temporary.into_iter().chain([current]) {
-            if let Ok(rest) = path.strip_prefix(folder) {
-                return Ok(rest.into());
-            }
-        }
-        let above = path.components().count().saturating_sub(2);
-        Ok(path.components().skip(above).collect())
-    }
-
-    fn reopen(&self, descriptor: i32) -> io::Result<Opened> {
-        let (link, facts) = (
-            self.link(descriptor),
-            fs::read_to_string(self.in_proc(&format!("fdinfo/{descriptor}")))?,
-        );
-        let flags = facts
-            .lines()
-            .find_map(|line| i32::from_str_radix(line.strip_prefix("flags:")?.trim(), 8).ok());
-        let (flags, kind) = (
-            flags.ok_or(io::ErrorKind::InvalidData)?,
-            fs::metadata(&link)?.file_type(),
-        );
-        let path = fs::read_link(&link)?;
-        let mode = flags & libc::O_ACCMODE;
-        let file =
-            ((kind.is_file() || kind.is_block_device()) && flags & libc::O_PATH == 0).then(|| {
-                OpenOptions::new()
-                    .read(mode != libc::O_WRONLY)
-                    .write(mode != libc::O_RDONLY)
-                    .open(&link)
-            });
-        Ok(Opened {
-            name: escaped(path.file_name().unwrap_or_default()),
-            path: escaped(self.lasting_part(&path)?.as_os_str()),
-            flags,
-            file: file.transpose()?.map(|file| Rc::new(Reopened(file)) as _),
-        })
+            .resolve(self.call.tid, None, OsStr::from_bytes(path))
     }
 }
 
 impl Host for Caller<'_, '_> {
-    fn read(&self, address: u64, into: &mut [u8]) -> bool {
-        self.call.read_into(address, into).is_ok()
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
+        let span = Span::new(address, into.len() as u64);
+        self.guards.lift(self.call, span, false).is_ok()
+            && self.call.read_into(address, into).is_ok()
     }
 
     fn write(&mut self, address: u64, bytes: &[u8]) -> bool {
-        self.call.write(address, bytes).is_ok()
+        let span = Span::new(address, bytes.len() as u64);
+        self.guards.lift(self.call, span, true).is_ok() && self.call.write(address, bytes).is_ok()
+    }
+
+    fn origin(&mut self) -> Origin {
+        self.origins.of(self.call, self.threads, self.kit)
+    }
+
+    fn configuration(&mut self) -> Result<Configuration, String> {
+        match self.call.string(self.configuration_path) {
+            Ok(path) if !path.is_empty() => configuration::read(&self.resolve(&path)),
+            _ => Ok(Configuration::new()),
+        }
+    }
+
+    fn create(&mut self, path: &[u8], text: &str) -> bool {
+        fs::write(self.resolve(path), text).is_ok()
     }
 
     fn identify(&self, descriptor: i32) -> Option<FileId> {
@@ -128,7 +150,7 @@ impl Host for Caller<'_, '_> {
     }
 
     fn open(&mut self, descriptor: i32) -> Result<Opened, String> {
-        self.reopen(descriptor)
+        reopen(self.call, descriptor)
             .map_err(|error| format!("the stand-in cannot open the file a second time: {error}"))
     }
 

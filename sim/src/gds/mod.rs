@@ -2,41 +2,53 @@
 
 mod addresses;
 mod caller;
+mod client;
+mod configuration;
+mod fall_back;
+mod guards;
+mod incidents;
 pub mod kit;
+mod message;
+mod origins;
+mod probes;
+mod redirect;
+mod requests;
 mod server;
+mod touches;
 
 use std::io;
+use std::path::Path;
 
-pub use server::{Incident, Server};
+pub use incidents::Incident;
+pub use server::{Filter, Reporter, Server, Settings};
 
-use crate::process::syscall::Syscall;
 use crate::process::{Confinement, Execution, Program, Supervisor};
 
 /// Runs the same programs any number of times, on the thread that made it.
 pub struct Simulator {
     /// Runs them.
     pub supervisor: Supervisor,
-    _libraries: tempfile::TempDir,
+    kit: tempfile::TempDir,
 }
 
 impl Simulator {
     /// Fails if the libraries cannot be written, or programs cannot be supervised.
     pub fn start(programs: &[Program], execution: Execution) -> io::Result<Self> {
-        let libraries = kit::temporary_libraries()?;
+        let kit = kit::temporary()?;
         let programs = Vec::from_iter(
             programs
                 .iter()
-                .map(|program| kit::preloading(program, libraries.path())),
+                .map(|program| kit::preloading(program, kit.path())),
         );
-        let supervisor = Supervisor::start(
-            &programs,
-            &Confinement::None,
-            |syscall| matches!(syscall, Syscall::ReadAhead(..)),
-            execution,
-        );
+        let supervisor = Supervisor::start(&programs, &Confinement::None, server::traps, execution);
         Ok(Self {
             supervisor: supervisor.map_err(io::Error::other)?,
-            _libraries: libraries,
+            kit,
         })
+    }
+
+    /// The folder of the stand-ins.
+    pub fn kit(&self) -> &Path {
+        self.kit.path()
     }
 }

@@ -1,57 +1,59 @@
-//! Answers the stand-in libraries of every process of a run.
+//! One simulated machine, on which each process has GPUs of its own.
 
 use std::collections::{BTreeSet, HashMap};
 use std::io;
+use std::path::Path;
 use std::process::ExitStatus;
+use std::rc::Rc;
+use std::sync::Arc;
 use std::time::Duration;
 
-use understudy_model::gds::gpu::{ARGUMENTS_MAX, Event, Function, Gpu, Hardware, Misuse, Request};
-
+use understudy_model::gds::gpu::{Event, Gpu, Hardware, Misuse};
 use understudy_model::machine::journal::{Entry, Hold, Keeping};
 use understudy_model::machine::{Chooser, FaultSite};
 
-use super::addresses;
 use super::caller::Caller;
+use super::client::Client;
+use super::incidents::{self, Incident, Novelty};
+use super::message::SIGNATURE;
+use super::origins::Origins;
+use super::{fall_back, probes, redirect};
 use crate::messages::{self, Complaints};
-use crate::process::syscall::Syscall;
-use crate::process::{Call, Halt, Handled, Memory, Order, Pid, ProcFs, Service, Verdict};
+use crate::process::stack::Stack;
+use crate::process::syscall::{DescriptorAction, FileAction, FileName, PathName, Syscall};
+use crate::process::{Call, Handled, Order, Pid, ProcFs, Service, Verdict};
 
-// As `standin/library.c` has them.
+/// Words an incident for standard error, or gives `None` for one that is not to be shown.
+pub type Reporter = Rc<dyn Fn(&Incident) -> Option<String>>;
 
-const SIGNATURE: i32 = -0x67_6473;
-const DONE: i64 = 0;
-const AGAIN: i64 = 1;
-const HOST_FUNCTION: i64 = 2;
-const EARLY: i64 = 3;
-/// A loop may make one mistake with a million buffers.
-const INSTANCES_MAX: usize = 1000;
-const NAME_WORDS: usize = 5;
-const REQUEST_WORDS: usize = NAME_WORDS + ARGUMENTS_MAX + 3;
+/// Says whether an incident is to be forgotten.
+pub type Filter = Rc<dyn Fn(&Incident) -> bool>;
 
-/// A rule that a process has broken.
-#[derive(Clone, Debug)]
-pub struct Incident {
-    /// The first with its cause.
-    pub misuse: Misuse,
-    /// The status of the process, if it did this by exiting.
-    pub at_exit: Option<i32>,
-    /// The different calls that have made this mistake, or the sizes of the buffers that have leaked.
-    pub instances: BTreeSet<String>,
+/// How a server behaves.
+#[derive(Clone)]
+pub struct Settings {
+    /// What each process finds.
+    pub hardware: Hardware,
+    /// The folder of the stand-ins.
+    pub kit: Rc<Path>,
+    /// The files on which plain reads and writes can fail, as fault sites name them.
+    pub files: BTreeSet<String>,
+    /// What becomes of the timeline.
+    pub keeping: Keeping,
+    /// Whether tasks run side by side.
+    pub is_real_time: bool,
+    /// Whether it finds out where each mistake and each fault is.
+    pub has_backtraces: bool,
+    /// Whether a program that does without cuFile has fallen back.
+    pub expects_cufile: bool,
+    /// What the user lets pass.
+    pub is_ignored: Filter,
+    /// With one, mistakes and complaints go to standard error as they arise.
+    pub reporter: Option<Reporter>,
 }
 
-impl Incident {
-    fn add_instances(&mut self, misuse: &Misuse) {
-        let room = INSTANCES_MAX - self.instances.len();
-        let sizes = misuse.buffer_sizes.iter().take(room);
-        self.instances
-            .extend(sizes.map(|len| format!("buffers of {len} bytes")));
-        if misuse.size.is_none() && room > 0 {
-            self.instances.insert(misuse.text.clone());
-        }
-    }
-}
-
-/// One simulated machine, on which each process has a GPU of its own.
+/// Answers the stand-in libraries of every process of a run.
+#[derive(Clone)]
 pub struct Server {
     /// Decides on the faults. Mistakes count only while it is enabled, and so not during a set-up or a check.
     pub chooser: Chooser,
@@ -61,65 +63,52 @@ pub struct Server {
     pub fruitless_calls: u64,
     /// What has happened.
     pub entries: Vec<Entry>,
-    /// One for each rule and cause.
+    /// The rules that have been broken.
     pub incidents: Vec<Incident>,
-    complaints: Complaints,
-    hardware: Hardware,
-    keeping: Keeping,
-    is_real_time: bool,
+    /// By the index of a fault: its call, or the call that has queued its work and the one that has waited for that.
+    pub fault_stacks: Vec<(usize, Vec<Arc<Stack>>)>,
+    /// The files that have been given to cuFile, as fault sites name them.
+    pub files: BTreeSet<String>,
+    pub(super) settings: Rc<Settings>,
+    pub(super) clients: HashMap<Pid, Client>,
+    pub(super) origins: Origins,
+    pub(super) complaints: Complaints,
+    warnings: Complaints,
     /// Whether an allocation has failed by a limit of the host. What follows is not held against the program.
-    is_short_of_memory: bool,
-    /// The mistakes that have gone to standard error, if they go there.
-    printed: Complaints,
-    gpus: HashMap<Pid, Gpu>,
+    pub(super) is_short_of_memory: bool,
+    has_registered_file: bool,
+    may_need_cufile: bool,
+    /// The indices of the faults that have struck in the present call, and are yet to be recorded.
+    unrecorded_faults: Vec<usize>,
     /// Threads are numbered as they make their first calls.
     numbers: HashMap<Pid, usize>,
     now: Duration,
 }
 
 impl Server {
-    /// With `prints`, mistakes and complaints go to standard error as they arise.
-    pub fn new(
-        hardware: Hardware,
-        chooser: Chooser,
-        keeping: Keeping,
-        is_real_time: bool,
-        prints: bool,
-    ) -> Self {
+    /// No process has called it yet.
+    pub fn new(settings: Settings, chooser: Chooser) -> Self {
+        let prints = settings.reporter.is_some();
         Self {
             chooser,
-
             calls: 0,
             fruitless_calls: 0,
             entries: Vec::new(),
             incidents: Vec::new(),
+            fault_stacks: Vec::new(),
+            files: BTreeSet::new(),
+            clients: HashMap::new(),
+            origins: Origins::new(settings.has_backtraces),
             complaints: Complaints::new(prints),
-            hardware,
-            keeping,
-            is_real_time,
+            warnings: Complaints::new(prints),
             is_short_of_memory: false,
-            printed: Complaints::new(prints),
-            gpus: HashMap::new(),
+            has_registered_file: false,
+            may_need_cufile: false,
+            unrecorded_faults: Vec::new(),
             numbers: HashMap::new(),
             now: Duration::ZERO,
+            settings: Rc::new(settings),
         }
-    }
-
-    /// A server in the same state. An error says what the program has done that a copy could not follow.
-    pub fn copy(&self) -> Result<Self, &'static str> {
-        if !self.gpus.is_empty() {
-            return Err("has used its GPU");
-        }
-        Ok(Self {
-            chooser: self.chooser.clone(),
-            entries: self.entries.clone(),
-            incidents: self.incidents.clone(),
-            complaints: self.complaints.clone(),
-            printed: self.printed.clone(),
-            gpus: HashMap::new(),
-            numbers: self.numbers.clone(),
-            ..*self
-        })
     }
 
     /// What has failed because the stand-in cannot do it.
@@ -127,168 +116,203 @@ impl Server {
         std::mem::take(&mut self.complaints.all)
     }
 
-    fn on_request(&mut self, call: &mut Call, message: u64) -> Handled {
-        let words: [u64; REQUEST_WORDS] = call.get(message)?;
-        let [.., per_thread_stream, version, texts] = words;
-        let name = Vec::from_iter(
-            words[..NAME_WORDS]
-                .iter()
-                .flat_map(|word| word.to_le_bytes())
-                .take_while(|byte| *byte != 0),
-        );
-        let function = str::from_utf8(&name)
-            .ok()
-            .and_then(Function::named)
-            .ok_or(Halt::Errno(libc::ENOSYS))?;
-        call.take_turn(|| FaultSite::new(name.escape_ascii().to_string(), ""))?;
-        if !self.gpus.contains_key(&call.process) {
-            let base = addresses::choose(call)?;
-            let gpu = Gpu::new(self.hardware, base).with_capacity(addresses::capacity());
-            self.gpus.insert(
-                call.process,
-                if self.is_real_time { gpu.eager() } else { gpu },
-            );
-        }
-        let request = Request {
-            thread: call.tid,
-            per_thread_stream: per_thread_stream != 0,
-            version: version as u32,
-            texts,
-            ..Request::new(function, &words[NAME_WORDS..])
-        };
-        let gpu = self
-            .gpus
-            .get_mut(&call.process)
-            .expect("it has just been looked up");
-        let returned = gpu.call(
-            &mut Caller {
-                call,
-                chooser: &mut self.chooser,
-            },
-            &request,
-        );
-        self.is_short_of_memory |= gpu.has_exceeded_capacity();
-        gpu.take_events()
-            .into_iter()
-            .for_each(|event| self.record(call.tid, event));
-        let Some(returned) = returned else {
-            return Ok(Verdict::Return(AGAIN));
-        };
-        self.calls += u64::from(!function.is_probe());
-        self.fruitless_calls += u64::from(returned.is_fruitless);
-        let reply = [
-            returned.value as u64,
-            returned.errno.unwrap_or(0) as u64,
-            returned.host_function.unwrap_or(0),
-        ];
-        call.put(message + size_of_val(&words) as u64, reply)?;
-        if let Some((span, is_open)) = returned.remap {
-            let remapped = addresses::set_access(call, span, is_open);
-            if remapped == Err(Halt::Errno(libc::ENOMEM)) {
-                self.is_short_of_memory = true;
-                self.complain(
-                    "the host refuses the program pinned memory; raise `ulimit -v`".into(),
-                );
-            }
-            remapped?;
-        }
-        Ok(Verdict::Return(match returned.host_function {
-            Some(_) => HOST_FUNCTION,
-            None if returned.is_early => EARLY,
-            None => DONE,
-        }))
+    /// What has failed as it would on a real system, for a reason that is hard to see.
+    pub fn take_warnings(&mut self) -> Vec<String> {
+        std::mem::take(&mut self.warnings.all)
     }
 
-    fn record(&mut self, thread: Pid, event: Event) {
+    /// Whether a process has called a stand-in and has had a use for cuFile, and yet cuFile has never had a file.
+    pub fn has_fallen_back(&self) -> bool {
+        self.settings.expects_cufile && self.may_need_cufile && !self.has_registered_file
+    }
+
+    pub(super) fn note_use(&mut self, process: Pid) {
+        if let Some(client) = self.clients.get(&process)
+            && let Some(gpu) = &client.gpu
+            && self.chooser.is_enabled()
+            && !client.is_comparing
+        {
+            self.may_need_cufile |= client.may_need_cufile;
+            self.has_registered_file |= gpu.has_registered_file();
+        }
+    }
+
+    /// Lets the GPU of a call's process do something, if it has one, and records what happens.
+    pub(super) fn with_gpu<T>(
+        &mut self,
+        call: &mut Call,
+        configuration_path: u64,
+        act: impl FnOnce(&mut Gpu, &mut Caller) -> T,
+    ) -> Option<T> {
+        let client = self.clients.get_mut(&call.process)?;
+        let gpu = client.gpu.as_mut()?;
+        let faults_before = self.chooser.made().len();
+        let mut caller = Caller {
+            call,
+            chooser: &mut self.chooser,
+            guards: &mut client.guards,
+            threads: &mut client.threads,
+            origins: &mut self.origins,
+            kit: &self.settings.kit,
+            configuration_path,
+        };
+        let result = act(gpu, &mut caller);
+        self.unrecorded_faults
+            .extend(faults_before..self.chooser.made().len());
+        self.is_short_of_memory |= gpu.has_exceeded_capacity();
+        for event in gpu.take_events() {
+            self.record(call, event);
+        }
+        Some(result)
+    }
+
+    pub(super) fn record(&mut self, call: &mut Call, event: Event) {
+        let client = self.clients.entry(call.process).or_default();
         match event {
-            Event::Call(what, result) if self.keeps_entries() => {
-                let actor = self.name(thread);
-                self.log(Some(actor), what, result);
+            Event::Call(what, result) => {
+                if self.keeps_entries() {
+                    let actor = self.name(call.tid);
+                    self.log(Some(actor), what, result);
+                }
             }
-            Event::Call(..) => {}
             Event::Work(lane, what, result) => self.log(Some(lane), what, result),
-            Event::Fault(what) => self.log(None, what, String::new()),
+            Event::Fault(what, origins) => {
+                let stacks = origins.iter().map(|origin| self.origins.stack(*origin));
+                self.fault_stacks
+                    .push((self.unrecorded_faults.remove(0), stacks.collect()));
+                self.log(None, what, String::new());
+            }
+            Event::FileOffered(id, path) => {
+                client.offered.insert(id, path.clone());
+                self.files.insert(path);
+            }
+            Event::FileWritten(id) => call.mark_as_writing(id),
+            Event::Misuse(_) if client.is_comparing => {}
             Event::Misuse(misuse) => self.charge(misuse, None),
+            Event::Warning(what) => self.warnings.add(what),
             Event::Unsupported(what) => self.complain(what),
         }
     }
 
     fn keeps_entries(&self) -> bool {
-        self.keeping != Keeping::None
-            && (self.keeping != Keeping::Timeline || self.chooser.is_enabled())
+        match self.settings.keeping {
+            Keeping::None => false,
+            Keeping::Timeline => self.chooser.is_enabled(),
+            _ => true,
+        }
     }
 
     fn log(&mut self, actor: Option<String>, what: String, result: String) {
         if !self.keeps_entries() {
             return;
         }
-        self.keeping.add(
-            &mut self.entries,
-            Entry {
-                event: (),
-                time: self.now,
-                actor,
-                concerns: None,
-                what,
-                result,
-                errno: None,
-                after: None,
-            },
-        );
-        messages::print_entries(self.keeping, &mut self.entries);
+        let entry = Entry {
+            event: (),
+            time: self.now,
+            actor,
+            concerns: None,
+            what,
+            result,
+            errno: None,
+            after: None,
+        };
+        self.settings.keeping.add(&mut self.entries, entry);
+        messages::print_entries(self.settings.keeping, &mut self.entries);
     }
 
     fn charge(&mut self, misuse: Misuse, at_exit: Option<i32>) {
-        let is_alike = |known: &&mut Incident| {
-            (known.misuse.rule, &known.misuse.cause, known.at_exit)
-                == (misuse.rule, &misuse.cause, at_exit)
-        };
         if !self.chooser.is_enabled() || self.is_short_of_memory {
             return;
         }
-        if let Some(known) = self.incidents.iter_mut().find(is_alike) {
-            known.add_instances(&misuse);
-            // Each process has leaked its own.
-            if let (Some(total), Some(size)) = (&mut known.misuse.size, misuse.size) {
-                *total += size;
-            }
-            return;
-        }
-        if self.printed.are_printed {
-            self.printed.add(format!(
-                "error[{}]: the program {}",
-                misuse.rule.name, misuse.text
-            ));
-        } else {
-            self.log(
-                None,
-                format!("{}: it {}", misuse.rule.name, misuse.text),
-                String::new(),
-            );
-        }
-        let mut incident = Incident {
-            misuse: misuse.clone(),
+        let line = format!("{}: it {}", misuse.rule.name, misuse.text);
+        let novelty = incidents::add(
+            &mut self.incidents,
+            misuse,
             at_exit,
-            instances: BTreeSet::new(),
-        };
-        incident.add_instances(&misuse);
-        self.incidents.push(incident);
+            &self.origins,
+            &*self.settings.is_ignored,
+        );
+        match (&self.settings.reporter, self.incidents.last()) {
+            (Some(reporter), Some(incident)) if novelty != Novelty::None => {
+                if let Some(text) = reporter(incident) {
+                    messages::print(&text);
+                }
+            }
+            (None, _) if novelty == Novelty::NewCause => self.log(None, line, String::new()),
+            _ => {}
+        }
     }
+
+    fn on_path(&mut self, call: &mut Call, name: PathName, action: FileAction) -> Handled {
+        let Ok(path) = name.read(call) else {
+            return Ok(Verdict::Pass);
+        };
+        let client = self.clients.entry(call.process).or_default();
+        let stand_in = if client.is_comparing {
+            probes::stand_in_for_real_library(&path)
+        } else {
+            probes::stand_in(&self.settings.kit, &path, self.settings.hardware.devices)
+        };
+        if let Some(stand_in) = stand_in {
+            return probes::divert(call, name, action, &stand_in);
+        }
+        if let FileAction::Open(flags) = action
+            && !client.may_need_cufile
+            && fall_back::may_hold_data(call, name.folder, &path, flags)
+        {
+            client.may_need_cufile = true;
+            self.note_use(call.process);
+        }
+        Ok(Verdict::Pass)
+    }
+
+    fn on_code_mapped(&mut self, call: &mut Call, descriptor: i32) -> Handled {
+        let client = self.clients.entry(call.process).or_default();
+        client.threads.forget_code();
+        if client.is_comparing {
+            return Ok(Verdict::Pass);
+        }
+        redirect::on_code_mapped(call, &self.settings.kit, descriptor, |what| {
+            self.complaints.add(what)
+        })
+    }
+}
+
+/// The calls that a server must see from a program's start.
+pub(super) fn traps(syscall: &Syscall) -> bool {
+    matches!(
+        syscall,
+        Syscall::ReadAhead(..)
+            | Syscall::ControlProcess(..)
+            | Syscall::Descriptor(_, DescriptorAction::Map { .. })
+            | Syscall::File(
+                FileName::Path(_),
+                FileAction::Open(_) | FileAction::Status(_) | FileAction::CheckAccess { .. }
+            )
+    )
 }
 
 impl Service for Server {
     fn call(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
         match *syscall {
             Syscall::ReadAhead(SIGNATURE, message) => self.on_request(call, message),
+            Syscall::Transfer(transfer) => self.on_plain_transfer(call, transfer),
+            Syscall::File(FileName::Path(name), action) => self.on_path(call, name, action),
+            Syscall::Descriptor(descriptor, DescriptorAction::Map { protection, flags })
+                if protection & libc::PROT_EXEC != 0
+                    && flags & (libc::MAP_SHARED | libc::MAP_ANONYMOUS) == 0 =>
+            {
+                self.on_code_mapped(call, descriptor)
+            }
+            // The supervisor could no longer reach its memory.
+            Syscall::ControlProcess(libc::PR_SET_DUMPABLE, _) => Ok(Verdict::Return(0)),
             Syscall::Birth(birth) => {
-                let is_thread = birth.has(libc::CLONE_THREAD);
                 let child = call.give_birth(&birth)?;
-                let inherited = self
-                    .gpus
-                    .get(&call.process)
-                    .filter(|_| !is_thread)
-                    .map(Gpu::forked);
-                self.gpus.extend(inherited.map(|gpu| (child, gpu)));
+                if !birth.has(libc::CLONE_THREAD)
+                    && let Some(parent) = self.clients.get(&call.process)
+                {
+                    self.clients.insert(child, parent.forked());
+                }
                 Ok(Verdict::Pass)
             }
             _ => Ok(Verdict::Pass),
@@ -300,25 +324,25 @@ impl Service for Server {
     }
 
     fn executed(&mut self, process: Pid, _: Pid) {
-        self.gpus.remove(&process);
+        self.clients.remove(&process);
     }
 
     fn ended(&mut self, tid: Pid, status: ExitStatus) {
-        let left = self
-            .gpus
-            .remove(&tid)
-            .filter(|_| status.code().is_some())
-            .map(|gpu| gpu.left_over());
-        left.into_iter()
-            .flatten()
-            .for_each(|misuse| self.charge(misuse, status.code()));
+        if let Some(Client {
+            gpu: Some(gpu),
+            is_comparing: false,
+            ..
+        }) = self.clients.remove(&tid)
+            && status.code().is_some()
+        {
+            for misuse in gpu.left_over() {
+                self.charge(misuse, status.code());
+            }
+        }
     }
 
-    fn faulted(&mut self, process: Pid, address: u64) {
-        let misuse = self.gpus.get(&process).and_then(|gpu| gpu.touched(address));
-        misuse
-            .into_iter()
-            .for_each(|misuse| self.charge(misuse, None));
+    fn faulted(&mut self, call: &mut Call, address: u64) -> bool {
+        self.on_page_fault(call, address)
     }
 
     fn catch_up(&mut self, now: Duration, _: &ProcFs, _: &mut Vec<Order>) -> Duration {
@@ -340,7 +364,7 @@ impl Service for Server {
 
     fn note_hold(&mut self, task: Pid, hold: Hold, site: &FaultSite) {
         let entry = Entry::of_hold((), self.now, self.name(task), hold, site);
-        self.keeping.add(&mut self.entries, entry);
+        self.settings.keeping.add(&mut self.entries, entry);
     }
 
     fn name(&mut self, task: Pid) -> String {

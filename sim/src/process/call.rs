@@ -10,6 +10,7 @@ use understudy_model::machine::FaultSite;
 use super::arch::{NEWEST_CALL, Registers, Sysno};
 use super::memory::PATH_MAX;
 use super::ptrace::{Event, Tracee};
+use super::stack::FrameRegisters;
 use super::syscall::{self, Birth, Restart, Syscall};
 use super::tracer::{Thread, Tracer};
 use super::{HostFile, Memory, Pid, PidNamespaces, ProcFs, Service, filter};
@@ -81,6 +82,10 @@ pub struct Call<'a> {
     pub(super) reads_cpu_time: bool,
     /// Whether it has asked for a turn, and has had it.
     pub(super) has_taken_turn: bool,
+    /// The host's files that a service has written for it.
+    pub(super) written_files: Vec<(u64, u64)>,
+    /// As [`Self::inject_at`].
+    gate: Option<u64>,
     last_descriptor: Cell<Option<(i32, Option<HostFile>)>>,
 }
 
@@ -118,6 +123,16 @@ impl<'a> Call<'a> {
         })
     }
 
+    /// For a thread that has stopped for a fault of its own, and so is in no call.
+    pub(super) fn at_fault(tracer: &'a mut Tracer, tid: Pid) -> Option<Self> {
+        let thread = tracer.thread(tid)?;
+        let registers = Registers::of(thread.tracee).ok()?;
+        Some(Self {
+            stage: Stage::Returned,
+            ..Self::new(tracer, tid, thread, Sysno::restart_syscall, registers)
+        })
+    }
+
     fn new(
         tracer: &'a mut Tracer,
         tid: Pid,
@@ -140,6 +155,8 @@ impl<'a> Call<'a> {
             is_change: false,
             reads_cpu_time: false,
             has_taken_turn: false,
+            written_files: Vec::new(),
+            gate: None,
             last_descriptor: Cell::new(None),
         }
     }
@@ -218,6 +235,21 @@ impl<'a> Call<'a> {
     /// Says that the call changes what other threads of its process can see. They may then go first after it, too.
     pub fn mark_as_change(&mut self) {
         self.is_change = true;
+    }
+
+    /// Says that the service has written the host's file with this device and inode.
+    pub fn mark_as_writing(&mut self, file: (u64, u64)) {
+        self.written_files.push(file);
+    }
+
+    /// Where the thread is.
+    pub fn frame_registers(&self) -> FrameRegisters {
+        self.registers.for_unwinding()
+    }
+
+    /// Has injected calls use the `syscall` instruction that ends at this address.
+    pub fn inject_at(&mut self, gate: u64) {
+        self.gate = Some(gate);
     }
 
     /// The address of [`SCRATCH_LEN`] bytes in the thread's memory.
@@ -331,7 +363,10 @@ impl<'a> Call<'a> {
 
     /// Brings the thread to the last stop before a call.
     pub(super) fn enter_kernel(&mut self, number: Sysno, arguments: &[u64]) -> Handled<()> {
-        let registers = self.registers.calling(number, arguments);
+        let mut registers = self.registers.calling(number, arguments);
+        if let Some(gate) = self.gate {
+            registers = registers.at(gate);
+        }
         if self.stage == Stage::Entry {
             if registers != self.registers {
                 registers.give_to(self.tracee);

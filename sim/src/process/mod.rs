@@ -28,6 +28,7 @@ mod serial;
 mod service;
 mod shared_core;
 mod signals;
+pub mod stack;
 mod supervisor;
 pub mod syscall;
 mod template;
@@ -46,7 +47,7 @@ pub use pid_namespaces::PidNamespaces;
 pub use proc_fs::{HostFile, ProcFs};
 pub use ptrace::cpu_time_of;
 pub use serial::{
-    Caveat, Mapping, Obstacle, Occasion, Question, StackCopy, Turn, UPTIME_AT_START, VIRTUAL_EPOCH,
+    Caveat, Obstacle, Occasion, Question, StackCopy, Turn, UPTIME_AT_START, VIRTUAL_EPOCH,
 };
 pub use service::{Order, Service};
 pub use supervisor::{Delivery, Ending, Execution, Snapshot, Supervisor, TASKS_MAX};

@@ -143,19 +143,20 @@ impl Machine {
                 task.resume(tracee, 0);
             }
             Event::GroupStop => tracee.listen(),
+            Event::Signal(signal) if signals::mend_fault(service, tracer, pid, signal) => {
+                task.resume(tracee, 0);
+            }
             Event::Signal(signal) => {
                 if task.deadline.is_some()
                     && Effect::of(&tracer.proc_fs, pid, signal) == Effect::RunsHandler
                 {
                     task.deadline = None;
                 }
-                if let Some(thread) = tracer.thread(pid) {
-                    signals::report_fault(service, tracee, thread.process, signal);
-                    if tracer.pid_namespaces.is_init(thread.process)
-                        && Effect::of(&tracer.proc_fs, pid, signal) == Effect::Kills
-                    {
-                        signals::kill_init_after_fault(service, tracee, signal);
-                    }
+                if let Some(thread) = tracer.thread(pid)
+                    && tracer.pid_namespaces.is_init(thread.process)
+                    && Effect::of(&tracer.proc_fs, pid, signal) == Effect::Kills
+                {
+                    signals::kill_init_after_fault(service, tracee, signal);
                 }
                 restart_unless_handled(tracee);
                 if task.continue_transfer(tracer, pid, signal) != Ok(true) {

@@ -82,8 +82,12 @@ pub trait Service {
     /// A thread has ended. A process's first thread ends last.
     fn ended(&mut self, tid: Pid, status: ExitStatus);
 
-    /// A process is about to get `SIGSEGV` for this address.
-    fn faulted(&mut self, _process: Pid, _address: u64) {}
+    /// A thread is about to get `SIGSEGV` for this address. Says whether it is to try again instead.
+    ///
+    /// It is in no call, so it can make one only after [`Call::inject_at`], and must then try again.
+    fn faulted(&mut self, _thread: &mut Call, _address: u64) -> bool {
+        false
+    }
 
     /// Does what is due by now. A virtual clock is then moved on by the time that is returned.
     fn catch_up(&mut self, now: Duration, proc_fs: &ProcFs, orders: &mut Vec<Order>) -> Duration;

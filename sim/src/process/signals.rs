@@ -2,7 +2,8 @@
 
 use super::arch::Registers;
 use super::ptrace::Tracee;
-use super::{Memory, Pid, ProcFs, Service};
+use super::tracer::Tracer;
+use super::{Call, Memory, Pid, ProcFs, Service};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Effect {
@@ -56,14 +57,23 @@ pub fn kill_init_after_fault(service: &mut impl Service, tracee: Tracee, signal:
     is_fault
 }
 
-/// Tells a service of a bad address, before the signal for it is delivered.
-pub fn report_fault(service: &mut impl Service, tracee: Tracee, process: Pid, signal: i32) {
-    if signal == libc::SIGSEGV
-        && let Ok(origin) = tracee.signal_origin()
-        && origin.code > 0
-    {
-        service.faulted(process, origin.address);
+/// Tells a service of a bad address, before the signal for it is delivered. Says whether the signal is to be dropped.
+pub fn mend_fault(service: &mut impl Service, tracer: &mut Tracer, tid: Pid, signal: i32) -> bool {
+    if signal != libc::SIGSEGV {
+        return false;
     }
+    let tracee = tracer.tracee(tid);
+    let Some(origin) = tracee.signal_origin().ok().filter(|origin| origin.code > 0) else {
+        return false;
+    };
+    let Some(mut thread) = Call::at_fault(tracer, tid) else {
+        return false;
+    };
+    let is_mended = service.faulted(&mut thread, origin.address);
+    if is_mended {
+        thread.registers.give_to(tracee);
+    }
+    is_mended
 }
 
 /// For a thread that has stopped after an exec. The filter kills a 32-bit program at its first call.

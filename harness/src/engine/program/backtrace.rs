@@ -1,5 +1,6 @@
 //! Where in a program's source a finding's calls are made.
 
+use std::fmt;
 use std::path::Path;
 use std::sync::LazyLock;
 
@@ -8,9 +9,9 @@ use understudy_model::machine::scheduler::Replay;
 use understudy_model::machine::{Choice, Chooser};
 use understudy_sim::process::{Occasion, Question, StackCopy};
 
-use super::native_stack::Images;
 use super::runner::Runner;
 use super::schedule::location;
+use super::symbols::{self, Frame};
 use super::{Schedule, Surroundings};
 use crate::engine::threads::on_own_thread;
 use crate::error::Result;
@@ -44,45 +45,90 @@ const PACKAGE_FOLDERS: [&str; 5] = [
     "/usr/share/",
 ];
 
-#[derive(Clone, PartialEq)]
-pub struct Frame {
-    pub function: Option<String>,
-    pub source: Option<SourceLine>,
-    /// The file that has its code, if it is compiled.
-    pub module: String,
-}
-
 pub struct Backtrace {
     title: String,
     frames: Vec<Frame>,
+    /// Whether its first frames are shown whoever has written them, since they say which library has made a call.
+    is_whole: bool,
+}
+
+impl Backtrace {
+    pub fn whole(title: String, frames: Vec<Frame>) -> Self {
+        Self {
+            title,
+            frames,
+            is_whole: true,
+        }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.frames.is_empty()
+    }
+
+    /// Each row has a place and a function.
+    fn rows(&self) -> Vec<[String; 2]> {
+        let row = |frame: &Frame| {
+            let place = frame
+                .source
+                .as_ref()
+                .map_or(frame.module.clone(), SourceLine::to_string);
+            [place, frame.function.clone().unwrap_or_default()]
+        };
+        let more = |count: usize| [format!("and {count} more"), String::new()];
+        let mut rows = Vec::new();
+        let mut rest = worth_showing(&self.frames);
+        if self.is_whole {
+            let is_own = |frame: &Frame| frame.source.as_ref().is_some_and(is_users);
+            let first = self.frames.iter().position(is_own).unwrap_or(0);
+            let end = self
+                .frames
+                .iter()
+                .rposition(is_own)
+                .map_or(self.frames.len(), |last| last + 1);
+            rest = &self.frames[..end];
+            if first > FRAMES_SHOWN_MAX / 2 + 1 {
+                rows.extend(rest[..FRAMES_SHOWN_MAX / 2].iter().map(row));
+                rows.push(more(first - FRAMES_SHOWN_MAX / 2));
+                rest = &rest[first..];
+            }
+        }
+        let room = FRAMES_SHOWN_MAX - rows.len();
+        rows.extend(rest.iter().take(room).map(row));
+        if rest.len() > room {
+            rows.push(more(rest.len() - room));
+        }
+        rows
+    }
+}
+
+impl fmt::Display for Backtrace {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "  {}:", self.title)?;
+        for [place, function] in self.rows() {
+            write!(out, "\n    {}", format!("{place}  {function}").trim_end())?;
+        }
+        Ok(())
+    }
 }
 
 /// Makes the backtraces of one job's findings.
 pub struct Tracer<'a, W> {
     schedule: &'a Schedule<W>,
-    images: Images,
 }
 
 impl<'a, W: Surroundings> Tracer<'a, W> {
     pub fn new(schedule: &'a Schedule<W>) -> Self {
-        Self {
-            schedule,
-            images: Images::default(),
-        }
+        Self { schedule }
     }
 
     /// For the copies from a run with these faults.
-    pub fn backtraces(
-        &mut self,
-        faults: &[Choice],
-        copies: &[StackCopy],
-    ) -> Result<Vec<Backtrace>> {
+    pub fn backtraces(&self, faults: &[Choice], copies: &[StackCopy]) -> Result<Vec<Backtrace>> {
         let mut all: Vec<Backtrace> = Vec::new();
         let mut traced: Vec<&StackCopy> = Vec::new();
         for copy in copies {
             let is_same = |other: &&StackCopy| {
-                (&other.task, &other.stack, &other.questions)
-                    == (&copy.task, &copy.stack, &copy.questions)
+                (&other.task, &other.native, &other.questions)
+                    == (&copy.task, &copy.native, &copy.questions)
             };
             if copy.occasion == Occasion::FailedCall && traced.iter().any(is_same) {
                 continue;
@@ -99,13 +145,17 @@ impl<'a, W: Surroundings> Tracer<'a, W> {
                 Occasion::Deadlock => format!("where {} waits", copy.task),
             };
             if !frames.is_empty() {
-                all.push(Backtrace { title, frames });
+                all.push(Backtrace {
+                    title,
+                    frames,
+                    is_whole: false,
+                });
             }
         }
         Ok(all)
     }
 
-    fn frames(&mut self, faults: &[Choice], copy: &StackCopy) -> Result<Vec<Frame>> {
+    fn frames(&self, faults: &[Choice], copy: &StackCopy) -> Result<Vec<Frame>> {
         let is_interpreter = copy
             .questions
             .first()
@@ -113,7 +163,7 @@ impl<'a, W: Surroundings> Tracer<'a, W> {
         let mut frames = if is_interpreter {
             Vec::new()
         } else {
-            own_frames(self.images.frames(copy))
+            own_frames(symbols::frames(&copy.native))
         };
         for question in &copy.questions {
             let said = self.ask(faults, question)?;
@@ -164,6 +214,10 @@ impl<'a, W: Surroundings> Tracer<'a, W> {
 
 fn own_frames(mut frames: Vec<Frame>) -> Vec<Frame> {
     frames.retain(|frame| frame.function.is_some() || frame.source.is_some());
+    without_start_up(frames)
+}
+
+pub fn without_start_up(mut frames: Vec<Frame>) -> Vec<Frame> {
     let name = |frame: &Frame| frame.function.clone().unwrap_or_default();
     if let Some(start) = frames
         .iter()
@@ -248,24 +302,21 @@ fn worth_showing(frames: &[Frame]) -> &[Frame] {
 
 pub fn picture(backtraces: &[Backtrace]) -> Option<Picture> {
     let mut nodes = Vec::new();
-    let mut add = |depth, text: String, note: String| nodes.push(Node { depth, text, note });
-    for Backtrace { title, frames } in backtraces {
-        add(0, format!("{title}:"), String::new());
-        let shown = worth_showing(frames);
-        for frame in shown.iter().take(FRAMES_SHOWN_MAX) {
-            let place = frame
-                .source
-                .as_ref()
-                .map_or(frame.module.clone(), SourceLine::to_string);
-            add(1, place, frame.function.clone().unwrap_or_default());
-        }
-        if shown.len() > FRAMES_SHOWN_MAX {
-            add(
-                1,
-                format!("and {} more", shown.len() - FRAMES_SHOWN_MAX),
-                String::new(),
-            );
-        }
+    for backtrace in backtraces {
+        nodes.push(Node {
+            depth: 0,
+            text: format!("{}:", backtrace.title),
+            note: String::new(),
+        });
+        let rows = backtrace.rows().into_iter();
+        nodes.extend(rows.map(|[text, note]| Node {
+            depth: 1,
+            text,
+            note,
+        }));
     }
-    (!nodes.is_empty()).then_some(Picture::Tree { nodes })
+    if nodes.is_empty() {
+        return None;
+    }
+    Some(Picture::Tree { nodes })
 }

@@ -5,13 +5,17 @@ use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use rustix::thread::sched_getcpu;
 use serde_json::json;
 use understudy_model::Fault;
+use understudy_model::machine::Chooser;
 use understudy_model::machine::scheduler::Repertoire;
 
 use super::explorer::{Exploration, Explorer, Scope};
+use super::runner::Runner;
 use super::{Job, SavedSchedule, Schedule, Surroundings, fault_named};
 use crate::engine::testing::{TestOptions, verdict_methods};
+use crate::engine::threads::{keep_to_one_core, on_own_thread};
 use crate::engine::{SavedCase, Settings, Suite, host};
 use crate::error::{Error, Result};
 use crate::files::digest;
@@ -162,7 +166,8 @@ impl<W: Surroundings> Explore<W> {
         };
         let mut collector =
             Collector::new(self.schedule.empty_run(), &settings.policy, Tolerance::None);
-        let found = self.explore(&scope, settings)?;
+        let schedule = self.learnt_schedule(&scope);
+        let found = Self::explore(&schedule, &scope, settings)?;
 
         let run = &mut collector.run;
         run.exhaustive = !found.is_cut && found.gaps.is_empty();
@@ -187,9 +192,29 @@ impl<W: Surroundings> Explore<W> {
         tally.counts.cases = found.runs;
         tally.counts.judged = found.judged;
         tally.gaps = found.gaps;
-        found
-            .failures
-            .conclude(&self.schedule, collector, tally, settings.shard)
+        found.failures.conclude(
+            &schedule,
+            collector,
+            tally,
+            &settings.policy,
+            settings.shard,
+        )
+    }
+
+    /// The schedule, with what its surroundings learn from a run without faults.
+    fn learnt_schedule(&self, scope: &Scope) -> Schedule<W> {
+        let mut schedule = self.schedule.clone();
+        if scope.depth > 0 && W::learns_for(&scope.repertoire.faults) {
+            let seen = on_own_thread(|| {
+                keep_to_one_core(sched_getcpu(), 0);
+                Runner::start(&self.schedule)?.run_afresh(Chooser::default())
+            });
+            // The search meets the same error, and reports it.
+            if let Ok(seen) = seen {
+                schedule.job.surroundings.learn(seen.files);
+            }
+        }
+        schedule
     }
 
     fn repertoire(&self) -> Result<Repertoire> {
@@ -227,8 +252,8 @@ impl<W: Surroundings> Explore<W> {
         Ok(repertoire)
     }
 
-    fn explore(&self, scope: &Scope, settings: &Settings) -> Result<Exploration> {
-        let found = Explorer::new(&self.schedule, scope, settings).explore()?;
+    fn explore(schedule: &Schedule<W>, scope: &Scope, settings: &Settings) -> Result<Exploration> {
+        let found = Explorer::new(schedule, scope, settings).explore()?;
         let was_interrupted = found
             .gaps
             .iter()
@@ -246,6 +271,6 @@ impl<W: Surroundings> Explore<W> {
             jobs: NonZeroUsize::MIN,
             ..settings.clone()
         };
-        Explorer::new(&self.schedule, scope, &settings).explore()
+        Explorer::new(schedule, scope, &settings).explore()
     }
 }

@@ -17,9 +17,9 @@ use understudy_model::machine::{Choice, Chooser, fingerprint};
 
 use super::failures::Failures;
 use super::frontier::{Batch, Frontier, Level};
+use super::offence::Offence;
 use super::pruning::{KnownEndings, Pruner};
 use super::runner::Runner;
-use super::schedule::Offence;
 use super::{Observation, Schedule, Surroundings, shrink};
 use crate::engine::patience::HANGS_MAX;
 use crate::engine::threads::{keep_to_one_core, on_own_thread, share_out_in_order};
@@ -187,7 +187,7 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
         let mut runner = Runner::start(context.schedule)?;
         let mut run = || runner.run_afresh(context.chooser(Vec::new()).keeping_objects());
         let mut first = run()?;
-        progress.record(context.schedule, 0, &first);
+        progress.record(context, 0, &first);
         progress
             .found
             .warnings
@@ -200,6 +200,8 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
         }
         if !ends_well && seeks_faults {
             found.gaps.insert(Gap::FailsWithoutFaults);
+        } else if let Some(shortcoming) = &first.shortcoming {
+            found.gaps.insert(Gap::Shortcoming(shortcoming.clone()));
         } else if !first.has_made_calls {
             found.gaps.insert(Gap::NoCall {
                 callee: W::CALLEE.into(),
@@ -383,14 +385,14 @@ impl Progress {
             left -= trials.len();
             bar.inc(trials.len() as u64);
             for trial in trials {
-                self.take(context.schedule, trial);
+                self.take(context, trial);
             }
         });
         bar.finish_and_clear();
         searched.map(|()| left == 0)
     }
 
-    fn take<W: Surroundings>(&mut self, schedule: &Schedule<W>, Trial { place, mut seen }: Trial) {
+    fn take<W: Surroundings>(&mut self, context: &Context<W>, Trial { place, mut seen }: Trial) {
         if !seen.decisions.went_as_planned {
             if self.counts {
                 self.found.runs += 1;
@@ -398,8 +400,8 @@ impl Progress {
             self.found.gaps.insert(Gap::DoesNotRepeat);
             return;
         }
-        self.record(schedule, place, &seen);
-        if !schedule.ends_well(&seen) {
+        self.record(context, place, &seen);
+        if !context.schedule.ends_well(&seen) {
             // Further faults can show nothing new, but a race before its last one can.
             let depth = seen.decisions.made.len();
             seen.decisions.branches.retain(|branch| branch.kept < depth);
@@ -415,14 +417,9 @@ impl Progress {
         self.frontier.extend(seen.decisions.made, branches);
     }
 
-    fn record<W: Surroundings>(
-        &mut self,
-        schedule: &Schedule<W>,
-        place: usize,
-        seen: &Observation,
-    ) {
+    fn record<W: Surroundings>(&mut self, context: &Context<W>, place: usize, seen: &Observation) {
         self.count(seen);
-        for offence in schedule.offences(seen) {
+        for offence in context.schedule.offences(seen, &context.settings.policy) {
             self.add_failure(offence, seen.decisions.made.clone(), place);
         }
     }
@@ -477,12 +474,13 @@ impl Progress {
                 RandomPriorities::new(seed, scope.repertoire.clone(), scope.depth, length);
             let seen = context.run(runner, Chooser::new(scheduler), None)?;
             let mut failures = Vec::new();
-            for offence in schedule.offences(&seen) {
+            for offence in schedule.offences(&seen, &settings.policy) {
                 failures.extend(shrink::fewest_faults(
                     schedule,
                     runner,
                     &offence,
                     &seen.decisions.made,
+                    &settings.policy,
                 )?);
             }
             Ok((place, seen, failures))

@@ -6,15 +6,17 @@ use rustix::thread::sched_getcpu;
 use serde_json::to_value;
 use understudy_model::machine::scheduler::Replay;
 use understudy_model::machine::{Choice, Chooser};
+use understudy_sim::process::Occasion;
 
-use super::backtrace::{self, Tracer};
+use super::backtrace::{self, Backtrace, Tracer};
+use super::offence::Offence;
 use super::runner::Runner;
-use super::schedule::{Offence, location, with_object};
-use super::{Schedule, Surroundings};
+use super::schedule::{location, with_object};
+use super::{Observation, Schedule, Surroundings, Trace};
 use crate::engine::threads::{keep_to_one_core, share_out};
 use crate::error::{Context, Result};
 use crate::report::{Precedence, Run, Shard, Site};
-use crate::verdict::{Collector, Explanation, Identity, Place, Sighting, Suspect, Tally};
+use crate::verdict::{Collector, Explanation, Identity, Place, Policy, Sighting, Suspect, Tally};
 
 /// The failures that have one site, with the first schedule that shows them.
 struct Failure {
@@ -68,23 +70,36 @@ fn as_cause(choice: &Choice) -> Choice {
     cause
 }
 
+/// What tells a failure from the others of its cause: each fault with its line, and the line of a misuse.
+fn marks(offence: &Offence, faults: impl Iterator<Item = Choice>) -> BTreeSet<String> {
+    let mut marks = BTreeSet::new();
+    for (choice, blame) in faults.zip(&offence.fault_blames) {
+        let mut mark = with_object(&choice);
+        if !blame.line.is_empty() {
+            mark += &format!(" from {}", blame.line);
+        }
+        marks.insert(mark);
+    }
+    if !offence.blame.line.is_empty() {
+        marks.insert(offence.blame.line.clone());
+    }
+    marks
+}
+
 impl Failures {
     /// Schedules must come in the order of their `place`.
     pub fn add(&mut self, offence: Offence, faults: &[Choice], place: usize, count: u64) {
         let variant = Precedence {
             place,
-            faults: faults.iter().map(with_object).collect(),
+            faults: marks(&offence, faults.iter().cloned()),
             size: offence.size,
         };
         let precedence = Precedence {
-            faults: faults
-                .iter()
-                .map(|choice| with_object(&as_cause(choice)))
-                .collect(),
+            faults: marks(&offence, faults.iter().map(as_cause)),
             ..variant.clone()
         };
         let stands_for_it = |known: &&mut Failure| {
-            known.offence.violation == offence.violation
+            known.offence.is_same_as(&offence)
                 && (known.precedence.stands_for(&precedence)
                     || known.variants.iter().any(|own| own.stands_for(&variant)))
         };
@@ -101,6 +116,7 @@ impl Failures {
             return;
         };
         known.count += count;
+        known.offence.share_names_with(&offence);
         known.precedence.size = known.precedence.size.max(precedence.size);
         if known.faults.len() == faults.len() {
             known.occurrences.extend(occurrences(&offence, faults));
@@ -120,6 +136,7 @@ impl Failures {
         schedule: &Schedule<W>,
         collector: Collector,
         mut tally: Tally<usize>,
+        policy: &Policy,
         shard: Shard,
     ) -> Result<Run> {
         // Those with no count belong to another shard.
@@ -137,10 +154,9 @@ impl Failures {
             share_out(suspects.into_iter(), 0..threads, |_| {
                 keep_to_one_core(sched_getcpu(), 0);
                 let mut runner = Runner::start(schedule)?;
-                let mut tracer = Tracer::new(schedule);
                 let failures = &self.0;
                 Ok(move |suspect: Suspect<usize>| {
-                    failures[suspect.examples[0]].replay(schedule, &mut runner, &mut tracer, shard)
+                    failures[suspect.examples[0]].replay(schedule, &mut runner, policy, shard)
                 })
             })
         })
@@ -163,12 +179,21 @@ impl Failure {
         for (call, _) in &faults {
             key += &format!("; {call}");
         }
+        let blames = self
+            .offence
+            .fault_blames
+            .iter()
+            .chain([&self.offence.blame]);
+        let mut functions = BTreeSet::from_iter(blames.map(|blame| blame.function.as_str()));
+        functions.remove("");
         let objects = faults.into_iter().map(|(_, object)| object);
         Site {
             key,
             objects: objects.filter(|object| !object.is_empty()).collect(),
             occurrences: self.occurrences.clone(),
             size: self.precedence.size,
+            code: Vec::from_iter(functions).join("; "),
+            callers: self.offence.blame.names.clone(),
         }
     }
 
@@ -194,16 +219,16 @@ impl Failure {
         &self,
         schedule: &Schedule<W>,
         runner: &mut Runner<W>,
-        tracer: &mut Tracer<W>,
+        policy: &Policy,
         shard: Shard,
     ) -> Result<Option<Explanation>> {
         let seen = runner.run_to_explain(Chooser::new(Replay::new(self.faults.clone())))?;
-        let mut offences = schedule.offences(&seen).into_iter();
-        let same = offences.find(|offence| offence.violation == self.offence.violation);
+        let mut offences = schedule.offences(&seen, policy).into_iter();
+        let same = offences.find(|offence| offence.is_same_as(&self.offence));
         let Some(offence) = same.filter(|_| seen.decisions.went_as_planned) else {
             return Ok(None);
         };
-        let backtraces = tracer.backtraces(&seen.decisions.made, &seen.stacks)?;
+        let backtraces = backtraces(schedule, &offence, &seen)?;
         let mut description = offence.describe(&self.faults, seen);
         description.pictures.extend(backtrace::picture(&backtraces));
         if self.needs_rival() {
@@ -228,4 +253,36 @@ impl Failure {
             precedence: Some(self.precedence.clone()).filter(|_| shard != Shard::WHOLE),
         }))
     }
+}
+
+/// Those of a misuse come first, and then those of the faults and of the ending.
+fn backtraces<W: Surroundings>(
+    schedule: &Schedule<W>,
+    offence: &Offence,
+    seen: &Observation,
+) -> Result<Vec<Backtrace>> {
+    let faults = &seen.decisions.made;
+    let mut all = Vec::from_iter(offence.traces.iter().flatten().map(Trace::backtrace));
+    for (index, traces) in &seen.fault_traces {
+        for trace in traces {
+            let title = format!("{}{}", location(&faults[*index..=*index]), trace.title);
+            all.push(
+                Trace {
+                    title,
+                    ..trace.clone()
+                }
+                .backtrace(),
+            );
+        }
+    }
+    all.retain(|backtrace| !backtrace.is_empty());
+    let mut copies = seen.stacks.clone();
+    copies.retain(|copy| match copy.occasion {
+        Occasion::Fault(index) => !seen.fault_traces.contains_key(&index),
+        // Such a call is one that a fault has struck.
+        Occasion::FailedCall => seen.fault_traces.is_empty(),
+        Occasion::Crash | Occasion::Deadlock => true,
+    });
+    all.extend(Tracer::new(schedule).backtraces(faults, &copies)?);
+    Ok(all)
 }

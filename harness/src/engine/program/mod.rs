@@ -1,6 +1,7 @@
 //! Real programs under supervision: one run, or a search over faults.
 
 mod backtrace;
+mod blame;
 mod capture;
 mod child;
 mod command;
@@ -10,8 +11,8 @@ mod failures;
 mod frontier;
 mod job;
 mod limits;
-mod native_stack;
 mod observation;
+mod offence;
 mod pruning;
 mod replay;
 mod runner;
@@ -19,9 +20,11 @@ mod schedule;
 mod shrink;
 mod snapshots;
 mod surroundings;
+mod symbols;
 pub mod terminal;
 pub mod timeline;
 
+pub use blame::{Blame, Trace};
 pub use capture::Capture;
 pub use child::Child;
 pub use command::Command;

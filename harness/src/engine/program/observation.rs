@@ -1,14 +1,14 @@
 //! What one run of a program has shown.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use understudy_model::Rule;
 use understudy_model::machine::Decisions;
 use understudy_sim::process::{StackCopy, TASKS_MAX};
 
-use super::Stop;
 use super::limits::OUTPUT_LEN_MAX;
+use super::{Stop, Trace};
 use crate::report::{Gap, Limit, Moment, Picture, names_in};
 
 /// How a program has ended.
@@ -44,6 +44,8 @@ pub struct Mistake {
     pub size: Option<u64>,
     /// The different ways in which the run has made it.
     pub instances: BTreeSet<String>,
+    /// The first is the one to blame.
+    pub traces: Vec<Trace>,
 }
 
 pub struct Observation {
@@ -55,6 +57,10 @@ pub struct Observation {
     pub timeline: Vec<Moment>,
     pub state: Option<Picture>,
     pub stacks: Vec<StackCopy>,
+    /// As [`Record`](super::Record) has these three.
+    pub fault_traces: BTreeMap<usize, Vec<Trace>>,
+    pub files: BTreeSet<String>,
+    pub shortcoming: Option<String>,
     /// The end of its output.
     pub said: String,
     pub mistakes: Vec<Mistake>,
@@ -74,6 +80,9 @@ impl Observation {
             timeline: Vec::new(),
             state: None,
             stacks: Vec::new(),
+            fault_traces: BTreeMap::new(),
+            files: BTreeSet::new(),
+            shortcoming: None,
             said: String::new(),
             mistakes: Vec::new(),
             complaints: Vec::new(),

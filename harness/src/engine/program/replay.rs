@@ -54,7 +54,7 @@ fn replay<W: Surroundings>(schedule: &Schedule<W>, settings: &Settings) -> Resul
                 let made = seen.decisions.made.iter().find(|made| *made == saved);
                 saved.failed_call = made.and_then(|made| made.failed_call.clone());
             }
-            for offence in schedule.offences(&seen) {
+            for offence in schedule.offences(&seen, &settings.policy) {
                 failures.add(offence, &faults, 0, 1);
             }
         } else {
@@ -67,5 +67,5 @@ fn replay<W: Surroundings>(schedule: &Schedule<W>, settings: &Settings) -> Resul
         };
         tally.counts.add(handling, 1);
     }
-    failures.conclude(schedule, collector, tally, Shard::WHOLE)
+    failures.conclude(schedule, collector, tally, &settings.policy, Shard::WHOLE)
 }

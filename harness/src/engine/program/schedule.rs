@@ -1,19 +1,17 @@
 //! One run of a program with faults, and what counts as its failure.
 
-use std::collections::BTreeSet;
-use std::fmt;
-
 use serde::{Deserialize, Serialize};
+use understudy_model::Fault;
 use understudy_model::machine::Choice;
 use understudy_model::rule::{CHECK_FAILED, EXIT_STATUS};
-use understudy_model::{Fault, Violation};
 
 use super::observation::End;
-use super::{Job, Observation, Surroundings, timeline};
+use super::offence::{Cause, Offence};
+use super::{Job, Observation, Surroundings};
+use crate::engine::Suite;
 use crate::engine::rules::{self, CRASH, HANG};
-use crate::engine::{Description, Suite};
 use crate::error::{Error, Result};
-use crate::report::{COMMAND_SPEC, Picture, Run, script_of};
+use crate::report::{COMMAND_SPEC, Run, script_of};
 use crate::word::Word;
 
 /// A program, and the faults of one run of it.
@@ -30,41 +28,6 @@ pub struct Schedule<W> {
     pub allowed_failures: Vec<u8>,
     pub timeout_ms: u64,
     pub faults: Vec<Choice>,
-}
-
-/// How a run has gone wrong.
-#[derive(Clone, PartialEq, Eq)]
-pub enum Cause {
-    Status(i32),
-    Signal(i32),
-    NeverEnds,
-    Check,
-    /// A stand-in's name for a call and what was wrong with it.
-    Misuse(String),
-}
-
-impl fmt::Display for Cause {
-    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        match self {
-            Self::Status(status) => write!(out, "status-{status}"),
-            Self::Signal(signal) => write!(out, "signal-{signal}"),
-            Self::NeverEnds => out.write_str("never-ends"),
-            Self::Check => out.write_str("check"),
-            Self::Misuse(name) => out.write_str(name),
-        }
-    }
-}
-
-/// A rule that one run has broken.
-#[derive(Clone)]
-pub struct Offence {
-    pub violation: Violation<Cause>,
-    /// What the program does, to follow its name.
-    deed: String,
-    /// Of a leak.
-    pub size: Option<u64>,
-    /// As those of a mistake. A run ends only once, so a wrong ending has none.
-    pub instances: BTreeSet<String>,
 }
 
 pub fn fault_named<W: Surroundings>(name: &str) -> Result<Fault> {
@@ -149,7 +112,7 @@ impl<W: Surroundings> Schedule<W> {
     }
 
     /// Whoever gives up need not clean up.
-    fn must_clean_up(&self, faults: &[Choice], status: i32) -> bool {
+    pub(super) fn must_clean_up(&self, faults: &[Choice], status: i32) -> bool {
         status == 0 || (self.claims_success(faults, status) && !Self::has_grave_fault(faults))
     }
 
@@ -158,36 +121,7 @@ impl<W: Surroundings> Schedule<W> {
         seen.gaps().is_empty() && self.wrong_ending(&seen.decisions.made, seen).is_none()
     }
 
-    pub fn offences(&self, seen: &Observation) -> Vec<Offence> {
-        let faults = &seen.decisions.made;
-        let mut offences: Vec<Offence> = Vec::new();
-        for mistake in &seen.mistakes {
-            if mistake
-                .at_exit
-                .is_some_and(|status| !self.must_clean_up(faults, status))
-            {
-                continue;
-            }
-            let violation = mistake.rule.broken(Cause::Misuse(mistake.cause.clone()));
-            if offences
-                .iter()
-                .all(|earlier| earlier.violation != violation)
-            {
-                offences.push(Offence {
-                    violation,
-                    deed: mistake.text.clone(),
-                    size: mistake.size,
-                    instances: mistake.instances.clone(),
-                });
-            }
-        }
-        if seen.gaps().is_empty() {
-            offences.extend(self.wrong_ending(faults, seen));
-        }
-        offences
-    }
-
-    fn wrong_ending(&self, faults: &[Choice], seen: &Observation) -> Option<Offence> {
+    pub(super) fn wrong_ending(&self, faults: &[Choice], seen: &Observation) -> Option<Offence> {
         let is_accepted = |status| {
             self.claims_success(faults, status)
                 || self.may_give_up_with(faults, status)
@@ -206,59 +140,6 @@ impl<W: Surroundings> Schedule<W> {
                 CHECK_FAILED.broken(Cause::Check)
             }
         };
-        Some(Offence {
-            violation,
-            deed,
-            size: None,
-            instances: BTreeSet::new(),
-        })
-    }
-}
-
-impl Offence {
-    pub fn describe(&self, faults: &[Choice], seen: Observation) -> Description {
-        let circumstance = if faults.is_empty() {
-            "with no fault at all".into()
-        } else {
-            format!(
-                "after {}",
-                faults
-                    .iter()
-                    .map(with_object)
-                    .collect::<Vec<_>>()
-                    .join(", then ")
-            )
-        };
-        let mut description = match self.violation.cause {
-            Cause::Misuse(_) => Description::new(format!("{} ({circumstance})", self.deed)),
-            _ => Description::new(format!("{} {circumstance}", self.deed)),
-        };
-        if !seen.timeline.is_empty() {
-            let has_race = faults.iter().any(|choice| choice.fault == Fault::Preempt);
-            description.pictures.push(if has_race {
-                timeline::in_columns(seen.timeline)
-            } else {
-                Picture::Timeline {
-                    moments: seen.timeline,
-                }
-            });
-        }
-        description.pictures.extend(seen.state);
-        if !seen.said.is_empty() {
-            description
-                .notes
-                .push(format!("its last output:\n{}", seen.said));
-        }
-        description.notes.extend(seen.complaints);
-        description.notes.extend(seen.warnings);
-        if seen
-            .decisions
-            .made
-            .iter()
-            .any(|choice| choice.is_unconfirmed)
-        {
-            description.notes.push("no test has made a real kernel do this at such a call, so it is tried only if --faults names it".into());
-        }
-        description
+        Some(Offence::new(violation, deed))
     }
 }

@@ -3,10 +3,11 @@
 use understudy_model::machine::scheduler::Replay;
 use understudy_model::machine::{Choice, Chooser};
 
+use super::offence::Offence;
 use super::runner::Runner;
-use super::schedule::Offence;
 use super::{Schedule, Surroundings};
 use crate::error::Result;
+use crate::verdict::Policy;
 
 /// A hang takes long each time.
 const HANGS_MAX: usize = 3;
@@ -17,6 +18,7 @@ pub fn fewest_faults<W: Surroundings>(
     runner: &mut Runner<W>,
     offence: &Offence,
     faults: &[Choice],
+    policy: &Policy,
 ) -> Result<Option<(Offence, Vec<Choice>)>> {
     let mut hangs = 0;
     // What has struck is a schedule in its own right, even if it is not all that was planned.
@@ -29,9 +31,9 @@ pub fn fewest_faults<W: Surroundings>(
             hangs += 1;
         }
         let same = schedule
-            .offences(&seen)
+            .offences(&seen, policy)
             .into_iter()
-            .find(|other| other.violation == offence.violation);
+            .find(|other| other.is_same_as(offence));
         Ok(same.map(|same| (same, seen.decisions.made)))
     };
     let Some(mut best) = attempt(faults.to_vec())? else {

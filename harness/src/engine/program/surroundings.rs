@@ -1,3 +1,4 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Debug;
 use std::io;
 use std::process::ExitStatus;
@@ -9,7 +10,7 @@ use understudy_model::machine::journal::Keeping;
 use understudy_model::machine::{Chooser, Decisions};
 use understudy_sim::process::{Execution, ProcFs, Program, Service, Supervisor};
 
-use super::{Mistake, Part};
+use super::{Mistake, Part, Trace};
 use crate::engine::Suite;
 use crate::error::Result;
 use crate::report::{Moment, Picture};
@@ -75,6 +76,14 @@ pub trait Surroundings:
     /// How fault sites name what a user has called by this path.
     fn object_at(path: &str) -> Result<String>;
 
+    /// Whether these faults have sites that depend on the files that a run without any uses.
+    fn learns_for(_faults: &[Fault]) -> bool {
+        false
+    }
+
+    /// Is given those files before a search.
+    fn learn(&mut self, _files: BTreeSet<String>) {}
+
     /// Before a search, replaces what a saved schedule could not hold.
     fn make_savable(&mut self) {}
 
@@ -106,6 +115,12 @@ pub struct Record {
     /// What is simulated, at the end.
     pub state: Option<Picture>,
     pub mistakes: Vec<Mistake>,
+    /// By the index of a fault, where the suite knows them. The first is the one to blame.
+    pub fault_traces: BTreeMap<usize, Vec<Trace>>,
+    /// For [`Surroundings::learn`].
+    pub files: BTreeSet<String>,
+    /// Why a search is incomplete if its run without faults is like this one. It goes on all the same.
+    pub shortcoming: Option<String>,
     /// Of these, a search shows only those of the run without faults.
     pub complaints: Vec<String>,
     pub warnings: Vec<String>,

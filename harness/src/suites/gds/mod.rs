@@ -26,12 +26,14 @@ mod describe;
 mod generate;
 pub(crate) mod library_handle;
 mod machine;
+mod misuses;
 mod samples;
 mod sdk;
 
 use case::Input;
 pub use case::{Case, Response};
-pub use machine::{Child, Command, Explore, Machine, Misuse, Output};
+pub use machine::{Child, Command, Explore, Machine, Output};
+pub use misuses::Misuse;
 pub use sdk::write_sdk;
 pub use understudy_model::gds::gpu::ErrorForm;
 pub use understudy_model::gds::helpers::{

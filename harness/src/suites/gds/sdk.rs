@@ -7,23 +7,20 @@ use crate::files::write_atomically;
 
 const MARK: &[u8] = b"understudy";
 
-/// Writes headers into `include` and the stand-in libraries into `lib` under a folder, so that a
-/// program can be compiled and linked without NVIDIA's toolkit. It replaces no file but its own.
+/// Writes headers into `include`, the stand-in libraries into `lib` and the device array into `python` under a folder, so
+/// that a program can be compiled and linked without NVIDIA's toolkit. It replaces no file but its own.
 pub fn write_sdk(folder: impl AsRef<Path>) -> Result<(), Error> {
-    let (folder, headers) = (folder.as_ref(), kit::headers());
-    let libraries = kit::LIBRARIES.into_iter().flat_map(|(name, short, bytes)| {
-        [name]
-            .into_iter()
-            .chain(short)
-            .map(move |name| (folder.join("lib").join(name), bytes))
-    });
-    let files = Vec::from_iter(
-        libraries.chain(
-            headers
-                .iter()
-                .map(|(name, text)| (folder.join("include").join(name), text.as_bytes())),
-        ),
-    );
+    let folder = folder.as_ref();
+    let headers = kit::headers();
+    let mut files = Vec::new();
+    for (name, short, bytes) in kit::LIBRARIES {
+        for name in [name].into_iter().chain(short) {
+            files.push((folder.join("lib").join(name), bytes));
+        }
+    }
+    for (name, text) in &headers {
+        files.push((folder.join("include").join(name), text.as_bytes()));
+    }
     let is_foreign = |path: &Path| {
         std::fs::read(path).is_ok_and(|old| !old.windows(MARK.len()).any(|part| part == MARK))
     };
@@ -32,6 +29,10 @@ pub fn write_sdk(folder: impl AsRef<Path>) -> Result<(), Error> {
             "this file is not understudy's, and would be overwritten; choose another folder",
         )
         .in_file(path);
+    }
+    // The package's folder has this project's name, so what is in it is its own.
+    for (name, text) in kit::PYTHON {
+        files.push((folder.join("python").join(name), text.as_bytes()));
     }
     files
         .iter()

@@ -1,115 +1,118 @@
-//! Initialisation, the one device, contexts and the words for errors.
+//! Contexts, and the device that each thread is on.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use super::super::codes::{self, cuda, cufile};
-use super::super::rules::{INVALID_ARGUMENT, USE_AFTER_FORK};
-use super::functions::{Api, Needs};
+use super::super::codes::cuda;
 use super::objects::Kind;
 use super::session::{Outcome, Session};
-use super::{Life, TEXTS_LEN};
-use crate::Fault;
 
-pub const DEVICE_NAME: &str = "understudy simulated GPU";
-pub const PRIMARY: u64 = Kind::Context.built_in();
-const TEXT_LEN: u64 = 64;
+/// What `cuCtxGetApiVersion` gives for every context since CUDA 3.2.
+const API_VERSION: u32 = 3020;
 
-/// Those that are not zero: threads, warp, processors, mapping, bus, engines, unified addresses,
-/// compute capability, managed memory and GPUDirect.
-const ATTRIBUTES: &[(u64, u32)] = &[
-    (1, 1024),
-    (10, 32),
-    (16, 1),
-    (19, 1),
-    (33, 1),
-    (40, 2),
-    (41, 1),
-    (75, 8),
-    (83, 1),
-    (116, 1),
-];
+#[derive(Clone, Default)]
+struct Context {
+    device: u32,
+    flags: u64,
+    /// The devices whose memory it has been given access to.
+    peers: BTreeSet<u32>,
+    /// Of a primary one.
+    retains: u64,
+    is_used_by_runtime: bool,
+}
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Contexts {
-    created: BTreeSet<u64>,
-    primary_users: u64,
-    runtime_uses_primary: bool,
+    created: BTreeMap<u64, Context>,
+    primary: BTreeMap<u64, Context>,
+}
+
+pub fn primary_of(device: u32) -> u64 {
+    Kind::Context.built_in(device)
 }
 
 impl Contexts {
-    fn is_live(&self, context: u64) -> bool {
-        self.created.contains(&context)
-            || (context == PRIMARY && (self.primary_users > 0 || self.runtime_uses_primary))
+    fn primary(&mut self, device: u32) -> &mut Context {
+        self.primary
+            .entry(primary_of(device))
+            .or_insert_with(|| Context {
+                device,
+                ..Context::default()
+            })
+    }
+
+    fn get(&self, handle: u64) -> Option<&Context> {
+        self.created.get(&handle).or(self.primary.get(&handle))
+    }
+
+    fn get_mut(&mut self, handle: u64) -> Option<&mut Context> {
+        self.created
+            .get_mut(&handle)
+            .or(self.primary.get_mut(&handle))
+    }
+
+    fn is_live(&self, handle: u64) -> bool {
+        let is_active = |primary: &Context| primary.retains > 0 || primary.is_used_by_runtime;
+        self.created.contains_key(&handle) || self.primary.get(&handle).is_some_and(is_active)
+    }
+
+    pub fn is_primary(&self, handle: u64) -> bool {
+        !self.created.contains_key(&handle)
+    }
+
+    pub fn device_of(&self, handle: u64) -> u32 {
+        self.get(handle).map_or(0, |context| context.device)
     }
 }
 
 impl Session<'_> {
-    /// Sees to what the function needs.
-    pub fn enter(&mut self) -> Outcome {
-        let (api, needs) = (self.request.function.api, self.request.function.needs);
-        let is_in_host_function = self.thread().is_in_host_function;
-        match (api, needs) {
-            (_, Needs::Nothing) => return Ok(()),
-            (Api::Driver | Api::Runtime, _) if is_in_host_function => {
-                let text = "in a host function, which must make no CUDA call";
-                return self.misuse(
-                    &INVALID_ARGUMENT,
-                    "host function",
-                    text,
-                    cuda::NOT_PERMITTED,
-                );
-            }
-            (Api::Driver, _) if matches!(self.gpu.life, Life::Untouched | Life::Failed) => {
-                return self.refuse(cuda::NOT_INITIALIZED, "cuInit has not succeeded");
-            }
-            _ => self.start()?,
-        }
-        match (api, needs, self.context()) {
-            (Api::CuFile, ..) => self.open_driver(),
-            (Api::Driver, Needs::Context, None) => {
-                self.refuse(cuda::INVALID_CONTEXT, "the thread has no context")
-            }
-            (Api::Runtime, Needs::Context, None | Some(PRIMARY)) => {
-                self.gpu.contexts.runtime_uses_primary = true;
-                self.replace_context(Some(PRIMARY));
-                Ok(())
-            }
-            _ => Ok(()),
-        }
-    }
-
-    pub fn start(&mut self) -> Outcome {
-        if self.gpu.life == Life::Untouched {
-            let fails = self.strikes(
-                Fault::NoDriver,
-                self.blamed,
-                "there is no GPU, for CUDA or for cuFile",
-            );
-            self.gpu.life = if fails { Life::Failed } else { Life::Started };
-            self.gpu.has_been_refused |= fails;
-        }
-        match self.gpu.life {
-            Life::Failed => self.refuse(self.either(cuda::NO_DEVICE, cufile::NOT_INITIALIZED), ""),
-            Life::Inherited => {
-                let code = self.either(cuda::NOT_INITIALIZED, cufile::NOT_INITIALIZED);
-                self.misuse(
-                    &USE_AFTER_FORK,
-                    "child",
-                    "in a child whose parent had initialised the GPU",
-                    code,
-                )
-            }
-            _ => Ok(()),
-        }
-    }
-
     /// The thread's, if it has one that is live.
     pub fn context(&mut self) -> Option<u64> {
-        self.thread()
-            .contexts
-            .last()
-            .copied()
-            .filter(|context| self.gpu.contexts.is_live(*context))
+        let top = self.thread().contexts.last().copied();
+        top.filter(|context| self.gpu.contexts.is_live(*context))
+    }
+
+    pub fn current_device(&mut self) -> u32 {
+        match self.thread().contexts.last().copied() {
+            Some(context) => self.gpu.contexts.device_of(context),
+            None => 0,
+        }
+    }
+
+    /// The one that the runtime would use.
+    pub fn context_or_primary(&mut self) -> u64 {
+        let device = self.current_device();
+        self.context().unwrap_or(primary_of(device))
+    }
+
+    /// The runtime keeps to a context that the program has made current, and otherwise takes the primary one.
+    pub fn see_to_runtime_context(&mut self) {
+        let context = self.context_or_primary();
+        if self.gpu.contexts.is_primary(context) {
+            let device = self.current_device();
+            self.use_primary(device);
+        }
+    }
+
+    fn use_primary(&mut self, device: u32) {
+        self.gpu.contexts.primary(device).is_used_by_runtime = true;
+        self.replace_context(Some(primary_of(device)));
+    }
+
+    pub fn set_device(&mut self) -> Outcome {
+        let device = self.device(0)?;
+        self.use_primary(device);
+        Ok(())
+    }
+
+    pub fn initialise_device(&mut self) -> Outcome {
+        let device = self.device(0)?;
+        self.gpu.contexts.primary(device).is_used_by_runtime = true;
+        Ok(())
+    }
+
+    pub fn store_current_device(&mut self) -> Outcome {
+        let device = self.current_device();
+        self.store_int(self.arguments[0], device)
     }
 
     fn replace_context(&mut self, context: Option<u64>) {
@@ -117,180 +120,178 @@ impl Session<'_> {
         self.thread().contexts.extend(context);
     }
 
-    fn live_context(&mut self, context: u64) -> Outcome<u64> {
-        if context == PRIMARY || self.gpu.contexts.is_live(context) {
+    fn known_context(&mut self, context: u64) -> Outcome<u64> {
+        if self.gpu.contexts.get(context).is_some() {
             return Ok(context);
         }
         self.dead(Kind::Context, context, cuda::INVALID_CONTEXT)
     }
 
-    pub fn create_context(&mut self) -> Outcome {
-        let context = self.hand_out(Kind::Context, self.arguments[0])?;
-        self.gpu.contexts.created.insert(context);
-        self.thread().contexts.push(context);
+    /// The context in an argument, where null means the thread's own.
+    pub fn named_context(&mut self, index: usize) -> Outcome<u64> {
+        match (self.arguments[index], self.context()) {
+            (0, Some(current)) => Ok(current),
+            (0, None) => self.refuse(cuda::INVALID_CONTEXT, "the thread has no context"),
+            (context, _) => self.known_context(context),
+        }
+    }
+
+    /// The device is the last argument, after the flags.
+    pub fn create_context(&mut self, device_index: usize) -> Outcome {
+        let context = Context {
+            device: self.device(device_index)?,
+            flags: self.arguments[device_index - 1],
+            ..Context::default()
+        };
+        let handle = self.hand_out(Kind::Context, self.arguments[0])?;
+        self.gpu.contexts.created.insert(handle, context);
+        self.thread().contexts.push(handle);
         Ok(())
     }
 
     pub fn destroy_context(&mut self) -> Outcome {
         let [context] = self.take();
-        if !self.gpu.contexts.created.contains(&context) {
+        if !self.gpu.contexts.created.contains_key(&context) {
             return self.dead_on_release(Kind::Context, context, cuda::INVALID_CONTEXT);
         }
-        self.free_all(context)?;
+        self.empty_context(context)?;
         self.gpu.contexts.created.remove(&context);
+        self.end(context);
         self.thread().contexts.pop_if(|top| *top == context);
         Ok(())
     }
 
-    pub fn current_context(&mut self) -> Outcome {
+    /// The end of a context is the end of its memory, its streams and its events.
+    fn empty_context(&mut self, context: u64) -> Outcome {
+        self.wait(&self.gpu.queue.end_of(context))?;
+        self.free_all(context)?;
+        self.destroy_streams_and_events(context);
+        self.gpu.queue.forget_losses_of(context);
+        if let Some(context) = self.gpu.contexts.get_mut(context) {
+            context.peers.clear();
+        }
+        Ok(())
+    }
+
+    pub fn store_current_context(&mut self) -> Outcome {
         let context = self.thread().contexts.last().copied().unwrap_or(0);
         self.store_word(self.arguments[0], context)
     }
 
     pub fn set_context(&mut self) -> Outcome {
-        let context = Some(self.arguments[0]).filter(|context| *context != 0);
-        let context = context
-            .map(|context| self.live_context(context))
-            .transpose()?;
+        let context = match self.arguments[0] {
+            0 => None,
+            context => Some(self.known_context(context)?),
+        };
         self.replace_context(context);
         Ok(())
     }
 
     pub fn push_context(&mut self) -> Outcome {
-        self.live_context(self.arguments[0])
-            .map(|context| self.thread().contexts.push(context))
+        let context = self.known_context(self.arguments[0])?;
+        self.thread().contexts.push(context);
+        Ok(())
     }
 
     pub fn pop_context(&mut self) -> Outcome {
-        match (self.thread().contexts.pop(), self.arguments[0]) {
-            (None, _) => self.refuse(cuda::INVALID_CONTEXT, "the thread has no context"),
-            (_, 0) => Ok(()),
-            (Some(context), address) => self.store_word(address, context),
+        match self.thread().contexts.pop() {
+            None => self.refuse(cuda::INVALID_CONTEXT, "the thread has no context"),
+            Some(context) => self.store_if_wanted(self.arguments[0], &context.to_le_bytes()),
         }
+    }
+
+    pub fn device_of_named_context(&mut self) -> Outcome {
+        let context = self.named_context(1)?;
+        self.store_int(self.arguments[0], self.gpu.contexts.device_of(context))
+    }
+
+    pub fn context_api_version(&mut self) -> Outcome {
+        self.named_context(0)?;
+        self.store_int(self.arguments[1], API_VERSION)
+    }
+
+    pub fn context_id(&mut self) -> Outcome {
+        let context = self.named_context(0)?;
+        self.store_word(self.arguments[1], context)
+    }
+
+    pub fn context_flags(&mut self) -> Outcome {
+        let context = self.context_or_primary();
+        let flags = self
+            .gpu
+            .contexts
+            .get(context)
+            .map_or(0, |context| context.flags);
+        self.store_int(self.arguments[0], flags as u32)
+    }
+
+    pub fn set_context_flags(&mut self) -> Outcome {
+        let context = self.context_or_primary();
+        if let Some(context) = self.gpu.contexts.get_mut(context) {
+            context.flags = self.arguments[0];
+        }
+        Ok(())
     }
 
     pub fn retain_primary(&mut self) -> Outcome {
-        self.device(1)?;
-        self.store_word(self.arguments[0], PRIMARY)
-            .map(|()| self.gpu.contexts.primary_users += 1)
+        let device = self.device(1)?;
+        self.store_word(self.arguments[0], primary_of(device))?;
+        self.gpu.contexts.primary(device).retains += 1;
+        Ok(())
     }
 
     pub fn release_primary(&mut self) -> Outcome {
-        self.device(0)?;
-        match self.gpu.contexts.primary_users {
+        let device = self.device(0)?;
+        let primary = self.gpu.contexts.primary(device);
+        match primary.retains {
             0 => return self.refuse(cuda::INVALID_CONTEXT, "it has not been retained"),
-            1 if !self.gpu.contexts.runtime_uses_primary => self.free_all(PRIMARY)?,
+            1 if !primary.is_used_by_runtime => self.empty_context(primary_of(device))?,
             _ => {}
         }
-        self.gpu.contexts.primary_users -= 1;
+        self.gpu.contexts.primary(device).retains -= 1;
         Ok(())
     }
 
-    pub fn reset_primary(&mut self) -> Outcome {
-        self.free_all(PRIMARY)
+    pub fn reset_primary(&mut self, device: u32) -> Outcome {
+        self.empty_context(primary_of(device))
     }
 
-    /// Checks the ordinal in an argument.
-    pub fn device(&mut self, index: usize) -> Outcome {
-        if self.arguments[index] == 0 {
-            Ok(())
+    pub fn set_primary_flags(&mut self) -> Outcome {
+        let device = self.device(0)?;
+        self.gpu.contexts.primary(device).flags = self.arguments[1];
+        Ok(())
+    }
+
+    pub fn primary_state(&mut self) -> Outcome {
+        let [_, flags_out, is_active_out] = self.take();
+        let device = self.device(0)?;
+        let flags = self.gpu.contexts.primary(device).flags;
+        self.store_int(flags_out, flags as u32)?;
+        let is_active = self.gpu.contexts.is_live(primary_of(device));
+        self.store_int(is_active_out, is_active.into())
+    }
+
+    /// The runtime names a peer by its device, and the driver by its context.
+    pub fn set_peer_access(&mut self, enables: bool) -> Outcome {
+        let peer = if self.is_runtime() {
+            self.device(0)?
         } else {
-            self.refuse(cuda::INVALID_DEVICE, "there is one device")
-        }
-    }
-
-    pub fn device_count(&mut self) -> Outcome {
-        let started = self.start();
-        self.store_int(self.arguments[0], started.is_ok().into())
-            .and(started)
-    }
-
-    pub fn device_attribute(&mut self) -> Outcome {
-        let [out, attribute] = self.take();
-        self.device(2)?;
-        self.store_int(
-            out,
-            ATTRIBUTES
-                .iter()
-                .find(|(known, _)| *known == attribute)
-                .map_or(0, |(_, value)| *value),
-        )
-    }
-
-    pub fn device_text(&mut self, text: &str) -> Outcome {
-        let [out, len] = self.take();
-        self.device(2)?;
-        self.require(len as i32 > 0, "no room for the text")?;
-        self.store(
-            out,
-            &[&text.as_bytes()[..text.len().min(len as usize - 1)], &[0]].concat(),
-        )
-    }
-
-    /// Fills in the fields that lie at the same place in CUDA 12 and 13.
-    pub fn device_properties(&mut self) -> Outcome {
-        self.device(1)?;
-        let (mut record, memory) = ([0; 1008], self.gpu.hardware.memory.to_le_bytes());
-        let (name, warp, threads, major) =
-            (DEVICE_NAME.as_bytes(), [32], 1024u32.to_le_bytes(), [8]);
-        for (offset, bytes) in [
-            (0, name),
-            (288, &memory),
-            (308, &warp),
-            (320, &threads),
-            (360, &major),
-        ] {
-            record[offset..][..bytes.len()].copy_from_slice(bytes);
-        }
-        self.store(self.arguments[0], &record)
-    }
-
-    pub fn cuda_version(&mut self) -> Outcome {
-        self.store_int(self.arguments[0], self.request.version)
-    }
-
-    /// Results that the caller may decline with a null pointer.
-    pub fn optional_ints(&mut self, values: [i32; 2]) -> Outcome {
-        let mut wanted = self
-            .take::<2>()
-            .into_iter()
-            .zip(values)
-            .filter(|(address, _)| *address != 0);
-        wanted.try_for_each(|(address, value)| self.store_int(address, value as u32))
-    }
-
-    pub fn last_error(&mut self, clears: bool) -> Outcome {
-        self.returned.value = self.thread().last_error.into();
-        if clears {
-            self.thread().last_error = 0;
-        }
-        Ok(())
-    }
-
-    /// Each text has a place of its own among the caller's, so it stays valid.
-    pub fn error_text(&mut self, wants_meaning: bool) -> Outcome {
-        const _: () = assert!(2 * (codes::CUDA.len() as u64 + 1) * TEXT_LEN <= TEXTS_LEN);
-        let ([code, out], is_driver) = (self.take(), self.request.function.api == Api::Driver);
-        let known = codes::CUDA
-            .iter()
-            .position(|row| row.0 == code as i32 && !(is_driver && row.2.is_empty()));
-        let text = match known.map(|index| codes::CUDA[index]) {
-            Some((.., meaning)) if wants_meaning => meaning,
-            Some((_, of_runtime, of_driver, _)) => [of_runtime, of_driver][usize::from(is_driver)],
-            None if is_driver => {
-                return self
-                    .store_word(out, 0)
-                    .and(self.refuse(cuda::INVALID_VALUE, ""));
-            }
-            None => "no such error code",
+            let context = self.known_context(self.arguments[0])?;
+            self.gpu.contexts.device_of(context)
         };
-        let slot = 2 * known.unwrap_or(codes::CUDA.len()) as u64 + u64::from(wants_meaning);
-        let address = self.request.texts + slot * TEXT_LEN;
-        self.store(address, &[text.as_bytes(), &[0]].concat())?;
-        if is_driver {
-            return self.store_word(out, address);
+        if peer == self.current_device() {
+            return self.refuse(cuda::PEER_UNSUPPORTED, "a device is not its own peer");
         }
-        self.returned.value = address as i64;
+        let context = self.context_or_primary();
+        let Some(Context { peers, .. }) = self.gpu.contexts.get_mut(context) else {
+            return self.refuse(cuda::INVALID_CONTEXT, "");
+        };
+        if enables && !peers.insert(peer) {
+            return self.refuse(cuda::PEER_ENABLED, "");
+        }
+        if !enables && !peers.remove(&peer) {
+            return self.refuse(cuda::PEER_NOT_ENABLED, "");
+        }
         Ok(())
     }
 }

@@ -2,9 +2,11 @@
 
 use super::super::codes::{cufile, posix};
 use super::super::rules::{CLOSED_DESCRIPTOR, INVALID_ARGUMENT};
+use super::Event;
 use super::host::{FileId, Opened};
+use super::misuse::Place;
 use super::objects::Kind;
-use super::session::{Outcome, Session};
+use super::session::{Outcome, Session, Stop};
 use crate::Fault;
 
 const LINUX_DESCRIPTOR: u32 = 1;
@@ -19,14 +21,14 @@ const FORBIDDEN_FLAGS: [(i32, &str); 4] = [
 #[derive(Clone)]
 pub struct Registered {
     descriptor: i32,
-    id: FileId,
+    pub id: FileId,
     pub opened: Opened,
 }
 
 impl Session<'_> {
     pub fn register_file(&mut self) -> Outcome {
         let [out, record] = self.take();
-        let kind = u32::from_le_bytes(self.load(record)?);
+        let kind = self.load_int(record)?;
         if kind == USER_SPACE_FILE_SYSTEM {
             return self.unsupported(
                 cufile::IO_NOT_SUPPORTED,
@@ -69,6 +71,9 @@ impl Session<'_> {
             .host
             .open(descriptor)
             .or_else(|why| self.unsupported(cufile::PERMISSION, &why))?;
+        self.gpu
+            .events
+            .push(Event::FileOffered(id, opened.path.clone()));
         if opened.file.is_none() {
             return self.refuse(cufile::FILE_TYPE, opened.name);
         }
@@ -80,6 +85,7 @@ impl Session<'_> {
         }
         self.may_fail(Fault::RegisterFails, cufile::IO_NOT_SUPPORTED)?;
         let handle = self.hand_out(Kind::File, out)?;
+        self.gpu.has_registered_file = true;
         self.remark += &format!(" is {}", opened.name);
         self.gpu.driver.files.insert(
             handle,
@@ -102,9 +108,14 @@ impl Session<'_> {
                 self.dead_on_release(Kind::File, handle, cufile::HANDLE_NOT_REGISTERED)
             };
         }
-        self.finish_transfers(&Kind::name(handle), |transfer| transfer.handle == handle)?;
-        _ = self.open_file(handle);
+        let name = Kind::name(handle);
+        self.finish_transfers(&name, |work| {
+            work.transfer().is_some_and(|one| one.handle == handle)
+        })?;
+        // A closed descriptor is reported, and the handle ends all the same.
+        let _ = self.open_file(handle);
         self.gpu.driver.files.remove(&handle);
+        self.end(handle);
         Ok(())
     }
 
@@ -137,6 +148,15 @@ impl Session<'_> {
             Kind::name(handle),
             opened.name
         );
-        self.misuse(&CLOSED_DESCRIPTOR, "closed", text, posix::EBADF)
+        let history = self.gpu.objects.history(handle);
+        let registration = history
+            .map(|one| Place::new(format!("{} was registered", Kind::name(handle)), one.made));
+        self.report_with(
+            &CLOSED_DESCRIPTOR,
+            "closed",
+            text,
+            Vec::from_iter(registration),
+        );
+        Err(Stop::Fails(posix::EBADF))
     }
 }

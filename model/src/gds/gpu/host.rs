@@ -1,11 +1,16 @@
 //! What the GPU needs of the process that calls it.
 
+use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use crate::Fault;
 
 /// A file's device and inode.
 pub type FileId = (u64, u64);
+
+/// The host's number for a backtrace.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Origin(pub usize);
 
 /// An open file. Errors are POSIX numbers.
 pub trait File {
@@ -28,10 +33,23 @@ pub struct Opened {
     pub file: Option<Rc<dyn File>>,
 }
 
+/// A value in `cufile.json`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Setting {
+    Number(u64),
+    Flag(bool),
+    Text(String),
+    Numbers(Vec<u64>),
+}
+
+/// `cufile.json`, by keys such as `properties.io_batchsize`.
+pub type Configuration = BTreeMap<String, Setting>;
+
 /// A process, and the faults that it is to meet.
 pub trait Host {
     /// Returns whether all of its memory there could be read.
-    fn read(&self, address: u64, into: &mut [u8]) -> bool;
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool;
     /// Returns whether all of it could be written.
     fn write(&mut self, address: u64, bytes: &[u8]) -> bool;
     /// `None` for a descriptor that is closed.
@@ -40,4 +58,10 @@ pub trait Host {
     fn open(&mut self, descriptor: i32) -> Result<Opened, String>;
     /// Says whether a fault happens at this call. `file` is the name of the one that a transfer is made on.
     fn strikes(&mut self, fault: Fault, at: &str, file: Option<&str>) -> bool;
+    /// Where the calling thread is.
+    fn origin(&mut self) -> Origin;
+    /// Reads the process's `cufile.json`. An error says why it cannot be understood.
+    fn configuration(&mut self) -> Result<Configuration, String>;
+    /// Makes a file with this text, and returns whether it could.
+    fn create(&mut self, path: &[u8], text: &str) -> bool;
 }

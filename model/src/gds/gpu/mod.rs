@@ -3,38 +3,55 @@
 //! Calls arrive as their C arguments. Work on streams and in batches is done as late as it may be,
 //! when the program waits for it, so that a missing wait shows in every run.
 
+mod allocations;
 mod batches;
 mod contexts;
 mod copies;
+mod devices;
 mod driver;
+mod entry;
+mod error_texts;
 mod files;
 mod functions;
 pub mod host;
+mod host_accesses;
+mod leaks;
 mod memory;
+mod misuse;
 mod objects;
+mod parameters;
 mod pointers;
+mod pools;
 mod queue;
+mod region;
 mod session;
+mod statistics;
 mod storage;
+mod stream_values;
 mod streams;
 mod transfers;
+mod virtual_memory;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-pub use functions::{Api, FUNCTIONS, Function};
-use host::Host;
+pub use devices::DRIVER_VERSION;
+pub use driver::MODULE_VERSION;
+pub use functions::{Api, Function};
+use host::{FileId, Host, Origin};
+pub use host_accesses::{Guard, Protection};
 pub use memory::ADDRESS_SPACE;
-use objects::{Kind, Objects};
+pub use misuse::{Misuse, Place};
+use objects::Objects;
+pub use queue::FileAccess;
 use serde::{Deserialize, Serialize};
 use session::Session;
 pub use storage::FRESH_BYTE;
+pub use transfers::half_of;
 
-use super::rules::{HOST_ACCESS, LEAK, PENDING_TRANSFER};
-use crate::Rule;
 use crate::cpu::Span;
 
 /// The most arguments of any function.
-pub const ARGUMENTS_MAX: usize = 7;
+pub const ARGUMENTS_MAX: usize = 9;
 /// The bytes that a caller keeps for the names and the descriptions of errors.
 pub const TEXTS_LEN: u64 = 4096;
 
@@ -53,13 +70,26 @@ pub enum ErrorForm {
 /// The simulated hardware.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Hardware {
-    /// The bytes of device memory.
+    /// The bytes of each device's memory.
     pub memory: u64,
+    /// How many there are.
+    #[serde(default = "one_device", skip_serializing_if = "is_one_device")]
+    pub devices: u32,
     /// The form of errors that no fault has chosen.
     pub errors: ErrorForm,
 }
 
+fn one_device() -> u32 {
+    1
+}
+
+fn is_one_device(devices: &u32) -> bool {
+    *devices == one_device()
+}
+
 impl Hardware {
+    /// As many as cuFile's statistics have room for.
+    pub const DEVICES_MAX: u32 = 16;
     /// The most device memory.
     pub const MEMORY_MAX: u64 = ADDRESS_SPACE / 4;
 }
@@ -68,6 +98,7 @@ impl Default for Hardware {
     fn default() -> Self {
         Self {
             memory: 8 << 30,
+            devices: one_device(),
             errors: ErrorForm::Negated,
         }
     }
@@ -83,6 +114,8 @@ pub struct Request {
     pub thread: u32,
     /// Whether the null stream means the thread's own.
     pub per_thread_stream: bool,
+    /// Whether the thread is in `exit`, which follows `main`.
+    pub is_after_main: bool,
     /// The CUDA release that the caller's library stands in for.
     pub version: u32,
     /// The address of [`TEXTS_LEN`] bytes that last.
@@ -98,7 +131,8 @@ impl Request {
             arguments,
             thread: 0,
             per_thread_stream: false,
-            version: 12060,
+            is_after_main: false,
+            version: DRIVER_VERSION,
             texts: 0,
         }
     }
@@ -113,38 +147,35 @@ pub struct Returned {
     pub errno: Option<i32>,
     /// The number of a host function that has been queued, for which the caller is to start a thread.
     pub host_function: Option<u64>,
-    /// Pinned memory that begins, or that ends.
-    pub remap: Option<(Span, bool)>,
     /// Whether the call has failed, or has moved no byte.
     pub is_fruitless: bool,
     /// Whether it has asked for news, and there is none until another thread acts.
     pub is_early: bool,
 }
 
-/// A way in which a program has broken a rule.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Misuse {
-    /// The rule.
-    pub rule: &'static Rule,
-    /// Tells it from other mistakes under that rule.
-    pub cause: String,
-    /// What was done.
-    pub text: String,
-    /// Of a leak: its bytes, or the number of its handles.
-    pub size: Option<u64>,
-    /// Of a leak of memory: the sizes of its buffers. Another size is most often another call.
-    pub buffer_sizes: BTreeSet<u64>,
+/// Pinned or managed memory begins or ends, which the process itself can reach.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[allow(missing_docs)]
+pub enum Remap {
+    Map(Span),
+    Unmap(Span),
 }
 
-/// Something that a timeline shows.
+/// Something that has happened.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The call, with its result.
     Call(String, String),
     /// A stream or a batch has done some work, with this result.
     Work(String, String, String),
-    /// A fault has struck.
-    Fault(String),
+    /// A fault has struck this call, or work that the first of these has queued and the second waits for.
+    Fault(String, Vec<Origin>),
+    /// The file with this path has been given to cuFile, which may yet refuse it.
+    FileOffered(FileId, String),
+    /// A transfer has changed this file.
+    FileWritten(FileId),
+    /// A call has failed for a reason that its code does not tell.
+    Warning(String),
     /// A rule has been broken.
     Misuse(Misuse),
     /// Something that the model cannot do has failed.
@@ -161,20 +192,21 @@ enum Life {
     Inherited,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Thread {
     contexts: Vec<u64>,
     last_error: i32,
-    own_stream: Option<u64>,
     is_in_host_function: bool,
 }
 
-/// The GPU and the libraries, as one process has them.
+/// The GPUs and the libraries, as one process has them.
+#[derive(Clone)]
 pub struct Gpu {
     hardware: Hardware,
     life: Life,
     /// Whether a fault has refused the program something, which it may then try to release.
     has_been_refused: bool,
+    has_registered_file: bool,
     objects: Objects,
     threads: BTreeMap<u32, Thread>,
     contexts: contexts::Contexts,
@@ -182,27 +214,29 @@ pub struct Gpu {
     queue: queue::Queue,
     streams: streams::Streams,
     driver: driver::Driver,
+    pools: pools::Pools,
     events: Vec<Event>,
+    remaps: Vec<Remap>,
 }
 
 impl Gpu {
     /// Its buffers will lie in the [`ADDRESS_SPACE`] bytes at `base`, which the process cannot read.
     pub fn new(hardware: Hardware, base: u64) -> Self {
-        let (life, has_been_refused, objects, threads, contexts, queue, streams, driver, events) =
-            Default::default();
-        let memory = memory::Memory::new(base);
         Self {
             hardware,
-            life,
-            has_been_refused,
-            objects,
-            threads,
-            contexts,
-            memory,
-            queue,
-            streams,
-            driver,
-            events,
+            life: Life::Untouched,
+            has_been_refused: false,
+            has_registered_file: false,
+            objects: Objects::default(),
+            threads: BTreeMap::new(),
+            contexts: contexts::Contexts::default(),
+            memory: memory::Memory::new(base),
+            queue: queue::Queue::default(),
+            streams: streams::Streams::default(),
+            driver: driver::Driver::default(),
+            pools: pools::Pools::default(),
+            events: Vec::new(),
+            remaps: Vec::new(),
         }
     }
 
@@ -237,7 +271,7 @@ impl Gpu {
         }
     }
 
-    /// `None` means that the call waits for a host function, and is to be made again.
+    /// `None` means that the call waits for another thread, and is to be made again.
     pub fn call(&mut self, host: &mut dyn Host, request: &Request) -> Option<Returned> {
         Session::new(self, host, request).run()
     }
@@ -247,97 +281,27 @@ impl Gpu {
         std::mem::take(&mut self.events)
     }
 
-    /// What is wrong, if anything, when the process faults at this address.
-    pub fn touched(&self, address: u64) -> Option<Misuse> {
-        let kind = if self.memory.is_device(address) {
-            "device memory"
-        } else {
-            "memory that is not allocated"
-        };
-        self.memory.space.contains(address).then(|| Misuse {
-            size: None,
-            buffer_sizes: BTreeSet::new(),
-            rule: &HOST_ACCESS,
-            cause: kind.into(),
-            text: format!(
-                "touches {} from the host, and that is {kind}",
-                self.memory.name(address)
-            ),
-        })
+    /// What the host must map or unmap before the process goes on, in order.
+    pub fn take_remaps(&mut self) -> Vec<Remap> {
+        std::mem::take(&mut self.remaps)
     }
 
-    /// What is wrong if the process ends now.
-    pub fn left_over(&self) -> Vec<Misuse> {
-        let listed = |rule: &'static Rule, cause: &str, what: &str, names: Vec<String>| {
-            if names.is_empty() {
-                return None;
-            }
-            let mut text = format!(
-                "exits with {what}: {}",
-                names[..names.len().min(8)].join(", ")
-            );
-            if names.len() > 8 {
-                text += &format!(" and {} more", names.len() - 8);
-            }
-            let size = Some(names.len() as u64).filter(|_| *rule == LEAK);
-            Some(Misuse {
-                rule,
-                cause: format!("exit: {cause}"),
-                text,
-                size,
-                buffer_sizes: BTreeSet::new(),
-            })
-        };
-        let memory = |is_device: bool, cause: &str, what: &str| {
-            let own = || {
-                self.memory
-                    .buffers()
-                    .filter(|buffer| buffer.is_device() == is_device)
-            };
-            let names = own().map(|buffer| format!("{} ({} bytes)", buffer.name, buffer.span.len));
-            let mut leak = listed(&LEAK, cause, what, names.collect())?;
-            leak.size = Some(own().map(|buffer| buffer.span.len).sum());
-            leak.buffer_sizes = own().map(|buffer| buffer.span.len).collect();
-            Some(leak)
-        };
-        let files = self
-            .driver
-            .files
-            .iter()
-            .map(|(id, file)| format!("{} ({})", Kind::name(*id), file.opened.name));
-        let registered = self
-            .driver
-            .buffers
-            .keys()
-            .map(|address| self.memory.name(*address));
-        let batches = self.driver.batches.keys().map(|id| Kind::name(*id));
-        let pending = self
-            .queue
-            .pending()
-            .filter(|work| work.transfer().is_some())
-            .map(queue::Work::title);
-        let all = [
-            listed(
-                &PENDING_TRANSFER,
-                "transfer",
-                "a transfer that it has not waited for",
-                pending.collect(),
-            ),
-            memory(true, "device memory", "device memory still allocated"),
-            memory(
-                false,
-                "pinned memory",
-                "pinned or managed memory still allocated",
-            ),
-            listed(
-                &LEAK,
-                "buffer",
-                "a buffer still registered",
-                registered.collect(),
-            ),
-            listed(&LEAK, "file", "a file still registered", files.collect()),
-            listed(&LEAK, "batch", "a batch still set up", batches.collect()),
-        ];
-        all.into_iter().flatten().collect()
+    /// Whether cuFile has ever accepted a file.
+    pub fn has_registered_file(&self) -> bool {
+        self.has_registered_file
+    }
+
+    /// Whether the process has been refused something, and so has a reason to fall back.
+    pub fn has_been_refused(&self) -> bool {
+        self.has_been_refused
+    }
+
+    /// Whether an address is in live memory that both the host and a device can reach.
+    pub fn is_shared(&self, address: u64) -> bool {
+        self.memory.locked_at(address).is_some()
+            || self
+                .memory
+                .buffer_at(address)
+                .is_some_and(|buffer| !buffer.is_device())
     }
 }

@@ -1,275 +1,223 @@
-//! Allocating and freeing, and what can be asked about a pointer.
+//! What can be asked about a pointer.
 
 use super::super::codes::cuda;
-use super::super::rules::FREED_WHILE_REGISTERED;
-use super::contexts::PRIMARY;
-use super::functions::Api;
-use super::memory::{Found, Residence};
+use super::memory::{Owner, Residence};
+use super::pools::READ_WRITE;
 use super::session::{Outcome, Session};
-use crate::Fault;
 use crate::cpu::Span;
+
+// `CUpointer_attribute`.
+const CONTEXT: u64 = 1;
+const MEMORY_TYPE: u64 = 2;
+const DEVICE_POINTER: u64 = 3;
+const HOST_POINTER: u64 = 4;
+const SYNC_MEMOPS: u64 = 6;
+const BUFFER_ID: u64 = 7;
+const IS_MANAGED: u64 = 8;
+const DEVICE_ORDINAL: u64 = 9;
+const IS_LEGACY_IPC_CAPABLE: u64 = 10;
+const RANGE_START: u64 = 11;
+const RANGE_SIZE: u64 = 12;
+const MAPPED: u64 = 13;
+const ALLOWED_HANDLE_TYPES: u64 = 14;
+const IS_RDMA_CAPABLE: u64 = 15;
+const ACCESS_FLAGS: u64 = 16;
+const POOL: u64 = 17;
+const MAPPING_SIZE: u64 = 18;
+const MAPPING_START: u64 = 19;
+const BLOCK_ID: u64 = 20;
+
+// `CUmemorytype`, and `cudaMemoryType` with the third.
+const HOST: u64 = 1;
+const DEVICE: u64 = 2;
+const MANAGED: u64 = 3;
+/// `cudaInvalidDeviceId`.
+const NO_DEVICE: i32 = -2;
+const ATTRIBUTES_MAX: u64 = 64;
 
 /// What CUDA knows of an address.
 struct Facts {
-    span: Span,
+    /// Its allocation, or its reservation.
+    range: Span,
+    /// Its allocation, or its mapping.
+    mapping: Span,
     residence: Residence,
-    context: u64,
+    device: u32,
+    owner: Owner,
     number: u64,
+    has_synchronous_copies: bool,
+}
+
+/// `None` for an attribute that is not modelled.
+fn attribute_len(attribute: u64) -> Option<usize> {
+    match attribute {
+        MEMORY_TYPE
+        | SYNC_MEMOPS
+        | IS_MANAGED
+        | DEVICE_ORDINAL
+        | IS_LEGACY_IPC_CAPABLE
+        | MAPPED
+        | ALLOWED_HANDLE_TYPES
+        | IS_RDMA_CAPABLE
+        | ACCESS_FLAGS => Some(4),
+        CONTEXT | DEVICE_POINTER | HOST_POINTER | BUFFER_ID | RANGE_START | RANGE_SIZE | POOL
+        | MAPPING_SIZE | MAPPING_START | BLOCK_ID => Some(8),
+        _ => None,
+    }
+}
+
+impl Facts {
+    fn attribute(&self, attribute: u64, pointer: u64) -> u64 {
+        match (attribute, self.owner) {
+            (CONTEXT, Owner::Context(handle)) | (POOL, Owner::Pool(handle)) => handle,
+            (MEMORY_TYPE, _) if self.residence == Residence::Pinned => HOST,
+            (MEMORY_TYPE, _) => DEVICE,
+            (DEVICE_POINTER, _) => pointer,
+            (HOST_POINTER, _) if self.residence != Residence::Device => pointer,
+            (SYNC_MEMOPS, _) => self.has_synchronous_copies.into(),
+            (BUFFER_ID | BLOCK_ID, _) => self.number,
+            (IS_MANAGED, _) => (self.residence == Residence::Managed).into(),
+            (DEVICE_ORDINAL, _) => self.device.into(),
+            (RANGE_START, _) => self.range.address,
+            (RANGE_SIZE, _) => self.range.len,
+            (MAPPING_START, _) => self.mapping.address,
+            (MAPPING_SIZE, _) => self.mapping.len,
+            (MAPPED, _) | (IS_RDMA_CAPABLE, Owner::Context(_) | Owner::Reservation) => 1,
+            (ACCESS_FLAGS, _) => READ_WRITE.into(),
+            _ => 0,
+        }
+    }
 }
 
 impl Session<'_> {
-    pub fn allocate(&mut self, residence: Residence) -> Outcome {
-        let [out, len] = self.take();
-        self.store_word(out, 0)?;
-        if len == 0 {
-            return self.require(self.request.function.api == Api::Runtime, "a size of zero");
-        }
-        let taken = if residence == Residence::Device {
-            self.gpu.memory.device_bytes
-        } else {
-            0
-        };
-        let room = self.gpu.hardware.memory - taken;
-        if len > room {
-            return self.refuse(
-                cuda::OUT_OF_MEMORY,
-                format!("there is room for {room} bytes"),
-            );
-        }
-        self.may_fail(Fault::NoMemory, cuda::OUT_OF_MEMORY)?;
-        let capacity = self.gpu.memory.capacity;
-        if residence == Residence::Device && taken + len > capacity {
-            self.gpu.memory.has_exceeded_capacity = true;
-            let why = format!(
-                "the host has room for {} MiB of device memory; raise `ulimit -v`",
-                capacity >> 20
-            );
-            return self.unsupported(cuda::OUT_OF_MEMORY, &why);
-        }
-        let context = self.context().unwrap_or(PRIMARY);
-        let Some(buffer) = self.gpu.memory.allocate(len, residence, context) else {
-            return self.refuse(cuda::OUT_OF_MEMORY, "there are no addresses left");
-        };
-        let span = buffer.span;
-        (self.remark, self.returned.remap) = (
-            buffer.name.clone(),
-            (!buffer.is_device()).then_some((span, true)),
-        );
-        self.store_word(out, span.address)
-    }
-
-    pub fn free(&mut self, expects_pinned: bool) -> Outcome {
-        let [pointer] = self.take();
-        let (span, residence, name) = match self.gpu.memory.find(pointer) {
-            Found::Null if pointer == 0 => return Ok(()),
-            Found::Freed => return self.freed(pointer),
-            Found::Buffer(buffer) if buffer.span.address == pointer => {
-                (buffer.span, buffer.residence, buffer.name.clone())
-            }
-            _ => return self.invalid("a pointer that no allocation has returned"),
-        };
-        self.require(
-            (residence == Residence::Pinned) == expects_pinned,
-            "memory that another function must free",
-        )?;
-        self.finish_transfers(&name, |transfer| span.contains(transfer.pointer))?;
-        // Freeing waits for copies, as it does on a GPU.
-        self.finish(|work| {
-            work.accesses
-                .iter()
-                .any(|access| access.span.overlaps(span))
-        })?;
-        if self
-            .gpu
-            .driver
-            .buffers
-            .range(span.address..span.end())
-            .next()
-            .is_some()
-        {
-            self.report(
-                &FREED_WHILE_REGISTERED,
-                "buffer",
-                format_args!("on {name} before cuFileBufDeregister"),
-            );
-        }
-        self.release(span);
-        self.returned.remap = (residence != Residence::Device).then_some((span, false));
-        Ok(())
-    }
-
-    fn release(&mut self, span: Span) {
-        let registered = Vec::from_iter(
-            self.gpu
-                .driver
-                .buffers
-                .range(span.address..span.end())
-                .map(|(at, _)| *at),
-        );
-        registered
-            .into_iter()
-            .for_each(|address| self.gpu.driver.forget_buffer(address));
-        self.gpu.memory.free(span.address);
-    }
-
-    /// The end of a context is the end of its memory.
-    pub fn free_all(&mut self, context: u64) -> Outcome {
-        self.wait_for_device()?;
-        let own = self
-            .gpu
-            .memory
-            .buffers()
-            .filter(|buffer| buffer.context == context);
-        for (span, name) in Vec::from_iter(own.map(|buffer| (buffer.span, buffer.name.clone()))) {
-            self.finish_transfers(&name, |transfer| span.contains(transfer.pointer))?;
-            self.release(span);
-        }
-        Ok(())
-    }
-
-    pub fn memory_info(&mut self) -> Outcome {
-        let ([free, total], all) = (self.take(), self.gpu.hardware.memory);
-        self.store_word(free, all - self.gpu.memory.device_bytes)?;
-        self.store_word(total, all)
-    }
-
-    pub fn total_memory(&mut self) -> Outcome {
-        self.device(1)?;
-        self.store_word(self.arguments[0], self.gpu.hardware.memory)
-    }
-
-    pub fn lock_host_memory(&mut self) -> Outcome {
-        let [pointer, len] = self.take();
-        let span = self.span(pointer, 0, len)?;
-        self.require(
-            len > 0 && !self.gpu.memory.is_device(pointer),
-            "device memory, or a size of zero",
-        )?;
-        let last = self.gpu.memory.locked.range(..span.end()).next_back();
-        if self.gpu.memory.is_mapped(pointer) || last.is_some_and(|(_, other)| other.overlaps(span))
-        {
-            return self.refuse(cuda::HOST_REGISTERED, "");
-        }
-        self.gpu.memory.locked.insert(pointer, span);
-        Ok(())
-    }
-
-    pub fn unlock_host_memory(&mut self) -> Outcome {
-        let Some(span) = self.gpu.memory.locked.get(&self.arguments[0]).copied() else {
-            return self.refuse(cuda::HOST_NOT_REGISTERED, "");
-        };
-        self.finish(|work| {
-            work.accesses
-                .iter()
-                .any(|access| access.span.overlaps(span))
-        })?;
-        self.gpu.memory.locked.remove(&span.address);
-        Ok(())
-    }
-
     fn facts(&self, pointer: u64) -> Option<Facts> {
-        match self.gpu.memory.find(pointer) {
-            Found::Buffer(own) if own.span.contains(pointer) => Some(Facts {
-                span: own.span,
-                residence: own.residence,
-                context: own.context,
-                number: own.number,
-            }),
-            _ => {
-                let span = self.gpu.memory.locked_at(pointer)?;
-                Some(Facts {
-                    span,
-                    residence: Residence::Pinned,
-                    context: PRIMARY,
-                    number: 0,
-                })
-            }
+        let memory = &self.gpu.memory;
+        if let Some(locked) = memory.locked_at(pointer) {
+            return Some(Facts {
+                range: locked.span,
+                mapping: locked.span,
+                residence: Residence::Pinned,
+                device: self.gpu.contexts.device_of(locked.context),
+                owner: Owner::Context(locked.context),
+                number: 0,
+                has_synchronous_copies: false,
+            });
         }
+        let buffer = memory.buffer_at(pointer)?;
+        let mut facts = Facts {
+            range: buffer.span,
+            mapping: buffer.span,
+            residence: buffer.residence,
+            device: buffer.device,
+            owner: buffer.owner,
+            number: buffer.number,
+            has_synchronous_copies: buffer.has_synchronous_copies,
+        };
+        if buffer.owner == Owner::Reservation {
+            let mapping = memory.mapping_at(pointer)?;
+            facts.mapping = mapping.span;
+            facts.device = memory.physical.get(&mapping.physical)?.device;
+        }
+        Some(facts)
+    }
+
+    /// The device that has the memory at an address, if one does.
+    pub fn device_with(&self, pointer: u64) -> Option<u32> {
+        let facts = self.facts(pointer)?;
+        if facts.residence == Residence::Pinned {
+            return None;
+        }
+        Some(facts.device)
     }
 
     /// Programs ask about any pointer to learn its kind, so ordinary memory is no mistake.
     fn known(&mut self, pointer: u64) -> Outcome<Facts> {
-        self.facts(pointer).map_or_else(
-            || self.refuse(cuda::INVALID_VALUE, "CUDA does not know this memory"),
-            Ok,
-        )
+        match self.facts(pointer) {
+            Some(facts) => Ok(facts),
+            None => self.refuse(cuda::INVALID_VALUE, "CUDA does not know this memory"),
+        }
     }
 
     pub fn device_pointer(&mut self) -> Outcome {
         let [out, pointer] = self.take();
-        self.known(pointer)
-            .and_then(|_| self.store_word(out, pointer))
+        self.known(pointer)?;
+        self.store_word(out, pointer)
+    }
+
+    pub fn host_flags(&mut self) -> Outcome {
+        let [out, pointer] = self.take();
+        self.known(pointer)?;
+        let locked = self.gpu.memory.locked_at(pointer);
+        self.store_int(out, locked.map_or(0, |locked| locked.flags as u32))
     }
 
     pub fn address_range(&mut self) -> Outcome {
         let [base, len, pointer] = self.take();
-        let span = self.known(pointer)?.span;
-        let mut wanted = [(base, span.address), (len, span.len)]
-            .into_iter()
-            .filter(|(out, _)| *out != 0);
-        wanted.try_for_each(|(out, value)| self.store_word(out, value))
+        let span = self.known(pointer)?.mapping;
+        self.store_if_wanted(base, &span.address.to_le_bytes())?;
+        self.store_if_wanted(len, &span.len.to_le_bytes())
     }
 
     /// The runtime's record: kind, device, device pointer and host pointer.
     pub fn pointer_record(&mut self) -> Outcome {
         let [out, pointer] = self.take();
-        let words = match self.facts(pointer).map(|facts| facts.residence) {
-            None => [(-2i64 as u64) << 32, 0, pointer],
-            Some(Residence::Pinned) => [1, pointer, pointer],
-            Some(Residence::Device) => [2, pointer, 0],
-            Some(Residence::Managed) => [3, pointer, pointer],
+        let Some(facts) = self.facts(pointer) else {
+            return self.store_words(out, &[(NO_DEVICE as u64) << 32, 0, pointer]);
         };
-        self.store(out, words.map(u64::to_le_bytes).as_flattened())
+        let kind = match facts.residence {
+            Residence::Pinned => HOST,
+            Residence::Device => DEVICE,
+            Residence::Managed => MANAGED,
+        };
+        let on_host = facts.attribute(HOST_POINTER, pointer);
+        self.store_words(
+            out,
+            &[kind | u64::from(facts.device) << 32, pointer, on_host],
+        )
     }
 
     /// Ordinary memory has zero for everything.
     fn store_attribute(&mut self, out: u64, attribute: u64, pointer: u64) -> Outcome {
-        let facts = self.facts(pointer);
-        let of = |value: fn(&Facts) -> u64| facts.as_ref().map_or(0, value);
-        let (len, value) = match attribute {
-            1 => (8, of(|facts| facts.context)),
-            2 => (
-                4,
-                of(|facts| {
-                    if facts.residence == Residence::Pinned {
-                        1
-                    } else {
-                        2
-                    }
-                }),
-            ),
-            3 => (8, pointer * of(|_| 1)),
-            4 => (
-                8,
-                pointer * of(|facts| (facts.residence != Residence::Device).into()),
-            ),
-            7 => (8, of(|facts| facts.number)),
-            8 => (
-                4,
-                of(|facts| (facts.residence == Residence::Managed).into()),
-            ),
-            6 | 9 | 10 => (4, 0),
-            11 | 19 => (8, of(|facts| facts.span.address)),
-            12 | 18 => (8, of(|facts| facts.span.len)),
-            13 | 15 => (4, of(|_| 1)),
-            _ => return self.refuse(cuda::INVALID_VALUE, "this attribute is not modelled"),
+        let Some(len) = attribute_len(attribute) else {
+            return self.refuse(cuda::INVALID_VALUE, "this attribute is not modelled");
         };
+        let value = self
+            .facts(pointer)
+            .map_or(0, |facts| facts.attribute(attribute, pointer));
         self.store(out, &value.to_le_bytes()[..len])
     }
 
     pub fn pointer_attribute(&mut self) -> Outcome {
         let [out, attribute, pointer] = self.take();
-        self.known(pointer)
-            .and_then(|_| self.store_attribute(out, attribute, pointer))
+        self.known(pointer)?;
+        self.store_attribute(out, attribute, pointer)
     }
 
     pub fn pointer_attributes(&mut self) -> Outcome {
         let [count, attributes, outs, pointer] = self.take();
-        self.require(count <= 64, "too many attributes")?;
-        (0..count).try_for_each(|index| {
-            let attribute = u32::from_le_bytes(self.load(attributes.wrapping_add(4 * index))?);
-            let out = self.load_word(outs.wrapping_add(8 * index))?;
-            self.store_attribute(out, attribute.into(), pointer)
-        })
+        self.require(count <= ATTRIBUTES_MAX, "too many attributes")?;
+        for index in 0..count {
+            let attribute = self.load_int(attributes.wrapping_add(4 * index))?;
+            let out = self.load_element(outs, index)?;
+            self.store_attribute(out, attribute.into(), pointer)?;
+        }
+        Ok(())
+    }
+
+    pub fn set_pointer_attribute(&mut self) -> Outcome {
+        let [value, attribute, pointer] = self.take();
+        self.span(pointer, 0, 0)?;
+        self.require(attribute == SYNC_MEMOPS, "an attribute that cannot be set")?;
+        let [is_set] = self.load(value)?;
+        if let Some(buffer) = self.gpu.memory.buffer_at_mut(pointer) {
+            buffer.has_synchronous_copies = is_set != 0;
+        }
+        Ok(())
+    }
+
+    /// Advice about managed memory changes only its speed.
+    pub fn take_advice(&mut self) -> Outcome {
+        let [pointer, len] = self.take();
+        self.span(pointer, 0, len).map(drop)
     }
 }

@@ -1,22 +1,24 @@
 //! One call in progress: its arguments, its refusals and its words.
 
-use std::collections::BTreeSet;
+use std::fmt::Display;
 
 use super::super::codes::{self, CUFILE_BASE, cuda, cufile};
 use super::super::rules::{INVALID_ARGUMENT, OUT_OF_RANGE, USE_AFTER_DEREGISTER, USE_AFTER_FREE};
 use super::functions::{Api, Gives};
-use super::host::Host;
-use super::memory::Found;
+use super::host::{Host, Origin};
+use super::memory::{Found, Owner};
+use super::misuse::{Misuse, Place};
 use super::objects::Kind;
-use super::{ErrorForm, Event, Gpu, Misuse, Request, Returned, Thread};
-use crate::Fault;
-use crate::Rule;
+use super::{ARGUMENTS_MAX, ErrorForm, Event, Gpu, Request, Returned, Thread};
 use crate::cpu::Span;
+use crate::{Fault, Rule};
+
+const TEXT_LEN_MAX: u64 = 4096;
 
 /// Why a call does not succeed.
 #[derive(Clone, Copy)]
 pub enum Stop {
-    /// It waits for a host function.
+    /// It waits for a host function, or for a value.
     Again,
     /// It fails with a code of its API, or with a POSIX error.
     Fails(i32),
@@ -24,17 +26,25 @@ pub enum Stop {
 
 pub type Outcome<T = ()> = Result<T, Stop>;
 
+/// The call that mistakes are charged to. For queued work it is the one that queued it.
+#[derive(Clone, Copy)]
+pub struct Blame {
+    pub function: &'static str,
+    /// `None` until it is needed.
+    pub origin: Option<Origin>,
+    pub is_queued: bool,
+}
+
 pub struct Session<'a> {
     pub gpu: &'a mut Gpu,
     pub host: &'a mut dyn Host,
     pub request: &'a Request,
-    pub arguments: [u64; super::ARGUMENTS_MAX],
+    pub arguments: [u64; ARGUMENTS_MAX],
     pub returned: Returned,
     pub form: ErrorForm,
     /// What the timeline says beside the result.
     pub remark: String,
-    /// The function that mistakes are charged to. For queued work it is the one that queued it.
-    pub blamed: &'static str,
+    pub blame: Blame,
     misuses: Vec<Misuse>,
 }
 
@@ -54,30 +64,34 @@ pub fn file_error_name(code: i32) -> String {
 impl<'a> Session<'a> {
     pub fn new(gpu: &'a mut Gpu, host: &'a mut dyn Host, request: &'a Request) -> Self {
         let mut arguments = request.arguments;
-        for (argument, _) in arguments
+        for (argument, kind) in arguments
             .iter_mut()
             .zip(request.function.parameters.chars())
-            .filter(|(_, is)| *is == 'i')
         {
-            *argument = (*argument as u32).into();
+            if kind == 'i' {
+                *argument = (*argument as u32).into();
+            }
         }
-        let (returned, remark, misuses) = Default::default();
-        let (form, blamed) = (gpu.hardware.errors, request.function.name);
         Self {
+            form: gpu.hardware.errors,
             gpu,
             host,
             request,
             arguments,
-            returned,
-            form,
-            remark,
-            blamed,
-            misuses,
+            returned: Returned::default(),
+            remark: String::new(),
+            blame: Blame {
+                function: request.function.name,
+                origin: None,
+                is_queued: false,
+            },
+            misuses: Vec::new(),
         }
     }
 
     pub fn run(mut self) -> Option<Returned> {
-        let (function, title) = (self.request.function, self.title());
+        let function = self.request.function;
+        let title = self.title();
         let outcome = self.enter().and_then(|()| (function.run)(&mut self));
         self.returned.is_early |= matches!(outcome, Err(Stop::Fails(cuda::NOT_READY)));
         self.returned.is_fruitless |= outcome.is_err() || self.returned.is_early;
@@ -87,13 +101,15 @@ impl<'a> Session<'a> {
             (Ok(()), _) => Some("ok".into()),
             (Err(Stop::Fails(code)), _) => Some(self.fail(code)),
         };
-        if let Some(result) = result.as_ref().filter(|_| function.gives != Gives::Text) {
-            let result = if self.remark.is_empty() {
-                result.clone()
-            } else {
-                format!("{result}: {}", self.remark)
-            };
-            self.gpu.events.push(Event::Call(title, result));
+        if let Some(result) = &result {
+            self.count_call(outcome.is_ok());
+            let mut result = result.clone();
+            if !self.remark.is_empty() {
+                result += &format!(": {}", self.remark);
+            }
+            if function.gives != Gives::Text {
+                self.gpu.events.push(Event::Call(title, result));
+            }
         }
         self.gpu
             .events
@@ -134,15 +150,15 @@ impl<'a> Session<'a> {
             'i' => Some((value as i32).to_string()),
             _ => None,
         };
+        let function = self.request.function;
         let words = Vec::from_iter(
-            self.request
-                .function
+            function
                 .parameters
                 .chars()
                 .zip(self.arguments)
                 .filter_map(word),
         );
-        format!("{}({})", self.request.function.name, words.join(", "))
+        format!("{}({})", function.name, words.join(", "))
     }
 
     /// The first arguments.
@@ -154,9 +170,18 @@ impl<'a> Session<'a> {
         self.gpu.threads.entry(self.request.thread).or_default()
     }
 
+    /// Where the call that is blamed was made.
+    pub fn origin(&mut self) -> Origin {
+        *self.blame.origin.get_or_insert_with(|| self.host.origin())
+    }
+
+    pub fn is_runtime(&self) -> bool {
+        self.request.function.api == Api::Runtime
+    }
+
     /// The code for this call's API.
     pub fn either(&self, of_cuda: i32, of_cufile: i32) -> i32 {
-        if self.blamed.starts_with("cuFile") {
+        if self.blame.function.starts_with("cuFile") {
             of_cufile
         } else {
             of_cuda
@@ -164,22 +189,30 @@ impl<'a> Session<'a> {
     }
 
     /// `cause` must not hold a name or a number.
-    pub fn report(&mut self, rule: &'static Rule, cause: &str, text: impl std::fmt::Display) {
-        let function = self.blamed;
-        self.misuses.push(Misuse {
-            rule,
-            cause: format!("{function}: {cause}"),
-            text: format!("calls {function} {text}"),
-            size: None,
-            buffer_sizes: BTreeSet::new(),
-        });
+    pub fn report(&mut self, rule: &'static Rule, cause: &str, text: impl Display) {
+        self.report_with(rule, cause, text, Vec::new());
+    }
+
+    pub fn report_with(
+        &mut self,
+        rule: &'static Rule,
+        cause: &str,
+        text: impl Display,
+        related: Vec<Place>,
+    ) {
+        let function = self.blame.function;
+        let mut places = vec![Place::new("the call", self.origin())];
+        places.extend(related);
+        let cause = format!("{function}: {cause}");
+        let text = format!("calls {function} {text}");
+        self.misuses.push(Misuse::new(rule, cause, text, places));
     }
 
     pub fn misuse<T>(
         &mut self,
         rule: &'static Rule,
         cause: &str,
-        text: impl std::fmt::Display,
+        text: impl Display,
         code: i32,
     ) -> Outcome<T> {
         self.report(rule, cause, text);
@@ -207,13 +240,12 @@ impl<'a> Session<'a> {
     }
 
     pub fn unsupported<T>(&mut self, code: i32, what: &str) -> Outcome<T> {
-        self.gpu
-            .events
-            .push(Event::Unsupported(format!("{} fails: {what}", self.blamed)));
+        let text = format!("{} fails: {what}", self.blame.function);
+        self.gpu.events.push(Event::Unsupported(text));
         Err(Stop::Fails(code))
     }
 
-    pub fn strikes(&mut self, fault: Fault, at: &str, effect: impl std::fmt::Display) -> bool {
+    pub fn strikes(&mut self, fault: Fault, at: &str, effect: impl Display) -> bool {
         self.strikes_on(fault, at, None, effect)
     }
 
@@ -222,20 +254,24 @@ impl<'a> Session<'a> {
         fault: Fault,
         at: &str,
         file: Option<&str>,
-        effect: impl std::fmt::Display,
+        effect: impl Display,
     ) -> bool {
-        let strikes = self.host.strikes(fault, at, file);
-        if strikes {
-            self.gpu
-                .events
-                .push(Event::Fault(format!("{fault}: {effect}")));
+        if !self.host.strikes(fault, at, file) {
+            return false;
         }
-        strikes
+        let mut origins = vec![self.origin()];
+        if self.blame.is_queued {
+            origins.push(self.host.origin());
+        }
+        self.gpu
+            .events
+            .push(Event::Fault(format!("{fault}: {effect}"), origins));
+        true
     }
 
     /// An opportunity for this call to fail outright.
     pub fn may_fail(&mut self, fault: Fault, code: i32) -> Outcome {
-        if self.strikes(fault, self.blamed, "the next call fails") {
+        if self.strikes(fault, self.blame.function, "the next call fails") {
             self.gpu.has_been_refused = true;
             return Err(Stop::Fails(code));
         }
@@ -245,12 +281,39 @@ impl<'a> Session<'a> {
     pub fn load<const N: usize>(&mut self, address: u64) -> Outcome<[u8; N]> {
         let mut bytes = [0; N];
         let is_read = self.host.read(address, &mut bytes);
-        self.require(is_read, "a null or unreadable pointer")
-            .map(|()| bytes)
+        self.require(is_read, "a null or unreadable pointer")?;
+        Ok(bytes)
     }
 
     pub fn load_word(&mut self, address: u64) -> Outcome<u64> {
         self.load(address).map(u64::from_le_bytes)
+    }
+
+    pub fn load_words<const N: usize>(&mut self, address: u64) -> Outcome<[u64; N]> {
+        let mut bytes = [[0; 8]; N];
+        let is_read = self.host.read(address, bytes.as_flattened_mut());
+        self.require(is_read, "a null or unreadable pointer")?;
+        Ok(bytes.map(u64::from_le_bytes))
+    }
+
+    /// An element of an array of words.
+    pub fn load_element(&mut self, array: u64, index: u64) -> Outcome<u64> {
+        self.load_word(array.wrapping_add(index.wrapping_mul(8)))
+    }
+
+    pub fn load_int(&mut self, address: u64) -> Outcome<u32> {
+        self.load(address).map(u32::from_le_bytes)
+    }
+
+    pub fn load_text(&mut self, address: u64) -> Outcome<Vec<u8>> {
+        let mut text = Vec::new();
+        for offset in 0..TEXT_LEN_MAX {
+            match self.load(address.wrapping_add(offset))? {
+                [0] => return Ok(text),
+                [byte] => text.push(byte),
+            }
+        }
+        self.invalid("a text that is too long")
     }
 
     pub fn store(&mut self, address: u64, bytes: &[u8]) -> Outcome {
@@ -262,40 +325,67 @@ impl<'a> Session<'a> {
         self.store(address, &word.to_le_bytes())
     }
 
+    pub fn store_words(&mut self, address: u64, words: &[u64]) -> Outcome {
+        let bytes = Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+        self.store(address, &bytes)
+    }
+
     pub fn store_int(&mut self, address: u64, int: u32) -> Outcome {
         self.store(address, &int.to_le_bytes())
     }
 
+    /// For a result that the caller may decline with a null pointer.
+    pub fn store_if_wanted(&mut self, address: u64, bytes: &[u8]) -> Outcome {
+        if address == 0 {
+            return Ok(());
+        }
+        self.store(address, bytes)
+    }
+
+    pub fn issue(&mut self, kind: Kind) -> u64 {
+        let origin = self.origin();
+        self.gpu.objects.issue(kind, origin)
+    }
+
     /// Makes a handle, and gives it to the program.
     pub fn hand_out(&mut self, kind: Kind, address: u64) -> Outcome<u64> {
-        let handle = self.gpu.objects.issue(kind);
+        let handle = self.issue(kind);
         self.store_word(address, handle)?;
         self.remark = Kind::name(handle);
         Ok(handle)
     }
 
+    /// Notes where a handle has ended.
+    pub fn end(&mut self, handle: u64) {
+        let origin = self.origin();
+        self.gpu.objects.end(handle, origin);
+    }
+
     /// For a handle that stands for nothing.
     pub fn dead<T>(&mut self, kind: Kind, handle: u64, code: i32) -> Outcome<T> {
-        let (noun, name) = (kind.noun(), Kind::name(handle));
+        let noun = kind.noun();
         if !self.gpu.objects.has_issued(kind, handle) {
             let what = if handle == 0 {
                 format!("a null {noun}")
             } else {
                 format!("something that is no {noun}")
             };
-            return self.invalid(&what).or(Err(Stop::Fails(code)));
+            return self.misuse(&INVALID_ARGUMENT, &what, format_args!("with {what}"), code);
         }
-        let (rule, end) = if kind == Kind::File {
-            (&USE_AFTER_DEREGISTER, "deregistered")
-        } else {
-            (&USE_AFTER_FREE, "destroyed")
-        };
-        self.misuse(
-            rule,
-            noun,
-            format_args!("with {noun} {name}, which has been {end}"),
-            code,
-        )
+        let mut rule = &USE_AFTER_FREE;
+        let mut verbs = ["created", "destroyed"];
+        if kind == Kind::File {
+            rule = &USE_AFTER_DEREGISTER;
+            verbs = ["registered", "deregistered"];
+        }
+        let name = Kind::name(handle);
+        let history = self.gpu.objects.history(handle);
+        let places = history.map_or(Vec::new(), |history| {
+            Place::of_history(&name, history, verbs)
+        });
+        let text = format!("with {noun} {name}, which has been {}", verbs[1]);
+        self.report_with(rule, noun, text, places);
+        Err(Stop::Fails(code))
     }
 
     /// The same for a call that releases it. A program may release what a fault has refused it.
@@ -307,12 +397,24 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Where the buffer at an address was allocated, and where it was freed.
+    pub fn buffer_places(&self, address: u64) -> Vec<Place> {
+        match self.gpu.memory.history(address) {
+            Some((name, history)) => Place::of_buffer(name, history),
+            None => Vec::new(),
+        }
+    }
+
     /// `len` bytes at `offset` from a pointer, which must stay inside the pointer's buffer.
     pub fn span(&mut self, pointer: u64, offset: u64, len: u64) -> Outcome<Span> {
-        let bounds = match self.gpu.memory.find(pointer) {
+        let buffer = match self.gpu.memory.find(pointer) {
             Found::Null => return self.invalid("a null buffer"),
             Found::Freed => return self.freed(pointer),
-            Found::Buffer(buffer) => Some((buffer.span, buffer.name.clone())),
+            // Work that was queued before the release may still use it.
+            Found::Buffer(buffer) if buffer.history.released.is_some() && !self.blame.is_queued => {
+                return self.freed(pointer);
+            }
+            Found::Buffer(buffer) => Some((buffer.span, buffer.owner)),
             Found::Host => None,
         };
         let end = pointer
@@ -320,51 +422,41 @@ impl<'a> Session<'a> {
             .and_then(|start| start.checked_add(len));
         let Some(end) = end.filter(|end| i64::try_from(*end).is_ok()) else {
             let code = self.either(cuda::INVALID_VALUE, cufile::INVALID_VALUE);
-            return self.misuse(
-                &OUT_OF_RANGE,
-                "overflow",
-                format_args!("with a size that overflows: {len}"),
-                code,
-            );
+            let text = format!("with a size that overflows: {len}");
+            return self.misuse(&OUT_OF_RANGE, "overflow", text, code);
         };
         let span = Span::new(end - len, len);
-        match bounds {
-            Some((whole, name)) if end > whole.end() => {
-                let (start, code) = (
-                    span.address - whole.address,
-                    self.either(cuda::INVALID_VALUE, cufile::PAST_ALLOCATION),
-                );
+        match buffer {
+            Some((whole, _)) if end > whole.end() => {
                 let text = format!(
-                    "on {len} bytes at offset {start} of {name}, which has {}",
+                    "on {len} bytes at offset {} of {}, which has {}",
+                    span.address - whole.address,
+                    self.gpu.memory.name(whole.address),
                     whole.len
                 );
-                self.misuse(&OUT_OF_RANGE, "past the allocation", text, code)
+                let allocation = self.buffer_places(pointer);
+                self.report_with(&OUT_OF_RANGE, "past the allocation", text, allocation);
+                Err(Stop::Fails(
+                    self.either(cuda::INVALID_VALUE, cufile::PAST_ALLOCATION),
+                ))
             }
+            Some((_, Owner::Reservation)) => self.require_mapped(span).map(|()| span),
             None if span.overlaps(self.gpu.memory.space) => self.unreachable(),
             _ => Ok(span),
         }
     }
 
     pub fn freed<T>(&mut self, pointer: u64) -> Outcome<T> {
-        let (name, code) = (
-            self.gpu.memory.name(pointer),
+        let text = format!("on {}, which has been freed", self.gpu.memory.name(pointer));
+        self.report_with(&USE_AFTER_FREE, "memory", text, self.buffer_places(pointer));
+        Err(Stop::Fails(
             self.either(cuda::INVALID_VALUE, cufile::POINTER_INVALID),
-        );
-        self.misuse(
-            &USE_AFTER_FREE,
-            "memory",
-            format_args!("on {name}, which has been freed"),
-            code,
-        )
+        ))
     }
 
     pub fn unreachable<T>(&mut self) -> Outcome<T> {
         let code = self.either(cuda::INVALID_VALUE, cufile::POINTER_INVALID);
-        self.misuse(
-            &INVALID_ARGUMENT,
-            "wild buffer",
-            "on host memory that it cannot read or write",
-            code,
-        )
+        let text = "on host memory that it cannot read or write";
+        self.misuse(&INVALID_ARGUMENT, "wild buffer", text, code)
     }
 }

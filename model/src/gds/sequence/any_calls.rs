@@ -1,14 +1,15 @@
 //! Any function with any arguments, for property tests and fuzzers.
 
-use super::super::gpu::{ARGUMENTS_MAX, FUNCTIONS, Hardware};
+use super::super::gpu::{ARGUMENTS_MAX, Function, Hardware};
 use super::{Mode, Modelled, Process};
 
 /// Makes calls whose arguments are extreme numbers, pointers, or what earlier calls have given out.
 /// Returns how many succeeded. The model must answer them all without a panic.
-pub fn any_calls(faults: u64, calls: &[(u8, [u8; ARGUMENTS_MAX])]) -> usize {
+pub fn any_calls(faults: u64, calls: &[(u16, [u8; ARGUMENTS_MAX])]) -> usize {
     let mut process = Modelled::new(
         Hardware {
             memory: 4 << 20,
+            devices: 2,
             ..Hardware::default()
         },
         faults,
@@ -26,6 +27,7 @@ pub fn any_calls(faults: u64, calls: &[(u8, [u8; ARGUMENTS_MAX])]) -> usize {
         4,
         100,
         4096,
+        2 << 20,
         3 << 20,
         u32::MAX.into(),
         i64::MAX as u64,
@@ -69,8 +71,9 @@ pub fn any_calls(faults: u64, calls: &[(u8, [u8; ARGUMENTS_MAX])]) -> usize {
         put(&mut process, &[0, 1, descriptor as u64]);
         call(&mut process, &mut given, name, &arguments);
     }
+    let functions = Vec::from_iter(Function::all());
     for (function, picks) in calls {
-        let function = &FUNCTIONS[usize::from(*function) % FUNCTIONS.len()];
+        let function = functions[usize::from(*function) % functions.len()];
         let pick = |kind: char, pick: u8| {
             let index = usize::from(pick >> 3);
             match (kind, pick & 7) {
@@ -101,6 +104,7 @@ pub fn any_calls(faults: u64, calls: &[(u8, [u8; ARGUMENTS_MAX])]) -> usize {
         );
         call(&mut process, &mut given, function.name, &arguments);
     }
+    process.gpu.guards();
     process.gpu.left_over();
     successes
 }
@@ -116,8 +120,12 @@ mod tests {
             } else {
                 random.u64(..) & random.u64(..) & !0x1f
             };
-            let calls =
-                Vec::from_iter((0..100).map(|_| (random.u8(..), [(); 7].map(|()| random.u8(..)))));
+            let calls = Vec::from_iter((0..100).map(|_| {
+                (
+                    random.u16(..),
+                    [(); super::ARGUMENTS_MAX].map(|()| random.u8(..)),
+                )
+            }));
             super::any_calls(faults, &calls)
         });
         assert!(

@@ -4,7 +4,7 @@ use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::rc::Rc;
 
-use super::super::gpu::host::{File, FileId, Host, Opened};
+use super::super::gpu::host::{Configuration, File, FileId, Host, Opened, Origin};
 use super::super::gpu::{Function, Gpu, Hardware, Request};
 use super::{Mode, Process, SCRATCH_LEN};
 use crate::Fault;
@@ -55,7 +55,7 @@ impl Surroundings {
 }
 
 impl Host for Surroundings {
-    fn read(&self, address: u64, into: &mut [u8]) -> bool {
+    fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
         Self::range(address, into.len())
             .map(|range| into.copy_from_slice(&self.scratch[range]))
             .is_some()
@@ -89,6 +89,18 @@ impl Host for Surroundings {
         let strikes = self.faults & 1 == 1;
         self.faults >>= 1;
         strikes
+    }
+
+    fn origin(&mut self) -> Origin {
+        Origin::default()
+    }
+
+    fn configuration(&mut self) -> Result<Configuration, String> {
+        Ok(Configuration::new())
+    }
+
+    fn create(&mut self, _: &[u8], _: &str) -> bool {
+        false
     }
 }
 

@@ -59,7 +59,9 @@ impl Kernel {
             libc::FUTEX_LOCK_PI => self.lock(call, Some(Clock::Real)),
             LOCK_PI2 => self.lock(call, Some(clock)),
             libc::FUTEX_TRYLOCK_PI => self.lock(call, None),
-            libc::FUTEX_UNLOCK_PI if self.number(address, 4)? & OWNER != self.current.into() => {
+            libc::FUTEX_UNLOCK_PI
+                if self.number(address, 4)? & OWNER != u64::from(self.current) =>
+            {
                 Err(libc::EPERM.into())
             }
             libc::FUTEX_UNLOCK_PI => self.put_numbers(address, 4, &[0]),
@@ -183,7 +185,7 @@ impl Kernel {
         for entry in entries.into_iter().filter(|entry| *entry != 0) {
             let address = entry.wrapping_add(offset) & self.cpu.address_max();
             let value = self.number(address, 4)?;
-            if value & OWNER == self.current.into() {
+            if value & OWNER == u64::from(self.current) {
                 self.put_numbers(address, 4, &[value & WAITERS | OWNER_DIED])?;
                 self.wake(address, 1, u32::MAX);
             }

@@ -7,6 +7,7 @@ use seccompiler::TargetArch;
 pub use syscalls::x86_64::Sysno;
 
 use crate::process::ptrace::Tracee;
+use crate::process::stack::FrameRegisters;
 use crate::process::syscall::*;
 use crate::process::{Handled, Memory};
 
@@ -80,6 +81,19 @@ impl Registers {
 
     pub fn instruction_pointer(&self) -> u64 {
         self.0.rip
+    }
+
+    pub fn for_unwinding(&self) -> FrameRegisters {
+        FrameRegisters {
+            instruction_pointer: self.0.rip,
+            stack_pointer: self.0.rsp,
+            frame_pointer: self.0.rbp,
+        }
+    }
+
+    pub fn at(mut self, instruction_pointer: u64) -> Self {
+        self.0.rip = instruction_pointer;
+        self
     }
 
     pub fn is_64_bit(&self) -> bool {

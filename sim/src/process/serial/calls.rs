@@ -10,6 +10,7 @@ use super::Executor;
 use super::caveat::Caveat;
 use super::clock::cost_of_reading;
 use super::cpu_time::COST_OF_A_CALL;
+use super::file_times::Change;
 use super::futex::FutexOutcome;
 use super::tasks::{Position, Resumption, State};
 use super::waits::{Subject, Terms};
@@ -163,6 +164,9 @@ impl<S: Service> Executor<'_, S> {
         }
         self.report_cpu_time();
         let verdict = self.service.call(call, &syscall);
+        for file in std::mem::take(&mut call.written_files) {
+            self.note_change(call.tid, file, Change::Contents, Mode::Write);
+        }
         if call.reads_cpu_time {
             self.machine.clock_uses += 1;
             if self.machine.computations.has_taken_no_time {

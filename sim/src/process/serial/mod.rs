@@ -47,7 +47,7 @@ use timers::Timers;
 use understudy_model::machine::Lineage;
 use understudy_model::machine::races::{Dependence, Mode, Object};
 use waits::Waits;
-pub use witness::{Mapping, Occasion, Question, StackCopy, Witness};
+pub use witness::{Occasion, Question, StackCopy, Witness};
 use work::Work;
 
 use super::call::intercept;

@@ -41,12 +41,10 @@ impl<S: Service> Executor<'_, S> {
         if signal == libc::SIGSEGV && self.emulate_clock_instruction(tracer, pid) {
             return Ok(());
         }
-        signals::report_fault(
-            self.service,
-            tracee,
-            self.machine.tasks[pid].process,
-            signal,
-        );
+        if signals::mend_fault(self.service, tracer, pid, signal) {
+            self.resume(tracer, pid);
+            return Ok(());
+        }
         match Effect::of(&tracer.proc_fs, pid, signal) {
             Effect::Survived => self.deliver(tracer, pid, signal),
             Effect::Kills

@@ -1,21 +1,17 @@
 //! Finds out where in its source a task is, for the run that explains a finding.
 //!
-//! A compiled program's stack is copied. An interpreter is made to say the line itself, in a run of its own: a shell names
+//! A compiled program's stack is unwound. An interpreter is made to say the line itself, in a run of its own: a shell names
 //! the line of a command that fails, and Python prints its stack when it is aborted.
 
-use std::ops::Range;
-use std::path::PathBuf;
-
-use procfs::process::{MMPermissions, MMapPath};
 use understudy_model::machine::Lineage;
 
 use super::tasks::Tasks;
 use crate::process::arch::Registers;
+use crate::process::stack::{CodeAddress, Unwinder};
 use crate::process::syscall::{Direction, FileAction, Syscall};
 use crate::process::tracer::Tracer;
 use crate::process::{Call, Memory, Pid, ProcFs};
 
-const STACK_LEN_MAX: usize = 256 << 10;
 /// Each call that fails is copied in case it is the last, up to so many.
 const FAILED_CALLS_MAX: usize = 2000;
 /// A random schedule can have a thousand faults, and each copy holds a stack.
@@ -37,15 +33,6 @@ pub enum Occasion {
     Deadlock,
 }
 
-/// Part of a file, as code in a process.
-#[derive(Clone, Debug)]
-#[allow(missing_docs)]
-pub struct Mapping {
-    pub addresses: Range<u64>,
-    pub file_offset: u64,
-    pub path: PathBuf,
-}
-
 /// How to make an interpreter say where it is. A run must have the same faults as the one that this comes from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Question {
@@ -64,12 +51,8 @@ pub struct StackCopy {
     pub occasion: Occasion,
     /// As the timeline has it.
     pub task: String,
-    pub instruction_pointer: u64,
-    pub stack_pointer: u64,
-    pub frame_pointer: u64,
-    /// From the stack pointer up.
-    pub stack: Vec<u8>,
-    pub mappings: Vec<Mapping>,
+    /// The innermost first.
+    pub native: Vec<CodeAddress>,
     /// The program and its arguments.
     pub command: Vec<String>,
     /// The innermost interpreter first.
@@ -253,22 +236,7 @@ impl Witness {
 fn copy_stack(tracer: &Tracer, tasks: &Tasks, task: Pid, occasion: Occasion) -> Option<StackCopy> {
     let tracee = tracer.tracee(task);
     let registers = Registers::of(tracee).ok()?;
-    let mut stack = vec![0; STACK_LEN_MAX];
-    let len = tracee.read_some(registers.stack_pointer(), &mut stack);
-    stack.truncate(len);
-
-    let mut mappings = Vec::new();
-    for map in tracer.proc_fs.maps(task)? {
-        if let MMapPath::Path(path) = map.pathname
-            && map.perms.contains(MMPermissions::EXECUTE)
-        {
-            mappings.push(Mapping {
-                addresses: map.address.0..map.address.1,
-                file_offset: map.offset,
-                path,
-            });
-        }
-    }
+    let native = Unwinder::new(&tracer.proc_fs, task).walk(&tracee, registers.for_unwinding());
     let words = std::fs::read(tracer.proc_fs.path(task, "cmdline")).ok()?;
     let words = words
         .strip_suffix(b"\0")
@@ -288,11 +256,7 @@ fn copy_stack(tracer: &Tracer, tasks: &Tasks, task: Pid, occasion: Occasion) -> 
     Some(StackCopy {
         occasion,
         task: String::new(),
-        instruction_pointer: registers.instruction_pointer(),
-        stack_pointer: registers.stack_pointer(),
-        frame_pointer: registers.frame_pointer(),
-        stack,
-        mappings,
+        native,
         command: words
             .map(|word| String::from_utf8_lossy(word).into_owned())
             .collect(),
