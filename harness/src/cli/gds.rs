@@ -2,7 +2,7 @@
 
 use std::io::Write;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, Subcommand};
 use understudy_model::gds::gpu::{ErrorForm, Hardware};
@@ -14,9 +14,10 @@ use super::results::report;
 use super::values;
 use super::{CLEAN, FINDINGS, INCOMPLETE};
 use crate::engine::Settings;
-use crate::error::Result;
+use crate::error::{Context, Result};
+use crate::files::check_file_writable;
 use crate::gds::{Command, Machine, Output, conform, write_sdk};
-use crate::report::{Report, printable};
+use crate::report::{self, Report, printable};
 use crate::verdict::Ignore;
 
 #[derive(Subcommand)]
@@ -27,11 +28,14 @@ pub enum GdsCommand {
     /// Run a program again and again, with each fault that a real GPU or disk could give it
     #[command(after_help = explore_help::<Machine>("understudy gds explore --check 'cmp in $TMPDIR/out' -- sh -c './copy in $TMPDIR/out'"))]
     Explore(Explore<GpuOptions>),
-    /// Run generated calls on the model and on a real cuFile, which needs a GPU, and compare every result
+    /// Run generated calls on the model and on a real cuFile, with or without a GPU, and compare every result
     #[command(
         after_help = "Example: understudy gds conform --library /usr/local/cuda/lib64/libcufile.so.0 --folder /mnt/nvme"
     )]
     Conform(Conform),
+    /// What `conform` runs on the simulated GPU
+    #[command(hide = true)]
+    Answer { library: PathBuf, folder: PathBuf },
     /// Write headers and the stand-in libraries, to compile against without NVIDIA's toolkit
     #[command(
         after_help = "Example: understudy gds sdk sdk && cc loader.c -Isdk/include -Lsdk/lib -lcufile -lcudart"
@@ -47,9 +51,15 @@ impl GdsCommand {
         match self {
             Self::Run(run) => run.run(),
             Self::Explore(explore) => explore.run(),
-            Self::Conform(conform) => report(&conform.common, [&conform.library], |settings| {
-                conform.run(settings)
-            }),
+            Self::Conform(conform) => report(
+                &conform.common,
+                conform.library.iter().chain(&conform.recorded),
+                |settings| conform.run(settings),
+            ),
+            Self::Answer { library, folder } => {
+                conform::answer(library, folder).context("cannot answer a sequence")?;
+                Ok(CLEAN)
+            }
             Self::Sdk { folder } => write_sdk(folder).map(|()| CLEAN),
         }
     }
@@ -138,11 +148,17 @@ impl WorldOptions for GpuOptions {
 #[derive(Args)]
 pub struct Conform {
     /// The real libcufile.so.0; a bare name is looked for as the loader would
-    #[arg(long, value_name = "PATH")]
-    library: PathBuf,
-    /// Where its temporary files go, which should be the file system that you use it with
-    #[arg(long, value_name = "DIR", default_value = ".")]
-    folder: PathBuf,
+    #[arg(long, value_name = "PATH", required_unless_present = "recorded")]
+    library: Option<PathBuf>,
+    /// Where its temporary files go, which should be the file system that you use it with [default: ., or /dev/shm without a GPU]
+    #[arg(long, value_name = "DIR")]
+    folder: Option<PathBuf>,
+    /// Write the library's answers to this file too
+    #[arg(long, value_name = "FILE")]
+    record: Option<PathBuf>,
+    /// Compare the model with the answers in this file, and not with a library
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["library", "folder", "record", "seed", "cases"])]
+    recorded: Option<PathBuf>,
     /// Chooses the operations
     #[arg(long, value_name = "N", default_value_t = 0)]
     seed: u64,
@@ -160,13 +176,29 @@ impl Conform {
             cases: self.cases.map(NonZeroU64::get),
             ..settings.clone()
         };
-        // The loader would not look for a bare name in this folder.
-        let library = if self.library.is_file() {
-            std::path::Path::new(".").join(&self.library)
-        } else {
-            self.library.clone()
+        let run = match (&self.library, &self.recorded) {
+            (_, Some(recorded)) => conform::conform_to_recording(recorded, &settings)?,
+            (Some(library), None) => self.compare_with(library, &settings)?,
+            (None, None) => unreachable!("one of them is required"),
         };
-        conform::conform(&library, &self.folder, &settings)
-            .map(|run| settings.policy.report(vec![run]))
+        Ok(settings.policy.report(vec![run]))
+    }
+
+    fn compare_with(&self, library: &Path, settings: &Settings) -> Result<report::Run> {
+        if let Some(record) = &self.record {
+            check_file_writable(record)?;
+        }
+        // The loader would not look for a bare name in this folder.
+        let library = if library.is_file() {
+            Path::new(".").join(library)
+        } else {
+            library.into()
+        };
+        conform::conform(
+            &library,
+            self.folder.as_deref(),
+            self.record.as_deref(),
+            settings,
+        )
     }
 }

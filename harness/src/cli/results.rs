@@ -75,6 +75,7 @@ pub fn report<'a>(
         timeout: common.timeout.unwrap_or(defaults.timeout),
         policy: policy(common)?,
         show_progress: true,
+        own_program: std::env::current_exe().ok(),
         ..defaults
     })?;
     write(common, report)

@@ -1,4 +1,5 @@
 use std::num::NonZeroUsize;
+use std::path::PathBuf;
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressStyle};
@@ -16,6 +17,8 @@ pub struct Settings {
     pub timeout: Duration,
     pub policy: Policy,
     pub show_progress: bool,
+    /// The `understudy` command, if that is what this process is.
+    pub own_program: Option<PathBuf>,
 }
 
 impl Default for Settings {
@@ -29,6 +32,7 @@ impl Default for Settings {
             timeout: Duration::from_secs(3),
             policy: Policy::default(),
             show_progress: false,
+            own_program: None,
         }
     }
 }

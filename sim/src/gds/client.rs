@@ -22,8 +22,8 @@ pub struct Client {
     /// The paths of the files that it has given to cuFile.
     pub offered: BTreeMap<FileId, String>,
     pub has_transfers_trapped: bool,
-    /// Whether it has opened a file that may hold data, or has called cuFile.
-    pub may_need_cufile: bool,
+    /// Whether it has opened a file that may hold data.
+    pub has_opened_data: bool,
     /// Whether it runs a real cuFile for `gds conform`, and so is not judged.
     pub is_comparing: bool,
 }

@@ -44,7 +44,6 @@ impl Server {
             let returned = self.on_unmodelled(call, &message.name);
             return message.reply(call, Some(returned));
         };
-        client.may_need_cufile |= function.api == Api::CuFile;
 
         let request = message.request(function, call.tid);
         let returned = self

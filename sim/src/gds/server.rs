@@ -77,7 +77,7 @@ pub struct Server {
     /// Whether an allocation has failed by a limit of the host. What follows is not held against the program.
     pub(super) is_short_of_memory: bool,
     has_registered_file: bool,
-    may_need_cufile: bool,
+    has_opened_data: bool,
     /// The indices of the faults that have struck in the present call, and are yet to be recorded.
     unrecorded_faults: Vec<usize>,
     /// Threads are numbered as they make their first calls.
@@ -103,7 +103,7 @@ impl Server {
             warnings: Complaints::new(prints),
             is_short_of_memory: false,
             has_registered_file: false,
-            may_need_cufile: false,
+            has_opened_data: false,
             unrecorded_faults: Vec::new(),
             numbers: HashMap::new(),
             now: Duration::ZERO,
@@ -121,9 +121,9 @@ impl Server {
         std::mem::take(&mut self.warnings.all)
     }
 
-    /// Whether a process has called a stand-in and has had a use for cuFile, and yet cuFile has never had a file.
+    /// Whether a process has called a stand-in and has opened a file of data, and yet cuFile has never had a file.
     pub fn has_fallen_back(&self) -> bool {
-        self.settings.expects_cufile && self.may_need_cufile && !self.has_registered_file
+        self.settings.expects_cufile && self.has_opened_data && !self.has_registered_file
     }
 
     pub(super) fn note_use(&mut self, process: Pid) {
@@ -132,7 +132,7 @@ impl Server {
             && self.chooser.is_enabled()
             && !client.is_comparing
         {
-            self.may_need_cufile |= client.may_need_cufile;
+            self.has_opened_data |= client.has_opened_data;
             self.has_registered_file |= gpu.has_registered_file();
         }
     }
@@ -257,10 +257,10 @@ impl Server {
             return probes::divert(call, name, action, &stand_in);
         }
         if let FileAction::Open(flags) = action
-            && !client.may_need_cufile
+            && !client.has_opened_data
             && fall_back::may_hold_data(call, name.folder, &path, flags)
         {
-            client.may_need_cufile = true;
+            client.has_opened_data = true;
             self.note_use(call.process);
         }
         Ok(Verdict::Pass)

@@ -448,7 +448,10 @@ UNDERSTUDY_DRIVER(cuStreamWriteValue32, CUstream, CUdeviceptr, cuuint32_t, unsig
 UNDERSTUDY_DRIVER(cuStreamWriteValue64, CUstream, CUdeviceptr, cuuint64_t, unsigned);
 CUresult cuGetProcAddress_v2(const char *, void **, int, cuuint64_t, CUdriverProcAddressQueryResult *);
 
-#define cuCtxCreate cuCtxCreate_v4
+/* It has three arguments in CUDA 12, and four in CUDA 13. */
+UNDERSTUDY_DRIVER(cuCtxCreate, CUcontext *, unsigned, CUdevice);
+#define UNDERSTUDY_FIFTH(first, second, third, fourth, fifth, ...) fifth
+#define cuCtxCreate(...) UNDERSTUDY_FIFTH(__VA_ARGS__, cuCtxCreate_v4, cuCtxCreate, 0)(__VA_ARGS__)
 #define cuGetProcAddress cuGetProcAddress_v2
 #define cuMemcpyBatchAsync cuMemcpyBatchAsync_v2
 #define cuStreamGetCaptureInfo cuStreamGetCaptureInfo_v3

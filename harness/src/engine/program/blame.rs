@@ -44,6 +44,23 @@ fn is_overload(frame: &Frame) -> bool {
             .is_some_and(|function| function.starts_with("cudaError cuda"))
 }
 
+/// Without the types of a C++ function's parameters, which can fill several lines.
+fn name_len(function: &str) -> usize {
+    let Some(rest) = function.trim_end_matches(" const").strip_suffix(')') else {
+        return function.len();
+    };
+    let mut depth = 0;
+    for (index, character) in rest.char_indices().rev() {
+        match character {
+            ')' => depth += 1,
+            '(' if depth == 0 => return index,
+            '(' => depth -= 1,
+            _ => {}
+        }
+    }
+    function.len()
+}
+
 fn frames(stack: &Stack) -> Vec<Frame> {
     let mut native = stack.native.clone();
     if !stack.python.is_empty() {
@@ -59,6 +76,12 @@ fn frames(stack: &Stack) -> Vec<Frame> {
     }
     let mut frames = backtrace::without_start_up(symbols::frames(&native));
     frames.retain(|frame| !is_overload(frame));
+    for function in frames
+        .iter_mut()
+        .filter_map(|frame| frame.function.as_mut())
+    {
+        function.truncate(name_len(function));
+    }
     // Those of a stripped library are all alike.
     frames.dedup_by(|next, kept| next.function.is_none() && next == kept);
     frames.extend(stack.python.iter().map(|frame| Frame {

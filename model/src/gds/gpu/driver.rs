@@ -239,9 +239,7 @@ impl Session<'_> {
 
     pub fn register_buffer(&mut self) -> Outcome {
         let [pointer, len, flags] = self.take();
-        self.span(pointer, 0, len)?;
         self.require(len > 0, "a size of zero")?;
-        self.require(flags <= BUFFER_FLAGS, "unknown flags")?;
         let name = self.gpu.memory.name(pointer);
         if let Some(earlier) = self.gpu.driver.buffers.get(&pointer) {
             let earlier = Place::new(format!("{name} was registered"), earlier.made);
@@ -249,6 +247,8 @@ impl Session<'_> {
             self.report_with(&INVALID_ARGUMENT, "twice", text, vec![earlier]);
             return Err(Stop::Fails(cufile::MEMORY_REGISTERED));
         }
+        self.span(pointer, 0, len)?;
+        self.require(flags <= BUFFER_FLAGS, "unknown flags")?;
         // Programs try this with whatever memory they are given, and then do without.
         if let Some(buffer) = self.gpu.memory.buffer_at(pointer)
             && (buffer.residence == Residence::Managed || matches!(buffer.owner, Owner::Pool(_)))

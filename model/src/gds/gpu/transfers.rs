@@ -379,6 +379,13 @@ impl Session<'_> {
             );
             return self.misuse(&OUT_OF_RANGE, "grown", text, cufile::INVALID_VALUE);
         }
+        if settled.buffer_offset > 0 && !self.gpu.driver.buffers.contains_key(&settled.pointer) {
+            let warning = format!(
+                "{} has an offset into a buffer that is not registered, which cuFile 1.20 fails; add it to the pointer",
+                self.blame.function
+            );
+            self.gpu.events.push(Event::Warning(warning));
+        }
         Ok(settled)
     }
 

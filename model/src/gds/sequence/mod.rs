@@ -8,7 +8,9 @@ mod perform;
 
 pub use any_calls::any_calls;
 pub use modelled::Modelled;
-pub use perform::{BUFFER_LEN, FILE_LEN, Process, SCRATCH_LEN, SLOTS, perform};
+pub use perform::{
+    BUFFER_LEN, CHANGES_MORE, FILE_LEN, NEEDS_KERNEL, Process, SCRATCH_LEN, SLOTS, perform,
+};
 use serde::{Deserialize, Serialize};
 
 /// How a file is opened.
@@ -36,6 +38,8 @@ pub enum Way {
     Stream(Option<u8>),
     /// As this many entries of a batch.
     Batch(u8),
+    /// By a vectored call, in this many pieces.
+    Vector(u8),
 }
 
 /// A read or a write. A file that is not registered gives a null handle.
@@ -50,6 +54,23 @@ pub struct Transfer {
     pub len: u32,
     pub file_offset: i32,
     pub buffer_offset: i32,
+    /// Whether it is made on pinned host memory, and not on the slot's buffer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub on_host: bool,
+}
+
+impl Step {
+    /// Whether cuFile launches a kernel for it.
+    pub fn needs_kernel(&self) -> bool {
+        matches!(
+            self,
+            Self::Transfer(Transfer {
+                way: Way::Stream(_),
+                on_host: false,
+                ..
+            })
+        )
+    }
 }
 
 /// One step. Files and buffers are named by their slots.
@@ -84,4 +105,16 @@ pub enum Step {
         len: u32,
     },
     Transfer(Transfer),
+    /// Registers managed memory.
+    RegisterManaged,
+    /// Deregisters the stream, which is not registered.
+    DeregisterStream,
+    /// Opens the driver, gives the size and the flag with this number, and tries to set them.
+    Parameter {
+        number: u8,
+    },
+    /// Opens the driver, makes a read and a write, and gives their counters at this level.
+    Statistics {
+        level: u8,
+    },
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 
 use super::super::gpu::host::{Configuration, File, FileId, Host, Opened, Origin};
-use super::super::gpu::{Function, Gpu, Hardware, Request};
+use super::super::gpu::{Function, Gpu, Hardware, Remap, Request};
 use super::{Mode, Process, SCRATCH_LEN};
 use crate::Fault;
 
@@ -41,6 +41,8 @@ impl File for Bytes {
 #[derive(Default)]
 struct Surroundings {
     scratch: Vec<u8>,
+    /// Pinned and managed memory, by address.
+    mapped: BTreeMap<u64, Vec<u8>>,
     files: BTreeMap<u8, Rc<Bytes>>,
     descriptors: BTreeMap<i32, (u8, Mode)>,
     /// A bit for each opportunity for a fault, lowest first.
@@ -48,23 +50,32 @@ struct Surroundings {
 }
 
 impl Surroundings {
-    fn range(address: u64, len: usize) -> Option<std::ops::Range<usize>> {
-        let start = address.checked_sub(SCRATCH)? as usize;
-        Some(start..start.checked_add(len).filter(|end| *end <= SCRATCH_LEN)?)
+    fn bytes(&mut self, address: u64, len: usize) -> Option<&mut [u8]> {
+        let (start, bytes) = match self.mapped.range_mut(..=address).next_back() {
+            Some((start, bytes)) => (*start, bytes),
+            None => (SCRATCH, &mut self.scratch),
+        };
+        bytes
+            .get_mut(address.checked_sub(start)? as usize..)?
+            .get_mut(..len)
     }
 }
 
 impl Host for Surroundings {
     fn read(&mut self, address: u64, into: &mut [u8]) -> bool {
-        Self::range(address, into.len())
-            .map(|range| into.copy_from_slice(&self.scratch[range]))
-            .is_some()
+        let Some(bytes) = self.bytes(address, into.len()) else {
+            return false;
+        };
+        into.copy_from_slice(bytes);
+        true
     }
 
-    fn write(&mut self, address: u64, bytes: &[u8]) -> bool {
-        Self::range(address, bytes.len())
-            .map(|range| self.scratch[range].copy_from_slice(bytes))
-            .is_some()
+    fn write(&mut self, address: u64, new: &[u8]) -> bool {
+        let Some(bytes) = self.bytes(address, new.len()) else {
+            return false;
+        };
+        bytes.copy_from_slice(new);
+        true
     }
 
     fn identify(&self, descriptor: i32) -> Option<FileId> {
@@ -147,6 +158,15 @@ impl Process for Modelled {
         let returned = self
             .gpu
             .call(&mut self.surroundings, &Request::new(function, arguments));
+        for remap in self.gpu.take_remaps() {
+            match remap {
+                Remap::Map(span) => self
+                    .surroundings
+                    .mapped
+                    .insert(span.address, vec![0; span.len as usize]),
+                Remap::Unmap(span) => self.surroundings.mapped.remove(&span.address),
+            };
+        }
         returned
             .map(|returned| (returned.value, returned.errno.unwrap_or(0)))
             .ok_or_else(|| "the call waits".into())
@@ -157,9 +177,13 @@ impl Process for Modelled {
     }
 
     fn create(&mut self, file: u8, bytes: &[u8]) -> Result<(), String> {
+        // In place, since it may be open.
         self.surroundings
             .files
-            .insert(file, Rc::new(Bytes(bytes.to_vec().into())));
+            .entry(file)
+            .or_default()
+            .0
+            .replace(bytes.to_vec());
         Ok(())
     }
 

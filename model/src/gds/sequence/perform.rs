@@ -16,6 +16,11 @@ pub const FILE_LEN: u64 = 100_000;
 pub const SCRATCH_LEN: usize = BULK + BUFFER_LEN as usize;
 const BULK: usize = 32 << 10;
 
+/// Ends the result of a read that has changed more of its buffer than the file has bytes for.
+pub const CHANGES_MORE: &str = ", and has changed past the end of the file";
+/// The result of a step that has been left out.
+pub const NEEDS_KERNEL: &str = "it needs a kernel";
+
 const COMPLETE: u32 = 0x10;
 const PATIENCE_SECONDS: u64 = 10;
 
@@ -41,6 +46,8 @@ struct Performer<'a> {
     files: [Option<(i32, u64)>; SLOTS as usize],
     buffers: [u64; SLOTS as usize],
     is_registered: [bool; SLOTS as usize],
+    pinned: u64,
+    has_kernels: bool,
     stream: u64,
 }
 
@@ -57,19 +64,24 @@ fn status(code: i32) -> String {
     if code == 0 { "ok".into() } else { error(code) }
 }
 
+fn digest(bytes: &[u8]) -> String {
+    hex::encode(&Sha256::digest(bytes)[..4])
+}
+
 fn slot(index: u8) -> usize {
     usize::from(index % SLOTS)
 }
 
 /// The result of each step. An error is something that keeps the sequence from running.
-pub fn perform(process: &mut dyn Process, steps: &[Step]) -> Done<Vec<String>> {
-    let (files, buffers, is_registered, stream) = Default::default();
+pub fn perform(process: &mut dyn Process, steps: &[Step], has_kernels: bool) -> Done<Vec<String>> {
     let mut performer = Performer {
         process,
-        files,
-        buffers,
-        is_registered,
-        stream,
+        files: Default::default(),
+        buffers: Default::default(),
+        is_registered: Default::default(),
+        pinned: 0,
+        has_kernels,
+        stream: 0,
     };
     performer.prepare()?;
     let results = steps
@@ -120,21 +132,47 @@ impl Performer<'_> {
         self.must("cuCtxSetCurrent", &[context])?;
         self.stream = self.make("cuStreamCreate", 1)?;
         for index in 0..SLOTS {
-            let mut bytes = vec![0; FILE_LEN as usize];
-            contents(u64::from(index) << 20, &mut bytes);
-            self.process.create(index, &bytes)?;
+            self.refill_file(index)?;
             self.buffers[slot(index)] = self.make("cuMemAlloc", BUFFER_LEN)?;
-            self.must(
-                "cuMemsetD8",
-                &[self.buffers[slot(index)], 1 + u64::from(index), BUFFER_LEN],
-            )?;
         }
+        self.pinned = self.make("cuMemAllocHost", BUFFER_LEN)?;
+        self.open_driver()
+    }
+
+    fn refill_file(&mut self, file: u8) -> Done<()> {
+        let mut bytes = vec![0; FILE_LEN as usize];
+        contents(u64::from(file) << 20, &mut bytes);
+        self.process.create(file, &bytes)
+    }
+
+    /// Returns what the buffer now holds.
+    fn refill_buffer(&mut self, buffer: u64) -> Done<Vec<u8>> {
+        let (address, scratch) = self.process.scratch();
+        contents(u64::from(SLOTS) << 20, &mut scratch[BULK..]);
+        let bytes = scratch[BULK..].to_vec();
+        self.must("cuMemcpy", &[buffer, address + BULK as u64, BUFFER_LEN])?;
         self.must("cuCtxSynchronize", &[])?;
-        if self.code("cuFileUseCount", &[])? == 0 {
-            self.must("cuFileDriverOpen", &[])
+        Ok(bytes)
+    }
+
+    /// A digest of a buffer after a read. What the read has asked for beyond the end of the file is told apart.
+    fn after_read(&mut self, transfer: &Transfer, buffer: u64, before: &[u8]) -> Done {
+        let bulk = self.put(&[]) + BULK as u64;
+        self.must("cuMemcpy", &[bulk, buffer, BUFFER_LEN])?;
+        let bytes = &mut self.process.scratch().1[BULK..];
+        let inside = |offset: i64| {
+            (i64::from(transfer.buffer_offset) + offset).clamp(0, BUFFER_LEN as i64) as usize
+        };
+        let len = i64::from(transfer.len);
+        let in_file = (FILE_LEN as i64 - i64::from(transfer.file_offset)).clamp(0, len);
+        let beyond = inside(in_file)..inside(len);
+        let remark = if bytes[beyond.clone()] == before[beyond.clone()] {
+            ""
         } else {
-            Ok(())
-        }
+            CHANGES_MORE
+        };
+        bytes[beyond.clone()].copy_from_slice(&before[beyond]);
+        Ok(format!("the buffer is {}{remark}", digest(bytes)))
     }
 
     fn tidy(&mut self) -> Done<()> {
@@ -150,10 +188,14 @@ impl Performer<'_> {
         self.buffers
             .into_iter()
             .try_for_each(|buffer| self.must("cuMemFree", &[buffer]))?;
+        self.must("cuMemFreeHost", &[self.pinned])?;
         self.must("cuStreamDestroy", &[self.stream])
     }
 
     fn step(&mut self, step: Step) -> Done {
+        if step.needs_kernel() && !self.has_kernels {
+            return Ok(NEEDS_KERNEL.into());
+        }
         let code = match step {
             Step::OpenDriver => self.code("cuFileDriverOpen", &[])?,
             Step::CloseDriver => {
@@ -193,8 +235,65 @@ impl Performer<'_> {
             }
             Step::SetUpBatch { len } => return self.with_batch(len.into(), |_, _| Ok(status(0))),
             Step::Transfer(transfer) => return self.transfer(transfer),
+            Step::RegisterManaged => self.register_managed()?,
+            Step::DeregisterStream => self.code("cuFileStreamDeregister", &[self.stream])?,
+            Step::Parameter { number } => return self.parameter(number.into()),
+            Step::Statistics { level } => return self.statistics(level.into()),
         };
         Ok(status(code))
+    }
+
+    fn open_driver(&mut self) -> Done<()> {
+        if self.code("cuFileUseCount", &[])? == 0 {
+            self.must("cuFileDriverOpen", &[])?;
+        }
+        Ok(())
+    }
+
+    fn register_managed(&mut self) -> Done<i32> {
+        const ATTACH_GLOBAL: u64 = 1;
+        let out = self.put(&[0]);
+        self.must("cuMemAllocManaged", &[out, BUFFER_LEN, ATTACH_GLOBAL])?;
+        let managed = self.word(0);
+        let code = self.code("cuFileBufRegister", &[managed, BUFFER_LEN, 0])?;
+        if code == 0 {
+            self.must("cuFileBufDeregister", &[managed])?;
+        }
+        self.must("cuMemFree", &[managed])?;
+        Ok(code)
+    }
+
+    /// A value that a closed driver were given would last into the next sequence.
+    fn parameter(&mut self, number: u64) -> Done {
+        self.open_driver()?;
+        let mut results = Vec::new();
+        for function in ["cuFileGetParameterSizeT", "cuFileGetParameterBool"] {
+            let out = self.put(&[0]);
+            let code = self.code(function, &[number, out])?;
+            results.push(format!("{} {}", status(code), self.word(0)));
+        }
+        results.push(status(
+            self.code("cuFileSetParameterSizeT", &[number % 12, 64])?,
+        ));
+        Ok(results.join("; "))
+    }
+
+    fn statistics(&mut self, level: u64) -> Done {
+        /// The counts of reads and writes that succeed and fail, and their bytes.
+        const COUNTERS: [usize; 6] = [0, 1, 2, 3, 12, 13];
+        self.open_driver()?;
+        self.must("cuFileSetStatsLevel", &[level % 4])?;
+        self.must("cuFileStatsReset", &[])?;
+        self.refill_file(0)?;
+        let handle = self.files[0].map_or(0, |(_, handle)| handle);
+        for function in ["cuFileRead", "cuFileWrite"] {
+            self.code(function, &[handle, self.buffers[0], 1, 0, 0])?;
+        }
+        let out = self.put(&[0; 16]);
+        let code = self.code("cuFileGetStatsL2", &[out])?;
+        let counters = COUNTERS.map(|index| self.word(index).to_string());
+        self.must("cuFileSetStatsLevel", &[0])?;
+        Ok(format!("{}; counts {}", status(code), counters.join(" ")))
     }
 
     fn register_file(&mut self, file: u8, mode: Mode) -> Done<i32> {
@@ -212,7 +311,10 @@ impl Performer<'_> {
 
     fn with_batch(&mut self, len: u64, work: impl FnOnce(&mut Self, u64) -> Done) -> Done {
         let out = self.put(&[0]);
-        match (self.code("cuFileBatchIOSetUp", &[out, len])?, self.word(0)) {
+        let code = self.code("cuFileBatchIOSetUp", &[out, len])?;
+        // A library may not have opened its driver for this.
+        self.open_driver()?;
+        match (code, self.word(0)) {
             (0, batch) => work(self, batch)
                 .and_then(|result| self.code("cuFileBatchIODestroy", &[batch]).map(|_| result)),
             (code, _) => Ok(error(code)),
@@ -229,11 +331,14 @@ impl Performer<'_> {
             len,
             file_offset,
             buffer_offset,
+            on_host,
         } = transfer;
-        let (handle, buffer) = (
-            self.files[slot(file)].map_or(0, |(_, handle)| handle),
-            self.buffers[slot(buffer)],
-        );
+        let handle = self.files[slot(file)].map_or(0, |(_, handle)| handle);
+        let buffer = if on_host {
+            self.pinned
+        } else {
+            self.buffers[slot(buffer)]
+        };
         let call = [
             handle,
             buffer,
@@ -241,30 +346,56 @@ impl Performer<'_> {
             i64::from(file_offset) as u64,
             i64::from(buffer_offset) as u64,
         ];
+        // So that one difference does not make more.
+        self.refill_file(file % SLOTS)?;
+        let before = self.refill_buffer(buffer)?;
         let function = if writes { "cuFileWrite" } else { "cuFileRead" };
         let result = match way {
-            Way::Now => match self.process.call(function, &call)? {
-                (-1, errno) => error(errno),
-                (code, _) if code < -i64::from(CUFILE_BASE) => error(code.unsigned_abs() as i32),
-                (count, _) => format!("{count} bytes"),
-            },
+            Way::Now => self.count(function, &call)?,
+            Way::Vector(parts) => self.in_pieces(function, parts.into(), call)?,
             Way::Stream(flags) => self.on_stream(function, call, flags)?,
             Way::Batch(parts) => self.with_batch(parts.into(), |own, batch| {
                 own.in_batch(batch, parts.into(), writes, call)
             })?,
         };
-        let digest = if writes {
-            Sha256::digest(self.process.contents(file % SLOTS)?)
-        } else {
-            let bulk = self.put(&[]) + BULK as u64;
-            self.must("cuMemcpyDtoH", &[bulk, buffer, BUFFER_LEN])?;
-            Sha256::digest(&self.process.scratch().1[BULK..])
-        };
+        if writes {
+            let file = digest(&self.process.contents(file % SLOTS)?);
+            return Ok(format!("{result}; the file is {file}"));
+        }
         Ok(format!(
-            "{result}; the {} is {}",
-            if writes { "file" } else { "buffer" },
-            hex::encode(&digest[..4])
+            "{result}; {}",
+            self.after_read(&transfer, buffer, &before)?
         ))
+    }
+
+    /// Both forms of an error count as one.
+    fn count(&mut self, function: &str, arguments: &[u64]) -> Done {
+        Ok(match self.process.call(function, arguments)? {
+            (-1, errno) => error(errno),
+            (code, _) if code < -i64::from(CUFILE_BASE) => error(code.unsigned_abs() as i32),
+            (count, _) => format!("{count} bytes"),
+        })
+    }
+
+    fn in_pieces(&mut self, function: &str, parts: u64, call: [u64; 5]) -> Done {
+        let [handle, buffer, len, file_offset, buffer_offset] = call;
+        let piece = |part: u64| {
+            let start = len * part / parts;
+            [
+                buffer.wrapping_add(buffer_offset) + start,
+                len * (part + 1) / parts - start,
+            ]
+        };
+        let mut pieces = Vec::from_iter((0..parts).map(piece));
+        // What a short read leaves out must be at the end of the buffer.
+        if file_offset.wrapping_add(len) <= FILE_LEN {
+            pieces.reverse();
+        }
+        let vector = self.put(pieces.as_flattened());
+        self.count(
+            &format!("{function}v"),
+            &[handle, vector, parts, file_offset, 0],
+        )
     }
 
     /// The documentation leaves open when and how a queued transfer reports an error.

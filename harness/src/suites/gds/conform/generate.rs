@@ -21,7 +21,7 @@ fn any_of<T: Copy>(choices: &mut Choices, options: &[T]) -> T {
 
 fn step(choices: &mut Choices) -> Option<Step> {
     let (buffer_len, file_len) = (BUFFER_LEN as i32, FILE_LEN as i32);
-    let kind = choices.any(24);
+    let kind = choices.any(28);
     let [file, buffer] = [(); 2].map(|()| choices.sometimes(SLOTS.into()) as u8);
     let mode = MODES[choices.sometimes(MODES.len() as u64) as usize];
     let len = any_of(
@@ -55,9 +55,18 @@ fn step(choices: &mut Choices) -> Option<Step> {
             Way::Stream(Some(7)),
             Way::Batch(1),
             Way::Batch(3),
+            Way::Vector(1),
+            Way::Vector(3),
         ],
     );
+    // cuFile 1.20 gives no event for an empty entry, and can crash on an empty piece.
+    let within = match way {
+        Way::Batch(parts) | Way::Vector(parts) => within.max(parts.into()),
+        Way::Now | Way::Stream(_) => within,
+    };
     let batch_len = any_of(choices, &[1, 0, 128, 129]);
+    let number = choices.any(15) as u8;
+    let on_host = choices.any(3) == 2;
     Some(match kind {
         0 => return None,
         1..=5 => Step::RegisterFile { file, mode },
@@ -69,14 +78,21 @@ fn step(choices: &mut Choices) -> Option<Step> {
             len: within,
             file_offset,
             buffer_offset,
+            on_host,
         }),
         16 | 17 => Step::RegisterBuffer { buffer, len },
         18 => Step::DeregisterBuffer { buffer },
         19 => Step::DeregisterFile { file },
         20 => Step::SetUpBatch { len: batch_len },
         21 => Step::OpenDriver,
-        22 => Step::CloseDriver,
-        _ => [Step::Properties, Step::OddLimit][usize::from(file)],
+        // A real driver takes seconds to open again.
+        22 if number == 0 => Step::CloseDriver,
+        22 => return None,
+        23 => [Step::Properties, Step::OddLimit][usize::from(file)],
+        24 => Step::RegisterManaged,
+        25 => Step::DeregisterStream,
+        26 => Step::Parameter { number },
+        _ => Step::Statistics { level: number % 4 },
     })
 }
 

@@ -1,26 +1,27 @@
 //! `gds conform`: the same sequences of calls on the model and on a real library.
 
+mod departures;
 mod generate;
+mod library;
+mod oracle;
 mod real;
+mod recording;
 
 use std::path::Path;
 use std::time::Duration;
 
+use library::Library;
+use oracle::Conformance;
+pub use real::answer;
+use recording::Recording;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
-use understudy_model::gds::gpu::Hardware;
-use understudy_model::gds::sequence::{Modelled, Step, Transfer, Way, perform};
-use understudy_model::rule::MODEL_DIFFERS;
-use understudy_model::{Rule, Violation};
+use understudy_model::gds::sequence::Step;
 
 use super::Gds;
-use crate::engine::{
-    Choices, Description, Explainer, Generator, Oracle, SavedCase, Settings, Subject, Suite,
-    Verdict,
-};
-use crate::engine::{probe, search};
-use crate::error::{Context, Error, Result};
-use crate::report::{Picture, Run, variant_name};
+use crate::engine::{SavedCase, Settings, Suite, probe, search};
+use crate::error::{Error, Result};
+use crate::report::Run;
 use crate::word::Word;
 
 /// The key under which a saved case holds a sequence, with its library.
@@ -29,6 +30,8 @@ const DEFAULT_STEPS: u64 = 5000;
 const STEPS_MAX: usize = 10_000;
 /// Opening the real driver takes seconds.
 const TIMEOUT_MIN: Duration = Duration::from_secs(60);
+const WITHOUT_GPU: &str = "the library has run without a GPU: in its compatibility mode, and on the stand-in for CUDA's driver. \
+    Transfers of device memory on a stream need a kernel, and are not judged";
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -38,233 +41,7 @@ struct Saved {
     steps: Vec<Step>,
 }
 
-/// The engine's view of it. The subject is the model, and the library gives the answers.
-struct Conformance;
-
-type Results = Result<Vec<String>, String>;
-
-fn predict(steps: &[Step]) -> Results {
-    perform(&mut Modelled::new(Hardware::default(), 0), steps)
-}
-
-fn topic(step: &Step) -> String {
-    match step {
-        Step::Transfer(transfer) => {
-            let way = match transfer.way {
-                Way::Now => "",
-                Way::Stream(_) => " on a stream",
-                Way::Batch(_) => " in a batch",
-            };
-            format!("{}{way}", if transfer.writes { "write" } else { "read" })
-        }
-        _ => variant_name(step),
-    }
-}
-
-/// The model's results, and the first that the library does not give.
-fn first_difference(steps: &[Step], real: &[String]) -> Result<(Vec<String>, Option<usize>)> {
-    let predicted = predict(steps).context("the model cannot run a sequence")?;
-    let position = predicted
-        .iter()
-        .zip(real)
-        .position(|(own, real)| own != real);
-    Ok((predicted, position))
-}
-
-impl Suite for Conformance {
-    const NAME: &str = Gds::NAME;
-
-    type Case = Vec<Step>;
-    type Answer = Results;
-    type Cause = String;
-
-    fn rules() -> &'static [&'static Rule] {
-        Gds::rules()
-    }
-}
-
-impl Generator for Conformance {
-    type Recipe = Vec<Step>;
-
-    fn draw(choices: &mut Choices) -> Vec<Step> {
-        generate::draw(choices)
-    }
-
-    fn build(steps: Vec<Step>) -> Vec<Step> {
-        steps
-    }
-}
-
-impl Oracle for Conformance {
-    type State = ();
-
-    fn judge(
-        (): &mut (),
-        steps: &Vec<Step>,
-        real: Option<&Results>,
-    ) -> Result<Verdict<Self::Cause>> {
-        let real = match real {
-            Some(Ok(real)) => real,
-            Some(Err(reason)) => return Ok(Verdict::unsure().incomplete(reason)),
-            None => return Ok(Verdict::unsure()),
-        };
-        let outcome = |result: &str| {
-            result
-                .split([';', ' '])
-                .filter(|word| word.starts_with(char::is_alphabetic))
-                .take(2)
-                .collect::<Vec<_>>()
-                .join(" ")
-        };
-        let (predicted, position) = first_difference(steps, real)?;
-        let cause = |at: usize| {
-            format!(
-                "{}: {}, not {}",
-                topic(&steps[at]),
-                outcome(&real[at]),
-                outcome(&predicted[at])
-            )
-        };
-        Ok(Verdict::new(
-            position.map(|at| MODEL_DIFFERS.broken(cause(at))),
-        ))
-    }
-}
-
-impl Explainer for Conformance {
-    fn describe(
-        (): &mut (),
-        steps: &Vec<Step>,
-        real: Option<&Results>,
-        _: &Violation<String>,
-    ) -> Result<Description> {
-        let real = real.cloned().and_then(Result::ok).unwrap_or_default();
-        let (predicted, position) = first_difference(steps, &real)?;
-        let last = position.ok_or_else(|| Error::new("the library does not repeat itself"))?;
-        let rows =
-            (0..=last).map(|at| [shown(&steps[at]), real[at].clone(), predicted[at].clone()]);
-        Ok(Description {
-            summary: format!("differs from the library at {}", topic(&steps[last])),
-            pictures: vec![Picture::table(["step", "the library", "the model"], rows)],
-            notes: Vec::new(),
-        })
-    }
-
-    fn location(steps: &Vec<Step>) -> String {
-        steps.last().map(topic).unwrap_or_default()
-    }
-
-    fn illustrate(steps: &Vec<Step>) -> Vec<Picture> {
-        vec![Picture::table(
-            ["what the library was given"],
-            steps.iter().map(|step| [shown(step)]),
-        )]
-    }
-
-    fn remark(_: &Vec<Step>) -> &'static str {
-        "a sequence of calls"
-    }
-}
-
-fn shown(step: &Step) -> String {
-    if let Step::Transfer(Transfer {
-        file,
-        buffer,
-        len,
-        file_offset,
-        buffer_offset,
-        ..
-    }) = step
-    {
-        return format!(
-            "{}: {len} bytes, file {file} at {file_offset}, buffer {buffer} at {buffer_offset}",
-            topic(step)
-        );
-    }
-    json!(step)
-        .to_string()
-        .replace(['"', '}'], "")
-        .replace(":{", " ")
-        .replace('{', "")
-        .replace(',', ", ")
-        .replace(':', " ")
-}
-
-/// Makes a run with a subject that calls the library, in processes whose files lie under `folder`.
-fn with_library(
-    library: &Path,
-    folder: &Path,
-    settings: &Settings,
-    run: impl FnOnce(&Subject<Conformance>, &Settings) -> Result<Run>,
-) -> Result<Run> {
-    let files = tempfile::Builder::new()
-        .prefix("understudy-conform-")
-        .tempdir_in(folder)
-        .in_file(folder)?;
-    let subject = Subject {
-        spec: Some("reference".into()),
-        ..real::subject(library, files.path())
-    };
-    let settings = Settings {
-        timeout: settings.timeout.max(TIMEOUT_MIN),
-        ..settings.clone()
-    };
-    let mut run =
-        match probe::answer(&subject, &Vec::new(), settings.timeout).context(library.display())? {
-            Err(unloadable) => return Err(Error::new(unloadable)),
-            Ok(Err(reason)) => Run::not_ready(
-                Gds::NAME,
-                &subject.name,
-                "",
-                format!("the library needs a GPU: {reason}"),
-            ),
-            Ok(Ok(_)) => run(&subject, &settings)?,
-        };
-    for finding in &mut run.findings {
-        finding.case = json!({SAVED_KEY: {"library": Word::from(library), "folder": Word::from(folder), "steps": finding.case}});
-    }
-    Ok(run)
-}
-
-pub fn conform(library: &Path, folder: &Path, settings: &Settings) -> Result<Run> {
-    let lens = |count| {
-        probe::cases::<Conformance>(settings.seed, Some(count)).map(|steps| steps.len() as u64)
-    };
-    let wanted = settings.cases.unwrap_or(DEFAULT_STEPS);
-    let mut sequences = 0;
-    let mut steps = 0;
-    for len in lens(u64::MAX) {
-        if steps >= wanted {
-            break;
-        }
-        sequences += 1;
-        steps += len;
-    }
-    with_library(library, folder, settings, |subject, settings| {
-        let mut run = search::search(
-            subject,
-            &Settings {
-                cases: Some(sequences),
-                ..settings.clone()
-            },
-        )?;
-        // The engine counts sequences, and the result counts their operations.
-        let steps: u64 = lens(run.cases).sum();
-        run.judged = Some(steps * run.judged() / run.cases.max(1));
-        run.cases = steps;
-        run.exhaustive = false;
-        run.enumeration = None;
-        Ok(run)
-    })
-}
-
-/// A saved sequence names its library.
-pub fn replay(saved: &SavedCase, settings: &Settings) -> Result<Run> {
-    let Saved {
-        library,
-        folder,
-        steps,
-    } = saved.part(SAVED_KEY)?;
+fn check_limits(steps: &[Step]) -> Result<()> {
     let is_oversized =
         |step: &Step| matches!(step, Step::Transfer(transfer) if transfer.file_offset > 1 << 20);
     if steps.len() > STEPS_MAX || steps.iter().any(is_oversized) {
@@ -272,10 +49,127 @@ pub fn replay(saved: &SavedCase, settings: &Settings) -> Result<Run> {
             "a sequence has at most {STEPS_MAX} steps, and stays in a file's first MiB"
         )));
     }
+    Ok(())
+}
+
+/// Makes each finding's case one that `replay` can run.
+fn conclude(mut run: Run, library: &Path, folder: &Path, has_gpu: bool) -> Run {
+    if !has_gpu && run.cases > 0 {
+        run.warnings.push(WITHOUT_GPU.into());
+    }
+    for remark in &mut run.information {
+        if let Some((_, explanation)) = remark.text.split_once(", where ") {
+            remark.text = format!("the library departs from its documentation: {explanation}");
+        }
+    }
+    for finding in &mut run.findings {
+        finding.case = json!({SAVED_KEY: {"library": Word::from(library), "folder": Word::from(folder), "steps": finding.case}});
+    }
+    run
+}
+
+fn with_library(
+    path: &Path,
+    folder: Option<&Path>,
+    settings: &Settings,
+    compare: impl FnOnce(&Library, &Settings) -> Result<Run>,
+) -> Result<Run> {
+    let settings = Settings {
+        timeout: settings.timeout.max(TIMEOUT_MIN),
+        ..settings.clone()
+    };
+    let library = Library::start(path, folder, &settings)?;
+    let run = match &library.obstacle {
+        Some(obstacle) => Run::not_ready(Gds::NAME, &library.subject.name, "", obstacle.clone()),
+        None => compare(&library, &settings)?,
+    };
+    Ok(conclude(run, path, &library.folder, library.has_gpu))
+}
+
+fn comparable_count(steps: &[Step], has_gpu: bool) -> u64 {
+    steps
+        .iter()
+        .filter(|step| has_gpu || !step.needs_kernel())
+        .count() as u64
+}
+
+/// The engine counts sequences, and the result counts their operations.
+fn count_operations(run: &mut Run, sequences: &[Vec<Step>], has_gpu: bool) {
+    let made = &sequences[..sequences.len().min(run.cases as usize)];
+    let comparable: u64 = made
+        .iter()
+        .map(|steps| comparable_count(steps, has_gpu))
+        .sum();
+    run.judged = Some(comparable * run.judged() / run.cases.max(1));
+    run.cases = made.iter().map(|steps| steps.len() as u64).sum();
+    run.exhaustive = false;
+    run.enumeration = None;
+}
+
+fn generated(settings: &Settings, has_gpu: bool) -> Vec<Vec<Step>> {
+    let wanted = settings.cases.unwrap_or(DEFAULT_STEPS);
+    let mut sequences = Vec::new();
+    let mut count = 0;
+    for steps in probe::cases::<Conformance>(settings.seed, Some(u64::MAX)) {
+        if count >= wanted {
+            break;
+        }
+        count += comparable_count(&steps, has_gpu);
+        sequences.push(steps);
+    }
+    sequences
+}
+
+fn judge_recording(recording: &Recording, settings: &Settings) -> Result<Run> {
+    let sequences = recording.sequences();
+    let mut run = search::judge(&recording.subject(), &sequences, settings)?;
+    count_operations(&mut run, &sequences, recording.has_gpu);
+    Ok(run)
+}
+
+/// With `record`, the answers are written to that file, and a difference is not shrunk.
+pub fn conform(
+    path: &Path,
+    folder: Option<&Path>,
+    record: Option<&Path>,
+    settings: &Settings,
+) -> Result<Run> {
+    with_library(path, folder, settings, |library, settings| {
+        let sequences = generated(settings, library.has_gpu);
+        if let Some(file) = record {
+            let recording = Recording::make(library, path, &sequences, settings)?;
+            recording.write(file)?;
+            return judge_recording(&recording, settings);
+        }
+        let settings = Settings {
+            cases: Some(sequences.len() as u64),
+            ..settings.clone()
+        };
+        let mut run = search::search(&library.subject, &settings)?;
+        count_operations(&mut run, &sequences, library.has_gpu);
+        Ok(run)
+    })
+}
+
+pub fn conform_to_recording(file: &Path, settings: &Settings) -> Result<Run> {
+    let recording = Recording::read(file)?;
+    let run = judge_recording(&recording, settings)?;
+    Ok(conclude(
+        run,
+        recording.library.as_ref(),
+        ".".as_ref(),
+        recording.has_gpu,
+    ))
+}
+
+/// A saved sequence names its library.
+pub fn replay(saved: &SavedCase, settings: &Settings) -> Result<Run> {
+    let saved: Saved = saved.part(SAVED_KEY)?;
+    check_limits(&saved.steps)?;
     with_library(
-        &library.path(),
-        &folder.path(),
+        &saved.library.path(),
+        Some(&saved.folder.path()),
         settings,
-        |subject, settings| search::judge(subject, &[steps], settings),
+        |library, settings| search::judge(&library.subject, &[saved.steps], settings),
     )
 }

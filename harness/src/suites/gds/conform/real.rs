@@ -1,21 +1,27 @@
-//! A user's cuFile, in a forked process.
+//! A user's cuFile, in a process of its own.
 #![allow(unsafe_code)]
 
 use std::collections::HashMap;
 use std::error::Error;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, File};
+use std::io::{self, Write};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
-use libloading::Library;
+use libloading::os::unix::{Library, RTLD_NOW};
 use understudy_model::gds::sequence::{Mode, Process, SCRATCH_LEN, Step, perform};
 
-use super::Conformance;
-use crate::engine::{Reply, Subject};
+use super::oracle::{Conformance, Results};
+use crate::engine::{Adapter, Driver, Launch, Reply, Response, Subject, decode, write_line};
 
 /// Every argument is an integer or a pointer, and a callee ignores those that it does not have.
 type Function = unsafe extern "C" fn(u64, u64, u64, u64, u64, u64, u64) -> i64;
+
+/// By default, the compatibility mode fills a GiB of buffers each time that the driver opens.
+const SMALL_POOL: &str =
+    r#"{"properties": {"posix_pool_slab_size_kb": [4, 1024], "posix_pool_slab_count": [128, 16]}}"#;
 
 struct Real {
     cufile: Library,
@@ -31,13 +37,14 @@ fn explained(error: libloading::Error) -> String {
         .map_or_else(|| error.to_string(), ToString::to_string)
 }
 
-fn load(path: &Path) -> Result<Library, String> {
+fn load(path: &Path, flags: i32) -> Result<Library, String> {
     // SAFETY: this runs the library's initialisers, which is what the user has asked for, in a child process.
-    unsafe { Library::new(path) }.map_err(explained)
+    unsafe { Library::open(Some(path), RTLD_NOW | flags) }.map_err(explained)
 }
 
 fn find(library: &Library, name: &str) -> Result<Function, String> {
-    let has_versions = !name.starts_with("cuFile") || name == "cuFileDriverClose";
+    let has_versions =
+        name == "cuFileDriverClose" || !(name.starts_with("cuFile") || name == "cuCtxSynchronize");
     let newest = if has_versions {
         format!("{name}_v2")
     } else {
@@ -55,14 +62,23 @@ fn find(library: &Library, name: &str) -> Result<Function, String> {
 
 impl Real {
     fn load(library: &Path, folder: &Path) -> Result<Self, String> {
-        let cufile =
-            load(library).and_then(|cufile| find(&cufile, "cuFileRead").map(|_| cufile))?;
-        let (folder, scratch) = (folder.to_owned(), vec![0; SCRATCH_LEN]);
+        let driver = load("libcuda.so.1".as_ref(), 0);
+        let mut flags = 0;
+        if let Ok(driver) = &driver
+            && let Ok(compares) = find(driver, "understudyComparesCufile")
+        {
+            // SAFETY: the stand-in's function takes no arguments.
+            unsafe { compares(0, 0, 0, 0, 0, 0, 0) };
+            // The library's calls to its own functions would otherwise go to the stand-in for it.
+            flags = libc::RTLD_DEEPBIND;
+        }
+        let cufile = load(library, flags)?;
+        find(&cufile, "cuFileRead")?;
         Ok(Self {
             cufile,
-            driver: load("libcuda.so.1".as_ref()),
-            folder,
-            scratch,
+            driver,
+            folder: folder.to_owned(),
+            scratch: vec![0; SCRATCH_LEN],
             open: HashMap::new(),
         })
     }
@@ -148,14 +164,77 @@ impl Process for Real {
 }
 
 /// It refuses a sequence only if the library cannot be loaded.
+fn answerer(
+    library: &Path,
+    folder: &Path,
+    has_kernels: bool,
+) -> impl FnMut(&Vec<Step>) -> Reply<Results> + Send + use<> {
+    let library = library.to_owned();
+    let folder = folder.to_owned();
+    let mut real = None;
+    move |steps| match real.get_or_insert_with(|| Real::load(&library, &folder)) {
+        Ok(real) => Reply::Answer(perform(real, steps, has_kernels)),
+        Err(reason) => Reply::Refused(format!("--library cannot be loaded as cuFile: {reason}")),
+    }
+}
+
+/// The library on this host's own CUDA driver.
 pub(super) fn subject(library: &Path, folder: &Path) -> Subject<Conformance> {
-    let (library, folder, mut real) = (library.to_owned(), folder.to_owned(), None);
-    Subject::from_fn("reference", move |steps: &Vec<Step>| {
-        match real.get_or_insert_with(|| Real::load(&library, &folder)) {
-            Ok(real) => Reply::Answer(perform(real, steps)),
-            Err(reason) => {
-                Reply::Refused(format!("--library cannot be loaded as cuFile: {reason}"))
-            }
-        }
-    })
+    Subject::from_fn("reference", answerer(library, folder, true))
+}
+
+/// The library on the stand-in for CUDA's driver, where it runs in its compatibility mode.
+pub(super) fn simulated_subject(
+    understudy: &Path,
+    library: &Path,
+    folder: &Path,
+    kits: &Path,
+) -> io::Result<Subject<Conformance>> {
+    let configuration = folder.join("cufile.json");
+    fs::write(&configuration, SMALL_POOL)?;
+    let variable =
+        |name: &str, path: &Path| [name.as_ref(), path.as_os_str()].join(OsStr::new("="));
+    let words = [
+        vec![
+            "env".into(),
+            // A worker that is killed leaves its stand-ins behind.
+            variable("TMPDIR", kits),
+            variable("CUFILE_ENV_PATH_JSON", &configuration),
+            variable("CUFILE_LOGFILE_PATH", &folder.join("cufile.log")),
+            understudy.into(),
+        ],
+        ["gds", "run", "--timeout", "1000h", "--"]
+            .map(OsString::from)
+            .into(),
+        vec![
+            understudy.into(),
+            "gds".into(),
+            "answer".into(),
+            "--".into(),
+            library.into(),
+            folder.into(),
+        ],
+    ];
+    let adapter = Adapter {
+        launch: Launch::Program {
+            words: words.concat(),
+            variables: &[],
+        },
+        encode: write_line,
+        decode,
+        buffers: false,
+    };
+    Ok(Subject::driven("reference", Driver::Adapter(adapter)))
+}
+
+/// What [`simulated_subject`] runs: it answers each sequence on standard input.
+pub fn answer(library: &Path, folder: &Path) -> io::Result<()> {
+    let mut answer = answerer(library, folder, false);
+    for line in io::stdin().lines() {
+        let response: Response<Results> = answer(&serde_json::from_str(&line?)?).into();
+        let mut reply = Vec::new();
+        write_line(&response, &mut reply);
+        io::stdout().write_all(&reply)?;
+    }
+    Ok(())
 }
