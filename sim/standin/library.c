@@ -154,6 +154,8 @@ static const long none[ARGUMENTS];
 #undef SECOND_VERSION
 
 #ifdef RUNTIME
+FORWARD(understudyKeep, understudyKeep, 0)
+
 /* What nvcc puts around a kernel. Only the launch itself fails. */
 #define NOTHING(name) long name(void) { return 0; }
 NOTHING(__cudaRegisterFatBinary)

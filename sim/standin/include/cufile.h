@@ -1,10 +1,8 @@
 /* cuFile's interface, as understudy's stand-in implements it. */
 #pragma once
 #include <arpa/inet.h>
-#include <arpa/inet.h>
 #include <stdbool.h>
 #include <stdlib.h>
-#include <sys/socket.h>
 #include <sys/socket.h>
 #include <sys/types.h>
 #include <time.h>
@@ -37,22 +35,6 @@ typedef struct CUfileError {
 #define CUFILE_ERRSTR(code) cufileop_status_error((CUfileOpError)labs(code))
 #define IS_CUDA_ERR(result) (CU_FILE_CUDA_DRIVER_ERROR == (result).err)
 #define CU_FILE_CUDA_ERR(result) ((result).cu_err)
-
-#define CUFILE_GPU_UUID_LEN 16
-#define CU_FILE_P2P_FLAG_PCI_P2PDMA ((CUfileP2PFlags_t)1)
-#define CU_FILE_P2P_FLAG_NVFS ((CUfileP2PFlags_t)2)
-#define CU_FILE_P2P_FLAG_DMABUF ((CUfileP2PFlags_t)4)
-#define CU_FILE_P2P_FLAG_C2C ((CUfileP2PFlags_t)8)
-#define CU_FILE_RDMA_SUCCESS 0
-#define CU_FILE_RDMA_REGISTER 1
-#define CU_FILE_RDMA_RELAXED_ORDERING 2
-#define CU_FILE_RDMA_ERR_BASE 6000
-#define CU_FILE_RDMA_RESET_TOKEN 6001
-#define CU_FILE_RDMA_RESET_TOKEN_FAILED 6002
-#define CU_FILE_STREAM_FIXED_BUF_OFFSET 1
-#define CU_FILE_STREAM_FIXED_FILE_OFFSET 2
-#define CU_FILE_STREAM_FIXED_FILE_SIZE 4
-#define CU_FILE_STREAM_PAGE_ALIGNED_INPUTS 8
 
 #define CUFILE_GPU_UUID_LEN 16
 #define CU_FILE_P2P_FLAG_PCI_P2PDMA ((CUfileP2PFlags_t)1)

@@ -13,6 +13,7 @@ use crate::report::SourceLine;
 const INTERPRETERS: [&str; 2] = ["python", "libpython"];
 /// They only carry a call from Python to C.
 const BRIDGES: [&str; 3] = ["libffi", "_ctypes.", "_cffi_backend."];
+const NAME_LEN_MAX: usize = 100;
 
 /// A stack, with what happens there.
 #[derive(Clone)]
@@ -61,6 +62,29 @@ fn name_len(function: &str) -> usize {
     function.len()
 }
 
+/// A long name without its templates' arguments.
+fn abridged(function: &str) -> String {
+    let name = &function[..name_len(function)];
+    if name.len() <= NAME_LEN_MAX {
+        return name.into();
+    }
+    let mut short = String::new();
+    let mut depth = 0;
+    for character in name.chars() {
+        match (character, depth) {
+            ('<', 0) => {
+                short += "<…>";
+                depth = 1;
+            }
+            ('<', _) => depth += 1,
+            ('>', 1..) => depth -= 1,
+            (_, 0) => short.push(character),
+            _ => {}
+        }
+    }
+    short
+}
+
 fn frames(stack: &Stack) -> Vec<Frame> {
     let mut native = stack.native.clone();
     if !stack.python.is_empty() {
@@ -80,7 +104,7 @@ fn frames(stack: &Stack) -> Vec<Frame> {
         .iter_mut()
         .filter_map(|frame| frame.function.as_mut())
     {
-        function.truncate(name_len(function));
+        *function = abridged(function);
     }
     // Those of a stripped library are all alike.
     frames.dedup_by(|next, kept| next.function.is_none() && next == kept);

@@ -1,13 +1,13 @@
 //! Real clients of cuFile, unmodified.
 
-use std::path::Path;
-use std::process::Command;
-
 use cudarc::cufile::Cufile;
 use cudarc::driver::CudaContext;
+use serde_json::json;
+use understudy::gds::Command;
 
-use super::sandbox;
-use crate::sandbox::fixture;
+use super::packages::CLIENTS;
+use super::{assert_copied, explore, sandbox};
+use crate::sandbox::{Sandbox, each, fixture};
 
 /// This is what cargo does with `understudy gds run --` as its runner.
 #[test]
@@ -56,55 +56,106 @@ fn under_the_runner() {
     );
 }
 
-#[test]
-fn python_programs_with_cuda_bindings_and_fastsafetensors() {
-    const PACKAGES: [&str; 3] = [
-        "cuda-bindings==13.5.1",
-        "cuda-pathfinder==1.10.2",
-        "fastsafetensors==0.5.0",
-    ];
-    let (sandbox, packages) = (
-        sandbox(),
-        Path::new(env!("CARGO_TARGET_TMPDIR")).join("gds-clients"),
+fn python(sandbox: &Sandbox, script: &str) -> Command {
+    let mut python = Command::new("python3");
+    python
+        .arg(fixture(&format!("gds/clients/{script}.py")))
+        .current_dir(sandbox.path(""))
+        .env("PYTHONPATH", &*CLIENTS);
+    python
+}
+
+/// Writes the bytes of `in` as two tensors.
+fn write_tensors(sandbox: &Sandbox, name: &str) {
+    let bytes = std::fs::read(sandbox.path("in")).unwrap();
+    let tensor = |start: usize, end: usize| json!({"dtype": "U8", "shape": [end - start], "data_offsets": [start, end]});
+    let header = json!({"first": tensor(0, 5000), "second": tensor(5000, bytes.len())}).to_string();
+    let padded = format!("{header:504}");
+    sandbox.write(
+        name,
+        [&504u64.to_le_bytes(), padded.as_bytes(), &bytes].concat(),
     );
-    if !packages.exists() {
-        let (partial, mut pip) = (packages.with_extension("partial"), Command::new("python3"));
-        pip.args([
-            "-m",
-            "pip",
-            "install",
-            "--no-deps",
-            "--upgrade",
-            "--only-binary=:all:",
-            "numpy",
-            "--target",
-        ]);
-        understudy::internal::run(pip.arg(&partial).args(PACKAGES)).unwrap();
-        std::fs::rename(partial, &packages).unwrap();
-    }
-    for script in ["bindings.py", "safetensors.py"] {
-        let mut python = understudy::gds::Command::new("python3");
-        python
-            .arg(fixture(&format!("gds/{script}")))
-            .arg(sandbox.path("in"))
-            .env("PYTHONPATH", &packages);
-        let output = python.output().unwrap();
+}
+
+#[test]
+fn python_clients_use_cufile_with_no_variable_set() {
+    let sandbox = sandbox();
+    write_tensors(&sandbox, "in.safetensors");
+    for (script, input, call) in [
+        ("with_cuda_bindings", "in", "cuFileRead("),
+        ("with_cuda_core", "in", "cuFileRead("),
+        ("with_cufile_python", "in", "cuFileRead("),
+        ("with_fastsafetensors", "in.safetensors", "cuFileRead("),
+        ("with_kvikio", "in", "cuFileWrite("),
+        ("with_nixl", "in", "cuFileBatchIOSubmit("),
+    ] {
+        let output = python(&sandbox, script)
+            .args([input, "out"])
+            .output()
+            .unwrap();
         assert!(
-            output.status.success() && output.misuses.is_empty(),
-            "{}{:?}",
+            output.status.success() && output.misuses.is_empty() && output.incomplete.is_empty(),
+            "{script}: {}{:?}{:?}",
             String::from_utf8_lossy(&output.stderr),
-            output.misuses
+            output.misuses,
+            output.incomplete
         );
         assert!(
-            output.stdout == std::fs::read(sandbox.path("in")).unwrap(),
+            output.trace.iter().any(|line| line.contains(call)),
             "{script}"
         );
+        assert_copied(&sandbox);
+    }
+}
+
+#[test]
+fn the_device_array_does_what_numpy_does() {
+    let output = python(&sandbox(), "device_array")
+        .cuda_only()
+        .devices(2)
+        .output()
+        .unwrap();
+    assert!(
+        output.status.success() && output.misuses.is_empty(),
+        "{}{:?}",
+        String::from_utf8_lossy(&output.stderr),
+        output.misuses
+    );
+}
+
+#[test]
+fn a_search_finds_the_lost_errors_of_nixl_and_cufile_python_at_their_lines() {
+    let sandbox = sandbox();
+    for (script, frame) in [
+        ("with_nixl", "nixlGdsIOBatch::checkStatus"),
+        ("with_cufile_python", "cufile/bindings.py:59"),
+    ] {
+        let command = format!(
+            "PYTHONPATH='{}' exec python3 '{}' in $TMPDIR/out",
+            CLIENTS.display(),
+            fixture(&format!("gds/clients/{script}.py"))
+        );
+        let options = [
+            "--faults",
+            "io-error",
+            "--depth",
+            "1",
+            "--timeout",
+            "5m",
+            "--check",
+            "cmp in $TMPDIR/out",
+        ];
+        let run = explore(&sandbox, 1, &options, &command);
         assert!(
-            output
-                .trace
+            each(&run, "rule")
                 .iter()
-                .any(|line| line.contains("cuFileRead(F1, D1")),
-            "{script}"
+                .all(|rule| *rule == "check-failed"),
+            "{run}"
+        );
+        let shown = run["findings"][0]["pictures"].to_string();
+        assert!(
+            shown.contains(frame) && shown.contains(&format!("{script}.py:")),
+            "{shown}"
         );
     }
 }

@@ -1,7 +1,7 @@
 //! `gds conform`, with the stand-in in the place of a real library.
 
 use super::{compile, sandbox};
-use crate::sandbox::{Finished, Sandbox};
+use crate::sandbox::{Finished, Sandbox, fixture};
 
 fn with_a_gpu(sandbox: &Sandbox, form: &str, arguments: &[&str]) -> Finished {
     sandbox.run(
@@ -41,11 +41,49 @@ fn the_stand_in_conforms_with_either_form_of_error() {
 }
 
 #[test]
+fn the_model_gives_what_the_real_library_has_answered() {
+    let sandbox = Sandbox::new();
+    let recording = fixture("gds/cufile-1.20.1.json");
+    let result = sandbox.json(0, &["gds", "conform", "--recorded", &recording]);
+    assert!(result["runs"][0]["judged"].as_u64().unwrap() >= 4000);
+
+    let answers = std::fs::read_to_string(recording).unwrap();
+    let changed = sandbox.write(
+        "changed.json",
+        answers.replacen("\"4096 bytes", "\"4095 bytes", 1),
+    );
+    let said = sandbox
+        .run(&["gds", "conform", "--recorded", changed])
+        .exits(1)
+        .stdout;
+    assert!(said.contains("4095 bytes"), "{said}");
+}
+
+#[test]
+fn a_recording_is_judged_as_its_library_was() {
+    let sandbox = sandbox();
+    let record = [
+        "gds",
+        "conform",
+        "--library",
+        "libcufile.so.0",
+        "--cases",
+        "200",
+        "--record",
+        "own.json",
+    ];
+    with_a_gpu(&sandbox, "negated", &record).exits(0);
+    sandbox
+        .run(&["gds", "conform", "--recorded", "own.json"])
+        .exits(0);
+}
+
+#[test]
 fn a_library_that_differs_is_caught_shrunk_and_replayed() {
     let sandbox = sandbox();
     let source = "#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <cufile.h>
         ssize_t cuFileRead(void *file, void *to, size_t len, off_t at, off_t offset) {
-            __typeof__(cuFileRead) *real = dlsym(RTLD_DEFAULT, \"cuFileRead\");
+            __typeof__(cuFileRead) *real = dlsym(RTLD_NEXT, \"cuFileRead\");
             ssize_t result = real(file, to, len, at, offset);
             return result > 0 ? len : result;
         }

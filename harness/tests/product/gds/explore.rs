@@ -2,19 +2,8 @@
 
 use serde_json::Value;
 
-use super::sandbox;
-use crate::sandbox::{Sandbox, each, items, text};
-
-fn explore(sandbox: &Sandbox, status: i32, options: &[&str], command: &str) -> Value {
-    let arguments = [
-        &["gds", "explore", "--format", "json"],
-        options,
-        &["--", "sh", "-c", command],
-    ]
-    .concat();
-    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0]
-        .take()
-}
+use super::{compile_fixture, explore, sandbox};
+use crate::sandbox::{Sandbox, each, items, places, text};
 
 fn transfer(sandbox: &Sandbox, status: i32, options: &[&str], way: &str, mistake: &str) -> Value {
     let options = [options, &["--check", "cmp in $TMPDIR/out"]].concat();
@@ -140,6 +129,41 @@ fn each_mistake_is_found_with_the_fewest_faults() {
 }
 
 #[test]
+fn waits_batch_calls_and_a_fall_backs_reads_can_fail() {
+    let sandbox = sandbox();
+    compile_fixture(&sandbox, "careless");
+    let check = ["--check", "cmp -n 16384 in $TMPDIR/out"];
+    assert_eq!(
+        explore(&sandbox, 0, &check, "./careless")["exhaustive"],
+        true
+    );
+    for (ignored, fault) in [
+        ("cuFileBatchIOSubmit", "call-fails at cuFileBatchIOSubmit"),
+        (
+            "cuFileBatchIOGetStatus",
+            "call-fails at cuFileBatchIOGetStatus",
+        ),
+        ("cudaStreamCreate", "call-fails at cudaStreamCreate"),
+        (
+            "cudaStreamSynchronize",
+            "call-fails at cudaStreamSynchronize",
+        ),
+        ("pread", "io-error at pread"),
+    ] {
+        let found = places(&explore(
+            &sandbox,
+            1,
+            &check,
+            &format!("./careless {ignored}"),
+        ));
+        assert!(
+            found.iter().all(|place| place.contains(fault)),
+            "{ignored}: {found:?}"
+        );
+    }
+}
+
+#[test]
 fn a_finding_replays_and_passes_once_it_is_fixed() {
     let sandbox = sandbox();
     sandbox.write("mistake", "one-read");
@@ -192,6 +216,11 @@ fn what_cannot_be_judged_is_not_called_clean() {
     assert!(
         text(&explore(&sandbox, 3, &[], "true")["incomplete"][0])
             .contains("no call on cuFile or CUDA")
+    );
+    let missing = explore(&sandbox, 3, &["--faults", "none"], "./scenes graph");
+    assert!(
+        text(&missing["incomplete"][0])
+            .contains("scenes calls cuGraphCreate, which the stand-in lacks")
     );
     sandbox.refuses(
         &["gds", "explore", "--faults", "eintr", "--", "true"],

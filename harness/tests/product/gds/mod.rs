@@ -1,12 +1,18 @@
 //! The `gds` suite.
 
+mod backtraces;
 mod clients;
 mod conform;
 mod explore;
 mod helpers;
+mod packages;
+mod rules;
 mod run;
+mod toolkit;
 
 use std::process::Command;
+
+use serde_json::Value;
 
 use crate::sandbox::{Sandbox, fixture, repository};
 
@@ -23,7 +29,7 @@ fn sandbox() -> Sandbox {
         "transfer",
         &["-lcudart"],
     );
-    compile(&sandbox, &fixture("gds/scenes.c"), "scenes", &["-lcudart"]);
+    compile_fixture(&sandbox, "scenes");
     sandbox.write(
         "in",
         Vec::from_iter((0..3_000_001u32).map(|index| (index % 251) as u8)),
@@ -44,6 +50,23 @@ fn compile(sandbox: &Sandbox, source: &str, program: &str, options: &[&str]) {
     ])
     .args(options);
     understudy::internal::run(cc.current_dir(sandbox.path(""))).unwrap();
+}
+
+fn compile_fixture(sandbox: &Sandbox, name: &str) {
+    let source = fixture(&format!("gds/{name}.c"));
+    compile(sandbox, &source, name, &["-g", "-lcudart", "-lcuda"]);
+}
+
+/// The one run of a search.
+fn explore(sandbox: &Sandbox, status: i32, options: &[&str], command: &str) -> Value {
+    let arguments = [
+        &["gds", "explore", "--format", "json"],
+        options,
+        &["--", "sh", "-c", command],
+    ]
+    .concat();
+    serde_json::from_str::<Value>(&sandbox.run(&arguments).exits(status).stdout).unwrap()["runs"][0]
+        .take()
 }
 
 #[track_caller]

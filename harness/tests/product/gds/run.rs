@@ -1,10 +1,8 @@
 //! `gds run`.
 
-use std::collections::BTreeSet;
-
 use understudy::gds::{Command, ErrorForm};
 
-use super::{assert_copied, compile, sandbox};
+use super::{assert_copied, compile, compile_fixture, sandbox};
 use crate::sandbox::repository;
 
 #[test]
@@ -55,11 +53,11 @@ fn a_file_makes_the_round_trip_in_each_way() {
 fn the_stand_ins_win_however_a_program_was_linked() {
     let (sandbox, source) = (sandbox(), repository().join("harness/examples/transfer.c"));
     // Libraries that would fail, where the loader looks first.
-    let decoys = ["cufile.so.0", "cudart.so.12"]
+    let decoys = ["cufile.so.0", "cudart.so.13"]
         .map(|name| format!("cc -shared -xc /dev/null -o lib{name}"))
         .join(" && ");
     for options in [
-        &["-l:libcudart.so.13"][..],
+        &["-l:libcudart.so.12"][..],
         &["-lcudart", "-Wl,--disable-new-dtags,-rpath,."],
         &["-lcudart", "-fsanitize=address"],
     ] {
@@ -102,84 +100,6 @@ fn it_needs_no_compiler_and_takes_any_temporary_folder() {
             .success()
     );
     assert_copied(&sandbox);
-}
-
-/// Each scene, what it prints, and the rule that it breaks.
-const SCENES: &[(&str, &str, &str)] = &[
-    ("fresh", "0 -1", ""),
-    ("ends", "8192 1 7 0 0 3 5 0", ""),
-    ("late-numbers", "0 10 10 20", ""),
-    ("ordered", "0 1", ""),
-    ("null-stream", "1", ""),
-    ("callback", "8192 8193 0", ""),
-    ("batch", "0:16:2048 1:16:2048 0:8:0 1:8:0", ""),
-    ("threads", "", ""),
-    ("refusals", "5018 5003 2 2 0 cudaErrorInvalidDevice", ""),
-    ("nested", "2 1 1", ""),
-    ("reset", "", ""),
-    ("past-allocation", "-5014 5014 1", "out-of-range"),
-    ("past-registration", "-5017", "out-of-range"),
-    ("negative", "-5022 -5022", "out-of-range"),
-    ("overflow", "-5022 -5022 1", "out-of-range"),
-    (
-        "null",
-        "-5022 -5027 5022 5022 1 5030 5022 5022",
-        "invalid-argument",
-    ),
-    ("wild", "-5012 1 1 400", "invalid-argument"),
-    ("in-callback", "800", "invalid-argument"),
-    ("twice", "5028", "invalid-argument"),
-    ("freed", "-5012 1 400", "use-after-free"),
-    ("deregistered", "-5027 0 5024", "use-after-deregister"),
-    ("free-first", "", "freed-while-registered"),
-    ("free-in-batch", "", "pending-transfer"),
-    ("free-on-stream", "", "pending-transfer"),
-    ("copy-early", "0", "pending-transfer"),
-    ("two-streams", "", "pending-transfer"),
-    ("submit-again", "0:16:2048 0:16:2048", "pending-transfer"),
-    ("close-driver", "5006", "pending-transfer"),
-    ("closed", "-1 9", "closed-descriptor"),
-    ("replaced", "-1", "closed-descriptor"),
-    ("oversized", "5030 5030 5037", "oversized-batch"),
-    ("touch", "", "host-access"),
-    ("fork", "3", "use-after-fork"),
-    ("leak", "", "leak"),
-];
-
-#[test]
-fn each_call_gives_its_documented_result_and_each_misuse_its_rule() {
-    let sandbox = sandbox();
-    for (scene, printed, rule) in SCENES {
-        let output = Command::new(sandbox.path("scenes"))
-            .arg(scene)
-            .output()
-            .unwrap();
-        let rules = BTreeSet::from_iter(output.misuses.iter().map(|misuse| misuse.rule.as_str()));
-        assert_eq!(
-            (
-                String::from_utf8_lossy(&output.stdout).trim(),
-                &*String::from_iter(rules)
-            ),
-            (*printed, *rule),
-            "{scene}"
-        );
-        assert_eq!(output.status.success(), *scene != "touch", "{scene}");
-    }
-    let elsewhere = [
-        "exit-status",
-        "check-failed",
-        "wrong-result",
-        "hidden-failure",
-        "spurious-failure",
-        "model-differs",
-    ];
-    let is_shown =
-        |name| elsewhere.contains(&name) || SCENES.iter().any(|(.., rule)| *rule == name);
-    assert!(
-        understudy_model::gds::rules::ALL
-            .iter()
-            .all(|rule| is_shown(rule.name))
-    );
 }
 
 #[test]
@@ -226,6 +146,77 @@ fn the_command_names_each_misuse_and_passes_the_status_on() {
         &["gds", "run", "--memory", "1T", "--", "true"],
         "at most 128G",
     );
+}
+
+#[test]
+fn a_strict_run_fails_on_a_misuse_and_on_what_it_cannot_judge() {
+    let sandbox = sandbox();
+    for (scene, status) in [
+        ("ends", 0),
+        ("freed", 1),
+        ("leak", 1),
+        ("kernel", 3),
+        ("graph", 3),
+        ("unknown", 2),
+    ] {
+        sandbox
+            .run(&["gds", "run", "--strict", "--", "./scenes", scene])
+            .exits(status);
+    }
+}
+
+#[test]
+fn a_program_that_falls_back_has_not_been_judged() {
+    let sandbox = sandbox();
+    let source = "#include <cuda_runtime.h>\n#include <fcntl.h>
+        int main(void) { void *device; open(\"in\", O_RDONLY); return cudaMalloc(&device, 1) || cudaFree(device); }";
+    compile(
+        &sandbox,
+        sandbox.write("plain.c", source),
+        "plain",
+        &["-lcudart"],
+    );
+    for command in [&["gds", "run", "--strict"][..], &["gds", "explore"]] {
+        let finished = sandbox
+            .run(&[command, &["--", "./plain"]].concat())
+            .exits(3);
+        assert!((finished.stdout + &finished.stderr).contains("--cuda-only"));
+        sandbox
+            .run(&[command, &["--cuda-only", "--", "./plain"]].concat())
+            .exits(0);
+    }
+}
+
+#[test]
+fn cufile_json_is_read_as_cufile_reads_it() {
+    let sandbox = sandbox();
+    compile_fixture(&sandbox, "surface");
+    let run_with = |configuration: &str| {
+        sandbox.write("cufile.json", configuration);
+        Command::new(sandbox.path("surface"))
+            .arg("batch-limit")
+            .env("CUFILE_ENV_PATH_JSON", sandbox.path("cufile.json"))
+            .output()
+            .unwrap()
+    };
+    let commented =
+        "{\r\n// at most 256\r\n\"properties\": {\"io_batchsize\": 16, \"new\": \"a//b\"}}\r\n";
+    assert_eq!(run_with(commented).stdout, b"16 ");
+    assert_eq!(run_with("{}").stdout, b"128 ");
+    for (wrong, cause) in [
+        ("\u{feff}{}", "byte order mark"),
+        (
+            "{\"properties\": {\"io_batchsize\": 16,}}",
+            "trailing comma",
+        ),
+        ("{\"properties\": {\"io_batchsize\": 9999}}", "io_batchsize"),
+    ] {
+        let output = run_with(wrong);
+        assert!(
+            !output.status.success() && output.warnings[0].contains(cause),
+            "{output:?}"
+        );
+    }
 }
 
 #[test]

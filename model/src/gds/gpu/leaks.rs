@@ -8,6 +8,7 @@ use super::host::Origin;
 use super::memory::Owner;
 use super::misuse::{Misuse, Place};
 use super::objects::Kind;
+use super::session::{Outcome, Session};
 use crate::Rule;
 
 const NAMES_SHOWN_MAX: usize = 8;
@@ -109,6 +110,16 @@ const BUFFERS: Sort = Sort::leak("buffer", "a buffer still registered", "registe
 const FILES: Sort = Sort::leak("file", "a file still registered", "registered");
 const BATCHES: Sort = Sort::leak("batch", "a batch still set up", "set up");
 
+impl Session<'_> {
+    pub fn keep(&mut self) -> Outcome {
+        let [address] = self.take();
+        if let Some(buffer) = self.gpu.memory.buffer_at_mut(address) {
+            buffer.is_kept = true;
+        }
+        Ok(())
+    }
+}
+
 impl Gpu {
     /// What is wrong if the process ends now.
     pub fn left_over(&self) -> Vec<Misuse> {
@@ -161,7 +172,7 @@ impl Gpu {
     fn buffers_left(&self, is_device: bool) -> impl Iterator<Item = Left> {
         self.memory
             .buffers()
-            .filter(move |buffer| buffer.is_device() == is_device)
+            .filter(move |buffer| buffer.is_device() == is_device && !buffer.is_kept)
             .filter(|buffer| {
                 buffer.owner != Owner::Reservation && buffer.history.released.is_none()
             })

@@ -53,6 +53,8 @@ pub struct Buffer {
     pub history: History,
     /// `CU_POINTER_ATTRIBUTE_SYNC_MEMOPS`.
     pub has_synchronous_copies: bool,
+    /// The device array holds it until the process ends, which is no leak.
+    pub is_kept: bool,
     /// Of a reservation.
     pub last_unmapped: Option<Origin>,
     storage: Storage,
@@ -220,6 +222,7 @@ impl Memory {
                 released: None,
             },
             has_synchronous_copies: false,
+            is_kept: false,
             last_unmapped: None,
             storage,
         };

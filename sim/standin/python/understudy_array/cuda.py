@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import ctypes
 import os
@@ -16,6 +17,8 @@ _library.cudaGetErrorName.restype = ctypes.c_char_p
 _OUT_OF_MEMORY = 2
 _INFERRED = 4
 _current = threading.local()
+# The process that has allocated each address.
+_allocated: dict[int, int] = {}
 
 
 class CUDARuntimeError(RuntimeError):
@@ -47,6 +50,17 @@ def _release(process: int, name: str, handle: int) -> None:
     # A forked child has none of its parent's GPU.
     if os.getpid() == process:
         getattr(_library, name)(ctypes.c_size_t(handle))
+
+
+def _free(ptr: int) -> None:
+    _release(_allocated.pop(ptr), "cudaFree", ptr)
+
+
+@atexit.register
+def _keep_the_rest() -> None:
+    """Python ends its objects in no useful order, so another may yet deregister these."""
+    for ptr, process in list(_allocated.items()):
+        _release(process, "understudyKeep", ptr)
 
 
 runtime = types.SimpleNamespace(
@@ -94,7 +108,8 @@ class Stream:
         self._outer: list[Stream] = []
         if not null:
             self.ptr = _result("cudaStreamCreateWithFlags", int(non_blocking))
-            weakref.finalize(self, _release, os.getpid(), "cudaStreamDestroy", self.ptr)
+            end = weakref.finalize(self, _release, os.getpid(), "cudaStreamDestroy", self.ptr)
+            end.atexit = False
 
     def synchronize(self) -> None:
         _call("cudaStreamSynchronize", self.ptr)
@@ -138,7 +153,8 @@ class Memory(UnownedMemory):
             ptr = _result("cudaMallocAsync", size, stream.ptr)
         else:
             ptr = _result("cudaMalloc", size)
-        weakref.finalize(self, _release, os.getpid(), "cudaFree", ptr)
+        _allocated[ptr] = os.getpid()
+        weakref.finalize(self, _free, ptr).atexit = False
         super().__init__(ptr, size, None)
         if from_pool:
             stream.synchronize()

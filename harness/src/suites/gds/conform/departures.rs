@@ -74,6 +74,12 @@ pub fn explanation(steps: &[Step], real: &str, predicted: &str) -> Option<&'stat
         (None, "5022", None) if *step == Step::DeregisterStream => {
             Some("a stream that has been used and not registered cannot be deregistered")
         }
+        (None, "5006", Some("5024")) if earlier.contains(&Step::CloseDriver) => {
+            Some("deregistering a buffer while the driver is closed gives 5006")
+        }
+        (Some(Way::Now), "5030", None) if is_empty_at_end_of_registration(step, earlier) => {
+            Some("an empty transfer at the very end of a registration gives 5030")
+        }
         (Some(Way::Now), "22", Some("5027")) => Some("a null handle gives EINVAL"),
         (Some(Way::Vector(_)), "5" | "22", Some("9" | "5017" | "5022" | "5027")) => {
             Some("a wrong vectored call gives EINVAL or EIO")
@@ -83,6 +89,17 @@ pub fn explanation(steps: &[Step], real: &str, predicted: &str) -> Option<&'stat
         }
         _ => None,
     }
+}
+
+fn is_empty_at_end_of_registration(step: &Step, earlier: &[Step]) -> bool {
+    let Step::Transfer(transfer) = step else {
+        return false;
+    };
+    let registration = Step::RegisterBuffer {
+        buffer: transfer.buffer,
+        len: transfer.buffer_offset as u32,
+    };
+    transfer.len == 0 && earlier.contains(&registration)
 }
 
 fn may_be_registered(step: &Step, earlier: &[Step]) -> bool {

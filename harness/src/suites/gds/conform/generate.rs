@@ -97,12 +97,25 @@ fn step(choices: &mut Choices) -> Option<Step> {
 }
 
 pub fn draw(choices: &mut Choices) -> Vec<Step> {
-    let first = (choices.any(8) > 0).then_some(Step::RegisterFile {
-        file: 0,
-        mode: Mode::ReadWrite,
-    });
-    first
-        .into_iter()
-        .chain((0..STEPS).filter_map(|_| step(choices)))
-        .collect()
+    let mut steps = Vec::new();
+    if choices.any(8) > 0 {
+        steps.push(Step::RegisterFile {
+            file: 0,
+            mode: Mode::ReadWrite,
+        });
+    }
+    for _ in 0..STEPS {
+        let Some(mut step) = step(choices) else {
+            continue;
+        };
+        // cuFile 1.20 crashes on a vectored call while its driver is closed.
+        if let Step::Transfer(transfer) = &mut step
+            && matches!(transfer.way, Way::Vector(_))
+            && steps.contains(&Step::CloseDriver)
+        {
+            transfer.way = Way::Now;
+        }
+        steps.push(step);
+    }
+    steps
 }

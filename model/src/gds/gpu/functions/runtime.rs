@@ -222,6 +222,7 @@ pub static ALL: &[Function] = &[
     anytime("understudyHostFunctionEnds", "_", |call| {
         call.end_host_function()
     }),
+    anytime("understudyKeep", "p", |call| call.keep()),
     kernel("cudaLaunchKernel"),
     kernel("cudaLaunchKernelExC"),
     kernel("cudaLaunchCooperativeKernel"),
