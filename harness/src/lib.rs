@@ -100,5 +100,7 @@ pub mod internal {
     pub use crate::engine::probe::*;
     #[cfg(feature = "frames")]
     pub use crate::frames::subjects::gator::records as gator_records;
+    #[cfg(feature = "gds")]
+    pub use crate::gds::machine::without_backtraces;
     pub use crate::setup::{Catalogue, DebianSuite, Workshop, find_program, run};
 }

@@ -16,6 +16,8 @@ mod kernel;
 #[path = "../../tests/support/libbpf_tools.rs"]
 mod libbpf_tools;
 mod machine;
+#[path = "../../tests/support/packages.rs"]
+mod packages;
 mod patch;
 mod programs;
 #[path = "../../tests/support/qemu.rs"]
@@ -93,7 +95,7 @@ fn main() {
         .filter(|argument| !argument.starts_with('-'))
         .collect();
     assert!(understudy(&["setup"]).status().unwrap().success());
-    let benchmarks: [(&str, fn()); 33] = [
+    let benchmarks: [(&str, fn()); 35] = [
         ("patch-rate", patch::rate),
         ("patch-memory", patch::memory),
         ("patch-scan", patch::scan),
@@ -122,6 +124,8 @@ fn main() {
         ("frames-scan", frames_scan::against_objdump),
         ("gds-reads", gds::reads),
         ("gds-explore", gds::explore),
+        ("gds-backtraces", gds::backtraces),
+        ("gds-python", gds::python),
         ("check", harness::default_check),
         ("cores", harness::cores),
         ("planted", harness::planted),

@@ -38,6 +38,8 @@ mod limits;
 mod machine;
 mod manners;
 mod own_builds;
+#[path = "../support/packages.rs"]
+mod packages;
 mod planted;
 #[path = "../support/qemu.rs"]
 mod qemu;

@@ -55,7 +55,6 @@ pub struct Machine {
     /// For a single run. A search has its own.
     #[serde(skip)]
     pub(crate) ignored: Vec<Ignore>,
-    /// For the benchmark of what they cost.
     #[serde(skip)]
     pub(crate) lacks_backtraces: bool,
 }
@@ -106,6 +105,11 @@ impl Command {
         self.job.surroundings.gpu.errors = form;
         self
     }
+}
+
+/// For the benchmark of what they cost.
+pub fn without_backtraces(command: &mut Command) {
+    command.job.surroundings.lacks_backtraces = true;
 }
 
 impl Surroundings for Machine {

@@ -25,7 +25,7 @@ pub(crate) mod conform;
 mod describe;
 mod generate;
 pub(crate) mod library_handle;
-mod machine;
+pub(crate) mod machine;
 mod misuses;
 mod samples;
 mod sdk;

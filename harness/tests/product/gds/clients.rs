@@ -5,8 +5,8 @@ use cudarc::driver::CudaContext;
 use serde_json::json;
 use understudy::gds::Command;
 
-use super::packages::CLIENTS;
 use super::{assert_copied, explore, sandbox};
+use crate::packages::CLIENTS;
 use crate::sandbox::{Sandbox, each, fixture};
 
 /// This is what cargo does with `understudy gds run --` as its runner.
@@ -131,7 +131,7 @@ fn a_search_finds_the_lost_errors_of_nixl_and_cufile_python_at_their_lines() {
         ("with_cufile_python", "cufile/bindings.py:59"),
     ] {
         let command = format!(
-            "PYTHONPATH='{}' exec python3 '{}' in $TMPDIR/out",
+            "PYTHONPATH='{}':$PYTHONPATH exec python3 '{}' in $TMPDIR/out",
             CLIENTS.display(),
             fixture(&format!("gds/clients/{script}.py"))
         );

@@ -5,7 +5,6 @@ mod clients;
 mod conform;
 mod explore;
 mod helpers;
-mod packages;
 mod rules;
 mod run;
 mod toolkit;

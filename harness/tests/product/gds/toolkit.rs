@@ -1,15 +1,27 @@
 //! Programs that are built with NVIDIA's own headers and runtime.
 
 use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use super::packages::TOOLKIT;
 use super::rules::assert_surface;
 use super::sandbox;
+use crate::packages::install;
 use crate::sandbox::{Sandbox, fixture};
 
 const HEADERS: [&str; 4] = ["cufile.h", "cuda.h", "driver_types.h", "cuda_runtime_api.h"];
+
+/// NVIDIA's headers, and its static runtime. Its `libcufile` comes along, and is never loaded.
+static TOOLKIT: LazyLock<PathBuf> = LazyLock::new(|| {
+    let packages = [
+        "nvidia-cuda-crt==13.5.79",
+        "nvidia-cuda-runtime==13.5.76",
+        "nvidia-cufile==1.20.1.14",
+    ];
+    install("gds-toolkit", &packages).join("nvidia/cu13")
+});
 
 fn with_toolkit(sandbox: &Sandbox, compiler: &str, arguments: &[&str]) {
     let include = format!("-I{}", TOOLKIT.join("include").display());

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::super::codes::{cuda, cufile};
-use super::super::rules::{INVALID_ARGUMENT, USE_AFTER_FREE};
+use super::super::rules::{INVALID_ARGUMENT, OUT_OF_RANGE, USE_AFTER_FREE};
 use super::memory::{Allocation, Found, Mapping, Owner, Physical, Residence};
 use super::misuse::Place;
 use super::objects::Kind;
@@ -233,11 +233,13 @@ impl Session<'_> {
         let Some(mappings) = self.gpu.memory.mappings_under(span) else {
             let mut places = self.buffer_places(span.address);
             let reservation = self.gpu.memory.buffer_at(span.address);
+            let mut rule = &OUT_OF_RANGE;
             if let Some(origin) = reservation.and_then(|one| one.last_unmapped) {
                 places.push(Place::new("the last cuMemUnmap in it", origin));
+                rule = &USE_AFTER_FREE;
             }
             let text = format!("on {} bytes at {name}, which are not all mapped", span.len);
-            self.report_with(&USE_AFTER_FREE, "mapping", text, places);
+            self.report_with(rule, "mapping", text, places);
             return Err(Stop::Fails(code));
         };
         let is_closed = |mapping: &&&Mapping| mapping.access.values().all(|flags| *flags == 0);

@@ -4,16 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-/// NVIDIA's headers, and its static runtime. Its `libcufile` comes along, and is never loaded.
-pub static TOOLKIT: LazyLock<PathBuf> = LazyLock::new(|| {
-    let packages = [
-        "nvidia-cuda-crt==13.5.79",
-        "nvidia-cuda-runtime==13.5.76",
-        "nvidia-cufile==1.20.1.14",
-    ];
-    install("gds-toolkit", &packages).join("nvidia/cu13")
-});
-
+/// Clients of cuFile.
 pub static CLIENTS: LazyLock<PathBuf> = LazyLock::new(|| {
     let packages = [
         "cuda-bindings==13.5.1",
@@ -33,7 +24,7 @@ pub static CLIENTS: LazyLock<PathBuf> = LazyLock::new(|| {
 });
 
 /// What they depend on is left out, since it includes PyTorch and CuPy.
-fn install(name: &str, packages: &[&str]) -> PathBuf {
+pub fn install(name: &str, packages: &[&str]) -> PathBuf {
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
     if !folder.exists() {
         let partial = folder.with_extension("partial");
