@@ -132,7 +132,7 @@ pub(super) fn compare<'s>(
     let sites = distinct(sites);
     for earlier in earlier_runs.iter().filter(|_| !sites.is_empty()) {
         let before = extents(&earlier.sites, names);
-        let has_code = earlier.sites.values().any(|site| !site.code.is_empty());
+        let has_code = earlier.sites.keys().any(|(.., code)| !code.is_empty());
         let now = if has_code {
             extents(&sites, &earlier.names)
         } else {

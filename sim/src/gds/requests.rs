@@ -27,6 +27,7 @@ impl Server {
         client.gate = call.frame_registers().instruction_pointer;
         client.retried_fault = None;
         client.threads.note_python(call.tid, message.python);
+        self.has_python |= message.python.minor != 0;
         if client.gpu.is_none() {
             let gpu = Gpu::new(self.settings.hardware, addresses::choose(call)?)
                 .with_capacity(addresses::capacity());

@@ -69,6 +69,8 @@ pub struct Server {
     pub fault_stacks: Vec<(usize, Vec<Arc<Stack>>)>,
     /// The files that have been given to cuFile, as fault sites name them.
     pub files: BTreeSet<String>,
+    /// Whether some call has come from a Python process.
+    pub has_python: bool,
     pub(super) settings: Rc<Settings>,
     pub(super) clients: HashMap<Pid, Client>,
     pub(super) origins: Origins,
@@ -97,6 +99,7 @@ impl Server {
             incidents: Vec::new(),
             fault_stacks: Vec::new(),
             files: BTreeSet::new(),
+            has_python: false,
             clients: HashMap::new(),
             origins: Origins::new(settings.has_backtraces),
             complaints: Complaints::new(prints),

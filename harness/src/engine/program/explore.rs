@@ -13,6 +13,7 @@ use understudy_model::machine::scheduler::Repertoire;
 
 use super::explorer::{Exploration, Explorer, Scope};
 use super::runner::Runner;
+use super::snapshots;
 use super::{Job, SavedSchedule, Schedule, Surroundings, fault_named};
 use crate::engine::testing::{TestOptions, verdict_methods};
 use crate::engine::threads::{keep_to_one_core, on_own_thread};
@@ -192,13 +193,19 @@ impl<W: Surroundings> Explore<W> {
         tally.counts.cases = found.runs;
         tally.counts.judged = found.judged;
         tally.gaps = found.gaps;
-        found.failures.conclude(
+        let mut run = found.failures.conclude(
             &schedule,
             collector,
             tally,
             &settings.policy,
             settings.shard,
-        )
+        )?;
+        if let Some(fresh_run) = found.fresh_python_run
+            && scope.resumes
+        {
+            snapshots::warn_if_python_was_slow(&mut run, fresh_run, settings.jobs);
+        }
+        Ok(run)
     }
 
     /// The schedule, with what its surroundings learn from a run without faults.

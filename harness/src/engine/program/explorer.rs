@@ -55,6 +55,8 @@ pub struct Exploration {
     pub is_cut: bool,
     /// A digest of the last depth's schedules, if the search has shards and came so far.
     pub shared_out: Option<u64>,
+    /// How long a fresh run takes, if the program is in Python.
+    pub fresh_python_run: Option<Duration>,
 }
 
 /// One run of a batch.
@@ -211,7 +213,11 @@ impl<'a, W: Surroundings> Explorer<'a, W> {
             return Ok(None);
         }
 
+        let second_start = Instant::now();
         let mut second = run()?;
+        if second.has_python {
+            found.fresh_python_run = Some(second_start.elapsed());
+        }
         if second.decisions.branches != first.decisions.branches {
             // A first run may fill a cache.
             first = std::mem::replace(&mut second, run()?);

@@ -61,6 +61,7 @@ pub struct Observation {
     pub fault_traces: BTreeMap<usize, Vec<Trace>>,
     pub files: BTreeSet<String>,
     pub shortcoming: Option<String>,
+    pub has_python: bool,
     /// The end of its output.
     pub said: String,
     pub mistakes: Vec<Mistake>,
@@ -83,6 +84,7 @@ impl Observation {
             fault_traces: BTreeMap::new(),
             files: BTreeSet::new(),
             shortcoming: None,
+            has_python: false,
             said: String::new(),
             mistakes: Vec::new(),
             complaints: Vec::new(),

@@ -283,6 +283,7 @@ impl<'a, W: Surroundings> Runner<'a, W> {
             fault_traces: record.fault_traces,
             files: record.files,
             shortcoming: record.shortcoming,
+            has_python: record.has_python,
             said,
             mistakes: record.mistakes,
             complaints: record.complaints,

@@ -3,16 +3,23 @@
 //! A worker keeps two: one from before the program's first call, and one from shortly before the last fault of a recent
 //! schedule. Schedules come in the order of their last faults, so the next one can usually start there too.
 
+use std::num::NonZeroUsize;
+use std::time::Duration;
+
 use understudy_model::machine::Chooser;
 use understudy_sim::process::{Obstacle, Snapshot, Supervisor, Turn};
 
 use super::{Capture, Surroundings};
+use crate::report::Run;
 
 /// A snapshot costs about as much as so many calls.
 const CALLS_PER_SNAPSHOT: u64 = 24;
 /// Repeating fewer system calls than this is not worth a mention.
 const SYSTEM_CALLS_WORTH_A_MENTION: u64 = 20;
 const OUTPUT_LEN_MAX: u64 = 1 << 20;
+const WAS_SLOW: &str = "the search was slow";
+/// What snapshots should make of the rate of a Python program's fresh runs.
+const PYTHON_SPEED_UP: f64 = 10.0;
 
 /// A run that has been stopped in its main program.
 pub struct Resumable<W: Surroundings> {
@@ -69,7 +76,7 @@ impl<W: Surroundings> Snapshots<W> {
             Obstacle::Program(deed) => format!("by then it {deed}"),
         };
         Some(format!(
-            "the search was slow: the program could not be resumed from a snapshot at its first call on {}, because {reason}",
+            "{WAS_SLOW}: the program could not be resumed from a snapshot at its first call on {}, because {reason}",
             W::CALLEE
         ))
     }
@@ -181,6 +188,18 @@ impl<W: Surroundings> Snapshots<W> {
     }
 }
 
+/// For a search that has had its snapshots, and has still gained little.
+pub fn warn_if_python_was_slow(run: &mut Run, fresh_run: Duration, jobs: NonZeroUsize) {
+    let afresh = fresh_run.as_secs_f64() * run.cases as f64 / jobs.get() as f64;
+    let has_reason = run.warnings.iter().any(|one| one.starts_with(WAS_SLOW));
+    if run.cases > 1 && !has_reason && run.seconds * PYTHON_SPEED_UP > afresh {
+        run.warnings.push(format!(
+            "{WAS_SLOW}: a snapshot saves only the time before the program's first call, so each run still has \
+             Python's shutdown and any later import, and the first few runs and each finding need a fresh start"
+        ));
+    }
+}
+
 fn take<W: Surroundings>(
     supervisor: &mut Supervisor,
     server: &W::Server,
@@ -197,4 +216,24 @@ fn take<W: Surroundings>(
         output: output.tail(OUTPUT_LEN_MAX),
         calls_before,
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn python_gets_one_warning_below_ten_times_the_rate_of_fresh_runs() {
+        for (seconds, jobs, count) in [(9.0, 1, 0), (11.0, 1, 1), (9.0, 2, 1)] {
+            let mut run = Run {
+                cases: 100,
+                seconds,
+                ..Run::default()
+            };
+            for _ in 0..2 {
+                warn_if_python_was_slow(&mut run, Duration::from_secs(1), jobs.try_into().unwrap());
+                assert_eq!(run.warnings.len(), count);
+            }
+        }
+    }
 }

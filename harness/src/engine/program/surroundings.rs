@@ -121,6 +121,8 @@ pub struct Record {
     pub files: BTreeSet<String>,
     /// Why a search is incomplete if its run without faults is like this one. It goes on all the same.
     pub shortcoming: Option<String>,
+    /// Whether some call has come from Python, where the suite can tell.
+    pub has_python: bool,
     /// Of these, a search shows only those of the run without faults.
     pub complaints: Vec<String>,
     pub warnings: Vec<String>,

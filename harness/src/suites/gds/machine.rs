@@ -190,6 +190,7 @@ impl Surroundings for Machine {
             unsupported,
             warnings,
             shortcoming: fall_back(&server),
+            has_python: server.has_python,
             fault_traces: fault_traces(&server),
             mistakes: server.incidents.iter().map(misuses::mistake).collect(),
             files: server.files,

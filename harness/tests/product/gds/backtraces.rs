@@ -151,3 +151,27 @@ fn ignore_names_a_library_a_function_or_a_file() {
         ])
         .exits(0);
 }
+
+#[test]
+fn a_baseline_outlasts_moved_lines_and_does_not_excuse_another_function() {
+    let sandbox = sandbox();
+    let search = |gap: &str, function: &str, status, options: &[&str]| {
+        let source = format!(
+            "#include <cuda_runtime.h>{gap}
+            void {function}(void) {{ void *device; cudaMalloc(&device, 64); }}
+            int main(void) {{ {function}(); }}"
+        );
+        let source = sandbox.write("leak.c", source);
+        compile(&sandbox, source, "leak", &["-g", "-lcudart"]);
+        let options = [&["--faults", "none"], options].concat();
+        explore(&sandbox, status, &options, "./leak")
+    };
+    let run = search("", "first", 1, &[]);
+    let baseline = serde_json::json!({"format": 1, "runs": [run]});
+    let options = [
+        "--baseline",
+        sandbox.write("baseline.json", baseline.to_string()),
+    ];
+    search("\n\n", "first", 0, &options);
+    search("", "second", 1, &options);
+}

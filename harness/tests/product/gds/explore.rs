@@ -18,7 +18,7 @@ fn transfer(sandbox: &Sandbox, status: i32, options: &[&str], way: &str, mistake
 #[test]
 fn a_careful_program_comes_out_clean_whatever_the_jobs() {
     let sandbox = sandbox();
-    for (way, schedules) in [("calls", 21), ("stream", 18), ("batch", 74)] {
+    for (way, schedules) in [("calls", 27), ("stream", 34), ("batch", 112)] {
         for jobs in ["1", "2"] {
             let run = transfer(&sandbox, 0, &["--jobs", jobs], way, "");
             assert!(
