@@ -48,13 +48,13 @@ static bool by_stream(CUfileHandle_t file, void *buffer, size_t len)
 {
     static ssize_t result;
     static size_t left;
-    static off_t done;
+    static off_t done, no_offset;
     cudaStream_t stream;
 
     if (cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking))
         return false;
     for (left = len; left > 0; left -= result, done += result) {
-        if (cuFileReadAsync(file, buffer, &left, &done, &done, &result, stream).err)
+        if (cuFileReadAsync(file, (char *)buffer + done, &left, &done, &no_offset, &result, stream).err)
             break;
         if (makes("no-wait"))
             return true;

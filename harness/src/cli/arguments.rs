@@ -262,7 +262,8 @@ mod tests {
                 <super::Arguments as clap::Parser>::try_parse_from(words).is_ok(),
                 "{example}"
             );
-            commands.extend(command.get_subcommands().cloned());
+            let shown = command.get_subcommands().filter(|one| !one.is_hide_set());
+            commands.extend(shown.cloned());
         }
     }
 }

@@ -39,10 +39,10 @@ pub const TEMPLATES: [(&str, &str); 6] = texts!("include":
     "builtin_types.h", "cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "cufile.h", "driver_types.h");
 
 /// The path and the text of each file of the device array for Python.
-pub const PYTHON: [(&str, &str); 7] = texts!("python":
+pub const PYTHON: [(&str, &str); 8] = texts!("python":
     "understudy_array/__init__.py", "understudy_array/_array.py", "understudy_array/_dlpack.py",
-    "understudy_array/as_cupy.py", "understudy_array/cuda.py", "understudy_array/py.typed",
-    "understudy_array/testing.py");
+    "understudy_array/_alias/cupy.py", "understudy_array/as_cupy.py", "understudy_array/cuda.py",
+    "understudy_array/py.typed", "understudy_array/testing.py");
 
 /// Each header's name and text.
 pub fn headers() -> [(&'static str, String); 6] {
@@ -76,12 +76,15 @@ pub(super) fn temporary() -> io::Result<tempfile::TempDir> {
         }
     }
     let python = folder.path().join("python");
-    std::fs::create_dir_all(python.join("understudy_array"))?;
+    for name in ["understudy_array", "understudy_array/_alias"] {
+        let package = python.join(name);
+        std::fs::create_dir_all(&package)?;
+        // Python would otherwise change files here in the first run, which no snapshot could then be taken of.
+        std::fs::write(package.join("__pycache__"), "")?;
+    }
     for (name, text) in PYTHON {
         std::fs::write(python.join(name), text)?;
     }
-    // Python would otherwise change files here in the first run, which no snapshot could then be taken of.
-    std::fs::write(python.join("understudy_array/__pycache__"), "")?;
     probes::write_files(folder.path())?;
     Ok(folder)
 }

@@ -124,6 +124,24 @@ fn the_device_array_does_what_numpy_does() {
 }
 
 #[test]
+fn the_device_array_takes_the_name_of_cupy_in_a_script_and_its_children() {
+    let sandbox = sandbox();
+    sandbox.write("child.py", "import cupy.cuda; print(cupy.arange(3).tolist())");
+    sandbox.write(
+        "parent.py",
+        "import cupy, subprocess, sys; subprocess.run([sys.executable, sys.argv[1]], check=True)",
+    );
+    let output = Command::new("python3")
+        .args(["-m", "understudy_array.as_cupy", "parent.py", "child.py"])
+        .current_dir(sandbox.path(""))
+        .env("PYTHONPATH", &*CLIENTS)
+        .output()
+        .unwrap();
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert_eq!(output.stdout, b"[0, 1, 2]\n", "{errors}");
+}
+
+#[test]
 fn a_search_finds_the_lost_errors_of_nixl_and_cufile_python_at_their_lines() {
     let sandbox = sandbox();
     for (script, frame) in [

@@ -266,3 +266,31 @@ fn a_race_between_two_programs_is_found_as_on_cgroups() {
         "{run}"
     );
 }
+
+#[test]
+fn an_offset_that_the_real_library_fails_on_a_stream_gets_a_warning() {
+    let sandbox = sandbox();
+    let source = "#include <cuda_runtime.h>
+        #include <cufile.h>
+        #include <fcntl.h>
+        int main(void) {
+            CUfileDescr_t descriptor = {CU_FILE_HANDLE_TYPE_OPAQUE_FD, {open(\"in\", O_RDONLY)}};
+            CUfileHandle_t file;
+            void *device;
+            size_t size = 8;
+            off_t offset = 8;
+            ssize_t result;
+            cuFileHandleRegister(&file, &descriptor);
+            cudaMalloc(&device, 16);
+            cuFileReadAsync(file, device, &size, &offset, &offset, &result, 0);
+            cudaStreamSynchronize(0);
+            cuFileHandleDeregister(file);
+            cudaFree(device);
+            return result != 8;
+        }";
+    let source = sandbox.write("offset.c", source);
+    compile(&sandbox, source, "offset", &["-lcufile", "-lcudart"]);
+    let run = explore(&sandbox, 0, &["--faults", "none"], "./offset");
+    let warning = run["warnings"][0].as_str().unwrap();
+    assert!(warning.ends_with("add it to the pointer"), "{warning}");
+}

@@ -5,7 +5,7 @@ It moves data and computes nothing. It needs NumPy, and a program that runs unde
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy
@@ -19,11 +19,11 @@ from . import _array, cuda, testing
 from ._array import Shape, asnumpy, from_dlpack, ndarray
 
 __all__ = [
-    "arange", "array", "array_equal", "asarray", "ascontiguousarray", "asnumpy", "bool_",
-    "complex64", "complex128", "copyto", "cuda", "dtype", "empty", "empty_like", "float16",
-    "float32", "float64", "from_dlpack", "frombuffer", "fromfile", "full", "int8", "int16", "int32",
-    "int64", "linspace", "ndarray", "ones", "ones_like", "testing", "uint8", "uint16", "uint32",
-    "uint64", "zeros", "zeros_like",
+    "arange", "array", "array_equal", "asanyarray", "asarray", "ascontiguousarray", "asnumpy",
+    "bool_", "complex64", "complex128", "concatenate", "copyto", "cuda", "dtype", "empty",
+    "empty_like", "float16", "float32", "float64", "from_dlpack", "frombuffer", "fromfile", "full",
+    "int8", "int16", "int32", "int64", "linspace", "ndarray", "ones", "ones_like", "testing",
+    "uint8", "uint16", "uint32", "uint64", "zeros", "zeros_like",
 ]
 
 
@@ -45,7 +45,9 @@ ones = _made_on_host(numpy.ones)
 zeros = _made_on_host(numpy.zeros)
 
 
-def empty(shape: int | Shape, dtype: DTypeLike = float) -> ndarray:
+def empty(shape: int | Shape, dtype: DTypeLike = float, order: str = "C") -> ndarray:
+    if order == "F":
+        return ndarray(numpy.broadcast_shapes(shape)[::-1], dtype).T
     return ndarray(shape, dtype)
 
 
@@ -74,9 +76,16 @@ def asarray(values: Any, dtype: DTypeLike = None) -> ndarray:
     return shared.astype(dtype)
 
 
+asanyarray = asarray
+
+
 def ascontiguousarray(values: Any, dtype: DTypeLike = None) -> ndarray:
     shared = asarray(values, dtype)
     return shared if shared.flags.c_contiguous else shared.copy()
+
+
+def concatenate(parts: Iterable[Any], axis: int = 0) -> ndarray:
+    return _array.upload(numpy.concatenate([asnumpy(part) for part in parts], axis))
 
 
 def copyto(to: ndarray, values: Any) -> None:

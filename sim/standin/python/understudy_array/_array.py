@@ -55,6 +55,10 @@ class ndarray:
     def flags(self) -> Any:
         return self._layout().flags
 
+    @property
+    def T(self) -> ndarray:
+        return self._derive(numpy.transpose)
+
     def _layout(self) -> NDArray[Any]:
         """A host array of this shape, which has no memory behind it and must not be read."""
         return as_strided(numpy.empty(1, self.dtype), self.shape, self.strides)
@@ -125,6 +129,8 @@ class ndarray:
 
     def tobytes(self) -> bytes:
         return self.get().tobytes()
+
+    __bytes__ = tobytes
 
     def tofile(self, file: Any) -> None:
         self.get().tofile(file)

@@ -175,6 +175,7 @@ class MemoryPointer:
 
 
 Allocator = Callable[[int], MemoryPointer]
+_shared_allocator: Allocator | None = None
 
 
 def malloc_async(size: int) -> MemoryPointer:
@@ -182,10 +183,15 @@ def malloc_async(size: int) -> MemoryPointer:
 
 
 def alloc(size: int) -> MemoryPointer:
-    allocator: Allocator | None = getattr(_current, "allocator", None)
+    allocator: Allocator | None = getattr(_current, "allocator", None) or _shared_allocator
     if allocator is None:
         return MemoryPointer(Memory(size), 0)
     return allocator(size)
+
+
+def set_allocator(allocator: Allocator | None = None) -> None:
+    global _shared_allocator
+    _shared_allocator = allocator
 
 
 @contextlib.contextmanager
