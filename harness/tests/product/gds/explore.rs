@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{compile_fixture, explore, sandbox};
+use super::{compile, compile_fixture, explore, sandbox};
 use crate::sandbox::{Sandbox, each, items, places, text};
 
 fn transfer(sandbox: &Sandbox, status: i32, options: &[&str], way: &str, mistake: &str) -> Value {

@@ -11,6 +11,7 @@ use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 use libloading::os::unix::{Library, RTLD_NOW};
+use object::{Object, ObjectSymbol};
 use understudy_model::gds::sequence::{Mode, Process, SCRATCH_LEN, Step, perform};
 
 use super::oracle::{Conformance, Results};
@@ -60,11 +61,22 @@ fn find(library: &Library, name: &str) -> Result<Function, String> {
     .map_err(explained)
 }
 
+/// Whether it leaves most of cuFile to another library, which it must then be able to find.
+fn is_wrapper(library: &Path) -> bool {
+    let bytes = fs::read(library).unwrap_or_default();
+    object::File::parse(&*bytes).is_ok_and(|file| {
+        !file
+            .dynamic_symbols()
+            .any(|symbol| symbol.is_definition() && symbol.name() == Ok("cuFileHandleRegister"))
+    })
+}
+
 impl Real {
     fn load(library: &Path, folder: &Path) -> Result<Self, String> {
         let driver = load("libcuda.so.1".as_ref(), 0);
         let mut flags = 0;
         if let Ok(driver) = &driver
+            && !is_wrapper(library)
             && let Ok(compares) = find(driver, "understudyComparesCufile")
         {
             // SAFETY: the stand-in's function takes no arguments.
