@@ -126,7 +126,10 @@ fn the_device_array_does_what_numpy_does() {
 #[test]
 fn the_device_array_takes_the_name_of_cupy_in_a_script_and_its_children() {
     let sandbox = sandbox();
-    sandbox.write("child.py", "import cupy.cuda; print(cupy.arange(3).tolist())");
+    sandbox.write(
+        "child.py",
+        "import cupy.cuda; print(cupy.arange(3).tolist())",
+    );
     sandbox.write(
         "parent.py",
         "import cupy, subprocess, sys; subprocess.run([sys.executable, sys.argv[1]], check=True)",

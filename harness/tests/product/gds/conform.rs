@@ -110,6 +110,39 @@ fn a_library_that_differs_is_caught_shrunk_and_replayed() {
 }
 
 #[test]
+fn an_older_library_is_compared_on_the_functions_that_it_has() {
+    let sandbox = sandbox();
+    let mut source = String::from(
+        "#include <dlfcn.h>
+        #define FORWARD(name) long name(long a, long b, long c, long d, long e, long f, long g) { \\
+            __typeof__(name) *real = dlsym(dlopen(\"libcufile.so.0\", RTLD_NOW), #name); \\
+            return real(a, b, c, d, e, f, g); }\n",
+    );
+    let functions = "BatchIODestroy BatchIOGetStatus BatchIOSetUp BatchIOSubmit BufDeregister BufRegister \
+        DriverClose_v2 DriverGetProperties DriverOpen DriverSetMaxDirectIOSize HandleDeregister HandleRegister \
+        Read ReadAsync StreamDeregister StreamRegister UseCount Write WriteAsync";
+    for function in functions.split(' ') {
+        source += &format!("FORWARD(cuFile{function})\n");
+    }
+    let source = sandbox.write("old.c", source);
+    let options = [source, "-shared", "-fPIC", "-o", "old.so"];
+    sandbox.tool("cc", &options).exits(0);
+
+    let live = ["--library", "old.so", "--cases", "500"];
+    let recording = [&live[..], &["--record", "old.json"]].concat();
+    for options in [&live[..], &recording, &["--recorded", "old.json"]] {
+        let arguments = [&["gds", "conform", "--format", "json"], options].concat();
+        let said = with_a_gpu(&sandbox, "negated", &arguments).exits(0).stdout;
+        let result: serde_json::Value = serde_json::from_str(&said).unwrap();
+        let run = &result["runs"][0];
+        let judged = run["judged"].as_u64().unwrap();
+        assert!((500..520).contains(&judged), "{run}");
+        assert!(run["cases"].as_u64().unwrap() > judged + 50, "{run}");
+        assert_eq!(said.matches("the library lacks cuFile").count(), 3, "{run}");
+    }
+}
+
+#[test]
 fn a_missing_library_or_gpu_is_named() {
     let sandbox = sandbox();
     sandbox.refuses(

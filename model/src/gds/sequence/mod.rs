@@ -9,7 +9,8 @@ mod perform;
 pub use any_calls::any_calls;
 pub use modelled::Modelled;
 pub use perform::{
-    BUFFER_LEN, CHANGES_MORE, FILE_LEN, NEEDS_KERNEL, Process, SCRATCH_LEN, SLOTS, perform,
+    BUFFER_LEN, CHANGES_MORE, FILE_LEN, LACKS_FUNCTION, NEEDS_KERNEL, Process, SCRATCH_LEN, SLOTS,
+    perform,
 };
 use serde::{Deserialize, Serialize};
 
@@ -70,6 +71,19 @@ impl Step {
                 ..
             })
         )
+    }
+
+    /// The function that it needs, if older releases of cuFile lack it.
+    pub fn recent_function(&self) -> Option<&'static str> {
+        match self {
+            Self::Transfer(Transfer {
+                way: Way::Vector(_),
+                ..
+            }) => Some("cuFileReadv"),
+            Self::Parameter { .. } => Some("cuFileGetParameterSizeT"),
+            Self::Statistics { .. } => Some("cuFileGetStatsL2"),
+            _ => None,
+        }
     }
 }
 

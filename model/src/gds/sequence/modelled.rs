@@ -1,7 +1,7 @@
 //! A process that exists only in memory, and calls the model.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use super::super::gpu::host::{Configuration, File, FileId, Host, Opened, Origin};
@@ -133,6 +133,8 @@ impl Mode {
 pub struct Modelled {
     /// What it calls.
     pub gpu: Gpu,
+    /// The functions that it goes without, to be like an older cuFile.
+    pub lacking: BTreeSet<&'static str>,
     surroundings: Surroundings,
 }
 
@@ -146,6 +148,7 @@ impl Modelled {
         };
         Self {
             gpu: Gpu::new(hardware, GPU_BASE),
+            lacking: BTreeSet::new(),
             surroundings,
         }
     }
@@ -170,6 +173,10 @@ impl Process for Modelled {
         returned
             .map(|returned| (returned.value, returned.errno.unwrap_or(0)))
             .ok_or_else(|| "the call waits".into())
+    }
+
+    fn has(&self, function: &str) -> bool {
+        !self.lacking.contains(function)
     }
 
     fn scratch(&mut self) -> (u64, &mut [u8]) {

@@ -20,6 +20,8 @@ const BULK: usize = 32 << 10;
 pub const CHANGES_MORE: &str = ", and has changed past the end of the file";
 /// The result of a step that has been left out.
 pub const NEEDS_KERNEL: &str = "it needs a kernel";
+/// The result of a step that the library is too old for.
+pub const LACKS_FUNCTION: &str = "the library lacks the function";
 
 const COMPLETE: u32 = 0x10;
 const PATIENCE_SECONDS: u64 = 10;
@@ -28,6 +30,8 @@ const PATIENCE_SECONDS: u64 = 10;
 pub trait Process {
     /// Calls a function by its unversioned name, and gives its result and `errno`.
     fn call(&mut self, function: &str, arguments: &[u64]) -> Result<(i64, i32), String>;
+    /// Whether its cuFile has a function.
+    fn has(&self, function: &str) -> bool;
     /// The address of [`SCRATCH_LEN`] bytes, and the bytes.
     fn scratch(&mut self) -> (u64, &mut [u8]);
     /// Makes a slot's file anew.
@@ -195,6 +199,11 @@ impl Performer<'_> {
     fn step(&mut self, step: Step) -> Done {
         if step.needs_kernel() && !self.has_kernels {
             return Ok(NEEDS_KERNEL.into());
+        }
+        if let Some(function) = step.recent_function()
+            && !self.process.has(function)
+        {
+            return Ok(LACKS_FUNCTION.into());
         }
         let code = match step {
             Step::OpenDriver => self.code("cuFileDriverOpen", &[])?,

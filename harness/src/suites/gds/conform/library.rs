@@ -1,11 +1,12 @@
 //! Starts a library where it can run: on this host's GPU, or else on the stand-in for CUDA's driver.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use tempfile::TempDir;
-use understudy_model::gds::sequence::{Mode, Step};
+use understudy_model::gds::sequence::{Mode, Step, Transfer, Way};
 
-use super::oracle::{Conformance, Results};
+use super::oracle::{Conformance, Results, lacking_functions};
 use super::real;
 use crate::engine::{Settings, Subject, probe};
 use crate::error::{Context, Error, Result};
@@ -13,11 +14,30 @@ use crate::error::{Context, Error, Result};
 /// Without `nvidia-fs` and udev, cuFile takes files only from a file system like this one.
 const FOLDER_WITHOUT_GPU: &str = "/dev/shm";
 
+/// Which steps a library can be compared on.
+pub struct Reach {
+    pub has_gpu: bool,
+    /// The functions that it is too old to have.
+    pub lacking: BTreeSet<&'static str>,
+}
+
+impl Reach {
+    pub fn comparable_count(&self, steps: &[Step]) -> u64 {
+        let is_comparable = |step: &&Step| {
+            let is_lacking = step
+                .recent_function()
+                .is_some_and(|function| self.lacking.contains(function));
+            !is_lacking && (self.has_gpu || !step.needs_kernel())
+        };
+        steps.iter().filter(is_comparable).count() as u64
+    }
+}
+
 pub struct Library {
     pub subject: Subject<Conformance>,
     /// Under which its files lie.
     pub folder: PathBuf,
-    pub has_gpu: bool,
+    pub reach: Reach,
     /// Why it cannot be compared here.
     pub obstacle: Option<String>,
     _temporary: Vec<TempDir>,
@@ -41,6 +61,35 @@ fn register_a_file(
     }];
     let answer = probe::answer(subject, &steps, settings.timeout);
     answer.context(path.display())?.map_err(Error::new)
+}
+
+/// A library that fails here is taken to have them all, and the search then shows its failure.
+fn probe_recent_functions(
+    subject: &Subject<Conformance>,
+    settings: &Settings,
+) -> BTreeSet<&'static str> {
+    let steps = vec![
+        Step::RegisterFile {
+            file: 0,
+            mode: Mode::ReadWrite,
+        },
+        Step::Parameter { number: 0 },
+        Step::Statistics { level: 0 },
+        Step::Transfer(Transfer {
+            writes: false,
+            way: Way::Vector(1),
+            file: 0,
+            buffer: 0,
+            len: 4096,
+            file_offset: 0,
+            buffer_offset: 0,
+            on_host: false,
+        }),
+    ];
+    match probe::answer(subject, &steps, settings.timeout) {
+        Ok(Ok(Ok(results))) => lacking_functions(&steps, &results),
+        _ => BTreeSet::new(),
+    }
 }
 
 impl Library {
@@ -71,10 +120,14 @@ impl Library {
             )),
             Ok(_) => None,
         };
+        let mut lacking = BTreeSet::new();
+        if obstacle.is_none() {
+            lacking = probe_recent_functions(&subject, settings);
+        }
         Ok(Self {
             subject,
             folder: folder.into(),
-            has_gpu,
+            reach: Reach { has_gpu, lacking },
             obstacle,
             _temporary: temporary,
         })

@@ -10,7 +10,7 @@ mod recording;
 use std::path::Path;
 use std::time::Duration;
 
-use library::Library;
+use library::{Library, Reach};
 use oracle::Conformance;
 pub use real::answer;
 use recording::Recording;
@@ -53,9 +53,14 @@ fn check_limits(steps: &[Step]) -> Result<()> {
 }
 
 /// Makes each finding's case one that `replay` can run.
-fn conclude(mut run: Run, library: &Path, folder: &Path, has_gpu: bool) -> Run {
-    if !has_gpu && run.cases > 0 {
+fn conclude(mut run: Run, library: &Path, folder: &Path, reach: &Reach) -> Run {
+    if !reach.has_gpu && run.cases > 0 {
         run.warnings.push(WITHOUT_GPU.into());
+    }
+    for function in &reach.lacking {
+        run.warnings.push(format!(
+            "the library lacks {function}, so the operations that need it are not judged"
+        ));
     }
     for remark in &mut run.information {
         if let Some((_, explanation)) = remark.text.split_once(", where ") {
@@ -83,30 +88,20 @@ fn with_library(
         Some(obstacle) => Run::not_ready(Gds::NAME, &library.subject.name, "", obstacle.clone()),
         None => compare(&library, &settings)?,
     };
-    Ok(conclude(run, path, &library.folder, library.has_gpu))
-}
-
-fn comparable_count(steps: &[Step], has_gpu: bool) -> u64 {
-    steps
-        .iter()
-        .filter(|step| has_gpu || !step.needs_kernel())
-        .count() as u64
+    Ok(conclude(run, path, &library.folder, &library.reach))
 }
 
 /// The engine counts sequences, and the result counts their operations.
-fn count_operations(run: &mut Run, sequences: &[Vec<Step>], has_gpu: bool) {
+fn count_operations(run: &mut Run, sequences: &[Vec<Step>], reach: &Reach) {
     let made = &sequences[..sequences.len().min(run.cases as usize)];
-    let comparable: u64 = made
-        .iter()
-        .map(|steps| comparable_count(steps, has_gpu))
-        .sum();
+    let comparable: u64 = made.iter().map(|steps| reach.comparable_count(steps)).sum();
     run.judged = Some(comparable * run.judged() / run.cases.max(1));
     run.cases = made.iter().map(|steps| steps.len() as u64).sum();
     run.exhaustive = false;
     run.enumeration = None;
 }
 
-fn generated(settings: &Settings, has_gpu: bool) -> Vec<Vec<Step>> {
+fn generated(settings: &Settings, reach: &Reach) -> Vec<Vec<Step>> {
     let wanted = settings.cases.unwrap_or(DEFAULT_STEPS);
     let mut sequences = Vec::new();
     let mut count = 0;
@@ -114,7 +109,7 @@ fn generated(settings: &Settings, has_gpu: bool) -> Vec<Vec<Step>> {
         if count >= wanted {
             break;
         }
-        count += comparable_count(&steps, has_gpu);
+        count += reach.comparable_count(&steps);
         sequences.push(steps);
     }
     sequences
@@ -123,7 +118,7 @@ fn generated(settings: &Settings, has_gpu: bool) -> Vec<Vec<Step>> {
 fn judge_recording(recording: &Recording, settings: &Settings) -> Result<Run> {
     let sequences = recording.sequences();
     let mut run = search::judge(&recording.subject(), &sequences, settings)?;
-    count_operations(&mut run, &sequences, recording.has_gpu);
+    count_operations(&mut run, &sequences, &recording.reach());
     Ok(run)
 }
 
@@ -135,7 +130,7 @@ pub fn conform(
     settings: &Settings,
 ) -> Result<Run> {
     with_library(path, folder, settings, |library, settings| {
-        let sequences = generated(settings, library.has_gpu);
+        let sequences = generated(settings, &library.reach);
         if let Some(file) = record {
             let recording = Recording::make(library, path, &sequences, settings)?;
             recording.write(file)?;
@@ -146,7 +141,7 @@ pub fn conform(
             ..settings.clone()
         };
         let mut run = search::search(&library.subject, &settings)?;
-        count_operations(&mut run, &sequences, library.has_gpu);
+        count_operations(&mut run, &sequences, &library.reach);
         Ok(run)
     })
 }
@@ -158,7 +153,7 @@ pub fn conform_to_recording(file: &Path, settings: &Settings) -> Result<Run> {
         run,
         recording.library.as_ref(),
         ".".as_ref(),
-        recording.has_gpu,
+        &recording.reach(),
     ))
 }
 

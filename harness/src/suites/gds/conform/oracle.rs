@@ -1,8 +1,12 @@
 //! Compares what a library has answered with what the model does.
 
+use std::collections::BTreeSet;
+
 use serde_json::json;
 use understudy_model::gds::gpu::Hardware;
-use understudy_model::gds::sequence::{Modelled, NEEDS_KERNEL, Step, Transfer, Way, perform};
+use understudy_model::gds::sequence::{
+    LACKS_FUNCTION, Modelled, NEEDS_KERNEL, Step, Transfer, Way, perform,
+};
 use understudy_model::rule::MODEL_DIFFERS;
 use understudy_model::{Rule, Violation};
 
@@ -41,9 +45,20 @@ struct Comparison {
     explanation: Option<&'static str>,
 }
 
+/// The functions that a library, by its results, is too old to have.
+pub fn lacking_functions(steps: &[Step], results: &[String]) -> BTreeSet<&'static str> {
+    steps
+        .iter()
+        .zip(results)
+        .filter(|(_, result)| *result == LACKS_FUNCTION)
+        .filter_map(|(step, _)| step.recent_function())
+        .collect()
+}
+
 fn compare(steps: &[Step], real: &[String]) -> Result<Comparison> {
     let has_kernels = real.iter().all(|result| result != NEEDS_KERNEL);
     let mut model = Modelled::new(Hardware::default(), 0);
+    model.lacking = lacking_functions(steps, real);
     let mut comparison = Comparison {
         predicted: perform(&mut model, steps, has_kernels)
             .context("the model cannot run a sequence")?,

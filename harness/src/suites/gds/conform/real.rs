@@ -128,6 +128,10 @@ impl Process for Real {
         ))
     }
 
+    fn has(&self, function: &str) -> bool {
+        find(&self.cufile, function).is_ok()
+    }
+
     fn scratch(&mut self) -> (u64, &mut [u8]) {
         (
             self.scratch.as_mut_ptr().expose_provenance() as u64,

@@ -8,7 +8,8 @@ use serde_json::json;
 use understudy_model::gds::sequence::Step;
 
 use super::check_limits;
-use super::oracle::{Conformance, Results};
+use super::library::Reach;
+use super::oracle::{Conformance, Results, lacking_functions};
 use crate::engine::{Examiner, Response, Settings, Subject};
 use crate::error::{Context, Error, Result};
 use crate::files::{read_json, write_atomically};
@@ -22,7 +23,7 @@ pub struct Recording {
     format: u32,
     /// The name of its file.
     pub library: String,
-    pub has_gpu: bool,
+    has_gpu: bool,
     /// Each step with its result.
     sequences: Vec<Vec<(Step, String)>>,
 }
@@ -56,7 +57,7 @@ impl Recording {
                 .unwrap_or_default()
                 .to_string_lossy()
                 .into(),
-            has_gpu: library.has_gpu,
+            has_gpu: library.reach.has_gpu,
             sequences: recorded,
         })
     }
@@ -89,6 +90,14 @@ impl Recording {
         let steps =
             |sequence: &Vec<(Step, String)>| sequence.iter().map(|(step, _)| *step).collect();
         self.sequences.iter().map(steps).collect()
+    }
+
+    pub fn reach(&self) -> Reach {
+        let (steps, results): (Vec<_>, Vec<_>) = self.sequences.iter().flatten().cloned().unzip();
+        Reach {
+            has_gpu: self.has_gpu,
+            lacking: lacking_functions(&steps, &results),
+        }
     }
 
     /// It answers the sequences that it has.
