@@ -14,6 +14,8 @@ const INTERPRETERS: &[&str] = &[
 const WRAPPERS: &[&str] = &[
     "env", "busybox", "timeout", "nice", "nohup", "setsid", "stdbuf",
 ];
+/// A module of Python that runs the script after it.
+const AS_CUPY: &str = "understudy_array.as_cupy";
 /// Options of a shell whose value is no script.
 const SHELL_SETTINGS: &[&str] = &["-o", "+o", "-O", "+O"];
 
@@ -72,7 +74,7 @@ fn script_in(words: &[String]) -> Option<String> {
             is_code |= !word.starts_with("--") && word.contains(code_options);
         } else if is_code {
             return Some(format!("-c {:08x}", digest(word.as_bytes()) >> 32));
-        } else {
+        } else if word != AS_CUPY {
             return Some(file_name(word).to_owned());
         }
     }
@@ -93,6 +95,7 @@ mod tests {
             ("/bin/sh -e /tmp/x1/stop.sh now", Some("stop.sh")),
             ("bash -euo pipefail stop.sh", Some("stop.sh")),
             ("python3.11 -u -m pytest", Some("pytest")),
+            ("python3 -m understudy_array.as_cupy a.py", Some("a.py")),
             ("env A=1 timeout 5 sh stop.sh", Some("timeout sh stop.sh")),
         ] {
             assert_eq!(script(command).as_deref(), expected, "{command}");

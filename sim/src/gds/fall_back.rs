@@ -8,10 +8,11 @@ use rustix::fs::FileType;
 use understudy_model::Fault;
 use understudy_model::cpu::Span;
 use understudy_model::gds::gpu::host::Host;
-use understudy_model::gds::gpu::{Event, FileAccess, half_of};
+use understudy_model::gds::gpu::{Event, half_of};
 use understudy_model::machine::FaultSite;
 
 use super::caller::{self, Caller};
+use super::file_races;
 use super::server::Server;
 use crate::process::syscall::{Buffer, Buffers, Direction, Transfer};
 use crate::process::{Call, Halt, Handled, HostFile, Verdict};
@@ -47,7 +48,7 @@ pub fn may_hold_data(call: &Call, folder: Option<i32>, path: &[u8], flags: i32) 
 }
 
 /// As a program's source has it.
-fn call_name(call: &Call) -> &'static str {
+pub fn call_name(call: &Call) -> &'static str {
     call.name().trim_end_matches("64")
 }
 
@@ -148,23 +149,13 @@ impl Server {
             call.take_turn(|| FaultSite::new(name, path))?;
         }
         if may_race {
-            self.check_file_race(call, &plain);
+            let access = file_races::access(plain.file, plain.range, !writes_memory);
+            self.check_file_race(call, &access);
         }
         match path {
             Some(path) => self.inject_faults(call, &plain, &path),
             None => Ok(Verdict::Pass),
         }
-    }
-
-    fn check_file_race(&mut self, call: &mut Call, plain: &Plain) {
-        let name = call_name(call);
-        let access = FileAccess {
-            id: plain.file.id,
-            name: String::new(),
-            range: plain.range,
-            writes: plain.transfer.direction == Direction::Out,
-        };
-        self.with_gpu(call, 0, |gpu, host| gpu.host_transfers(host, name, &access));
     }
 
     /// The path of a file that cuFile has had in the run without faults, once this process may be falling back.

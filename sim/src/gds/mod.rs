@@ -5,6 +5,7 @@ mod caller;
 mod client;
 mod configuration;
 mod fall_back;
+mod file_races;
 mod guards;
 mod incidents;
 pub mod kit;

@@ -4,10 +4,9 @@ use understudy_model::gds::codes::{cuda, cufile};
 use understudy_model::gds::gpu::{Api, Function, Gpu, Remap, Returned};
 use understudy_model::machine::FaultSite;
 
-use super::addresses;
 use super::message::Message;
 use super::server::Server;
-use crate::process::syscall::Syscall;
+use super::{addresses, file_races};
 use crate::process::{Call, Halt, Handled};
 
 /// `gds conform` calls it before it loads a real cuFile.
@@ -114,7 +113,7 @@ impl Server {
         let may_race = !client.guards.is_empty() || gpu.has_pending_transfers();
         if may_race && self.settings.is_real_time && !client.has_transfers_trapped {
             client.has_transfers_trapped = true;
-            call.trap_more(|syscall| matches!(syscall, Syscall::Transfer(_)))?;
+            call.trap_more(file_races::traps)?;
         }
         for remap in gpu.take_remaps() {
             let remapped = match remap {

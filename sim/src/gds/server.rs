@@ -297,6 +297,12 @@ pub(super) fn traps(syscall: &Syscall) -> bool {
 
 impl Service for Server {
     fn call(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
+        if matches!(
+            syscall,
+            Syscall::Splice(_) | Syscall::File(..) | Syscall::Descriptor(..)
+        ) {
+            self.check_file_races(call, syscall);
+        }
         match *syscall {
             Syscall::ReadAhead(SIGNATURE, message) => self.on_request(call, message),
             Syscall::Transfer(transfer) => self.on_plain_transfer(call, transfer),

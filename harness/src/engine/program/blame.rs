@@ -129,7 +129,7 @@ pub struct Blame {
     pub line: String,
     /// The same in terms that outlast a rebuild.
     pub function: String,
-    /// The libraries, the functions and the source files of its backtrace.
+    /// The libraries, the functions, the source files and the lines of its backtrace.
     pub names: BTreeSet<String>,
 }
 
@@ -156,7 +156,9 @@ impl Blame {
         for frame in &frames {
             names.insert(frame.module.clone());
             names.extend(frame.function.clone());
-            names.extend(frame.source.as_ref().map(|source| source.file.clone()));
+            if let Some(source) = &frame.source {
+                names.extend([source.file.clone(), source.to_string()]);
+            }
         }
         names.remove("");
         Self {

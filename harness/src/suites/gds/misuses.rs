@@ -92,10 +92,13 @@ pub fn filter(ignored: Vec<Ignore>) -> Filter {
     })
 }
 
-/// It tells of each cause once for each line.
+/// It tells of each cause once for each line, and not of what a process leaves behind when it fails.
 pub fn reporter() -> Reporter {
     let told = RefCell::new(HashSet::new());
     Rc::new(move |incident| {
+        if incident.at_exit.is_some_and(|status| status != 0) {
+            return None;
+        }
         let misuse = &incident.misuse;
         if !told
             .borrow_mut()

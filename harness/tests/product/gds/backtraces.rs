@@ -117,7 +117,7 @@ fn a_fault_shows_the_call_that_it_strikes() {
 #[test]
 fn ignore_names_a_library_a_function_or_a_file() {
     let sandbox = sandbox_with_program();
-    for name in ["libpool", "make_pool", "pool.c"] {
+    for name in ["libpool", "make_pool", "pool.c", "pool.c:2"] {
         let ignore = format!("leak={name}");
         let run = [
             "gds", "run", "--strict", "--ignore", &ignore, "--", "./user",
@@ -174,4 +174,30 @@ fn a_baseline_outlasts_moved_lines_and_does_not_excuse_another_function() {
     ];
     search("\n\n", "first", 0, &options);
     search("", "second", 1, &options);
+}
+
+#[test]
+fn a_program_that_fails_is_shown_the_cause_and_not_its_leaks() {
+    let sandbox = sandbox();
+    let source = "#include <cuda_runtime.h>
+        int main(void) { void *device; cudaMalloc(&device, 64); return cudaSetDevice(1) ? 2 : 0; }";
+    let source = sandbox.write("second.c", source);
+    compile(&sandbox, source, "second", &["-lcudart"]);
+    let run = |devices| {
+        sandbox.run(&[
+            "gds",
+            "run",
+            "--strict",
+            "--devices",
+            devices,
+            "--",
+            "./second",
+        ])
+    };
+    let said = run("1").exits(2).stderr;
+    assert!(
+        said.contains("--devices") && !said.contains("leak"),
+        "{said}"
+    );
+    assert!(run("2").exits(1).stderr.contains("error[leak]"));
 }

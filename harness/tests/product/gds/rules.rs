@@ -59,6 +59,9 @@ const SURFACE: &[(&str, &str, &str)] = &[
     ("unregistered-stream", "0", ""),
     ("not-registrable", "5013 5013", ""),
     ("devices", "2 1 8192 1", ""),
+    ("peer", "1 1", ""),
+    ("across-devices", "1 1", ""),
+    ("peer-on-stream", "0 0", "pending-transfer"),
     ("mapped-twice", "8192 1", ""),
     ("pool", "8192 0 1", ""),
     ("pitched", "0 1 7 201 7 150", ""),
@@ -79,6 +82,11 @@ const RACES: &[(&str, &str)] = &[
     ("file-call", "file-race"),
     ("file-streams", "file-race"),
     ("file-pwrite", "file-race"),
+    ("file-sendfile", "file-race"),
+    ("file-copy-range", "file-race"),
+    ("file-punch", "file-race"),
+    ("file-ftruncate", "file-race"),
+    ("file-open", "file-race"),
     ("refill", "host-race"),
     ("peek", "host-race"),
     ("refill-by-pread", "host-race"),
@@ -126,7 +134,11 @@ fn each_call_gives_its_documented_result_and_each_misuse_its_rule() {
 fn each_race_is_reported_until_it_has_its_wait() {
     let sandbox = sandbox();
     compile_fixture(&sandbox, "races");
-    let races = || Command::new(sandbox.path("races"));
+    let races = || {
+        let mut command = Command::new(sandbox.path("races"));
+        command.current_dir(sandbox.path(""));
+        command
+    };
     for (scene, rule) in RACES {
         assert_eq!(play(&mut races(), scene), [*scene, "", rule]);
         assert_eq!(play(races().env("WAIT", "1"), scene), [*scene, "", ""]);

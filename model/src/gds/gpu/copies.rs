@@ -106,17 +106,28 @@ impl Session<'_> {
         self.copy_region(flat(to, len), flat(from, len), sides, timing)
     }
 
-    /// Each pointer is followed by its device or its context, which unified addresses make needless.
+    /// Each pointer is followed by its device or its context.
     pub fn copy_between_peers(&mut self, timing: Timing) -> Outcome {
         let [to, _, from, _, len] = self.take();
+        let mut devices = vec![self.current_device()];
         for index in [1, 3] {
             if self.is_runtime() {
-                self.device(index)?;
+                devices.push(self.device(index)?);
             } else {
-                self.named_context(index)?;
+                let context = self.named_context(index)?;
+                devices.push(self.gpu.contexts.device_of(context));
             }
         }
-        self.copy_region(flat(to, len), flat(from, len), Sides::ON_DEVICE, timing)
+        let copy = |own: &mut Self| {
+            own.copy_region(flat(to, len), flat(from, len), Sides::ON_DEVICE, timing)
+        };
+        match timing {
+            Timing::Synchronous => {
+                let stream = self.default_stream();
+                self.serialized_with(&devices, stream, copy)
+            }
+            Timing::OnStream(_) => copy(self),
+        }
     }
 
     pub fn copy_rows(&mut self, timing: Timing) -> Outcome {
@@ -241,6 +252,26 @@ impl Session<'_> {
             return Ok(());
         }
         self.check_copy(to, from, sides)?;
+        let copy = |own: &mut Self| own.copy_on(stream, to, from, timing);
+        // See "Peer-to-Peer Memory Copy" in the programming guide.
+        if let Some(target) = self.device_holding(to)
+            && let Some(source) = self.device_holding(from)
+            && target != source
+            && self.gpu.streams.is_null(stream)
+        {
+            return self.serialized_with(&[target, source], stream, copy);
+        }
+        copy(self)
+    }
+
+    fn device_holding(&self, region: Region) -> Option<u32> {
+        if !self.gpu.memory.is_device(region.address) {
+            return None;
+        }
+        Some(self.gpu.memory.buffer_at(region.address)?.device)
+    }
+
+    fn copy_on(&mut self, stream: u64, to: Region, from: Region, timing: Timing) -> Outcome {
         let memory = &self.gpu.memory;
         let is_to_device = memory.is_device(to.address);
         let is_from_device = memory.is_device(from.address);

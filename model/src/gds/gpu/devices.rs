@@ -1,6 +1,7 @@
 //! What a program can ask about the devices, which are all alike.
 
 use super::super::codes::cuda;
+use super::Event;
 use super::session::{Outcome, Session};
 
 pub const DEVICE_NAME: &str = "understudy simulated GPU";
@@ -98,6 +99,11 @@ impl Session<'_> {
     pub fn ordinal(&mut self, device: u32) -> Outcome<u32> {
         match self.gpu.hardware.devices {
             count if device < count => Ok(device),
+            1 if device == 1 => {
+                let warning = "the program asks for a second device; --devices sets their number";
+                self.gpu.events.push(Event::Warning(warning.into()));
+                self.refuse(cuda::INVALID_DEVICE, "there is one device")
+            }
             1 => self.refuse(
                 cuda::INVALID_DEVICE,
                 "there is one device; --devices sets more",

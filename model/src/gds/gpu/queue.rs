@@ -349,8 +349,9 @@ impl Session<'_> {
         let awaited = Vec::from_iter(queue.pending().filter(|work| until.includes(work)));
         let is_poll = self.request.function.is_query();
         // A call that meets a gate is made again, and a poll is made any number of times.
-        let is_site =
-            !awaited.iter().any(|work| work.is_gate()) && !(is_poll && awaited.is_empty());
+        let meets_gate = awaited.iter().any(|work| work.is_gate());
+        let is_idle_poll = is_poll && awaited.is_empty();
+        let is_site = !meets_gate && !is_idle_poll;
         let effect = "the next call fails, and the work that it waits for is lost";
         if is_site && self.strikes(Fault::CallFails, self.blame.function, effect) {
             self.gpu.has_been_refused = true;

@@ -107,7 +107,7 @@ impl<'a> Session<'a> {
             if !self.remark.is_empty() {
                 result += &format!(": {}", self.remark);
             }
-            if function.gives != Gives::Text {
+            if function.gives != Gives::Text && !function.name.starts_with("understudy") {
                 self.gpu.events.push(Event::Call(title, result));
             }
         }

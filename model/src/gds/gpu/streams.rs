@@ -1,9 +1,10 @@
 //! Streams, events and host functions.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::super::codes::{cuda, cufile};
 use super::super::rules::{FREED_WHILE_REGISTERED, INVALID_ARGUMENT};
+use super::contexts::primary_of;
 use super::driver::StreamState;
 use super::misuse::Place;
 use super::objects::Kind;
@@ -44,13 +45,16 @@ pub struct Streams {
     /// By thread and context.
     per_thread: BTreeMap<(u32, u64), u64>,
     events: BTreeMap<u64, Event>,
+    /// By context: the end of the last copy between devices, which all later work comes after.
+    barriers: BTreeMap<u64, Clock>,
 }
 
 impl Streams {
     /// What new work on a stream would come after.
     pub fn front(&self, handle: u64) -> Clock {
         let stream = &self.live[&handle];
-        let mut clock = stream.clock.clone();
+        let mut clock = self.barrier(stream.context);
+        clock.join(&stream.clock);
         let null = self.null.get(&stream.context).copied();
         if null == Some(handle) {
             for other in self.live.values() {
@@ -64,6 +68,14 @@ impl Streams {
             clock.join(&self.live[&null].clock);
         }
         clock
+    }
+
+    fn barrier(&self, context: u64) -> Clock {
+        self.barriers.get(&context).cloned().unwrap_or_default()
+    }
+
+    pub fn is_null(&self, handle: u64) -> bool {
+        self.null.get(&self.context_of(handle)) == Some(&handle)
     }
 
     pub fn context_of(&self, handle: u64) -> u64 {
@@ -205,6 +217,7 @@ impl Session<'_> {
                 .map(|(handle, _)| *handle),
         );
         streams.null.remove(&context);
+        streams.barriers.remove(&context);
         for handle in ended {
             self.gpu.streams.live.remove(&handle);
             self.gpu.streams.events.remove(&handle);
@@ -266,6 +279,38 @@ impl Session<'_> {
         serial
     }
 
+    /// Puts what `act` does on a stream after all the earlier work of some devices, and before all their later work.
+    pub fn serialized_with(
+        &mut self,
+        devices: &[u32],
+        stream: u64,
+        act: impl FnOnce(&mut Self) -> Outcome,
+    ) -> Outcome {
+        let mut contexts = BTreeSet::from_iter(devices.iter().copied().map(primary_of));
+        for other in self.gpu.streams.live.values() {
+            if devices.contains(&self.gpu.contexts.device_of(other.context)) {
+                contexts.insert(other.context);
+            }
+        }
+        let mut start = self.gpu.streams.front(stream);
+        for context in &contexts {
+            start.join(&self.end_of_context(*context));
+        }
+        self.gpu.streams.advance(stream, start);
+        act(self)?;
+        for context in contexts {
+            let end = self.gpu.streams.front(stream);
+            self.gpu.streams.barriers.insert(context, end);
+        }
+        Ok(())
+    }
+
+    fn end_of_context(&self, context: u64) -> Clock {
+        let mut end = self.gpu.queue.end_of(context);
+        end.join(&self.gpu.streams.barrier(context));
+        end
+    }
+
     pub fn synchronize_stream(&mut self) -> Outcome {
         let stream = self.stream(0)?;
         self.synchronize(&self.gpu.streams.front(stream))
@@ -273,7 +318,7 @@ impl Session<'_> {
 
     /// It waits neither for other devices nor for batches.
     pub fn synchronize_context(&mut self, context: u64) -> Outcome {
-        self.synchronize(&self.gpu.queue.end_of(context))
+        self.synchronize(&self.end_of_context(context))
     }
 
     pub fn synchronize_device(&mut self) -> Outcome {

@@ -19,11 +19,11 @@ from . import _array, cuda, testing
 from ._array import Shape, asnumpy, from_dlpack, ndarray
 
 __all__ = [
-    "arange", "array", "array_equal", "asanyarray", "asarray", "ascontiguousarray", "asnumpy",
-    "bool_", "complex64", "complex128", "concatenate", "copyto", "cuda", "dtype", "empty",
-    "empty_like", "float16", "float32", "float64", "from_dlpack", "frombuffer", "fromfile", "full",
-    "int8", "int16", "int32", "int64", "linspace", "ndarray", "ones", "ones_like", "testing",
-    "uint8", "uint16", "uint32", "uint64", "zeros", "zeros_like",
+    "allclose", "arange", "array", "array_equal", "asanyarray", "asarray", "ascontiguousarray",
+    "asnumpy", "bool_", "complex64", "complex128", "concatenate", "copyto", "cuda", "dtype",
+    "empty", "empty_like", "float16", "float32", "float64", "from_dlpack", "frombuffer", "fromfile",
+    "full", "int8", "int16", "int32", "int64", "is_available", "linspace", "ndarray", "ones",
+    "ones_like", "testing", "uint8", "uint16", "uint32", "uint64", "zeros", "zeros_like",
 ]
 
 
@@ -90,6 +90,17 @@ def concatenate(parts: Iterable[Any], axis: int = 0) -> ndarray:
 
 def copyto(to: ndarray, values: Any) -> None:
     to.set(values)
+
+
+def is_available() -> bool:
+    try:
+        return bool(cuda.runtime.getDeviceCount())
+    except cuda.CUDARuntimeError:
+        return False
+
+
+def allclose(one: Any, other: Any, *arguments: Any, **keywords: Any) -> bool:
+    return numpy.allclose(asnumpy(one), asnumpy(other), *arguments, **keywords)
 
 
 def array_equal(one: Any, other: Any) -> bool:

@@ -121,6 +121,9 @@ class ndarray:
         whole = self if self.flags.c_contiguous else self.copy()
         return whole._derive(lambda layout: layout.reshape(*shape))
 
+    def ravel(self) -> ndarray:
+        return self.reshape(self.size)
+
     def astype(self, dtype: DTypeLike) -> ndarray:
         return upload(self.get().astype(dtype))
 
