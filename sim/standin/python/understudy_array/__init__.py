@@ -100,8 +100,8 @@ def is_available() -> bool:
 
 
 def allclose(one: Any, other: Any, *arguments: Any, **keywords: Any) -> bool:
-    return numpy.allclose(asnumpy(one), asnumpy(other), *arguments, **keywords)
+    return bool(numpy.allclose(asnumpy(one), asnumpy(other), *arguments, **keywords))
 
 
 def array_equal(one: Any, other: Any) -> bool:
-    return numpy.array_equal(asnumpy(one), asnumpy(other))
+    return bool(numpy.array_equal(asnumpy(one), asnumpy(other)))

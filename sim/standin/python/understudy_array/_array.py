@@ -131,7 +131,7 @@ class ndarray:
         return upload(self.get())
 
     def tobytes(self) -> bytes:
-        return self.get().tobytes()
+        return bytes(self.get().tobytes())
 
     __bytes__ = tobytes
 
@@ -216,7 +216,8 @@ def of_other(other: Any) -> ndarray:
     memptr = cuda.MemoryPointer(memory, 0)
     if interface.get("stream"):
         cuda.runtime.deviceSynchronize()
-    return ndarray(tuple(interface["shape"]), interface["typestr"], memptr, interface.get("strides"))
+    shape = tuple(interface["shape"])
+    return ndarray(shape, interface["typestr"], memptr, interface.get("strides"))
 
 
 def asnumpy(values: Any) -> NDArray[Any]:
