@@ -157,16 +157,20 @@ fn search_of_client(name: &str, file: &Path, options: &[&str]) -> Value {
 pub fn python() {
     let file = small_file();
     let rate = |run: &Value| run["cases"].as_f64().unwrap() / run["seconds"].as_f64().unwrap();
-    for name in ["cuda_bindings", "cufile_python", "kvikio"] {
+    // kvikio's fresh runs take more than a minute.
+    for (name, rounds) in [("cuda_bindings", 5), ("cufile_python", 5), ("kvikio", 1)] {
         let mut warnings = String::new();
-        let [resumed, fresh] = medians([
-            &mut || {
-                let run = search_of_client(name, file.path(), &[]);
-                warnings = run["warnings"].to_string();
-                rate(&run)
-            },
-            &mut || rate(&search_of_client(name, file.path(), &["--no-snapshots"])),
-        ]);
+        let [resumed, fresh] = medians_of(
+            rounds,
+            [
+                &mut || {
+                    let run = search_of_client(name, file.path(), &[]);
+                    warnings = run["warnings"].to_string();
+                    rate(&run)
+                },
+                &mut || rate(&search_of_client(name, file.path(), &["--no-snapshots"])),
+            ],
+        );
         let ratio = resumed / fresh;
         let says_why = warnings.contains("the search was slow");
         println!(
