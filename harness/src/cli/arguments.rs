@@ -262,8 +262,7 @@ mod tests {
                 <super::Arguments as clap::Parser>::try_parse_from(words).is_ok(),
                 "{example}"
             );
-            let shown = command.get_subcommands().filter(|one| !one.is_hide_set());
-            commands.extend(shown.cloned());
+            commands.extend(command.get_subcommands().cloned());
         }
     }
 }

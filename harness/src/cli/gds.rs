@@ -34,7 +34,10 @@ pub enum GdsCommand {
     )]
     Conform(Conform),
     /// What `conform` runs on the simulated GPU
-    #[command(hide = true)]
+    #[command(
+        hide = true,
+        after_help = "Example: understudy gds answer libcufile.so.0 /dev/shm"
+    )]
     Answer { library: PathBuf, folder: PathBuf },
     /// Write headers and the stand-in libraries, to compile against without NVIDIA's toolkit
     #[command(

@@ -52,6 +52,11 @@ pub fn call_name(call: &Call) -> &'static str {
     call.name().trim_end_matches("64")
 }
 
+pub fn position(call: &Call, descriptor: i32) -> Option<u64> {
+    call.proc_fs()
+        .descriptor_field(call.tid, descriptor, "pos", 10)
+}
+
 /// A plain transfer on a regular file.
 struct Plain {
     transfer: Transfer,
@@ -66,11 +71,7 @@ impl Plain {
         let file = call
             .descriptor(transfer.fd)
             .filter(|file| file.kind == FileType::RegularFile)?;
-        let position = || {
-            call.proc_fs()
-                .descriptor_field(call.tid, transfer.fd, "pos", 10)
-        };
-        let start = transfer.offset.or_else(position)?;
+        let start = transfer.offset.or_else(|| position(call, transfer.fd))?;
         let len = parts
             .iter()
             .fold(0u64, |len, part| len.saturating_add(part.len as u64));

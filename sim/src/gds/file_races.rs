@@ -6,7 +6,7 @@ use std::os::unix::ffi::OsStrExt;
 use understudy_model::cpu::Span;
 use understudy_model::gds::gpu::FileAccess;
 
-use super::fall_back::call_name;
+use super::fall_back::{call_name, position};
 use super::server::Server;
 use crate::process::syscall::{DescriptorAction, FileAction, FileName, PathName, Splice, Syscall};
 use crate::process::{Call, HostFile, Memory};
@@ -33,7 +33,7 @@ pub fn access(file: HostFile, range: Span, writes: bool) -> FileAccess {
     }
 }
 
-fn from(offset: u64) -> Span {
+fn rest_of_file(offset: u64) -> Span {
     Span::new(offset, FILE_LEN_MAX.saturating_sub(offset))
 }
 
@@ -47,7 +47,7 @@ fn file_at(call: &Call, name: PathName) -> Option<HostFile> {
 
 /// One that cuts nothing off now would still cut off what a pending write puts there.
 fn truncation(file: HostFile, len: u64) -> FileAccess {
-    access(file, from(len), len < file.len)
+    access(file, rest_of_file(len), len < file.len)
 }
 
 /// Only setting space aside changes no byte.
@@ -55,7 +55,7 @@ fn allocation(call: &Call, descriptor: i32) -> Option<FileAccess> {
     let [_, mode, offset, len, ..] = call.arguments();
     let has = |flags: i32| mode as i32 & flags != 0;
     let range = if has(libc::FALLOC_FL_COLLAPSE_RANGE | libc::FALLOC_FL_INSERT_RANGE) {
-        from(offset)
+        rest_of_file(offset)
     } else if has(libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_ZERO_RANGE) {
         Span::new(offset, len)
     } else {
@@ -66,9 +66,7 @@ fn allocation(call: &Call, descriptor: i32) -> Option<FileAccess> {
 
 fn copy(call: &Call, splice: Splice) -> Option<Vec<FileAccess>> {
     let start = |descriptor, address| match address {
-        0 => call
-            .proc_fs()
-            .descriptor_field(call.tid, descriptor, "pos", 10),
+        0 => position(call, descriptor),
         _ => call.get::<u64>(address).ok(),
     };
     let source = call.descriptor(splice.from)?;

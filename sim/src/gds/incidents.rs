@@ -27,6 +27,11 @@ pub struct Incident {
 }
 
 impl Incident {
+    /// Whether it is what a failing process has left behind, which need not clean up.
+    pub fn is_left_by_failure(&self) -> bool {
+        self.at_exit.is_some_and(|status| status != 0)
+    }
+
     fn add_instances(&mut self, misuse: &Misuse) {
         let room = INSTANCES_MAX - self.instances.len();
         let sizes = misuse.buffer_sizes.iter().take(room);

@@ -211,10 +211,7 @@ impl Surroundings for Machine {
             trace: server.entries.iter().map(ToString::to_string).collect(),
             warnings: [complaints, server.take_warnings()].concat(),
             incomplete,
-            is_at_fault: server
-                .incidents
-                .iter()
-                .any(|one| one.at_exit.is_none_or(|status| status == 0)),
+            is_at_fault: server.incidents.iter().any(|one| !one.is_left_by_failure()),
         }
     }
 

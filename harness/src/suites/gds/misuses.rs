@@ -96,7 +96,7 @@ pub fn filter(ignored: Vec<Ignore>) -> Filter {
 pub fn reporter() -> Reporter {
     let told = RefCell::new(HashSet::new());
     Rc::new(move |incident| {
-        if incident.at_exit.is_some_and(|status| status != 0) {
+        if incident.is_left_by_failure() {
             return None;
         }
         let misuse = &incident.misuse;

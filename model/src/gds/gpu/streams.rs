@@ -55,17 +55,16 @@ impl Streams {
         let stream = &self.live[&handle];
         let mut clock = self.barrier(stream.context);
         clock.join(&stream.clock);
-        let null = self.null.get(&stream.context).copied();
-        if null == Some(handle) {
+        if self.is_null(handle) {
             for other in self.live.values() {
                 if other.is_blocking && other.context == stream.context {
                     clock.join(&other.clock);
                 }
             }
         } else if stream.is_blocking
-            && let Some(null) = null
+            && let Some(null) = self.null.get(&stream.context)
         {
-            clock.join(&self.live[&null].clock);
+            clock.join(&self.live[null].clock);
         }
         clock
     }
@@ -100,10 +99,7 @@ impl Streams {
 
     /// Whether the program has made it.
     fn is_created(&self, handle: u64) -> bool {
-        let null_of = |stream: &Stream| self.null.get(&stream.context).copied();
-        self.live
-            .get(&handle)
-            .is_some_and(|stream| null_of(stream) != Some(handle))
+        self.live.contains_key(&handle) && !self.is_null(handle)
     }
 }
 
@@ -298,9 +294,9 @@ impl Session<'_> {
         }
         self.gpu.streams.advance(stream, start);
         act(self)?;
+        let end = self.gpu.streams.front(stream);
         for context in contexts {
-            let end = self.gpu.streams.front(stream);
-            self.gpu.streams.barriers.insert(context, end);
+            self.gpu.streams.barriers.insert(context, end.clone());
         }
         Ok(())
     }

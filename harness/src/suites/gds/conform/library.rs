@@ -87,7 +87,7 @@ fn probe_recent_functions(
         }),
     ];
     match probe::answer(subject, &steps, settings.timeout) {
-        Ok(Ok(Ok(results))) => lacking_functions(&steps, &results),
+        Ok(Ok(Ok(results))) => lacking_functions(steps.iter().zip(&results)),
         _ => BTreeSet::new(),
     }
 }
@@ -120,10 +120,11 @@ impl Library {
             )),
             Ok(_) => None,
         };
-        let mut lacking = BTreeSet::new();
-        if obstacle.is_none() {
-            lacking = probe_recent_functions(&subject, settings);
-        }
+        let lacking = if obstacle.is_none() {
+            probe_recent_functions(&subject, settings)
+        } else {
+            BTreeSet::new()
+        };
         Ok(Self {
             subject,
             folder: folder.into(),

@@ -46,10 +46,10 @@ struct Comparison {
 }
 
 /// The functions that a library, by its results, is too old to have.
-pub fn lacking_functions(steps: &[Step], results: &[String]) -> BTreeSet<&'static str> {
-    steps
-        .iter()
-        .zip(results)
+pub fn lacking_functions<'a>(
+    results: impl Iterator<Item = (&'a Step, &'a String)>,
+) -> BTreeSet<&'static str> {
+    results
         .filter(|(_, result)| *result == LACKS_FUNCTION)
         .filter_map(|(step, _)| step.recent_function())
         .collect()
@@ -58,7 +58,7 @@ pub fn lacking_functions(steps: &[Step], results: &[String]) -> BTreeSet<&'stati
 fn compare(steps: &[Step], real: &[String]) -> Result<Comparison> {
     let has_kernels = real.iter().all(|result| result != NEEDS_KERNEL);
     let mut model = Modelled::new(Hardware::default(), 0);
-    model.lacking = lacking_functions(steps, real);
+    model.lacking = lacking_functions(steps.iter().zip(real));
     let mut comparison = Comparison {
         predicted: perform(&mut model, steps, has_kernels)
             .context("the model cannot run a sequence")?,

@@ -93,10 +93,10 @@ impl Recording {
     }
 
     pub fn reach(&self) -> Reach {
-        let (steps, results): (Vec<_>, Vec<_>) = self.sequences.iter().flatten().cloned().unzip();
+        let answered = self.sequences.iter().flatten();
         Reach {
             has_gpu: self.has_gpu,
-            lacking: lacking_functions(&steps, &results),
+            lacking: lacking_functions(answered.map(|(step, result)| (step, result))),
         }
     }
 
