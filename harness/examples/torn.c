@@ -1,7 +1,7 @@
 /* The torn patch that `patch scan` predicts for glibc's system call wrappers, on a real x86-64 CPU.
  *
  * A child process puts a thread to sleep in a system call seven bytes into a function, writes a
- * correct 13-byte jump over that function, and wakes the thread. See docs/patch-live.md. */
+ * correct 13-byte jump over that function, and wakes the thread. See docs/reference/patch-live.md. */
 #define _GNU_SOURCE
 #include <pthread.h>
 #include <stdio.h>

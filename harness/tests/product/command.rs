@@ -167,15 +167,16 @@ fn findings_are_printed_even_if_they_cannot_be_saved() {
 fn every_listed_rule_is_explained_and_in_the_manual() {
     let sandbox = Sandbox::new();
     for suite in items(&sandbox.json(0, &["list"])["suites"]) {
-        let read = |page: &str| {
-            std::fs::read_to_string(repository().join(format!("docs/{page}.md"))).unwrap()
-        };
-        let pages = match text(&suite["name"]) {
-            "cgroup" => vec!["cgroup-suite", "cgroup-explore"],
-            "gds" => vec!["gds", "gds-explore", "gds-helpers", "gds-conformance"],
-            name => vec![name],
-        };
-        let manual = String::from_iter(pages.iter().chain(&["verdicts"]).map(|page| read(page)));
+        let suite_name = text(&suite["name"]);
+        let mut manual = String::new();
+        for page in walkdir::WalkDir::new(repository().join("docs")) {
+            let page = page.unwrap();
+            let name = page.file_name().to_string_lossy();
+            let is_on_the_suite = name.starts_with(suite_name) || name == "verdicts.md";
+            if page.file_type().is_file() && is_on_the_suite {
+                manual += &std::fs::read_to_string(page.path()).unwrap();
+            }
+        }
         for name in items(&suite["rules"])
             .iter()
             .map(|rule| text(&rule["name"]))

@@ -1,4 +1,4 @@
-//! The parts of a kernel's answers that differ from one boot to the next. `docs/cgroup-conformance.md`
+//! The parts of a kernel's answers that differ from one boot to the next. `docs/internals/cgroup-conformance.md`
 //! lists them.
 
 use serde::{Deserialize, Serialize};
