@@ -30,39 +30,31 @@ fn selftest(sandbox: &Sandbox, name: &str) -> String {
     sandbox.path(name).display().to_string()
 }
 
+/// Requires a result of each of these tests. An update of the kernel may bring others.
 #[track_caller]
-fn assert_results(said: &str, count: usize, failing: &[&str]) {
-    let with = |start: &str| {
-        let lines = said.lines().filter(|line| line.starts_with(start));
-        Vec::from_iter(lines.filter_map(|line| line.rsplit(' ').next()))
-    };
-    assert_eq!(
-        (with("not ok "), with("ok ").len()),
-        (failing.into(), count - failing.len()),
-        "{said}"
-    );
-    assert!(!said.contains("SKIP"), "{said}");
+fn assert_results(said: &str, result: &str, prefix: &str, names: &str) {
+    for name in names.split_whitespace() {
+        let ending = format!(" {prefix}_{name}");
+        let has_result = |line: &str| {
+            line.starts_with(result) && line.ends_with(&ending) && !line.contains("SKIP")
+        };
+        assert!(said.lines().any(has_result), "{name}: {said}");
+    }
 }
 
 #[test]
 fn the_kernels_own_selftests() {
     let sandbox = Sandbox::new();
-    let with_ptrace = [
-        "test_cgfreezer_ptrace",
-        "test_cgfreezer_stopped",
-        "test_cgfreezer_ptraced",
-    ];
-    for (name, count, failing) in [
-        ("test_freezer", 10, &with_ptrace[..]),
-        ("test_kill", 3, &[]),
-    ] {
-        let program = selftest(&sandbox, name);
-        assert_results(
-            &sandbox.run(&["cgroup", "run", "--", &program]).stdout,
-            count,
-            failing,
-        );
-    }
+    let program = selftest(&sandbox, "test_freezer");
+    let said = sandbox.run(&["cgroup", "run", "--", &program]).stdout;
+    let passing = "simple tree forkbomb mkdir rmdir migrate vfork";
+    assert_results(&said, "ok ", "test_cgfreezer", passing);
+    let with_ptrace = "ptrace stopped ptraced";
+    assert_results(&said, "not ok ", "test_cgfreezer", with_ptrace);
+
+    let program = selftest(&sandbox, "test_kill");
+    let said = sandbox.run(&["cgroup", "run", "--", &program]).stdout;
+    assert_results(&said, "ok ", "test_cgkill", "simple tree forkbomb");
 }
 
 /// The others need a page cache, swap or sockets.
@@ -90,11 +82,12 @@ fn the_kernels_selftests_of_memory_limits() {
 fn the_kernels_core_selftest_in_a_guest() {
     let (sandbox, guest) = (Sandbox::new(), Guest::new());
     guest.add_file(&selftest(&sandbox, "test_core"));
-    assert_results(
-        &guest.run("understudy cgroup run -- /job/test_core"),
-        12,
-        &[],
-    );
+    let said = guest.run("understudy cgroup run -- /job/test_core");
+    let passing =
+        "internal_process_constraint top_down_constraint_enable top_down_constraint_disable
+        no_internal_process_constraint_on_threads parent_becomes_threaded invalid_domain populated
+        proc_migration thread_migration destroy lesser_euid_open lesser_ns_open";
+    assert_results(&said, "ok ", "test_cgcore", passing);
 }
 
 #[test]

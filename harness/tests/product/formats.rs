@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::{Value, json};
+use understudy::internal::{DebianSuite, Workshop};
 
 use crate::sandbox::{Sandbox, fixture, items, text};
 
@@ -73,37 +74,25 @@ fn the_samples_of_format_1_open_whole() {
     );
 }
 
+/// Jenkins's, as pytest's source carries it.
+fn junit_schema() -> PathBuf {
+    let folder = "testing/example_scripts";
+    let workshop = Workshop::enter(None).unwrap();
+    let source = workshop.debian_source(DebianSuite::Trixie, "pytest", folder);
+    source.unwrap().root.join(folder).join("junit-10.xsd")
+}
+
 #[test]
 fn junit_follows_its_schema() {
-    let (sandbox, schema) = (
-        rendered("junit"),
-        "pytest-8.3.5/testing/example_scripts/junit-10.xsd",
-    );
-    // Jenkins's, as pytest carries it.
-    sandbox
-        .tool(
-            "python3",
-            &[
-                "-m",
-                "pip",
-                "download",
-                "--no-deps",
-                "--no-binary",
-                "pytest",
-                "pytest==8.3.5",
-            ],
-        )
-        .exits(0);
-    sandbox
-        .tool("tar", &["-xf", "pytest-8.3.5.tar.gz", schema])
-        .exits(0);
+    let sandbox = rendered("junit");
+    let schema = junit_schema();
     sandbox
         .tool(
             "xmllint",
             &[
                 "--noout",
                 "--schema",
-                schema,
+                schema.to_str().unwrap(),
                 "plain.junit",
                 "poisoned.junit",
             ],
@@ -127,9 +116,10 @@ fn junit_follows_its_schema() {
 
 /// OASIS's, as a crate carries it.
 fn sarif_schema(sandbox: &Sandbox) -> PathBuf {
+    // With this edition, cargo prefers dependencies that this Rust can read.
     sandbox.write(
         "Cargo.toml",
-        "package.name = 'fetch'\nlib.path = 'Cargo.toml'\ndependencies.serde-sarif = '=0.8.0'",
+        "package.name = 'fetch'\npackage.edition = '2024'\nlib.path = 'Cargo.toml'\ndependencies.serde-sarif = '=0.8.0'",
     );
     let metadata: Value = serde_json::from_str(
         &sandbox

@@ -3,21 +3,39 @@
 use std::collections::BTreeSet;
 use std::fs;
 
+use regex_lite::Regex;
 use serde_json::Value;
 use understudy::bitfield::Bitfield;
 use understudy::cgroup::Cgroups;
 use understudy::frames::Frames;
 use understudy::gds::Gds;
 use understudy::patch::Patching;
-use understudy::{Outcome, Report, Subject};
+use understudy::{Outcome, Report, Run, Subject};
 
 use crate::sandbox::{Sandbox, items, repository, text};
 
+/// The version in a run's spec. Debian may since have moved to a later point release.
+fn pinned_version(run: &Run) -> String {
+    let fields = serde_json::to_value(run).unwrap();
+    let spec = fields["spec"].as_str().unwrap_or_default();
+    let pinned = spec.strip_prefix(&format!("{}@", run.subject));
+    pinned.unwrap_or(&run.version).to_owned()
+}
+
 pub fn compare(report: &Report) {
     let run = &report.runs[0];
+    let version = pinned_version(run);
+    let mut as_pinned = report.clone();
+    as_pinned.runs[0].version = version.clone();
+    let shown = as_pinned.to_string().replace(
+        &format!("{} {}", run.subject, run.version),
+        &format!("{} {version}", run.subject),
+    );
+    // Any new build of the subject or of the compiler moves its code.
+    let offset = Regex::new(r"shim\.so\+0x[0-9a-f]+").unwrap();
     snapshot(
-        format!("{} {} {}", run.suite, run.subject, run.version).trim_end(),
-        report,
+        format!("{} {} {version}", run.suite, run.subject).trim_end(),
+        &offset.replace_all(&shown, "shim.so+OFFSET"),
     );
     assert_eq!(report.outcome, Outcome::Clean);
     assert!(run.exhaustive);

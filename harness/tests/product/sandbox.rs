@@ -1,5 +1,6 @@
 //! Runs the command in a folder of its own.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -195,6 +196,21 @@ impl Finished {
         );
         self
     }
+}
+
+/// Each instruction that an objdump shows, by its address.
+pub fn disassemble(objdump: &str, arguments: &[&str]) -> BTreeMap<u64, String> {
+    let mut command = Command::new(objdump);
+    command.arg("--no-show-raw-insn").args(arguments);
+    let listing = understudy::internal::run(&mut command).unwrap();
+    let mut instructions = BTreeMap::new();
+    for line in listing.lines() {
+        if let Some((address, instruction)) = line.split_once(":\t") {
+            let address = u64::from_str_radix(address.trim(), 16).unwrap();
+            instructions.insert(address, instruction.to_owned());
+        }
+    }
+    instructions
 }
 
 pub fn items(value: &Value) -> &[Value] {

@@ -16,8 +16,8 @@ pub static CLIENTS: LazyLock<PathBuf> = LazyLock::new(|| {
         "libkvikio-cu13==26.10.0",
         "nixl==1.5.2",
         "nixl-cu13==1.5.2",
-        "numpy",
-        "packaging",
+        "numpy==2.4.6",
+        "packaging==26.4",
         "rapids-logger==0.3.0",
     ];
     install("gds-python", &packages)

@@ -3,10 +3,11 @@
 use std::fmt::Write;
 
 use understudy::frames::{Frames, Program};
+use understudy::internal::find_program;
 use understudy::{IncompleteKind, Report, Run, Subject};
 
 use crate::compilers::{AARCH64, ARM, X86_64, compile};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{Sandbox, repository};
 
 /// The functions of `shapes.c`, for the builds that have a C library around them.
 const SHAPES: &str = "main leaf leaf_with_frame tail_call tail_call_after_frame recursion fill_ends with_alloca with_vla \
@@ -94,6 +95,43 @@ pub fn cell(run: &Run) -> String {
     )
 }
 
+/// Whether the compilers are the very builds with which the snapshot was made.
+fn has_recorded_compilers(sandbox: &Sandbox) -> bool {
+    let clang = find_program("clang", "clang-19").unwrap();
+    let recorded = [
+        (AARCH64, "(Debian 12.2.0-14)"),
+        (ARM, "(Debian 12.2.0-14)"),
+        (X86_64, "(Debian 12.2.0-14+deb12u1)"),
+        (clang.to_str().unwrap(), "19.1.7 (3~deb12u1)"),
+    ];
+    recorded.iter().all(|(compiler, build)| {
+        let said = sandbox.tool(compiler, &["--version"]).exits(0).stdout;
+        said.contains(build)
+    })
+}
+
+/// A table's percentages for all instructions, in order.
+fn totals(table: &str) -> Vec<u64> {
+    let words = Vec::from_iter(table.split_whitespace());
+    let before_parts = words.windows(2).filter(|pair| pair[1].starts_with('('));
+    Vec::from_iter(before_parts.filter_map(|pair| pair[0].parse().ok()))
+}
+
+/// Another build of a compiler may move a few instructions.
+fn assert_is_near_the_snapshot(table: &str) {
+    const POINTS: u64 = 5;
+    let snapshot = repository().join("reports/frames-accuracy.snap");
+    let recorded = totals(&std::fs::read_to_string(snapshot).unwrap());
+    let found = totals(table);
+    assert_eq!(found.len(), recorded.len(), "{table}");
+    for (now, before) in found.into_iter().zip(recorded) {
+        assert!(
+            now.abs_diff(before) <= POINTS,
+            "{now} was {before}\n{table}"
+        );
+    }
+}
+
 #[test]
 fn by_walker_and_build() {
     let (sandbox, specs) = (
@@ -158,5 +196,9 @@ fn by_walker_and_build() {
             "gator has no other defect: {name}"
         );
     }
-    crate::reports::snapshot("frames accuracy", &table);
+    if has_recorded_compilers(&sandbox) {
+        crate::reports::snapshot("frames accuracy", &table);
+    } else {
+        assert_is_near_the_snapshot(&table);
+    }
 }

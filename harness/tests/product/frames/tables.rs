@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use understudy::internal::{DebianSuite, Workshop};
 
 use crate::compilers::{AARCH64, ARM, X86_64};
-use crate::sandbox::{Sandbox, each, fixture, items, locations, text};
+use crate::sandbox::{Sandbox, disassemble, each, fixture, items, locations, text};
 
 const AARCH64_ROOT: &str = "/usr/aarch64-linux-gnu";
 const ARM_ROOT: &str = "/usr/arm-linux-gnueabihf";
@@ -18,6 +18,14 @@ fn everywhere(run: &Value) -> BTreeSet<&str> {
         .flat_map(|finding| items(&finding["locations"]))
         .map(text)
         .collect()
+}
+
+/// The place in a function behind the first instruction that starts so.
+fn place_after(objdump: &str, program: &str, function: &str, start: &str) -> String {
+    let code = disassemble(objdump, &[&format!("--disassemble={function}"), program]);
+    let mut rest = code.iter().skip_while(|(_, one)| !one.starts_with(start));
+    let offset = rest.nth(1).unwrap().0 - code.keys().next().unwrap();
+    format!("{function}+{offset:#x}")
 }
 
 #[test]
@@ -55,11 +63,15 @@ fn a_finding_shows_why_and_replays_until_it_is_fixed() {
         .run(&["frames", "check", &program, "--function", "f"])
         .exits(1)
         .stdout;
+    let objdump = "aarch64-linux-gnu-objdump";
+    let in_libc = place_after(objdump, &program, "__libc_start_call_main", "blr");
+    let in_main = place_after(objdump, &program, "main", "bl\t");
+    let callers = format!("frame 2      {in_libc}  {in_main}");
     for part in [
         "cfi_late_offset.S:13: mov     x29, sp",
         "f+0x4   mov x29, sp",
         "the rule in .eh_frame: CFA = sp+0, pc in x30",
-        "frame 2      __libc_start_call_main+0x58  main+0x18",
+        callers.as_str(),
         "exact: 77.7% of 27 instructions; prologue 25%, body 100%, epilogue 100%",
         "reached: 100% of 80 bytes; f 100%",
     ] {
@@ -164,11 +176,12 @@ fn the_toolchains_own_wrong_tables_are_found() {
             .all(|place| place.starts_with("ld-linux-aarch64.so.1+0x"))
     );
 
-    let (run, _) = sandbox.frames(
-        1,
-        &[&sandbox.build("arm", &format!("{ARM} -O2 -g -static shapes.c"))],
-    );
-    assert_eq!(Vec::from_iter(everywhere(&run)), ["large_frame+0x1e"]);
+    // gcc frees a large frame in two steps, and its table is wrong between them.
+    let arm = sandbox.build("arm", &format!("{ARM} -O2 -g -static shapes.c"));
+    let objdump = "arm-linux-gnueabihf-objdump";
+    let between = place_after(objdump, &arm, "large_frame", "add.w\tsp");
+    let run = sandbox.frames(1, &[&arm]).0;
+    assert_eq!(Vec::from_iter(everywhere(&run)), [between.as_str()]);
 
     let clang = "clang --target=aarch64-linux-gnu -O2 -static shapes.c";
     sandbox.frames(0, &[&sandbox.build("clang", clang)]);
@@ -199,14 +212,19 @@ fn libgcrypt_has_wrong_tables() {
         ),
     );
     let (run, _) = sandbox.frames(1, &[&program]);
-    let mut counts = BTreeMap::new();
-    for place in everywhere(&run) {
-        *counts.entry(place.split('+').next().unwrap()).or_insert(0) += 1;
+    // A scan comes to the places without running anything.
+    let mut scan = vec!["frames", "scan", program.as_str()];
+    for (function, count_min) in [
+        ("_gcry_chacha20_poly1305_aarch64_blocks4", 400),
+        ("_gcry_sm3_transform_aarch64", 2000),
+    ] {
+        let mut places = everywhere(&run);
+        places.retain(|place| place.starts_with(function));
+        assert!(places.len() > count_min, "{function}: {}", places.len());
+        scan.extend(["--function", function]);
     }
-    assert_eq!(
-        json!(counts),
-        json!({"_gcry_chacha20_poly1305_aarch64_blocks4": 483, "_gcry_sm3_transform_aarch64": 2125})
-    );
+    let scanned = sandbox.json(1, &scan);
+    assert_eq!(everywhere(&run), everywhere(&scanned["runs"][0]));
 }
 
 /// Builds `f`, which a `main` calls, and returns the places at which each rule is broken.

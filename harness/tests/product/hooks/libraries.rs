@@ -1,4 +1,6 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::ops::Range;
 use std::process::Command;
 
 use serde_json::Value;
@@ -6,7 +8,7 @@ use understudy::internal::DebianSuite::{self, Bookworm, Trixie};
 use understudy::internal::{Workshop, find_program, run};
 
 use super::shims::{AARCH64, ARM, I386, X86_64, shim};
-use crate::sandbox::{Sandbox, each, fixture, items, locations, text};
+use crate::sandbox::{Sandbox, disassemble, each, fixture, items, locations, text};
 
 fn scan(sandbox: &Sandbox, status: i32, library: &str, subject: &str) -> Value {
     sandbox.json(status, &["patch", "scan", library, "--subject", subject])["runs"][0].clone()
@@ -59,33 +61,111 @@ fn hazards(sandbox: &Sandbox, options: &[&str]) -> &'static str {
     "a.so"
 }
 
+/// The addresses of each exported function, by readelf.
+fn functions(library: &str) -> Vec<Range<u64>> {
+    let options = ["--dyn-syms", "--wide", "--sym-base=16", library];
+    let table = run(Command::new("readelf").args(options)).unwrap();
+    let number = |word: &str| u64::from_str_radix(word.trim_start_matches("0x"), 16).unwrap();
+    let mut sizes = BTreeMap::new();
+    for line in table.lines() {
+        let words = Vec::from_iter(line.split_whitespace());
+        if words.get(3) == Some(&"FUNC") && !words.contains(&"UND") {
+            sizes.insert(number(words[1]), number(words[2]));
+        }
+    }
+    Vec::from_iter(sizes.into_iter().map(|(start, size)| start..start + size))
+}
+
+/// Where a direct branch leads, as objdump shows it.
+fn branch_target(instruction: &str) -> Option<u64> {
+    let starts = ["j", "b", "call", "cb", "tb"];
+    if !starts.iter().any(|start| instruction.starts_with(start)) {
+        return None;
+    }
+    let operands = instruction.split_once(" <")?.0;
+    u64::from_str_radix(operands.rsplit([' ', ',', '\t']).next()?, 16).ok()
+}
+
+fn is_padding(instruction: &str) -> bool {
+    let fillers = ["nop", "xchg   %ax,%ax", "lea    0x0(%esi"];
+    fillers.iter().any(|filler| instruction.contains(filler))
+}
+
+/// How many functions have each hazard.
+#[derive(Debug, Default, PartialEq)]
+struct Hazards {
+    functions: u64,
+    too_short: u64,
+    into_next: u64,
+    entered: u64,
+    blocking: u64,
+}
+
+/// What binutils show for a patch at these offsets of every function. Only x86-64 has a `syscall`.
+fn hazards_by_binutils(objdump: &str, library: &str, offsets: Range<u64>) -> Hazards {
+    let code = disassemble(objdump, &["-d", library]);
+    let mut branches = BTreeSet::new();
+    for (address, instruction) in &code {
+        if let Some(target) = branch_target(instruction) {
+            branches.insert((target, *address));
+        }
+    }
+    let mut hazards = Hazards::default();
+    for function in functions(library) {
+        let patch = function.start + offsets.start..function.start + offsets.end;
+        hazards.functions += 1;
+        if function.end < patch.end {
+            hazards.too_short += 1;
+            let mut beyond = code.range(function.end..patch.end);
+            if beyond.any(|(_, instruction)| !is_padding(instruction)) {
+                hazards.into_next += 1;
+            }
+        }
+        let mut landing = branches.range((patch.start + 1, 0)..(patch.end, 0));
+        if landing.any(|(target, source)| function.contains(target) && !patch.contains(source)) {
+            hazards.entered += 1;
+        }
+        // The instruction has two bytes, and a thread goes on behind it.
+        let mut early = code.range(patch.start..patch.end - 2);
+        if early.any(|(at, name)| function.contains(at) && name.starts_with("syscall")) {
+            hazards.blocking += 1;
+        }
+    }
+    hazards
+}
+
+/// Debian rebuilds glibc often, so the counts come from binutils.
 #[test]
 fn glibc_2_36_has_these_hazards() {
     let sandbox = Sandbox::set_up();
-    for (architecture, expected) in [
-        ("i386", [2431, 18, 0, 1]),
-        ("amd64", [2153, 228, 0, 18]),
-        ("arm64", [2150, 255, 242, 33]),
-        ("ppc64el", [2318, 148, 145, 65]),
+    for (architecture, objdump, offsets) in [
+        ("i386", "x86_64-linux-gnu-objdump", 0..5),
+        ("amd64", "x86_64-linux-gnu-objdump", 0..13),
+        ("arm64", "aarch64-linux-gnu-objdump", 0..20),
+        ("ppc64el", "powerpc64-linux-gnu-objdump", 8..36),
     ] {
-        let run = scan(
-            &sandbox,
-            1,
-            &glibc(Bookworm, architecture),
-            "openmpi@trixie",
+        let library = glibc(Bookworm, architecture);
+        let expected = hazards_by_binutils(objdump, &library, offsets);
+        assert!(
+            expected.functions > 2000 && expected.too_short > 10 && expected.entered > 0,
+            "{architecture}: {expected:?}"
         );
+        let run = scan(&sandbox, 1, &library, "openmpi@trixie");
+        let blocking = if architecture == "amd64" {
+            names(&run, "system-call")
+        } else {
+            Vec::new()
+        };
         let into_next = count(&run, "into-next-function");
-        let entered = count(&run, "from-itself") + count(&run, "from-elsewhere");
-        let found = [
-            run["cases"].as_u64().unwrap(),
-            count(&run, "into-padding") + into_next,
+        let found = Hazards {
+            functions: run["cases"].as_u64().unwrap(),
+            too_short: count(&run, "into-padding") + into_next,
             into_next,
-            entered,
-        ];
+            entered: count(&run, "from-itself") + count(&run, "from-elsewhere"),
+            blocking: blocking.len() as u64,
+        };
         assert_eq!(found, expected, "{architecture}");
         if architecture == "amd64" {
-            let blocking = names(&run, "system-call");
-            assert_eq!(blocking.len(), 192);
             assert!(
                 ["munmap", "madvise", "brk", "shmdt"]
                     .iter()

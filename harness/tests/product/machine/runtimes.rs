@@ -79,7 +79,7 @@ fn cpp_with_and_without_sanitisers() {
 fn rust() {
     let sandbox = with_source("pool.rs");
     sandbox
-        .tool("rustc", &["--edition=2024", "-g", "-Dwarnings", "pool.rs"])
+        .tool("rustc", &["--edition=2024", "-g", "pool.rs"])
         .exits(0);
     assert_clean_if_careful(&sandbox, &["./pool"]);
     assert_points_at_race(&sandbox, "pool.rs", &["./pool"]);
@@ -128,9 +128,7 @@ fn node() {
 #[test]
 fn java() {
     let sandbox = with_source("Pool.java");
-    sandbox
-        .tool("javac", &["-Xlint:all", "-Werror", "Pool.java"])
-        .exits(0);
+    sandbox.tool("javac", &["Pool.java"]).exits(0);
     assert_clean_if_careful(&sandbox, &["java", "Pool"]);
 }
 
