@@ -17,7 +17,8 @@ env:
   # A committed result, whose findings are accepted
   BASELINE: ""
   TIME: 60m
-  UNDERSTUDY_MIRROR: https://deb.debian.org/debian
+  # A Debian mirror, for the subjects that come from Debian
+  UNDERSTUDY_MIRROR: ${{ vars.UNDERSTUDY_MIRROR }}
 
 jobs:
   fuzz:
@@ -30,6 +31,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/understudy
+        with:
+          repository: ${{ vars.UNDERSTUDY_REPOSITORY }}
       - uses: actions/cache/restore@v4
         with:
           path: understudy-corpus
@@ -61,6 +64,8 @@ jobs:
     steps:
       - uses: actions/checkout@v4
       - uses: ./.github/actions/understudy
+        with:
+          repository: ${{ vars.UNDERSTUDY_REPOSITORY }}
       - uses: actions/download-artifact@v4
         with:
           pattern: shard-*

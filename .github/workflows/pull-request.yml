@@ -16,7 +16,8 @@ env:
   SUBJECTS: ""
   # What builds an exec: subject, such as make
   BUILD: ""
-  UNDERSTUDY_MIRROR: https://deb.debian.org/debian
+  # A Debian mirror, for the subjects that come from Debian
+  UNDERSTUDY_MIRROR: ${{ vars.UNDERSTUDY_MIRROR }}
 
 jobs:
   check:
@@ -28,6 +29,8 @@ jobs:
           fetch-depth: 2
           persist-credentials: false
       - uses: ./.github/actions/understudy
+        with:
+          repository: ${{ vars.UNDERSTUDY_REPOSITORY }}
       - name: Check the base, and then the change
         run: |
           eval "set -- $SUBJECTS"

@@ -14,7 +14,7 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 90
     container:
-      image: rust:1-bookworm
+      image: rust:1.95-bookworm
       # The simulators need ptrace, and a user namespace or Landlock.
       options: --security-opt seccomp=unconfined --security-opt apparmor=unconfined
     steps:

@@ -43,6 +43,7 @@ mod check;
 mod cli;
 #[cfg(any(feature = "frames", feature = "patch"))]
 mod disassembly;
+mod doctor;
 #[cfg(any(feature = "frames", feature = "patch", feature = "programs"))]
 mod elf_symbols;
 mod engine;

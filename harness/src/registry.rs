@@ -56,6 +56,8 @@ pub trait AnySubject {
     fn is_ready(&self) -> bool;
     /// Whether Debian may have dropped it, so that `setup` only tries to fetch it.
     fn may_be_gone(&self) -> bool;
+    /// As [`Selected::is_lost`].
+    fn is_lost(&self) -> bool;
     /// What makes it ready.
     fn remedy(&self) -> String;
     /// Returns its name and version.
@@ -178,6 +180,10 @@ impl<S: Catalogue> AnySubject for Selected<S> {
 
     fn may_be_gone(&self) -> bool {
         self.may_be_gone()
+    }
+
+    fn is_lost(&self) -> bool {
+        self.is_lost()
     }
 
     fn remedy(&self) -> String {

@@ -19,5 +19,5 @@ pub mod guest;
 mod messages;
 #[cfg(feature = "patch")]
 pub mod patch;
-#[cfg(all(feature = "process", target_arch = "x86_64"))]
+#[cfg(feature = "process")]
 pub mod process;

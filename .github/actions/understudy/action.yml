@@ -1,12 +1,24 @@
 name: understudy
-description: Installs understudy on an Ubuntu runner, and sets its subjects up
+description: Installs understudy on an Ubuntu runner, and runs a command with it
 
 inputs:
+  run:
+    description: A shell command, such as `understudy frames scan libmine.so`. Later steps can call understudy too
+    default: ""
+  repository:
+    description: The OWNER/NAME whose release is installed. The default is the repository of this action
+    default: ""
+  version:
+    description: The release's tag. The default is the tag of this action, or else the latest release
+    default: ""
   from:
-    description: Where `cargo install` gets it. In another repository, `--git URL --rev COMMIT understudy`
-    default: --path harness
+    description: Builds from source, with these arguments of `cargo install`, such as `--git URL --rev COMMIT understudy`
+    default: ""
   subjects:
-    description: The arguments of `understudy setup`. The default is every built-in subject
+    description: Subjects to set up at once. Any other is set up by the command that needs it
+    default: ""
+  mirror:
+    description: A Debian mirror, for the subjects that come from Debian. The default is UNDERSTUDY_MIRROR
     default: ""
 
 runs:
@@ -17,16 +29,23 @@ runs:
         path: |
           ~/.cache/understudy
           ~/.cache/understudy-build
-        key: understudy-${{ runner.os }}-${{ inputs.from }}-${{ hashFiles('Cargo.lock') }}
-    - shell: bash
+        key: understudy-${{ runner.os }}-${{ runner.arch }}-${{ github.job }}-${{ inputs.version }}-${{ hashFiles('Cargo.lock') }}
+    - name: Install understudy
+      shell: bash
       env:
+        GH_TOKEN: ${{ github.token }}
+        ACTION_REPOSITORY: ${{ github.action_repository }}
+        ACTION_REF: ${{ github.action_ref }}
+        COMMAND: ${{ inputs.run }}
+        REPOSITORY: ${{ inputs.repository }}
+        VERSION: ${{ inputs.version }}
         FROM: ${{ inputs.from }}
         WANTED: ${{ inputs.subjects }}
-      run: |
-        sudo apt-get -qq update
-        sudo apt-get -qq install --no-install-recommends cmake libclang-dev clang lld binutils-powerpc64-linux-gnu \
-          libelf-dev libssl-dev zlib1g-dev debian-archive-keyring
-        read -ra from <<<"$FROM"
-        read -ra wanted <<<"$WANTED"
-        cargo install --locked --target-dir ~/.cache/understudy-build "${from[@]}"
-        understudy setup "${wanted[@]}"
+        MIRROR: ${{ inputs.mirror }}
+      run: bash "$GITHUB_ACTION_PATH/install.sh"
+    - name: Run
+      if: ${{ inputs.run != '' }}
+      shell: bash
+      env:
+        COMMAND: ${{ inputs.run }}
+      run: bash -eo pipefail -c "$COMMAND"

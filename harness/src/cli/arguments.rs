@@ -14,7 +14,7 @@ use crate::verdict::{Ignore, Minimum};
 #[command(
     name = "understudy",
     version,
-    after_help = "Example: understudy setup && understudy check\n\nExit status: 0 nothing new, 1 findings, 2 wrong usage or unreadable input, 3 incomplete"
+    after_help = "Example: understudy frames scan libmine.so\n\nExit status: 0 nothing new, 1 findings, 2 wrong usage or unreadable input, 3 incomplete"
 )]
 pub struct Arguments {
     #[command(subcommand)]
@@ -108,6 +108,12 @@ pub enum Command {
         /// A Debian mirror [default: the one that apt uses]
         #[arg(long, value_name = "URL", env = "UNDERSTUDY_MIRROR")]
         mirror: Option<String>,
+    },
+    /// Say what this host allows, and the remedy for the rest; exits with 3 if a command cannot run
+    #[command(after_help = "Example: understudy doctor")]
+    Doctor {
+        #[command(flatten)]
+        output: Output,
     },
     /// Run saved cases again; exits with 1 while one still fails
     #[command(
@@ -213,7 +219,7 @@ pub struct Common {
     pub output: Option<PathBuf>,
 }
 
-/// The options of `list` and `explain`.
+/// The options of `list`, `explain` and `doctor`.
 #[derive(Args)]
 pub struct Output {
     /// The form of the result

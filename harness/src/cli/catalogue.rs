@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::files::FORMAT;
 use crate::registry::{ALL, AnySubject, AnySuite};
 
-fn emit(output: &Output, data: &serde_json::Value, human: impl FnOnce() -> String) -> Result<()> {
+pub fn emit(output: &Output, data: &serde_json::Value, human: impl FnOnce() -> String) -> Result<()> {
     deliver(
         output.file.as_deref(),
         &if output.format.eq_ignore_ascii_case("json") {
@@ -73,28 +73,28 @@ pub fn list(output: &Output) -> Result<()> {
 fn suite_text(suite: &dyn AnySuite) -> String {
     let mut text = format!("{}: {}\n  rules\n", suite.name(), suite.about());
     for rule in suite.all_rules() {
-        let _ = writeln!(text, "    {:22}{}", rule.name, rule.summary);
+        let _ = writeln!(text, "    {:23} {}", rule.name, rule.summary);
     }
     text += "  subjects\n";
     for (subject, default) in subjects(suite) {
         let state = state(subject.is_ready(), &subject.remedy());
         let _ = writeln!(
             text,
-            "    {:21} {}{state}",
+            "    {:23} {}{state}",
             subject.spec(),
             if default { "" } else { "on request; " }
         );
     }
     text += "  your own\n";
     for (spec, meaning) in suite.own_subjects() {
-        let _ = writeln!(text, "    {spec:22}{meaning}");
+        let _ = writeln!(text, "    {spec:23} {meaning}");
     }
     for pieces in suite.equipment().chunk_by(|a, b| a.purpose == b.purpose) {
         let _ = writeln!(text, "  {}", pieces[0].purpose);
         for piece in pieces {
             let _ = writeln!(
                 text,
-                "    {:22}{}",
+                "    {:23} {}",
                 piece.spec,
                 state(
                     piece.is_ready,

@@ -46,7 +46,7 @@ pub struct Check {
     /// The program
     #[arg(value_name = "ELF")]
     program: PathBuf,
-    /// cfi, reference, gator, gator-twin, libdw, framehop, NAME@VERSION, NAME=PATH or exec:COMMAND; may be repeated [default: cfi]
+    /// A NAME that `understudy list` shows, NAME@VERSION, NAME=PATH, shim:PATH or exec:COMMAND; may be repeated [default: cfi]
     #[arg(long = "subject", value_name = "SUBJECT")]
     specs: Vec<String>,
     /// Check only the instructions of this function: a symbol, a demangled name, or a pattern with * and ?; may be repeated

@@ -76,7 +76,7 @@ pub struct GpuOptions {
     /// The program has no use for cuFile, so a run without it is complete
     #[arg(long)]
     cuda_only: bool,
-    /// Each device's memory; the host gives only what is used
+    /// Each device's memory; the host's is taken only as buffers are allocated
     #[arg(long, value_name = "SIZE", default_value = "8G", value_parser = device_memory)]
     memory: u64,
     /// How reads and writes report cuFile's errors: `negated` returns -5027, and `errno` returns -1 with errno 5027

@@ -11,6 +11,7 @@ mod catalogue;
 #[cfg(feature = "cgroup")]
 mod cgroup;
 mod choose;
+mod doctor;
 #[cfg(feature = "frames")]
 mod frames;
 #[cfg(feature = "frames")]
@@ -22,6 +23,7 @@ mod patch;
 #[cfg(any(feature = "cgroup", feature = "gds"))]
 mod programs;
 mod results;
+mod setup;
 mod values;
 
 use std::ffi::OsString;
@@ -105,6 +107,7 @@ fn execute(command: Command) -> Result<u8> {
                 shard: shard.unwrap_or(Shard::WHOLE),
                 ..settings.clone()
             };
+            setup::warn_of_lost(&suites, &subjects.specs);
             let runs = choose::subjects(&suites, &sysroot.apply(&subjects.specs))?
                 .into_iter()
                 .map(|subject| subject.search(&settings));
@@ -119,7 +122,8 @@ fn execute(command: Command) -> Result<u8> {
         Command::Completions { shell } => completions(shell).map(|()| CLEAN),
         Command::List { output } => catalogue::list(&output).map(|()| CLEAN),
         Command::Explain { rule, output } => catalogue::explain(&rule, &output).map(|()| CLEAN),
-        Command::Setup { subjects, mirror } => set_up(&subjects, mirror.as_deref()),
+        Command::Setup { subjects, mirror } => setup::run(&subjects, mirror.as_deref()),
+        Command::Doctor { output } => doctor::run(&output),
         Command::Replay {
             files,
             subject,
@@ -144,51 +148,6 @@ fn execute(command: Command) -> Result<u8> {
         #[cfg(feature = "patch")]
         Command::Patch(command) => command.run(),
     }
-}
-
-/// Goes on after a failure, so that one missing tool does not hold back the other subjects.
-fn set_up(specs: &[String], mirror: Option<&str>) -> Result<u8> {
-    let (equipment, rest) = choose::equipment(specs)?;
-    let subjects = if rest.is_empty() && !specs.is_empty() {
-        Vec::new()
-    } else {
-        choose::subjects(&[], &rest)?
-    };
-    let subjects = subjects
-        .iter()
-        .map(|subject| (subject.spec(), subject.set_up(mirror)));
-    let mut failures = Vec::new();
-    for (spec, result) in subjects {
-        match result {
-            Ok(_) if spec == "reference" && specs.is_empty() => {}
-            Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
-            Err(error) => failures.push(complain(&error.about(&spec))),
-        }
-    }
-    for subject in choose::perishable(specs) {
-        match subject.set_up(mirror) {
-            Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
-            Err(error) => warn_of_skipped(&error.about(subject.spec())),
-        }
-    }
-    for piece in equipment {
-        let is_named = specs
-            .iter()
-            .any(|spec| spec.eq_ignore_ascii_case(&piece.spec));
-        match (piece.set_up)(mirror).map_err(|error| error.about(&piece.spec)) {
-            Ok(title) => print(&format!("ready: {}\n", printable(&title)))?,
-            Err(error) if error.is_not_ready() && piece.is_optional && !is_named => {
-                warn_of_skipped(&error)
-            }
-            Err(error) => failures.push(complain(&error)),
-        }
-    }
-    Ok(failures.into_iter().min().unwrap_or(CLEAN))
-}
-
-fn warn_of_skipped(error: &Error) {
-    let reason = printable(&error.to_string());
-    let _ = writeln!(std::io::stderr(), "warning: skipped {reason}");
 }
 
 fn as_json(data: &impl Serialize) -> Result<String> {

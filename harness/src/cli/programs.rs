@@ -124,7 +124,7 @@ impl<O: WorldOptions> Run<O> {
 
 #[derive(Args)]
 pub struct Explore<O: WorldOptions> {
-    /// Any of the faults below, or the groups kernel, rivals and default, or all, or none
+    /// Any of the faults or groups below, or all, or none
     #[arg(
         long,
         value_name = "LIST",

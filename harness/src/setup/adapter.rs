@@ -48,7 +48,7 @@ impl Workshop {
     pub fn crate_source(&self, name: &str, version: &str) -> Result<PathBuf> {
         let scratch = self.scratch()?;
         let manifest = format!(
-            "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2021\"\n[dependencies]\n{name} = \"={version}\"\n"
+            "[workspace]\n[package]\nname = \"fetch\"\nedition = \"2024\"\n[dependencies]\n{name} = \"={version}\"\n"
         );
         write_sources(
             scratch.path(),

@@ -110,5 +110,7 @@ pub struct Equipment {
     pub is_ready: bool,
     /// Debian may drop it, so `setup` fails for want of it only if its version was asked for.
     pub is_optional: bool,
+    /// Where it comes from. Once that has left the mirror, it is optional too.
+    pub suite: DebianSuite,
     pub set_up: SetUp,
 }

@@ -1,14 +1,12 @@
-//! Packages of any Debian suite, through an apt that has its own state and changes nothing else.
+//! Packages of any Debian suite, unpacked into the cache.
 
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use super::workshop::Stamp;
-use super::{Workshop, find_program, run};
+use super::{Workshop, run};
 use crate::error::{Context, Error, Result};
-
-const KEYRING: &str = "/usr/share/keyrings/debian-archive-keyring.gpg";
 
 /// A Debian suite.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,11 +55,7 @@ impl Workshop {
     /// foreign architecture, as in `libc6:arm64`.
     pub fn debian_packages(&self, suite: DebianSuite, names: &[&str]) -> Result<Unpacked> {
         self.unpack(suite, &names[0].replace(':', "-"), |downloads, out| {
-            let index = names[0]
-                .split_once(':')
-                .map_or("deb".into(), |(_, architecture)| {
-                    format!("deb:{architecture}")
-                });
+            let index = index_of(names[0]);
             self.apt(suite, &index, downloads, &[&["download"], names].concat())?;
             let names = Vec::from_iter(names.iter().filter_map(|name| name.split(':').next()));
             for name in &names {
@@ -132,13 +126,14 @@ impl Workshop {
             let downloads = scratch.path();
             // A suite keeps a series for a while after `linux-image-amd64` has moved on.
             let query = ["download", "--print-uris", "?name(^linux-image-.*amd64$)"];
-            let listing = self.apt(suite, "deb", downloads, &query)?;
+            let index = if cfg!(target_arch = "x86_64") { "deb" } else { "deb:amd64" };
+            let listing = self.apt(suite, index, downloads, &query)?;
             let (image, release) = newest_kernel(&listing, series)?;
-            self.apt(suite, "deb", downloads, &["download", image])?;
+            self.apt(suite, index, downloads, &["download", image])?;
             // A recent image is empty, and depends on its parts.
             for part in dependencies_of(&downloaded(downloads, |_| true)?)? {
                 if part.starts_with("linux-binary-") || part.starts_with("linux-modules-") {
-                    self.apt(suite, "deb", downloads, &["download", &part])?;
+                    self.apt(suite, index, downloads, &["download", &part])?;
                 }
             }
             let script = r#"for package in "$0"/*.deb; do dpkg-deb --fsys-tarfile "$package"; done |
@@ -161,7 +156,7 @@ impl Workshop {
     /// The packages that a package depends on.
     pub fn debian_dependencies(&self, suite: DebianSuite, name: &str) -> Result<Vec<String>> {
         let downloads = self.scratch()?;
-        self.apt(suite, "deb", downloads.path(), &["download", name])?;
+        self.apt(suite, &index_of(name), downloads.path(), &["download", name])?;
         dependencies_of(&downloaded(downloads.path(), |_| true)?)
     }
 
@@ -185,119 +180,14 @@ impl Workshop {
             version: stamp.version,
         })
     }
-
-    /// Runs `apt-get` in `folder`, on the binary (`deb` or `deb:ARCHITECTURE`) or source (`deb-src`) index of a suite.
-    fn apt(
-        &self,
-        suite: DebianSuite,
-        index: &str,
-        folder: &Path,
-        arguments: &[&str],
-    ) -> Result<String> {
-        let apt_get = find_program("apt-get", "apt")?;
-        let state =
-            self.cache
-                .join("apt")
-                .join(format!("{}-{}", suite.name(), index.replace(':', "-")));
-        let (index, architecture) = index
-            .split_once(':')
-            .map_or((index, None), |(index, name)| (index, Some(name)));
-        let apt = |arguments: &[&str]| {
-            let mut command = Command::new(&apt_get);
-            command
-                .arg("-c")
-                .arg(state.join("apt.conf"))
-                .arg("-q")
-                .current_dir(folder);
-            let places = [
-                ("State", ""),
-                ("Cache", "cache"),
-                ("Etc::sourcelist", "sources.list"),
-            ];
-            command.args(
-                places
-                    .map(|(name, place)| format!("-oDir::{name}={}", state.join(place).display())),
-            );
-            command.args(architecture.iter().flat_map(|name| {
-                ["Architecture", "Architectures"].map(|key| format!("-oAPT::{key}={name}"))
-            }));
-            run(command.args(arguments))
-        };
-        if !self.updated.borrow().contains(&state) {
-            if !Path::new(KEYRING).exists() {
-                return Err(Error::not_ready(
-                    "Debian's signing keys are missing; install debian-archive-keyring",
-                ));
-            }
-            let mirror = self
-                .mirror
-                .clone()
-                .map_or_else(|| configured_mirror(&apt_get), Ok)?;
-            // Security updates are an archive of their own, beside the main one.
-            let archive = if suite == DebianSuite::BookwormSecurity {
-                "-security"
-            } else {
-                ""
-            };
-            let mirror = format!("{}{archive}", mirror.trim_end_matches('/'));
-            let source = format!(
-                "{index} [signed-by={KEYRING}] {mirror} {} main\n",
-                suite.name()
-            );
-            ["lists/partial", "cache"]
-                .iter()
-                .try_for_each(|part| fs::create_dir_all(state.join(part)))
-                .in_file(&state)?;
-            fs::write(state.join("sources.list"), source)
-                .and_then(|()| fs::write(state.join("apt.conf"), PRIVATE_APT))
-                .in_file(&state)?;
-            apt(&["update", "--error-on=any"])?;
-            self.updated.borrow_mut().push(state.clone());
-        }
-        apt(arguments)
-    }
 }
 
-/// Keeps the machine's proxies and credentials, and drops its packages, pins, hooks and extras.
-const PRIVATE_APT: &str = r#"
-Dir::State::status "/dev/null";
-Dir::Etc::sourceparts "-";
-Dir::Etc::preferences "/dev/null";
-Dir::Etc::preferencesparts "-";
-Dir::Cache::pkgcache "pkgcache.bin";
-Dir::Cache::srcpkgcache "srcpkgcache.bin";
-APT::Default-Release "";
-Acquire::Languages "none";
-Acquire::Retries "3";
-#clear APT::Update::Pre-Invoke;
-#clear APT::Update::Post-Invoke;
-#clear APT::Update::Post-Invoke-Success;
-#clear Acquire::IndexTargets::deb::DEP-11;
-#clear Acquire::IndexTargets::deb::CNF;
-"#;
-
-fn configured_mirror(apt_get: &Path) -> Result<String> {
-    const DEBIAN_SUITES: [&str; 8] = [
-        "bullseye", "bookworm", "trixie", "forky", "sid", "stable", "testing", "unstable",
-    ];
-    let targets = run(Command::new(apt_get).args([
-        "indextargets",
-        "--no-release-info",
-        "--format",
-        "$(RELEASE) $(REPO_URI)",
-        "Component: main",
-    ]))?;
-    let mirrors = targets
-        .lines()
-        .filter_map(|line| line.split_once(' '))
-        .filter(|(release, _)| DEBIAN_SUITES.contains(release));
-    // Other vendors name their suites after Debian's too.
-    let best = mirrors.min_by_key(|(_, address)| !address.contains("debian"));
-    best.map(|(_, address)| address.to_owned()).ok_or_else(|| {
-        Error::not_ready(
-            "apt knows no Debian mirror; name one with `setup --mirror` or UNDERSTUDY_MIRROR",
-        )
-    })
+/// The index that has a package such as `libc6` or `libc6:arm64`.
+fn index_of(package: &str) -> String {
+    match package.split_once(':') {
+        Some((_, architecture)) => format!("deb:{architecture}"),
+        None => "deb".into(),
+    }
 }
 
 fn downloaded(folder: &Path, wanted: impl Fn(&str) -> bool) -> Result<PathBuf> {

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use super::workshop::{Stamp, cache_folder};
+use super::workshop::{Stamp, cache_folder, fetches_on_demand};
 use super::{Builtin, Catalogue, DebianSuite, Origin, Recipe, Release, Workshop};
 use crate::engine::Subject;
 use crate::error::{Context, Error, Result};
@@ -102,7 +102,7 @@ pub fn defaults<S: Catalogue>() -> Vec<Selected<S>> {
 pub fn newest_of_each<S: Catalogue>() -> Vec<Selected<S>> {
     let newest = |builtin| {
         let pinned = releases(builtin).filter(|one| !one.is_on_request());
-        pinned.max_by_key(Selected::is_ready)
+        pinned.max_by_key(Selected::is_at_hand)
     };
     S::builtins().iter().filter_map(newest).collect()
 }
@@ -138,6 +138,11 @@ fn is_version(wanted: &str, version: &str) -> bool {
     version
         .strip_prefix(wanted)
         .is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '-']))
+}
+
+/// Whether two versions differ at most in their third number, as a stable Debian suite's updates may.
+fn is_same_series(one: &str, other: &str) -> bool {
+    one.split('.').take(2).eq(other.split('.').take(2))
 }
 
 pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
@@ -188,15 +193,23 @@ pub fn select<S: Catalogue>(spec: &str) -> Result<Vec<Selected<S>>> {
         )));
     }
     match suffix {
-        None => Ok(releases(builtin)
-            .filter(|one| !matches!(one, Selected::Release(_, Release::Sid)) && !one.may_be_gone())
-            .collect()),
+        None => Ok(pinned_releases(builtin)),
         Some(("@", wanted)) => Ok(vec![release(builtin, wanted)?]),
         Some((_, path)) => Ok(vec![Selected::OwnBuild(
             builtin,
             own_path(builtin, spec, path)?,
         )]),
     }
+}
+
+/// Those that can be had, or else all of them, so that a name never selects nothing.
+fn pinned_releases<S: Catalogue>(builtin: &'static Builtin<S>) -> Vec<Selected<S>> {
+    let mut pinned = Vec::from_iter(releases(builtin));
+    pinned.retain(|one| !matches!(one, Selected::Release(_, Release::Sid)));
+    if !pinned.iter().all(Selected::may_be_gone) {
+        pinned.retain(|one| !one.may_be_gone());
+    }
+    pinned
 }
 
 fn shim<S: Catalogue>(
@@ -270,7 +283,8 @@ pub fn select_each<S: Catalogue>(
 
 fn release<S: Catalogue>(builtin: &'static Builtin<S>, wanted: &str) -> Result<Selected<S>> {
     let is_wanted = |one: &Selected<S>| {
-        is_version(wanted, &one.version())
+        is_version(wanted, &one.pinned_version())
+            || is_version(wanted, &one.version())
             || one
                 .debian_suite()
                 .is_some_and(|suite| wanted.eq_ignore_ascii_case(suite.name()))
@@ -294,7 +308,17 @@ impl<S: Catalogue> Selected<S> {
         }
     }
 
+    /// That of the code itself. Debian may have moved on to a later point release than the pinned one.
     pub fn version(&self) -> String {
+        if let Self::Release(_, Release::Pinned(..)) = self
+            && let Some(stamp) = self.stamp()
+        {
+            return stamp.version;
+        }
+        self.pinned_version()
+    }
+
+    fn pinned_version(&self) -> String {
         match self {
             Self::Reference | Self::Exec(_) | Self::Release(_, Release::Supplied(_)) => {
                 String::new()
@@ -323,7 +347,7 @@ impl<S: Catalogue> Selected<S> {
                 format!("{}@{}", builtin.name, DebianSuite::Sid.name())
             }
             Self::Release(builtin, ..) if self.version().is_empty() => builtin.name.to_owned(),
-            Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.version()),
+            Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.pinned_version()),
             Self::Shim { sysroot, .. } => with_sysroot(&self.name(), sysroot.as_deref()),
             Self::OwnBuild(builtin, path) => format!("{}={}", builtin.name, path.display()),
         }
@@ -373,9 +397,20 @@ impl<S: Catalogue> Selected<S> {
         matches!(self, Self::Release(_, Release::Sid | Release::Supplied(_))) || self.may_be_gone()
     }
 
-    /// Whether it is not set up, and is pinned to a suite that moves.
+    /// Whether it is not set up, and is pinned to a suite that moves or that has left the mirror.
     pub fn may_be_gone(&self) -> bool {
-        self.debian_suite() == Some(DebianSuite::Forky) && !self.is_ready()
+        self.is_lost() || (self.debian_suite() == Some(DebianSuite::Forky) && !self.is_ready())
+    }
+
+    /// Whether it is not set up, and its suite has left the mirror.
+    pub fn is_lost(&self) -> bool {
+        let has_left = self.debian_suite().is_some_and(DebianSuite::has_left_the_mirror);
+        has_left && !self.is_ready()
+    }
+
+    /// Whether it is ready, or is set up when it is opened.
+    pub fn is_at_hand(&self) -> bool {
+        self.is_ready() || fetches_on_demand()
     }
 
     pub fn is_ready(&self) -> bool {
@@ -398,6 +433,10 @@ impl<S: Catalogue> Selected<S> {
                     builtin.name
                 )
             }
+            _ if self.is_lost() => format!(
+                "its Debian release has left the mirror; run `understudy setup {} --mirror URL` with an archive that has it",
+                quoted(self.spec())
+            ),
             _ => format!("run `understudy setup {}`", quoted(self.spec())),
         }
     }
@@ -411,6 +450,8 @@ impl<S: Catalogue> Selected<S> {
     pub fn open(&self) -> Result<Result<Subject<S>, Box<Run>>> {
         let opened = if self.is_ready() {
             self.set_up(None)
+        } else if fetches_on_demand() {
+            self.set_up(None).map_err(Error::not_ready_because)
         } else {
             Err(self.missing())
         };
@@ -505,7 +546,7 @@ impl<S: Catalogue> Selected<S> {
             std::os::unix::fs::symlink(sysroot, out.join(SYSROOT_LINK)).in_file(out)?;
         }
         match self {
-            Self::Release(builtin, Release::Pinned(pinned, suite)) if *pinned != version => {
+            Self::Release(builtin, Release::Pinned(pinned, suite)) if !is_same_series(pinned, &version) => {
                 Err(Error::not_ready(format!(
                     "Debian {} now has {} {version}, not {pinned}; test it as {}=PATH",
                     suite.name(),

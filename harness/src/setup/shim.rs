@@ -59,8 +59,11 @@ impl Target {
         Ok(Self::of(headers.cpu))
     }
 
-    /// Runs clang in a folder, with no C library of its own.
-    pub fn link(&self, folder: &Path, arguments: &[&str]) -> Result<()> {
+    fn is_host(&self) -> bool {
+        self.triple.split('-').next() == Some(std::env::consts::ARCH)
+    }
+
+    fn clang(&self) -> Result<Command> {
         // lld does not link ELFv1.
         let linker = match self.cpu {
             Cpu::Ppc64 => find_program("powerpc64-linux-gnu-ld", "binutils-powerpc64-linux-gnu")?,
@@ -70,19 +73,23 @@ impl Target {
         clang
             .arg(format!("--target={}", self.triple))
             .arg(format!("--ld-path={}", linker.display()))
-            .args([
-                "-O2",
-                "-w",
-                "-fPIC",
-                "-ffreestanding",
-                "-nostdlibinc",
-                "-nostdlib",
-            ])
-            .args(["-fno-stack-protector", "-Wl,-z,now"]);
+            .arg("-nostdlibinc");
         if self.cpu == Cpu::Ppc32 {
             clang.arg("-msecure-plt");
         }
-        run(clang.args(arguments).current_dir(folder))?;
+        Ok(clang)
+    }
+
+    /// Runs a C compiler in a folder, with no C library of its own. The host's own will do for the host's CPU.
+    pub fn link(&self, folder: &Path, arguments: &[&str]) -> Result<()> {
+        let mut compiler = match self.clang() {
+            Err(_) if self.is_host() => Command::new(find_program("cc", "gcc")?),
+            clang => clang?,
+        };
+        compiler
+            .args(["-O2", "-w", "-fPIC", "-ffreestanding", "-nostdlib"])
+            .args(["-fno-stack-protector", "-Wl,-z,now"]);
+        run(compiler.args(arguments).current_dir(folder))?;
         Ok(())
     }
 

@@ -19,6 +19,11 @@ pub fn cache_folder() -> PathBuf {
     std::path::absolute(&folder).unwrap_or(folder)
 }
 
+/// Whether a command is to set up what it needs, rather than be incomplete without it.
+pub fn fetches_on_demand() -> bool {
+    std::env::var_os("UNDERSTUDY_FETCH").is_some_and(|value| !value.is_empty() && value != "0")
+}
+
 /// The record in a finished folder.
 #[derive(Serialize, Deserialize)]
 pub struct Stamp {
@@ -74,13 +79,9 @@ impl Workshop {
         ))?;
         // Whatever is here was left by a build that was killed.
         let _ = fs::remove_dir_all(cache.join("scratch"));
-        let mirror = mirror
-            .map(String::from)
-            .or_else(|| std::env::var("UNDERSTUDY_MIRROR").ok())
-            .filter(|mirror| !mirror.is_empty());
         Ok(Self {
             cache,
-            mirror,
+            mirror: mirror.map(String::from),
             updated: Default::default(),
             _lock: lock,
         })

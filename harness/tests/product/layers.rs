@@ -12,7 +12,7 @@ const LAYERS: [&[&str]; 9] = [
     &["setup"],
     &["suites", "bitfield", "cgroup", "frames", "gds", "patch"],
     &["replay"],
-    &["check", "fuzzer", "registry", "cli"],
+    &["check", "fuzzer", "registry", "doctor", "cli"],
 ];
 
 fn layer(module: &str) -> Option<usize> {

@@ -6,7 +6,6 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use linux_raw_sys::general::epoll_event;
 use rustix::fs::FileType;
 use understudy_model::cgroup::system::open_files::{FileNumber, Role};
 use understudy_model::cgroup::system::readiness::{ALWAYS, POLLERR};
@@ -15,7 +14,7 @@ use super::event_pipe::EventPipe;
 use super::server::Server;
 use super::waiting;
 use crate::process::syscall::EpollControl;
-use crate::process::{Call, Execution, Halt, Handled, Memory, Order, Pid, Sysno, Verdict};
+use crate::process::{Call, EpollEvent, Execution, Halt, Handled, Memory, Order, Pid, Sysno, Verdict};
 
 /// The kernel is given tokens in place of the program's data. They count on from this, which is no address and no small number.
 const FIRST_TOKEN: u64 = 0xbe11_5eed_0000_0000;
@@ -189,16 +188,14 @@ pub fn on_control(server: &mut Server, call: &mut Call, control: EpollControl) -
             .remove(&file);
         return Ok(Verdict::Return(0));
     }
-    let epoll_event { events, data } = call.get(control.event)?;
-    let mut for_kernel = epoll_event {
-        events: events & MANNERS,
-        data: server.interests.token_for(Interest {
-            file,
-            instance: (call.process, control.instance),
-            events,
-            data,
-        }),
-    };
+    let EpollEvent { events, data, .. } = call.get(control.event)?;
+    let token = server.interests.token_for(Interest {
+        file,
+        instance: (call.process, control.instance),
+        events,
+        data,
+    });
+    let mut for_kernel = EpollEvent::new(events & MANNERS, token);
     let found = waiting::events_of(server, file) & (events | POLLERR);
     if found & ALWAYS != 0 {
         for_kernel.events |= libc::EPOLLOUT as u32;
@@ -278,7 +275,7 @@ pub fn translate_events(server: &mut Server, memory: &impl Memory, array: u64, c
     if server.interests.is_empty() {
         return;
     }
-    let all: Vec<epoll_event> = memory.read(array, count).unwrap_or_default();
+    let all: Vec<EpollEvent> = memory.read(array, count).unwrap_or_default();
     let mut reported = Vec::new();
     for (index, event) in all.into_iter().enumerate() {
         let position = event.data.wrapping_sub(FIRST_TOKEN) as usize;
@@ -286,14 +283,11 @@ pub fn translate_events(server: &mut Server, memory: &impl Memory, array: u64, c
             continue;
         };
         let events = waiting::events_of(server, interest.file) & (interest.events | POLLERR);
-        let address = array + (index * size_of::<epoll_event>()) as u64;
+        let address = array + (index * size_of::<EpollEvent>()) as u64;
         // The kernel has just written there.
         let _ = memory.put(
             address,
-            epoll_event {
-                events,
-                data: interest.data,
-            },
+            EpollEvent::new(events, interest.data)
         );
         let (_, instance) = interest.instance;
         let queued = server.interests.queued.entry(instance).or_default();

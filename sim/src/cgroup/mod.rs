@@ -85,6 +85,14 @@ struct Host {
     refused_calls: Vec<&'static str>,
 }
 
+/// Which namespaces the host has allowed a simulator's programs.
+pub struct Namespaces {
+    /// Without one of mounts, Landlock protects the host's cgroups.
+    pub has_own_mounts: bool,
+    /// Snapshots need one of pids.
+    pub has_own_pids: bool,
+}
+
 /// Runs the same programs any number of times, on the thread that made it.
 pub struct Simulator {
     /// Runs them.
@@ -111,6 +119,14 @@ impl Simulator {
             owner: (!user.is_root()).then_some([user.as_raw(), group.as_raw()]),
         };
         Ok(Self { supervisor, host })
+    }
+
+    /// Those that its programs run in.
+    pub fn namespaces(&self) -> Namespaces {
+        Namespaces {
+            has_own_mounts: self.host.is_covered,
+            has_own_pids: self.supervisor.has_own_pids(),
+        }
     }
 
     /// Ends the last run, and returns the machine for a new one.

@@ -1,6 +1,5 @@
 //! Reading and writing simulated files, and passing their descriptors.
 
-use linux_raw_sys::general::pollfd;
 use understudy_model::cgroup::system::Operation;
 use understudy_model::cgroup::system::open_files::{FileNumber, OpenFile, Role};
 
@@ -8,6 +7,7 @@ use super::server::Server;
 use super::watches::Change;
 use super::{control, id_maps, listeners, texts, traps, usage};
 use crate::process::syscall::{Buffer, Direction, Splice, Transfer};
+use crate::process::transfers::is_ready;
 use crate::process::{Call, Halt, Handled, Memory, Sysno, Verdict};
 
 /// More than any file takes or gives in one call.
@@ -228,7 +228,7 @@ pub fn on_splice(server: &mut Server, call: &mut Call, splice: Splice) -> Handle
     if to.is_none() && splice.offsets[1] == 0 {
         // A call cannot wait for its turn once the thread has made another in its place.
         server.enter_file(call, Operation::Read, file)?;
-        if has_room(call, splice.to)? {
+        if is_ready(call, splice.to, Direction::Out)? {
             return copy_out(server, call, file, splice);
         }
     }
@@ -243,20 +243,6 @@ fn is_skipped(server: &Server, call: &Call, splice: Splice) -> bool {
     !splice.is_between_files
         && call.arguments()[splice.len_argument] == 0
         && server.system.skips_empty_splice()
-}
-
-fn has_room(call: &mut Call, fd: i32) -> Handled<bool> {
-    let events = libc::POLLOUT;
-    let scratch = call.scratch()?;
-    call.put(
-        scratch,
-        pollfd {
-            fd,
-            events,
-            revents: 0,
-        },
-    )?;
-    Ok(call.inject(Sysno::poll, &[scratch, 1, 0])? == 1)
 }
 
 /// `sendfile` or `splice` from a simulated file. It may copy less than it has been asked for.

@@ -85,6 +85,13 @@ pub fn lasting_path(call: &Call, descriptor: i32) -> io::Result<String> {
     ))
 }
 
+/// Of the flags that the model looks at, only `O_NOFOLLOW` has another value on another host.
+fn as_on_x86_64(flags: i32) -> i32 {
+    const O_NOFOLLOW: i32 = 0o40_0000;
+    let others = flags & !(O_NOFOLLOW | libc::O_NOFOLLOW);
+    if flags & libc::O_NOFOLLOW == 0 { others } else { others | O_NOFOLLOW }
+}
+
 fn reopen(call: &Call, descriptor: i32) -> io::Result<Opened> {
     let link = call.proc_fs().descriptor_path(call.tid, descriptor);
     let flags = call
@@ -104,7 +111,7 @@ fn reopen(call: &Call, descriptor: i32) -> io::Result<Opened> {
     Ok(Opened {
         name: escaped(fs::read_link(&link)?.file_name().unwrap_or_default()),
         path: lasting_path(call, descriptor)?,
-        flags,
+        flags: as_on_x86_64(flags),
         file,
     })
 }

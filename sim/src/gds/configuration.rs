@@ -2,8 +2,8 @@
 
 use std::path::Path;
 
-use json_comments::CommentSettings;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json_lenient::{Deserializer, Map, Value};
 use understudy_model::gds::gpu::host::{Configuration, Setting};
 
 const LEN_MAX: u64 = 1 << 20;
@@ -21,13 +21,19 @@ pub fn read(path: &Path) -> Result<Configuration, String> {
     if text.starts_with('\u{feff}') {
         return Err("it begins with a byte order mark, which cuFile refuses".into());
     }
-    let json = CommentSettings::c_style().strip_comments(text.as_bytes());
-    let sections: serde_json::Map<String, Value> =
-        serde_json::from_reader(json).map_err(|error| error.to_string())?;
+    let sections = parse(&text).map_err(|error| error.to_string())?;
     for (key, value) in sections {
         flatten(key, value, &mut configuration);
     }
     Ok(configuration)
+}
+
+fn parse(text: &str) -> serde_json_lenient::Result<Map<String, Value>> {
+    let mut json = Deserializer::from_str(text);
+    json.set_ignore_trailing_commas(false);
+    let sections = Map::deserialize(&mut json)?;
+    json.end()?;
+    Ok(sections)
 }
 
 fn flatten(key: String, value: Value, into: &mut Configuration) {

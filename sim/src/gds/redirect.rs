@@ -17,6 +17,7 @@ use object::{LittleEndian, ReadCache, ReadRef, StringTable};
 use procfs::process::{MMPermissions, MMapPath, MemoryMap};
 
 use super::kit::LIBRARIES;
+use crate::process::arch::{has_room_for_jump, jump_to};
 use crate::process::{Call, Handled, Verdict};
 
 // Indices into `LIBRARIES`.
@@ -39,10 +40,6 @@ const OF_CUFILE: [&str; 4] = [
 /// CUDA 13 has it without the suffix.
 const OF_RUNTIME_12: &str = "cudaGetDeviceProperties_v2";
 
-const JUMP_LEN: u64 = 12;
-/// Compilers pad each function to this, so a shorter one has room too.
-const FUNCTION_ALIGNMENT: u64 = 16;
-
 /// The offset in its file of each function that has one of NVIDIA's names.
 type Functions = HashMap<String, u64>;
 
@@ -53,12 +50,8 @@ struct Jump {
     to: u64,
 }
 
-/// `movabs rax, target; jmp rax`. No function of the interface takes anything in `rax`.
-fn jump_to(target: u64) -> Vec<u8> {
-    [&[0x48, 0xb8][..], &target.to_le_bytes(), &[0xff, 0xe0]].concat()
-}
-
-fn functions<'a>(data: impl ReadRef<'a>) -> object::Result<Functions> {
+/// Those for whose address and size `is_wanted` holds.
+fn functions<'a>(data: impl ReadRef<'a>, is_wanted: fn(u64, u64) -> bool) -> object::Result<Functions> {
     let header = FileHeader64::<LittleEndian>::parse(data)?;
     let segments = header.program_headers(LittleEndian, data)?;
     let file_offset = |address: u64| {
@@ -91,10 +84,8 @@ fn functions<'a>(data: impl ReadRef<'a>) -> object::Result<Functions> {
         {
             let name = symbol.name(LittleEndian, names)?;
             let address = symbol.st_value(LittleEndian);
-            let has_room = symbol.st_size(LittleEndian) >= JUMP_LEN
-                || address.is_multiple_of(FUNCTION_ALIGNMENT);
             if (name.starts_with(b"cu") || name.starts_with(b"__cuda"))
-                && has_room
+                && is_wanted(address, symbol.st_size(LittleEndian))
                 && let Some(offset) = file_offset(address)
             {
                 found.insert(String::from_utf8_lossy(name).into(), offset);
@@ -106,12 +97,12 @@ fn functions<'a>(data: impl ReadRef<'a>) -> object::Result<Functions> {
 
 fn jumps_in(path: &Path) -> Vec<Jump> {
     static STAND_INS: LazyLock<[Functions; 4]> = LazyLock::new(|| {
-        LIBRARIES.map(|(.., bytes)| functions(bytes).expect("the build has made it"))
+        LIBRARIES.map(|(.., bytes)| functions(bytes, |_, _| true).expect("the build has made it"))
     });
     // What is no ELF file has no such copy.
     let own = File::open(path)
         .ok()
-        .and_then(|file| functions(&ReadCache::new(file)).ok());
+        .and_then(|file| functions(&ReadCache::new(file), has_room_for_jump).ok());
     let own = own.unwrap_or_default();
     let has_all = |names: &[&str]| names.iter().all(|name| own.contains_key(*name));
     let mut libraries = Vec::new();

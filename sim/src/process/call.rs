@@ -113,10 +113,16 @@ impl<'a> Call<'a> {
         })
     }
 
-    /// For a thread that has stopped for a signal: the call that it is returning from, if any.
-    pub(super) fn after_return(tracer: &'a mut Tracer, tid: Pid) -> Option<Self> {
+    /// For a thread that has stopped for a signal: the call that it is returning from, if any. `last_watched` is the
+    /// last one whose end has been seen, for a kernel that no longer shows it.
+    pub(super) fn after_return(tracer: &'a mut Tracer, tid: Pid, last_watched: Option<Registers>) -> Option<Self> {
         let thread = tracer.thread(tid)?;
-        let registers = Registers::of(thread.tracee).ok()?;
+        let mut registers = Registers::of(thread.tracee).ok()?;
+        if let Some(call) = last_watched
+            && call.returning(call.result()) == registers
+        {
+            registers = call;
+        }
         Some(Self {
             stage: Stage::Returned,
             ..Self::new(tracer, tid, thread, known_number(&registers)?, registers)
@@ -247,7 +253,7 @@ impl<'a> Call<'a> {
         self.registers.for_unwinding()
     }
 
-    /// Has injected calls use the `syscall` instruction that ends at this address.
+    /// Has injected calls use the system call instruction that ends at this address.
     pub fn inject_at(&mut self, gate: u64) {
         self.gate = Some(gate);
     }
@@ -452,7 +458,7 @@ pub(super) fn intercept(
     event: Event,
 ) -> bool {
     let registers = Registers::of(tracer.tracee(tid));
-    if !registers.is_ok_and(|registers| registers.is_before_call()) {
+    if event != Event::Call && !registers.is_ok_and(|registers| registers.is_before_call()) {
         return false;
     }
     let Ok(mut call) = Call::at_entry(tracer, tid, Duration::ZERO) else {

@@ -58,7 +58,7 @@ pub fn first(is_trapped: impl Fn(&Syscall) -> bool) -> BpfProgram {
 
 /// As [`first`], and traps the calls by which a debugger's breakpoints come and go: those that map code or make it
 /// writable, and those that set the action of `SIGTRAP`.
-#[cfg(feature = "frames")]
+#[cfg(all(feature = "frames", target_arch = "x86_64"))]
 pub fn for_debugger(is_trapped: impl Fn(&Syscall) -> bool) -> BpfProgram {
     const PROTECTION_ARGUMENT: u8 = 2;
     let lacks = |bits: i32| only_if(PROTECTION_ARGUMENT, SeccompCmpOp::MaskedEq(bits as u64), 0);

@@ -1,7 +1,9 @@
-//! What a seccomp filter of the host's, such as Docker's, refuses before the supervisor could see it.
+//! What the host refuses, as Docker's seccomp filter does, before the supervisor could see it.
 #![allow(unsafe_code)]
 
 use std::io;
+
+use nix::sys::personality::{self, Persona};
 
 /// Those of `clone3` and `bpf` that it refuses.
 pub fn calls_refused_by_host() -> Vec<&'static str> {
@@ -21,4 +23,20 @@ pub fn calls_refused_by_host() -> Vec<&'static str> {
         }
     }
     refused
+}
+
+/// Whether programs can be started with the same addresses each time.
+pub fn can_fix_addresses() -> bool {
+    let Ok(persona) = personality::get() else {
+        return false;
+    };
+    let is_allowed = personality::set(persona | Persona::ADDR_NO_RANDOMIZE).is_ok();
+    // It counts only for the programs that this thread starts.
+    let _ = personality::set(persona);
+    is_allowed
+}
+
+/// Whether programs can be stopped when they read the CPU's own clock.
+pub fn can_trap_cpu_clock() -> bool {
+    rustix::process::time_stamp_counter_readability().is_ok()
 }

@@ -15,9 +15,9 @@ use std::ptr::null;
 use std::sync::Arc;
 
 use nix::sys::personality::{self, Persona};
+use rustix::process::{TimeStampCounterReadability, set_time_stamp_counter_readability};
 use seccompiler::sock_filter;
 
-use super::arch;
 use super::confinement::{Confinement, map_ids, stop_propagation, write_file};
 use super::ptrace::{self, Event, Tracee};
 
@@ -50,7 +50,7 @@ pub enum Isolation {
     /// They have a pid namespace too.
     PidNamespace,
     /// They have a pid namespace, and nothing else.
-    #[cfg_attr(not(feature = "frames"), expect(dead_code))]
+    #[cfg_attr(not(all(feature = "frames", target_arch = "x86_64")), expect(dead_code))]
     OnlyPids,
 }
 
@@ -436,10 +436,10 @@ fn prepare_for_programs(plan: &Plan) -> io::Result<()> {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid()))?;
     if matches!(plan.isolation, Isolation::Session | Isolation::PidNamespace) {
         rustix::process::setsid()?;
-        // A container may refuse either. Programs then see more of the host.
+        // A container may refuse either, and AArch64 has the second since Linux 6.12. Programs then see more of the host.
         let _ = personality::get()
             .and_then(|persona| personality::set(persona | Persona::ADDR_NO_RANDOMIZE));
-        let _ = arch::trap_clock_instructions();
+        let _ = set_time_stamp_counter_readability(TimeStampCounterReadability::RaiseSIGSEGV);
     }
     nix::sys::signal::SigSet::empty().thread_set_mask()?;
     let filter = libc::sock_fprog {

@@ -8,6 +8,34 @@ use super::{Halt, Handled};
 
 pub const PATH_MAX: usize = 4096;
 
+/// The size of the host's pages. AArch64 has three.
+pub fn page_len() -> u64 {
+    rustix::param::page_size() as u64
+}
+
+const EPOLL_PADDING_LEN: usize = size_of::<kernel::epoll_event>() - size_of::<u32>() - size_of::<u64>();
+
+/// `struct epoll_event`, with its padding spelt out. Only x86-64 has none.
+#[derive(Clone, Copy)]
+#[repr(C, packed)]
+#[allow(missing_docs)]
+pub struct EpollEvent {
+    pub events: u32,
+    padding: [u8; EPOLL_PADDING_LEN],
+    pub data: u64,
+}
+
+impl EpollEvent {
+    /// Its padding is zero.
+    pub fn new(events: u32, data: u64) -> Self {
+        Self {
+            events,
+            padding: [0; EPOLL_PADDING_LEN],
+            data,
+        }
+    }
+}
+
 /// A type that is nothing but its bytes.
 ///
 /// # Safety
@@ -45,7 +73,7 @@ plain!(
     kernel::statx,
     kernel::statfs64,
     kernel::pollfd,
-    kernel::epoll_event
+    EpollEvent
 );
 plain!(
     kernel::clone_args,

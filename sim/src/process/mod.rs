@@ -1,10 +1,10 @@
 //! Real programs under supervision: a seccomp filter stops them at the calls that a [`Service`] wants to answer, and
 //! ptrace carries the answers. Nothing here knows a suite.
 
-mod arch;
+pub(crate) mod arch;
 mod call;
 mod confinement;
-#[cfg(feature = "frames")]
+#[cfg(all(feature = "frames", target_arch = "x86_64"))]
 pub(crate) mod debugger;
 mod filter;
 #[cfg(any(feature = "cgroup", feature = "frames"))]
@@ -34,14 +34,14 @@ pub mod syscall;
 mod template;
 mod ticker;
 mod tracer;
-mod transfers;
+pub(crate) mod transfers;
 
-pub use arch::{O_LARGEFILE, Sysno};
+pub use arch::{LOADER, O_LARGEFILE, STAT_AT, Sysno};
 pub use call::{Call, Halt, Handled, SCRATCH_LEN, Verdict};
 pub use confinement::{COVER_SOURCE, Confinement, Mounts, PrivateFolder};
-pub use host_filter::calls_refused_by_host;
+pub use host_filter::{calls_refused_by_host, can_fix_addresses, can_trap_cpu_clock};
 pub use launcher::{Program, StartError};
-pub use memory::{Memory, Plain};
+pub use memory::{EpollEvent, Memory, Plain, page_len};
 pub use namespace_files::namespace_kind;
 pub use pid_namespaces::PidNamespaces;
 pub use proc_fs::{HostFile, ProcFs};

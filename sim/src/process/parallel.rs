@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::time::{Duration, Instant};
 
-use super::arch::{Registers, Sysno};
+use super::arch::{Registers, SIGNAL_STOP_SHOWS_CALL, Sysno};
 use super::call::{Stage, intercept};
 use super::listener::Listener;
 use super::ptrace::{Event, Tracee};
@@ -36,8 +36,14 @@ pub fn traps(syscall: &Syscall) -> bool {
             awaited,
             Awaited::Epoll { .. } | Awaited::Signal | Awaited::Semaphore
         ),
-        _ => false,
+        _ => needs_watching(syscall),
     }
+}
+
+/// A signal that is ignored can cut these short, or make them fail. Unless the kernel shows the call at the signal's
+/// stop, that can be mended only if its start has been seen.
+fn needs_watching(syscall: &Syscall) -> bool {
+    !SIGNAL_STOP_SHOWS_CALL && matches!(syscall, Syscall::Transfer(_) | Syscall::Socket(..))
 }
 
 /// A call whose return is waited for.
@@ -54,6 +60,8 @@ struct Watched {
 #[derive(Default)]
 struct Task {
     watched: Option<Watched>,
+    /// The last call that was watched, with its result, until a signal's handler runs.
+    last_watched: Option<Registers>,
     /// When its wait times out. It is kept while the wait is restarted.
     deadline: Option<Instant>,
     is_frozen: bool,
@@ -309,6 +317,9 @@ impl Task {
 
     /// A wait is watched, so that it can be restarted with the time that it has left.
     fn pass(&mut self, call: &mut Call, syscall: &Syscall) -> Handled {
+        if needs_watching(syscall) {
+            return Ok(Verdict::Rewrite(call.arguments()));
+        }
         let Syscall::Wait(awaited, timeout) = syscall else {
             return Ok(Verdict::Pass);
         };
@@ -340,7 +351,7 @@ impl Task {
 
     /// Says whether an ignored signal has cut a transfer short. If so, the thread goes on with the rest.
     fn continue_transfer(&mut self, tracer: &mut Tracer, pid: Pid, signal: i32) -> Handled<bool> {
-        let Some(mut call) = Call::after_return(tracer, pid) else {
+        let Some(mut call) = Call::after_return(tracer, pid, self.last_watched) else {
             return Ok(false);
         };
         let original = call.registers;
@@ -351,6 +362,7 @@ impl Task {
             return Ok(false);
         };
         if !signals::is_ignored(call.proc_fs(), pid, signal) {
+            self.last_watched = None;
             return Ok(false);
         }
         if wants_all(&mut call, &transfer) != Ok(true) {
@@ -377,7 +389,9 @@ impl Task {
         if let Some(done) = watched.transferred {
             // It is still in its call, since the next signal may have cut this part short too.
             let total = done + current.result().max(0);
-            return watched.original.with_result(total).give_to(tracee);
+            let registers = watched.original.with_result(total);
+            self.last_watched = Some(registers);
+            return registers.give_to(tracee);
         }
         let mut result = current.result();
         if let Some(awaited) = watched.polled
@@ -394,6 +408,7 @@ impl Task {
                 .interrupted(watched.restart.unwrap_or(restart)),
             None => {
                 self.deadline = None;
+                self.last_watched = Some(watched.original.with_result(result));
                 watched.original.returning(result)
             }
         };

@@ -10,26 +10,25 @@ use twox_hash::XxHash64;
 
 use super::arch::{RED_ZONE_LEN, Registers, VectorRegisters};
 use super::tracer::Tracer;
-use super::{Memory, Pid};
+use super::{Memory, Pid, page_len};
 
-const PAGE_LEN: u64 = 4096;
 /// To read more takes longer than the runs that it could save.
 const WRITTEN_LEN_MAX: u64 = 2 << 20;
 const WRITABLE_LEN_MAX: u64 = 64 << 20;
 
 /// The stretches of a mapping that are neither a file's own pages nor untouched.
 fn written_parts(pagemap: &File, addresses: Range<u64>) -> Option<Vec<Range<u64>>> {
-    let pages = (addresses.end - addresses.start) / PAGE_LEN;
+    let pages = (addresses.end - addresses.start) / page_len();
     let mut entries = vec![0; pages as usize * 8];
     pagemap
-        .read_exact_at(&mut entries, addresses.start / PAGE_LEN * 8)
+        .read_exact_at(&mut entries, addresses.start / page_len() * 8)
         .ok()?;
     let mut parts: Vec<Range<u64>> = Vec::new();
     for (entry, page) in entries
         .as_chunks()
         .0
         .iter()
-        .zip(addresses.step_by(PAGE_LEN as usize))
+        .zip(addresses.step_by(page_len() as usize))
     {
         let flags = MemoryPageFlags::from_bits_retain(u64::from_ne_bytes(*entry));
         if !flags.intersects(MemoryPageFlags::PRESENT | MemoryPageFlags::SWAP)
@@ -38,8 +37,8 @@ fn written_parts(pagemap: &File, addresses: Range<u64>) -> Option<Vec<Range<u64>
             continue;
         }
         match parts.last_mut() {
-            Some(last) if last.end == page => last.end += PAGE_LEN,
-            _ => parts.push(page..page + PAGE_LEN),
+            Some(last) if last.end == page => last.end += page_len(),
+            _ => parts.push(page..page + page_len()),
         }
     }
     Some(parts)
@@ -54,7 +53,9 @@ fn hash_memory(
     let pagemap = tracer
         .proc_fs
         .opened(File::open(tracer.proc_fs.path(process, "pagemap")))?;
-    let (mut writable_len, mut written_len) = (0, 0);
+    let zeros = vec![0; page_len() as usize];
+    let mut writable_len = 0;
+    let mut written_len = 0;
     for map in tracer.proc_fs.maps(process)? {
         let (start, end) = map.address;
         // What lies below the stack pointer is left over from calls that have returned.
@@ -90,10 +91,10 @@ fn hash_memory(
                 .read(part.start, (part.end - part.start) as usize)
                 .ok()?;
             for (page, address) in bytes
-                .chunks(PAGE_LEN as usize)
-                .zip(part.step_by(PAGE_LEN as usize))
+                .chunks(page_len() as usize)
+                .zip(part.step_by(page_len() as usize))
             {
-                let is_as_if_untouched = map.inode == 0 && page == [0; PAGE_LEN as usize];
+                let is_as_if_untouched = map.inode == 0 && page == zeros;
                 if !is_as_if_untouched {
                     hasher.write_u64(address);
                     hasher.write(page);

@@ -130,7 +130,7 @@ impl Tracee {
     }
 
     /// As [`Self::deliver`], and it stops before the first instruction of the signal's handler.
-    #[cfg(feature = "frames")]
+    #[cfg(all(feature = "frames", target_arch = "x86_64"))]
     pub fn deliver_until_handler(self, signal: i32) {
         // SAFETY: the request takes no pointer.
         unsafe { libc::ptrace(libc::PTRACE_SINGLESTEP, self.0, 0usize, signal as usize) };

@@ -165,6 +165,11 @@ impl Supervisor {
         })
     }
 
+    /// Whether the programs have a pid namespace of their own.
+    pub fn has_own_pids(&self) -> bool {
+        self.tracer.has_own_pids()
+    }
+
     /// `/proc`, as the programs see it.
     pub fn proc_fs(&self) -> &ProcFs {
         &self.tracer.proc_fs

@@ -1,9 +1,12 @@
 //! Writes, and reads with `MSG_WAITALL`, go on until all is done. The kernel ends one early for a signal, and a traced
 //! thread gets even those that it ignores. So the supervisor has the rest moved by further calls.
 
+use std::time::Duration;
+
+use linux_raw_sys::general::pollfd;
 use rustix::fs::FileType;
 
-use super::syscall::{Buffer, Direction, Transfer};
+use super::syscall::{Buffer, Direction, Transfer, Unit};
 use super::{Call, Handled, Memory, Sysno};
 
 /// The first piece of what is left of a transfer.
@@ -65,4 +68,25 @@ pub fn wants_all(call: &mut Call, transfer: &Transfer) -> Handled<bool> {
         &[transfer.fd as u64, option[0], option[1], kind, len],
     )?;
     Ok(call.get::<i32>(kind)? == libc::SOCK_STREAM)
+}
+
+/// Whether a transfer could begin without waiting.
+pub fn is_ready(call: &mut Call, fd: i32, direction: Direction) -> Handled<bool> {
+    let no_time = call.scratch()?;
+    let entry = no_time + Unit::LEN;
+    let events = if direction == Direction::In {
+        libc::POLLIN
+    } else {
+        libc::POLLOUT
+    };
+    Unit::Nanoseconds.write(call, no_time, Duration::ZERO)?;
+    call.put(
+        entry,
+        pollfd {
+            fd,
+            events,
+            revents: 0,
+        },
+    )?;
+    Ok(call.inject(Sysno::ppoll, &[entry, 1, no_time, 0])? > 0)
 }

@@ -91,7 +91,7 @@ pub fn scan(
     let mut left_out = Vec::new();
     if specs.is_empty() {
         for loader in setup::defaults::<Bitfield>() {
-            if !loader.is_ready() {
+            if !loader.is_at_hand() {
                 left_out.push(loader.spec());
             } else if !matches!(loader, Selected::Reference) {
                 loaders.push(loader);

@@ -317,7 +317,7 @@ impl Generator {
             0..11 => Op::Rmdir(self.fs.script_path(id)),
             11 => Op::Mkdir(self.path(), mode),
             12 => Op::Rmdir(self.path()),
-            13 => pick(&mut self.rng, &[Op::Unlink, Op::Symlink])(self.path()),
+            13 => pick::<fn(_) -> _>(&mut self.rng, &[Op::Unlink, Op::Symlink])(self.path()),
             14 => Op::Rename(self.path(), self.path()),
             15 => Op::Rename(
                 self.fs.script_path(id),

@@ -27,7 +27,7 @@ pub struct Opened {
     pub name: String,
     /// With enough of its folder to tell it from the program's other files.
     pub path: String,
-    /// As `fcntl` would give them.
+    /// As `fcntl` would give them on x86-64.
     pub flags: i32,
     /// `None` for anything but a regular file or a block device.
     pub file: Option<Rc<dyn File>>,

@@ -11,7 +11,6 @@ use super::queue::{Access, FileAccess, Work};
 use super::{Event, Gpu};
 use crate::cpu::Span;
 
-const PAGE: u64 = 4096;
 /// After so many touches beside its bytes, work is no longer guarded.
 const OPEN_PAGES_MAX: usize = 64;
 /// `cudaHostRegisterReadOnly`. Such memory must keep the protection that it has.
@@ -36,11 +35,6 @@ pub struct Guard {
 
 fn between(start: u64, end: u64) -> Span {
     Span::new(start, end.saturating_sub(start))
-}
-
-fn pages_around(span: Span) -> Span {
-    let end = span.end().checked_next_multiple_of(PAGE);
-    between(span.address / PAGE * PAGE, end.unwrap_or(u64::MAX))
 }
 
 /// The same pages without overlaps, each with its strictest protection.
@@ -76,6 +70,15 @@ fn flattened(guards: &[Guard]) -> Vec<Guard> {
 }
 
 impl Gpu {
+    fn page_start(&self, address: u64) -> u64 {
+        address / self.page_len * self.page_len
+    }
+
+    fn pages_around(&self, span: Span) -> Span {
+        let end = span.end().checked_next_multiple_of(self.page_len);
+        between(self.page_start(span.address), end.unwrap_or(u64::MAX))
+    }
+
     /// The pages at which a touch must be told to [`Self::host_touches`], in order.
     pub fn guards(&self) -> Vec<Guard> {
         let mut guards = Vec::new();
@@ -90,7 +93,7 @@ impl Gpu {
                 for page in work.open_pages.range(rest.address..rest.end()) {
                     let pages = between(rest.address, *page);
                     guards.push(Guard { pages, protection });
-                    rest = between(page + PAGE, rest.end());
+                    rest = between(page + self.page_len, rest.end());
                 }
                 guards.push(Guard {
                     pages: rest,
@@ -121,16 +124,16 @@ impl Gpu {
             if buffer.is_device() {
                 return nothing;
             }
-            return pages_around(inside(buffer.span));
+            return self.pages_around(inside(buffer.span));
         }
         match self.memory.locked_at(bounds.address) {
             // A page at either end may hold anything else, such as a stack.
             Some(locked) if locked.flags & READ_ONLY == 0 => {
-                let pages = pages_around(inside(locked.span));
+                let pages = self.pages_around(inside(locked.span));
                 let start = pages
                     .address
-                    .max(locked.span.address.next_multiple_of(PAGE));
-                between(start, pages.end().min(locked.span.end() / PAGE * PAGE))
+                    .max(locked.span.address.next_multiple_of(self.page_len));
+                between(start, pages.end().min(self.page_start(locked.span.end())))
             }
             _ => nothing,
         }
@@ -139,7 +142,7 @@ impl Gpu {
     /// The host is about to read or write guarded pages. Afterwards they are no longer guarded, as far as it needs.
     pub fn host_touches(&mut self, host: &mut dyn Host, span: Span, writes: bool) {
         let own = Access::new(span, writes);
-        let pages = pages_around(span);
+        let pages = self.pages_around(span);
         let mut misuse = None;
         let mut racing = Vec::new();
         let mut neighbours = Vec::new();
@@ -167,7 +170,7 @@ impl Gpu {
             if racing.contains(&work.serial) {
                 work.is_guarded = false;
             } else if neighbours.contains(&work.serial) {
-                let touched = (pages.address..pages.end()).step_by(PAGE as usize);
+                let touched = (pages.address..pages.end()).step_by(self.page_len as usize);
                 work.open_pages.extend(touched.take(OPEN_PAGES_MAX + 1));
                 work.is_guarded = work.open_pages.len() <= OPEN_PAGES_MAX;
             }

@@ -217,6 +217,7 @@ pub struct Gpu {
     pools: pools::Pools,
     events: Vec<Event>,
     remaps: Vec<Remap>,
+    page_len: u64,
 }
 
 impl Gpu {
@@ -237,7 +238,14 @@ impl Gpu {
             pools: pools::Pools::default(),
             events: Vec::new(),
             remaps: Vec::new(),
+            page_len: 4096,
         }
+    }
+
+    /// For a host whose pages are larger than 4 KiB, up to 64 KiB.
+    pub fn with_page_len(mut self, bytes: u64) -> Self {
+        self.page_len = bytes;
+        self
     }
 
     /// Gives new buffers their storage at once, so that the first transfer is as fast as the rest.

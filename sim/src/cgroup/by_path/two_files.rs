@@ -8,7 +8,7 @@ use super::{pass_on, removed};
 use crate::cgroup::locate::{self, Inside, Target};
 use crate::cgroup::server::{Server, done};
 use crate::process::syscall::{FileName, TwoFileAction};
-use crate::process::{Call, Halt, Handled, Sysno, Verdict};
+use crate::process::{STAT_AT, Call, Halt, Handled, Verdict};
 
 /// For its error.
 fn look_up_on_host(call: &mut Call, name: FileName) -> Handled<()> {
@@ -21,7 +21,7 @@ fn look_up_on_host(call: &mut Call, name: FileName) -> Handled<()> {
         };
         let status = call.scratch()?;
         call.inject(
-            Sysno::newfstatat,
+            STAT_AT,
             &[folder as u64, name.address, status, flags as u64],
         )?;
     }

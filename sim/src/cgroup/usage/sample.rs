@@ -1,8 +1,9 @@
 //! What `/proc` says about the memory of a process.
 
-use crate::process::{Pid, ProcFs};
+use crate::process::{Pid, ProcFs, page_len};
 
 const KIB: u64 = 1024;
+/// The simulated kernel counts in these, whatever the host has.
 const PAGE_LEN: u64 = 4096;
 /// With less than this in shared memory, nobody looks at which mappings that is in.
 const NOTABLE_SHARED_LEN: u64 = 1 << 20;
@@ -73,5 +74,5 @@ impl Sample {
 pub fn faulted_len(proc_fs: &ProcFs, process: Pid) -> u64 {
     proc_fs
         .process_stat(process)
-        .map_or(0, |stat| stat.minflt * PAGE_LEN)
+        .map_or(0, |stat| stat.minflt * page_len())
 }

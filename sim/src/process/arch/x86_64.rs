@@ -2,25 +2,32 @@
 
 use std::io;
 
+use framehop::x86_64::UnwindRegsX86_64;
 use nix::sys::ptrace::{self, regset};
 use seccompiler::TargetArch;
 pub use syscalls::x86_64::Sysno;
 
-use crate::process::ptrace::Tracee;
+use crate::process::ptrace::{SignalOrigin, Tracee};
 use crate::process::stack::FrameRegisters;
 use crate::process::syscall::*;
 use crate::process::{Handled, Memory};
 
 pub const TARGET: TargetArch = TargetArch::x86_64;
 
-/// The newest call that is decoded. Later ones are answered as by an older kernel, since some of them name files.
-pub const NEWEST_CALL: Sysno = Sysno::futex_requeue;
+/// The file name of glibc's loader.
+pub const LOADER: &str = "ld-linux-x86-64.so.2";
+
+/// The call that gets a file's status by a folder and a path.
+pub const STAT_AT: Sysno = Sysno::newfstatat;
 
 /// How far below its stack pointer a function may keep data.
 pub const RED_ZONE_LEN: u64 = 128;
 
 /// `O_LARGEFILE` as the kernel has it. It sets that on every open file of a 64-bit program.
 pub const O_LARGEFILE: i32 = 0o100000;
+
+/// Whether a thread that has stopped for a signal still shows which call it is returning from.
+pub const SIGNAL_STOP_SHOWS_CALL: bool = true;
 
 const SYSCALL_INSTRUCTION_LEN: u64 = 2;
 const CODE_SEGMENT_64_BIT: u64 = 0x33;
@@ -66,17 +73,13 @@ impl Registers {
         self.0.rax as i64
     }
 
-    /// For a stop at a call: whether that is before it. The kernel presets the result.
+    /// For a stop that has been asked for at a call's start and end: whether this is the start. The kernel presets the result.
     pub fn is_before_call(&self) -> bool {
         self.number().is_some() && self.result() == -i64::from(libc::ENOSYS)
     }
 
     pub fn stack_pointer(&self) -> u64 {
         self.0.rsp
-    }
-
-    pub fn frame_pointer(&self) -> u64 {
-        self.0.rbp
     }
 
     pub fn instruction_pointer(&self) -> u64 {
@@ -86,8 +89,7 @@ impl Registers {
     pub fn for_unwinding(&self) -> FrameRegisters {
         FrameRegisters {
             instruction_pointer: self.0.rip,
-            stack_pointer: self.0.rsp,
-            frame_pointer: self.0.rbp,
+            others: UnwindRegsX86_64::new(self.0.rip, self.0.rsp, self.0.rbp),
         }
     }
 
@@ -131,11 +133,6 @@ impl Registers {
         self.returning(self.0.orig_rax as i64)
     }
 
-    /// For a call that a signal has interrupted. The kernel then restarts it, or makes it fail with `EINTR`.
-    pub fn interrupted(self, restart: Restart) -> Self {
-        self.with_result(restart.code())
-    }
-
     /// For a call that has been made, and has yet to return.
     pub fn with_result(mut self, result: i64) -> Self {
         self.0.rax = result as u64;
@@ -166,6 +163,16 @@ impl Registers {
         }
         Some(self)
     }
+
+    /// Whether the next instruction does something else when it is stepped.
+    pub fn is_changed_by_stepping(&self, _memory: &impl Memory) -> bool {
+        false
+    }
+}
+
+/// Whether a `SIGTRAP` is the end of a single step. A breakpoint instruction gives `SI_KERNEL`.
+pub fn is_end_of_step(origin: &SignalOrigin) -> bool {
+    origin.code > 0 && origin.code != libc::SI_KERNEL
 }
 
 /// The floating-point and vector registers of a stopped thread.
@@ -179,15 +186,7 @@ impl VectorRegisters {
     }
 }
 
-/// Makes the calling process, and all that it starts, fault when it reads the CPU's clock. It is async-signal-safe.
-pub fn trap_clock_instructions() -> io::Result<()> {
-    use rustix::process::{TimeStampCounterReadability, set_time_stamp_counter_readability};
-    Ok(set_time_stamp_counter_readability(
-        TimeStampCounterReadability::RaiseSIGSEGV,
-    )?)
-}
-
-/// `None` for a call that every architecture has.
+/// `None` for a call that every architecture decodes alike.
 pub fn decode_own(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<Option<Syscall>> {
     use Sysno::*;
     let int = |index| arguments.int(index);
@@ -246,4 +245,14 @@ pub fn decode_own(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<
 /// The arguments of a `clone` that has no new stack.
 pub fn clone_arguments(flags: u64, child_tid: u64) -> [u64; 5] {
     [flags, 0, 0, child_tid, 0]
+}
+
+/// `movabs rax, target; jmp rax`. Only a variadic function takes anything in `rax`.
+pub fn jump_to(target: u64) -> Vec<u8> {
+    [&[0x48, 0xb8][..], &target.to_le_bytes(), &[0xff, 0xe0]].concat()
+}
+
+/// Whether [`jump_to`] fits in a function of this address and size. Compilers pad each one to 16 bytes.
+pub fn has_room_for_jump(address: u64, size: u64) -> bool {
+    size >= jump_to(0).len() as u64 || address.is_multiple_of(16)
 }

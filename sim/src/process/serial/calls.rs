@@ -280,6 +280,7 @@ impl<S: Service> Executor<'_, S> {
                 machine.tasks[call.tid].links.clear_tid = address;
                 Ok(Next::Pass)
             }
+            Syscall::SetSignalAction(signal, action) => self.on_signal_action(call, signal, action),
             Syscall::SetRobustList(list) => {
                 machine.tasks[call.tid].links.robust_list = Some(list);
                 Ok(Next::Pass)

@@ -2,7 +2,6 @@
 
 use std::time::Duration;
 
-use linux_raw_sys::general::pollfd;
 use rustix::fs::FileType;
 use understudy_model::machine::races::{Dependence, Mode, Object};
 
@@ -16,7 +15,7 @@ use super::waits::{Attempt, Subject, Terms};
 use crate::process::syscall::{
     Awaited, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit,
 };
-use crate::process::transfers::{continuation, rest_of, wants_all};
+use crate::process::transfers::{is_ready, continuation, rest_of, wants_all};
 use crate::process::{Call, Halt, Handled, HostFile, Memory, Service, Sysno};
 
 /// That of `/dev/null`, `/dev/zero` and their kin.
@@ -406,26 +405,6 @@ impl<S: Service> Executor<'_, S> {
             SocketAction::SetOption { .. } => Ok(Next::Pass),
         }
     }
-}
-
-fn is_ready(call: &mut Call, fd: i32, direction: Direction) -> Handled<bool> {
-    let no_time = call.scratch()?;
-    let entry = no_time + Unit::LEN;
-    let events = if direction == Direction::In {
-        libc::POLLIN
-    } else {
-        libc::POLLOUT
-    };
-    Unit::Nanoseconds.write(call, no_time, Duration::ZERO)?;
-    call.put(
-        entry,
-        pollfd {
-            fd,
-            events,
-            revents: 0,
-        },
-    )?;
-    Ok(call.inject(Sysno::ppoll, &[entry, 1, no_time, 0])? > 0)
 }
 
 fn is_nonblocking(call: &mut Call, fd: i32) -> Handled<bool> {

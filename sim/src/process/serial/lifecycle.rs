@@ -42,7 +42,9 @@ impl<S: Service> Executor<'_, S> {
             tasks.admit_thread(child, process, lineage);
         } else {
             let model = tasks.process_of(parent);
-            let (space, shares_memory) = (model.space, model.shares_memory);
+            let space = model.space;
+            let shares_memory = model.shares_memory;
+            let restarting_signals = model.restarting_signals;
             let guardian = if birth.has(libc::CLONE_PARENT) {
                 model.parent
             } else {
@@ -50,6 +52,7 @@ impl<S: Service> Executor<'_, S> {
             };
             tasks.admit_process(child, guardian, lineage);
             tasks.process_of_mut(child).shares_memory = shares_memory;
+            tasks.process_of_mut(child).restarting_signals = restarting_signals;
             if birth.has(libc::CLONE_VM) {
                 tasks.process_of_mut(child).space = space;
             }

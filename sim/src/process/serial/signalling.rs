@@ -1,8 +1,10 @@
 //! Signals. The host's kernel queues and delivers them, and the machine has each receiver run so that it can.
 
 use std::io;
+use std::mem::offset_of;
 use std::time::Duration;
 
+use linux_raw_sys::general::kernel_sigaction;
 use understudy_model::machine::races::{Dependence, Mode, Object};
 
 use super::Executor;
@@ -14,7 +16,7 @@ use crate::process::ptrace::Tracee;
 use crate::process::signals::{self, Effect};
 use crate::process::syscall::{Clock, SignalTarget};
 use crate::process::tracer::Tracer;
-use crate::process::{Call, Handled, Pid, Service};
+use crate::process::{Call, Handled, Memory, Pid, Service};
 
 /// So that a loop which watches the CPU's clock gets somewhere. That clock counts nanoseconds.
 const COST_OF_A_CLOCK_INSTRUCTION: Duration = Duration::from_micros(1);
@@ -68,9 +70,11 @@ impl<S: Service> Executor<'_, S> {
             Effect::RunsHandler => {
                 if let Some(wait) = self.machine.waits.get(pid) {
                     let partial = (wait.transferred > 0).then_some(wait.transferred as i64);
+                    let process = self.machine.tasks.process_of(pid);
+                    let is_restarting = process.restarting_signals & signals::bit(signal) != 0;
                     let registers = match wait.result.or(partial) {
                         Some(result) => wait.registers.returning(result),
-                        None => wait.registers.interrupted(wait.restart),
+                        None => wait.registers.interrupted_by_handler(wait.restart, is_restarting),
                     };
                     registers.give_to(tracee);
                     self.machine.end_wait(pid, &tracee);
@@ -79,6 +83,23 @@ impl<S: Service> Executor<'_, S> {
             }
         }
         Ok(())
+    }
+
+    /// Notes whether the signal's new handler restarts calls.
+    pub(super) fn on_signal_action(&mut self, call: &mut Call, signal: i32, action: u64) -> Handled<Next> {
+        let flags_address = action.wrapping_add(offset_of!(kernel_sigaction, sa_flags) as u64);
+        // The call may store the old action in the same place.
+        let Ok(flags) = call.get::<u64>(flags_address) else {
+            return Ok(Next::Pass);
+        };
+        call.perform(call.arguments())?;
+        let restarting = &mut self.machine.tasks.process_of_mut(call.tid).restarting_signals;
+        if flags & libc::SA_RESTART as u64 == 0 {
+            *restarting &= !signals::bit(signal);
+        } else {
+            *restarting |= signals::bit(signal);
+        }
+        Ok(Next::Return(0))
     }
 
     /// Says whether the task has faulted by reading the CPU's clock.

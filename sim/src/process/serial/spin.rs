@@ -6,7 +6,7 @@
 use std::io;
 
 use crate::process::Memory;
-use crate::process::arch::{RED_ZONE_LEN, Registers, VectorRegisters};
+use crate::process::arch::{RED_ZONE_LEN, Registers, VectorRegisters, is_end_of_step};
 use crate::process::ptrace::{Event, Tracee};
 use crate::process::tracer::Tracer;
 
@@ -45,11 +45,10 @@ impl SlowState {
 fn step(tracer: &mut Tracer, tracee: Tracee) -> io::Result<Result<Registers, Event>> {
     tracee.step();
     let event = tracer.wait_until_event(tracee)?;
-    // A breakpoint instruction has this code, and a step has another.
     let is_step = || {
         tracee
             .signal_origin()
-            .is_ok_and(|origin| origin.code > 0 && origin.code != libc::SI_KERNEL)
+            .is_ok_and(|origin| is_end_of_step(&origin))
     };
     if event != Event::Signal(libc::SIGTRAP) || !is_step() {
         return Ok(Err(event));
@@ -69,6 +68,9 @@ pub fn probe(tracer: &mut Tracer, tracee: Tracee, steps: usize) -> io::Result<Pr
             Ok(registers) => round.push(registers),
             Err(event) => return Ok(Probe::Stopped(event)),
         }
+    }
+    if round.iter().any(|registers| registers.is_changed_by_stepping(&tracee)) {
+        return Ok(Probe::Computes);
     }
     let before = SlowState::of(tracee, &round[0]);
     for expected in &round[1..] {

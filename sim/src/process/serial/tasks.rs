@@ -100,6 +100,8 @@ pub struct Process {
     pub space: u32,
     /// Whether it may have a writable mapping in common with another process.
     pub shares_memory: bool,
+    /// The signals whose handlers have `SA_RESTART`, on a host that decodes `SetSignalAction`.
+    pub restarting_signals: u64,
     /// Its children that have asked for a signal when it ends.
     pub mourners: BTreeSet<Pid>,
     /// How many asynchronous transfers it has begun, and not collected.

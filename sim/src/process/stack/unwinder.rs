@@ -4,8 +4,7 @@ use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
 
-use framehop::x86_64::{CacheX86_64, UnwindRegsX86_64, UnwinderX86_64};
-use framehop::{FrameAddress, Module, Unwinder as _};
+use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Module, UnwindRegsNative, Unwinder as _, UnwinderNative};
 use procfs::process::{MMPermissions, MMapPath};
 
 use super::CodeAddress;
@@ -21,8 +20,7 @@ const WINDOW_LEN: usize = 8 << 10;
 #[allow(missing_docs)]
 pub struct FrameRegisters {
     pub instruction_pointer: u64,
-    pub stack_pointer: u64,
-    pub frame_pointer: u64,
+    pub(in crate::process) others: UnwindRegsNative,
 }
 
 /// Part of a file, as code in a process.
@@ -37,8 +35,8 @@ struct Mapping {
 /// For one process, until it maps other code.
 pub struct Unwinder {
     mappings: Vec<Mapping>,
-    modules: UnwinderX86_64<Bytes>,
-    cache: CacheX86_64,
+    modules: UnwinderNative<Bytes, MayAllocateDuringUnwind>,
+    cache: CacheNative<MayAllocateDuringUnwind>,
 }
 
 /// The part of a stack that has been read last.
@@ -85,8 +83,8 @@ impl Unwinder {
         }
         Self {
             mappings,
-            modules: UnwinderX86_64::new(),
-            cache: CacheX86_64::new(),
+            modules: UnwinderNative::new(),
+            cache: CacheNative::new(),
         }
     }
 
@@ -114,11 +112,7 @@ impl Unwinder {
 
     /// The innermost first.
     pub fn walk(&mut self, memory: &impl Memory, start: FrameRegisters) -> Vec<CodeAddress> {
-        let mut registers = UnwindRegsX86_64::new(
-            start.instruction_pointer,
-            start.stack_pointer,
-            start.frame_pointer,
-        );
+        let mut registers = start.others;
         let mut window = Window::default();
         let mut read = |address| window.word(memory, address).ok_or(());
         let mut frame = FrameAddress::from_instruction_pointer(start.instruction_pointer);

@@ -7,7 +7,7 @@ use understudy_model::machine::futexes::ANY_BITS;
 
 use super::*;
 use crate::process::arch::Sysno::{self, *};
-use crate::process::arch::decode_own;
+use crate::process::arch::{STAT_AT, decode_own};
 use crate::process::{Halt, Handled, Memory};
 
 /// Fails as the kernel would if an argument in memory is bad.
@@ -108,7 +108,7 @@ fn on_named_file(number: Sysno, arguments: &Arguments<impl Memory>) -> Handled<O
             )));
         }
         fstat => (descriptor, FileAction::Status(StatusForm::Stat(word(1)))),
-        newfstatat => (at(0, int(3)), FileAction::Status(StatusForm::Stat(word(2)))),
+        STAT_AT => (at(0, int(3)), FileAction::Status(StatusForm::Stat(word(2)))),
         statx => (
             at(0, int(2)),
             FileAction::Status(StatusForm::Statx(word(4))),

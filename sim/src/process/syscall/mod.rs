@@ -41,6 +41,9 @@ pub enum Syscall {
     SetTidAddress(u64),
     SetRobustList(Buffer),
     Signal(SignalTarget, i32),
+    /// `rt_sigaction`, with the signal and the address of its new action. It is local, and is told from the others only on
+    /// hosts where the supervisor decides itself whether a handler restarts a call.
+    SetSignalAction(i32, u64),
     /// `pidfd_open`.
     OpenProcess(Pid),
     /// With its `CLONE_` flags.

@@ -5,6 +5,7 @@ from __future__ import annotations
 import atexit
 import contextlib
 import ctypes
+import functools
 import os
 import threading
 import types
@@ -12,8 +13,6 @@ import weakref
 from collections.abc import Callable, Iterator
 from typing import Any
 
-_library = ctypes.CDLL("libcudart.so.13")
-_library.cudaGetErrorName.restype = ctypes.c_char_p
 _OUT_OF_MEMORY = 2
 _INFERRED = 4
 _current = threading.local()
@@ -21,18 +20,30 @@ _current = threading.local()
 _allocated: dict[int, int] = {}
 
 
+@functools.cache
+def _library() -> ctypes.CDLL:
+    """It is loaded late, so that pytest can collect a test where there is no simulated GPU."""
+    try:
+        library = ctypes.CDLL("libcudart.so.13")
+    except OSError as error:
+        remedy = "run the program under `understudy gds run`, or mark the test `gds`"
+        raise OSError(f"there is no simulated GPU; {remedy}") from error
+    library.cudaGetErrorName.restype = ctypes.c_char_p
+    return library
+
+
 class CUDARuntimeError(RuntimeError):
     """A call has failed with this status."""
 
     def __init__(self, status: int) -> None:
-        super().__init__(_library.cudaGetErrorName(status).decode())
+        super().__init__(_library().cudaGetErrorName(status).decode())
         self.status = status
 
 
 def _call(name: str, *arguments: Any) -> None:
     """An `int` is passed as a whole word, so that it can be a pointer or a size."""
     words = [ctypes.c_size_t(one) if isinstance(one, int) else one for one in arguments]
-    status = getattr(_library, name)(*words)
+    status = getattr(_library(), name)(*words)
     if status == _OUT_OF_MEMORY:
         raise MemoryError(f"{name} is out of memory")
     if status != 0:
@@ -49,7 +60,7 @@ def _result(name: str, *arguments: Any) -> int:
 def _release(process: int, name: str, handle: int) -> None:
     # A forked child has none of its parent's GPU.
     if os.getpid() == process:
-        getattr(_library, name)(ctypes.c_size_t(handle))
+        getattr(_library(), name)(ctypes.c_size_t(handle))
 
 
 def _free(ptr: int) -> None:

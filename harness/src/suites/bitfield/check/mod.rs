@@ -114,7 +114,7 @@ pub fn check(mut request: Request, specs: &[String], settings: &Settings) -> Res
     if specs.is_empty() {
         (selected, not_built) = setup::newest_of_each()
             .into_iter()
-            .partition(Selected::is_ready);
+            .partition(Selected::is_at_hand);
     }
     let mut subjects = Vec::new();
     let mut not_ready = Vec::new();

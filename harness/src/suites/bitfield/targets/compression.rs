@@ -2,6 +2,9 @@
 
 use std::io::{self, Read};
 
+use liblzma::read::XzDecoder;
+use liblzma::stream::Stream;
+
 use crate::error::{Context, Error, Result};
 
 /// The most bytes that one file may unpack to. A kernel has about 65 MiB.
@@ -39,22 +42,19 @@ impl Compression {
 
     /// It ends with the first stream, since a kernel's image goes on after that.
     pub fn reader<'a>(self, packed: impl Read + 'a) -> io::Result<Box<dyn Read + 'a>> {
-        const MEMORY_KIB_MAX: u32 = (UNPACKED_LEN_MAX >> 10) as u32;
         Ok(match self {
             Self::Gzip => Box::new(flate2::read::GzDecoder::new(packed)),
-            Self::Xz => Box::new(lzma_rust2::XzReader::new_mem_limit(
-                packed,
-                false,
-                MEMORY_KIB_MAX,
-            )),
+            Self::Xz => {
+                let stream = Stream::new_stream_decoder(UNPACKED_LEN_MAX, 0)?;
+                Box::new(XzDecoder::new_stream(packed, stream))
+            }
             Self::Zstd => Box::new(zstd::Decoder::new(packed)?.single_frame()),
             Self::Lz4 => Box::new(lz4_flex::frame::FrameDecoder::new(packed)),
             Self::Bzip2 => Box::new(bzip2::read::BzDecoder::new(packed)),
-            Self::Lzma => Box::new(lzma_rust2::LzmaReader::new_mem_limit(
-                packed,
-                MEMORY_KIB_MAX,
-                None,
-            )?),
+            Self::Lzma => {
+                let stream = Stream::new_lzma_decoder(UNPACKED_LEN_MAX)?;
+                Box::new(XzDecoder::new_stream(packed, stream))
+            }
             Self::Lzo => {
                 return Err(io::Error::other(
                     "LZO is not read; use the kernel's scripts/extract-vmlinux",

@@ -8,7 +8,7 @@ use understudy_model::cgroup::Kernel;
 
 use super::freestanding;
 use crate::error::{Context, Error, Result};
-use crate::setup::{DebianSuite, Equipment, Stamp, Workshop, cache_folder, find_program, run};
+use crate::setup::{DebianSuite, Equipment, Stamp, Workshop, cache_folder, fetches_on_demand, find_program, run};
 
 const AGENT: &str = include_str!("../../../../adapters/linux/agent.c");
 const IF_GONE: &str = "if it has left the mirror, name an archive that has it with `setup --mirror`; \
@@ -28,6 +28,15 @@ fn spec(kernel: Kernel) -> String {
     format!("linux@{kernel}")
 }
 
+fn suite(kernel: Kernel) -> DebianSuite {
+    match kernel {
+        Kernel::V5_10 => DebianSuite::Bullseye,
+        Kernel::V6_1 => DebianSuite::BookwormSecurity,
+        Kernel::V6_12 => DebianSuite::Trixie,
+        _ => DebianSuite::TrixieBackports,
+    }
+}
+
 fn folder(kernel: Kernel) -> PathBuf {
     let sources = freestanding::digest_of(AGENT);
     cache_folder()
@@ -41,6 +50,7 @@ pub fn equipment() -> Vec<Equipment> {
         purpose: "for `cgroup conform`",
         is_ready: Stamp::read(&folder(kernel)).is_some(),
         is_optional: kernel != Kernel::default(),
+        suite: suite(kernel),
         set_up: Box::new(move |mirror| {
             set_up(kernel, mirror).map(|release| format!("linux {release}"))
         }),
@@ -58,15 +68,9 @@ pub fn set_up(kernel: Kernel, mirror: Option<&str>) -> Result<String> {
 
 fn build(workshop: &Workshop, kernel: Kernel, out: &Path) -> Result<String> {
     freestanding::build("agent", AGENT, out)?;
-    let suite = match kernel {
-        Kernel::V5_10 => DebianSuite::Bullseye,
-        Kernel::V6_1 => DebianSuite::BookwormSecurity,
-        Kernel::V6_12 => DebianSuite::Trixie,
-        _ => DebianSuite::TrixieBackports,
-    };
     let patterns = ["*/vmlinuz*", "*/drivers/block/loop.ko*"];
     let release = workshop
-        .debian_kernel(suite, &kernel.to_string(), &patterns, out)
+        .debian_kernel(suite(kernel), &kernel.to_string(), &patterns, out)
         .map_err(|error| Error::not_ready(format!("{error}\n{IF_GONE}")))?;
     for entry in fs::read_dir(out).in_file(out)?.flatten() {
         if entry.file_name().as_encoded_bytes().starts_with(b"vmlinuz") {
@@ -97,6 +101,9 @@ fn payload(image: &[u8]) -> Option<&[u8]> {
 
 pub fn open(kernel: Kernel) -> Result<Image> {
     let folder = folder(kernel);
+    if fetches_on_demand() && Stamp::read(&folder).is_none() {
+        set_up(kernel, None)?;
+    }
     let missing = || {
         Error::not_ready(format!(
             "the kernel is not set up; run `understudy setup {}`",

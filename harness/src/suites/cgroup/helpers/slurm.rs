@@ -6,6 +6,7 @@ use std::path::Path;
 use std::process::Command;
 
 use understudy_model::cgroup::contract::Function;
+use understudy_sim::process::LOADER;
 
 use super::driver::{self, SCRIPT_PLAYER};
 use super::slurm_defects;
@@ -59,7 +60,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         .or_else(|| find_file(&package.root, LIBRARY));
     // A plugin needs a C library that is as new as its own.
     let runtime = [
-        "ld-linux-x86-64.so.2",
+        LOADER,
         "libc.so.6",
         "libm.so.6",
         "libresolv.so.2",
@@ -88,7 +89,7 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
 /// Slurm's library must come before the C library, which has an `error` too.
 fn command(folder: &Path) -> Vec<OsString> {
     let [loader, driver, plugin] =
-        ["ld-linux-x86-64.so.2", "driver", "plugin.so"].map(|name| folder.join(name).into());
+        [LOADER, "driver", "plugin.so"].map(|name| folder.join(name).into());
     vec![
         loader,
         "--library-path".into(),

@@ -43,11 +43,11 @@ pub fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> 
         Origin::Path(file)
             if file.is_file() && file.extension().is_some_and(|ending| ending == "c") =>
         {
-            (
-                debian(DebianSuite::Bookworm)?.root,
-                Some(file),
-                String::new(),
-            )
+            let mut rest = debian(DebianSuite::Bookworm);
+            if rest.is_err() && DebianSuite::Bookworm.has_left_the_mirror() {
+                rest = debian(DebianSuite::Trixie);
+            }
+            (rest?.root, Some(file), String::new())
         }
         Origin::Path(other) => {
             return Err(format!(

@@ -153,7 +153,7 @@ pub fn declare(subject: Subject<Patching>, version: &str) -> Subject<Patching> {
             "when protecting the page again fails, it returns an error with the code changed",
             keeps_whole_patch,
         );
-    if version != "1.18.1" {
+    if !version.starts_with("1.18.") {
         subject = subject.known_defect(
             "branch-leaks-stack",
             "wrong-original",
@@ -161,7 +161,7 @@ pub fn declare(subject: Subject<Patching>, version: &str) -> Subject<Patching> {
             |seen| seen.case.abi == Abi::X86_64 && has_moved(seen, leaking_branch),
         );
     }
-    if version != "1.13.1" {
+    if !version.starts_with("1.13.") {
         subject = subject
             .known_defect(
                 "guard-across-lines",

@@ -50,6 +50,11 @@ pub struct Player(PathBuf);
 impl Player {
     /// Builds it unless the cache has it.
     pub fn get() -> Result<Self> {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(Error::not_ready(
+                "the comparison of system calls runs one x86-64 program in a guest and on this host, so it needs an x86-64 host",
+            ));
+        }
         let sources = freestanding::digest_of(SOURCE);
         let folder = cache_folder()
             .join("guests")

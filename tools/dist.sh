@@ -1,0 +1,60 @@
+#!/usr/bin/env bash
+# Builds a tarball and a wheel for each CPU that is named, or for both, with their source and checksums.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+# shellcheck source=tools/toolchain.sh
+. tools/toolchain.sh
+
+compile() {
+    local cpu=$1 tools=$toolchain/bin/$1-conda-linux-gnu triple=$1_unknown_linux_gnu home=${CARGO_HOME:-$HOME/.cargo}
+    # libFuzzer is C++, and a host need not have its library. Messages do not name the builder's home folder.
+    env "CC_$triple=$tools-gcc" "CXX_$triple=$tools-g++" "AR_$triple=$tools-ar" "CARGO_TARGET_${triple^^}_LINKER=$tools-gcc" \
+        "BINDGEN_EXTRA_CLANG_ARGS_$triple=--sysroot=$toolchain/$cpu-conda-linux-gnu/sysroot" \
+        CXXSTDLIB=static:-bundle=stdc++ CARGO_PROFILE_RELEASE_STRIP=symbols \
+        "CFLAGS_$triple=-ffile-prefix-map=$home=cargo" "CXXFLAGS_$triple=-ffile-prefix-map=$home=cargo" \
+        RUSTFLAGS="--remap-path-prefix=$home=cargo --remap-path-prefix=$target=target" \
+        cargo build --locked --release --bin understudy --target "$cpu-unknown-linux-gnu" --target-dir "$target/portable"
+}
+
+pack() {
+    local cpu=$1 name=understudy-$version-$1-unknown-linux-gnu stage
+    stage=$(mktemp -d "$work/XXXXXX")
+    install -D "$target/portable/$cpu-unknown-linux-gnu/release/understudy" "$stage/$name/understudy"
+    cp README.md LICENSE-APACHE LICENSE-MIT "$stage/$name"
+    tools/licences.py "$cpu-unknown-linux-gnu" "$stage/$name"
+    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
+        --file "$work/dist/$name.tar.gz" --directory "$stage" "$name"
+
+    cp -r python/{pyproject.toml,pytest_understudy} sim/standin/python/understudy_array "$stage/$name"
+    (cd "$stage/$name" && UNDERSTUDY_VERSION=$version python -m hatchling build --target wheel --directory "$work/dist")
+    python -m wheel tags --remove --platform-tag "manylinux_${glibc/./_}_$cpu" "$work"/dist/*-any.whl
+}
+
+# The GPL asks that whoever hands out a binary hands out all of its source.
+pack_source() {
+    local name=understudy-$version-source
+    mkdir -p "$work/$name/.cargo"
+    git ls-files -z | tar --create --null --files-from - | tar --extract --directory "$work/$name"
+    (cd "$work/$name" && cargo vendor --locked vendor >"$work/config.toml" 2>/dev/null && mv "$work/config.toml" .cargo/)
+    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
+        --file "$work/dist/$name.tar.gz" --directory "$work" "$name"
+}
+
+export PATH=$toolchain/bin:$PATH
+SOURCE_DATE_EPOCH=$(git log -1 --format=%ct)
+export SOURCE_DATE_EPOCH
+version=$(cargo pkgid understudy | sed 's/.*[@#]//')
+mkdir -p target
+work=$(mktemp -d "$dist.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+mkdir "$work/dist"
+
+for cpu in "${cpus[@]}"; do
+    compile "$cpu"
+    pack "$cpu"
+done
+pack_source
+(cd "$work/dist" && sha256sum -- * >"$work/SHA256SUMS" && mv "$work/SHA256SUMS" .)
+rm -rf "$dist"
+mv "$work/dist" "$dist"
+ls -1 "$dist"/*
