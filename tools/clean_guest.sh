@@ -19,9 +19,9 @@ cat >"$work/extra/init" <<'INIT'
 export PATH=/job/bin:/usr/bin:/bin:/busybox
 [ -e /bin/sh ] || ln -s busybox /bin/sh
 mount -t proc proc /proc; mount -t sysfs sysfs /sys; mount -t devtmpfs dev /dev; mount -t cgroup2 cgroup2 /sys/fs/cgroup
-mkdir /dev/shm /dev/mqueue; mount -t tmpfs shm /dev/shm; mount -t tmpfs tmp /tmp; ip link set lo up
+mkdir /dev/pts /dev/shm; mount -t devpts pts /dev/pts; mount -t tmpfs shm /dev/shm; mount -t tmpfs tmp /tmp; ip link set lo up
 chmod 755 /; chown 1000:1000 /home/user; touch /this-is-the-guest
-cd /tmp; sh /script </dev/null 2>&1 | sed -u 's/^/guest: /'
+cd /tmp; sh /script </dev/null 2>&1 | while IFS= read -r line; do printf 'guest: %s\n' "$line"; done
 echo guest-has-finished; reboot -f
 INIT
 chmod 755 "$work/extra/init"

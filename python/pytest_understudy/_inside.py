@@ -98,7 +98,7 @@ class OneTest:
         for name in ("last_exc", "last_traceback", "last_value"):
             vars(sys).pop(name, None)
         has_failed = self.outcome.kind in ("failed", "xfailed")
-        pytest.exit("", returncode=int(has_failed))
+        pytest.exit("the test is over", returncode=int(has_failed))
 
 
 def _prepare_for_search(config: pytest.Config) -> None:

@@ -56,6 +56,9 @@ static bool set_registers(Dwfl_Thread *thread, void *argument)
     /* There the last register is the pc. */
     if (sample.machine != EM_AARCH64)
         sample.registers[count - 1] = sample.pc;
+    /* "Register" -2 is the bits of a return address that are its signature. Releases before 0.192 refuse it. */
+    if (sample.machine == EM_AARCH64)
+        dwfl_thread_state_registers(thread, -2, 1, &(Dwarf_Word){UINT64_MAX << 48});
     dwfl_thread_state_register_pc(thread, sample.pc);
     return dwfl_thread_state_registers(thread, 0, count, sample.registers);
 }

@@ -11,7 +11,11 @@ use crate::error::{Error, Result};
 use crate::files::FORMAT;
 use crate::registry::{ALL, AnySubject, AnySuite};
 
-pub fn emit(output: &Output, data: &serde_json::Value, human: impl FnOnce() -> String) -> Result<()> {
+pub fn emit(
+    output: &Output,
+    data: &serde_json::Value,
+    human: impl FnOnce() -> String,
+) -> Result<()> {
     deliver(
         output.file.as_deref(),
         &if output.format.eq_ignore_ascii_case("json") {

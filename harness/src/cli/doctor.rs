@@ -28,8 +28,16 @@ pub fn run(output: &Output) -> Result<u8> {
 }
 
 fn heading(host: &Host) -> String {
-    let user = if host.is_root { "root" } else { "an ordinary user" };
-    let mut text = format!("understudy {} on {}, as {user}", env!("CARGO_PKG_VERSION"), host.cpu);
+    let user = if host.is_root {
+        "root"
+    } else {
+        "an ordinary user"
+    };
+    let mut text = format!(
+        "understudy {} on {}, as {user}",
+        env!("CARGO_PKG_VERSION"),
+        host.cpu
+    );
     if let Some(engine) = host.container {
         text += &format!(", in a {engine} container");
     }

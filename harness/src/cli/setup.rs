@@ -30,7 +30,9 @@ pub fn run(specs: &[String], mirror: Option<&str>) -> Result<u8> {
     let is_version_named = |spec: &str| {
         let (name, _) = spec.split_once('@').unwrap_or((spec, ""));
         let start = format!("{name}@");
-        specs.iter().any(|named| named.to_lowercase().starts_with(&start))
+        specs
+            .iter()
+            .any(|named| named.to_lowercase().starts_with(&start))
     };
 
     let mut failures = Vec::new();
@@ -47,7 +49,9 @@ pub fn run(specs: &[String], mirror: Option<&str>) -> Result<u8> {
     }
     for piece in equipment {
         let result = (piece.set_up)(mirror).map_err(|error| error.about(&piece.spec));
-        let is_named = specs.iter().any(|spec| spec.eq_ignore_ascii_case(&piece.spec));
+        let is_named = specs
+            .iter()
+            .any(|spec| spec.eq_ignore_ascii_case(&piece.spec));
         let is_optional = piece.is_optional || piece.suite.has_left_the_mirror();
         match result {
             Ok(title) => announce(&title)?,
@@ -65,7 +69,10 @@ pub fn warn_of_lost(suite_names: &[String], specs: &[String]) {
     let selects = |names: &[String], name: &str| {
         names.is_empty() || names.iter().any(|one| one.eq_ignore_ascii_case(name))
     };
-    for suite in ALL.iter().filter(|suite| selects(suite_names, suite.name())) {
+    for suite in ALL
+        .iter()
+        .filter(|suite| selects(suite_names, suite.name()))
+    {
         for subject in suite.on_request() {
             if subject.is_lost() && selects(specs, &subject.name()) {
                 warn(&format!("skipped {}: {}", subject.spec(), subject.remedy()));

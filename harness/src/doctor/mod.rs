@@ -85,10 +85,15 @@ impl Host {
 
     fn kernel_version(&self) -> Item {
         let oldest = procfs::KernelVersion::new(5, 9, 0);
-        if self.kernel.parse().is_ok_and(|own: procfs::KernelVersion| own < oldest) {
+        if self
+            .kernel
+            .parse()
+            .is_ok_and(|own: procfs::KernelVersion| own < oldest)
+        {
             let detail = format!("Linux {} is older than 5.9", self.kernel);
-            return Item::new("kernel", Status::Limited, detail)
-                .with_remedy("use a newer kernel for `run`, `explore` and `frames check --native`");
+            return Item::new("kernel", Status::Limited, detail).with_remedy(
+                "use a newer kernel for `run`, `explore` and `frames check --native`",
+            );
         }
         Item::new("kernel", Status::Ok, format!("Linux {}", self.kernel))
     }
@@ -98,7 +103,11 @@ impl Host {
 fn emulator() -> Item {
     const NAME: &str = "emulator";
     match understudy_sim::cpu::Machine::new(understudy_model::cpu::Cpu::Aarch64) {
-        Ok(_) => Item::new(NAME, Status::Ok, "`frames check` and `patch` can emulate CPUs"),
+        Ok(_) => Item::new(
+            NAME,
+            Status::Ok,
+            "`frames check` and `patch` can emulate CPUs",
+        ),
         Err(error) => Item::new(NAME, Status::Fails, error),
     }
 }

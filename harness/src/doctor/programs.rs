@@ -51,7 +51,9 @@ fn namespace_remedy(host: &Host) -> String {
     }
     for [name, forbidding, allowing] in SETTINGS {
         if has_setting(name, forbidding) {
-            steps.push(format!("run `sudo sysctl -w {name}={allowing}` on the host"));
+            steps.push(format!(
+                "run `sudo sysctl -w {name}={allowing}` on the host"
+            ));
         }
     }
     if steps.is_empty() {
@@ -63,7 +65,9 @@ fn namespace_remedy(host: &Host) -> String {
 fn ptrace_remedy(host: &Host) -> Option<String> {
     const SCOPE: &str = "kernel.yama.ptrace_scope";
     if has_setting(SCOPE, "3") {
-        Some(format!("set {SCOPE} to 1 in /etc/sysctl.d and reboot, since 3 cannot be lowered"))
+        Some(format!(
+            "set {SCOPE} to 1 in /etc/sysctl.d and reboot, since 3 cannot be lowered"
+        ))
     } else if has_setting(SCOPE, "2") {
         Some(format!("run `sudo sysctl -w {SCOPE}=1` on the host"))
     } else if host.container.is_some() {
@@ -88,17 +92,22 @@ fn require_quiet_success(status: std::process::ExitStatus, stderr: &[u8]) -> Res
     }
     let said = String::from_utf8_lossy(stderr);
     let first = said.lines().next().unwrap_or("nothing");
-    Err(Error::new(format!("a trial program has ended with {status}, and said: {first}")))
+    Err(Error::new(format!(
+        "a trial program has ended with {status}, and said: {first}"
+    )))
 }
 
 #[cfg(feature = "cgroup")]
 fn try_cgroup() -> Result<understudy_sim::cgroup::Namespaces> {
     use understudy_sim::cgroup::Simulator;
     use understudy_sim::process::Execution;
-    let output = crate::cgroup::Command::new(PROGRAM).arg("--version").output()?;
+    let output = crate::cgroup::Command::new(PROGRAM)
+        .arg("--version")
+        .output()?;
     require_quiet_success(output.status, &output.stderr)?;
     crate::engine::threads::on_own_thread(|| {
-        let simulator = Simulator::start(&[], Execution::Deterministic).map_err(Error::caused_by)?;
+        let simulator =
+            Simulator::start(&[], Execution::Deterministic).map_err(Error::caused_by)?;
         Ok(simulator.namespaces())
     })
 }
@@ -124,7 +133,11 @@ fn cgroup(host: &Host) -> Vec<Item> {
         let detail = "`cgroup run` and `explore` work. Without a pid namespace, a search takes no snapshots, so it is slower";
         Item::new(NAME, Status::Limited, detail).with_remedy(namespace_remedy(host))
     } else {
-        Item::new(NAME, Status::Ok, "`cgroup run` and `explore` work, in namespaces of their own")
+        Item::new(
+            NAME,
+            Status::Ok,
+            "`cgroup run` and `explore` work, in namespaces of their own",
+        )
     };
     let mut items = vec![item];
     let refused = calls_refused_by_host();
@@ -133,7 +146,9 @@ fn cgroup(host: &Host) -> Vec<Item> {
             "a seccomp filter refuses {} before the simulator can answer",
             refused.join(" and ")
         );
-        items.push(Item::new("system-calls", Status::Limited, detail).with_remedy(seccomp_remedy(host)));
+        items.push(
+            Item::new("system-calls", Status::Limited, detail).with_remedy(seccomp_remedy(host)),
+        );
     }
     items
 }
@@ -158,9 +173,14 @@ fn determinism(host: &Host) -> Item {
         let detail = "`explore` cannot turn off address randomisation, so a program that depends on its addresses will not repeat";
         Item::new(NAME, Status::Limited, detail).with_remedy(seccomp_remedy(host))
     } else if !can_trap_cpu_clock() {
-        let detail = "under `explore`, a program that reads the CPU's counter itself gets the real time";
+        let detail =
+            "under `explore`, a program that reads the CPU's counter itself gets the real time";
         Item::new(NAME, Status::Limited, detail).with_remedy("on AArch64, use Linux 6.12 or later")
     } else {
-        Item::new(NAME, Status::Ok, "`explore` controls addresses and the CPU's counter")
+        Item::new(
+            NAME,
+            Status::Ok,
+            "`explore` controls addresses and the CPU's counter",
+        )
     }
 }

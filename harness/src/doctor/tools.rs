@@ -52,8 +52,15 @@ impl Tool {
         if packages.is_empty() {
             return Item::new(self.name, Status::Ok, format!("for {}", self.needed_by));
         }
-        Item::new(self.name, Status::Missing, format!("needed only by {}", self.needed_by))
-            .with_remedy(format!("on Debian or Ubuntu, run `sudo apt install {}`", packages.join(" ")))
+        Item::new(
+            self.name,
+            Status::Missing,
+            format!("needed only by {}", self.needed_by),
+        )
+        .with_remedy(format!(
+            "on Debian or Ubuntu, run `sudo apt install {}`",
+            packages.join(" ")
+        ))
     }
 }
 
@@ -69,8 +76,12 @@ fn cache() -> Item {
     const NAME: &str = "cache";
     match try_to_write_cache() {
         Ok(()) => Item::new(NAME, Status::Ok, cache_folder().display()),
-        Err(error) => Item::new(NAME, Status::Limited, format!("no subject or shim can be built: {error}"))
-            .with_remedy("set UNDERSTUDY_CACHE to a folder that you can write"),
+        Err(error) => Item::new(
+            NAME,
+            Status::Limited,
+            format!("no subject or shim can be built: {error}"),
+        )
+        .with_remedy("set UNDERSTUDY_CACHE to a folder that you can write"),
     }
 }
 
@@ -78,7 +89,12 @@ fn debian() -> Item {
     const NAME: &str = "debian";
     const NEEDED_BY: &str = "the subjects and kernels that come from Debian";
     match require_mirror() {
-        Ok(()) => Item::new(NAME, Status::Ok, format!("a mirror is named, for {NEEDED_BY}")),
-        Err(error) => Item::new(NAME, Status::Missing, format!("needed only by {NEEDED_BY}")).with_remedy(error),
+        Ok(()) => Item::new(
+            NAME,
+            Status::Ok,
+            format!("a mirror is named, for {NEEDED_BY}"),
+        ),
+        Err(error) => Item::new(NAME, Status::Missing, format!("needed only by {NEEDED_BY}"))
+            .with_remedy(error),
     }
 }

@@ -27,7 +27,10 @@ Acquire::Retries "3";
 "#;
 
 /// What apt says when a mirror answers that it has no such suite.
-const NO_SUCH_SUITE: [&str; 2] = ["does not have a Release file", "no longer has a Release file"];
+const NO_SUCH_SUITE: [&str; 2] = [
+    "does not have a Release file",
+    "no longer has a Release file",
+];
 
 /// One index of one suite.
 struct Index<'a> {
@@ -47,8 +50,15 @@ impl Index<'_> {
             .arg("-q")
             .env("LC_ALL", "C")
             .current_dir(folder);
-        for (name, place) in [("State", ""), ("Cache", "cache"), ("Etc::sourcelist", "sources.list")] {
-            command.arg(format!("-oDir::{name}={}", self.state.join(place).display()));
+        for (name, place) in [
+            ("State", ""),
+            ("Cache", "cache"),
+            ("Etc::sourcelist", "sources.list"),
+        ] {
+            command.arg(format!(
+                "-oDir::{name}={}",
+                self.state.join(place).display()
+            ));
         }
         if let Some(name) = self.architecture {
             command.arg(format!("-oAPT::Architecture={name}"));
@@ -64,7 +74,11 @@ impl Index<'_> {
         if self.suite == DebianSuite::BookwormSecurity {
             address += "-security";
         }
-        let source = format!("{} [signed-by={KEYRING}] {address} {} main\n", self.kind, self.suite.name());
+        let source = format!(
+            "{} [signed-by={KEYRING}] {address} {} main\n",
+            self.kind,
+            self.suite.name()
+        );
         fs::create_dir_all(state.join("lists/partial")).in_file(state)?;
         fs::create_dir_all(state.join("cache")).in_file(state)?;
         fs::write(state.join("sources.list"), source).in_file(state)?;
@@ -76,7 +90,13 @@ impl Index<'_> {
 
 impl Workshop {
     /// Runs `apt-get` in `folder`, on the binary (`deb` or `deb:ARCHITECTURE`) or source (`deb-src`) index of a suite.
-    pub(super) fn apt(&self, suite: DebianSuite, index: &str, folder: &Path, arguments: &[&str]) -> Result<String> {
+    pub(super) fn apt(
+        &self,
+        suite: DebianSuite,
+        index: &str,
+        folder: &Path,
+        arguments: &[&str],
+    ) -> Result<String> {
         let place = format!("{}-{}", suite.name(), index.replace(':', "-"));
         let mut parts = index.split(':');
         let index = Index {
@@ -111,7 +131,8 @@ impl Workshop {
     }
 
     fn has_other_release(&self, mirror: &str, missing: DebianSuite) -> Result<bool> {
-        const ONLY_RELEASE_FILE: &str = "-oAcquire::IndexTargets::deb::Packages::DefaultEnabled=false";
+        const ONLY_RELEASE_FILE: &str =
+            "-oAcquire::IndexTargets::deb::Packages::DefaultEnabled=false";
         for suite in [DebianSuite::Trixie, DebianSuite::Sid, DebianSuite::Bookworm] {
             let scratch = self.scratch()?;
             let index = Index {

@@ -126,7 +126,11 @@ impl Workshop {
             let downloads = scratch.path();
             // A suite keeps a series for a while after `linux-image-amd64` has moved on.
             let query = ["download", "--print-uris", "?name(^linux-image-.*amd64$)"];
-            let index = if cfg!(target_arch = "x86_64") { "deb" } else { "deb:amd64" };
+            let index = if cfg!(target_arch = "x86_64") {
+                "deb"
+            } else {
+                "deb:amd64"
+            };
             let listing = self.apt(suite, index, downloads, &query)?;
             let (image, release) = newest_kernel(&listing, series)?;
             self.apt(suite, index, downloads, &["download", image])?;
@@ -156,7 +160,12 @@ impl Workshop {
     /// The packages that a package depends on.
     pub fn debian_dependencies(&self, suite: DebianSuite, name: &str) -> Result<Vec<String>> {
         let downloads = self.scratch()?;
-        self.apt(suite, &index_of(name), downloads.path(), &["download", name])?;
+        self.apt(
+            suite,
+            &index_of(name),
+            downloads.path(),
+            &["download", name],
+        )?;
         dependencies_of(&downloaded(downloads.path(), |_| true)?)
     }
 

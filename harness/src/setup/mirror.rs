@@ -57,7 +57,9 @@ fn configured_mirror(apt_get: &Path) -> Result<String> {
 
 impl DebianSuite {
     fn departure_record(self) -> PathBuf {
-        cache_folder().join("apt").join(format!("{}-is-gone", self.name()))
+        cache_folder()
+            .join("apt")
+            .join(format!("{}-is-gone", self.name()))
     }
 
     /// Whether the mirror had other releases, and not this one, when it was last asked.

@@ -404,7 +404,9 @@ impl<S: Catalogue> Selected<S> {
 
     /// Whether it is not set up, and its suite has left the mirror.
     pub fn is_lost(&self) -> bool {
-        let has_left = self.debian_suite().is_some_and(DebianSuite::has_left_the_mirror);
+        let has_left = self
+            .debian_suite()
+            .is_some_and(DebianSuite::has_left_the_mirror);
         has_left && !self.is_ready()
     }
 
@@ -546,7 +548,9 @@ impl<S: Catalogue> Selected<S> {
             std::os::unix::fs::symlink(sysroot, out.join(SYSROOT_LINK)).in_file(out)?;
         }
         match self {
-            Self::Release(builtin, Release::Pinned(pinned, suite)) if !is_same_series(pinned, &version) => {
+            Self::Release(builtin, Release::Pinned(pinned, suite))
+                if !is_same_series(pinned, &version) =>
+            {
                 Err(Error::not_ready(format!(
                     "Debian {} now has {} {version}, not {pinned}; test it as {}=PATH",
                     suite.name(),
@@ -584,4 +588,15 @@ fn fingerprint(path: &Path, extensions: &[&str]) -> Result<u64> {
         }
     }
     Ok(digest(&digests))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_same_series;
+
+    #[test]
+    fn only_a_point_release_stands_in_for_a_pinned_version() {
+        assert!(is_same_series("1.5.0", "1.5.12") && is_same_series("0.188", "0.188"));
+        assert!(!is_same_series("1.5.0", "1.6.0") && !is_same_series("0.188", "0.189"));
+    }
 }

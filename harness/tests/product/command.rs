@@ -201,23 +201,23 @@ fn a_subject_chooses_its_suites_and_a_version_its_release() {
             .into_iter()
             .chain(specs.iter().flat_map(|spec| ["--subject", spec]))
             .collect();
-        let title = |run: &Value| format!("{} {}", text(&run["suite"]), text(&run["version"]));
+        let title = |run: &Value| format!("{} {}", text(&run["suite"]), text(&run["spec"]));
         items(&sandbox.json(0, &arguments)["runs"])
             .iter()
             .map(title)
             .collect::<Vec<_>>()
     };
     assert_eq!(
-        chosen(&["cilium-ebpf"]),
-        ["bitfield 0.9.1", "bitfield 0.11.0", "bitfield 0.22.0"]
+        chosen(&["libbpf"]),
+        ["1.1.2", "1.5.0", "1.8.0"].map(|version| format!("bitfield libbpf@{version}"))
     );
     assert_eq!(
         chosen(&["openmpi@5", "libbpf@bookworm", "libbpf@1.1.2"]),
-        ["bitfield 1.1.2", "patch 5.0.7"]
+        ["bitfield libbpf@1.1.2", "patch openmpi@5.0.7"]
     );
     assert_eq!(
         chosen(&["reference"]),
-        ["bitfield ", "cgroup ", "frames ", "gds ", "patch "]
+        ["bitfield", "cgroup", "frames", "gds", "patch"].map(|suite| format!("{suite} reference"))
     );
 }
 

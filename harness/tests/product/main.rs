@@ -19,6 +19,7 @@ mod emulator;
 mod engine;
 mod exec;
 mod explore;
+mod first_use;
 mod formats;
 mod frames;
 mod gds;

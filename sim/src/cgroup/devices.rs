@@ -7,7 +7,7 @@ use linux_raw_sys::general::{self as kernel, stat};
 
 use super::server::Server;
 use crate::process::syscall::PathName;
-use crate::process::{STAT_AT, Call, Halt, Handled, Memory, Sysno, Verdict};
+use crate::process::{Call, Halt, Handled, Memory, STAT_AT, Sysno, Verdict};
 
 /// Each with its major and its minor number, as `Documentation/admin-guide/devices.txt` has them.
 const USUAL: [(&str, u32, u32); 6] = [
@@ -85,10 +85,7 @@ pub fn change_metadata(server: &Server, call: &mut Call, name: PathName) -> Hand
     if result == Err(REFUSED) {
         let scratch = call.scratch()?;
         let flags = libc::AT_EMPTY_PATH as u64;
-        call.inject(
-            STAT_AT,
-            &[folder_of(name), name.address, scratch, flags],
-        )?;
+        call.inject(STAT_AT, &[folder_of(name), name.address, scratch, flags])?;
         let found: stat = call.get(scratch)?;
         if server.bound_devices.contains(&(found.st_dev, found.st_ino)) {
             return Ok(Verdict::Return(0));

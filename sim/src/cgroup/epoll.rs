@@ -14,7 +14,9 @@ use super::event_pipe::EventPipe;
 use super::server::Server;
 use super::waiting;
 use crate::process::syscall::EpollControl;
-use crate::process::{Call, EpollEvent, Execution, Halt, Handled, Memory, Order, Pid, Sysno, Verdict};
+use crate::process::{
+    Call, EpollEvent, Execution, Halt, Handled, Memory, Order, Pid, Sysno, Verdict,
+};
 
 /// The kernel is given tokens in place of the program's data. They count on from this, which is no address and no small number.
 const FIRST_TOKEN: u64 = 0xbe11_5eed_0000_0000;
@@ -285,10 +287,7 @@ pub fn translate_events(server: &mut Server, memory: &impl Memory, array: u64, c
         let events = waiting::events_of(server, interest.file) & (interest.events | POLLERR);
         let address = array + (index * size_of::<EpollEvent>()) as u64;
         // The kernel has just written there.
-        let _ = memory.put(
-            address,
-            EpollEvent::new(events, interest.data)
-        );
+        let _ = memory.put(address, EpollEvent::new(events, interest.data));
         let (_, instance) = interest.instance;
         let queued = server.interests.queued.entry(instance).or_default();
         if interest.events & REPORTED_ONCE == 0 {

@@ -89,7 +89,11 @@ pub fn lasting_path(call: &Call, descriptor: i32) -> io::Result<String> {
 fn as_on_x86_64(flags: i32) -> i32 {
     const O_NOFOLLOW: i32 = 0o40_0000;
     let others = flags & !(O_NOFOLLOW | libc::O_NOFOLLOW);
-    if flags & libc::O_NOFOLLOW == 0 { others } else { others | O_NOFOLLOW }
+    if flags & libc::O_NOFOLLOW == 0 {
+        others
+    } else {
+        others | O_NOFOLLOW
+    }
 }
 
 fn reopen(call: &Call, descriptor: i32) -> io::Result<Opened> {

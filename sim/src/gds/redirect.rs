@@ -51,7 +51,10 @@ struct Jump {
 }
 
 /// Those for whose address and size `is_wanted` holds.
-fn functions<'a>(data: impl ReadRef<'a>, is_wanted: fn(u64, u64) -> bool) -> object::Result<Functions> {
+fn functions<'a>(
+    data: impl ReadRef<'a>,
+    is_wanted: fn(u64, u64) -> bool,
+) -> object::Result<Functions> {
     let header = FileHeader64::<LittleEndian>::parse(data)?;
     let segments = header.program_headers(LittleEndian, data)?;
     let file_offset = |address: u64| {

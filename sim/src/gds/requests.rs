@@ -7,7 +7,7 @@ use understudy_model::machine::FaultSite;
 use super::message::Message;
 use super::server::Server;
 use super::{addresses, file_races};
-use crate::process::{page_len, Call, Halt, Handled};
+use crate::process::{Call, Halt, Handled, page_len};
 
 /// `gds conform` calls it before it loads a real cuFile.
 const COMPARES: &str = "understudyComparesCufile";
@@ -29,7 +29,7 @@ impl Server {
         self.has_python |= message.python.minor != 0;
         if client.gpu.is_none() {
             let gpu = Gpu::new(self.settings.hardware, addresses::choose(call)?)
-.with_page_len(page_len())
+                .with_page_len(page_len())
                 .with_capacity(addresses::capacity());
             client.gpu = Some(if self.settings.is_real_time {
                 gpu.eager()

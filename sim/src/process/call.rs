@@ -115,7 +115,11 @@ impl<'a> Call<'a> {
 
     /// For a thread that has stopped for a signal: the call that it is returning from, if any. `last_watched` is the
     /// last one whose end has been seen, for a kernel that no longer shows it.
-    pub(super) fn after_return(tracer: &'a mut Tracer, tid: Pid, last_watched: Option<Registers>) -> Option<Self> {
+    pub(super) fn after_return(
+        tracer: &'a mut Tracer,
+        tid: Pid,
+        last_watched: Option<Registers>,
+    ) -> Option<Self> {
         let thread = tracer.thread(tid)?;
         let mut registers = Registers::of(thread.tracee).ok()?;
         if let Some(call) = last_watched

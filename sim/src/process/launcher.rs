@@ -50,7 +50,10 @@ pub enum Isolation {
     /// They have a pid namespace too.
     PidNamespace,
     /// They have a pid namespace, and nothing else.
-    #[cfg_attr(not(all(feature = "frames", target_arch = "x86_64")), expect(dead_code))]
+    #[cfg_attr(
+        not(all(feature = "frames", target_arch = "x86_64")),
+        expect(dead_code)
+    )]
     OnlyPids,
 }
 

@@ -13,7 +13,8 @@ pub fn page_len() -> u64 {
     rustix::param::page_size() as u64
 }
 
-const EPOLL_PADDING_LEN: usize = size_of::<kernel::epoll_event>() - size_of::<u32>() - size_of::<u64>();
+const EPOLL_PADDING_LEN: usize =
+    size_of::<kernel::epoll_event>() - size_of::<u32>() - size_of::<u64>();
 
 /// `struct epoll_event`, with its padding spelt out. Only x86-64 has none.
 #[derive(Clone, Copy)]

@@ -34,7 +34,7 @@ pub fn traps(syscall: &Syscall) -> bool {
         // The kernel does not restart these, so a signal that is ignored would make them fail.
         Syscall::Wait(awaited, _) => matches!(
             awaited,
-            Awaited::Epoll { .. } | Awaited::Signal | Awaited::Semaphore
+            Awaited::Epoll { .. } | Awaited::Signal | Awaited::Semaphore | Awaited::AsynchronousIo
         ),
         _ => needs_watching(syscall),
     }
@@ -43,7 +43,11 @@ pub fn traps(syscall: &Syscall) -> bool {
 /// A signal that is ignored can cut these short, or make them fail. Unless the kernel shows the call at the signal's
 /// stop, that can be mended only if its start has been seen.
 fn needs_watching(syscall: &Syscall) -> bool {
-    !SIGNAL_STOP_SHOWS_CALL && matches!(syscall, Syscall::Transfer(_) | Syscall::Socket(..))
+    !SIGNAL_STOP_SHOWS_CALL
+        && matches!(
+            syscall,
+            Syscall::Transfer(_) | Syscall::Splice(_) | Syscall::Socket(..)
+        )
 }
 
 /// A call whose return is waited for.

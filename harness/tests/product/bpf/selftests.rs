@@ -39,7 +39,9 @@ fn build(sandbox: &Sandbox) -> String {
     let libbpf = libbpf(DebianSuite::Bookworm);
     let own = fixture("bitfield/selftests");
     let mut cc = Command::new("cc");
-    cc.args(["-ffunction-sections", "-Wl,--gc-sections", "-o", "list"])
+    // The kernel's headers count as the system's, so an update of them adds no warning.
+    cc.args(["-Wall", "-Wextra", "-Werror"])
+        .args(["-ffunction-sections", "-Wl,--gc-sections", "-o", "list"])
         .args([&format!("{own}/list_cases.c"), "-isystem", &own, "-isystem"])
         .arg(&source)
         .arg("-isystem")

@@ -8,7 +8,7 @@ use super::{pass_on, removed};
 use crate::cgroup::locate::{self, Inside, Target};
 use crate::cgroup::server::{Server, done};
 use crate::process::syscall::{FileName, TwoFileAction};
-use crate::process::{STAT_AT, Call, Halt, Handled, Verdict};
+use crate::process::{Call, Halt, Handled, STAT_AT, Verdict};
 
 /// For its error.
 fn look_up_on_host(call: &mut Call, name: FileName) -> Handled<()> {

@@ -33,6 +33,9 @@ pub const O_LARGEFILE: i32 = 0o400000;
 /// the call before that stop, and the result has overwritten the first argument.
 pub const SIGNAL_STOP_SHOWS_CALL: bool = false;
 
+/// Whether a new program still faults when it reads the CPU's clock, if the old one did. `arch_setup_new_exec` ends that.
+pub const EXEC_KEEPS_CLOCK_TRAP: bool = false;
+
 const INSTRUCTION_LEN: u64 = 4;
 const NT_ARM_SYSTEM_CALL: usize = 0x404;
 const NO_CALL: i32 = -1;

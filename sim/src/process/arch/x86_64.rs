@@ -29,6 +29,9 @@ pub const O_LARGEFILE: i32 = 0o100000;
 /// Whether a thread that has stopped for a signal still shows which call it is returning from.
 pub const SIGNAL_STOP_SHOWS_CALL: bool = true;
 
+/// Whether a new program still faults when it reads the CPU's clock, if the old one did.
+pub const EXEC_KEEPS_CLOCK_TRAP: bool = true;
+
 const SYSCALL_INSTRUCTION_LEN: u64 = 2;
 const CODE_SEGMENT_64_BIT: u64 = 0x33;
 const NO_CALL: u64 = u64::MAX;

@@ -20,7 +20,7 @@ use crate::process::syscall::{
     self, Birth, Buffer, Clock, FileAction, FutexCall, Restart, SignalTarget, Syscall,
 };
 use crate::process::tracer::Tracer;
-use crate::process::{Call, Halt, Handled, Memory, Pid, Service, Verdict};
+use crate::process::{Call, Halt, Handled, Memory, Pid, Service, Sysno, Verdict};
 
 /// The most bytes that one call gives at random.
 const RANDOM_LEN_MAX: usize = 32 << 20;
@@ -49,6 +49,15 @@ pub enum Next {
     ExitProcess,
     /// Nothing more of the run is wanted.
     EndRun,
+}
+
+/// For a program's first call, which is then made again.
+fn trap_cpu_clock(call: &mut Call) -> Handled<Next> {
+    let arguments = [libc::PR_SET_TSC as u64, libc::PR_TSC_SIGSEGV as u64];
+    match call.inject(Sysno::prctl, &arguments) {
+        Err(Halt::Gone) => Err(Halt::Gone),
+        _ => Err(Halt::Repeat),
+    }
 }
 
 impl<S: Service> Executor<'_, S> {
@@ -84,6 +93,10 @@ impl<S: Service> Executor<'_, S> {
                 return Ok(());
             }
         };
+        if std::mem::take(&mut self.machine.tasks[pid].has_real_clock) {
+            let next = trap_cpu_clock(&mut call);
+            return self.carry_out(call, next);
+        }
         let waited_for = self.machine.waits.get(pid).map(|wait| wait.terms.subject);
         if site.is_none() && waited_for.is_none() {
             self.count_call(pid, fingerprint((call.number as u64, call.arguments())));

@@ -15,7 +15,7 @@ use super::waits::{Attempt, Subject, Terms};
 use crate::process::syscall::{
     Awaited, Buffers, DescriptorAction, Direction, Restart, SocketAction, Splice, Transfer, Unit,
 };
-use crate::process::transfers::{is_ready, continuation, rest_of, wants_all};
+use crate::process::transfers::{continuation, is_ready, rest_of, wants_all};
 use crate::process::{Call, Halt, Handled, HostFile, Memory, Service, Sysno};
 
 /// That of `/dev/null`, `/dev/zero` and their kin.

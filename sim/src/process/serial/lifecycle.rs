@@ -11,11 +11,11 @@ use super::calls::Next;
 use super::tasks::{Position, Resumption, State};
 use super::waits::{Attempt, Subject, Terms};
 use super::{Executor, futex, new_program};
-use crate::process::arch::Registers;
+use crate::process::arch::{EXEC_KEEPS_CLOCK_TRAP, Registers};
 use crate::process::ptrace::Event;
 use crate::process::syscall::{Birth, ChildWait, FutexWord};
 use crate::process::tracer::Tracer;
-use crate::process::{Call, Handled, Memory, Pid, Service, signals};
+use crate::process::{Call, Handled, Memory, Pid, Service, can_trap_cpu_clock, signals};
 
 /// The start of the `siginfo_t` that `waitid` fills in.
 #[repr(C)]
@@ -139,6 +139,7 @@ impl<S: Service> Executor<'_, S> {
         own.shares_memory = false;
         let task = &mut machine.tasks[process];
         task.links = Default::default();
+        task.has_real_clock = !EXEC_KEEPS_CLOCK_TRAP && can_trap_cpu_clock();
         task.history.after_exec(&task.lineage);
         machine.tasks.go_on(process);
 

@@ -74,7 +74,9 @@ impl<S: Service> Executor<'_, S> {
                     let is_restarting = process.restarting_signals & signals::bit(signal) != 0;
                     let registers = match wait.result.or(partial) {
                         Some(result) => wait.registers.returning(result),
-                        None => wait.registers.interrupted_by_handler(wait.restart, is_restarting),
+                        None => wait
+                            .registers
+                            .interrupted_by_handler(wait.restart, is_restarting),
                     };
                     registers.give_to(tracee);
                     self.machine.end_wait(pid, &tracee);
@@ -86,14 +88,23 @@ impl<S: Service> Executor<'_, S> {
     }
 
     /// Notes whether the signal's new handler restarts calls.
-    pub(super) fn on_signal_action(&mut self, call: &mut Call, signal: i32, action: u64) -> Handled<Next> {
+    pub(super) fn on_signal_action(
+        &mut self,
+        call: &mut Call,
+        signal: i32,
+        action: u64,
+    ) -> Handled<Next> {
         let flags_address = action.wrapping_add(offset_of!(kernel_sigaction, sa_flags) as u64);
         // The call may store the old action in the same place.
         let Ok(flags) = call.get::<u64>(flags_address) else {
             return Ok(Next::Pass);
         };
         call.perform(call.arguments())?;
-        let restarting = &mut self.machine.tasks.process_of_mut(call.tid).restarting_signals;
+        let restarting = &mut self
+            .machine
+            .tasks
+            .process_of_mut(call.tid)
+            .restarting_signals;
         if flags & libc::SA_RESTART as u64 == 0 {
             *restarting &= !signals::bit(signal);
         } else {

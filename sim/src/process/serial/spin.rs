@@ -69,7 +69,10 @@ pub fn probe(tracer: &mut Tracer, tracee: Tracee, steps: usize) -> io::Result<Pr
             Err(event) => return Ok(Probe::Stopped(event)),
         }
     }
-    if round.iter().any(|registers| registers.is_changed_by_stepping(&tracee)) {
+    if round
+        .iter()
+        .any(|registers| registers.is_changed_by_stepping(&tracee))
+    {
         return Ok(Probe::Computes);
     }
     let before = SlowState::of(tracee, &round[0]);

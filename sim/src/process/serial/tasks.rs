@@ -65,6 +65,8 @@ pub struct Task {
     pub is_giving_birth: bool,
     /// Whether a signal may have been sent to it since it last ran its own code.
     pub may_have_signal: bool,
+    /// Whether an exec has given it the CPU's own clock back.
+    pub has_real_clock: bool,
     pub links: ThreadLinks,
     pub history: History,
     /// The task whose memory it has borrowed by `vfork`.
@@ -208,6 +210,7 @@ impl Tasks {
             was_held: false,
             is_giving_birth: false,
             may_have_signal: false,
+            has_real_clock: false,
             links: ThreadLinks::default(),
             history: History::default(),
             lender: None,

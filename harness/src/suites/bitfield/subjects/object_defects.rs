@@ -116,7 +116,9 @@ fn shows(evidence: &Evidence<Objects>, defect: &Defect) -> Option<bool> {
 
 pub fn of_libbpf(subject: Subject<Objects>, version: &str) -> Subject<Objects> {
     match version {
-        _ if version.starts_with("1.1.") || version.starts_with("1.5.") => declare(subject, &[&UNKNOWN_KIND]),
+        _ if version.starts_with("1.1.") || version.starts_with("1.5.") => {
+            declare(subject, &[&UNKNOWN_KIND])
+        }
         "1.8.0" => subject,
         _ => declare(subject, &[&UNKNOWN_KIND]).only_in_some_builds(),
     }

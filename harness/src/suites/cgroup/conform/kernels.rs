@@ -8,7 +8,9 @@ use understudy_model::cgroup::Kernel;
 
 use super::freestanding;
 use crate::error::{Context, Error, Result};
-use crate::setup::{DebianSuite, Equipment, Stamp, Workshop, cache_folder, fetches_on_demand, find_program, run};
+use crate::setup::{
+    DebianSuite, Equipment, Stamp, Workshop, cache_folder, fetches_on_demand, find_program, run,
+};
 
 const AGENT: &str = include_str!("../../../../adapters/linux/agent.c");
 const IF_GONE: &str = "if it has left the mirror, name an archive that has it with `setup --mirror`; \

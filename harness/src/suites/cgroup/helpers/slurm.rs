@@ -59,13 +59,8 @@ fn build(workshop: &Workshop, origin: Origin, out: &Path) -> Result<String> {
         .or_else(|| find_file(tree, LIBRARY).filter(|_| tree.is_dir()))
         .or_else(|| find_file(&package.root, LIBRARY));
     // A plugin needs a C library that is as new as its own.
-    let runtime = [
-        LOADER,
-        "libc.so.6",
-        "libm.so.6",
-        "libresolv.so.2",
-    ]
-    .map(|name| (find_file(&package.root, name), name));
+    let runtime = [LOADER, "libc.so.6", "libm.so.6", "libresolv.so.2"]
+        .map(|name| (find_file(&package.root, name), name));
     for (file, name) in runtime
         .into_iter()
         .chain([(Some(plugin), "plugin.so"), (library, LIBRARY)])
