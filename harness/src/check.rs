@@ -9,7 +9,10 @@ use crate::files::json_files;
 use crate::replay;
 use crate::report::{Report, Run};
 
-/// A search for the bugs of one or more subjects.
+/// A search for the bugs of one or more subjects. It generates cases, judges each answer, and shrinks the cases that
+/// fail.
+///
+/// Create one with [`Subject::check`] or [`Check::new`], and finish with [`Check::assert_clean`] or [`Check::run`].
 #[must_use = "a check does nothing until `assert_clean` or `run` is called"]
 pub struct Check<S: Searchable> {
     subjects: Vec<Subject<S>>,
@@ -18,14 +21,14 @@ pub struct Check<S: Searchable> {
 }
 
 impl<S: Searchable> Subject<S> {
-    /// Prepares a search for this subject's bugs.
+    /// Creates a [`Check`] of this subject alone, with the default settings.
     pub fn check(self) -> Check<S> {
         Check::new([self])
     }
 }
 
 impl<S: Searchable> Check<S> {
-    /// A check with the defaults of `understudy check`.
+    /// Creates a check of these subjects, with the defaults of `understudy check`.
     pub fn new(subjects: impl IntoIterator<Item = Subject<S>>) -> Self {
         Self {
             subjects: Vec::from_iter(subjects),
@@ -34,19 +37,20 @@ impl<S: Searchable> Check<S> {
         }
     }
 
-    /// Chooses the random cases. The default is 0.
+    /// Sets the seed from which the random cases are drawn. The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
         self.options.settings.seed = seed;
         self
     }
 
-    /// Sets the number of cases. The default is the whole enumeration, and a third more at random.
+    /// Sets the number of cases to generate, which must be at least 1. The default is every case of the suite's
+    /// enumeration, and a third more at random.
     pub fn cases(mut self, cases: u64) -> Self {
         self.options.settings.cases = Some(cases);
         self
     }
 
-    /// Sets the number of threads. The default is one for each core.
+    /// Sets the number of cases that run in parallel. The default is one for each core, and 0 is taken as 1.
     pub fn jobs(mut self, jobs: usize) -> Self {
         self.options.settings.jobs = NonZeroUsize::new(jobs).unwrap_or(NonZeroUsize::MIN);
         self
@@ -69,7 +73,8 @@ impl<S: Searchable> Check<S> {
         }
     }
 
-    /// Runs the check, and saves nothing.
+    /// Runs the check and returns its report, without saving any case. A finding is part of the report; an error means
+    /// that the check could not run, as when the baseline cannot be read.
     ///
     /// If `UNDERSTUDY_REPLAY` names a case that was saved from one of the subjects, that subject
     /// gets this case in place of a search.
@@ -86,7 +91,8 @@ impl<S: Searchable> Check<S> {
         Ok(settings.policy.report(runs))
     }
 
-    /// Runs a saved case, or this suite's in a folder, in place of a search, as `understudy replay` does.
+    /// Runs a saved case on every subject in place of a search, as `understudy replay` does. If `path` is a folder, it
+    /// runs all of this suite's cases there.
     pub fn replay(self, path: impl AsRef<Path>) -> Result<Report> {
         let settings = self.settings()?;
         let mut runs = Vec::new();
@@ -98,7 +104,8 @@ impl<S: Searchable> Check<S> {
         Ok(settings.policy.report(runs))
     }
 
-    /// Searches with libFuzzer for some time, as `understudy fuzz` does, and saves nothing but the corpus.
+    /// Searches with libFuzzer for `time`, as `understudy fuzz` does. It keeps the fuzzer's inputs in the folder
+    /// `corpus`, and saves nothing else.
     #[cfg(feature = "fuzz")]
     pub fn fuzz(mut self, time: Duration, corpus: impl AsRef<Path>) -> Result<Report> {
         let settings = self.settings()?;

@@ -26,7 +26,7 @@ enum Kind {
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 impl Error {
-    /// Wrong usage or unreadable input, in these words.
+    /// Creates an error with this message, for wrong usage or unreadable input.
     pub fn new(message: impl Display) -> Self {
         Self {
             message: message.to_string(),
@@ -35,7 +35,8 @@ impl Error {
         }
     }
 
-    /// The same, from another error. One that is a limit of the host [is not ready](Self::is_not_ready).
+    /// Wraps another error, and keeps it as the source. If that error is a limit of the host, such as a full disk,
+    /// [`Self::is_not_ready`] returns true.
     pub fn caused_by(source: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> Self {
         let source = match source.into().downcast::<Self>() {
             Ok(own) => return *own,

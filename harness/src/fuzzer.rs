@@ -14,7 +14,7 @@ use crate::verdict::{Counts, Sighting, Tally, Tolerance};
 /// A fuzzer never ends by itself, so this is where a subject has had its chance to be judged.
 const UNJUDGED_INPUTS_MAX: u64 = 100_000;
 
-/// The body of a libFuzzer target. Make one, and give it every input.
+/// The body of a libFuzzer target. Create one for the process, and pass every input to [`Fuzzer::test`].
 ///
 /// A closure is called in the fuzzer's own process, so that its coverage guides the search.
 pub struct Fuzzer<S: Searchable> {
@@ -30,7 +30,8 @@ struct Entrant<S: Searchable> {
 }
 
 impl<S: Searchable> Fuzzer<S> {
-    /// Keeps the subjects for the rest of the process's life.
+    /// Creates a fuzzer for these subjects, which stay allocated until the process ends. It fails if a known defect
+    /// names a rule that the suite lacks.
     pub fn new(subjects: impl IntoIterator<Item = Subject<S>>) -> Result<Self> {
         let settings = Settings::default();
         let mut entrants = Vec::new();
@@ -50,7 +51,7 @@ impl<S: Searchable> Fuzzer<S> {
         })
     }
 
-    /// Sets where cases are saved. The default is `understudy-findings`.
+    /// Sets the folder in which failing cases are saved. The default is `understudy-findings`.
     #[must_use]
     pub fn save(self, folder: impl Into<PathBuf>) -> Self {
         Self {

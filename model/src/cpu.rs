@@ -13,7 +13,7 @@ pub enum ByteOrder {
 }
 
 impl ByteOrder {
-    /// The number that up to eight bytes spell.
+    /// Decodes an unsigned number from up to eight bytes in this byte order.
     pub fn number(self, bytes: &[u8]) -> u64 {
         let push = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
         match self {
@@ -22,7 +22,7 @@ impl ByteOrder {
         }
     }
 
-    /// The low `len` bytes of a number, at most eight, as they lie in memory.
+    /// Encodes the low `len` bytes of a number in this byte order. It panics if `len` is over 8.
     pub fn bytes(self, value: u64, len: usize) -> Vec<u8> {
         match self {
             Self::Little => value.to_le_bytes()[..len].to_vec(),
@@ -30,7 +30,7 @@ impl ByteOrder {
         }
     }
 
-    /// A 32-bit word as it lies in memory.
+    /// Encodes a 32-bit word, such as an instruction, in this byte order.
     pub fn word(self, value: u32) -> [u8; 4] {
         match self {
             Self::Little => value.to_le_bytes(),
@@ -38,7 +38,7 @@ impl ByteOrder {
         }
     }
 
-    /// 32-bit words as they lie in memory.
+    /// Encodes 32-bit words one after another, each in this byte order.
     pub fn words(self, values: &[u32]) -> Vec<u8> {
         values.iter().flat_map(|value| self.word(*value)).collect()
     }

@@ -24,7 +24,7 @@ pub struct Violation<Cause> {
 }
 
 impl Rule {
-    /// A violation of this rule.
+    /// Creates a violation of this rule, with this [cause](Violation::cause).
     pub fn broken<Cause>(&'static self, cause: Cause) -> Violation<Cause> {
         Violation { rule: self, cause }
     }

@@ -19,7 +19,10 @@ enum Source<'a> {
     Tape(std::slice::Iter<'a, u64>),
 }
 
-/// Where a generator's decisions come from.
+/// The source of a generator's decisions. The engine enumerates them, draws them at random or reads them from a fuzzer,
+/// and lowers them to shrink a failing case.
+///
+/// Every choice needs at least one possible value.
 pub struct Choices<'a> {
     source: Source<'a>,
     tape: Tape,
@@ -75,7 +78,7 @@ impl<'a> Choices<'a> {
         value
     }
 
-    /// A number below `count`. Exhaustive search tries each one.
+    /// Chooses a number below `count`. Exhaustive search tries each one.
     pub fn each(&mut self, count: u16) -> u64 {
         if let Some(radices) = &mut self.radices {
             radices.push(count.into());
@@ -83,7 +86,7 @@ impl<'a> Choices<'a> {
         self.choose(count.into(), true)
     }
 
-    /// A number below `count`. Exhaustive search leaves it at zero.
+    /// Chooses a number below `count`. Random search varies it, and exhaustive search leaves it at zero.
     pub fn any(&mut self, count: u64) -> u64 {
         self.choose(count, false)
     }
@@ -98,7 +101,8 @@ impl<'a> Choices<'a> {
         self.any(if left_alone { 1 } else { count })
     }
 
-    /// [`Self::each`] if `enumerated`, and otherwise [`Self::sometimes`].
+    /// Chooses a number below `count`, with [`Self::each`] if `enumerated` is true, and otherwise with
+    /// [`Self::sometimes`].
     pub fn each_if(&mut self, enumerated: bool, count: u16) -> u64 {
         if enumerated {
             self.each(count)
@@ -107,7 +111,7 @@ impl<'a> Choices<'a> {
         }
     }
 
-    /// One of the options. Exhaustive search tries each one.
+    /// Chooses one of the options, which should be listed simplest first. Exhaustive search tries each one.
     pub fn each_of<T: Copy>(&mut self, options: &[T]) -> T {
         options[self.each(options.len() as u16) as usize]
     }

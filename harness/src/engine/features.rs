@@ -5,14 +5,15 @@ use std::hash::{Hash, Hasher};
 pub struct Features(pub(crate) Vec<u16>);
 
 impl Features {
-    /// `what` must have few enough values that they all come up: no address, and no large number.
+    /// Records one feature of the case. `what` must have few enough values that they all come up, so leave out
+    /// addresses and large numbers.
     pub fn add(&mut self, what: impl Hash) {
         let mut hasher = twox_hash::XxHash64::default();
         what.hash(&mut hasher);
         self.0.push(hasher.finish() as u16);
     }
 
-    /// Adds each step from one thing to the next.
+    /// Records each item of a sequence, paired with the one before it, as a feature.
     pub fn add_transitions<T: Hash>(&mut self, things: impl IntoIterator<Item = T>) {
         let mut last = None;
         for next in things {

@@ -4,15 +4,15 @@ use serde::{Deserialize, Serialize};
 
 use super::death::Death;
 
-/// What a subject says about one case.
+/// A subject's reply to one case. An `Option` or a `Result` converts into it, with `None` and `Err` as refusals.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Reply<A> {
-    /// Its answer.
+    /// The subject gives this answer, which the suite then judges.
     Answer(A),
-    /// It reports an error, for this reason. Whether that is right is for the suite to judge.
+    /// The subject reports an error, for this reason. The suite judges whether it was right to refuse.
     Refused(String),
-    /// The case is outside its scope, for this reason. Such cases are counted, not judged.
+    /// The case is outside the subject's scope, for this reason. Such cases are counted, but not judged.
     Skipped(String),
 }
 

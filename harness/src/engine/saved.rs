@@ -118,7 +118,8 @@ impl SavedCase {
 }
 
 impl Report {
-    /// Saves the case of each finding in a folder, and notes in the finding how to replay it.
+    /// Saves the case of each finding in a folder, and sets [`Finding::replay`] to its path. A finding that already has
+    /// a saved case is left alone.
     pub fn save_cases(&mut self, folder: impl AsRef<Path>) -> Result<()> {
         save_findings(&mut self.runs, folder.as_ref(), |_| true)
     }

@@ -5,20 +5,22 @@ use crate::error::{Error, Result};
 use crate::report::Run;
 use crate::verdict::{Collector, DeclaredDefect, Policy, Tally, Tolerance};
 
-/// A subject with state of its own. A closure is enough for one without.
+/// Code under test that keeps state between cases. Pass it to [`Subject::new`], or use [`Subject::from_fn`] if a
+/// closure is enough.
 pub trait Implementation<S: Suite>: Send + 'static {
-    /// Answers one case.
+    /// Answers one case, refuses it or skips it.
     fn answer(&mut self, case: &S::Case) -> Reply<S::Answer>;
 }
 
-/// What a known defect's predicate sees of a violation.
+/// A violation of a rule, as the predicate of [`Subject::known_defect`] sees it.
 #[non_exhaustive]
 pub struct Evidence<'a, S: Suite> {
-    /// The case.
+    /// The case on which the rule was broken.
     pub case: &'a S::Case,
     /// The subject's answer; `None` after a refusal, a crash or a hang.
     pub answer: Option<&'a S::Answer>,
-    /// The finding's `cause`.
+    /// The text that tells this bug from others that break the same rule, as in
+    /// [`Finding::cause`](crate::Finding::cause).
     pub cause: &'a str,
     /// The same as the oracle has it. A crash or a hang has none.
     pub(crate) kind: Option<&'a S::Cause>,
@@ -56,7 +58,10 @@ pub enum Driver<S: Suite> {
     Models(fn(&Settings) -> Result<Run>),
 }
 
-/// An implementation under test.
+/// An implementation under test, with its name and its known defects.
+///
+/// Create one with a suite's `subject` function, [`Subject::from_fn`] or [`Subject::named`], and test it with
+/// [`Subject::check`].
 pub struct Subject<S: Suite> {
     pub(crate) name: String,
     pub(crate) version: String,
@@ -96,9 +101,11 @@ impl<S: Suite> Subject<S> {
         }
     }
 
-    /// A subject from a closure that returns an `Option` or a `Result` of an answer, or a [`Reply`].
+    /// Creates a subject from a closure that returns an `Option` or a `Result` of an answer, or a [`Reply`]. `None` and
+    /// `Err` are refusals.
     ///
-    /// It runs in forked processes, each with a copy of it and without the caller's open files.
+    /// The closure runs in forked processes, each with its own copy of the captured values and without the caller's
+    /// open files.
     pub fn from_fn<R: Into<Reply<S::Answer>>>(
         name: impl Into<String>,
         mut answer: impl FnMut(&S::Case) -> R + Send + 'static,
@@ -111,8 +118,8 @@ impl<S: Suite> Subject<S> {
         )
     }
 
-    /// A subject from a trait implementation. Like a closure, it runs in forked processes, each
-    /// with a copy of it and without the caller's open files.
+    /// Creates a subject from an [`Implementation`]. Like a closure, that runs in forked processes, each with its own
+    /// copy of the state and without the caller's open files.
     pub fn new(name: impl Into<String>, mut implementation: impl Implementation<S>) -> Self {
         Self::from_fn(name, move |case| implementation.answer(case))
     }
@@ -137,9 +144,9 @@ impl<S: Suite> Subject<S> {
         }
     }
 
-    /// Declares a defect. Violations of `rule` for which `matches` holds are shown under this
-    /// name, and do not fail a check. Have the predicate ask for the very answer that the defect
-    /// gives, or new bugs will hide behind it.
+    /// Declares a known defect. Violations of `rule` for which `matches` returns true are reported under `name`, with
+    /// `reason`, and do not fail a check. Make the predicate match the exact wrong answer, or new bugs will hide behind
+    /// it.
     #[must_use]
     pub fn known_defect(
         mut self,

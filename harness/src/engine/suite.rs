@@ -13,24 +13,24 @@ use crate::verdict::Handling;
 
 /// One field of testing: what a subject is given, what it answers, and the rules that it must keep.
 pub trait Suite: Sized + 'static {
-    /// The name in reports and in files.
+    /// The suite's name, as reports and saved cases give it.
     const NAME: &str;
     /// Keeps the fuzzer's inputs apart, if two types of case have one name.
     #[doc(hidden)]
     const SHELF_SUFFIX: &str = "";
 
-    /// One input, as plain data. This is what is saved.
+    /// One input for a subject, as plain data. A saved case holds it as JSON.
     type Case: Clone + Serialize + DeserializeOwned + Send + Sync;
-    /// What a subject makes of a case.
+    /// The result that a subject returns for a case.
     type Answer: Clone + Serialize + DeserializeOwned + Send;
-    /// What tells apart the bugs behind one rule. Baselines hold its text, so that must not vary between the cases of
-    /// one bug, or between releases.
+    /// The detail that tells apart different bugs that break one rule. Baselines store its text, so that must not vary
+    /// between the cases of one bug, or between releases.
     type Cause: Clone + Display + PartialEq + Send;
 
-    /// The suite's own rules. Every suite also has `crash` and `hang`.
+    /// Returns the suite's own rules. The engine adds `crash` and `hang` to every suite.
     fn rules() -> &'static [&'static Rule];
 
-    /// Says what is wrong with a case from a file, before a subject or the oracle sees it.
+    /// Checks a case that was read from a file, before a subject or the oracle sees it. The default accepts every case.
     fn validate(_case: &Self::Case) -> Result<()> {
         Ok(())
     }
@@ -38,25 +38,28 @@ pub trait Suite: Sized + 'static {
 
 /// Makes cases. The engine enumerates, draws, mutates and shrinks them through this alone.
 pub trait Generator: Suite {
-    /// The decisions for one case. It is cheap, because enumerating draws every one up front.
+    /// The decisions that define one case. It should be cheap to make, because the engine draws every enumerated recipe
+    /// before it starts.
     type Recipe;
 
-    /// Makes the decisions. Smaller choices must mean a simpler case, and earlier choices are simplified first.
+    /// Draws a recipe from `choices`. Smaller choices must mean a simpler case, and earlier choices are simplified
+    /// first.
     fn draw(choices: &mut Choices) -> Self::Recipe;
 
-    /// Makes the case.
+    /// Builds the case that a recipe describes. Expensive work belongs here and not in [`Self::draw`].
     fn build(recipe: Self::Recipe) -> Self::Case;
 
-    /// Tells a campaign what a case has made the model do, and what kind of answer it got.
+    /// Records what a case made the model do, and what kind of answer it got, to guide fuzzing. The default records
+    /// nothing.
     fn features(_case: &Self::Case, _answer: Option<&Self::Answer>, _features: &mut Features) {}
 }
 
 /// Decides whether an answer is right.
 pub trait Oracle: Suite {
-    /// What judging keeps between cases, one for each thread. It must not affect a verdict.
+    /// Scratch state, such as an emulator, that each thread keeps between cases. It must not affect a verdict.
     type State: Default;
 
-    /// Judges an answer. `None` is a refusal.
+    /// Judges a subject's answer to a case. `answer` is `None` if the subject refused the case.
     fn judge(
         state: &mut Self::State,
         case: &Self::Case,
@@ -80,15 +83,15 @@ pub trait Explainer: Oracle {
         violation: &Violation<Self::Cause>,
     ) -> Result<Description>;
 
-    /// A short name for a case, for a finding's `locations`.
+    /// Returns a short name for a case, which appears in [`Finding::locations`](crate::Finding::locations).
     fn location(case: &Self::Case) -> String;
 
-    /// Shows a case on which the subject has crashed or hung.
+    /// Returns pictures of a case on which the subject has crashed or hung. The default is none.
     fn illustrate(_case: &Self::Case) -> Vec<Picture> {
         Vec::new()
     }
 
-    /// A fact by which the cases of one finding are counted, such as their CPU. The default is none.
+    /// Returns a label by which the cases of one finding are counted, such as their CPU. The default is no label.
     fn remark(_case: &Self::Case) -> &'static str {
         ""
     }
@@ -99,7 +102,7 @@ pub trait Searchable: Generator + Explainer {}
 
 impl<S: Generator + Explainer> Searchable for S {}
 
-/// What an oracle makes of one answer.
+/// The result of [`Oracle::judge`]: the rules that one answer breaks, or the fact that it could not be judged.
 pub struct Verdict<Cause> {
     pub(crate) violations: Vec<Violation<Cause>>,
     pub(crate) handling: Handling,
@@ -108,7 +111,7 @@ pub struct Verdict<Cause> {
 }
 
 impl<Cause> Verdict<Cause> {
-    /// The answer breaks these rules, or none.
+    /// Creates a verdict with these violations. With none, the answer is right.
     pub fn new(violations: impl IntoIterator<Item = Violation<Cause>>) -> Self {
         Self {
             violations: violations.into_iter().collect(),
@@ -126,7 +129,8 @@ impl<Cause> Verdict<Cause> {
         }
     }
 
-    /// The answer claims nothing, so it is neither right nor wrong. A run of such answers alone is incomplete.
+    /// Creates the verdict for an answer that claims nothing, and so is neither right nor wrong. A run with only such
+    /// answers is incomplete.
     pub fn unsure() -> Self {
         Self {
             handling: Handling::Undecided,
@@ -134,7 +138,7 @@ impl<Cause> Verdict<Cause> {
         }
     }
 
-    /// Says that the answer only tells how the subject came to refuse.
+    /// Counts the case as refused, for an answer that only describes how the subject came to refuse it.
     #[must_use]
     pub fn refusal(self) -> Self {
         Self {
@@ -143,7 +147,7 @@ impl<Cause> Verdict<Cause> {
         }
     }
 
-    /// Says why some rule could not be checked. That makes the run incomplete.
+    /// Records why some rule could not be checked on this case, which makes the run incomplete.
     #[must_use]
     pub fn incomplete(self, reason: impl Into<String>) -> Self {
         Self {
@@ -158,16 +162,16 @@ impl<Cause> Verdict<Cause> {
 #[derive(Clone)]
 #[non_exhaustive]
 pub struct Description {
-    /// What the subject does, to follow its name: "misreads `s.f`".
+    /// What the subject does wrong, worded to follow its name: "misreads `s.f`".
     pub summary: String,
-    /// They are drawn in this order.
+    /// The pictures, which are drawn in this order below the summary.
     pub pictures: Vec<Picture>,
-    /// They follow the pictures.
+    /// The notes, which are printed after the pictures.
     pub notes: Vec<String>,
 }
 
 impl Description {
-    /// One with no picture and no note.
+    /// Creates a description with this [summary](Self::summary), and no pictures or notes.
     pub fn new(summary: impl Into<String>) -> Self {
         Self {
             summary: summary.into(),
@@ -176,14 +180,14 @@ impl Description {
         }
     }
 
-    /// Adds a picture.
+    /// Adds a picture below the earlier ones.
     #[must_use]
     pub fn picture(mut self, picture: Picture) -> Self {
         self.pictures.push(picture);
         self
     }
 
-    /// Adds a note.
+    /// Adds a note, which is printed after the pictures.
     #[must_use]
     pub fn note(mut self, note: impl Into<String>) -> Self {
         self.notes.push(note.into());

@@ -52,25 +52,27 @@ impl TestOptions {
 /// The methods of every builder that has a field `options` and a method `run`.
 macro_rules! verdict_methods {
     () => {
-        /// Treats the findings of an earlier JSON result as known.
+        /// Sets the path of an earlier JSON report, whose findings are then treated as known.
         pub fn baseline(mut self, result: impl Into<std::path::PathBuf>) -> Self {
             self.options.baseline = Some(result.into());
             self
         }
 
-        /// Counts the findings of `RULE` or `RULE=PATTERN`, and never fails for them.
+        /// Ignores the findings that match `RULE` or `RULE=PATTERN`, as `--ignore` does. They are still counted, but
+        /// never fail the run. Each call adds to the earlier ones.
         pub fn ignore(mut self, findings: impl Into<String>) -> Self {
             self.options.ignored.push(findings.into());
             self
         }
 
-        /// Makes a run incomplete that has judged fewer cases of a subject.
+        /// Sets how many cases must be judged for each subject. A run that judges fewer is incomplete.
         pub fn min_judged(mut self, cases: u64) -> Self {
             self.options.settings.policy.minimum.cases = cases;
             self
         }
 
-        /// The same, for a share of all its cases, with the skipped ones.
+        /// Sets the percentage of each subject's cases, skipped ones included, that must be judged. A run that judges
+        /// fewer is incomplete, and a value over 100 makes [`Self::run`] fail.
         pub fn min_judged_percent(mut self, percent: u8) -> Self {
             self.options.settings.policy.minimum.permille = 10 * u64::from(percent);
             self
@@ -82,7 +84,7 @@ macro_rules! verdict_methods {
             self
         }
 
-        /// Does [`Self::run`] in a test.
+        /// Calls [`Self::run`], and asserts that the report is clean. A clean report is printed to standard output.
         ///
         /// # Panics
         ///

@@ -12,31 +12,31 @@ use super::{Picture, Precedence};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Finding {
-    /// The rule's name.
+    /// The name of the broken rule, such as `wrong-value`.
     pub rule: String,
-    /// Whether the subject declares it, or the baseline lists it.
+    /// Whether the subject declares this finding as a known defect, or the baseline lists it.
     #[serde(default)]
     pub known: bool,
-    /// Whether it fails the run.
+    /// Whether this finding makes the report's outcome [`Findings`](crate::Outcome::Findings).
     #[serde(default)]
     pub fails: bool,
-    /// Whether the user has asked to ignore it.
+    /// Whether `--ignore`, or a builder's `ignore`, matches this finding.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub ignored: bool,
-    /// The name under which the subject declares it.
+    /// The name of the [known defect](crate::Subject::known_defect) that matches this finding, if any does.
     pub defect: Option<String>,
-    /// Why it is known.
+    /// The reason that is given for a known finding.
     pub reason: Option<String>,
-    /// What tells it from other findings of its rule.
+    /// The text that tells this finding from others of the same rule.
     #[serde(default)]
     pub cause: String,
-    /// One line.
+    /// A description of the finding in one line.
     #[serde(default)]
     pub summary: String,
-    /// How many cases showed it.
+    /// The number of cases that showed this finding.
     #[serde(default)]
     pub count: u64,
-    /// Every place in the user's input, or the name of the generated case.
+    /// Every place in your input where the finding occurs, or the name of the generated case.
     #[serde(default)]
     pub locations: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -54,7 +54,7 @@ pub struct Finding {
     pub(crate) pictures: Vec<Picture>,
     #[serde(default)]
     pub(crate) notes: Vec<String>,
-    /// The saved case.
+    /// The file from which the case replays, once it has been [saved](crate::Report::save_cases).
     #[serde(serialize_with = "lossy_path")]
     pub replay: Option<PathBuf>,
     pub(crate) replay_command: Option<String>,

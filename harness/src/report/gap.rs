@@ -18,7 +18,7 @@ pub enum IncompleteKind {
     NothingJudged,
     /// Fewer cases were judged than were required.
     TooLittleJudged,
-    /// A program could meet no fault.
+    /// No fault could be tried: the program has no call at which one applies, or it fails even without faults.
     NothingExplored,
     /// The oracle or a stand-in cannot handle a case.
     Unsupported,

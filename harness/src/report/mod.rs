@@ -41,9 +41,9 @@ use crate::files::FORMAT;
 #[non_exhaustive]
 pub struct Report {
     format: u64,
-    /// What the runs come to.
+    /// The overall result of all the runs.
     pub outcome: Outcome,
-    /// One for each subject, and for each file that it was given.
+    /// The runs: one for each subject, and for each file that it was given.
     pub runs: Vec<Run>,
     pub(crate) information: Vec<Remark>,
     /// Only a report that has a baseline has this.
@@ -51,34 +51,34 @@ pub struct Report {
     pub(crate) absences: Option<Absences>,
 }
 
-/// What a report comes to. The command's exit status follows it.
+/// The overall result of a [`Report`], which decides the command's exit status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Outcome {
     /// Everything ran, and no finding fails.
     Clean,
-    /// A finding fails.
+    /// At least one finding [fails](Finding::fails).
     Findings,
-    /// No finding fails, but something did not run.
+    /// No finding fails, but something did not run. [`Run::incomplete`] has the reasons.
     Incomplete,
 }
 
-/// A way to write a report, as `--format` names them.
+/// An output format for [`Report::render`]. The command's `--format` has the same names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Format {
-    /// Diagnostics, with known findings in brief.
+    /// Diagnostics in plain text, with known findings in brief.
     Human,
-    /// All of the data. It serves as a baseline.
+    /// JSON with all of the report's data, which can serve as a baseline.
     Json,
-    /// JUnit XML.
+    /// JUnit XML, for the test view of a CI system.
     Junit,
-    /// SARIF 2.1.0.
+    /// SARIF 2.1.0, for code scanning tools.
     Sarif,
-    /// A comment for a pull request.
+    /// Markdown, for a comment on a pull request.
     Markdown,
-    /// One self-contained page.
+    /// One self-contained HTML page.
     Html,
 }
 
@@ -113,7 +113,7 @@ impl Report {
         }
     }
 
-    /// The report as the command would write it.
+    /// Returns the report in this format, as the command would write it but without colours.
     pub fn render(&self, format: Format) -> String {
         match format {
             Format::Human => human::render(self, &Renderer::plain(), human::Detail::Brief),

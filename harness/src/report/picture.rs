@@ -55,7 +55,7 @@ pub struct BitRow {
     pub note: String,
 }
 
-/// A line of a listing.
+/// A line of source or disassembly in a [`Picture::listing`].
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Line {
     pub(crate) text: String,
@@ -65,7 +65,7 @@ pub struct Line {
 }
 
 impl Line {
-    /// Points at it, and says this.
+    /// Marks this line in the listing, with a label that says what is wrong there.
     #[must_use]
     pub fn labelled(self, label: impl Into<String>) -> Self {
         Self {
@@ -74,7 +74,7 @@ impl Line {
         }
     }
 
-    /// One that is not pointed at.
+    /// Creates a line with no label.
     pub fn new(text: impl Into<String>) -> Self {
         Self {
             text: text.into(),
@@ -84,14 +84,14 @@ impl Line {
 }
 
 impl Picture {
-    /// Source or disassembly.
+    /// Creates a listing of source or disassembly, in which [labelled](Line::labelled) lines are marked.
     pub fn listing(lines: impl IntoIterator<Item = Line>) -> Self {
         Self::Listing {
             lines: lines.into_iter().collect(),
         }
     }
 
-    /// Columns under a heading.
+    /// Creates a table with a heading for each of its `N` columns.
     pub fn table<const N: usize>(
         heading: [&str; N],
         rows: impl IntoIterator<Item = [String; N]>,

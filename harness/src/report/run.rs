@@ -8,7 +8,7 @@ use super::{Finding, Gap, IncompleteKind, Matrix, Remark, Shards};
 /// The `spec` of a run of a program under faults.
 pub const COMMAND_SPEC: &str = "command";
 
-/// One subject on one set of cases.
+/// The result of testing one subject on one set of cases.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Run {
@@ -31,40 +31,40 @@ pub struct Run {
     /// How many of those the oracle could judge. See [`Self::judged`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) judged: Option<u64>,
-    /// How many of those the subject refused.
+    /// How many of the executed cases the subject refused.
     #[serde(default)]
     pub refused: u64,
     /// How many cases were outside the subject's scope, by reason.
     #[serde(default)]
     pub skipped: BTreeMap<String, u64>,
-    /// Whether the whole enumeration was tried.
+    /// Whether every case of the suite's enumeration was tried.
     #[serde(default)]
     pub exhaustive: bool,
     /// How many cases the whole enumeration has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) enumeration: Option<u64>,
-    /// Wall-clock time.
+    /// The run's wall-clock time, in seconds.
     #[serde(default)]
     pub seconds: f64,
     /// Whether everything that was asked for ran.
     #[serde(default)]
     pub complete: bool,
-    /// If not, why.
+    /// The reasons why the run is not [complete](Self::complete), as messages for people.
     #[serde(default)]
     pub incomplete: Vec<String>,
-    /// The kind of each of those reasons. Older results have none.
+    /// The kind of each reason in [`Self::incomplete`]. It is empty in the results of older releases.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub incomplete_kinds: Vec<IncompleteKind>,
-    /// Known defects that did not appear.
+    /// The names of the known defects that no case showed.
     #[serde(default)]
     pub absent_defects: Vec<String>,
-    /// What is worth knowing, and is no finding.
+    /// Messages about things that are worth knowing, but are not findings.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<String>,
-    /// What the cases touched, where a command measures that.
+    /// What the cases reached and missed. It is empty unless the command measures that.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub reach: Vec<Reach>,
-    /// How much of something went right, where a command measures that.
+    /// Ratios such as the share of instructions that a scan could decide. It is empty unless the command measures any.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub measures: Vec<Measure>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,7 +79,7 @@ pub struct Run {
     /// It goes into the report's.
     #[serde(skip)]
     pub(crate) information: Vec<Remark>,
-    /// One for each cause.
+    /// The findings, with all the cases of one rule and cause grouped into one.
     pub findings: Vec<Finding>,
     /// For the formats that explain them.
     #[serde(skip)]
@@ -101,37 +101,37 @@ pub struct Point {
     pub features: u64,
 }
 
-/// Which things of one kind a run came to.
+/// The coverage of a run: which things of one kind it reached, and which it missed.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Reach {
-    /// The kind, such as `files`.
+    /// The kind of thing that is counted, such as `files`.
     pub of: String,
-    /// Their names.
+    /// The names of the things that the run reached.
     pub reached: Vec<String>,
-    /// The names of the others.
+    /// The names of the things that the run did not reach.
     pub missed: Vec<String>,
 }
 
-/// One fraction for each of some things.
+/// A ratio that a run has measured, with one [`Share`] for each thing that it was measured on.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Measure {
-    /// What the parts are, such as `exact`.
+    /// The property that the numerators count, such as `exact`.
     pub name: String,
     /// What is counted, such as `instructions`.
     pub unit: String,
-    /// The most telling first.
+    /// The ratio for each thing that was measured, with the most informative first.
     pub shares: Vec<Share>,
 }
 
-/// A fraction.
+/// One ratio of a [`Measure`]: `part` out of `whole`.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Share {
-    /// What it is about.
+    /// The thing that was measured, such as `12 functions in 1 file`.
     pub of: String,
-    /// The numerator.
+    /// The numerator: how many of the measure's units have its property.
     pub part: u64,
     /// The denominator, which may be zero.
     pub whole: u64,
@@ -177,7 +177,8 @@ impl Run {
         run
     }
 
-    /// How many cases the oracle could judge: those that were not skipped, refused, or answered with nothing but doubt.
+    /// Returns how many cases the oracle could judge. That leaves out those that were skipped or refused, and answers
+    /// that claim nothing.
     pub fn judged(&self) -> u64 {
         self.judged.unwrap_or_else(|| self.judged_in_release_0_1())
     }

@@ -44,8 +44,8 @@ pub fn with_sysroot(spec: &str, sysroot: Option<&Path>) -> String {
 }
 
 impl<S: Catalogue> Subject<S> {
-    /// The subjects that `--subject` would select: `NAME`, `NAME@VERSION`, `NAME=PATH`,
-    /// `exec:COMMAND` or `shim:PATH`. One that is not set up is fetched and built first.
+    /// Returns the subjects that `--subject` would select for `NAME`, `NAME@VERSION`, `NAME=PATH`, `exec:COMMAND` or
+    /// `shim:PATH`. A subject that is not set up is fetched and built first.
     pub fn named(spec: &str) -> Result<Vec<Self>> {
         select::<S>(spec)?
             .iter()

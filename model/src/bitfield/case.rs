@@ -55,12 +55,12 @@ impl Case {
         })
     }
 
-    /// The field in the target: the one that the load must read.
+    /// Returns the field as the target kernel lays it out. This is what the load must read.
     pub fn field(&self) -> &Field {
         &self.field
     }
 
-    /// The field as the program's compiler saw it.
+    /// Returns the field as it was laid out when the program was compiled.
     pub fn program_field(&self) -> &Field {
         &self.program_field
     }
@@ -75,7 +75,7 @@ impl Case {
         btf::encode(self.program(), self.byte_order).into_bytes()
     }
 
-    /// The type in [`Self::program_btf`] at which the relocations start.
+    /// Returns the id of the relocations' root type in [`Self::program_btf`].
     pub fn type_id(&self) -> u32 {
         self.program().types.len() as u32
     }

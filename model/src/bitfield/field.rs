@@ -10,14 +10,14 @@ use crate::ByteOrder;
 pub struct Field {
     /// The target's byte order.
     pub byte_order: ByteOrder,
-    /// Bytes in the outermost struct.
+    /// The size of the outermost struct, in bytes.
     pub struct_size: i64,
-    /// Bytes in the field's declared type.
+    /// The size of the field's declared type, in bytes.
     pub type_size: i64,
     /// The first bit, counted as BTF does: from the least significant bit of byte 0 on a
     /// little-endian target, and from its most significant bit on a big-endian one.
     pub bit_offset: i64,
-    /// Bits in the field.
+    /// The width of the field, in bits.
     pub bit_width: i64,
     /// Whether the declared type is signed.
     pub signed: bool,
@@ -28,7 +28,7 @@ pub struct Field {
 }
 
 impl Field {
-    /// An unsigned bitfield that lies directly in its struct.
+    /// Creates an unsigned bitfield that is a direct member of its struct. The sizes are in bytes.
     pub fn new(
         byte_order: ByteOrder,
         struct_size: i64,
@@ -56,14 +56,14 @@ impl Field {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Load {
-    /// `BPF_CORE_FIELD_BYTE_OFFSET`.
+    /// The offset of the load in the outermost struct, in bytes (`BPF_CORE_FIELD_BYTE_OFFSET`).
     pub byte_offset: i64,
-    /// `BPF_CORE_FIELD_BYTE_SIZE`.
+    /// The size of the load, in bytes (`BPF_CORE_FIELD_BYTE_SIZE`).
     pub byte_size: i64,
-    /// `BPF_CORE_FIELD_LSHIFT_U64`.
+    /// The left shift that drops the bits above the field (`BPF_CORE_FIELD_LSHIFT_U64`).
     pub left_shift: i64,
-    /// `BPF_CORE_FIELD_RSHIFT_U64`.
+    /// The right shift that then moves the field down to bit 0 (`BPF_CORE_FIELD_RSHIFT_U64`).
     pub right_shift: i64,
-    /// `BPF_CORE_FIELD_SIGNED`.
+    /// Whether the right shift extends the sign (`BPF_CORE_FIELD_SIGNED`).
     pub signed: bool,
 }

@@ -18,7 +18,8 @@ use super::state::{Cgroupfs, Id};
 pub const REVOKED: Refusal = ENODEV.because("the file was removed after it was opened");
 pub const IS_CGROUP: Refusal = EISDIR.because("that is a cgroup, not a file");
 
-/// An open file description. A closed one's number is used again, as a descriptor's is.
+/// An open file, from [`Cgroupfs::open`]. Like a file descriptor, it may stand for another file once it has been
+/// closed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Handle(pub(crate) u32);
 
@@ -27,11 +28,11 @@ pub struct Handle(pub(crate) u32);
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Access {
-    /// `O_RDONLY`.
+    /// For reading only (`O_RDONLY`).
     Read,
-    /// `O_WRONLY`.
+    /// For writing only (`O_WRONLY`).
     Write,
-    /// `O_RDWR`.
+    /// For reading and writing (`O_RDWR`).
     ReadWrite,
     /// `O_WRONLY | O_CREAT`, as a shell's `>` and `std::fs::write` open. A missing file gives `EACCES`.
     Create,
@@ -71,7 +72,7 @@ pub struct Description {
 }
 
 impl Cgroupfs {
-    /// Opens a file, or a directory to read.
+    /// Opens an interface file, or a directory for reading. The handle stays open until [`Self::close`].
     pub fn open(&mut self, path: impl AsRef<Path>, access: Access) -> Result<Handle> {
         let handle = Handle(
             self.descriptions
@@ -81,7 +82,7 @@ impl Cgroupfs {
         self.open_as(handle, path.as_ref(), access).map(|()| handle)
     }
 
-    /// Closes a file.
+    /// Closes a file that [`Self::open`] has opened. It fails if the handle is not open.
     pub fn close(&mut self, handle: Handle) -> Result<()> {
         if let Some((id, _)) = self.description(handle)?.file {
             self.drop_handle(id, handle);
@@ -106,7 +107,7 @@ impl Cgroupfs {
         )
     }
 
-    /// As `write`. A file takes all of the bytes or none.
+    /// Writes to an open file, as `write` does. The file takes all of the bytes or none.
     pub fn write_to(&mut self, handle: Handle, bytes: impl AsRef<[u8]>) -> Result<()> {
         let Description {
             file,
@@ -136,7 +137,8 @@ impl Cgroupfs {
         Ok(())
     }
 
-    /// As `lseek` from the start. Reading from 0 makes the file's text anew.
+    /// Sets an open file's position in bytes from its start, as `lseek` does. A read from position 0 generates the
+    /// file's text anew.
     pub fn seek(&mut self, handle: Handle, position: u64) -> Result<()> {
         let description = self.description(handle)?;
         if description.file.is_none() && !description.is_dir && self.profile().seek_notices_removal

@@ -17,13 +17,13 @@ const TAKEN: &str = "a cgroup or an interface file has that name";
 const MAY_NOT_CHANGE: &str = "the caller may not write to the directory";
 const NEWLINE: &str = "a cgroup's name cannot hold a newline";
 
-/// One name in a directory.
+/// One entry of a directory, from [`Cgroupfs::read_dir`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Entry {
-    /// The name.
+    /// The entry's name, without the directory's path.
     pub name: OsString,
-    /// Whether it is a directory. A link to a hierarchy is not.
+    /// Whether the entry is a directory. A symbolic link to a hierarchy is not.
     pub is_dir: bool,
 }
 
@@ -91,7 +91,7 @@ impl Cgroupfs {
         self.mkdir_with_mode(path, 0o755)
     }
 
-    /// Makes a cgroup. The model has no umask.
+    /// Makes a cgroup with these permission bits. The model has no umask.
     pub fn mkdir_with_mode(&mut self, path: impl AsRef<Path>, mode: u32) -> Result<()> {
         let place = self.place(path.as_ref())?;
         let parent = self.may_create(&Place {
@@ -121,7 +121,7 @@ impl Cgroupfs {
         Ok(())
     }
 
-    /// Removes a cgroup.
+    /// Removes a cgroup, as `rmdir` does. It fails with `EBUSY` while the cgroup has child cgroups or live processes.
     pub fn rmdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
         EACCES.when(
@@ -151,7 +151,7 @@ impl Cgroupfs {
         Ok(())
     }
 
-    /// As `unlink`, which no file of a cgroup allows.
+    /// Fails with the error that `unlink` would give, since no file of a cgroup can be removed.
     pub fn unlink(&mut self, path: impl AsRef<Path>) -> Result<()> {
         let place = self.place(path.as_ref())?;
         EACCES.when(
@@ -176,7 +176,7 @@ impl Cgroupfs {
         Err(EPERM.because("interface files go only with their cgroup"))
     }
 
-    /// As `symlink` at this path, which no cgroup allows.
+    /// Fails with the error that `symlink` would give at this path, since no link can be made in a cgroup.
     pub fn symlink(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.may_create(&self.place(path.as_ref())?)?;
         Err(EPERM.because("only cgroups can be made in a cgroup"))
@@ -200,7 +200,7 @@ impl Cgroupfs {
         }
     }
 
-    /// As `rename`, which only v1 allows, and only within one parent.
+    /// Renames a cgroup, as `rename` does. Only v1 allows that, and only within one parent.
     pub fn rename(&mut self, from: impl AsRef<Path>, to: impl AsRef<Path>) -> Result<()> {
         self.rename_with(from.as_ref(), to.as_ref(), 0)
     }

@@ -43,7 +43,7 @@ errnos!(
 );
 
 impl Errno {
-    /// The error with this number.
+    /// Creates an error from its Linux number, such as 2 for `ENOENT`.
     pub const fn from_code(code: i32) -> Self {
         Self(code)
     }
@@ -84,14 +84,14 @@ impl fmt::Debug for Errno {
     }
 }
 
-/// What the kernel would answer, and the rule behind it. It converts to a `std::io::Error`.
+/// The error of a call that the modelled kernel refuses, with the reason. It converts to a `std::io::Error`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("{errno}: {reason}")]
 #[non_exhaustive]
 pub struct Refusal {
-    /// The kernel's answer.
+    /// The error number that the kernel would return.
     pub errno: Errno,
-    /// For people. Its wording may change.
+    /// An explanation of the refusal, for people to read. Its wording may change between releases.
     pub reason: &'static str,
 }
 

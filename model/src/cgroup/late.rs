@@ -4,7 +4,7 @@ use super::errno::{EINVAL, Result};
 use super::state::{CgroupId, Cgroupfs, Id};
 use super::tasks::{Phase, Pid};
 
-/// One thing that the kernel has yet to do.
+/// A piece of work that the kernel defers until after the call that caused it. See [`Cgroupfs::set_lagging`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
 pub enum Step {
@@ -14,8 +14,9 @@ pub enum Step {
     Thaw(Pid),
     /// A killed thread begins to exit. From now on a move succeeds, and leaves it where it is.
     BeginExit(Pid),
-    /// It leaves its cgroups. Until then they are busy, even if `cgroup.procs` no longer lists its process.
-    /// From 7.3, a process whose threads have all begun to exit is in no list, and does not hold up `rmdir`.
+    /// An exiting thread leaves its cgroups. Until then they are busy, even if `cgroup.procs` no longer lists its
+    /// process. From Linux 7.3, a process whose threads have all begun to exit is in no list, and does not hold up
+    /// `rmdir`.
     FinishExit(Pid),
     /// The controllers let go of a removed cgroup. Until then its exclusive CPUs stay taken.
     Offline(CgroupId),
@@ -26,25 +27,27 @@ pub enum Step {
 }
 
 impl Cgroupfs {
-    /// Whether late steps wait for [`Self::step`]. If not, which is the default, each call takes them all before it returns.
+    /// Sets whether the kernel's deferred work waits for [`Self::step`] or [`Self::settle`]. By default it does not,
+    /// and each call finishes all of it before returning.
     pub fn set_lagging(&mut self, lagging: bool) {
         self.lagging = lagging;
         self.catch_up();
     }
 
-    /// The steps that could come next, in any order.
+    /// Returns the deferred steps that could come next. [`Self::step`] may take them in any order.
     pub fn pending(&self) -> Vec<Step> {
         self.pending.iter().copied().collect()
     }
 
-    /// Takes one of the pending steps, which may lead to another.
+    /// Takes one of the [pending](Self::pending) steps, which may lead to another. It fails with `EINVAL` if the step
+    /// is not pending.
     pub fn step(&mut self, step: Step) -> Result<()> {
         EINVAL.when(!self.pending.contains(&step), "that step is not pending")?;
         self.take(step);
         Ok(())
     }
 
-    /// Takes steps until none is pending.
+    /// Takes the kernel's deferred steps until none is pending.
     pub fn settle(&mut self) {
         self.settle_while(|_| true);
     }

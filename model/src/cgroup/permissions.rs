@@ -26,17 +26,17 @@ pub struct Attributes {
     pub owner: Owner,
 }
 
-/// What `stat` says.
+/// The attributes of a cgroup or a file, from [`Cgroupfs::metadata`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct Metadata {
-    /// Whether it is a directory.
+    /// Whether the path is a directory, such as a cgroup.
     pub is_dir: bool,
     /// The permission bits, without the type.
     pub mode: u32,
-    /// The owner.
+    /// The user id of the owner.
     pub uid: u32,
-    /// The group.
+    /// The id of the owning group.
     pub gid: u32,
     /// The number of links: two more than a directory's subdirectories.
     pub links: u64,
@@ -67,7 +67,7 @@ impl Metadata {
 }
 
 impl Cgroupfs {
-    /// As `stat`.
+    /// Returns the type, mode and owner of a cgroup or a file, as `stat` does.
     pub fn metadata(&self, path: impl AsRef<Path>) -> Result<Metadata> {
         let node = self.resolve(path.as_ref())?;
         let Attributes { mode, owner } = self.attributes(node);
@@ -85,7 +85,7 @@ impl Cgroupfs {
         })
     }
 
-    /// As `chmod`.
+    /// Sets the permission bits of a cgroup or a file, as `chmod` does.
     pub fn chmod(&mut self, path: impl AsRef<Path>, mode: u32) -> Result<()> {
         let node = self.resolve(path.as_ref())?;
         EROFS.when(node == Node::Top, READ_ONLY)?;
@@ -103,7 +103,7 @@ impl Cgroupfs {
         Ok(Attributes { mode, owner })
     }
 
-    /// As `chown`. `None` leaves that part as it is.
+    /// Sets the owner and the group of a cgroup or a file, as `chown` does. `None` leaves that id unchanged.
     pub fn chown(
         &mut self,
         path: impl AsRef<Path>,

@@ -38,13 +38,15 @@ impl Cgroupfs {
             .into_bytes())
     }
 
-    /// [`Self::read`], as text. Only `release_agent` can hold bytes that are not UTF-8; they are replaced.
+    /// Reads a whole file as text, as [`Self::read`] does. Bytes that are not UTF-8, which only `release_agent` can
+    /// hold, are replaced.
     pub fn read_to_string(&mut self, path: impl AsRef<Path>) -> Result<String> {
         self.read(path)
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
     }
 
-    /// As `read`: at most `len` bytes, and none at the end. A long list comes about a page at a time.
+    /// Reads at most `len` bytes from an open file, as `read` does, and none at its end. A long list comes about a page
+    /// at a time.
     pub fn read_from(&mut self, handle: Handle, len: usize) -> Result<Vec<u8>> {
         let mut description = self.description(handle)?.clone();
         EBADF.when(

@@ -28,7 +28,8 @@ use super::user_namespaces::UserNamespace;
 use super::without::Absences;
 use super::world::{self, Layout, Mount, World};
 
-/// Tells one cgroup from the others that exist with it, removed ones included.
+/// Identifies a cgroup in a [`Step`]. It is unique among the cgroups that exist at one time, including removed ones
+/// that are still dying.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct CgroupId(pub(crate) u32);
 
@@ -152,7 +153,7 @@ impl Default for Cgroupfs {
 }
 
 impl Cgroupfs {
-    /// Empty hierarchies, with process 1 in the root of each.
+    /// Creates empty hierarchies for this machine, with process 1 in the root of each.
     pub fn new(world: World) -> Self {
         let mut fs = Self {
             // Nothing else shows it.
@@ -186,7 +187,7 @@ impl Cgroupfs {
         fs
     }
 
-    /// Its machine.
+    /// Returns the machine that is modelled: its kernel, its layout and its hardware.
     pub fn world(&self) -> &World {
         &self.machine.world
     }

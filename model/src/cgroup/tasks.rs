@@ -15,7 +15,7 @@ use super::state::{Cgroupfs, Id};
 use super::world::{MOUNTS_MAX, Mount};
 use crate::machine::InnerPid;
 
-/// The id of a thread. That of a process is its first thread's.
+/// The id of a thread or a process. A process has the id of its first thread.
 pub type Pid = u32;
 
 /// The process that exists from the start, and cannot end.
@@ -72,13 +72,13 @@ impl Task {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum TaskState {
-    /// It can run.
+    /// The thread can run.
     Running,
-    /// A freezer has stopped it.
+    /// A freezer has stopped the thread.
     Frozen,
-    /// It has been killed or has begun to exit, and is still in its cgroups.
+    /// The thread has been killed or has begun to exit, and is still in its cgroups.
     Dying,
-    /// It has ended, and waits for [`Cgroupfs::reap`].
+    /// The thread has ended, and waits for [`Cgroupfs::reap`].
     Zombie,
 }
 
@@ -92,7 +92,8 @@ pub struct Birth<'a> {
 }
 
 impl Cgroupfs {
-    /// Makes a process in the cgroups of this thread. It fails at `pids.max`.
+    /// Creates a process in the cgroups of the thread `parent`, and returns its id. It fails if that would exceed
+    /// `pids.max`.
     pub fn fork(&mut self, parent: Pid) -> Result<Pid> {
         self.give_birth(Birth {
             parent,
@@ -102,7 +103,7 @@ impl Cgroupfs {
         })
     }
 
-    /// Makes a process in a v2 cgroup, as `CLONE_INTO_CGROUP` does.
+    /// Creates a process directly in a v2 cgroup, as `CLONE_INTO_CGROUP` does, and returns its id.
     pub fn fork_into(&mut self, parent: Pid, cgroup: impl AsRef<Path>) -> Result<Pid> {
         self.give_birth(Birth {
             parent,
@@ -112,7 +113,8 @@ impl Cgroupfs {
         })
     }
 
-    /// Makes a thread beside this one. It fails at `pids.max`.
+    /// Creates a thread in the process and the cgroups of `parent`, and returns its id. It fails if that would exceed
+    /// `pids.max`.
     pub fn spawn_thread(&mut self, parent: Pid) -> Result<Pid> {
         self.give_birth(Birth {
             parent,
@@ -162,8 +164,8 @@ impl Cgroupfs {
         Ok(())
     }
 
-    /// Makes the following calls on files in this thread's name: with its user, and with `0` meaning it.
-    /// Once it has been reaped, process 1 is the caller again.
+    /// Makes this thread the caller of later file operations. They are checked against its user, and a written pid of
+    /// `0` means this thread. Once it has been reaped, process 1 is the caller again.
     pub fn set_caller(&mut self, thread: Pid) -> Result<()> {
         self.living(thread)?;
         self.caller = thread;
@@ -178,7 +180,7 @@ impl Cgroupfs {
         }
     }
 
-    /// `None` if there is no such thread.
+    /// Returns the state of a thread, or `None` if there is no such thread.
     pub fn task_state(&self, thread: Pid) -> Option<TaskState> {
         self.tasks.get(&thread).map(|task| match task.phase {
             Phase::Zombie => TaskState::Zombie,
@@ -188,7 +190,7 @@ impl Cgroupfs {
         })
     }
 
-    /// Each thread's id, in order.
+    /// Returns the id of every thread, zombies included, in ascending order.
     pub fn threads(&self) -> impl Iterator<Item = Pid> {
         self.tasks
             .keys()
@@ -196,7 +198,7 @@ impl Cgroupfs {
             .take_while(|pid| *pid < PID_LIMIT)
     }
 
-    /// The process that a thread belongs to.
+    /// Returns the process that a thread belongs to, or `None` if there is no such thread.
     pub fn process_of(&self, thread: Pid) -> Option<Pid> {
         self.tasks.get(&thread).map(|task| task.process)
     }

@@ -24,19 +24,19 @@ pub const MOUNTS_MAX: usize = 8;
 #[serde(try_from = "String", into = "String")]
 #[non_exhaustive]
 pub enum Kernel {
-    /// Debian 11.
+    /// Linux 5.10, as in Debian 11.
     V5_10,
-    /// Debian 12.
+    /// Linux 6.1, as in Debian 12. This is the default.
     #[default]
     V6_1,
-    /// Debian 13.
+    /// Linux 6.12, as in Debian 13.
     V6_12,
-    /// The backports of Debian 13.
+    /// Linux 7.3, as in the backports of Debian 13.
     V7_3,
 }
 
 impl Kernel {
-    /// Oldest first.
+    /// Every kernel that is modelled, oldest first.
     pub const ALL: &[Self] = &[Self::V5_10, Self::V6_1, Self::V6_12, Self::V7_3];
 
     /// The point release that the model follows, such as `6.1.195`.
@@ -68,7 +68,7 @@ pub enum Layout {
     V2,
     /// A read-only folder of hierarchies: `memory`, `cpuset`, `freezer`, `pids`, `cpu,cpuacct` and `devices`.
     V1,
-    /// Those of v1, a named one in `systemd`, and v2 in `unified`.
+    /// The hierarchies of v1, with a named one in `systemd`, and the v2 hierarchy in `unified`.
     Hybrid,
 }
 
@@ -120,7 +120,8 @@ macro_rules! named {
 
 named!(Kernel "kernel", Layout "layout");
 
-/// A machine. The default has kernel 6.1, layout v2, four CPUs, one memory node and no disks.
+/// The fixed properties of a simulated machine. The default has kernel 6.1, layout v2, four CPUs, one memory node and
+/// no disks.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[must_use]
 pub struct World {
@@ -155,21 +156,21 @@ impl Default for World {
 }
 
 impl World {
-    /// Sets the kernel.
+    /// Sets the kernel version whose behaviour is modelled. The default is 6.1.
     pub fn kernel(self, kernel: Kernel) -> Self {
         Self { kernel, ..self }
     }
 
-    /// Sets the layout.
+    /// Sets which hierarchies are mounted. The default is [`Layout::V2`].
     pub fn layout(self, layout: Layout) -> Self {
         Self { layout, ..self }
     }
 
-    /// Sets the number of CPUs.
+    /// Sets the number of CPUs. The default is 4.
     ///
     /// # Panics
     ///
-    /// Unless it is 1 to 512.
+    /// If `cpus` is not from 1 to 512.
     #[track_caller]
     pub fn cpus(self, cpus: u16) -> Self {
         assert!(
@@ -196,11 +197,12 @@ impl World {
         }
     }
 
-    /// Takes from the kernel a controller, such as `hugetlb`, or the files that match a pattern, such as `memory.swap.*`.
+    /// Removes a controller from the kernel, such as `hugetlb`, or the files that match a pattern, such as
+    /// `memory.swap.*`.
     ///
     /// # Panics
     ///
-    /// If that is no controller, and matches no file or one that every kernel has.
+    /// If `pattern` names no controller, and matches either no file or a file that every kernel has.
     #[track_caller]
     pub fn without(mut self, pattern: &str) -> Self {
         match Self::check_absence(pattern) {
@@ -210,22 +212,22 @@ impl World {
         self
     }
 
-    /// Whether it is a container's.
+    /// Returns whether [`Self::container`] has been set.
     pub fn is_container(&self) -> bool {
         self.container
     }
 
-    /// Its kernel.
+    /// Returns the kernel version, which [`Self::kernel`] sets.
     pub fn kernel_version(&self) -> Kernel {
         self.kernel
     }
 
-    /// Its layout.
+    /// Returns the layout of the hierarchies, which [`Self::layout`] sets.
     pub fn layout_kind(&self) -> Layout {
         self.layout
     }
 
-    /// How many CPUs it has.
+    /// Returns the number of CPUs, which [`Self::cpus`] sets.
     pub fn cpu_count(&self) -> u16 {
         self.cpus
     }

@@ -85,13 +85,13 @@ impl Arch {
         }
     }
 
-    /// Bytes in an address.
+    /// Returns the size of an address in bytes: 4 on 32-bit Arm, and otherwise 8.
     #[inline]
     pub fn word_size(self) -> u64 {
         if self == Self::Arm { 4 } else { 8 }
     }
 
-    /// The address that a return address leads to, without a Thumb bit or a signature.
+    /// Strips the Thumb bit or the pointer-authentication signature from a return address.
     #[inline]
     pub fn code_address(self, return_address: u64) -> u64 {
         match self {
@@ -206,11 +206,11 @@ pub trait Memory {
 #[serde(into = "Named", try_from = "Named")]
 #[non_exhaustive]
 pub struct Registers {
-    /// The CPU.
+    /// The architecture that these registers belong to.
     pub arch: Arch,
-    /// The instruction's address.
+    /// The address of the instruction that is about to run.
     pub pc: u64,
-    /// Whether it is a Thumb instruction.
+    /// Whether the CPU is in Thumb state.
     pub thumb: bool,
     #[doc(hidden)]
     pub slots: [u64; slot::COUNT],
@@ -233,23 +233,24 @@ impl Registers {
         self.slots[slot::SP]
     }
 
-    /// `x29`, `rbp`, `r11`, or `r7` in Thumb code. Code without frame pointers keeps anything there.
+    /// Returns the frame pointer: `x29`, `rbp`, `r11`, or `r7` in Thumb code. Code without frame pointers may keep
+    /// anything there.
     pub fn fp(&self) -> u64 {
         self.slots[if self.thumb { slot::THUMB_FP } else { slot::FP }]
     }
 
-    /// The link register, which x86 lacks.
+    /// Returns the link register, or `None` on x86-64.
     #[inline]
     pub fn lr(&self) -> Option<u64> {
         (self.arch != Arch::X86_64).then_some(self.slots[slot::LINK])
     }
 
-    /// A register by its name, such as `x19`, `r4`, `rbx` or `d8`.
+    /// Returns a register by its name, such as `x19`, `r4`, `rbx` or `d8`, or `None` if there is no such register here.
     pub fn named(&self, name: &str) -> Option<u64> {
         self.arch.slot_named(name).map(|slot| self.slots[slot])
     }
 
-    /// A register by its DWARF number.
+    /// Returns a register by its DWARF number, or `None` if there is no such register here.
     pub fn numbered(&self, dwarf: u16) -> Option<u64> {
         match (self.arch, dwarf) {
             (Arch::X86_64, 16) | (Arch::Arm, 15) | (Arch::Aarch64, 32) => Some(self.pc),

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 #[serde(rename_all = "lowercase")]
 #[non_exhaustive]
 pub enum Phase {
-    /// Up to the last instruction that builds the frame.
+    /// The instructions up to the last one that builds the frame.
     Prologue,
-    /// Between the two, and all of a function without a frame but its return.
+    /// The instructions between the prologue and the epilogue. In a function without a frame, that is all but the
+    /// return.
     Body,
-    /// From the first instruction that takes the frame down.
+    /// The instructions from the first one that takes the frame down.
     Epilogue,
 }
 

@@ -16,16 +16,16 @@ pub const DEPTH_MAX: usize = 128;
 /// Bytes below the stack pointer that a sample holds. Only on x86 are they safe from an interrupt.
 pub const BELOW_SP: u64 = 128;
 
-/// A program that a profiler has interrupted.
+/// The registers, stack and modules of a program that a profiler has interrupted. This is a stack walker's input.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Sample {
-    /// The CPU's state.
+    /// The registers at the interrupted instruction.
     #[serde(flatten)]
     pub registers: Registers,
     /// Whether a 32-bit program runs under a 64-bit kernel.
     pub compat: bool,
-    /// All the memory that a walker can read.
+    /// A copy of the stack. [`Self::word`] reads addresses from it.
     pub stack: Stack,
     /// The program and its libraries.
     pub modules: Arc<[Module]>,
@@ -35,35 +35,35 @@ pub struct Sample {
     pub truth: Truth,
 }
 
-/// A stretch of a stack.
+/// A copy of part of a thread's stack.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Stack {
     /// The address of the first byte, which is a little below the stack pointer.
     #[serde(with = "address")]
     pub address: u64,
-    /// The bytes.
+    /// The stack's contents, from `address` upwards.
     #[serde(with = "bytes")]
     pub bytes: Vec<u8>,
 }
 
-/// An ELF file in memory.
+/// An ELF file that is loaded in the sampled process: the program, or one of its libraries.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Module {
-    /// The file. It is empty for a generated program.
+    /// The path of the ELF file. It is empty for a generated program.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub path: String,
     /// A generated program's ELF file. It is empty where there is a path.
     #[serde(default, skip_serializing_if = "Vec::is_empty", with = "bytes")]
     pub image: Vec<u8>,
-    /// What is added to the addresses in the file.
+    /// The load bias, which is added to an address in the file to give its address in memory.
     #[serde(with = "address")]
     pub bias: u64,
-    /// Its lowest address in memory.
+    /// The module's lowest address in memory.
     #[serde(with = "address")]
     pub start: u64,
-    /// One past its highest.
+    /// The address just past the module's last byte in memory.
     #[serde(with = "address")]
     pub end: u64,
 }
@@ -72,13 +72,13 @@ pub struct Module {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Truth {
-    /// The innermost first.
+    /// The true callers, innermost first.
     pub callers: Vec<Caller>,
-    /// Whether there are more, about which nothing is asked.
+    /// Whether the stack has further callers, on which a walker is not judged.
     pub goes_on: bool,
-    /// What was done to the chain of frame pointers.
+    /// How the chain of frame pointers was corrupted, or `None` if it is intact.
     pub corruption: Option<Corruption>,
-    /// Where the instruction is in its function. Only a generated sample says.
+    /// The part of its function that the sampled instruction is in. Only a generated sample has this.
     pub phase: Option<Phase>,
     #[doc(hidden)]
     #[serde(with = "addresses")]
@@ -92,7 +92,7 @@ pub struct Caller {
     /// The return address, with its Thumb bit and without a signature.
     #[serde(with = "address")]
     pub pc: u64,
-    /// Its stack pointer.
+    /// The caller's stack pointer.
     #[serde(with = "address")]
     pub sp: u64,
     /// The frame record of the function that it called, if the frame pointer leads to one.
@@ -104,17 +104,17 @@ pub struct Caller {
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Corruption {
-    /// It points back at the innermost record.
+    /// The frame pointer points back at the innermost frame record.
     Cycle,
-    /// It points above the stack, at nothing.
+    /// The frame pointer points at unmapped memory above the stack.
     Unmapped,
-    /// It is off by two bytes.
+    /// The frame pointer is off by two bytes.
     Misaligned,
-    /// It points at the last word of the stack.
+    /// The frame pointer points at the last word of the stack.
     MappingEnd,
 }
 
-/// What a walker makes of a sample.
+/// A stack walker's answer: the callers that it found in a [`Sample`].
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields, expecting = "an object with a list of `callers`")]
 #[non_exhaustive]
@@ -122,7 +122,7 @@ pub struct Backtrace {
     /// The return addresses, innermost first, without the sample's own pc. A last one of zero is ignored.
     #[serde(with = "addresses")]
     pub callers: Vec<u64>,
-    /// Whether the walker admits that there may be more.
+    /// Whether the walker admits that there may be more callers than it lists.
     #[serde(default)]
     pub unsure: bool,
     #[doc(hidden)]
@@ -131,7 +131,8 @@ pub struct Backtrace {
 }
 
 impl Backtrace {
-    /// A whole backtrace.
+    /// Creates a complete backtrace from return addresses, innermost first. Add [`Self::unsure()`] if the walk stopped
+    /// early.
     pub fn new(callers: impl IntoIterator<Item = u64>) -> Self {
         Self {
             callers: Vec::from_iter(callers),
@@ -169,19 +170,19 @@ impl Stack {
         Self { address, bytes }
     }
 
-    /// Whether a byte is in it.
+    /// Returns whether the byte at this address is in the copy.
     pub fn contains(&self, address: u64) -> bool {
         address.wrapping_sub(self.address) < self.bytes.len() as u64
     }
 }
 
 impl Sample {
-    /// The CPU.
+    /// Returns the architecture of the sampled program.
     pub fn arch(&self) -> Arch {
         self.registers.arch
     }
 
-    /// Reads an address from the stack.
+    /// Reads the pointer-sized word at `address`, or returns `None` if it is not all in the stack.
     pub fn word(&self, address: u64) -> Option<u64> {
         self.stack.number(address, self.arch().word_size())
     }

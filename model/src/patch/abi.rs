@@ -12,21 +12,21 @@ use crate::cpu::{Cpu, Register};
 #[serde(try_from = "String", into = "&str")]
 #[non_exhaustive]
 pub enum Abi {
-    /// `i386-sysv`
+    /// `i386-sysv`: 32-bit x86, with the arguments on the stack.
     I386,
     /// `i386-regparm3`: the first three arguments are in `eax`, `edx` and `ecx`.
     I386Regparm3,
-    /// `x86_64-sysv`
+    /// `x86_64-sysv`: x86-64 with the System V ABI.
     X86_64,
-    /// `aapcs64`
+    /// `aapcs64`: 64-bit Arm.
     Aarch64,
-    /// `ppc32-sysv`, big-endian
+    /// `ppc32-sysv`: 32-bit big-endian PowerPC.
     Ppc32,
-    /// `ppc64-elfv1`, big-endian
+    /// `ppc64-elfv1`: 64-bit big-endian PowerPC, with function descriptors.
     Ppc64ElfV1,
-    /// `ppc64-elfv2`, little-endian
+    /// `ppc64-elfv2`: 64-bit little-endian PowerPC, with global and local entry points.
     Ppc64ElfV2,
-    /// `riscv64-lp64d`
+    /// `riscv64-lp64d`: 64-bit RISC-V, with double-precision floating-point registers.
     Riscv64,
     /// `aapcs32-arm`: 32-bit Arm, and a function in ARM state.
     Arm,

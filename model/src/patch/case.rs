@@ -21,13 +21,13 @@ pub struct Case {
     pub name: String,
     /// The CPU and calling convention.
     pub abi: Abi,
-    /// The function's first instruction, without a Thumb bit.
+    /// The address of the first instruction of the function to patch, without a Thumb bit.
     #[serde(with = "notation::address")]
     pub site: u64,
-    /// The hook's first instruction: never a descriptor, and without a Thumb bit.
+    /// The address of the hook's first instruction. It is never a function descriptor, and has no Thumb bit.
     #[serde(with = "notation::address")]
     pub hook: u64,
-    /// What else is known about the two.
+    /// Further facts about the function and the hook, such as the function's length and its branch protection.
     #[serde(default)]
     pub context: Context,
     /// A vector's bytes; empty in a generated case, where the subject makes them.
@@ -48,7 +48,7 @@ fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Context {
-    /// Bytes in the function; `None` for no limit.
+    /// The function's length in bytes, or `None` if there is no limit.
     #[serde(skip_serializing_if = "is_default")]
     pub site_len: Option<u64>,
     /// x86: indirect branch tracking and the shadow stack are enforced.
@@ -121,12 +121,12 @@ impl Case {
         }
     }
 
-    /// The function as C code is given it: `site`, with the lowest bit set for Thumb code.
+    /// Returns the function's address as C code sees it: `site`, with the lowest bit set for Thumb code.
     pub fn site_pointer(&self) -> u64 {
         self.site | u64::from(self.abi == Abi::Thumb)
     }
 
-    /// The same for the hook.
+    /// Returns the hook's address as C code sees it: `hook`, with the lowest bit set for Thumb code.
     pub fn hook_pointer(&self) -> u64 {
         self.hook | u64::from(self.context.hook_thumb)
     }

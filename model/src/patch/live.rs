@@ -21,13 +21,13 @@ const PAGE: u64 = 4096;
 pub enum Task {
     /// Patch the function.
     Patch,
-    /// The same, and its first `mprotect` fails.
+    /// Patch the function, while the patcher's first `mprotect` fails.
     UnprotectFails,
-    /// The same, and its second `mprotect` fails.
+    /// Patch the function, while the patcher's second `mprotect` fails.
     ReprotectFails,
-    /// Patch it, and then again with the same hook.
+    /// Patch the function, and then patch it again with the same hook.
     Twice,
-    /// Patch it, and then undo that.
+    /// Patch the function, and then restore it.
     Restore,
     /// Patch a function by a name that no library has.
     UnknownSymbol,
@@ -44,7 +44,7 @@ impl Task {
         Self::UnknownSymbol,
     ];
 
-    /// Which call of `mprotect` must fail, counting from 1.
+    /// Returns which call of `mprotect` must fail, counting from 1, or `None` if all succeed.
     pub fn failing_protect(self) -> Option<u32> {
         match self {
             Self::UnprotectFails => Some(1),
@@ -54,55 +54,56 @@ impl Task {
     }
 }
 
-/// One thing that a patcher does.
+/// One action of a patcher during a live [`Task`]. [`Patch::by_steps`](super::Patch::by_steps) makes an answer from a
+/// list of them.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 #[non_exhaustive]
 pub enum Step {
     /// A call of `mprotect` that succeeds. Code starts out executable, and not writable.
     Protect {
-        /// The first byte.
+        /// The address at which the range starts.
         #[serde(with = "notation::address")]
         address: u64,
-        /// How many bytes.
+        /// The length of the range, in bytes.
         len: u64,
-        /// Whether it has `PROT_WRITE`.
+        /// Whether the new protection includes `PROT_WRITE`.
         writable: bool,
-        /// Whether it has `PROT_EXEC`.
+        /// Whether the new protection includes `PROT_EXEC`.
         executable: bool,
     },
     /// A call of `mprotect` that fails.
     ProtectFails,
     /// One store instruction. It counts as atomic if it has at most eight bytes within one cache line.
     Store(Write),
-    /// It makes the instruction cache agree with memory.
+    /// The patcher flushes the instruction cache for a range of memory.
     Flush {
-        /// The first byte.
+        /// The address at which the range starts.
         #[serde(with = "notation::address")]
         address: u64,
-        /// How many bytes.
+        /// The length of the range, in bytes.
         len: u64,
     },
-    /// It sleeps or yields, which guarantees nothing.
+    /// The patcher sleeps or yields, which guarantees nothing about other threads.
     Wait,
     /// From here on, a thread that meets a trap in the patch runs that instruction again once the patch is done.
     CatchTraps,
-    /// It stops every other thread, at a moment when none is inside the bytes that will change.
+    /// The patcher stops every other thread, at a moment when none is inside the bytes that will change.
     StopThreads,
-    /// It lets them go on.
+    /// The patcher resumes the threads that it has stopped.
     ResumeThreads,
     /// A call of the patcher returns success.
     Succeeds,
     /// A call of the patcher returns an error.
     Fails,
-    /// It takes a lock.
+    /// The patcher takes a lock.
     Lock,
-    /// It releases one.
+    /// The patcher releases a lock.
     Unlock,
 }
 
 impl Step {
-    /// A store instruction.
+    /// Creates a [`Self::Store`] of `bytes` at `address`.
     pub fn store(address: u64, bytes: impl Into<Vec<u8>>) -> Self {
         Self::Store(Write {
             address,

@@ -15,7 +15,8 @@ pub const WRITE_LEN_MAX: usize = 65_536;
 /// The most bytes in one store instruction.
 const STORE_LEN_MAX: usize = 64;
 
-/// What a patcher did. In JSON it is an object, or just the list of its writes.
+/// The changes that a patcher makes to memory to redirect a function. In JSON it is an object, or just the list of its
+/// writes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
 pub struct Patch {
     writes: Vec<Write>,
@@ -43,10 +44,10 @@ pub struct Patch {
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Write {
-    /// Where the first byte goes.
+    /// The address of the first byte that is written.
     #[serde(with = "notation::address")]
     pub address: u64,
-    /// In memory order.
+    /// The bytes that are written, in memory order.
     #[serde(with = "notation::bytes")]
     pub bytes: Vec<u8>,
 }
@@ -64,12 +65,12 @@ impl Write {
 }
 
 impl Patch {
-    /// A patch of one write.
+    /// Creates a patch that writes `bytes` at `address`. [`Self::and`] adds more writes.
     pub fn new(address: u64, bytes: impl Into<Vec<u8>>) -> Self {
         Self::default().and(address, bytes)
     }
 
-    /// Adds a write.
+    /// Adds a write of `bytes` at `address`, after the earlier ones.
     #[must_use]
     pub fn and(mut self, address: u64, bytes: impl Into<Vec<u8>>) -> Self {
         self.writes.push(Write {
@@ -79,7 +80,7 @@ impl Patch {
         self
     }
 
-    /// Adds code that it put in memory of its own, such as a relay or a trampoline.
+    /// Adds code that the patcher has put in memory that it allocated, such as a relay or a trampoline.
     #[must_use]
     pub fn allocating(mut self, address: u64, bytes: impl Into<Vec<u8>>) -> Self {
         self.allocated.push(Write {
@@ -89,7 +90,7 @@ impl Patch {
         self
     }
 
-    /// Says where the original function can now be called. The lowest bit is set for Thumb code.
+    /// Sets the address at which the original function can still be called. Set its lowest bit for Thumb code.
     #[must_use]
     pub fn with_original(self, address: u64) -> Self {
         Self {
@@ -98,7 +99,8 @@ impl Patch {
         }
     }
 
-    /// The answer to a live task. Its writes are what the stores come to.
+    /// Creates the answer to a live task from the patcher's steps, in order. The patch's writes are the net effect of
+    /// the stores among them.
     pub fn by_steps(steps: impl IntoIterator<Item = Step>) -> Self {
         let steps = Vec::from_iter(steps);
         let stores = steps.iter().filter_map(|step| {
@@ -162,22 +164,22 @@ impl Patch {
         }
     }
 
-    /// The writes, in order.
+    /// Returns the writes to existing memory, in order.
     pub fn writes(&self) -> &[Write] {
         &self.writes
     }
 
-    /// The code in memory of its own.
+    /// Returns the code that was added with [`Self::allocating`].
     pub fn allocated(&self) -> &[Write] {
         &self.allocated
     }
 
-    /// Where the original function can be called.
+    /// Returns the address at which the original function can be called, if the patcher keeps it.
     pub fn original(&self) -> Option<u64> {
         self.original
     }
 
-    /// What it did for a live task.
+    /// Returns the patcher's steps, or `None` if it has not reported them with [`Self::by_steps`].
     pub fn steps(&self) -> Option<&[Step]> {
         self.steps.as_deref()
     }

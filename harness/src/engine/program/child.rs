@@ -14,9 +14,9 @@ use crate::error::{Context, Error, Result};
 pub struct Child<W: Surroundings> {
     /// The program's standard input. [`Self::wait`] closes it.
     pub stdin: Option<PipeWriter>,
-    /// Its standard output. As with any pipe, the program waits while that is full.
+    /// The program's standard output. As with any pipe, the program blocks while it is full.
     pub stdout: Option<PipeReader>,
-    /// Its standard error.
+    /// The program's standard error, which is also a pipe.
     pub stderr: Option<PipeReader>,
     signals: Sender<i32>,
     /// `None` once it has been waited for.
@@ -48,7 +48,7 @@ impl<W: Surroundings> Child<W> {
         let _ = self.signals.send(signal);
     }
 
-    /// Sends it `SIGKILL`.
+    /// Sends `SIGKILL` to the program's first process.
     pub fn kill(&self) {
         self.signal(libc::SIGKILL);
     }
@@ -58,7 +58,8 @@ impl<W: Surroundings> Child<W> {
         self.supervisor.as_ref().is_none_or(JoinHandle::is_finished)
     }
 
-    /// Waits for the program's end. The output has nothing of its streams. Reaching a limit is an error.
+    /// Closes the program's standard input, and waits for it to end. The result's `stdout` and `stderr` are empty, so
+    /// read the pipes instead. It fails if the run reaches a limit, such as its timeout.
     pub fn wait(mut self) -> Result<W::Output> {
         self.stdin = None;
         let supervisor = self

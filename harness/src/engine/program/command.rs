@@ -31,7 +31,7 @@ pub struct Command<W> {
 }
 
 impl<W: Surroundings> Command<W> {
-    /// A program, which is looked for on the `PATH` unless it has a slash.
+    /// Creates a command for a program, which is looked up on the `PATH` unless its name has a slash.
     pub fn new(program: impl AsRef<OsStr>) -> Self {
         Self::of(Job::new([program.as_ref().into()]))
     }
@@ -46,12 +46,12 @@ impl<W: Surroundings> Command<W> {
         }
     }
 
-    /// Adds an argument.
+    /// Adds an argument to pass to the program.
     pub fn arg(&mut self, argument: impl AsRef<OsStr>) -> &mut Self {
         self.args([argument])
     }
 
-    /// Adds arguments.
+    /// Adds several arguments to pass to the program.
     pub fn args(&mut self, arguments: impl IntoIterator<Item = impl AsRef<OsStr>>) -> &mut Self {
         self.job.command.extend(
             arguments
@@ -61,7 +61,7 @@ impl<W: Surroundings> Command<W> {
         self
     }
 
-    /// Sets a variable of the environment.
+    /// Sets an environment variable for the program.
     pub fn env(&mut self, name: impl AsRef<OsStr>, value: impl AsRef<OsStr>) -> &mut Self {
         self.job.environment.push((
             name.as_ref().to_owned().into(),
@@ -90,7 +90,7 @@ impl<W: Surroundings> Command<W> {
         self
     }
 
-    /// Runs a shell command first, with no faults. The processes that it leaves behind stay.
+    /// Sets a shell command that runs before the program, with no faults. Processes that it leaves behind keep running.
     pub fn setup(&mut self, script: impl Into<String>) -> &mut Self {
         self.job.setup = Some(script.into());
         self
@@ -103,7 +103,8 @@ impl<W: Surroundings> Command<W> {
         self
     }
 
-    /// Runs the program, and captures its output. Reaching a limit is an error.
+    /// Runs the program to its end, and captures its output. It fails if the run reaches a limit, such as the
+    /// [timeout](Self::timeout), but not for a nonzero exit status.
     pub fn output(&mut self) -> Result<W::Output> {
         let [input, stdout, stderr] = [Capture::new()?, Capture::new()?, Capture::new()?];
         input.refill(&self.input)?;
@@ -113,7 +114,7 @@ impl<W: Surroundings> Command<W> {
         )
     }
 
-    /// Runs the program with the caller's own streams.
+    /// Runs the program to its end with the caller's standard streams, so the result's `stdout` and `stderr` are empty.
     pub fn status(&mut self) -> Result<W::Output> {
         self.finish(Default::default(), &[])
     }

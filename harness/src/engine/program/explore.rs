@@ -26,7 +26,8 @@ use crate::verdict::{Collector, Tally, Tolerance};
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const DEFAULT_DEPTH: usize = 2;
 
-/// A search for the faults and races that make a program fail.
+/// A search for the faults and races that make a program fail. Create one with
+/// [`Command::explore`](crate::Command::explore), and finish with [`Explore::assert_clean`] or [`Explore::run`].
 #[must_use = "a search does nothing until `assert_clean` or `run` is called"]
 pub struct Explore<W> {
     schedule: Schedule<W>,
@@ -77,7 +78,7 @@ impl<W: Surroundings> Explore<W> {
         }
     }
 
-    /// Lets faults touch only what is at or below this path, or another that is given. Preemptions are not limited.
+    /// Restricts faults to what is at or below this path. Each call adds a path. Preemptions are not restricted.
     pub fn faults_in(mut self, path: impl Into<String>) -> Self {
         self.paths.push(path.into());
         self
@@ -97,7 +98,7 @@ impl<W: Surroundings> Explore<W> {
         self
     }
 
-    /// Sets the most faults in one run. The default is 2.
+    /// Sets the maximum number of faults in one run of the program. The default is 2.
     pub fn depth(self, depth: usize) -> Self {
         Self { depth, ..self }
     }
@@ -108,7 +109,7 @@ impl<W: Surroundings> Explore<W> {
         self
     }
 
-    /// Sets the statuses by which the program honestly gives up after a fault. They are no claim of success.
+    /// Sets the exit statuses with which the program may give up after a fault. They do not count as success.
     pub fn allow_failure(mut self, statuses: impl IntoIterator<Item = u8>) -> Self {
         self.schedule.allowed_failures = statuses.into_iter().collect();
         self
@@ -134,7 +135,7 @@ impl<W: Surroundings> Explore<W> {
 
     verdict_methods!();
 
-    /// Runs the search, and saves nothing.
+    /// Runs the search and returns its report, without saving any case.
     ///
     /// If `UNDERSTUDY_REPLAY` names a schedule that was saved from this program, that is run in place of a search.
     pub fn run(self) -> Result<Report> {

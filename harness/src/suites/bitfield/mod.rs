@@ -2,6 +2,27 @@
 //!
 //! A [`subject`] is given a [`Case`], and answers with the [`Load`] that a program would make. A [`loader`] is given
 //! a [`Job`], which is a whole object with relocations of any kind.
+//!
+//! This subject always loads an aligned 64-bit word, and so reads past the end of a small struct:
+//!
+//! ```
+//! use understudy::ByteOrder;
+//! use understudy::bitfield::{self, Load};
+//!
+//! let loader = bitfield::subject("whole-words", |case| {
+//!     let field = case.field();
+//!     let (byte_offset, before) = (field.bit_offset / 64 * 8, field.bit_offset % 64);
+//!     let right_shift = 64 - field.bit_width;
+//!     if before > right_shift {
+//!         return None; // The field straddles two words.
+//!     }
+//!     let left_shift = if field.byte_order == ByteOrder::Big { before } else { right_shift - before };
+//!     Some(Load { byte_offset, byte_size: 8, left_shift, right_shift, signed: field.signed })
+//! });
+//! let report = loader.check().cases(2000).run()?;
+//! assert!(report.runs[0].findings.iter().any(|finding| finding.rule == "over-read"));
+//! # Ok::<(), understudy::Error>(())
+//! ```
 
 pub(crate) mod check;
 mod describe;
@@ -32,13 +53,15 @@ use crate::error::Result;
 use crate::report::Picture;
 use crate::setup::{Builtin, Catalogue};
 
-/// The suite, as a type parameter.
+/// The `bitfield` suite, as the type parameter of a [`Subject`] or a [`Check`](crate::Check).
 #[non_exhaustive]
 pub struct Bitfield;
 
-/// A subject from a closure that returns an `Option<Load>`, a `Result<Load, _>` or a [`Reply`].
+/// Creates a subject from a closure that chooses the load for one field. It returns an `Option<Load>`, a
+/// `Result<Load, _>` or a [`Reply`].
 ///
-/// It runs in forked processes, each with a copy of it and without the caller's open files.
+/// The closure runs in forked processes, each with its own copy of the captured values and without the caller's open
+/// files.
 pub fn subject<R: Into<Reply<Load>>>(
     name: &str,
     relocate: impl FnMut(&Case) -> R + Send + 'static,

@@ -34,7 +34,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// A scan of raw BTF, an ELF file, a kernel, a module, or a folder or an archive of them.
+    /// Creates a scan of raw BTF, an ELF file, a kernel, a module, or a folder or an archive of them.
     pub fn new(file: impl Into<PathBuf>) -> Self {
         Self {
             files: vec![file.into()],
@@ -44,13 +44,13 @@ impl Scan {
         }
     }
 
-    /// Adds a file.
+    /// Adds another file or folder to scan, of any kind that [`Self::new`] takes.
     pub fn file(mut self, file: impl Into<PathBuf>) -> Self {
         self.files.push(file.into());
         self
     }
 
-    /// Sets the BTF that split BTF continues: the kernel's, for a module.
+    /// Sets the base for split BTF, which for a module is its kernel's BTF. The scan fails if no file needs it.
     pub fn base(mut self, file: impl Into<PathBuf>) -> Self {
         self.base = Some(file.into());
         self
@@ -64,7 +64,7 @@ impl Scan {
 
     verdict_methods!();
 
-    /// Runs the scan, and saves nothing.
+    /// Runs the scan and returns its report, without saving any case.
     pub fn run(self) -> Result<Report> {
         let settings = self.options.load::<Bitfield>()?;
         if self.subjects.is_empty() {

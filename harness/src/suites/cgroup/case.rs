@@ -15,7 +15,7 @@ pub const NO_RACE: &str = "the case is no race";
 const EVENTS_MAX: usize = 1000;
 const STEPS_MAX: usize = 100_000;
 
-/// One situation, and what others do in it.
+/// One case of the `cgroup` suite: a starting state, and what other processes and the kernel do while the subject runs.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case(pub(crate) Input);
 
@@ -41,7 +41,7 @@ pub enum Evidence {
 }
 
 impl Case {
-    /// What is asked of a protocol. A case that is no race has no duty.
+    /// Returns the duty that the subject must carry out, or `None` if the case is not a race.
     pub fn duty(&self) -> Option<Duty> {
         if let Input::Race(race) = &self.0 {
             Some(race.duty)

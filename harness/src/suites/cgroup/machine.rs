@@ -31,7 +31,7 @@ use crate::error::{Error, Result};
 /// ```
 pub type Command = program::Command<Machine>;
 
-/// A program that runs while the test goes on.
+/// A program that [`Command::spawn`] has started on simulated cgroups, and that runs while the test goes on.
 pub type Child = program::Child<Machine>;
 
 /// A search for the faults and races that make a program fail.
@@ -42,9 +42,9 @@ pub type Explore = program::Explore<Machine>;
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Usage {
-    /// They follow the real processes, and limits act on those.
+    /// The counters follow the real processes, and limits act on those processes.
     Real,
-    /// They stay as the test sets them, and limits do nothing.
+    /// The counters keep the values that the test sets, and limits have no effect.
     Fixed,
 }
 
@@ -90,17 +90,17 @@ impl Default for Machine {
     }
 }
 
-/// What a program has done.
+/// The result of one run of a [`Command`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Output {
-    /// That of its first process.
+    /// The exit status of the program's first process.
     pub status: ExitStatus,
-    /// With that of the set-up. It is empty after [`Command::status`].
+    /// The standard output of the set-up command and the program. It is empty unless it comes from [`Command::output`].
     pub stdout: Vec<u8>,
-    /// The same.
+    /// The standard error of the set-up command and the program. It is empty unless it comes from [`Command::output`].
     pub stderr: Vec<u8>,
-    /// As it was when the first process ended, before the others were killed.
+    /// The state of the cgroups when the first process ended, before the others were killed.
     pub cgroupfs: Cgroupfs,
     /// A line for each of the first 200,000 operations on cgroups, with the rule behind each refusal.
     pub trace: Vec<String>,
@@ -109,13 +109,14 @@ pub struct Output {
 }
 
 impl Command {
-    /// Starts from empty hierarchies on this machine.
+    /// Sets the simulated machine, whose hierarchies start empty. This replaces an earlier call of `cgroupfs`.
     pub fn world(&mut self, world: World) -> &mut Self {
         (self.job.surroundings.world, self.job.surroundings.prepared) = (world, None);
         self
     }
 
-    /// Starts from this state, on its machine. Its processes exist only in the model.
+    /// Starts the program with these cgroups, on their [`World`]. The processes that are already in them exist only in
+    /// the model.
     ///
     /// A search saves the operations that make the state, and fails if it knows of none for some part of it.
     pub fn cgroupfs(&mut self, prepared: Cgroupfs) -> &mut Self {
@@ -136,19 +137,21 @@ impl Command {
         self
     }
 
-    /// Starts the program as this user, in the cgroup `/delegated`, which the user owns. The set-up is root's.
+    /// Starts the program as this user, in the cgroup `/delegated`, which the user owns. The set-up command still runs
+    /// as root.
     pub fn user(&mut self, uid: u32) -> &mut Self {
         self.job.surroundings.user = Some(uid);
         self
     }
 
-    /// Has each kill, freeze and thaw take from 1 to 50 ms, as the seed decides. A search has the fault `lag` instead.
+    /// Makes each kill, freeze and thaw take from 1 to 50 ms, as the seed decides. A search uses the fault `lag`
+    /// instead.
     pub fn seed(&mut self, seed: u64) -> &mut Self {
         self.job.surroundings.seed = Some(seed);
         self
     }
 
-    /// Does [`Cgroupfs::set_counter`] once, as soon as the file exists.
+    /// Sets a usage counter as [`Cgroupfs::set_counter`] does, once, as soon as the file exists.
     pub fn set_counter(&mut self, path: impl Into<PathBuf>, key: &str, value: u64) -> &mut Self {
         self.job
             .surroundings
@@ -157,7 +160,7 @@ impl Command {
         self
     }
 
-    /// Does [`Cgroupfs::oom_kill`] once, as soon as this cgroup has a process.
+    /// Simulates one OOM kill in this cgroup, as [`Cgroupfs::oom_kill`] does, as soon as the cgroup has a process.
     pub fn oom_kill(&mut self, cgroup: impl Into<PathBuf>) -> &mut Self {
         self.job
             .surroundings

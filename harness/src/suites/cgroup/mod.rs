@@ -53,13 +53,15 @@ use crate::error::{Error, Result};
 use crate::report::Picture;
 use crate::setup::{Builtin, Catalogue, Equipment};
 
-/// The suite, as a type parameter.
+/// The `cgroup` suite, as the type parameter of a [`Subject`] or a [`Check`](crate::Check).
 #[non_exhaustive]
 pub struct Cgroups;
 
-/// A subject from a protocol for one duty, which returns whether it has done it.
+/// Creates a subject from a closure that tries to carry out a [`Duty`] by making calls on a [`Stage`], and returns
+/// whether it succeeded. Cases for other duties are skipped.
 ///
-/// It runs in forked processes, each with a copy of it and without the caller's open files.
+/// The closure runs in forked processes, each with its own copy of the captured values and without the caller's open
+/// files.
 pub fn subject(
     name: &str,
     duty: Duty,

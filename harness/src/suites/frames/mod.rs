@@ -45,13 +45,15 @@ use crate::setup::{Builtin, Catalogue};
 use map::Map;
 use misstep::Misstep;
 
-/// The suite, as a type parameter.
+/// The `frames` suite, as the type parameter of a [`Subject`] or a [`Check`](crate::Check).
 #[non_exhaustive]
 pub struct Frames;
 
-/// A subject from a closure that returns a [`Backtrace`], an `Option` or a `Result` of one, or a [`Reply`].
+/// Creates a subject from a closure that walks the stack of a [`Sample`]. It returns a [`Backtrace`], an `Option` or a
+/// `Result` of one, or a [`Reply`].
 ///
-/// It runs in forked processes, each with a copy of it and without the caller's open files.
+/// The closure runs in forked processes, each with its own copy of the captured values and without the caller's open
+/// files.
 pub fn subject<R: Into<Reply<Backtrace>>>(
     name: &str,
     walk: impl FnMut(&Sample) -> R + Send + 'static,
@@ -59,7 +61,8 @@ pub fn subject<R: Into<Reply<Backtrace>>>(
     Subject::from_fn(name, walk)
 }
 
-/// A module's ELF file, whether it is generated or on disk.
+/// Returns the bytes of a module's ELF file, whether it is generated or on disk. It fails if a file on disk cannot be
+/// read.
 pub fn elf(module: &Module) -> std::io::Result<Cow<'_, [u8]>> {
     if module.path.is_empty() {
         Ok(Cow::from(&module.image))

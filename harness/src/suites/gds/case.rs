@@ -7,7 +7,7 @@ use crate::engine::program::Schedule;
 
 pub const NO_TASK: &str = "the case is no task for a helper";
 
-/// A [`Task`], or one run of a program.
+/// One case of the `gds` suite: a [`Task`] for a helper, or one run of a program.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Case(pub(crate) Input);
 
@@ -18,12 +18,12 @@ pub enum Input {
     Schedule(Schedule<Machine>),
 }
 
-/// A helper's [`Answer`], as the engine carries it.
+/// A helper's [`Answer`], wrapped as the answer type of the suite. A known defect's predicate sees this.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Response(Answer);
 
 impl Case {
-    /// What is asked of a helper.
+    /// Returns the task for a helper, or `None` if the case is a run of a program.
     pub fn task(&self) -> Option<&Task> {
         if let Input::Task(task) = &self.0 {
             Some(task)
@@ -34,7 +34,7 @@ impl Case {
 }
 
 impl Response {
-    /// What a helper has answered.
+    /// Returns the helper's answer. At present it is always `Some`.
     pub fn answer(&self) -> Option<&Answer> {
         Some(&self.0)
     }

@@ -36,7 +36,7 @@ const FELL_BACK: &str = "the program never registered a file with cuFile, so it 
 /// ```
 pub type Command = program::Command<Machine>;
 
-/// A program that runs while the test goes on.
+/// A program that [`Command::spawn`] has started on a simulated GPU, and that runs while the test goes on.
 pub type Child = program::Child<Machine>;
 
 /// A search for the faults that make a program fail.
@@ -59,23 +59,24 @@ pub struct Machine {
     pub(crate) lacks_backtraces: bool,
 }
 
-/// What a program has done.
+/// The result of one run of a [`Command`].
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Output {
-    /// That of its first process.
+    /// The exit status of the program's first process.
     pub status: ExitStatus,
-    /// With that of the set-up. It is empty after [`Command::status`].
+    /// The standard output of the set-up command and the program. It is empty unless it comes from [`Command::output`].
     pub stdout: Vec<u8>,
-    /// The same.
+    /// The standard error of the set-up command and the program. It is empty unless it comes from [`Command::output`].
     pub stderr: Vec<u8>,
-    /// The first for each rule, function and kind of mistake.
+    /// The program's misuses of cuFile and CUDA: the first for each rule, function and kind of mistake.
     pub misuses: Vec<Misuse>,
-    /// A line for each of the first 200,000 calls.
+    /// A line for each of the program's first 200,000 calls to the stand-in libraries.
     pub trace: Vec<String>,
     /// The calls that failed because the stand-in cannot do them, or because `cufile.json` is wrong.
     pub warnings: Vec<String>,
-    /// Why the run says less than it seems to: one of those calls, or a program that has never used cuFile.
+    /// The reasons why a clean run proves little: a call that is among the [warnings](Self::warnings), or a program
+    /// that never used cuFile.
     pub incomplete: Vec<String>,
     /// Whether some misuse is not one of a process that has given up, and need not clean up.
     pub(crate) is_at_fault: bool,
@@ -94,13 +95,13 @@ impl Command {
         self
     }
 
-    /// Says that the program has no use for cuFile, so that a run without it is complete.
+    /// Declares that the program does not need cuFile, so that a run that never uses it is complete.
     pub fn cuda_only(&mut self) -> &mut Self {
         self.job.surroundings.is_cuda_only = true;
         self
     }
 
-    /// Sets how reads and writes report cuFile's own errors.
+    /// Sets how `cuFileRead` and `cuFileWrite` report cuFile's own errors. The default is [`ErrorForm::Negated`].
     pub fn errors(&mut self, form: ErrorForm) -> &mut Self {
         self.job.surroundings.gpu.errors = form;
         self

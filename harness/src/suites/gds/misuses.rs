@@ -9,15 +9,16 @@ use understudy_sim::gds::{Filter, Incident, Reporter};
 use crate::engine::program::{Blame, Mistake, Trace};
 use crate::verdict::Ignore;
 
-/// A rule that a program has broken.
+/// A call to cuFile or CUDA, or a missing one, by which a program has broken a rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Misuse {
-    /// The rule's name.
+    /// The name of the broken rule, such as `leak`.
     pub rule: String,
-    /// What the program does.
+    /// What the program does wrong, worded to follow "the program".
     pub summary: String,
-    /// Where it does that, and where what it misuses was made and released, as `gds run` prints them.
+    /// The backtraces of the misuse, and of where the misused object was created and released, as `gds run` prints
+    /// them.
     pub backtrace: String,
 }
 

@@ -53,13 +53,15 @@ use crate::error::{Error, Result};
 use crate::report::Picture;
 use crate::setup::{Builtin, Catalogue};
 
-/// The suite, as a type parameter.
+/// The `gds` suite, as the type parameter of a [`Subject`] or a [`Check`](crate::Check).
 #[non_exhaustive]
 pub struct Gds;
 
-/// A subject from a closure that returns an `Option<Answer>`, a `Result<Answer, _>` or a [`Reply`].
+/// Creates a subject from a closure that performs a [`Task`]. It returns an `Option<Answer>`, a `Result<Answer, _>` or
+/// a [`Reply`], which can skip the tasks that it has no helper for.
 ///
-/// It runs in forked processes, each with a copy of it and without the caller's open files.
+/// The closure runs in forked processes, each with its own copy of the captured values and without the caller's open
+/// files.
 pub fn subject<R: Into<Reply<Answer>>>(
     name: &str,
     mut perform: impl FnMut(&Task) -> R + Send + 'static,

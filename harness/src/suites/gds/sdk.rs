@@ -7,8 +7,10 @@ use crate::files::write_atomically;
 
 const MARK: &[u8] = b"understudy";
 
-/// Writes headers into `include`, the stand-in libraries into `lib` and the device array into `python` under a folder, so
-/// that a program can be compiled and linked without NVIDIA's toolkit. It replaces no file but its own.
+/// Writes a stand-in SDK into a folder, so that a program can be compiled and linked without NVIDIA's toolkit.
+///
+/// The headers go into `include`, the libraries into `lib`, and the Python device array into `python`. It fails if that
+/// would overwrite a header or a library that is not understudy's.
 pub fn write_sdk(folder: impl AsRef<Path>) -> Result<(), Error> {
     let folder = folder.as_ref();
     let headers = kit::headers();

@@ -2,6 +2,26 @@
 //! the ABI intact?
 //!
 //! A subject is given a [`Case`], and answers with the [`Patch`] that it would write.
+//!
+//! This one jumps through `rax`, whose low byte tells a variadic function how many vector arguments it has:
+//!
+//! ```
+//! use understudy::Reply;
+//! use understudy::patch::{self, Abi, Patch};
+//!
+//! let patcher = patch::subject("through-rax", |case| -> Reply<Patch> {
+//!     if case.abi != Abi::X86_64 || case.context.cet {
+//!         return Reply::Skipped("it is for x86-64 without CET".into());
+//!     }
+//!     let mut code = vec![0x48, 0xb8]; // movabs rax, hook
+//!     code.extend(case.hook.to_le_bytes());
+//!     code.extend([0xff, 0xe0]); // jmp rax
+//!     Reply::Answer(Patch::new(case.site, code))
+//! });
+//! let report = patcher.check().cases(2000).run()?;
+//! assert!(report.runs[0].findings.iter().any(|finding| finding.rule == "argument-clobber"));
+//! # Ok::<(), understudy::Error>(())
+//! ```
 
 mod defects;
 mod describe;
@@ -34,13 +54,15 @@ use crate::error::{Error, Result};
 use crate::report::Picture;
 use crate::setup::{Builtin, Catalogue};
 
-/// The suite, as a type parameter.
+/// The `patch` suite, as the type parameter of a [`Subject`] or a [`Check`](crate::Check).
 #[non_exhaustive]
 pub struct Patching;
 
-/// A subject from a closure that returns an `Option<Patch>`, a `Result<Patch, _>` or a [`Reply`].
+/// Creates a subject from a closure that redirects a function to its hook. It returns an `Option<Patch>`, a
+/// `Result<Patch, _>` or a [`Reply`].
 ///
-/// It runs in forked processes, each with a copy of it and without the caller's open files.
+/// The closure runs in forked processes, each with its own copy of the captured values and without the caller's open
+/// files.
 pub fn subject<R: Into<Reply<Patch>>>(
     name: &str,
     patch: impl FnMut(&Case) -> R + Send + 'static,

@@ -59,7 +59,7 @@ pub struct Verify {
 }
 
 impl Verify {
-    /// For the vectors in this file.
+    /// Creates a check of the vectors in this JSON file, which must have from 1 to 100,000.
     pub fn new(file: impl Into<PathBuf>) -> Self {
         Self {
             file: file.into(),
@@ -69,7 +69,8 @@ impl Verify {
 
     verdict_methods!();
 
-    /// Executes the patches, and saves nothing.
+    /// Executes the patches on the emulator and returns the report, without saving any case. It fails if the file is
+    /// unreadable or invalid.
     pub fn run(self) -> Result<Report> {
         verify(&self.file, &self.options.load::<Patching>()?)
     }

@@ -82,12 +82,12 @@ impl RelocationKind {
     }
 }
 
-/// What a relocation can change in an instruction.
+/// The parts of a BPF instruction that a CO-RE relocation can change.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Patch {
-    /// It has the size of a load or a store.
+    /// The instruction's opcode, which also encodes the size of a load or a store.
     pub opcode: u8,
     /// The offset of a load or a store.
     pub offset: i16,
@@ -96,7 +96,7 @@ pub struct Patch {
 }
 
 impl Patch {
-    /// An instruction with these parts.
+    /// Creates an instruction from its opcode, its offset and its immediate.
     pub fn new(opcode: u8, offset: i16, constant: i64) -> Self {
         Self {
             opcode,

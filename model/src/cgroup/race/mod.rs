@@ -15,16 +15,16 @@ pub use stage::{Call, Moment, Stage};
 use super::{Kernel, Layout};
 use crate::Fault;
 
-/// What a protocol is to bring about. It returns whether it has.
+/// The goal of a subject in a race. The subject returns whether it has reached it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Duty {
-    /// The cgroup no longer exists.
+    /// Remove the cgroup, so that it no longer exists.
     Delete,
-    /// The process is in the cgroup.
+    /// Move the process into the cgroup.
     Move,
-    /// The process, which somebody else moves or ends, is no longer in the cgroup.
+    /// Wait until the process, which somebody else moves or ends, is no longer in the cgroup.
     WaitUntilMoved,
 }
 
@@ -32,7 +32,7 @@ impl Duty {
     /// Every duty.
     pub const ALL: &[Self] = &[Self::Delete, Self::Move, Self::WaitUntilMoved];
 
-    /// As in saved cases.
+    /// Returns the name that saved cases use, such as `wait-until-moved`.
     pub fn name(self) -> &'static str {
         match self {
             Self::Delete => "delete",

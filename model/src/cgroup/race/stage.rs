@@ -38,8 +38,10 @@ pub struct Moment {
     pub lacks_descriptor: bool,
 }
 
-/// What a protocol makes its calls on. Each method that takes `&mut self` is one system call, and
-/// others may act before it.
+/// The simulated cgroups on which a subject makes its system calls in a race. Other processes and the kernel may act
+/// before each call.
+///
+/// Each method that takes `&mut self` is one call, except for [`Stage::read_to_string`] and [`Stage::write`].
 ///
 /// # Panics
 ///
@@ -105,12 +107,12 @@ impl Stage {
         self.history
     }
 
-    /// What is asked.
+    /// Returns the goal that the subject must reach.
     pub fn duty(&self) -> Duty {
         self.race.duty
     }
 
-    /// The cgroup's absolute path.
+    /// Returns the absolute path of the cgroup that the duty is about.
     pub fn cgroup(&self) -> PathBuf {
         self.race.cgroup()
     }
@@ -120,35 +122,36 @@ impl Stage {
         self.fs.world()
     }
 
-    /// The process.
+    /// Returns the id of the process that the duty is about.
     pub fn pid(&self) -> Pid {
         PID
     }
 
-    /// As [`Cgroupfs::metadata`].
+    /// Returns the type, mode and owner of a path, as [`Cgroupfs::metadata`] does.
     pub fn metadata(&mut self, path: impl AsRef<Path>) -> Result<Metadata> {
         self.call(Call::Op(Op::Stat(bytes(&path))))
             .and_then(|_| self.fs.metadata(path))
     }
 
-    /// As [`Cgroupfs::read_dir`].
+    /// Lists a directory, as [`Cgroupfs::read_dir`] does. In a race it can also fail with `EMFILE`.
     pub fn read_dir(&mut self, path: impl AsRef<Path>) -> Result<Vec<Entry>> {
         self.call(Call::Op(Op::List(bytes(&path))))
             .and_then(|_| self.fs.read_dir(path))
     }
 
-    /// As [`Cgroupfs::mkdir`].
+    /// Creates a cgroup, as [`Cgroupfs::mkdir`] does.
     pub fn mkdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.call(Call::Op(Op::Mkdir(bytes(&path), 0o755)))
             .map(drop)
     }
 
-    /// As [`Cgroupfs::rmdir`].
+    /// Removes a cgroup, as [`Cgroupfs::rmdir`] does.
     pub fn rmdir(&mut self, path: impl AsRef<Path>) -> Result<()> {
         self.call(Call::Op(Op::Rmdir(bytes(&path)))).map(drop)
     }
 
-    /// As [`Cgroupfs::open`], for at most 256 files at a time.
+    /// Opens a file, as [`Cgroupfs::open`] does. It fails with `EMFILE` if 256 files are open, or if the race has run
+    /// out of descriptors.
     pub fn open(&mut self, path: impl AsRef<Path>, access: Access) -> Result<Handle> {
         let slot = (0..=u8::MAX).find(|slot| self.fs.description(Handle((*slot).into())).is_err());
         let slot = slot.ok_or(EMFILE.because("256 files are open"))?;
@@ -156,7 +159,7 @@ impl Stage {
             .map(|_| Handle(slot.into()))
     }
 
-    /// As [`Cgroupfs::read_from`].
+    /// Reads at most `len` bytes from an open file, as [`Cgroupfs::read_from`] does. One call reads at most 65,535.
     pub fn read_from(&mut self, handle: Handle, len: usize) -> Result<Vec<u8>> {
         self.call(Call::Op(Op::ReadFrom(
             handle.0 as u8,
@@ -164,40 +167,40 @@ impl Stage {
         )))
     }
 
-    /// As [`Cgroupfs::write_to`].
+    /// Writes to an open file, as [`Cgroupfs::write_to`] does.
     pub fn write_to(&mut self, handle: Handle, bytes: impl AsRef<[u8]>) -> Result<()> {
         self.call(Call::Op(Op::WriteTo(handle.0 as u8, bytes.as_ref().into())))
             .map(drop)
     }
 
-    /// As [`Cgroupfs::seek`].
+    /// Sets the position of an open file, as [`Cgroupfs::seek`] does.
     pub fn seek(&mut self, handle: Handle, position: u32) -> Result<()> {
         self.call(Call::Op(Op::Seek(handle.0 as u8, position)))
             .map(drop)
     }
 
-    /// As [`Cgroupfs::poll`], which does not wait.
+    /// Returns whether an open file has an event, as [`Cgroupfs::poll`] does. It never waits.
     pub fn poll(&mut self, handle: Handle) -> Result<bool> {
         self.call(Call::Op(Op::Poll(handle.0 as u8)))
             .map(|events| !events.is_empty())
     }
 
-    /// As [`Cgroupfs::kill`].
+    /// Sends `SIGKILL` to a process, as [`Cgroupfs::kill`] does.
     pub fn kill(&mut self, pid: Pid) -> Result<()> {
         self.call(Call::Op(Op::Kill(pid))).map(drop)
     }
 
-    /// As [`Cgroupfs::close`].
+    /// Closes an open file, as [`Cgroupfs::close`] does.
     pub fn close(&mut self, handle: Handle) -> Result<()> {
         self.call(Call::Op(Op::Close(handle.0 as u8))).map(drop)
     }
 
-    /// As [`Cgroupfs::proc_pid_cgroup`].
+    /// Reads `/proc/PID/cgroup`, as [`Cgroupfs::proc_pid_cgroup`] does. In a race it can also fail with `EMFILE`.
     pub fn proc_pid_cgroup(&mut self, pid: Pid) -> Result<Vec<u8>> {
         self.call(Call::Op(Op::CgroupsOf(pid)))
     }
 
-    /// Waits, while the kernel takes all of its late steps.
+    /// Lets the kernel finish all of its deferred work, such as the exit of a killed process. No real time passes.
     pub fn sleep(&mut self) {
         _ = self.call(Call::Sleep);
     }

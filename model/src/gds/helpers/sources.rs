@@ -12,7 +12,8 @@ pub fn contents(offset: u64, into: &mut [u8]) {
     }
 }
 
-/// A file in memory, with a task's fault. Seeking to its end gives the size that it had at first.
+/// A file in memory whose reads have the task's [`ReadFault`]. Seeking to its end gives its original size, even if it
+/// has been truncated.
 pub struct SimulatedFile {
     len: u64,
     fault: Option<ReadFault>,
@@ -20,7 +21,7 @@ pub struct SimulatedFile {
 }
 
 impl FileDigest {
-    /// Opens the file.
+    /// Opens the task's simulated file. It fails with `NotFound` if the task has no file.
     pub fn open(&self) -> io::Result<SimulatedFile> {
         Ok(SimulatedFile {
             len: self.len.ok_or(io::ErrorKind::NotFound)?,
@@ -65,7 +66,7 @@ impl Seek for SimulatedFile {
     }
 }
 
-/// A device buffer, with a task's fault.
+/// A simulated buffer in GPU memory, which [`DeviceDigest::with_device`] lends to a helper.
 pub struct Device {
     len: u64,
     failing_byte: Option<u64>,
@@ -73,7 +74,8 @@ pub struct Device {
 }
 
 impl Device {
-    /// Copies to the host, as `cudaMemcpy` does. An error is CUDA's code, and leaves `into` as it was.
+    /// Fills `into` with the bytes at `offset`, as `cudaMemcpy` does. If the range leaves the buffer or includes the
+    /// task's failing byte, it returns CUDA's error code and leaves `into` unchanged.
     pub fn copy(&mut self, offset: u64, into: &mut [u8]) -> Result<(), i32> {
         let end = offset.saturating_add(into.len() as u64);
         if end > self.len {
@@ -92,7 +94,8 @@ impl Device {
 }
 
 impl DeviceDigest {
-    /// Lets a helper digest the buffer, or fail, and notes whether it stayed inside.
+    /// Calls `helper` with the task's buffer, and turns its digest into an [`Answer`], where `None` is a reported
+    /// error. The answer also records whether the helper tried to copy from outside the buffer.
     pub fn with_device<D: AsRef<[u8]>>(
         &self,
         helper: impl FnOnce(&mut Device) -> Option<D>,

@@ -9,7 +9,8 @@ pub const LEN_MAX: u64 = 16 << 20;
 /// How many offsets are drawn for [`Task::RandomOffsets`].
 pub const DRAWS: u32 = 4096;
 
-/// One job for a helper.
+/// One job for a helper, which is a function that a GPUDirect Storage program uses to verify a transfer or to report an
+/// error.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case", deny_unknown_fields)]
 #[non_exhaustive]
@@ -26,78 +27,78 @@ pub enum Task {
     RandomOffsets(u64),
     /// Describe why `cuFileRead` has failed.
     DescribeResult {
-        /// What it returned.
+        /// The value that `cuFileRead` returned: -1, or a negated cuFile error code.
         result: i64,
-        /// What it left in `errno`.
+        /// The value of `errno` after the call.
         errno: i32,
     },
     /// Describe a `CUfileError_t`.
     DescribeStatus {
-        /// cuFile's code.
+        /// The cuFile error code.
         code: i32,
-        /// CUDA's, which matters if the other is 5011.
+        /// The CUDA driver's error code, which matters only if `code` is 5011 (`CU_FILE_CUDA_DRIVER_ERROR`).
         cuda: i32,
     },
     /// Name a CUDA error.
     DescribeCuda {
-        /// The code.
+        /// The CUDA error code to name.
         code: i32,
-        /// Whether it is the driver's, and not the runtime's.
+        /// Whether the code comes from the driver API, and not from the runtime API.
         driver: bool,
     },
-    /// Go on after a CUDA call that gave this code, by answering 0, or stop, by refusing.
+    /// Check the result of a CUDA call: answer 0 to go on, or refuse to stop the program.
     CheckCall {
-        /// The code.
+        /// The code that the CUDA call returned, where 0 is success.
         code: i32,
-        /// Whether it is the driver's, and not the runtime's.
+        /// Whether the code comes from the driver API, and not from the runtime API.
         driver: bool,
     },
 }
 
-/// A file to digest.
+/// A task to compute the SHA-256 of the start of a file. [`FileDigest::open`] gives the file.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct FileDigest {
-    /// Its size. `None` is a file that does not exist.
+    /// The file's size in bytes, or `None` if the file does not exist.
     pub len: Option<u64>,
-    /// How many of its first bytes to digest. Zero means all.
+    /// How many bytes to digest from the start of the file. Zero means the whole file.
     pub bytes: u64,
-    /// What goes wrong after its size has been read.
+    /// The fault that reads of the file meet, if any. It does not change the size that the file reports.
     pub fault: Option<ReadFault>,
-    /// For a helper that loads OpenSSL.
+    /// The OpenSSL that is installed, which matters only to a helper that loads it.
     #[serde(default)]
     pub crypto: Crypto,
 }
 
-/// A device buffer to digest.
+/// A task to compute the SHA-256 of a range of GPU memory. [`DeviceDigest::with_device`] gives the buffer.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 #[non_exhaustive]
 pub struct DeviceDigest {
-    /// Its size.
+    /// The buffer's size in bytes.
     pub len: u64,
-    /// Where to start.
+    /// The offset of the first byte to digest, which may lie outside the buffer.
     pub offset: u64,
-    /// How many bytes to digest. Zero means all the rest.
+    /// How many bytes to digest. Zero means all from `offset` to the end of the buffer.
     pub bytes: u64,
-    /// Every copy that includes this byte fails.
+    /// The offset of a byte that makes every copy that includes it fail, if there is one.
     pub failing_byte: Option<u64>,
-    /// For a helper that loads OpenSSL.
+    /// The OpenSSL that is installed, which matters only to a helper that loads it.
     #[serde(default)]
     pub crypto: Crypto,
 }
 
-/// How reads go wrong.
+/// A fault in the reads of a [`FileDigest`]'s file.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ReadFault {
-    /// Each gives at most this many bytes.
+    /// Each read returns at most this many bytes.
     Short(u64),
-    /// The file now ends here.
+    /// The file has been truncated to this many bytes since its size was read.
     Truncated(u64),
-    /// Reading this byte fails with `EIO`.
+    /// Reading the byte at this offset fails with `EIO`.
     Error(u64),
 }
 
@@ -106,22 +107,22 @@ pub enum ReadFault {
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Crypto {
-    /// What is there now.
+    /// The OpenSSL that is installed for this digest.
     pub library: Library,
-    /// What was there for a digest that the same process has made before.
+    /// The OpenSSL that was installed for an earlier digest in the same process, if there was one.
     pub earlier: Option<Library>,
     /// Whether another thread makes a whole digest while this one waits for its first bytes.
     pub overlapped: bool,
 }
 
-/// One OpenSSL.
+/// A simulated installation of OpenSSL.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Library {
-    /// Which it is.
+    /// The release that is installed.
     pub release: Release,
-    /// What is wrong with it.
+    /// The library's fault, or `None` if it works.
     pub fault: Option<CryptoFault>,
 }
 
@@ -139,17 +140,17 @@ pub enum Release {
     /// `libcrypto.so.10`, which has no `EVP_MD_CTX_new` or `EVP_MD_CTX_free`.
     #[serde(rename = "1.0")]
     V1_0,
-    /// None is installed.
+    /// OpenSSL is not installed.
     #[serde(rename = "none")]
     Absent,
 }
 
-/// What is wrong with an OpenSSL.
+/// A fault in a simulated OpenSSL [`Library`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum CryptoFault {
-    /// It lacks this symbol.
+    /// The library does not export this symbol.
     Missing(String),
     /// `EVP_MD_CTX_new` gives null.
     NoContext,
@@ -158,14 +159,14 @@ pub enum CryptoFault {
 }
 
 impl Library {
-    /// One with this fault.
+    /// Creates a library of this release, with a fault or without one.
     pub fn new(release: Release, fault: Option<CryptoFault>) -> Self {
         Self { release, fault }
     }
 }
 
 impl Task {
-    /// As in JSON.
+    /// Returns the name that JSON uses for this kind of task, such as `file-digest`.
     pub fn name(&self) -> &'static str {
         match self {
             Self::FileDigest(_) => "file-digest",
@@ -246,26 +247,26 @@ pub enum Value {
     Text(String),
 }
 
-/// What a helper gave, and what it did on the way.
+/// A helper's result for a [`Task`], with its side effects. The default value stands for a reported error.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 #[non_exhaustive]
 pub struct Answer {
-    /// `None` if it reported an error.
+    /// The helper's result, or `None` if it reported an error.
     pub value: Option<Value>,
-    /// Whether it tried to copy from outside the device buffer.
+    /// Whether the helper tried to copy from outside the device buffer.
     pub reads_outside: bool,
-    /// How many libraries it has opened and not closed.
+    /// How many shared libraries the helper has opened and not closed.
     pub libraries_open: u32,
 }
 
 impl Answer {
-    /// A digest.
+    /// Creates the answer to a digest task from the digest's raw bytes, which it stores as hex.
     pub fn digest(bytes: impl AsRef<[u8]>) -> Self {
         Self::text(hex::encode(bytes))
     }
 
-    /// A description, or a printed digest.
+    /// Creates an answer that is text: the description of an error, or a printed digest.
     pub fn text(text: impl Into<String>) -> Self {
         Self {
             value: Some(Value::Text(text.into())),
@@ -273,7 +274,7 @@ impl Answer {
         }
     }
 
-    /// A size or an offset.
+    /// Creates an answer that is a number, such as a size or an offset.
     pub fn number(number: u64) -> Self {
         Self {
             value: Some(Value::Number(number)),

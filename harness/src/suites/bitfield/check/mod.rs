@@ -37,7 +37,7 @@ pub struct ProgramCheck {
 }
 
 impl ProgramCheck {
-    /// A check of one object. It needs a [`Self::target`].
+    /// Creates a check of one BPF object file. Add at least one kernel with [`Self::target`].
     pub fn new(object: impl Into<PathBuf>) -> Self {
         Self {
             request: Request {
@@ -49,25 +49,26 @@ impl ProgramCheck {
         }
     }
 
-    /// Adds an object.
+    /// Adds another BPF object file to check.
     pub fn object(mut self, object: impl Into<PathBuf>) -> Self {
         self.request.objects.push(object.into());
         self
     }
 
-    /// Adds a kernel, a module of the kernel before it, or a folder or an archive of them.
+    /// Adds a target to check against: a kernel, a module of the kernel that was added before it, or a folder or an
+    /// archive of them.
     pub fn target(mut self, path: impl Into<PathBuf>) -> Self {
         self.request.targets.push(path.into());
         self
     }
 
-    /// Checks only the programs that match this or another pattern, which may have `*` and `?`.
+    /// Limits the check to the programs that match a pattern, which may have `*` and `?`. Each call adds a pattern.
     pub fn program(mut self, pattern: impl Into<String>) -> Self {
         self.request.programs.push(pattern.into());
         self
     }
 
-    /// Gives a value that is set at load time, as `[KERNEL:]NAME=VALUE`.
+    /// Supplies a value that is set when the object is loaded, as `[KERNEL:]NAME=VALUE`.
     pub fn set(mut self, assignment: impl Into<String>) -> Self {
         self.request.assignments.push(assignment.into());
         self
@@ -81,7 +82,7 @@ impl ProgramCheck {
 
     verdict_methods!();
 
-    /// Runs the check, and saves nothing.
+    /// Runs the check and returns its report, without saving any case.
     ///
     /// If `UNDERSTUDY_REPLAY` names a case that such a check has saved for one of the subjects, only that is run.
     pub fn run(self) -> Result<Report> {

@@ -11,17 +11,18 @@ use understudy_model::bitfield::relocation::Patch;
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Job {
-    /// Of the object and the kernel.
+    /// The byte order of both the object and the kernel.
     pub byte_order: ByteOrder,
-    /// The ELF file.
+    /// The bytes of the object's ELF file.
     #[serde(with = "hex")]
     pub object: Vec<u8>,
     /// The kernel's raw BTF. It is empty if that is in [`Self::target_files`].
     #[serde(with = "hex")]
     pub target_btf: Vec<u8>,
-    /// For a real kernel: its raw BTF, and then its modules' split BTF. One process never gets two such kernels.
+    /// For a real kernel, the paths of its raw BTF and then of its modules' split BTF. One process never gets two such
+    /// kernels.
     pub target_files: Vec<PathBuf>,
-    /// Those in the object's `.BTF.ext`. The answer has an instruction for each.
+    /// The relocations in the object's `.BTF.ext`. The answer has one instruction for each, in this order.
     pub relocations: Vec<JobRelocation>,
 }
 
@@ -29,19 +30,19 @@ pub struct Job {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct JobRelocation {
-    /// The ELF section of its instruction.
+    /// The index of the ELF section that holds the relocated instruction.
     pub section_index: u32,
-    /// Bytes from the start of that section.
+    /// The instruction's offset in its section, in bytes.
     pub section_offset: u32,
-    /// The function of its instruction.
+    /// The name of the function that holds the instruction.
     pub function: String,
-    /// Instructions from the start of that function, with a wide one counting twice.
+    /// The instruction's index in its function, where a wide instruction counts as two.
     pub index: u32,
-    /// The type at which it starts, in the object's BTF.
+    /// The id of the relocation's root type, in the object's BTF.
     pub type_id: u32,
-    /// Where its access string is, in the object's BTF.
+    /// The offset of the access string among the strings of the object's BTF.
     pub access_offset: u32,
-    /// `enum bpf_core_relo_kind`.
+    /// The kind of relocation, as a value of the kernel's `enum bpf_core_relo_kind`.
     pub kind: u32,
     /// The instruction as the compiler left it.
     pub instruction: Patch,

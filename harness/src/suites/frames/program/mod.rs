@@ -61,7 +61,8 @@ struct Job {
     native: bool,
 }
 
-/// A check of a real Linux program for AArch64, ARM or x86-64.
+/// What `understudy frames check` does: runs a Linux program for AArch64, ARM or x86-64, and judges unwind tables or
+/// stack walkers at each instruction.
 ///
 /// ```no_run
 /// understudy::frames::Program::new("target/aarch64/driver").function("my_assembly").assert_clean();
@@ -74,7 +75,7 @@ pub struct Program {
 }
 
 impl Program {
-    /// A check of this ELF file's own unwind tables, and of its libraries'.
+    /// Creates a check of an ELF program. By default it judges the unwind tables of the program and of its libraries.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let job = Job {
             program: path.into(),
@@ -87,7 +88,7 @@ impl Program {
         }
     }
 
-    /// Adds arguments.
+    /// Adds arguments to pass to the program.
     pub fn args(mut self, arguments: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.job
             .arguments
@@ -95,7 +96,7 @@ impl Program {
         self
     }
 
-    /// Adds a variable to its environment, which is otherwise empty.
+    /// Sets a variable in the program's environment, which is otherwise empty.
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.job
             .environment
@@ -104,7 +105,7 @@ impl Program {
         self
     }
 
-    /// Sets the folder under which its loader and libraries are looked for first.
+    /// Sets the folder that is searched first for the program's dynamic loader and libraries.
     pub fn sysroot(mut self, folder: impl Into<PathBuf>) -> Self {
         self.job.sysroot = Some(folder.into());
         self
@@ -126,13 +127,13 @@ impl Program {
         self
     }
 
-    /// Sets the most instructions to run. The default is 100 million, or 10 million with a walker.
+    /// Sets the maximum number of instructions to run. The default is 100 million, or 10 million with a stack walker.
     pub fn budget(mut self, instructions: u64) -> Self {
         self.job.budget = Some(instructions);
         self
     }
 
-    /// Runs it on the host's own CPU and kernel, where what it writes is real. It must be for x86-64.
+    /// Runs the program on the host's own CPU and kernel, so its writes are real. The program must be for x86-64.
     ///
     /// Each instruction is checked the first few times that it runs, in every thread and child. Only `cfi` can be a
     /// subject, and there is no sysroot and no budget. The calling thread must have no child process meanwhile.
@@ -141,7 +142,7 @@ impl Program {
         self
     }
 
-    /// Adds a subject, in place of the default `cfi`.
+    /// Adds a subject, in place of the default `cfi`, which stands for the program's own unwind tables.
     pub fn subject(mut self, subject: Subject<Frames>) -> Self {
         self.subjects.push(subject);
         self
@@ -155,7 +156,7 @@ impl Program {
 
     verdict_methods!();
 
-    /// Runs the check, and saves nothing. A subject's known defects do not fail it.
+    /// Runs the check and returns its report, without saving any case. A subject's known defects do not fail it.
     ///
     /// If `UNDERSTUDY_REPLAY` names a case that was saved from one of the subjects, that subject gets it in place of the program.
     pub fn run(mut self) -> Result<Report> {

@@ -52,7 +52,7 @@ struct Job {
 }
 
 impl Scan {
-    /// A scan of a file, or of everything in a folder.
+    /// Creates a scan of one file, or of everything in a folder. The code is analysed, and never run.
     pub fn new(path: impl Into<PathBuf>) -> Self {
         let scan = Self {
             job: Job::default(),
@@ -67,13 +67,14 @@ impl Scan {
         self
     }
 
-    /// Limits the findings to the functions that a name or a pattern matches, and to any others that are added.
+    /// Limits the findings to the functions that match a name or a pattern. Each call adds a pattern, and the scan
+    /// fails if one matches no function.
     pub fn function(mut self, pattern: &str) -> Self {
         self.job.patterns.push(FunctionPattern::new(pattern));
         self
     }
 
-    /// Sets the folder under which `usr/lib/debug` is looked for.
+    /// Sets the folder whose `usr/lib/debug` is searched for separate debug files.
     pub fn sysroot(mut self, folder: impl Into<PathBuf>) -> Self {
         self.job.sysroot = Some(folder.into());
         self
@@ -81,7 +82,7 @@ impl Scan {
 
     verdict_methods!();
 
-    /// Runs the scan, and saves nothing.
+    /// Runs the scan and returns its report, without saving any case.
     ///
     /// If `UNDERSTUDY_REPLAY` names a case that a scan has saved, only that is scanned.
     pub fn run(self) -> Result<Report> {

@@ -37,7 +37,7 @@ pub struct Scan {
 }
 
 impl Scan {
-    /// A scan of this library.
+    /// Creates a scan of every function in this ELF library.
     pub fn new(library: impl Into<PathBuf>) -> Self {
         Self {
             library: library.into(),
@@ -61,7 +61,7 @@ impl Scan {
 
     verdict_methods!();
 
-    /// Runs the scan, and saves nothing.
+    /// Runs the scan and returns its report, without saving any case.
     pub fn run(mut self) -> Result<Report> {
         let settings = self.options.load::<Patching>()?;
         let (cases, information) = read_cases(&self.library, &self.symbols)?;
