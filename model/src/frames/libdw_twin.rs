@@ -7,9 +7,9 @@ use super::{Arch, Backtrace, Registers, Sample, slot};
 /// What becomes of a return address that a table says is signed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Signatures {
-    /// As released.
+    /// As in 0.188.
     Kept,
-    /// Once that is fixed.
+    /// As in 0.192, when it is given their mask.
     Stripped,
 }
 

@@ -102,5 +102,6 @@ fn the_first_pytests_workers_choices_and_files_are_left_alone() {
     let cases = run_pytest(&sandbox, &options);
     assert_eq!(cases.len(), 3);
     assert_outcomes_are_as_named(&cases);
-    assert!(sandbox.path("base/popen-gw0").is_dir());
+    // A second pytest that took this folder for its own would empty it, and then leave its `tmp_path` there.
+    assert_eq!(std::fs::read_dir(sandbox.path("base")).unwrap().count(), 0);
 }

@@ -2,18 +2,18 @@
 
 use std::fs;
 
-use understudy::internal::DebianSuite::Trixie;
+use understudy::internal::DebianSuite::{Bookworm, Trixie};
 
 use super::planting::Verdict::{Breaks, Fixes, Passes};
 use super::planting::{BinaryChange, Change, Trial, crate_source, debian_packages, find_file};
 
-/// In `aarch64_unwind`, which guesses once a signature or a corrupt stack has led it off the tables.
+/// In `aarch64_unwind`, which guesses once a signature has led it off the tables. Only 0.188 lets one do that.
 const LIBDW: &[BinaryChange] = &[
     // `setb r13b` becomes `mov r13b, 1`.
     BinaryChange {
         name: "libdw-lets-stack-pointer-fall",
-        old: "bf1f00000041ffd448837c2408007417488b4424304839442418410f92c5",
-        new: "bf1f00000041ffd448837c2408007417488b442430483944241841b50190",
+        old: "bf1f00000041ffd448837c2408007419488b4424304839442418410f92c5",
+        new: "bf1f00000041ffd448837c2408007419488b442430483944241841b50190",
         verdict: Breaks("bogus-frame"),
     },
     // `mov rdi, [rsp+8]`, which is its copy of the frame pointer, becomes `mov rdi, [rsp+0x18]`.
@@ -27,7 +27,7 @@ const LIBDW: &[BinaryChange] = &[
 
 #[test]
 fn libdw() {
-    let package = debian_packages(Trixie, &["libdw-dev", "libelf-dev"]);
+    let package = debian_packages(Bookworm, &["libdw-dev", "libelf-dev"]);
     let trial = Trial {
         subject: "libdw",
         cases: None,

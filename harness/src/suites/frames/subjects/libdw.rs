@@ -85,23 +85,29 @@ fn is_predicted(sample: &Sample, answer: &Backtrace) -> bool {
     Map::with(sample, by_any_build).unwrap_or(false)
 }
 
-fn open(folder: &Path, _version: &str) -> Result<Subject<Frames>> {
-    Ok(declare_each(
-        table_walker(Launch::adapter_in(folder)),
-        by_answer(is_predicted),
-        &[
-            (
+fn open(folder: &Path, version: &str) -> Result<Subject<Frames>> {
+    let mut subject = table_walker(Launch::adapter_in(folder));
+    // This release takes the mask for signatures that the adapter gives. A build of the user's own may not.
+    if version != "0.192" {
+        subject = declare_each(
+            subject,
+            by_answer(is_predicted),
+            &[(
                 "no-pointer-authentication",
                 &["wrong-return-address", MISSING, DUPLICATE],
                 "it neither strips a signed return address nor follows a table that describes one",
                 met_signing,
-            ),
-            (
-                "trusts-stack",
-                &[BOGUS, DUPLICATE],
-                "it follows a corrupt frame pointer anywhere, and round a cycle for ever",
-                is_corrupt,
-            ),
-        ],
+            )],
+        );
+    }
+    Ok(declare_each(
+        subject,
+        by_answer(is_predicted),
+        &[(
+            "trusts-stack",
+            &[BOGUS, DUPLICATE],
+            "it follows a corrupt frame pointer anywhere, and round a cycle for ever",
+            is_corrupt,
+        )],
     ))
 }
