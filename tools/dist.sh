@@ -5,15 +5,20 @@ cd "$(dirname "$0")/.."
 # shellcheck source=tools/toolchain.sh
 . tools/toolchain.sh
 
-compile() {
-    local cpu=$1 tools=$toolchain/bin/$1-conda-linux-gnu triple=$1_unknown_linux_gnu home=${CARGO_HOME:-$HOME/.cargo}
-    # libFuzzer is C++, and a host need not have its library. Messages do not name the builder's home folder.
-    env "CC_$triple=$tools-gcc" "CXX_$triple=$tools-g++" "AR_$triple=$tools-ar" "CARGO_TARGET_${triple^^}_LINKER=$tools-gcc" \
-        "BINDGEN_EXTRA_CLANG_ARGS_$triple=--sysroot=$toolchain/$cpu-conda-linux-gnu/sysroot" \
-        CXXSTDLIB=static:-bundle=stdc++ CARGO_PROFILE_RELEASE_STRIP=symbols \
-        "CFLAGS_$triple=-ffile-prefix-map=$home=cargo" "CXXFLAGS_$triple=-ffile-prefix-map=$home=cargo" \
-        RUSTFLAGS="--remap-path-prefix=$home=cargo --remap-path-prefix=$target=target" \
-        cargo build --locked --release --bin understudy --target "$cpu-unknown-linux-gnu" --target-dir "$target/portable"
+# Both CPUs are always set, since the build scripts use the host's linker, and would be rebuilt at each change of CPU.
+choose_compilers() {
+    local home=${CARGO_HOME:-$HOME/.cargo} cpu tools triple
+    for cpu in x86_64 aarch64; do
+        tools=$toolchain/bin/$cpu-conda-linux-gnu triple=${cpu}_unknown_linux_gnu
+        export "CC_$triple=$tools-gcc" "CXX_$triple=$tools-g++" "AR_$triple=$tools-ar" "CARGO_TARGET_${triple^^}_LINKER=$tools-gcc"
+        export "BINDGEN_EXTRA_CLANG_ARGS_$triple=--sysroot=$toolchain/$cpu-conda-linux-gnu/sysroot"
+        export "CFLAGS_$triple=-ffile-prefix-map=$home=cargo" "CXXFLAGS_$triple=-ffile-prefix-map=$home=cargo"
+    done
+    # Messages do not name the builder's home folder.
+    export RUSTFLAGS="--remap-path-prefix=$home=cargo --remap-path-prefix=$target=target"
+    # libFuzzer is C++, and a host need not have its library.
+    export CXXSTDLIB=static:-bundle=stdc++
+    export CARGO_PROFILE_RELEASE_STRIP=symbols PATH=$toolchain/bin:$PATH
 }
 
 pack() {
@@ -27,7 +32,7 @@ pack() {
 
     cp -r python/{pyproject.toml,pytest_understudy} sim/standin/python/understudy_array "$stage/$name"
     (cd "$stage/$name" && UNDERSTUDY_VERSION=$version python -m hatchling build --target wheel --directory "$work/dist")
-    python -m wheel tags --remove --platform-tag "manylinux_${glibc/./_}_$cpu" "$work"/dist/*-any.whl
+    python -m wheel tags --remove --platform-tag "manylinux_${glibc/./_}_$cpu" "$work"/dist/*-any.whl >/dev/null
 }
 
 # The GPL asks that whoever hands out a binary hands out all of its source.
@@ -40,7 +45,7 @@ pack_source() {
         --file "$work/dist/$name.tar.gz" --directory "$work" "$name"
 }
 
-export PATH=$toolchain/bin:$PATH
+choose_compilers
 SOURCE_DATE_EPOCH=$(git log -1 --format=%ct)
 export SOURCE_DATE_EPOCH
 version=$(cargo pkgid understudy | sed 's/.*[@#]//')
@@ -50,7 +55,7 @@ trap 'rm -rf "$work"' EXIT
 mkdir "$work/dist"
 
 for cpu in "${cpus[@]}"; do
-    compile "$cpu"
+    cargo build --locked --release --bin understudy --target "$cpu-unknown-linux-gnu" --target-dir "$target/portable"
     pack "$cpu"
 done
 pack_source

@@ -9,6 +9,7 @@ fixtures=harness/tests/fixtures
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 packages=$cache/understudy-guest-packages
+# shellcheck disable=SC2016 # That is a field of apt's.
 mirror=${UNDERSTUDY_MIRROR:-$(apt-get indextargets --no-release-info --format '$(REPO_URI)' 'Release: bookworm' | head -n 1)}
 failures=0
 

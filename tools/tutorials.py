@@ -64,7 +64,8 @@ def run_session(folder: Path, session: str, replacements: list[list[str]]) -> in
         )
         status = finished.returncode
         if not matches(expected, finished.stdout):
-            raise Mismatch(f"$ {command}\n--- should print\n{expected}--- prints\n{finished.stdout}")
+            difference = f"--- should print\n{expected}--- prints\n{finished.stdout}"
+            raise Mismatch(f"$ {command}\n{difference}")
         if status != 0 and commands[index + 1:index + 2] != [SHOW_STATUS]:
             raise Mismatch(f"$ {command}\nexits with {status}\n{finished.stdout}")
     return len(commands)

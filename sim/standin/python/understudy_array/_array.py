@@ -109,7 +109,7 @@ class ndarray:
             raise IndexError("a device array takes only integers and slices; use get() for more")
         if Ellipsis not in parts:
             parts += (Ellipsis,)
-        return self._derive(lambda layout: layout[parts])
+        return self._derive(lambda layout: numpy.asarray(layout[parts]))
 
     def __setitem__(self, index: Any, values: Any) -> None:
         self[index].set(values)
