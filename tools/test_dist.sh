@@ -62,7 +62,7 @@ make_old_root() {
     tar --extract --file "$dist"/understudy-*-"$cpu"-unknown-linux-gnu.tar.gz --directory "$root/job"
     mv "$root"/job/understudy-*/understudy "$root/job/bin"
 
-    "qemu-$cpu" -L "$root" "$root/job/bin/understudy" gds sdk "$root/job/sdk"
+    "qemu-$cpu" -L "$root" -E "LD_LIBRARY_PATH=$root/lib64" "$root/job/bin/understudy" gds sdk "$root/job/sdk"
     for name in cgroup/{calls,cleanup,intruder,races,waits} dist/host; do
         "$cpu-linux-gnu-gcc" -g -w -static -pthread "$fixtures/$name.c" -o "$root/job/bin/${name#*/}"
     done
