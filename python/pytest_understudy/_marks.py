@@ -87,6 +87,8 @@ def simulation_of(item: pytest.Item) -> Simulation:
         raise MarkError("`explore` is True or False; give the search's options beside it")
     if explores:
         arguments.setdefault("name", item.nodeid)
+        # A run includes pytest's start and the project's imports, which are no hang.
+        arguments.setdefault("timeout", "1m")
     run_options = ["--strict"] if suite == "gds" else []
     search_options = []
     for name, value in arguments.items():
