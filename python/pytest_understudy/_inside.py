@@ -1,4 +1,4 @@
-"""The second pytest's part: it runs one test on the simulator, and exits with 1 if that fails.
+"""The second pytest's part: it runs one test on the simulator.
 
 It has the first one's arguments, so that it finds the same test with the same configuration.
 """
@@ -10,6 +10,7 @@ import io
 import os
 import sys
 from collections.abc import Generator
+from pathlib import Path
 from typing import Any
 
 import pytest
@@ -24,13 +25,13 @@ STANDARD_ERROR = 2
 
 # The first pytest has done these, and each would choose other tests, write its files or wait.
 OVERRIDDEN_OPTIONS: dict[str, object] = {
-    "basetemp": None, "cacheclear": False, "color": "no", "debug": None, "log_file": os.devnull,
+    "cacheclear": False, "color": "no", "debug": None, "log_file": os.devnull,
     "trace": False, "usepdb": False, "xmlpath": None, "pyargs": False,
     "deselect": None, "keyword": "", "markexpr": "",
     "failedfirst": False, "lf": False, "newfirst": False,
     "stepwise": False, "stepwise_skip": False, "stepwise_reset": False,
-    # These belong to pytest-xdist and pytest-timeout.
-    "dist": "no", "looponfail": False, "numprocesses": 0, "tx": [], "timeout": 0,
+    # These belong to pytest-xdist, pytest-timeout and pytest-forked.
+    "dist": "no", "looponfail": False, "numprocesses": 0, "tx": [], "timeout": 0, "forked": False,
 }
 
 
@@ -39,7 +40,10 @@ def take_over(config: pytest.Config, file: str, node_id: str) -> None:
         if hasattr(config.option, name):
             setattr(config.option, name, value)
     config.args = [file]
-    config.pluginmanager.register(OneTest(node_id))
+    test = OneTest(node_id)
+    # pytest's usual folder must belong to the user, and the simulator makes up who that is.
+    config.option.basetemp = str(test.folder / "pytest")
+    config.pluginmanager.register(test)
 
 
 class OneTest:
@@ -48,6 +52,12 @@ class OneTest:
         self.outcome = Outcome("passed")
         # The test's own children must not see it.
         self.outcome_file = os.environ.pop(_outcome.VARIABLE, None)
+        self.has_failed_assertion = False
+        # Either folder belongs to this run alone.
+        if self.outcome_file is None:
+            self.folder = Path(os.environ["TMPDIR"])
+        else:
+            self.folder = Path(self.outcome_file).parent
 
     @pytest.hookimpl(tryfirst=True)
     def pytest_sessionstart(self, session: pytest.Session) -> None:
@@ -67,6 +77,8 @@ class OneTest:
         report: pytest.TestReport = (yield).get_result()
         if self.outcome.kind == "failed":
             return
+        if call.excinfo is not None and _is_assertion(call.excinfo.value):
+            self.has_failed_assertion = True
         # A strict `xfail` that passes has raised nothing, and is for the first pytest to judge.
         if report.failed and call.excinfo is not None:
             # The first line is what pytest's summary shows.
@@ -85,20 +97,34 @@ class OneTest:
         if items:
             self.outcome = Outcome("passed")
             runtestprotocol(items[0], log=False, nextitem=None)
+            self.outcome.properties = items[0].user_properties
         elif self.outcome.kind == "passed":
             text = f"{self.node_id} is not found again; a test's id must be the same in each run"
             self.outcome = Outcome("failed", text)
 
-        if self.outcome_file is not None:
-            self.outcome.write(self.outcome_file)
-        elif self.outcome.kind == "failed":
-            print(self.outcome.text, file=sys.stderr)
+        status = self._tell_outcome()
         _drop_reporting_plugins(session.config)
         # What the test has left in a traceback would be taken for a leak.
         for name in ("last_exc", "last_traceback", "last_value"):
             vars(sys).pop(name, None)
+        pytest.exit("the test is over", returncode=status)
+
+    def _tell_outcome(self) -> int:
+        """Returns the exit status."""
         has_failed = self.outcome.kind in ("failed", "xfailed")
-        pytest.exit("the test is over", returncode=int(has_failed))
+        if self.outcome_file is not None:
+            self.outcome.write(self.outcome_file)
+        elif self.has_failed_assertion:
+            (self.folder / _outcome.ASSERTION_FILE).write_text(self.outcome.text + "\n")
+            return 0
+        elif has_failed:
+            print(self.outcome.text, file=sys.stderr)
+        return int(has_failed)
+
+
+def _is_assertion(error: BaseException) -> bool:
+    is_failure = isinstance(error, (AssertionError, pytest.fail.Exception))
+    return is_failure and not isinstance(error, pytest.xfail.Exception)
 
 
 def _prepare_for_search(config: pytest.Config) -> None:

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import pytest
 
+from . import _outcome
+
 SUITES = ("cgroup", "gds")
 # Each option goes to both `run` and `explore`, unless it is listed here.
 RUN_ONLY = {"trace"}
@@ -69,7 +71,7 @@ def _is_for_search_only(suite: str, name: str, explores: bool) -> bool:
 
 
 def simulation_of(item: pytest.Item) -> Simulation:
-    """A function's arguments add to those of its class and its module, and replace them."""
+    """A function's arguments join those of its class and module, and win where both have one."""
     suites = [suite for suite in SUITES if item.get_closest_marker(suite)]
     if len(suites) > 1:
         raise MarkError("a test can be marked `cgroup` or `gds`, but not both")
@@ -89,6 +91,10 @@ def simulation_of(item: pytest.Item) -> Simulation:
         arguments.setdefault("name", item.nodeid)
         # A run includes pytest's start and the project's imports, which are no hang.
         arguments.setdefault("timeout", "1m")
+        own_check = arguments.get("check") or "true"
+        if not isinstance(own_check, str):
+            raise MarkError(f"`check` is a shell command, not {own_check!r}")
+        arguments["check"] = f"{_outcome.CHECK}\n{own_check}"
     run_options = ["--strict"] if suite == "gds" else []
     search_options = []
     for name, value in arguments.items():

@@ -10,8 +10,9 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from collections.abc import Generator
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import pytest
 
@@ -19,25 +20,52 @@ from . import _inside, _marks, _outcome
 
 FINDINGS = 1
 BAD_USAGE = 2
+INCOMPLETE = 3
+
+# The outer part of a backtrace, which is the same for every test.
+PYTESTS_FRAMES = re.compile(
+    r"^( +\S*/(_pytest|pluggy|pytest_understudy)/\S+:\d+ +\S+\n)+( +and \d+ more\n)?", re.MULTILINE
+)
+
+IS_SIMULATED = pytest.StashKey[bool]()
+HAS_NO_VERDICT = pytest.StashKey[bool]()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_runtest_protocol(item: pytest.Item) -> None:
     if not _marks.is_marked(item):
         return
+    item.stash[IS_SIMULATED] = True
+    item.stash[HAS_NO_VERDICT] = False
     # Fixtures belong on the simulator with their test. All else stays as for any other item.
     setattr(item, "setup", lambda: None)
     setattr(item, "teardown", lambda: None)
     setattr(item, "runtest", functools.partial(_run_marked, item))
 
 
-def _find_command() -> str:
+@pytest.hookimpl(tryfirst=True)
+def pytest_runtest_call(item: pytest.Item) -> None:
+    if _marks.is_marked(item) and IS_SIMULATED not in item.stash:
+        remedy = "put the mark on the test, or add it in pytest_collection_modifyitems"
+        _give_up(item, "", f"a fixture's mark comes too late for the simulator; {remedy}")
+
+
+@pytest.hookimpl(hookwrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item: pytest.Item) -> Generator[None, Any, None]:
+    """`xfail` excuses a finding, but not a test that could not be judged."""
+    report: pytest.TestReport = (yield).get_result()
+    if item.stash.get(HAS_NO_VERDICT, False) and hasattr(report, "wasxfail"):
+        del report.wasxfail
+        report.outcome = "failed"
+
+
+def _find_command(item: pytest.Item) -> str:
     """The wheel's own copy comes first, since its environment need not be activated."""
     folders = [sysconfig.get_path("scripts"), os.environ.get("PATH", "")]
     folders.append(sysconfig.get_path("scripts", "posix_user"))
     found = shutil.which("understudy", path=os.pathsep.join(folders))
     if found is None:
-        pytest.fail("the command `understudy` is not on the PATH", pytrace=False)
+        _give_up(item, "", "the command `understudy` is not on the PATH")
     return found
 
 
@@ -53,7 +81,7 @@ def _start(
     if "--" in own:
         own = own[:own.index("--")]
     return subprocess.run(
-        [_find_command(), *arguments, "--", *python, *own, *test],
+        [_find_command(item), *arguments, "--", *python, *own, *test],
         cwd=invocation.dir,
         env={**os.environ, "NO_COLOR": "1", **variables},
         stdin=subprocess.DEVNULL,
@@ -68,7 +96,12 @@ def _fail(said: str, heading: str) -> NoReturn:
     finding = re.search(r"\berror\[.*", said)
     if finding:
         heading = finding.group()
-    pytest.fail(f"{heading}\n\n{said}", pytrace=False)
+    pytest.fail(f"{heading}\n\n{PYTESTS_FRAMES.sub('', said)}", pytrace=False)
+
+
+def _give_up(item: pytest.Item, said: str, heading: str) -> NoReturn:
+    item.stash[HAS_NO_VERDICT] = True
+    _fail(said, heading)
 
 
 def _run_once(item: pytest.Item, simulation: _marks.Simulation) -> None:
@@ -79,19 +112,21 @@ def _run_once(item: pytest.Item, simulation: _marks.Simulation) -> None:
         outcome = _outcome.Outcome.read(file)
     sys.stdout.write(finished.stdout)
 
+    if outcome is None and finished.returncode in (BAD_USAGE, INCOMPLETE):
+        _give_up(item, finished.stderr, f"`understudy {' '.join(arguments)}` cannot run the test")
     if outcome is None:
-        heading = f"the test has not finished, and the status is {finished.returncode}"
-        if finished.returncode == BAD_USAGE:
-            heading = f"`understudy {' '.join(arguments)}` cannot run the test"
-        _fail(finished.stderr, heading)
+        _fail(finished.stderr, f"the test has not finished; the status is {finished.returncode}")
+    item.user_properties.extend((name, value) for name, value in outcome.properties)
+    if outcome.kind == "passed" and finished.returncode == INCOMPLETE:
+        _give_up(item, finished.stderr, "the test passes, but its run is incomplete")
     if outcome.kind == "passed" and finished.returncode != 0:
-        # A misuse, a run that is incomplete, or a crash on the way out.
+        # A misuse, or a crash on the way out.
         _fail(finished.stderr, f"the test passes, but its run ends with {finished.returncode}")
     sys.stderr.write(finished.stderr)
     if outcome.kind == "failed":
         pytest.fail(outcome.text, pytrace=False)
     if outcome.kind == "skipped":
-        pytest.skip(outcome.text)
+        raise pytest.skip.Exception(outcome.text, _use_item_location=True)
     if outcome.kind == "xfailed":
         pytest.xfail(outcome.text)
 
@@ -104,13 +139,14 @@ def _explore(item: pytest.Item, suite: str, options: list[str]) -> None:
     elif finished.returncode == FINDINGS:
         _fail(finished.stdout + finished.stderr, "the search has a finding")
     else:
-        _fail(finished.stdout + finished.stderr, "the search has no verdict")
+        _give_up(item, finished.stdout + finished.stderr, "the search has no verdict")
 
 
 def _run_marked(item: pytest.Item) -> None:
     try:
         simulation = _marks.simulation_of(item)
     except _marks.MarkError as error:
+        item.stash[HAS_NO_VERDICT] = True
         raise pytest.fail.Exception(str(error), pytrace=False) from None
     _run_once(item, simulation)
     if simulation.search_options is not None:

@@ -56,7 +56,7 @@ fn assert_outcomes_are_as_named(cases: &BTreeMap<String, String>) {
 fn each_test_ends_as_it_should_and_says_why() {
     let sandbox = Sandbox::new();
     let cases = run_pytest(&sandbox, &["tests", "--job-name", "chosen"]);
-    assert_eq!(cases.len(), 20);
+    assert_eq!(cases.len(), 23);
     assert_outcomes_are_as_named(&cases);
     for (name, words) in [
         ("failed_assertion", "AssertionError: assert '' == 'memory'"),
@@ -71,12 +71,19 @@ fn each_test_ends_as_it_should_and_says_why() {
         ("failed_number_as_kernel", "as a string"),
         ("failed_search_option", "add explore=True"),
         ("failed_unknown_option", "--kernel"),
+        ("failed_swallowed_error", "error[check-failed]"),
+        ("failed_swallowed_error", "AssertionError"),
+        ("failed_late_mark", "too late"),
+        ("passed_as_a_user", r#"name="uid" value="65534""#),
+        ("skipped_inside", "test_cgroup.py"),
         ("failed_misuse", "error[use-after-free]"),
         ("failed_misuse", "test_gds.py:21"),
     ] {
         let case = &cases[&format!("test_{name}")];
         assert!(case.contains(words), "{words}\n{case}");
     }
+
+    assert!(!cases["test_failed_misuse"].contains("pluggy"));
 
     let mut replay = with_wheel(&sandbox, "understudy");
     let output = replay
