@@ -27,12 +27,16 @@ pack() {
     install -D "$target/portable/$cpu-unknown-linux-gnu/release/understudy" "$stage/$name/understudy"
     cp README.md LICENSE-APACHE LICENSE-MIT "$stage/$name"
     tools/licences.py "$cpu-unknown-linux-gnu" "$stage/$name"
-    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
+    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$committed" \
         --file "$work/dist/$name.tar.gz" --directory "$stage" "$name"
 
     cp -r python/{pyproject.toml,pytest_understudy} sim/standin/python/understudy_array "$stage/$name"
-    (cd "$stage/$name" && UNDERSTUDY_VERSION=$version python -m hatchling build --target wheel --directory "$work/dist")
-    python -m wheel tags --remove --platform-tag "manylinux_${glibc/./_}_$cpu" "$work"/dist/*-any.whl >/dev/null
+    (
+        cd "$stage/$name"
+        export UNDERSTUDY_VERSION=$version SOURCE_DATE_EPOCH=$committed
+        python -m hatchling build --target wheel --directory "$work/dist" >/dev/null
+        python -m wheel tags --remove --platform-tag "manylinux_${glibc/./_}_$cpu" "$work"/dist/*-any.whl >/dev/null
+    )
 }
 
 # The GPL asks that whoever hands out a binary hands out all of its source.
@@ -41,13 +45,13 @@ pack_source() {
     mkdir -p "$work/$name/.cargo"
     git ls-files -z | tar --create --null --files-from - | tar --extract --directory "$work/$name"
     (cd "$work/$name" && cargo vendor --locked vendor >"$work/config.toml" 2>/dev/null && mv "$work/config.toml" .cargo/)
-    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$SOURCE_DATE_EPOCH" \
+    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$committed" \
         --file "$work/dist/$name.tar.gz" --directory "$work" "$name"
 }
 
 choose_compilers
-SOURCE_DATE_EPOCH=$(git log -1 --format=%ct)
-export SOURCE_DATE_EPOCH
+# Only the archives get this date. cargo would compile the C libraries again whenever it changed.
+committed=$(git log -1 --format=%ct)
 version=$(cargo pkgid understudy | sed 's/.*[@#]//')
 mkdir -p target
 work=$(mktemp -d "$dist.XXXXXX")
