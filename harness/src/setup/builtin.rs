@@ -28,7 +28,7 @@ pub trait Catalogue: Searchable + Protocol {
     /// The real implementations that `setup` knows.
     fn builtins() -> &'static [Builtin<Self>];
 
-    /// What `shim:PATH` is built by, if the suite has shims. Its name is [`super::SHIM`].
+    /// What `shim:PATH` is built by, if the suite has shims. Its name is `shim:`.
     fn shim() -> Option<&'static Builtin<Self>> {
         None
     }
