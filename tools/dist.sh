@@ -21,14 +21,20 @@ choose_compilers() {
     export CARGO_PROFILE_RELEASE_STRIP=symbols PATH=$toolchain/bin:$PATH
 }
 
+# Makes NAME.tar.gz of the folder NAME in a parent, with a fixed order, owner and date.
+archive() {
+    local parent=$1 name=$2
+    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$committed" \
+        --file "$work/dist/$name.tar.gz" --directory "$parent" "$name"
+}
+
 pack() {
     local cpu=$1 name=understudy-$version-$1-unknown-linux-gnu stage
     stage=$(mktemp -d "$work/XXXXXX")
     install -D "$target/portable/$cpu-unknown-linux-gnu/release/understudy" "$stage/$name/understudy"
     cp README.md LICENSE-APACHE LICENSE-MIT "$stage/$name"
     tools/licences.py "$cpu-unknown-linux-gnu" "$stage/$name"
-    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$committed" \
-        --file "$work/dist/$name.tar.gz" --directory "$stage" "$name"
+    archive "$stage" "$name"
 
     cp -r python/{pyproject.toml,pytest_understudy} sim/standin/python/understudy_array "$stage/$name"
     (
@@ -45,8 +51,7 @@ pack_source() {
     mkdir -p "$work/$name/.cargo"
     git ls-files -z | tar --create --null --files-from - | tar --extract --directory "$work/$name"
     (cd "$work/$name" && cargo vendor --locked vendor >"$work/config.toml" 2>/dev/null && mv "$work/config.toml" .cargo/)
-    tar --create --gzip --sort=name --owner=0 --group=0 --numeric-owner --mtime="@$committed" \
-        --file "$work/dist/$name.tar.gz" --directory "$work" "$name"
+    archive "$work" "$name"
 }
 
 choose_compilers

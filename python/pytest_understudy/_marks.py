@@ -83,7 +83,7 @@ def simulation_of(item: pytest.Item) -> Simulation:
             raise MarkError(f"`{suite}` takes only keyword arguments, such as explore=True")
         arguments = {**mark.kwargs, **arguments}
 
-    is_chosen = "explore" in arguments
+    has_explore_argument = "explore" in arguments
     explores = arguments.pop("explore", False)
     if not isinstance(explores, bool):
         raise MarkError("`explore` is True or False; give the search's options beside it")
@@ -101,7 +101,7 @@ def simulation_of(item: pytest.Item) -> Simulation:
         options = _options(name, value)
         if not _is_for_search_only(suite, name, explores):
             run_options += options
-        elif not is_chosen:
+        elif not has_explore_argument:
             raise MarkError(f"`{name}` is an option of a search; add explore=True")
         if name not in RUN_ONLY:
             search_options += options

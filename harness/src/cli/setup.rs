@@ -6,6 +6,7 @@ use super::{CLEAN, choose, complain, print};
 use crate::error::Result;
 use crate::registry::ALL;
 use crate::report::printable;
+use crate::setup::name_in;
 
 fn warn(text: &str) {
     let _ = writeln!(std::io::stderr(), "warning: {}", printable(text));
@@ -28,8 +29,7 @@ pub fn run(specs: &[String], mirror: Option<&str>) -> Result<u8> {
         }
     }
     let is_version_named = |spec: &str| {
-        let (name, _) = spec.split_once('@').unwrap_or((spec, ""));
-        let start = format!("{name}@");
+        let start = format!("{}@", name_in(spec));
         specs
             .iter()
             .any(|named| named.to_lowercase().starts_with(&start))

@@ -346,7 +346,9 @@ impl<S: Catalogue> Selected<S> {
             Self::Release(builtin, Release::Sid) => {
                 format!("{}@{}", builtin.name, DebianSuite::Sid.name())
             }
-            Self::Release(builtin, ..) if self.version().is_empty() => builtin.name.to_owned(),
+            Self::Release(builtin, ..) if self.pinned_version().is_empty() => {
+                builtin.name.to_owned()
+            }
             Self::Release(builtin, ..) => format!("{}@{}", builtin.name, self.pinned_version()),
             Self::Shim { sysroot, .. } => with_sysroot(&self.name(), sysroot.as_deref()),
             Self::OwnBuild(builtin, path) => format!("{}={}", builtin.name, path.display()),
